@@ -1,0 +1,1 @@
+mapperd_library(host SOURCES files.cc threads.cc DEPS fabric Threads::Threads)

@@ -1,0 +1,74 @@
+#include "mapperd/host/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "fmt/core.h"
+
+namespace mapperd {
+namespace {
+
+bool WriteAll(const Descriptor& file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
+    if (written < 0) return false;
+    bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (fd_ >= 0) close(fd_);
+}
+
+absl::Status FileError(std::string_view action, const std::filesystem::path& path) {
+  const int error = errno;
+  return {absl::ErrnoToStatusCode(error),
+          fmt::format("cannot {} {}: {}", action, path.string(), std::strerror(error))};
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, std::size_t limit) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat about{};
+  if (!file || fstat(file.get(), &about) != 0) return FileError("read", path);
+  std::string bytes;
+  std::array<char, 1 << 16> buffer;
+  while (std::cmp_less_equal(about.st_size, limit) && bytes.size() <= limit) {
+    const ssize_t got = TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), buffer.size()));
+    if (got < 0) return FileError("read", path);
+    if (got == 0) return bytes;
+    bytes.append(buffer.data(), got);
+  }
+  return absl::OutOfRangeError(
+      fmt::format("{} is larger than the limit of {} MiB", path.string(), limit >> 20));
+}
+
+absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view bytes) {
+  std::error_code missing;
+  if (std::filesystem::is_other(path, missing)) {
+    const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    return device && WriteAll(device, bytes) ? absl::OkStatus() : FileError("write", path);
+  }
+  // A symbolic link stays, and the file that it names is replaced.
+  std::filesystem::path target = std::filesystem::canonical(path, missing);
+  if (missing) target = path;
+  std::string draft = target.string() + ".XXXXXX";
+  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) return FileError("write", path);
+  if (fchmod(file.get(), 0644) == 0 && WriteAll(file, bytes) && fsync(file.get()) == 0 &&
+      rename(draft.c_str(), target.c_str()) == 0) {
+    return absl::OkStatus();
+  }
+  absl::Status error = FileError("write", path);
+  unlink(draft.c_str());
+  return error;
+}
+
+}  // namespace mapperd

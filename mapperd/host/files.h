@@ -1,0 +1,42 @@
+// Whole files and descriptors. Every error names the path and the cause.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace mapperd {
+
+// Owns a file descriptor, or none.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(other.Release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+  int Release() { return std::exchange(fd_, -1); }
+
+ private:
+  int fd_;
+};
+
+// "cannot ACTION PATH: what errno says", with the matching code.
+absl::Status FileError(std::string_view action, const std::filesystem::path& path);
+
+// Reads a file or a pipe to its end. One of more than `limit` bytes is refused.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, std::size_t limit);
+
+// Replaces `path` by rename, with mode 0644: a reader sees the old file or the new, and a failure
+// leaves the old. A device or a pipe, such as /dev/stdout, is written in place.
+absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view bytes);
+
+}  // namespace mapperd

@@ -1,0 +1,8 @@
+add_custom_target(unit_tests)
+add_custom_target(fabric_tests)
+
+add_subdirectory(support)
+foreach(folder fabric routing verify host discovery store install opensm service mapclient mapctl)
+  add_subdirectory(unit/${folder})
+endforeach()
+add_subdirectory(fabric)
