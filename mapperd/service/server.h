@@ -1,0 +1,40 @@
+// The daemon's gRPC server, on the two unix sockets of its run folder. proto/api.proto is the API.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "mapperd/fabric/map.h"
+#include "mapperd/service/backend.h"
+
+namespace mapperd {
+
+class Server {
+ public:
+  // Listens on kApiSocket and kAdminSocket. `run_dir` must exist, and the caller must hold its
+  // lock: sockets found there are replaced. `admin_group` is a group's name or number, or empty.
+  // `backend` must outlive the server, and is called on the server's own threads.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const std::filesystem::path& run_dir,
+                                                       const std::string& admin_group,
+                                                       Backend& backend);
+
+  // Removes the sockets and ends every call. It waits for no client, but does wait for the Backend
+  // calls that are running, so those must still be able to return.
+  ~Server();
+
+  // Makes `map` the active one. Like SetCondition it only stores and wakes: any thread may call it,
+  // and no client can delay it. Clients see `installed` when the condition says so of the active
+  // map's epoch, so the two calls may come in either order.
+  void Publish(std::shared_ptr<const Map> map, const EpochRecord& record);
+  void SetCondition(Condition condition);
+
+ private:
+  class Impl;
+  explicit Server(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace mapperd
