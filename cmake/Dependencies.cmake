@@ -12,6 +12,7 @@ find_package(SQLite3 REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 pkg_check_modules(ibumad REQUIRED IMPORTED_TARGET libibumad)
 pkg_check_modules(ibmad REQUIRED IMPORTED_TARGET libibmad)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 if(BUILD_TESTING)

@@ -1,0 +1,48 @@
+// The framing of every encoding: a checksummed header, then a zstd stream of sized messages.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+struct ZSTD_DCtx_s;  // NOLINT(bugprone-reserved-identifier)
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace mapperd::codec {
+
+inline constexpr std::string_view kMagic = "\x89mapperd";
+inline constexpr std::size_t kMaxMessageBytes = 8 << 20;
+
+enum class Content : std::uint32_t { kMap = 1, kDelta = 2, kRecord = 3 };
+
+// DataLoss: "the map is damaged: CAUSE".
+absl::Status Damaged(std::string_view cause);
+// OutOfRange: "the map has more than the limit of LIMIT WHAT".
+absl::Status OverLimit(std::size_t limit, std::string_view what);
+
+void Append(const google::protobuf::MessageLite& message, std::string& body);
+std::string Seal(Content content, std::string_view body);
+
+// Expands one message at a time, so a small input cannot claim much memory.
+class MessageReader {
+ public:
+  // Checks the header and the checksum. `bytes` must outlive the reader.
+  static absl::StatusOr<MessageReader> Open(Content content, std::string_view bytes);
+  absl::Status Next(google::protobuf::MessageLite& message);
+
+ private:
+  explicit MessageReader(std::string_view compressed);
+  bool Expand(void* into, std::size_t size);
+
+  std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> stream_;
+  std::string_view compressed_;
+  std::string buffer_;
+  std::size_t expanded_ = 0;
+};
+
+}  // namespace mapperd::codec

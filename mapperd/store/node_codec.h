@@ -1,0 +1,41 @@
+// The nodes' part of a change between two maps.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mapperd/fabric/fabric.h"
+#include "mapperd/store/envelope.h"
+
+namespace mapperd::v1 {
+class PortId;
+}
+
+namespace mapperd::codec {
+
+struct NodeChanges {          // Both ascending.
+  std::vector<Guid> changed;  // New ones too.
+  std::vector<Guid> removed;
+};
+
+inline std::int64_t ToMs(Time time) { return time.time_since_epoch().count(); }
+inline Time FromMs(std::int64_t ms) { return Time{std::chrono::milliseconds{ms}}; }
+// Within some 8,000 years of 1970: it can be printed, and subtracted without overflow.
+bool IsPlausible(Time time);
+
+void ToProto(PortId port, v1::PortId* message);
+PortId FromProto(const v1::PortId& message);
+
+// Appends a message for each changed node.
+NodeChanges EncodeNodes(const Fabric& from, const Fabric& to, std::string& body);
+
+// Reads `count` messages, and lists their nodes in `changes.changed`. The result is fit for
+// Fabric's constructor, but its cables are unchecked.
+absl::StatusOr<std::vector<Node>> DecodeNodes(const Fabric& from, std::size_t count,
+                                              MessageReader& reader, NodeChanges& changes);
+
+// Whether `to` is sound, given that `from` is. Looks only at the changes and their neighbours.
+absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges& changes);
+
+}  // namespace mapperd::codec
