@@ -1,1 +1,3 @@
-mapperd_library(verify SOURCES balance.cc trace.cc wiring.cc DEPS fabric)
+mapperd_library(verify SOURCES balance.cc columns.cc disturbance.cc ledger.cc reach.cc report.cc
+                               trace.cc transition.cc turns.cc verifier.cc wave.cc wiring.cc
+                DEPS fabric)

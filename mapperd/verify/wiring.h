@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "mapperd/fabric/fabric.h"
@@ -32,6 +33,12 @@ struct Channel {
   friend bool operator==(const Channel&, const Channel&) = default;
 };
 
+// The far end of a live channel, seen from the switch that it enters.
+struct Arrival {
+  Row from = kNoRow;
+  PortNum by{};
+};
+
 class Wiring {
  public:
   Wiring() = default;
@@ -48,6 +55,8 @@ class Wiring {
   const Channel& operator[](ChannelId id) const { return channels_[id]; }
   const Channel& Out(Row row, PortNum port) const { return channels_[IdOf(row, port)]; }
   PortId PortOf(ChannelId id) const;
+  // One for each port of the switch; `from` is kNoRow where no live channel enters.
+  std::span<const Arrival> Arrivals(Row row) const { return {&arrivals_[first_[row]], Width(row)}; }
 
   // Whether the two number their rows, channels and turns alike, whatever their cables.
   bool SameNumbering(const Wiring& other) const {
@@ -58,6 +67,7 @@ class Wiring {
   std::vector<Guid> switches_;
   std::vector<ChannelId> first_ = {0};  // For each row, and one past the last.
   std::vector<Channel> channels_;
+  std::vector<Arrival> arrivals_;
   std::uint32_t turns_ = 0;
   Row present_rows_ = 0;
 };
