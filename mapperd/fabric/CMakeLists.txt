@@ -1,3 +1,5 @@
 mapperd_library(fabric SOURCES fabric.cc routes.cc paths.cc generate.cc
-                DEPS absl::flat_hash_map absl::flat_hash_set absl::statusor absl::strings fmt::fmt)
+                       changes.cc remember.cc hosts.cc find.cc
+                DEPS absl::flat_hash_map absl::flat_hash_set absl::function_ref absl::statusor
+                     absl::strings fmt::fmt)
 add_subdirectory(text)

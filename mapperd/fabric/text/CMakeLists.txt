@@ -1,2 +1,4 @@
-mapperd_library(fabric_text SOURCES dump.cc format_dump.cc lines.cc port_list.cc records.cc
-                DEPS fabric absl::function_ref)
+mapperd_library(fabric_text
+                SOURCES dump.cc format_dump.cc format_tables.cc lines.cc name_map.cc port_list.cc
+                        records.cc tables.cc
+                DEPS fabric)

@@ -1,0 +1,68 @@
+// Hosts and their names. A fabric knows only adapters: this decides which of them form a host.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mapperd/fabric/fabric.h"
+
+namespace mapperd {
+
+enum class NameSource : std::uint8_t { kNameMap, kDescription, kGuid };  // The best first.
+std::string_view ToString(NameSource source);  // "name-map", "description" or "guid".
+
+struct Host {
+  std::string name;  // Printable. No two hosts of a fabric have the same, in any letter case.
+  NameSource source = NameSource::kGuid;
+  std::vector<const EndPort*> ports;  // Into the fabric, by device and port number. Never empty.
+  std::vector<std::string> devices;   // For each port: "mlx5_0", "HCA-1", or empty if unknown.
+};
+
+// The hosts, remembered ones too, in the natural order of their names. Aggregation nodes are none.
+//
+// Adapters that claim one name form one host if the name map says so, or if each has a device name
+// of its own. Otherwise the name proves nothing, and each is a host that is called by its GUID.
+std::vector<Host> HostsOf(const Fabric& fabric);
+
+// What one adapter says of itself, whatever the others say.
+struct NameClaim {
+  std::string host;
+  std::string device;
+  NameSource source = NameSource::kGuid;
+};
+NameClaim ClaimOf(const Node& adapter);
+
+// False for a factory string, "localhost", a distribution's default name, and anything else whose
+// first word cannot be a host's name.
+bool NamesAHost(std::string_view description);
+
+// Orders runs of digits by their value: "node9" comes before "node10".
+bool NaturalLess(std::string_view a, std::string_view b);
+
+// These find what an admin has typed, in any letter case:
+//   node7, node7.example.org, CLUSTER/node7  a host, where CLUSTER is `cluster`
+//   node7:mlx5_0, "node7 mlx5_0"             one of its adapters
+//   node7:2, node7:mlx5_0:2                  an adapter's port
+//   leaf07                                   a switch, by its mapped name, its description, or the
+//                                            NAME in "MF0;NAME:MQM8700/U1"
+//   0x0002c90300080e85, H-0002c90300080e85   a node's or a port's GUID
+//   12, lid:12                               a LID
+// Text that fits nothing is NotFound, with a suggestion if a name is close. Text that fits several
+// is InvalidArgument, and lists them. Results point into the fabric, and may be only remembered.
+// Each call goes through all the fabric's names.
+absl::StatusOr<const EndPort*> FindEndPort(const Fabric& fabric, std::string_view text,
+                                           std::string_view cluster = {});
+// All the end ports of one host, adapter or switch, in the order of Host::ports. Never empty.
+absl::StatusOr<std::vector<const EndPort*>> FindEndPorts(const Fabric& fabric,
+                                                         std::string_view text,
+                                                         std::string_view cluster = {});
+absl::StatusOr<const Node*> FindNode(const Fabric& fabric, std::string_view text,
+                                     std::string_view cluster = {});
+// A port that a cable can be in: "leaf07:12", "leaf07 port 12", or anything that fits one port of
+// an adapter.
+absl::StatusOr<PortId> FindPort(const Fabric& fabric, std::string_view text,
+                                std::string_view cluster = {});
+
+}  // namespace mapperd
