@@ -1,0 +1,87 @@
+// Reads a live fabric with directed-route Get requests. It never writes to the fabric, and needs
+// neither LIDs nor a subnet manager.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mapperd/discovery/transport.h"
+#include "mapperd/fabric/fabric.h"
+#include "mapperd/fabric/routes.h"
+
+namespace mapperd {
+
+// Asked between probes, and at least every sixteenth of the timeout: it must be cheap.
+using Interrupted = std::function<bool()>;
+
+// A node that is left out of the fabric because another one has its GUID.
+struct Duplicate {
+  Guid node{};
+  PortId behind;  // The port that its cable leads to.
+
+  friend bool operator==(const Duplicate&, const Duplicate&) = default;
+};
+
+struct TableOptions {
+  // If not empty, only these blocks are read, and `complete` speaks of them alone. The entries of
+  // the others are kNoRoute.
+  std::vector<std::uint16_t> blocks;
+  Interrupted interrupted;
+};
+
+// The fabrics that it returns hold only what is present, and `seen` is the latest of them.
+//
+// Silence alone takes little away. A known cable goes when a port at either end is Down, or has
+// fallen back to Init with nothing answering behind it. A switch goes when it answers by no route.
+// Whatever else does not answer keeps the values that it had.
+//
+// If the local link is down, or nothing answers on it, the result is Unavailable and never an empty
+// fabric. An interrupted call returns Cancelled. Use a prober from one thread.
+class Prober {
+ public:
+  Prober(std::unique_ptr<Transport> transport, const ProbeOptions& options);
+  ~Prober();
+
+  Guid origin() const;  // The local port.
+  std::uint64_t probes_sent() const;
+  std::vector<Duplicate> duplicates() const;  // As last seen. The node that was there first stays.
+
+  // The whole fabric. `known` serves only to keep what is slow to answer.
+  absl::StatusOr<Fabric> Discover(const Fabric& known = {}, const Interrupted& interrupted = {});
+
+  // `seen`, after reading the ports of `switches` and following whatever changed there. Costs two
+  // probes for each port of those switches. Switches that `seen` lacks are ignored.
+  absl::StatusOr<Fabric> Refresh(const Fabric& seen, std::span<const Guid> switches);
+
+  // `seen`, with the link, LIDs, description and subnet manager of these end ports read again.
+  absl::StatusOr<Fabric> RefreshEndPorts(const Fabric& seen, std::span<const Guid> ports);
+
+  // Asks the known managers, and the one that the local port names as its master. A new standby
+  // is found by Audit or RefreshEndPorts. One that has never answered counts as kNotActive.
+  absl::StatusOr<std::vector<SubnetManager>> ReadManagers(const Fabric& seen);
+
+  // Those of `switches` that differ from `seen`, for Refresh. A switch costs one probe while its
+  // PortStateChange is clear, and as much as in Refresh while it is set. A subnet manager clears
+  // that bit at its next sweep, so Poll can miss a change; with no manager the bit stays set.
+  absl::StatusOr<std::vector<Guid>> Poll(const Fabric& seen, std::span<const Guid> switches);
+
+  // Like Poll, but compares everything about the switches and their adapters, at up to four probes
+  // for each port. The next Refresh of a switch that it returns reads as deeply.
+  absl::StatusOr<std::vector<Guid>> Audit(const Fabric& seen, std::span<const Guid> switches,
+                                          const Interrupted& interrupted = {});
+
+  // One table for each of `switches`, in their order, up to its LinearFDBTop. What was not read,
+  // for whatever reason, leaves a table incomplete.
+  std::vector<Table> ReadTables(const Fabric& seen, std::span<const Guid> switches,
+                                const TableOptions& options = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace mapperd
