@@ -1,0 +1,204 @@
+#include "mapperd/routing/repair.h"
+
+#include <map>
+
+#include "mapperd/routing/fitting.h"
+
+namespace mapperd {
+namespace {
+
+using namespace routing;
+
+// A map's fabric in the router's terms.
+struct Ground {
+  explicit Ground(const Map& map)
+      : fabric(map.fabric),
+        graph(map),
+        destinations(DestinationsOf(fabric)),
+        targets(TargetsOf(fabric, destinations)) {}
+
+  Plan PlanOf(const Routing& routing) const {
+    Routes homes = routing.routes;
+    homes.columns = routing.homes;
+    return {.columns = Align(routing.routes, fabric.switches(), destinations).columns,
+            .homes = Align(homes, fabric.switches(), destinations).columns,
+            .order = RowsOf(fabric, routing.order),
+            .home_order = RowsOf(fabric, routing.home_order),
+            .fit = routing.fit};
+  }
+
+  Routing RoutingOf(Plan plan) const {
+    return {.routes = {.switches = {fabric.switches().begin(), fabric.switches().end()},
+                       .destinations = destinations,
+                       .columns = std::move(plan.columns)},
+            .homes = std::move(plan.homes),
+            .order = GuidsOf(fabric, plan.order),
+            .home_order = GuidsOf(fabric, plan.home_order.empty() ? plan.order : plan.home_order),
+            .fit = plan.fit};
+  }
+
+  const Fabric& fabric;
+  Graph graph;
+  std::vector<Destination> destinations;
+  std::vector<Target> targets;
+};
+
+// Routes lead to a place, whoever is plugged in there: an adapter that is new at its place takes
+// over the routes that led there, or starts with none. Returns those columns.
+std::vector<std::uint32_t> Resettle(const Ground& before, const Routing& old, const Ground& now,
+                                    Plan& plan) {
+  const auto place = [](const Ground& ground, std::size_t i) {
+    return std::tuple(ground.fabric.switches()[ground.targets[i].row], ground.targets[i].port,
+                      ground.destinations[i].offset);
+  };
+  std::vector<std::uint32_t> settlers;
+  for (std::uint32_t i = 0, j = 0; i < now.destinations.size(); ++i) {
+    while (j < before.destinations.size() && before.destinations[j] < now.destinations[i]) ++j;
+    if (j == before.destinations.size() || before.destinations[j] != now.destinations[i] ||
+        place(before, j) != place(now, i)) {
+      settlers.push_back(i);
+    }
+  }
+  if (settlers.empty()) return settlers;
+
+  std::map<decltype(place(now, 0)), std::size_t> led_to;
+  for (std::size_t j = 0; j < before.destinations.size(); ++j) led_to[place(before, j)] = j;
+  const Column blank = MakeColumn(Entries(now.graph.rows(), kNoRoute));
+  for (const std::uint32_t i : settlers) {
+    plan.columns[i] = plan.homes[i] = blank;
+    const auto found = led_to.find(place(now, i));
+    if (found == led_to.end()) continue;
+    const std::vector<Destination> two = {{}, {.offset = 1}};
+    const Routes both{.switches = old.routes.switches,
+                      .destinations = two,
+                      .columns = {old.routes.columns[found->second], old.homes[found->second]}};
+    const Routes aligned = Align(both, now.fabric.switches(), two);
+    plan.columns[i] = aligned.columns[0];
+    plan.homes[i] = aligned.columns[1];
+  }
+  return settlers;
+}
+
+// The ports that no longer keep their routes. Nothing if a link was gained or forgotten, which may
+// concern any column.
+std::optional<std::vector<std::pair<Row, PortNum>>> LostPorts(const Ground& before,
+                                                              const Ground& now) {
+  if (!std::ranges::equal(before.fabric.switches(), now.fabric.switches()) ||
+      before.graph.stride() != now.graph.stride()) {
+    return std::nullopt;
+  }
+  std::vector<std::pair<Row, PortNum>> lost;
+  for (Channel channel = 0; channel < now.graph.channels(); ++channel) {
+    const Use was = before.graph.use(channel);
+    const Use is = now.graph.use(channel);
+    if (was == Use::kNone && is == Use::kNone) continue;
+    if (is < was || is == Use::kNone || before.graph.Back(channel) != now.graph.Back(channel)) {
+      return std::nullopt;
+    }
+    if (is > was && is > Use::kOnTrial) {
+      const Row row = channel / now.graph.stride();
+      lost.emplace_back(row, now.graph.PortOf(row, channel));
+    }
+  }
+  return lost;
+}
+
+// Puts at home each route whose home arrives by hops that `accept(home, row, channel)` allows.
+// Returns the columns that change.
+template <typename Accept>
+std::vector<std::uint32_t> Homeward(const Ground& ground, Plan& plan, Accept accept) {
+  std::vector<std::uint32_t> changed;
+  Arrivals arrivals(ground.graph);
+  for (std::uint32_t i = 0; i < plan.columns.size(); ++i) {
+    if (plan.columns[i] == plan.homes[i]) continue;
+    const Entries& home = *plan.homes[i];
+    arrivals.Find(home, ground.targets[i], [&](Row row, Channel channel) {
+      return ground.graph.use(channel) == Use::kGood && accept(home, row);
+    });
+    Entries entries = *plan.columns[i];
+    for (const Row row : arrivals.arriving()) entries[row] = home[row];
+    if (entries == *plan.columns[i]) continue;
+    plan.columns[i] = entries == home ? plan.homes[i] : MakeColumn(std::move(entries));
+    changed.push_back(i);
+  }
+  return changed;
+}
+
+}  // namespace
+
+Routing Repair(const Map& current, const Map& next) {
+  const Ground before(current);
+  const Ground now(next);
+  Plan plan = now.PlanOf(current.routing);
+  std::vector<std::uint32_t> suspects = Resettle(before, current.routing, now, plan);
+  if (const auto lost = LostPorts(before, now)) {
+    if (lost->empty() && suspects.empty()) return now.RoutingOf(std::move(plan));
+    const std::vector<std::uint32_t> settlers = std::exchange(suspects, {});
+    for (std::uint32_t i = 0; i < plan.columns.size(); ++i) {
+      const Entries& entries = *plan.columns[i];
+      const auto crosses = [&](const auto& port) { return entries[port.first] == port.second; };
+      if (std::ranges::any_of(*lost, crosses) || std::ranges::binary_search(settlers, i)) {
+        suspects.push_back(i);
+      }
+    }
+  } else {
+    suspects = EveryColumn(plan.columns.size());
+  }
+  const Fitter fitter(now.graph, now.targets, Use::kOnTrial);
+  const bool order_holds =
+      plan.fit == Routing::Fit::kOrdered && MendOrder(now.graph, plan.order) == plan.order;
+  return now.RoutingOf(order_holds ? fitter.InOrder(std::move(plan), suspects)
+                                   : fitter.Anyhow(plan));
+}
+
+Routing GoHome(const Map& map, Reorder reorder) {
+  const Ground ground(map);
+  const Fitter fitter(ground.graph, ground.targets, Use::kOnTrial);
+  const Plan plan = ground.PlanOf(map.routing);
+  const Ranks ranks = RanksOf(ground.graph, plan.order);
+  Plan legal = plan;
+  const std::vector<std::uint32_t> changed =
+      Homeward(ground, legal, [&](const Entries& home, Row row) {
+        return !TurnsIllegally(ground.graph, ranks, home, row);
+      });
+  const bool ordered = plan.fit == Routing::Fit::kOrdered;
+  if (reorder == Reorder::kIfNeeded) {
+    Plan whole = plan;
+    bool order_is_in_the_way = false;
+    for (const std::uint32_t i :
+         Homeward(ground, whole, [](const Entries&, Row) { return true; })) {
+      order_is_in_the_way |= !ordered || (ground.targets[i].is_host &&
+                                          !SameEntries(whole.columns[i], legal.columns[i]));
+    }
+    if (order_is_in_the_way) {
+      if (auto fitted = fitter.Gently(whole)) return ground.RoutingOf(*std::move(fitted));
+    }
+  }
+  return ordered ? ground.RoutingOf(fitter.InOrder(std::move(legal), changed)) : map.routing;
+}
+
+Routing Impose(const Map& map, const Routing& wanted) {
+  const Ground ground(map);
+  Plan plan = ground.PlanOf(wanted);
+  for (std::size_t i = 0; i < plan.columns.size(); ++i) {
+    if (!wanted.routes.IndexOf(ground.destinations[i])) {
+      plan.columns[i] = map.routing.routes.columns[i];
+    }
+  }
+  plan.homes = plan.columns;
+  plan.home_order = plan.order;
+  return ground.RoutingOf(Fitter(ground.graph, ground.targets, Use::kGood).Anyhow(plan));
+}
+
+std::optional<Routing> Adopt(const Map& map, const Routes& found) {
+  const Ground ground(map);
+  const Fitter fitter(ground.graph, ground.targets, Use::kOnTrial);
+  Plan plan =
+      ground.PlanOf({.routes = found, .homes = found.columns, .fit = Routing::Fit::kInherited});
+  if (!fitter.CarriesTraffic(plan)) return std::nullopt;
+  plan = fitter.Anyhow(plan);
+  plan.homes = plan.columns;
+  return ground.RoutingOf(std::move(plan));
+}
+
+}  // namespace mapperd
