@@ -160,7 +160,7 @@ class Search {
 
 }  // namespace
 
-Routing Route(const Fabric& fabric, ParallelFor parallel) {
+Routing RouteFabric(const Fabric& fabric, ParallelFor parallel) {
   return Search(fabric, parallel).InAnyOrder();
 }
 

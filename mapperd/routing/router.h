@@ -9,7 +9,7 @@ namespace mapperd {
 
 // Routes `fabric` from nothing, over every link that is up. Every end port reaches every other that
 // cables join it to.
-Routing Route(const Fabric& fabric, ParallelFor parallel = Serially);
+Routing RouteFabric(const Fabric& fabric, ParallelFor parallel = Serially);
 
 // Likewise, but within the order of an earlier routing: any two routings in one order have a safe
 // sequence of writes between them.
