@@ -1,0 +1,29 @@
+add_library(mapclient SHARED src/lookup.cc src/snapshot.cc src/watch.cc)
+add_library(mapclient::mapclient ALIAS mapclient)
+target_link_libraries(mapclient PRIVATE mapped_file)
+target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient.map)
+target_link_options(mapclient PRIVATE LINKER:--version-script=${version_script})
+set_target_properties(mapclient PROPERTIES VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${version_script})
+
+add_executable(mapclient_lookup examples/lookup.c)
+target_link_libraries(mapclient_lookup PRIVATE mapclient)
+target_compile_options(mapclient_lookup PRIVATE -Wpedantic)
+set_target_properties(mapclient_lookup PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+# The package files find the rest from their own place, so they hold under any prefix.
+include(CMakePackageConfigHelpers)
+file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(mapclient.pc.in mapclient.pc @ONLY)
+write_basic_package_version_file(mapclient-config-version.cmake COMPATIBILITY AnyNewerVersion)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/mapclient)
+install(TARGETS mapclient EXPORT mapclient LIBRARY COMPONENT mapclient)
+install(FILES include/mapclient.h TYPE INCLUDE COMPONENT mapclient)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT mapclient)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient-config-version.cmake
+        DESTINATION ${package_dir} COMPONENT mapclient)
+install(EXPORT mapclient NAMESPACE mapclient:: FILE mapclient-config.cmake
+        DESTINATION ${package_dir} COMPONENT mapclient)

@@ -1,2 +1,5 @@
 mapperd_library(host SOURCES files.cc threads.cc DEPS fabric Threads::Threads)
 target_sources(host PRIVATE folders.cc)
+mapperd_library(mapped_file SOURCES mapped_file.cc)
+target_include_directories(mapped_file SYSTEM PUBLIC ${xxhash_INCLUDE_DIRS})
+mapperd_library(map_file SOURCES map_file.cc map_image.cc DEPS host mapped_file)

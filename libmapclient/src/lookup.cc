@@ -1,0 +1,208 @@
+// The functions that read a snapshot. None allocates, so none can throw.
+#include <algorithm>
+#include <cstddef>
+
+#include "libmapclient/src/snapshot.h"
+
+namespace {
+
+namespace layout = mapperd::layout;
+using layout::Kind;
+using layout::kNone;
+
+constexpr std::uint8_t kNoRoute = 255;
+
+// The structs' sizes in the first release, which every caller has at least.
+constexpr std::size_t kLeastInfo = offsetof(mapc_info, hosts) + sizeof(mapc_info::hosts);
+constexpr std::size_t kLeastHost = offsetof(mapc_host, reserved) + sizeof(mapc_host::reserved);
+constexpr std::size_t kLeastPort = offsetof(mapc_port, reserved) + sizeof(mapc_port::reserved);
+
+template <typename Struct>
+mapc_status Fill(const Struct& value, Struct* out, std::size_t size) {
+  std::memset(out, 0, size);
+  std::memcpy(out, &value, std::min(size, sizeof(value)));
+  return MAPC_OK;
+}
+
+// Offers `judge` each index that the hash table holds for `hash`, until it answers other than
+// `absent`.
+template <typename Judge>
+mapc_status Probe(const layout::MappedFile& file, Kind table, std::uint64_t hash,
+                  mapc_status absent, Judge judge) {
+  const std::uint64_t slots = file.Count(table);
+  for (std::uint64_t step = 0; step < slots; ++step) {
+    const auto index = file.Read<std::uint32_t>(table, (hash + step) & (slots - 1));
+    if (!index) break;
+    if (*index == kNone) return absent;
+    if (const mapc_status status = judge(*index); status != absent) return status;
+  }
+  return MAPC_ERR_DAMAGED;
+}
+
+mapc_status FindHost(const layout::MappedFile& file, std::string_view name, std::uint32_t& found) {
+  return Probe(file, Kind::kHostsByName, layout::HashName(name), MAPC_ERR_UNKNOWN_HOST,
+               [&](std::uint32_t index) {
+                 const auto host = file.Read<layout::Host>(Kind::kHosts, index);
+                 const auto text = host ? file.Read(host->name) : std::nullopt;
+                 if (!text) return MAPC_ERR_DAMAGED;
+                 if (!layout::SameName(*text, name)) return MAPC_ERR_UNKNOWN_HOST;
+                 found = index;
+                 return MAPC_OK;
+               });
+}
+
+struct FoundPort : layout::Port {
+  std::uint32_t index = 0;
+};
+
+mapc_status FindPort(const layout::MappedFile& file, std::uint64_t guid, FoundPort& found) {
+  return Probe(file, Kind::kPortsByGuid, layout::HashGuid(guid), MAPC_ERR_UNKNOWN_PORT,
+               [&](std::uint32_t index) {
+                 const auto port = file.Read<layout::Port>(Kind::kPorts, index);
+                 if (!port) return MAPC_ERR_DAMAGED;
+                 found = {*port, index};
+                 return port->guid == guid ? MAPC_OK : MAPC_ERR_UNKNOWN_PORT;
+               });
+}
+
+mapc_status Locate(const layout::MappedFile& file, const FoundPort& found, std::uint32_t* host,
+                   std::uint32_t* port) {
+  if (found.host == kNone) return MAPC_ERR_UNKNOWN_HOST;
+  const auto owner = file.Read<layout::Host>(Kind::kHosts, found.host);
+  if (!owner || found.index - owner->first_port >= owner->ports) return MAPC_ERR_DAMAGED;
+  *host = found.host;
+  if (port) *port = found.index - owner->first_port;
+  return MAPC_OK;
+}
+
+// Follows the entries from one port's switch to another port, and counts cables between switches.
+mapc_status Walk(const layout::MappedFile& tables, const layout::Port& from, const layout::Port& to,
+                 std::uint32_t& cables) {
+  const std::uint64_t rows = tables.Count(Kind::kSwitches);
+  std::uint32_t row = from.row;
+  for (cables = 0; cables <= rows; ++cables) {
+    const auto node = tables.Read<layout::Switch>(Kind::kSwitches, row);
+    const auto entry = tables.Read<std::uint8_t>(Kind::kEntries, to.column * rows + row);
+    if (!node || !entry) return MAPC_ERR_DAMAGED;
+    if (*entry == kNoRoute && node->unread) return MAPC_ERR_UNREAD_TABLE;
+    if (row == to.row && *entry == to.switch_port) return MAPC_OK;
+    if (*entry >= node->cables) return MAPC_ERR_UNREACHABLE;
+    const auto cable = tables.Read<layout::Cable>(Kind::kCables, node->first_cable + *entry);
+    if (!cable) return MAPC_ERR_DAMAGED;
+    if (cable->peer_row == kNone) return MAPC_ERR_UNREACHABLE;
+    row = cable->peer_row;
+  }
+  return MAPC_ERR_UNREACHABLE;  // A forwarding loop.
+}
+
+}  // namespace
+
+mapc_status mapc_snapshot_info(const mapc_snapshot* snapshot, mapc_info* info, size_t size) {
+  if (!snapshot || !info || size < kLeastInfo) return MAPC_ERR_INVALID;
+  return Fill({.cluster = snapshot->cluster.data(),
+               .epoch = snapshot->root.epoch,
+               .changed_at_ms = snapshot->root.changed_at_ms,
+               .confirmed_at_ms = snapshot->root.confirmed_at_ms,
+               .installed = snapshot->root.installed != 0,
+               .hosts = static_cast<std::uint32_t>(snapshot->hosts.Count(Kind::kHosts))},
+              info, size);
+}
+
+mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, mapc_host* host,
+                               size_t size) {
+  if (!snapshot || !host || size < kLeastHost || index >= snapshot->hosts.Count(Kind::kHosts)) {
+    return MAPC_ERR_INVALID;
+  }
+  const auto stored = snapshot->hosts.Read<layout::Host>(Kind::kHosts, index);
+  const auto name = stored ? snapshot->hosts.Read(stored->name) : std::nullopt;
+  if (!name) return MAPC_ERR_DAMAGED;
+  return Fill({.name = name->data(),
+               .name_source = stored->name_source,
+               .present = stored->present,
+               .ports = stored->ports},
+              host, size);
+}
+
+mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uint32_t index,
+                               mapc_port* port, size_t size) {
+  if (!snapshot || !port || size < kLeastPort || host >= snapshot->hosts.Count(Kind::kHosts)) {
+    return MAPC_ERR_INVALID;
+  }
+  const layout::MappedFile& file = snapshot->hosts;
+  const auto owner = file.Read<layout::Host>(Kind::kHosts, host);
+  if (!owner) return MAPC_ERR_DAMAGED;
+  if (index >= owner->ports) return MAPC_ERR_INVALID;
+  const auto stored = file.Read<layout::Port>(Kind::kPorts, owner->first_port + index);
+  const auto device = stored ? file.Read(stored->device) : std::nullopt;
+  if (!device) return MAPC_ERR_DAMAGED;
+  mapc_port result{.guid = stored->guid,
+                   .node_guid = stored->node,
+                   .leaf_name = "",
+                   .device = device->data(),
+                   .megabits_per_second = stored->megabits_per_second,
+                   .mtu = stored->mtu,
+                   .lid = stored->lid,
+                   .lmc = stored->lmc,
+                   .state = stored->state,
+                   .number = stored->number};
+  if (stored->row != kNone) {
+    const auto leaf = file.Read<layout::Leaf>(Kind::kLeaves, stored->row);
+    const auto name = leaf ? file.Read(leaf->name) : std::nullopt;
+    if (!name) return MAPC_ERR_DAMAGED;
+    result.leaf_guid = leaf->guid;
+    result.leaf_name = name->data();
+    result.leaf_port = stored->switch_port;
+  }
+  return Fill(result, port, size);
+}
+
+mapc_status mapc_snapshot_find_name(const mapc_snapshot* snapshot, const char* name,
+                                    uint32_t* host) {
+  if (!snapshot || !name || !host) return MAPC_ERR_INVALID;
+  const std::string_view text = name;
+  const std::size_t slash = snapshot->cluster.size();
+  if (text.size() > slash && text[slash] == '/' &&
+      layout::SameName(text.substr(0, slash), snapshot->cluster)) {
+    const mapc_status status = FindHost(snapshot->hosts, text.substr(slash + 1), *host);
+    if (status != MAPC_ERR_UNKNOWN_HOST) return status;
+  }
+  return FindHost(snapshot->hosts, text, *host);
+}
+
+mapc_status mapc_snapshot_find_guid(const mapc_snapshot* snapshot, uint64_t port_guid,
+                                    uint32_t* host, uint32_t* port) {
+  if (!snapshot || !host) return MAPC_ERR_INVALID;
+  FoundPort found;
+  const mapc_status status = FindPort(snapshot->hosts, port_guid, found);
+  return status == MAPC_OK ? Locate(snapshot->hosts, found, host, port) : status;
+}
+
+mapc_status mapc_snapshot_find_lid(const mapc_snapshot* snapshot, uint16_t lid, uint32_t* host,
+                                   uint32_t* port) {
+  if (!snapshot || !host) return MAPC_ERR_INVALID;
+  const layout::MappedFile& file = snapshot->hosts;
+  if (lid >= file.Count(Kind::kPortsByLid)) return MAPC_ERR_UNKNOWN_PORT;
+  const auto index = file.Read<std::uint32_t>(Kind::kPortsByLid, lid);
+  if (index == kNone) return MAPC_ERR_UNKNOWN_PORT;
+  const auto stored = index ? file.Read<layout::Port>(Kind::kPorts, *index) : std::nullopt;
+  return stored ? Locate(file, {*stored, *index}, host, port) : MAPC_ERR_DAMAGED;
+}
+
+mapc_status mapc_snapshot_hops(const mapc_snapshot* snapshot, uint64_t src, uint64_t dst,
+                               uint32_t* hops) {
+  if (!snapshot || !hops) return MAPC_ERR_INVALID;
+  FoundPort from, to;
+  mapc_status status = FindPort(snapshot->hosts, src, from);
+  if (status == MAPC_OK) status = FindPort(snapshot->hosts, dst, to);
+  if (status != MAPC_OK) return status;
+  const bool up = from.state != MAPC_PORT_DOWN && to.state != MAPC_PORT_DOWN;
+  if (src == dst || (up && from.peer == dst)) {
+    *hops = src == dst ? 0 : 1;
+    return MAPC_OK;
+  }
+  if (!up || from.row == kNone || to.column == kNone) return MAPC_ERR_UNREACHABLE;
+  std::uint32_t cables = 0;
+  status = Walk(snapshot->tables, from, to, cables);
+  if (status == MAPC_OK) *hops = cables + (from.switch_port != 0) + (to.switch_port != 0);
+  return status;
+}

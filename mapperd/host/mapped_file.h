@@ -1,0 +1,65 @@
+// Reads one file of map_layout.h. Part of libmapclient, so it needs only the C++ runtime.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "mapperd/host/map_layout.h"
+
+namespace mapperd::layout {
+
+enum class Opened { kOk, kMissing, kDamaged, kNewer, kSystemError /* See errno. */ };
+
+// Trusts nothing in the file: each read is checked against the bounds, and each block against its
+// checksum when it is first read. Any number of threads may read; none blocks or allocates.
+class MappedFile {
+ public:
+  MappedFile() = default;
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  // Call it once. It keeps no descriptor, and touches only the pages of the list of sections.
+  Opened Open(const char* path);
+
+  std::uint64_t digest() const { return trailer_.digest; }
+  std::uint64_t Count(Kind kind) const { return section(kind).count; }  // 0 if there is none.
+
+  // Nothing if the record is missing or damaged; likewise the next.
+  template <typename Record>
+  std::optional<Record> Read(Kind kind, std::uint64_t index) const {
+    const Section& array = section(kind);
+    if (index >= array.count || array.stride < sizeof(Record)) return std::nullopt;
+    const std::uint64_t offset = array.offset + index * array.stride;
+    if (!Verify(offset, sizeof(Record))) return std::nullopt;
+    Record record;
+    std::memcpy(&record, data_ + offset, sizeof(Record));
+    return record;
+  }
+  std::optional<std::string_view> Read(Text text) const;  // A zero byte follows it.
+
+ private:
+  const Section& section(Kind kind) const { return sections_[static_cast<std::size_t>(kind)]; }
+  Opened ReadSections(int file);
+  bool VerifyBlock(std::uint64_t block) const;
+
+  // The range is within the data, and not empty.
+  bool Verify(std::uint64_t offset, std::uint64_t size) const {
+    for (auto block = offset / kBlockBytes; block * kBlockBytes < offset + size; ++block) {
+      if (!verified_[block].load(std::memory_order_relaxed) && !VerifyBlock(block)) return false;
+    }
+    return true;
+  }
+
+  const char* data_ = nullptr;
+  std::size_t size_ = 0;
+  Trailer trailer_;
+  std::array<Section, static_cast<std::size_t>(Kind::kKnown)> sections_{};
+  mutable std::vector<std::atomic<bool>> verified_;
+};
+
+}  // namespace mapperd::layout
