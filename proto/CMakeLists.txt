@@ -24,3 +24,4 @@ function(mapperd_proto name file)
 endfunction()
 
 mapperd_proto(map_proto map.proto)
+mapperd_proto(api_proto api.proto GRPC DEPS map_proto)

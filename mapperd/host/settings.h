@@ -53,7 +53,7 @@ inline constexpr std::size_t kMaxSettingsBytes = 1 << 20;
 // in the file: "NAME:LINE: the cause; what to write instead".
 absl::StatusOr<Settings> ParseSettings(std::string_view name, std::string_view text);
 
-// "200ms", "1.5s", "5m", "2h" or "30d", up to ten years and in whole milliseconds.
+// "200ms", "1.5s", "5m", "2h" or "30d", up to ten years, to the nearest millisecond.
 std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text);
 
 }  // namespace mapperd

@@ -1,0 +1,246 @@
+#include "mapperd/host/settings.h"
+
+#include <sys/un.h>
+#include <toml++/toml.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstring>
+#include <functional>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "fmt/format.h"
+#include "mapperd/fabric/spelling.h"
+#include "mapperd/fabric/text/lines.h"
+
+namespace mapperd {
+namespace {
+
+using std::chrono::milliseconds;
+
+// How the value of one key is read.
+struct Reader {
+  std::string wanted;  // Completes "must be ...".
+  std::function<bool(const toml::node&, Settings&)> read;
+  bool secret = false;
+};
+
+template <typename T>
+Reader Text(T Settings::* member, std::string wanted,
+            const std::function<bool(const std::string&)>& allowed) {
+  return {std::move(wanted), [=](const toml::node& node, Settings& settings) {
+            const auto text = node.value_exact<std::string>();
+            if (!text || Printable(*text) != *text || !allowed(*text)) return false;
+            settings.*member = *text;
+            return true;
+          }};
+}
+
+template <typename T>
+Reader AnyText(T Settings::* member, const char* wanted) {
+  return Text(member, wanted, [](const std::string&) { return true; });
+}
+
+// Such a name is safe in a path, a command and "cluster/host".
+Reader PlainName(std::string Settings::* member) {
+  return Text(member, "up to 64 letters, digits, '-', '_' and '.', from a letter or digit",
+              [](const std::string& name) {
+                const auto plain = [](char c) {
+                  return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+                };
+                return name.size() <= 64 && absl::ascii_isalnum(name[0]) &&
+                       std::ranges::all_of(name, plain);
+              });
+}
+
+constexpr std::size_t kMaxRunDirBytes =
+    sizeof(sockaddr_un::sun_path) - 1 -
+    std::max({sizeof kApiSocket, sizeof kAdminSocket, sizeof kPluginSocket});
+
+Reader Folder(std::filesystem::path Settings::* member, std::size_t most, std::string_view why) {
+  return Text(member, fmt::format("a folder's path of at most {} bytes{}", most, why),
+              [=](const std::string& path) { return !path.empty() && path.size() <= most; });
+}
+
+template <typename T>
+Reader Choice(T Settings::* member, const std::vector<std::string>& names,
+              const std::vector<T>& values) {
+  return {fmt::format("one of \"{}\"", fmt::join(names, "\", \"")),
+          [=](const toml::node& node, Settings& settings) {
+            const auto name = std::ranges::find(names, node.value_exact<std::string>());
+            if (name != names.end()) settings.*member = values[name - names.begin()];
+            return name != names.end();
+          }};
+}
+
+Reader Number(int Settings::* member, int least, int most) {
+  return {fmt::format("a whole number from {} to {}", least, most),
+          [=](const toml::node& node, Settings& settings) {
+            const auto number = node.value_exact<std::int64_t>();
+            if (!number || *number < least || *number > most) return false;
+            settings.*member = *number;
+            return true;
+          }};
+}
+
+Reader Duration(milliseconds Settings::* member, const char* least, const char* most) {
+  return {fmt::format("a time from {} to {}, with a unit (ms, s, m, h or d)", least, most),
+          [=](const toml::node& node, Settings& settings) {
+            const auto time = ParseDuration(node.value_exact<std::string>().value_or(""));
+            if (!time || time < ParseDuration(least) || time > ParseDuration(most)) return false;
+            settings.*member = *time;
+            return true;
+          }};
+}
+
+Reader SecretKey(MKey Settings::* member) {
+  return {"a hexadecimal number of up to 64 bits",
+          [=](const toml::node& node, Settings& settings) {
+            std::uint64_t& secret = (settings.*member).secret;
+            if (const auto number = node.value_exact<std::int64_t>()) {
+              secret = *number;
+              return *number >= 0;
+            }
+            return absl::SimpleHexAtoi(node.value_exact<std::string>().value_or(""), &secret);
+          },
+          true};
+}
+
+struct Key {
+  std::string_view name;
+  std::string_view example;
+  Reader reader;
+};
+
+std::vector<Key> Keys() {
+  using S = Settings;
+  const std::vector<std::string> levels = {"trace", "debug", "info", "warn", "warning", "error"};
+  return {
+      {"cluster", R"("alpha")", PlainName(&S::cluster)},
+      {"mode", R"("route")",
+       Choice(&S::mode, {"observe", "route"}, {Mode::kObserve, Mode::kRoute})},
+      {"state_dir", R"("/var/lib/mapperd")", Folder(&S::state_dir, 4000, "")},
+      {"run_dir", R"("/run/mapperd")", Folder(&S::run_dir, kMaxRunDirBytes, ", to hold sockets")},
+      {"host_name", R"("login01")", PlainName(&S::host_name)},
+      {"hold_down", R"("10s")", Duration(&S::hold_down, "0s", "1d")},
+      {"forget_after", R"("30d")", Duration(&S::forget_after, "0s", "3650d")},
+      {"node_name_map", R"("/etc/opensm/ib-node-name-map")", AnyText(&S::node_name_map, "a path")},
+      {"admin_group", R"("fabric")", AnyText(&S::admin_group, "a group's name")},
+      {"history_epochs", "1000", Number(&S::history_epochs, 1, 1'000'000)},
+      {"log_level", R"("debug")", Choice(&S::log_level, levels, levels)},
+      {"adapter", R"("mlx5_0")", AnyText(&S::adapter, "a name that ibstat shows")},
+      {"port", "1", Number(&S::port, 0, kMaxPorts)},
+      {"m_key", R"("0x0123456789abcdef")", SecretKey(&S::m_key)},
+      {"probe_window", "16", Number(&S::probe_window, 1, 256)},
+      {"probe_timeout", R"("200ms")", Duration(&S::probe_timeout, "1ms", "1m")},
+      {"probe_retries", "3", Number(&S::probe_retries, 0, 100)},
+      {"probe_rate", "2000", Number(&S::probe_rate, 1, 1'000'000)},
+      {"sweep_hold", R"("1s")", Duration(&S::sweep_hold, "0s", "1m")},
+  };
+}
+
+// Builds the settings line by line. No value needs more than a line, and this way the first fault
+// in the file is the one reported, under the key that it belongs to.
+class Parser {
+ public:
+  absl::Status Read(const Line& line) {
+    if (line.text.starts_with('#')) return absl::OkStatus();
+    if (line.text.starts_with('[')) {
+      return line.Error("the settings have no sections; remove this line");
+    }
+    std::string_view name = line.text.substr(0, line.text.find_first_of("= \t:"));
+    if (name.size() > 2 && (name[0] == '"' || name[0] == '\''))
+      name = name.substr(1, name.size() - 2);
+    const auto key = std::ranges::find(keys_, name, &Key::name);
+    if (key == keys_.end()) return line.Error(Unknown(name));
+    if (const auto [first, fresh] = lines_.emplace(key->name, line.number); !fresh) {
+      return line.Error(
+          fmt::format("{} is already set on line {}; keep one of the two", name, first->second));
+    }
+    std::string cause;
+    try {
+      const toml::table table = toml::parse(key->reader.secret ? QuoteHex(line.text) : line.text);
+      if (key->reader.read(table.begin()->second, settings_)) return absl::OkStatus();
+    } catch (const toml::parse_error&) {
+      cause = "this is not valid TOML: ";
+    }
+    // The line is quoted only if it cannot hold the key.
+    const bool hidden = key->reader.secret || line.text.find("m_key") != std::string_view::npos;
+    return line.Error(fmt::format("{}{}{} must be {}; write it like {} = {}",
+                                  hidden ? "" : Printable(line.text) + ": ", cause, name,
+                                  key->reader.wanted, name, key->example));
+  }
+
+  const Settings& settings() const { return settings_; }
+
+ private:
+  // TOML's integers are signed, so half of all keys would not fit one.
+  static std::string QuoteHex(std::string_view line) {
+    std::string quoted(line);
+    const std::size_t value = line.find_first_not_of(" \t", line.find('=') + 1);
+    if (value == std::string_view::npos || !line.substr(value).starts_with("0x")) return quoted;
+    const std::size_t end = std::min(line.find_first_of(" \t#", value), line.size());
+    std::string digits(line.substr(value, end - value));
+    std::erase(digits, '_');
+    return quoted.replace(value, end - value, '"' + digits + '"');
+  }
+
+  std::string Unknown(std::string_view name) const {
+    std::vector<std::string_view> names;
+    for (const Key& key : keys_) names.push_back(key.name);
+    // A stray line that looks like no name may be the M_Key on its own.
+    const bool shown = !name.empty() && std::ranges::none_of(name, absl::ascii_isdigit);
+    const auto nearest = Nearest(name, names);
+    return fmt::format("unknown setting{}; {}", shown ? " '" + Printable(name) + "'" : "",
+                       nearest ? fmt::format("did you mean {}?", *nearest)
+                               : fmt::format("the settings are {}", fmt::join(names, ", ")));
+  }
+
+  std::vector<Key> keys_ = Keys();
+  absl::flat_hash_map<std::string_view, int> lines_;
+  Settings settings_;
+};
+
+}  // namespace
+
+std::string ThisHostName() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  return {name.data(), std::strcspn(name.data(), ".")};
+}
+
+std::optional<milliseconds> ParseDuration(std::string_view text) {
+  using namespace std::chrono_literals;
+  constexpr std::array<std::pair<std::string_view, milliseconds>, 5> kUnits = {
+      {{"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}, {"d", 24h}}};
+  Fields fields(text);
+  const std::string number(fields.rest().substr(0, fields.rest().find_first_not_of("0123456789.")));
+  double count = 0;
+  if (!absl::SimpleAtod(number, &count) || !fields.Take(number)) return std::nullopt;
+  for (const auto& [name, unit] : kUnits) {
+    if (fields.rest() == name && count * unit <= std::chrono::days(3650)) {
+      return std::chrono::round<milliseconds>(count * unit);
+    }
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<Settings> ParseSettings(std::string_view name, std::string_view text) {
+  Parser parser;
+  const absl::Status status =
+      ReadLines(name, text, kMaxSettingsBytes, [&](const Line& line) { return parser.Read(line); });
+  if (!status.ok()) return status;
+  if (parser.settings().run_dir.native().size() > kMaxRunDirBytes) {
+    return absl::InvalidArgumentError(
+        fmt::format("MAPPERD_RUN_DIR is too long to hold sockets; choose a path of at most {} "
+                    "bytes, or set run_dir in {}",
+                    kMaxRunDirBytes, name));
+  }
+  return parser.settings();
+}
+
+}  // namespace mapperd

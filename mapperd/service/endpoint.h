@@ -1,0 +1,61 @@
+// One gRPC server, with health and reflection, that deals in serialized messages. A single thread
+// drives all its calls and never blocks, so a client that stops reading holds no thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mapperd/host/files.h"
+
+namespace mapperd {
+
+// The messages that answer a call. Calls that are given the same reply share its bytes.
+using Reply = std::shared_ptr<const std::vector<std::string>>;
+
+// A trailer that tells an error of the daemon's, whose message is for people, from one of gRPC's.
+inline constexpr char kRefusalKey[] = "mapperd-refusal";
+
+// What a request asks for.
+struct Job {
+  // Each lane has a thread, so that slow work delays only its own kind.
+  enum class Lane {
+    kPresent,  // Answered from memory.
+    kPast,     // Reads the store.
+    kChange,   // Waits for a commit.
+    kWatch     // Has no `run`: the call gets the last broadcast and all that follow.
+  };
+  Lane lane = Lane::kPresent;
+  std::function<absl::StatusOr<Reply>()> run;
+};
+
+// A method that takes one message.
+struct Method {
+  const char* path;  // "/package.Service/Method", as a literal.
+  std::function<absl::StatusOr<Job>(const std::string& request)> accept;  // Must not block.
+};
+
+class Endpoint {
+ public:
+  static constexpr int kMaxRequestBytes = 1 << 20;
+  static constexpr int kMaxCallsPerConnection = 16;
+  // A watcher that falls further behind than this skips to the newest broadcast.
+  static constexpr std::size_t kBroadcastsKept = 64;
+
+  // `services` holds the methods of each service. Health says NOT_SERVING until SetServing.
+  explicit Endpoint(std::vector<std::vector<Method>> services);
+  ~Endpoint();  // Cancels every call, and waits for the jobs that are running.
+
+  // Any thread may call these, and none of them blocks.
+  void Serve(Descriptor connection);
+  void Broadcast(std::string message);
+  void SetServing();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace mapperd

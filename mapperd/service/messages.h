@@ -1,0 +1,37 @@
+// Between the plain types and the messages of proto/api.proto.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mapperd/fabric/map.h"
+#include "mapperd/service/backend.h"
+
+namespace mapperd {
+
+namespace v1 {
+class ApplyRequest;
+class ApplyResponse;
+class GetStatusResponse;
+}  // namespace v1
+
+// A status is the part that the map gives, with the daemon's condition added.
+v1::GetStatusResponse StatusOf(const Map& map);
+void AddCondition(const Condition& condition, v1::GetStatusResponse& status);
+
+// Whether the switches hold `active`, and not a later epoch on its way to becoming active.
+inline bool IsInstalled(const Condition& condition, Epoch active) {
+  return condition.installed && condition.committed == active && active != Epoch{};
+}
+
+// The serialized messages of GetMap and of GetTopology. Each is far below gRPC's limit of 4 MB.
+std::vector<std::string> MapChunks(const Map& map);
+std::vector<std::string> TopologyParts(const Map& map);
+
+v1::ApplyRequest ToProto(const Change& change);
+absl::StatusOr<Change> FromProto(const v1::ApplyRequest& request);
+v1::ApplyResponse ToProto(const Outcome& outcome);
+Outcome FromProto(const v1::ApplyResponse& response);
+
+}  // namespace mapperd

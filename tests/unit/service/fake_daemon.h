@@ -1,0 +1,90 @@
+// A real Server in a scratch folder, over a Backend that a test scripts.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <stdexcept>
+
+#include "mapperd/service/server.h"
+#include "tests/support/files.h"
+
+namespace mapperd::test {
+
+class FakeDaemon : public Backend {
+ public:
+  explicit FakeDaemon(const std::string& admin_group = "") {
+    using enum std::filesystem::perms;
+    std::filesystem::permissions(run_dir(), owner_all | group_exec | others_exec);
+    Start(admin_group);
+  }
+
+  void Start(const std::string& admin_group = "") {
+    auto server = Server::Start(run_dir(), admin_group, *this);
+    if (!server.ok()) throw std::runtime_error(server.status().ToString());
+    server_ = *std::move(server);
+  }
+  void Stop() { server_.reset(); }
+
+  // Stores `map`, makes it the active one, and says whether it is installed.
+  void Commit(const Map& map, EpochRecord record = {}, bool installed = true) {
+    record.epoch = map.epoch;
+    {
+      const std::lock_guard lock(mutex_);
+      epochs_[map.epoch] = {map, record};
+    }
+    server_->SetCondition(
+        {.cluster = map.cluster, .mode = map.mode, .committed = map.epoch, .installed = installed});
+    server_->Publish(std::make_shared<Map>(map), record);
+  }
+
+  // `apply` runs on the server's thread.
+  void OnApply(std::function<absl::StatusOr<Outcome>(const Change&)> apply) {
+    const std::lock_guard lock(mutex_);
+    apply_ = std::move(apply);
+  }
+
+  Server& server() { return *server_; }
+  const std::filesystem::path& run_dir() const { return scratch_.path(); }
+  std::vector<Change> changes() {
+    const std::lock_guard lock(mutex_);
+    return changes_;
+  }
+  int maps_loaded() {
+    const std::lock_guard lock(mutex_);
+    return maps_loaded_;
+  }
+
+  absl::StatusOr<Outcome> Apply(const Change& change) override {
+    std::unique_lock lock(mutex_);
+    changes_.push_back(change);
+    const auto apply = apply_;
+    lock.unlock();
+    return apply ? apply(change) : Outcome{};
+  }
+  absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) override {
+    const std::lock_guard lock(mutex_);
+    std::vector<EpochRecord> records;
+    for (auto it = epochs_.rbegin(); it != epochs_.rend() && records.size() < most; ++it) {
+      records.push_back(it->second.second);
+    }
+    return records;
+  }
+  absl::StatusOr<Map> MapAt(Epoch epoch) override {
+    const std::lock_guard lock(mutex_);
+    ++maps_loaded_;
+    if (!epochs_.contains(epoch)) return absl::NotFoundError("no such epoch is kept");
+    return epochs_[epoch].first;
+  }
+
+ private:
+  ScratchDir scratch_;
+  std::mutex mutex_;
+  std::map<Epoch, std::pair<Map, EpochRecord>> epochs_;
+  std::vector<Change> changes_;
+  std::function<absl::StatusOr<Outcome>(const Change&)> apply_;
+  int maps_loaded_ = 0;
+  std::unique_ptr<Server> server_;
+};
+
+}  // namespace mapperd::test
