@@ -136,13 +136,19 @@ const Fabric& Holder(Guid node, const Fabric& before, const Fabric& after) {
   return after.Find(node) ? after : before;
 }
 
+// The switch that holds `node`, if that is an aggregation node.
+std::optional<Guid> HostSwitchOf(Guid node, const Fabric& before, const Fabric& after) {
+  const Fabric& fabric = Holder(node, before, after);
+  const EndPort* end = fabric.FindEndPort(fabric.Find(node)->ports.back().guid);
+  if (!end || end->role != EndPort::Role::kAggregation) return std::nullopt;
+  return fabric.switches()[*end->row];
+}
+
 std::string_view NounOf(const FabricChange& change, const Fabric& before, const Fabric& after) {
   if (!kWordings[Raw(change.kind)].noun.empty()) return kWordings[Raw(change.kind)].noun;
-  const Fabric& fabric = Holder(change.port.node, before, after);
-  const Node& node = *fabric.Find(change.port.node);
-  if (node.IsSwitch()) return "switch";
-  const EndPort* end = fabric.FindEndPort(node.ports.back().guid);
-  return end && end->role == EndPort::Role::kAggregation ? "aggregation node" : "host";
+  const Guid node = change.port.node;
+  if (Holder(node, before, after).RowOf(node)) return "switch";
+  return HostSwitchOf(node, before, after) ? "aggregation node" : "host";
 }
 
 // A factory string would not say which host is meant.
@@ -186,12 +192,10 @@ void KeepCauses(std::vector<FabricChange>& changes, const Fabric& before, const 
       return change.kind != Kind::kLinkMoved &&
              (implied(change.kind, change.port) || implied(change.kind, *change.peer));
     }
+    if (!came_or_went.contains(change.port.node)) return false;
     // An aggregation node comes and goes with its switch.
-    return NounOf(change, before, after) == "aggregation node" &&
-           came_or_went.contains(Holder(change.port.node, before, after)
-                                     .Find(change.port.node)
-                                     ->ports.back()
-                                     .peer->node);
+    const std::optional<Guid> host_switch = HostSwitchOf(change.port.node, before, after);
+    return host_switch && came_or_went.contains(*host_switch);
   });
 }
 

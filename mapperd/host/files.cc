@@ -22,6 +22,31 @@ bool WriteAll(const Descriptor& file, std::string_view bytes) {
   return true;
 }
 
+// The standard output or error, if `path` names the file that it has been redirected to.
+Descriptor StandardStreamAt(const std::filesystem::path& path) {
+  struct stat named{};
+  struct stat open{};
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (stat(path.c_str(), &named) == 0 && fstat(stream, &open) == 0 &&
+        named.st_dev == open.st_dev && named.st_ino == open.st_ino) {
+      return Descriptor(fcntl(stream, F_DUPFD_CLOEXEC, 0));
+    }
+  }
+  return Descriptor();
+}
+
+// The file that `path` names after any symbolic links, whether or not it exists.
+std::filesystem::path FollowLinks(std::filesystem::path path) {
+  constexpr int kMaxLinks = 40;  // As in Linux.
+  std::error_code no_link;
+  for (int links = 0; links < kMaxLinks; ++links) {
+    const std::filesystem::path target = std::filesystem::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -51,14 +76,17 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, std::siz
 }
 
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view bytes) {
+  // A rename would lose what `>> log` already holds, and whatever is printed later.
+  if (const Descriptor stream = StandardStreamAt(path)) {
+    return WriteAll(stream, bytes) ? absl::OkStatus() : FileError("write", path);
+  }
   std::error_code missing;
   if (std::filesystem::is_other(path, missing)) {
     const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     return device && WriteAll(device, bytes) ? absl::OkStatus() : FileError("write", path);
   }
   // A symbolic link stays, and the file that it names is replaced.
-  std::filesystem::path target = std::filesystem::canonical(path, missing);
-  if (missing) target = path;
+  const std::filesystem::path target = FollowLinks(path);
   std::string draft = target.string() + ".XXXXXX";
   const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
   if (!file) return FileError("write", path);

@@ -84,8 +84,9 @@ class TablesReader {
       return line.Damaged("a table's entry");
     }
     if (!open_) return line.Error("an entry comes outside any table: its heading is missing");
-    // When a read fails, some versions of ibroute print on with stale LIDs.
+    // LIDs ascend. Where one comes again, nothing tells which of its lines is the true one.
     Entries& by_lid = open_->table.by_lid;
+    if (lid < by_lid.size()) by_lid[lid] = kNoRoute;
     open_->garbled |= lid < by_lid.size() || lid > open_->top;
     if (open_->garbled) return absl::OkStatus();
     entries_ += lid + 1 - by_lid.size();

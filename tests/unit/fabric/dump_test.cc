@@ -1,0 +1,303 @@
+#include "mapperd/fabric/text/dump.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "absl/strings/str_replace.h"
+#include "fmt/core.h"
+#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/text/lines.h"
+#include "tests/unit/fabric/support.h"
+
+namespace mapperd::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+constexpr char kDump[] =
+    "vendid=0x2c9\n"
+    "devid=0xd2f0\n"
+    "sysimgguid=0xa0\n"
+    "switchguid=0xa0(a0)\n"
+    "Switch\t8 \"S-00000000000000a0\"\t\t# \"leaf\" enhanced port 0 lid 1 lmc 0\n"
+    "[1]\t\"H-00000000000000b0\"[2](b2) \t\t# \"one HCA-1\" lid 4 4xHDR\n"
+    "[3]\t\"R-00000000000000c0\"[1](c1) \t\t# \"gateway\" lid 6 1xFDR10\n"
+    "\n"
+    "caguid=0xb0\n"
+    "Ca\t2 \"H-00000000000000b0\"\t\t# \"one HCA-1\"\n"
+    "[2](b2) \t\"S-00000000000000a0\"[1]\t\t# lid 4 lmc 1 \"leaf\" lid 1 4xHDR\n"
+    "\n"
+    "rtguid=0xc0\n"
+    "Rt\t1 \"R-00000000000000c0\"\t\t# \"gateway\"\n"
+    "[1](c1) \t\"S-00000000000000a0\"[3]\t\t# lid 6 lmc 0 \"leaf\" lid 1 1xFDR10\n";
+
+constexpr char kPortList[] =
+    "SW 1 3 0x00000000000000a0 4x SDR      'a' - 'b'\n"
+    "SW 1 2 0x00000000000000a0 4x QDR - CA 5 2 0x00000000000000b2 ( 'a' - 'b' - 'one HCA-1' )\n"
+    "SW 1 1 0x00000000000000a0 4x QDR - CA 4 1 0x00000000000000b1 ( 'a' - 'b' - 'one HCA-1' )\n"
+    "CA 5 2 0x00000000000000b2 4x QDR - SW 1 2 0x00000000000000a0 ( 'one HCA-1' - 'a' - 'b' )\n"
+    "CA 4 1 0x00000000000000b1 4x QDR - SW 1 1 0x00000000000000a0 ( 'one HCA-1' - 'a' - 'b' )\n";
+
+std::string With(const std::string& from, const std::string& to, const std::string& text = kDump) {
+  return absl::StrReplaceAll(text, {{from, to}});
+}
+
+Fabric Parsed(const std::string& text) { return ParseDump("f", text).value(); }
+
+std::string Utf16(const std::string& ascii, bool big_endian) {
+  std::string text = big_endian ? "\xfe\xff" : "\xff\xfe";
+  for (const char c : ascii) text += big_endian ? std::string{'\0', c} : std::string{c, '\0'};
+  return text;
+}
+
+TEST(DumpTest, ReadsEveryField) {
+  const Fabric fabric = Parsed(kDump);
+  const Node& leaf = *fabric.Find(Guid{0xa0});
+  EXPECT_EQ(leaf.vendor_id, 0x2c9U);
+  EXPECT_EQ(leaf.device_id, 0xd2f0);
+  EXPECT_EQ(leaf.system_image, Guid{0xa0});
+  EXPECT_TRUE(leaf.enhanced_port0);
+  EXPECT_EQ(leaf.ports.size(), 9U);
+  EXPECT_EQ(leaf.ports[0].lid, Lid{1});
+  EXPECT_EQ(leaf.ports[3].speed, Speed::kFdr10);
+  EXPECT_EQ(*fabric.Find(At(Guid{0xb0}, 2)), (Port{.guid = Guid{0xb2},
+                                                   .lid = Lid{4},
+                                                   .lmc = 1,
+                                                   .state = PortState::kActive,
+                                                   .lanes = 4,
+                                                   .speed = Speed::kHdr,
+                                                   .peer = At(Guid{0xa0}, 1)}));
+  EXPECT_EQ(fabric.Find(Guid{0xc0})->kind, NodeKind::kRouter);
+}
+
+TEST(DumpTest, TheWayThatAFileWasSavedChangesNothing) {
+  for (const std::string clean : {kDump, kPortList}) {
+    const std::pair<const char*, std::string> kVariants[] = {
+        {"CRLF", With("\n", "\r\n", clean)},
+        {"CR", With("\n", "\r", clean)},
+        {"BOM", "\xef\xbb\xbf" + clean},
+        {"PowerShell", Utf16(With("\n", "\r\n", clean), false)},
+        {"big-endian", Utf16(clean, true)},
+        {"lost tabs", With("\t", "", clean)},
+        {"no-break spaces", With("\t", "\xc2\xa0 ", clean)},
+        {"blank lines and indents", With("\n", "  \n\n\t ", clean)},
+        {"no last newline", clean.substr(0, clean.size() - 1)},
+        {"a log", "[root@a ~]# ibnetdiscover\r\n\x1b[?2004l\r" + clean + "[1]+ Done\n[12:01] $ "},
+        {"errors", With("\n", "\nibwarn: [417] mad_rpc: _do_madrpc failed\n", clean)},
+        {"run twice", clean + clean},
+        {"--full", With("HDR\n", "HDR s=4 w=2 v=4\n", clean)},
+        {"-g", "Chassis 1 (guid 0xa0)\n# Spine Nodes\n" +
+                   With("(a0)", "(a0)\t# ISR9288 Line 1", With("[3]", "[3][ext 12]", clean))},
+    };
+    for (const auto& [why, text] : kVariants) {
+      const auto fabric = ParseDump("f", text);
+      EXPECT_TRUE(fabric.ok() && *fabric == Parsed(clean)) << why << ": " << fabric.status();
+    }
+  }
+}
+
+TEST(DumpTest, ADescriptionMayHoldAnything) {
+  for (const std::string name : {"a \"b\" # c", "x\" lid 9 4xSDR", "caf\xe9", "", " a=b "}) {
+    const Fabric fabric = Parsed(With("one HCA-1", name, With("leaf", name)));
+    EXPECT_EQ(fabric.Find(Guid{0xa0})->description, name);
+    EXPECT_EQ(fabric.Find(Guid{0xb0})->description, name);
+    EXPECT_EQ(fabric.FindEndPort(Guid{0xb2})->lid, Lid{4});
+  }
+}
+
+TEST(DumpTest, RecoversTheNameMapThatWasApplied) {
+  const Fabric fabric = Parsed(With("\"one HCA-1\" lid", "\"login\" lid"));
+  EXPECT_EQ(fabric.Find(Guid{0xb0})->description, "one HCA-1");
+  EXPECT_EQ(fabric.Find(Guid{0xb0})->mapped_name, "login");
+}
+
+TEST(DumpTest, WhatIsUnknownKeepsItsLink) {
+  for (const char* rate : {"4xXDR", "4x???", "?????"}) {
+    const Fabric fabric = Parsed(With("4xHDR", rate));
+    EXPECT_EQ(Count(fabric).links, 2);
+    EXPECT_EQ(fabric.Find(At(Guid{0xa0}, 1))->speed, Speed::kUnknown);
+  }
+  EXPECT_EQ(Parsed(With("lid 4", "lid 65535")).FindEndPort(Guid{0xb2})->lid, Lid{});
+}
+
+TEST(DumpTest, APortListJoinsAnAdaptersPorts) {
+  const Fabric fabric = Parsed(kPortList);
+  EXPECT_EQ(Count(fabric), (Census{1, 1, 2}));
+  EXPECT_EQ(fabric.Find(Guid{0xa0})->description, "a' - 'b");
+  EXPECT_EQ(fabric.Find(Guid{0xa0})->ports.size(), 4U);
+  EXPECT_EQ(fabric.FindEndPort(Guid{0xb2})->id, At(Guid{0xb1}, 2));
+  EXPECT_EQ(fabric.FindEndPort(Guid{0xb2})->lid, Lid{5});
+}
+
+TEST(DumpTest, ABrokenFileGetsItsLineAndCause) {
+  const std::string dump = kDump;
+  const struct {
+    std::string text;
+    const char* where;
+    const char* cause;
+  } kCases[] = {
+      {"", "f:1: ", "no fabric found"},
+      {"hello\nworld\n", "f:2: ", "no fabric found"},
+      {dump.substr(0, dump.find("rtguid")), "f:7: ", "0x00000000000000c0, which has no record"},
+      {dump.substr(dump.find("[1]")), "f:1: ", "before any node"},
+      {With("[3]\t\"R", "[9]\t\"R"), "f:7: ", "has no port 9 (it has 8)"},
+      {With("[1](c1) \t\t", "[5](c1) \t\t"), "f:7: ", "that node has ports 1 to 1"},
+      {With("a0\"[3]", "a0\"[4]"), "f:7: ", "by line 14 that port leads to port 4"},
+      {With("[2](b2) \t\t", "[2](b3) \t\t"), "f:6: ", "its port GUID is"},
+      {With("lid 4 lmc", "lid 8 lmc"), "f:6: ", "its LID is 8, not 4"},
+      {With("[3]\t\"R", "[3]\t\"H"), "f:7: ", "another kind of node"},
+      {With("[3]\t\"R", "[1]\t\"R"), "f:7: ", "port 1 of leaf (0x00000000000000a0) is given twice"},
+      {dump + With("leaf", "spine"), "f:20: ", "given twice, and differently at line 5"},
+      {With("caguid=0xb0", "caguid=0xb1"), "f:10: ", "the lines above it are those of"},
+      {With("Ca\t2", "Ca\t255"), "f:10: ", "a node has 1 to 254"},
+      {With("Ca\t2", "a\t2"), "f:10: ", "cannot read this"},
+      {With("[3]\t\"R", "\x1b[K3]\t\"R"), "f:7: ", "a node or a cable: \\x1b[K3]"},
+      {With("lmc 1", "lmc 8"), "f:11: ", "cannot read this as a cable"},
+      {With("lid 4", "lid 49152"), "f:6: ", "cannot read this as a cable"},
+      {With("0xd2f0", "0xd2g0"), "f:2: ", "cannot read this as a node's ids"},
+      {Utf16(dump, false) + "x", "f:16: ", "UTF-16"},
+      {With("CA 4 1 0x00000000000000b1 4x", "A 4 1 0xb1 4x", kPortList), "f:5: ", "as a port"},
+      {With("4x QDR - SW 1 1", "4x QDR - SW 1 3", kPortList), "f:5: ", "that port has no cable"},
+  };
+  for (const auto& [text, where, cause] : kCases) {
+    EXPECT_THAT(ErrorOf(ParseDump("f", text)), AllOf(StartsWith(where), HasSubstr(cause)));
+  }
+}
+
+TEST(DumpTest, NoFileThatIsCutShortPassesForAFabric) {
+  const std::string dump = With("FDR10", "QDR");
+  for (std::size_t size = 0; size + 1 < dump.size(); ++size) {
+    const auto fabric = ParseDump("f", dump.substr(0, size));
+    // A lone switch is a whole fabric.
+    EXPECT_TRUE(!fabric.ok() || (size <= dump.find("[1]") + 1 && Count(*fabric) == Census{1, 0, 0}))
+        << "cut at " << size;
+  }
+}
+
+TEST(DumpTest, WhateverSurvivesRandomDamageIsAWholeFabric) {
+  for (int seed = 0; seed < 3000; ++seed) {
+    std::mt19937 random(seed);
+    std::string text = seed % 2 == 0 ? kDump : kPortList;
+    const std::size_t at = random() % text.size();
+    const std::size_t from = random() % text.size();
+    text.replace(at, random() % 3, text.substr(from, 1 + seed % 3));
+    const auto fabric = ParseDump("f", text);
+    if (!fabric.ok()) continue;
+    EXPECT_GE(Count(*fabric).links, 2) << "seed " << seed;
+    EXPECT_TRUE(Parsed(FormatDump(*fabric)) == *fabric) << "seed " << seed;
+  }
+}
+
+TEST(DumpTest, RefusesWhatIsPastItsLimits) {
+  EXPECT_EQ(ErrorOf(ParseDump("f", "\n" + std::string(kMaxLineBytes + 1, 'x'))),
+            "f:2: the line is longer than the limit of 4096 bytes");
+  const auto adapters = [](std::size_t count, int ports) {
+    std::string text;
+    for (std::size_t i = 1; i <= count; ++i)
+      text += fmt::format("Ca {} \"H-{:x}\" # \"\"\n", ports, i);
+    return text;
+  };
+  EXPECT_EQ(ErrorOf(ParseDump("f", adapters(kMaxDumpNodes + 1, 1))),
+            "f:65537: more than the limit of 65536 nodes");
+  EXPECT_EQ(ErrorOf(ParseDump("f", adapters(9000, kMaxPorts))),
+            "f:8257: more than the limit of 2097152 ports");
+  EXPECT_EQ(ReadLines("f", std::string((1 << 20) + 1, '\n'), 1 << 20,
+                      [](const Line&) { return absl::OkStatus(); })
+                .message(),
+            "f is larger than the limit of 1 MiB");
+}
+
+TEST(FormatDumpTest, ReadsBackEqual) {
+  for (int seed = 0; seed < 50; ++seed) {
+    const Fabric fabric = RandomFabric(seed, 1 + seed % 9);
+    EXPECT_TRUE(Parsed(FormatDump(fabric)) == fabric) << "seed " << seed;
+  }
+}
+
+TEST(FormatDumpTest, LeavesOutWhatIsOnlyRemembered) {
+  const Fabric whole = FatTree2(4);
+  const Fabric seen = WithoutNodes(whole, std::array{whole.switches()[0]});
+  EXPECT_TRUE(Parsed(FormatDump(Remember(whole, seen, Time{}, std::chrono::hours(1)))) == seen);
+}
+
+TEST(FormatDumpTest, NoDescriptionReachesIbsimsParser) {
+  const std::string description = "w=1\" lid 9\ndo Unlink " + std::string(300, '\xff');
+  FabricBuilder builder;
+  const Guid host = builder.AddAdapter(description);
+  builder.Connect(builder.AddSwitch(description, 1), host);
+  builder.node(host).mapped_name = description;
+  builder.node(host).ports[1].state = PortState::kInit;
+  const Fabric fabric = builder.Build();
+  const std::string text = FormatDump(fabric);
+  EXPECT_TRUE(Parsed(text) == fabric);
+  const absl::Status status = ReadLines("f", text, kMaxDumpBytes, [](const Line& line) {
+    EXPECT_LT(line.text.size(), 250U);
+    EXPECT_FALSE(line.text.starts_with("do"));
+    EXPECT_EQ(std::ranges::count(line.text, '"') % 4, 0) << line.text;
+    EXPECT_FALSE(line.text.starts_with('[') && std::ranges::count(line.text, '=') > 0);
+    return absl::OkStatus();
+  });
+  EXPECT_TRUE(status.ok());
+}
+
+TEST(FormatDumpTest, VersionOneNotesStillOpen) {
+  const Fabric fabric = Parsed(
+      "# mapperd-1 links Armed mtu 2048\n# mapperd-1 description 6122\n# mapperd-1 name 62\n" +
+      std::string(kDump));
+  EXPECT_EQ(fabric.Find(Guid{0xa0})->description, "a\"");
+  EXPECT_EQ(fabric.Find(Guid{0xa0})->mapped_name, "b");
+  EXPECT_EQ(fabric.Find(At(Guid{0xc0}, 1))->state, PortState::kArmed);
+  EXPECT_EQ(fabric.Find(At(Guid{0xc0}, 1))->mtu, 2048);
+}
+
+TEST(SiteDumpTest, EachGivesItsCounts) {
+  SKIP_WITHOUT_SITE_FILES();
+  const struct {
+    const char* file;
+    Census census;
+    Speed speed;
+    int ends_at_speed;
+    int without_lid;
+  } kSites[] = {
+      {"selene-compute-hdr.ibnet", {666, 4341, 12852}, Speed::kHdr, 25704, 0},
+      {"putty-hdr.ibnet", {400, 2328, 8723}, Speed::kEdr, 8, 631 + 1},  // LID 65535, and 0.
+      {"dgx-ndr.ibnet", {40, 582, 1114}, Speed::kNdr, 2228, 0},
+      {"sx6036-qdr-152.ibnet", {8, 144, 192}, Speed::kFdr10, 94, 0},
+      {"psmn-x5-qdr.ibnet", {11, 89, 159}, Speed::kDdr, 46, 0},
+      {"ufm-lab-mixed.ibnet", {2, 13, 16}, Speed::kFdr, 24, 0},
+      {"lab-edr-errorline.ibnet", {2, 6, 10}, Speed::kEdr, 8, 0},
+      {"manpage-voltaire-g.ibnet", {2, 4, 7}, Speed::kSdr, 14, 0},
+      {"avakas.ports", {25, 281, 569}, Speed::kQdr, 1136, 0},
+      {"plafrim2-net0.ports", {7, 96, 155}, Speed::kQdr, 310, 0},
+  };
+  for (const auto& site : kSites) {
+    SCOPED_TRACE(site.file);
+    const Fabric fabric = SiteFabric(site.file);
+    EXPECT_EQ(Count(fabric), site.census);
+    std::ptrdiff_t ends = 0;
+    for (const Node& node : fabric.nodes()) {
+      ends += std::ranges::count(node.ports, site.speed, &Port::speed);
+    }
+    EXPECT_EQ(ends, site.ends_at_speed);
+    EXPECT_EQ(std::ranges::count(fabric.end_ports(), Lid{}, &EndPort::lid), site.without_lid);
+    EXPECT_TRUE(Parsed(FormatDump(fabric)) == fabric);
+  }
+}
+
+TEST(SiteDumpTest, KeepsLmcAndEachEndsWidth) {
+  SKIP_WITHOUT_SITE_FILES();
+  const Fabric fabric = SiteFabric("manpage-voltaire-g.ibnet");
+  EXPECT_EQ(fabric.FindEndPort(Guid{0x8f1040396055a})->lid, Lid{14});
+  EXPECT_EQ(fabric.FindEndPort(Guid{0x8f1040396055a})->lmc, 1);
+  EXPECT_EQ(fabric.Find(At(Guid{0x8f10400410015}, 1))->lanes, 1);
+  EXPECT_EQ(fabric.Find(At(Guid{0x5442ba00003080}, 10))->lanes, 4);
+}
+
+}  // namespace
+}  // namespace mapperd::test
