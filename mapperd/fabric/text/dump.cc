@@ -39,12 +39,13 @@ bool TakeAddress(Fields& fields, Port& port) {
          fields.Number(port.lmc) && port.lmc <= kMaxLmc;
 }
 
+// A warning may name a node too, but has no port or comment after it.
 bool HoldsNodeId(std::string_view text) {
   for (std::size_t at = text.find('"'); at != std::string_view::npos; at = text.find('"', at + 1)) {
     Fields fields(text.substr(at));
     NodeKind kind{};
     Guid guid{};
-    if (TakeNodeId(fields, kind, guid)) return true;
+    if (TakeNodeId(fields, kind, guid) && (fields.Take("[") || fields.Take("#"))) return true;
   }
   return false;
 }

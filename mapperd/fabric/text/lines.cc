@@ -26,6 +26,18 @@ std::string_view TrimFront(std::string_view text) {
   return text;
 }
 
+constexpr std::string_view kControlSequence = "\x1b[";
+
+// Drops a terminal's control sequences, such as colours. Each has numbers, then one last byte.
+std::string WithoutControls(std::string_view text) {
+  std::string plain(text);
+  for (std::size_t at = 0; (at = plain.find(kControlSequence, at)) != std::string::npos;) {
+    const std::size_t last = plain.find_first_not_of("0123456789;:?", at + kControlSequence.size());
+    plain.erase(at, last == std::string::npos ? last : last + 1 - at);
+  }
+  return plain;
+}
+
 bool FromUtf16(std::string_view text, std::string& utf8) {
   iconv_t converter = iconv_open("UTF-8", "UTF-16");
   if (reinterpret_cast<std::intptr_t>(converter) == -1) return false;
@@ -80,6 +92,11 @@ absl::Status ReadLines(std::string_view file, std::string_view text, std::size_t
           fmt::format("the line is longer than the limit of {} bytes", kMaxLineBytes));
     }
     line.text = text.substr(0, length);
+    std::string plain;
+    if (line.text.find(kControlSequence) != std::string_view::npos) {
+      plain = WithoutControls(line.text);
+      line.text = plain;
+    }
     // Files that were joined have a mark at the start of each.
     if (line.text.starts_with(kUtf8Mark)) line.text.remove_prefix(kUtf8Mark.size());
     line.text = Trim(line.text);

@@ -25,8 +25,8 @@ struct Line {
 };
 
 // Calls `read` for each line that is not blank, until it fails. `text` is bytes, or UTF-8 or UTF-16
-// behind a byte order mark, with any line ends. Refuses more than `max_bytes`, and a line of more
-// than kMaxLineBytes. A line's text is valid only during the call.
+// behind a byte order mark, with any line ends and colour codes. Refuses more than `max_bytes`, and
+// a line of more than kMaxLineBytes. A line's text is valid only during the call.
 absl::Status ReadLines(std::string_view file, std::string_view text, std::size_t max_bytes,
                        absl::FunctionRef<absl::Status(const Line&)> read);
 

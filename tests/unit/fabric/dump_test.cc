@@ -90,6 +90,9 @@ TEST(DumpTest, TheWayThatAFileWasSavedChangesNothing) {
         {"no last newline", clean.substr(0, clean.size() - 1)},
         {"a log", "[root@a ~]# ibnetdiscover\r\n\x1b[?2004l\r" + clean + "[1]+ Done\n[12:01] $ "},
         {"errors", With("\n", "\nibwarn: [417] mad_rpc: _do_madrpc failed\n", clean)},
+        {"a warning that names a node",
+         "ibwarn: attached at node \"S-00000000000000a0\"\n" + clean},
+        {"colours", With("\n", "\x1b[0m\n\x1b[01;32m", clean)},
         {"run twice", clean + clean},
         {"--full", With("HDR\n", "HDR s=4 w=2 v=4\n", clean)},
         {"-g", "Chassis 1 (guid 0xa0)\n# Spine Nodes\n" +
@@ -157,7 +160,7 @@ TEST(DumpTest, ABrokenFileGetsItsLineAndCause) {
       {With("caguid=0xb0", "caguid=0xb1"), "f:10: ", "the lines above it are those of"},
       {With("Ca\t2", "Ca\t255"), "f:10: ", "a node has 1 to 254"},
       {With("Ca\t2", "a\t2"), "f:10: ", "cannot read this"},
-      {With("[3]\t\"R", "\x1b[K3]\t\"R"), "f:7: ", "a node or a cable: \\x1b[K3]"},
+      {With("[3]\t\"R", "\b3]\t\"R"), "f:7: ", "a node or a cable: \\x083]"},
       {With("lmc 1", "lmc 8"), "f:11: ", "cannot read this as a cable"},
       {With("lid 4", "lid 49152"), "f:6: ", "cannot read this as a cable"},
       {With("0xd2f0", "0xd2g0"), "f:2: ", "cannot read this as a node's ids"},
