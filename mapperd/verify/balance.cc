@@ -12,6 +12,7 @@ namespace mapperd {
 namespace {
 
 constexpr std::size_t kPatterns = 200;
+constexpr std::size_t kPatternsPerJob = 25;
 constexpr std::uint64_t kSeed = 1;
 
 struct Host {
@@ -42,30 +43,52 @@ bool AppendRoute(const verify::Wiring& wiring, Row row, const Host& to,
   return false;
 }
 
-// The mean share of a flow when host i is sent to by host `senders[i]`.
-double ScorePattern(const verify::Wiring& wiring, std::span<const Host> hosts,
-                    std::span<const std::uint32_t> senders) {
-  std::vector<verify::ChannelId> paths;
-  std::vector<std::size_t> path_ends;
+struct Pattern {
+  std::vector<std::uint32_t> senders;    // For each host, the one that sends to it.
+  std::vector<verify::ChannelId> paths;  // Of the delivered flows, one after another.
+  std::vector<std::uint32_t> path_ends;
+};
+
+// A host's column is seldom in the cache, so it serves several patterns while it is.
+void FindPaths(const verify::Wiring& wiring, std::span<const Host> hosts,
+               std::span<Pattern> patterns) {
   for (std::size_t to = 0; to < hosts.size(); ++to) {
-    if (senders[to] == to || AppendRoute(wiring, hosts[senders[to]].row, hosts[to], paths)) {
-      path_ends.push_back(paths.size());
+    for (auto& [senders, paths, path_ends] : patterns) {
+      if (senders[to] == to || AppendRoute(wiring, hosts[senders[to]].row, hosts[to], paths)) {
+        path_ends.push_back(paths.size());
+      }
     }
   }
-  std::vector<std::uint32_t> load(wiring.channels());
-  for (const verify::ChannelId channel : paths) ++load[channel];
-  double sum = 0;
-  std::size_t hop = 0;
-  for (const std::size_t end : path_ends) {
-    std::uint32_t busiest = 1;
-    for (; hop < end; ++hop) busiest = std::max(busiest, load[paths[hop]]);
-    sum += 1.0 / busiest;
-  }
-  return sum / hosts.size();
 }
 
-double Mean(std::span<const double> scores) {
-  return std::accumulate(scores.begin(), scores.end(), 0.0) / scores.size();
+double MeanShare(const verify::Wiring& wiring, const Pattern& pattern) {
+  std::vector<std::uint32_t> load(wiring.channels());
+  for (const verify::ChannelId channel : pattern.paths) ++load[channel];
+  double sum = 0;
+  std::size_t hop = 0;
+  for (const std::size_t end : pattern.path_ends) {
+    std::uint32_t busiest = 1;
+    for (; hop < end; ++hop) busiest = std::max(busiest, load[pattern.paths[hop]]);
+    sum += 1.0 / busiest;
+  }
+  return sum / pattern.senders.size();
+}
+
+// The mean over `count` patterns. `senders_of(i)` returns the senders of one.
+template <typename SendersOf>
+double Score(const verify::Wiring& wiring, std::span<const Host> hosts, std::size_t count,
+             ParallelFor parallel, SendersOf senders_of) {
+  std::vector<double> scores(count);
+  parallel((count + kPatternsPerJob - 1) / kPatternsPerJob, [&](std::size_t job) {
+    const std::size_t first = job * kPatternsPerJob;
+    std::vector<Pattern> patterns(std::min(kPatternsPerJob, count - first));
+    for (std::size_t i = 0; i < patterns.size(); ++i) patterns[i].senders = senders_of(first + i);
+    FindPaths(wiring, hosts, patterns);
+    for (std::size_t i = 0; i < patterns.size(); ++i) {
+      scores[first + i] = MeanShare(wiring, patterns[i]);
+    }
+  });
+  return std::accumulate(scores.begin(), scores.end(), 0.0) / count;
 }
 
 }  // namespace
@@ -81,17 +104,15 @@ Balance ScoreBalance(const Fabric& fabric, const Routes& routes, ParallelFor par
 
   const verify::Wiring wiring(fabric);
   const std::vector<std::uint32_t> shifts = Shuffled(hosts.size() - 1, kSeed);  // Each less one.
-  std::vector<double> random(kPatterns);
-  std::vector<double> shift(std::min(kPatterns, shifts.size()));
-  parallel(kPatterns, [&](std::size_t pattern) {
-    std::vector<std::uint32_t> senders = Shuffled(hosts.size(), kSeed + 1 + pattern);
-    random[pattern] = ScorePattern(wiring, hosts, senders);
-    if (pattern >= shift.size()) return;
+  const auto permutation = [&](std::size_t i) { return Shuffled(hosts.size(), kSeed + 1 + i); };
+  const auto shift = [&](std::size_t i) {
+    std::vector<std::uint32_t> senders(hosts.size());
     std::iota(senders.begin(), senders.end(), 0);
-    std::ranges::rotate(senders, senders.end() - (shifts[pattern] + 1));
-    shift[pattern] = ScorePattern(wiring, hosts, senders);
-  });
-  return {.random = Mean(random), .shift = Mean(shift)};
+    std::ranges::rotate(senders, senders.end() - (shifts[i] + 1));
+    return senders;
+  };
+  return {.random = Score(wiring, hosts, kPatterns, parallel, permutation),
+          .shift = Score(wiring, hosts, std::min(kPatterns, shifts.size()), parallel, shift)};
 }
 
 }  // namespace mapperd

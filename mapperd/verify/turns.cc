@@ -10,7 +10,7 @@ namespace mapperd::verify {
 std::vector<Row> TurnGraph::AddColumns(const Wiring& wiring, std::span<const Column> columns) {
   // The counts are too many for the cache, but those that one switch feeds are few. So take as many
   // columns as the cache holds, and go through them a switch at a time.
-  constexpr std::size_t kBatch = 256;
+  constexpr std::size_t kBatch = 64;
   std::vector<Row> forwarding(columns.size(), wiring.rows());
   std::array<const PortNum*, kBatch> batch{};
   std::uint32_t* const uses = uses_.data();
