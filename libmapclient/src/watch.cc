@@ -94,7 +94,9 @@ struct mapc_watch {
   // look misses is then certain to hang up.
   mapc_status Look(std::unique_ptr<mapc_snapshot>& news) {
     SetTimer(kRetry);
-    const bool attended = ReopenPipe();
+    // The first pipe may be one that the daemon has replaced at this very moment.
+    bool attended = ReopenPipe();
+    if (!attended) attended = ReopenPipe();
     const mapc_status status = mapclient::OpenSnapshot(run_dir_, news);
     if (attended && status != MAPC_ERR_SYSTEM) SetTimer(kNever);
     const bool nothing_new =

@@ -142,6 +142,12 @@ struct Cable {
   std::uint16_t peer_port = 0;
 };
 
+// A reader refuses a record that is shorter than it knows, so one that grows needs a reader that
+// fills in what older files lack.
+static_assert(sizeof(Header) == 16 && sizeof(Section) == 24 && sizeof(Trailer) == 16 &&
+              sizeof(Root) == 56 && sizeof(Host) == 20 && sizeof(Port) == 56 &&
+              sizeof(Leaf) == 16 && sizeof(Switch) == 16 && sizeof(Cable) == 12);
+
 // Host names match in any ASCII case, whatever the locale.
 constexpr char Fold(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 

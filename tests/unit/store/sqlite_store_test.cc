@@ -1,0 +1,198 @@
+// What can happen to the SQLite store's files.
+#include <gmock/gmock.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <fstream>
+#include <map>
+
+#include "mapperd/host/files.h"
+#include "mapperd/store/codec.h"
+#include "mapperd/store/database.h"
+#include "mapperd/store/store.h"
+#include "tests/support/files.h"
+#include "tests/unit/store/maps.h"
+
+namespace mapperd::test {
+namespace {
+
+using ::testing::HasSubstr;
+using Files = std::map<std::string, std::string>;
+
+const std::string kDb = kStoreFile;
+const std::string kLog = kDb + "-wal";
+
+// An empty file holds nothing to lose, and SQLite may add an empty log.
+Files ReadFolder(const std::filesystem::path& folder) {
+  Files files;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
+    if (file.file_size() > 0) files[file.path().filename()] = ReadFile(file, 1 << 30).value();
+  }
+  return files;
+}
+
+class SqliteStoreTest : public testing::Test {
+ protected:
+  std::unique_ptr<Store> Open(StoreOptions options = {}) {
+    return OpenSqliteStore(scratch_.path(), options).value();
+  }
+  absl::Status Commit(Store& store, std::size_t index) const {
+    return store.Commit(index == 0 ? Map{} : maps_[index - 1], maps_[index],
+                        RecordOf(maps_[index]));
+  }
+
+  // Commits six epochs. Returns the files as a kill would leave them, with three still in the log.
+  Files Populate() {
+    const auto store = Open();
+    for (std::size_t index = 0; index < 6; ++index) {
+      EXPECT_TRUE(Commit(*store, index).ok());
+      EXPECT_TRUE(index != 2 || store->Compact(maps_[index]).ok());
+    }
+    return ReadFolder(scratch_.path());
+  }
+
+  // Opens a store of these files. If it is refused, they must be as they were.
+  absl::Status TryOpen(Files files) const {
+    const ScratchDir folder;
+    for (const auto& [name, bytes] : files) std::ofstream(folder / name) << bytes;
+    const auto store = OpenSqliteStore(folder.path());
+    if (store.ok()) {
+      EXPECT_TRUE((*store)->Latest().value() == maps_[5]);
+      EXPECT_TRUE((*store)->MapAt(Epoch{2}).value() == maps_[1]);
+      EXPECT_EQ((*store)->History(99).value().size(), 6);
+      return absl::OkStatus();
+    }
+    EXPECT_THAT(store.status().ToString(), HasSubstr(folder / kDb));
+    std::erase_if(files, [](const auto& file) { return file.second.empty(); });
+    EXPECT_TRUE(ReadFolder(folder.path()) == files) << store.status();
+    return store.status();
+  }
+
+  const std::vector<Map> maps_ = RandomHistory(2, 60);
+  ScratchDir scratch_;
+};
+
+TEST_F(SqliteStoreTest, DamageIsNamedAndLeftAsItIs) {
+  const Files killed = Populate();
+  const Files closed = ReadFolder(scratch_.path());
+  ASSERT_OK(TryOpen(killed));
+  ASSERT_OK(TryOpen(closed));
+  const auto flip = [&](std::string& file, std::size_t index) {
+    file[file.rfind(EncodeDelta(maps_[index - 1], maps_[index]).substr(0, 48)) + 40] ^= 1;
+  };
+  const struct {
+    const char* what;
+    const Files& files;
+    std::function<void(Files&)> damage;
+  } kCases[] = {
+      {"garbage", closed, [](Files& f) { f[kDb].assign(9000, 'x'); }},
+      {"garbage beside its log", killed, [](Files& f) { f[kDb].assign(9000, 'x'); }},
+      {"cut short", closed, [](Files& f) { f[kDb].resize(f[kDb].size() / 2); }},
+      {"cut to one page", closed, [](Files& f) { f[kDb].resize(4096); }},
+      {"emptied", closed, [](Files& f) { f[kDb].clear(); }},
+      {"emptied beside its log", killed, [](Files& f) { f[kDb].clear(); }},
+      {"removed beside its log", killed, [](Files& f) { f.erase(kDb); }},
+      {"its log removed", killed, [](Files& f) { f.erase(kLog); }},
+      {"a flip in an old blob", closed, [&](Files& f) { flip(f[kDb], 1); }},
+      {"a flip in the last blob", closed, [&](Files& f) { flip(f[kDb], 5); }},
+      {"a flip in the log", killed, [&](Files& f) { flip(f[kLog], 5); }},
+      {"another program's", closed,
+       [](Files& f) { f[kDb] = Database::Image("CREATE TABLE t (x)").value(); }},
+  };
+  for (const auto& [what, original, damage] : kCases) {
+    SCOPED_TRACE(what);
+    Files files = original;
+    damage(files);
+    const absl::Status status = TryOpen(files);
+    EXPECT_TRUE(absl::IsDataLoss(status)) << status;
+    EXPECT_THAT(status.ToString(), HasSubstr("from a backup, or move"));
+  }
+}
+
+TEST_F(SqliteStoreTest, ARandomFlipIsHarmlessOrRefused) {
+  const Files killed = Populate();
+  std::mt19937_64 random(4);
+  int refused = 0;
+  for (int trial = 0; trial < 90; ++trial) {
+    SCOPED_TRACE(testing::Message() << "seed 4, trial " << trial);
+    Files files = killed;
+    std::string& file = files[trial % 3 == 0 ? kLog : kDb];
+    file[random() % (trial % 3 == 1 ? 128 : file.size())] ^= 1 << random() % 8;
+    refused += !TryOpen(files).ok();
+  }
+  EXPECT_GT(refused, 10);
+}
+
+TEST_F(SqliteStoreTest, ANewerStoreIsRefusedUntouched) {
+  Populate();
+  ASSERT_OK(Database::Open(scratch_ / kDb)->Run("PRAGMA user_version = 2"));
+  Files files = ReadFolder(scratch_.path());
+  ASSERT_TRUE(files.contains(kLog));
+  EXPECT_THAT(TryOpen(files).ToString(), HasSubstr("schema version 2"));
+}
+
+TEST_F(SqliteStoreTest, ASecondOpenerIsRefused) {
+  Populate();
+  const auto store = Open();
+  EXPECT_THAT(OpenSqliteStore(scratch_.path()).status().ToString(), HasSubstr("another program"));
+}
+
+TEST_F(SqliteStoreTest, CompactionBoundsTheRows) {
+  {
+    const auto store = Open({.history = 5, .snapshot_every = 4});
+    for (std::size_t index = 0; index < 40; ++index) {
+      ASSERT_OK(Commit(*store, index));
+      ASSERT_OK(store->Compact(maps_[index]));
+    }
+  }
+  auto database = Database::Open(scratch_ / kDb);
+  EXPECT_EQ(database->Number("SELECT count(*) FROM records").value(), 5);
+  EXPECT_EQ(database->Number("SELECT count(*) FROM snapshots").value(), 2);  // 33 and 37.
+  EXPECT_EQ(database->Number("SELECT count(*) FROM deltas").value(), 7);
+}
+
+TEST_F(SqliteStoreTest, AFailedWriteFailsOnlyItsCommit) {
+  auto store = Open();
+  ASSERT_OK(Commit(*store, 0));
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tight{file_size(scratch_ / kLog) + 100, usual.rlim_max};
+  const auto handler = signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  const absl::Status failed = Commit(*store, 1);
+  setrlimit(RLIMIT_FSIZE, &usual);
+  signal(SIGXFSZ, handler);
+
+  EXPECT_TRUE(absl::IsUnavailable(failed)) << failed;
+  EXPECT_TRUE(store->Latest().value() == maps_[0]);
+  ASSERT_OK(Commit(*store, 1));
+  store.reset();
+  EXPECT_TRUE(Open()->Latest().value() == maps_[1]);
+}
+
+TEST_F(SqliteStoreTest, AFullDiskFailsOnlyTheCommit) {
+  if (unshare(CLONE_NEWNS) != 0 ||
+      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+      mount("tmpfs", scratch_.path().c_str(), "tmpfs", 0, "size=1m") != 0) {
+    GTEST_SKIP() << "needs root, to mount a small file system in a namespace of its own";
+  }
+  const std::shared_ptr<void> unmount(nullptr,
+                                      [&](void*) { umount2(scratch_.path().c_str(), MNT_DETACH); });
+  ASSERT_OK(Commit(*Open(), 0));
+  std::ofstream(scratch_ / "filler") << std::string(1 << 20, 'x');
+
+  auto store = Open();
+  const absl::Status full = Commit(*store, 1);
+  EXPECT_TRUE(absl::IsResourceExhausted(full)) << full;
+  EXPECT_TRUE(store->Latest().value() == maps_[0]);
+  EXPECT_EQ(store->History(9).value().size(), 1);
+  std::filesystem::remove(scratch_ / "filler");
+  ASSERT_OK(Commit(*store, 1));
+  store.reset();
+  EXPECT_TRUE(Open()->Latest().value() == maps_[1]);
+}
+
+}  // namespace
+}  // namespace mapperd::test
