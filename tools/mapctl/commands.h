@@ -1,0 +1,58 @@
+// mapctl's commands. docs/mapctl.md describes each.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mapperd/service/backend.h"
+
+namespace mapperd::mapctl {
+
+// The command line. Each command reads the members that it offers as options.
+struct Options {
+  std::vector<std::string> words;  // The arguments that are not options.
+  bool json = false;
+  std::string file;
+  std::vector<std::string> tables;
+  std::string node_name_map;
+  bool wait = false;
+  std::chrono::milliseconds timeout = std::chrono::minutes(1);
+  std::optional<int> count;
+  std::string lfts;
+  std::string save;
+  bool dry_run = false;
+  bool force = false;
+};
+
+// How a command that ran ends, as the exit status. One that fails returns an error instead, which
+// is a message and status 1, or status 2 for a WrongCall.
+enum class Verdict { kFine = 0, kFinding = 1 };
+using Result = absl::StatusOr<Verdict>;
+
+inline absl::Status WrongCall(const std::string& message) {
+  absl::Status status = absl::InvalidArgumentError(message);
+  status.SetPayload("wrong-call", {});
+  return status;
+}
+inline bool IsWrongCall(const absl::Status& status) {
+  return status.GetPayload("wrong-call").has_value();
+}
+
+Result RunStatus(const Options& options);
+Result RunWatch(const Options& options);
+Result RunHosts(const Options& options);
+Result RunLinks(const Options& options);
+Result RunRoute(const Options& options);
+Result RunVerify(const Options& options);
+Result RunPlan(const Options& options);
+Result RunSave(const Options& options);
+Result RunGenerate(const Options& options);
+Result RunHistory(const Options& options);
+Result RunDiff(const Options& options);
+Result RunChange(Change::Kind kind, const Options& options);
+
+}  // namespace mapperd::mapctl

@@ -1,0 +1,57 @@
+#include "tools/mapctl/describe.h"
+
+#include "tools/mapctl/output.h"
+
+namespace mapperd::mapctl {
+
+Json::Object ToJson(const Fabric& fabric, PortId port) {
+  return {{"guid", port.node}, {"name", NameOf(fabric, port.node)}, {"port", Raw(port.port)}};
+}
+
+Json::Object ToJson(const Census& census) {
+  return {{"switches", census.switches}, {"adapters", census.adapters}, {"links", census.links}};
+}
+
+Json ToJson(const Disturbance& routes) {
+  return Json::Object{
+      {"broken", routes.broken}, {"moved", routes.moved}, {"excess", routes.excess}};
+}
+
+Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
+
+std::string NameOf(const Fabric& fabric, Guid node) {
+  return fabric.Find(node) ? DisplayName(*fabric.Find(node)) : ToString(node);
+}
+
+std::string Text(const Census& census) {
+  return fmt::format("{}, {}, {}", Counted(census.switches, "switch", "switches"),
+                     Counted(census.adapters, "adapter"), Counted(census.links, "link"));
+}
+
+std::string Text(const Disturbance& routes) {
+  return fmt::format("{} moved, {} had to", Counted(routes.moved, "route"), routes.broken);
+}
+
+std::string RateOf(const Port& port) {
+  const std::uint32_t rate = MegabitsPerSecond(port);
+  if (rate == 0) return "unknown";
+  return fmt::format("{}x {}, {:.4g} Gb/s", port.lanes, ToString(port.speed), rate / 100 / 10.0);
+}
+
+std::string Text(Lid lid) { return IsUnicast(lid) ? std::to_string(Raw(lid)) : "none"; }
+
+const Port& SlowerEnd(const Fabric& fabric, PortId port) {
+  const Port& near = *fabric.Find(port);
+  const Port& far = *fabric.Find(*near.peer);
+  const std::uint32_t here = MegabitsPerSecond(near);
+  const std::uint32_t there = MegabitsPerSecond(far);
+  return there != 0 && (here == 0 || there < here) ? far : near;
+}
+
+void AddRate(const Port& port, Json::Object& json) {
+  json["lanes"] = port.lanes;
+  json["speed"] = ToString(port.speed);
+  json["gbps"] = MegabitsPerSecond(port) / 1000.0;
+}
+
+}  // namespace mapperd::mapctl

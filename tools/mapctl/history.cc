@@ -1,0 +1,108 @@
+// mapctl history and watch: the epochs that were, and those to come.
+#include "fmt/format.h"
+#include "tools/mapctl/daemon.h"
+#include "tools/mapctl/describe.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+constexpr int kEpochsShown = 20;
+
+Json::Object RecordJson(const EpochRecord& record) {
+  const auto step = [](const EpochRecord::Step& it) {
+    return Json::Object{{"name", it.name}, {"ms", it.took.count() / 1000.0}};
+  };
+  return {{"epoch", Raw(record.epoch)}, {"at", record.at},
+          {"cause", record.cause},      {"routes", ToJson(record.routes)},
+          {"paused", record.paused},    {"waves", record.waves},
+          {"blocks", record.blocks},    {"steps", ArrayOf(record.steps, step)}};
+}
+
+// A file holds one epoch, and nothing of its story.
+absl::StatusOr<EpochRecord> RecordOfFile(const Options& options) {
+  const absl::StatusOr<Map> map = LoadMap(options);
+  if (!map.ok()) return map.status();
+  return EpochRecord{
+      .epoch = map->epoch, .at = map->changed_at, .cause = "read from " + options.file};
+}
+
+absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const Options& options) {
+  if (options.file.empty()) {
+    const auto client = ConnectToRead(options);
+    return client.ok() ? client->GetHistory(options.count.value_or(kEpochsShown)) : client.status();
+  }
+  const auto record = RecordOfFile(options);
+  if (!record.ok()) return record.status();
+  return std::vector{*record};
+}
+
+std::string StepsOf(const EpochRecord& record) {
+  std::vector<std::string> steps;
+  for (const auto& [name, took] : record.steps) {
+    steps.push_back(fmt::format("{} {:.1f}", name, took.count() / 1000.0));
+  }
+  return fmt::format("{}", fmt::join(steps, ", "));
+}
+
+void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
+  const EpochRecord& record = event.record;
+  if (as_json) {
+    Json::Object json = RecordJson(record);
+    json["installed"] = event.installed;
+    return PrintJson(json);
+  }
+  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  if (record.epoch == Epoch{}) {
+    return PrintLine("{}  {}", LocalTime(now), record.cause.empty() ? "no map yet" : record.cause);
+  }
+  PrintLine("{}  epoch {}  {}{}", LocalTime(is_new_epoch ? record.at : now), Raw(record.epoch),
+            event.installed ? "installed" : "not installed",
+            is_new_epoch ? fmt::format("  {}; {}", record.cause, Text(record.routes)) : "");
+}
+
+}  // namespace
+
+Result RunHistory(const Options& options) {
+  const auto records = LoadHistory(options);
+  if (!records.ok()) return records.status();
+  if (options.json) {
+    PrintJson(Json::Object{{"epochs", ArrayOf(*records, RecordJson)}});
+    return Verdict::kFine;
+  }
+  TextTable table;
+  table.Add("EPOCH", "TIME", "MOVED", "HAD TO", "PAUSED", "WAVES", "BLOCKS", "CAUSE", "STEPS (ms)");
+  for (const EpochRecord& record : *records) {
+    table.Add(Raw(record.epoch), LocalTime(record.at), record.routes.moved, record.routes.broken,
+              record.paused, record.waves, record.blocks, record.cause, StepsOf(record));
+  }
+  table.Print();
+  return Verdict::kFine;
+}
+
+Result RunWatch(const Options& options) {
+  if (!options.file.empty()) {
+    const auto record = RecordOfFile(options);
+    if (!record.ok()) return record.status();
+    PrintEvent({*record}, true, options.json);
+    return Verdict::kFine;
+  }
+  // A daemon that was never there is more likely a mistake than a restart.
+  if (const auto client = ConnectToRead(options); !client.ok()) return client.status();
+  std::optional<WatchEvent> last;
+  std::int64_t printed = 0;
+  const auto take = [&](const WatchEvent& event) {
+    const bool is_new_epoch = !last || last->record.epoch != event.record.epoch;
+    if (!is_new_epoch && last->installed == event.installed) return true;  // After reconnecting.
+    PrintEvent(event, is_new_epoch, options.json);
+    last = event;
+    return ++printed != options.count;
+  };
+  const absl::Status status =
+      Follow(Client::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); });
+  if (!status.ok()) return status;
+  return Verdict::kFine;
+}
+
+}  // namespace mapperd::mapctl

@@ -1,0 +1,164 @@
+// mapctl hosts and links.
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "fmt/format.h"
+#include "mapperd/fabric/hosts.h"
+#include "tools/mapctl/describe.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+absl::StatusOr<std::vector<Host>> ChosenHosts(const Map& map, const Options& options) {
+  std::vector<Host> hosts = HostsOf(map.fabric);
+  if (options.words.empty()) return hosts;
+  // A search goes through every name, which is too slow for a job's whole list of hosts.
+  absl::flat_hash_map<std::string, const EndPort*> by_name;
+  for (const Host& host : hosts) by_name[host.name] = host.ports.front();
+  absl::flat_hash_set<const EndPort*> chosen;
+  for (const std::string& word : options.words) {
+    const auto exact = by_name.find(word);
+    const auto ports = exact != by_name.end() ? std::vector{exact->second}
+                                              : FindEndPorts(map.fabric, word, map.cluster);
+    if (!ports.ok()) return ports.status();
+    if (ports->front()->role != EndPort::Role::kHost) {
+      return absl::NotFoundError(
+          fmt::format("{} is no host; `mapctl links` lists its cables", word));
+    }
+    chosen.insert(ports->begin(), ports->end());
+  }
+  std::erase_if(hosts, [&](const Host& host) {
+    return std::ranges::none_of(host.ports, [&](const auto* end) { return chosen.contains(end); });
+  });
+  return hosts;
+}
+
+Json HostJson(const Fabric& fabric, const Host& host) {
+  Json::Array ports;
+  for (std::size_t i = 0; i < host.ports.size(); ++i) {
+    const EndPort& end = *host.ports[i];
+    const Port& port = *fabric.Find(end.id);
+    Json::Object json = {{"guid", end.guid},
+                         {"device", host.devices[i]},
+                         {"port", Raw(end.id.port)},
+                         {"lid", ToJson(end.lid)},
+                         {"lmc", end.lmc},
+                         {"state", ToString(port.state)},
+                         {"peer", ToJson(fabric, *port.peer)}};
+    AddRate(port, json);
+    ports.emplace_back(std::move(json));
+  }
+  return Json::Object{{"name", host.name},
+                      {"name_source", ToString(host.source)},
+                      {"present", std::ranges::any_of(host.ports, &EndPort::present)},
+                      {"ports", std::move(ports)}};
+}
+
+struct Link {
+  PortId a;  // A switch, if either end is one.
+  PortId b;
+  PortState state{};  // The earlier of the two ends' states.
+  Port slower;
+  bool drained = false;
+  bool held = false;
+};
+
+// Each cable once, in the natural order of the first ends' names.
+std::vector<Link> LinksOf(const Map& map) {
+  std::vector<std::pair<std::string, const Node*>> nodes;
+  for (const Node& node : map.fabric.nodes()) nodes.emplace_back(DisplayName(node), &node);
+  std::ranges::stable_sort(nodes, [](const auto& a, const auto& b) {
+    if (a.second->IsSwitch() != b.second->IsSwitch()) return a.second->IsSwitch();
+    return NaturalLess(a.first, b.first);
+  });
+  std::vector<Link> links;
+  absl::flat_hash_set<PortId> listed;
+  for (const auto& [name, node] : nodes) {
+    for (std::size_t number = 1; number < node->ports.size(); ++number) {
+      const Port& near = node->ports[number];
+      const PortId id{node->guid, static_cast<PortNum>(number)};
+      if (!near.peer) continue;
+      const PortId key = std::min(id, *near.peer);
+      if (!listed.insert(key).second) continue;
+      const Port& far = *map.fabric.Find(*near.peer);
+      const auto hold = std::ranges::lower_bound(map.holds, key, {}, &Hold::link);
+      links.push_back({.a = id,
+                       .b = *near.peer,
+                       .state = std::min(near.state, far.state),
+                       .slower = SlowerEnd(map.fabric, id),
+                       .drained = map.policy.drained_links.contains(key) ||
+                                  map.policy.drained_nodes.contains(id.node) ||
+                                  map.policy.drained_nodes.contains(near.peer->node),
+                       .held = hold != map.holds.end() && hold->link == key && hold->held});
+    }
+  }
+  return links;
+}
+
+std::string NotesOf(const Link& link) {
+  std::vector<std::string> notes;
+  if (link.slower.down_since) notes.push_back("since " + LocalTime(*link.slower.down_since));
+  if (link.drained) notes.emplace_back("drained");
+  if (link.held) notes.emplace_back("held down");
+  return fmt::format("{}", fmt::join(notes, ", "));
+}
+
+}  // namespace
+
+Result RunHosts(const Options& options) {
+  const absl::StatusOr<Map> map = LoadMap(options);
+  if (!map.ok()) return map.status();
+  const auto hosts = ChosenHosts(*map, options);
+  if (!hosts.ok()) return hosts.status();
+  if (options.json) {
+    PrintJson(Json::Object{
+        {"epoch", Raw(map->epoch)},
+        {"hosts", ArrayOf(*hosts, [&](const Host& host) { return HostJson(map->fabric, host); })}});
+    return Verdict::kFine;
+  }
+  TextTable table;
+  table.Add("HOST", "DEVICE", "PORT", "GUID", "LID", "STATE", "RATE", "NAMED BY", "CABLED TO");
+  for (const Host& host : *hosts) {
+    for (std::size_t i = 0; i < host.ports.size(); ++i) {
+      const EndPort& end = *host.ports[i];
+      const Port& port = *map->fabric.Find(end.id);
+      table.Add(host.name, host.devices[i].empty() ? "-" : host.devices[i], Raw(end.id.port),
+                ToString(end.guid), Text(end.lid), ToString(port.state), RateOf(port),
+                ToString(host.source), DisplayName(map->fabric, *port.peer));
+    }
+  }
+  table.Print();
+  return Verdict::kFine;
+}
+
+Result RunLinks(const Options& options) {
+  const absl::StatusOr<Map> map = LoadMap(options);
+  if (!map.ok()) return map.status();
+  const Fabric& fabric = map->fabric;
+  if (options.json) {
+    const auto describe = [&](const Link& link) {
+      Json::Object json = {
+          {"a", ToJson(fabric, link.a)},   {"b", ToJson(fabric, link.b)},
+          {"state", ToString(link.state)}, {"down_since", link.slower.down_since.value_or(Time{})},
+          {"drained", link.drained},       {"held", link.held}};
+      AddRate(link.slower, json);
+      return json;
+    };
+    PrintJson(
+        Json::Object{{"epoch", Raw(map->epoch)}, {"links", ArrayOf(LinksOf(*map), describe)}});
+    return Verdict::kFine;
+  }
+  TextTable table;
+  table.Add("NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES");
+  for (const Link& link : LinksOf(*map)) {
+    table.Add(DisplayName(*fabric.Find(link.a.node)), Raw(link.a.port),
+              DisplayName(*fabric.Find(link.b.node)), Raw(link.b.port), ToString(link.state),
+              RateOf(link.slower), NotesOf(link));
+  }
+  table.Print();
+  return Verdict::kFine;
+}
+
+}  // namespace mapperd::mapctl

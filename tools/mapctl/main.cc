@@ -1,0 +1,207 @@
+// mapctl's command line.
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <sstream>
+
+#include "mapperd/fabric/spelling.h"
+#include "mapperd/host/settings.h"
+#include "tools/mapctl/commands.h"
+#include "tools/mapctl/output.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+
+using Run = std::function<Result(const Options&)>;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "mapctl " MAPPERD_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "Examples:\n"
+        "  mapctl status\n"
+        "  mapctl route node0001 node0042\n"
+        "  ibnetdiscover > site.ibnet && mapctl plan --file site.ibnet\n\n"
+        "`mapctl COMMAND --help` has more. MAPPERD_RUN_DIR names the daemon's run_dir.\n"
+        "Exit status: 0 fine, 1 a finding or a failure, 2 a wrong call.");
+    AddReading();
+    AddChanging();
+  }
+
+  Result Execute(int argc, char** argv) {
+    if (argc > 1 && argv[1][0] != '-' && !commands_.contains(argv[1])) return Unknown(argv[1]);
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      std::ostringstream text;
+      app_.exit(help, text);
+      PrintRaw(text.str());
+      return Verdict::kFine;
+    } catch (const CLI::ParseError& error) {
+      return WrongCall(fmt::format("{}; see `mapctl {}--help`", error.what(),
+                                   Chosen().empty() ? "" : Chosen() + " "));
+    }
+    if (Chosen().empty()) return WrongCall("name a command; `mapctl --help` lists them");
+    return commands_.at(Chosen())(options_);
+  }
+
+ private:
+  std::string Chosen() const {
+    const auto chosen = app_.get_subcommands();
+    return chosen.empty() ? "" : chosen.front()->get_name();
+  }
+
+  absl::Status Unknown(const std::string& word) const {
+    std::vector<std::string_view> names;
+    for (const auto& [name, run] : commands_) names.push_back(name);
+    const auto nearest = Nearest(word, names);
+    return WrongCall(fmt::format(
+        "there is no command '{}'; {}", word,
+        nearest ? fmt::format("did you mean {}?", *nearest) : "`mapctl --help` lists them"));
+  }
+
+  CLI::App* Command(const char* name, const char* summary, Run run,
+                    const std::vector<const char*>& examples) {
+    commands_[name] = std::move(run);
+    CLI::App* command = app_.add_subcommand(name, summary)->group("Reading");
+    std::string footer = "Examples:";
+    for (const char* example : examples) footer += fmt::format("\n  mapctl {} {}", name, example);
+    command->footer(footer);
+    command->add_flag("--json", options_.json, "Print JSON");
+    return command;
+  }
+
+  // An empty path, as from a variable that is not set, must not pass for an option not given.
+  template <typename T>
+  static CLI::Option* Path(CLI::App* command, const char* name, T& value, const char* help) {
+    const auto named = [](const std::string& path) {
+      return path.empty() ? "the path is empty" : "";
+    };
+    return command->add_option(name, value, help)->type_name("PATH")->check(named);
+  }
+
+  CLI::App* Reading(const char* name, const char* summary, Run run,
+                    const std::vector<const char*>& examples) {
+    CLI::App* command = Command(name, summary, std::move(run), examples);
+    Path(command, "--file", options_.file, "Read a dump or a saved map, not the daemon's map");
+    Path(command, "--tables", options_.tables, "Add ibroute or dump_fts output: files or a folder");
+    Path(command, "--node-name-map", options_.node_name_map, "Name the nodes by this map");
+    return command;
+  }
+
+  CLI::Option* Words(CLI::App* command, const char* name, const char* help, int least, int most) {
+    return command->add_option(name, options_.words, help)
+        ->type_name("")
+        ->expected(least, most)
+        ->required(least > 0);
+  }
+
+  void Count(CLI::App* command, const char* help, int most) {
+    command->add_option("--count", options_.count, help)->check(CLI::Range(1, most));
+  }
+
+  CLI::Option* Waiting(CLI::App* command) {
+    const auto set = [this](const std::string& text) {
+      auto time = ParseDuration(text);
+      if (!time) time = ParseDuration(text + "s");
+      if (!time || time->count() == 0) {
+        throw CLI::ValidationError("--timeout", "write a time such as 500ms, 30s or 5m");
+      }
+      options_.timeout = *time;
+    };
+    command->add_option_function<std::string>("--timeout", set, "Give up after this long (1m)")
+        ->type_name("TIME");
+    return command->add_flag("--wait", options_.wait, "Wait until the switches hold the map");
+  }
+
+  void AddReading() {
+    CLI::App* command = Reading("status", "Show the epoch, the fabric's size and any problems",
+                                RunStatus, {"--json", "--wait --timeout 2m"});
+    Waiting(command)->excludes("--file");
+
+    command = Reading("hosts", "List the hosts and their ports", RunHosts,
+                      {"node0001 node0002", "--file site.ibnet"});
+    Words(command, "NAME", "Only these hosts", 0, -1);
+
+    Reading("links", "List the cables", RunLinks, {"--file site.ibnet --json"});
+
+    command = Reading("route", "Follow a route hop by hop", RunRoute,
+                      {"node0001 node0042", "node0001 leaf003 --file site.ibnet --tables lfts/"});
+    Words(command, "ENDS", "From and to: each a host, a switch, a GUID or a LID", 2, 2);
+
+    Reading("verify", "Look for lost pairs and loops, and score the balance", RunVerify,
+            {"--json", "--file site.ibnet --tables lfts/"});
+
+    command = Reading("watch", "Print a line for each change", RunWatch, {"--json --count 2"});
+    Count(command, "End after this many events; the first is the present state", 1'000'000'000);
+
+    command =
+        Reading("history", "List the last epochs and their causes", RunHistory, {"--count 5"});
+    Count(command, "Show this many (20)", 1000);
+
+    command = Reading("diff", "Compare two maps: their fabrics and their routes", RunDiff,
+                      {"41 42", "monday.map", "before.ibnet after.ibnet"});
+    Words(command, "MAPS", "Each an epoch, a saved map or a dump; the second defaults to now", 1,
+          2);
+
+    command = Reading("save", "Write the map to a file", RunSave,
+                      {"monday.map", "site.map --file site.ibnet --tables lfts/"});
+    Words(command, "PATH", "The file to write", 1, 1);
+
+    command = Reading("plan", "Route a fabric offline, verify and score it", RunPlan,
+                      {"--file site.ibnet --lfts site.lfts", "--file site.ibnet --tables lfts/"});
+    Path(command, "--lfts", options_.lfts, "Write tables for OpenSM's file engine");
+    Path(command, "--save", options_.save, "Write the plan as a saved map");
+
+    command = Command("generate", "Print a synthetic fabric as ibnetdiscover would", RunGenerate,
+                      {"ft2-648 > tree.ibnet", "ft3-1024-cut3"});
+    Words(command, "NAME", "SHAPE-HOSTS[-cutN]; shapes: ft2, ft3, torus, hyperx, dragonfly", 1, 1);
+  }
+
+  CLI::App* Changing(const char* name, const char* summary, Change::Kind kind,
+                     const std::vector<const char*>& examples) {
+    CLI::App* command =
+        Command(name, summary, std::bind_front(RunChange, kind), examples)->group("Changing");
+    command->add_flag("--dry-run", options_.dry_run, "Say what would happen, and change nothing");
+    Waiting(command);
+    if (kind != Change::Kind::kFreeze && kind != Change::Kind::kThaw) {
+      command->add_flag("--force", options_.force, "Go on where no order of writes is safe");
+    }
+    return command;
+  }
+
+  void AddChanging() {
+    using enum Change::Kind;
+    constexpr char kWhat[] = "link NODE:PORT..., switch NAME... or host NAME...";
+    Words(Changing("drain", "Move routes off a link, a switch or a host", kDrain,
+                   {"link leaf001:19 --wait", "switch spine002 --dry-run"}),
+          "WHAT", kWhat, 1, -1);
+    Words(Changing("undrain", "Let routes return", kUndrain, {"switch spine002 --wait"}), "WHAT",
+          kWhat, 1, -1);
+    Changing("freeze", "Let only repairs move routes", kFreeze, {"--wait"});
+    Changing("thaw", "End a freeze", kThaw, {"--wait"});
+    Changing("rebalance", "Spread the routes anew", kRebalance, {"--dry-run", "--wait"});
+    Words(
+        Changing("rollback", "Return to the routes of an earlier epoch", kRollback, {"41 --wait"}),
+        "EPOCH", "One that `mapctl history` lists", 1, 1);
+  }
+
+  CLI::App app_{"Shows and changes mapperd's map of an InfiniBand fabric.", "mapctl"};
+  Options options_;
+  std::map<std::string, Run> commands_;
+};
+
+}  // namespace
+}  // namespace mapperd::mapctl
+
+int main(int argc, char** argv) {
+  namespace mapctl = mapperd::mapctl;
+  const mapctl::Result result = mapctl::CommandLine().Execute(argc, argv);
+  if (result.ok()) return static_cast<int>(*result);
+  mapctl::Remark(std::string(result.status().message()));
+  return mapctl::IsWrongCall(result.status()) ? mapctl::kWrongCall : mapctl::kFailure;
+}

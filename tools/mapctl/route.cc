@@ -1,0 +1,118 @@
+// mapctl route.
+#include "absl/strings/ascii.h"
+#include "mapperd/fabric/hosts.h"
+#include "mapperd/fabric/text/lines.h"
+#include "mapperd/verify/trace.h"
+#include "tools/mapctl/describe.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+// Each of a port's LIDs has its own route. That to the first is shown, unless another was typed.
+std::uint8_t OffsetOf(const EndPort& end, const std::string& typed) {
+  const std::string lower = absl::AsciiStrToLower(typed);
+  Fields fields(lower);
+  if (fields.Take("lid")) fields.Take(":");
+  const int base = fields.Take("0x") ? 16 : 10;
+  int lid = 0;
+  if (!fields.Number(lid, base) || !fields.rest().empty()) return 0;
+  const int offset = lid - Raw(end.lid);
+  return offset >= 0 && offset < 1 << end.lmc ? offset : 0;
+}
+
+// One node on the way. The sender has no port in, and the receiver none out.
+struct Stop {
+  const Node* node;
+  Lid lid;
+  std::optional<PortNum> in;
+  std::optional<PortNum> out;
+};
+
+std::vector<Stop> StopsOf(const Fabric& fabric, const EndPort& from, const EndPort& to, Lid to_lid,
+                          const std::vector<Hop>& hops, bool delivered) {
+  std::vector<Stop> stops;
+  if (from.role != EndPort::Role::kSwitch && &from != &to) {
+    stops.push_back({fabric.Find(from.id.node), from.lid, std::nullopt, from.id.port});
+  }
+  for (const Hop& hop : hops) {
+    const Node* node = fabric.Find(hop.node);
+    stops.push_back({node, node->ports[0].lid, hop.in,
+                     hop.out == kNoRoute ? std::nullopt : std::optional(hop.out)});
+  }
+  if (delivered && (to.role != EndPort::Role::kSwitch || hops.empty())) {
+    stops.push_back({fabric.Find(to.id.node), to_lid, to.id.port, std::nullopt});
+  }
+  return stops;
+}
+
+// The link by which the packet leaves, if it is up.
+const Port* LinkOut(const Fabric& fabric, const Stop& stop) {
+  const PortId id{stop.node->guid, stop.out.value_or(PortNum{0})};
+  const Port* port = fabric.Find(id);
+  return port && port->LinkIsUp() ? &SlowerEnd(fabric, id) : nullptr;
+}
+
+Json StopJson(const Fabric& fabric, const Stop& stop) {
+  const auto number = [](std::optional<PortNum> port) { return port ? Json(Raw(*port)) : Json(); };
+  Json::Object json = {{"guid", stop.node->guid}, {"name", DisplayName(*stop.node)},
+                       {"lid", ToJson(stop.lid)}, {"switch", stop.node->IsSwitch()},
+                       {"in", number(stop.in)},   {"out", number(stop.out)}};
+  if (const Port* link = LinkOut(fabric, stop)) AddRate(*link, json);
+  return json;
+}
+
+void PrintStops(const Fabric& fabric, const std::vector<Stop>& stops) {
+  const auto number = [](std::optional<PortNum> port) {
+    return port ? std::to_string(Raw(*port)) : "-";
+  };
+  TextTable table;
+  table.Add("HOP", "NODE", "GUID", "LID", "IN", "OUT", "RATE OUT");
+  for (const Stop& stop : stops) {
+    const Port* link = LinkOut(fabric, stop);
+    table.Add(&stop - stops.data(), DisplayName(*stop.node), ToString(stop.node->guid),
+              Text(stop.lid), number(stop.in), number(stop.out), link ? RateOf(*link) : "-");
+  }
+  table.Print();
+}
+
+}  // namespace
+
+Result RunRoute(const Options& options) {
+  const absl::StatusOr<RoutedMap> loaded = LoadRoutedMap(options);
+  if (!loaded.ok()) return loaded.status();
+  const Map& map = loaded->map;
+  const auto from = FindEndPort(map.fabric, options.words[0], map.cluster);
+  if (!from.ok()) return from.status();
+  const auto to = FindEndPort(map.fabric, options.words[1], map.cluster);
+  if (!to.ok()) return to.status();
+
+  const std::uint8_t offset = OffsetOf(**to, options.words[1]);
+  const auto [hops, ending] = Trace(map.fabric, map.routing.routes, **from, {(*to)->guid, offset});
+  const bool delivered = ending == Ending::kDelivered;
+  const std::vector<Stop> stops =
+      StopsOf(map.fabric, **from, **to, Lid(Raw((*to)->lid) + offset), hops, delivered);
+  if (options.json) {
+    PrintJson(Json::Object{
+        {"epoch", Raw(map.epoch)},
+        {"tables", loaded->Origin()},
+        {"from", (*from)->guid},
+        {"to", (*to)->guid},
+        {"delivered", delivered},
+        {"ending", ToString(ending)},
+        {"hops", ArrayOf(stops, [&](const Stop& stop) { return StopJson(map.fabric, stop); })}});
+  } else {
+    PrintStops(map.fabric, stops);
+    if (delivered) {
+      PrintLine("Delivered over {}.", Counted(stops.size() - 1, "link"));
+    } else if (ending == Ending::kUnknown) {
+      PrintLine("Unknown from there on: that switch's table is missing or incomplete.");
+    } else {
+      PrintLine("Not delivered: {}.", ToString(ending));
+    }
+  }
+  return delivered ? Verdict::kFine : Verdict::kFinding;
+}
+
+}  // namespace mapperd::mapctl

@@ -1,0 +1,153 @@
+// mapctl status.
+#include "fmt/format.h"
+#include "mapperd/service/messages.h"
+#include "proto/api.pb.h"
+#include "tools/mapctl/daemon.h"
+#include "tools/mapctl/describe.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+using Status = v1::GetStatusResponse;
+
+Time TimeOf(std::int64_t ms) { return Time(std::chrono::milliseconds(ms)); }
+
+std::string_view ModeOf(const Status& status) {
+  return status.mode() == v1::MODE_ROUTE ? "route" : "observe";
+}
+
+std::string_view StateOf(const Status::Manager& manager) {
+  constexpr std::array kNames = {"not active", "discovering", "standby", "master"};
+  return std::size_t(manager.state()) < kNames.size() ? kNames[manager.state()] : "unknown";
+}
+
+std::string Text(const Status::Cable& cable) {
+  const auto end = [](const Status::Place& at) {
+    return fmt::format("{} port {}", at.name(), at.port());
+  };
+  return cable.has_b() ? end(cable.a()) + " - " + end(cable.b()) : end(cable.a());
+}
+
+Json::Object ToJson(const Status::Cable& cable) {
+  const auto end = [](const Status::Place& at) -> Json {
+    return Json::Object{{"guid", Guid{at.guid()}}, {"name", at.name()}, {"port", at.port()}};
+  };
+  return {{"a", end(cable.a())}, {"b", cable.has_b() ? end(cable.b()) : Json()}};
+}
+
+Json ToJson(const Status& status) {
+  const auto manager = [](const Status::Manager& it) {
+    return Json::Object{{"port_guid", Guid{it.port_guid()}},
+                        {"name", it.name()},
+                        {"state", StateOf(it)},
+                        {"priority", it.priority()}};
+  };
+  const auto hold = [](const Status::Hold& it) {
+    return Json::Object{
+        {"link", ToJson(it.link())}, {"strikes", it.strikes()}, {"held", it.held()}};
+  };
+  const auto link = [](const Status::Cable& it) { return ToJson(it); };
+  const auto node = [](const Status::Place& it) {
+    return Json::Object{{"guid", Guid{it.guid()}}, {"name", it.name()}};
+  };
+  return Json::Object{
+      {"cluster", status.cluster()},
+      {"mode", ModeOf(status)},
+      {"epoch", status.epoch()},
+      {"committed", status.committed()},
+      {"installed", status.installed()},
+      {"switches", status.switches()},
+      {"adapters", status.adapters()},
+      {"links", status.links()},
+      {"hosts", status.hosts()},
+      {"managers", ArrayOf(status.managers(), manager)},
+      {"problems", ArrayOf(status.problems())},
+      {"notes", ArrayOf(status.notes())},
+      {"holds", ArrayOf(status.holds(), hold)},
+      {"drains", Json::Object{{"links", ArrayOf(status.drained_links(), link)},
+                              {"nodes", ArrayOf(status.drained_nodes(), node)}}},
+      {"frozen", status.frozen()},
+      {"counters", Json::Object{{"probes_sent", status.probes_sent()},
+                                {"blocks_written", status.blocks_written()},
+                                {"blocks_mended", status.blocks_mended()}}},
+      {"changed_at", TimeOf(status.changed_at_ms())},
+      {"confirmed_at", TimeOf(status.confirmed_at_ms())},
+  };
+}
+
+std::string EpochOf(const Status& status) {
+  std::string text = status.epoch() == 0 ? "no map yet" : fmt::to_string(status.epoch());
+  if (status.committed() > status.epoch()) {
+    return fmt::format("{}; {} is committed, and not yet active", text, status.committed());
+  }
+  if (status.epoch() == 0) return text;
+  return text + (status.installed() ? ", installed" : ", not installed");
+}
+
+void Print(const Status& status, bool live) {
+  TextTable table;
+  if (live || status.epoch() != 0) {
+    table.Add("Cluster", status.cluster());
+    table.Add("Mode", ModeOf(status));
+    table.Add("Epoch", live ? EpochOf(status) : fmt::to_string(status.epoch()));
+    table.Add("Changed", LocalTime(TimeOf(status.changed_at_ms())));
+  }
+  if (live) table.Add("Confirmed", LocalTime(TimeOf(status.confirmed_at_ms())));
+  const Census census{static_cast<int>(status.switches()), static_cast<int>(status.adapters()),
+                      static_cast<int>(status.links())};
+  table.Add("Fabric", mapctl::Text(census) + ", " + Counted(status.hosts(), "host"));
+  for (const auto& manager : status.managers()) {
+    table.Add("Manager", fmt::format("{} ({}), {}, priority {}", manager.name(),
+                                     ToString(Guid{manager.port_guid()}), StateOf(manager),
+                                     manager.priority()));
+  }
+  if (status.frozen()) table.Add("Frozen", "only repairs move routes, until `mapctl thaw`");
+  for (const auto& link : status.drained_links()) table.Add("Drained", Text(link));
+  for (const auto& node : status.drained_nodes()) table.Add("Drained", node.name());
+  for (const auto& hold : status.holds()) {
+    table.Add(hold.held() ? "Held down" : "Failed lately",
+              fmt::format("{}, {}", Text(hold.link()), Counted(hold.strikes(), "failure")));
+  }
+  if (live) {
+    table.Add("Since start",
+              fmt::format("{} sent, {} written, {} mended", Counted(status.probes_sent(), "probe"),
+                          Counted(status.blocks_written(), "block"), status.blocks_mended()));
+  }
+  for (const std::string& note : status.notes()) table.Add("Note", note);
+  for (const std::string& problem : status.problems()) table.Add("PROBLEM", problem);
+  table.Print();
+}
+
+absl::StatusOr<Status> LoadStatus(const Options& options) {
+  if (options.file.empty()) {
+    const auto client = ConnectToRead(options);
+    return client.ok() ? client->GetStatus() : client.status();
+  }
+  const absl::StatusOr<Map> map = LoadMap(options);
+  if (!map.ok()) return map.status();
+  return StatusOf(*map);
+}
+
+}  // namespace
+
+Result RunStatus(const Options& options) {
+  const Client::Deadline deadline = DeadlineOf(options);
+  absl::Status waited;
+  absl::StatusOr<Status> status;
+  do {  // The next epoch may begin between the two calls.
+    if (options.wait) waited = AwaitInstalled(Epoch{}, deadline);
+    status = LoadStatus(options);
+  } while (options.wait && waited.ok() && status.ok() && !status->installed());
+  if (!status.ok()) return status.status();
+  if (options.json) {
+    PrintJson(ToJson(*status));
+  } else {
+    Print(*status, options.file.empty());
+  }
+  if (!waited.ok()) return waited;
+  return status->problems().empty() ? Verdict::kFine : Verdict::kFinding;
+}
+
+}  // namespace mapperd::mapctl

@@ -1,0 +1,153 @@
+// mapctl verify and plan.
+#include <optional>
+
+#include "mapperd/fabric/text/tables.h"
+#include "mapperd/host/threads.h"
+#include "mapperd/verify/balance.h"
+#include "mapperd/verify/disturbance.h"
+#include "mapperd/verify/verifier.h"
+#include "tools/mapctl/describe.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+struct Judgement {
+  Report report;
+  std::optional<Balance> balance;  // None if some routes are unknown: they would count as lost.
+  std::vector<std::string> findings;
+  std::vector<std::string> remarks;
+};
+
+Judgement Judge(const Map& map) {
+  Judgement judgement{.report = Verify(map.fabric, map.routing.routes, OnAllCores)};
+  if (judgement.report.hosts.unknown == 0) {
+    judgement.balance = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
+  }
+  Report faults = judgement.report;
+  // Stock engines leave out routes between switches, which no job needs.
+  if (map.mode != Mode::kRoute) {
+    judgement.remarks = Describe(map.fabric, Report{.others = std::exchange(faults.others, {})});
+  }
+  judgement.findings = Describe(map.fabric, faults);
+  return judgement;
+}
+
+Json::Object JudgementJson(const Fabric& fabric, const Judgement& judgement) {
+  const auto pairs = [](const Pairs& it) {
+    return Json::Object{
+        {"connected", it.connected}, {"unreachable", it.unreachable}, {"unknown", it.unknown}};
+  };
+  const auto cycle = [&](const Cycle& it) {
+    return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
+  };
+  const Report& report = judgement.report;
+  const std::optional<Balance>& balance = judgement.balance;
+  return {{"ok", judgement.findings.empty()},
+          {"host_pairs", pairs(report.hosts)},
+          {"other_pairs", pairs(report.others)},
+          {"partitioned_pairs", report.partitioned},
+          {"looping_destinations", report.looping_destinations},
+          {"credit_loop", cycle(report.credit_loop)},
+          {"host_credit_loop", cycle(report.host_credit_loop)},
+          {"findings", ArrayOf(judgement.findings)},
+          {"remarks", ArrayOf(judgement.remarks)},
+          {"balance",
+           balance ? Json(Json::Object{{"random", balance->random}, {"shift", balance->shift}})
+                   : Json()}};
+}
+
+void AddLines(TextTable& table, std::string_view label, const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) table.Add(line.starts_with(' ') ? "" : label, line);
+}
+
+void AddJudgement(TextTable& table, std::string_view label, const Judgement& judgement) {
+  const Pairs& hosts = judgement.report.hosts;
+  table.Add(label, fmt::format("{} of {} pairs of hosts delivered{}",
+                               hosts.connected - hosts.unreachable - hosts.unknown, hosts.connected,
+                               judgement.findings.empty() ? "; no forwarding or credit loop" : ""));
+  if (const auto& balance = judgement.balance) {
+    table.Add("Balance", fmt::format("{:.3f} random, {:.3f} shift (1 is best)", balance->random,
+                                     balance->shift));
+  }
+  AddLines(table, "Remark", judgement.remarks);
+  AddLines(table, "FINDING", judgement.findings);
+}
+
+Verdict VerdictOf(const Judgement& judgement) {
+  return judgement.findings.empty() ? Verdict::kFine : Verdict::kFinding;
+}
+
+absl::Status WritePlan(const Options& options, const Map& plan, const Report& report) {
+  if (options.lfts.empty() && options.save.empty()) return absl::OkStatus();
+  if (!report.Safe()) return absl::InternalError("the plan does not verify, so it was not written");
+  absl::Status status;
+  if (!options.lfts.empty()) {
+    status = WriteResult(options, options.lfts, FormatTables(plan.fabric, plan.routing.routes));
+  }
+  if (status.ok() && !options.save.empty()) status = SaveMap(options, options.save, plan);
+  return status;
+}
+
+}  // namespace
+
+Result RunVerify(const Options& options) {
+  const absl::StatusOr<RoutedMap> loaded = LoadRoutedMap(options);
+  if (!loaded.ok()) return loaded.status();
+  const Map& map = loaded->map;
+  const Judgement judgement = Judge(map);
+  if (options.json) {
+    Json::Object json = JudgementJson(map.fabric, judgement);
+    json["epoch"] = Raw(map.epoch);
+    json["tables"] = loaded->Origin();
+    PrintJson(json);
+  } else {
+    TextTable table;
+    table.Add("Fabric", Text(Count(map.fabric)));
+    AddJudgement(table, "Routes", judgement);
+    table.Print();
+  }
+  return VerdictOf(judgement);
+}
+
+Result RunPlan(const Options& options) {
+  if (!options.lfts.empty() && options.lfts == options.save) {
+    return WrongCall("--lfts and --save need a file each");
+  }
+  const absl::StatusOr<Map> given = LoadMap(options);
+  if (!given.ok()) return given.status();
+  if (!given->policy.drained_links.empty() || !given->policy.drained_nodes.empty()) {
+    Remark("the plan uses drained links too; `mapctl rebalance --dry-run` keeps off them");
+  }
+  const Map plan = RoutedAnew(*given);
+  const Judgement judgement = Judge(plan);
+  Json::Object json = JudgementJson(plan.fabric, judgement);
+  json.merge(ToJson(Count(plan.fabric)));
+  json.insert({{"present", Json()}, {"routes", Json()}});
+  TextTable table;
+  table.Add("Fabric", Text(Count(plan.fabric)));
+  AddJudgement(table, "Planned", judgement);
+  if (HasTables(*given)) {
+    const Judgement present = Judge(*given);
+    json["present"] = JudgementJson(given->fabric, present);
+    table.Add("");
+    AddJudgement(table, "Present", present);
+    if (present.report.hosts.unknown == 0) {
+      const Disturbance change =
+          Compare(given->fabric, given->routing.routes, plan.fabric, plan.routing.routes);
+      json["routes"] = ToJson(change);
+      table.Add("Change", fmt::format("the plan would move {}", Counted(change.moved, "route")));
+    }
+  }
+  const absl::Status written = WritePlan(options, plan, judgement.report);
+  if (options.json) {
+    PrintJson(json);
+  } else {
+    table.Print();
+  }
+  if (!written.ok()) return written;
+  return VerdictOf(judgement);
+}
+
+}  // namespace mapperd::mapctl
