@@ -309,7 +309,7 @@ absl::StatusOr<Fabric> Generate(std::string_view name) {
   int percent = 0;
   const bool cut = parts.size() == 3 && parts[2].starts_with("cut") &&
                    absl::SimpleAtoi(parts[2].substr(3), &percent) && percent <= 100;
-  if (shape == kShapes.end() || !(parts.size() == 2 || cut) ||
+  if (shape == kShapes.end() || (parts.size() != 2 && !cut) ||
       !absl::SimpleAtoi(parts[1], &hosts)) {
     return absl::NotFoundError(
         fmt::format("no synthetic fabric is called \"{}\": names look like ft2-648, ft3-1024, "
