@@ -152,9 +152,13 @@ class Parser {
     if (line.text.starts_with('[')) {
       return line.Error("the settings have no sections; remove this line");
     }
-    std::string_view name = line.text.substr(0, line.text.find_first_of("= \t:"));
-    if (name.size() > 2 && (name[0] == '"' || name[0] == '\''))
+    Fields fields(line.text);
+    std::string_view name = Fields(line.text.substr(0, line.text.find_first_of("=:"))).Word();
+    fields.Take(name);
+    const std::string_view value = fields.Take("=") ? fields.rest() : "";
+    if (name.size() > 2 && (name[0] == '"' || name[0] == '\'') && name.back() == name[0]) {
       name = name.substr(1, name.size() - 2);
+    }
     const auto key = std::ranges::find(keys_, name, &Key::name);
     if (key == keys_.end()) return line.Error(Unknown(name));
     if (const auto [first, fresh] = lines_.emplace(key->name, line.number); !fresh) {
@@ -163,8 +167,9 @@ class Parser {
     }
     std::string cause;
     try {
-      const toml::table table = toml::parse(key->reader.secret ? QuoteHex(line.text) : line.text);
-      if (key->reader.read(table.begin()->second, settings_)) return absl::OkStatus();
+      const toml::table table =
+          toml::parse("value = " + (key->reader.secret ? QuoteHex(value) : std::string(value)));
+      if (key->reader.read(table.at("value"), settings_)) return absl::OkStatus();
     } catch (const toml::parse_error&) {
       cause = "this is not valid TOML: ";
     }
@@ -179,14 +184,12 @@ class Parser {
 
  private:
   // TOML's integers are signed, so half of all keys would not fit one.
-  static std::string QuoteHex(std::string_view line) {
-    std::string quoted(line);
-    const std::size_t value = line.find_first_not_of(" \t", line.find('=') + 1);
-    if (value == std::string_view::npos || !line.substr(value).starts_with("0x")) return quoted;
-    const std::size_t end = std::min(line.find_first_of(" \t#", value), line.size());
-    std::string digits(line.substr(value, end - value));
+  static std::string QuoteHex(std::string_view value) {
+    if (!value.starts_with("0x")) return std::string(value);
+    std::string digits(value.substr(0, value.find_first_of(" \t#")));
+    const std::string_view after = value.substr(digits.size());
     std::erase(digits, '_');
-    return quoted.replace(value, end - value, '"' + digits + '"');
+    return fmt::format("\"{}\"{}", digits, after);
   }
 
   std::string Unknown(std::string_view name) const {

@@ -52,6 +52,14 @@ class RawService : public grpc::Service {
   std::vector<Method> methods_;
 };
 
+void SetUpGrpc() {
+  // Never undone. Once a write has had to wait for its reader, gRPC's own shutdown, which the last
+  // server's end would bring about, sits out a poll of ten seconds.
+  grpc_init();
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+}
+
 void Configure(grpc::ServerBuilder& builder) {
   grpc::ResourceQuota quota;
   quota.Resize(kMostBytesInFlight).SetMaxThreads(4);  // Only reflection takes those threads.
@@ -81,8 +89,8 @@ std::string BytesOf(const grpc::ByteBuffer& buffer) {
 class Endpoint::Impl {
  public:
   explicit Impl(std::vector<std::vector<Method>> services) {
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    static std::once_flag once;
+    std::call_once(once, SetUpGrpc);
     grpc::ServerBuilder builder;
     Configure(builder);
     for (auto& methods : services) builder.RegisterService(&services_.emplace_back(methods));

@@ -39,7 +39,7 @@ class FakeDaemon : public Backend {
   }
 
   // `apply` runs on the server's thread.
-  void OnApply(std::function<absl::StatusOr<Outcome>(const Change&)> apply) {
+  void OnApply(std::function<absl::StatusOr<mapperd::Outcome>(const Change&)> apply) {
     const std::lock_guard lock(mutex_);
     apply_ = std::move(apply);
   }
@@ -55,12 +55,12 @@ class FakeDaemon : public Backend {
     return maps_loaded_;
   }
 
-  absl::StatusOr<Outcome> Apply(const Change& change) override {
+  absl::StatusOr<mapperd::Outcome> Apply(const Change& change) override {
     std::unique_lock lock(mutex_);
     changes_.push_back(change);
     const auto apply = apply_;
     lock.unlock();
-    return apply ? apply(change) : Outcome{};
+    return apply ? apply(change) : mapperd::Outcome{};
   }
   absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) override {
     const std::lock_guard lock(mutex_);
@@ -82,7 +82,7 @@ class FakeDaemon : public Backend {
   std::mutex mutex_;
   std::map<Epoch, std::pair<Map, EpochRecord>> epochs_;
   std::vector<Change> changes_;
-  std::function<absl::StatusOr<Outcome>(const Change&)> apply_;
+  std::function<absl::StatusOr<mapperd::Outcome>(const Change&)> apply_;
   int maps_loaded_ = 0;
   std::unique_ptr<Server> server_;
 };

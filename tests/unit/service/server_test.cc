@@ -197,6 +197,11 @@ TEST_F(ServerTest, WatchersAndStalledReadersHoldNoThreadAndDoNotDelayTheEnd) {
   EXPECT_TRUE(std::filesystem::is_empty(daemon_.run_dir()));
 }
 
+TEST_F(ServerTest, StoppingSkipsTheShutdownOfGrpcWhichCanTakeTenSeconds) {
+  daemon_.Stop();
+  EXPECT_TRUE(grpc_is_initialized());
+}
+
 TEST_F(ServerTest, HistoryIsNewestFirst) {
   const EpochRecord record{.epoch = Epoch{2}, .cause = "cut", .steps = {{"route", 1500us}}};
   daemon_.Commit(MapOf(1));

@@ -74,7 +74,9 @@ TEST(SettingsTest, FilesFromWindowsGiveTheSame) {
   const std::string crlf = absl::StrReplaceAll(kEveryKey, {{"\n", " \r\n\r\n"}});
   std::string utf16 = "\xff\xfe";
   for (const char latin1 : absl::StrReplaceAll(crlf, {{"é", "\xe9"}})) utf16 += {latin1, '\0'};
-  for (const std::string& text : {crlf, "\xef\xbb\xbf" + crlf, utf16, "# caf\xe9\n" + crlf}) {
+  const std::string pasted = absl::StrReplaceAll(kEveryKey, {{" = ", "\u00a0=\u00a0"}});
+  for (const std::string& text :
+       {pasted, crlf, "\xef\xbb\xbf" + crlf, utf16, "# caf\xe9\n" + crlf}) {
     EXPECT_TRUE(ParseSettings("m.toml", text).value() == *ParseSettings("m.toml", kEveryKey));
   }
 }
