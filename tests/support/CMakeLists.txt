@@ -1,3 +1,17 @@
 mapperd_library(test_files SOURCES files.cc)
 target_compile_definitions(test_files PRIVATE MAPPERD_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                               MAPPERD_BUILD_DIR="${PROJECT_BINARY_DIR}")
+
+add_executable(mapperd-traffic traffic_main.cc)
+target_link_libraries(mapperd-traffic PRIVATE absl::strings absl::time fmt::fmt PkgConfig::ibmad)
+add_executable(mapperd-probe probe_main.cc)
+target_link_libraries(mapperd-probe PRIVATE discovery fabric_text)
+set_target_properties(mapperd-traffic mapperd-probe
+                      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
+find_library(MAPPERD_SHIM umad2sim PATH_SUFFIXES umad2sim)
+mapperd_library(test_sim SOURCES opensm.cc process.cc simulator.cc traffic.cc
+                DEPS fabric_text host test_files)
+set_source_files_properties(simulator.cc PROPERTIES COMPILE_DEFINITIONS
+                                                    MAPPERD_SHIM="${MAPPERD_SHIM}")
+add_dependencies(test_sim mapperd-traffic)

@@ -1,0 +1,86 @@
+#include "mapperd/discovery/local_port.h"
+
+#include <cerrno>
+#include <functional>
+#include <system_error>
+#include <vector>
+
+#include "fmt/core.h"
+#include "mapperd/fabric/fabric.h"
+
+namespace mapperd {
+namespace {
+
+std::string Names(std::span<const LocalPort> ports) {
+  std::string names;
+  for (const LocalPort& port : ports) names += (names.empty() ? "" : ", ") + port.name();
+  return names;
+}
+
+}  // namespace
+
+std::string LocalPort::name() const { return fmt::format("{} port {}", Printable(adapter), number); }
+
+absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
+                                          const ProbeOptions& options) {
+  if (ports.empty()) {
+    return absl::NotFoundError(
+        "this machine has no InfiniBand adapter: run on a node of the fabric, and check with "
+        "ibstat that the adapter's driver is loaded");
+  }
+  std::vector<LocalPort> left(ports.begin(), ports.end());
+  const auto keep = [&](auto wanted) {
+    std::vector<LocalPort> kept = left;
+    std::erase_if(kept, std::not_fn(wanted));
+    if (kept.empty()) return false;
+    left = std::move(kept);
+    return true;
+  };
+  if (!options.adapter.empty() &&
+      !keep([&](const LocalPort& port) { return port.adapter == options.adapter; })) {
+    return absl::InvalidArgumentError(fmt::format("there is no adapter '{}': choose among {}",
+                                                  Printable(options.adapter), Names(left)));
+  }
+  if (options.port != 0 &&
+      !keep([&](const LocalPort& port) { return port.number == options.port; })) {
+    return absl::InvalidArgumentError(
+        fmt::format("there is no port {}: choose among {}", options.port, Names(left)));
+  }
+  if (!keep(&LocalPort::infiniband)) {
+    return absl::NotFoundError(
+        fmt::format("the link layer is Ethernet on {}: use an InfiniBand port", Names(left)));
+  }
+  if (!keep(&LocalPort::manages)) {
+    return absl::PermissionDeniedError(
+        fmt::format("subnet management is disabled on {}, as on a virtual function: use the "
+                    "physical adapter",
+                    Names(left)));
+  }
+  if (!keep(&LocalPort::link_up)) return LinkDownError(Names(left));
+  return left.front();
+}
+
+absl::Status LinkDownError(std::string_view port_name) {
+  return absl::UnavailableError(fmt::format(
+      "the link is down on {}: check the cable and the switch, or choose another port", port_name));
+}
+
+absl::Status UmadDeviceError(std::string_view port_name, int cause) {
+  if (cause == EACCES || cause == EPERM) {
+    return absl::PermissionDeniedError(
+        fmt::format("no permission to open the umad device of {}: run as root, or let this user "
+                    "read and write /dev/infiniband/umad*",
+                    port_name));
+  }
+  if (cause == ENOENT) {
+    return absl::NotFoundError(
+        fmt::format("{} has no umad device: run 'modprobe ib_umad', and in a container pass "
+                    "/dev/infiniband in",
+                    port_name));
+  }
+  return absl::UnavailableError(
+      fmt::format("cannot use the umad device of {}: {}; check the adapter with ibstat", port_name,
+                  std::generic_category().message(cause)));
+}
+
+}  // namespace mapperd

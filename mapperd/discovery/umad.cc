@@ -1,0 +1,121 @@
+// The transport over libibumad.
+#include <endian.h>
+#include <infiniband/umad.h>
+#include <infiniband/umad_types.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <tuple>
+#include <vector>
+
+#include "mapperd/discovery/local_port.h"
+#include "mapperd/discovery/transport.h"
+
+namespace mapperd {
+namespace {
+
+constexpr unsigned kPhysicalLinkUp = 5;
+constexpr std::uint32_t kIsSmDisabled = 1U << 10;
+constexpr int kPermissiveLid = 0xffff;
+
+std::vector<LocalPort> ListLocalPorts() {
+  std::vector<LocalPort> ports;
+  const std::unique_ptr<umad_device_node, decltype(&umad_free_ca_device_list)> devices(
+      umad_get_ca_device_list(), umad_free_ca_device_list);
+  for (const umad_device_node* device = devices.get(); device != nullptr; device = device->next) {
+    umad_ca_t adapter{};
+    if (umad_get_ca(device->ca_name, &adapter) < 0) continue;
+    for (const umad_port_t* port : adapter.ports) {
+      if (port == nullptr) continue;
+      ports.push_back({.adapter = device->ca_name,
+                       .number = port->portnum,
+                       .guid = Guid{be64toh(port->port_guid)},
+                       .infiniband = std::string_view(port->link_layer) != "Ethernet",
+                       .manages = (be32toh(port->capmask) & kIsSmDisabled) == 0,
+                       // A switch's own port has no cable.
+                       .link_up = port->portnum == 0 || port->phys_state == kPhysicalLinkUp});
+    }
+    umad_release_ca(&adapter);
+  }
+  std::ranges::sort(ports, {},
+                    [](const LocalPort& port) { return std::tie(port.adapter, port.number); });
+  return ports;
+}
+
+class UmadTransport final : public Transport {
+ public:
+  UmadTransport(LocalPort port, int fd, int agent, std::chrono::milliseconds timeout)
+      : port_(std::move(port)), fd_(fd), agent_(agent), timeout_(timeout) {}
+  ~UmadTransport() override { umad_close_port(fd_); }
+
+  Guid port_guid() const override { return port_.guid; }
+  std::string name() const override { return port_.name(); }
+  Clock::time_point Now() const override { return Clock::now(); }
+
+  absl::Status Send(const Datagram& datagram) override {
+    Buffer buffer{};
+    umad_set_addr(&buffer, kPermissiveLid, 0, 0, 0);
+    std::memcpy(umad_get_mad(&buffer), datagram.data(), datagram.size());
+    // The kernel passes on an answer only while it waits for one. Retries are the caller's.
+    if (umad_send(fd_, agent_, &buffer, sizeof datagram, static_cast<int>(timeout_.count()), 0) <
+        0) {
+      return UmadDeviceError(name(), errno);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<Arrival>> Receive(Clock::duration wait) override {
+    Buffer buffer{};
+    int length = sizeof(Datagram);
+    int result = umad_recv(fd_, &buffer, &length, 0);
+    if (result == -EWOULDBLOCK && wait > Clock::duration::zero()) {
+      // However the wait ends, the read tells whether the port has failed.
+      umad_poll(fd_, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count()));
+      length = sizeof(Datagram);
+      result = umad_recv(fd_, &buffer, &length, 0);
+    }
+    if (result == -EWOULDBLOCK || result == -EINTR) return std::nullopt;
+    if (result < 0) return UmadDeviceError(name(), -result);
+    Arrival arrival{.lost = umad_status(&buffer) != 0};
+    std::memcpy(arrival.datagram.data(), umad_get_mad(&buffer), arrival.datagram.size());
+    return arrival;
+  }
+
+ private:
+  struct alignas(ib_user_mad) Buffer {
+    std::array<std::uint8_t, sizeof(ib_user_mad) + sizeof(Datagram)> bytes;
+  };
+
+  LocalPort port_;
+  int fd_;
+  int agent_;
+  std::chrono::milliseconds timeout_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Transport>> OpenUmad(const ProbeOptions& options) {
+  using std::chrono_literals::operator""ms;
+  if (options.window < 1 || options.window > 128 || options.timeout < 1ms ||
+      options.timeout > 60'000ms || options.retries < 0 || options.retries > 100) {
+    return absl::InvalidArgumentError(
+        "probes need a window of 1 to 128, a timeout of 1 ms to 60 s, and 0 to 100 retries");
+  }
+  absl::StatusOr<LocalPort> port = ChooseLocalPort(ListLocalPorts(), options);
+  if (!port.ok()) return port.status();
+
+  // libibumad turns every failure of open(2) into EIO, but leaves errno. Its other failures mean
+  // that there is no device to open.
+  const int fd = umad_open_port(port->adapter.c_str(), port->number);
+  if (fd < 0) return UmadDeviceError(port->name(), fd == -EIO ? errno : ENOENT);
+  const int agent = umad_register(fd, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, 0, nullptr);
+  if (agent < 0) {
+    const int cause = errno;
+    umad_close_port(fd);
+    return UmadDeviceError(port->name(), cause);
+  }
+  return std::make_unique<UmadTransport>(*std::move(port), fd, agent, options.timeout);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,78 @@
+// bench-discovery [FABRIC [WINDOW...]]
+//
+// Times a full discovery beside ibnetdiscover's, in turns on one ibsim. Each is a whole process
+// that ends by printing what it found. FABRIC is a dump, or a generated fabric such as ft3-11664.
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "fmt/core.h"
+#include "mapperd/discovery/transport.h"
+#include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/text/dump.h"
+#include "tests/support/simulator.h"
+
+namespace mapperd::test {
+namespace {
+
+constexpr int kRuns = 5;
+
+template <typename T>
+T OrExit(absl::StatusOr<T> result) {
+  if (result.ok()) return *std::move(result);
+  fmt::print(stderr, "bench-discovery: {}\n", std::string(result.status().message()));
+  std::exit(1);
+}
+
+struct Contender {
+  std::string name;
+  std::vector<std::string> argv;
+  std::vector<double> seconds;
+};
+
+void Compare(const std::string& name, const std::vector<std::string>& windows) {
+  const Fabric fabric =
+      OrExit(std::filesystem::exists(name) ? ParseDump(name, OrExit(ReadFile(name, kMaxDumpBytes)))
+                                           : Generate(name));
+  const std::unique_ptr<Simulator> simulator = OrExit(Simulator::Start(fabric));
+  std::vector<Contender> contenders = {{"ibnetdiscover", {"ibnetdiscover"}}};
+  for (const std::string& window : windows) {
+    contenders.push_back(
+        {"mapperd, window " + window,
+         {Built("test-bin/mapperd-probe"), "open - 0 " + window, "discover", "dump"}});
+  }
+
+  for (int run = 0; run < kRuns; ++run) {
+    for (Contender& contender : contenders) {
+      const Command command = OrExit(simulator->At(HostOf(fabric), contender.argv));
+      const auto start = std::chrono::steady_clock::now();
+      const std::string dump = OrExit(OutputOf(command));
+      const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+      contender.seconds.push_back(took.count());
+      if (Count(OrExit(ParseDump(contender.name, dump))) != Count(fabric)) {
+        OrExit<int>(absl::DataLossError(contender.name + " did not find the whole fabric"));
+      }
+    }
+  }
+
+  fmt::print("{}: {} switches, {} adapters; median and range of {} runs\n", name,
+             Count(fabric).switches, Count(fabric).adapters, kRuns);
+  for (Contender& contender : contenders) {
+    std::ranges::sort(contender.seconds);
+    const double median = contender.seconds[kRuns / 2];
+    fmt::print("  {:<20} {:7.3f} s ({:.3f} to {:.3f})  {:.2f} times as fast\n", contender.name,
+               median, contender.seconds.front(), contender.seconds.back(),
+               contenders.front().seconds[kRuns / 2] / median);
+  }
+}
+
+}  // namespace
+}  // namespace mapperd::test
+
+int main(int argc, char** argv) {
+  std::vector<std::string> windows(argv + std::min(argc, 2), argv + argc);
+  if (windows.empty()) windows = {std::to_string(mapperd::ProbeOptions{}.window)};
+  mapperd::test::Compare(argc > 1 ? argv[1] : "ft3-11664", windows);
+}
