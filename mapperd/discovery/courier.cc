@@ -7,18 +7,16 @@
 namespace mapperd {
 namespace {
 
-// A question that fails while its switch's route is being replaced starts again, this many times.
-constexpr int kExtraRounds = 2;
 // Greetings do not queue behind the questions that are failing.
 constexpr PortNum kGreetingLane{255};
 
 }  // namespace
 
-void Courier::Dispatch(Question question, int round) {
+void Courier::Dispatch(Question question, bool repeated) {
   Contact& contact = contacts_[question.to.node];
   if (!contact.silent && (!contact.route || contact.greeting != 0)) {
     const Guid node = question.to.node;
-    contact.waiting.emplace_back(std::move(question), round);
+    contact.waiting.emplace_back(std::move(question), repeated);
     Greet(node);
     return;
   }
@@ -26,30 +24,33 @@ void Courier::Dispatch(Question question, int round) {
 
   struct Errand {
     Question question;
-    Contact& contact;
-    int round;
-    std::optional<DirectedRoute> tried;  // To the switch, in the latest attempt.
+    // The contact's `meetings` at the first and the latest attempt.
+    int first = 0;
+    int latest = 0;
   };
-  const auto errand = std::make_shared<Errand>(Errand{std::move(question), contact, round});
-  const auto route = [this, errand](int misses) -> std::optional<DirectedRoute> {
-    auto& [asked, target, rounds, tried] = *errand;
-    if (target.silent || (asked.needed && !asked.needed())) return tried = std::nullopt;
+  const auto errand = std::make_shared<Errand>(Errand{std::move(question)});
+  const auto route = [this, errand, &contact](int misses) -> std::optional<DirectedRoute> {
+    const Question& asked = errand->question;
+    if (contact.silent || (asked.needed && !asked.needed())) return std::nullopt;
+    DirectedRoute whole = *contact.route;
+    errand->latest = contact.meetings;
+    if (misses == 0) errand->first = contact.meetings;
     // The fault may lie on the way, so another route is sought while this one is tried again.
-    if (misses == 1 && tried == target.route && target.greeting == 0 && !tried->empty()) {
-      finder_.AddWear(*tried, target.wear);
+    if (misses == 1 && errand->first == errand->latest && contact.greeting == 0 && !whole.empty()) {
+      finder_.AddWear(whole, contact.wear);
       Greet(asked.to.node);
     }
-    std::optional<DirectedRoute> whole = tried = target.route;
-    if (asked.to.port != PortNum{0}) whole->push_back(asked.to.port);
+    if (asked.to.port != PortNum{0}) whole.push_back(asked.to.port);
     return whole;
   };
-  const auto done = [this, errand](const Answer* answer) {
-    auto& [asked, target, rounds, tried] = *errand;
-    if (answer == nullptr && tried && rounds < kExtraRounds && asked.effort != Effort::kGlance &&
-        (target.greeting != 0 || tried != target.route)) {
-      Dispatch(std::move(asked), rounds + 1);
+  const auto done = [this, errand, repeated, &contact](const Answer* answer) {
+    // Attempts that were all spent on a route which is being replaced prove nothing.
+    const bool spent_in_vain = errand->first != 0 && errand->first == errand->latest &&
+                               (contact.greeting != 0 || contact.meetings != errand->latest);
+    if (answer == nullptr && spent_in_vain && !repeated) {
+      Dispatch(std::move(errand->question), true);
     } else {
-      asked.done(answer);
+      errand->question.done(answer);
     }
   };
   const Question& asked = errand->question;
@@ -57,7 +58,7 @@ void Courier::Dispatch(Question question, int round) {
                     .attribute = asked.attribute,
                     .modifier = asked.modifier,
                     .effort = asked.effort,
-                    .urgent = asked.urgent,
+                    .urgent = asked.urgent || hurry_,
                     .route = route,
                     .done = done});
 }
@@ -94,14 +95,15 @@ void Courier::Met(Guid node, const DirectedRoute& route) {
   Contact& contact = contacts_[node];
   if (contact.route && contact.greeting == 0) return;
   contact.route = route;
+  ++contact.meetings;
   contact.silent = false;
   EndGreeting(contact);
 }
 
 void Courier::EndGreeting(Contact& contact) {
   contact.greeting = 0;
-  for (auto& [question, round] : std::exchange(contact.waiting, {})) {
-    Dispatch(std::move(question), round);
+  for (auto& [question, repeated] : std::exchange(contact.waiting, {})) {
+    Dispatch(std::move(question), repeated);
   }
 }
 

@@ -30,11 +30,12 @@ class Courier {
   // Told of a switch that has missed two greetings, and of the links on the routes that were tried.
   using Doubt = std::function<void(Guid node, const Wear& tried)>;
 
-  // With `hurry`, a switch is greeted by two routes at once, so that one fault costs no wait.
+  // With `hurry`, a switch is greeted by two routes at once, so that one fault costs no wait, and
+  // questions for switches that have answered go ahead of greetings that may never be.
   Courier(Pipeline& pipeline, RouteFinder& finder, bool hurry, Doubt doubt = {})
       : pipeline_(pipeline), finder_(finder), hurry_(hurry), doubt_(std::move(doubt)) {}
 
-  void Ask(Question question) { Dispatch(std::move(question), 0); }
+  void Ask(Question question) { Dispatch(std::move(question), false); }
   // Takes note that `node` has just given its GUID by `route`.
   void Met(Guid node, const DirectedRoute& route);
 
@@ -49,14 +50,15 @@ class Courier {
  private:
   struct Contact {
     std::optional<DirectedRoute> route;
+    int meetings = 0;  // How often `route` has been set.
     Wear wear;
     int greeting = 0;  // The number of the one that is under way, or 0.
     bool silent = false;
     bool asked = false;
-    std::vector<std::pair<Question, int>> waiting;  // For the greeting to end, with their rounds.
+    std::vector<std::pair<Question, bool>> waiting;  // For the greeting to end, as for Dispatch.
   };
 
-  void Dispatch(Question question, int round);
+  void Dispatch(Question question, bool repeated);
   void Greet(Guid node);
   void EndGreeting(Contact& contact);
 

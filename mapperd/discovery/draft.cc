@@ -117,7 +117,8 @@ Fabric Draft::Finish(Guid origin) && {
   };
   auto edit = edits.begin();
   for (const Node& original : base_.nodes()) {
-    for (; edit != edits.end() && edit->first < original.guid; ++edit) add(std::move(*edit->second));
+    for (; edit != edits.end() && edit->first < original.guid; ++edit)
+      add(std::move(*edit->second));
     if (edit == edits.end() || edit->first != original.guid) add(original);
   }
   for (; edit != edits.end(); ++edit) add(std::move(*edit->second));

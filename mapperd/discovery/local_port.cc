@@ -19,7 +19,9 @@ std::string Names(std::span<const LocalPort> ports) {
 
 }  // namespace
 
-std::string LocalPort::name() const { return fmt::format("{} port {}", Printable(adapter), number); }
+std::string LocalPort::name() const {
+  return fmt::format("{} port {}", Printable(adapter), number);
+}
 
 absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
                                           const ProbeOptions& options) {

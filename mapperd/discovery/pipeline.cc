@@ -16,14 +16,14 @@ void Pipeline::Submit(Request request) {
   const int attempts = std::array{1, normal, 8 * normal}[Raw(request.effort)];
   const auto job = std::make_shared<Job>(Job{.request = std::move(request), .unsent = attempts});
   ++open_jobs_;
-  for (int copy = 0; copy < job->request.copies; ++copy) Enqueue(job, job->request.urgent);
+  for (int copy = 0; copy < job->request.copies; ++copy) Enqueue(job);
 }
 
-void Pipeline::Enqueue(const JobPtr& job, bool urgent) {
+void Pipeline::Enqueue(const JobPtr& job) {
   if (job->unsent == 0) return;
   --job->unsent;
   ++job->pending;
-  urgent ? queue_.push_front(job) : queue_.push_back(job);
+  job->request.urgent ? queue_.push_front(job) : queue_.push_back(job);
 }
 
 absl::Status Pipeline::Run(const std::function<bool()>& interrupted) {
@@ -161,7 +161,7 @@ void Pipeline::Miss(Attempt& attempt) {
   if (!attempt.in_window) return;
   LeaveWindow(attempt);
   ++attempt.job->misses;
-  Enqueue(attempt.job, true);
+  Enqueue(attempt.job);
 }
 
 void Pipeline::Abandon(Attempt& attempt) {

@@ -7,6 +7,7 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "mapperd/discovery/smp.h"
@@ -60,7 +61,7 @@ class Pipeline {
     int pending = 0;  // Attempts that are queued, or may yet be answered.
     int misses = 0;
     bool done = false;
-    absl::InlinedVector<std::uint32_t, 4> ids;
+    std::vector<std::uint32_t> ids;
   };
   using JobPtr = std::shared_ptr<Job>;
   struct Attempt {
@@ -75,7 +76,7 @@ class Pipeline {
   };
 
   Clock::duration patience() const { return Clock::duration(options_.timeout) / 16; }
-  void Enqueue(const JobPtr& job, bool urgent);
+  void Enqueue(const JobPtr& job);
   absl::Status FillWindow();
   absl::Status Launch(const JobPtr& job);
   absl::Status AwaitEvent();

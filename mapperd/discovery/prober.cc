@@ -162,17 +162,17 @@ absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<con
   for (const Guid node : switches) {
     if (!seen.RowOf(node)) continue;
     // Nothing is concluded from this answer, so the route is not checked and a miss not repeated.
-    state_->pipeline.Submit(
-        {.lane = {node, PortNum{0}},
-         .attribute = Attribute::kSwitchInfo,
-         .effort = Effort::kGlance,
-         .route = [&finder, node](int) { return finder.Find(node); },
-         .done =
-             [&suspects, node](const Answer* answer) {
-               if (answer == nullptr || DecodeSwitchInfo(answer->payload).port_state_change) {
-                 suspects.switches.push_back(node);
-               }
-             }});
+    state_->pipeline.Submit({.lane = {node, PortNum{0}},
+                             .attribute = Attribute::kSwitchInfo,
+                             .effort = Effort::kGlance,
+                             .route = [&finder, node](int) { return finder.Find(node); },
+                             .done =
+                                 [&suspects, node](const Answer* answer) {
+                                   if (answer == nullptr ||
+                                       DecodeSwitchInfo(answer->payload).port_state_change) {
+                                     suspects.switches.push_back(node);
+                                   }
+                                 }});
   }
   if (const absl::Status status = state_->pipeline.Run({}); !status.ok()) return status;
   if (suspects.switches.empty()) return suspects.switches;

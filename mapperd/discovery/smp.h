@@ -5,15 +5,15 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "mapperd/discovery/transport.h"
 #include "mapperd/fabric/fabric.h"
 
 namespace mapperd {
 
 // The port by which a packet leaves each node, from ours on. Empty for our own node.
-using DirectedRoute = absl::InlinedVector<PortNum, 16>;
+using DirectedRoute = std::vector<PortNum>;
 inline constexpr std::size_t kMaxDirectedHops = 63;
 
 enum class Attribute : std::uint16_t {

@@ -18,6 +18,10 @@ bool HasShape(const Node& node, const NodeInfo& info) {
   return node.kind == info.kind && node.ports.size() == info.ports + std::size_t{1};
 }
 
+std::optional<NodeInfo> NodeInfoIn(const Answer* answer) {
+  return answer != nullptr ? DecodeNodeInfo(answer->payload) : std::nullopt;
+}
+
 // The port that holds the GUID which `info` gives.
 PortId EndPortOf(const NodeInfo& info) {
   return info.kind == NodeKind::kSwitch ? Itself(info.guid) : PortId{info.guid, info.entry};
@@ -61,7 +65,6 @@ absl::Status Survey::Enter(const std::function<bool()>& interrupted) {
   Record(own_);
   courier_.Met(own_.guid, {});
   if (own_.kind == NodeKind::kSwitch) {
-    draft_.Edit(origin_).guid = own_.port_guid;
     if (everything_) Visit(own_.guid);
     return absl::OkStatus();
   }
@@ -75,13 +78,17 @@ absl::Status Survey::Enter(const std::function<bool()>& interrupted) {
                     "m_key if the subnet manager uses one",
                     own_name_));
   }
+  return absl::OkStatus();
+}
+
+void Survey::ReadOwnAdapter() {
   const bool thorough = everything_ || scope_.deep.contains(draft_.Peer(origin_)->node) ||
                         std::ranges::count(scope_.end_ports, own_.port_guid) > 0;
-  if (thorough || ChangedSinceSeen(origin_) || draft_.Edit(origin_).guid != own_.port_guid) {
-    draft_.Edit(origin_).guid = own_.port_guid;
+  const bool renumbered =
+      std::exchange(draft_.Edit(origin_).guid, own_.port_guid) != own_.port_guid;
+  if (thorough || renumbered || ChangedSinceSeen(origin_)) {
     reader_.ReadAdapter(Itself(own_.guid), origin_, thorough);
   }
-  return absl::OkStatus();
 }
 
 void Survey::Begin() {
@@ -150,34 +157,45 @@ void Survey::Visit(Guid node) {
   if (!visited_.insert(node).second) return;
   const bool deep = everything_ || scope_.deep.contains(node);
   reader_.ReadSwitch(node, deep);
+  if (!met_.contains(node)) {
+    // Splitting a switch's ports changes their number, which only NodeInfo tells.
+    courier_.Ask({.to = Itself(node),
+                  .attribute = Attribute::kNodeInfo,
+                  .done = [this, node](const Answer* answer) {
+                    const std::optional<NodeInfo> info = NodeInfoIn(answer);
+                    if (!info || info->guid != node || info->kind != NodeKind::kSwitch) return;
+                    if (Record(*info)) Revisit(node);
+                  }});
+  }
   for (const PortId port : PortsOf(node)) {
     notes_[port].deep |= deep;
     Examine(port);
   }
 }
 
-// Reads a port, and finds out what is behind it.
-void Survey::Examine(PortId port) {
-  if (notes_[port].exams == 0) {
-    const bool confirmed = notes_[port].confirmed;
-    Reexamine(port);
-    notes_[port].confirmed = confirmed;
-  }
+void Survey::Revisit(Guid node) {
+  reader_.Forget(node);
+  visited_.erase(node);
+  for (const PortId port : PortsOf(node)) notes_[port].examined = false;
+  Visit(node);
 }
 
-void Survey::Reexamine(PortId port) {
+// Reads a port, and finds out what is behind it, unless that has been begun.
+void Survey::Examine(PortId port) {
   Note& note = notes_[port];
-  if (++note.exams > kMaxExams) return;
-  note.confirmed = false;
   // No packet passes through an adapter: its ports are seen from their switches.
-  if (!draft_.Find(port.node)->IsSwitch() && port != origin_) return;
+  if (note.examined || (!draft_.Find(port.node)->IsSwitch() && port != origin_)) return;
+  if (++note.exams > kMaxExams) return;
+  note.examined = true;
   note.reading.reset();
   reader_.ReadPort(Itself(port.node), port,
                    [this, port](const PortInfo* info) { OnReading(port, info); });
 }
 
-void Survey::ReexamineAll(Guid node) {
-  for (const PortId port : PortsOf(node)) Reexamine(port);
+void Survey::Reexamine(PortId port) {
+  Note& note = notes_[port];
+  note.examined = note.confirmed = false;
+  Examine(port);
 }
 
 void Survey::OnReading(PortId port, const PortInfo* info) {
@@ -206,7 +224,7 @@ void Survey::Identify(PortId near) {
   const auto mute = lore_.mute.find(near);
   const bool still_mute = mute != lore_.mute.end() && reading && mute->second == reading->state;
   const auto done = [this, near](const Answer* answer) {
-    const auto info = answer != nullptr ? DecodeNodeInfo(answer->payload) : std::nullopt;
+    const std::optional<NodeInfo> info = NodeInfoIn(answer);
     if (info && info->entry != PortNum{0}) {
       OnNeighbour(near, *info, answer->route);
     } else if (!notes_[near].confirmed && !courier_.IsSilent(near.node)) {
@@ -248,10 +266,10 @@ bool Survey::ChangedSinceSeen(PortId port) {
 void Survey::OnNeighbour(PortId near, const NodeInfo& info, const DirectedRoute& route) {
   lore_.mute.erase(near);
   if (!MayClaim(near, info)) return;
+  const bool is_new = Record(info);
+  // The switch that we asked through may have lost ports since.
+  if (Raw(near.port) >= draft_.Find(near.node)->ports.size()) return;
   const PortId far{info.guid, info.entry};
-  const Node* known = draft_.Find(far.node);
-  const bool is_new = known == nullptr || !HasShape(*known, info);
-  Record(info);
 
   bool changed = draft_.Peer(near) != far;
   if (changed) {
@@ -269,9 +287,10 @@ void Survey::OnNeighbour(PortId near, const NodeInfo& info, const DirectedRoute&
     lore_.duplicates.erase(end);
   }
   changed |= ChangedSinceSeen(near);
-  changed |= std::exchange(draft_.Edit(EndPortOf(info)).guid, info.port_guid) != info.port_guid;
+  if (near == origin_) ReadOwnAdapter();
 
   if (info.kind != NodeKind::kSwitch) {
+    changed |= std::exchange(draft_.Edit(far).guid, info.port_guid) != info.port_guid;
     const bool deep = everything_ || notes_[near].deep;
     if (changed || deep) reader_.ReadAdapter(near, far, deep);
     return;
@@ -279,13 +298,10 @@ void Survey::OnNeighbour(PortId near, const NodeInfo& info, const DirectedRoute&
   const bool was_silent = courier_.IsSilent(far.node);
   courier_.Met(far.node, route);
   lore_.depths.try_emplace(far.node, route.size() - (origin_.port == PortNum{0} ? 0 : 1));
-  if (was_silent) {
-    // It was cut off until this link was found, so all that it was asked has failed.
-    reader_.Forget(far.node);
-    visited_.erase(far.node);
-    for (const PortId port : PortsOf(far.node)) notes_[port].exams = 0;
-  }
-  if (is_new || was_silent || everything_) {
+  // One that was cut off until this link was found has failed all that it was asked.
+  if (is_new || was_silent) {
+    Revisit(far.node);
+  } else if (everything_) {
     Visit(far.node);
   } else if (changed) {
     Examine(far);
@@ -320,25 +336,30 @@ bool Survey::MayClaim(PortId near, const NodeInfo& info) {
   Unplug(near);
   // Links that were found from their other ends may belong to either switch.
   if (draft_.Find(info.guid)->IsSwitch() && doubled_.insert(info.guid).second) {
-    ReexamineAll(info.guid);
+    for (const PortId port : PortsOf(info.guid)) Reexamine(port);
   }
   return false;
 }
 
-void Survey::Record(const NodeInfo& info) {
+bool Survey::Record(const NodeInfo& info) {
   met_.insert(info.guid);
-  if (const Node* known = draft_.Find(info.guid); known == nullptr || !HasShape(*known, info)) {
+  const Node* known = draft_.Find(info.guid);
+  const bool is_new = known == nullptr || !HasShape(*known, info);
+  if (is_new) {
     for (const PortId port : known != nullptr ? PortsOf(info.guid) : std::vector<PortId>()) {
       Unplug(port);
     }
-    Node node{.guid = info.guid, .kind = info.kind, .ports = std::vector<Port>(info.ports + 1)};
-    if (node.IsSwitch()) node.ports[0].state = PortState::kActive;
-    draft_.Put(std::move(node));
+    draft_.Put({.guid = info.guid, .kind = info.kind, .ports = std::vector<Port>(info.ports + 1)});
   }
   Node& node = draft_.Edit(info.guid);
   node.system_image = info.system_image;
   node.vendor_id = info.vendor_id;
   node.device_id = info.device_id;
+  if (node.IsSwitch()) {
+    node.ports[0].guid = info.port_guid;
+    node.ports[0].state = PortState::kActive;
+  }
+  return is_new;
 }
 
 // Timeouts would take long to prove that a switch is gone. Its neighbours can say so at once, and
@@ -348,10 +369,10 @@ void Survey::OnDoubt(Guid node, const Wear& tried) {
   for (const auto& [port, uses] : tried) {
     if (port.port != PortNum{0}) witnesses.push_back(port);
   }
+  std::ranges::sort(witnesses);
   for (const PortId port : PortsOf(node)) {
     if (const std::optional<PortId> peer = draft_.Peer(port)) witnesses.push_back(*peer);
   }
-  std::ranges::sort(witnesses);
   for (const PortId witness : witnesses) {
     if (witness.node != node) Examine(witness);
   }

@@ -49,6 +49,7 @@ class Survey {
   struct Note {
     std::optional<PortInfo> reading;
     int exams = 0;
+    bool examined = false;
     bool confirmed = false;  // NodeInfo has crossed its cable, one way or the other.
     bool deep = false;       // An adapter behind it is read even if nothing has changed.
     Dispute dispute = Dispute::kNone;
@@ -60,16 +61,17 @@ class Survey {
   void Prune();
 
   void Visit(Guid node);
+  void Revisit(Guid node);
+  void ReadOwnAdapter();
   void Examine(PortId port);
   void Reexamine(PortId port);
-  void ReexamineAll(Guid node);
   void OnReading(PortId port, const PortInfo* info);
   void Identify(PortId near);
   void OnMute(PortId near);
   void OnNeighbour(PortId near, const NodeInfo& info, const DirectedRoute& route);
   void OnDoubt(Guid node, const Wear& tried);
   bool MayClaim(PortId near, const NodeInfo& info);
-  void Record(const NodeInfo& info);
+  bool Record(const NodeInfo& info);  // True for a node that is new, or has another shape now.
   void Unplug(PortId port);
   std::vector<PortId> PortsOf(Guid node) const;
   bool ChangedSinceSeen(PortId port);

@@ -101,8 +101,8 @@ bool InputArrivesBy(Clock::time_point time) {
 int main(int argc, char** argv) {
   int rate = 0;
   int seconds = 0;
-  bool valid =
-      argc > 3 && absl::SimpleAtoi(argv[1], &rate) && absl::SimpleAtoi(argv[2], &seconds) && rate > 0;
+  bool valid = argc > 3 && absl::SimpleAtoi(argv[1], &rate) &&
+               absl::SimpleAtoi(argv[2], &seconds) && rate > 0;
   std::vector<Target> targets;
   for (int i = 3; valid && i < argc; ++i) {
     int& lid = targets.emplace_back().lid;

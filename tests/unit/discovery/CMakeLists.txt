@@ -1,0 +1,3 @@
+mapperd_test(discovery_unit_test LABEL unit
+             SOURCES discover_test.cc fake_fabric.cc follow_test.cc local_port_test.cc
+             DEPS discovery)

@@ -1,0 +1,66 @@
+// A fabric and a clock in memory, under the real prober. It stands in for what ibsim cannot show:
+// ibsim reports every loss at once, answers once and in order, has no M_Key, no speed beyond HDR
+// and no duplicate GUIDs, and cannot change at a chosen probe.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <random>
+#include <set>
+#include <vector>
+
+#include "mapperd/discovery/prober.h"
+#include "mapperd/discovery/smp.h"
+
+namespace mapperd::test {
+
+struct Probe {
+  Attribute attribute{};
+  std::uint32_t modifier = 0;
+  std::optional<PortId> reached;  // The node and the port it came in by, unless it was lost.
+};
+
+struct FakeFabric {
+  using Clock = Transport::Clock;
+  static constexpr std::chrono::microseconds kRoundTrip{100};
+
+  // The prober sits at the fabric's first host.
+  explicit FakeFabric(Fabric initial);
+
+  // Fails the test if the prober sends anything but a Get. This must outlive it.
+  Prober NewProber(const ProbeOptions& options = {});
+  // What a faultless discovery would find now.
+  Fabric Truth() const;
+
+  Guid Named(std::string_view description) const;
+  PortId Port(std::string_view description, int number) const;
+  void Edit(Guid node, const std::function<void(Node&)>& change);
+  // These leave a node with no cables in `fabric`, so that it can come back.
+  void Unplug(PortId port);
+  void UnplugAll(Guid node);
+  void Plug(PortId a, PortId b, PortState state = PortState::kActive);
+  void SetManagers(std::vector<SubnetManager> managers);
+
+  Fabric fabric;
+  PortId origin;
+  std::map<Guid, std::vector<PortNum>> tables;
+  std::set<Guid> port_state_change;
+  std::uint64_t m_key = 0;
+
+  std::map<PortId, double> loss;          // Of the round trips that cross the port's cable.
+  std::set<Guid> hung;                    // Nodes that pass packets on, but answer none.
+  std::map<Guid, Clock::duration> delay;  // Of a node's answers.
+  std::map<Guid, Guid> poses_as;          // Nodes that give another's GUID.
+  int copies = 1;                         // Of every answer.
+  absl::Status port_failure;              // What sending returns.
+  // Sees each answer before it leaves, and drops it by returning false.
+  std::function<bool(const Probe&, Payload&)> tamper;
+
+  Clock::time_point now;
+  std::mt19937 random{1};
+  std::vector<Probe> probes;
+  std::size_t most_unanswered = 0;  // The most answers that were ever on their way at once.
+};
+
+}  // namespace mapperd::test
