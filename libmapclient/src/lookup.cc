@@ -17,6 +17,11 @@ constexpr std::size_t kLeastInfo = offsetof(mapc_info, hosts) + sizeof(mapc_info
 constexpr std::size_t kLeastHost = offsetof(mapc_host, reserved) + sizeof(mapc_host::reserved);
 constexpr std::size_t kLeastPort = offsetof(mapc_port, reserved) + sizeof(mapc_port::reserved);
 
+// MappedFile has checked the zero byte that follows each text.
+const char* CString(std::string_view text) {
+  return text.data();  // NOLINT(bugprone-suspicious-stringview-data-usage)
+}
+
 template <typename Struct>
 mapc_status Fill(const Struct& value, Struct* out, std::size_t size) {
   std::memset(out, 0, size);
@@ -99,7 +104,7 @@ mapc_status Walk(const layout::MappedFile& tables, const layout::Port& from, con
 
 mapc_status mapc_snapshot_info(const mapc_snapshot* snapshot, mapc_info* info, size_t size) {
   if (!snapshot || !info || size < kLeastInfo) return MAPC_ERR_INVALID;
-  return Fill({.cluster = snapshot->cluster.data(),
+  return Fill({.cluster = CString(snapshot->cluster),
                .epoch = snapshot->root.epoch,
                .changed_at_ms = snapshot->root.changed_at_ms,
                .confirmed_at_ms = snapshot->root.confirmed_at_ms,
@@ -116,7 +121,7 @@ mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, ma
   const auto stored = snapshot->hosts.Read<layout::Host>(Kind::kHosts, index);
   const auto name = stored ? snapshot->hosts.Read(stored->name) : std::nullopt;
   if (!name) return MAPC_ERR_DAMAGED;
-  return Fill({.name = name->data(),
+  return Fill({.name = CString(*name),
                .name_source = stored->name_source,
                .present = stored->present,
                .ports = stored->ports},
@@ -138,7 +143,7 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
   mapc_port result{.guid = stored->guid,
                    .node_guid = stored->node,
                    .leaf_name = "",
-                   .device = device->data(),
+                   .device = CString(*device),
                    .megabits_per_second = stored->megabits_per_second,
                    .mtu = stored->mtu,
                    .lid = stored->lid,
@@ -150,7 +155,7 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
     const auto name = leaf ? file.Read(leaf->name) : std::nullopt;
     if (!name) return MAPC_ERR_DAMAGED;
     result.leaf_guid = leaf->guid;
-    result.leaf_name = name->data();
+    result.leaf_name = CString(*name);
     result.leaf_port = stored->switch_port;
   }
   return Fill(result, port, size);

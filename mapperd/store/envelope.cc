@@ -8,7 +8,6 @@
 #include <new>
 
 #include "fmt/core.h"
-#include "google/protobuf/message_lite.h"
 #include "mapperd/store/codec.h"
 
 namespace mapperd::codec {

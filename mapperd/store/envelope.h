@@ -7,11 +7,9 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "google/protobuf/message_lite.h"
 
 struct ZSTD_DCtx_s;  // NOLINT(bugprone-reserved-identifier)
-namespace google::protobuf {
-class MessageLite;
-}
 
 namespace mapperd::codec {
 

@@ -25,9 +25,9 @@ EpochRecord RecordOf(const Map& map);
 // The first host's adapter, by GUID.
 Guid FirstAdapter(const Fabric& fabric);
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 #define ASSERT_OK(result) ASSERT_EQ(::mapperd::test::StatusOf(result), absl::OkStatus())
