@@ -1,3 +1,8 @@
-foreach(folder fabric routing verify host discovery store install opensm service)
+foreach(folder fabric routing verify host discovery store install opensm coordinator service)
   add_subdirectory(${folder})
 endforeach()
+
+add_executable(mapperd main.cc daemon.cc)
+target_compile_definitions(mapperd PRIVATE MAPPERD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(mapperd PRIVATE activator coordinator settings CLI11::CLI11 absl::cleanup)
+install(TARGETS mapperd RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})

@@ -25,3 +25,4 @@ endfunction()
 
 mapperd_proto(map_proto map.proto)
 mapperd_proto(api_proto api.proto GRPC DEPS map_proto)
+mapperd_proto(opensm_proto opensm.proto)

@@ -15,6 +15,12 @@ bool operator==(const Routes& a, const Routes& b) {
          std::ranges::equal(a.columns, b.columns, SameEntries);
 }
 
+bool IsBlank(const Routes& routes) {
+  return std::ranges::all_of(routes.columns, [](const Column& column) {
+    return std::ranges::all_of(*column, [](PortNum port) { return port == kNoRoute; });
+  });
+}
+
 std::vector<Destination> DestinationsOf(const Fabric& fabric) {
   std::vector<Destination> destinations;
   destinations.reserve(fabric.end_ports().size());

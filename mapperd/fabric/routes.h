@@ -47,6 +47,8 @@ struct Routes {
   friend bool operator==(const Routes& a, const Routes& b);  // Compares entries, not pointers.
 };
 
+bool IsBlank(const Routes& routes);  // Every entry is kNoRoute.
+
 // Every address of every end port that has a switch, present or remembered, ascending.
 std::vector<Destination> DestinationsOf(const Fabric& fabric);
 

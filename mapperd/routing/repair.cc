@@ -193,11 +193,20 @@ Routing Impose(const Map& map, const Routing& wanted) {
 std::optional<Routing> Adopt(const Map& map, const Routes& found) {
   const Ground ground(map);
   const Fitter fitter(ground.graph, ground.targets, Use::kOnTrial);
-  Plan plan =
-      ground.PlanOf({.routes = found, .homes = found.columns, .fit = Routing::Fit::kInherited});
+  const Routing& own = map.routing;
+  Plan plan = ground.PlanOf({.routes = found,
+                             .homes = found.columns,
+                             .order = own.order,
+                             .home_order = own.home_order,
+                             .fit = Routing::Fit::kInherited});
   if (!fitter.CarriesTraffic(plan)) return std::nullopt;
   plan = fitter.Anyhow(plan);
   plan.homes = plan.columns;
+  for (std::size_t i = 0; i < own.homes.size(); ++i) {
+    if (!SameEntries(plan.columns[i], own.routes.columns[i])) continue;
+    plan.columns[i] = own.routes.columns[i];
+    plan.homes[i] = own.homes[i];
+  }
   return ground.RoutingOf(std::move(plan));
 }
 

@@ -22,7 +22,8 @@ Routing GoHome(const Map& map, Reorder reorder);
 Routing Impose(const Map& map, const Routing& wanted);
 
 // Takes over `found`, which another engine made, changing no working route between hosts. The fit
-// is kInherited if that leaves them unsafe. Nothing, if no such route works.
+// is kInherited if that leaves them unsafe. Nothing, if no such route works. They become the homes,
+// except where they are the map's own routes.
 std::optional<Routing> Adopt(const Map& map, const Routes& found);
 
 }  // namespace mapperd

@@ -1,0 +1,3 @@
+mapperd_library(decide SOURCES decide.cc findings.cc DEPS routing verify)
+mapperd_library(coordinator SOURCES advisor.cc coordinator.cc lookout.cc
+                DEPS board decide discovery fabric_text installer store)

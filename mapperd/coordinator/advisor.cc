@@ -1,0 +1,47 @@
+#include "mapperd/coordinator/advisor.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "fmt/core.h"
+#include "mapperd/routing/router.h"
+#include "mapperd/verify/balance.h"
+
+namespace mapperd {
+namespace {
+
+constexpr double kWorthTelling = 1.05;
+
+}  // namespace
+
+Advisor::Advisor(Board& board)
+    : board_(board), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+void Advisor::Consider(std::shared_ptr<const Map> map, bool even_if_small) {
+  mailbox_.Post([&](Mail& mail) { mail = {true, std::move(map), even_if_small}; });
+}
+
+void Advisor::Run(const std::stop_token& stop) {
+  setpriority(PRIO_PROCESS, gettid(), 19);  // A repair must never wait for advice.
+  while (!stop.stop_requested()) {
+    const Mail mail = mailbox_.Take(stop);
+    if (!mail.is_new) continue;
+    board_.SetNotes(Board::Topic::kAdvice, {});
+    if (!mail.map) continue;
+    const Fabric& fabric = mail.map->fabric;
+    const Balance now = ScoreBalance(fabric, mail.map->routing.routes);
+    const Balance fresh = ScoreBalance(fabric, RouteFabric(fabric).routes);
+    if (!mail.even_if_small && fresh.random < kWorthTelling * now.random &&
+        fresh.shift < kWorthTelling * now.shift) {
+      continue;
+    }
+    board_.SetNotes(Board::Topic::kAdvice,
+                    {fmt::format("as of epoch {}, `mapctl rebalance` would take the balance from "
+                                 "{:.3f} to {:.3f} for random traffic, and from {:.3f} to {:.3f} "
+                                 "for shifts",
+                                 Raw(mail.map->epoch), now.random, fresh.random, now.shift,
+                                 fresh.shift)});
+  }
+}
+
+}  // namespace mapperd

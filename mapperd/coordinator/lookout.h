@@ -1,0 +1,72 @@
+// Keeps a picture of the live fabric: it probes where news points, and everywhere else in the
+// background, within the probe rate.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "mapperd/coordinator/rota.h"
+#include "mapperd/discovery/prober.h"
+#include "mapperd/host/board.h"
+#include "mapperd/host/clock.h"
+#include "mapperd/host/settings.h"
+#include "mapperd/install/installer.h"
+
+namespace mapperd {
+
+// For one thread. Trouble with the local port goes on the board, and is tried again.
+class Lookout {
+ public:
+  // `interrupted` says that urgent news is waiting. `known` is the last map's fabric.
+  Lookout(const Settings& settings, Board& board, Interrupted interrupted, const Fabric& known);
+
+  // What is present. Null until the fabric has been discovered, and while it cannot be reached.
+  const Fabric* seen() const { return in_sight_ ? &seen_ : nullptr; }
+
+  // Follows the news, or else does the background work that is due. Each call is short, unless it
+  // discovers the whole fabric.
+  struct Sighting {
+    bool changed = false;
+    bool unannounced = false;  // No trap told of it, so OpenSM may not know.
+  };
+  Sighting Look(const News& news);
+  Clock::time_point NextLook() const;
+
+  // The switches' own tables, aligned with `fabric`. Needs seen().
+  Routes ReadRoutes(const Fabric& fabric);
+  // Reads a few blocks when that is due, and returns those that differ from the map's.
+  Blocks SampleTables(const Map& map);
+  Clock::time_point NextSample() const { return samples_.due(); }
+
+ private:
+  absl::Status Open();
+  absl::Status Discover();
+  absl::Status FollowNews(const News& news);
+  absl::Status FollowAddresses(const std::vector<opensm::Address>& addresses);
+  absl::Status CheckInBackground();
+  absl::Status Refresh(const absl::StatusOr<std::vector<Guid>>& switches);
+  absl::Status Accept(absl::StatusOr<Fabric> fabric);
+  bool IsSweeping() const { return Clock::now() < sweeping_until_; }
+
+  const ProbeOptions options_;
+  Board& board_;
+  const Interrupted interrupted_;
+  std::unique_ptr<Prober> prober_;
+  std::uint64_t probes_counted_ = 0;
+  Fabric seen_;
+  bool in_sight_ = false;
+  bool changed_ = false;
+  Clock::time_point retry_at_;
+  Clock::time_point sweeping_until_;
+
+  // OpenSM mutes a switch that traps often, so one that has changed is polled until it is quiet.
+  std::map<Guid, Clock::time_point> restless_until_;
+  Rota restless_;
+  Rota polls_;
+  Rota audits_;
+  Rota samples_;
+  Clock::time_point managers_due_;
+};
+
+}  // namespace mapperd

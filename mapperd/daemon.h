@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "absl/status/status.h"
+#include "mapperd/host/settings.h"
+
+namespace mapperd {
+
+// Wires the parts together, and runs them until `wait_for_stop` returns. Fails at once, having
+// changed nothing, if a folder is in use or the store or the node-name map cannot be read. Trouble
+// with the fabric is no failure: it is logged and shown, and the last map is served meanwhile.
+absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wait_for_stop);
+
+}  // namespace mapperd

@@ -1,0 +1,45 @@
+// Where the daemon's parts post how things stand, for `mapctl status` and the log.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "mapperd/service/backend.h"
+
+namespace mapperd {
+
+// Any thread may post. A text is logged when it appears, so a lasting problem is logged once.
+class Board {
+ public:
+  // In the order in which they are shown. A post replaces the topic's earlier texts.
+  enum class Topic { kPort, kStore, kCompaction, kManager, kInstall, kRoutes, kDuplicates, kDrift, kAdvice, kMapFile };
+
+  explicit Board(Condition condition) : condition_(std::move(condition)) {}
+
+  // `listener` gets the condition now and after every change, under the board's lock.
+  void Listen(std::function<void(const Condition&)> listener);
+
+  void SetProblems(Topic topic, std::vector<std::string> texts);
+  void SetProblem(Topic topic, const absl::Status& status);  // An OK status clears the topic.
+  void SetNotes(Topic topic, std::vector<std::string> texts);
+  // For the fields other than problems and notes.
+  void Update(const std::function<void(Condition&)>& change);
+
+  Condition Read() const;
+
+ private:
+  using Texts = std::map<Topic, std::vector<std::string>>;
+  void Post(Texts& texts, std::vector<std::string>& shown, Topic topic,
+            std::vector<std::string> posted);
+
+  mutable std::mutex mutex_;
+  Condition condition_;
+  Texts problems_;
+  Texts notes_;
+  std::function<void(const Condition&)> listener_;
+};
+
+}  // namespace mapperd

@@ -1,0 +1,56 @@
+// Takes the switches from the tables that they hold to the committed ones, through the plug-in in
+// the master OpenSM.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "mapperd/host/board.h"
+#include "mapperd/install/news.h"
+
+namespace mapperd {
+
+// A committed map on its way to the switches and the clients.
+struct Release {
+  std::shared_ptr<const Map> map;
+  // The epoch before, and this one's record. Neither is set for a map from before a restart.
+  std::shared_ptr<const Map> previous;
+  EpochRecord record;
+  bool installed = false;
+};
+
+// Table blocks, by switch.
+using Blocks = std::map<Guid, std::vector<int>>;
+
+// Has threads of its own. No call blocks, and any thread may make one.
+class Installer {
+ public:
+  // Called on the installer's threads.
+  struct Listeners {
+    std::function<void(News)> on_news;
+    std::function<void(Release)> on_attempt;     // After each, failed ones too.
+    std::function<void(Release)> on_superseded;  // For a map that no attempt was finished on.
+  };
+
+  static absl::StatusOr<std::unique_ptr<Installer>> Start(const std::filesystem::path& run_dir,
+                                                          std::chrono::milliseconds sweep_hold,
+                                                          Board& board, Listeners listeners);
+  // For observe mode, where a map is what the switches hold and nothing is written.
+  static std::unique_ptr<Installer> Bystander(Listeners listeners);
+  virtual ~Installer() = default;
+
+  // Supersedes the last map, even between two of its waves. `holding` is the latest Holding that
+  // the map was weighed against.
+  virtual void Install(Release release, std::uint64_t holding) = 0;
+  // Lets a waiting sweep go on once the maps given so far have been attempted.
+  virtual void ReleaseSweep(std::uint64_t number) = 0;
+  // Has the blocks read back, and mended if they have drifted.
+  virtual void Doubt(Blocks blocks) = 0;
+  // For a change that OpenSM has not heard of.
+  virtual void RequestSweep() = 0;
+};
+
+}  // namespace mapperd

@@ -1,0 +1,40 @@
+// What the installer learns beside the master OpenSM, for whoever makes the maps.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "mapperd/fabric/routes.h"
+#include "mapperd/opensm/address.h"
+
+namespace mapperd {
+
+// What the switches hold, as a new master or a new connection to one found them. Nothing is
+// installed until a map has been weighed against it.
+struct Holding {
+  std::uint64_t id = 0;
+  Routes routes;
+};
+
+struct News {
+  std::set<Guid> trapped;  // Port GUIDs of switches that have reported a link's change.
+  std::set<Guid> suspect;  // Node GUIDs of switches that are worth a look.
+  std::optional<std::uint64_t> waiting_sweep;  // To be released once those are dealt with.
+  std::optional<bool> sweeping;
+  std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
+  std::optional<Holding> holding;
+
+  bool IsUrgent() const { return !trapped.empty() || !suspect.empty() || waiting_sweep; }
+
+  void Merge(News later) {
+    trapped.merge(later.trapped);
+    suspect.merge(later.suspect);
+    if (later.waiting_sweep) waiting_sweep = later.waiting_sweep;
+    if (later.sweeping) sweeping = later.sweeping;
+    if (later.addresses) addresses = std::move(later.addresses);
+    if (later.holding) holding = std::move(later.holding);
+  }
+};
+
+}  // namespace mapperd

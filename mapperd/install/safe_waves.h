@@ -1,0 +1,13 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "mapperd/routing/waves.h"
+#include "mapperd/verify/verifier.h"
+
+namespace mapperd {
+
+// Plans the waves from `from` to the map's routes, and has the verifier prove them: no wave adds a
+// loop, and none drops a working host route unless the plan says that some pause. Pure.
+absl::StatusOr<Waves> PlanSafeWaves(Verifier& verifier, const Routes& from, const Map& map);
+
+}  // namespace mapperd

@@ -1,0 +1,308 @@
+#include "mapperd/opensm/subnet.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <set>
+
+#include "mapperd/opensm/hops.h"
+
+// osm_event_plugin_t has a member of this name. No C++ header may follow.
+#define delete destroy
+#include <opensm/osm_opensm.h>
+#undef delete
+#include <opensm/osm_db_pack.h>
+#include <opensm/osm_version.h>
+
+namespace mapperd::opensm {
+namespace {
+
+constexpr char kEngineName[] = "mapperd";
+
+Guid ToGuid(ib_net64_t guid) { return Guid{cl_ntoh64(guid)}; }
+
+template <typename Item>
+std::vector<Item*> ItemsOf(const cl_qmap_t& map) {
+  std::vector<Item*> items;
+  for (cl_map_item_t* item = cl_qmap_head(&map); item != cl_qmap_end(&map);
+       item = cl_qmap_next(item)) {
+    items.push_back(reinterpret_cast<Item*>(item));
+  }
+  return items;
+}
+
+struct Request {
+  osm_dr_path_t path{};
+  osm_madw_context_t context{};
+  ib_net64_t m_key = 0;
+};
+
+Request RequestTo(const Switch& target, const DirectedRoute* route, bool is_set) {
+  osm_physp_t* management = osm_node_get_physp_ptr(target.handle->p_node, 0);
+  Request request{.path = *osm_physp_get_dr_path_ptr(management),
+                  .m_key = ib_port_info_get_m_key(&management->port_info)};
+  request.context.lft_context.node_guid = cl_hton64(Raw(target.node));
+  request.context.lft_context.set_method = is_set;
+  if (route != nullptr && route->size() <= kMaxDirectedHops) {
+    request.path = {.hop_count = static_cast<std::uint8_t>(route->size())};
+    std::ranges::transform(*route, request.path.path + 1, Raw<PortNum>);
+  }
+  return request;
+}
+
+}  // namespace
+
+void Subnet::lock() { cl_plock_excl_acquire(&opensm_->lock); }
+void Subnet::unlock() { cl_plock_release(&opensm_->lock); }
+
+void Subnet::Log(const std::string& text) const {
+  osm_log(&opensm_->log, OSM_LOG_INFO, "mapperd: %s\n", text.c_str());
+}
+
+void Subnet::Warn(const std::string& text) const {
+  osm_log(&opensm_->log, OSM_LOG_ERROR | OSM_LOG_SYS, "mapperd: %s\n", text.c_str());
+}
+
+bool Subnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding == 0 || osm_exit_flag; }
+
+void Subnet::StartSweep() {
+  opensm_->subn.force_heavy_sweep = TRUE;
+  osm_sm_signal(&opensm_->sm, OSM_SIGNAL_SWEEP);
+}
+
+Guid Subnet::port() const { return ToGuid(opensm_->subn.sm_port_guid); }
+
+bool Subnet::IsMaster() const { return opensm_->subn.sm_state == IB_SMINFO_STATE_MASTER; }
+
+bool Subnet::IsFirstEngine() const {
+  const osm_routing_engine* first = opensm_->routing_engine_list;
+  return first != nullptr && std::strcmp(first->name, kEngineName) == 0;
+}
+
+std::vector<std::string> Subnet::OverrideSettings() {
+  std::vector<std::string> overrides;
+  if (std::exchange(opensm_->subn.opt.use_ucast_cache, FALSE)) {
+    overrides.emplace_back("use_ucast_cache (-A) is switched off: it would skip mapperd's routes");
+  }
+  osm_routing_engine* const ours = opensm_->routing_engine_list;
+  const bool has_successor = ours->next != nullptr;
+  for (osm_routing_engine* other = ours->next; other != nullptr; other = other->next) {
+    other->build_lid_matrices = [](void*) { return -1; };
+  }
+  if (!std::exchange(opensm_->no_fallback_routing_engine, TRUE) || has_successor) {
+    overrides.emplace_back(
+        "no other routing engine may step in, as if routing_engine were mapperd,no_fallback");
+  }
+  return overrides;
+}
+
+std::vector<Switch> Subnet::Switches() const {
+  std::vector<Switch> switches;
+  for (osm_switch_t* handle : ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl)) {
+    const std::size_t size = handle->new_lft != nullptr ? handle->lft_size : 0;
+    const int top = std::min<int>(cl_ntoh16(handle->switch_info.lin_top), kMaxLid);
+    switches.push_back({.node = ToGuid(osm_node_get_node_guid(handle->p_node)),
+                        .wanted = {reinterpret_cast<PortNum*>(handle->new_lft), size},
+                        .answered = {reinterpret_cast<PortNum*>(handle->lft), size},
+                        .blocks_in_use = top == 0 ? 0 : top / kLidsPerBlock + 1,
+                        .changed = ib_switch_info_get_state_change(&handle->switch_info) != 0,
+                        .handle = handle});
+  }
+  std::ranges::sort(switches, {}, &Switch::node);
+  return switches;
+}
+
+std::vector<Address> Subnet::PresentAddresses() const {
+  std::vector<Address> addresses;
+  for (const osm_port_t* port : ItemsOf<osm_port_t>(opensm_->subn.port_guid_tbl)) {
+    const Lid lid{cl_ntoh16(osm_port_get_base_lid(port))};
+    if (IsUnicast(lid)) addresses.push_back({ToGuid(port->guid), lid, osm_port_get_lmc(port)});
+  }
+  return addresses;
+}
+
+std::vector<Address> Subnet::ReservedAddresses() const {
+  std::vector<Address> addresses;
+  osm_db_domain_t* const guid2lid = opensm_->sm.lid_mgr.p_g2l;
+  cl_qlist_t guids;
+  cl_qlist_init(&guids);
+  osm_db_guid2lid_guids(guid2lid, &guids);
+  while (!cl_is_qlist_empty(&guids)) {
+    auto* element = reinterpret_cast<osm_db_guid_elem_t*>(cl_qlist_remove_head(&guids));
+    std::uint16_t first = 0;
+    std::uint16_t last = 0;
+    if (osm_db_guid2lid_get(guid2lid, element->guid, &first, &last) == 0 && first <= last) {
+      const auto lmc = std::bit_width(static_cast<unsigned>(last - first));
+      addresses.push_back({Guid{element->guid}, Lid{first}, static_cast<std::uint8_t>(lmc & 7)});
+    }
+    free(element);
+  }
+  return addresses;
+}
+
+void Subnet::Reserve(std::span<const Address> addresses) {
+  osm_subn_t& subn = opensm_->subn;
+  osm_lid_mgr_t& manager = opensm_->sm.lid_mgr;
+  if (subn.coming_out_of_standby) {
+    // OpenSM is about to drop what it has in memory, and to read the file only if told to.
+    const bool file_is_shared = subn.opt.honor_guid2lid_file && !forced_honor_guid2lid_;
+    osm_db_clear(manager.p_g2l);
+    if (file_is_shared) osm_db_restore(manager.p_g2l);
+    forced_honor_guid2lid_ = !file_is_shared;
+    subn.opt.honor_guid2lid_file = TRUE;
+  }
+  std::set<Guid> placed;
+  std::vector<bool> taken(std::size_t{1} << 17);
+  for (const auto& known : {ReservedAddresses(), PresentAddresses()}) {
+    for (const Address& address : known) {
+      placed.insert(address.port);
+      std::fill_n(taken.begin() + Raw(address.lid), 1 << address.lmc, true);
+    }
+  }
+  for (const auto& [port, lid, lmc] : addresses) {
+    const int last = Raw(lid) + (1 << lmc) - 1;
+    if (!IsUnicast(lid) || last > kMaxLid || placed.contains(port) ||
+        std::count(taken.begin() + Raw(lid), taken.begin() + last + 1, true) > 0) {
+      continue;
+    }
+    osm_db_guid2lid_set(manager.p_g2l, Raw(port), Raw(lid), last);
+    std::fill_n(manager.used_lids + Raw(lid), 1 << lmc, 1);
+    std::fill_n(taken.begin() + Raw(lid), 1 << lmc, true);
+  }
+  osm_db_store(manager.p_g2l, subn.opt.fsync_high_avail_files);
+}
+
+void Subnet::AllocateTables() {
+  for (const Switch& target : Switches()) {
+    const int top = std::max(target.blocks_in_use * kLidsPerBlock - 1, 1);
+    if (osm_switch_prepare_path_rebuild(target.handle, top) != 0) continue;
+    std::memset(target.handle->lft, OSM_NO_PATH, target.handle->lft_size);
+  }
+}
+
+void Subnet::ReadBlock(const Switch& target, int block, const DirectedRoute* route) {
+  const Request request = RequestTo(target, route, false);
+  osm_req_get(&opensm_->sm, &request.path, IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block), FALSE,
+              request.m_key, 0, CL_DISP_MSGID_NONE, &request.context);
+}
+
+void Subnet::WriteBlock(const Switch& target, int block, const DirectedRoute* route) {
+  const Request request = RequestTo(target, route, true);
+  osm_req_set(&opensm_->sm, &request.path, target.handle->new_lft + block * kLidsPerBlock,
+              kLidsPerBlock, IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block), FALSE, request.m_key, 0,
+              CL_DISP_MSGID_NONE, &request.context);
+}
+
+bool Subnet::SpareRewrite(const Switch& target) {
+  osm_switch_t& handle = *target.handle;
+  // 2 marks a switch that OpenSM has never programmed. A reboot takes every link down.
+  for (std::uint8_t number = 1; handle.need_update == 1 && number < handle.num_ports; ++number) {
+    const osm_physp_t* port = osm_node_get_physp_ptr(handle.p_node, number);
+    if (port != nullptr && osm_physp_get_port_state(port) == IB_LINK_ACTIVE) handle.need_update = 0;
+  }
+  return handle.need_update != 0 || opensm_->subn.need_update;
+}
+
+bool Subnet::FillHops() {
+  if (opensm_->subn.opt.hop_weights_file != nullptr) return false;
+  const auto switches = ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl);
+  const std::size_t count = switches.size();
+  absl::flat_hash_map<const osm_switch_t*, std::uint32_t> index;
+  std::vector<std::uint16_t> lids;
+  for (const osm_switch_t* handle : switches) {
+    index.emplace(handle, index.size());
+    lids.push_back(cl_ntoh16(osm_node_get_base_lid(handle->p_node, 0)));
+  }
+  std::vector<std::vector<std::uint32_t>> neighbours(count);
+  std::vector<std::vector<std::uint8_t>> ports(count);
+  for (std::size_t from = 0; from < count; ++from) {
+    for (std::uint8_t number = 1; number < switches[from]->num_ports; ++number) {
+      osm_physp_t* port = osm_node_get_physp_ptr(switches[from]->p_node, number);
+      const osm_physp_t* peer = port != nullptr ? port->p_remote_physp : nullptr;
+      if (peer == nullptr || peer->p_node->sw == nullptr || peer->p_node == port->p_node) continue;
+      // OpenSM counts a link that it has marked unhealthy for one hop only.
+      if (!osm_link_is_healthy(port)) return false;
+      neighbours[from].push_back(index[peer->p_node->sw]);
+      ports[from].push_back(number);
+    }
+  }
+  const std::vector<std::uint8_t> distances = Distances(neighbours);
+  for (std::size_t from = 0; from < count; ++from) {
+    for (std::size_t to = 0; to < count; ++to) {
+      const std::uint8_t* const distance = &distances[to * count];
+      if (distance[from] == kNoPath) continue;
+      // Allocates the row; port 0 holds the least of the others.
+      if (osm_switch_set_hops(switches[from], lids[to], 0, distance[from]) != 0) continue;
+      std::uint8_t* const row = switches[from]->hops[lids[to]];
+      const std::uint32_t* next = neighbours[from].data();
+      for (const std::uint8_t number : ports[from]) row[number] = distance[*next++] + 1;
+    }
+  }
+  return true;
+}
+
+// The entry points. An exception must not unwind through OpenSM: it ends the process, and a standby
+// takes over.
+namespace {
+
+struct Instance {
+  explicit Instance(osm_opensm_t* opensm) : subnet(opensm), hooks(MakeHooks(subnet)) {}
+  Subnet subnet;
+  std::unique_ptr<Hooks> hooks;
+};
+
+int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
+  // A positive result runs OpenSM's own builder, and a negative one fails the sweep.
+  engine->build_lid_matrices = [](void* instance) noexcept {
+    return static_cast<Instance*>(instance)->subnet.FillHops() ? 0 : 1;
+  };
+  engine->ucast_build_fwd_tables = [](void* instance) noexcept {
+    return static_cast<Instance*>(instance)->hooks->FillTables() ? 0 : -1;
+  };
+  return 0;
+}
+
+void* Create(osm_opensm_t* opensm) noexcept {
+  auto instance = std::make_unique<Instance>(opensm);
+  const external_routing_engine_module_t engine{.name = kEngineName, .setup = SetUpEngine};
+  if (osm_register_external_routing_engine(opensm, &engine, instance.get()) != CL_SUCCESS) {
+    return nullptr;
+  }
+  return instance.release();
+}
+
+void Destroy(void* instance) noexcept { delete static_cast<Instance*>(instance); }
+
+void Report(void* instance, osm_epi_event_id_t event, void* data) noexcept {
+  Hooks& hooks = *static_cast<Instance*>(instance)->hooks;
+  switch (event) {
+    case OSM_EVENT_ID_TRAP: {
+      const auto* notice = static_cast<const ib_mad_notice_attr_t*>(data);
+      if (ib_notice_is_generic(notice) &&
+          cl_ntoh16(notice->g_or_v.generic.trap_num) == SM_LINK_STATE_CHANGED_TRAP) {
+        hooks.OnTrap(ToGuid(notice->issuer_gid.unicast.interface_id));
+      }
+      return;
+    }
+    case OSM_EVENT_ID_HEAVY_SWEEP_START:
+      return hooks.OnSweepStart();
+    case OSM_EVENT_ID_HEAVY_SWEEP_DONE:
+      return hooks.OnDiscovered();
+    case OSM_EVENT_ID_UCAST_ROUTING_DONE:
+      return hooks.OnTablesWritten();
+    case OSM_EVENT_ID_SUBNET_UP:
+      return hooks.OnSweepEnd();
+    case OSM_EVENT_ID_STATE_CHANGE:
+      return hooks.OnStateChange();
+    default:
+      return;
+  }
+}
+
+}  // namespace
+}  // namespace mapperd::opensm
+
+extern "C" {
+[[gnu::visibility("default")]] osm_event_plugin_t osm_event_plugin = {
+    OSM_VERSION, mapperd::opensm::Create, mapperd::opensm::Destroy, mapperd::opensm::Report};
+}

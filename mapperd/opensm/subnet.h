@@ -1,0 +1,88 @@
+// OpenSM as the plug-in sees it. subnet.cc is the only file that includes OpenSM's headers, which
+// are not clean C++.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "mapperd/fabric/paths.h"
+#include "mapperd/opensm/address.h"
+
+struct osm_opensm;
+struct osm_switch;
+
+namespace mapperd::opensm {
+
+// Valid while the lock is held. The tables are indexed by LID, in whole blocks, and are empty
+// until OpenSM has first prepared to route the switch.
+struct Switch {
+  Guid node{};
+  std::span<PortNum> wanted;    // What OpenSM writes at its next sweep, and the SA reports.
+  std::span<PortNum> answered;  // What the switch last said. Zeros while a block is on its way.
+  int blocks_in_use = 0;        // Up to its LinearFDBTop.
+  bool changed = false;         // Its PortStateChange was set at this sweep.
+  osm_switch* handle = nullptr;
+};
+
+class Subnet {
+ public:
+  explicit Subnet(osm_opensm* opensm) : opensm_(opensm) {}
+
+  // OpenSM's own lock, taken exclusively.
+  void lock();
+  void unlock();
+
+  // These need no lock.
+  void Log(const std::string& text) const;
+  void Warn(const std::string& text) const;  // To the system log too.
+  bool IsQuiet() const;  // Every request has been answered or given up, or OpenSM is leaving.
+  void StartSweep();
+
+  // These need the lock.
+  Guid port() const;
+  bool IsMaster() const;
+  bool IsFirstEngine() const;  // Whether routing_engine names ours before any other.
+  // Switches off the settings that would put other routes in place of ours, and names them.
+  std::vector<std::string> OverrideSettings();
+
+  std::vector<Switch> Switches() const;
+  std::vector<Address> PresentAddresses() const;
+  std::vector<Address> ReservedAddresses() const;  // From guid2lid, so absent ports' too.
+  // Adds to guid2lid those of `addresses` that conflict with nothing, in a way that lasts through
+  // the change from standby to master.
+  void Reserve(std::span<const Address> addresses);
+
+  void AllocateTables();  // Up to each switch's LinearFDBTop, all blank.
+  // Each sends one request, by OpenSM's own route unless `route` is given.
+  void ReadBlock(const Switch& target, int block, const DirectedRoute* route);
+  void WriteBlock(const Switch& target, int block, const DirectedRoute* route);
+  // Keeps OpenSM from rewriting a whole table because one of the switch's ports changed. Returns
+  // whether it must all the same: the switch may have rebooted, or OpenSM has just become master.
+  bool SpareRewrite(const Switch& target);
+  // Fills the hop tables exactly as OpenSM would, only faster. False if it must do so itself.
+  bool FillHops();
+
+ private:
+  osm_opensm* opensm_;
+  bool forced_honor_guid2lid_ = false;
+};
+
+// What OpenSM calls. All but OnTrap come from its sweeping thread.
+class Hooks {
+ public:
+  virtual ~Hooks() = default;
+  virtual void OnTrap(Guid port) = 0;  // A switch's link changed state. May hold the lock.
+  virtual void OnSweepStart() = 0;
+  virtual void OnDiscovered() = 0;  // No LID has been assigned yet in this sweep.
+  virtual bool FillTables() = 0;    // Holds the lock. False if there is nothing to fill them with.
+  virtual void OnTablesWritten() = 0;  // No new link has been made Active yet.
+  virtual void OnSweepEnd() = 0;
+  virtual void OnStateChange() = 0;
+};
+
+// Defined by the plug-in. `subnet` outlives the hooks.
+std::unique_ptr<Hooks> MakeHooks(Subnet& subnet);
+
+}  // namespace mapperd::opensm
