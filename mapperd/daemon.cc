@@ -36,8 +36,8 @@ absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wa
   if (!names.ok()) return names.status();
   const auto locks = LockFolders(settings);
   if (!locks.ok()) return locks.status();
-  const auto store = OpenSqliteStore(settings.state_dir,
-                                     {.history = static_cast<std::size_t>(settings.history_epochs)});
+  const auto store = OpenSqliteStore(
+      settings.state_dir, {.history = static_cast<std::size_t>(settings.history_epochs)});
   if (!store.ok()) return store.status();
   absl::StatusOr<std::optional<Map>> stored = (*store)->Latest();
   if (!stored.ok()) return stored.status();
@@ -69,9 +69,9 @@ absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wa
   const absl::Cleanup stop_coordinator = [&] { coordinator->Stop(); };
   if (!installer.ok()) return installer.status();
 
-  Log(Severity::kInfo, fmt::format("serving cluster {} in {} mode at {}", settings.cluster,
-                                   settings.mode == Mode::kRoute ? "route" : "observe",
-                                   settings.run_dir.string()));
+  Log(Severity::kInfo,
+      fmt::format("serving cluster {} in {} mode at {}", settings.cluster,
+                  settings.mode == Mode::kRoute ? "route" : "observe", settings.run_dir.string()));
   coordinator->Start(**installer);
   wait_for_stop();
   return absl::OkStatus();

@@ -41,7 +41,8 @@ int Main(int argc, char** argv) {
     int signal = 0;
     sigwait(&stop_signals, &signal);
   };
-  const absl::Status status = settings.ok() ? RunDaemon(*settings, wait_for_stop) : settings.status();
+  const absl::Status status =
+      settings.ok() ? RunDaemon(*settings, wait_for_stop) : settings.status();
   if (!status.ok()) Log(Severity::kError, std::string(status.message()));
   return status.ok() ? 0 : 1;
 }

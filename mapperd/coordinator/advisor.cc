@@ -35,12 +35,12 @@ void Advisor::Run(const std::stop_token& stop) {
         fresh.shift < kWorthTelling * now.shift) {
       continue;
     }
-    board_.SetNotes(Board::Topic::kAdvice,
-                    {fmt::format("as of epoch {}, `mapctl rebalance` would take the balance from "
-                                 "{:.3f} to {:.3f} for random traffic, and from {:.3f} to {:.3f} "
-                                 "for shifts",
-                                 Raw(mail.map->epoch), now.random, fresh.random, now.shift,
-                                 fresh.shift)});
+    board_.SetNotes(
+        Board::Topic::kAdvice,
+        {fmt::format("as of epoch {}, `mapctl rebalance` would take the balance from "
+                     "{:.3f} to {:.3f} for random traffic, and from {:.3f} to {:.3f} "
+                     "for shifts",
+                     Raw(mail.map->epoch), now.random, fresh.random, now.shift, fresh.shift)});
   }
 }
 

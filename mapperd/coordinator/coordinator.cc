@@ -26,7 +26,6 @@ constexpr auto kQuiet = 250ms;        // Work that can wait starts this long aft
 constexpr auto kForgetEvery = 1min;   // At most this late, an absent node is forgotten.
 constexpr auto kFirstReread = 500ms;  // Of tables that another engine is about to change.
 constexpr auto kLastReread = 64s;
-constexpr Clock::time_point kNever = Clock::time_point::max();
 
 struct Request {
   Change change;
@@ -151,7 +150,8 @@ class FabricCoordinator final : public Coordinator {
   bool IsInSync() const { return lookout_.seen() != nullptr && in_sync_; }
 
   Clock::time_point NextFollow() const {
-    return std::min({follow_at_, reread_at_, in_sync_ ? holds_.NextRelease().value_or(kNever) : kNever});
+    return std::min(
+        {follow_at_, reread_at_, in_sync_ ? holds_.NextRelease().value_or(kNever) : kNever});
   }
 
   Clock::time_point NextDuty() const {
@@ -189,7 +189,8 @@ class FabricCoordinator final : public Coordinator {
     if (adopted) advisor_.Consider(map_, true);
     // New cables carry nothing until a rebalance.
     wants_advice_ = !adopted && (wants_advice_ || (!before->fabric.nodes().empty() &&
-                    Has(Changes(before->fabric, map_->fabric), FabricChange::Kind::kLinkNew)));
+                                                   Has(Changes(before->fabric, map_->fabric),
+                                                       FabricChange::Kind::kLinkNew)));
   }
 
   // Gives `next` its holds and routes. Returns whether they were taken over from the switches.
@@ -205,7 +206,8 @@ class FabricCoordinator final : public Coordinator {
       std::optional<Routing> found =
           Adopt(next, holding_ ? holding_->routes : lookout_.ReadRoutes(next.fabric));
       next.routing = found ? *std::move(found) : RouteFabric(next.fabric, OnAllCores);
-      if (!next.routing.order.empty()) cause = found ? "took over the switches' routes" : "first routes";
+      if (!next.routing.order.empty())
+        cause = found ? "took over the switches' routes" : "first routes";
       return found.has_value();
     }
     next.routing = Repair(map, next);
@@ -275,8 +277,9 @@ class FabricCoordinator final : public Coordinator {
     if (!changed && has_released_ && weighed == weighed_) return absl::OkStatus();
 
     const Report report = verifier_.Check(next.fabric, next.routing.routes);
-    if (InRouteMode() && !(next.routing.fit == Routing::Fit::kInherited ? report.looping_destinations == 0
-                                                                   : report.Safe())) {
+    if (InRouteMode() &&
+        !(next.routing.fit == Routing::Fit::kInherited ? report.looping_destinations == 0
+                                                       : report.Safe())) {
       const absl::Status status = absl::InternalError(fmt::format(
           "the next routes failed verification and are not installed: {}. The switches keep epoch "
           "{}. Please report this with the output of `mapctl save` and of ibnetdiscover",
@@ -335,7 +338,8 @@ class FabricCoordinator final : public Coordinator {
       if (Map next = *map_; InRouteMode() && SendHome(next)) {
         EpochRecord record{.cause = "routes went home"};
         stopwatch.Lap("route", record);
-        if (!Commit(std::move(next), record, stopwatch, weighed_).ok()) tidy_at_ = Clock::now() + kRetry;
+        if (!Commit(std::move(next), record, stopwatch, weighed_).ok())
+          tidy_at_ = Clock::now() + kRetry;
         return;
       }
       if (std::exchange(wants_advice_, false) && InRouteMode()) advisor_.Consider(map_, false);
@@ -366,7 +370,7 @@ class FabricCoordinator final : public Coordinator {
   bool has_released_ = false;
   bool wants_advice_ = true;
   HoldDown holds_;
-  Fabric held_against_;  // Ahead of the map's while commits fail.
+  Fabric held_against_;             // Ahead of the map's while commits fail.
   std::optional<Holding> holding_;  // Until a committed map has been weighed against it.
   std::uint64_t weighed_ = 0;
   Clock::time_point follow_at_ = kNever;

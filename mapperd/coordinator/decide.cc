@@ -57,7 +57,8 @@ absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const Change& chang
 
 absl::Status RefuseToCutOff(const Map& map, const Policy& policy) {
   std::vector<std::string> names;
-  for (const Guid node : CutOffBy(map, policy)) names.push_back(DisplayName(*map.fabric.Find(node)));
+  for (const Guid node : CutOffBy(map, policy))
+    names.push_back(DisplayName(*map.fabric.Find(node)));
   if (names.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(fmt::format(
       "that would cut off {}, with no other sound path. Drain those first, or restore a path",
@@ -118,7 +119,7 @@ absl::Status MakeNext(const Map& map, const Change& change, const std::vector<Ro
 
 std::optional<Routing> SafelyHome(const Map& map) {
   if (map.routing.homes == map.routing.routes.columns) return std::nullopt;
-  for (const Reorder reorder : {Reorder::kIfNeeded, Reorder::kNever}) {
+  for (const Reorder reorder : {Reorder::kIfNeeded, Reorder::kForbidden}) {
     Routing routing = GoHome(map, reorder);
     if (routing.routes == map.routing.routes) break;
     if (PlanWaves(map.fabric, map.routing.routes, routing).paused == 0) return routing;

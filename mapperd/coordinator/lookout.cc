@@ -193,7 +193,8 @@ Blocks Lookout::SampleTables(const Map& map) {
   // Each round reads the next few blocks of every switch. Absent ports' entries harm nobody.
   std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns;  // By block.
   for (const EndPort& end : map.fabric.end_ports()) {
-    const auto first = end.present && IsUnicast(end.lid) ? routes.IndexOf({end.guid}) : std::nullopt;
+    const auto first =
+        end.present && IsUnicast(end.lid) ? routes.IndexOf({end.guid}) : std::nullopt;
     for (int offset = 0; first && offset < 1 << end.lmc; ++offset) {
       const int lid = Raw(end.lid) + offset;
       columns[lid / kLidsPerBlock].emplace_back(lid, *first + offset);

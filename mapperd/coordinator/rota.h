@@ -38,7 +38,8 @@ class Rota {
   void Spent(std::uint64_t probes) {
     const auto cost = static_cast<double>(probes);
     if (taken_ > 0) probes_per_switch_ = std::max(cost / static_cast<double>(taken_), 1.0);
-    due_ = began_ + std::chrono::microseconds(static_cast<std::int64_t>(1e6 * cost / probes_per_second_));
+    due_ = began_ +
+           std::chrono::microseconds(static_cast<std::int64_t>(1e6 * cost / probes_per_second_));
     if (!ends_round_) return;
     due_ = std::max(due_, round_began_ + shortest_round_);
     ++rounds_;

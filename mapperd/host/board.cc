@@ -15,8 +15,8 @@ void Board::SetProblems(Topic topic, std::vector<std::string> texts) {
 }
 
 void Board::SetProblem(Topic topic, const absl::Status& status) {
-  SetProblems(topic, status.ok() ? std::vector<std::string>()
-                                 : std::vector{std::string(status.message())});
+  SetProblems(
+      topic, status.ok() ? std::vector<std::string>() : std::vector{std::string(status.message())});
 }
 
 void Board::SetNotes(Topic topic, std::vector<std::string> texts) {

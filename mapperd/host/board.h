@@ -15,7 +15,18 @@ namespace mapperd {
 class Board {
  public:
   // In the order in which they are shown. A post replaces the topic's earlier texts.
-  enum class Topic { kPort, kStore, kCompaction, kManager, kInstall, kRoutes, kDuplicates, kDrift, kAdvice, kMapFile };
+  enum class Topic {
+    kPort,
+    kStore,
+    kCompaction,
+    kManager,
+    kInstall,
+    kRoutes,
+    kDuplicates,
+    kDrift,
+    kAdvice,
+    kMapFile
+  };
 
   explicit Board(Condition condition) : condition_(std::move(condition)) {}
 

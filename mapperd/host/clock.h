@@ -10,6 +10,8 @@ namespace mapperd {
 
 using Clock = std::chrono::steady_clock;  // For every decision; the wall clock may be wrong.
 
+inline constexpr Clock::time_point kNever = Clock::time_point::max();
+
 inline Time WallTime() {
   return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
 }

@@ -23,7 +23,7 @@ class Mailbox {
   }
 
   // Waits for mail, `deadline` or `stop`, and takes what is there.
-  Mail Take(const std::stop_token& stop, Clock::time_point deadline = Clock::time_point::max()) {
+  Mail Take(const std::stop_token& stop, Clock::time_point deadline = kNever) {
     std::unique_lock lock(mutex_);
     wake_.wait_until(lock, stop, deadline, [&] { return has_mail_; });
     has_mail_ = false;

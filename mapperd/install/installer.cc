@@ -20,9 +20,9 @@ using Connection = PluginListener::Connection;
 using opensm::ToDaemon;
 using opensm::ToPlugin;
 
-constexpr auto kGrace = 1s;             // For a plug-in to find a daemon that has just started.
-constexpr auto kLongestWave = 120s;     // After this, OpenSM is taken to be stuck.
-constexpr auto kShortestRetry = 20ms;   // Time for the failed switches to be probed.
+constexpr auto kGrace = 1s;            // For a plug-in to find a daemon that has just started.
+constexpr auto kLongestWave = 120s;    // After this, OpenSM is taken to be stuck.
+constexpr auto kShortestRetry = 20ms;  // Time for the failed switches to be probed.
 constexpr auto kLongestRetry = 5000ms;
 
 struct Plugin {
@@ -142,12 +142,12 @@ class PluginInstaller final : public Installer {
 
   void Run(const std::stop_token& stop) {
     const Clock::time_point settled = Clock::now() + kGrace;
-    std::optional<Clock::time_point> retry_at = settled;
+    Clock::time_point retry_at = settled;
     while (!stop.stop_requested()) {
-      Mail mail = mailbox_.Take(stop, retry_at.value_or(Clock::time_point::max()));
-      const bool retrying = retry_at && Clock::now() >= *retry_at;
+      Mail mail = mailbox_.Take(stop, retry_at);
+      const bool retrying = Clock::now() >= retry_at;
       const bool due = Read(mail) || retrying;
-      if (retrying) retry_at.reset();
+      if (retrying) retry_at = kNever;
       if (release_.map && due) {
         const absl::Status status = Attempt(stop);
         if (absl::IsCancelled(status)) continue;  // A newer map is waiting.
@@ -201,7 +201,8 @@ class PluginInstaller final : public Installer {
       message.set_sweep(true);
       master->first->Send(message);
     }
-    return !mail.releases.empty() || mail.swept || doubted || !mail.edits.empty() || !mail.ended.empty();
+    return !mail.releases.empty() || mail.swept || doubted || !mail.edits.empty() ||
+           !mail.ended.empty();
   }
 
   // While a failed master is still connected, the newer one counts.
@@ -218,8 +219,8 @@ class PluginInstaller final : public Installer {
   absl::Status CheckMaster(const Plugin* master) const {
     const Fabric& fabric = release_.map->fabric;
     if (!master) {
-      const auto other =
-          std::ranges::find(fabric.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
+      const auto other = std::ranges::find(fabric.managers(), SubnetManager::State::kMaster,
+                                           &SubnetManager::state);
       // With no master at all, the coordinator has said so already.
       if (other == fabric.managers().end()) return absl::OkStatus();
       const EndPort* end = fabric.FindEndPort(other->port);
@@ -237,7 +238,8 @@ class PluginInstaller final : public Installer {
           master->state.protocol(), opensm::kProtocol));
     }
     if (master->state.fault().empty()) return absl::OkStatus();
-    return absl::FailedPreconditionError("nothing is installed: " + Printable(master->state.fault()));
+    return absl::FailedPreconditionError("nothing is installed: " +
+                                         Printable(master->state.fault()));
   }
 
   // Unavailable asks for a retry. OK with nothing installed means that others have yet to act.
@@ -271,7 +273,8 @@ class PluginInstaller final : public Installer {
     const auto ways = DirectedRoutes(map.fabric, Guid{plugin.state.port()});
     bool in_step = false;
     for (const Routes& state : waves->states) {
-      const absl::StatusOr<ToDaemon::Written> written = Send(master->first, plugin, state, ways, stop);
+      const absl::StatusOr<ToDaemon::Written> written =
+          Send(master->first, plugin, state, ways, stop);
       if (!written.ok()) return written.status();
       release_.record.waves += writes;
       Tally(*written);
@@ -288,7 +291,8 @@ class PluginInstaller final : public Installer {
         release_.record.steps = std::move(timed.steps);
       }
     }
-    release_.installed = in_step && ways.size() == static_cast<std::size_t>(Count(map.fabric).switches);
+    release_.installed =
+        in_step && ways.size() == static_cast<std::size_t>(Count(map.fabric).switches);
     return absl::OkStatus();
   }
 
@@ -335,7 +339,8 @@ class PluginInstaller final : public Installer {
   }
 
   void Tally(const ToDaemon::Written& written) {
-    release_.record.blocks += written.blocks() - std::min(written.blocks(), written.drifted_blocks());
+    release_.record.blocks +=
+        written.blocks() - std::min(written.blocks(), written.drifted_blocks());
     board_.Update([&](Condition& condition) {
       condition.blocks_written += written.blocks();
       condition.blocks_mended += written.drifted_blocks();

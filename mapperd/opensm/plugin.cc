@@ -240,8 +240,8 @@ class Plugin final : public Hooks {
     } else {
       const std::lock_guard lock(mutex_);
       if (message.has_hello()) {
-        sweep_hold_ = std::min<std::chrono::milliseconds>(
-            message.hello().sweep_hold_ms() * 1ms, kLongestHold);
+        sweep_hold_ = std::min<std::chrono::milliseconds>(message.hello().sweep_hold_ms() * 1ms,
+                                                          kLongestHold);
       }
       released_ = std::max(released_, message.proceed());
       wake_.notify_all();

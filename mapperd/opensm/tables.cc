@@ -16,7 +16,9 @@ std::span<PortNum> BlockOf(std::span<PortNum> table, int number) {
   return table.subspan(number * kLidsPerBlock, kLidsPerBlock);
 }
 
-int BlocksOf(const Switch& target) { return static_cast<int>(target.wanted.size()) / kLidsPerBlock; }
+int BlocksOf(const Switch& target) {
+  return static_cast<int>(target.wanted.size()) / kLidsPerBlock;
+}
 
 bool Differs(const Switch& target, int block) {
   return std::memcmp(BlockOf(target.wanted, block).data(), BlockOf(target.answered, block).data(),
@@ -194,9 +196,8 @@ WriteResult Tables::Write(Routes routes, const Ways& ways) {
   result.failed = {nodes.begin(), nodes.end()};
   const std::vector<Switch> switches = subnet_.Switches();
   result.in_step = failed.empty() && !lids_change_hands_ &&
-                   std::ranges::all_of(ways, [&](const auto& way) {
-                     return Find(switches, way.first) != nullptr;
-                   });
+                   std::ranges::all_of(
+                       ways, [&](const auto& way) { return Find(switches, way.first) != nullptr; });
   return result;
 }
 

@@ -1,5 +1,5 @@
-// Keeps routes off a link that has just failed. Failure takes effect at once; recovery must last for
-// the hold-down, since each change reroutes running jobs.
+// Keeps routes off a link that has just failed. Failure takes effect at once; recovery must last
+// for the hold-down, since each change reroutes running jobs.
 #pragma once
 
 #include <chrono>

@@ -13,8 +13,8 @@ namespace mapperd {
 Routing Repair(const Map& current, const Map& next);
 
 // Returns the map's routing with every route at home whose home is sound again. With
-// Reorder::kNever the order stays, and so do the routes whose home it forbids.
-enum class Reorder { kIfNeeded, kNever };
+// Reorder::kForbidden the order stays, and so do the routes whose home it forbids.
+enum class Reorder { kIfNeeded, kForbidden };
 Routing GoHome(const Map& map, Reorder reorder);
 
 // Makes `wanted` the homes, and the routes as far as the map's links allow. It may come from

@@ -15,3 +15,4 @@ mapperd_library(test_sim SOURCES opensm.cc process.cc simulator.cc traffic.cc
 set_source_files_properties(simulator.cc PROPERTIES COMPILE_DEFINITIONS
                                                     MAPPERD_SHIM="${MAPPERD_SHIM}")
 add_dependencies(test_sim mapperd-traffic)
+mapperd_library(test_story SOURCES story.cc DEPS routing)
