@@ -1,0 +1,280 @@
+// Living with OpenSM: taking over and going back, restarts and failovers, LIDs and settings.
+
+#include "fmt/core.h"
+#include "libmapclient/include/mapclient.h"
+#include "mapperd/fabric/paths.h"
+#include "mapperd/verify/balance.h"
+#include "tests/fabric/site_test.h"
+
+namespace mapperd::test {
+namespace {
+
+class OpenSmTest : public SiteTest {
+ protected:
+  void Restart(const std::string& config) {
+    const int ups = site().opensm().subnet_ups();
+    Must(site().StartOpenSm(config).WaitForSubnetUp(ups + 1));
+  }
+
+  // What the switches hold, by the stock tools.
+  Map Found() {
+    Map map{.fabric = Must(sim().ReadFabric(site().head()))};
+    map.routing.routes = RoutesFromTables(map.fabric, Must(sim().ReadTables(site().head())));
+    return map;
+  }
+
+  // The port GUID that libmapclient gives for a LID, or zero.
+  Guid ClientsOwnerOf(Lid lid) {
+    mapc_snapshot* snapshot = nullptr;
+    EXPECT_EQ(mapc_snapshot_open(site().run_dir().c_str(), &snapshot), MAPC_OK);
+    std::uint32_t host = 0;
+    std::uint32_t index = 0;
+    mapc_port port{};
+    if (mapc_snapshot_find_lid(snapshot, Raw(lid), &host, &index) == MAPC_OK) {
+      EXPECT_EQ(mapc_snapshot_port(snapshot, host, index, &port, sizeof port), MAPC_OK);
+    }
+    mapc_snapshot_close(snapshot);
+    return Guid{port.guid};
+  }
+
+  void ExpectEveryoneReachable(const Map& map) {
+    ExpectSafeAndInSwitches(map);
+    const Fabric live = Must(sim().ReadFabric(site().head()));
+    for (const EndPort* host : HostsInLeafOrder(live)) {
+      EXPECT_EQ(ClientsOwnerOf(host->lid), host->guid);
+    }
+    EXPECT_EQ(StartJobs(map).Take().lost, 0U);
+  }
+
+  // Runs `stock` under traffic, hands over to mapperd, cuts a link, and goes back. `after_cut`
+  // may change the routes.
+  void TakeOverAndGoBack(const std::string& stock, const std::string& engine,
+                         const std::function<void()>& after_cut) {
+    Must(site().StartOpenSm(stock).WaitForSubnetUp());
+    ASSERT_EQ(site().opensm().CountInLog(engine + " tables configured"), 1);
+    const Map found = Found();
+    const std::vector<const EndPort*> hosts = HostsInLeafOrder(found.fabric);
+    StartJobs(found, {hosts[0]->id.node, hosts[hosts.size() / 2]->id.node});
+
+    site().StartDaemon();
+    WaitForProblem("has no mapperd plug-in");
+    EXPECT_FALSE(site().Status()->installed);
+    site().StartOpenSm();
+    const Map adopted = site().Settle(whole());
+    EXPECT_EQ(Compare(found, adopted), Disturbance());
+    EXPECT_EQ(site().EntriesDifferingFrom(adopted), 0U);
+    EXPECT_EQ(jobs().Take().lost, 0U);
+    WaitForNote("`mapctl rebalance` would take the balance from");
+
+    const Node& leaf = adopted.fabric.SwitchAt(*hosts[hosts.size() / 2]->row);
+    const auto uplink = std::ranges::find_if(leaf.ports, [&](const Port& port) {
+      return port.peer && adopted.fabric.RowOf(port.peer->node);
+    });
+    Must(sim().Unlink(*uplink->peer));
+    const Map repaired = site().Settle(Without(*uplink->peer));
+    EXPECT_GT(Compare(adopted, repaired).broken, 0U);
+    EXPECT_EQ(Compare(adopted, repaired).excess, 0U);
+    EXPECT_EQ(Verify(repaired.fabric, repaired.routing.routes).hosts.unreachable, 0U);
+    EXPECT_EQ(jobs().Take(adopted, repaired.fabric).lost_unharmed, 0U);
+    EXPECT_EQ(jobs().Take().lost, 0U);
+    after_cut();
+
+    // Stock OpenSM writes its own routes in no safe order, so only the end is judged.
+    site().StartDaemon("");
+    Restart(stock);
+    jobs().Take();
+    EXPECT_EQ(jobs().Take().lost, 0U);
+    const Map theirs = Found();
+    site().WaitForMap("the stock tables", [&](const Map& map) {
+      return map.mode == Mode::kObserve && Compare(theirs, map) == Disturbance();
+    });
+  }
+
+  void ExpectSafe() {
+    ExpectSafeAndInSwitches(site().ActiveMap());
+    EXPECT_EQ(site().Status()->problems, "");
+  }
+};
+
+TEST_F(OpenSmTest, TakesOverFromFtree) {
+  Make();
+  TakeOverAndGoBack("routing_engine ftree\n", "ftree", [&] { ExpectSafe(); });
+}
+
+TEST_F(OpenSmTest, TakesOverFromUpdn) {
+  Make();
+  TakeOverAndGoBack("routing_engine updn\n", "updn", [&] { ExpectSafe(); });
+}
+
+TEST_F(OpenSmTest, TakesOverFromMinhopOnSeleneAndKeepsItsCreditLoopUntilForced) {
+  SKIP_WITHOUT_SITE_FILES();
+  Make(SiteFabric("selene-compute-hdr.ibnet"));
+  TakeOverAndGoBack("routing_engine minhop\n", "minhop", [&] {
+    WaitForProblem("credit loop");
+    const Map before = site().ActiveMap();
+    EXPECT_THAT(site().Mapctl({"rebalance"}).errors, HasSubstr("--force"));
+    EXPECT_EQ(site().Status()->epoch, before.epoch);
+    Mapctl({"rebalance", "--force", "--wait", "--timeout", "5m"});
+    ExpectSafe();
+    const Map after = site().ActiveMap();
+    EXPECT_GT(ScoreBalance(after.fabric, after.routing.routes).random,
+              ScoreBalance(before.fabric, before.routing.routes).random + 0.05);
+    std::cout << "probes lost in the forced rebalance: " << jobs().Take().lost << "\n";
+  });
+}
+
+TEST_F(OpenSmTest, RoutesThatStockOpenSmMadeMeanwhileAreTakenOverAgain) {
+  Make().BringUp();
+  Restart("routing_engine minhop\n");
+  WaitForProblem("has no mapperd plug-in");
+  EXPECT_FALSE(site().Status()->installed);
+  const Map found = Found();
+  StartJobs(found);
+  site().StartOpenSm();
+  EXPECT_EQ(Compare(found, site().Settle(whole())), Disturbance());
+  EXPECT_EQ(jobs().Take().lost, 0U);
+}
+
+TEST_F(OpenSmTest, ARestartChangesNoRouteWithOrWithoutTheDaemon) {
+  const Map first = Make().BringUp();
+  Must(sim().Clear(Named("node0050")));
+  const Map away = site().Settle(Without(Named("node0050")));
+  StartJobs(away);
+  Restart(kWithPlugin);
+  EXPECT_EQ(site().Settle(away.fabric).routing, first.routing);
+
+  const int warnings = site().opensm().CountInLog("repairs have stopped");
+  site().daemon().Stop(SIGKILL);
+  Must(site().opensm().WaitForLog("repairs have stopped", warnings + 1));
+  Restart(kWithPlugin);
+  EXPECT_EQ(jobs().Take().lost, 0U);
+  // Even the absent host's entries have lasted.
+  const int ups = site().opensm().subnet_ups();
+  Must(sim().ReLink(Named("node0050")));
+  Must(site().opensm().WaitForSubnetUp(ups + 1));
+  EXPECT_EQ(site().EntriesDifferingFrom(first), 0U);
+  EXPECT_EQ(StartJobs(first).Take().lost, 0U);
+}
+
+TEST_F(OpenSmTest, AStandbyTakesOverWithTheRoutesAndTheLidsOfHostsThatAreDown) {
+  Make().StartDaemon();
+  site().StartOpenSm(std::string(kWithPlugin) + "sm_priority 9\n");
+  const Map first = site().Settle(whole());
+  const auto standby = Must(
+      OpenSm::Start(sim(), Named("node0090"),
+                    site().OpenSmOptionsFor(
+                        std::string(kWithPlugin) +
+                        "sm_priority 1\nsminfo_polling_timeout 300\npolling_retry_number 2\n")));
+  Must(standby->WaitForLog("STANDBY"));
+  Must(standby->WaitForLog("connected to the daemon"));
+  const std::array down = {Named("node0010"), Named("node0050")};
+  for (const Guid host : down) Must(sim().Clear(host));
+  const Map away = site().Settle(WithoutNodes(whole(), down));
+  StartJobs(away);
+
+  Must(site().opensm().Kill());
+  Must(standby->WaitForSubnetUp());
+  // In the opposite order, so that a master that knew nothing of them would swap their LIDs.
+  Must(sim().ReLink(down[1]));
+  site().Settle(Without(down[0]));
+  Must(sim().ReLink(down[0]));
+  const Map back = site().Settle(whole());
+  EXPECT_EQ(jobs().Take().lost, 0U);
+  EXPECT_EQ(back.routing, first.routing);
+  EXPECT_EQ(LidOf(back, "node0010"), LidOf(first, "node0010"));
+  EXPECT_EQ(LidOf(back, "node0050"), LidOf(first, "node0050"));
+  ExpectEveryoneReachable(back);
+
+  Must(sim().Unlink(At("leaf006", 6)));
+  ExpectSafeAndInSwitches(site().Settle(Without(At("leaf006", 6))));
+}
+
+TEST_F(OpenSmTest, AHostReturnsWithANewLidAndItsOldOneGoesToAnotherPort) {
+  const Map first = Make().BringUp();
+  const Lid old_lid = LidOf(first, "node0050");
+  const Lid others_lid = LidOf(first, "node0010");
+  Must(sim().Clear(Named("node0050")));
+  site().Settle(Without(Named("node0050")));
+  StartJobs(first);
+
+  // An admin gives the absent host's LID to another port, and that host a new one.
+  Must(site().opensm().Kill());
+  const auto line = [&](const char* host, int lid) {
+    const Guid port = whole().Find(Named(host))->port(PortNum{1}).guid;
+    return fmt::format("{} {:#06x} {:#06x}\n\n", ToString(port), lid, lid);
+  };
+  Must(ReplaceFile(site().opensm().directory() / "guid2lid",
+                   line("node0010", Raw(old_lid)) + line("node0050", 700)));
+  Restart(kWithPlugin);
+  site().WaitForMap("the LID's new owner",
+                    [&](const Map& map) { return LidOf(map, "node0010") == old_lid; });
+  EXPECT_EQ(ClientsOwnerOf(others_lid), Guid{});
+  Must(sim().ReLink(Named("node0050")));
+  const Map back = site().Settle(whole());
+  EXPECT_EQ(LidOf(back, "node0050"), Lid{700});
+  EXPECT_EQ(back.routing, first.routing);
+  const Fabric without_both =
+      WithoutNodes(whole(), std::array{Named("node0010"), Named("node0050")});
+  EXPECT_EQ(jobs().Take(first, without_both).lost_unharmed, 0U);
+  ExpectEveryoneReachable(back);
+}
+
+TEST_F(OpenSmTest, AReplacedAdapterTakesOverTheOldOnesRoutes) {
+  const Map first = Make().BringUp();
+  StartJobs(first);
+  const Guid old_adapter = Named("node0050");
+  const Guid new_adapter{0x0002c90300abcd00};
+  Must(sim().Clear(old_adapter));
+  site().Settle(Without(old_adapter));
+  Must(sim().SetGuid(old_adapter, new_adapter));
+  Must(sim().ReLink(old_adapter));
+  const Map map = site().Settle(whole());
+  EXPECT_EQ(map.fabric.Find(old_adapter), nullptr);
+  EXPECT_EQ(ClientsOwnerOf(LidOf(first, "node0050")), Guid{});
+  const auto column = [](const Map& of, Guid node) {
+    const Routes& routes = of.routing.routes;
+    return *routes.columns[*routes.IndexOf({of.fabric.Find(node)->port(PortNum{1}).guid})];
+  };
+  EXPECT_EQ(column(map, new_adapter), column(first, old_adapter));
+  EXPECT_EQ(Compare(first, map), Disturbance());
+  EXPECT_EQ(jobs().Take(first, Without(old_adapter)).lost_unharmed, 0U);
+  ExpectEveryoneReachable(map);
+}
+
+TEST_F(OpenSmTest, TheCacheAndTheFallbackAreOverridden) {
+  Make();
+  Must(site()
+           .StartOpenSm("event_plugin_name mapperd-opensm\nrouting_engine mapperd,ftree\n"
+                        "use_ucast_cache TRUE\n")
+           .WaitForLog("No routing engine able"));
+  EXPECT_EQ(Writes(), 0U);
+  site().StartDaemon();
+  site().Settle(whole());
+  WaitForNote("use_ucast_cache");
+  WaitForNote("no_fallback");
+  Must(sim().Unlink(At("leaf006", 6)));
+  ExpectSafeAndInSwitches(site().Settle(Without(At("leaf006", 6))));
+}
+
+TEST_F(OpenSmTest, AnotherEngineOrAPluginOfAnotherVersionIsShownAndNeverInstalled) {
+  Make(FatTree2(4)).StartDaemon();
+  site().StartOpenSm("event_plugin_name mapperd-opensm\nrouting_engine minhop\n");
+  WaitForProblem("routes with another engine");
+  EXPECT_FALSE(site().Status()->installed);
+
+  // The same plug-in, as if built for another OpenSM.
+  std::string plugin = Must(ReadFile(Built("lib/libmapperd-opensm.so"), 1 << 28));
+  const std::size_t version = plugin.find("OpenSM 3.");
+  ASSERT_NE(version, std::string::npos);
+  plugin[version + 7] = '9';
+  Must(ReplaceFile(sim().directory() / "libmapperd-opensm.so", plugin));
+  OpenSmOptions options = site().OpenSmOptionsFor(kWithPlugin);
+  options.library_path = sim().directory();
+  Must(site().opensm().Restart(options));
+  Must(site().opensm().WaitForLog("version mismatch"));
+  WaitForProblem("built for its own version");
+  EXPECT_FALSE(site().Status()->installed);
+}
+
+}  // namespace
+}  // namespace mapperd::test
