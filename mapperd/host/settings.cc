@@ -194,6 +194,7 @@ class Parser {
 
   std::string Unknown(std::string_view name) const {
     std::vector<std::string_view> names;
+    names.reserve(keys_.size());
     for (const Key& key : keys_) names.push_back(key.name);
     // A stray line that looks like no name may be the M_Key on its own.
     const bool shown = !name.empty() && std::ranges::none_of(name, absl::ascii_isdigit);
@@ -234,7 +235,7 @@ std::optional<milliseconds> ParseDuration(std::string_view text) {
 
 absl::StatusOr<Settings> ParseSettings(std::string_view name, std::string_view text) {
   Parser parser;
-  const absl::Status status =
+  absl::Status status =
       ReadLines(name, text, kMaxSettingsBytes, [&](const Line& line) { return parser.Read(line); });
   if (!status.ok()) return status;
   if (parser.settings().run_dir.native().size() > kMaxRunDirBytes) {

@@ -110,7 +110,7 @@ absl::StatusOr<Outcome> Client::Apply(const Change& change) const {
   const auto context = connection_->NewContext();
   const auto status = connection_->admin->Apply(&*context, ToProto(change), &response);
   if (status.ok()) return FromProto(response);
-  const absl::Status error = Explain(status, *context);
+  absl::Status error = Explain(status, *context);
   if (IsRefusal(*context) || change.dry_run) return error;
   return absl::Status(error.code(), std::string(error.message()) +
                                         ". The change may still happen: see `mapctl history`");

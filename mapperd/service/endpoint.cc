@@ -88,12 +88,12 @@ std::string BytesOf(const grpc::ByteBuffer& buffer) {
 
 class Endpoint::Impl {
  public:
-  explicit Impl(std::vector<std::vector<Method>> services) {
+  explicit Impl(const std::vector<std::vector<Method>>& services) {
     static std::once_flag once;
     std::call_once(once, SetUpGrpc);
     grpc::ServerBuilder builder;
     Configure(builder);
-    for (auto& methods : services) builder.RegisterService(&services_.emplace_back(methods));
+    for (const auto& methods : services) builder.RegisterService(&services_.emplace_back(methods));
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     SetServing(false);
@@ -133,10 +133,10 @@ class Endpoint::Impl {
     }
   }
 
-  void Broadcast(std::string message) {
+  void Broadcast(const std::string& message) {
     {
       const std::lock_guard lock(broadcasts_mutex_);
-      broadcasts_.push_back(std::make_shared<std::vector<std::string>>(1, std::move(message)));
+      broadcasts_.push_back(std::make_shared<std::vector<std::string>>(1, message));
       if (broadcasts_.size() > kBroadcastsKept) broadcasts_.pop_front();
       ++broadcast_count_;
     }
@@ -290,12 +290,12 @@ class Endpoint::Impl {
   std::jthread thread_;
 };
 
-Endpoint::Endpoint(std::vector<std::vector<Method>> services)
-    : impl_(std::make_unique<Impl>(std::move(services))) {}
+Endpoint::Endpoint(const std::vector<std::vector<Method>>& services)
+    : impl_(std::make_unique<Impl>(services)) {}
 Endpoint::~Endpoint() = default;
 
 void Endpoint::Serve(Descriptor connection) { impl_->Serve(std::move(connection)); }
-void Endpoint::Broadcast(std::string message) { impl_->Broadcast(std::move(message)); }
+void Endpoint::Broadcast(const std::string& message) { impl_->Broadcast(message); }
 void Endpoint::SetServing() { impl_->SetServing(true); }
 
 }  // namespace mapperd

@@ -45,12 +45,12 @@ class Endpoint {
   static constexpr std::size_t kBroadcastsKept = 64;
 
   // `services` holds the methods of each service. Health says NOT_SERVING until SetServing.
-  explicit Endpoint(std::vector<std::vector<Method>> services);
+  explicit Endpoint(const std::vector<std::vector<Method>>& services);
   ~Endpoint();  // Cancels every call, and waits for the jobs that are running.
 
   // Any thread may call these, and none of them blocks.
   void Serve(Descriptor connection);
-  void Broadcast(std::string message);
+  void Broadcast(const std::string& message);
   void SetServing();
 
  private:

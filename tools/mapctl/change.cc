@@ -117,7 +117,7 @@ Result RunChange(Change::Kind kind, const Options& options) {
 
   if (!options.json) Print(*outcome, options.dry_run);
   const bool waits = options.wait && !options.dry_run;
-  const absl::Status waited = waits ? AwaitInstalled(outcome->epoch, deadline) : absl::OkStatus();
+  absl::Status waited = waits ? AwaitInstalled(outcome->epoch, deadline) : absl::OkStatus();
   if (options.json) {
     PrintJson(OutcomeJson(*outcome, options.dry_run, waits ? Json(waited.ok()) : Json()));
   } else if (waits && waited.ok()) {

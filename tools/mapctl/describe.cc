@@ -1,5 +1,7 @@
 #include "tools/mapctl/describe.h"
 
+#include <cmath>
+
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
@@ -35,7 +37,8 @@ std::string Text(const Disturbance& routes) {
 std::string RateOf(const Port& port) {
   const std::uint32_t rate = MegabitsPerSecond(port);
   if (rate == 0) return "unknown";
-  return fmt::format("{}x {}, {:.4g} Gb/s", port.lanes, ToString(port.speed), rate / 100 / 10.0);
+  return fmt::format("{}x {}, {:.4g} Gb/s", port.lanes, ToString(port.speed),
+                     std::round(rate / 100.0) / 10);
 }
 
 std::string Text(Lid lid) { return IsUnicast(lid) ? std::to_string(Raw(lid)) : "none"; }

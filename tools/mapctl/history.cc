@@ -40,6 +40,7 @@ absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const Options& options) {
 
 std::string StepsOf(const EpochRecord& record) {
   std::vector<std::string> steps;
+  steps.reserve(record.steps.size());
   for (const auto& [name, took] : record.steps) {
     steps.push_back(fmt::format("{} {:.1f}", name, took.count() / 1000.0));
   }
@@ -99,7 +100,7 @@ Result RunWatch(const Options& options) {
     last = event;
     return ++printed != options.count;
   };
-  const absl::Status status =
+  absl::Status status =
       Follow(Client::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); });
   if (!status.ok()) return status;
   return Verdict::kFine;

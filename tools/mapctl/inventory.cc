@@ -69,9 +69,10 @@ struct Link {
 std::vector<Link> LinksOf(const Map& map) {
   std::vector<std::pair<std::string, const Node*>> nodes;
   for (const Node& node : map.fabric.nodes()) nodes.emplace_back(DisplayName(node), &node);
-  std::ranges::stable_sort(nodes, [](const auto& a, const auto& b) {
+  std::ranges::sort(nodes, [](const auto& a, const auto& b) {
     if (a.second->IsSwitch() != b.second->IsSwitch()) return a.second->IsSwitch();
-    return NaturalLess(a.first, b.first);
+    if (NaturalLess(a.first, b.first)) return true;
+    return !NaturalLess(b.first, a.first) && a.second->guid < b.second->guid;
   });
   std::vector<Link> links;
   absl::flat_hash_set<PortId> listed;

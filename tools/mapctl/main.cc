@@ -57,6 +57,7 @@ class CommandLine {
 
   absl::Status Unknown(const std::string& word) const {
     std::vector<std::string_view> names;
+    names.reserve(commands_.size());
     for (const auto& [name, run] : commands_) names.push_back(name);
     const auto nearest = Nearest(word, names);
     return WrongCall(fmt::format(

@@ -140,7 +140,7 @@ Result RunPlan(const Options& options) {
       table.Add("Change", fmt::format("the plan would move {}", Counted(change.moved, "route")));
     }
   }
-  const absl::Status written = WritePlan(options, plan, judgement.report);
+  absl::Status written = WritePlan(options, plan, judgement.report);
   if (options.json) {
     PrintJson(json);
   } else {

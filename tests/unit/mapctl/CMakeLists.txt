@@ -1,0 +1,3 @@
+mapperd_test(mapctl_test LABEL unit SOURCES daemon_test.cc files_test.cc mapctl_test.cc
+             DEPS fabric_text routing service test_sim)
+add_dependencies(mapctl_test mapctl)

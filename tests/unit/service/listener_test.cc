@@ -27,8 +27,9 @@ class ListenerTest : public testing::Test {
       send(connection.get(), "!", 1, MSG_NOSIGNAL);
       taken_.push_back(std::move(connection));
     });
-    if (listener.ok()) listener_ = *std::move(listener);
-    return listener.status();
+    if (!listener.ok()) return listener.status();
+    listener_ = *std::move(listener);
+    return absl::OkStatus();
   }
 
   static bool Greeted(const Descriptor& connection, int wait_ms = 30'000) {

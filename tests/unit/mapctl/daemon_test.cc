@@ -1,0 +1,184 @@
+// mapctl against a real Server.
+#include "absl/strings/str_split.h"
+#include "absl/synchronization/notification.h"
+#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/hosts.h"
+#include "mapperd/routing/router.h"
+#include "mapperd/store/codec.h"
+#include "tests/unit/mapctl/mapctl_test.h"
+#include "tests/unit/service/fake_daemon.h"
+
+namespace mapperd::test {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class MapctlDaemonTest : public MapctlTest {
+ protected:
+  std::filesystem::path Folder() const override { return daemon_.run_dir(); }
+
+  Map MapOf(std::uint64_t epoch) const {
+    return {.cluster = "alpha",
+            .epoch = Epoch{epoch},
+            .mode = Mode::kRoute,
+            .changed_at = Time(86'400'500ms),
+            .fabric = tree_,
+            .routing = RouteFabric(tree_)};
+  }
+
+  Process Background(const std::string& words) const {
+    Command command = MapctlCommand(Folder(), words);
+    command.log = Folder() / "log";
+    return Process::Start(command).value();
+  }
+  bool Logs(const std::string& part) const {
+    return WaitUntil([&] { return FileText("log").find(part) != std::string::npos; });
+  }
+
+  const Fabric tree_ = FatTree2(4);
+  const PortId uplink_ = FindPort(tree_, "leaf001:3").value();
+  FakeDaemon daemon_;
+};
+
+TEST_F(MapctlDaemonTest, StatusShowsEverythingAndFailsOnAProblem) {
+  Map map = MapOf(5'000'000'000);
+  map.policy = {{uplink_}, {tree_.switches().back()}, true};
+  map.holds = {{uplink_, 2}};
+  daemon_.Commit(map);
+  EXPECT_THAT(Json("status"), Has({{"cluster", R"("alpha")"},
+                                   {"mode", R"("route")"},
+                                   {"epoch", "5000000000"},
+                                   {"installed", "true"},
+                                   {"changed_at", R"("1970-01-02T00:00:00.500Z")"},
+                                   {"drains.links.0.b.name", R"("spine001")"},
+                                   {"holds.0.strikes", "2"}}));
+  daemon_.server().SetCondition({.problems = {"no subnet manager"}, .probes_sent = 7});
+  EXPECT_EQ(Mapctl("status", 1).output, R"(Cluster      alpha
+Mode         route
+Epoch        5000000000, not installed
+Changed      1970-01-02 00:00:00
+Confirmed    never
+Fabric       6 switches, 8 adapters, 16 links, 8 hosts
+Frozen       only repairs move routes, until `mapctl thaw`
+Drained      leaf001 port 3 - spine001 port 1
+Drained      spine002
+Held down    leaf001 port 3 - spine001 port 1, 2 failures
+Since start  7 probes sent, 0 blocks written, 0 mended
+PROBLEM      no subnet manager
+)");
+  EXPECT_THAT(Json("links"), Has({{"links.2.drained", "true"}, {"links.2.held", "true"}}));
+}
+
+TEST_F(MapctlDaemonTest, BeforeTheFirstMap) {
+  EXPECT_THAT(Mapctl("status").output, HasSubstr("no map yet"));
+  ExpectError("hosts", 1, "mapperd has no map yet");
+  EXPECT_THAT(Mapctl("status --wait --timeout 100ms", 1).errors, HasSubstr("time"));
+}
+
+TEST_F(MapctlDaemonTest, StatusWaitsForADaemonToStartAndInstall) {
+  daemon_.Stop();
+  Process status = Background("status --wait --json");
+  daemon_.Start();
+  daemon_.Commit(MapOf(1), {}, false);
+  EXPECT_EQ(status.Wait(200ms), std::nullopt);
+  daemon_.Commit(MapOf(2));
+  EXPECT_EQ(status.Wait(), 0);
+  EXPECT_THAT(JsonFields(FileText("log")), Has({{"epoch", "2"}, {"installed", "true"}}));
+}
+
+TEST_F(MapctlDaemonTest, WatchOutlivesARestart) {
+  daemon_.Commit(MapOf(1), {.cause = "start"});
+  Process watch = Background("watch --json --count 3");
+  ASSERT_TRUE(Logs("start"));
+  daemon_.server().SetCondition({});
+  ASSERT_TRUE(Logs("\"installed\":false"));
+  daemon_.Stop();
+  ASSERT_TRUE(Logs("has gone"));
+  daemon_.Start();
+  daemon_.Commit(MapOf(2), {.cause = "link down"});
+  EXPECT_EQ(watch.Wait(), 0);
+  const std::vector<std::string> lines = absl::StrSplit(FileText("log"), '\n', absl::SkipEmpty());
+  ASSERT_EQ(lines.size(), 4);
+  EXPECT_THAT(JsonFields(lines[3]), Has({{"epoch", "2"}, {"cause", R"("link down")"}}));
+}
+
+TEST_F(MapctlDaemonTest, HistoryDiffAndSave) {
+  daemon_.Commit(MapOf(1));
+  Map cut = MapOf(2);
+  cut.fabric = WithoutLinks(tree_, std::array{uplink_});
+  cut.routing = RouteFabric(cut.fabric);
+  cut.policy.frozen = true;
+  daemon_.Commit(cut, {.cause = "cut",
+                       .routes = {12, 14, 2},
+                       .waves = 2,
+                       .blocks = 5,
+                       .steps = {{"route", 1500us}}});
+  EXPECT_EQ(Mapctl("history --count 1").output,
+            "EPOCH  TIME   MOVED  HAD TO  PAUSED  WAVES  BLOCKS  CAUSE  STEPS (ms)\n"
+            "2      never  14     12      0       2      5       cut    route 1.5\n");
+  EXPECT_THAT(Json("history"), Has({{"epochs", "2"}, {"epochs.0.steps.0.ms", "1.5"}}));
+  // Each way, half of the 12 routes between that leaf and the others used the link.
+  EXPECT_THAT(Json("diff 1 2"), Has({{"changes.1", R"("frozen")"}, {"routes.broken", "12"}}));
+  Mapctl("save now");
+  EXPECT_TRUE(DecodeMap(FileText("now")).value() == cut);
+  EXPECT_THAT(Json("diff now"), Has({{"changes", "0"}, {"routes.moved", "0"}}));
+  ExpectError("diff 9", 1, "no such epoch");
+}
+
+TEST_F(MapctlDaemonTest, ChangesReachTheBackendAsTyped) {
+  daemon_.Commit(MapOf(1));
+  for (const char* words :
+       {"drain link leaf001:3 --dry-run --wait", "undrain switch spine002 --force",
+        "drain host alpha/node0001", "freeze", "thaw", "rebalance", "rollback 7"}) {
+    Mapctl(words);
+  }
+  using enum Change::Kind;
+  const auto is = [](const Change& want) {
+    return testing::FieldsAre(want.kind, want.links, want.nodes, want.epoch, want.dry_run,
+                              want.force);
+  };
+  ExpectError("drain switch node0001", 2, "say `host node0001`");
+  ExpectError("drain host leaf001", 2, "say `switch leaf001`");
+  ExpectError("drain link leaf001:3 leaf001:9", 1, "has no port 9");
+  EXPECT_THAT(
+      daemon_.changes(),
+      ElementsAre(is({.kind = kDrain, .links = {uplink_}, .dry_run = true}),
+                  is({.kind = kUndrain, .nodes = {tree_.switches().back()}, .force = true}),
+                  is({.kind = kDrain, .nodes = {FindNode(tree_, "node0001").value()->guid}}),
+                  is({kFreeze}), is({kThaw}), is({kRebalance}),
+                  is({.kind = kRollback, .epoch = Epoch{7}})));
+}
+
+TEST_F(MapctlDaemonTest, AChangeWaitsForItsOwnEpoch) {
+  daemon_.Commit(MapOf(1));
+  daemon_.OnApply([](const Change&) {
+    return mapperd::Outcome{.epoch = Epoch{2}, .changed = true, .routes = {.moved = 6}, .waves = 1};
+  });
+  EXPECT_THAT(Json("rebalance"), Has({{"routes.moved", "6"}, {"installed", "null"}}));
+  Process rebalance = Background("rebalance --wait");
+  ASSERT_TRUE(Logs("Committed epoch 2."));
+  EXPECT_EQ(rebalance.Wait(200ms), std::nullopt);
+  daemon_.Commit(MapOf(2));
+  EXPECT_EQ(rebalance.Wait(), 0);
+  EXPECT_THAT(FileText("log"), testing::EndsWith("Installed.\n"));
+}
+
+TEST_F(MapctlDaemonTest, ARefusalIsPassedOnAndATimeoutPromisesNothing) {
+  daemon_.OnApply(
+      [](const Change&) { return absl::FailedPreconditionError("it would cut off x"); });
+  ExpectError("rebalance", 1, "mapctl: it would cut off x\n");
+  absl::Notification release;
+  daemon_.OnApply([&](const Change&) {
+    release.WaitForNotification();
+    return mapperd::Outcome{};
+  });
+  ExpectError("freeze --timeout 100ms", 1, "The change may still happen");
+  release.Notify();
+  daemon_.Stop();
+}
+
+}  // namespace
+}  // namespace mapperd::test
