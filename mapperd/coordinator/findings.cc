@@ -15,7 +15,7 @@ std::vector<std::string> ProblemsOfManagers(const Fabric& fabric) {
   }
   return {
       "no subnet manager is master, so no new link becomes Active: wait for a standby to take "
-      "over, or start OpenSM"};
+      "over, or restart the master"};
 }
 
 std::vector<std::string> ProblemsOfRoutes(const Map& map, const Report& report) {

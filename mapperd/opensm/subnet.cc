@@ -1,11 +1,16 @@
 #include "mapperd/opensm/subnet.h"
 
+#include <syslog.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <set>
 
 #include "mapperd/opensm/hops.h"
+
+// It decides the layout of OpenSM's structures, yet the other headers do not all include it.
+#include <opensm/osm_config.h>
 
 // osm_event_plugin_t has a member of this name. No C++ header may follow.
 #define delete destroy
@@ -263,6 +268,11 @@ int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
 }
 
 void* Create(osm_opensm_t* opensm) noexcept {
+  // OpenSM compares only version strings, and a vendor's build may lay its state out differently.
+  if (opensm->sm.p_lock != &opensm->lock) {
+    syslog(LOG_ERR, "mapperd: the plug-in was not built with this OpenSM's headers: rebuild it");
+    return nullptr;
+  }
   auto instance = std::make_unique<Instance>(opensm);
   const external_routing_engine_module_t engine{.name = kEngineName, .setup = SetUpEngine};
   if (osm_register_external_routing_engine(opensm, &engine, instance.get()) != CL_SUCCESS) {

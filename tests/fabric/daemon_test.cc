@@ -177,7 +177,7 @@ TEST_F(DaemonTest, ServesTheLastMapWhileItsOwnLinkIsDown) {
   WaitForProblem("down");
   EXPECT_EQ(site().ActiveMap().fabric, first.fabric);
   Must(sim().ReLink(site().head()));
-  site().opensm().process().Signal(SIGHUP);  // ibsim tells no client of its own port's events.
+  site().StartOpenSm();  // ibsim clears the IsSM bit of a port that it relinks.
   site().WaitForStatus("the link",
                        [](const SiteStatus& status) { return status.problems.empty(); });
   EXPECT_EQ(site().Settle(whole()).routing.routes, first.routing.routes);
