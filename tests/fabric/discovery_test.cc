@@ -91,7 +91,6 @@ TEST_P(SiteDiscoveryTest, FindsWhatIbnetdiscoverFinds) {
   SKIP_WITHOUT_SITE_FILES();
   Start(ParseDump(GetParam(), ReadFile(SiteFile(GetParam()), kMaxDumpBytes).value()).value());
   ExpectWhatIbnetdiscoverFinds();
-  if (fabric_.switches().size() > 100) return;  // OpenSM takes longer than all the rest here.
   const auto opensm = StartOpenSm();
   EXPECT_EQ(Ask("discover"), "");
   ExpectWhatIbnetdiscoverFinds();
