@@ -55,7 +55,7 @@ struct Prober::State {
                          [&](const Answer* answer) {
                            if (answer != nullptr) payload = answer->payload;
                          }});
-    if (const absl::Status status = pipeline.Run({}); !status.ok()) return status;
+    if (absl::Status status = pipeline.Run({}); !status.ok()) return status;
     if (payload) return *payload;
     return absl::UnavailableError(
         fmt::format("{} does not answer: set m_key if the subnet manager uses one, and check the "
@@ -77,7 +77,7 @@ struct Prober::State {
     }
     for (int round = 1;; ++round) {
       Survey survey(pipeline, lore, seen, scope, *own, transport->name());
-      const absl::Status status = survey.Run(interrupted);
+      absl::Status status = survey.Run(interrupted);
       if (status.ok()) return conclude(survey.draft(), own->guid);
       if (!absl::IsAborted(status) || round == kMaxSurveys) return status;
     }
@@ -174,7 +174,7 @@ absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<con
                                    }
                                  }});
   }
-  if (const absl::Status status = state_->pipeline.Run({}); !status.ok()) return status;
+  if (absl::Status status = state_->pipeline.Run({}); !status.ok()) return status;
   if (suspects.switches.empty()) return suspects.switches;
   std::ranges::sort(suspects.switches);
   return state_->Differing(seen, suspects);

@@ -91,6 +91,8 @@ TEST_P(SiteDiscoveryTest, FindsWhatIbnetdiscoverFinds) {
   SKIP_WITHOUT_SITE_FILES();
   Start(ParseDump(GetParam(), ReadFile(SiteFile(GetParam()), kMaxDumpBytes).value()).value());
   ExpectWhatIbnetdiscoverFinds();
+  // On the two largest sites, OpenSM's cold start takes longer than the rest of this file.
+  if (fabric_.switches().size() > 100 && std::getenv("MAPPERD_SLOW_TESTS") == nullptr) return;
   const auto opensm = StartOpenSm();
   EXPECT_EQ(Ask("discover"), "");
   ExpectWhatIbnetdiscoverFinds();

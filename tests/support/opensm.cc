@@ -13,7 +13,7 @@ constexpr std::size_t kMaxLog = std::size_t{1} << 30;
 absl::StatusOr<std::unique_ptr<OpenSm>> OpenSm::Start(Simulator& simulator, Guid node,
                                                       OpenSmOptions options) {
   std::unique_ptr<OpenSm> opensm(new OpenSm(simulator, node));
-  if (const absl::Status status = opensm->Restart(std::move(options)); !status.ok()) return status;
+  if (absl::Status status = opensm->Restart(std::move(options)); !status.ok()) return status;
   return opensm;
 }
 
@@ -50,8 +50,9 @@ absl::Status OpenSm::Restart(std::optional<OpenSmOptions> options) {
   command->log = scratch_ / "console.log";
 
   absl::StatusOr<Process> process = Process::Start(*command);
-  if (process.ok()) process_ = *std::move(process);
-  return process.status();
+  if (!process.ok()) return process.status();
+  process_ = *std::move(process);
+  return absl::OkStatus();
 }
 
 std::string OpenSm::Log() const { return ReadFile(scratch_ / "opensm.log", kMaxLog).value_or(""); }

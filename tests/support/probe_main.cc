@@ -60,13 +60,15 @@ class Console {
     words >> options.adapter >> options.port >> options.window;
     if (options.adapter == "-") options.adapter.clear();
     absl::StatusOr<std::unique_ptr<Transport>> transport = OpenUmad(options);
-    if (transport.ok()) prober_.emplace(*std::move(transport), options);
-    return transport.status();
+    if (!transport.ok()) return transport.status();
+    prober_.emplace(*std::move(transport), options);
+    return absl::OkStatus();
   }
 
   absl::Status Keep(absl::StatusOr<Fabric> fabric) {
-    if (fabric.ok()) seen_ = *std::move(fabric);
-    return fabric.status();
+    if (!fabric.ok()) return fabric.status();
+    seen_ = *std::move(fabric);
+    return absl::OkStatus();
   }
 
   static absl::Status Print(const absl::StatusOr<std::vector<Guid>>& guids) {

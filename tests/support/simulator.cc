@@ -20,8 +20,8 @@ constexpr char kPrompt[] = "sim> ";
 // A zombie keeps its id, but has no program.
 bool IsAlive(pid_t pid) {
   std::error_code error;
-  const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error);
-  return error != std::errc::no_such_file_or_directory;
+  return !std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error).empty() ||
+         error != std::errc::no_such_file_or_directory;
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ absl::StatusOr<std::unique_ptr<Simulator>> Simulator::Start(const Fabric& fabric
   simulator->process_ = *std::move(process);
   if (const auto banner = simulator->Console(""); !banner.ok()) return banner.status();
   // ibsim prompts before it opens its sockets, but reads its first command after.
-  if (const absl::Status up = simulator->DetachDeadClients(); !up.ok()) return up;
+  if (absl::Status up = simulator->DetachDeadClients(); !up.ok()) return up;
   return simulator;
 }
 

@@ -280,15 +280,15 @@ TEST(DiscoverTest, TwoSwitchesWithOneGuidAreNotBlended) {
 }
 
 TEST(DiscoverTest, LeavesOutANodeThatTalksNonsense) {
-  for (const auto& [field, value] : {std::pair(IB_NODE_NPORTS_F, 0),
-                                     {IB_NODE_NPORTS_F, 255},
-                                     {IB_NODE_LOCAL_PORT_F, 9},
-                                     {IB_NODE_LOCAL_PORT_F, 0},
-                                     {IB_NODE_TYPE_F, 7}}) {
+  for (const auto& lie : {std::pair(IB_NODE_NPORTS_F, 0),
+                          {IB_NODE_NPORTS_F, 255},
+                          {IB_NODE_LOCAL_PORT_F, 9},
+                          {IB_NODE_LOCAL_PORT_F, 0},
+                          {IB_NODE_TYPE_F, 7}}) {
     FakeFabric fake(FatTree2(4));
     const Guid odd = fake.Named("node0005");
-    fake.tamper = [odd, field = field, value = value](const Probe& probe, Payload& payload) {
-      if (probe.reached->node == odd) mad_set_field(payload.data(), 0, field, value);
+    fake.tamper = [&](const Probe& probe, Payload& payload) {
+      if (probe.reached->node == odd) mad_set_field(payload.data(), 0, lie.first, lie.second);
       return true;
     };
     EXPECT_TRUE(Same(fake.NewProber().Discover(), WithoutNodes(fake.fabric, {{odd}})));
