@@ -18,18 +18,6 @@ using testing::StartsWith;
 
 #define ASSERT_OK(status) ASSERT_EQ(status, absl::OkStatus())
 
-// Descriptions, LIDs and so on, but not what ibnetdiscover leaves unsaid.
-Fabric AsInADump(const Fabric& fabric) {
-  std::vector<Node> nodes(fabric.nodes().begin(), fabric.nodes().end());
-  for (Node& node : nodes) {
-    for (Port& port : node.ports) {
-      if (port.peer) port.state = PortState::kActive;
-      port.mtu = 0;
-    }
-  }
-  return Fabric(std::move(nodes));
-}
-
 class DiscoveryTest : public testing::Test {
  protected:
   void Start(Fabric fabric) {

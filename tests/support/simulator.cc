@@ -166,6 +166,18 @@ absl::StatusOr<std::vector<Table>> Simulator::ReadTables(Guid node) {
   return tables;
 }
 
+Fabric AsInADump(const Fabric& fabric) {
+  const Fabric printed = ParseDump("ours", FormatDump(fabric)).value();
+  std::vector<Node> nodes(printed.nodes().begin(), printed.nodes().end());
+  for (Node& node : nodes) {
+    for (Port& port : node.ports) {
+      if (port.peer) port.state = PortState::kActive;
+      port.mtu = 0;
+    }
+  }
+  return Fabric(std::move(nodes));
+}
+
 Guid HostOf(const Fabric& fabric, std::size_t skip) {
   for (const EndPort& end : fabric.end_ports()) {
     if (end.role == EndPort::Role::kHost && end.present && end.id.port == PortNum{1} &&

@@ -62,6 +62,9 @@ class Simulator {
   std::optional<Process> process_;
 };
 
+// Without what ibnetdiscover leaves unsaid, to compare with Simulator::ReadFabric.
+Fabric AsInADump(const Fabric& fabric);
+
 // The first host adapter whose port 1 is cabled, after `skip` others: a place for a client.
 Guid HostOf(const Fabric& fabric, std::size_t skip = 0);
 
