@@ -39,6 +39,11 @@ function(mapperd_test name)
   target_compile_options(${name} PRIVATE -O1)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
   add_dependencies(${ARG_LABEL}_tests ${name})
+  # Under `ctest -j` a fabric test counts as two cores, so that probes do not time out.
+  set(cores 1)
+  if(ARG_LABEL STREQUAL "fabric")
+    set(cores 2)
+  endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600)
+                       PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600 PROCESSORS ${cores})
 endfunction()

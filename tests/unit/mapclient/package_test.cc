@@ -42,14 +42,12 @@ class PackageTest : public Published {
   }
 
   const std::filesystem::path prefix_ = scratch_ / "prefix";
-  const std::string sanitizers_ = SANITIZED ? "-fsanitize=address,undefined" : "";
 };
 
 TEST_F(PackageTest, NeedsOnlyLibcAndTheCxxRuntime) {
   const std::string dynamic = Output({{"objdump", "-p", kLibrary}});
   EXPECT_THAT(Matches(dynamic, R"(SONAME +(\S+))"), testing::ElementsAre("libmapclient.so.1"));
-  std::set<std::string> allowed = {"libc", "libm", "libgcc_s", "libstdc++"};
-  if (SANITIZED) allowed.insert({"libasan", "libubsan"});
+  const std::set<std::string> allowed = {"libc", "libm", "libgcc_s", "libstdc++"};
   const std::set<std::string> needed = Matches(dynamic, R"(NEEDED +(lib[^.]+))");
   EXPECT_THAT(needed, testing::Contains("libc"));
   EXPECT_THAT(needed, testing::IsSubsetOf(allowed));
@@ -69,8 +67,8 @@ TEST_F(PackageTest, TheExampleRuns) { ExpectTheExampleWorks(Built("examples/mapc
 TEST_F(PackageTest, IsFoundThroughPkgConfig) {
   Install();
   const std::filesystem::path lib = prefix_ / INSTALL_LIBDIR;
-  Output({{"sh", "-c", R"(cc "$0" $(pkg-config --cflags --libs mapclient) -Wl,-rpath,"$1" $2)",
-           kExample, lib, sanitizers_},
+  Output({{"sh", "-c", R"(cc "$0" $(pkg-config --cflags --libs mapclient) -Wl,-rpath,"$1")",
+           kExample, lib},
           {{"PKG_CONFIG_PATH", lib / "pkgconfig"}},
           scratch_.path()});
   ExpectTheExampleWorks(scratch_ / "a.out");
@@ -83,8 +81,7 @@ TEST_F(PackageTest, IsFoundThroughCMake) {
          "find_package(mapclient 0.1 REQUIRED)\n"
          "add_executable(job \"${EXAMPLE}\")\ntarget_link_libraries(job mapclient::mapclient)\n";
   Output({{CMAKE_COMMAND, "-GNinja", "-S", scratch_.path(), "-B", scratch_ / "build",
-           "-DEXAMPLE=" + kExample, "-DCMAKE_PREFIX_PATH=" + prefix_.string(),
-           "-DCMAKE_C_FLAGS=" + sanitizers_}});
+           "-DEXAMPLE=" + kExample, "-DCMAKE_PREFIX_PATH=" + prefix_.string()}});
   Output({{CMAKE_COMMAND, "--build", scratch_ / "build"}});
   ExpectTheExampleWorks(scratch_ / "build/job");
 }
