@@ -25,8 +25,10 @@ void HoldDown::Step(const Fabric& before, const Fabric& after, Instant now) {
     const Node* old = before.Find(guid);
     for (std::size_t i = 1; old && i < std::min(node.ports.size(), old->ports.size()); ++i) {
       const Port& port = node.ports[i];
-      // On its way up a link passes through Init and Armed; any step back is a failure.
-      if (port.state < old->ports[i].state && port.peer && port.peer == old->ports[i].peer &&
+      const Port& was = old->ports[i];
+      // On its way up a link passes through Init and Armed; any step back is a failure. So is the
+      // move of a cable, which may have been too quick to be seen down.
+      if (port.peer && was.peer && (port.state < was.state || port.peer != was.peer) &&
           after.RowOf(port.peer->node)) {
         failed.insert(std::min(PortId{guid, static_cast<PortNum>(i)}, *port.peer));
       }

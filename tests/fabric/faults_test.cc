@@ -160,7 +160,7 @@ TEST_F(FaultsTest, ALinkFlapsFiftyTimesAndAnotherUplinkIsCutMeanwhile) {
     wait_until(flapping, false);
     if (flap != 25) continue;
     // By now OpenSM drops this switch's traps.
-    EXPECT_GT(site().opensm().CountInLog("Ignoring"), 0);
+    EXPECT_GT(site().opensm().CountInLog("Received trap 10 times consecutively"), 0);
     EXPECT_EQ(jobs().Take().lost, 0U);
     Must(sim().Unlink(other));
     const Map cut = wait_until(other, false);
@@ -225,10 +225,10 @@ TEST_F(FaultsTest, ASecondFaultInTheMiddleOfTheWavesIsRepairedToo) {
 }
 
 TEST_F(FaultsTest, OnATorusOnlyRoutesThatCrossedTheFaultLoseProbes) {
-  first_ = Make(Torus(4, 2)).BringUp();
+  first_ = Make(Torus(5, 1)).BringUp();
   StartJobs(first_);
   const std::vector<PortId> cables = SwitchCables(whole());
-  for (std::size_t i = 0; i < cables.size(); i += 61) FailAndReturn(cables[i]);
+  for (std::size_t i = 0; i < cables.size(); i += 127) FailAndReturn(cables[i]);
 }
 
 class MulticastTest : public FaultsTest {

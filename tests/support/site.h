@@ -80,7 +80,7 @@ class Site {
   Map Settle(const Fabric& expected) const;
 
   // Reads the tables back with dump_fts, and counts the entries for present ports that differ from
-  // the map's.
+  // the map's. That tool skips the highest LID if it is a multiple of 64.
   std::size_t EntriesDifferingFrom(const Map& map);
   // Runs mapperd-meddle on the head, with the directed route to `node` after the verb.
   void Meddle(const std::string& verb, Guid node, const std::vector<std::string>& arguments);
