@@ -20,7 +20,8 @@ using Connection = PluginListener::Connection;
 using opensm::ToDaemon;
 using opensm::ToPlugin;
 
-constexpr auto kGrace = 1s;            // For a plug-in to find a daemon that has just started.
+// For a plug-in to find a daemon that has just started, or the map to lose a master that has died.
+constexpr auto kGrace = 2s;
 constexpr auto kLongestWave = 120s;    // After this, OpenSM is taken to be stuck.
 constexpr auto kShortestRetry = 20ms;  // Time for the failed switches to be probed.
 constexpr auto kLongestRetry = 5000ms;
@@ -141,19 +142,20 @@ class PluginInstaller final : public Installer {
   }
 
   void Run(const std::stop_token& stop) {
-    const Clock::time_point settled = Clock::now() + kGrace;
+    Clock::time_point settled = Clock::now() + kGrace;
     Clock::time_point retry_at = settled;
     while (!stop.stop_requested()) {
       Mail mail = mailbox_.Take(stop, retry_at);
       const bool retrying = Clock::now() >= retry_at;
       const bool due = Read(mail) || retrying;
       if (retrying) retry_at = kNever;
+      if (!mail.ended.empty()) retry_at = settled = Clock::now() + kGrace;
       if (release_.map && due) {
         const absl::Status status = Attempt(stop);
         if (absl::IsCancelled(status)) continue;  // A newer map is waiting.
         if (absl::IsUnavailable(status)) retry_at = Clock::now() + Backoff();
         if (status.ok()) retry_after_ = kShortestRetry;
-        if (status.ok() || !plugins_.empty() || Clock::now() >= settled) {
+        if (status.ok() || Master() != nullptr || Clock::now() >= settled) {
           board_.SetProblem(Board::Topic::kInstall, status);
         }
         listeners_.on_attempt(release_);

@@ -105,7 +105,8 @@ std::vector<Switch> Subnet::Switches() const {
   std::vector<Switch> switches;
   for (osm_switch_t* handle : ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl)) {
     const std::size_t size = handle->new_lft != nullptr ? handle->lft_size : 0;
-    const int top = std::min<int>(cl_ntoh16(handle->switch_info.lin_top), kMaxLid);
+    const bool is_gone = handle->p_node->discovery_count == 0;
+    const int top = is_gone ? 0 : std::min<int>(cl_ntoh16(handle->switch_info.lin_top), kMaxLid);
     switches.push_back({.node = ToGuid(osm_node_get_node_guid(handle->p_node)),
                         .wanted = {reinterpret_cast<PortNum*>(handle->new_lft), size},
                         .answered = {reinterpret_cast<PortNum*>(handle->lft), size},
@@ -121,7 +122,9 @@ std::vector<Address> Subnet::PresentAddresses() const {
   std::vector<Address> addresses;
   for (const osm_port_t* port : ItemsOf<osm_port_t>(opensm_->subn.port_guid_tbl)) {
     const Lid lid{cl_ntoh16(osm_port_get_base_lid(port))};
-    if (IsUnicast(lid)) addresses.push_back({ToGuid(port->guid), lid, osm_port_get_lmc(port)});
+    // Until the end of a sweep's discovery, OpenSM keeps the ports that have gone.
+    if (!IsUnicast(lid) || port->discovery_count == 0) continue;
+    addresses.push_back({ToGuid(port->guid), lid, osm_port_get_lmc(port)});
   }
   return addresses;
 }

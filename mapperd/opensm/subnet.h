@@ -21,7 +21,7 @@ struct Switch {
   Guid node{};
   std::span<PortNum> wanted;    // What OpenSM writes at its next sweep, and the SA reports.
   std::span<PortNum> answered;  // What the switch last said. Zeros while a block is on its way.
-  int blocks_in_use = 0;        // Up to its LinearFDBTop.
+  int blocks_in_use = 0;        // Up to its LinearFDBTop, if this sweep has found it.
   bool changed = false;         // Its PortStateChange was set at this sweep.
   osm_switch* handle = nullptr;
 };

@@ -54,7 +54,7 @@ TEST_F(AdminTest, ADrainedLinkOrSwitchCanBePulledWithNoLoss) {
 }
 
 TEST_F(AdminTest, ALeafIsDrainedOnlyAfterItsHosts) {
-  const Outcome refused = site().Mapctl({"drain", "switch", "leaf003"});
+  const Finished refused = site().Mapctl({"drain", "switch", "leaf003"});
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.errors, HasSubstr("would cut off node0009"));
   EXPECT_EQ(site().Status()->epoch, first_.epoch);

@@ -187,7 +187,7 @@ class RefusalTest : public SiteTest {
  protected:
   // The daemon must fail with one line.
   std::string Refusal(const std::string& settings) {
-    const Outcome outcome = Must(test::Run(site().DaemonCommand(settings)));
+    const Finished outcome = Must(test::Run(site().DaemonCommand(settings)));
     EXPECT_EQ(outcome.status, 1);
     EXPECT_EQ(CountOf(outcome.errors, "\n"), 1) << outcome.errors;
     return outcome.errors;

@@ -270,10 +270,11 @@ TEST_F(HarnessTest, ReportsRefusalsAndFreesThePlacesOfKilledClients) {
 
 TEST(ProcessTest, RunsCommandsAndReportsHowTheyEnd) {
   const ScratchDir scratch;
-  const Outcome outcome = test::Run({.argv = {"sh", "-c", "echo $WORD $(pwd); echo no >&2; exit 3"},
-                                     .environment = {{"WORD", "yes"}},
-                                     .directory = scratch.path()})
-                              .value();
+  const Finished outcome =
+      test::Run({.argv = {"sh", "-c", "echo $WORD $(pwd); echo no >&2; exit 3"},
+                 .environment = {{"WORD", "yes"}},
+                 .directory = scratch.path()})
+          .value();
   EXPECT_EQ(outcome.status, 3);
   EXPECT_EQ(outcome.output, fmt::format("yes {}\n", canonical(scratch.path()).string()));
   EXPECT_EQ(outcome.errors, "no\n");

@@ -160,7 +160,8 @@ TEST_F(FaultsTest, ALinkFlapsFiftyTimesAndAnotherUplinkIsCutMeanwhile) {
     wait_until(flapping, false);
     if (flap != 25) continue;
     // By now OpenSM drops this switch's traps.
-    EXPECT_GT(site().opensm().CountInLog("Received trap 10 times consecutively"), 0);
+    EXPECT_THAT(site().opensm().CountInLog("SM class trap 128"),
+                testing::AllOf(testing::Gt(0), testing::Lt(flap)));
     EXPECT_EQ(jobs().Take().lost, 0U);
     Must(sim().Unlink(other));
     const Map cut = wait_until(other, false);

@@ -56,7 +56,7 @@ class SiteTest : public testing::Test {
 
   // Runs mapctl, expects it to succeed, and returns what it printed.
   std::string Mapctl(const std::vector<std::string>& arguments) {
-    const Outcome outcome = site().Mapctl(arguments);
+    const Finished outcome = site().Mapctl(arguments);
     EXPECT_EQ(outcome.status, 0) << outcome.output << outcome.errors;
     return outcome.output;
   }

@@ -31,10 +31,11 @@ class TablesTest : public SiteTest, public testing::WithParamInterface<std::stri
         Must(OutputOf(Must(sim().At(site().head(), {"ibtracert", std::to_string(Raw(from.lid)),
                                                     std::to_string(Raw(to.lid))}))));
     const std::string ours = Mapctl({"route", ToString(from.guid), ToString(to.guid), "--json"});
-    std::vector<std::uint64_t> out_ports = NumbersAfter(theirs, "\n[", 10);
+    const std::vector<std::uint64_t> out_ports = NumbersAfter(theirs, "\n[", 10);
     ASSERT_GE(out_ports.size(), 2U) << theirs;
-    out_ports.erase(out_ports.begin());  // The sender's own.
-    EXPECT_EQ(NumbersAfter(ours, "\"out_port\":", 10), out_ports) << theirs << ours;
+    std::vector<std::uint64_t> our_ports = NumbersAfter(ours, "\"out\":", 10);
+    our_ports.pop_back();  // The receiver's is null.
+    EXPECT_EQ(our_ports, out_ports) << theirs << ours;
     for (const std::uint64_t node : NumbersAfter(theirs, "switch port {", 16)) {
       EXPECT_THAT(ours, HasSubstr(ToString(Guid{node})));
     }
@@ -82,7 +83,7 @@ TEST_F(OutsideCheckTest, IbdmchkAndTheVerifierBothSeeMinhopsCreditLoopOnATorus) 
   EXPECT_THAT(Must(site().opensm().RunIbdmchk()), HasSubstr("credit loops in routing"));
   site().StartDaemon("");
   WaitForProblem("credit loop");
-  const Outcome verify = site().Mapctl({"verify"});
+  const Finished verify = site().Mapctl({"verify"});
   EXPECT_EQ(verify.status, 1);
   EXPECT_THAT(verify.output, testing::ContainsRegex("switch[0-9]+ port [0-9]+ -> switch"));
 }

@@ -81,9 +81,10 @@ absl::Status OpenSm::WaitForSubnetUp(int count, Duration deadline) {
 int OpenSm::subnet_ups() const { return CountInLog(kSubnetUp); }
 
 absl::StatusOr<std::string> OpenSm::RunIbdmchk() const {
-  const absl::StatusOr<Outcome> outcome = Run({.argv = {"ibdmchk", "-s", "opensm-subnet.lst", "-f",
-                                                        "opensm.fdbs", "-m", "opensm.mcfdbs", "-a"},
-                                               .directory = directory()});
+  const absl::StatusOr<Finished> outcome =
+      Run({.argv = {"ibdmchk", "-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m",
+                    "opensm.mcfdbs", "-a"},
+           .directory = directory()});
   if (!outcome.ok()) return outcome.status();
   return outcome->output + outcome->errors;
 }

@@ -219,7 +219,7 @@ absl::StatusOr<std::string> Process::Ask(std::string_view line, std::string_view
   return output;
 }
 
-absl::StatusOr<Outcome> Run(const Command& command, Duration deadline) {
+absl::StatusOr<Finished> Run(const Command& command, Duration deadline) {
   const ScratchDir scratch;
   const absl::StatusOr<Descriptor> output = OpenLog(scratch / "output");
   const absl::StatusOr<Descriptor> errors = OpenLog(scratch / "errors");
@@ -237,11 +237,11 @@ absl::StatusOr<Outcome> Run(const Command& command, Duration deadline) {
     return absl::DeadlineExceededError(
         fmt::format("{} did not end in time: {}", command.argv[0], Tail(*complained)));
   }
-  return Outcome{*status, *std::move(printed), *std::move(complained)};
+  return Finished{*status, *std::move(printed), *std::move(complained)};
 }
 
 absl::StatusOr<std::string> OutputOf(const Command& command, Duration deadline) {
-  absl::StatusOr<Outcome> outcome = Run(command, deadline);
+  absl::StatusOr<Finished> outcome = Run(command, deadline);
   if (!outcome.ok()) return outcome.status();
   if (outcome->status == 0) return std::move(outcome->output);
   return absl::UnknownError(fmt::format("{} ended with status {}: {}{}", command.argv[0],

@@ -59,7 +59,7 @@ class Process {
                                   Duration deadline = kDeadline);
 
  private:
-  friend absl::StatusOr<struct Outcome> Run(const Command& command, Duration deadline);
+  friend absl::StatusOr<struct Finished> Run(const Command& command, Duration deadline);
   Process() = default;
   static absl::StatusOr<Process> Spawn(const Command& command, int input, int output, int errors);
 
@@ -70,14 +70,14 @@ class Process {
   Descriptor errors_;
 };
 
-struct Outcome {
+struct Finished {
   int status = 0;  // As from Process::Wait.
   std::string output;
   std::string errors;
 };
 
 // Runs a command to its end. It is an error if it cannot start or outlasts the deadline.
-absl::StatusOr<Outcome> Run(const Command& command, Duration deadline = kDeadline);
+absl::StatusOr<Finished> Run(const Command& command, Duration deadline = kDeadline);
 // Likewise, for its output alone. Any status but zero is an error too.
 absl::StatusOr<std::string> OutputOf(const Command& command, Duration deadline = kDeadline);
 

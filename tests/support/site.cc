@@ -136,7 +136,7 @@ std::vector<EpochRecord> Site::History() const {
   return Must(Must(Connect(run_dir())).GetHistory(0));
 }
 
-Outcome Site::Mapctl(std::vector<std::string> arguments) const {
+Finished Site::Mapctl(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), Built("bin/mapctl"));
   return Must(Run({.argv = std::move(arguments), .environment = {{"MAPPERD_RUN_DIR", run_dir()}}}));
 }
@@ -180,7 +180,10 @@ Map Site::Settle(const Fabric& expected) const {
 
 std::size_t Site::EntriesDifferingFrom(const Map& map) {
   const Routes read = RoutesFromTables(map.fabric, Must(simulator_->ReadTables(head_)));
+  const std::vector<Lid> lids = LidsOf(map.fabric, read.destinations);
+  const Lid top = lids.empty() ? Lid{} : std::ranges::max(lids);
   return std::ranges::count_if(Difference(map.routing.routes, read), [&](const Write& write) {
+    if (lids[write.column] == top && Raw(top) % kLidsPerBlock == 0) return false;
     return !map.fabric.SwitchAt(write.row).absent_since &&
            map.fabric.FindEndPort(read.destinations[write.column].port)->present;
   });

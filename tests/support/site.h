@@ -67,7 +67,7 @@ class Site {
   Map ActiveMap() const;
   std::vector<EpochRecord> History() const;
   // Runs the real mapctl against the daemon.
-  Outcome Mapctl(std::vector<std::string> arguments) const;
+  Finished Mapctl(std::vector<std::string> arguments) const;
 
   // Each waits, and names `what` if that takes too long.
   void WaitFor(std::string_view what, const std::function<bool()>& condition) const;
@@ -80,7 +80,7 @@ class Site {
   Map Settle(const Fabric& expected) const;
 
   // Reads the tables back with dump_fts, and counts the entries for present ports that differ from
-  // the map's. That tool skips the highest LID if it is a multiple of 64.
+  // the map's. A highest LID that is a multiple of 64 is left out, as that tool skips it.
   std::size_t EntriesDifferingFrom(const Map& map);
   // Runs mapperd-meddle on the head, with the directed route to `node` after the verb.
   void Meddle(const std::string& verb, Guid node, const std::vector<std::string>& arguments);

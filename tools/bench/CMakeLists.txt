@@ -1,6 +1,10 @@
-add_executable(map_bench map_bench.cc)
-target_link_libraries(map_bench PRIVATE map_file mapclient store test_files test_maps
-                                        benchmark::benchmark_main)
-add_executable(bench-discovery discovery_bench.cc)
-target_link_libraries(bench-discovery PRIVATE test_sim)
+mapperd_library(bench SOURCES bench.cc DEPS test_site)
+foreach(name balance churn discovery outage route)
+  add_executable(bench-${name} ${name}_bench.cc)
+  target_link_libraries(bench-${name} PRIVATE bench decide safe_waves absl::time)
+endforeach()
 add_dependencies(bench-discovery mapperd-probe)
+
+add_executable(bench-map map_bench.cc)
+target_link_libraries(bench-map PRIVATE map_file mapclient store test_files test_maps
+                                        benchmark::benchmark_main)

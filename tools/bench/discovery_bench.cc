@@ -4,27 +4,19 @@
 // that ends by printing what it found. FABRIC is a dump, or a generated fabric such as ft3-11664.
 #include <algorithm>
 #include <chrono>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "fmt/core.h"
 #include "mapperd/discovery/transport.h"
-#include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/text/dump.h"
-#include "tests/support/simulator.h"
+#include "tests/support/site.h"
+#include "tools/bench/bench.h"
 
 namespace mapperd::test {
 namespace {
 
 constexpr int kRuns = 5;
-
-template <typename T>
-T OrExit(absl::StatusOr<T> result) {
-  if (result.ok()) return *std::move(result);
-  fmt::print(stderr, "bench-discovery: {}\n", std::string(result.status().message()));
-  std::exit(1);
-}
 
 struct Contender {
   std::string name;
@@ -33,10 +25,8 @@ struct Contender {
 };
 
 void Compare(const std::string& name, const std::vector<std::string>& windows) {
-  const Fabric fabric =
-      OrExit(std::filesystem::exists(name) ? ParseDump(name, OrExit(ReadFile(name, kMaxDumpBytes)))
-                                           : Generate(name));
-  const std::unique_ptr<Simulator> simulator = OrExit(Simulator::Start(fabric));
+  const Fabric fabric = BenchFabric(name);
+  const std::unique_ptr<Simulator> simulator = Must(Simulator::Start(fabric));
   std::vector<Contender> contenders = {{"ibnetdiscover", {"ibnetdiscover"}}};
   for (const std::string& window : windows) {
     contenders.push_back(
@@ -46,13 +36,13 @@ void Compare(const std::string& name, const std::vector<std::string>& windows) {
 
   for (int run = 0; run < kRuns; ++run) {
     for (Contender& contender : contenders) {
-      const Command command = OrExit(simulator->At(HostOf(fabric), contender.argv));
+      const Command command = Must(simulator->At(HostOf(fabric), contender.argv));
       const auto start = std::chrono::steady_clock::now();
-      const std::string dump = OrExit(OutputOf(command));
+      const std::string dump = Must(OutputOf(command));
       const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
       contender.seconds.push_back(took.count());
-      if (Count(OrExit(ParseDump(contender.name, dump))) != Count(fabric)) {
-        OrExit<int>(absl::DataLossError(contender.name + " did not find the whole fabric"));
+      if (Count(Must(ParseDump(contender.name, dump))) != Count(fabric)) {
+        throw std::runtime_error(contender.name + " did not find the whole fabric");
       }
     }
   }
@@ -74,5 +64,7 @@ void Compare(const std::string& name, const std::vector<std::string>& windows) {
 int main(int argc, char** argv) {
   std::vector<std::string> windows(argv + std::min(argc, 2), argv + argc);
   if (windows.empty()) windows = {std::to_string(mapperd::ProbeOptions{}.window)};
-  mapperd::test::Compare(argc > 1 ? argv[1] : "ft3-11664", windows);
+  return mapperd::test::ForEachFabric(
+      {argv + 1, argv + std::min(argc, 2)}, {"ft2-648", "selene-compute-hdr.ibnet", "ft3-11664"},
+      [&](const std::string& name) { mapperd::test::Compare(name, windows); });
 }

@@ -1,0 +1,81 @@
+// bench-churn [FABRIC...]: 1,000 random faults and repairs, offline, with every epoch and every
+// wave verified. Prints the working routes that had to move, and what became of the balance.
+
+#include "absl/strings/str_join.h"
+#include "fmt/core.h"
+#include "mapperd/coordinator/decide.h"
+#include "mapperd/host/threads.h"
+#include "mapperd/install/safe_waves.h"
+#include "mapperd/routing/router.h"
+#include "mapperd/verify/balance.h"
+#include "mapperd/verify/disturbance.h"
+#include "tests/support/site.h"
+#include "tests/support/story.h"
+#include "tools/bench/bench.h"
+
+namespace mapperd::test {
+namespace {
+
+constexpr int kEvents = 1000;
+constexpr std::size_t kMostFaults = 40;  // At one time; about half as many are usual.
+
+void Measure(const std::string& name) {
+  const Fabric whole = BenchFabric(name);
+  const Map first{.fabric = whole, .routing = RouteFabric(whole, OnAllCores)};
+  Map map = first;
+  Verifier verifier(OnAllCores);
+  std::uint64_t paused = 0;
+  int epochs = 0;
+  const auto commit = [&](Map next) {
+    const Routes from = Align(map.routing.routes, next.fabric);
+    paused += Must(PlanSafeWaves(verifier, from, next)).paused;
+    const Report report = verifier.Check(next.fabric, next.routing.routes);
+    if (!report.Safe())
+      throw std::runtime_error(absl::StrJoin(Describe(next.fabric, report), "\n"));
+    map = std::move(next);
+    ++epochs;
+  };
+  Disturbance total;
+  int exceptions = 0;
+  const auto follow = [&](const Fabric& seen) {
+    Map next = Repaired(map, seen);
+    const Disturbance routes =
+        Compare(map.fabric, map.routing.routes, next.fabric, next.routing.routes);
+    total.broken += routes.broken;
+    total.excess += routes.excess;
+    exceptions += routes.excess > 0;
+    commit(next);
+    if (std::optional<Routing> home = SafelyHome(map)) {
+      next.routing = *std::move(home);
+      commit(std::move(next));
+    }
+  };
+
+  Faults faults(whole, 1);
+  const std::size_t most = std::min(kMostFaults, whole.switches().size() / 4 + 1);
+  for (int event = 0; event < kEvents; ++event) {
+    follow(faults.count() > faults.Below(most) ? faults.MendAny() : faults.AddAny());
+  }
+  const Balance kept = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
+  const Balance fresh =
+      ScoreBalance(map.fabric, RouteFabric(map.fabric, OnAllCores).routes, OnAllCores);
+  fmt::print(
+      "{}: {} epochs verified; {} host routes broke, and {} working ones moved, in {} repairs; {} "
+      "entries paused\n  with {} faults left, balance {:.3f} random and {:.3f} shift; from nothing "
+      "{:.3f} and {:.3f}\n",
+      name, epochs, total.broken, total.excess, exceptions, paused, faults.count(), kept.random,
+      kept.shift, fresh.random, fresh.shift);
+  while (faults.count() > 0) follow(faults.MendAny());
+  fmt::print("  healed: {} host routes differ from the first\n",
+             Compare(whole, first.routing.routes, map.fabric, map.routing.routes).moved);
+}
+
+}  // namespace
+}  // namespace mapperd::test
+
+int main(int argc, char** argv) {
+  return mapperd::test::ForEachFabric(
+      {argv + 1, argv + argc},
+      {"ft3-1024", "selene-compute-hdr.ibnet", "torus-500", "hyperx-672", "dragonfly-1056"},
+      mapperd::test::Measure);
+}
