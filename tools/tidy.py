@@ -33,9 +33,12 @@ class Linter:
         flags = self.commands[source][1:]
         del flags[flags.index("-o") : flags.index("-o") + 2]
         # Unlike -C, this also keeps macros' definitions and the comments on directives.
-        text = subprocess.run(
-            ["clang-19", *flags, "-w", "-E", "-frewrite-includes"], capture_output=True
-        ).stdout
+        expanded = subprocess.run(
+            ["clang-19", *flags, "-w", "-E", "-frewrite-includes"], stdout=subprocess.PIPE
+        )
+        if expanded.returncode != 0:
+            sys.exit(f"clang-tidy: {source} cannot be preprocessed")
+        text = expanded.stdout
         root = os.fsencode(ROOT)
         whole = b"\0".join([*self.settings, *map(os.fsencode, flags), text])
         included = re.findall(rb'\n# 1 "(%s/[^"]+)"' % re.escape(root), text)

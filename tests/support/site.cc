@@ -57,7 +57,11 @@ Site::Site(Fabric fabric, std::optional<Guid> head)
       head_(head ? *head : LastHost(fabric_)),
       simulator_(Must(Simulator::Start(fabric_))),
       opensm_tap_(MakeTap(kOpenSmTap)),
-      daemon_tap_(MakeTap(kDaemonTap)) {}
+      daemon_tap_(MakeTap(kDaemonTap)) {
+  // LD_PRELOAD cannot name a path with a space, so programs find it in their working folder.
+  std::filesystem::create_symlink(Built("test-bin/libmapperd-tap.so"),
+                                  simulator_->directory() / "tap.so");
+}
 
 Site::~Site() = default;
 
@@ -71,7 +75,7 @@ Site::SharedTap Site::MakeTap(const char* name) const {
 }
 
 std::map<std::string, std::string> Site::TapEnvironment(const char* name) const {
-  return {{"LD_PRELOAD", MAPPERD_SHIM ":" + Built("test-bin/libmapperd-tap.so").string()},
+  return {{"LD_PRELOAD", MAPPERD_SHIM ":./tap.so"},
           {"MAPPERD_TAP", simulator_->directory() / name},
           {"MAPPERD_RUN_DIR", run_dir()}};
 }

@@ -127,7 +127,8 @@ class Tour {
     Step("Read the tables back with dump_fts, and verify the routes");
     const Routes& routes = first_.routing.routes;
     Show("entries in the map", routes.switches.size() * routes.destinations.size());
-    Show("table blocks that OpenSM has written", site_.opensm_tap().table_writes.load());
+    const std::uint64_t writes = site_.opensm_tap().table_writes;
+    Promise("table blocks that OpenSM has written", writes, writes > 0);  // Or the tap is deaf.
     CheckTables(first_);
     Mapctl({"verify"});
     const EndPort& from = *cast_.senders.front();
