@@ -29,14 +29,14 @@ class DemoTest : public testing::Test {
   }
 
   std::string RunToTheEnd(const std::vector<std::string>& arguments) {
-    const Outcome outcome = test::Run(Demo(arguments), 4 * kDeadline).value();
+    const Finished outcome = test::Run(Demo(arguments), 4 * kDeadline).value();
     EXPECT_EQ(outcome.status, 0) << outcome.output << outcome.errors;
     EXPECT_THAT(outcome.output, EndsWith("Every promise was kept.\n"));
     return outcome.output;
   }
 
   std::string Refusal(const std::string& dump) {
-    const Outcome outcome = test::Run(Demo({dump})).value();
+    const Finished outcome = test::Run(Demo({dump})).value();
     EXPECT_EQ(outcome.status, 1);
     EXPECT_EQ(outcome.output, "");
     return outcome.errors;
@@ -116,7 +116,7 @@ TEST_F(DemoTest, CleansUpAfterASignal) {
 TEST_F(DemoTest, CleansUpAfterItsReaderHasGone) {
   Command command = Demo();
   command.argv = {"bash", "-o", "pipefail", "-c", "\"$0\" | head -n 3", command.argv[0]};
-  const Outcome outcome = test::Run(command).value();
+  const Finished outcome = test::Run(command).value();
   EXPECT_THAT(outcome.output, HasSubstr("Start OpenSM"));
   EXPECT_NE(outcome.status, 0);
 }

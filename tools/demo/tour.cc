@@ -84,7 +84,7 @@ class Tour {
 
   void Mapctl(const std::vector<std::string>& arguments) {
     Say("   $ mapctl {}", fmt::join(arguments, " "));
-    const test::Outcome outcome = site_.Mapctl(arguments);
+    const test::Finished outcome = site_.Mapctl(arguments);
     const std::string text = outcome.output + outcome.errors;
     for (const auto line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
       Say("     {}", std::string(line));
@@ -210,7 +210,7 @@ class Tour {
     const Map before = site_.ActiveMap();
     const Fabric faulty = WithoutLinks(before.fabric, std::array{cable});
     Must(site_.simulator().Unlink(cable));
-    const Map repaired = site_.Settle(faulty);
+    Map repaired = site_.Settle(faulty);
     const Jobs::Tally tally = jobs_->Take(before, faulty);
 
     const std::uint64_t forced = ShowHistory(before.epoch);
