@@ -46,9 +46,9 @@ absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const Change& chang
     drain ? void(policy.drained_links.insert(link)) : void(policy.drained_links.erase(link));
   }
   for (const Guid guid : change.nodes) {
-    const Node* node = fabric.Find(guid);
-    if (!node && drain) return absl::NotFoundError("there is no node " + ToString(guid));
-    names.push_back(node ? DisplayName(*node) : ToString(guid));
+    if (drain && !fabric.Find(guid))
+      return absl::NotFoundError("there is no node " + ToString(guid));
+    names.push_back(DisplayName(fabric, guid));
     drain ? void(policy.drained_nodes.insert(guid)) : void(policy.drained_nodes.erase(guid));
   }
   if (names.empty()) return absl::InvalidArgumentError("name a link, a switch or a host");
@@ -57,8 +57,7 @@ absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const Change& chang
 
 absl::Status RefuseToCutOff(const Map& map, const Policy& policy) {
   std::vector<std::string> names;
-  for (const Guid node : CutOffBy(map, policy))
-    names.push_back(DisplayName(*map.fabric.Find(node)));
+  for (const Guid node : CutOffBy(map, policy)) names.push_back(DisplayName(map.fabric, node));
   if (names.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(fmt::format(
       "that would cut off {}, with no other sound path. Drain those first, or restore a path",

@@ -71,9 +71,13 @@ std::string DisplayName(const Node& node) {
   return name.empty() ? ToString(node.guid) : Printable(name);
 }
 
+std::string DisplayName(const Fabric& fabric, Guid node) {
+  const Node* found = fabric.Find(node);
+  return found ? DisplayName(*found) : ToString(node);
+}
+
 std::string DisplayName(const Fabric& fabric, PortId port) {
-  const Node* node = fabric.Find(port.node);
-  return fmt::format("{} port {}", node ? DisplayName(*node) : ToString(port.node), Raw(port.port));
+  return fmt::format("{} port {}", DisplayName(fabric, port.node), Raw(port.port));
 }
 
 Fabric::Fabric(std::vector<Node> nodes, std::vector<SubnetManager> managers)

@@ -146,5 +146,7 @@ Census Count(const Fabric& fabric);
 
 // "leaf07 port 12", for messages.
 std::string DisplayName(const Fabric& fabric, PortId port);
+// The node's display name, or its GUID if the fabric lacks it.
+std::string DisplayName(const Fabric& fabric, Guid node);
 
 }  // namespace mapperd

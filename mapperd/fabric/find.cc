@@ -1,7 +1,6 @@
 // Finds what an admin has typed. The functions are declared in hosts.h.
 #include <algorithm>
 #include <charconv>
-#include <numeric>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -9,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "mapperd/fabric/hosts.h"
+#include "mapperd/fabric/spelling.h"
 
 namespace mapperd {
 namespace {
@@ -57,19 +57,6 @@ std::string ManagedName(const std::string& description) {
 
 bool DifferByDomain(std::string_view a, std::string_view b) {
   return a.substr(0, a.find('.')) == b || b.substr(0, b.find('.')) == a;
-}
-
-std::size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c != b[j - 1])});
-      diagonal = std::exchange(row[j], best);
-    }
-  }
-  return row.back();
 }
 
 class Directory {
@@ -185,15 +172,13 @@ class Directory {
   }
 
   absl::Status NotFound(const std::string& text, std::string_view typed) const {
-    std::string hint;
-    std::size_t least = std::min<std::size_t>(text.size() / 3, 3) + 1;
+    std::vector<std::string_view> own;
     for (const Name& name : names_) {
-      if (name.rank != kOwn || ParseGuid(name.normal)) continue;
-      if (const std::size_t distance = EditDistance(text, name.normal); distance < least) {
-        least = distance;
-        hint = fmt::format("; did you mean \"{}\"?", Printable(name.text));
-      }
+      if (name.rank == kOwn && !ParseGuid(name.normal)) own.push_back(name.text);
     }
+    const std::optional<std::string_view> nearest = Nearest(text, own);
+    const std::string hint =
+        nearest ? fmt::format("; did you mean \"{}\"?", Printable(*nearest)) : "";
     return absl::NotFoundError(fmt::format("no host or switch has the name, GUID or LID \"{}\"{}",
                                            Printable(typed), hint));
   }

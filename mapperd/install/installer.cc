@@ -56,14 +56,9 @@ std::vector<opensm::Address> AddressesOf(const Fabric& fabric) {
   return addresses;
 }
 
-std::string NameOf(const Fabric& fabric, Guid node) {
-  const Node* found = fabric.Find(node);
-  return found ? DisplayName(*found) : ToString(node);
-}
-
 template <typename Guids>
 std::string NameFirst(const Fabric& fabric, const Guids& nodes) {
-  const std::string first = NameOf(fabric, Guid{nodes[0]});
+  const std::string first = DisplayName(fabric, Guid{nodes[0]});
   return nodes.size() == 1 ? first : fmt::format("{} and {} more", first, nodes.size() - 1);
 }
 

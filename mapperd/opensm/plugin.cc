@@ -17,7 +17,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTick = 100ms;  // For reconnecting, and for a handover, which has no event.
-constexpr auto kLongestHold = 10s;
 
 class Plugin final : public Hooks {
  public:
@@ -240,8 +239,7 @@ class Plugin final : public Hooks {
     } else {
       const std::lock_guard lock(mutex_);
       if (message.has_hello()) {
-        sweep_hold_ = std::min<std::chrono::milliseconds>(message.hello().sweep_hold_ms() * 1ms,
-                                                          kLongestHold);
+        sweep_hold_ = message.hello().sweep_hold_ms() * 1ms;
       }
       released_ = std::max(released_, message.proceed());
       wake_.notify_all();

@@ -20,14 +20,9 @@ void Set(PortId id, v1::PortId* message) {
   message->set_port(Raw(id.port));
 }
 
-std::string NameOf(const Fabric& fabric, Guid guid) {
-  const Node* node = fabric.Find(guid);
-  return node ? DisplayName(*node) : ToString(guid);
-}
-
 void Set(const Fabric& fabric, PortId id, Status::Place* place) {
   place->set_guid(Raw(id.node));
-  place->set_name(NameOf(fabric, id.node));
+  place->set_name(DisplayName(fabric, id.node));
   place->set_port(Raw(id.port));
 }
 
@@ -91,7 +86,7 @@ Status StatusOf(const Map& map) {
     Status::Manager& message = *status.add_managers();
     const EndPort* end = fabric.FindEndPort(manager.port);
     message.set_port_guid(Raw(manager.port));
-    message.set_name(NameOf(fabric, end ? end->id.node : manager.port));
+    message.set_name(DisplayName(fabric, end ? end->id.node : manager.port));
     message.set_state(static_cast<v1::MapChange::Managers::Manager::State>(manager.state));
     message.set_priority(manager.priority);
   }

@@ -7,7 +7,7 @@
 namespace mapperd::mapctl {
 
 Json::Object ToJson(const Fabric& fabric, PortId port) {
-  return {{"guid", port.node}, {"name", NameOf(fabric, port.node)}, {"port", Raw(port.port)}};
+  return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", Raw(port.port)}};
 }
 
 Json::Object ToJson(const Census& census) {
@@ -20,10 +20,6 @@ Json ToJson(const Disturbance& routes) {
 }
 
 Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
-
-std::string NameOf(const Fabric& fabric, Guid node) {
-  return fabric.Find(node) ? DisplayName(*fabric.Find(node)) : ToString(node);
-}
 
 std::string Text(const Census& census) {
   return fmt::format("{}, {}, {}", Counted(census.switches, "switch", "switches"),

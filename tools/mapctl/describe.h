@@ -13,11 +13,10 @@ Json::Object ToJson(const Census& census);
 Json ToJson(const Disturbance& routes);
 Json ToJson(Lid lid);  // Null if none is assigned.
 
-std::string NameOf(const Fabric& fabric, Guid node);  // Its GUID, if the fabric lacks it.
-std::string Text(const Census& census);               // "54 switches, 648 adapters, 1296 links".
-std::string Text(const Disturbance& routes);          // "36 routes moved, 36 had to".
-std::string RateOf(const Port& port);                 // "4x HDR, 200 Gb/s".
-std::string Text(Lid lid);                            // "17", or "none".
+std::string Text(const Census& census);       // "54 switches, 648 adapters, 1296 links".
+std::string Text(const Disturbance& routes);  // "36 routes moved, 36 had to".
+std::string RateOf(const Port& port);         // "4x HDR, 200 Gb/s".
+std::string Text(Lid lid);                    // "17", or "none".
 
 // Of the two ends of the cable in `port`, which may disagree, the one that reports the lower rate.
 const Port& SlowerEnd(const Fabric& fabric, PortId port);

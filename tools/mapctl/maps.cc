@@ -31,7 +31,7 @@ void AddDrains(std::string_view verb, const Map& having, const Map& lacking,
   }
   for (const Guid guid : having.policy.drained_nodes) {
     if (lacking.policy.drained_nodes.contains(guid)) continue;
-    lines.push_back(fmt::format("{}: {}", verb, NameOf(having.fabric, guid)));
+    lines.push_back(fmt::format("{}: {}", verb, DisplayName(having.fabric, guid)));
   }
 }
 
