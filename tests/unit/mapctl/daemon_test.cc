@@ -155,7 +155,7 @@ TEST_F(MapctlDaemonTest, ChangesReachTheBackendAsTyped) {
 TEST_F(MapctlDaemonTest, AChangeWaitsForItsOwnEpoch) {
   daemon_.Commit(MapOf(1));
   daemon_.OnApply([](const Change&) {
-    return mapperd::Outcome{.epoch = Epoch{2}, .changed = true, .routes = {.moved = 6}, .waves = 1};
+    return Outcome{.epoch = Epoch{2}, .changed = true, .routes = {.moved = 6}, .waves = 1};
   });
   EXPECT_THAT(Json("rebalance"), Has({{"routes.moved", "6"}, {"installed", "null"}}));
   Process rebalance = Background("rebalance --wait");
@@ -173,7 +173,7 @@ TEST_F(MapctlDaemonTest, ARefusalIsPassedOnAndATimeoutPromisesNothing) {
   absl::Notification release;
   daemon_.OnApply([&](const Change&) {
     release.WaitForNotification();
-    return mapperd::Outcome{};
+    return Outcome{};
   });
   ExpectError("freeze --timeout 100ms", 1, "The change may still happen");
   release.Notify();

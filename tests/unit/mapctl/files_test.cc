@@ -210,7 +210,7 @@ TEST_F(MapctlFilesTest, AClosedPipeIsQuietAndAFullDiskIsNot) {
   };
   EXPECT_EQ(shell("\"$0\" generate ft3-1024 | head -1").errors, "");
   EXPECT_EQ(shell("trap '' PIPE; \"$0\" generate ft3-1024 | head -1").errors, "");
-  const Outcome full = shell("\"$0\" status --file tree >/dev/full");
+  const Finished full = shell("\"$0\" status --file tree >/dev/full");
   EXPECT_EQ(full.status, 1);
   EXPECT_THAT(full.errors, HasSubstr("No space left"));
 }
@@ -220,7 +220,7 @@ TEST_F(MapctlFilesTest, JudgesRealSitesTables) {
   std::filesystem::create_directory_symlink(SiteFile(""), Folder() / "sites");
   EXPECT_THAT(Json("verify --file sites/avakas.ports --tables sites/avakas.lfts"),
               Has({{"host_pairs.unreachable", "0"}, {"host_pairs.unknown", "0"}}));
-  const Outcome cut =
+  const Finished cut =
       Mapctl("verify --json --file sites/plafrim2-net0.ports --tables sites/plafrim2-net0.lfts", 1);
   EXPECT_THAT(JsonFields(cut.output), Has({{"host_pairs.unknown", "2115"}, {"balance", "null"}}));
   EXPECT_THAT(cut.errors, HasSubstr("lid-60.txt"));

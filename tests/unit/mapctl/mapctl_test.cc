@@ -46,14 +46,14 @@ Command MapctlCommand(const std::filesystem::path& folder, const std::string& wo
   return command;
 }
 
-Outcome MapctlTest::Mapctl(const std::string& words, int status) const {
-  Outcome outcome = test::Run(MapctlCommand(Folder(), words)).value();
+Finished MapctlTest::Mapctl(const std::string& words, int status) const {
+  Finished outcome = test::Run(MapctlCommand(Folder(), words)).value();
   EXPECT_EQ(outcome.status, status) << words << '\n' << outcome.output << outcome.errors;
   return outcome;
 }
 
 void MapctlTest::ExpectError(const std::string& words, int status, const std::string& part) const {
-  const Outcome outcome = Mapctl(words, status);
+  const Finished outcome = Mapctl(words, status);
   EXPECT_EQ(outcome.output, "") << words;
   EXPECT_THAT(outcome.errors, testing::HasSubstr(part)) << words;
   EXPECT_EQ(std::ranges::count(outcome.errors, '\n'), 1) << outcome.errors;

@@ -22,7 +22,7 @@ class MapctlTest : public testing::Test {
   virtual std::filesystem::path Folder() const = 0;
 
   // Each fails the test unless the exit status is `status`.
-  Outcome Mapctl(const std::string& words, int status = 0) const;
+  Finished Mapctl(const std::string& words, int status = 0) const;
   std::map<std::string, std::string> Json(const std::string& words, int status = 0) const {
     return JsonFields(Mapctl(words + " --json", status).output);
   }
