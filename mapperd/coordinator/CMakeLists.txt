@@ -1,3 +1,3 @@
 mapperd_library(decide SOURCES decide.cc findings.cc DEPS routing verify)
-mapperd_library(coordinator SOURCES advisor.cc coordinator.cc lookout.cc
+mapperd_library(coordinator SOURCES advisor.cc coordinator.cc lookout.cc observer.cc rerouter.cc
                 DEPS board decide discovery fabric_text installer store)

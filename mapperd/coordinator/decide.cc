@@ -126,6 +126,15 @@ std::optional<Routing> SafelyHome(const Map& map) {
   return std::nullopt;
 }
 
+std::optional<Routing> SafelySpread(const Map& map, const std::set<Guid>& switches) {
+  if (map.policy.frozen || map.routing.fit == Fit::kInherited) return std::nullopt;
+  Routing routing = Respread(map, switches);
+  if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {
+    return std::nullopt;
+  }
+  return routing;
+}
+
 std::vector<Routing> FreshRoutings(const Map& map, ParallelFor parallel) {
   Routing free = RouteFabric(map.fabric, parallel);
   if (map.routing.fit == Fit::kInherited || free.order == map.routing.order) return {free};
@@ -175,10 +184,10 @@ absl::StatusOr<Decision> Decide(const Map& map, const Change& change,
   return decision;
 }
 
-bool IsForeign(const Routes& held, const Map& map, const Map* previous) {
+bool IsForeign(const Routes& held, const Map& map, const Map& earlier) {
   const Routes& routes = map.routing.routes;
   Routes unexplained = Align(held, map.fabric);
-  const Routes older = Align(previous ? previous->routing.routes : Routes(), map.fabric);
+  const Routes older = Align(earlier.routing.routes, map.fabric);
   for (std::size_t i = 0; i < routes.columns.size(); ++i) {
     Entries entries = *unexplained.columns[i];
     for (std::size_t row = 0; row < entries.size(); ++row) {

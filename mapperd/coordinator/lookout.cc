@@ -97,7 +97,7 @@ absl::Status Lookout::FollowNews(const News& news) {
     switches.insert(end->id.node);
     restless_until_[end->id.node] = Clock::now() + kRestlessFor;
   }
-  if (news.addresses) {
+  if (news.addresses || news.holding) {
     for (const Guid node : seen_.switches()) {
       if (HasLinkOnItsWayUp(*seen_.Find(node))) switches.insert(node);
     }
@@ -184,7 +184,7 @@ Routes Lookout::ReadRoutes(const Fabric& fabric) {
   return RoutesFromTables(fabric, prober_->ReadTables(seen_, seen_.switches()));
 }
 
-Blocks Lookout::SampleTables(const Map& map) {
+Lookout::Sample Lookout::SampleTables(const Map& map) {
   const Clock::time_point now = Clock::now();
   if (!in_sight_ || now < samples_.due()) return {};
   const std::uint64_t before = prober_->probes_sent();
@@ -209,24 +209,28 @@ Blocks Lookout::SampleTables(const Map& map) {
   const std::span<const Guid> some = samples_.Next(seen_.switches(), now);
   std::vector<Table> tables;
   if (!options.blocks.empty() && !IsSweeping()) tables = prober_->ReadTables(seen_, some, options);
-  Blocks differing;
+  Sample sample{.agrees = some.empty()};
   for (const Table& table : tables) {
     const std::optional<Row> row = map.fabric.RowOf(table.node);
     if (!row || !table.complete) continue;
     const auto differs = [&](const std::pair<int, std::size_t>& entry) {
       const auto [lid, column] = entry;
-      const PortNum held = std::cmp_less(lid, table.by_lid.size()) ? table.by_lid[lid] : kNoRoute;
+      const bool is_beyond = std::cmp_greater_equal(lid, table.by_lid.size());
+      sample.is_cut_short |= is_beyond;
+      const PortNum held = is_beyond ? kNoRoute : table.by_lid[lid];
       return held != (*routes.columns[column])[*row];
     };
     const auto has_drifted = [&](std::uint16_t block) {
       return std::ranges::any_of(columns[block], differs);
     };
+    sample.agrees = true;
     if (std::ranges::none_of(options.blocks, has_drifted)) continue;
     // Where one block has drifted the others may have: a switch can lose its whole table.
-    for (const auto& [block, unused] : columns) differing[table.node].push_back(block);
+    for (const auto& [block, unused] : columns) sample.differing[table.node].push_back(block);
   }
   samples_.Spent(std::max<std::uint64_t>(prober_->probes_sent() - before, some.size()));
-  return differing;
+  sample.agrees &= sample.differing.empty();
+  return sample;
 }
 
 }  // namespace mapperd

@@ -35,8 +35,13 @@ class Lookout {
 
   // The switches' own tables, aligned with `fabric`. Needs seen().
   Routes ReadRoutes(const Fabric& fabric);
-  // Reads a few blocks when that is due, and returns those that differ from the map's.
-  Blocks SampleTables(const Map& map);
+  // Reads a few blocks when that is due, and compares them with the map's.
+  struct Sample {
+    bool agrees = false;  // Some were read, and none differs.
+    Blocks differing;
+    bool is_cut_short = false;  // A switch's LinearFDBTop is below a LID in use.
+  };
+  Sample SampleTables(const Map& map);
   Clock::time_point NextSample() const { return samples_.due(); }
 
  private:

@@ -1,47 +1,235 @@
 #include "mapperd/install/plugins.h"
 
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <future>
-
+#include "fmt/core.h"
 #include "proto/opensm.pb.h"
 
 namespace mapperd {
+namespace {
 
-PluginListener::PluginListener(Descriptor socket, std::filesystem::path path, Receiver receiver)
-    : socket_(std::move(socket)),
-      path_(std::move(path)),
-      receiver_(std::move(receiver)),
-      acceptor_([this](const std::stop_token& stop) { Accept(stop); }) {}
+using namespace std::chrono_literals;
+using opensm::ToDaemon;
+using opensm::ToPlugin;
 
-PluginListener::~PluginListener() {
-  unlink(path_.c_str());
-  acceptor_.request_stop();
-  shutdown(socket_.get(), SHUT_RDWR);
+constexpr auto kSlowWave = 15s;
+constexpr auto kLongestWave = 120s;  // After this, OpenSM is taken to be stuck.
+
+template <typename Numbers>
+std::vector<Guid> GuidsOf(const Numbers& numbers) {
+  std::vector<Guid> guids;
+  guids.reserve(numbers.size());
+  for (const std::uint64_t number : numbers) guids.push_back(Guid{number});
+  return guids;
 }
 
-void PluginListener::Accept(const std::stop_token& stop) {
-  using namespace std::chrono_literals;
-  std::list<std::pair<Connection, std::future<void>>> readers;
-  while (!stop.stop_requested()) {
-    Descriptor accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    readers.remove_if(
-        [](const auto& reader) { return reader.second.wait_for(0s) == std::future_status::ready; });
-    if (!accepted) {
-      if (!stop.stop_requested()) std::this_thread::sleep_for(100ms);  // Out of descriptors.
-      continue;
-    }
-    const auto wire = std::make_shared<opensm::Wire>(std::move(accepted));
-    readers.emplace_back(wire, std::async(std::launch::async, [this, wire] {
-                           for (opensm::ToDaemon message; wire->Receive(message);) {
-                             receiver_(wire, &message);
-                           }
-                           wire->HangUp();
-                           receiver_(wire, nullptr);
-                         }));
+absl::Status FaultOf(const ToDaemon::State& state) {
+  if (state.protocol() != opensm::kProtocol) {
+    return absl::FailedPreconditionError(
+        fmt::format("OpenSM's plug-in speaks protocol {} and this daemon {}. Install both from one "
+                    "release, and restart OpenSM",
+                    state.protocol(), opensm::kProtocol));
   }
-  for (const auto& [wire, reader] : readers) wire->HangUp();
+  return state.fault().empty() ? absl::OkStatus()
+                               : absl::FailedPreconditionError(Printable(state.fault()));
+}
+
+News NewsOf(const ToDaemon& message) {
+  News news;
+  if (message.has_trap()) news.trapped.insert(Guid{message.trap()});
+  if (message.has_sweep_start()) {
+    news.sweeping = true;
+    if (message.sweep_start().waiting()) news.waiting_sweep = message.sweep_start().number();
+  }
+  if (message.has_sweep_end()) {
+    news.sweeping = false;
+    for (const Guid node : GuidsOf(message.sweep_end().changed_switches()))
+      news.suspect.insert(node);
+    news.addresses = opensm::Unpack(message.sweep_end().present());
+  }
+  return news;
+}
+
+void Proceed(opensm::Wire& wire, std::uint64_t sweep) {
+  ToPlugin message;
+  message.set_proceed(sweep);
+  wire.Send(message);
+}
+
+}  // namespace
+
+Plugins::Plugins(Descriptor socket, std::filesystem::path path,
+                 std::chrono::milliseconds sweep_hold, Listeners listeners)
+    : sweep_hold_(sweep_hold),
+      listeners_(std::move(listeners)),
+      listener_(std::move(socket), std::move(path),
+                [this](const Connection& from, const ToDaemon* message) { Hear(from, message); }) {}
+
+void Plugins::Hear(const Connection& from, const ToDaemon* message) {
+  std::optional<Routes> holding;
+  if (message && message->has_holding()) {
+    holding = opensm::ApplyPatch({}, message->holding().routes());
+  }
+  const std::lock_guard lock(mutex_);
+  heard_.notify_all();
+  if (!message) {
+    plugins_.erase(from);
+    return listeners_.on_change(true);
+  }
+  Plugin& plugin = plugins_[from];
+  if (message->has_written()) {
+    plugin.answer = std::make_shared<const ToDaemon>(*message);
+  } else if (message->has_state()) {
+    Greet(plugin, from, *message);
+  } else if (holding) {
+    plugin.about.holding = {++holdings_, *std::move(holding)};
+    plugin.generation = message->holding().generation();
+  } else {
+    plugin.missed.Merge(NewsOf(*message));
+  }
+  if (&plugin != FindMaster() && plugin.missed.waiting_sweep) {
+    Proceed(*from, *std::exchange(plugin.missed.waiting_sweep, std::nullopt));
+  }
+  PassOnNews();
+  if (message->has_state() || holding) listeners_.on_change(false);
+  if (message->has_sweep_end() && IsOurs(plugin))
+    listeners_.on_sweep(message->sweep_end().blocks());
+}
+
+void Plugins::Greet(Plugin& plugin, const Connection& from, const ToDaemon& message) const {
+  if (!std::exchange(plugin.about.connection, from)) {
+    ToPlugin hello;
+    hello.mutable_hello()->set_protocol(opensm::kProtocol);
+    hello.mutable_hello()->set_sweep_hold_ms(sweep_hold_.count());
+    from->Send(hello);
+  }
+  const ToDaemon::State& state = message.state();
+  plugin.is_master = state.master();
+  plugin.about.port = Guid{state.port()};
+  plugin.about.fault = FaultOf(state);
+  plugin.about.overrides = {state.overrides().begin(), state.overrides().end()};
+  if (!state.master()) plugin.about.holding.reset();
+}
+
+bool Plugins::IsOurs(const Plugin& plugin) const {
+  const EndPort* end = map_ ? map_->fabric.FindEndPort(plugin.about.port) : nullptr;
+  return end != nullptr && end->present;
+}
+
+// While a failed master is still connected, the newer one counts.
+const Plugins::Plugin* Plugins::FindMaster() const {
+  const Plugin* master = nullptr;
+  const auto since = [](const Plugin& plugin) {
+    return plugin.about.holding ? plugin.about.holding->id : 0;
+  };
+  for (const auto& [connection, plugin] : plugins_) {
+    if (!plugin.is_master || !IsOurs(plugin)) continue;
+    if (!master || since(plugin) > since(*master)) master = &plugin;
+  }
+  return master;
+}
+
+void Plugins::PassOnNews() {
+  const Plugin* master = FindMaster();
+  if (!master) return;
+  News& missed = plugins_[master->about.connection].missed;
+  if (missed.IsUrgent() || missed.sweeping) listeners_.on_news(std::exchange(missed, {}));
+}
+
+void Plugins::Follow(std::shared_ptr<const Map> map) {
+  const std::lock_guard lock(mutex_);
+  map_ = std::move(map);
+  PassOnNews();
+}
+
+void Plugins::ShareAddresses() {
+  const std::lock_guard lock(mutex_);
+  std::vector<opensm::Address> addresses;
+  for (const EndPort& end : map_->fabric.end_ports()) {
+    if (IsUnicast(end.lid)) addresses.push_back({end.guid, end.lid, end.lmc});
+  }
+  for (auto& [connection, plugin] : plugins_) {
+    if (!IsOurs(plugin) || plugin.addresses == addresses) continue;
+    plugin.addresses = addresses;
+    ToPlugin message;
+    opensm::Pack(addresses, *message.mutable_in_use());
+    connection->Send(message);
+  }
+}
+
+std::optional<Plugins::Master> Plugins::master() const {
+  const std::lock_guard lock(mutex_);
+  const Plugin* master = FindMaster();
+  return master ? std::optional(master->about) : std::nullopt;
+}
+
+std::vector<Guid> Plugins::strangers() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Guid> ports;
+  for (const auto& [connection, plugin] : plugins_) {
+    if (!IsOurs(plugin)) ports.push_back(plugin.about.port);
+  }
+  return ports;
+}
+
+void Plugins::ReleaseSweep(std::uint64_t number) {
+  const std::lock_guard lock(mutex_);
+  if (const Plugin* master = FindMaster()) Proceed(*master->about.connection, number);
+}
+
+void Plugins::RequestSweep() {
+  ToPlugin message;
+  message.set_sweep(true);
+  const std::lock_guard lock(mutex_);
+  if (const Plugin* master = FindMaster()) master->about.connection->Send(message);
+}
+
+std::optional<Plugins::Written> Plugins::Write(const Master& master, const Routes& from,
+                                               const Routes& to, const Ways& ways,
+                                               const std::stop_token& stop,
+                                               const std::function<void()>& on_slow) {
+  ToPlugin message;
+  ToPlugin::Wave& wave = *message.mutable_wave();
+  opensm::MakePatch(from, to, *wave.mutable_patch());
+  for (const auto& [node, way] : ways) {
+    ToPlugin::Way& sent = *wave.add_ways();
+    sent.set_node(Raw(node));
+    sent.set_directed_route(way.route.data(), way.route.size());
+    sent.set_is_live(way.is_live);
+    sent.mutable_doubted_blocks()->Add(way.doubted_blocks.begin(), way.doubted_blocks.end());
+  }
+
+  std::unique_lock lock(mutex_);
+  const auto is_replaced = [&] {
+    const Plugin* now = FindMaster();
+    return !now || !now->about.holding || now->about.holding->id != master.holding->id;
+  };
+  if (is_replaced()) return std::nullopt;
+  wave.set_generation(plugins_[master.connection].generation);
+  master.connection->Send(message);
+  const auto is_over = [&] { return is_replaced() || plugins_[master.connection].answer; };
+  if (!heard_.wait_for(lock, stop, kSlowWave, is_over) && !stop.stop_requested()) {
+    on_slow();
+    heard_.wait_for(lock, stop, kLongestWave, is_over);
+  }
+  const auto found = plugins_.find(master.connection);
+  if (found == plugins_.end()) return std::nullopt;
+  Plugin& plugin = found->second;
+  const auto answer = std::exchange(plugin.answer, nullptr);
+  const bool is_good = answer && !is_replaced() && !answer->written().stale();
+  std::optional<Routes> held =
+      is_good ? opensm::ApplyPatch(to, answer->written().undone()) : std::nullopt;
+  if (!held) {
+    plugin.about.holding.reset();
+    master.connection->HangUp();
+    return std::nullopt;
+  }
+  plugin.about.holding->routes = *held;
+  const ToDaemon::Written& written = answer->written();
+  return Written{.held = *std::move(held),
+                 .blocks = written.blocks(),
+                 .failed = GuidsOf(written.failed_switches()),
+                 .in_step = written.in_step(),
+                 .drifted = GuidsOf(written.drifted_switches()),
+                 .drifted_blocks = written.drifted_blocks()};
 }
 
 }  // namespace mapperd

@@ -1,36 +1,100 @@
-// The daemon's end of its connections to OpenSM plug-ins: the master's, and any standby's.
+// The OpenSM plug-ins that are connected: the master's, any standby's, and any that has strayed
+// here from another subnet of the same node.
 #pragma once
 
-#include <filesystem>
+#include <condition_variable>
 #include <functional>
-#include <list>
-#include <memory>
-#include <thread>
+#include <map>
+#include <mutex>
 
-#include "mapperd/opensm/wire.h"
+#include "mapperd/fabric/map.h"
+#include "mapperd/fabric/paths.h"
+#include "mapperd/install/listener.h"
+#include "mapperd/install/news.h"
 
 namespace mapperd {
-namespace opensm {
-class ToDaemon;
-}
 
-class PluginListener {
+// Any thread may call it. Only Write blocks.
+class Plugins {
  public:
-  using Connection = std::shared_ptr<opensm::Wire>;
-  // Called on the connection's own thread with each message, and last with null.
-  using Receiver = std::function<void(const Connection&, const opensm::ToDaemon*)>;
+  using Connection = PluginListener::Connection;
 
-  // `socket` is listening at `path`, which is removed at the end.
-  PluginListener(Descriptor socket, std::filesystem::path path, Receiver receiver);
-  ~PluginListener();
+  struct Master {
+    Connection connection;
+    Guid port{};
+    absl::Status fault;  // Why it will write nothing.
+    std::vector<std::string> overrides;
+    std::optional<Holding> holding;  // None until it has read the switches.
+  };
+
+  struct Way {
+    DirectedRoute route;
+    bool is_live = false;  // The switch has an Active link, so its table may be in use.
+    std::vector<int> doubted_blocks;
+  };
+  using Ways = absl::flat_hash_map<Guid, Way>;
+
+  struct Written {
+    Routes held;  // The wave's routes, less what was not written.
+    std::uint64_t blocks = 0;
+    std::vector<Guid> failed;
+    bool in_step = false;
+    std::vector<Guid> drifted;
+    std::uint64_t drifted_blocks = 0;
+  };
+
+  // Called on the connections' threads, so that news of a fault never waits for a wave.
+  struct Listeners {
+    std::function<void(News)> on_news;  // From the master alone.
+    std::function<void(std::uint64_t blocks)> on_sweep;
+    std::function<void(bool someone_left)> on_change;
+  };
+
+  Plugins(Descriptor socket, std::filesystem::path path, std::chrono::milliseconds sweep_hold,
+          Listeners listeners);
+
+  // Only a plug-in on one of this map's ports is listened to, or given anything.
+  void Follow(std::shared_ptr<const Map> map);
+  void ShareAddresses();  // Those of that map, with each plug-in that lacks them.
+
+  std::optional<Master> master() const;
+  std::vector<Guid> strangers() const;  // Their ports.
+
+  void ReleaseSweep(std::uint64_t number);
+  void RequestSweep();
+
+  // Has `master` go from `from`, which it holds, to `to`, and waits for the switches. Calls
+  // `on_slow` once if that takes long. Nothing if it was lost, replaced or stuck: it then
+  // reconnects and says what it holds.
+  std::optional<Written> Write(const Master& master, const Routes& from, const Routes& to,
+                               const Ways& ways, const std::stop_token& stop,
+                               const std::function<void()>& on_slow);
 
  private:
-  void Accept(const std::stop_token& stop);
+  struct Plugin {
+    Master about;
+    bool is_master = false;
+    std::uint64_t generation = 0;
+    News missed;  // From before it was known to be this subnet's master.
+    std::vector<opensm::Address> addresses;
+    std::shared_ptr<const opensm::ToDaemon> answer;
+  };
 
-  const Descriptor socket_;
-  const std::filesystem::path path_;
-  const Receiver receiver_;
-  std::jthread acceptor_;
+  void Hear(const Connection& from, const opensm::ToDaemon* message);
+  void Greet(Plugin& plugin, const Connection& from, const opensm::ToDaemon& message) const;
+  // These need the lock.
+  bool IsOurs(const Plugin& plugin) const;
+  const Plugin* FindMaster() const;
+  void PassOnNews();
+
+  const std::chrono::milliseconds sweep_hold_;
+  const Listeners listeners_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any heard_;
+  std::shared_ptr<const Map> map_;
+  std::map<Connection, Plugin> plugins_;
+  std::uint64_t holdings_ = 0;
+  PluginListener listener_;
 };
 
 }  // namespace mapperd

@@ -17,7 +17,13 @@ absl::StatusOr<Waves> PlanSafeWaves(Verifier& verifier, const Routes& from, cons
   }
   const absl::StatusOr<Transition> transition = verifier.CheckWaves(map.fabric, from, writes);
   if (!transition.ok()) return transition.status();
-  if (!transition->AddsNoLoop() || (transition->Dropped() > 0 && waves.paused == 0)) {
+  const auto is_blank = [](const Write& write) { return write.port == kNoRoute; };
+  bool drops_unannounced = false;
+  for (std::size_t i = 0; i < writes.size(); ++i) {
+    const bool may_drop = waves.paused > 0 && std::ranges::all_of(writes[i], is_blank);
+    drops_unannounced |= transition->waves[i].dropped > 0 && !may_drop;
+  }
+  if (!transition->AddsNoLoop() || drops_unannounced) {
     return absl::InternalError("the verifier rejects the planned order of writes: " +
                                absl::StrJoin(Describe(map.fabric, *transition), "; "));
   }

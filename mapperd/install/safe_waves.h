@@ -7,7 +7,7 @@
 namespace mapperd {
 
 // Plans the waves from `from` to the map's routes, and has the verifier prove them: no wave adds a
-// loop, and none drops a working host route unless the plan says that some pause. Pure.
+// loop, and none drops a working host route but by the blanking that the plan declares. Pure.
 absl::StatusOr<Waves> PlanSafeWaves(Verifier& verifier, const Routes& from, const Map& map);
 
 }  // namespace mapperd

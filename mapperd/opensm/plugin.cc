@@ -18,6 +18,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kTick = 100ms;  // For reconnecting, and for a handover, which has no event.
 
+constexpr int kMostFailedReads = 2;  // One switch that hangs must not keep the subnet down.
+
 class Plugin final : public Hooks {
  public:
   explicit Plugin(Subnet& subnet) : subnet_(subnet), tables_(subnet) {}
@@ -66,20 +68,26 @@ class Plugin final : public Hooks {
       subnet_.Warn(text);
       overrides_.push_back(std::move(text));
     }
+    bool meets_live_switch = false;
     for (const Switch& target : subnet_.Switches()) {
       if (target.changed) sweep_end_.add_changed_switches(Raw(target.node));
+      meets_live_switch |= target.wanted.empty() && target.is_active;
     }
-    if (stage_ == Stage::kServing) return;
-    // It is master, or about to be. Whatever it remembers, another master may have come between.
-    subnet_.Reserve(in_use_);
-    if (stage_ != Stage::kIdle) return;
-    tables_.ReadSwitches();
+    if (stage_ != Stage::kServing) subnet_.Reserve(in_use_);
+    // A new master starts from what the switches hold, since another may have come between. So does
+    // one that meets a switch which is at work already: its table must not be wiped.
+    if (stage_ != Stage::kIdle && !meets_live_switch && failed_reads_ == 0) return;
+    if (!tables_.ReadSwitches(/*accept_gaps=*/failed_reads_ == kMostFailedReads)) {
+      ++failed_reads_;
+      return subnet_.StartSweep();
+    }
+    failed_reads_ = 0;
     stage_ = Stage::kRead;
     ++generation_;
   }
 
   bool FillTables() override {
-    if (stage_ == Stage::kIdle) return false;
+    if (stage_ == Stage::kIdle || failed_reads_ > 0) return false;
     if (stage_ != Stage::kServing && IsBlank(tables_.routes())) {
       if (stage_ == Stage::kRead) {
         subnet_.Warn("the switches hold no routes: ports stay in Init until the daemon sends some");
@@ -141,6 +149,7 @@ class Plugin final : public Hooks {
 
   // This and the next three need OpenSM's lock.
   void UpdateState() {
+    if (subnet_.IsLeaving()) return;
     // Between OnDiscovered and its first routing, a new master may still call itself discovering.
     if (!subnet_.IsMaster() && (stage_ != Stage::kRead || was_master_)) {
       stage_ = Stage::kIdle;
@@ -235,7 +244,7 @@ class Plugin final : public Hooks {
       const std::lock_guard lock(subnet_);
       in_use_ = Unpack(message.in_use());
     } else if (message.has_sweep()) {
-      subnet_.StartSweep();
+      if (!subnet_.IsLeaving()) subnet_.StartSweep();
     } else {
       const std::lock_guard lock(mutex_);
       if (message.has_hello()) {
@@ -251,13 +260,15 @@ class Plugin final : public Hooks {
     for (const ToPlugin::Way& sent : wave.ways()) {
       Way& way = ways[Guid{sent.node()}];
       for (const char port : sent.directed_route()) way.route.push_back(static_cast<PortNum>(port));
+      way.is_live = sent.is_live();
       for (const std::uint16_t block : sent.doubted_blocks()) way.doubted_blocks.push_back(block);
     }
     const std::lock_guard writing(writing_);
     const std::lock_guard lock(subnet_);
     UpdateState();
     const std::optional<Routes> routes = ApplyPatch(tables_.routes(), wave.patch());
-    if (stage_ < Stage::kOffered || wave.generation() != generation_ || !routes) {
+    if (subnet_.IsLeaving() || stage_ < Stage::kOffered || wave.generation() != generation_ ||
+        !routes) {
       return answer.set_stale(true);
     }
     // OpenSM writes every block when it first brings a subnet up, and from blank any order is safe.
@@ -286,6 +297,7 @@ class Plugin final : public Hooks {
   Stage stage_ = Stage::kIdle;
   bool was_master_ = false;
   bool filled_ = false;  // OpenSM has had these routes from FillTables.
+  int failed_reads_ = 0;
   std::uint64_t generation_ = 0;
   std::vector<Address> in_use_;
   std::vector<std::string> overrides_;

@@ -23,6 +23,9 @@ namespace mapperd::opensm {
 namespace {
 
 constexpr char kEngineName[] = "mapperd";
+// For each of OpenSM's attempts. It has four requests on the wire, so a dead switch holds up the
+// rest.
+constexpr std::uint32_t kTimeoutMs = 50;
 
 Guid ToGuid(ib_net64_t guid) { return Guid{cl_ntoh64(guid)}; }
 
@@ -34,6 +37,14 @@ std::vector<Item*> ItemsOf(const cl_qmap_t& map) {
     items.push_back(reinterpret_cast<Item*>(item));
   }
   return items;
+}
+
+bool HasActiveLink(const osm_switch_t& handle) {
+  for (std::uint8_t number = 1; number < handle.num_ports; ++number) {
+    const osm_physp_t* port = osm_node_get_physp_ptr(handle.p_node, number);
+    if (port != nullptr && osm_physp_get_port_state(port) == IB_LINK_ACTIVE) return true;
+  }
+  return false;
 }
 
 struct Request {
@@ -68,7 +79,9 @@ void Subnet::Warn(const std::string& text) const {
   osm_log(&opensm_->log, OSM_LOG_ERROR | OSM_LOG_SYS, "mapperd: %s\n", text.c_str());
 }
 
-bool Subnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding == 0 || osm_exit_flag; }
+bool Subnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding == 0; }
+
+bool Subnet::IsLeaving() const { return osm_exit_flag != 0; }
 
 void Subnet::StartSweep() {
   opensm_->subn.force_heavy_sweep = TRUE;
@@ -111,6 +124,7 @@ std::vector<Switch> Subnet::Switches() const {
                         .wanted = {reinterpret_cast<PortNum*>(handle->new_lft), size},
                         .answered = {reinterpret_cast<PortNum*>(handle->lft), size},
                         .blocks_in_use = top == 0 ? 0 : top / kLidsPerBlock + 1,
+                        .is_active = HasActiveLink(*handle),
                         .changed = ib_switch_info_get_state_change(&handle->switch_info) != 0,
                         .handle = handle});
   }
@@ -155,7 +169,14 @@ void Subnet::Reserve(std::span<const Address> addresses) {
     // OpenSM is about to drop what it has in memory, and to read the file only if told to.
     const bool file_is_shared = subn.opt.honor_guid2lid_file && !forced_honor_guid2lid_;
     osm_db_clear(manager.p_g2l);
-    if (file_is_shared) osm_db_restore(manager.p_g2l);
+    if (file_is_shared) {
+      osm_db_restore(manager.p_g2l);
+    } else {
+      // Also makes sure that the file is written: it may be from an earlier turn as master.
+      for (const auto& [port, lid, lmc] : PresentAddresses()) {
+        osm_db_guid2lid_set(manager.p_g2l, Raw(port), Raw(lid), Raw(lid) + (1 << lmc) - 1);
+      }
+    }
     forced_honor_guid2lid_ = !file_is_shared;
     subn.opt.honor_guid2lid_file = TRUE;
   }
@@ -182,32 +203,30 @@ void Subnet::Reserve(std::span<const Address> addresses) {
 
 void Subnet::AllocateTables() {
   for (const Switch& target : Switches()) {
-    const int top = std::max(target.blocks_in_use * kLidsPerBlock - 1, 1);
-    if (osm_switch_prepare_path_rebuild(target.handle, top) != 0) continue;
-    std::memset(target.handle->lft, OSM_NO_PATH, target.handle->lft_size);
+    const int size = std::max(target.blocks_in_use, 1) * kLidsPerBlock;
+    if (std::cmp_less(target.wanted.size(), size))
+      osm_switch_prepare_path_rebuild(target.handle, size - 1);
   }
 }
 
 void Subnet::ReadBlock(const Switch& target, int block, const DirectedRoute* route) {
   const Request request = RequestTo(target, route, false);
   osm_req_get(&opensm_->sm, &request.path, IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block), FALSE,
-              request.m_key, 0, CL_DISP_MSGID_NONE, &request.context);
+              request.m_key, route != nullptr ? kTimeoutMs : 0, CL_DISP_MSGID_NONE,
+              &request.context);
 }
 
 void Subnet::WriteBlock(const Switch& target, int block, const DirectedRoute* route) {
   const Request request = RequestTo(target, route, true);
   osm_req_set(&opensm_->sm, &request.path, target.handle->new_lft + block * kLidsPerBlock,
-              kLidsPerBlock, IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block), FALSE, request.m_key, 0,
-              CL_DISP_MSGID_NONE, &request.context);
+              kLidsPerBlock, IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block), FALSE, request.m_key,
+              route != nullptr ? kTimeoutMs : 0, CL_DISP_MSGID_NONE, &request.context);
 }
 
 bool Subnet::SpareRewrite(const Switch& target) {
   osm_switch_t& handle = *target.handle;
   // 2 marks a switch that OpenSM has never programmed. A reboot takes every link down.
-  for (std::uint8_t number = 1; handle.need_update == 1 && number < handle.num_ports; ++number) {
-    const osm_physp_t* port = osm_node_get_physp_ptr(handle.p_node, number);
-    if (port != nullptr && osm_physp_get_port_state(port) == IB_LINK_ACTIVE) handle.need_update = 0;
-  }
+  if (handle.need_update == 1 && target.is_active) handle.need_update = 0;
   return handle.need_update != 0 || opensm_->subn.need_update;
 }
 

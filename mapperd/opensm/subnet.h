@@ -22,6 +22,7 @@ struct Switch {
   std::span<PortNum> wanted;    // What OpenSM writes at its next sweep, and the SA reports.
   std::span<PortNum> answered;  // What the switch last said. Zeros while a block is on its way.
   int blocks_in_use = 0;        // Up to its LinearFDBTop, if this sweep has found it.
+  bool is_active = false;       // It has an Active link, so it has not just rebooted.
   bool changed = false;         // Its PortStateChange was set at this sweep.
   osm_switch* handle = nullptr;
 };
@@ -37,7 +38,8 @@ class Subnet {
   // These need no lock.
   void Log(const std::string& text) const;
   void Warn(const std::string& text) const;  // To the system log too.
-  bool IsQuiet() const;  // Every request has been answered or given up, or OpenSM is leaving.
+  bool IsQuiet() const;                      // Every request has been answered or given up.
+  bool IsLeaving() const;                    // OpenSM is shutting down, and taking its state apart.
   void StartSweep();
 
   // These need the lock.
@@ -54,7 +56,7 @@ class Subnet {
   // the change from standby to master.
   void Reserve(std::span<const Address> addresses);
 
-  void AllocateTables();  // Up to each switch's LinearFDBTop, all blank.
+  void AllocateTables();  // For the switches whose tables end below their LinearFDBTop.
   // Each sends one request, by OpenSM's own route unless `route` is given.
   void ReadBlock(const Switch& target, int block, const DirectedRoute* route);
   void WriteBlock(const Switch& target, int block, const DirectedRoute* route);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
+
 #include <thread>
 
 #include "fmt/core.h"
@@ -11,6 +11,11 @@ namespace mapperd::opensm {
 namespace {
 
 constexpr int kReadAttempts = 3;
+// A request cannot be taken back, and one by a dead route takes long to fail. So a wave goes out in
+// batches that start small, and ends when this many switches have failed.
+constexpr std::size_t kFirstBatch = 8;
+constexpr std::size_t kLargestBatch = 128;
+constexpr std::size_t kMostFailures = 8;
 
 std::span<PortNum> BlockOf(std::span<PortNum> table, int number) {
   return table.subspan(number * kLidsPerBlock, kLidsPerBlock);
@@ -71,7 +76,7 @@ std::vector<std::span<PortNum>> WantedByRow(const Routes& routes,
 
 }  // namespace
 
-void Tables::ReadSwitches() {
+bool Tables::ReadSwitches(bool accept_gaps) {
   subnet_.AllocateTables();
   std::vector<Block> unread;
   for (const Switch& target : subnet_.Switches()) {
@@ -89,12 +94,18 @@ void Tables::ReadSwitches() {
     unread = Await(std::move(unread));
     switches = subnet_.Switches();
   }
+  if (!unread.empty()) {
+    subnet_.Warn(fmt::format("{} table blocks, the first on switch {}, could not be read: {}",
+                             unread.size(), ToString(unread[0].node),
+                             accept_gaps ? "they count as blank" : "sweeping again"));
+    if (!accept_gaps) return false;
+  }
   for (const auto& [node, block] : unread) {
     std::ranges::fill(BlockOf(Find(switches, node)->answered, block), kNoRoute);
   }
-  if (!unread.empty()) {
-    subnet_.Warn(fmt::format("{} table blocks, the first on switch {}, could not be read",
-                             unread.size(), ToString(unread[0].node)));
+  for (Switch& target : switches) {
+    target.answered = target.answered.first(
+        std::min<std::size_t>(target.answered.size(), target.blocks_in_use * kLidsPerBlock));
   }
 
   owners_ = Owners(subnet_);
@@ -115,20 +126,31 @@ void Tables::ReadSwitches() {
     routes_.columns.push_back(std::move(column));
   }
   Translate();
+  return true;
 }
 
-// A mixture of two owners' entries could loop, so a LID that changes hands is blank in between.
-void Tables::Translate() {
+// Only for when OpenSM has assigned the LIDs: before that, two ports may claim one. A mixture of
+// two owners' entries could loop, so a LID that changes hands is blank in between.
+void Tables::Reassign() {
   const std::vector<Destination> previous = std::exchange(owners_, Owners(subnet_));
   lids_change_hands_ = false;
+  for (std::size_t lid = 1; lid < previous.size(); ++lid) {
+    if (previous[lid] == Destination{} || owners_[lid] == Destination{} ||
+        previous[lid] == owners_[lid]) {
+      continue;
+    }
+    owners_[lid] = {};
+    lids_change_hands_ = true;
+  }
+  Translate();
+}
+
+void Tables::Translate() {
   lids_.assign(routes_.columns.size(), Lid{});
   std::vector<std::pair<std::size_t, const PortNum*>> columns;  // By LID.
   for (std::size_t lid = 1; lid < owners_.size(); ++lid) {
     if (owners_[lid] == Destination{}) continue;
-    if (!previous.empty() && previous[lid] != Destination{} && previous[lid] != owners_[lid]) {
-      owners_[lid] = {};
-      lids_change_hands_ = true;
-    } else if (const auto column = routes_.IndexOf(owners_[lid])) {
+    if (const auto column = routes_.IndexOf(owners_[lid])) {
       lids_[*column] = static_cast<Lid>(lid);
       columns.emplace_back(lid, routes_.columns[*column]->data());
     }
@@ -158,7 +180,7 @@ void Tables::SetColumns(const Routes& before) {
 }
 
 std::uint64_t Tables::FillForSweep() {
-  Translate();
+  Reassign();
   std::uint64_t blocks = 0;
   for (const Switch& target : subnet_.Switches()) {
     const bool whole = subnet_.SpareRewrite(target);
@@ -170,60 +192,99 @@ std::uint64_t Tables::FillForSweep() {
 }
 
 std::uint64_t Tables::FinishSweep() {
-  std::uint64_t blocks = 0;
+  WriteResult result;
   if (lids_change_hands_) {
-    Translate();
-    Flush(nullptr, blocks);
+    Reassign();
+    Flush(nullptr, result);
   }
-  return blocks;
+  return result.blocks;
 }
 
 WriteResult Tables::Write(Routes routes, const Ways& ways) {
   WriteResult result;
   ReadBack(ways, result);
-  const Routes before = std::exchange(routes_, std::move(routes));
-  if (before.switches == routes_.switches && before.destinations == routes_.destinations &&
-      lids_.size() == routes_.columns.size()) {
-    SetColumns(before);
-  } else {
-    Translate();
-  }
-  std::vector<Block> failed = Flush(&ways, result.blocks);
-  if (!failed.empty()) Undo(failed, before, ways);
-
-  std::set<Guid> nodes;
-  for (const Block& block : failed) nodes.insert(block.node);
-  result.failed = {nodes.begin(), nodes.end()};
-  const std::vector<Switch> switches = subnet_.Switches();
-  result.in_step = failed.empty() && !lids_change_hands_ &&
-                   std::ranges::all_of(
-                       ways, [&](const auto& way) { return Find(switches, way.first) != nullptr; });
+  const bool same_shape = routes.switches == routes_.switches &&
+                          routes.destinations == routes_.destinations &&
+                          lids_.size() == routes.columns.size();
+  const Routes before = Align(routes_, routes.switches, routes.destinations);
+  routes_ = std::move(routes);
+  SpareUnknownSwitches(before, ways, result);
+  same_shape ? SetColumns(before) : Translate();
+  Flush(&ways, result);
+  if (!result.failed.empty()) Undo(Differing(&ways), before);
+  result.in_step &= result.failed.empty() && !lids_change_hands_;
   return result;
 }
 
-// Writes every block that differs from what its switch last said, and returns those not confirmed.
-std::vector<Tables::Block> Tables::Flush(const Ways* ways, std::uint64_t& written) {
-  std::vector<Block> sent;
+// The next sweep would write such a switch all at once, whatever the waves. That is safe only while
+// it carries nothing.
+void Tables::SpareUnknownSwitches(const Routes& before, const Ways& ways, WriteResult& result) {
+  const std::vector<Switch> switches = subnet_.Switches();
+  std::vector<bool> spared(routes_.switches.size());
+  for (Row row = 0; row < spared.size(); ++row) {
+    const auto way = ways.find(routes_.switches[row]);
+    if (way == ways.end() || Find(switches, way->first)) continue;
+    result.in_step = false;
+    spared[row] = way->second.is_live;
+  }
+  if (std::ranges::count(spared, true) == 0) return;
+  std::vector<mapperd::Write> back = Difference(routes_, before);
+  std::erase_if(back, [&](const mapperd::Write& write) { return !spared[write.row]; });
+  routes_ = Apply(routes_, back);
+  for (const mapperd::Write& write : back) result.failed.insert(routes_.switches[write.row]);
+  if (!back.empty()) subnet_.StartSweep();
+}
+
+// The blocks that differ from what their switches last said: every switch's first, then every
+// switch's second, and so on, so that one that hangs shows itself early.
+std::vector<Tables::Block> Tables::Differing(const Ways* ways) const {
+  std::vector<std::pair<int, Block>> by_turn;
   for (const Switch& target : subnet_.Switches()) {
     if (ways && !ways->contains(target.node)) continue;
-    if (std::memcmp(target.wanted.data(), target.answered.data(), target.wanted.size()) == 0) {
+    if (target.wanted.empty() ||
+        std::memcmp(target.wanted.data(), target.answered.data(), target.wanted.size()) == 0) {
       continue;
     }
-    for (int block = 0; block < BlocksOf(target); ++block) {
-      if (!Differs(target, block)) continue;
-      MarkUnanswered(target, block);
-      subnet_.WriteBlock(target, block, ways ? &ways->at(target.node).route : nullptr);
-      sent.push_back({target.node, block});
+    for (int turn = 0, block = 0; block < BlocksOf(target); ++block) {
+      if (Differs(target, block)) by_turn.emplace_back(turn++, Block{target.node, block});
     }
   }
-  written += sent.size();
-  Await(sent);
-  const std::vector<Switch> switches = subnet_.Switches();
-  std::erase_if(sent, [&](const Block& block) {
-    const Switch* target = Find(switches, block.node, block.number);
-    return !target || !Differs(*target, block.number);
-  });
-  return sent;
+  std::ranges::stable_sort(by_turn, {}, &std::pair<int, Block>::first);
+  std::vector<Block> blocks;
+  blocks.reserve(by_turn.size());
+  for (const auto& [turn, block] : by_turn) blocks.push_back(block);
+  return blocks;
+}
+
+void Tables::Flush(const Ways* ways, WriteResult& result) {
+  const std::vector<Block> blocks = Differing(ways);
+  std::size_t batch = kFirstBatch;
+  for (std::size_t next = 0; next < blocks.size() && result.failed.size() < kMostFailures;) {
+    // During a sweep each batch would wait behind its requests, so all go at once.
+    const std::size_t size = subnet_.IsQuiet() ? batch : blocks.size();
+    batch = std::min(2 * batch, kLargestBatch);
+    const std::vector<Switch> switches = subnet_.Switches();
+    std::vector<Block> sent;
+    for (; next < blocks.size() && sent.size() < size; ++next) {
+      const auto [node, block] = blocks[next];
+      const Switch* target = Find(switches, node, block);
+      if (!target || result.failed.contains(node) || !Differs(*target, block)) continue;
+      MarkUnanswered(*target, block);
+      subnet_.WriteBlock(*target, block, ways ? &ways->at(node).route : nullptr);
+      sent.push_back(blocks[next]);
+    }
+    result.blocks += sent.size();
+    for (const Block& block : Await(std::move(sent))) result.failed.insert(block.node);
+  }
+  // A switch may also answer with other entries than it was given.
+  if (!result.failed.empty() || blocks.empty()) return;
+  for (const Block& block : Differing(ways)) {
+    const auto was_sent = [&](const Block& other) {
+      return other.node == block.node && other.number == block.number;
+    };
+    if (subnet_.IsQuiet() && std::ranges::any_of(blocks, was_sent))
+      result.failed.insert(block.node);
+  }
 }
 
 // Returns the blocks that got no answer. It polls: OpenSM signals its own condition to one waiter
@@ -235,10 +296,10 @@ std::vector<Tables::Block> Tables::Await(std::vector<Block> blocks) {
     const auto look_at = std::chrono::steady_clock::now() + 2ms + blocks.size() * 2us;
     subnet_.unlock();
     while (!(quiet = subnet_.IsQuiet()) && std::chrono::steady_clock::now() < look_at) {
-      std::this_thread::sleep_for(250us);
+      std::this_thread::sleep_for(100us);
     }
     subnet_.lock();
-    quiet = quiet && subnet_.IsQuiet();
+    quiet = (quiet && subnet_.IsQuiet()) || subnet_.IsLeaving();
     const std::vector<Switch> switches = subnet_.Switches();
     std::erase_if(blocks, [&](const Block& block) {
       const Switch* target = Find(switches, block.node, block.number);
@@ -272,35 +333,24 @@ void Tables::ReadBack(const Ways& ways, WriteResult& result) {
   }
 }
 
-// A write with no answer may have landed all the same, so each block is read. One that cannot be
-// read either counts as unwritten, and goes out again with the next wave or sweep.
-void Tables::Undo(std::span<const Block> failed, const Routes& before, const Ways& ways) {
-  std::vector<Switch> switches = subnet_.Switches();
-  for (const auto& [node, block] : failed) {
-    if (const Switch* target = Find(switches, node, block)) {
-      subnet_.ReadBlock(*target, block, &ways.at(node).route);
-    }
-  }
-  Await({failed.begin(), failed.end()});
-  switches = subnet_.Switches();
-
-  const Routes old = Align(before, routes_.switches, routes_.destinations);
+// A write with no answer may have landed all the same. It counts as unwritten, and stays marked, so
+// that the next wave or sweep makes that true.
+void Tables::Undo(std::span<const Block> unwritten, const Routes& before) {
   std::vector<mapperd::Write> writes;
-  for (const auto& [node, block] : failed) {
-    const Switch* target = Find(switches, node, block);
+  for (const auto& [node, block] : unwritten) {
     const auto at = std::ranges::lower_bound(routes_.switches, node);
-    if (!target || at == routes_.switches.end() || *at != node) continue;
+    if (at == routes_.switches.end() || *at != node) continue;
     const auto row = static_cast<Row>(at - routes_.switches.begin());
-    const bool unknown = IsUnanswered(*target, block);
+
     for (int lid = block * kLidsPerBlock; lid < (block + 1) * kLidsPerBlock; ++lid) {
       const auto column = routes_.IndexOf(owners_[lid]);
       if (!column) continue;
-      writes.push_back({static_cast<std::uint32_t>(*column), row,
-                        unknown ? (*old.columns[*column])[row] : target->answered[lid]});
+      writes.push_back({static_cast<std::uint32_t>(*column), row, (*before.columns[*column])[row]});
     }
   }
   std::ranges::sort(writes);
-  SetColumns(std::exchange(routes_, Apply(routes_, writes)));
+  const Routes undone = Apply(routes_, writes);
+  SetColumns(std::exchange(routes_, undone));
 }
 
 }  // namespace mapperd::opensm

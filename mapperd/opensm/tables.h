@@ -2,6 +2,7 @@
 // far, never a goal: OpenSM may write any block of them at any moment.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "mapperd/fabric/routes.h"
@@ -12,14 +13,15 @@ namespace mapperd::opensm {
 // How to reach one switch, and which of its blocks to read back first.
 struct Way {
   DirectedRoute route;
+  bool is_live = false;
   std::vector<int> doubted_blocks;
 };
 using Ways = absl::flat_hash_map<Guid, Way>;
 
 struct WriteResult {
   std::uint64_t blocks = 0;
-  std::vector<Guid> failed;  // Switches with a block that was not confirmed.
-  bool in_step = true;       // OpenSM knows every way's switch, and none failed.
+  std::set<Guid> failed;  // Switches with a block that was not confirmed.
+  bool in_step = true;    // OpenSM knows every way's switch, and none failed.
   std::vector<Guid> drifted;
   std::uint64_t drifted_blocks = 0;
 };
@@ -31,8 +33,9 @@ class Tables {
 
   const Routes& routes() const { return routes_; }
 
-  // Replaces the routes by what the switches hold. Waits.
-  void ReadSwitches();
+  // Replaces the routes by what the switches hold. Waits. If part of that cannot be read, it
+  // changes nothing and returns false, unless told to take that part for blank.
+  bool ReadSwitches(bool accept_gaps);
 
   // Fills the tables that OpenSM is about to write, by the LIDs that ports have now. Returns how
   // many blocks it will write. FinishSweep must follow once it has; that waits.
@@ -53,18 +56,21 @@ class Tables {
     int number = 0;
   };
 
+  void Reassign();
   void Translate();
+  void SpareUnknownSwitches(const Routes& before, const Ways& ways, WriteResult& result);
   void SetColumns(const Routes& before);
-  std::vector<Block> Flush(const Ways* ways, std::uint64_t& written);
+  std::vector<Block> Differing(const Ways* ways) const;
+  void Flush(const Ways* ways, WriteResult& result);
   std::vector<Block> Await(std::vector<Block> blocks);
   void ReadBack(const Ways& ways, WriteResult& result);
-  void Undo(std::span<const Block> failed, const Routes& before, const Ways& ways);
+  void Undo(std::span<const Block> unwritten, const Routes& before);
 
   Subnet& subnet_;
   Routes routes_;
   std::vector<Lid> lids_;            // By column; 0 for none.
   std::vector<Destination> owners_;  // By LID.
-  bool lids_change_hands_ = false;   // Some are blank until the next Translate().
+  bool lids_change_hands_ = false;   // Some are blank until the next Reassign().
 };
 
 }  // namespace mapperd::opensm

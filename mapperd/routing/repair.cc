@@ -177,6 +177,24 @@ Routing GoHome(const Map& map, Reorder reorder) {
   return ordered ? ground.RoutingOf(fitter.InOrder(std::move(legal), changed)) : map.routing;
 }
 
+Routing Respread(const Map& map, const std::set<Guid>& switches) {
+  const Ground ground(map);
+  Plan plan = ground.PlanOf(map.routing);
+  std::vector<Row> rows;
+  for (const Guid node : switches) {
+    if (const auto row = map.fabric.RowOf(node)) rows.push_back(*row);
+  }
+  const Column blank = MakeColumn(Entries(ground.graph.rows(), kNoRoute));
+  for (std::size_t i = 0; i < plan.columns.size(); ++i) {
+    for (Column* column : {&plan.columns[i], &plan.homes[i]}) {
+      Entries entries = std::ranges::count(rows, ground.targets[i].row) > 0 ? *blank : **column;
+      for (const Row row : rows) entries[row] = kNoRoute;
+      *column = MakeColumn(std::move(entries));
+    }
+  }
+  return ground.RoutingOf(Fitter(ground.graph, ground.targets, Use::kOnTrial).Anyhow(plan));
+}
+
 Routing Impose(const Map& map, const Routing& wanted) {
   const Ground ground(map);
   Plan plan = ground.PlanOf(wanted);

@@ -17,6 +17,9 @@ Routing Repair(const Map& current, const Map& next);
 enum class Reorder { kIfNeeded, kForbidden };
 Routing GoHome(const Map& map, Reorder reorder);
 
+// Gives the entries of `switches`, and the routes to the ports on them, new homes by load.
+Routing Respread(const Map& map, const std::set<Guid>& switches);
+
 // Makes `wanted` the homes, and the routes as far as the map's links allow. It may come from
 // another epoch; destinations that it lacks keep their routes.
 Routing Impose(const Map& map, const Routing& wanted);

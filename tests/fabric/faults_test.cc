@@ -1,6 +1,7 @@
 // Faults under LID-routed traffic.
 
 #include "fmt/core.h"
+#include "mapperd/fabric/paths.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {
@@ -90,6 +91,64 @@ TEST_F(FaultsTest, ASwitchThatRebootsEmptyIsProgrammedBeforeItCarriesTraffic) {
   EXPECT_EQ(Compare(first_, healed), Disturbance());
   ExpectSafeAndInSwitches(healed);
   EXPECT_EQ(jobs().Take().lost, 0U);
+}
+
+TEST_F(FaultsTest, ASwitchThatRebootsBetweenTwoSweepsIsProgrammedAgain) {
+  BringUp();
+  const Guid spine = Named("spine006");
+  site().opensm().process().Signal(SIGSTOP);
+  site().daemon().Signal(SIGSTOP);
+  site().Meddle("wipe", spine, {"4"});
+  Must(sim().Clear(spine));
+  Must(sim().ReLink(spine));
+  site().daemon().Signal(SIGCONT);
+  site().opensm().process().Signal(SIGCONT);
+  site().WaitForMap("the reboot", [](const Map& map) { return map.holds.size() == 8; });
+  const Map healed = site().Settle(whole());
+  EXPECT_EQ(jobs().Take(first_, Without(spine)).lost_unharmed, 0U);
+  EXPECT_EQ(Compare(first_, healed), Disturbance());
+  ExpectSafeAndInSwitches(healed);
+  EXPECT_EQ(jobs().Take().lost, 0U);
+}
+
+TEST_F(FaultsTest, SwitchesReturnOneLinkAtATime) {
+  BringUp();
+  for (const char* name : {"leaf010", "spine006"}) {
+    Must(sim().Unlink(Named(name)));
+    const Map repaired = ExpectRepair(Without(Named(name)));
+    for (int port = 8; port >= 1; --port) {
+      Must(sim().ReLink(At(name, port)));
+      site().WaitForMap("a link", [&](const Map& map) {
+        return map.fabric.Find(At(name, port))->state == PortState::kActive;
+      });
+    }
+    ExpectHome(repaired);
+  }
+}
+
+TEST_F(FaultsTest, ANewLeafWhoseCablesComeOneByOneEndsUpUsingThemAll) {
+  Make();
+  const Guid leaf = Named("leaf010");
+  for (int port = 5; port <= 8; ++port) Must(sim().Unlink(At("leaf010", port)));
+
+  site().StartDaemon();
+  site().StartOpenSm();
+  const Map before = site().Settle(Without(leaf));
+  Must(sim().ReLink(At("leaf010", 5)));
+  const std::array later = {At("leaf010", 6), At("leaf010", 7), At("leaf010", 8)};
+  StartJobs(site().Settle(WithoutLinks(whole(), later)));
+  for (const PortId cable : later) Must(sim().ReLink(cable));
+  const Map after = site().WaitForMap("routes on every uplink", [&](const Map& map) {
+    std::map<int, int> routes;
+    for (const EndPort* host : HostsInLeafOrder(map.fabric)) {
+      const Routes& all = map.routing.routes;
+      ++routes[Raw((*all.columns[*all.IndexOf({host->guid})])[*map.fabric.RowOf(leaf)])];
+    }
+    return std::min({routes[5], routes[6], routes[7], routes[8]}) >= 124 / 4 - 6;
+  });
+  EXPECT_EQ(Compare(before, after), Disturbance());
+  EXPECT_EQ(jobs().Take().lost, 0U);
+  ExpectSafeAndInSwitches(after);
 }
 
 TEST_F(FaultsTest, DriftIsReportedAndMended) {

@@ -90,6 +90,23 @@ class OpenSmTest : public SiteTest {
     });
   }
 
+  std::unique_ptr<OpenSm> StartStandby() {
+    auto standby = Must(
+        OpenSm::Start(sim(), Named("node0090"),
+                      site().OpenSmOptionsFor(
+                          std::string(kWithPlugin) +
+                          "sm_priority 1\nsminfo_polling_timeout 300\npolling_retry_number 2\n")));
+    Must(standby->WaitForLog("STANDBY"));
+    Must(standby->WaitForLog("connected to the daemon"));
+    return standby;
+  }
+
+  // An entry of OpenSM's guid2lid file.
+  std::string Guid2Lid(const char* host, int lid) {
+    const Guid port = whole().Find(Named(host))->port(PortNum{1}).guid;
+    return fmt::format("{} {:#06x} {:#06x}\n\n", ToString(port), lid, lid);
+  }
+
   void ExpectSafe() {
     ExpectSafeAndInSwitches(site().ActiveMap());
     EXPECT_EQ(site().Status()->problems, "");
@@ -160,13 +177,7 @@ TEST_F(OpenSmTest, AStandbyTakesOverWithTheRoutesAndTheLidsOfHostsThatAreDown) {
   Make().StartDaemon();
   site().StartOpenSm(std::string(kWithPlugin) + "sm_priority 9\n");
   const Map first = site().Settle(whole());
-  const auto standby = Must(
-      OpenSm::Start(sim(), Named("node0090"),
-                    site().OpenSmOptionsFor(
-                        std::string(kWithPlugin) +
-                        "sm_priority 1\nsminfo_polling_timeout 300\npolling_retry_number 2\n")));
-  Must(standby->WaitForLog("STANDBY"));
-  Must(standby->WaitForLog("connected to the daemon"));
+  const auto standby = StartStandby();
   const std::array down = {Named("node0010"), Named("node0050")};
   for (const Guid host : down) Must(sim().Clear(host));
   const Map away = site().Settle(WithoutNodes(whole(), down));
@@ -189,6 +200,91 @@ TEST_F(OpenSmTest, AStandbyTakesOverWithTheRoutesAndTheLidsOfHostsThatAreDown) {
   ExpectSafeAndInSwitches(site().Settle(Without(At("leaf006", 6))));
 }
 
+TEST_F(OpenSmTest, AStandbysStaleLidsAreNotPutOnRunningHostsAndItHandsBack) {
+  const std::string master = std::string(kWithPlugin) + "sm_priority 9\n";
+  Make().StartDaemon();
+  site().StartOpenSm(master);
+  const Map first = site().Settle(whole());
+  const auto standby = StartStandby();
+  Must(ReplaceFile(standby->directory() / "guid2lid", Guid2Lid("node0010", 700)));
+  StartJobs(first);
+
+  site().opensm().process().Stop();
+  EXPECT_THAT(site().opensm().Log(), HasSubstr("Exiting SM"));
+  Must(standby->WaitForSubnetUp());
+  site().WaitForMap("the standby",
+                    [&](const Map& map) { return map.fabric.managers().size() == 1; });
+  Restart(master);
+  Must(sim().Unlink(At("leaf006", 6)));
+  const Map repaired = site().Settle(Without(At("leaf006", 6)));
+  EXPECT_EQ(LidOf(repaired, "node0010"), LidOf(first, "node0010"));
+  EXPECT_EQ(Compare(first, repaired).excess, 0U);
+  EXPECT_EQ(jobs().Take(first, repaired.fabric).lost_unharmed, 0U);
+  ExpectSafeAndInSwitches(repaired);
+}
+
+TEST_F(OpenSmTest, AChangeMadeWhileOpenSmIsAwayIsInstalledWhenItReturns) {
+  Make().BringUp();
+  Must(site().opensm().Kill());
+  WaitForProblem("start OpenSM");
+  Mapctl({"drain", "switch", "spine007"});
+  Mapctl({"rebalance"});
+  for (const char* verb : {"freeze", "thaw", "freeze"}) Mapctl({verb});
+  site().WaitFor("the last epoch",
+                 [&] { return site().History()[0].epoch == site().Status()->epoch; });
+  const Map wanted = site().ActiveMap();
+  site().StartOpenSm();
+  const Map map = site().Settle(whole());
+  EXPECT_EQ(map.routing, wanted.routing);
+  ExpectSafeAndInSwitches(map);
+}
+
+TEST_F(OpenSmTest, ATableThatCannotBeReadAtARestartIsTriedThriceAndThenRestored) {
+  const Map first = Make().BringUp();
+  site().daemon().Stop();
+  const auto refuse_tables = [&](int percent) {
+    Must(sim().Console(fmt::format("Error \"S-{:016x}\" {} 0x19", Raw(Named("leaf020")), percent)));
+  };
+  refuse_tables(100);
+  const int ups = site().opensm().subnet_ups();
+  const std::uint64_t writes = Writes();
+  site().opensm_tap().stall_after = writes;
+  Must(site().StartOpenSm().WaitForLog("sweeping again", 2));
+  Must(site().opensm().WaitForLog("count as blank"));
+  EXPECT_EQ(Writes(), writes);
+  refuse_tables(0);
+  site().opensm_tap().stall_after = Tap::kNever;
+  Must(site().opensm().WaitForSubnetUp(ups + 1));
+  site().StartDaemon();
+  EXPECT_EQ(site().Settle(whole()).routing, first.routing);
+  EXPECT_EQ(site().EntriesDifferingFrom(first), 0U);
+}
+
+TEST_F(OpenSmTest, TheOpenSmOfAnotherSubnetIsIgnored) {
+  const Map first = Make().BringUp();
+  FabricBuilder builder;
+  for (int i = 0; i < 200; ++i) builder.AddHost("unused");  // So that no GUID is the same.
+  const Guid only_switch = builder.AddSwitch("elsewhere", 4);
+  for (const char* name : {"a", "b"}) builder.Connect(only_switch, builder.AddHost(name));
+  const Fabric built = builder.Build();
+  Site other(ReachableFrom(built, only_switch));
+  const Map others = other.BringUp();
+  other.daemon().Stop();
+
+  // It reads the same opensm.conf and environment, as under Debian's PORTS=ALL.
+  const int ups = other.opensm().subnet_ups();
+  OpenSmOptions options = other.OpenSmOptionsFor(kWithPlugin);
+  options.environment["MAPPERD_RUN_DIR"] = site().run_dir();
+  Must(other.opensm().Restart(options));
+  Must(other.opensm().WaitForSubnetUp(ups + 1));
+  WaitForNote("is not on this subnet");
+  Must(sim().Unlink(At("leaf006", 6)));
+  ExpectSafeAndInSwitches(site().Settle(Without(At("leaf006", 6))));
+  other.opensm().process().Signal(SIGHUP);
+  Must(other.opensm().WaitForSubnetUp(ups + 2));
+  EXPECT_EQ(other.EntriesDifferingFrom(others), 0U);
+}
+
 TEST_F(OpenSmTest, AHostReturnsWithANewLidAndItsOldOneGoesToAnotherPort) {
   const Map first = Make().BringUp();
   const Lid old_lid = LidOf(first, "node0050");
@@ -199,12 +295,9 @@ TEST_F(OpenSmTest, AHostReturnsWithANewLidAndItsOldOneGoesToAnotherPort) {
 
   // An admin gives the absent host's LID to another port, and that host a new one.
   Must(site().opensm().Kill());
-  const auto line = [&](const char* host, int lid) {
-    const Guid port = whole().Find(Named(host))->port(PortNum{1}).guid;
-    return fmt::format("{} {:#06x} {:#06x}\n\n", ToString(port), lid, lid);
-  };
+
   Must(ReplaceFile(site().opensm().directory() / "guid2lid",
-                   line("node0010", Raw(old_lid)) + line("node0050", 700)));
+                   Guid2Lid("node0010", Raw(old_lid)) + Guid2Lid("node0050", 700)));
   Restart(kWithPlugin);
   site().WaitForMap("the LID's new owner",
                     [&](const Map& map) { return LidOf(map, "node0010") == old_lid; });

@@ -113,6 +113,18 @@ TEST_F(OutsideCheckTest, HopTablesEqualOpenSmsOwn) {
     EXPECT_EQ(site().opensm().CountInLog("mapperd tables configured"), 1);
     EXPECT_GT(std::ranges::count(theirs, '\n'), 70 * 70);
     EXPECT_TRUE(hop_tables() == theirs);
+
+    const PortId cable = SwitchCables(fabric).back();
+    Must(sim().Unlink(cable));
+    site().opensm().process().Signal(
+        SIGHUP);  // With no daemon, the traps may be lost on the cable.
+    Must(site().opensm().WaitForSubnetUp(3));
+    site().opensm().process().Stop();
+    const std::string ours = hop_tables();
+    const int ups = site().opensm().subnet_ups();
+    Must(site().StartOpenSm("routing_engine minhop\n", /*dumps=*/true).WaitForSubnetUp(ups + 1));
+    EXPECT_TRUE(ours != theirs);
+    EXPECT_TRUE(ours == hop_tables());
   }
 }
 

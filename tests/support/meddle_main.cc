@@ -62,7 +62,11 @@ bool Meddle(const ibmad_port* port, std::vector<std::string> words) {
   block.fill(0xff);
   bool done = words[0] == "wipe";
   for (int i = 0; done && i < number; ++i) done = Write(port, target, i, block);
-  return done;
+  // SwitchInfo, with a LinearFDBTop of 0.
+  done = done && smp_query_via(block.data(), &target, IB_ATTR_SWITCH_INFO, 0, 0, port) != nullptr;
+  mad_set_field(block.data(), 0, IB_SW_LINEAR_FDB_TOP_F, 0);
+  mad_set_field(block.data(), 0, IB_SW_STATE_CHANGE_F, 0);
+  return done && smp_set_via(block.data(), &target, IB_ATTR_SWITCH_INFO, 0, 0, port) != nullptr;
 }
 
 }  // namespace

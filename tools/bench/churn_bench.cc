@@ -65,6 +65,7 @@ void Measure(const std::string& name) {
       "{:.3f} and {:.3f}\n",
       name, epochs, total.broken, total.excess, exceptions, paused, faults.count(), kept.random,
       kept.shift, fresh.random, fresh.shift);
+  if (kept.random < 0.95 * fresh.random) throw std::runtime_error("the balance lost over 5%");
   while (faults.count() > 0) follow(faults.MendAny());
   fmt::print("  healed: {} host routes differ from the first\n",
              Compare(whole, first.routing.routes, map.fabric, map.routing.routes).moved);

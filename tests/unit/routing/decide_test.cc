@@ -142,9 +142,9 @@ TEST(DecideTest, TablesCaughtBetweenTwoEpochsAreNotForeign) {
   const std::vector<PortId> cables = SwitchCables(first.fabric);
   const Map drained = Ask(first, {.kind = Kind::kDrain, .links = {cables.back()}})->next;
   const Map other = Ask(first, {.kind = Kind::kDrain, .links = {cables[5]}})->next;
-  EXPECT_FALSE(IsForeign(first.routing.routes, drained, &first));
-  EXPECT_FALSE(IsForeign({}, drained, &first));
-  EXPECT_TRUE(IsForeign(other.routing.routes, drained, &first));
+  EXPECT_FALSE(IsForeign(first.routing.routes, drained, first));
+  EXPECT_FALSE(IsForeign({}, drained, first));
+  EXPECT_TRUE(IsForeign(other.routing.routes, drained, first));
 }
 
 }  // namespace

@@ -112,6 +112,7 @@ TEST(PromisesTest, RandomFabricsStaySafeThroughFaultsAndRepairs) {
 }
 
 TEST(PromisesTest, OnFatTreesOnlyBrokenRoutesMoveAndAllComeHome) {
+  int whole_stories = 0;
   for (std::uint64_t seed = 1; seed <= 24 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     const Fabric whole = seed % 3 == 0 ? FatTree2(8) : FatTree3(seed % 3 == 1 ? 6 : 8);
@@ -136,7 +137,9 @@ TEST(PromisesTest, OnFatTreesOnlyBrokenRoutesMoveAndAllComeHome) {
       EXPECT_EQ(effect.paused, 0U);
     }
     EXPECT_TRUE(!is_tree || HasFirstHostRoutes(first, map));
+    whole_stories += is_tree;
   }
+  EXPECT_GE(whole_stories, 20);
 }
 
 TEST(PromisesTest, AHostsRebootChangesNoEntry) {
@@ -169,7 +172,7 @@ TEST(PromisesTest, AnyLeafsRebootChangesNoOtherHostsRoute) {
 // Writes each wave's blocks one at a time, in a random order, and checks the tables after each with
 // the plain verifier, which knows nothing of waves. Returns how many of those states were unsafe.
 int CountUnsafeStates(const Fabric& fabric, Routes now, const std::vector<Routes>& waves,
-                      std::mt19937_64& random) {
+                      std::mt19937_64& random, bool may_drop = false) {
   constexpr int kSmallBlock = 4;  // So that even these fabrics' tables have several.
   const Routes start = now;
   const std::vector<Lid> lids = LidsOf(fabric, now.destinations);
@@ -185,7 +188,8 @@ int CountUnsafeStates(const Fabric& fabric, Routes now, const std::vector<Routes
       const Report report = Verify(fabric, now);
       // Seen backwards, a route that worked at the start and does not now is "broken".
       const bool drops = Compare(fabric, now, fabric, start).broken > 0;
-      unsafe += drops || report.looping_destinations > 0 || !report.credit_loop.empty();
+      unsafe +=
+          (drops && !may_drop) || report.looping_destinations > 0 || !report.credit_loop.empty();
     }
   }
   return unsafe;
@@ -213,9 +217,9 @@ TEST(WavesTest, EveryStateOnTheWayIsSafeButNotWithTheWavesMerged) {
                                    {&healed, &reordered}}) {
       const Routes start = Align(from->routing.routes, to->fabric);
       const Waves waves = PlanWaves(to->fabric, start, to->routing);
-      if (waves.states.empty() || waves.paused > 0) continue;
+      if (waves.states.empty()) continue;
       ++changes;
-      EXPECT_EQ(CountUnsafeStates(to->fabric, start, waves.states, random), 0);
+      EXPECT_EQ(CountUnsafeStates(to->fabric, start, waves.states, random, waves.paused > 0), 0);
       unsafe_when_merged += CountUnsafeStates(to->fabric, start, {to->routing.routes}, random) > 0;
     }
   }

@@ -1,0 +1,125 @@
+#include "mapperd/coordinator/rerouter.h"
+
+#include "mapperd/coordinator/decide.h"
+#include "mapperd/fabric/changes.h"
+#include "mapperd/host/threads.h"
+#include "mapperd/routing/repair.h"
+#include "mapperd/routing/router.h"
+
+namespace mapperd {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kYouth = 5min;  // Longer than a rack takes to power on.
+constexpr std::size_t kEpochsToLookBack = 100;
+
+bool SendHome(Map& map) {
+  std::optional<Routing> home = map.policy.frozen ? std::nullopt : SafelyHome(map);
+  if (home) map.routing = *std::move(home);
+  return home.has_value();
+}
+
+}  // namespace
+
+Rerouter::Rerouter(std::chrono::milliseconds hold_down, const Map& latest, Lookout& lookout,
+                   Store& store, Board& board)
+    : hold_down_(hold_down),
+      lookout_(lookout),
+      store_(store),
+      holds_(hold_down, latest.holds),
+      stepped_(latest.fabric),
+      advisor_(board) {}
+
+void Rerouter::Fill(const Map& map, const Routes* held, Map& next, std::string& cause) {
+  holds_.Step(stepped_, next.fabric, Clock::now());
+  next.holds = holds_.holds();
+  if (map.mode != Mode::kRoute || map.routing.order.empty()) {
+    stepped_ = next.fabric;
+    return FillFirst(held, next, cause);
+  }
+  const bool fabric_changed = next.fabric != map.fabric;
+  if (fabric_changed) NoteNewCables(stepped_, next.fabric);
+  stepped_ = next.fabric;
+  next.routing = Repair(map, next);
+  if (held && IsForeign(*held, map, next)) {
+    if (std::optional<Routing> found = Adopt(next, *held)) {
+      next.routing = *std::move(found);
+      cause = "took over the switches' routes, which another engine had changed";
+      advice_ = Advice::kAlways;
+      young_until_.clear();
+      return;
+    }
+  }
+  if (!fabric_changed && next.holds != map.holds) {
+    cause = SendHome(next) ? "hold-down ended: routes went home" : "hold-down ended";
+  }
+}
+
+void Rerouter::FillFirst(const Routes* held, Map& next, std::string& cause) {
+  next.routing.routes = Align({}, next.fabric);
+  if (next.fabric.switches().empty()) return;
+  std::optional<Routing> found = Adopt(next, held ? *held : lookout_.ReadRoutes(next.fabric));
+  cause = found ? "took over the switches' routes" : "first routes";
+  advice_ = found ? Advice::kAlways : Advice::kNone;
+
+  next.routing = found ? *std::move(found) : RouteFabric(next.fabric, OnAllCores);
+}
+
+// The switches may be behind by any number of epochs, or in the middle of one. Only those that
+// moved working routes can make our own tables look like another engine's.
+bool Rerouter::IsForeign(const Routes& held, const Map& map, const Map& next) const {
+  if (!mapperd::IsForeign(held, next, map)) return false;
+  for (const EpochRecord& record :
+       store_.History(kEpochsToLookBack).value_or(std::vector<EpochRecord>())) {
+    const auto has_step = [&](std::string_view name) {
+      return std::ranges::count(record.steps, name, &EpochRecord::Step::name) > 0;
+    };
+    // A record with no such step was cut short before its routes were counted.
+    if (record.routes.excess > 0 || !has_step("activate")) {
+      const absl::StatusOr<Map> before = store_.MapAt(Epoch{Raw(record.epoch) - 1});
+      if (!before.ok() || before->mode != Mode::kRoute) break;
+      if (!mapperd::IsForeign(held, next, *before)) return false;
+    }
+    if (has_step("install")) break;
+  }
+  return true;
+}
+
+void Rerouter::NoteNewCables(const Fabric& before, const Fabric& after) {
+  const Clock::time_point now = Clock::now();
+  std::erase_if(young_until_, [&](const auto& entry) { return entry.second < now; });
+  std::vector<Guid> arrived;
+  for (const FabricChange& change : Changes(before, after)) {
+    if (!after.RowOf(change.port.node) && !change.peer) continue;
+    if (change.kind == FabricChange::Kind::kNodeArrived) arrived.push_back(change.port.node);
+    if (change.kind != FabricChange::Kind::kLinkNew) continue;
+    advice_ = std::max(advice_, Advice::kIfWorthIt);
+    if (!after.RowOf(change.port.node) || !after.RowOf(change.peer->node)) continue;
+    for (const Guid end : {change.port.node, change.peer->node}) {
+      if (!young_until_.contains(end)) continue;
+      to_respread_.insert(end);
+      respread_at_ = now + hold_down_;
+    }
+  }
+  for (const Guid node : arrived) young_until_[node] = now + kYouth;
+}
+
+std::optional<std::string> Rerouter::Tidy(Map& map) {
+  if (Clock::now() >= respread_at_) {
+    respread_at_ = kNever;
+    std::optional<Routing> spread = SafelySpread(map, std::exchange(to_respread_, {}));
+    if (spread) {
+      map.routing = *std::move(spread);
+      return "routes spread over the new switches' later cables";
+    }
+  }
+  return SendHome(map) ? std::optional("routes went home") : std::nullopt;
+}
+
+void Rerouter::Advise(std::shared_ptr<const Map> map) {
+  if (advice_ == Advice::kNone || respread_at_ != kNever) return;
+  advisor_.Consider(std::move(map), std::exchange(advice_, Advice::kNone) == Advice::kAlways);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,54 @@
+// Route mode's routes: what the next map's are, given what has happened and when.
+#pragma once
+
+#include <map>
+
+#include "mapperd/coordinator/advisor.h"
+#include "mapperd/coordinator/lookout.h"
+#include "mapperd/routing/holds.h"
+#include "mapperd/store/store.h"
+
+namespace mapperd {
+
+// For one thread.
+class Rerouter {
+ public:
+  Rerouter(std::chrono::milliseconds hold_down, const Map& latest, Lookout& lookout, Store& store,
+           Board& board);
+
+  // Gives `next` its holds, and the routes of `map` repaired. `held` is what a new master found in
+  // the switches, if that has yet to be weighed. May set the cause.
+  void Fill(const Map& map, const Routes* held, Map& next, std::string& cause);
+  Clock::time_point NextRelease() const { return holds_.NextRelease().value_or(kNever); }
+
+  // For when the fabric is quiet: moves routes where nothing broke, and returns the cause, or else
+  // leaves `map` as it is and returns nothing.
+  std::optional<std::string> Tidy(Map& map);
+  Clock::time_point NextTidy() const { return respread_at_; }
+
+  // Has the gain of a rebalance worked out, if something since the last call suggests one.
+  void Advise(std::shared_ptr<const Map> map);
+  void WithdrawAdvice() { advisor_.Withdraw(); }
+
+ private:
+  enum class Advice { kNone, kIfWorthIt, kAlways };
+
+  void FillFirst(const Routes* held, Map& next, std::string& cause);
+  bool IsForeign(const Routes& held, const Map& map, const Map& next) const;
+  void NoteNewCables(const Fabric& before, const Fabric& after);
+
+  const std::chrono::milliseconds hold_down_;
+  Lookout& lookout_;
+  Store& store_;
+  HoldDown holds_;
+  Fabric stepped_;  // What the holds last saw: ahead of the map while commits fail.
+  // A new switch is routed as soon as its first cable is up. For a while, its later cables have
+  // those routes spread again.
+  std::map<Guid, Clock::time_point> young_until_;
+  std::set<Guid> to_respread_;
+  Clock::time_point respread_at_ = kNever;
+  Advice advice_ = Advice::kIfWorthIt;
+  Advisor advisor_;
+};
+
+}  // namespace mapperd
