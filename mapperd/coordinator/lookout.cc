@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kRetry = 1s;
-constexpr auto kLongestSweep = 30s;  // One that is cut short reports no end.
+constexpr auto kLongestSweep = 10min;  // One that is cut short reports no end.
 constexpr auto kRestlessFor = 60s;
 constexpr auto kManagersEvery = 1s;
 constexpr std::size_t kBlocksInSample = 8;
@@ -27,6 +27,20 @@ bool HasLinkOnItsWayUp(const Node& node) {
   return std::ranges::any_of(node.ports, [](const Port& port) {
     return port.LinkIsUp() && port.state != PortState::kActive;
   });
+}
+
+// Absent ports' entries harm nobody, and are left out.
+std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> ColumnsByBlock(const Map& map) {
+  std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns;
+  for (const EndPort& end : map.fabric.end_ports()) {
+    const bool counts = end.present && IsUnicast(end.lid);
+    const auto first = counts ? map.routing.routes.IndexOf({end.guid}) : std::nullopt;
+    for (int offset = 0; first && offset < 1 << end.lmc; ++offset) {
+      const int lid = Raw(end.lid) + offset;
+      columns[lid / kLidsPerBlock].emplace_back(lid, *first + offset);
+    }
+  }
+  return columns;
 }
 
 }  // namespace
@@ -70,8 +84,8 @@ Lookout::Sighting Lookout::Look(const News& news) {
 
 Clock::time_point Lookout::NextLook() const {
   if (!in_sight_) return retry_at_;
-  Clock::time_point next = std::min({polls_.due(), audits_.due(), managers_due_});
-  next = std::max(next, sweeping_until_);
+  const Clock::time_point next = std::min({polls_.due(), audits_.due(), managers_due_});
+
   return restless_until_.empty() ? next : std::min(next, restless_.due());
 }
 
@@ -103,7 +117,10 @@ absl::Status Lookout::FollowNews(const News& news) {
     }
   }
   if (switches.size() > std::max<std::size_t>(seen_.switches().size() / 2, 4)) return Discover();
-  absl::Status status = Refresh(std::vector(switches.begin(), switches.end()));
+  absl::Status status =
+      switches.empty()
+          ? absl::OkStatus()
+          : Accept(prober_->Refresh(seen_, std::vector(switches.begin(), switches.end())));
   if (status.ok() && news.addresses) status = FollowAddresses(*news.addresses);
   if (status.ok() && news.holding) managers_due_ = {};
   return status;
@@ -126,10 +143,19 @@ absl::Status Lookout::CheckInBackground() {
     const std::uint64_t before = prober_->probes_sent();
     const absl::StatusOr<std::vector<Guid>> differing = check(rota.Next(switches, now));
     rota.Spent(prober_->probes_sent() - before);
-    for (const Guid node : differing.value_or(std::vector<Guid>())) {
-      restless_until_[node] = now + kRestlessFor;
+
+    if (!differing.ok() || differing->empty()) return differing.status();
+    // A sweep makes links Active one by one, and routes would crowd onto the first that were seen.
+    absl::StatusOr<Fabric> fabric = prober_->Refresh(seen_, *differing);
+    const auto can_wait = [](const FabricChange& change) {
+      return change.kind == FabricChange::Kind::kLinkActive ||
+             change.kind == FabricChange::Kind::kLidChanged;
+    };
+    if (fabric.ok() && IsSweeping() && std::ranges::all_of(Changes(seen_, *fabric), can_wait)) {
+      return absl::OkStatus();
     }
-    return Refresh(differing);
+    for (const Guid node : *differing) restless_until_[node] = now + kRestlessFor;
+    return Accept(std::move(fabric));
   };
   const auto poll = [&](std::span<const Guid> some) { return prober_->Poll(seen_, some); };
 
@@ -140,8 +166,7 @@ absl::Status Lookout::CheckInBackground() {
     for (const auto& [node, until] : restless_until_) switches.push_back(node);
     return take_turn(restless_, switches, poll);
   }
-  // A sweep makes links Active one by one. Routes would crowd onto the first few that were seen.
-  if (IsSweeping()) return absl::OkStatus();
+
   if (now >= managers_due_) {
     managers_due_ = now + kManagersEvery;
     absl::StatusOr<std::vector<SubnetManager>> managers = prober_->ReadManagers(seen_);
@@ -157,11 +182,6 @@ absl::Status Lookout::CheckInBackground() {
   return take_turn(audits_, seen_.switches(), [&](std::span<const Guid> some) {
     return prober_->Audit(seen_, some, interrupted_);
   });
-}
-
-absl::Status Lookout::Refresh(const absl::StatusOr<std::vector<Guid>>& switches) {
-  if (!switches.ok() || switches->empty()) return switches.status();
-  return Accept(prober_->Refresh(seen_, *switches));
 }
 
 absl::Status Lookout::Accept(absl::StatusOr<Fabric> fabric) {
@@ -189,17 +209,10 @@ Lookout::Sample Lookout::SampleTables(const Map& map) {
   if (!in_sight_ || now < samples_.due()) return {};
   const std::uint64_t before = prober_->probes_sent();
   const Routes& routes = map.routing.routes;
+  if (std::exchange(indexed_, map.epoch) != map.epoch) columns_by_block_ = ColumnsByBlock(map);
+  auto& columns = columns_by_block_;
 
-  // Each round reads the next few blocks of every switch. Absent ports' entries harm nobody.
-  std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns;  // By block.
-  for (const EndPort& end : map.fabric.end_ports()) {
-    const auto first =
-        end.present && IsUnicast(end.lid) ? routes.IndexOf({end.guid}) : std::nullopt;
-    for (int offset = 0; first && offset < 1 << end.lmc; ++offset) {
-      const int lid = Raw(end.lid) + offset;
-      columns[lid / kLidsPerBlock].emplace_back(lid, *first + offset);
-    }
-  }
+  // Each round reads the next few blocks of every switch.
   TableOptions options{.interrupted = interrupted_};
   const std::size_t samples = columns.size() / kBlocksInSample + 1;
   std::size_t position = 0;

@@ -50,7 +50,7 @@ class Lookout {
   absl::Status FollowNews(const News& news);
   absl::Status FollowAddresses(const std::vector<opensm::Address>& addresses);
   absl::Status CheckInBackground();
-  absl::Status Refresh(const absl::StatusOr<std::vector<Guid>>& switches);
+
   absl::Status Accept(absl::StatusOr<Fabric> fabric);
   bool IsSweeping() const { return Clock::now() < sweeping_until_; }
 
@@ -72,6 +72,9 @@ class Lookout {
   Rota audits_;
   Rota samples_;
   Clock::time_point managers_due_;
+  // For the map of this epoch, each block's LIDs and their columns.
+  Epoch indexed_{};
+  std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns_by_block_;
 };
 
 }  // namespace mapperd

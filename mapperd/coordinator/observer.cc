@@ -23,7 +23,7 @@ void Observer::Fill(const Map& map, Map& next, std::string& cause) {
 
   Routes read = lookout_.ReadRoutes(next.fabric);
   for (std::size_t i = 0; i < read.columns.size(); ++i) {
-    if (SameEntries(read.columns[i], routes.columns[i])) read.columns[i] = routes.columns[i];
+    if (SameColumn(read.columns[i], routes.columns[i])) read.columns[i] = routes.columns[i];
   }
   const bool changed = read != routes;
   if (changed && next.fabric == map.fabric) cause = "the switches' tables changed";

@@ -31,7 +31,7 @@ struct Routing {
 
   friend bool operator==(const Routing& a, const Routing& b) {
     return a.routes == b.routes && a.order == b.order && a.home_order == b.home_order &&
-           a.fit == b.fit && std::ranges::equal(a.homes, b.homes, SameEntries);
+           a.fit == b.fit && std::ranges::equal(a.homes, b.homes, SameColumn);
   }
 };
 

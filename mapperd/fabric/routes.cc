@@ -12,7 +12,7 @@ std::optional<std::size_t> Routes::IndexOf(Destination destination) const {
 
 bool operator==(const Routes& a, const Routes& b) {
   return a.switches == b.switches && a.destinations == b.destinations && a.unread == b.unread &&
-         std::ranges::equal(a.columns, b.columns, SameEntries);
+         std::ranges::equal(a.columns, b.columns, SameColumn);
 }
 
 bool IsBlank(const Routes& routes) {
@@ -126,7 +126,7 @@ std::vector<Table> TablesFromRoutes(const Fabric& fabric, const Routes& routes) 
 std::vector<Write> Difference(const Routes& from, const Routes& to) {
   std::vector<Write> writes;
   for (std::uint32_t column = 0; column < to.columns.size(); ++column) {
-    if (SameEntries(from.columns[column], to.columns[column])) continue;
+    if (SameColumn(from.columns[column], to.columns[column])) continue;
     const Entries& before = *from.columns[column];
     const Entries& after = *to.columns[column];
     for (Row row = 0; row < after.size(); ++row) {

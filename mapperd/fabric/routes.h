@@ -2,6 +2,7 @@
 // because LIDs change.
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -34,7 +35,11 @@ using Column = std::shared_ptr<const Entries>;
 inline Column MakeColumn(Entries entries) {
   return std::make_shared<const Entries>(std::move(entries));
 }
-inline bool SameEntries(const Column& a, const Column& b) { return a == b || *a == *b; }
+// A vector of enums is compared an element at a time, which is too slow for the fault path.
+inline bool SameEntries(const Entries& a, const Entries& b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+inline bool SameColumn(const Column& a, const Column& b) { return a == b || SameEntries(*a, *b); }
 
 struct Routes {
   std::vector<Guid> switches;             // Ascending.

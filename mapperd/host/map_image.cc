@@ -161,7 +161,7 @@ Tables::Tables(const Map& map) : columns(map.routing.routes.columns) {
 bool operator==(const Tables& a, const Tables& b) {
   return BytesOf<Switch>(a.switches) == BytesOf<Switch>(b.switches) &&
          BytesOf<Cable>(a.cables) == BytesOf<Cable>(b.cables) &&
-         std::ranges::equal(a.columns, b.columns, SameEntries);
+         std::ranges::equal(a.columns, b.columns, SameColumn);
 }
 
 Image RootImage(Root root, std::string_view cluster) {

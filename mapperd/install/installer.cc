@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 // For a plug-in to find a daemon that has just started, or the map to lose a master that has died.
 constexpr auto kGrace = 2s;
-constexpr auto kLongSweep = 30s;       // Waiting for OpenSM is no problem until then.
+constexpr auto kLongSweep = 2min;      // Waiting for OpenSM is no problem until then.
 constexpr auto kShortestRetry = 20ms;  // Time for the failed switches to be probed.
 constexpr auto kLongestRetry = 5000ms;
 
@@ -127,7 +127,10 @@ class PluginInstaller final : public Installer {
   }
 
   void Read(Mail& mail) {
-    if (mail.plugin_left) grace_ends_ = Clock::now() + kGrace;
+    if (mail.plugin_left) {
+      grace_ends_ = Clock::now() + kGrace;
+      if (!plugins_.master()) listeners_.on_news({.sweeping = false});
+    }
     doubts_.merge(mail.doubts);
     for (Release& release : mail.releases) {
       weighed_ = mail.holding;

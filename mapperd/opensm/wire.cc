@@ -121,7 +121,7 @@ void MakePatch(const Routes& from, const Routes& to, RoutesPatch& patch) {
   }
   const Routes base = Align(from, to.switches, to.destinations);
   for (std::uint32_t i = 0; i < to.columns.size(); ++i) {
-    if (SameEntries(base.columns[i], to.columns[i])) continue;
+    if (SameColumn(base.columns[i], to.columns[i])) continue;
     patch.add_columns(i);
     patch.add_entries(to.columns[i]->data(), to.columns[i]->size());
   }

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "mapperd/routing/mender.h"
 #include "mapperd/routing/tree.h"
 
 namespace mapperd::routing {
@@ -20,12 +19,12 @@ Column Rehome(const Graph& graph, Arrivals& arrivals, const Column& home, const 
               Target target) {
   if (home == column) return home;
   arrivals.Find(*home, target, [](Row, Channel) { return true; });
-  if (arrivals.failing().empty()) return SameEntries(home, column) ? column : home;
+  if (arrivals.failing().empty()) return SameColumn(home, column) ? column : home;
   Entries entries(graph.rows());
   for (Row row = 0; row < graph.rows(); ++row) {
     entries[row] = arrivals.Arrives(row) ? (*home)[row] : (*column)[row];
   }
-  return entries == *column ? column : MakeColumn(std::move(entries));
+  return SameEntries(entries, *column) ? column : MakeColumn(std::move(entries));
 }
 
 }  // namespace
@@ -38,6 +37,21 @@ std::vector<std::uint32_t> EveryColumn(std::size_t count) {
 
 Plan Fitter::InOrder(Plan plan, std::span<const std::uint32_t> suspects) const {
   Mend(plan, RanksOf(graph_, plan.order), suspects);
+  return plan;
+}
+
+Plan Fitter::AfterLoss(Plan plan, std::span<const Channel> lost) const {
+  const Ranks ranks = RanksOf(graph_, plan.order);
+  Mender mender(graph_, ranks, worst_kept_);
+  if (targets_.size() * graph_.rows() <= kFewEntries) CountLoad(plan, mender);
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    const auto is_taken = [&](Channel channel) {
+      const Row row = graph_.To(graph_.Back(channel));
+      return graph_.At(row, (*plan.columns[i])[row]) == channel;
+    };
+    if (std::ranges::none_of(lost, is_taken)) continue;
+    plan.columns[i] = mender.MendLoss(plan.columns[i], *plan.homes[i], targets_[i], lost);
+  }
   return plan;
 }
 
@@ -139,17 +153,19 @@ std::vector<Order> Fitter::BestOrders(const Plan& plan, const Turns& working) co
   return best;
 }
 
+void Fitter::CountLoad(const Plan& plan, Mender& mender) const {
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    if (targets_[i].is_host) mender.CountLoad(*plan.columns[i], targets_[i]);
+  }
+}
+
 bool Fitter::Mend(Plan& plan, const Ranks& ranks, std::span<const std::uint32_t> suspects) const {
   Mender mender(graph_, ranks, worst_kept_);
   // A new host's routes become its home, so they are worth the count at any size.
   const bool has_new_host = std::ranges::any_of(suspects, [&](std::uint32_t i) {
     return targets_[i].is_host && (*plan.columns[i])[targets_[i].row] != targets_[i].port;
   });
-  if (has_new_host || targets_.size() * graph_.rows() <= kFewEntries) {
-    for (std::size_t i = 0; i < targets_.size(); ++i) {
-      if (targets_[i].is_host) mender.CountLoad(*plan.columns[i], targets_[i]);
-    }
-  }
+  if (has_new_host || targets_.size() * graph_.rows() <= kFewEntries) CountLoad(plan, mender);
   Arrivals arrivals(graph_);
   for (const std::uint32_t i : suspects) {
     plan.columns[i] = mender.Mend(plan.columns[i], *plan.homes[i], targets_[i]);

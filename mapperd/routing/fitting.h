@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "mapperd/routing/arrivals.h"
+#include "mapperd/routing/mender.h"
 #include "mapperd/routing/order.h"
 
 namespace mapperd::routing {
@@ -28,6 +28,9 @@ class Fitter {
   // Mends the columns listed in `suspects` within the plan's order, which must hold.
   Plan InOrder(Plan plan, std::span<const std::uint32_t> suspects) const;
 
+  // Likewise for the columns that cross `lost`, if nothing else has changed since the last fitting.
+  Plan AfterLoss(Plan plan, std::span<const Channel> lost) const;
+
   // Mends every column, moving no working host route. Fails if it finds no way to.
   std::optional<Plan> Gently(const Plan& plan) const;
 
@@ -42,6 +45,7 @@ class Fitter {
   Turns HostTurns(std::span<const Column> columns, Use worst) const;
   Turns AllTurns(std::span<const Column> columns) const;
   std::vector<Order> BestOrders(const Plan& plan, const Turns& working) const;
+  void CountLoad(const Plan& plan, Mender& mender) const;
   // Returns whether every switch got every route that it should.
   bool Mend(Plan& plan, const Ranks& ranks, std::span<const std::uint32_t> suspects) const;
   std::optional<Plan> MendAll(Plan plan, const Order& order, const Ranks& ranks,

@@ -21,6 +21,11 @@ class Mender {
   // loaded. A switch that no cable joins to the target keeps its entry, for the target's return.
   Column Mend(const Column& column, const Entries& home, Target target);
 
+  // Likewise, for a column that was mended under these ranks, which come from an order, before the
+  // channels in `lost` got worse. It looks only at the switches that send into those.
+  Column MendLoss(const Column& column, const Entries& home, Target target,
+                  std::span<const Channel> lost);
+
   // Whether a switch was left with no route though cables join it to a target. It never is when the
   // ranks come from an order.
   bool met_impasse() const { return met_impasse_; }
@@ -39,13 +44,17 @@ class Mender {
     std::uint32_t distance = 0;
     Rank rank = kAnyTurn;
     std::int64_t cost = 0;
+    Key best_offer = kNoWay;  // While it is not settled.
   };
 
-  Onward Through(Channel channel) const;
-  Key KeyOf(Channel channel, Greed greed) const;
-  void KeepArriving(const Entries& entries, const std::vector<bool>* only);
-  bool Attach(Entries& entries, const Entries& home, Target target, Greed greed);
-  Channel Choose(Row row, Key key, Greed greed, PortNum home, PortNum present) const;
+  void Begin(const Entries& entries, Target target);
+  void Unsettle(Row row);
+  Onward& OnwardOf(Row row);
+  Onward Through(Channel channel);
+  Key KeyOf(Channel channel, Greed greed);
+  bool Attach(const Entries& home, Target target, Greed greed);
+  Channel Choose(Row row, Key key, Greed greed, PortNum home);
+  Column Finish(const Column& column, Target target);
   void Charge(const Entries& entries, Row source, std::int64_t sign);
 
   const Graph& graph_;
@@ -53,12 +62,16 @@ class Mender {
   const Use worst_kept_;
   const std::vector<Row> component_;
   Arrivals arrivals_;
-  std::vector<Onward> onward_;
-  std::vector<Row> unsettled_;
-  std::vector<Key> best_key_;
   std::vector<std::int64_t> price_;  // Load times weight.
-  std::uint64_t columns_mended_ = 0;
   bool met_impasse_ = false;
+
+  // The column in hand. A switch's Onward is worked out when first asked for, and holds while its
+  // stamp is the current one.
+  Entries entries_;
+  std::vector<Row> unsettled_;
+  std::vector<Onward> onward_;
+  std::vector<std::uint32_t> stamps_;
+  std::uint32_t stamp_ = 0;
 };
 
 }  // namespace mapperd::routing

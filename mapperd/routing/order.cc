@@ -1,6 +1,7 @@
 #include "mapperd/routing/order.h"
 
 #include <array>
+#include <limits>
 #include <numeric>
 #include <queue>
 #include <tuple>
@@ -29,6 +30,8 @@ Order Grow(const Graph& graph, const Order& roots, Key key) {
 
   using Waiting = std::tuple<std::int64_t, std::size_t, Row>;
   std::priority_queue<Waiting, std::vector<Waiting>, std::greater<>> waiting;
+  constexpr std::int64_t kNotWaiting = std::numeric_limits<std::int64_t>::max();
+  std::vector<std::int64_t> waiting_at(graph.rows(), kNotWaiting);
   std::size_t arrivals = 0;
   Order order;
   for (const Row root : roots) {
@@ -36,6 +39,7 @@ Order Grow(const Graph& graph, const Order& roots, Key key) {
     while (!waiting.empty()) {
       const Row row = std::get<Row>(waiting.top());
       waiting.pop();
+      waiting_at[row] = kNotWaiting;
       if (!may_place(row)) continue;
       placed[row] = true;
       order.push_back(row);
@@ -47,7 +51,9 @@ Order Grow(const Graph& graph, const Order& roots, Key key) {
         const Row next = graph.To(channel);
         if (placed[next]) continue;
         best_link[next] = std::min(best_link[next], graph.use(channel));
-        waiting.emplace(key(next, ++placed_cables[next]), ++arrivals, next);
+        const std::int64_t next_key = key(next, ++placed_cables[next]);
+        if (std::exchange(waiting_at[next], next_key) != next_key)
+          waiting.emplace(next_key, ++arrivals, next);
       }
     }
   }

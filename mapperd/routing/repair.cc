@@ -79,15 +79,14 @@ std::vector<std::uint32_t> Resettle(const Ground& before, const Routing& old, co
   return settlers;
 }
 
-// The ports that no longer keep their routes. Nothing if a link was gained or forgotten, which may
-// concern any column.
-std::optional<std::vector<std::pair<Row, PortNum>>> LostPorts(const Ground& before,
-                                                              const Ground& now) {
+// The channels that no longer keep their routes. Nothing if a link was gained or forgotten, which
+// may concern any column.
+std::optional<std::vector<Channel>> LostChannels(const Ground& before, const Ground& now) {
   if (!std::ranges::equal(before.fabric.switches(), now.fabric.switches()) ||
       before.graph.stride() != now.graph.stride()) {
     return std::nullopt;
   }
-  std::vector<std::pair<Row, PortNum>> lost;
+  std::vector<Channel> lost;
   for (Channel channel = 0; channel < now.graph.channels(); ++channel) {
     const Use was = before.graph.use(channel);
     const Use is = now.graph.use(channel);
@@ -95,10 +94,7 @@ std::optional<std::vector<std::pair<Row, PortNum>>> LostPorts(const Ground& befo
     if (is < was || is == Use::kNone || before.graph.Back(channel) != now.graph.Back(channel)) {
       return std::nullopt;
     }
-    if (is > was && is > Use::kOnTrial) {
-      const Row row = channel / now.graph.stride();
-      lost.emplace_back(row, now.graph.PortOf(row, channel));
-    }
+    if (is > was && is > Use::kOnTrial) lost.push_back(channel);
   }
   return lost;
 }
@@ -117,8 +113,8 @@ std::vector<std::uint32_t> Homeward(const Ground& ground, Plan& plan, Accept acc
     });
     Entries entries = *plan.columns[i];
     for (const Row row : arrivals.arriving()) entries[row] = home[row];
-    if (entries == *plan.columns[i]) continue;
-    plan.columns[i] = entries == home ? plan.homes[i] : MakeColumn(std::move(entries));
+    if (SameEntries(entries, *plan.columns[i])) continue;
+    plan.columns[i] = SameEntries(entries, home) ? plan.homes[i] : MakeColumn(std::move(entries));
     changed.push_back(i);
   }
   return changed;
@@ -130,25 +126,17 @@ Routing Repair(const Map& current, const Map& next) {
   const Ground before(current);
   const Ground now(next);
   Plan plan = now.PlanOf(current.routing);
-  std::vector<std::uint32_t> suspects = Resettle(before, current.routing, now, plan);
-  if (const auto lost = LostPorts(before, now)) {
-    if (lost->empty() && suspects.empty()) return now.RoutingOf(std::move(plan));
-    const std::vector<std::uint32_t> settlers = std::exchange(suspects, {});
-    for (std::uint32_t i = 0; i < plan.columns.size(); ++i) {
-      const Entries& entries = *plan.columns[i];
-      const auto crosses = [&](const auto& port) { return entries[port.first] == port.second; };
-      if (std::ranges::any_of(*lost, crosses) || std::ranges::binary_search(settlers, i)) {
-        suspects.push_back(i);
-      }
-    }
-  } else {
-    suspects = EveryColumn(plan.columns.size());
-  }
+  const std::vector<std::uint32_t> settlers = Resettle(before, current.routing, now, plan);
+  const std::optional<std::vector<Channel>> lost = LostChannels(before, now);
+  if (lost && lost->empty() && settlers.empty()) return now.RoutingOf(std::move(plan));
+
   const Fitter fitter(now.graph, now.targets, Use::kOnTrial);
-  const bool order_holds =
-      plan.fit == Routing::Fit::kOrdered && MendOrder(now.graph, plan.order) == plan.order;
-  return now.RoutingOf(order_holds ? fitter.InOrder(std::move(plan), suspects)
-                                   : fitter.Anyhow(plan));
+  if (plan.fit != Routing::Fit::kOrdered || MendOrder(now.graph, plan.order) != plan.order) {
+    return now.RoutingOf(fitter.Anyhow(plan));
+  }
+  if (!lost) return now.RoutingOf(fitter.InOrder(std::move(plan), EveryColumn(now.targets.size())));
+  if (!settlers.empty()) plan = fitter.InOrder(std::move(plan), settlers);
+  return now.RoutingOf(fitter.AfterLoss(std::move(plan), *lost));
 }
 
 Routing GoHome(const Map& map, Reorder reorder) {
@@ -168,7 +156,7 @@ Routing GoHome(const Map& map, Reorder reorder) {
     for (const std::uint32_t i :
          Homeward(ground, whole, [](const Entries&, Row) { return true; })) {
       order_is_in_the_way |= !ordered || (ground.targets[i].is_host &&
-                                          !SameEntries(whole.columns[i], legal.columns[i]));
+                                          !SameColumn(whole.columns[i], legal.columns[i]));
     }
     if (order_is_in_the_way) {
       if (auto fitted = fitter.Gently(whole)) return ground.RoutingOf(*std::move(fitted));
@@ -221,7 +209,7 @@ std::optional<Routing> Adopt(const Map& map, const Routes& found) {
   plan = fitter.Anyhow(plan);
   plan.homes = plan.columns;
   for (std::size_t i = 0; i < own.homes.size(); ++i) {
-    if (!SameEntries(plan.columns[i], own.routes.columns[i])) continue;
+    if (!SameColumn(plan.columns[i], own.routes.columns[i])) continue;
     plan.columns[i] = own.routes.columns[i];
     plan.homes[i] = own.homes[i];
   }

@@ -25,7 +25,7 @@ class Planner {
         settled_(graph_) {
     if (to.fit != Routing::Fit::kOrdered) goal_ranks_ = Bend(goal_ranks_, TurnsOf(goal_));
     for (std::uint32_t i = 0; i < goal_.columns.size(); ++i) {
-      if (!SameEntries(now_.columns[i], goal_.columns[i])) {
+      if (!SameColumn(now_.columns[i], goal_.columns[i])) {
         pending_.push_back(i);
       } else {
         now_.columns[i] = goal_.columns[i];
@@ -62,9 +62,23 @@ class Planner {
     return turns;
   }
 
+  // Whether every entry that changes led nowhere. Each mixture is then a part of the goal.
+  bool OnlyFills(const Entries& now, const Entries& goal) const {
+    constexpr Row kRun = 64;  // Most runs of entries are equal.
+    for (Row first = 0; first < graph_.rows(); first += kRun) {
+      const Row end = std::min(first + kRun, graph_.rows());
+      if (std::memcmp(&now[first], &goal[first], end - first) == 0) continue;
+      for (Row row = first; row < end; ++row) {
+        if (now[row] != goal[row] && graph_.IsUp(graph_.At(row, now[row]))) return false;
+      }
+    }
+    return true;
+  }
+
   // Those of `columns` that have a turn which the goal's ranks forbid.
   std::vector<std::uint32_t> Misfits(std::vector<std::uint32_t> columns) const {
     std::erase_if(columns, [&](std::uint32_t i) {
+      if (OnlyFills(*now_.columns[i], *goal_.columns[i])) return true;
       for (Row row = 0; row < graph_.rows(); ++row) {
         if (TurnsIllegally(graph_, goal_ranks_, *now_.columns[i], row)) return false;
       }
@@ -85,9 +99,9 @@ class Planner {
     bool changed = false;
     for (const std::uint32_t i : columns) {
       Entries entries = change(i);
-      if (entries == *now_.columns[i]) continue;
+      if (SameEntries(entries, *now_.columns[i])) continue;
       changed = true;
-      const bool done = entries == *goal_.columns[i];
+      const bool done = SameEntries(entries, *goal_.columns[i]);
       now_.columns[i] = done ? goal_.columns[i] : MakeColumn(std::move(entries));
     }
     if (changed) waves_.states.push_back(now_);
@@ -103,15 +117,11 @@ class Planner {
 
   Entries Advance(const Entries& now, const Entries& goal, Target target, const Ranks& ranks,
                   Scope scope) {
+    if (scope == Scope::kAll && OnlyFills(now, goal)) return goal;
     std::vector<Row> rows;
-    bool only_fills = true;
     for (Row row = 0; row < graph_.rows(); ++row) {
-      if (now[row] == goal[row]) continue;
-      rows.push_back(row);
-      only_fills &= !graph_.IsUp(graph_.At(row, now[row]));
+      if (now[row] != goal[row]) rows.push_back(row);
     }
-    // Where every changing entry led nowhere, each mixture is a part of the goal.
-    if (scope == Scope::kAll && only_fills) return goal;
     if (scope == Scope::kHostRoutes) {
       settled_.Find(goal, target, [&](Row, Channel channel) { return graph_.IsUp(channel); });
       const std::vector<bool> carrying = settled_.Carrying(goal, target);

@@ -142,6 +142,22 @@ TEST(PromisesTest, OnFatTreesOnlyBrokenRoutesMoveAndAllComeHome) {
   EXPECT_GE(whole_stories, 20);
 }
 
+TEST(PromisesTest, TheFastRepairChangesWhatAFullCheckWould) {
+  for (std::uint64_t seed = 1; seed <= 60; ++seed) {
+    const Fabric whole = RandomFabric(seed, 4 + static_cast<int>(seed % 12));
+    Faults faults(whole, seed);
+    const Map before = Repaired(RoutedMap(whole), faults.AddAny());
+    const Map fast = Repaired(before, faults.AddAny());
+
+    Map full = fast;
+    full.routing = Impose(fast, before.routing);
+    ASSERT_EQ(Compare(before.fabric, before.routing.routes, fast.fabric, fast.routing.routes),
+              Compare(before.fabric, before.routing.routes, full.fabric, full.routing.routes))
+        << "seed " << seed;
+    ASSERT_EQ(Impose(fast, fast.routing).routes, fast.routing.routes) << "seed " << seed;
+  }
+}
+
 TEST(PromisesTest, AHostsRebootChangesNoEntry) {
   for (std::uint64_t seed = 1; seed <= 20; ++seed) {
     const Fabric whole = RandomFabric(seed, 8);
