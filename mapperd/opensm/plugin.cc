@@ -64,7 +64,6 @@ class Plugin final : public Hooks {
     const std::lock_guard lock(subnet_);
     if (!subnet_.IsFirstEngine()) return;
     for (std::string& text : subnet_.OverrideSettings()) {
-      if (std::ranges::count(overrides_, text) > 0) continue;
       subnet_.Warn(text);
       overrides_.push_back(std::move(text));
     }
@@ -73,12 +72,16 @@ class Plugin final : public Hooks {
       if (target.changed) sweep_end_.add_changed_switches(Raw(target.node));
       meets_live_switch |= target.wanted.empty() && target.is_active;
     }
+    // After a host's reboot nothing needs working out again, which saves OpenSM's lock for others.
+    if (stage_ == Stage::kServing && subnet_.HopsStillHold() && tables_.ServeAsTheyAre()) return;
+    subnet_.RequireEngine();
     if (stage_ != Stage::kServing) subnet_.Reserve(in_use_);
     // A new master starts from what the switches hold, since another may have come between. So does
     // one that meets a switch which is at work already: its table must not be wiped.
-    if (stage_ != Stage::kIdle && !meets_live_switch && failed_reads_ == 0) return;
+    if (stage_ != Stage::kIdle && !meets_live_switch) return;
     if (!tables_.ReadSwitches(/*accept_gaps=*/failed_reads_ == kMostFailedReads)) {
       ++failed_reads_;
+      stage_ = Stage::kIdle;  // The engine fails, and no wave is taken.
       return subnet_.StartSweep();
     }
     failed_reads_ = 0;
@@ -87,7 +90,7 @@ class Plugin final : public Hooks {
   }
 
   bool FillTables() override {
-    if (stage_ == Stage::kIdle || failed_reads_ > 0) return false;
+    if (stage_ == Stage::kIdle) return false;
     if (stage_ != Stage::kServing && IsBlank(tables_.routes())) {
       if (stage_ == Stage::kRead) {
         subnet_.Warn("the switches hold no routes: ports stay in Init until the daemon sends some");

@@ -17,6 +17,7 @@
 #include <opensm/osm_opensm.h>
 #undef delete
 #include <opensm/osm_db_pack.h>
+#include <opensm/osm_ucast_cache.h>
 #include <opensm/osm_version.h>
 
 namespace mapperd::opensm {
@@ -45,6 +46,15 @@ bool HasActiveLink(const osm_switch_t& handle) {
     if (port != nullptr && osm_physp_get_port_state(port) == IB_LINK_ACTIVE) return true;
   }
   return false;
+}
+
+std::optional<Address> ReservationOf(osm_db_domain_t* guid2lid, Guid port) {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+  if (osm_db_guid2lid_get(guid2lid, Raw(port), &first, &last) != 0 || first > last)
+    return std::nullopt;
+  const auto lmc = std::bit_width(static_cast<unsigned>(last - first));
+  return Address{port, Lid{first}, static_cast<std::uint8_t>(lmc & 7)};
 }
 
 struct Request {
@@ -99,8 +109,11 @@ bool Subnet::IsFirstEngine() const {
 
 std::vector<std::string> Subnet::OverrideSettings() {
   std::vector<std::string> overrides;
-  if (std::exchange(opensm_->subn.opt.use_ucast_cache, FALSE)) {
-    overrides.emplace_back("use_ucast_cache (-A) is switched off: it would skip mapperd's routes");
+  if (std::exchange(has_overridden_, true)) return overrides;
+  if (std::exchange(opensm_->subn.opt.use_ucast_cache, TRUE)) {
+    overrides.emplace_back("use_ucast_cache (-A) has no say: the plug-in decides when it is used");
+  } else {
+    cl_qmap_init(&opensm_->sm.ucast_mgr.cache_sw_tbl);
   }
   osm_routing_engine* const ours = opensm_->routing_engine_list;
   const bool has_successor = ours->next != nullptr;
@@ -123,7 +136,7 @@ std::vector<Switch> Subnet::Switches() const {
     switches.push_back({.node = ToGuid(osm_node_get_node_guid(handle->p_node)),
                         .wanted = {reinterpret_cast<PortNum*>(handle->new_lft), size},
                         .answered = {reinterpret_cast<PortNum*>(handle->lft), size},
-                        .blocks_in_use = top == 0 ? 0 : top / kLidsPerBlock + 1,
+                        .top = top,
                         .is_active = HasActiveLink(*handle),
                         .changed = ib_switch_info_get_state_change(&handle->switch_info) != 0,
                         .handle = handle});
@@ -151,13 +164,20 @@ std::vector<Address> Subnet::ReservedAddresses() const {
   osm_db_guid2lid_guids(guid2lid, &guids);
   while (!cl_is_qlist_empty(&guids)) {
     auto* element = reinterpret_cast<osm_db_guid_elem_t*>(cl_qlist_remove_head(&guids));
-    std::uint16_t first = 0;
-    std::uint16_t last = 0;
-    if (osm_db_guid2lid_get(guid2lid, element->guid, &first, &last) == 0 && first <= last) {
-      const auto lmc = std::bit_width(static_cast<unsigned>(last - first));
-      addresses.push_back({Guid{element->guid}, Lid{first}, static_cast<std::uint8_t>(lmc & 7)});
-    }
+    if (const auto address = ReservationOf(guid2lid, Guid{element->guid}))
+      addresses.push_back(*address);
     free(element);
+  }
+  return addresses;
+}
+
+std::optional<std::vector<Address>> Subnet::ComingAddresses() const {
+  std::vector<Address> addresses;
+  for (const osm_port_t* port : ItemsOf<osm_port_t>(opensm_->subn.port_guid_tbl)) {
+    if (port->discovery_count == 0) continue;
+    const auto address = ReservationOf(opensm_->sm.lid_mgr.p_g2l, ToGuid(port->guid));
+    if (!address) return std::nullopt;
+    addresses.push_back(*address);
   }
   return addresses;
 }
@@ -203,9 +223,8 @@ void Subnet::Reserve(std::span<const Address> addresses) {
 
 void Subnet::AllocateTables() {
   for (const Switch& target : Switches()) {
-    const int size = std::max(target.blocks_in_use, 1) * kLidsPerBlock;
-    if (std::cmp_less(target.wanted.size(), size))
-      osm_switch_prepare_path_rebuild(target.handle, size - 1);
+    if (std::cmp_greater(target.wanted.size(), target.top)) continue;
+    osm_switch_prepare_path_rebuild(target.handle, std::max(target.top, 1));
   }
 }
 
@@ -230,29 +249,39 @@ bool Subnet::SpareRewrite(const Switch& target) {
   return handle.need_update != 0 || opensm_->subn.need_update;
 }
 
-bool Subnet::FillHops() {
-  if (opensm_->subn.opt.hop_weights_file != nullptr) return false;
-  const auto switches = ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl);
-  const std::size_t count = switches.size();
+// Nothing where OpenSM's hop tables are not plain distances, or a switch is about to be dropped.
+std::optional<Subnet::Cabling> Subnet::ReadCabling() const {
+  if (opensm_->subn.opt.hop_weights_file != nullptr) return std::nullopt;
+  Cabling cabling{.switches = ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl)};
   absl::flat_hash_map<const osm_switch_t*, std::uint32_t> index;
-  std::vector<std::uint16_t> lids;
-  for (const osm_switch_t* handle : switches) {
-    index.emplace(handle, index.size());
-    lids.push_back(cl_ntoh16(osm_node_get_base_lid(handle->p_node, 0)));
-  }
-  std::vector<std::vector<std::uint32_t>> neighbours(count);
-  std::vector<std::vector<std::uint8_t>> ports(count);
-  for (std::size_t from = 0; from < count; ++from) {
-    for (std::uint8_t number = 1; number < switches[from]->num_ports; ++number) {
-      osm_physp_t* port = osm_node_get_physp_ptr(switches[from]->p_node, number);
+  for (const osm_switch_t* handle : cabling.switches) index.emplace(handle, index.size());
+  for (const osm_switch_t* handle : cabling.switches) {
+    if (handle->p_node->discovery_count == 0) return std::nullopt;
+    cabling.lids.push_back(cl_ntoh16(osm_node_get_base_lid(handle->p_node, 0)));
+    std::vector<std::uint8_t>& ports = cabling.ports.emplace_back();
+    std::vector<std::uint32_t>& neighbours = cabling.neighbours.emplace_back();
+    for (std::uint8_t number = 1; number < handle->num_ports; ++number) {
+      osm_physp_t* port = osm_node_get_physp_ptr(handle->p_node, number);
       const osm_physp_t* peer = port != nullptr ? port->p_remote_physp : nullptr;
       if (peer == nullptr || peer->p_node->sw == nullptr || peer->p_node == port->p_node) continue;
       // OpenSM counts a link that it has marked unhealthy for one hop only.
-      if (!osm_link_is_healthy(port)) return false;
-      neighbours[from].push_back(index[peer->p_node->sw]);
-      ports[from].push_back(number);
+      if (!osm_link_is_healthy(port)) return std::nullopt;
+      ports.push_back(number);
+      neighbours.push_back(index[peer->p_node->sw]);
     }
   }
+  return cabling;
+}
+
+bool Subnet::HopsStillHold() const { return cabling_of_hops_ && ReadCabling() == cabling_of_hops_; }
+
+void Subnet::RequireEngine() { osm_ucast_cache_invalidate(&opensm_->sm.ucast_mgr); }
+
+bool Subnet::FillHops() {
+  cabling_of_hops_ = ReadCabling();
+  if (!cabling_of_hops_) return false;
+  const auto& [switches, lids, ports, neighbours] = *cabling_of_hops_;
+  const std::size_t count = switches.size();
   const std::vector<std::uint8_t> distances = Distances(neighbours);
   for (std::size_t from = 0; from < count; ++from) {
     for (std::size_t to = 0; to < count; ++to) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ struct Switch {
   Guid node{};
   std::span<PortNum> wanted;    // What OpenSM writes at its next sweep, and the SA reports.
   std::span<PortNum> answered;  // What the switch last said. Zeros while a block is on its way.
-  int blocks_in_use = 0;        // Up to its LinearFDBTop, if this sweep has found it.
+  int top = 0;                  // Its LinearFDBTop, if this sweep has found it.
   bool is_active = false;       // It has an Active link, so it has not just rebooted.
   bool changed = false;         // Its PortStateChange was set at this sweep.
   osm_switch* handle = nullptr;
@@ -46,12 +47,15 @@ class Subnet {
   Guid port() const;
   bool IsMaster() const;
   bool IsFirstEngine() const;  // Whether routing_engine names ours before any other.
-  // Switches off the settings that would put other routes in place of ours, and names them.
+  // Switches off the settings that would put other routes in place of ours, and names them. Only
+  // the first call finds any.
   std::vector<std::string> OverrideSettings();
 
   std::vector<Switch> Switches() const;
   std::vector<Address> PresentAddresses() const;
   std::vector<Address> ReservedAddresses() const;  // From guid2lid, so absent ports' too.
+  // Those that this sweep is about to give the ports that it found, unless one is new to guid2lid.
+  std::optional<std::vector<Address>> ComingAddresses() const;
   // Adds to guid2lid those of `addresses` that conflict with nothing, in a way that lasts through
   // the change from standby to master.
   void Reserve(std::span<const Address> addresses);
@@ -65,9 +69,27 @@ class Subnet {
   bool SpareRewrite(const Switch& target);
   // Fills the hop tables exactly as OpenSM would, only faster. False if it must do so itself.
   bool FillHops();
+  // Whether the switches and their cables are as they were when FillHops last succeeded.
+  bool HopsStillHold() const;
+  // OpenSM's cache lets a sweep keep the tables and the hop tables, which it otherwise wipes. It is
+  // always on, so each sweep that needs the engine must say so.
+  void RequireEngine();
 
  private:
+  // The switches in OpenSM's order, and their ports that lead to other switches.
+  struct Cabling {
+    std::vector<osm_switch*> switches;
+    std::vector<std::uint16_t> lids;
+    std::vector<std::vector<std::uint8_t>> ports;
+    std::vector<std::vector<std::uint32_t>> neighbours;
+
+    friend bool operator==(const Cabling&, const Cabling&) = default;
+  };
+  std::optional<Cabling> ReadCabling() const;
+
   osm_opensm* opensm_;
+  std::optional<Cabling> cabling_of_hops_;
+  bool has_overridden_ = false;
   bool forced_honor_guid2lid_ = false;
 };
 

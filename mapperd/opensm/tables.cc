@@ -80,7 +80,9 @@ bool Tables::ReadSwitches(bool accept_gaps) {
   subnet_.AllocateTables();
   std::vector<Block> unread;
   for (const Switch& target : subnet_.Switches()) {
-    for (int block = 0; block < std::min(target.blocks_in_use, BlocksOf(target)); ++block) {
+    for (int block = 0;
+         target.top > 0 && block < std::min(target.top / kLidsPerBlock + 1, BlocksOf(target));
+         ++block) {
       unread.push_back({target.node, block});
     }
   }
@@ -104,8 +106,8 @@ bool Tables::ReadSwitches(bool accept_gaps) {
     std::ranges::fill(BlockOf(Find(switches, node)->answered, block), kNoRoute);
   }
   for (Switch& target : switches) {
-    target.answered = target.answered.first(
-        std::min<std::size_t>(target.answered.size(), target.blocks_in_use * kLidsPerBlock));
+    target.answered =
+        target.answered.first(std::min<std::size_t>(target.answered.size(), target.top + 1));
   }
 
   owners_ = Owners(subnet_);
@@ -177,6 +179,20 @@ void Tables::SetColumns(const Routes& before) {
     const std::size_t lid = Raw(lids_[write.column]);
     if (lid != 0 && lid < tables[write.row].size()) tables[write.row][lid] = write.port;
   }
+}
+
+bool Tables::ServeAsTheyAre() {
+  const auto keeps_its_lid = [&](const Address& address) {
+    return IsUnicast(address.lid) && owners_[Raw(address.lid)] == Destination{address.port};
+  };
+  const auto addresses = subnet_.ComingAddresses();
+  if (!addresses || addresses->empty() || !std::ranges::all_of(*addresses, keeps_its_lid))
+    return false;
+  const int top = Raw(std::ranges::max(*addresses, {}, &Address::lid).lid);
+  return !lids_change_hands_ && Differing(nullptr).empty() &&
+         std::ranges::all_of(subnet_.Switches(), [&](const Switch& target) {
+           return top <= target.top && !subnet_.SpareRewrite(target);
+         });
 }
 
 std::uint64_t Tables::FillForSweep() {

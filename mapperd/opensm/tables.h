@@ -37,6 +37,9 @@ class Tables {
   // changes nothing and returns false, unless told to take that part for blank.
   bool ReadSwitches(bool accept_gaps);
 
+  // Whether the sweep that has just discovered the subnet can keep the tables as they are.
+  bool ServeAsTheyAre();
+
   // Fills the tables that OpenSM is about to write, by the LIDs that ports have now. Returns how
   // many blocks it will write. FinishSweep must follow once it has; that waits.
   std::uint64_t FillForSweep();

@@ -69,6 +69,7 @@ TEST_F(DaemonTest, AHostsRebootWritesNoBlockAndLosesNoProbeBetweenOthers) {
     EXPECT_EQ(jobs().Take().lost, 0U);
   }
   EXPECT_EQ(Writes(), writes);
+  EXPECT_GE(site().opensm().CountInLog("using cached routing"), 6);
 }
 
 TEST_F(DaemonTest, AfterAKillItWritesOnlyWhatWasNotYetInstalled) {

@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kPatience = 10min;
 constexpr int kRuns = 3;
+constexpr int kReboots = 5;
 constexpr std::size_t kTargets = 12;  // Few, so that a round of probes takes about a millisecond.
 
 class Trial {
@@ -67,7 +68,7 @@ class Trial {
   // From a rebooted host's link coming up until a probe reaches it.
   double Reboot(int run) {
     const std::vector<const EndPort*> hosts = HostsInLeafOrder(site_.fabric());
-    const EndPort& host = *hosts[hosts.size() * (2 * run + 1) / (2 * kRuns + 1)];
+    const EndPort& host = *hosts[hosts.size() * (2 * run + 1) / (2 * kReboots + 1)];
     const auto traffic = Must(Traffic::Start(site_.simulator(), hosts[0]->id.node,
                                              std::array{host.lid}, {.probes_per_second = 200}));
     const int sweeps = site_.opensm().subnet_ups();
@@ -139,14 +140,14 @@ void Measure(const std::string& name) {
   const Fabric fabric = BenchFabric(name);
   fmt::print("{}\n", name);
   std::optional<Trial> trial(std::in_place, fabric, "");
-  const double reboot = MedianOf("reboot, mapperd", *trial, &Trial::Reboot);
+  const double reboot = MedianOf("reboot, mapperd", *trial, &Trial::Reboot, kReboots);
   const double outage = MedianOf("outage, mapperd", *trial, &Trial::Outage);
-  if (std::getenv("ONLY_OURS")) return;
+
   trial.emplace(fabric, "routing_engine minhop\n");
   const double minhop = MedianOf("outage, minhop", *trial, &Trial::Outage);
   trial.emplace(fabric, "routing_engine ftree\nuse_ucast_cache TRUE\n");
-  const double cached = MedianOf("reboot, ftree -A", *trial, &Trial::Reboot);
-  // After one cut ftree gives up, and minhop runs in its place.
+  const double cached = MedianOf("reboot, ftree -A", *trial, &Trial::Reboot, kReboots);
+  // The cache does not cover a cut. After one, ftree gives up and minhop runs in its place.
   const double ftree = MedianOf("outage, ftree", *trial, &Trial::Outage, 1);
   fmt::print(
       "  outage {:.0f} times shorter; a reboot takes {:.2f} times as long as under ftree -A\n",
