@@ -84,7 +84,8 @@ Lookout::Sighting Lookout::Look(const News& news) {
 
 Clock::time_point Lookout::NextLook() const {
   if (!in_sight_) return retry_at_;
-  const Clock::time_point next = std::min({polls_.due(), audits_.due(), managers_due_});
+  const Clock::time_point next =
+      std::min({polls_.due(), IsSweeping() ? kNever : audits_.due(), managers_due_});
 
   return restless_until_.empty() ? next : std::min(next, restless_.due());
 }
@@ -174,7 +175,8 @@ absl::Status Lookout::CheckInBackground() {
     return Accept(Fabric({seen_.nodes().begin(), seen_.nodes().end()}, *std::move(managers)));
   }
   if (now >= polls_.due()) return take_turn(polls_, seen_.switches(), poll);
-  if (now < audits_.due()) return absl::OkStatus();
+  // A sweep reads every port itself, and the audit would only slow it.
+  if (now < audits_.due() || IsSweeping()) return absl::OkStatus();
   // Two adapters back to back have no switch to audit.
   if (seen_.switches().empty()) {
     if (absl::Status status = Discover(); !status.ok()) return status;

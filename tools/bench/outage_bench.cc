@@ -1,7 +1,7 @@
 // bench-outage [FABRIC...]: how long routes stay dead after a leaf's uplink is cut, and how long a
 // rebooted host waits to be Active, beside stock OpenSM's engines. All on ibsim.
 
-#include "fmt/core.h"
+#include "fmt/format.h"
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/paths.h"
 #include "tests/support/site.h"
@@ -26,6 +26,11 @@ class Trial {
     Must(site_.StartOpenSm(ours_ ? kWithPlugin : engine).WaitForSubnetUp(1, kPatience));
     if (ours_) site_.Settle(fabric);
     left_ = fabric;
+  }
+
+  void Signal(int signal) {
+    site_.opensm().process().Signal(signal);
+    if (ours_) site_.daemon().Signal(signal);
   }
 
   // Cuts an uplink of a leaf far from the subnet manager. A host there probes others, there and
@@ -124,34 +129,47 @@ class Trial {
   Fabric left_;
 };
 
-double MedianOf(const char* label, Trial& trial, double (Trial::*measure)(int), int runs = kRuns) {
-  std::vector<double> seconds;
-  std::string each;
-  for (int run = 0; run < runs; ++run) {
-    seconds.push_back((trial.*measure)(run));
-    each += fmt::format(" {:.3f}", seconds.back());
-  }
-  fmt::print("  {}:{} s\n", label, each);
+double Report(const char* label, const std::vector<double>& seconds) {
+  fmt::print("  {}: {:.3f} s\n", label, fmt::join(seconds, " "));
   std::fflush(stdout);
   return Median(seconds);
+}
+
+std::vector<double> Outages(Trial& trial, int runs) {
+  std::vector<double> seconds(runs);
+  for (int run = 0; run < runs; ++run) seconds[run] = trial.Outage(run);
+  return seconds;
 }
 
 void Measure(const std::string& name) {
   const Fabric fabric = BenchFabric(name);
   fmt::print("{}\n", name);
-  std::optional<Trial> trial(std::in_place, fabric, "");
-  const double reboot = MedianOf("reboot, mapperd", *trial, &Trial::Reboot, kReboots);
-  const double outage = MedianOf("outage, mapperd", *trial, &Trial::Outage);
+  std::optional<Trial> ours(std::in_place, fabric, "");
+  ours->Signal(SIGSTOP);
+  std::optional<Trial> peer(std::in_place, fabric, "routing_engine ftree\nuse_ucast_cache TRUE\n");
+  // These two are close, so they take turns: a drift in the machine's speed then favours neither.
+  std::vector<double> reboots;
+  std::vector<double> cached;
+  for (int run = 0; run < kReboots; ++run) {
+    cached.push_back(peer->Reboot(run));
+    peer->Signal(SIGSTOP);
+    ours->Signal(SIGCONT);
+    reboots.push_back(ours->Reboot(run));
+    ours->Signal(SIGSTOP);
+    peer->Signal(SIGCONT);
+  }
+  const double reboot = Report("reboot, mapperd", reboots);
+  fmt::print("  {:.2f} times as long\n", reboot / Report("reboot, ftree -A", cached));
 
-  trial.emplace(fabric, "routing_engine minhop\n");
-  const double minhop = MedianOf("outage, minhop", *trial, &Trial::Outage);
-  trial.emplace(fabric, "routing_engine ftree\nuse_ucast_cache TRUE\n");
-  const double cached = MedianOf("reboot, ftree -A", *trial, &Trial::Reboot, kReboots);
   // The cache does not cover a cut. After one, ftree gives up and minhop runs in its place.
-  const double ftree = MedianOf("outage, ftree", *trial, &Trial::Outage, 1);
-  fmt::print(
-      "  outage {:.0f} times shorter; a reboot takes {:.2f} times as long as under ftree -A\n",
-      std::min(minhop, ftree) / outage, reboot / cached);
+  const double ftree = Report("outage, ftree", Outages(*peer, 1));
+  peer.reset();
+  ours->Signal(SIGCONT);
+  const double outage = Report("outage, mapperd", Outages(*ours, kRuns));
+  ours.reset();
+  peer.emplace(fabric, "routing_engine minhop\n");
+  const double minhop = Report("outage, minhop", Outages(*peer, kRuns));
+  fmt::print("  {:.0f} times shorter\n", std::min(minhop, ftree) / outage);
 }
 
 }  // namespace
