@@ -13,7 +13,8 @@ namespace {
 absl::StatusOr<NameMap> ReadNames(const std::filesystem::path& path) {
   if (path.empty()) return NameMap();
   const absl::StatusOr<std::string> text = ReadFile(path, kMaxNameMapBytes);
-  if (!text.ok()) return text.status();
+  if (!text.ok())
+    return absl::NotFoundError("node_name_map: " + std::string(text.status().message()));
   return ParseNameMap(path.string(), *text);
 }
 
@@ -65,12 +66,12 @@ absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wa
   const absl::StatusOr<std::unique_ptr<Installer>> installer =
       settings.mode == Mode::kRoute
           ? Installer::Start(settings.run_dir, settings.sweep_hold, board, std::move(listeners))
-          : Installer::Bystander(std::move(listeners));
+          : Installer::StandBy(settings.run_dir, board, std::move(listeners));
   const absl::Cleanup stop_coordinator = [&] { coordinator->Stop(); };
   if (!installer.ok()) return installer.status();
 
   Log(Severity::kInfo,
-      fmt::format("serving cluster {} in {} mode at {}", settings.cluster,
+      fmt::format("{} serves cluster {} in {} mode at {}", settings.host_name, settings.cluster,
                   settings.mode == Mode::kRoute ? "route" : "observe", settings.run_dir.string()));
   coordinator->Start(**installer);
   wait_for_stop();

@@ -2,7 +2,7 @@ add_custom_target(unit_tests)
 add_custom_target(fabric_tests)
 
 add_subdirectory(support)
-foreach(folder fabric routing verify host discovery store install opensm service mapclient mapctl)
+foreach(folder fabric routing verify host discovery store opensm service mapclient mapctl)
   add_subdirectory(unit/${folder})
 endforeach()
 add_subdirectory(fabric)

@@ -31,16 +31,16 @@ void Advisor::Run(const std::stop_token& stop) {
     const Fabric& fabric = mail.map->fabric;
     const Balance now = ScoreBalance(fabric, mail.map->routing.routes);
     const Balance fresh = ScoreBalance(fabric, RouteFabric(fabric).routes);
-    if (!mail.even_if_small && fresh.random < kWorthTelling * now.random &&
-        fresh.shift < kWorthTelling * now.shift) {
-      continue;
-    }
-    board_.SetNotes(
-        Board::Topic::kAdvice,
-        {fmt::format("as of epoch {}, `mapctl rebalance` would take the balance from "
-                     "{:.3f} to {:.3f} for random traffic, and from {:.3f} to {:.3f} "
-                     "for shifts",
-                     Raw(mail.map->epoch), now.random, fresh.random, now.shift, fresh.shift)});
+    const bool is_worth_it =
+        fresh.random >= kWorthTelling * now.random || fresh.shift >= kWorthTelling * now.shift;
+    if (!is_worth_it && !mail.even_if_small) continue;
+    std::string advice = fmt::format(
+        "as of epoch {}, `mapctl rebalance` would take the balance from {:.3f} to {:.3f} for "
+        "random "
+        "traffic, and from {:.3f} to {:.3f} for shifts",
+        Raw(mail.map->epoch), now.random, fresh.random, now.shift, fresh.shift);
+    if (!is_worth_it) advice += ": a gain of under 5%";
+    board_.SetNotes(Board::Topic::kAdvice, {std::move(advice)});
   }
 }
 

@@ -108,13 +108,17 @@ class FabricCoordinator final : public Coordinator {
           "the daemon only observes, and changes no route: that needs mode = \"route\"");
     }
     const std::shared_ptr<const Map> map = Latest();
-    if (map->mode != Mode::kRoute || map->routing.order.empty()) {
+    if (map->mode != Mode::kRoute || map->fabric.nodes().empty()) {
       return absl::UnavailableError("there are no routes yet: see `mapctl status`");
     }
     if (change.kind == Change::Kind::kRebalance) return FreshRoutings(*map, OnAllCores);
     if (change.kind != Change::Kind::kRollback) return std::vector<Routing>();
     absl::StatusOr<Map> old = store_.MapAt(change.epoch);
     if (!old.ok()) return old.status();
+    if (IsBlank(old->routing.routes)) {
+      return absl::FailedPreconditionError(
+          fmt::format("epoch {} has no routes", Raw(change.epoch)));
+    }
     if (old->mode != Mode::kRoute) {
       old->routing.homes = old->routing.routes.columns;
       old->routing.fit = Routing::Fit::kInherited;
@@ -188,8 +192,9 @@ class FabricCoordinator final : public Coordinator {
     Map next{.cluster = settings_.cluster,
              .mode = settings_.mode,
              .fabric = names_.empty() ? remember(seen) : remember(WithNames(seen, names_)),
-             .policy = map.policy};
+             .policy = rerouter_ ? map.policy : Policy()};
     EpochRecord record{.cause = Summarize(map.fabric, next.fabric)};
+    if (next.policy != map.policy) record.cause = "observe mode: drains and the freeze are lifted";
     stopwatch.Lap("probe", record);
     board_.SetProblems(Board::Topic::kManager, ProblemsOfManagers(next.fabric));
     if (rerouter_) {
@@ -270,7 +275,7 @@ class FabricCoordinator final : public Coordinator {
     EpochRecord record{.cause = decision->cause};
     request.stopwatch.Lap("route", record);
     const bool has_new_homes = decision->next.routing.homes != map_->routing.homes;
-    const absl::Status status = Commit(std::move(decision->next), record, request.stopwatch);
+    absl::Status status = Commit(std::move(decision->next), record, request.stopwatch);
     if (!status.ok()) return status;
     if (has_new_homes) rerouter_->WithdrawAdvice();
     decision->outcome.epoch = map_->epoch;

@@ -23,6 +23,13 @@ ProbeOptions OptionsOf(const Settings& settings) {
           .retries = settings.probe_retries};
 }
 
+// What a probe would have found: the name map may have changed since.
+Fabric AsSeen(const Fabric& known) {
+  std::vector<Node> nodes(known.nodes().begin(), known.nodes().end());
+  for (Node& node : nodes) node.mapped_name.clear();
+  return Present(Fabric(std::move(nodes), {known.managers().begin(), known.managers().end()}));
+}
+
 bool HasLinkOnItsWayUp(const Node& node) {
   return std::ranges::any_of(node.ports, [](const Port& port) {
     return port.LinkIsUp() && port.state != PortState::kActive;
@@ -51,7 +58,7 @@ Lookout::Lookout(const Settings& settings, Board& board, Interrupted interrupted
     : options_(OptionsOf(settings)),
       board_(board),
       interrupted_(std::move(interrupted)),
-      seen_(Present(known)),
+      seen_(AsSeen(known)),
       restless_(0.2 * settings.probe_rate, 50ms),
       polls_(0.4 * settings.probe_rate, 250ms),
       audits_(0.25 * settings.probe_rate, settings.mode == Mode::kRoute ? 5s : 1s),
@@ -92,8 +99,9 @@ Clock::time_point Lookout::NextLook() const {
 
 absl::Status Lookout::Open() {
   absl::StatusOr<std::unique_ptr<Transport>> transport = OpenUmad(options_);
-  if (transport.ok()) prober_ = std::make_unique<Prober>(*std::move(transport), options_);
-  return transport.status();
+  if (!transport.ok()) return transport.status();
+  prober_ = std::make_unique<Prober>(*std::move(transport), options_);
+  return absl::OkStatus();
 }
 
 absl::Status Lookout::Discover() {

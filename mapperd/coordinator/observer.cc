@@ -26,7 +26,8 @@ void Observer::Fill(const Map& map, Map& next, std::string& cause) {
     if (SameColumn(read.columns[i], routes.columns[i])) read.columns[i] = routes.columns[i];
   }
   const bool changed = read != routes;
-  if (changed && next.fabric == map.fabric) cause = "the switches' tables changed";
+  if (changed && next.fabric == map.fabric && next.policy == map.policy)
+    cause = "the switches' tables changed";
   routes = std::move(read);
 
   // Reading takes at most a quarter of the time, and goes on until the tables are at rest.

@@ -16,8 +16,9 @@ constexpr std::size_t kEpochsToLookBack = 100;
 
 bool SendHome(Map& map) {
   std::optional<Routing> home = map.policy.frozen ? std::nullopt : SafelyHome(map);
-  if (home) map.routing = *std::move(home);
-  return home.has_value();
+  if (!home) return false;
+  map.routing = *std::move(home);
+  return true;
 }
 
 }  // namespace

@@ -229,8 +229,10 @@ class PluginInstaller final : public Installer {
       std::optional<Plugins::Written> written = plugins_.Write(
           master, last.held, routes, ways, stop,
           [&] { Post("OpenSM is slow to write a wave: see whether it and the switches answer"); });
-      if (written) Tally(last = *std::move(written));
-      return written.has_value();
+      if (!written) return false;
+      last = *std::move(written);
+      Tally(last);
+      return true;
     };
 
     // A plan starts from what the switches hold, so what is in doubt is set right first, by itself.
@@ -313,27 +315,7 @@ class PluginInstaller final : public Installer {
   std::jthread thread_;
 };
 
-class BystandingInstaller final : public Installer {
- public:
-  explicit BystandingInstaller(Listeners listeners) : listeners_(std::move(listeners)) {}
-
-  void Install(Release release, std::uint64_t) override {
-    release.installed = release.map->routing.routes.unread.empty();
-    listeners_.on_attempt(std::move(release));
-  }
-  void ReleaseSweep(std::uint64_t) override {}
-  void Doubt(Blocks) override {}
-  void RequestSweep() override {}
-
- private:
-  const Listeners listeners_;
-};
-
 }  // namespace
-
-std::unique_ptr<Installer> Installer::Bystander(Listeners listeners) {
-  return std::make_unique<BystandingInstaller>(std::move(listeners));
-}
 
 absl::StatusOr<std::unique_ptr<Installer>> Installer::Start(const std::filesystem::path& run_dir,
                                                             std::chrono::milliseconds sweep_hold,

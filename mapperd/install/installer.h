@@ -39,7 +39,8 @@ class Installer {
                                                           std::chrono::milliseconds sweep_hold,
                                                           Board& board, Listeners listeners);
   // For observe mode, where a map is what the switches hold and nothing is written.
-  static std::unique_ptr<Installer> Bystander(Listeners listeners);
+  static absl::StatusOr<std::unique_ptr<Installer>> StandBy(const std::filesystem::path& run_dir,
+                                                            Board& board, Listeners listeners);
   virtual ~Installer() = default;
 
   // Supersedes the last map, even between two of its waves. `holding` is the latest Holding that

@@ -89,7 +89,7 @@ void Plugins::Hear(const Connection& from, const ToDaemon* message) {
     Proceed(*from, *std::exchange(plugin.missed.waiting_sweep, std::nullopt));
   }
   PassOnNews();
-  if (message->has_state() || holding) listeners_.on_change(false);
+  if (message->has_state() || message->has_holding()) listeners_.on_change(false);
   if (message->has_sweep_end() && IsOurs(plugin))
     listeners_.on_sweep(message->sweep_end().blocks());
 }

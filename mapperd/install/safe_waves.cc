@@ -11,6 +11,7 @@ absl::StatusOr<Waves> PlanSafeWaves(Verifier& verifier, const Routes& from, cons
   if (waves.states.empty() || (waves.states.size() == 1 && IsBlank(from))) return waves;
 
   std::vector<std::vector<Write>> writes;
+  writes.reserve(waves.states.size());
   const Routes* before = &from;
   for (const Routes& state : waves.states) {
     writes.push_back(Difference(*std::exchange(before, &state), state));

@@ -235,6 +235,7 @@ class Plugin final : public Hooks {
   void SetWire(Wire* wire) {
     const std::lock_guard lock(mutex_);
     wire_ = wire;
+    sweep_hold_ = {};  // Only a daemon that greets may hold a sweep.
     wake_.notify_all();
   }
 

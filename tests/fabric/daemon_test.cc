@@ -184,6 +184,30 @@ TEST_F(DaemonTest, ServesTheLastMapWhileItsOwnLinkIsDown) {
   EXPECT_EQ(site().Settle(whole()).routing.routes, first.routing.routes);
 }
 
+TEST_F(DaemonTest, ANameLastsOnlyWhileTheNameMapGivesIt) {
+  Must(Make(FatTree2(4)).StartOpenSm("").WaitForSubnetUp());
+  const std::filesystem::path names = sim().directory() / "names";
+  Must(ReplaceFile(names, ToString(Named("node0001")) + " \"login\xe2\x80\xae mlx5_0\"\n"));
+  site().StartDaemon("node_name_map = '" + names.string() + "'");
+  site().Settle(whole());
+  EXPECT_THAT(Mapctl({"links"}), HasSubstr(R"(login\xe2\x80\xae mlx5_0)"));
+  site().StartDaemon("");
+  site().WaitForMap("the name to go", [&](const Map& map) {
+    return map.fabric.Find(Named("node0001"))->mapped_name.empty();
+  });
+}
+
+TEST_F(DaemonTest, ObservingLiftsDrainsAndSaysThatNobodyRepairs) {
+  Make(FatTree2(8)).BringUp();
+  Mapctl({"drain", "switch", "spine001", "--wait"});
+  site().StartDaemon("");
+  WaitForProblem("no fault is repaired");
+  site().WaitForMap("no drain", [](const Map& map) { return map.policy == Policy(); });
+  site().StartOpenSm("");
+  site().WaitForStatus("no problem",
+                       [](const SiteStatus& status) { return status.problems.empty(); });
+}
+
 class RefusalTest : public SiteTest {
  protected:
   // The daemon must fail with one line.

@@ -173,7 +173,7 @@ TEST_F(FaultsTest, CablesMove) {
     Must(sim().Unlink(b));
     Must(sim().Link(a, peer_of_b));
     Must(sim().Link(b, peer_of_a));
-    site().WaitForMap("the moved cables", [&, a = a, b = b](const Map& map) {
+    site().WaitForMap("the moved cables", [&](const Map& map) {
       return map.fabric.Find(a)->peer == peer_of_b && map.fabric.Find(b)->peer == peer_of_a;
     });
     const Map moved = site().Settle(whole());
