@@ -25,6 +25,7 @@ Effect CheckChange(const Map& before, const Map& after) {
   const Routes from = Align(before.routing.routes, after.fabric);
   const Waves waves = PlanWaves(after.fabric, from, after.routing);
   std::vector<std::vector<Write>> writes;
+  writes.reserve(waves.states.size());
   for (std::size_t i = 0; i < waves.states.size(); ++i) {
     writes.push_back(Difference(i == 0 ? from : waves.states[i - 1], waves.states[i]));
   }
