@@ -66,9 +66,9 @@ Lookout::Lookout(const Settings& settings, Board& board, Interrupted interrupted
 
 Lookout::Sighting Lookout::Look(const News& news) {
   if (news.sweeping) sweeping_until_ = Clock::now() + (*news.sweeping ? kLongestSweep : 0s);
-  changed_ = false;
+  changed_ = unannounced_ = false;
   const bool has_news = news.IsUrgent() || news.addresses || news.holding;
-  const bool in_background = in_sight_ && !has_news;
+
   if (!in_sight_ && !has_news && Clock::now() < retry_at_) return {};
 
   absl::Status status = !in_sight_ ? Discover() : has_news ? FollowNews(news) : CheckInBackground();
@@ -86,7 +86,7 @@ Lookout::Sighting Lookout::Look(const News& news) {
     retry_at_ = Clock::now() + kRetry;
     return {};
   }
-  return {changed_, changed_ && in_background};
+  return {changed_, unannounced_};
 }
 
 Clock::time_point Lookout::NextLook() const {
@@ -160,9 +160,10 @@ absl::Status Lookout::CheckInBackground() {
       return change.kind == FabricChange::Kind::kLinkActive ||
              change.kind == FabricChange::Kind::kLidChanged;
     };
-    if (fabric.ok() && IsSweeping() && std::ranges::all_of(Changes(seen_, *fabric), can_wait)) {
-      return absl::OkStatus();
-    }
+    const bool is_news = fabric.ok() && !std::ranges::all_of(Changes(seen_, *fabric), can_wait);
+    if (fabric.ok() && IsSweeping() && !is_news) return absl::OkStatus();
+    // Asking for a sweep in the middle of one would start its discovery again.
+    unannounced_ = is_news && !IsSweeping() && !interrupted_();
     for (const Guid node : *differing) restless_until_[node] = now + kRestlessFor;
     return Accept(std::move(fabric));
   };

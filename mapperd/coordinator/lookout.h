@@ -62,6 +62,7 @@ class Lookout {
   Fabric seen_;
   bool in_sight_ = false;
   bool changed_ = false;
+  bool unannounced_ = false;
   Clock::time_point retry_at_;
   Clock::time_point sweeping_until_;
 
