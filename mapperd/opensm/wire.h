@@ -8,13 +8,10 @@
 #include <string>
 #include <thread>
 
+#include "google/protobuf/message_lite.h"
 #include "mapperd/fabric/routes.h"
 #include "mapperd/host/files.h"
 #include "mapperd/opensm/address.h"
-
-namespace google::protobuf {
-class MessageLite;
-}
 
 namespace mapperd::opensm {
 
