@@ -1,4 +1,5 @@
-foreach(folder fabric routing verify host discovery store install opensm coordinator service)
+foreach(folder fabric routing verify agreement host trust discovery store edition install opensm
+               cluster coordinator service)
   add_subdirectory(${folder})
 endforeach()
 

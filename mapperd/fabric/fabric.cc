@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "fmt/core.h"
+#include "mapperd/fabric/host_report.h"
 
 namespace mapperd {
 namespace {
@@ -67,6 +68,8 @@ std::string Printable(std::string_view text) {
   }
   return printable;
 }
+
+bool Reported::Same(const HostReport& a, const HostReport& b) { return a == b; }
 
 std::string DisplayName(const Node& node) {
   const std::string& name = node.mapped_name.empty() ? node.description : node.mapped_name;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -42,6 +43,18 @@ struct Port {
 // The data rate in Mb/s, or 0 if the width or the speed is unknown.
 std::uint32_t MegabitsPerSecond(const Port& port);
 
+struct HostReport;
+
+// What the agent on an adapter's host last said, if it has one. Compares by value.
+struct Reported {
+  std::shared_ptr<const HostReport> host;
+
+  friend bool operator==(const Reported& a, const Reported& b) {
+    return a.host == b.host || (a.host && b.host && Same(*a.host, *b.host));
+  }
+  static bool Same(const HostReport& a, const HostReport& b);
+};
+
 struct Node {
   Guid guid{};
   NodeKind kind = NodeKind::kAdapter;
@@ -55,6 +68,7 @@ struct Node {
   std::vector<Port> ports;
   // Set for a node that a map remembers but that cannot be reached. Its links are all down.
   std::optional<Time> absent_since;
+  Reported reported;
 
   bool IsSwitch() const { return kind == NodeKind::kSwitch; }
   const Port& port(PortNum number) const { return ports[Raw(number)]; }

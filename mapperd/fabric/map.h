@@ -78,7 +78,7 @@ struct Disturbance {
 // The story of one epoch, for `mapctl history`.
 struct EpochRecord {
   struct Step {
-    std::string name;  // "probe", "route", "verify", "commit", "install", "activate".
+    std::string name;  // "probe", "route", "verify", "agree", "commit", "install", "activate".
     std::chrono::microseconds took{};
 
     friend bool operator==(const Step&, const Step&) = default;
@@ -91,6 +91,11 @@ struct EpochRecord {
   std::uint32_t waves = 0;
   std::uint64_t blocks = 0;  // Table blocks written.
   std::vector<Step> steps;
+  // How the nodes answered. The lists hold printable lines, and only the first few.
+  std::uint32_t asked = 0;
+  std::uint32_t acknowledged = 0;
+  std::vector<std::string> silent;
+  std::vector<std::string> objections;
 
   friend bool operator==(const EpochRecord&, const EpochRecord&) = default;
 };

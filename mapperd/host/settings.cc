@@ -1,5 +1,6 @@
 #include "mapperd/host/settings.h"
 
+#include <arpa/inet.h>
 #include <sys/un.h>
 #include <toml++/toml.h>
 #include <unistd.h>
@@ -46,15 +47,16 @@ Reader AnyText(T Settings::* member, const char* wanted) {
 }
 
 // Such a name is safe in a path, a command and "cluster/host".
+bool IsPlain(const std::string& name, std::size_t most) {
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+  };
+  return name.size() <= most && absl::ascii_isalnum(name[0]) && std::ranges::all_of(name, plain);
+}
+
 Reader PlainName(std::string Settings::* member) {
   return Text(member, "up to 64 letters, digits, '-', '_' and '.', from a letter or digit",
-              [](const std::string& name) {
-                const auto plain = [](char c) {
-                  return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-                };
-                return name.size() <= 64 && absl::ascii_isalnum(name[0]) &&
-                       std::ranges::all_of(name, plain);
-              });
+              [](const std::string& name) { return IsPlain(name, 64); });
 }
 
 constexpr std::size_t kMaxRunDirBytes =
@@ -110,6 +112,50 @@ Reader SecretKey(MKey Settings::* member) {
           true};
 }
 
+Reader Address(std::string Settings::* member, int default_port) {
+  return {"an address, as HOST or HOST:PORT", [=](const toml::node& node, Settings& settings) {
+            const auto text = node.value_exact<std::string>();
+            const auto address = text && !text->empty() ? ParseAddress(*text, default_port) : text;
+            settings.*member = address.value_or("");
+            return address.has_value();
+          }};
+}
+
+// One item alone counts as a list of one.
+template <typename T>
+Reader List(std::vector<T> Settings::* member, std::string_view what,
+            const std::function<std::optional<T>(const std::string&)>& parse) {
+  constexpr std::size_t kMost = 64;
+  return {fmt::format("a list of up to {} different {}, each in quotes", kMost, what),
+          [=](const toml::node& node, Settings& settings) {
+            std::vector<T>& items = settings.*member;
+            const auto add = [&](const toml::node& one) {
+              const std::optional<T> item = parse(one.value_exact<std::string>().value_or(""));
+              if (!item || std::ranges::count(items, *item) > 0) return false;
+              items.push_back(*item);
+              return items.size() <= kMost;
+            };
+            const toml::array* list = node.as_array();
+            return list ? std::all_of(list->begin(), list->end(), add) : add(node);
+          }};
+}
+
+Reader Addresses(std::vector<std::string> Settings::* member, int default_port) {
+  return List<std::string>(member, "addresses, as HOST or HOST:PORT", [=](const std::string& text) {
+    const auto address = ParseAddress(text, default_port);
+    return address && !address->ends_with(":0") ? address : std::nullopt;
+  });
+}
+
+Reader Guids(std::vector<Guid> Settings::* member) {
+  return List<Guid>(member, "GUIDs", [](std::string text) -> std::optional<Guid> {
+    std::erase(text, ':');  // As ibv_devinfo writes them.
+    std::uint64_t number = 0;
+    if (!absl::SimpleHexAtoi(text, &number) || number == 0) return std::nullopt;
+    return Guid{number};
+  });
+}
+
 struct Key {
   std::string_view name;
   std::string_view example;
@@ -140,14 +186,48 @@ std::vector<Key> Keys() {
       {"probe_retries", "3", Number(&S::probe_retries, 0, 100)},
       {"probe_rate", "2000", Number(&S::probe_rate, 1, 1'000'000)},
       {"sweep_hold", R"("1s")", Duration(&S::sweep_hold, "0s", "1m")},
+      {"credential", R"("/etc/mapperd/credential.pem")", AnyText(&S::credential, "a path")},
+      {"candidates", R"(["head1", "head2"])", Addresses(&S::candidates, kDefaultPort)},
+      {"etcd", R"(["head1", "head2", "head3"])", Addresses(&S::etcd, kDefaultEtcdPort)},
+      {"listen", R"("10.0.0.7:7473")", Address(&S::listen, kDefaultPort)},
+      {"metrics", R"("127.0.0.1:9473")", Address(&S::metrics, kDefaultMetricsPort)},
+      {"lease", R"("3s")", Duration(&S::lease, "2s", "1m")},
+      {"port_guids", R"(["0x0002c90300080e85"])", Guids(&S::port_guids)},
   };
 }
 
-// Builds the settings line by line. No value needs more than a line, and this way the first fault
-// in the file is the one reported, under the key that it belongs to.
+// Builds the settings line by line: this way the first fault in the file is the one reported, under
+// the key that it belongs to.
 class Parser {
  public:
-  absl::Status Read(const Line& line) {
+  // Joins the lines of a list. No item of one holds a '#' or a '='.
+  absl::Status Read(Line line) {
+    const std::string_view code = line.text.substr(0, line.text.find('#'));
+    const std::size_t equals = code.find('=');
+    if (open_list_ && equals != code.npos) return Finish();
+    if (!open_list_) {
+      if (equals == code.npos || !Fields(code.substr(equals + 1)).Take("[")) return ReadKey(line);
+      open_list_ = line;
+      joined_.clear();
+    }
+    joined_ += fmt::format("{}{}", joined_.empty() ? "" : " ", code);
+    const bool is_closed = std::ranges::count(joined_, ']') >= std::ranges::count(joined_, '[');
+    return is_closed || joined_.size() > kMaxListBytes ? Finish() : absl::OkStatus();
+  }
+
+  absl::Status Finish() {
+    if (!open_list_) return absl::OkStatus();
+    Line whole = *std::exchange(open_list_, std::nullopt);
+    whole.text = joined_;
+    return ReadKey(whole);
+  }
+
+  const Settings& settings() const { return settings_; }
+
+ private:
+  static constexpr std::size_t kMaxListBytes = 1 << 14;
+
+  absl::Status ReadKey(const Line& line) {
     if (line.text.starts_with('#')) return absl::OkStatus();
     if (line.text.starts_with('[')) {
       return line.Error("the settings have no sections; remove this line");
@@ -180,9 +260,6 @@ class Parser {
                                   key->reader.wanted, name, key->example));
   }
 
-  const Settings& settings() const { return settings_; }
-
- private:
   // TOML's integers are signed, so half of all keys would not fit one.
   static std::string QuoteHex(std::string_view value) {
     if (!value.starts_with("0x")) return std::string(value);
@@ -206,8 +283,21 @@ class Parser {
 
   std::vector<Key> keys_ = Keys();
   absl::flat_hash_map<std::string_view, int> lines_;
+  std::optional<Line> open_list_;  // Its first line.
+  std::string joined_;
   Settings settings_;
 };
+
+// What no single key shows.
+std::optional<std::string> Conflict(const Settings& settings) {
+  if (settings.credential.empty() != settings.candidates.empty()) {
+    return "credential and candidates go together; `mapctl init` writes both";
+  }
+  if (settings.credential.empty() && !(settings.etcd.empty() && settings.listen.empty())) {
+    return "etcd and listen need a credential; `mapctl init` writes one";
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -215,6 +305,22 @@ std::string ThisHostName() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), name.size() - 1);
   return {name.data(), std::strcspn(name.data(), ".")};
+}
+
+std::optional<std::string> ParseAddress(std::string_view text, int default_port) {
+  std::string host(text);
+  int port = default_port;
+  const std::size_t colon = text.rfind(':');
+  if (colon != text.npos && (text.find(':') == colon || text.substr(0, colon).ends_with(']'))) {
+    if (!absl::SimpleAtoi(host.substr(colon + 1), &port)) return std::nullopt;
+    host.resize(colon);
+  }
+  if (port < 0 || port > 0xffff) return std::nullopt;
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (in6_addr ipv6; inet_pton(AF_INET6, host.c_str(), &ipv6) == 1) {
+    return fmt::format("[{}]:{}", host, port);
+  }
+  return IsPlain(host, 253) ? std::optional(fmt::format("{}:{}", host, port)) : std::nullopt;
 }
 
 std::optional<milliseconds> ParseDuration(std::string_view text) {
@@ -237,7 +343,11 @@ absl::StatusOr<Settings> ParseSettings(std::string_view name, std::string_view t
   Parser parser;
   absl::Status status =
       ReadLines(name, text, kMaxSettingsBytes, [&](const Line& line) { return parser.Read(line); });
+  if (status.ok()) status = parser.Finish();
   if (!status.ok()) return status;
+  if (const auto conflict = Conflict(parser.settings())) {
+    return absl::InvalidArgumentError(fmt::format("{}: {}", name, *conflict));
+  }
   if (parser.settings().run_dir.native().size() > kMaxRunDirBytes) {
     return absl::InvalidArgumentError(
         fmt::format("MAPPERD_RUN_DIR is too long to hold sockets; choose a path of at most {} "

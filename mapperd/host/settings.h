@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "mapperd/fabric/map.h"
@@ -43,9 +44,24 @@ struct Settings {
   int probe_retries = 3;
   int probe_rate = 2000;  // Probes a second, for background checks.
   std::chrono::milliseconds sweep_hold = std::chrono::seconds(1);
+  std::filesystem::path credential;     // Empty for a daemon that is alone, and opens no TCP port.
+  std::vector<std::string> candidates;  // Each "HOST:PORT", like the next three.
+  std::vector<std::string> etcd;        // Empty where one candidate keeps the maps in SQLite.
+  std::string listen;                   // Empty for every address, at the first candidate's port.
+  std::string metrics;                  // Empty for none.
+  std::chrono::milliseconds lease = std::chrono::seconds(3);
+  std::vector<Guid> port_guids;
 
   friend bool operator==(const Settings&, const Settings&) = default;
 };
+
+// For an address that names no port.
+inline constexpr int kDefaultPort = 7473;
+inline constexpr int kDefaultEtcdPort = 2379;
+inline constexpr int kDefaultMetricsPort = 9473;
+
+// Completes "HOST", "HOST:PORT", "IPV6" or "[IPV6]:PORT" to a form with a port, if it is one.
+std::optional<std::string> ParseAddress(std::string_view text, int default_port);
 
 inline constexpr std::size_t kMaxSettingsBytes = 1 << 20;
 

@@ -21,6 +21,10 @@ void ToProto(const EpochRecord& record, v1::EpochRecord* message) {
     added.set_name(Printable(step.name));
     added.set_took_us(step.took.count());
   }
+  message->set_asked(record.asked);
+  message->set_acknowledged(record.acknowledged);
+  for (const std::string& name : record.silent) message->add_silent(Printable(name));
+  for (const std::string& text : record.objections) message->add_objections(Printable(text));
 }
 
 EpochRecord FromProto(const v1::EpochRecord& message) {
@@ -31,7 +35,11 @@ EpochRecord FromProto(const v1::EpochRecord& message) {
                      .routes = {routes.broken(), routes.moved(), routes.excess()},
                      .paused = message.paused(),
                      .waves = message.waves(),
-                     .blocks = message.blocks()};
+                     .blocks = message.blocks(),
+                     .asked = message.asked(),
+                     .acknowledged = message.acknowledged()};
+  for (const std::string& name : message.silent()) record.silent.push_back(Printable(name));
+  for (const std::string& text : message.objections()) record.objections.push_back(Printable(text));
   for (const v1::EpochRecord::Step& step : message.steps()) {
     record.steps.push_back({Printable(step.name()), std::chrono::microseconds{step.took_us()}});
   }

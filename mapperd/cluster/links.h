@@ -1,0 +1,55 @@
+// Connections between nodes: gRPC streams of whole messages, over mutual TLS.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "mapperd/trust/credential.h"
+
+namespace mapperd {
+
+// Any thread may call it, and no call blocks. Idle links cause no wake-up.
+class Links {
+ public:
+  static constexpr std::size_t kMaxBytesFromDialer = 4 << 20;
+  static constexpr std::size_t kMaxBytesToDialer = 128 << 20;
+  // Further ones are turned away. Most dialers only ask the way, and leave at once.
+  static constexpr int kMostAccepted = 64;
+
+  struct Peer {
+    Identity identity;
+    std::string host;  // Its IP address, such that host + ":PORT" can be dialed.
+    bool dialed_us = false;
+  };
+  // Called on one thread, in order, and must not block. A link that we dial gets on_open or not,
+  // and then on_close. One that is accepted starts with on_open, once the peer is known to be of
+  // this cluster. After Close(), a link may still cause calls that were on their way.
+  struct Listeners {
+    std::function<void(LinkId, Peer)> on_open;
+    std::function<void(LinkId, std::string message)> on_message;
+    std::function<void(LinkId, absl::Status why)> on_close;  // The message is for the admin.
+    // The time to hold certificates against, if any can be trusted. Called on any thread.
+    std::function<std::optional<Time>()> now;
+  };
+
+  // Listens on "HOST:PORT", where port 0 is any. New connections use the keyring's credential of
+  // that moment, and open ones stay open.
+  static absl::StatusOr<std::unique_ptr<Links>> Start(const std::string& address,
+                                                      const Keyring& keyring, Listeners listeners);
+  virtual ~Links() = default;  // Closes every link at once. No listener is called afterwards.
+
+  virtual std::uint16_t port() const = 0;
+
+  // One attempt on a connection of its own, with no deadline: Close() it when it takes too long.
+  virtual LinkId Dial(const std::string& address) = 0;
+  // Messages wait in order for the link to open and the peer to read. A link with more than
+  // kMaxBytesToDialer waiting is closed. Unknown links are ignored.
+  virtual void Send(LinkId link, std::shared_ptr<const std::string> message) = 0;
+  // Gives what was sent a second to go out, and then ends the TCP connection too.
+  virtual void Close(LinkId link) = 0;
+};
+
+}  // namespace mapperd
