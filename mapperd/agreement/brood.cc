@@ -1,0 +1,157 @@
+#include "mapperd/agreement/brood.h"
+
+#include <algorithm>
+
+namespace mapperd {
+namespace {
+
+constexpr int kMostWants = 32;
+
+}  // namespace
+
+std::uint32_t Brood::weight() const {
+  std::uint32_t sum = 0;
+  for (const auto& [link, child] : children_) sum += child.weight;
+  return sum;
+}
+
+std::optional<Role> Brood::RoleOf(LinkId link) const {
+  const auto found = children_.find(link);
+  return found == children_.end() ? std::nullopt : std::optional(found->second.role);
+}
+
+std::optional<Role> Brood::RoleOf(MemberId child) const {
+  for (const auto& [link, known] : children_) {
+    if (known.id == child) return known.role;
+  }
+  return std::nullopt;
+}
+
+std::vector<LinkId> Brood::links() const {
+  std::vector<LinkId> links;
+  links.reserve(children_.size());
+  for (const auto& [link, child] : children_) links.push_back(link);
+  return links;
+}
+
+std::vector<std::string> Brood::addresses() const {
+  std::vector<std::string> addresses;
+  for (const auto& [link, child] : children_) {
+    if (child.role == Role::kAgent) addresses.push_back(child.address);
+  }
+  return addresses;
+}
+
+bool Brood::HasAnswered() const {
+  return std::ranges::all_of(children_, [](const auto& entry) {
+    return entry.second.roll.is_whole && entry.second.roll.answers == entry.second.asked;
+  });
+}
+
+bool Brood::Admit(LinkId link, Role role, std::string address, const Join& join, Instant now) {
+  // A node that has restarted, or has given up on us, may leave a link that only seems open.
+  for (const LinkId old : links()) {
+    if (children_[old].address == address && children_[old].role == role) Drop(old);
+  }
+  Child* lightest = nullptr;
+  std::size_t agents = 0;
+  for (auto& [unused, child] : children_) {
+    if (child.role != Role::kAgent) continue;
+    ++agents;
+    if (!lightest || child.weight < lightest->weight) lightest = &child;
+  }
+  if (role == Role::kAgent && agents >= tree::kFanOut) {
+    lightest->weight += join.weight;  // Its next roll will tell, but a crowd comes sooner.
+    world_.Send(link, Redirect{lightest->address});
+    world_.Close(link);
+    return false;
+  }
+  children_[link] = {.id = join.id,
+                     .role = role,
+                     .address = std::move(address),
+                     .weight = join.weight,
+                     .rolled_at = now};
+  return true;
+}
+
+void Brood::Drop(LinkId link) {
+  if (children_.erase(link) > 0) world_.Close(link);
+}
+
+void Brood::Ask(LinkId link, const Message& message, Instant now) {
+  Child& child = children_.at(link);
+  ++child.asked;
+  child.silent_at = std::min(child.silent_at, std::max(now + tree::kSilentChild, child.busy_until));
+  world_.Send(link, message);
+}
+
+void Brood::OnRoll(LinkId link, Roll roll, Instant now) {
+  Child& child = children_.at(link);
+  absl::flat_hash_map<MemberId, Bytes> intros;
+  intros.reserve(child.roll.members.size());
+  for (Member& member : child.roll.members) intros[member.id] = std::move(member.intro);
+  for (Member& member : roll.members) {
+    if (!member.intro) member.intro = intros[member.id];
+  }
+  child.roll = std::move(roll);
+  child.rolled_at = now;
+  child.weight = std::max<std::size_t>(child.roll.members.size(), 1);
+  const bool has_answered = child.roll.answers >= child.asked;
+  if (has_answered && child.roll.is_whole) child.busy_until = {};
+  child.silent_at =
+      has_answered ? tree::kNoTime : std::max(now + tree::kSilentChild, child.busy_until);
+}
+
+bool Brood::Grants(LinkId link, Instant now) {
+  Child& child = children_.at(link);
+  if (now >= child.wants_counted_until) {
+    child.wants = 0;
+    child.wants_counted_until = now + tree::kBeat;
+  }
+  child.busy_until = now + tree::kFetch;
+  if (child.silent_at != tree::kNoTime) child.silent_at = child.busy_until;
+  return ++child.wants <= kMostWants;
+}
+
+void Brood::List(Instant now, std::vector<Member>& members) const {
+  absl::flat_hash_map<MemberId, std::size_t> index;
+  for (std::size_t i = 0; i < members.size(); ++i) index[members[i].id] = i;
+  for (const auto& [link, child] : children_) {
+    for (Member member : child.roll.members) {
+      member.silent_for += std::chrono::ceil<std::chrono::milliseconds>(now - child.rolled_at);
+      const auto [at, is_new] = index.emplace(member.id, members.size());
+      if (is_new) {
+        members.push_back(std::move(member));
+      } else if (member.silent_for < members[at->second].silent_for) {  // It has moved.
+        members[at->second] = std::move(member);
+      }
+    }
+  }
+}
+
+void Brood::NudgeAll(const std::vector<std::string>& addresses, MemberId silent_parent) {
+  for (const std::string& address : addresses) {
+    const LinkId link = world_.Dial(address);
+    world_.Send(link, Nudge{silent_parent});
+    world_.Close(link);
+  }
+}
+
+bool Brood::DropSilent(Instant now) {
+  if (now < NextTick()) return false;
+  for (const LinkId link : links()) {
+    const Child& child = children_[link];
+    if (now < child.silent_at) continue;
+    NudgeAll(child.roll.children, child.id);
+    Drop(link);
+  }
+  return true;
+}
+
+Instant Brood::NextTick() const {
+  Instant next = tree::kNoTime;
+  for (const auto& [link, child] : children_) next = std::min(next, child.silent_at);
+  return next;
+}
+
+}  // namespace mapperd

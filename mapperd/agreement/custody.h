@@ -1,0 +1,68 @@
+// A candidate's maps: the last committed one, and the provisional one that it may have installed
+// alone. It says which the next map builds on, and by what right that may be installed.
+#pragma once
+
+#include "mapperd/agreement/timing.h"
+
+namespace mapperd {
+
+class Custody {
+ public:
+  using MapPtr = std::shared_ptr<const Map>;
+
+  // How long the lease has to reach a candidate that finds itself beside the master.
+  static constexpr std::chrono::seconds kGrace{1};
+
+  const MapPtr& committed() const { return committed_; }  // Never null, like the next.
+  // The routes that the installer was last given, under the committed epoch and policy.
+  const MapPtr& base() const { return provisional_ ? provisional_ : committed_; }
+  bool is_provisional() const { return provisional_ != nullptr; }
+  bool is_leading() const { return is_leading_; }
+  bool is_beside_master() const { return alone_from_ != tree::kNoTime; }
+
+  // Whether it may install repairs that could not be committed, and from when.
+  bool MayActAlone(Instant now) const { return now >= alone_from(); }
+  Instant alone_from() const { return is_leading_ && is_beside_master() ? Instant() : alone_from_; }
+
+  // `latest` is the store's. A provisional map stays the base, since the switches hold it.
+  void Lead(MapPtr latest) {
+    is_leading_ = true;
+    committed_ = std::move(latest);
+    if (provisional_) ActAlone(*provisional_);
+  }
+  void StepDown() { is_leading_ = false; }
+  // Takes in another coordinator's map, and returns whether that is the base now. Beside the master
+  // it is not: no other candidate can have installed it.
+  bool Follow(MapPtr map) {
+    const bool has_own = is_beside_master() && !base()->fabric.nodes().empty();
+    if (is_leading_ || has_own || map->epoch < committed_->epoch) return false;
+    committed_ = std::move(map);
+    return true;
+  }
+
+  void SetBesideMaster(bool is_beside, Instant now) {
+    if (is_beside == is_beside_master()) return;
+    alone_from_ = is_beside ? now + kGrace : tree::kNoTime;
+    provisional_.reset();  // Whoever serves the next master starts from what the switches hold.
+  }
+
+  void Commit(MapPtr map) {
+    committed_ = std::move(map);
+    provisional_.reset();
+  }
+  // `map` moves no working route of base().
+  void ActAlone(Map map) {
+    map.epoch = committed_->epoch;
+    map.changed_at = committed_->changed_at;
+    map.policy = committed_->policy;
+    provisional_ = std::make_shared<const Map>(std::move(map));
+  }
+
+ private:
+  MapPtr committed_ = std::make_shared<const Map>();
+  MapPtr provisional_;
+  bool is_leading_ = false;
+  Instant alone_from_ = tree::kNoTime;
+};
+
+}  // namespace mapperd

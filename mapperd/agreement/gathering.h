@@ -1,0 +1,39 @@
+// Gathers changes that move no route, so that a thousand booting nodes make a handful of epochs.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "mapperd/agreement/timing.h"
+
+namespace mapperd {
+
+// A lone change is due almost at once. The more there have been lately, the longer the quiet that
+// is waited for.
+class Gathering {
+ public:
+  static constexpr std::chrono::seconds kLongestWait{8};
+
+  void Add(std::size_t changes, Instant now) {
+    using namespace std::chrono_literals;
+    constexpr auto kMemory = 10.0s;
+    constexpr double kFree = 8;
+    constexpr double kMostCounted = 48;  // So that a crowd is soon forgotten.
+    lately_ = std::min(lately_ * std::exp((last_ - now) / kMemory) + changes, kMostCounted);
+    last_ = now;
+    first_ = std::min(first_, now);
+    const auto quiet = 20ms + static_cast<int>(std::max(lately_ - kFree, 0.0)) * 50ms;
+    due_ = std::min(now + quiet, first_ + kLongestWait);
+  }
+  void Clear() { first_ = due_ = tree::kNoTime; }  // They are in a map.
+
+  Instant due() const { return due_; }
+
+ private:
+  double lately_ = 0;
+  Instant last_;
+  Instant first_ = tree::kNoTime;
+  Instant due_ = tree::kNoTime;
+};
+
+}  // namespace mapperd

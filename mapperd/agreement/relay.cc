@@ -1,0 +1,392 @@
+#include "mapperd/agreement/relay.h"
+
+#include "fmt/core.h"
+
+namespace mapperd {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kRetry = 1s;
+constexpr auto kCallerPatience = 5s;
+constexpr auto kOwnBeat = tree::kBeat + 2s;  // Only if the coordinator's has not come.
+// A roll goes up at once when all have answered, and otherwise after a pause that grows.
+constexpr std::chrono::milliseconds kLeastPause = 20ms;
+constexpr std::chrono::milliseconds kMostPause = 320ms;
+constexpr std::size_t kMostIntroBytes = 1 << 20;  // In one roll.
+
+}  // namespace
+
+Relay::Relay(World& world, const Self& self, std::shared_ptr<const Verdict> last, Epoch floor)
+    : world_(world),
+      self_(self),
+      uplink_(world, self.role, self.candidates, {self.protocols, self.id, self.port}),
+      brood_(world),
+      stock_(world),
+      floor_(floor),
+      active_(std::move(last)),
+      member_{.id = self.id} {
+  if (!active_) return;
+  member_.active = floor_ = active_->record.epoch;
+  stock_.SetActive(TagOf(active_->digest), floor_);
+}
+
+void Relay::Introduce(Bytes intro, Instant now) {
+  member_.intro = std::move(intro);
+  NoteChange(now);
+}
+
+void Relay::Lead(Instant now) {
+  if (std::exchange(is_leading_, true)) return;
+  uplink_.Rest();
+  next_verdict_.reset();
+  next_offer_.reset();
+  staged_.reset();
+  if (former_place_) brood_.NudgeAll(former_place_->siblings, former_place_->parent);
+  former_place_.reset();
+  NoteChange(now);
+}
+
+void Relay::Follow(Instant now) {
+  if (std::exchange(is_leading_, false)) {
+    next_offer_.reset();
+    staged_.reset();
+  }
+  for (const LinkId link : brood_.links()) {
+    if (brood_.RoleOf(link) == Role::kCandidate) brood_.Drop(link);
+  }
+  uplink_.Leave("it is no longer the coordinator", now);
+  NoteChange(now);
+}
+
+void Relay::Propose(Offer offer, Instant now) {
+  if (is_leading_) TakeOffer(std::move(offer), now);
+}
+
+void Relay::Announce(std::shared_ptr<const Verdict> verdict, Instant now) {
+  if (!is_leading_) return;
+  TakeVerdict(std::move(verdict));
+  retry_at_ = {};
+  Advance(now);
+}
+
+void Relay::OnAccepted(LinkId link, Role role, std::string host, Instant now) {
+  callers_[link] = {role, std::move(host), now + kCallerPatience};
+}
+
+void Relay::OnMessage(LinkId link, Message message, Instant now) {
+  if (uplink_.Owns(link)) {
+    HearParent(std::move(message), now);
+  } else if (brood_.RoleOf(link)) {
+    HearChild(link, std::move(message), now);
+  } else if (const auto caller = callers_.extract(link)) {
+    HearCaller(link, caller.mapped(), message, now);
+  }
+}
+
+void Relay::OnClosed(LinkId link, const std::string& why, Instant now) {
+  callers_.erase(link);
+  if (uplink_.Owns(link)) uplink_.Leave(why, now);
+  if (!brood_.RoleOf(link)) return;
+  brood_.Drop(link);
+  NoteChange(now);
+}
+
+std::optional<std::string> Relay::WhyRefuse(Role role, const Join& join) const {
+  if (!join.protocols.Overlap(self_.protocols)) {
+    return fmt::format("it speaks protocols {} to {}, and this node {} to {}",
+                       self_.protocols.oldest, self_.protocols.newest, join.protocols.oldest,
+                       join.protocols.newest);
+  }
+  if (join.id == self_.id || (role == Role::kCandidate && !is_leading_)) {
+    return "it is not the coordinator";
+  }
+  if (is_unfit_ && !is_leading_) return "it cannot keep a map";
+  return std::nullopt;
+}
+
+void Relay::HearCaller(LinkId link, const Caller& caller, const Message& message, Instant now) {
+  const Join* join = std::get_if<Join>(&message);
+  if (!join) {
+    const Nudge* nudge = std::get_if<Nudge>(&message);
+    if (nudge && uplink_.place() && uplink_.place()->parent == nudge->silent_parent) {
+      uplink_.Leave("it does not answer the node above it", now);
+    }
+    return world_.Close(link);
+  }
+  if (std::optional<std::string> why = WhyRefuse(caller.role, *join)) {
+    world_.Send(link, Refusal{*std::move(why)});
+    return world_.Close(link);
+  }
+  const std::size_t children = brood_.size();
+  const bool is_admitted =
+      brood_.Admit(link, caller.role, fmt::format("{}:{}", caller.host, join->port), *join, now);
+  if (is_admitted || brood_.size() != children) NoteChange(now);
+  if (!is_admitted) return;
+  brood_.Ask(link, PlaceFor(caller.role), now);
+  if (active_) brood_.Ask(link, Activate{active_}, now);
+  if (staged_) {
+    const Parcel* parcel = stock_.FindParcel(TagOf(staged_->digest));
+    brood_.Ask(link, parcel ? Offer{staged_, parcel->base, parcel->patch} : Offer{staged_}, now);
+  }
+  beat_at_ = std::min(beat_at_, now + kOwnBeat);
+}
+
+void Relay::HearChild(LinkId link, Message message, Instant now) {
+  const Want* want = std::get_if<Want>(&message);
+  if (want && brood_.Grants(link, now)) return world_.Send(link, stock_.Serve(*want));
+  if (Roll* roll = std::get_if<Roll>(&message)) {
+    brood_.OnRoll(link, std::move(*roll), now);
+  } else {
+    brood_.Drop(link);  // Nothing comes from below that could pass for the coordinator's word.
+  }
+  NoteChange(now);
+}
+
+void Relay::HearParent(Message message, Instant now) {
+  if (const Redirect* redirect = std::get_if<Redirect>(&message)) {
+    return uplink_.OnRedirect(redirect->address, now);
+  }
+  if (const Refusal* refusal = std::get_if<Refusal>(&message)) {
+    return uplink_.Leave(refusal->reason, now);
+  }
+  if (Place* place = std::get_if<Place>(&message)) {
+    uplink_.OnPlace(std::move(*place), now);
+    if (!uplink_.parent()) return;
+    if (self_.role == Role::kCandidate) former_place_ = uplink_.place();
+    if (account_.parent != uplink_.parent()) {
+      account_ = {.parent = uplink_.parent()};
+      fetch_.reset();
+      next_verdict_.reset();
+      next_offer_.reset();
+    }
+  } else if (!uplink_.parent()) {
+    return uplink_.Leave("it spoke out of turn", now);
+  } else if (const Parcels* parcels = std::get_if<Parcels>(&message)) {
+    uplink_.OnHeard(now);
+    return TakeParcels(*parcels, now);
+  } else if (Offer* offer = std::get_if<Offer>(&message)) {
+    TakeOffer(std::move(*offer), now);
+  } else if (Activate* activate = std::get_if<Activate>(&message)) {
+    TakeVerdict(std::move(activate->verdict));
+    Advance(now);
+  } else {
+    return uplink_.Leave("it spoke out of turn", now);
+  }
+  uplink_.OnHeard(now);
+  ++account_.asked;
+  account_.owes_whole_roll = true;
+  account_.pause = kLeastPause;
+  NoteChange(now);
+}
+
+void Relay::TakeOffer(Offer offer, Instant now) {
+  if (offer.proposal->epoch <= floor_) return;
+  next_offer_ = std::move(offer);
+  if (is_leading_) retry_at_ = {};
+  Advance(now);
+}
+
+void Relay::TakeVerdict(std::shared_ptr<const Verdict> verdict) {
+  // Within one epoch only the coordinator's side of a partition knows better than we do.
+  const Epoch epoch = verdict->record.epoch;
+  if (epoch > floor_ || (epoch == floor_ && (is_led() || !active_))) {
+    next_verdict_ = std::move(verdict);
+  }
+}
+
+void Relay::TakeParcels(const Parcels& parcels, Instant now) {
+  const std::optional<Fetch> fetch = std::exchange(fetch_, std::nullopt);
+  if (!fetch) return;
+  if (parcels.parcels.empty()) {
+    const bool is_still_wanted = next_verdict_ ? next_verdict_->digest == fetch->digest
+                                 : next_offer_ ? next_offer_->proposal->digest == fetch->digest
+                                               : false;
+    if (is_still_wanted) return uplink_.Leave("it lacks the map that it named", now);
+  } else if (parcels.parcels.back().digest != fetch->digest) {
+    return uplink_.Leave("it sent another map than the one asked for", now);
+  } else {
+    const absl::Status status = stock_.Stage(parcels.parcels, fetch->epoch);
+    const bool was_whole = parcels.parcels.front().base == Tag{};
+    if (status.ok() || was_whole) Note(status, now);
+    wants_whole_ = !status.ok();
+    if (!status.ok() && was_whole && !is_unfit_) {
+      uplink_.Leave(fmt::format("it sent a bad map: {}", std::string(status.message())), now);
+    }
+  }
+  Advance(now);
+}
+
+// Returns whether `status` is OK, and otherwise has the work tried again later.
+bool Relay::Note(const absl::Status& status, Instant now) {
+  fault_ = status;
+  is_unfit_ = !status.ok() && !absl::IsDataLoss(status) && !absl::IsOutOfRange(status);
+  if (status.ok()) return true;
+  retry_at_ = now + (is_unfit_ ? tree::kBeat : kRetry);
+  if (is_unfit_ && !is_leading_) {
+    for (const LinkId link : brood_.links()) brood_.Drop(link);
+  }
+  NoteChange(now);
+  return false;
+}
+
+// Whether the edition is staged. If not, it is asked for.
+bool Relay::Obtain(const Digest& digest, Epoch epoch, Instant now) {
+  const Tag tag = TagOf(digest);
+  if (stock_.Holds(tag) && !(wants_whole_ && is_unfit_)) return true;
+  if (next_offer_ && next_offer_->proposal->digest == digest && next_offer_->patch &&
+      (next_offer_->base == Tag{} || stock_.Holds(next_offer_->base))) {
+    const Parcel parcel{next_offer_->base, digest, std::exchange(next_offer_->patch, nullptr)};
+    wants_whole_ = !stock_.Stage({&parcel, 1}, epoch).ok();
+    if (!wants_whole_) return Note(absl::OkStatus(), now);
+  }
+  if (now < retry_at_) return false;
+  if (is_leading_) {
+    const absl::StatusOr<Parcel> whole = world_.Whole(tag);
+    wants_whole_ = !Note(whole.ok() ? stock_.Stage({&*whole, 1}, epoch) : whole.status(), now);
+    return !wants_whole_;
+  }
+  if (!fetch_ && uplink_.parent()) {
+    fetch_ = {digest, epoch, now + 3 * tree::kFetch};
+    world_.Send(*uplink_.parent(), Want{tag, wants_whole_ ? std::vector<Tag>() : stock_.tags()});
+  }
+  return false;
+}
+
+// Works off the verdict that waits, and then the offer. The coordinator passes both on even if its
+// own disk fails it, since the others have nobody else to turn to.
+void Relay::Advance(Instant now) {
+  if (const std::shared_ptr<const Verdict> verdict = next_verdict_) {
+    const Epoch epoch = verdict->record.epoch;
+    const bool is_staged = Obtain(verdict->digest, epoch, now);
+    const bool is_active = is_staged && Note(world_.Activate(verdict), now);
+    if (is_staged && !is_active) wants_whole_ = true;
+    if (!is_active && !is_leading_ && !is_unfit_) return;
+    if (is_active) {
+      member_.active = epoch;
+      stock_.SetActive(TagOf(verdict->digest), epoch);
+    }
+    if (is_active || is_leading_) {
+      active_ = std::exchange(next_verdict_, nullptr);
+      floor_ = epoch;
+      if (staged_ && staged_->epoch <= epoch) staged_.reset();
+      if (next_offer_ && next_offer_->proposal->epoch <= epoch) next_offer_.reset();
+      AskAll(Activate{verdict}, now);
+      NoteChange(now);
+    }
+  }
+  if (!next_offer_) return;
+  const Offer offer = *next_offer_;
+  const Tag tag = TagOf(offer.proposal->digest);
+  const bool is_staged = Obtain(offer.proposal->digest, offer.proposal->epoch, now);
+  if (!is_staged && !is_unfit_ && !is_leading_) return;
+  const std::optional<Objection> objection =
+      is_staged ? world_.Check(tag) : Objection{.reason = std::string(fault_.message())};
+  member_.answered = tag;
+  member_.objection = objection ? std::make_shared<const Objection>(*objection) : nullptr;
+  next_offer_.reset();
+  NoteChange(now);
+  if (!is_staged && !is_leading_) return;
+  staged_ = offer.proposal;
+  AskAll(offer, now);
+}
+
+Place Relay::PlaceFor(Role child) const {
+  return {.protocols = self_.protocols,
+          .parent = self_.id,
+          // The candidates count as one level, so that an election moves nobody.
+          .depth = self_.role == Role::kAgent ? 1 + uplink_.place().value_or(Place()).depth : 0,
+          .is_led = is_led(),
+          .siblings = child == Role::kCandidate ? brood_.addresses() : std::vector<std::string>()};
+}
+
+void Relay::UpdatePlace(Instant now) {
+  const Place place = PlaceFor(is_leading_ ? Role::kCandidate : Role::kAgent);
+  const bool is_beat = now >= beat_at_;
+  if (place == told_ && !is_beat) return;
+  const bool concerns_all = is_beat || place.depth != told_.depth || place.is_led != told_.is_led;
+  told_ = place;
+  for (const LinkId link : brood_.links()) {
+    const Role role = *brood_.RoleOf(link);
+    if (concerns_all || role == Role::kCandidate) brood_.Ask(link, PlaceFor(role), now);
+  }
+  if (is_beat) beat_at_ = brood_.size() > 0 ? now + kOwnBeat : tree::kNoTime;
+}
+
+void Relay::AskAll(const Message& message, Instant now) {
+  UpdatePlace(now);  // A child judges a verdict by whether it is led.
+  for (const LinkId link : brood_.links()) brood_.Ask(link, message, now);
+  beat_at_ = brood_.size() > 0 ? now + kOwnBeat : tree::kNoTime;
+}
+
+void Relay::NoteChange(Instant now) {
+  ++members_version_;
+  if (now - account_.rolled_at > kRetry) account_.pause = kLeastPause;
+  account_.roll_at = std::min(account_.roll_at, now + account_.pause);
+}
+
+bool Relay::IsSettled() const {
+  return (is_unfit_ || (!next_verdict_ && !next_offer_)) && brood_.HasAnswered();
+}
+
+std::vector<Member> Relay::Members(Instant now) const {
+  std::vector<Member> members = {member_};
+  brood_.List(now, members);
+  return members;
+}
+
+void Relay::SendRoll(Instant now) {
+  Roll roll{.answers = account_.asked,
+            .is_whole = IsSettled(),
+            .members = Members(now),
+            .children = brood_.addresses()};
+  account_.owes_whole_roll &= !roll.is_whole;
+  account_.roll_at = tree::kNoTime;
+  account_.rolled_at = now;
+  account_.pause = std::min(2 * account_.pause, kMostPause);
+  absl::flat_hash_map<MemberId, Bytes> known;
+  std::size_t bytes = 0;
+  for (Member& member : roll.members) {
+    Bytes& sent = known[member.id] = account_.intros[member.id];
+    if (!member.intro || member.intro == sent) {
+      member.intro = nullptr;
+    } else if ((bytes += member.intro->size()) > kMostIntroBytes) {
+      member.intro = nullptr;
+      account_.roll_at = now + kLeastPause;
+    } else {
+      sent = member.intro;
+    }
+  }
+  account_.intros = std::move(known);
+  world_.Send(*uplink_.parent(), std::move(roll));
+}
+
+void Relay::Tick(Instant now) {
+  std::erase_if(callers_, [&](const auto& caller) {
+    if (now >= caller.second.expires_at) world_.Close(caller.first);
+    return now >= caller.second.expires_at;
+  });
+  if (brood_.DropSilent(now)) NoteChange(now);
+  if (fetch_ && now >= fetch_->expires_at) uplink_.Leave("it does not send the map", now);
+  uplink_.Tick(1 + brood_.weight(), now);
+  if (!uplink_.parent()) fetch_.reset();
+  if (retry_at_ != Instant() && now >= retry_at_) {
+    retry_at_ = {};
+    Advance(now);
+  }
+  UpdatePlace(now);
+  if (uplink_.parent() && (now >= account_.roll_at || (account_.owes_whole_roll && IsSettled()))) {
+    SendRoll(now);
+  }
+}
+
+Instant Relay::NextTick() const {
+  Instant next = std::min({uplink_.NextTick(), brood_.NextTick(), beat_at_,
+                           uplink_.parent() ? account_.roll_at : tree::kNoTime,
+                           retry_at_ == Instant() ? tree::kNoTime : retry_at_,
+                           fetch_ ? fetch_->expires_at : tree::kNoTime});
+  for (const auto& [link, caller] : callers_) next = std::min(next, caller.expires_at);
+  return next;
+}
+
+}  // namespace mapperd

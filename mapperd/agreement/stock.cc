@@ -1,0 +1,76 @@
+#include "mapperd/agreement/stock.h"
+
+#include <algorithm>
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMostHeld = 6;  // Commits run ahead of verdicts while the switches are slow.
+// Past these, a whole edition costs the child less than the patches would.
+constexpr std::size_t kMostLogged = 24;
+constexpr std::size_t kMostLoggedBytes = 512 << 10;
+
+}  // namespace
+
+bool Stock::Holds(Tag edition) const { return std::ranges::count(held_, edition, &Held::tag) > 0; }
+
+std::vector<Tag> Stock::tags() const {
+  std::vector<Tag> tags(held_.size());
+  std::ranges::transform(held_, tags.begin(), &Held::tag);
+  return tags;
+}
+
+const Parcel* Stock::FindParcel(Tag edition) const {
+  const auto found = std::ranges::find_if(
+      log_, [&](const Parcel& parcel) { return TagOf(parcel.digest) == edition; });
+  return found == log_.end() ? nullptr : &*found;
+}
+
+absl::Status Stock::Stage(std::span<const Parcel> parcels, Epoch epoch) {
+  absl::Status status =
+      parcels.size() <= kMostLogged ? absl::OkStatus() : absl::OutOfRangeError("too many patches");
+  for (std::size_t i = 0; status.ok() && i < parcels.size(); ++i) status = world_.Stage(parcels[i]);
+  if (status.ok() && !parcels.empty()) {
+    for (const Parcel& parcel : parcels) Remember(parcel);
+    const Tag tag = TagOf(parcels.back().digest);
+    // Another of the same epoch was a proposal that came to nothing.
+    std::erase_if(held_, [&](const Held& held) {
+      return held.tag == tag || (held.epoch == epoch && held.tag != active_);
+    });
+    held_.push_back({tag, epoch});
+    if (held_.size() > kMostHeld) held_.erase(held_.begin() + (held_[0].tag == active_ ? 1 : 0));
+  }
+  world_.KeepOnly(tags());
+  return status;
+}
+
+void Stock::SetActive(Tag edition, Epoch epoch) {
+  if (std::exchange(active_, edition) == edition) return;
+  std::erase_if(held_,
+                [&](const Held& held) { return held.epoch <= epoch || held.tag == edition; });
+  held_.insert(held_.begin(), {edition, epoch});
+  world_.KeepOnly(tags());
+}
+
+void Stock::Remember(const Parcel& parcel) {
+  if (parcel.base == Tag{} || FindParcel(TagOf(parcel.digest))) return;
+  log_.push_back(parcel);
+  std::size_t bytes = 0;
+  for (const Parcel& logged : log_) bytes += logged.patch->size();
+  for (; log_.size() > kMostLogged || bytes > kMostLoggedBytes; log_.pop_front()) {
+    bytes -= log_.front().patch->size();
+  }
+}
+
+Parcels Stock::Serve(const Want& want) {
+  std::vector<Parcel> chain;
+  for (const Parcel* parcel = FindParcel(want.edition); parcel && chain.size() < kMostLogged;
+       parcel = FindParcel(parcel->base)) {
+    chain.insert(chain.begin(), *parcel);
+    if (std::ranges::count(want.held, parcel->base) > 0) return {std::move(chain)};
+  }
+  absl::StatusOr<Parcel> whole = world_.Whole(want.edition);
+  return whole.ok() ? Parcels{{*std::move(whole)}} : Parcels{};
+}
+
+}  // namespace mapperd

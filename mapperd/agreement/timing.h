@@ -1,0 +1,25 @@
+// The limits and times of the tree. docs/cluster.md has the same for admins.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+#include "mapperd/agreement/messages.h"
+
+namespace mapperd::tree {
+
+inline constexpr Instant kNoTime = Instant::max();
+
+inline constexpr std::size_t kFanOut = 8;  // Children that are agents, of any one node.
+// A node that finds itself deeper joins anew. That also breaks a ring, where depths grow for ever.
+inline constexpr std::uint32_t kMaxDepth = 12;
+
+// Every wake-up is felt by a job, so an idle tree speaks seldom. A fault is found when it matters:
+// by the first message that a child does not answer.
+inline constexpr std::chrono::seconds kBeat{10};
+inline constexpr std::chrono::seconds kSilentChild{2};
+inline constexpr std::chrono::seconds kSilentParent{25};
+inline constexpr std::chrono::seconds kFetch{10};  // For a whole edition to arrive and be staged.
+
+}  // namespace mapperd::tree

@@ -1,0 +1,32 @@
+// All that a node's state machines do to the outside. The daemon has sockets and files behind it,
+// and a simulation has neither. No call comes back into the state machines.
+#pragma once
+
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "mapperd/agreement/messages.h"
+
+namespace mapperd {
+
+class World {
+ public:
+  virtual ~World() = default;
+
+  // A link delivers in order or breaks. What is sent before it opens waits.
+  virtual LinkId Dial(const std::string& address) = 0;
+  virtual void Send(LinkId link, const Message& message) = 0;
+  virtual void Close(LinkId link) = 0;
+
+  // Makes an edition from one that is staged, and checks its digest. DataLoss or OutOfRange blame
+  // the parcel, and any other error this node.
+  virtual absl::Status Stage(const Parcel& parcel) = 0;
+  virtual void KeepOnly(std::span<const Tag> editions) = 0;
+  // A parcel with no base. The coordinator has one even for an edition that it could not stage.
+  virtual absl::StatusOr<Parcel> Whole(Tag edition) = 0;
+  // Compares a staged edition with what this node sees of its own ports.
+  virtual std::optional<Objection> Check(Tag edition) = 0;
+  virtual absl::Status Activate(const std::shared_ptr<const Verdict>& verdict) = 0;
+};
+
+}  // namespace mapperd
