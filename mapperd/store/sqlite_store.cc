@@ -40,6 +40,11 @@ class SqliteStore final : public Store {
     return std::optional(*std::move(map));
   }
 
+  absl::StatusOr<Head> ReadHead() override {
+    const std::lock_guard lock(mutex_);
+    return Head{Epoch{extent_.latest}, changed_at_};
+  }
+
   absl::Status Commit(const Map& previous, const Map& next, const EpochRecord& record) override {
     const bool first = previous.epoch == Epoch{};
     const std::uint64_t epoch = Raw(next.epoch);

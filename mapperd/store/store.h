@@ -16,6 +16,14 @@ struct StoreOptions {
   std::size_t snapshot_every = 32;  // Epochs. Reading a map replays the deltas since a snapshot.
 };
 
+// Which map is the latest. Epoch 0 in a new store.
+struct Head {
+  Epoch epoch{};
+  Time changed_at{};
+
+  friend bool operator==(const Head&, const Head&) = default;
+};
+
 // Any thread may call these, and they may block. A store that is found damaged answers DataLoss,
 // with a message for the admin, and is not written again.
 class Store {
@@ -24,6 +32,9 @@ class Store {
 
   // The last committed map, or none in a new store.
   virtual absl::StatusOr<std::optional<Map>> Latest() = 0;
+
+  // Cheap: no map is rebuilt.
+  virtual absl::StatusOr<Head> ReadHead() = 0;
 
   // Makes `next` the latest map, atomically and durably. `previous` is the latest map exactly as it
   // was committed, since only the difference is stored; in a new store it is any map of epoch 0.
