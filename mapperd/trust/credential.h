@@ -65,6 +65,10 @@ class Keyring {
   virtual absl::Status Refresh() = 0;
 };
 
+inline constexpr std::chrono::days kExpiryNoticePeriod{90};
+
+std::string FormatDate(Time time);  // "2036-12-28", in UTC.
+
 // What to tell the admin if `identity` has expired by `now`, or will within the notice period.
 std::optional<std::string> ExpiryNotice(const Identity& identity, Time now);
 

@@ -16,6 +16,7 @@ set_source_files_properties(simulator.cc PROPERTIES COMPILE_DEFINITIONS
                                                     MAPPERD_SHIM="${MAPPERD_SHIM}")
 add_dependencies(test_sim mapperd-traffic)
 mapperd_library(test_story SOURCES story.cc DEPS routing)
+mapperd_library(test_credentials SOURCES credentials.cc DEPS trust)
 
 add_library(mapperd-tap MODULE tap.cc)
 target_link_libraries(mapperd-tap PRIVATE PkgConfig::ibumad)
