@@ -5,3 +5,6 @@ target_include_directories(mapped_file SYSTEM PUBLIC ${xxhash_INCLUDE_DIRS})
 mapperd_library(map_file SOURCES map_file.cc map_image.cc DEPS host mapped_file)
 mapperd_library(settings SOURCES settings.cc DEPS fabric_text tomlplusplus::tomlplusplus)
 mapperd_library(board SOURCES board.cc log.cc DEPS fabric spdlog::spdlog)
+mapperd_library(inventory SOURCES adapters.cc interfaces.cc inventory.cc
+                DEPS board host settings PkgConfig::ibverbs PkgConfig::nl_route PkgConfig::systemd)
+mapperd_library(supervisor SOURCES supervisor.cc DEPS fabric PkgConfig::systemd)

@@ -24,6 +24,7 @@ class InventoryWatch {
  public:
   // `listener` is called before this returns, and then on that thread after each change.
   // `port_guids` are reported beside the ports that libibverbs shows.
+  // An empty `host_name` follows this machine's, up to the first dot, which DHCP may set late.
   static std::unique_ptr<InventoryWatch> Start(std::string host_name, std::vector<Guid> port_guids,
                                                std::function<void(const Inventory&)> listener);
   virtual ~InventoryWatch() = default;

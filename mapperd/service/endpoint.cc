@@ -1,17 +1,21 @@
 #include "mapperd/service/endpoint.h"
 
 #include <grpcpp/alarm.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/server_posix.h>
-#include <grpcpp/support/async_stream.h>
+#include <malloc.h>
+#include <sys/socket.h>
 
-#include <deque>
 #include <map>
 #include <optional>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "absl/synchronization/notification.h"
+#include "mapperd/service/feed.h"
+#include "mapperd/service/introspection.h"
 #include "mapperd/service/worker.h"
 
 namespace mapperd {
@@ -23,49 +27,42 @@ constexpr std::size_t kMostBytesInFlight = 128 << 20;
 // What to do when an operation ends. A pointer to one is the operation's tag in the queue.
 using Next = std::function<void(bool ok)>;
 
+// On the wire every kind of method is a stream each way, so all are served as such.
 struct Call {
-  grpc::ServerContext context;
+  grpc::GenericServerContext context;
+  grpc::GenericServerAsyncReaderWriter stream{&context};
   grpc::ByteBuffer request;
-  grpc::ServerAsyncWriter<grpc::ByteBuffer> writer{&context};
-  std::uint64_t id = 0;  // Given when it begins.
+  std::uint64_t id = 0;  // Given when it begins, like the next two.
+  uid_t user = 0;
+  const Method* method = nullptr;
   bool writing = false;
   bool ended = false;
   Reply reply;
-  std::size_t sent = 0;                    // Messages of `reply`.
-  std::optional<std::uint64_t> broadcast;  // For a watcher, the number of the next one to send.
+  std::size_t sent = 0;        // Messages of `reply`.
+  const Feed* feed = nullptr;  // Set for a watcher.
+  std::uint64_t next_in_feed = 0;
 };
 
-// On the wire a method with one answer is a stream of one message, so all are served as streams.
-class RawService : public grpc::Service {
- public:
-  explicit RawService(std::vector<Method> methods) : methods_(std::move(methods)) {
-    for (std::size_t i = 0; i < methods_.size(); ++i) {
-      AddMethod(new grpc::internal::RpcServiceMethod(
-          methods_[i].path, grpc::internal::RpcMethod::SERVER_STREAMING, nullptr));
-      MarkMethodRaw(i);
-    }
-  }
-  const std::vector<Method>& methods() const { return methods_; }
-  using grpc::Service::RequestAsyncServerStreaming;
-
- private:
-  std::vector<Method> methods_;
-};
-
-void SetUpGrpc() {
-  // Never undone. Once a write has had to wait for its reader, gRPC's own shutdown, which the last
-  // server's end would bring about, sits out a poll of ten seconds.
-  grpc_init();
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+// gRPC calls a connection that it was handed "fd:7". If that has just been closed the answer may be
+// another's, which costs that user one turn.
+uid_t UserOf(const grpc::ServerContext& context) {
+  int connection = -1;
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  const bool known = absl::SimpleAtoi(absl::StripPrefix(context.peer(), "fd:"), &connection) &&
+                     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+  return known ? peer.uid : -1;
 }
 
 void Configure(grpc::ServerBuilder& builder) {
   grpc::ResourceQuota quota;
-  quota.Resize(kMostBytesInFlight).SetMaxThreads(4);  // Only reflection takes those threads.
+  quota.Resize(kMostBytesInFlight);
   builder.SetResourceQuota(quota);
   builder.SetMaxReceiveMessageSize(Endpoint::kMaxRequestBytes);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Endpoint::kMaxCallsPerConnection);
+  // Measuring the bandwidth takes pings and timers, and lets clients send megabytes unasked.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A small compressed request could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
@@ -88,21 +85,23 @@ std::string BytesOf(const grpc::ByteBuffer& buffer) {
 
 class Endpoint::Impl {
  public:
-  explicit Impl(const std::vector<std::vector<Method>>& services) {
-    static std::once_flag once;
-    std::call_once(once, SetUpGrpc);
+  explicit Impl(const std::vector<std::vector<Method>>& services) : introspection_(services) {
+    // Never undone. Once a write has had to wait for its reader, gRPC's own shutdown, which the
+    // last server's end would bring about, sits out a poll of ten seconds.
+    grpc_init();
+    for (const Method& method : introspection_.Methods()) methods_.emplace(method.path, method);
+    for (const std::vector<Method>& service : services) {
+      for (const Method& method : service) methods_.emplace(method.path, method);
+    }
     grpc::ServerBuilder builder;
     Configure(builder);
-    for (const auto& methods : services) builder.RegisterService(&services_.emplace_back(methods));
+    builder.RegisterAsyncGenericService(&service_);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
-    SetServing(false);
-    workers_.try_emplace(Job::Lane::kPresent, 16384);
+    workers_.try_emplace(Job::Lane::kPresent, 4096);
     workers_.try_emplace(Job::Lane::kPast, 64);
     workers_.try_emplace(Job::Lane::kChange, 64);
-    for (RawService& service : services_) {
-      for (std::size_t i = 0; i < service.methods().size(); ++i) Expect(service, i);
-    }
+    Expect();
     thread_ = std::jthread([this] { Run(); });
   }
 
@@ -110,6 +109,7 @@ class Endpoint::Impl {
     // The queue must not be shut while anything can still start an operation on it.
     Post([this] {
       stopping_ = true;
+      if (tidy_) tidy_->Cancel();
       stopped_.Notify();
     });
     stopped_.WaitForNotification();
@@ -124,29 +124,14 @@ class Endpoint::Impl {
     grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
   }
 
-  void SetServing(bool serving) {
-    auto* health = server_->GetHealthCheckService();
-    health->SetServingStatus("", serving);
-    for (const RawService& service : services_) {
-      const std::string path = service.methods().front().path;
-      health->SetServingStatus(path.substr(1, path.rfind('/') - 1), serving);
-    }
+  void SetServing() {
+    introspection_.SetServing();
+    WakeWatchers();
   }
 
   void Broadcast(const std::string& message) {
-    {
-      const std::lock_guard lock(broadcasts_mutex_);
-      broadcasts_.push_back(std::make_shared<std::vector<std::string>>(1, message));
-      if (broadcasts_.size() > kBroadcastsKept) broadcasts_.pop_front();
-      ++broadcast_count_;
-    }
-    if (wake_posted_.exchange(true)) return;
-    Post([this] {
-      wake_posted_ = false;
-      for (const auto& [id, call] : calls_) {
-        if (call->broadcast) Send(call);
-      }
-    });
+    broadcasts_.Add(message);
+    WakeWatchers();
   }
 
  private:
@@ -167,43 +152,87 @@ class Endpoint::Impl {
                Tag([alarm, step = std::move(step)](bool) { step(); }));
   }
 
-  void Expect(RawService& service, std::size_t method) {
+  void WakeWatchers() {
+    if (wake_posted_.exchange(true)) return;
+    Post([this] {
+      wake_posted_ = false;
+      for (const auto& [id, call] : calls_) {
+        if (call->feed != nullptr) Send(call);
+      }
+    });
+  }
+
+  // Left alone, malloc keeps what decoding a large map took. The delay makes a burst of calls pay
+  // once.
+  void TidySoon() {
+    if (tidy_ || stopping_) return;
+    tidy_.emplace().Set(queue_.get(), gpr_time_from_seconds(1, GPR_TIMESPAN), Tag([this](bool) {
+                          tidy_.reset();
+                          malloc_trim(0);
+                        }));
+  }
+
+  void Expect() {
     auto call = std::make_shared<Call>();
     void* on_end = Tag([this, call](bool) {
       call->ended = true;
       calls_.erase(call->id);
+      TidySoon();
     });
     call->context.AsyncNotifyWhenDone(on_end);
-    service.RequestAsyncServerStreaming(
-        method, &call->context, &call->request, &call->writer, queue_.get(), queue_.get(),
-        Tag([=, this, &service](bool started) {
-          if (!started) {  // The queue never returns `on_end` for such a call.
-            delete static_cast<Next*>(on_end);
-          } else if (!stopping_) {
-            Expect(service, method);
-            Begin(call, service.methods()[method]);
-          }
-        }));
+    service_.RequestCall(&call->context, &call->stream, queue_.get(), queue_.get(),
+                         Tag([=, this](bool started) {
+                           if (!started) {  // The queue never returns `on_end` for such a call.
+                             delete static_cast<Next*>(on_end);
+                           } else if (!stopping_) {
+                             Expect();
+                             Begin(call);
+                           }
+                         }));
   }
 
-  void Begin(const CallPtr& call, const Method& method) {
+  void Begin(const CallPtr& call) {
     if (call->ended) return;
     call->id = ++last_id_;
+    call->user = UserOf(call->context);
     calls_.emplace(call->id, call);
-    absl::StatusOr<Job> job = method.accept(BytesOf(call->request));
+    const auto method = methods_.find(call->context.method());
+    if (method == methods_.end()) {
+      return call->stream.Finish({grpc::UNIMPLEMENTED, ""}, Tag([call](bool) {}));
+    }
+    call->method = &method->second;
+    Read(call);
+  }
+
+  void Read(const CallPtr& call) {
+    call->reply = nullptr;
+    call->sent = 0;
+    call->stream.Read(&call->request, Tag([this, call](bool read) {
+      if (read) return Accept(call);
+      Finish(call, call->method->converses ? absl::OkStatus()
+                                           : absl::InvalidArgumentError("the call has no request"));
+    }));
+  }
+
+  void Accept(const CallPtr& call) {
+    if (call->ended || stopping_) return;
+    absl::StatusOr<Job> job = call->method->accept(BytesOf(call->request));
     call->request.Clear();
     if (!job.ok()) return Finish(call, job.status());
+    if (job->lane == Job::Lane::kAtOnce) return Answer(call, job->run());
     if (job->lane == Job::Lane::kWatch) {
-      call->broadcast = NewestBroadcast();
+      call->feed = job->feed != nullptr ? job->feed : &broadcasts_;
+      call->next_in_feed = call->feed->Newest();
       return Send(call);
     }
     const auto work = [this, caller = std::weak_ptr(call), run = std::move(job->run)] {
       if (caller.expired()) return;
       Post([this, caller, reply = run()] {
-        if (const CallPtr waiting = caller.lock()) Answer(waiting, reply);
+        if (const CallPtr waiting = caller.lock()) return Answer(waiting, reply);
+        TidySoon();
       });
     };
-    if (!workers_.at(job->lane).Add(work)) {
+    if (!workers_.at(job->lane).Add(work, call->user)) {
       Finish(call,
              absl::ResourceExhaustedError("mapperd has too many requests waiting; try again"));
     }
@@ -235,17 +264,17 @@ class Endpoint::Impl {
   void Send(const CallPtr& call) {
     if (call->writing || call->ended || stopping_) return;
     grpc::ByteBuffer message;
-    if (call->broadcast) {
-      const Reply event = TakeBroadcast(*call->broadcast);
+    if (call->feed != nullptr) {
+      const Reply event = call->feed->Take(call->next_in_feed);
       if (!event) return;
       message = Share(event, 0);
     } else if (call->sent < call->reply->size()) {
       message = Share(call->reply, call->sent++);
     } else {
-      return Finish(call, absl::OkStatus());
+      return call->method->converses ? Read(call) : Finish(call, absl::OkStatus());
     }
     call->writing = true;
-    call->writer.Write(message, Tag([this, call](bool written) {
+    call->stream.Write(message, Tag([this, call](bool written) {
                          call->writing = !written;  // A failed call is never written to again.
                          Send(call);
                        }));
@@ -254,37 +283,25 @@ class Endpoint::Impl {
   void Finish(const CallPtr& call, const absl::Status& status) {
     if (call->ended || stopping_) return;
     if (!status.ok()) call->context.AddTrailingMetadata(kRefusalKey, "1");
-    call->writer.Finish(
+    call->stream.Finish(
         {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
         Tag([call](bool) {}));
   }
 
-  std::uint64_t NewestBroadcast() {
-    const std::lock_guard lock(broadcasts_mutex_);
-    return std::max<std::uint64_t>(broadcast_count_, 1) - 1;
-  }
-
-  // The broadcast numbered `next`, or the newest if that is gone, or null if it is yet to come.
-  Reply TakeBroadcast(std::uint64_t& next) {
-    const std::lock_guard lock(broadcasts_mutex_);
-    if (next == broadcast_count_) return nullptr;
-    if (broadcast_count_ - next > broadcasts_.size()) next = broadcast_count_ - 1;
-    return broadcasts_[broadcasts_.size() - (broadcast_count_ - next++)];
-  }
-
-  std::deque<RawService> services_;
+  Introspection introspection_;
+  std::map<std::string, Method> methods_;  // By path.
+  grpc::AsyncGenericService service_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   std::map<Job::Lane, Worker> workers_;
 
   std::map<std::uint64_t, CallPtr> calls_;  // Oldest first.
   std::uint64_t last_id_ = 0;
+  std::optional<grpc::Alarm> tidy_;
   bool stopping_ = false;
   absl::Notification stopped_;
 
-  std::mutex broadcasts_mutex_;
-  std::deque<Reply> broadcasts_;
-  std::uint64_t broadcast_count_ = 0;
+  Feed broadcasts_;
   std::atomic<bool> wake_posted_ = false;
 
   std::jthread thread_;
@@ -296,6 +313,6 @@ Endpoint::~Endpoint() = default;
 
 void Endpoint::Serve(Descriptor connection) { impl_->Serve(std::move(connection)); }
 void Endpoint::Broadcast(const std::string& message) { impl_->Broadcast(message); }
-void Endpoint::SetServing() { impl_->SetServing(true); }
+void Endpoint::SetServing() { impl_->SetServing(); }
 
 }  // namespace mapperd

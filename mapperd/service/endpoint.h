@@ -1,5 +1,6 @@
 // One gRPC server, with health and reflection, that deals in serialized messages. A single thread
-// drives all its calls and never blocks, so a client that stops reading holds no thread.
+// drives all its calls and never blocks, so a client that stops reading holds no thread. No thread
+// of its own wakes while no client asks for anything.
 #pragma once
 
 #include <functional>
@@ -18,6 +19,8 @@ using Reply = std::shared_ptr<const std::vector<std::string>>;
 // A trailer that tells an error of the daemon's, whose message is for people, from one of gRPC's.
 inline constexpr char kRefusalKey[] = "mapperd-refusal";
 
+class Feed;
+
 // What a request asks for.
 struct Job {
   // Each lane has a thread, so that slow work delays only its own kind.
@@ -25,18 +28,21 @@ struct Job {
     kPresent,  // Answered from memory.
     kPast,     // Reads the store.
     kChange,   // Waits for a commit.
+    kAtOnce,   // Has no thread, so it must not block.
     kWatch     // Has no `run`: the call gets the last broadcast and all that follow.
   };
   Lane lane = Lane::kPresent;
   std::function<absl::StatusOr<Reply>()> run;
+  const Feed* feed = nullptr;  // What to watch in place of the broadcasts.
 };
 
-// A method that takes one message.
 struct Method {
   const char* path;  // "/package.Service/Method", as a literal.
   std::function<absl::StatusOr<Job>(const std::string& request)> accept;  // Must not block.
+  bool converses = false;  // It answers any number of requests in turn, and not just one.
 };
 
+// A second after a call has ended, the memory that it freed goes back to the system.
 class Endpoint {
  public:
   static constexpr int kMaxRequestBytes = 1 << 20;

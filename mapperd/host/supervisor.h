@@ -1,0 +1,18 @@
+// What the daemon tells systemd. Under any other parent these do nothing. Any thread may call them.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace mapperd {
+
+void TellReady();
+void TellStopping();
+// Feeds the watchdog. `systemctl status` shows `status_line`, which may hold any bytes.
+void TellAlive(const std::string& status_line);
+// How long systemd waits for TellAlive before it restarts the daemon, if it does. Call twice as
+// often.
+std::optional<std::chrono::microseconds> WatchdogInterval();
+
+}  // namespace mapperd
