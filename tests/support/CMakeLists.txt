@@ -28,3 +28,9 @@ set_target_properties(mapperd-tap mapperd-meddle
 mapperd_library(test_site SOURCES jobs.cc site.cc DEPS service test_sim test_story verify)
 set_source_files_properties(site.cc PROPERTIES COMPILE_DEFINITIONS MAPPERD_SHIM="${MAPPERD_SHIM}")
 add_dependencies(test_site mapctl mapperd mapperd-meddle mapperd-opensm mapperd-tap)
+
+add_library(mapperd-fake-verbs SHARED fake_verbs_preload.cc)
+set_target_properties(mapperd-fake-verbs PROPERTIES CXX_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+mapperd_library(test_verbs SOURCES fake_verbs.cc DEPS host test_files)
+add_dependencies(test_verbs mapperd-fake-verbs)
