@@ -71,7 +71,8 @@ MAPC_API mapc_status mapc_snapshot_info(const mapc_snapshot* snapshot, mapc_info
 typedef enum mapc_name_source {
   MAPC_NAME_GUID = 0, /* It has no name of its own, and goes by its node GUID. */
   MAPC_NAME_DESCRIPTION = 1,
-  MAPC_NAME_NODE_NAME_MAP = 2
+  MAPC_NAME_NODE_NAME_MAP = 2,
+  MAPC_NAME_AGENT = 3 /* What the daemon on that host calls it. */
 } mapc_name_source;
 
 typedef struct mapc_host {

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
+#include "mapperd/fabric/host_report.h"
 #include "mapperd/fabric/hosts.h"
 
 namespace mapperd {
@@ -23,7 +24,7 @@ struct Wording {
   std::string_view noun;
   std::string_view verb;
 };
-constexpr std::array<Wording, 14> kWordings = {{
+constexpr std::array<Wording, 16> kWordings = {{
     {"", "left"},
     {"", "arrived"},
     {"", "returned"},
@@ -35,6 +36,8 @@ constexpr std::array<Wording, 14> kWordings = {{
     {"rate", "changed"},
     {"LID", "changed"},
     {"", "renamed"},
+    {"host", "rebooted"},
+    {"host", "reported"},
     {"master", "changed"},
     {"", "forgotten"},
     {"link", "forgotten"},
@@ -87,10 +90,18 @@ class Comparison {
     if (old && node && DisplayName(*old) != DisplayName(*node)) {
       changes_.push_back({Kind::kRenamed, {guid}});
     }
+    if (node) CompareReports(old ? old->reported : Reported{}, *node);
     const std::size_t ports = std::max(old ? old->ports.size() : 0, node ? node->ports.size() : 0);
     for (std::size_t number = 0; number < ports; ++number) {
       ComparePorts({guid, static_cast<PortNum>(number)});
     }
+  }
+
+  void CompareReports(const Reported& was, const Node& node) {
+    const Reported& is = node.reported;
+    if (!is.host || is == was || !told_.insert(is).second) return;
+    const bool rebooted = was.host && was.host->incarnation != is.host->incarnation;
+    changes_.push_back({rebooted ? Kind::kHostRebooted : Kind::kHostReported, {node.guid}});
   }
 
   void ComparePorts(PortId id) {
@@ -129,7 +140,10 @@ class Comparison {
   const Fabric& before_;
   const Fabric& after_;
   std::vector<FabricChange> changes_;
+  absl::flat_hash_set<Reported> told_;
 };
+
+bool IsOfWholeHost(Kind kind) { return kind == Kind::kHostRebooted || kind == Kind::kHostReported; }
 
 // The later of the two fabrics that has `node`.
 const Fabric& Holder(Guid node, const Fabric& before, const Fabric& after) {
@@ -153,8 +167,11 @@ std::string_view NounOf(const FabricChange& change, const Fabric& before, const 
 
 // A factory string would not say which host is meant.
 std::string NameOf(const Node& node) {
-  return node.IsSwitch() || ClaimOf(node).source != NameSource::kGuid ? DisplayName(node)
-                                                                      : ToString(node.guid);
+  if (node.IsSwitch()) return DisplayName(node);
+  const NameClaim claim = ClaimOf(node);
+  if (claim.source == NameSource::kGuid) return claim.host;
+  if (claim.source != NameSource::kAgent) return DisplayName(node);
+  return claim.device.empty() ? claim.host : claim.host + ' ' + claim.device;
 }
 
 std::string NameOf(PortId port, const Fabric& before, const Fabric& after) {
@@ -206,7 +223,7 @@ std::string Clause(std::span<const FabricChange> changes, const Fabric& before,
   const std::string_view noun = NounOf(changes[0], before, after);
   const std::string_view verb = kWordings[Raw(changes[0].kind)].verb;
   std::size_t count = changes.size();
-  if (noun == "host") {
+  if (noun == "host" && !IsOfWholeHost(changes[0].kind)) {
     absl::flat_hash_set<std::string> names;
     for (const FabricChange& change : changes) {
       names.insert(ClaimOf(*Holder(change.port.node, before, after).Find(change.port.node)).host);
@@ -227,7 +244,8 @@ std::vector<FabricChange> Changes(const Fabric& before, const Fabric& after) {
 std::string ToString(const FabricChange& change, const Fabric& before, const Fabric& after) {
   std::string text =
       fmt::format("{} {}: {}", NounOf(change, before, after), kWordings[Raw(change.kind)].verb,
-                  NameOf(change.port, before, after));
+                  IsOfWholeHost(change.kind) ? ClaimOf(*after.Find(change.port.node)).host
+                                             : NameOf(change.port, before, after));
   if (change.peer) text += " - " + NameOf(*change.peer, before, after);
   if (change.kind == Kind::kRateChanged) {
     const bool here = RateOf(PortAt(before, change.port)) != RateOf(PortAt(after, change.port));

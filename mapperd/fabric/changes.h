@@ -1,7 +1,7 @@
 // How a fabric changes: what a map remembers of it, and what differs between two maps.
 //
 // A "seen" fabric holds only what is present, as discovery or a dump gives it. A "known" one also
-// holds absent nodes and cables that are down.
+// holds absent nodes, cables that are down, and the hosts' reports.
 #pragma once
 
 #include <chrono>
@@ -21,10 +21,11 @@ namespace mapperd {
 //   - A port with no LID keeps its LID and LMC, but loses the LID once a present port holds it.
 //   - An adapter whose description names no host keeps one that did, while it has no LID or is in
 //     the same switch port: a booting host's link is up long before its name is set.
+//   - An adapter keeps its host's report.
 Fabric Remember(const Fabric& known, const Fabric& seen, Time now,
                 std::chrono::milliseconds forget_after);
 
-// Returns the fabric without its absent nodes and the cables that are down.
+// Returns the fabric without its absent nodes, the cables that are down, and the reports.
 Fabric Present(const Fabric& fabric);
 
 // Each returns what would be seen after a fault. A node that loses its last link goes too; larger
@@ -48,6 +49,8 @@ struct FabricChange {
     kRateChanged,
     kLidChanged,  // Or the LMC.
     kRenamed,
+    kHostRebooted,  // Its report has a new incarnation. Told of one adapter, as is the next.
+    kHostReported,  // For the first time, or something new.
     kMasterChanged,
     kNodeForgotten,
     kLinkForgotten,

@@ -162,7 +162,7 @@ class Directory {
     for (const EndPort* end : ports) {
       const Node& node = *fabric_.Find(end->id.node);
       if (ParseNumber(part) == Raw(end->id.port) ||
-          (!part.empty() && Normal(ClaimOf(node).device) == part)) {
+          (!part.empty() && Normal(DeviceOf(node, end->guid)) == part)) {
         kept.push_back(end);
       }
     }

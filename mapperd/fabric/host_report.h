@@ -35,6 +35,16 @@ struct HostReport {
   friend bool operator==(const HostReport&, const HostReport&) = default;
 };
 
+// Lets adapters be grouped by what is reported of them.
+template <typename H>
+H AbslHashValue(H state, const Reported& reported) {
+  if (!reported.host) return state;
+  for (const HostReport::Port& port : reported.host->ports) {
+    state = H::combine(std::move(state), port.guid);
+  }
+  return H::combine(std::move(state), reported.host->name, reported.host->incarnation);
+}
+
 // A port as its own host sees it now. It says where to probe, and never goes into a map.
 struct PortSighting {
   Guid port{};

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "mapperd/fabric/host_report.h"
 
 namespace mapperd {
 namespace {
@@ -35,7 +36,8 @@ bool IsDevice(const std::string& word) {
 }
 
 bool StartsWithName(const std::vector<std::string>& words) {
-  if (words.empty() || std::ranges::count(words, "Technologies") > 0) return false;
+  if (words.empty() || words[0].empty() || std::ranges::count(words, "Technologies") > 0)
+    return false;
   const std::string& word = words[0];
   const std::string lower = absl::AsciiStrToLower(word);
   const auto allowed = [](char c) {
@@ -49,46 +51,149 @@ bool StartsWithName(const std::vector<std::string>& words) {
          std::ranges::count(kDefaultNames, lower.substr(0, lower.find('.'))) == 0;
 }
 
+std::string ReportedDevice(const Node& adapter, Guid port) {
+  if (!adapter.reported.host || port == Guid{}) return "";
+  const auto& ports = adapter.reported.host->ports;
+  const auto found = std::ranges::find(ports, port, &HostReport::Port::guid);
+  return found == ports.end() ? "" : Printable(found->device);
+}
+
+bool AgentNamesIt(const Node& adapter) {
+  return adapter.reported.host && StartsWithName({adapter.reported.host->name});
+}
+
+NameClaim Claim(const Node& adapter, bool by_agent) {
+  const std::vector<std::string> described = Words(adapter.description);
+  const std::vector<std::string> mapped = Words(adapter.mapped_name);
+  NameClaim claim;
+  if (described.size() > 1 && IsDevice(described[1])) claim.device = Printable(described[1]);
+  if (!mapped.empty()) {
+    // An admin's label, such as "rack 5 storage", is a name as a whole.
+    const bool has_device = mapped.size() == 2 && IsDevice(mapped[1]);
+    claim.host = Printable(has_device || mapped.size() == 1 ? mapped[0] : adapter.mapped_name);
+    if (has_device) claim.device = Printable(mapped[1]);
+    claim.source = NameSource::kNameMap;
+  } else if (by_agent) {
+    claim.host = adapter.reported.host->name;
+    claim.source = NameSource::kAgent;
+  } else if (StartsWithName(described)) {
+    claim.host = described[0];
+    claim.source = NameSource::kDescription;
+  } else {
+    claim.host = ToString(adapter.guid);
+  }
+  for (const Port& port : adapter.ports) {
+    std::string device = ReportedDevice(adapter, port.guid);
+    if (device.empty()) continue;
+    claim.device = std::move(device);
+    break;
+  }
+  return claim;
+}
+
 struct Adapter {
   const Node* node;
   NameClaim claim;
   std::vector<const EndPort*> ports;
 };
 
-bool HaveDistinctDevices(const std::vector<Adapter*>& adapters) {
+// Adapters that are known to be in one host: those that share a report, or else one alone.
+struct Box {
+  std::vector<Adapter> adapters;  // By GUID. Empty once a host has taken them.
+
+  const NameClaim& claim() const {
+    return std::ranges::min_element(adapters, {}, [](auto& a) { return a.claim.source; })->claim;
+  }
+  bool IsMapped() const { return claim().source == NameSource::kNameMap; }
+  bool HasAgent() const { return adapters[0].node->reported.host != nullptr; }
+  bool IsAbsent() const {
+    return std::ranges::all_of(adapters, [](auto& a) { return a.node->absent_since.has_value(); });
+  }
+};
+
+std::vector<Box> BoxesOf(const Fabric& fabric) {
+  std::vector<std::vector<const EndPort*>> ports(fabric.nodes().size());
+  for (const EndPort& end : fabric.end_ports()) {
+    if (end.role != EndPort::Role::kHost) continue;
+    ports[fabric.Find(end.id.node) - fabric.nodes().data()].push_back(&end);
+  }
+  std::vector<Box> boxes;
+  absl::flat_hash_map<Reported, std::size_t> by_report;
+  for (std::size_t index = 0; index < ports.size(); ++index) {
+    if (ports[index].empty()) continue;
+    const Node& node = fabric.nodes()[index];
+    std::size_t box = boxes.size();
+    if (node.reported.host) box = by_report.try_emplace(node.reported, box).first->second;
+    if (box == boxes.size()) boxes.emplace_back();
+    boxes[box].adapters.push_back({&node, ClaimOf(node), std::move(ports[index])});
+  }
+  return boxes;
+}
+
+absl::flat_hash_map<std::string, std::vector<Box*>> ByName(std::vector<Box>& boxes) {
+  absl::flat_hash_map<std::string, std::vector<Box*>> by_name;
+  for (Box& box : boxes) by_name[absl::AsciiStrToLower(box.claim().host)].push_back(&box);
+  return by_name;
+}
+
+// Agents that give one name, as clones of an image do, fall back on their adapters' descriptions.
+// Returns whether any did.
+bool DoubtRivalAgents(std::vector<Box*> rivals) {
+  std::erase_if(rivals, [](const Box* box) { return box->claim().source != NameSource::kAgent; });
+  if (rivals.size() < 2) return false;
+  if (std::ranges::count(rivals, false, &Box::IsAbsent) == 1) {
+    rivals.erase(std::ranges::find(rivals, false, &Box::IsAbsent));
+  }
+  for (Box* box : rivals) {
+    for (Adapter& adapter : box->adapters) adapter.claim = Claim(*adapter.node, false);
+  }
+  return true;
+}
+
+bool CanBeOneHost(const std::vector<Box*>& boxes) {
+  if (boxes.size() == 1) return true;
+  if (std::ranges::count_if(boxes, &Box::HasAgent) > 1) return false;
   absl::flat_hash_set<std::string> devices;
-  return std::ranges::all_of(adapters, [&](const Adapter* adapter) {
-    const bool distinct = devices.insert(adapter->claim.device).second;
-    return adapter->claim.source == NameSource::kNameMap
-               ? distinct || adapter->claim.device.empty()
-               : distinct && IsDevice(adapter->claim.device);
+  return std::ranges::all_of(boxes, [&](const Box* box) {
+    return std::ranges::all_of(box->adapters, [&](const Adapter& adapter) {
+      const std::string& device = adapter.claim.device;
+      const bool distinct = devices.insert(device).second;
+      return box->IsMapped() ? distinct || device.empty() : distinct && IsDevice(device);
+    });
   });
 }
 
-// Of the adapters that claim one name, those that are believed to be that host's.
-std::vector<Adapter*> Believed(std::vector<Adapter*> adapters) {
-  const auto unmapped = [](const Adapter* a) { return a->claim.source != NameSource::kNameMap; };
-  if (adapters.size() == 1 || HaveDistinctDevices(adapters)) return adapters;
+// Of the boxes that claim one name, those that are believed to be that host's.
+std::vector<Box*> Believed(std::vector<Box*> boxes) {
+  if (CanBeOneHost(boxes)) return boxes;
   // A remembered adapter gives way to the one that has replaced it.
-  std::erase_if(adapters, [&](const Adapter* a) { return a->node->absent_since && unmapped(a); });
-  if (adapters.size() == 1 || HaveDistinctDevices(adapters)) return adapters;
-  std::erase_if(adapters, unmapped);
-  return adapters;
+  std::erase_if(boxes, [](const Box* box) { return box->IsAbsent() && !box->IsMapped(); });
+  if (CanBeOneHost(boxes)) return boxes;
+  const NameSource sure =
+      std::ranges::any_of(boxes, &Box::IsMapped) ? NameSource::kNameMap : NameSource::kAgent;
+  std::erase_if(boxes, [&](const Box* box) { return box->claim().source != sure; });
+  return boxes;
 }
 
-Host MakeHost(std::vector<Adapter*> adapters) {
+Host MakeHost(const std::vector<Box*>& boxes) {
   const NameClaim& best =
-      std::ranges::min(adapters, {}, [](const Adapter* a) { return a->claim.source; })->claim;
+      std::ranges::min(boxes, {}, [](const Box* box) { return box->claim().source; })->claim();
   Host host{.name = best.host, .source = best.source};
-  std::ranges::sort(adapters, [](const Adapter* a, const Adapter* b) {
-    return a->claim.device == b->claim.device ? a->node->guid < b->node->guid
-                                              : NaturalLess(a->claim.device, b->claim.device);
+  std::vector<Adapter> adapters;
+  for (Box* box : boxes) {
+    std::ranges::move(std::exchange(box->adapters, {}), std::back_inserter(adapters));
+  }
+  std::ranges::sort(adapters, [](const Adapter& a, const Adapter& b) {
+    return a.claim.device == b.claim.device ? a.node->guid < b.node->guid
+                                            : NaturalLess(a.claim.device, b.claim.device);
   });
-  for (Adapter* adapter : adapters) {
-    std::ranges::sort(adapter->ports, {}, &EndPort::id);
-    host.ports.insert(host.ports.end(), adapter->ports.begin(), adapter->ports.end());
-    host.devices.resize(host.ports.size(), adapter->claim.device);
-    adapter->ports.clear();
+  for (Adapter& adapter : adapters) {
+    std::ranges::sort(adapter.ports, {}, &EndPort::id);
+    for (const EndPort* end : adapter.ports) {
+      const std::string device = ReportedDevice(*adapter.node, end->guid);
+      host.ports.push_back(end);
+      host.devices.push_back(device.empty() ? adapter.claim.device : device);
+    }
   }
   return host;
 }
@@ -103,56 +208,36 @@ std::string_view TakeDigits(std::string_view& text) {
 }  // namespace
 
 std::string_view ToString(NameSource source) {
-  constexpr std::array kNames = {"name-map", "description", "guid"};
+  constexpr std::array kNames = {"name-map", "agent", "description", "guid"};
   return kNames[Raw(source)];
 }
 
 bool NamesAHost(std::string_view description) { return StartsWithName(Words(description)); }
 
-NameClaim ClaimOf(const Node& adapter) {
-  const std::vector<std::string> described = Words(adapter.description);
-  const std::vector<std::string> mapped = Words(adapter.mapped_name);
-  NameClaim claim;
-  if (described.size() > 1 && IsDevice(described[1])) claim.device = Printable(described[1]);
-  if (!mapped.empty()) {
-    // An admin's label, such as "rack 5 storage", is a name as a whole.
-    const bool has_device = mapped.size() == 2 && IsDevice(mapped[1]);
-    claim.host = Printable(has_device || mapped.size() == 1 ? mapped[0] : adapter.mapped_name);
-    if (has_device) claim.device = Printable(mapped[1]);
-    claim.source = NameSource::kNameMap;
-  } else if (StartsWithName(described)) {
-    claim.host = described[0];
-    claim.source = NameSource::kDescription;
-  } else {
-    claim.host = ToString(adapter.guid);
-  }
-  return claim;
+NameClaim ClaimOf(const Node& adapter) { return Claim(adapter, AgentNamesIt(adapter)); }
+
+std::string DeviceOf(const Node& adapter, Guid port) {
+  std::string device = ReportedDevice(adapter, port);
+  return device.empty() ? ClaimOf(adapter).device : device;
 }
 
 std::vector<Host> HostsOf(const Fabric& fabric) {
-  std::vector<Adapter> adapters;
-  absl::flat_hash_map<Guid, std::size_t> index;
-  for (const EndPort& end : fabric.end_ports()) {
-    if (end.role != EndPort::Role::kHost) continue;
-    const auto [at, added] = index.emplace(end.id.node, adapters.size());
-    const Node* node = fabric.Find(end.id.node);
-    if (added) adapters.push_back({node, ClaimOf(*node)});
-    adapters[at->second].ports.push_back(&end);
-  }
-  absl::flat_hash_map<std::string, std::vector<Adapter*>> by_name;
-  for (Adapter& adapter : adapters) {
-    by_name[absl::AsciiStrToLower(adapter.claim.host)].push_back(&adapter);
-  }
+  std::vector<Box> boxes = BoxesOf(fabric);
+  auto by_name = ByName(boxes);
+  bool doubted = false;
+  for (const auto& [name, claimants] : by_name) doubted |= DoubtRivalAgents(claimants);
+  if (doubted) by_name = ByName(boxes);
   std::vector<Host> hosts;
   for (auto& [name, claimants] : by_name) {
-    std::vector<Adapter*> believed = Believed(std::move(claimants));
-    if (!believed.empty()) hosts.push_back(MakeHost(std::move(believed)));
+    const std::vector<Box*> believed = Believed(std::move(claimants));
+    if (!believed.empty()) hosts.push_back(MakeHost(believed));
   }
-  for (Adapter& adapter : adapters) {
-    if (adapter.ports.empty()) continue;  // A host has taken them.
-    adapter.claim.host = ToString(adapter.node->guid);
-    adapter.claim.source = NameSource::kGuid;
-    hosts.push_back(MakeHost({&adapter}));
+  for (Box& box : boxes) {
+    if (box.adapters.empty()) continue;
+    const Guid first = box.adapters[0].node->guid;
+    Host& host = hosts.emplace_back(MakeHost({&box}));
+    host.name = ToString(first);
+    host.source = NameSource::kGuid;
   }
   std::ranges::sort(hosts, NaturalLess, &Host::name);
   return hosts;

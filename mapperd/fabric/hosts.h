@@ -10,8 +10,8 @@
 
 namespace mapperd {
 
-enum class NameSource : std::uint8_t { kNameMap, kDescription, kGuid };  // The best first.
-std::string_view ToString(NameSource source);  // "name-map", "description" or "guid".
+enum class NameSource : std::uint8_t { kNameMap, kAgent, kDescription, kGuid };  // Best first.
+std::string_view ToString(NameSource source);  // "name-map", "agent", "description" or "guid".
 
 struct Host {
   std::string name;  // Printable. No two hosts of a fabric have the same, in any letter case.
@@ -22,8 +22,10 @@ struct Host {
 
 // The hosts, remembered ones too, in the natural order of their names. Aggregation nodes are none.
 //
-// Adapters that claim one name form one host if the name map says so, or if each has a device name
-// of its own. Otherwise the name proves nothing, and each is a host that is called by its GUID.
+// Adapters that share a report form one host. Others that claim one name do if the name map says
+// so, or if each has a device name of its own and at most one agent is among them. Otherwise the
+// name proves nothing, and each is a host that is called by its GUID. A name that several agents
+// give counts for none of them, unless just one of their hosts is present.
 std::vector<Host> HostsOf(const Fabric& fabric);
 
 // What one adapter says of itself, whatever the others say.
@@ -33,6 +35,8 @@ struct NameClaim {
   NameSource source = NameSource::kGuid;
 };
 NameClaim ClaimOf(const Node& adapter);
+// The device that has one port of an adapter, by its agent's word if there is one.
+std::string DeviceOf(const Node& adapter, Guid port);
 
 // False for a factory string, "localhost", a distribution's default name, and anything else whose
 // first word cannot be a host's name.

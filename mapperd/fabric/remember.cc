@@ -21,6 +21,7 @@ class Memory {
   // `node` is present, and was known as `old`.
   Node Refresh(Node node, const Node& old) const {
     if (node.kind != old.kind) return node;
+    if (!node.reported.host) node.reported = old.reported;
     bool in_place = false;
     for (std::size_t number = 0; number < std::min(node.ports.size(), old.ports.size()); ++number) {
       Port& port = node.ports[number];
@@ -95,6 +96,7 @@ Fabric Filter(const Fabric& fabric, absl::FunctionRef<bool(PortId, PortId)> keep
   for (const Node& old : fabric.nodes()) {
     if (old.absent_since) continue;
     Node node = old;
+    node.reported = {};
     bool linked = false;
     for (std::size_t number = 1; number < node.ports.size(); ++number) {
       Port& port = node.ports[number];

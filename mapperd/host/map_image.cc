@@ -84,6 +84,8 @@ std::uint16_t StoredSource(NameSource source) {
   switch (source) {
     case NameSource::kNameMap:
       return 2;
+    case NameSource::kAgent:
+      return 3;
     case NameSource::kDescription:
       return 1;
     case NameSource::kGuid:

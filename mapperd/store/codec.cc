@@ -158,7 +158,7 @@ bool IsAligned(const Map& map) {
 }
 
 struct Encoding {
-  std::string bytes;
+  std::string body;
   NodeChanges changes;
   std::size_t head_size = 0;
 };
@@ -169,6 +169,7 @@ Encoding Encode(Content content, const Map& from, const Map& to) {
   NodeChanges changes = EncodeNodes(from.fabric, to.fabric, body);
   AddGuids(changes.removed, head.mutable_removed_nodes());
   head.set_node_changes(changes.changed.size());
+  head.set_report_changes(changes.reports.size());
   if (content == Content::kMap) {  // Spares the copies of a string that grows by doubling.
     body.reserve(body.size() + kMaxMessageBytes + std::size_t{head.columns()} * (head.rows() + 16));
   }
@@ -176,9 +177,10 @@ Encoding Encode(Content content, const Map& from, const Map& to) {
   std::string first;
   Append(head, first);
   body.insert(0, first);
-  return {Seal(content, body), std::move(changes), first.size()};
+  return {std::move(body), std::move(changes), first.size()};
 }
 
+// The messages alone.
 absl::StatusOr<std::string> CheckAndEncode(Content content, const Map& from, const Map& to) {
   if (!IsAligned(to)) return Misaligned();
   Encoding encoding = Encode(content, from, to);
@@ -186,11 +188,16 @@ absl::StatusOr<std::string> CheckAndEncode(Content content, const Map& from, con
     return OverLimit(kMaxMessageBytes, "bytes in one message");
   }
   if (absl::Status sound = Check(from, to, encoding.changes); !sound.ok()) return sound;
-  return std::move(encoding.bytes);
+  return std::move(encoding.body);
 }
 
-absl::StatusOr<Map> Decode(Content content, const Map& from, std::string_view bytes) {
-  absl::StatusOr<MessageReader> reader = MessageReader::Open(content, bytes);
+absl::StatusOr<std::string> CheckAndSeal(Content content, const Map& from, const Map& to) {
+  const absl::StatusOr<std::string> body = CheckAndEncode(content, from, to);
+  if (!body.ok()) return body.status();
+  return Seal(content, *body);
+}
+
+absl::StatusOr<Map> Decode(const Map& from, absl::StatusOr<MessageReader> reader) {
   if (!reader.ok()) return reader.status();
   Head head;
   if (absl::Status read = reader->Next(head); !read.ok()) return read;
@@ -208,6 +215,8 @@ absl::StatusOr<Map> Decode(Content content, const Map& from, std::string_view by
   NodeChanges changes{.removed = GuidsIn(head.removed_nodes())};
   auto nodes = DecodeNodes(from.fabric, head.node_changes(), *reader, changes);
   if (!nodes.ok()) return nodes.status();
+  absl::Status reports = DecodeReports(from.fabric, head.report_changes(), *reader, *nodes);
+  if (!reports.ok()) return reports;
   auto managers = DecodeManagers(from.fabric, head);
   if (!managers.ok()) return managers.status();
   map->fabric = Fabric(*std::move(nodes), *std::move(managers));
@@ -232,11 +241,14 @@ absl::StatusOr<Map> Decode(Content content, const Map& from, std::string_view by
 }  // namespace codec
 
 using codec::Content;
+using codec::MessageReader;
 
-std::string EncodeMap(const Map& map) { return codec::Encode(Content::kMap, {}, map).bytes; }
+std::string EncodeMap(const Map& map) {
+  return Seal(Content::kMap, codec::Encode(Content::kMap, {}, map).body);
+}
 
 absl::StatusOr<Map> DecodeMap(std::string_view bytes) {
-  return codec::Decode(Content::kMap, {}, bytes);
+  return codec::Decode({}, MessageReader::Open(Content::kMap, bytes));
 }
 
 bool IsSavedMap(std::string_view bytes) {
@@ -244,19 +256,27 @@ bool IsSavedMap(std::string_view bytes) {
 }
 
 std::string EncodeDelta(const Map& from, const Map& to) {
-  return codec::Encode(Content::kDelta, from, to).bytes;
+  return Seal(Content::kDelta, codec::Encode(Content::kDelta, from, to).body);
 }
 
 absl::StatusOr<Map> ApplyDelta(const Map& from, std::string_view bytes) {
-  return codec::Decode(Content::kDelta, from, bytes);
+  return codec::Decode(from, MessageReader::Open(Content::kDelta, bytes));
 }
 
 absl::StatusOr<std::string> CheckAndEncodeMap(const Map& map) {
-  return codec::CheckAndEncode(Content::kMap, {}, map);
+  return codec::CheckAndSeal(Content::kMap, {}, map);
 }
 
 absl::StatusOr<std::string> CheckAndEncodeDelta(const Map& from, const Map& to) {
+  return codec::CheckAndSeal(Content::kDelta, from, to);
+}
+
+absl::StatusOr<std::string> CheckAndEncodeBareDelta(const Map& from, const Map& to) {
   return codec::CheckAndEncode(Content::kDelta, from, to);
+}
+
+absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view bytes) {
+  return codec::Decode(from, MessageReader::Bare(bytes));
 }
 
 }  // namespace mapperd

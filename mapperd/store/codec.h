@@ -41,6 +41,11 @@ absl::StatusOr<Map> ApplyDelta(const Map& from, std::string_view bytes);
 absl::StatusOr<std::string> CheckAndEncodeMap(const Map& map);
 absl::StatusOr<std::string> CheckAndEncodeDelta(const Map& from, const Map& to);
 
+// A delta with no header and no compression, so that two from one map differ only where their maps
+// do. The caller keeps it whole, and beside an encoding of `from`, whose version it shares.
+absl::StatusOr<std::string> CheckAndEncodeBareDelta(const Map& from, const Map& to);
+absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view bytes);
+
 // The cause and the steps' names are made Printable(), since the message holds UTF-8.
 void ToProto(const EpochRecord& record, v1::EpochRecord* message);
 EpochRecord FromProto(const v1::EpochRecord& message);

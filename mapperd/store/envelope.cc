@@ -80,22 +80,29 @@ absl::StatusOr<MessageReader> MessageReader::Open(Content content, std::string_v
     return Damaged("its checksum does not match");
   }
   if (header.content != content) return Damaged("its header names another kind of content");
-  return MessageReader(frame);
+  ZSTD_DCtx* stream = ZSTD_createDCtx();
+  if (!stream) throw std::bad_alloc();
+  return MessageReader(frame, stream);
 }
 
-MessageReader::MessageReader(std::string_view compressed)
-    : stream_(ZSTD_createDCtx(), ZSTD_freeDCtx), compressed_(compressed) {
-  if (!stream_) throw std::bad_alloc();
-}
+MessageReader MessageReader::Bare(std::string_view body) { return {body, nullptr}; }
+
+MessageReader::MessageReader(std::string_view input, ZSTD_DCtx* stream)
+    : stream_(stream, ZSTD_freeDCtx), input_(input) {}
 
 bool MessageReader::Expand(void* into, std::size_t size) {
+  if (!stream_) {
+    if (input_.size() < size) return false;
+    input_.remove_prefix(input_.copy(static_cast<char*>(into), size));
+    return true;
+  }
   ZSTD_outBuffer output{into, size, 0};
   while (output.pos < size) {
-    ZSTD_inBuffer input{compressed_.data(), compressed_.size(), 0};
+    ZSTD_inBuffer input{input_.data(), input_.size(), 0};
     const std::size_t before = output.pos;
     if (ZSTD_isError(ZSTD_decompressStream(stream_.get(), &output, &input))) return false;
     if (input.pos == 0 && output.pos == before) return false;
-    compressed_.remove_prefix(input.pos);
+    input_.remove_prefix(input.pos);
   }
   return true;
 }

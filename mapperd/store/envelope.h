@@ -31,14 +31,15 @@ class MessageReader {
  public:
   // Checks the header and the checksum. `bytes` must outlive the reader.
   static absl::StatusOr<MessageReader> Open(Content content, std::string_view bytes);
+  static MessageReader Bare(std::string_view body);  // Of what Append() wrote.
   absl::Status Next(google::protobuf::MessageLite& message);
 
  private:
-  explicit MessageReader(std::string_view compressed);
+  MessageReader(std::string_view input, ZSTD_DCtx_s* stream);
   bool Expand(void* into, std::size_t size);
 
-  std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> stream_;
-  std::string_view compressed_;
+  std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> stream_;  // Null if bare.
+  std::string_view input_;
   std::string buffer_;
   std::size_t expanded_ = 0;
 };

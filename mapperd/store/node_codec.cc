@@ -1,8 +1,10 @@
 #include "mapperd/store/node_codec.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "fmt/core.h"
+#include "mapperd/store/report_codec.h"
 #include "proto/map.pb.h"
 
 namespace mapperd::codec {
@@ -19,17 +21,39 @@ absl::Status BadNode(Guid node, std::string_view fault) {
   return Damaged(fmt::format("node {} {}", ToString(node), fault));
 }
 
-void EncodePort(const Port& port, std::size_t number, PortMessage& message) {
+Port WithState(Port port, PortState state, std::optional<Time> down_since) {
+  port.state = state;
+  port.down_since = down_since;
+  return port;
+}
+
+// What stays as it is when a node comes and goes.
+auto Nature(const Node& node) {
+  return std::tuple_cat(std::tie(node.kind, node.system_image, node.vendor_id, node.device_id,
+                                 node.enhanced_port0, node.description, node.mapped_name),
+                        std::tuple(node.ports.size()));
+}
+
+bool SameButForReport(const Node& old, const Node& node) {
+  if (old.reported == node.reported) return old == node;
+  Node copy = old;
+  copy.reported = node.reported;
+  return copy == node;
+}
+
+void EncodePort(const Port& old, const Port& port, std::size_t number, PortMessage& message) {
   message.set_number(number);
+  message.set_state(static_cast<PortMessage::State>(port.state));
+  if (port.down_since) message.set_down_since_ms(ToMs(*port.down_since));
+  message.set_as_base(WithState(old, port.state, port.down_since) == port);
+  if (message.as_base()) return;
   message.set_guid(Raw(port.guid));
   message.set_lid(Raw(port.lid));
   message.set_lmc(port.lmc);
-  message.set_state(static_cast<PortMessage::State>(port.state));
   message.set_lanes(port.lanes);
   message.set_speed(static_cast<PortMessage::Speed>(port.speed));
   message.set_mtu(port.mtu);
   if (port.peer) ToProto(*port.peer, message.mutable_peer());
-  if (port.down_since) message.set_down_since_ms(ToMs(*port.down_since));
 }
 
 std::optional<Port> DecodePort(const PortMessage& message) {
@@ -49,9 +73,17 @@ std::optional<Port> DecodePort(const PortMessage& message) {
   return port;
 }
 
-void EncodeNode(std::span<const Port> old_ports, const Node& node, v1::NodeChange& message) {
+void EncodeNode(const Node* old, const Node& node, v1::NodeChange& message) {
   message.Clear();
   message.set_guid(Raw(node.guid));
+  if (node.absent_since) message.set_absent_since_ms(ToMs(*node.absent_since));
+  for (std::size_t number = 0; number < node.ports.size(); ++number) {
+    const Port was = old && number < old->ports.size() ? old->ports[number] : Port{};
+    if (node.ports[number] != was)
+      EncodePort(was, node.ports[number], number, *message.add_ports());
+  }
+  message.set_as_base(old && Nature(*old) == Nature(node));
+  if (message.as_base()) return;
   message.set_kind(static_cast<v1::NodeChange::Kind>(node.kind));
   message.set_system_image(Raw(node.system_image));
   message.set_vendor_id(node.vendor_id);
@@ -59,22 +91,17 @@ void EncodeNode(std::span<const Port> old_ports, const Node& node, v1::NodeChang
   message.set_enhanced_port0(node.enhanced_port0);
   message.set_description(node.description);
   message.set_mapped_name(node.mapped_name);
-  if (node.absent_since) message.set_absent_since_ms(ToMs(*node.absent_since));
   message.set_port_count(node.ports.size());
-  for (std::size_t number = 0; number < node.ports.size(); ++number) {
-    if (node.ports[number] != (number < old_ports.size() ? old_ports[number] : Port{})) {
-      EncodePort(node.ports[number], number, *message.add_ports());
-    }
-  }
 }
 
-absl::StatusOr<Node> DecodeNode(const Node* old, const v1::NodeChange& message) {
-  const Guid guid{message.guid()};
+// The node with its ports and its report as in the base.
+std::optional<Node> DecodeNature(const Node* old, const v1::NodeChange& message) {
+  if (message.as_base()) return old ? std::optional(*old) : std::nullopt;
   if (!v1::NodeChange::Kind_IsValid(message.kind()) || message.device_id() > 0xffff ||
       message.port_count() < 1 || message.port_count() > kMaxPorts + 1) {
-    return BadNode(guid, "has an impossible kind, device or number of ports");
+    return std::nullopt;
   }
-  Node node{.guid = guid,
+  Node node{.guid = Guid{message.guid()},
             .kind = static_cast<NodeKind>(message.kind()),
             .system_image = Guid{message.system_image()},
             .vendor_id = message.vendor_id(),
@@ -82,17 +109,90 @@ absl::StatusOr<Node> DecodeNode(const Node* old, const v1::NodeChange& message) 
             .enhanced_port0 = message.enhanced_port0(),
             .description = message.description(),
             .mapped_name = message.mapped_name()};
-  if (message.has_absent_since_ms()) node.absent_since = FromMs(message.absent_since_ms());
   if (old) node.ports = old->ports;
+  if (old) node.reported = old->reported;
   node.ports.resize(message.port_count());
+  return node;
+}
+
+absl::StatusOr<Node> DecodeNode(const Node* old, const v1::NodeChange& message) {
+  const Guid guid{message.guid()};
+  std::optional<Node> node = DecodeNature(old, message);
+  if (!node) return BadNode(guid, "has an impossible kind, device or number of ports");
+  node->absent_since.reset();
+  if (message.has_absent_since_ms()) node->absent_since = FromMs(message.absent_since_ms());
   for (const PortMessage& port_message : message.ports()) {
     const std::optional<Port> port = DecodePort(port_message);
-    if (!port || port_message.number() >= node.ports.size()) {
+    if (!port || port_message.number() >= node->ports.size()) {
       return BadNode(guid, fmt::format("has an impossible port {}", port_message.number()));
     }
-    node.ports[port_message.number()] = *port;
+    Port& kept = node->ports[port_message.number()];
+    kept = port_message.as_base() ? WithState(kept, port->state, port->down_since) : *port;
   }
-  return node;
+  return *std::move(node);
+}
+
+HostReport Rebooted(HostReport report, std::uint64_t incarnation) {
+  report.incarnation = incarnation;
+  return report;
+}
+
+// Appends a message for each report that `adapters` have, and lists the reports in `changes`.
+void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, std::string& body,
+                   NodeChanges& changes) {
+  absl::flat_hash_map<Reported, std::vector<Guid>> sharing;
+  for (const Node* adapter : adapters) {
+    std::vector<Guid>& nodes = sharing[adapter->reported];
+    if (nodes.empty()) changes.reports.push_back(adapter->reported);
+    nodes.push_back(adapter->guid);
+  }
+  v1::ReportChange message;
+  for (const Reported& report : changes.reports) {
+    message.Clear();
+    for (const Guid node : sharing[report]) message.add_nodes(Raw(node));
+    const Node* old = from.Find(Guid{message.nodes(0)});
+    if (report.host && old && old->reported.host &&
+        Rebooted(*old->reported.host, report.host->incarnation) == *report.host) {
+      message.set_incarnation(report.host->incarnation);
+    } else if (report.host) {
+      ToProto(*report.host, message.mutable_report());
+    }
+    Append(message, body);
+  }
+}
+
+absl::StatusOr<Reported> DecodeReport(const Fabric& from, const v1::ReportChange& message) {
+  if (message.nodes().empty()) return Damaged("a report is of no node");
+  if (message.has_incarnation()) {
+    const Guid guid{message.nodes(0)};
+    const Node* old = from.Find(guid);
+    if (!old || !old->reported.host) return BadNode(guid, "has an incarnation but no report");
+    return Reported{
+        std::make_shared<const HostReport>(Rebooted(*old->reported.host, message.incarnation()))};
+  }
+  if (!message.has_report()) return Reported{};
+  absl::StatusOr<HostReport> host = mapperd::FromProto(message.report());
+  if (!host.ok()) return host.status();
+  return Reported{std::make_shared<const HostReport>(*std::move(host))};
+}
+
+// The pointer that another adapter of the host has in `from`, if its report is equal.
+Reported Shared(const Fabric& from, const Reported& report) {
+  if (!report.host) return report;
+  for (const HostReport::Port& port : report.host->ports) {
+    const EndPort* end = from.FindEndPort(port.guid);
+    if (end && from.Find(end->id.node)->reported == report)
+      return from.Find(end->id.node)->reported;
+  }
+  return report;
+}
+
+absl::Status CheckReport(const HostReport& report) {
+  v1::HostReport message;
+  ToProto(report, &message);
+  const absl::StatusOr<HostReport> read = mapperd::FromProto(message);
+  return !read.ok() || *read == report ? read.status()
+                                       : Damaged("a host's report is out of order, or is no text");
 }
 
 absl::Status CheckFields(const Node& node) {
@@ -139,17 +239,22 @@ PortId FromProto(const v1::PortId& message) {
 NodeChanges EncodeNodes(const Fabric& from, const Fabric& to, std::string& body) {
   NodeChanges changes;
   v1::NodeChange message;
+  std::vector<const Node*> reported;
   auto old = from.nodes().begin();
   const auto end = from.nodes().end();
   for (const Node& node : to.nodes()) {
     for (; old != end && old->guid < node.guid; ++old) changes.removed.push_back(old->guid);
     const Node* same = old != end && old->guid == node.guid ? &*old++ : nullptr;
-    if (same && *same == node) continue;
-    EncodeNode(same ? same->ports : std::span<const Port>(), node, message);
+    if (same ? same->reported != node.reported : node.reported.host != nullptr) {
+      reported.push_back(&node);
+    }
+    if (same && SameButForReport(*same, node)) continue;
+    EncodeNode(same, node, message);
     Append(message, body);
     changes.changed.push_back(node.guid);
   }
   for (; old != end; ++old) changes.removed.push_back(old->guid);
+  EncodeReports(from, reported, body, changes);
   return changes;
 }
 
@@ -185,6 +290,26 @@ absl::StatusOr<std::vector<Node>> DecodeNodes(const Fabric& from, std::size_t co
   return nodes;
 }
 
+absl::Status DecodeReports(const Fabric& from, std::size_t count, MessageReader& reader,
+                           std::span<Node> nodes) {
+  if (count > nodes.size()) return Damaged("it has more reports than nodes");
+  v1::ReportChange message;
+  for (; count > 0; --count) {
+    if (absl::Status read = reader.Next(message); !read.ok()) return read;
+    const absl::StatusOr<Reported> report = DecodeReport(from, message);
+    if (!report.ok()) return report.status();
+    const Reported shared = Shared(from, *report);
+    for (const std::uint64_t guid : message.nodes()) {
+      const auto node = std::ranges::lower_bound(nodes, Guid{guid}, {}, &Node::guid);
+      if (node == nodes.end() || node->guid != Guid{guid}) {
+        return BadNode(Guid{guid}, "has a report but is missing");
+      }
+      node->reported = shared;
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges& changes) {
   if (to.nodes().size() > kMaxNodes) return OverLimit(kMaxNodes, "nodes");
   std::size_t ports = 0;
@@ -197,6 +322,9 @@ absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges&
   if (ports > kMaxPortsInAll) return OverLimit(kMaxPortsInAll, "ports");
 
   absl::Status status;
+  for (const Reported& report : changes.reports) {
+    if (report.host) status.Update(CheckReport(*report.host));
+  }
   for (const Guid guid : changes.changed) {
     const Node& node = *to.Find(guid);
     status.Update(CheckFields(node));

@@ -14,9 +14,10 @@ class PortId;
 
 namespace mapperd::codec {
 
-struct NodeChanges {          // Both ascending.
-  std::vector<Guid> changed;  // New ones too.
+struct NodeChanges {
+  std::vector<Guid> changed;  // New ones too. Ascending, as is the next.
   std::vector<Guid> removed;
+  std::vector<Reported> reports;  // One for each message that was written.
 };
 
 inline std::int64_t ToMs(Time time) { return time.time_since_epoch().count(); }
@@ -27,13 +28,17 @@ bool IsPlausible(Time time);
 void ToProto(PortId port, v1::PortId* message);
 PortId FromProto(const v1::PortId& message);
 
-// Appends a message for each changed node.
+// Appends a message for each changed node, then one for each changed report.
 NodeChanges EncodeNodes(const Fabric& from, const Fabric& to, std::string& body);
 
 // Reads `count` messages, and lists their nodes in `changes.changed`. The result is fit for
 // Fabric's constructor, but its cables are unchecked.
 absl::StatusOr<std::vector<Node>> DecodeNodes(const Fabric& from, std::size_t count,
                                               MessageReader& reader, NodeChanges& changes);
+
+// Reads the `count` messages that follow those, into the nodes that DecodeNodes() gave.
+absl::Status DecodeReports(const Fabric& from, std::size_t count, MessageReader& reader,
+                           std::span<Node> nodes);
 
 // Whether `to` is sound, given that `from` is. Looks only at the changes and their neighbours.
 absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges& changes);

@@ -15,4 +15,7 @@ void ToProto(const HostReport& report, v1::HostReport* message);
 // order, and can be stored in a map.
 absl::StatusOr<HostReport> FromProto(const v1::HostReport& message);
 
+// What FromProto() accepts, unchanged, of a host's own report. IPoIB interfaces are the last to go.
+HostReport Trimmed(HostReport report);
+
 }  // namespace mapperd
