@@ -7,6 +7,8 @@
 namespace {
 
 namespace layout = mapperd::layout;
+using layout::Found;
+using layout::FoundPort;
 using layout::Kind;
 using layout::kNone;
 
@@ -29,45 +31,29 @@ mapc_status Fill(const Struct& value, Struct* out, std::size_t size) {
   return MAPC_OK;
 }
 
-// Offers `judge` each index that the hash table holds for `hash`, until it answers other than
-// `absent`.
-template <typename Judge>
-mapc_status Probe(const layout::MappedFile& file, Kind table, std::uint64_t hash,
-                  mapc_status absent, Judge judge) {
-  const std::uint64_t slots = file.Count(table);
-  for (std::uint64_t step = 0; step < slots; ++step) {
-    const auto index = file.Read<std::uint32_t>(table, (hash + step) & (slots - 1));
-    if (!index) break;
-    if (*index == kNone) return absent;
-    if (const mapc_status status = judge(*index); status != absent) return status;
-  }
-  return MAPC_ERR_DAMAGED;
+mapc_status StatusOf(Found found, mapc_status absent) {
+  return found == Found::kYes ? MAPC_OK : found == Found::kNo ? absent : MAPC_ERR_DAMAGED;
 }
 
 mapc_status FindHost(const layout::MappedFile& file, std::string_view name, std::uint32_t& found) {
-  return Probe(file, Kind::kHostsByName, layout::HashName(name), MAPC_ERR_UNKNOWN_HOST,
-               [&](std::uint32_t index) {
-                 const auto host = file.Read<layout::Host>(Kind::kHosts, index);
-                 const auto text = host ? file.Read(host->name) : std::nullopt;
-                 if (!text) return MAPC_ERR_DAMAGED;
-                 if (!layout::SameName(*text, name)) return MAPC_ERR_UNKNOWN_HOST;
-                 found = index;
-                 return MAPC_OK;
-               });
+  const auto judge = [&](std::uint32_t index) {
+    const auto host = file.Read<layout::Host>(Kind::kHosts, index);
+    const auto text = host ? file.Read(host->name) : std::nullopt;
+    if (!text) return Found::kDamaged;
+    if (!layout::SameName(*text, name)) return Found::kNo;
+    found = index;
+    return Found::kYes;
+  };
+  return StatusOf(Probe(file, Kind::kHostsByName, layout::HashName(name), judge),
+                  MAPC_ERR_UNKNOWN_HOST);
 }
 
-struct FoundPort : layout::Port {
-  std::uint32_t index = 0;
-};
+mapc_status FindGuid(const mapc_snapshot& snapshot, std::uint64_t guid, FoundPort& found) {
+  return StatusOf(FindPort(snapshot.hosts, guid, found), MAPC_ERR_UNKNOWN_PORT);
+}
 
-mapc_status FindPort(const layout::MappedFile& file, std::uint64_t guid, FoundPort& found) {
-  return Probe(file, Kind::kPortsByGuid, layout::HashGuid(guid), MAPC_ERR_UNKNOWN_PORT,
-               [&](std::uint32_t index) {
-                 const auto port = file.Read<layout::Port>(Kind::kPorts, index);
-                 if (!port) return MAPC_ERR_DAMAGED;
-                 found = {*port, index};
-                 return port->guid == guid ? MAPC_OK : MAPC_ERR_UNKNOWN_PORT;
-               });
+std::optional<std::uint8_t> StateOf(const mapc_snapshot& snapshot, std::uint32_t port) {
+  return snapshot.overlay.Read<std::uint8_t>(Kind::kPortStates, port);
 }
 
 mapc_status Locate(const layout::MappedFile& file, const FoundPort& found, std::uint32_t* host,
@@ -80,19 +66,53 @@ mapc_status Locate(const layout::MappedFile& file, const FoundPort& found, std::
   return MAPC_OK;
 }
 
+// One array of the tables file, as the overlay changes it. Its changes are those from `begin` up to
+// `end` in the overlay.
+template <typename Record>
+struct Overlaid {
+  std::optional<Record> Read(const mapc_snapshot& snapshot, std::uint64_t index) const {
+    const auto at = snapshot.overlay.LowerBound(indexes, index, begin, end);
+    if (!at) return std::nullopt;
+    const bool changed = *at < end && snapshot.overlay.Read<std::uint32_t>(indexes, *at) == index;
+    return changed ? snapshot.overlay.Read<Record>(records, *at)
+                   : snapshot.tables.Read<Record>(records, index);
+  }
+
+  Kind records, indexes;
+  std::uint64_t begin, end;
+};
+
+mapc_status NoRouteAt(const layout::MappedFile& overlay, std::uint32_t row) {
+  const auto at = overlay.LowerBound(Kind::kUnreadRows, row, 0, overlay.Count(Kind::kUnreadRows));
+  if (!at) return MAPC_ERR_DAMAGED;
+  return overlay.Read<std::uint32_t>(Kind::kUnreadRows, *at) == row ? MAPC_ERR_UNREAD_TABLE
+                                                                    : MAPC_ERR_UNREACHABLE;
+}
+
 // Follows the entries from one port's switch to another port, and counts cables between switches.
-mapc_status Walk(const layout::MappedFile& tables, const layout::Port& from, const layout::Port& to,
-                 std::uint32_t& cables) {
-  const std::uint64_t rows = tables.Count(Kind::kSwitches);
+mapc_status Walk(const mapc_snapshot& snapshot, const layout::Port& from, const layout::Port& to,
+                 std::uint32_t& crossed) {
+  const layout::MappedFile& overlay = snapshot.overlay;
+  const std::uint64_t rows = snapshot.tables.Count(Kind::kSwitches);
+  const std::uint64_t column = to.column * rows;
+  const std::uint64_t changes = overlay.Count(Kind::kEntryIndexes);
+  const auto begin = overlay.LowerBound(Kind::kEntryIndexes, column, 0, changes);
+  if (!begin) return MAPC_ERR_DAMAGED;
+  const auto end = overlay.LowerBound(Kind::kEntryIndexes, column + rows, *begin,
+                                      std::min(changes, *begin + rows));
+  if (!end) return MAPC_ERR_DAMAGED;
+  const Overlaid<std::uint8_t> entries{Kind::kEntries, Kind::kEntryIndexes, *begin, *end};
+  const Overlaid<layout::Cable> cables{Kind::kCables, Kind::kCableIndexes, 0,
+                                       overlay.Count(Kind::kCableIndexes)};
   std::uint32_t row = from.row;
-  for (cables = 0; cables <= rows; ++cables) {
-    const auto node = tables.Read<layout::Switch>(Kind::kSwitches, row);
-    const auto entry = tables.Read<std::uint8_t>(Kind::kEntries, to.column * rows + row);
+  for (crossed = 0; crossed <= rows; ++crossed) {
+    const auto node = snapshot.tables.Read<layout::Switch>(Kind::kSwitches, row);
+    const auto entry = entries.Read(snapshot, column + row);
     if (!node || !entry) return MAPC_ERR_DAMAGED;
-    if (*entry == kNoRoute && node->unread) return MAPC_ERR_UNREAD_TABLE;
+    if (*entry == kNoRoute) return NoRouteAt(overlay, row);
     if (row == to.row && *entry == to.switch_port) return MAPC_OK;
     if (*entry >= node->cables) return MAPC_ERR_UNREACHABLE;
-    const auto cable = tables.Read<layout::Cable>(Kind::kCables, node->first_cable + *entry);
+    const auto cable = cables.Read(snapshot, node->first_cable + *entry);
     if (!cable) return MAPC_ERR_DAMAGED;
     if (cable->peer_row == kNone) return MAPC_ERR_UNREACHABLE;
     row = cable->peer_row;
@@ -121,9 +141,15 @@ mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, ma
   const auto stored = snapshot->hosts.Read<layout::Host>(Kind::kHosts, index);
   const auto name = stored ? snapshot->hosts.Read(stored->name) : std::nullopt;
   if (!name) return MAPC_ERR_DAMAGED;
+  bool present = false;
+  for (std::uint32_t port = 0; port < stored->ports && !present; ++port) {
+    const auto state = StateOf(*snapshot, stored->first_port + port);
+    if (!state) return MAPC_ERR_DAMAGED;
+    present = state != MAPC_PORT_DOWN;
+  }
   return Fill({.name = CString(*name),
                .name_source = stored->name_source,
-               .present = stored->present,
+               .present = present,
                .ports = stored->ports},
               host, size);
 }
@@ -139,7 +165,8 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
   if (index >= owner->ports) return MAPC_ERR_INVALID;
   const auto stored = file.Read<layout::Port>(Kind::kPorts, owner->first_port + index);
   const auto device = stored ? file.Read(stored->device) : std::nullopt;
-  if (!device) return MAPC_ERR_DAMAGED;
+  const auto state = StateOf(*snapshot, owner->first_port + index);
+  if (!device || !state) return MAPC_ERR_DAMAGED;
   mapc_port result{.guid = stored->guid,
                    .node_guid = stored->node,
                    .leaf_name = "",
@@ -148,7 +175,7 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
                    .mtu = stored->mtu,
                    .lid = stored->lid,
                    .lmc = stored->lmc,
-                   .state = stored->state,
+                   .state = *state,
                    .number = stored->number};
   if (stored->row != kNone) {
     const auto leaf = file.Read<layout::Leaf>(Kind::kLeaves, stored->row);
@@ -178,7 +205,7 @@ mapc_status mapc_snapshot_find_guid(const mapc_snapshot* snapshot, uint64_t port
                                     uint32_t* host, uint32_t* port) {
   if (!snapshot || !host) return MAPC_ERR_INVALID;
   FoundPort found;
-  const mapc_status status = FindPort(snapshot->hosts, port_guid, found);
+  const mapc_status status = FindGuid(*snapshot, port_guid, found);
   return status == MAPC_OK ? Locate(snapshot->hosts, found, host, port) : status;
 }
 
@@ -197,17 +224,19 @@ mapc_status mapc_snapshot_hops(const mapc_snapshot* snapshot, uint64_t src, uint
                                uint32_t* hops) {
   if (!snapshot || !hops) return MAPC_ERR_INVALID;
   FoundPort from, to;
-  mapc_status status = FindPort(snapshot->hosts, src, from);
-  if (status == MAPC_OK) status = FindPort(snapshot->hosts, dst, to);
+  mapc_status status = FindGuid(*snapshot, src, from);
+  if (status == MAPC_OK) status = FindGuid(*snapshot, dst, to);
   if (status != MAPC_OK) return status;
-  const bool up = from.state != MAPC_PORT_DOWN && to.state != MAPC_PORT_DOWN;
+  const auto from_state = StateOf(*snapshot, from.index), to_state = StateOf(*snapshot, to.index);
+  if (!from_state || !to_state) return MAPC_ERR_DAMAGED;
+  const bool up = from_state != MAPC_PORT_DOWN && to_state != MAPC_PORT_DOWN;
   if (src == dst || (up && from.peer == dst)) {
     *hops = src == dst ? 0 : 1;
     return MAPC_OK;
   }
   if (!up || from.row == kNone || to.column == kNone) return MAPC_ERR_UNREACHABLE;
   std::uint32_t cables = 0;
-  status = Walk(snapshot->tables, from, to, cables);
+  status = Walk(*snapshot, from, to, cables);
   if (status == MAPC_OK) *hops = cables + (from.switch_port != 0) + (to.switch_port != 0);
   return status;
 }

@@ -34,10 +34,13 @@ mapc_status OpenRoot(const std::filesystem::path& run_dir, mapc_snapshot& snapsh
   return MAPC_OK;
 }
 
-mapc_status OpenNamed(layout::MappedFile& file, const std::filesystem::path& run_dir,
-                      std::string_view prefix, std::uint64_t digest) {
-  const mapc_status status = Open(file, run_dir / layout::FileName(prefix, digest));
-  return status == MAPC_OK && file.digest() != digest ? MAPC_ERR_DAMAGED : status;
+mapc_status OpenListed(const std::filesystem::path& run_dir, const layout::MappedFile& root,
+                       layout::FileKind kind, layout::MappedFile& file) {
+  for (std::uint64_t index = 0;; ++index) {
+    const auto listed = root.Read<layout::File>(layout::Kind::kFiles, index);
+    if (!listed) return MAPC_ERR_DAMAGED;
+    if (listed->kind == kind) return Open(file, run_dir / layout::FileName(*listed));
+  }
 }
 
 }  // namespace
@@ -54,10 +57,10 @@ mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
     snapshot = std::make_unique<mapc_snapshot>();
     mapc_status status = OpenRoot(run_dir, *snapshot);
     if (status != MAPC_OK) return status;
-    const layout::Root& root = snapshot->root;
-    status = OpenNamed(snapshot->hosts, run_dir, layout::kHostsPrefix, root.hosts_digest);
-    if (status == MAPC_OK) {
-      status = OpenNamed(snapshot->tables, run_dir, layout::kTablesPrefix, root.tables_digest);
+    for (const auto& [kind, file] : {std::pair(layout::kOverlayFile, &snapshot->overlay),
+                                     std::pair(layout::kHostsFile, &snapshot->hosts),
+                                     std::pair(layout::kTablesFile, &snapshot->tables)}) {
+      if (status == MAPC_OK) status = OpenListed(run_dir, snapshot->root_file, kind, *file);
     }
     if (status != MAPC_ERR_NO_MAP) return status;
     if (tried == snapshot->root_file.digest()) return MAPC_ERR_DAMAGED;

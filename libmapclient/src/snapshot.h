@@ -7,10 +7,10 @@
 #include <string_view>
 
 #include "mapclient.h"
-#include "mapperd/host/mapped_file.h"
+#include "mapperd/edition/mapped_file.h"
 
 struct mapc_snapshot {
-  mapperd::layout::MappedFile root_file, hosts, tables;
+  mapperd::layout::MappedFile root_file, hosts, tables, overlay;
   mapperd::layout::Root root;
   std::string_view cluster;
 };

@@ -25,7 +25,8 @@ struct Label {
 class Shelf {
  public:
   // Finds the edition that was active: in `run_dir`, else the one saved in `state_dir`, which it
-  // activates again, as not installed. What is missing or damaged counts as none.
+  // activates again, as not installed. What is missing or damaged counts as none, as does a
+  // saved one that is older than the last root. An empty `state_dir` has none.
   static std::unique_ptr<Shelf> Open(const std::filesystem::path& run_dir,
                                      const std::filesystem::path& state_dir);
   virtual ~Shelf() = default;
@@ -42,7 +43,9 @@ class Shelf {
                                                                std::string_view patch,
                                                                const Digest& digest) = 0;
 
-  // Swaps the root, and wakes the watchers unless the edition is the active one already.
+  // Swaps the root, and wakes the watchers unless the edition is the active one already. The
+  // edition is one that this shelf gave. FailedPrecondition, here or from Stage() or an edition,
+  // means that a file is missing or damaged: staging a whole patch mends it.
   virtual absl::Status Activate(std::shared_ptr<const Edition> edition, Label label) = 0;
 };
 

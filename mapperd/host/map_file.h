@@ -13,7 +13,7 @@ namespace mapperd {
 // still see a whole map, and the call may be tried again. The files outlive the writer.
 class MapFileWriter {
  public:
-  explicit MapFileWriter(std::filesystem::path run_dir);  // Writes nothing yet.
+  explicit MapFileWriter(const std::filesystem::path& run_dir);
   MapFileWriter(MapFileWriter&&) noexcept;
   MapFileWriter& operator=(MapFileWriter&&) noexcept;
   ~MapFileWriter();

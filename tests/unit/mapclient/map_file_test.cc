@@ -7,17 +7,20 @@
 #include <thread>
 
 #include "fmt/core.h"
+#include "mapperd/edition/image.h"
+#include "mapperd/edition/mapped_file.h"
 #include "mapperd/host/files.h"
-#include "mapperd/host/map_image.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {
 namespace {
 
 using namespace std::chrono_literals;
-using layout::kHostsPrefix;
 using layout::kRootFile;
-using layout::kTablesPrefix;
+
+constexpr char kHostsPrefix[] = "map.hosts.";
+constexpr char kTablesPrefix[] = "map.tables.";
+constexpr char kOverlayPrefix[] = "map.overlay.";
 
 class MapFileTest : public Published {
  protected:
@@ -63,20 +66,21 @@ class MapFileTest : public Published {
   }
 };
 
-TEST_F(MapFileTest, ARebootDoesNotRewriteTheTablesEvenAfterARestart) {
+TEST_F(MapFileTest, SmallChangesRewriteNeitherHostsNorTablesEvenAfterARestart) {
   const Fabric whole = map_.fabric;
   const Guid host = FirstAdapter(whole);
   Publish(map_);
-  const auto tables = Pin(kTablesPrefix);
+  const auto hosts = Pin(kHostsPrefix), tables = Pin(kTablesPrefix);
   Publish(NextMap(map_, WithoutNodes(whole, {&host, 1})));
   RestartWriter();
   EXPECT_EQ(writer_->epoch(), Epoch{2});
   Publish(NextMap(map_, whole));
-  EXPECT_EQ(hard_link_count(tables), 2);
-
   map_.routing.routes = Apply(map_.routing.routes, {{{.column = 1, .row = 1}}});
   PublishNext();
-  EXPECT_EQ(hard_link_count(tables), 1);
+  EXPECT_EQ(hard_link_count(hosts) + hard_link_count(tables), 4);
+
+  Publish(FirstMap(FatTree2(6)));
+  EXPECT_EQ(hard_link_count(hosts) + hard_link_count(tables), 2);
 }
 
 TEST_F(MapFileTest, ConfirmRewritesOnlyTheRoot) {
@@ -111,7 +115,7 @@ TEST_F(MapFileTest, EveryoneMayReadAndOnlyTheDaemonWrite) {
 TEST_F(MapFileTest, OldFilesGoWithoutBreakingReaders) {
   const Snapshot held = Publish(map_);
   const std::array maps = {map_, FirstMap(FatTree2(6))};
-  std::ofstream(run_dir_ / "map.root.AbCdEf") << "a killed writer's draft";
+  std::ofstream(run_dir_ / "map.draft") << "a killed writer's draft";
   std::ofstream(run_dir_ / "map.saved") << "somebody else's";
   {
     const std::jthread reader([&](const std::stop_token& stop) {
@@ -127,7 +131,7 @@ TEST_F(MapFileTest, OldFilesGoWithoutBreakingReaders) {
       ASSERT_OK(writer_->Publish(map));
     }
   }
-  EXPECT_EQ(CountFiles(), 5);
+  EXPECT_EQ(CountFiles(), 8);
   std::uint32_t hops = 0;
   const auto ends = map_.fabric.end_ports();
   ASSERT_EQ(mapc_snapshot_hops(held.get(), Raw(ends[0].guid), Raw(ends.back().guid), &hops),
@@ -140,7 +144,7 @@ TEST_F(MapFileTest, DamageIsAnErrorOrHarmlessAndIsMended) {
   std::string want, got;
   ASSERT_EQ(ReadAll(want), MAPC_OK);
   std::mt19937_64 random(6);
-  for (const char* prefix : {kRootFile, kHostsPrefix, kTablesPrefix}) {
+  for (const char* prefix : {kRootFile, kHostsPrefix, kTablesPrefix, kOverlayPrefix}) {
     const std::filesystem::path path = PathOf(prefix);
     const std::string whole = ReadFile(path, 1 << 20).value();
     for (int trial = 0; trial < 150; ++trial) {
@@ -169,7 +173,7 @@ TEST_F(MapFileTest, NonsenseWithRightChecksumsDoesNotCrash) {
   Publish(map_);
   std::mt19937_64 random(8);
   int refused = 0;
-  for (const char* prefix : {kRootFile, kHostsPrefix, kTablesPrefix}) {
+  for (const char* prefix : {kRootFile, kHostsPrefix, kTablesPrefix, kOverlayPrefix}) {
     const std::filesystem::path path = PathOf(prefix);
     const std::string whole = ReadFile(path, layout::kBlockBytes).value();
     const std::size_t data_bytes = whole.size() - sizeof(std::uint64_t) - sizeof(layout::Trailer);
@@ -195,15 +199,15 @@ TEST_F(MapFileTest, ALaterReleasesFileOpensUnlessItsMajorVersionIsNewer) {
     std::uint64_t added = 1;
   };
   layout::ImageBuilder builder;
-  const std::vector<GrownRoot> roots = {
-      {{.epoch = 77,
-        .hosts_digest = layout::HostsImage(map_).digest,
-        .tables_digest = layout::TablesImage(layout::Tables(map_)).digest,
-        .cluster = builder.AddText("later")}}};
+  const std::vector<GrownRoot> roots = {{{.epoch = 77, .cluster = builder.AddText("later")}}};
   builder.Add({.kind = layout::Kind{500}, .stride = 1}, {"a new kind"});
   builder.Add(layout::Kind::kRoot, roots);
+  layout::MappedFile root;
+  ASSERT_EQ(root.Open((run_dir_ / kRootFile).c_str()), layout::Opened::kOk);
+  builder.Add({.kind = layout::Kind::kFiles, .stride = sizeof(layout::File)},
+              {root.Bytes(layout::Kind::kFiles).value()});
   builder.Add({.kind = layout::Kind::kRoot, .version = 2, .stride = 1}, {"a new version"});
-  std::string bytes = std::move(builder).Finish().bytes;
+  std::string bytes = std::move(builder).Finish();
   ASSERT_OK(ReplaceFile(run_dir_ / kRootFile, bytes));
   std::string answers;
   ASSERT_EQ(ReadAll(answers), MAPC_OK);

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "mapperd/host/map_layout.h"
+#include "mapperd/edition/map_layout.h"
 
 namespace mapperd::layout {
 
@@ -25,11 +25,12 @@ class MappedFile {
 
   // Call it once. It keeps no descriptor, and touches only the pages of the list of sections.
   Opened Open(const char* path);
+  Opened View(std::string_view bytes);  // In place of Open(). They must outlive this.
 
   std::uint64_t digest() const { return trailer_.digest; }
   std::uint64_t Count(Kind kind) const { return section(kind).count; }  // 0 if there is none.
 
-  // Nothing if the record is missing or damaged; likewise the next.
+  // Nothing if the record is missing or damaged; likewise the next three.
   template <typename Record>
   std::optional<Record> Read(Kind kind, std::uint64_t index) const {
     const Section& array = section(kind);
@@ -40,11 +41,24 @@ class MappedFile {
     std::memcpy(&record, data_ + offset, sizeof(Record));
     return record;
   }
-  std::optional<std::string_view> Read(Text text) const;  // A zero byte follows it.
+  std::optional<std::string_view> Read(Text text) const;   // A zero byte follows it.
+  std::optional<std::string_view> Bytes(Kind kind) const;  // The whole section.
+
+  // The first place, from `begin` up to `end`, whose number is `key` or more. They must ascend.
+  std::optional<std::uint64_t> LowerBound(Kind kind, std::uint64_t key, std::uint64_t begin,
+                                          std::uint64_t end) const {
+    while (begin < end) {
+      const std::uint64_t middle = (begin + end) / 2;
+      const auto number = Read<std::uint32_t>(kind, middle);
+      if (!number) return std::nullopt;
+      *number < key ? begin = middle + 1 : end = middle;
+    }
+    return begin;
+  }
 
  private:
   const Section& section(Kind kind) const { return sections_[static_cast<std::size_t>(kind)]; }
-  Opened ReadSections(int file);
+  Opened ReadSections();
   bool VerifyBlock(std::uint64_t block) const;
 
   // The range is within the data, and not empty.
@@ -57,9 +71,30 @@ class MappedFile {
 
   const char* data_ = nullptr;
   std::size_t size_ = 0;
+  bool mapped_ = false;
   Trailer trailer_;
   std::array<Section, static_cast<std::size_t>(Kind::kKnown)> sections_{};
   mutable std::vector<std::atomic<bool>> verified_;
 };
+
+enum class Found { kYes, kNo, kDamaged };
+
+// Offers `judge` each index that the hash table holds for `hash`, until it answers other than kNo.
+template <typename Judge>
+Found Probe(const MappedFile& file, Kind table, std::uint64_t hash, Judge judge) {
+  const std::uint64_t slots = file.Count(table);
+  for (std::uint64_t step = 0; step < slots; ++step) {
+    const auto index = file.Read<std::uint32_t>(table, (hash + step) & (slots - 1));
+    if (!index) break;
+    if (*index == kNone) return Found::kNo;
+    if (const Found found = judge(*index); found != Found::kNo) return found;
+  }
+  return Found::kDamaged;
+}
+
+struct FoundPort : Port {
+  std::uint32_t index = 0;
+};
+Found FindPort(const MappedFile& hosts, std::uint64_t guid, FoundPort& found);
 
 }  // namespace mapperd::layout

@@ -5,31 +5,65 @@
 #define XXH_INLINE_ALL  // libmapclient links no library for it.
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <cstdio>
+#include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace mapperd::layout {
 
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr char kRootFile[] = "map.root";
-inline constexpr char kHostsPrefix[] = "map.hosts.";
-inline constexpr char kTablesPrefix[] = "map.tables.";
+inline constexpr char kFilePrefix[] = "map.";
 // A named pipe that the writer holds open, and replaces and closes to wake every watcher.
 inline constexpr char kWakePipe[] = "map.wake";
 
-inline std::string FileName(std::string_view prefix, std::uint64_t digest) {
-  std::array<char, 17> hex{};
-  std::snprintf(hex.data(), hex.size(), "%016llx", static_cast<unsigned long long>(digest));
-  return std::string(prefix) + hex.data();
+// A word of small letters, filled up with at least one zero.
+using FileKind = std::array<char, 8>;
+inline constexpr FileKind kHostsFile = {"hosts"};
+inline constexpr FileKind kTablesFile = {"tables"};
+inline constexpr FileKind kOverlayFile = {"overlay"};
+inline constexpr FileKind kBaseFile = {"base"};    // An encoded map. Only daemons read it.
+inline constexpr FileKind kDeltaFile = {"delta"};  // From that map to the edition's.
+
+inline bool IsWord(const FileKind& kind) {
+  const auto* end = std::ranges::find_if(kind, [](char c) { return c < 'a' || c > 'z'; });
+  return end != kind.begin() && end != kind.end() &&
+         std::all_of(end, kind.end(), [](char c) { return c == '\0'; });
 }
 
-// Each of the three files is: Header, Sections, their data, a checksum for each block of all that,
-// and Trailer.
+// One file of an edition. The SHA-256 of these records, in order, is the edition's digest.
+struct File {
+  FileKind kind{};
+  std::uint64_t size = 0;
+  std::array<std::uint8_t, 32> digest{};  // SHA-256.
+
+  friend bool operator==(const File&, const File&) = default;
+};
+
+// "map.hosts.DIGEST". The kind must be a word.
+inline std::string FileName(const File& file) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string name = std::string(kFilePrefix) + file.kind.data() + '.';
+  for (const std::uint8_t byte : file.digest) name += {kDigits[byte >> 4], kDigits[byte & 15]};
+  return name;
+}
+
+template <typename Records>
+std::string_view BytesOf(const Records& records) {
+  const std::span all(records);
+  static_assert(std::has_unique_object_representations_v<typename decltype(all)::value_type>,
+                "padding would leak memory");
+  return {reinterpret_cast<const char*>(all.data()), all.size_bytes()};
+}
+
+// The root and the hosts, tables and overlay files are each: Header, Sections, their data, a
+// checksum for each block of all that, and Trailer.
 
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'm', 'a', 'p', 'f', 'i', 'l', 'e'};
 inline constexpr std::uint32_t kMajorVersion = 1;
@@ -57,6 +91,15 @@ enum class Kind : std::uint16_t {
   kSwitches,  // By row.
   kCables,
   kEntries,  // Bytes: column after column, each with a port number for every row.
+  // The overlay. Its own kCables and kEntries replace those of the tables file at these indexes,
+  // which ascend:
+  kCableIndexes,
+  kEntryIndexes,
+  kPortStates,  // Bytes: a mapc_port_state for each of the hosts file's ports.
+  kUnreadRows,  // Ascending. The blank entries of these switches are unknown.
+  // The root again:
+  kFiles,
+  kProof,  // Bytes, for the daemon.
 
   kKnown  // How many kinds this release knows.
 };
@@ -73,7 +116,7 @@ struct Section {
 
 struct Trailer {
   std::uint64_t data_bytes = 0;  // Up to the checksums.
-  std::uint64_t digest = 0;      // Checksum() of the checksums, which names the file.
+  std::uint64_t digest = 0;      // Checksum() of the checksums, which tells roots apart.
 };
 
 inline std::uint64_t Checksum(std::string_view bytes) {
@@ -90,8 +133,6 @@ struct Root {
   std::uint64_t epoch = 0;
   std::int64_t changed_at_ms = 0;
   std::int64_t confirmed_at_ms = 0;
-  std::uint64_t hosts_digest = 0;
-  std::uint64_t tables_digest = 0;
   Text cluster;
   std::uint64_t installed = 0;
 };
@@ -100,11 +141,10 @@ struct Host {
   Text name;
   std::uint32_t first_port = 0;
   std::uint32_t ports = 0;
-  std::uint16_t name_source = 0;  // As mapc_name_source.
-  std::uint16_t present = 0;
+  std::uint32_t name_source = 0;  // As mapc_name_source.
 };
 
-// An end port, with all that is known of its own cable: a reboot then changes no other file.
+// An end port, with its own cable. Its state is in the overlay, so a reboot changes nothing here.
 struct Port {
   std::uint64_t guid = 0;
   std::uint64_t node = 0;
@@ -117,7 +157,7 @@ struct Port {
   std::uint16_t lid = 0;
   std::uint16_t mtu = 0;
   std::uint8_t lmc = 0;
-  std::uint8_t state = 0;  // As mapc_port_state.
+  std::uint8_t reserved = 0;
   std::uint8_t number = 0;
   std::uint8_t switch_port = 0;  // 0 for a switch's own port.
 };
@@ -130,8 +170,7 @@ struct Leaf {
 struct Switch {
   std::uint64_t guid = 0;
   std::uint32_t first_cable = 0;  // One for each port, from port 0.
-  std::uint16_t cables = 0;
-  std::uint16_t unread = 0;  // Its blank entries are unknown.
+  std::uint32_t cables = 0;
 };
 
 // Left as it is here unless the cable is up and leads to a switch.
@@ -145,8 +184,9 @@ struct Cable {
 // A reader refuses a record that is shorter than it knows, so one that grows needs a reader that
 // fills in what older files lack.
 static_assert(sizeof(Header) == 16 && sizeof(Section) == 24 && sizeof(Trailer) == 16 &&
-              sizeof(Root) == 56 && sizeof(Host) == 20 && sizeof(Port) == 56 &&
-              sizeof(Leaf) == 16 && sizeof(Switch) == 16 && sizeof(Cable) == 12);
+              sizeof(Root) == 40 && sizeof(File) == 48 && sizeof(Host) == 20 &&
+              sizeof(Port) == 56 && sizeof(Leaf) == 16 && sizeof(Switch) == 16 &&
+              sizeof(Cable) == 12);
 
 // Host names match in any ASCII case, whatever the locale.
 constexpr char Fold(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }

@@ -1,4 +1,4 @@
-#include "mapperd/host/mapped_file.h"
+#include "mapperd/edition/mapped_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -12,26 +12,33 @@
 namespace mapperd::layout {
 
 MappedFile::~MappedFile() {
-  if (data_) munmap(const_cast<char*>(data_), size_);
+  if (mapped_) munmap(const_cast<char*>(data_), size_);
 }
 
 Opened MappedFile::Open(const char* path) {
   int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return errno == ENOENT ? Opened::kMissing : Opened::kSystemError;
   const std::unique_ptr<int, void (*)(int*)> closer(&file, [](int* fd) { close(*fd); });
-  return ReadSections(file);
-}
-
-Opened MappedFile::ReadSections(int file) {
   struct stat about{};
   if (fstat(file, &about) != 0) return Opened::kSystemError;
   size_ = about.st_size;
-  Header header;
-  if (!S_ISREG(about.st_mode) || size_ < sizeof(header)) return Opened::kDamaged;
+  if (!S_ISREG(about.st_mode) || size_ == 0) return Opened::kDamaged;
   void* mapping = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file, 0);
   if (mapping == MAP_FAILED) return Opened::kSystemError;
   data_ = static_cast<const char*>(mapping);
+  mapped_ = true;
+  return ReadSections();
+}
 
+Opened MappedFile::View(std::string_view bytes) {
+  data_ = bytes.data();
+  size_ = bytes.size();
+  return ReadSections();
+}
+
+Opened MappedFile::ReadSections() {
+  Header header;
+  if (size_ < sizeof(header)) return Opened::kDamaged;
   std::memcpy(&header, data_, sizeof(header));
   if (header.magic != kMagic) return Opened::kDamaged;
   if (header.major_version > kMajorVersion) return Opened::kNewer;
@@ -76,6 +83,22 @@ std::optional<std::string_view> MappedFile::Read(Text text) const {
     return std::nullopt;
   }
   return std::string_view(data_ + offset, text.size);
+}
+
+std::optional<std::string_view> MappedFile::Bytes(Kind kind) const {
+  const Section& array = section(kind);
+  const std::uint64_t size = array.count * array.stride;
+  if (size > 0 && !Verify(array.offset, size)) return std::nullopt;
+  return std::string_view(data_ + array.offset, size);
+}
+
+Found FindPort(const MappedFile& hosts, std::uint64_t guid, FoundPort& found) {
+  return Probe(hosts, Kind::kPortsByGuid, HashGuid(guid), [&](std::uint32_t index) {
+    const auto port = hosts.Read<Port>(Kind::kPorts, index);
+    if (!port) return Found::kDamaged;
+    found = {*port, index};
+    return port->guid == guid ? Found::kYes : Found::kNo;
+  });
 }
 
 }  // namespace mapperd::layout
