@@ -33,22 +33,29 @@ class Links {
     std::function<void(LinkId, absl::Status why)> on_close;  // The message is for the admin.
     // The time to hold certificates against, if any can be trusted. Called on any thread.
     std::function<std::optional<Time>()> now;
+    // May be empty. A dialer got no link, because either side refused the other. `why` is for the
+    // admin. Strangers cause this at will, so limit what is logged.
+    std::function<void(std::string host, absl::Status why)> on_refusal;
   };
 
-  // Listens on "HOST:PORT", where port 0 is any. New connections use the keyring's credential of
-  // that moment, and open ones stay open.
+  // Listens on "HOST:PORT", where port 0 is any, and the host "[::]" or none is every address. New
+  // connections use the keyring's credential of that moment. Open ones stay open, unless it drops
+  // the authority that vouched for the peer: such a link is closed in place of its next message.
   static absl::StatusOr<std::unique_ptr<Links>> Start(const std::string& address,
                                                       const Keyring& keyring, Listeners listeners);
   virtual ~Links() = default;  // Closes every link at once. No listener is called afterwards.
 
   virtual std::uint16_t port() const = 0;
 
-  // One attempt on a connection of its own, with no deadline: Close() it when it takes too long.
+  // One attempt on a connection of its own, with no deadline but 20 s for TCP and TLS: Close() it
+  // when it takes too long. It ends in PermissionDenied if either side refuses the other's
+  // credential, and in ResourceExhausted if the peer has kMostAccepted links.
   virtual LinkId Dial(const std::string& address) = 0;
   // Messages wait in order for the link to open and the peer to read. A link with more than
   // kMaxBytesToDialer waiting is closed. Unknown links are ignored.
   virtual void Send(LinkId link, std::shared_ptr<const std::string> message) = 0;
-  // Gives what was sent a second to go out, and then ends the TCP connection too.
+  // Gives what was sent a second to go out, and then ends the TCP connection too. This causes no
+  // on_close here.
   virtual void Close(LinkId link) = 0;
 };
 
