@@ -16,7 +16,7 @@ class Gathering {
 
   void Add(std::size_t changes, Instant now) {
     using namespace std::chrono_literals;
-    constexpr auto kMemory = 10.0s;
+    constexpr std::chrono::duration<double> kMemory = 10s;
     constexpr double kFree = 8;
     constexpr double kMostCounted = 48;  // So that a crowd is soon forgotten.
     lately_ = std::min(lately_ * std::exp((last_ - now) / kMemory) + changes, kMostCounted);
