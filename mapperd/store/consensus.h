@@ -34,16 +34,21 @@ struct ConsensusOptions {
 // Any thread may call it.
 class Consensus {
  public:
+  // `keyring` must outlive the result, and `members` must not be empty.
   // Does not wait for etcd. New connections use the keyring's credential of that moment.
   static std::unique_ptr<Consensus> Connect(ConsensusOptions options, const Keyring& keyring);
   virtual ~Consensus() = default;  // Gives up the lease, so that another need not wait for its end.
 
   // Stands for election from now on, on a thread of its own, where `listener` hears of each change.
+  // Call it once. The listener must not block: that thread also renews the lease.
+  // A term is greater than all before it, and once ended it never returns.
   // A term ends for us no later than one lease after its last renewal was sent.
   virtual void Stand(std::function<void(const Leadership&)> listener) = 0;
 
   // The lead belongs beside the master OpenSM. It passes to the live candidate whose claim is the
   // newest, within about half a second. With no claim, whoever leads stays. Never blocks.
+  // A claim is as old as its last change from false to true, so repeating it changes nothing. The
+  // old leader is fenced at once, but may hear of it up to half a second after the new one.
   virtual void Claim(bool is_beside_master) = 0;
 
   // The store, which must not outlive this object. Its writes are Aborted unless `term` still holds

@@ -33,7 +33,7 @@ absl::Status Create(const std::filesystem::path& path) {
 }
 
 // Comes before SQLite, which deletes the log of a database that is missing or empty.
-absl::Status CreateIfNew(const std::filesystem::path& path) {
+absl::Status CheckPresent(const std::filesystem::path& path) {
   struct stat about{};
   if (stat(path.c_str(), &about) == 0) {
     if (about.st_size >= kPageBytes) return absl::OkStatus();
@@ -44,7 +44,7 @@ absl::Status CreateIfNew(const std::filesystem::path& path) {
   if (stat((path.string() + "-wal").c_str(), &about) == 0 && about.st_size > 0) {
     return DamagedStore(path, "it is missing, though its write-ahead log is there");
   }
-  return Create(path);
+  return absl::NotFoundError(fmt::format("there is no store at {}", path.string()));
 }
 
 absl::Status CheckVersion(Database& database) {
@@ -128,8 +128,8 @@ void EpochMark::Set(std::uint64_t epoch) {
   std::ignore = pwrite(file_.get(), text.data(), text.size(), 0);
 }
 
-absl::StatusOr<StoreFile> OpenStoreFile(const std::filesystem::path& path) {
-  if (absl::Status present = CreateIfNew(path); !present.ok()) return present;
+absl::StatusOr<CheckedFile> InspectStoreFile(const std::filesystem::path& path) {
+  if (absl::Status present = CheckPresent(path); !present.ok()) return present;
   absl::StatusOr<Database> database = Database::Open(path);
   if (!database.ok()) return database.status();
   // No other program can then delay a commit, and no shared-memory file needs room on a full disk.
@@ -138,14 +138,45 @@ absl::StatusOr<StoreFile> OpenStoreFile(const std::filesystem::path& path) {
   if (!status.ok()) return status;
   const absl::StatusOr<StoreExtent> extent = CheckContent(*database);
   if (!extent.ok()) return extent.status();
+  return CheckedFile{*std::move(database), *extent};
+}
+
+absl::StatusOr<StoreFile> OpenStoreFile(const std::filesystem::path& path) {
+  if (absl::IsNotFound(CheckPresent(path))) {
+    if (absl::Status created = Create(path); !created.ok()) return created;
+  }
+  absl::StatusOr<CheckedFile> file = InspectStoreFile(path);
+  if (!file.ok()) return file.status();
 
   // Compact() empties the log. The automatic checkpoint is only for a daemon that is never idle.
-  status = database->Run(
+  absl::Status status = file->database.Run(
       "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 16384;"
       "PRAGMA journal_size_limit = 8388608");
   if (!status.ok()) return status;
-  database->Trust();
-  return StoreFile{*std::move(database), *extent, EpochMark(path)};
+  file->database.Trust();
+  return StoreFile{std::move(file->database), file->extent, EpochMark(path)};
+}
+
+absl::StatusOr<std::vector<std::string>> ReadRows(Database& database, std::string_view source) {
+  std::vector<std::string> rows;
+  absl::Status read = database.ForEach(fmt::format("SELECT epoch, bytes FROM {}", source),
+                                       [&](std::int64_t, std::string_view bytes) {
+                                         rows.emplace_back(bytes);
+                                         return absl::OkStatus();
+                                       });
+  if (!read.ok()) return read;
+  return rows;
+}
+
+std::string BaseOf(std::uint64_t epoch) {
+  return fmt::format("(SELECT max(epoch) FROM snapshots WHERE epoch <= {})", epoch);
+}
+
+absl::StatusOr<std::vector<std::string>> ReadRowsOf(Database& database, std::uint64_t epoch) {
+  return ReadRows(database, fmt::format(
+        "snapshots WHERE epoch = {0} UNION ALL "
+        "SELECT epoch, bytes FROM deltas WHERE epoch > {0} AND epoch <= {1} ORDER BY epoch",
+        BaseOf(epoch), epoch));
 }
 
 }  // namespace mapperd

@@ -8,15 +8,9 @@
 #include "absl/status/statusor.h"
 #include "mapperd/host/files.h"
 #include "mapperd/store/database.h"
+#include "mapperd/store/history.h"
 
 namespace mapperd {
-
-// The epochs that the tables hold, all 0 in a new store.
-struct StoreExtent {
-  std::uint64_t oldest = 0;
-  std::uint64_t latest = 0;
-  std::uint64_t snapshot = 0;  // The newest.
-};
 
 // The last epoch whose commit returned, noted beside the database. SQLite takes a damaged or
 // missing write-ahead log for one that a crash cut short, and silently goes back to an earlier
@@ -38,5 +32,20 @@ struct StoreFile {
 };
 
 absl::StatusOr<StoreFile> OpenStoreFile(const std::filesystem::path& path);
+
+struct CheckedFile {
+  Database database;
+  StoreExtent extent;
+};
+
+// Checks a store as OpenStoreFile does, for a caller that only reads. NotFound if there is none.
+absl::StatusOr<CheckedFile> InspectStoreFile(const std::filesystem::path& path);
+
+// The bytes of the rows that `source` selects: the SQL that follows FROM.
+absl::StatusOr<std::vector<std::string>> ReadRows(Database& database, std::string_view source);
+// The snapshot that `epoch` is rebuilt from, as SQL.
+std::string BaseOf(std::uint64_t epoch);
+// What Replay() needs for `epoch`.
+absl::StatusOr<std::vector<std::string>> ReadRowsOf(Database& database, std::uint64_t epoch);
 
 }  // namespace mapperd

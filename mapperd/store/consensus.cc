@@ -1,0 +1,38 @@
+#include "mapperd/store/consensus.h"
+
+#include "mapperd/store/election.h"
+#include "mapperd/store/etcd_store.h"
+
+namespace mapperd {
+namespace {
+
+class EtcdConsensus final : public Consensus {
+ public:
+  EtcdConsensus(ConsensusOptions options, const Keyring& keyring)
+      : options_(std::move(options)),
+        client_(etcd::Client::Connect(options_.members, keyring)),
+        election_(*client_, options_) {}
+
+  void Stand(std::function<void(const Leadership&)> listener) override {
+    election_.Stand(std::move(listener));
+  }
+
+  void Claim(bool is_beside_master) override { election_.Claim(is_beside_master); }
+
+  std::unique_ptr<Store> StoreFor(std::optional<Term> term) override {
+    return etcd::MakeStore(*client_, etcd::Keys(options_.cluster), term, options_.store);
+  }
+
+ private:
+  const ConsensusOptions options_;
+  const std::unique_ptr<etcd::Client> client_;
+  etcd::Election election_;
+};
+
+}  // namespace
+
+std::unique_ptr<Consensus> Consensus::Connect(ConsensusOptions options, const Keyring& keyring) {
+  return std::make_unique<EtcdConsensus>(std::move(options), keyring);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,53 @@
+#include "mapperd/store/etcd_keys.h"
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "fmt/core.h"
+
+namespace mapperd::etcd {
+
+// Escaped, so that no cluster's keys lie under another's.
+Keys::Keys(const std::string& cluster)
+    : root_("/mapperd/" + absl::StrReplaceAll(cluster, {{"%", "%25"}, {"/", "%2F"}}) + "/") {}
+
+std::string Keys::Claim(LeaseId lease) const { return fmt::format("{}{:x}", Claims(), Raw(lease)); }
+
+// Padded, so that keys sort as their epochs do.
+std::string Keys::Of(std::string_view kind, Table table, std::uint64_t epoch) const {
+  return fmt::format("{}{}/{}/{:020}", Tables(), NameOf(table), kind, epoch);
+}
+
+std::string Keys::Row(Table table, std::uint64_t epoch) const { return Of("rows", table, epoch); }
+
+Range Keys::Rows(Table table, std::uint64_t from, std::uint64_t before) const {
+  return {Row(table, from), Row(table, before)};
+}
+
+std::string Keys::Upload(Table table, std::uint64_t epoch) const {
+  return Of("uploads", table, epoch);
+}
+
+Range Keys::Uploads(Table table) const { return {Upload(table, 0), Upload(table, UINT64_MAX)}; }
+
+std::string Keys::Chunk(Table table, std::uint64_t epoch, std::size_t index) const {
+  return fmt::format("{}/{:04}", Of("chunks", table, epoch), index);
+}
+
+Range Keys::Chunks(Table table, std::uint64_t from, std::uint64_t before) const {
+  return {Of("chunks", table, from), Of("chunks", table, before)};
+}
+
+std::uint64_t Keys::EpochOf(const std::string& key) {
+  std::uint64_t epoch = 0;
+  return absl::SimpleAtoi(key.substr(key.rfind('/') + 1), &epoch) ? epoch : 0;
+}
+
+absl::Status Keys::CheckFormat(const Entry& found) const {
+  if (found.written_at == 0 || found.value == kFormat) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      fmt::format("etcd's keys under {} have format version {}, and this release reads up to {}: "
+                  "run the newer mapperd that wrote them",
+                  Printable(root_), Printable(found.value.substr(0, 20)), kFormat));
+}
+
+}  // namespace mapperd::etcd
