@@ -1,9 +1,11 @@
 #include <csignal>
+#include <cstdio>
 
 #include "CLI/CLI.hpp"
 #include "mapperd/daemon.h"
 #include "mapperd/host/files.h"
 #include "mapperd/host/log.h"
+#include "mapperd/store/move.h"
 
 namespace mapperd {
 namespace {
@@ -15,11 +17,31 @@ absl::StatusOr<Settings> ReadSettings(const std::string& path) {
   return ParseSettings(path, *text);
 }
 
+absl::Status Move(const Settings& settings) {
+  if (settings.etcd.empty()) {
+    return absl::InvalidArgumentError("--move-to-etcd needs settings that name etcd's members");
+  }
+  const absl::StatusOr<std::unique_ptr<Keyring>> keyring = Keyring::Open(settings.credential);
+  if (!keyring.ok()) return keyring.status();
+  const absl::StatusOr<std::string> done =
+      MoveToEtcd(settings.state_dir, ConsensusOptionsOf(settings), **keyring);
+  if (done.ok()) std::puts(done->c_str());
+  return done.status();
+}
+
+int ExitStatus(const absl::Status& status) {
+  if (!status.ok()) Log(Severity::kError, std::string(status.message()));
+  return status.ok() ? 0 : 1;
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Maps an InfiniBand fabric, routes it if asked to, and serves the map.", "mapperd");
   std::string config;
   app.add_option("-c,--config", config, "The settings, in TOML; every key has a default")
       ->type_name("FILE");
+  bool move = false;
+  app.add_flag("--move-to-etcd", move,
+               "Copy the history in state_dir into etcd, and exit; stop the daemon first");
   app.set_version_flag("--version", "mapperd " MAPPERD_VERSION);
   try {
     app.parse(argc, argv);
@@ -28,6 +50,8 @@ int Main(int argc, char** argv) {
   }
   const absl::StatusOr<Settings> settings = ReadSettings(config);
   StartLog(settings.ok() ? settings->log_level : "info");
+  if (!settings.ok()) return ExitStatus(settings.status());
+  if (move) return ExitStatus(Move(*settings));
 
   // Blocked before any thread starts, so that only sigwait sees them.
   sigset_t stop_signals;
@@ -41,10 +65,7 @@ int Main(int argc, char** argv) {
     int signal = 0;
     sigwait(&stop_signals, &signal);
   };
-  const absl::Status status =
-      settings.ok() ? RunDaemon(*settings, wait_for_stop) : settings.status();
-  if (!status.ok()) Log(Severity::kError, std::string(status.message()));
-  return status.ok() ? 0 : 1;
+  return ExitStatus(RunDaemon(*settings, wait_for_stop));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "mapperd/store/consensus.h"
 
+#include "mapperd/host/settings.h"
 #include "mapperd/store/election.h"
 #include "mapperd/store/etcd_store.h"
 
@@ -30,6 +31,14 @@ class EtcdConsensus final : public Consensus {
 };
 
 }  // namespace
+
+ConsensusOptions ConsensusOptionsOf(const Settings& settings) {
+  return {.members = settings.etcd,
+          .cluster = settings.cluster,
+          .name = settings.host_name,
+          .lease = std::chrono::ceil<std::chrono::seconds>(settings.lease),
+          .store = {.history = static_cast<std::size_t>(settings.history_epochs)}};
+}
 
 std::unique_ptr<Consensus> Consensus::Connect(ConsensusOptions options, const Keyring& keyring) {
   return std::make_unique<EtcdConsensus>(std::move(options), keyring);

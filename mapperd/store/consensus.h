@@ -31,6 +31,9 @@ struct ConsensusOptions {
   StoreOptions store;
 };
 
+struct Settings;
+ConsensusOptions ConsensusOptionsOf(const Settings& settings);
+
 // Any thread may call it.
 class Consensus {
  public:

@@ -9,12 +9,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// We ask rather than watch: a watch on a stopped member is silent, and etcd 3.4 can lose its events.
+// We ask rather than watch: a watch on a stopped member is silent, and etcd 3.4 can lose its
+// events.
 constexpr auto kLeaderLooksEvery = 500ms;
 constexpr auto kOthersLookEvery = 250ms;
 
-// A claim that is placed again under a new lease holds its first revision. So a candidate that wakes
-// from a long stop, still believing itself beside the master, does not outrank its successor.
+// A claim that is placed again under a new lease holds its first revision. So a candidate that
+// wakes from a long stop, still believing itself beside the master, does not outrank its successor.
 Revision AgeOf(const Entry& claim) {
   Revision first = 0;
   return absl::SimpleAtoi(claim.value, &first) && first != 0 ? first : claim.written_at;
@@ -155,7 +156,8 @@ absl::Status Election::Take(const Poll& poll) {
                     WrittenAt{keys_.Format(), poll.format.written_at}},
                    {Put{keys_.Leader(), name_, *lease_}},
                    {Get{{keys_.Leader()}}}};
-  if (poll.format.written_at == 0) take.then.emplace_back(Put{keys_.Format(), std::string(kFormat)});
+  if (poll.format.written_at == 0)
+    take.then.emplace_back(Put{keys_.Format(), std::string(kFormat)});
   const absl::StatusOr<Outcome> taken = client_.Run(take);
   if (!taken.ok()) return taken.status();
   const Entry leader = taken->held ? Entry{{}, name_, taken->revision, *lease_} : taken->First(0);

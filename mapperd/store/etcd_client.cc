@@ -11,6 +11,7 @@
 
 #include "absl/strings/match.h"
 #include "fmt/format.h"
+#include "mapperd/fabric/fabric.h"
 #include "proto/etcd.pb.h"
 
 namespace mapperd::etcd {
@@ -164,8 +165,8 @@ class Inquiry {
 
 class GrpcClient final : public Client {
  public:
-  GrpcClient(std::vector<std::string> members, const Keyring& keyring)
-      : members_(std::move(members)), keyring_(keyring) {}
+  GrpcClient(std::vector<std::string> members, TlsSource tls)
+      : members_(std::move(members)), tls_(std::move(tls)) {}
 
   absl::StatusOr<Outcome> Run(const Transaction& transaction, Clock::time_point deadline) override {
     wire::Transaction request;
@@ -227,11 +228,11 @@ class GrpcClient final : public Client {
   // One for each member, since a certificate names only its own.
   std::vector<std::shared_ptr<grpc::Channel>> Channels() {
     const std::lock_guard lock(mutex_);
-    if (auto current = keyring_.current(); current != credential_) {
-      credential_ = std::move(current);
+    if (auto current = tls_(); current != in_use_) {
+      in_use_ = std::move(current);
       channels_.clear();
       for (const std::string& member : members_) {
-        channels_.push_back(Dial(member, credential_->tls()));
+        channels_.push_back(Dial(member, *in_use_));
         channels_.back()->GetState(/*try_to_connect=*/true);  // Ready for the first failover.
       }
     }
@@ -250,9 +251,9 @@ class GrpcClient final : public Client {
       const std::size_t member = (first + asked++) % members_.size();
       inquiry.Ask(member, channels[member]);
       const bool ends_round = asked % members_.size() == 0;
-      const Clock::time_point until = std::min(
-          deadline, Clock::now() + allowance +
-                        (asked < members_.size() ? kSecondOpinionAfter : kAskAgainAfter));
+      const Clock::time_point until =
+          std::min(deadline, Clock::now() + allowance +
+                                 (asked < members_.size() ? kSecondOpinionAfter : kAskAgainAfter));
       while (Inquiry::Attempt* ended = inquiry.Await(until)) {
         if (IsFinal(ended->status)) {
           last_to_answer_ = ended->member;
@@ -272,10 +273,10 @@ class GrpcClient final : public Client {
   }
 
   const std::vector<std::string> members_;
-  const Keyring& keyring_;
+  const TlsSource tls_;
   std::atomic<std::size_t> last_to_answer_ = 0;
   std::mutex mutex_;
-  std::shared_ptr<const Credential> credential_;  // That of the channels.
+  std::shared_ptr<const Credential::Tls> in_use_;
   std::vector<std::shared_ptr<grpc::Channel>> channels_;
 };
 
@@ -288,7 +289,14 @@ Range Under(const std::string& prefix) {
 }
 
 std::unique_ptr<Client> Client::Connect(std::vector<std::string> members, const Keyring& keyring) {
-  return std::make_unique<GrpcClient>(std::move(members), keyring);
+  return Connect(std::move(members), [&keyring] {
+    const std::shared_ptr<const Credential> credential = keyring.current();
+    return std::shared_ptr<const Credential::Tls>(credential, &credential->tls());
+  });
+}
+
+std::unique_ptr<Client> Client::Connect(std::vector<std::string> members, TlsSource tls) {
+  return std::make_unique<GrpcClient>(std::move(members), std::move(tls));
 }
 
 }  // namespace mapperd::etcd

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -85,7 +85,10 @@ struct Outcome {
 //   ResourceExhausted  etcd is full; even so, the write that filled it may have been carried out
 class Client {
  public:
-  // Does not wait for etcd. It connects anew when the keyring has a new credential.
+  using TlsSource = std::function<std::shared_ptr<const Credential::Tls>()>;
+
+  // Does not wait for etcd. It connects anew whenever `tls` gives another object.
+  static std::unique_ptr<Client> Connect(std::vector<std::string> members, TlsSource tls);
   static std::unique_ptr<Client> Connect(std::vector<std::string> members, const Keyring& keyring);
   virtual ~Client() = default;
 

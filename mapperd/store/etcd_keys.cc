@@ -1,39 +1,38 @@
 #include "mapperd/store/etcd_keys.h"
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
 #include "fmt/core.h"
 
 namespace mapperd::etcd {
 
-// Escaped, so that no cluster's keys lie under another's.
-Keys::Keys(const std::string& cluster)
-    : root_("/mapperd/" + absl::StrReplaceAll(cluster, {{"%", "%25"}, {"/", "%2F"}}) + "/") {}
-
 std::string Keys::Claim(LeaseId lease) const { return fmt::format("{}{:x}", Claims(), Raw(lease)); }
 
 // Padded, so that keys sort as their epochs do.
-std::string Keys::Of(std::string_view kind, Table table, std::uint64_t epoch) const {
+std::string Keys::Of(std::string_view kind, StoreTable table, std::uint64_t epoch) const {
   return fmt::format("{}{}/{}/{:020}", Tables(), NameOf(table), kind, epoch);
 }
 
-std::string Keys::Row(Table table, std::uint64_t epoch) const { return Of("rows", table, epoch); }
+std::string Keys::Row(StoreTable table, std::uint64_t epoch) const {
+  return Of("rows", table, epoch);
+}
 
-Range Keys::Rows(Table table, std::uint64_t from, std::uint64_t before) const {
+Range Keys::Rows(StoreTable table, std::uint64_t from, std::uint64_t before) const {
   return {Row(table, from), Row(table, before)};
 }
 
-std::string Keys::Upload(Table table, std::uint64_t epoch) const {
+std::string Keys::Upload(StoreTable table, std::uint64_t epoch) const {
   return Of("uploads", table, epoch);
 }
 
-Range Keys::Uploads(Table table) const { return {Upload(table, 0), Upload(table, UINT64_MAX)}; }
+Range Keys::Uploads(StoreTable table) const {
+  return {Upload(table, 0), Upload(table, UINT64_MAX)};
+}
 
-std::string Keys::Chunk(Table table, std::uint64_t epoch, std::size_t index) const {
+std::string Keys::Chunk(StoreTable table, std::uint64_t epoch, std::size_t index) const {
   return fmt::format("{}/{:04}", Of("chunks", table, epoch), index);
 }
 
-Range Keys::Chunks(Table table, std::uint64_t from, std::uint64_t before) const {
+Range Keys::Chunks(StoreTable table, std::uint64_t from, std::uint64_t before) const {
   return {Of("chunks", table, from), Of("chunks", table, before)};
 }
 

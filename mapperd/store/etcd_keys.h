@@ -13,7 +13,8 @@ inline constexpr std::string_view kFormat = "1";
 
 class Keys {
  public:
-  explicit Keys(const std::string& cluster);
+  // A cluster's name has no slash, so its keys never lie under another's.
+  explicit Keys(const std::string& cluster) : root_("/mapperd/" + cluster + "/") {}
 
   const std::string& root() const { return root_; }
   std::string Format() const { return root_ + "format"; }
@@ -23,12 +24,12 @@ class Keys {
   std::string HeadKey() const { return root_ + "head"; }
 
   std::string Tables() const { return root_ + "tables/"; }  // Holds all of the following.
-  std::string Row(Table table, std::uint64_t epoch) const;
-  Range Rows(Table table, std::uint64_t from = 0, std::uint64_t before = UINT64_MAX) const;
-  std::string Upload(Table table, std::uint64_t epoch) const;
-  Range Uploads(Table table) const;
-  std::string Chunk(Table table, std::uint64_t epoch, std::size_t index) const;
-  Range Chunks(Table table, std::uint64_t from, std::uint64_t before) const;
+  std::string Row(StoreTable table, std::uint64_t epoch) const;
+  Range Rows(StoreTable table, std::uint64_t from = 0, std::uint64_t before = UINT64_MAX) const;
+  std::string Upload(StoreTable table, std::uint64_t epoch) const;
+  Range Uploads(StoreTable table) const;
+  std::string Chunk(StoreTable table, std::uint64_t epoch, std::size_t index) const;
+  Range Chunks(StoreTable table, std::uint64_t from, std::uint64_t before) const;
 
   // Of a row or an upload. Zero for any other key.
   static std::uint64_t EpochOf(const std::string& key);
@@ -37,7 +38,7 @@ class Keys {
   absl::Status CheckFormat(const Entry& found) const;
 
  private:
-  std::string Of(std::string_view kind, Table table, std::uint64_t epoch) const;
+  std::string Of(std::string_view kind, StoreTable table, std::uint64_t epoch) const;
 
   std::string root_;
 };

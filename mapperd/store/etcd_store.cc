@@ -49,8 +49,8 @@ class EtcdStore final : public Store {
     if (!survey.ok()) return survey.status();
     const std::uint64_t latest = survey->extent.latest;
     const std::uint64_t from = latest + 1 - std::min<std::uint64_t>(most, latest);
-    absl::StatusOr<std::vector<std::string>> rows =
-        tables_.Read(Table::kRecords, std::max(from, survey->extent.OldestKept(options_)), latest);
+    absl::StatusOr<std::vector<std::string>> rows = tables_.Read(
+        StoreTable::kRecords, std::max(from, survey->extent.OldestKept(options_)), latest);
     if (!rows.ok()) return rows.status();
     std::ranges::reverse(*rows);
     absl::StatusOr<std::vector<EpochRecord>> records = DecodeRecords(*rows);
@@ -68,7 +68,7 @@ class EtcdStore final : public Store {
     if (status.ok() && survey->extent.IsSnapshotDue(options_)) {
       const absl::StatusOr<std::string> bytes = CheckAndEncodeMap(latest);
       if (!bytes.ok()) return bytes.status();
-      status = tables_.Add(Table::kSnapshots, Raw(latest.epoch), *bytes);
+      status = tables_.Add(StoreTable::kSnapshots, Raw(latest.epoch), *bytes);
       // We never read a past revision. The lag is for whoever else uses this etcd.
       if (status.ok()) status = client_.Compact(survey->snapshots.back().written_at);
     }
@@ -96,9 +96,9 @@ class EtcdStore final : public Store {
       const std::uint64_t base = survey->BaseOf(Raw(epoch));
       if (failed == std::pair(base, epoch)) return Distrust(failure);
 
-      auto rows = tables_.Read(Table::kSnapshots, base, base);
+      auto rows = tables_.Read(StoreTable::kSnapshots, base, base);
       if (!rows.ok()) return rows.status();
-      auto deltas = tables_.Read(Table::kDeltas, base + 1, Raw(epoch));
+      auto deltas = tables_.Read(StoreTable::kDeltas, base + 1, Raw(epoch));
       if (!deltas.ok()) return deltas.status();
       std::ranges::move(*deltas, std::back_inserter(*rows));
       absl::StatusOr<Map> map = Replay(*rows, epoch);

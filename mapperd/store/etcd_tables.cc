@@ -82,23 +82,23 @@ absl::StatusOr<Head> Tables::ReadHead() {
 
 absl::StatusOr<Survey> Tables::Look() {
   const absl::StatusOr<Outcome> read =
-      Fetch({Get{{keys_.HeadKey()}}, Get{keys_.Rows(Table::kRecords), 1},
-             Get{keys_.Rows(Table::kSnapshots)}, Get{keys_.Uploads(Table::kSnapshots)},
-             Get{keys_.Uploads(Table::kDeltas)}});
+      Fetch({Get{{keys_.HeadKey()}}, Get{keys_.Rows(StoreTable::kRecords), 1},
+             Get{keys_.Rows(StoreTable::kSnapshots)}, Get{keys_.Uploads(StoreTable::kSnapshots)},
+             Get{keys_.Uploads(StoreTable::kDeltas)}});
   if (!read.ok()) return read.status();
   const absl::StatusOr<Head> head = ParseHead(read->First(0));
   if (!head.ok()) return head.status();
   Survey survey{read->revision, *head};
   if (*head == Head{}) return survey;
 
-  const auto list = [&](std::size_t operation, Table table, std::vector<Survey::Row>& rows) {
+  const auto list = [&](std::size_t operation, StoreTable table, std::vector<Survey::Row>& rows) {
     for (const Entry& entry : read->found[operation]) {
       rows.push_back({table, Keys::EpochOf(entry.key), entry.written_at});
     }
   };
-  list(2, Table::kSnapshots, survey.snapshots);
-  list(3, Table::kSnapshots, survey.uploads);
-  list(4, Table::kDeltas, survey.uploads);
+  list(2, StoreTable::kSnapshots, survey.snapshots);
+  list(3, StoreTable::kSnapshots, survey.uploads);
+  list(4, StoreTable::kDeltas, survey.uploads);
   const std::uint64_t oldest = Keys::EpochOf(read->First(1).key);
   const std::uint64_t latest = Raw(head->epoch);
   if (survey.BaseOf(oldest) == 0 || oldest > latest) return Damaged("some epochs are missing");
@@ -106,9 +106,9 @@ absl::StatusOr<Survey> Tables::Look() {
   return survey;
 }
 
-absl::StatusOr<std::vector<std::string>> Tables::Read(Table table, std::uint64_t from,
+absl::StatusOr<std::vector<std::string>> Tables::Read(StoreTable table, std::uint64_t from,
                                                       std::uint64_t last) {
-  const std::uint64_t page = table == Table::kRecords ? 256 : 8;
+  const std::uint64_t page = table == StoreTable::kRecords ? 256 : 8;
   std::vector<std::string> rows;
   for (; from <= last; from += page) {
     const absl::StatusOr<Outcome> read =
@@ -116,7 +116,7 @@ absl::StatusOr<std::vector<std::string>> Tables::Read(Table table, std::uint64_t
     if (!read.ok()) return read.status();
     for (const Entry& entry : read->found[0]) {
       absl::StatusOr<std::string> row =
-          table == Table::kRecords ? entry.value : Assemble(table, entry);
+          table == StoreTable::kRecords ? entry.value : Assemble(table, entry);
       if (!row.ok()) return row.status();
       rows.push_back(*std::move(row));
     }
@@ -125,7 +125,7 @@ absl::StatusOr<std::vector<std::string>> Tables::Read(Table table, std::uint64_t
 }
 
 // The chunks of a row never change, so they need not be read at one revision.
-absl::StatusOr<std::string> Tables::Assemble(Table table, const Entry& row) {
+absl::StatusOr<std::string> Tables::Assemble(StoreTable table, const Entry& row) {
   std::size_t size = 0;
   if (!absl::SimpleAtoi(row.value.substr(0, row.value.find(' ')), &size)) return "";
   std::string bytes = row.value.substr(row.value.find('\n') + 1);
@@ -141,7 +141,7 @@ absl::StatusOr<std::string> Tables::Assemble(Table table, const Entry& row) {
 
 // Returns what holds for as long as the chunks are whole and ours, or nothing if the row exists or
 // another upload has taken its place. Whoever deletes the chunks of an upload changes its key too.
-absl::StatusOr<std::optional<WrittenAt>> Tables::Upload(Table table, std::uint64_t epoch,
+absl::StatusOr<std::optional<WrittenAt>> Tables::Upload(StoreTable table, std::uint64_t epoch,
                                                         std::string_view bytes,
                                                         const std::string& label) {
   const std::string key = keys_.Upload(table, epoch);
@@ -167,12 +167,12 @@ absl::StatusOr<std::optional<WrittenAt>> Tables::Upload(Table table, std::uint64
 }
 
 // Adds a row of maps as part of `transaction`. False if it exists, or a condition does not hold.
-absl::StatusOr<bool> Tables::Insert(Table table, std::uint64_t epoch, std::string_view bytes,
+absl::StatusOr<bool> Tables::Insert(StoreTable table, std::uint64_t epoch, std::string_view bytes,
                                     Transaction transaction) {
   const std::string key = keys_.Row(table, epoch);
   const std::string label = NewLabel(bytes.size());
   // Snapshots always go in chunks, which keeps the list of them short to read.
-  if (table == Table::kDeltas && bytes.size() <= kChunkBytes) {
+  if (table == StoreTable::kDeltas && bytes.size() <= kChunkBytes) {
     transaction.then.emplace_back(Put{key, label + std::string(bytes)});
   } else {
     const absl::StatusOr<std::optional<WrittenAt>> upload = Upload(table, epoch, bytes, label);
@@ -197,17 +197,18 @@ absl::StatusOr<bool> Tables::Insert(Table table, std::uint64_t epoch, std::strin
 
 absl::Status Tables::Append(Head previous, Head next, const EncodedCommit& rows) {
   const std::uint64_t epoch = Raw(next.epoch);
-  const absl::StatusOr<bool> added = Insert(
-      rows.table, epoch, rows.map,
-      {{HeadIs(previous)},
-       {Put{keys_.HeadKey(), FormatHead(next)}, Put{keys_.Row(Table::kRecords, epoch), rows.record}}});
+  const absl::StatusOr<bool> added =
+      Insert(rows.table, epoch, rows.map,
+             {{HeadIs(previous)},
+              {Put{keys_.HeadKey(), FormatHead(next)},
+               Put{keys_.Row(StoreTable::kRecords, epoch), rows.record}}});
   if (!added.ok() || *added) return added.status();
   const absl::StatusOr<Head> head = ReadHead();
   return head.ok() ? DoesNotFollow(next.epoch, head->epoch) : head.status();
 }
 
-absl::Status Tables::Add(Table table, std::uint64_t epoch, std::string_view bytes) {
-  if (table == Table::kRecords) {
+absl::Status Tables::Add(StoreTable table, std::uint64_t epoch, std::string_view bytes) {
+  if (table == StoreTable::kRecords) {
     const std::string key = keys_.Row(table, epoch);
     return Write({{WrittenAt{key, 0}}, {Put{key, std::string(bytes)}}}).status();
   }
@@ -215,7 +216,7 @@ absl::Status Tables::Add(Table table, std::uint64_t epoch, std::string_view byte
 }
 
 absl::Status Tables::ReplaceRecord(std::uint64_t epoch, const std::string& bytes) {
-  const std::string key = keys_.Row(Table::kRecords, epoch);
+  const std::string key = keys_.Row(StoreTable::kRecords, epoch);
   absl::StatusOr<Outcome> seen = Fetch({Get{{key}}});
   while (seen.ok() && !seen->found[0].empty()) {
     seen = Write({{WrittenAt{key, seen->First(0).written_at}}, {Put{key, bytes}}, {Get{{key}}}});
@@ -232,17 +233,18 @@ absl::Status Tables::Prune(const Survey& survey, std::uint64_t oldest) {
       continue;
     }
     const std::string key = keys_.Upload(table, epoch);
-    const absl::StatusOr<Outcome> cleared = Write(
-        {{WrittenAt{key, written_at}}, {Delete{{key}}, Delete{keys_.Chunks(table, epoch, epoch + 1)}}});
+    const absl::StatusOr<Outcome> cleared =
+        Write({{WrittenAt{key, written_at}},
+               {Delete{{key}}, Delete{keys_.Chunks(table, epoch, epoch + 1)}}});
     if (!cleared.ok()) return cleared.status();
   }
   if (oldest == survey.extent.oldest) return absl::OkStatus();
   const std::uint64_t base = survey.BaseOf(oldest);
-  return Write({.then = {Delete{keys_.Rows(Table::kRecords, 0, oldest)},
-                         Delete{keys_.Rows(Table::kDeltas, 0, base + 1)},
-                         Delete{keys_.Chunks(Table::kDeltas, 0, base + 1)},
-                         Delete{keys_.Rows(Table::kSnapshots, 0, base)},
-                         Delete{keys_.Chunks(Table::kSnapshots, 0, base)}}})
+  return Write({.then = {Delete{keys_.Rows(StoreTable::kRecords, 0, oldest)},
+                         Delete{keys_.Rows(StoreTable::kDeltas, 0, base + 1)},
+                         Delete{keys_.Chunks(StoreTable::kDeltas, 0, base + 1)},
+                         Delete{keys_.Rows(StoreTable::kSnapshots, 0, base)},
+                         Delete{keys_.Chunks(StoreTable::kSnapshots, 0, base)}}})
       .status();
 }
 

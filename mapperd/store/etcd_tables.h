@@ -16,7 +16,7 @@ inline constexpr std::size_t kChunkBytes = 512 << 10;  // etcd takes requests of
 // What the tables held at one moment. While there is no head they count as empty.
 struct Survey {
   struct Row {
-    Table table{};
+    StoreTable table{};
     std::uint64_t epoch = 0;
     Revision written_at = 0;
   };
@@ -39,12 +39,12 @@ class Tables {
   absl::StatusOr<Head> ReadHead();
   absl::StatusOr<Survey> Look();
   // Those rows that there are. One that has lost a chunk comes back short.
-  absl::StatusOr<std::vector<std::string>> Read(Table table, std::uint64_t from,
+  absl::StatusOr<std::vector<std::string>> Read(StoreTable table, std::uint64_t from,
                                                 std::uint64_t last);
 
   // Moves the head and adds the rows, all at one moment: in one call to etcd, for a small delta.
   absl::Status Append(Head previous, Head next, const EncodedCommit& rows);
-  absl::Status Add(Table table, std::uint64_t epoch, std::string_view bytes);  // A new row.
+  absl::Status Add(StoreTable table, std::uint64_t epoch, std::string_view bytes);  // A new row.
   absl::Status ReplaceRecord(std::uint64_t epoch, const std::string& bytes);
   // Removes what is not needed for the epochs from `oldest`, and uploads that cannot be finished.
   // It must not run beside an Add.
@@ -61,11 +61,11 @@ class Tables {
   absl::StatusOr<Outcome> Write(Transaction transaction);
   absl::StatusOr<Head> ParseHead(const Entry& entry) const;
   Condition HeadIs(Head head) const;
-  absl::StatusOr<bool> Insert(Table table, std::uint64_t epoch, std::string_view bytes,
+  absl::StatusOr<bool> Insert(StoreTable table, std::uint64_t epoch, std::string_view bytes,
                               Transaction transaction);
-  absl::StatusOr<std::optional<WrittenAt>> Upload(Table table, std::uint64_t epoch,
+  absl::StatusOr<std::optional<WrittenAt>> Upload(StoreTable table, std::uint64_t epoch,
                                                   std::string_view bytes, const std::string& label);
-  absl::StatusOr<std::string> Assemble(Table table, const Entry& row);
+  absl::StatusOr<std::string> Assemble(StoreTable table, const Entry& row);
 
   Client& client_;
   const Keys keys_;

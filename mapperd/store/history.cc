@@ -7,7 +7,7 @@
 
 namespace mapperd {
 
-std::string_view NameOf(Table table) {
+std::string_view NameOf(StoreTable table) {
   constexpr std::array kNames = {"records", "deltas", "snapshots"};
   return kNames[static_cast<std::size_t>(table)];
 }
@@ -41,7 +41,7 @@ absl::StatusOr<EncodedCommit> EncodeCommit(const Map& previous, const Map& next,
     return absl::InvalidArgumentError(
         fmt::format("cannot commit epoch {}: {}", epoch, std::string(bytes.status().message())));
   }
-  return EncodedCommit{first ? Table::kSnapshots : Table::kDeltas, *std::move(bytes),
+  return EncodedCommit{first ? StoreTable::kSnapshots : StoreTable::kDeltas, *std::move(bytes),
                        EncodeRecord(record)};
 }
 

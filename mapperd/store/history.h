@@ -13,9 +13,10 @@
 
 namespace mapperd {
 
-enum class Table { kRecords, kDeltas, kSnapshots };
-inline constexpr std::array kTables = {Table::kRecords, Table::kDeltas, Table::kSnapshots};
-std::string_view NameOf(Table table);
+enum class StoreTable { kRecords, kDeltas, kSnapshots };
+inline constexpr std::array kStoreTables = {StoreTable::kRecords, StoreTable::kDeltas,
+                                            StoreTable::kSnapshots};
+std::string_view NameOf(StoreTable table);
 
 // The epochs that the tables hold, all 0 in a new store.
 struct StoreExtent {
@@ -38,7 +39,7 @@ inline Head HeadOf(const Map& map) {
 
 // The two rows that a commit adds.
 struct EncodedCommit {
-  Table table;  // For `map`.
+  StoreTable table;  // For `map`.
   std::string map;
   std::string record;
 };

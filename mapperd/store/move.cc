@@ -21,10 +21,10 @@ absl::StatusOr<CheckedFile> OpenHistory(const std::filesystem::path& state_dir) 
       fmt::format("the store {} holds no map", file->database.path().string()));
 }
 
-using RowJob = absl::FunctionRef<absl::Status(Table, std::uint64_t, std::string_view)>;
+using RowJob = absl::FunctionRef<absl::Status(StoreTable, std::uint64_t, std::string_view)>;
 
 absl::Status ForEachRow(Database& database, RowJob job) {
-  for (const Table table : kTables) {
+  for (const StoreTable table : kStoreTables) {
     absl::Status status = database.ForEach(
         fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", NameOf(table)),
         [&](std::int64_t epoch, std::string_view bytes) { return job(table, epoch, bytes); });
@@ -36,11 +36,11 @@ absl::Status ForEachRow(Database& database, RowJob job) {
 absl::Status Copy(Database& database, etcd::Tables& tables) {
   if (absl::Status cleared = tables.Clear(); !cleared.ok()) return cleared;
   absl::Status copied =
-      ForEachRow(database, [&](Table table, std::uint64_t epoch, std::string_view bytes) {
+      ForEachRow(database, [&](StoreTable table, std::uint64_t epoch, std::string_view bytes) {
         return tables.Add(table, epoch, bytes);
       });
   if (!copied.ok()) return copied;
-  return ForEachRow(database, [&](Table table, std::uint64_t epoch, std::string_view bytes) {
+  return ForEachRow(database, [&](StoreTable table, std::uint64_t epoch, std::string_view bytes) {
     const absl::StatusOr<std::vector<std::string>> rows = tables.Read(table, epoch, epoch);
     if (!rows.ok() || (rows->size() == 1 && rows->front() == bytes)) return rows.status();
     return absl::DataLossError(
@@ -83,11 +83,6 @@ absl::StatusOr<std::string> MoveToEtcd(const std::filesystem::path& state_dir,
   if (!rows.ok()) return rows.status();
   const absl::StatusOr<Map> latest = Replay(*rows, Epoch{extent.latest});
   if (!latest.ok()) return DamagedStore(path, std::string(latest.status().message()));
-  if (latest->cluster != options.cluster) {
-    return absl::FailedPreconditionError(
-        fmt::format("the store {} is of the cluster \"{}\", but the settings say \"{}\"", path,
-                    Printable(latest->cluster), Printable(options.cluster)));
-  }
 
   const std::unique_ptr<etcd::Client> client = etcd::Client::Connect(options.members, keyring);
   const etcd::Keys keys(options.cluster);

@@ -13,7 +13,7 @@ namespace mapperd {
 // too. Returns a line for the admin.
 //   AlreadyExists       a daemon runs in `state_dir`
 //   NotFound            `state_dir` has no history
-//   FailedPrecondition  etcd has another history, or the store is of another cluster
+//   FailedPrecondition  etcd has another history
 absl::StatusOr<std::string> MoveToEtcd(const std::filesystem::path& state_dir,
                                        const ConsensusOptions& options, const Keyring& keyring);
 

@@ -51,7 +51,7 @@ class SqliteStore final : public Store {
     if (HeadOf(previous) != head()) return DoesNotFollow(next.epoch, head().epoch);
     absl::Status status = Write(Sync::kYes, [&] {
       absl::Status put = Put(rows->table, epoch, rows->map);
-      return put.ok() ? Put(Table::kRecords, epoch, rows->record) : put;
+      return put.ok() ? Put(StoreTable::kRecords, epoch, rows->record) : put;
     });
     if (!status.ok()) return status;
     mark_.Set(epoch);
@@ -66,13 +66,15 @@ class SqliteStore final : public Store {
     const std::string bytes = EncodeRecord(record);
     const std::lock_guard lock(mutex_);
     if (absl::Status kept = extent_.CheckKept(record.epoch, options_); !kept.ok()) return kept;
-    return Write(Sync::kNo, [&] { return Put(Table::kRecords, Raw(record.epoch), bytes); });
+    return Write(Sync::kNo, [&] { return Put(StoreTable::kRecords, Raw(record.epoch), bytes); });
   }
 
   absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) override {
     std::unique_lock lock(mutex_);
-    const auto rows = ReadRows(database_, fmt::format("records WHERE epoch >= {} ORDER BY epoch DESC LIMIT {}",
-                                         extent_.OldestKept(options_), std::min<std::uint64_t>(most, extent_.latest)));
+    const auto rows =
+        ReadRows(database_, fmt::format("records WHERE epoch >= {} ORDER BY epoch DESC LIMIT {}",
+                                        extent_.OldestKept(options_),
+                                        std::min<std::uint64_t>(most, extent_.latest)));
     if (!rows.ok()) return rows.status();
     lock.unlock();
     absl::StatusOr<std::vector<EpochRecord>> records = DecodeRecords(*rows);
@@ -94,7 +96,8 @@ class SqliteStore final : public Store {
       const absl::StatusOr<std::string> bytes = CheckAndEncodeMap(latest);
       if (!bytes.ok()) return bytes.status();
       lock.lock();
-      status = Write(Sync::kNo, [&] { return Put(Table::kSnapshots, Raw(latest.epoch), *bytes); });
+      status =
+          Write(Sync::kNo, [&] { return Put(StoreTable::kSnapshots, Raw(latest.epoch), *bytes); });
       if (status.ok()) extent_.snapshot = std::max(extent_.snapshot, Raw(latest.epoch));
     }
     // These two make room, so they are tried even if the disk was too full for the snapshot.
@@ -114,8 +117,9 @@ class SqliteStore final : public Store {
     return set.ok() ? database_.Transact(work) : set;
   }
 
-  absl::Status Put(Table table, std::uint64_t epoch, std::string_view bytes) {
-    return database_.Run(fmt::format("REPLACE INTO {} VALUES ({}, ?)", NameOf(table), epoch), bytes);
+  absl::Status Put(StoreTable table, std::uint64_t epoch, std::string_view bytes) {
+    return database_.Run(fmt::format("REPLACE INTO {} VALUES ({}, ?)", NameOf(table), epoch),
+                         bytes);
   }
 
   // Releases `lock`.

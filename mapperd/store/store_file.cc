@@ -173,10 +173,12 @@ std::string BaseOf(std::uint64_t epoch) {
 }
 
 absl::StatusOr<std::vector<std::string>> ReadRowsOf(Database& database, std::uint64_t epoch) {
-  return ReadRows(database, fmt::format(
-        "snapshots WHERE epoch = {0} UNION ALL "
-        "SELECT epoch, bytes FROM deltas WHERE epoch > {0} AND epoch <= {1} ORDER BY epoch",
-        BaseOf(epoch), epoch));
+  return ReadRows(
+      database,
+      fmt::format(
+          "snapshots WHERE epoch = {0} UNION ALL "
+          "SELECT epoch, bytes FROM deltas WHERE epoch > {0} AND epoch <= {1} ORDER BY epoch",
+          BaseOf(epoch), epoch));
 }
 
 }  // namespace mapperd

@@ -4,3 +4,5 @@ add_dependencies(discovery_test mapperd-probe)
 mapperd_test(site_test LABEL fabric
              SOURCES admin_test.cc daemon_test.cc faults_test.cc opensm_test.cc tables_test.cc
              DEPS mapclient test_site)
+
+add_subdirectory(etcd)

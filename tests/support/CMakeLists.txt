@@ -34,3 +34,4 @@ set_target_properties(mapperd-fake-verbs PROPERTIES CXX_VISIBILITY_PRESET defaul
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 mapperd_library(test_verbs SOURCES fake_verbs.cc DEPS host test_files)
 add_dependencies(test_verbs mapperd-fake-verbs)
+mapperd_library(test_etcd SOURCES etcd.cc DEPS test_credentials test_sim)

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <fstream>
@@ -13,7 +14,7 @@
 #include "mapperd/store/database.h"
 #include "mapperd/store/store.h"
 #include "tests/support/files.h"
-#include "tests/unit/store/maps.h"
+#include "tests/unit/store/contract.h"
 
 namespace mapperd::test {
 namespace {
@@ -193,6 +194,59 @@ TEST_F(SqliteStoreTest, AFullDiskFailsOnlyTheCommit) {
   store.reset();
   EXPECT_TRUE(Open()->Latest().value() == maps_[1]);
 }
+
+Opener InSqlite(const std::filesystem::path& folder) {
+  return [folder](StoreOptions options) { return OpenSqliteStore(folder, options); };
+}
+
+INSTANTIATE_TEST_SUITE_P(Sqlite, StoreContract, testing::Values(&InSqlite));
+
+class StoreInAChild : public StoreContract {};
+
+TEST_P(StoreInAChild, OpensWithTheLastCommitAfterAKill) {
+  constexpr int kSeed = 9;
+  std::mt19937_64 random(kSeed);
+  std::size_t epoch = 0;
+  for (int round = 0; round < 30; ++round) {
+    SCOPED_TRACE(testing::Message() << "seed " << kSeed << ", round " << round);
+    store_.reset();
+    if (round % 6 == 0) {  // So that some kills fall in the store's creation.
+      std::filesystem::remove_all(scratch_.path());
+      epoch = 0;
+    }
+    int acks[2];
+    ASSERT_EQ(pipe(acks), 0);
+    const pid_t child = fork();
+    ASSERT_GE(child, 0);
+    if (child == 0) {
+      Reopen();
+      while (store_ && epoch < maps_.size()) {
+        if (!Commit(++epoch).ok() || write(acks[1], "+", 1) != 1) _exit(1);
+        if (!store_->Amend(RecordOf(At(epoch))).ok() || !store_->Compact(At(epoch)).ok()) _exit(1);
+      }
+      _exit(store_ ? 0 : 1);
+    }
+    close(acks[1]);
+    char ack = 0;
+    for (auto left = random() % 4; left > 0; --left) epoch += read(acks[0], &ack, 1);
+    usleep(random() % 3000);  // Chooses the moment; nothing is waited for.
+    kill(child, SIGKILL);
+    int status = 0;
+    waitpid(child, &status, 0);
+    ASSERT_TRUE(WIFSIGNALED(status) || WEXITSTATUS(status) == 0);
+    while (read(acks[0], &ack, 1) == 1) ++epoch;
+    close(acks[0]);
+
+    ASSERT_NO_FATAL_FAILURE(Reopen());
+    const Map latest = Latest();
+    ASSERT_THAT(Raw(latest.epoch), testing::AnyOf(epoch, epoch + 1));  // One may be in flight.
+    epoch = Raw(latest.epoch);
+    ASSERT_TRUE(latest == At(epoch));
+    ASSERT_EQ(store_->History(99).value().size(), std::min<std::size_t>(epoch, 10));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Sqlite, StoreInAChild, testing::Values(&InSqlite));
 
 }  // namespace
 }  // namespace mapperd::test

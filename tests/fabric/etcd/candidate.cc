@@ -1,0 +1,75 @@
+#include "tests/fabric/etcd/candidate.h"
+
+#include <stdexcept>
+
+#include "mapperd/fabric/generate.h"
+
+namespace mapperd::test {
+
+Candidate::Candidate(ConsensusOptions options, const std::filesystem::path& credential)
+    : keyring_(OpenKeyring(credential)),
+      consensus_(Consensus::Connect(std::move(options), *keyring_)) {
+  consensus_->Stand([this](const Leadership& news) {
+    const std::lock_guard lock(mutex_);
+    heard_.push_back(news);
+  });
+}
+
+std::vector<Leadership> Candidate::heard() const {
+  const std::lock_guard lock(mutex_);
+  return heard_;
+}
+
+Term Candidate::AwaitLead() const {
+  std::optional<Term> term;
+  if (WaitUntil([&] { return (term = now().term).has_value(); })) return *term;
+  throw std::runtime_error("never led: " + now().trouble.ToString());
+}
+
+EtcdSite::EtcdSite(std::size_t members, std::vector<std::string> flags)
+    : etcd(Etcd::Start(scratch / "etcd", credentials,
+                       {std::vector<EtcdOptions::Member>(members), std::move(flags)})
+               .value()),
+      options{.members = etcd->addresses(),
+              .cluster = "test",
+              .lease = std::chrono::seconds(600),
+              .store = {.history = 10, .snapshot_every = 4}},
+      keyring(OpenKeyring(credentials.Candidate("onlooker"))),
+      client(etcd::Client::Connect(options.members, *keyring)) {}
+
+std::unique_ptr<Candidate> EtcdSite::Stand(const std::string& name) {
+  options.name = name;
+  return std::make_unique<Candidate>(options, credentials.Candidate(name));
+}
+
+std::vector<etcd::Entry> EtcdSite::Entries(const std::string& prefix) const {
+  return client->Run({.then = {etcd::Get{etcd::Under(prefix)}}}).value().found[0];
+}
+
+void EtcdSite::Write(etcd::Operation operation) const {
+  std::ignore = client->Run({.then = {std::move(operation)}}).value();
+}
+
+absl::Status Commit(Store& store, const std::vector<Map>& maps, std::size_t epoch) {
+  const Map& next = maps[epoch - 1];
+  return store.Commit(epoch == 1 ? Map() : maps[epoch - 2], next, RecordOf(next));
+}
+
+std::vector<Map> BulkyHistory(std::size_t count) {
+  std::mt19937_64 random(1);
+  std::vector<Map> maps;
+  Map map = FirstMap(FatTree3(20));
+  while (maps.size() < count) {
+    for (Column& column : map.routing.routes.columns) {
+      Entries noise = *column;
+      for (PortNum& entry : noise) entry = static_cast<PortNum>(random());
+      column = MakeColumn(std::move(noise));
+    }
+    map.routing.homes = map.routing.routes.columns;
+    maps.push_back(map);
+    map = NextMap(map, map.fabric);
+  }
+  return maps;
+}
+
+}  // namespace mapperd::test

@@ -1,0 +1,18 @@
+// mapperd-candidate CREDENTIAL MEMBER...: a leader that a test can kill or stop. It prompts once it
+// leads. For each line that it reads, it tries to commit a first map in that first term.
+#include <iostream>
+
+#include "tests/fabric/etcd/candidate.h"
+
+int main(int argc, char** argv) {
+  using namespace mapperd;
+  test::Candidate candidate({.members = {argv + 2, argv + argc},
+                             .cluster = "test",
+                             .name = "child",
+                             .lease = std::chrono::seconds(2)},
+                            argv[1]);
+  const std::unique_ptr<Store> store = candidate.LeadersStore();
+  for (std::string line; std::cout << "ready> " << std::flush, std::getline(std::cin, line);) {
+    std::cout << test::Commit(*store, test::RandomHistory(1, 1), 1) << '\n';
+  }
+}

@@ -1,0 +1,236 @@
+#include <gmock/gmock.h>
+
+#include <ranges>
+
+#include "mapperd/store/etcd_store.h"
+#include "tests/fabric/etcd/candidate.h"
+#include "tests/unit/store/contract.h"
+
+namespace mapperd::test {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+constexpr char kDeltaChunks[] = "/mapperd/test/tables/deltas/chunks/";
+constexpr char kDeltaUploads[] = "/mapperd/test/tables/deltas/uploads/";
+
+// Each opening is a new candidate's, in a new term.
+Opener InEtcd(const std::filesystem::path&) {
+  return [site = std::make_shared<EtcdSite>(),
+          leader = std::shared_ptr<Candidate>()](StoreOptions options) mutable {
+    leader.reset();
+    site->options.store = options;
+    leader = site->Stand("a");
+    return leader->LeadersStore();
+  };
+}
+
+INSTANTIATE_TEST_SUITE_P(Etcd, StoreContract, testing::Values(&InEtcd));
+
+// Stands between the tables and the real client, to mistreat their requests as a network can.
+class Meddler final : public etcd::Client {
+ public:
+  explicit Meddler(Client& real) : real_(real) {}
+
+  absl::StatusOr<etcd::Outcome> Run(const etcd::Transaction& transaction,
+                                    Clock::time_point deadline) override {
+    if (sent.size() >= cut_after) return absl::UnavailableError("cut off");
+    sent.push_back(transaction);
+    if (repeats) real_.Run(transaction, deadline).IgnoreError();
+    return real_.Run(transaction, deadline);
+  }
+  absl::Status Compact(etcd::Revision revision) override { return real_.Compact(revision); }
+  absl::StatusOr<etcd::LeaseId> Grant(std::chrono::seconds length) override {
+    return real_.Grant(length);
+  }
+  absl::StatusOr<bool> Renew(etcd::LeaseId lease, Clock::time_point deadline) override {
+    return real_.Renew(lease, deadline);
+  }
+  absl::Status Revoke(etcd::LeaseId lease) override { return real_.Revoke(lease); }
+
+  std::vector<etcd::Transaction> sent;
+  std::size_t cut_after = SIZE_MAX;
+  bool repeats = false;  // The answer is then that to the second copy.
+
+ private:
+  Client& real_;
+};
+
+class EtcdStoreTest : public testing::Test {
+ protected:
+  std::unique_ptr<Store> Meddled() {
+    return etcd::MakeStore(meddler_, etcd::Keys("test"), leader_->AwaitLead(), site_.options.store);
+  }
+
+  EtcdSite site_;
+  Meddler meddler_{*site_.client};
+  std::unique_ptr<Candidate> leader_ = site_.Stand("a");
+  std::unique_ptr<Store> store_ = Meddled();
+};
+
+TEST_F(EtcdStoreTest, ASmallCommitIsOneRequestAndAnIdleCompactNone) {
+  const std::vector<Map> maps = RandomHistory(1, 2);
+  ASSERT_OK(Commit(*store_, maps, 1));
+  meddler_.sent.clear();
+  ASSERT_OK(Commit(*store_, maps, 2));
+  EXPECT_EQ(meddler_.sent.size(), 1);
+  ASSERT_OK(store_->Compact(maps[1]));
+  meddler_.sent.clear();
+  ASSERT_OK(store_->Compact(maps[1]));
+  EXPECT_THAT(meddler_.sent, IsEmpty());
+}
+
+TEST_F(EtcdStoreTest, ALargeCommitThatIsCutOffAtAnyStepShowsNothing) {
+  const std::vector<Map> maps = BulkyHistory(2);
+  const auto reader = leader_->consensus().StoreFor(std::nullopt);
+  for (std::size_t epoch = 1; epoch <= 2; ++epoch) {
+    for (meddler_.cut_after = 0;; ++meddler_.cut_after) {
+      meddler_.sent.clear();
+      if (Commit(*store_, maps, epoch).ok()) break;
+      ASSERT_EQ(Raw(reader->ReadHead().value().epoch), epoch - 1);
+      ASSERT_EQ(reader->History(9).value().size(), epoch - 1);
+    }
+    EXPECT_TRUE(reader->Latest().value() == maps[epoch - 1]);
+  }
+  EXPECT_GE(site_.Entries(kDeltaChunks).size(), 3);
+  EXPECT_THAT(site_.Entries(kDeltaUploads), IsEmpty());
+}
+
+TEST_F(EtcdStoreTest, TheChunksOfAFailedOrDeposedWriterAreCleared) {
+  const std::vector<Map> bulky = BulkyHistory(2);
+  std::vector<Map> maps = {bulky[0], NextMap(bulky[0], bulky[0].fabric), bulky[1]};
+  maps[2].epoch = Epoch{3};
+  const auto abandon = [&](const std::vector<Map>& history, std::size_t epoch) {
+    meddler_.cut_after = meddler_.sent.size() + 4;
+    EXPECT_FALSE(Commit(*store_, history, epoch).ok());
+    EXPECT_THAT(site_.Entries(kDeltaChunks), testing::SizeIs(2));
+    meddler_.cut_after = SIZE_MAX;
+  };
+  ASSERT_OK(Commit(*store_, maps, 1));
+  abandon(bulky, 2);
+  ASSERT_OK(Commit(*store_, maps, 2));
+  ASSERT_OK(store_->Compact(maps[1]));
+  EXPECT_THAT(site_.Entries(kDeltaChunks), IsEmpty());
+
+  abandon(maps, 3);
+  leader_.reset();
+  leader_ = site_.Stand("b");
+  const auto heirs = leader_->LeadersStore();
+  ASSERT_OK(heirs->Compact(maps[1]));
+  EXPECT_TRUE(absl::IsAborted(Commit(*store_, maps, 3)));
+  EXPECT_THAT(site_.Entries(kDeltaChunks), IsEmpty());
+  EXPECT_THAT(site_.Entries(kDeltaUploads), IsEmpty());
+  EXPECT_TRUE(heirs->Latest().value() == maps[1]);
+}
+
+TEST_F(EtcdStoreTest, ARequestThatArrivesTwiceOrLateDoesNoHarm) {
+  site_.options.store = {.history = 2, .snapshot_every = 2};
+  store_ = Meddled();
+  meddler_.repeats = true;
+  std::vector<Map> maps = BulkyHistory(3);
+  maps.push_back(NextMap(maps[2], maps[2].fabric));
+  EpochRecord amended;
+  for (std::size_t epoch = 1; epoch <= maps.size(); ++epoch) {
+    ASSERT_OK(Commit(*store_, maps, epoch));
+    amended = RecordOf(maps[epoch - 1]);
+    for (amended.waves = 1; amended.waves < 3; ++amended.waves) ASSERT_OK(store_->Amend(amended));
+    ASSERT_OK(store_->Compact(maps[epoch - 1]));
+  }
+  for (const etcd::Transaction& late : meddler_.sent | std::views::reverse) {
+    ASSERT_OK(site_.client->Run(late));
+  }
+  EXPECT_TRUE(store_->MapAt(Epoch{3}).value() == maps[2]);
+  EXPECT_TRUE(store_->Latest().value() == maps[3]);
+  EXPECT_EQ(store_->History(1).value().at(0).waves, 2);
+}
+
+TEST_F(EtcdStoreTest, ADamagedStoreSaysSoAndIsNotWrittenAgain) {
+  const std::vector<Map> maps = RandomHistory(1, 4);
+  for (std::size_t epoch = 1; epoch <= 3; ++epoch) ASSERT_OK(Commit(*store_, maps, epoch));
+  for (const etcd::Entry& entry : site_.Entries("/mapperd/test/")) {
+    if (!entry.key.ends_with("head") && entry.key.find("/tables/") == std::string::npos) continue;
+    SCOPED_TRACE(entry.key);
+    site_.Write(etcd::Put{entry.key, "x" + entry.value});
+    const auto store = leader_->LeadersStore();
+    absl::Status status = store->Latest().status();
+    status.Update(store->History(9).status());
+    EXPECT_THAT(status.ToString(), HasSubstr("restore etcd from a backup"));
+    EXPECT_TRUE(absl::IsDataLoss(Commit(*store, maps, 4)));
+    site_.Write(etcd::Put{entry.key, entry.value});
+  }
+}
+
+TEST(EtcdSpaceTest, CompactionKeepsEtcdWithinItsQuotaAndLeavesOtherClustersAlone) {
+  EtcdSite site(1, {"--quota-backend-bytes=25000000", "--backend-batch-interval=5ms"});
+  const std::vector<Map> small = RandomHistory(1, 1);
+  site.options.cluster = "test2";
+  ASSERT_OK(Commit(*site.Stand("b")->LeadersStore(), small, 1));
+  const auto theirs = [&] {
+    std::vector<std::pair<std::string, etcd::Revision>> all;
+    for (const auto& entry : site.Entries("/mapperd/test2/")) {
+      all.emplace_back(entry.key, entry.written_at);
+    }
+    return all;
+  };
+  const auto before = theirs();
+
+  site.options.cluster = "test";
+  site.options.store = {.history = 2, .snapshot_every = 2};
+  const auto leader = site.Stand("a");
+  const auto store = leader->LeadersStore();
+  const std::vector<Map> maps = BulkyHistory(30);  // With its snapshots, some 55 MB.
+  for (std::size_t epoch = 1; epoch <= maps.size(); ++epoch) {
+    ASSERT_OK(Commit(*store, maps, epoch)) << epoch;
+    ASSERT_OK(store->Compact(maps[epoch - 1])) << epoch;
+  }
+  EXPECT_TRUE(store->MapAt(Epoch{29}).value() == maps[28]);
+  EXPECT_EQ(theirs(), before);
+}
+
+TEST(EtcdSpaceTest, AFullEtcdSaysWhatToDoAndStillReads) {
+  EtcdSite site(1, {"--quota-backend-bytes=4000000", "--backend-batch-interval=5ms"});
+  const auto leader = site.Stand("a");
+  const auto store = leader->LeadersStore();
+  const std::vector<Map> maps = BulkyHistory(8);
+  std::size_t latest = 0;
+  absl::Status status;
+  while (latest < maps.size() && (status = Commit(*store, maps, latest + 1)).ok()) ++latest;
+  EXPECT_TRUE(absl::IsResourceExhausted(status));
+  EXPECT_THAT(status.ToString(), HasSubstr("etcd is full: raise its quota-backend-bytes"));
+  ASSERT_GT(latest, 0);
+  EXPECT_TRUE(store->Latest().value() == maps[latest - 1]);
+}
+
+TEST(EtcdQuorumTest, ACommitThatTimedOutMayStillLand) {
+  EtcdSite site(3);
+  const std::size_t chief = site.etcd->Leader();
+  site.options.members = {site.options.members[chief]};
+  const auto leader = site.Stand("a");
+  const auto store = leader->LeadersStore();
+  const std::vector<Map> maps = RandomHistory(1, 3);
+  ASSERT_OK(Commit(*store, maps, 1));
+
+  for (const std::size_t other : {1, 2}) site.etcd->Stop((chief + other) % 3);
+  EXPECT_TRUE(absl::IsUnavailable(Commit(*store, maps, 2)));
+  // With this one alone, only a log that holds the commit can win etcd's election.
+  site.etcd->Continue((chief + 1) % 3);
+  ASSERT_TRUE(WaitUntil([&] { return store->ReadHead().value_or(Head{}).epoch == Epoch{2}; }));
+  EXPECT_TRUE(absl::IsAborted(Commit(*store, maps, 2)));
+  EXPECT_TRUE(store->Latest().value() == maps[1]);
+  ASSERT_OK(Commit(*store, maps, 3));
+}
+
+TEST(EtcdQuorumTest, ACommitPassesOverAMemberThatIsStoppedOrDead) {
+  EtcdSite site(3);
+  const std::size_t follower = (site.etcd->Leader() + 1) % 3;
+  std::swap(site.options.members[0], site.options.members[follower]);
+  const std::vector<Map> maps = RandomHistory(1, 2);
+  site.etcd->Stop(follower);
+  ASSERT_OK(Commit(*site.Stand("a")->LeadersStore(), maps, 1));
+  site.etcd->Kill(follower);
+  ASSERT_OK(Commit(*site.Stand("b")->LeadersStore(), maps, 2));
+}
+
+}  // namespace
+}  // namespace mapperd::test
