@@ -4,5 +4,5 @@ mapperd_library(map_file SOURCES map_file.cc DEPS edition)
 mapperd_library(settings SOURCES settings.cc DEPS fabric_text tomlplusplus::tomlplusplus)
 mapperd_library(board SOURCES board.cc log.cc DEPS fabric spdlog::spdlog)
 mapperd_library(inventory SOURCES adapters.cc interfaces.cc inventory.cc
-                DEPS board host settings PkgConfig::ibverbs PkgConfig::nl_route PkgConfig::systemd)
+                DEPS board codec host settings PkgConfig::ibverbs PkgConfig::nl_route PkgConfig::systemd)
 mapperd_library(supervisor SOURCES supervisor.cc DEPS fabric PkgConfig::systemd)

@@ -6,7 +6,6 @@
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 #include <map>
@@ -42,7 +41,7 @@ NetDevice DeviceOf(rtnl_link* link) {
           .kind = kind == nullptr ? "" : kind,
           .parent = parent_is_here ? rtnl_link_get_link(link) : 0,
           .master = rtnl_link_get_master(link),
-          .interface = {.name = Printable(rtnl_link_get_name(link)), .port = PortUnder(link)}};
+          .interface = {.name = rtnl_link_get_name(link), .port = PortUnder(link)}};
 }
 
 std::optional<std::string> LastingAddress(rtnl_addr* address) {
@@ -115,9 +114,6 @@ std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice
       lasting.push_back(device.interface);
     }
   }
-  std::ranges::sort(lasting, {}, [](const HostReport::Interface& interface) {
-    return std::pair<bool, std::string_view>(interface.port == Guid{}, interface.name);
-  });
   return lasting;
 }
 

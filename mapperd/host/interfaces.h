@@ -20,7 +20,7 @@ struct NetDevice {
 
 absl::StatusOr<std::vector<NetDevice>> ReadNetDevices();
 
-// Those that have an address and rest on hardware, IPoIB first. This leaves out the bridges and
+// Those that have an address and rest on hardware. This leaves out the bridges and
 // tunnels that come and go with containers. Inside a container nothing is hardware, and all count.
 std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice>& devices);
 

@@ -19,6 +19,7 @@
 #include "mapperd/host/interfaces.h"
 #include "mapperd/host/log.h"
 #include "mapperd/host/settings.h"
+#include "mapperd/store/report_codec.h"
 
 namespace mapperd {
 namespace {
@@ -26,8 +27,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostPorts = 64;
-constexpr std::size_t kMostInterfaces = 32;
-constexpr std::size_t kMostAddresses = 16;
 
 // The kernel announces a device, and udev does so again once it has set its name and mode.
 constexpr std::uint32_t kKernelAndUdev = 1 | 2;
@@ -78,12 +77,7 @@ void LogChanges(const std::vector<AdapterPort>& before, const std::vector<Adapte
   }
 }
 
-template <typename T>
-void KeepFirst(std::size_t most, std::vector<T>& items) {
-  items.resize(std::min(most, items.size()));
-}
-
-// A report past the limits would be refused whole, so the least useful parts give way.
+// A host can have hundreds of virtual functions. Those that no subnet manager knows give way.
 void AddPorts(const std::vector<Guid>& configured, std::vector<AdapterPort> seen,
               Inventory& inventory) {
   std::map<Guid, HostReport::Port> ports;
@@ -99,14 +93,6 @@ void AddPorts(const std::vector<Guid>& configured, std::vector<AdapterPort> seen
   }
   for (const auto& [guid, port] : ports) inventory.report.ports.push_back(port);
   std::ranges::sort(inventory.sightings, {}, &PortSighting::port);
-}
-
-void AddInterfaces(std::vector<HostReport::Interface> interfaces, HostReport& report) {
-  KeepFirst(kMostInterfaces, interfaces);
-  for (HostReport::Interface& interface : interfaces)
-    KeepFirst(kMostAddresses, interface.addresses);
-  std::ranges::sort(interfaces, {}, &HostReport::Interface::name);
-  report.interfaces = std::move(interfaces);
 }
 
 class Watch : public InventoryWatch {
@@ -184,11 +170,11 @@ class Watch : public InventoryWatch {
   }
 
   Inventory Take() const {
-    Inventory inventory{
-        .report = {.name = Printable(host_name_.empty() ? ThisHostName() : host_name_),
-                   .incarnation = incarnation_}};
+    Inventory inventory{.report = {.name = host_name_.empty() ? ThisHostName() : host_name_,
+                                   .incarnation = incarnation_,
+                                   .interfaces = interfaces_}};
     AddPorts(port_guids_, adapters_.Ports(), inventory);
-    AddInterfaces(interfaces_, inventory.report);
+    inventory.report = Trimmed(std::move(inventory.report));
     for (const absl::Status* trouble : {&adapter_trouble_, &interface_trouble_, &deafness_}) {
       inventory.trouble.Update(*trouble);
     }

@@ -1,7 +1,7 @@
 mapperd_library(service
                 SOURCES client.cc endpoint.cc listener.cc messages.cc server.cc worker.cc
                 DEPS api_proto codec host absl::synchronization)
-target_sources(service PRIVATE introspection.cc)
+target_sources(service PRIVATE introspection.cc throttle.cc)
 target_link_libraries(service PRIVATE health_proto reflection_proto)
 mapperd_library(activator SOURCES activator.cc DEPS board map_file service store verify)
 mapperd_library(metrics SOURCES metrics.cc DEPS board prometheus-cpp::pull)

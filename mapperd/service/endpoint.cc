@@ -5,17 +5,18 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/server_posix.h>
 #include <malloc.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <map>
 #include <optional>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "absl/synchronization/notification.h"
 #include "mapperd/service/feed.h"
 #include "mapperd/service/introspection.h"
+#include "mapperd/service/throttle.h"
 #include "mapperd/service/worker.h"
 
 namespace mapperd {
@@ -23,6 +24,7 @@ namespace {
 
 // Replies that slow readers keep alive, and likewise requests that slow writers have begun.
 constexpr std::size_t kMostBytesInFlight = 128 << 20;
+constexpr int kSecondsForARequest = 30;
 
 // What to do when an operation ends. A pointer to one is the operation's tag in the queue.
 using Next = std::function<void(bool ok)>;
@@ -43,15 +45,12 @@ struct Call {
   std::uint64_t next_in_feed = 0;
 };
 
-// gRPC calls a connection that it was handed "fd:7". If that has just been closed the answer may be
-// another's, which costs that user one turn.
-uid_t UserOf(const grpc::ServerContext& context) {
-  int connection = -1;
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  const bool known = absl::SimpleAtoi(absl::StripPrefix(context.peer(), "fd:"), &connection) &&
-                     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
-  return known ? peer.uid : -1;
+// A throttled connection takes three descriptors, and the usual soft limit is 1,024.
+void AllowAllDescriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void Configure(grpc::ServerBuilder& builder) {
@@ -62,6 +61,7 @@ void Configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Endpoint::kMaxCallsPerConnection);
   // Measuring the bandwidth takes pings and timers, and lets clients send megabytes unasked.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2048);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // A small compressed request could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
@@ -89,6 +89,7 @@ class Endpoint::Impl {
     // Never undone. Once a write has had to wait for its reader, gRPC's own shutdown, which the
     // last server's end would bring about, sits out a poll of ten seconds.
     grpc_init();
+    AllowAllDescriptors();
     for (const Method& method : introspection_.Methods()) methods_.emplace(method.path, method);
     for (const std::vector<Method>& service : services) {
       for (const Method& method : service) methods_.emplace(method.path, method);
@@ -121,6 +122,18 @@ class Endpoint::Impl {
   }
 
   void Serve(Descriptor connection) {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
+    // Those who could kill the daemon anyway need no throttle.
+    if (peer.uid != 0 && peer.uid != geteuid()) {
+      connection = throttle_.Wrap(std::move(connection), peer.uid);
+      if (!connection) return;
+    }
+    {
+      const std::lock_guard lock(users_mutex_);
+      users_["fd:" + std::to_string(connection.get())] = peer.uid;
+    }
     grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
   }
 
@@ -150,6 +163,12 @@ class Endpoint::Impl {
     auto alarm = std::make_shared<grpc::Alarm>();
     alarm->Set(queue_.get(), gpr_time_0(GPR_CLOCK_MONOTONIC),
                Tag([alarm, step = std::move(step)](bool) { step(); }));
+  }
+
+  // If the connection has just been closed, the answer may be another user, who loses one turn.
+  uid_t UserOf(const grpc::ServerContext& context) {
+    const std::lock_guard lock(users_mutex_);
+    return users_[context.peer()];
   }
 
   void WakeWatchers() {
@@ -207,7 +226,14 @@ class Endpoint::Impl {
   void Read(const CallPtr& call) {
     call->reply = nullptr;
     call->sent = 0;
-    call->stream.Read(&call->request, Tag([this, call](bool read) {
+    // gRPC looks at a request's size only once it has all of it, so the time is what limits it.
+    const auto patience = std::make_shared<grpc::Alarm>();
+    patience->Set(queue_.get(), gpr_time_from_seconds(kSecondsForARequest, GPR_TIMESPAN),
+                  Tag([call, patience](bool expired) {
+                    if (expired) call->context.TryCancel();
+                  }));
+    call->stream.Read(&call->request, Tag([this, call, patience](bool read) {
+      patience->Cancel();
       if (read) return Accept(call);
       Finish(call, call->method->converses ? absl::OkStatus()
                                            : absl::InvalidArgumentError("the call has no request"));
@@ -300,6 +326,10 @@ class Endpoint::Impl {
   std::optional<grpc::Alarm> tidy_;
   bool stopping_ = false;
   absl::Notification stopped_;
+
+  Throttle throttle_;
+  std::mutex users_mutex_;
+  std::map<std::string, uid_t> users_;  // By gRPC's name for the connection.
 
   Feed broadcasts_;
   std::atomic<bool> wake_posted_ = false;

@@ -179,8 +179,8 @@ TEST(InterfacesTest, ContainersChangeNothing) {
       {.index = 7, .kind = "veth", .master = 6, .interface = named("veth1f")},
       {.index = 8, .kind = "veth", .master = 1, .interface = named("veth2e")},
       {.index = 9, .kind = "dummy", .interface = named("kube-ipvs0")}};
-  EXPECT_THAT(LastingInterfaces(devices), ElementsAre(Field(&HostReport::Interface::name, "ib0"),
-                                                      Field(&HostReport::Interface::name, "br0")));
+  EXPECT_THAT(LastingInterfaces(devices), ElementsAre(Field(&HostReport::Interface::name, "br0"),
+                                                      Field(&HostReport::Interface::name, "ib0")));
 }
 
 }  // namespace
