@@ -6,6 +6,8 @@ namespace mapperd {
 namespace {
 
 constexpr int kMostWants = 32;
+constexpr std::size_t kMostRemembered = 4096;
+constexpr std::chrono::minutes kMemory{2};  // Longer than a node's longest round of the candidates.
 
 }  // namespace
 
@@ -48,21 +50,43 @@ bool Brood::HasAnswered() const {
   });
 }
 
+// Returns the child to which the agent must turn, or nothing if there is a place for it here.
+std::optional<LinkId> Brood::MakeRoom(const Join& join, Instant now) {
+  std::vector<LinkId> agents = links();
+  std::erase_if(agents, [&](LinkId link) { return children_[link].role != Role::kAgent; });
+  if (agents.size() < tree::kFanOut) return std::nullopt;
+
+  if (now > std::exchange(redirected_at_, now) + kMemory || redirected_.size() >= kMostRemembered) {
+    redirected_.clear();
+  }
+  const int returns = redirected_[join.id]++;
+  const auto weight_of = [&](LinkId link) { return children_[link].weight; };
+  const LinkId lightest = std::ranges::min(agents, {}, weight_of);
+  // A child that cannot relay stays the lightest, so whoever comes back gets each in turn.
+  const LinkId next = returns == 0 ? lightest : agents[(Raw(join.id) + returns) % agents.size()];
+
+  // An orphan's subtree goes where its siblings are of its size, or else every death would deepen
+  // the tree. And leaves that turn everyone away must not keep all the places.
+  const bool outweighs = join.weight / 2 > weight_of(lightest);
+  const bool is_shut_out = returns >= 2 && children_[next].roll.children.empty();
+  if (!outweighs && !is_shut_out) return next;
+  const LinkId ousted = outweighs ? lightest : next;
+  world_.Send(ousted, Refusal{"it needs the place for another node"});
+  Drop(ousted);
+  redirected_.erase(join.id);
+  return std::nullopt;
+}
+
 bool Brood::Admit(LinkId link, Role role, std::string address, const Join& join, Instant now) {
   // A node that has restarted, or has given up on us, may leave a link that only seems open.
   for (const LinkId old : links()) {
     if (children_[old].address == address && children_[old].role == role) Drop(old);
   }
-  Child* lightest = nullptr;
-  std::size_t agents = 0;
-  for (auto& [unused, child] : children_) {
-    if (child.role != Role::kAgent) continue;
-    ++agents;
-    if (!lightest || child.weight < lightest->weight) lightest = &child;
-  }
-  if (role == Role::kAgent && agents >= tree::kFanOut) {
-    lightest->weight += join.weight;  // Its next roll will tell, but a crowd comes sooner.
-    world_.Send(link, Redirect{lightest->address});
+  if (const std::optional<LinkId> below =
+          role == Role::kAgent ? MakeRoom(join, now) : std::nullopt) {
+    Child& child = children_[*below];
+    child.weight += join.weight;  // Its next roll will tell, but a crowd comes sooner.
+    world_.Send(link, Redirect{child.address});
     world_.Close(link);
     return false;
   }
@@ -93,6 +117,7 @@ void Brood::OnRoll(LinkId link, Roll roll, Instant now) {
   for (Member& member : roll.members) {
     if (!member.intro) member.intro = intros[member.id];
   }
+  if (roll.children.size() > tree::kFanOut) roll.children.resize(tree::kFanOut);  // We dial them.
   child.roll = std::move(roll);
   child.rolled_at = now;
   child.weight = std::max<std::size_t>(child.roll.members.size(), 1);

@@ -21,7 +21,7 @@ class Brood {
   std::vector<std::string> addresses() const;
   bool HasAnswered() const;  // Everyone below, to all that was asked.
 
-  // Takes the node in, or redirects it to the child with the fewest below it and returns false.
+  // Takes the node in, perhaps in another's place, or redirects it to a child and returns false.
   bool Admit(LinkId link, Role role, std::string address, const Join& join, Instant now);
   void Drop(LinkId link);
 
@@ -55,8 +55,12 @@ class Brood {
     Instant wants_counted_until;
   };
 
+  std::optional<LinkId> MakeRoom(const Join& join, Instant now);
+
   World& world_;
   std::map<LinkId, Child> children_;
+  absl::flat_hash_map<MemberId, int> redirected_;  // Lately, and how often.
+  Instant redirected_at_;
 };
 
 }  // namespace mapperd

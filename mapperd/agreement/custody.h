@@ -24,11 +24,16 @@ class Custody {
   bool MayActAlone(Instant now) const { return now >= alone_from(); }
   Instant alone_from() const { return is_leading_ && is_beside_master() ? Instant() : alone_from_; }
 
-  // `latest` is the store's. A provisional map stays the base, since the switches hold it.
+  // `latest` is the store's. If this candidate has given the switches other routes, or a
+  // provisional map that is not in it, that stays the base: what others committed meanwhile was
+  // never installed.
   void Lead(MapPtr latest) {
+    const MapPtr own = base();
+    const bool keeps_own =
+        provisional_ || (has_installed_ && own->routing.routes != latest->routing.routes);
     is_leading_ = true;
     committed_ = std::move(latest);
-    if (provisional_) ActAlone(*provisional_);
+    if (keeps_own) ActAlone(*own);
   }
   void StepDown() { is_leading_ = false; }
   // Takes in another coordinator's map, and returns whether that is the base now. Beside the master
@@ -44,23 +49,28 @@ class Custody {
     if (is_beside == is_beside_master()) return;
     alone_from_ = is_beside ? now + kGrace : tree::kNoTime;
     provisional_.reset();  // Whoever serves the next master starts from what the switches hold.
+    has_installed_ = false;
   }
 
   void Commit(MapPtr map) {
     committed_ = std::move(map);
     provisional_.reset();
+    has_installed_ = is_beside_master();
   }
-  // `map` moves no working route of base().
+  // `map` moves no working route of base(), or is what a new master's switches turn out to hold.
+  // It is provisional unless it says the same as the committed map.
   void ActAlone(Map map) {
     map.epoch = committed_->epoch;
     map.changed_at = committed_->changed_at;
     map.policy = committed_->policy;
-    provisional_ = std::make_shared<const Map>(std::move(map));
+    provisional_ = map == *committed_ ? nullptr : std::make_shared<const Map>(std::move(map));
+    has_installed_ = is_beside_master();
   }
 
  private:
   MapPtr committed_ = std::make_shared<const Map>();
   MapPtr provisional_;
+  bool has_installed_ = false;  // The present master was given base() by this candidate.
   bool is_leading_ = false;
   Instant alone_from_ = tree::kNoTime;
 };

@@ -12,20 +12,21 @@ namespace mapperd {
 // is waited for.
 class Gathering {
  public:
-  static constexpr std::chrono::seconds kLongestWait{8};
+  static constexpr std::chrono::seconds kLongestWait{15};
 
   void Add(std::size_t changes, Instant now) {
     using namespace std::chrono_literals;
     constexpr std::chrono::duration<double> kMemory = 10s;
-    constexpr double kFree = 8;
-    constexpr double kMostCounted = 48;  // So that a crowd is soon forgotten.
+    constexpr double kFree = 3;
+    constexpr double kMostCounted = 43;  // So that a crowd is soon forgotten.
     lately_ = std::min(lately_ * std::exp((last_ - now) / kMemory) + changes, kMostCounted);
     last_ = now;
     first_ = std::min(first_, now);
     const auto quiet = 20ms + static_cast<int>(std::max(lately_ - kFree, 0.0)) * 50ms;
     due_ = std::min(now + quiet, first_ + kLongestWait);
   }
-  void Clear() { first_ = due_ = tree::kNoTime; }  // They are in a map.
+  // All that were added are in a map. Add them again if that map comes to nothing.
+  void Clear() { first_ = due_ = tree::kNoTime; }
 
   Instant due() const { return due_; }
 

@@ -13,7 +13,11 @@ constexpr auto kOwnBeat = tree::kBeat + 2s;  // Only if the coordinator's has no
 // A roll goes up at once when all have answered, and otherwise after a pause that grows.
 constexpr std::chrono::milliseconds kLeastPause = 20ms;
 constexpr std::chrono::milliseconds kMostPause = 320ms;
-constexpr std::size_t kMostIntroBytes = 1 << 20;  // In one roll.
+constexpr std::size_t kMostIntroBytes = 1 << 20;  // In one roll. A longer intro is not passed on.
+
+bool IsWhole(std::span<const Parcel> parcels) {
+  return parcels.size() == 1 && parcels[0].base == Tag{};
+}
 
 }  // namespace
 
@@ -27,8 +31,9 @@ Relay::Relay(World& world, const Self& self, std::shared_ptr<const Verdict> last
       active_(std::move(last)),
       member_{.id = self.id} {
   if (!active_) return;
-  member_.active = floor_ = active_->record.epoch;
-  stock_.SetActive(TagOf(active_->digest), floor_);
+  member_.active = active_->record.epoch;
+  floor_ = std::max(floor_, member_.active);
+  stock_.SetActive(TagOf(active_->digest), member_.active);
 }
 
 void Relay::Introduce(Bytes intro, Instant now) {
@@ -124,8 +129,8 @@ void Relay::HearCaller(LinkId link, const Caller& caller, const Message& message
   if (is_admitted || brood_.size() != children) NoteChange(now);
   if (!is_admitted) return;
   brood_.Ask(link, PlaceFor(caller.role), now);
-  if (active_) brood_.Ask(link, Activate{active_}, now);
-  if (staged_) {
+  if (active_ && CanServe(active_->digest)) brood_.Ask(link, Activate{active_}, now);
+  if (staged_ && CanServe(staged_->digest)) {
     const Parcel* parcel = stock_.FindParcel(TagOf(staged_->digest));
     brood_.Ask(link, parcel ? Offer{staged_, parcel->base, parcel->patch} : Offer{staged_}, now);
   }
@@ -190,7 +195,7 @@ void Relay::TakeOffer(Offer offer, Instant now) {
 void Relay::TakeVerdict(std::shared_ptr<const Verdict> verdict) {
   // Within one epoch only the coordinator's side of a partition knows better than we do.
   const Epoch epoch = verdict->record.epoch;
-  if (epoch > floor_ || (epoch == floor_ && (is_led() || !active_))) {
+  if (epoch > floor_ || (epoch == floor_ && (is_led() || member_.active < epoch))) {
     next_verdict_ = std::move(verdict);
   }
 }
@@ -203,18 +208,20 @@ void Relay::TakeParcels(const Parcels& parcels, Instant now) {
                                  : next_offer_ ? next_offer_->proposal->digest == fetch->digest
                                                : false;
     if (is_still_wanted) return uplink_.Leave("it lacks the map that it named", now);
-  } else if (parcels.parcels.back().digest != fetch->digest) {
+  } else if (parcels.parcels.back().digest != fetch->digest ||
+             (fetch->is_whole && !IsWhole(parcels.parcels))) {
     return uplink_.Leave("it sent another map than the one asked for", now);
-  } else {
-    const absl::Status status = stock_.Stage(parcels.parcels, fetch->epoch);
-    const bool was_whole = parcels.parcels.front().base == Tag{};
-    if (status.ok() || was_whole) Note(status, now);
-    wants_whole_ = !status.ok();
-    if (!status.ok() && was_whole && !is_unfit_) {
-      uplink_.Leave(fmt::format("it sent a bad map: {}", std::string(status.message())), now);
-    }
+  } else if (!Stage(parcels.parcels, fetch->epoch, now) && IsWhole(parcels.parcels) && !is_unfit_) {
+    uplink_.Leave(fmt::format("it sent a bad map: {}", std::string(fault_.message())), now);
   }
   Advance(now);
+}
+
+// A patch that fails may be bad, or its base may be. Only the whole edition tells who is to blame.
+bool Relay::Stage(std::span<const Parcel> parcels, Epoch epoch, Instant now) {
+  const absl::Status status = stock_.Stage(parcels, epoch);
+  wants_whole_ = !status.ok() && !absl::IsResourceExhausted(status);
+  return (!wants_whole_ || IsWhole(parcels)) && Note(status, now);
 }
 
 // Returns whether `status` is OK, and otherwise has the work tried again later.
@@ -233,22 +240,21 @@ bool Relay::Note(const absl::Status& status, Instant now) {
 // Whether the edition is staged. If not, it is asked for.
 bool Relay::Obtain(const Digest& digest, Epoch epoch, Instant now) {
   const Tag tag = TagOf(digest);
-  if (stock_.Holds(tag) && !(wants_whole_ && is_unfit_)) return true;
+  if (stock_.Holds(tag)) return true;
   if (next_offer_ && next_offer_->proposal->digest == digest && next_offer_->patch &&
       (next_offer_->base == Tag{} || stock_.Holds(next_offer_->base))) {
     const Parcel parcel{next_offer_->base, digest, std::exchange(next_offer_->patch, nullptr)};
-    wants_whole_ = !stock_.Stage({&parcel, 1}, epoch).ok();
-    if (!wants_whole_) return Note(absl::OkStatus(), now);
+    if (Stage({&parcel, 1}, epoch, now)) return true;
   }
   if (now < retry_at_) return false;
   if (is_leading_) {
     const absl::StatusOr<Parcel> whole = world_.Whole(tag);
-    wants_whole_ = !Note(whole.ok() ? stock_.Stage({&*whole, 1}, epoch) : whole.status(), now);
-    return !wants_whole_;
+    return whole.ok() ? Stage({&*whole, 1}, epoch, now) : Note(whole.status(), now);
   }
   if (!fetch_ && uplink_.parent()) {
-    fetch_ = {digest, epoch, now + 3 * tree::kFetch};
-    world_.Send(*uplink_.parent(), Want{tag, wants_whole_ ? std::vector<Tag>() : stock_.tags()});
+    const Want want{tag, wants_whole_ ? std::vector<Tag>() : stock_.tags()};
+    fetch_ = {digest, epoch, want.held.empty(), now + 3 * tree::kFetch};
+    world_.Send(*uplink_.parent(), want);
   }
   return false;
 }
@@ -260,7 +266,8 @@ void Relay::Advance(Instant now) {
     const Epoch epoch = verdict->record.epoch;
     const bool is_staged = Obtain(verdict->digest, epoch, now);
     const bool is_active = is_staged && Note(world_.Activate(verdict), now);
-    if (is_staged && !is_active) wants_whole_ = true;
+    if (is_staged && !is_active && !absl::IsResourceExhausted(fault_))
+      stock_.Forget(TagOf(verdict->digest));
     if (!is_active && !is_leading_ && !is_unfit_) return;
     if (is_active) {
       member_.active = epoch;
@@ -348,7 +355,7 @@ void Relay::SendRoll(Instant now) {
   std::size_t bytes = 0;
   for (Member& member : roll.members) {
     Bytes& sent = known[member.id] = account_.intros[member.id];
-    if (!member.intro || member.intro == sent) {
+    if (!member.intro || member.intro == sent || member.intro->size() > kMostIntroBytes) {
       member.intro = nullptr;
     } else if ((bytes += member.intro->size()) > kMostIntroBytes) {
       member.intro = nullptr;

@@ -61,6 +61,7 @@ class Relay {
   struct Fetch {
     Digest digest{};
     Epoch epoch{};
+    bool is_whole = false;
     Instant expires_at;
   };
 
@@ -74,7 +75,9 @@ class Relay {
 
   void Advance(Instant now);
   bool Obtain(const Digest& digest, Epoch epoch, Instant now);
+  bool Stage(std::span<const Parcel> parcels, Epoch epoch, Instant now);
   bool Note(const absl::Status& status, Instant now);
+  bool CanServe(const Digest& digest) const { return is_leading_ || stock_.Holds(TagOf(digest)); }
 
   Place PlaceFor(Role child) const;
   void UpdatePlace(Instant now);

@@ -2,17 +2,27 @@
 
 namespace mapperd {
 
+namespace {
+
+bool IsAboutPort(const Member& member) {
+  return member.objection && member.objection->port != Guid{};
+}
+
+}  // namespace
+
 void Round::Hear(std::span<const Member> members) {
+  const auto has_staged = [&](const Member& member) {
+    return HasAnswered(member) && (!member.objection || IsAboutPort(member));
+  };
   all_live_have_answered_ = !members.empty();
   for (const Member& member : members) {
     Member& known = asked_[member.id];
-    if (HasAnswered(known)) continue;
+    // One that could not stage it, perhaps when it was last proposed, may yet do so.
+    if (has_staged(known) || (HasAnswered(known) && !HasAnswered(member))) continue;
     known = member;
     all_live_have_answered_ &= HasAnswered(member);
-    if (!HasAnswered(member)) continue;
-    const bool is_about_port = member.objection && member.objection->port != Guid{};
-    acknowledged_ += !member.objection || is_about_port;
-    is_disputed_ |= is_about_port;
+    acknowledged_ += has_staged(member);
+    is_disputed_ |= has_staged(member) && IsAboutPort(member);
   }
 }
 

@@ -37,10 +37,10 @@ absl::Status Stock::Stage(std::span<const Parcel> parcels, Epoch epoch) {
     std::erase_if(held_, [&](const Held& held) {
       return held.tag == tag || (held.epoch == epoch && held.tag != active_);
     });
-    held_.push_back({tag, epoch});
+    held_.insert(tag == active_ ? held_.begin() : held_.end(), {tag, epoch});
     if (held_.size() > kMostHeld) held_.erase(held_.begin() + (held_[0].tag == active_ ? 1 : 0));
   }
-  world_.KeepOnly(tags());
+  Sweep();
   return status;
 }
 
@@ -49,7 +49,17 @@ void Stock::SetActive(Tag edition, Epoch epoch) {
   std::erase_if(held_,
                 [&](const Held& held) { return held.epoch <= epoch || held.tag == edition; });
   held_.insert(held_.begin(), {edition, epoch});
-  world_.KeepOnly(tags());
+  Sweep();
+}
+
+void Stock::Forget(Tag edition) {
+  std::erase_if(held_, [&](const Held& held) { return held.tag == edition; });
+}
+
+void Stock::Sweep() {
+  std::vector<Tag> kept = tags();
+  if (active_ != Tag{} && !Holds(active_)) kept.push_back(active_);
+  world_.KeepOnly(kept);
 }
 
 void Stock::Remember(const Parcel& parcel) {
@@ -70,7 +80,9 @@ Parcels Stock::Serve(const Want& want) {
     if (std::ranges::count(want.held, parcel->base) > 0) return {std::move(chain)};
   }
   absl::StatusOr<Parcel> whole = world_.Whole(want.edition);
-  return whole.ok() ? Parcels{{*std::move(whole)}} : Parcels{};
+  if (whole.ok()) return {{*std::move(whole)}};
+  Forget(want.edition);
+  return {};
 }
 
 }  // namespace mapperd

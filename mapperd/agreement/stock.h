@@ -20,6 +20,8 @@ class Stock {
   // Lets go of all else up to `epoch`. The edition is staged, or was before a restart.
   void SetActive(Tag edition, Epoch epoch);
 
+  void Forget(Tag edition);  // Its files are not to be trusted, so it must be staged anew.
+
   // The patches that lead from what a child holds to what it wants, or else the whole edition.
   Parcels Serve(const Want& want);
 
@@ -30,9 +32,10 @@ class Stock {
   };
 
   void Remember(const Parcel& parcel);
+  void Sweep();
 
   World& world_;
-  std::vector<Held> held_;  // Oldest first.
+  std::vector<Held> held_;  // The active one first, and then the oldest.
   Tag active_{};
   std::deque<Parcel> log_;
 };

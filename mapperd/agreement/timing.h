@@ -12,8 +12,9 @@ namespace mapperd::tree {
 inline constexpr Instant kNoTime = Instant::max();
 
 inline constexpr std::size_t kFanOut = 8;  // Children that are agents, of any one node.
-// A node that finds itself deeper joins anew. That also breaks a ring, where depths grow for ever.
-inline constexpr std::uint32_t kMaxDepth = 12;
+// The largest subnet needs six levels. A node that finds itself deeper than this joins anew, which
+// also breaks a ring, where depths grow for ever.
+inline constexpr std::uint32_t kMaxDepth = 8;
 
 // Every wake-up is felt by a job, so an idle tree speaks seldom. A fault is found when it matters:
 // by the first message that a child does not answer.

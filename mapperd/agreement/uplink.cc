@@ -10,6 +10,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kLeastPatience = 8s;  // Longer than an election.
 constexpr milliseconds kMostPatience = 60s;
+constexpr milliseconds kShortStay = 2s;
 
 milliseconds Doubled(milliseconds first, std::size_t times, milliseconds most) {
   return std::min(first * (1 << std::min<std::size_t>(times, 10)), most);
@@ -40,7 +41,8 @@ void Uplink::Rest() {
 
 void Uplink::Leave(const std::string& why, Instant now) {
   if (link_) trouble_ = fmt::format("{}: {}", address_, why);
-  failures_ = link_ && !place_ ? failures_ + 1 : 0;
+  if (place_) short_stays_ = now < placed_at_ + kShortStay ? short_stays_ + 1 : 0;
+  failures_ = place_ ? short_stays_ : link_ ? failures_ + 1 : 0;
   Rest();
   if (candidates_.empty()) return;
   // Each candidate is tried at once. Then comes a pause, which is short only for the few that lead.
@@ -68,6 +70,7 @@ void Uplink::OnPlace(Place place, Instant now) {
   } else if (restless_at_ == tree::kNoTime) {
     restless_at_ = now + patience_;
   }
+  if (!place_) placed_at_ = now;
   place_ = std::move(place);
   trouble_.clear();
   OnHeard(now);

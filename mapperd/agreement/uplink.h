@@ -46,6 +46,9 @@ class Uplink {
   std::string trouble_;
   std::size_t next_candidate_;
   std::size_t failures_ = 0;  // Since there last was a parent.
+  std::size_t short_stays_ =
+      0;  // In a row. They count as failures, or a node could rejoin without end.
+  Instant placed_at_;
   std::uint32_t redirects_ = 0;
   Instant due_;  // To try, to give up an attempt, or to give up on the parent.
   // A candidate that is cut off from the coordinator must not keep its agents from it for good.

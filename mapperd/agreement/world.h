@@ -19,7 +19,8 @@ class World {
   virtual void Close(LinkId link) = 0;
 
   // Makes an edition from one that is staged, and checks its digest. DataLoss or OutOfRange blame
-  // the parcel, and any other error this node.
+  // the parcel, and any other error this node. ResourceExhausted says that only room is lacking,
+  // here and in Activate, so that nothing is fetched again for it.
   virtual absl::Status Stage(const Parcel& parcel) = 0;
   virtual void KeepOnly(std::span<const Tag> editions) = 0;
   // A parcel with no base. The coordinator has one even for an edition that it could not stage.
