@@ -4,3 +4,4 @@ target_link_libraries(mapctl PRIVATE fabric_text routing service settings verify
                                      CLI11::CLI11)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
+install(TARGETS mapctl RUNTIME)
