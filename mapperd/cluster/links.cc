@@ -77,7 +77,6 @@ struct Dialed : Link {
   grpc::ClientContext context;  // Holds the channel, and so the connection.
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
   grpc::Status status;
-  grpc::Alarm time_to_leave;
 };
 
 struct Accepted : Link {
@@ -156,11 +155,28 @@ class GrpcLinks final : public Links {
   static void* Then(Sequel sequel) { return new Sequel(std::move(sequel)); }
 
   void Run() {
-    void* tag = nullptr;
-    for (bool ok = false; queue_->Next(&tag, &ok);) {
+    while (true) {
+      void* tag = nullptr;
+      bool ok = false;
+      const auto event = queue_->AsyncNext(&tag, &ok, CancelOverdue());
+      if (event == grpc::CompletionQueue::SHUTDOWN) return;
+      if (event == grpc::CompletionQueue::TIMEOUT) continue;
       const std::unique_ptr<Sequel> sequel(static_cast<Sequel*>(tag));
       if (!stopping_) (*sequel)(ok);
     }
+  }
+
+  // Returns when the next link's time to leave is up. An alarm would be a short timer, which
+  // links_setup.cc explains the cost of.
+  gpr_timespec CancelOverdue() {
+    for (; !leaving_.empty(); leaving_.pop_front()) {
+      const auto link = dialed_.find(leaving_.front().second);
+      if (link == dialed_.end()) continue;
+      const std::chrono::nanoseconds left = leaving_.front().first - Clock::now();
+      if (left.count() > 0) return gpr_time_from_nanos(left.count(), GPR_TIMESPAN);
+      link->second->context.TryCancel();
+    }
+    return gpr_inf_future(GPR_CLOCK_MONOTONIC);
   }
 
   // Runs `step` on the queue's thread, where all that follows runs.
@@ -185,10 +201,7 @@ class GrpcLinks final : public Links {
       stopping_ = true;
     }
     gate_.reset();
-    for (const auto& [id, link] : dialed_) {
-      link->context.TryCancel();
-      link->time_to_leave.Cancel();
-    }
+    for (const auto& [id, link] : dialed_) link->context.TryCancel();
     dialed_.clear();
     accepted_.clear();
   }
@@ -363,9 +376,7 @@ class GrpcLinks final : public Links {
   void Leave(const DialedPtr& link) {
     link->is_over = true;
     if (!link->is_open && link->outbox.empty()) return link->context.TryCancel();
-    const auto wait = gpr_time_from_seconds(Gate::kTimeToLeave.count(), GPR_TIMESPAN);
-    link->time_to_leave.Set(queue_.get(), gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), wait),
-                            Then([link](bool) { link->context.TryCancel(); }));
+    leaving_.emplace_back(Clock::now() + Gate::kTimeToLeave, link->id);
     Write(link);
   }
 
@@ -387,7 +398,6 @@ class GrpcLinks final : public Links {
   void OnEndOfInput(const DialedPtr& link) {
     link->stream->Finish(&link->status, Then([=, this](bool) {
       link->may_write = false;
-      link->time_to_leave.Cancel();
       dialed_.erase(link->id);
       Report(*link, Outcome(*link));
     }));
@@ -430,8 +440,9 @@ class GrpcLinks final : public Links {
   grpc::Alarm bell_;       // Set while anything is posted.
   bool stopping_ = false;  // Only the queue's thread writes it.
 
-  std::map<LinkId, DialedPtr> dialed_;      // Until its call has ended.
-  std::map<LinkId, AcceptedPtr> accepted_;  // Until it is left to the gate.
+  std::map<LinkId, DialedPtr> dialed_;                        // Until its call has ended.
+  std::map<LinkId, AcceptedPtr> accepted_;                    // Until it is left to the gate.
+  std::deque<std::pair<Clock::time_point, LinkId>> leaving_;  // Dialed ones, oldest first.
   std::jthread thread_;
 };
 

@@ -11,7 +11,8 @@
 
 namespace mapperd {
 
-// Any thread may call it, and no call blocks. Idle links cause no wake-up.
+// Any thread may call it, and no call blocks. Idle links add no wake-up to the two a second of
+// gRPC's timers. No listener may destroy it.
 class Links {
  public:
   static constexpr std::size_t kMaxBytesFromDialer = 4 << 20;

@@ -17,10 +17,16 @@ namespace {
 // gRPC holds a message against its limit only once all of it has come.
 constexpr std::size_t kMostBytesArriving = 4 * Links::kMaxBytesToDialer;
 
-// gRPC would poll for each channel every five seconds, in case no thread does. Ours always does.
-// The variable is read once, by whichever part of the program starts gRPC.
-[[maybe_unused]] const int kNoBackupPoller =
-    setenv("GRPC_CLIENT_CHANNEL_BACKUP_POLL_INTERVAL_MS", "0", 1);
+// gRPC keeps its timers in up to 32 shards, which wake together once a second. A timer of less than
+// three seconds puts its shard out of step for good, so the links let gRPC set none.
+constexpr int kConnectMilliseconds = 20'000;
+
+// These have no option, and are read once, by whichever part of the program starts gRPC.
+[[maybe_unused]] const bool kEnvironmentIsSet =
+    // It would poll every five seconds in case no thread does, and ours always does.
+    setenv("GRPC_CLIENT_CHANNEL_BACKUP_POLL_INTERVAL_MS", "0", 1) == 0 &&
+    // Its own resolver sets short timers, and misses the hosts that only NIS or LDAP knows.
+    setenv("GRPC_DNS_RESOLVER", "native", 1) == 0;
 
 // Anybody who can reach the port can make a handshake fail, and must not fill the log that way.
 void LogAllButHandshakes(gpr_log_func_args* entry) {
@@ -45,6 +51,7 @@ grpc::ChannelArguments DialerOptions(const grpc::ResourceQuota& quota) {
   options.SetMaxReceiveMessageSize(Links::kMaxBytesToDialer);
   options.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   options.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  options.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kConnectMilliseconds);
   options.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   options.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   return options;

@@ -19,6 +19,7 @@ namespace mapperd {
 namespace {
 
 constexpr int kLinksDown = 8;
+constexpr int kBriefLinks = 100;
 constexpr int kRoundTrips = 5000;
 constexpr std::size_t kMessageBytes = 100;
 constexpr std::chrono::seconds kIdleTime{20};
@@ -104,7 +105,7 @@ std::string Exchange(const Descriptor& socket, std::string message) {
 }
 
 std::string SwapAddresses(const Descriptor& socket, Links& links) {
-  return Exchange(socket, fmt::format("127.0.0.1:{}", links.port()));
+  return Exchange(socket, fmt::format("localhost:{}", links.port()));
 }
 
 void RunNeighbours(const std::filesystem::path& credential, const Descriptor& socket) {
@@ -112,12 +113,13 @@ void RunNeighbours(const std::filesystem::path& credential, const Descriptor& so
   const std::string node = SwapAddresses(socket, echo.links());
   for (int i = 0; i < kLinksDown; ++i) echo.links().Dial(node);
   for (int i = 0; i < kRoundTrips; ++i) Exchange(socket, "");
-  echo.Await(2 * (kLinksDown + 1));
+  echo.Await(2 * (kLinksDown + 1 + kBriefLinks));
 }
 
 void RunNode(const std::filesystem::path& credential, const Descriptor& socket) {
   Echo echo(credential, kRoundTrips);
-  const LinkId up = echo.links().Dial(SwapAddresses(socket, echo.links()));
+  const std::string parent = SwapAddresses(socket, echo.links());
+  const LinkId up = echo.links().Dial(parent);
   echo.Await(kLinksDown + 1);
   const Cost bare = CostOf([&] {
     for (int i = 0; i < kRoundTrips; ++i) Exchange(socket, "");
@@ -126,10 +128,19 @@ void RunNode(const std::filesystem::path& credential, const Descriptor& socket) 
     echo.links().Send(up, std::make_shared<const std::string>(kMessageBytes, 'x'));
     echo.Await(1);
   });
+  const Cost brief = CostOf([&] {
+    for (int i = 0; i < kBriefLinks; ++i) {
+      const LinkId link = echo.links().Dial(parent);
+      echo.Await(1);
+      echo.links().Close(link);
+    }
+  });
+  std::this_thread::sleep_for(std::chrono::seconds(2));
   const Cost idle = CostOf([] { std::this_thread::sleep_for(kIdleTime); });
   fmt::print("{} bytes out and in: {:.1f} us of CPU, {:.1f} times bare TCP, {:.2f} wake-ups\n",
              kMessageBytes, busy.seconds * 1e6 / kRoundTrips, busy.seconds / bare.seconds,
              busy.wake_ups / kRoundTrips);
+  fmt::print("a dial: {:.1f} ms of CPU\n", brief.seconds * 1e3 / kBriefLinks);
   fmt::print("idle for {} s: {:.4f}% of a core, {} wake-ups with that of the clock\n",
              kIdleTime.count(), 100 * idle.seconds / kIdleTime.count(), idle.wake_ups);
   fmt::print("{} kB of private memory, {} threads\n", StatusField("RssAnon:"),
