@@ -26,6 +26,11 @@ struct Options {
   std::string save;
   bool dry_run = false;
   bool force = false;
+  std::vector<std::string> candidates;
+  std::vector<std::string> etcd;
+  std::string mode = "observe";
+  int days = 3650;
+  std::string authority_step;
 };
 
 // How a command that ran ends, as the exit status. One that fails returns an error instead, which
@@ -54,5 +59,7 @@ Result RunGenerate(const Options& options);
 Result RunHistory(const Options& options);
 Result RunDiff(const Options& options);
 Result RunChange(Change::Kind kind, const Options& options);
+Result RunInit(const Options& options);
+Result RunRenew(const Options& options);
 
 }  // namespace mapperd::mapctl

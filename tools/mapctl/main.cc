@@ -30,6 +30,7 @@ class CommandLine {
         "Exit status: 0 fine, 1 a finding or a failure, 2 a wrong call.");
     AddReading();
     AddChanging();
+    AddIssuing();
   }
 
   Result Execute(int argc, char** argv) {
@@ -189,6 +190,42 @@ class CommandLine {
     Words(
         Changing("rollback", "Return to the routes of an earlier epoch", kRollback, {"41 --wait"}),
         "EPOCH", "One that `mapctl history` lists", 1, 1);
+  }
+
+  CLI::Option* Hosts(CLI::App* command, const char* name, std::vector<std::string>& hosts,
+                     const char* help) {
+    return command->add_option(name, hosts, help)->type_name("HOST[:PORT],...")->delimiter(',');
+  }
+
+  CLI::App* Issuing(const char* name, const char* summary, Run run,
+                    const std::vector<const char*>& examples) {
+    CLI::App* command = Command(name, summary, std::move(run), examples)->group("Setting up");
+    command->add_option("--days", options_.days, "How long the credentials last (3650)")
+        ->check(CLI::Range(1, 36500));
+    return command;
+  }
+
+  void AddIssuing() {
+    CLI::App* command = Issuing(
+        "init", "Write the credentials and settings of a new cluster", RunInit,
+        {"alpha alpha-keys --candidates head1",
+         "alpha alpha-keys --candidates head1,head2 --etcd head1,head2,login1 --mode route"});
+    Words(command, "WHAT", "The cluster's name, and a new folder for its files", 2, 2);
+    Hosts(command, "--candidates", options_.candidates, "The nodes that may lead")->required();
+    Hosts(command, "--etcd", options_.etcd, "Its members (the candidates, if there are several)");
+    command->add_option("--mode", options_.mode, "The daemons' mode (observe)")
+        ->check(CLI::IsMember({"observe", "route"}));
+
+    command = Issuing(
+        "renew", "Write new credentials for a cluster", RunRenew,
+        {"alpha-keys", "alpha-keys --add-candidates head3", "alpha-keys --authority trust-both"});
+    Words(command, "FOLDER", "The one that `mapctl init` wrote", 1, 1);
+    Hosts(command, "--add-candidates", options_.candidates, "More nodes that may lead");
+    Hosts(command, "--etcd", options_.etcd, "Its members, for a cluster that has had none");
+    command
+        ->add_option("--authority", options_.authority_step,
+                     "Take a step of a change of authority: trust-both, switch, then drop-old")
+        ->type_name("STEP");
   }
 
   CLI::App app_{"Shows and changes mapperd's map of an InfiniBand fabric.", "mapctl"};

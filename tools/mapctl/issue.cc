@@ -1,0 +1,284 @@
+// mapctl init and mapctl renew.
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "fmt/format.h"
+#include "mapperd/fabric/text/lines.h"
+#include "mapperd/host/clock.h"
+#include "mapperd/host/files.h"
+#include "mapperd/trust/credential.h"
+#include "mapperd/trust/pem.h"
+#include "tools/mapctl/commands.h"
+#include "tools/mapctl/kit.h"
+#include "tools/mapctl/output.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+namespace fs = std::filesystem;
+using enum KitFile::Content;
+
+constexpr char kAuthorityFile[] = "authority.pem";
+constexpr char kClusterFile[] = "cluster.toml";
+
+// The step that leaves each Authority::Stage.
+constexpr std::array<std::string_view, 3> kSteps = {"trust-both", "switch", "drop-old"};
+
+std::string_view NextStep(const Authority& authority) {
+  return kSteps[static_cast<int>(authority.stage())];
+}
+
+absl::Status AddAddresses(const std::vector<std::string>& typed, int default_port,
+                          std::vector<std::string>& addresses) {
+  for (const std::string& text : typed) {
+    const auto address = ParseAddress(absl::AsciiStrToLower(std::string(Trim(text))), default_port);
+    // An etcd member also takes the port after its own.
+    if (!address || PortOf(*address) == 0 || PortOf(*address) == 0xffff) {
+      return WrongCall(fmt::format("'{}' is not an address; write HOST or HOST:PORT", text));
+    }
+    if (std::ranges::count(addresses, *address) > 0) {
+      return WrongCall(fmt::format("{} would be in the list twice", *address));
+    }
+    addresses.push_back(*address);
+  }
+  return absl::OkStatus();
+}
+
+// Adds the nodes that the command line names.
+absl::Status AddNodes(const Options& options, Settings& cluster) {
+  if (!options.etcd.empty() && !cluster.etcd.empty()) {
+    return WrongCall("this cluster has its etcd members already, and mapctl does not change them");
+  }
+  absl::Status status = AddAddresses(options.candidates, kDefaultPort, cluster.candidates);
+  std::vector<std::string> etcd = options.etcd;
+  if (etcd.empty() && cluster.etcd.empty() && cluster.candidates.size() > 1) {
+    for (const std::string& candidate : cluster.candidates) etcd.push_back(HostOf(candidate));
+  }
+  status.Update(AddAddresses(etcd, kDefaultEtcdPort, cluster.etcd));
+  if (!status.ok()) return status;
+  for (const std::string& member : cluster.etcd) {
+    const std::string peers = fmt::format("{}:{}", HostOf(member), PortOf(member) + 1);
+    if (std::ranges::count(cluster.etcd, peers) + std::ranges::count(cluster.candidates, peers) +
+        std::ranges::count(cluster.candidates, member)) {
+      return WrongCall(
+          fmt::format("the etcd member {} needs that port and the next for itself", member));
+    }
+  }
+  // The daemon's own reader knows the limits.
+  const auto read = ParseSettings("the settings", FormatCluster(cluster));
+  return read.ok() ? absl::OkStatus() : WrongCall(std::string(read.status().message()));
+}
+
+void WarnOfWeakEtcd(int members) {
+  if (members == 1 || members == 2) {
+    Remark(
+        fmt::format("an etcd of {} stops agreeing on maps when any one fails; --etcd can name "
+                    "three nodes, which need not be candidates",
+                    Counted(members, "member")));
+  } else if (members > 0 && members % 2 == 0) {
+    Remark(fmt::format("an etcd of {} members outlives no more failures than one of {}", members,
+                       members - 1));
+  }
+}
+
+// Until the descriptor is closed.
+absl::StatusOr<Descriptor> Lock(const fs::path& folder) {
+  Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!lock) return FileError("open", folder);
+  flock(lock.get(), LOCK_EX);  // Some shared file systems have no locks.
+  return lock;
+}
+
+// All are drafted, where no other user can look, before any takes its place.
+absl::Status WriteFiles(const fs::path& folder, const std::vector<KitFile>& files) {
+  std::string drafts = folder / "draft.XXXXXX";
+  if (mkdtemp(drafts.data()) == nullptr) return FileError("write in", folder);
+  const absl::Cleanup tidy = [&] {
+    std::error_code ignored;
+    fs::remove_all(drafts, ignored);
+  };
+  const auto draft = [&](std::size_t index) { return fs::path(drafts) / std::to_string(index); };
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (absl::Status status = ReplaceFile(draft(i), files[i].text); !status.ok()) return status;
+    if (chmod(draft(i).c_str(), files[i].mode()) != 0) return FileError("write", draft(i));
+  }
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const fs::path path = folder / files[i].path;
+    mkdir(path.parent_path().c_str(), 0700);
+    if (rename(draft(i).c_str(), path.c_str()) != 0) return FileError("write", path);
+  }
+  return absl::OkStatus();
+}
+
+void PrintFiles(const fs::path& folder, const std::vector<KitFile>& files) {
+  TextTable table;
+  table.Add("COPY", "TO", "AS", "OWNER", "MODE");
+  for (const KitFile& file : files) {
+    table.Add((folder / file.path).string(), file.node, file.destination, file.owner,
+              fmt::format("{:04o}", file.mode()));
+  }
+  table.Print();
+  PrintLine();
+}
+
+Json Describe(const fs::path& folder, const KitFile& file) {
+  return Json::Object{{"path", (folder / file.path).string()},
+                      {"node", file.node},
+                      {"destination", file.destination},
+                      {"owner", file.owner},
+                      {"mode", fmt::format("{:04o}", file.mode())}};
+}
+
+// Writes `files` and new credentials, and says what to do with them.
+Result Issue(const Options& options, const Settings& cluster, const Authority& authority,
+             std::vector<KitFile> files, const std::vector<std::string>& advice) {
+  const fs::path folder = options.words.back();
+  const Time expires_at = WallTime() + std::chrono::days(options.days);
+  std::ranges::move(CredentialFiles(cluster, authority, expires_at), std::back_inserter(files));
+  std::ranges::sort(files, {}, &KitFile::path);
+  // The folder's own files go last, so a command that was cut short can be given again.
+  std::vector<KitFile> all = files;
+  all.push_back({kClusterFile, kSettings,
+                 "# The nodes that `mapctl renew` writes for.\n" + FormatCluster(cluster)});
+  all.push_back({kAuthorityFile, kSecret, authority.Pem()});
+  if (absl::Status status = WriteFiles(folder, all); !status.ok()) return status;
+  if (options.json) {
+    PrintJson(Json::Object{{"cluster", cluster.cluster},
+                           {"expires_at", expires_at},
+                           {"files", ArrayOf(files, std::bind_front(Describe, folder))},
+                           {"advice", ArrayOf(advice)}});
+    return Verdict::kFine;
+  }
+  PrintFiles(folder, files);
+  PrintLine("The credentials last until {}.", FormatDate(expires_at));
+  for (const std::string& line : advice) PrintLine(line);
+  return Verdict::kFine;
+}
+
+absl::Status CheckClock() {
+  if (WallTime() > std::chrono::sys_days(std::chrono::year(2025) / 1 / 1)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      fmt::format("this machine's clock says {}; set it, since credentials are dated by it",
+                  FormatDate(WallTime())));
+}
+
+// A step may be given again. None may be left out, since nodes would then refuse each other.
+absl::StatusOr<Authority> AfterStep(const Authority& authority, const std::string& step) {
+  if (step == NextStep(authority)) return authority.AtNextStage();
+  const int stage = static_cast<int>(authority.stage());
+  if (step.empty() || (stage > 0 && step == kSteps[stage - 1])) return authority;
+  return WrongCall(fmt::format("the steps of a change of authority are {}; the next one is {}",
+                               fmt::join(kSteps, ", "), NextStep(authority)));
+}
+
+// The settings files that are missing or out of date. One that the admin has edited is left.
+std::vector<KitFile> StaleSettings(const fs::path& folder, const Settings& was,
+                                   const Settings& cluster) {
+  const std::vector<KitFile> pristine = SettingsFiles(was);
+  std::vector<KitFile> stale;
+  for (const KitFile& file : SettingsFiles(cluster)) {
+    const auto text = ReadFile(folder / file.path, kMaxSettingsBytes);
+    const auto old = std::ranges::find(pristine, file.path, &KitFile::path);
+    if (absl::IsNotFound(text.status()) ||
+        (old != pristine.end() && text.value_or("") == old->text && old->text != file.text)) {
+      stale.push_back(file);
+    } else if (file.content == kSettings) {
+      const auto held = ParseSettings(file.path, text.value_or(""));
+      const Settings wanted = *ParseSettings(file.path, file.text);
+      if (held.ok() && held->candidates == wanted.candidates && held->etcd == wanted.etcd) continue;
+      Remark(fmt::format("{} is left as it is; give it the candidates{} of {}",
+                         (folder / file.path).string(), wanted.etcd.empty() ? "" : " and etcd",
+                         (folder / kClusterFile).string()));
+    }
+  }
+  return stale;
+}
+
+constexpr char kStartEtcd[] =
+    "On each etcd member, install etcd-server, copy its files, and run "
+    "`systemctl restart --no-block etcd`.";
+
+std::vector<std::string> RenewalAdvice(const Options& options, const Settings& was,
+                                       const Settings& cluster, const Authority& authority) {
+  std::vector<std::string> advice = {
+      "Copy them at any pace: mapperd and etcd take up a new credential while they run."};
+  if (was.etcd != cluster.etcd) advice.emplace_back(kStartEtcd);
+  if (was != cluster) advice.emplace_back("Restart mapperd where mapperd.toml has changed.");
+  if (!options.authority_step.empty() && !was.etcd.empty()) {
+    advice.emplace_back(
+        "etcd reads its authorities only at its start: restart one member at a time.");
+  }
+  if (authority.stage() != Authority::Stage::kSettled) {
+    advice.push_back(fmt::format(
+        "The old authority is still trusted. Once every node and image has these files, go on "
+        "with `--authority {}`.",
+        NextStep(authority)));
+  }
+  return advice;
+}
+
+}  // namespace
+
+Result RunInit(const Options& options) {
+  const fs::path folder = options.words[1];
+  Settings cluster;
+  cluster.cluster = options.words[0];
+  cluster.mode = options.mode == "route" ? Mode::kRoute : Mode::kObserve;
+  const auto named = ParseSettings("", fmt::format("cluster = '{}'", cluster.cluster));
+  if (!named.ok() || named->cluster != cluster.cluster) {
+    return WrongCall(
+        fmt::format("'{}' cannot name a cluster; use up to 64 letters, digits, '-', '_' and '.'",
+                    cluster.cluster));
+  }
+  if (absl::Status status = AddNodes(options, cluster); !status.ok()) return status;
+  if (absl::Status status = CheckClock(); !status.ok()) return status;
+  if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return FileError("create", folder);
+  const auto lock = Lock(folder);
+  if (!lock.ok()) return lock.status();
+  if (std::error_code unreadable; !fs::is_empty(folder, unreadable)) {
+    return absl::AlreadyExistsError(
+        fmt::format("{} is not empty; name a new folder, or use `mapctl renew`", folder.string()));
+  }
+  WarnOfWeakEtcd(std::ssize(cluster.etcd));
+  std::vector<std::string> advice;
+  if (!cluster.etcd.empty()) advice.emplace_back(kStartEtcd);
+  advice.push_back(fmt::format("Keep {} safe and off the nodes: `mapctl renew` needs it.",
+                               (folder / kAuthorityFile).string()));
+  return Issue(options, cluster, Authority::Create(cluster.cluster), SettingsFiles(cluster),
+               advice);
+}
+
+Result RunRenew(const Options& options) {
+  const fs::path folder = options.words[0];
+  const auto lock = Lock(folder);
+  if (!lock.ok()) return lock.status();
+  const auto pem = ReadFile(folder / kAuthorityFile, kMaxPemBytes);
+  if (!pem.ok()) return pem.status();
+  const auto toml = ReadFile(folder / kClusterFile, kMaxSettingsBytes);
+  if (!toml.ok()) return toml.status();
+  const auto saved = Authority::Parse((folder / kAuthorityFile).string(), *pem);
+  if (!saved.ok()) return saved.status();
+  const auto was = ParseSettings((folder / kClusterFile).string(), *toml);
+  if (!was.ok()) return was.status();
+  if (was->cluster != saved->cluster() || was->candidates.empty()) {
+    return absl::InvalidArgumentError(fmt::format("{} must name the cluster {} and its candidates",
+                                                  (folder / kClusterFile).string(),
+                                                  saved->cluster()));
+  }
+  const auto authority = AfterStep(*saved, options.authority_step);
+  if (!authority.ok()) return authority.status();
+  Settings cluster = *was;
+  if (absl::Status status = AddNodes(options, cluster); !status.ok()) return status;
+  if (absl::Status status = CheckClock(); !status.ok()) return status;
+  if (was->etcd != cluster.etcd) WarnOfWeakEtcd(std::ssize(cluster.etcd));
+  return Issue(options, cluster, *authority, StaleSettings(folder, *was, cluster),
+               RenewalAdvice(options, *was, cluster, *authority));
+}
+
+}  // namespace mapperd::mapctl

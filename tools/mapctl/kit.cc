@@ -1,0 +1,158 @@
+#include "tools/mapctl/kit.h"
+
+#include <arpa/inet.h>
+
+#include "absl/strings/str_replace.h"
+#include "fmt/format.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+using enum KitFile::Content;
+
+constexpr char kSettingsPath[] = "/etc/mapperd/mapperd.toml";
+constexpr char kCredentialPath[] = "/etc/mapperd/credential.pem";
+constexpr char kMemberPath[] = "/etc/etcd/member.pem";
+constexpr char kClientsPath[] = "/etc/etcd/clients.pem";
+constexpr char kPeersPath[] = "/etc/etcd/peers.pem";
+
+std::string BareHostOf(const std::string& address) {
+  return absl::StrReplaceAll(HostOf(address), {{"[", ""}, {"]", ""}});
+}
+
+// Safe as a file's name, for scp too, and different for each address.
+std::string NameOf(const std::string& address, int default_port) {
+  const std::string host = absl::StrReplaceAll(BareHostOf(address), {{":", "+"}});
+  return PortOf(address) == default_port ? host : fmt::format("{}@{}", host, PortOf(address));
+}
+
+// The folder of one kind of node.
+struct Recipient {
+  std::string folder;
+  std::string node;
+  std::string user;
+
+  KitFile File(const char* destination, KitFile::Content content, std::string text) const {
+    return {.path = folder / std::filesystem::path(destination).filename(),
+            .content = content,
+            .text = std::move(text),
+            .node = node,
+            .destination = destination,
+            .owner = content == kSecret ? user : "root"};
+  }
+};
+
+Recipient Agents() { return {"agent", "every other node", "root"}; }
+
+Recipient Candidate(const std::string& address) {
+  return {"candidate-" + NameOf(address, kDefaultPort), BareHostOf(address), "root"};
+}
+
+Recipient EtcdMember(const std::string& address) {
+  return {"etcd-" + NameOf(address, kDefaultEtcdPort), BareHostOf(address), "etcd"};
+}
+
+std::string AgentSettings(const Settings& cluster) {
+  return fmt::format(
+      "cluster = \"{}\"\nmode = \"{}\"\ncredential = \"{}\"\ncandidates = [\"{}\"]\n",
+      cluster.cluster, cluster.mode == Mode::kRoute ? "route" : "observe", kCredentialPath,
+      fmt::join(cluster.candidates, "\", \""));
+}
+
+std::string CandidateSettings(const Settings& cluster, const std::string& address) {
+  std::string text = FormatCluster(cluster);
+  if (PortOf(address) != PortOf(cluster.candidates.front())) {
+    text += fmt::format("listen = \"[::]:{}\"\n", PortOf(address));
+  }
+  return text;
+}
+
+std::string EtcdSettings(const Settings& cluster, const std::string& address) {
+  std::vector<std::string> members;
+  members.reserve(cluster.etcd.size());
+  for (const std::string& member : cluster.etcd) {
+    members.push_back(fmt::format("{}=https://{}:{}", NameOf(member, kDefaultEtcdPort),
+                                  HostOf(member), PortOf(member) + 1));
+  }
+  const std::string host = HostOf(address);
+  in_addr ipv4;
+  const bool is_numeric = host[0] == '[' || inet_pton(AF_INET, host.c_str(), &ipv4) == 1;
+  return fmt::format(
+      R"(# A member of the etcd that holds the maps of the mapperd cluster {cluster}.
+ETCD_NAME="{name}"
+ETCD_DATA_DIR="/var/lib/etcd/mapperd-{cluster}"
+ETCD_INITIAL_CLUSTER="{members}"
+ETCD_INITIAL_CLUSTER_TOKEN="mapperd-{cluster}"
+ETCD_AUTO_COMPACTION_MODE="periodic"
+ETCD_AUTO_COMPACTION_RETENTION="10m"
+
+# Clients must be candidates or members.
+ETCD_LISTEN_CLIENT_URLS="https://{listen}:{client_port}"
+ETCD_ADVERTISE_CLIENT_URLS="https://{host}:{client_port}"
+ETCD_CLIENT_CERT_AUTH="true"
+ETCD_CERT_FILE="{member}"
+ETCD_KEY_FILE="{member}"
+ETCD_TRUSTED_CA_FILE="{clients}"
+
+# Peers must be members. A node has several networks, so they may call from any address.
+ETCD_LISTEN_PEER_URLS="https://{listen}:{peer_port}"
+ETCD_INITIAL_ADVERTISE_PEER_URLS="https://{host}:{peer_port}"
+ETCD_PEER_CLIENT_CERT_AUTH="true"
+ETCD_PEER_CERT_FILE="{member}"
+ETCD_PEER_KEY_FILE="{member}"
+ETCD_PEER_TRUSTED_CA_FILE="{peers}"
+ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION="true"
+)",
+      fmt::arg("cluster", cluster.cluster), fmt::arg("name", NameOf(address, kDefaultEtcdPort)),
+      fmt::arg("members", fmt::to_string(fmt::join(members, ","))), fmt::arg("host", host),
+      fmt::arg("listen", is_numeric ? host : "0.0.0.0"),  // etcd cannot listen on a name.
+      fmt::arg("client_port", PortOf(address)), fmt::arg("peer_port", PortOf(address) + 1),
+      fmt::arg("member", kMemberPath), fmt::arg("clients", kClientsPath),
+      fmt::arg("peers", kPeersPath));
+}
+
+}  // namespace
+
+std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
+int PortOf(const std::string& address) { return std::stoi(address.substr(address.rfind(':') + 1)); }
+
+std::string FormatCluster(const Settings& cluster) {
+  if (cluster.etcd.empty()) return AgentSettings(cluster);
+  return AgentSettings(cluster) +
+         fmt::format("etcd = [\"{}\"]\n", fmt::join(cluster.etcd, "\", \""));
+}
+
+std::vector<KitFile> SettingsFiles(const Settings& cluster) {
+  std::vector<KitFile> files = {Agents().File(kSettingsPath, kSettings, AgentSettings(cluster))};
+  for (const std::string& address : cluster.candidates) {
+    files.push_back(
+        Candidate(address).File(kSettingsPath, kSettings, CandidateSettings(cluster, address)));
+  }
+  for (const std::string& address : cluster.etcd) {
+    files.push_back(EtcdMember(address).File("/etc/default/etcd", kEtcdSettings,
+                                             EtcdSettings(cluster, address)));
+  }
+  return files;
+}
+
+std::vector<KitFile> CredentialFiles(const Settings& cluster, const Authority& authority,
+                                     Time expires_at) {
+  std::vector<KitFile> files = {
+      Agents().File(kCredentialPath, kSecret, authority.Issue(Role::kAgent, "agent", expires_at))};
+  for (const std::string& address : cluster.candidates) {
+    files.push_back(Candidate(address).File(
+        kCredentialPath, kSecret,
+        authority.Issue(Role::kCandidate, BareHostOf(address), expires_at)));
+  }
+  for (const std::string& address : cluster.etcd) {
+    const Recipient member = EtcdMember(address);
+    const EtcdCredential tls = authority.IssueForEtcd(BareHostOf(address), expires_at);
+    // etcd reads these two for each connection. In one file, they cannot be caught mismatched.
+    files.push_back(member.File(kMemberPath, kSecret, tls.certificate + tls.key));
+    files.push_back(member.File(kClientsPath, kAuthorities, tls.client_authorities));
+    files.push_back(member.File(kPeersPath, kAuthorities, tls.peer_authorities));
+  }
+  return files;
+}
+
+}  // namespace mapperd::mapctl
