@@ -1,0 +1,212 @@
+// What one relay refuses, told message by message.
+
+#include "mapperd/agreement/relay.h"
+
+#include <set>
+
+#include "gmock/gmock.h"
+
+namespace mapperd::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+Digest DigestOf(std::uint8_t epoch) { return {epoch}; }
+Bytes Text(std::string text) { return std::make_shared<const std::string>(std::move(text)); }
+
+std::shared_ptr<const Verdict> VerdictOf(std::uint8_t epoch) {
+  return std::make_shared<const Verdict>(
+      Verdict{.record = {.epoch = Epoch{epoch}}, .digest = DigestOf(epoch)});
+}
+
+Offer OfferOf(std::uint8_t epoch) {
+  return {std::make_shared<const Proposal>(Proposal{Epoch{epoch}, DigestOf(epoch)}),
+          TagOf(DigestOf(epoch - 1)), Text("patch")};
+}
+
+class RelayTest : public testing::Test, public World {
+ protected:
+  LinkId Dial(const std::string&) override { return dialed_ = LinkId{++links_}; }
+  void Send(LinkId link, const Message& message) override { sent_[link].push_back(message); }
+  void Close(LinkId link) override { closed_.insert(link); }
+  absl::Status Stage(const Parcel&) override { return staging_; }
+  void KeepOnly(std::span<const Tag>) override {}
+  absl::StatusOr<Parcel> Whole(Tag) override { return absl::DataLossError("a damaged file"); }
+  std::optional<Objection> Check(Tag) override { return std::nullopt; }
+  absl::Status Activate(const std::shared_ptr<const Verdict>& verdict) override {
+    activated_.push_back(Raw(verdict->record.epoch));
+    return absl::OkStatus();
+  }
+
+  // It restarts with the map of epoch 5, and finds a parent.
+  void Start(Role role = Role::kAgent, Epoch floor = {}) {
+    relay_.emplace(*this, Relay::Self{MemberId{1}, role, 7, {"candidate:7"}}, VerdictOf(5), floor);
+    Pass(0s);
+    Hear(parent_ = dialed_, Place{.parent = MemberId{2}, .is_led = true});
+  }
+  void Pass(Instant::duration time) { relay_->Tick(now_ += time); }
+  void Hear(LinkId link, Message message) {
+    relay_->OnMessage(link, std::move(message), now_);
+    Pass(0s);
+  }
+  LinkId Call(Message message, Role role = Role::kAgent) {
+    const LinkId link{++links_};
+    relay_->OnAccepted(link, role, std::to_string(links_), now_);
+    Hear(link, std::move(message));
+    return link;
+  }
+  LinkId Child(std::uint32_t weight = 1) {
+    return Call(Join{.id = MemberId{100 + links_}, .weight = weight});
+  }
+  template <typename Kind>
+  std::vector<Kind> Sent(LinkId link) {
+    std::vector<Kind> found;
+    for (const Message& message : sent_[link]) {
+      if (const Kind* kind = std::get_if<Kind>(&message)) found.push_back(*kind);
+    }
+    return found;
+  }
+  std::string RefusalOn(LinkId link) {
+    return closed_.contains(link) ? Sent<Refusal>(link).at(0).reason : "";
+  }
+
+  std::optional<Relay> relay_;
+  Instant now_{1h};
+  std::uint64_t links_ = 0;
+  LinkId dialed_{};
+  LinkId parent_{};
+  std::map<LinkId, std::vector<Message>> sent_;
+  std::set<LinkId> closed_;
+  absl::Status staging_;
+  std::vector<std::uint64_t> activated_;
+};
+
+TEST_F(RelayTest, TurnsAwayThoseItCannotServe) {
+  Start();
+  EXPECT_EQ(RefusalOn(Call(Join{.protocols = {3, 2}})),
+            "it speaks protocols 1 to 1, and this node 2 to 3");
+  EXPECT_EQ(RefusalOn(Call(Join{.protocols = {2, 1}})), "");
+  EXPECT_EQ(RefusalOn(Call(Join{}, Role::kCandidate)), "it is not the coordinator");
+  EXPECT_THAT(RefusalOn(Call(Join{.id = MemberId{1}})), HasSubstr("not the coordinator"));
+}
+
+TEST_F(RelayTest, LeavesAParentOfAnotherProtocol) {
+  Start();
+  Hear(parent_, Place{.protocols = {3, 2}});
+  EXPECT_EQ(relay_->uplink().trouble(),
+            "candidate:7: it speaks protocols 2 to 3, and this node 1 to 1");
+}
+
+TEST_F(RelayTest, TakesNoOrderFromBelowOrFromAStranger) {
+  Start();
+  const LinkId child = Child();
+  Hear(parent_, OfferOf(6));
+  Hear(child, mapperd::Activate{VerdictOf(6)});
+  EXPECT_TRUE(closed_.contains(child));
+  EXPECT_TRUE(closed_.contains(Call(mapperd::Activate{VerdictOf(6)}, Role::kCandidate)));
+  Call(Nudge{MemberId{3}});
+  EXPECT_EQ(relay_->uplink().parent(), parent_);
+  EXPECT_TRUE(activated_.empty());
+}
+
+TEST_F(RelayTest, HangsUpOnACallerThatSaysNothing) {
+  Start();
+  relay_->OnAccepted(LinkId{99}, Role::kAgent, "host", now_);
+  Pass(relay_->NextTick() - now_);
+  EXPECT_TRUE(closed_.contains(LinkId{99}));
+}
+
+TEST_F(RelayTest, ActivatesNothingBelowTheFloorThoughItsOwnMapIsOlder) {
+  Start(Role::kAgent, Epoch{7});
+  for (const std::uint8_t epoch : {5, 6, 7}) Hear(parent_, mapperd::Activate{VerdictOf(epoch)});
+  Hear(parent_, Parcels{{{.digest = DigestOf(7), .patch = Text("whole")}}});
+  EXPECT_THAT(activated_, testing::ElementsAre(7));
+}
+
+TEST_F(RelayTest, ADeposedCoordinatorSaysNothing) {
+  Start(Role::kCandidate);
+  relay_->Lead(now_);
+  const LinkId candidate = Call(Join{}, Role::kCandidate);
+  const LinkId agent = Child();
+  relay_->Follow(now_);
+  relay_->Propose(OfferOf(6), now_);
+  relay_->Announce(VerdictOf(6), now_);
+  EXPECT_TRUE(closed_.contains(candidate));
+  EXPECT_TRUE(Sent<Offer>(agent).empty());
+  EXPECT_TRUE(activated_.empty());
+}
+
+TEST_F(RelayTest, AsksForTheWholeAfterABadPatchAndLeavesIfThatIsBadToo) {
+  for (const Tag base : {Tag{}, Tag{5}}) {  // A patch again is no answer either.
+    Start();
+    const LinkId child = Child();
+    staging_ = absl::DataLossError("another digest");
+    Hear(parent_, OfferOf(6));
+    EXPECT_TRUE(Sent<Want>(parent_).at(0).held.empty());
+    Hear(parent_, Parcels{{{base, DigestOf(6), Text("bad")}}});
+    EXPECT_TRUE(closed_.contains(parent_));
+    EXPECT_TRUE(Sent<Offer>(child).empty());
+  }
+}
+
+TEST_F(RelayTest, WithAFullDiskItObjectsAndShedsItsChildrenButFetchesNothing) {
+  Start();
+  const LinkId child = Child();
+  staging_ = absl::ResourceExhaustedError("no space left");
+  Hear(parent_, OfferOf(6));
+  EXPECT_EQ(Sent<Roll>(parent_).back().members.at(0).objection->reason, "no space left");
+  EXPECT_TRUE(Sent<Want>(parent_).empty());
+  EXPECT_TRUE(closed_.contains(child));
+  EXPECT_EQ(RefusalOn(Child()), "it cannot keep a map");
+}
+
+TEST_F(RelayTest, FetchesAnEditionAgainThatItCouldNotServe) {
+  Start();
+  Hear(Child(), Want{Tag{5}});
+  EXPECT_TRUE(Sent<mapperd::Activate>(Child()).empty());
+  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  EXPECT_EQ(Sent<Want>(parent_).at(0).edition, Tag{5});
+}
+
+TEST_F(RelayTest, DropsAChildThatAsksWithoutEnd) {
+  Start();
+  const LinkId child = Child();
+  for (int i = 0; i < 100; ++i) Hear(child, Want{Tag{9}});
+  EXPECT_EQ(Sent<Parcels>(child).size(), 32U);
+  EXPECT_TRUE(closed_.contains(child));
+}
+
+TEST_F(RelayTest, AChildCannotMakeItDialOrRollWithoutEnd) {
+  Start();
+  Hear(Child(), Roll{.members = {{.id = MemberId{8}, .intro = Text(std::string(2 << 20, 'x'))},
+                                 {.id = MemberId{9}, .intro = Text("small")}},
+                     .children = std::vector<std::string>(1000, "host:7")});
+  Pass(100ms);
+  EXPECT_NE(Sent<Roll>(parent_).back().members.at(2).intro, nullptr);
+  EXPECT_GT(relay_->NextTick(), now_ + 1s);
+  const std::uint64_t links = links_;
+  Pass(tree::kSilentChild);
+  EXPECT_EQ(links_ - links, tree::kFanOut);
+}
+
+TEST_F(RelayTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
+  Start();
+  const LinkId lightest = Child(2);
+  for (std::size_t i = 1; i < tree::kFanOut; ++i) Child(10);
+  EXPECT_EQ(Sent<Redirect>(Child()).at(0).address, std::to_string(Raw(lightest)) + ":0");
+  EXPECT_EQ(Sent<Place>(Child(10)).size(), 1U);
+  EXPECT_EQ(RefusalOn(lightest), "it needs the place for another node");
+}
+
+TEST_F(RelayTest, PausesBeforeItReturnsToAParentThatKeepsDroppingIt) {
+  Start();
+  for (Instant end = now_ + 10s; now_ < end; Pass(1ms)) {
+    Hear(dialed_, Place{});
+    Hear(dialed_, Refusal{});
+  }
+  EXPECT_LT(links_, 12U);
+}
+
+}  // namespace
+}  // namespace mapperd::test
