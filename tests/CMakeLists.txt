@@ -3,7 +3,7 @@ add_custom_target(fabric_tests)
 
 add_subdirectory(support)
 add_subdirectory(unit/trust)
-foreach(folder fabric routing verify host discovery store opensm service mapclient mapctl)
+foreach(folder fabric routing verify host discovery store edition opensm service mapclient mapctl)
   add_subdirectory(unit/${folder})
 endforeach()
 add_subdirectory(unit/agreement)

@@ -53,7 +53,7 @@ mapc_status FindGuid(const mapc_snapshot& snapshot, std::uint64_t guid, FoundPor
 }
 
 std::optional<std::uint8_t> StateOf(const mapc_snapshot& snapshot, std::uint32_t port) {
-  return snapshot.overlay.Read<std::uint8_t>(Kind::kPortStates, port);
+  return snapshot.states.Read<std::uint8_t>(Kind::kPortStates, port);
 }
 
 mapc_status Locate(const layout::MappedFile& file, const FoundPort& found, std::uint32_t* host,
@@ -66,53 +66,49 @@ mapc_status Locate(const layout::MappedFile& file, const FoundPort& found, std::
   return MAPC_OK;
 }
 
-// One array of the tables file, as the overlay changes it. Its changes are those from `begin` up to
-// `end` in the overlay.
+// A record of the tables file, unless a search has found that the overlay replaces it.
 template <typename Record>
-struct Overlaid {
-  std::optional<Record> Read(const mapc_snapshot& snapshot, std::uint64_t index) const {
-    const auto at = snapshot.overlay.LowerBound(indexes, index, begin, end);
-    if (!at) return std::nullopt;
-    const bool changed = *at < end && snapshot.overlay.Read<std::uint32_t>(indexes, *at) == index;
-    return changed ? snapshot.overlay.Read<Record>(records, *at)
-                   : snapshot.tables.Read<Record>(records, index);
-  }
-
-  Kind records, indexes;
-  std::uint64_t begin, end;
-};
+std::optional<Record> ReadOverlaid(const mapc_snapshot& snapshot, Kind kind, std::uint64_t index,
+                                   std::optional<std::uint32_t> in_overlay) {
+  if (!in_overlay) return std::nullopt;
+  return in_overlay == kNone ? snapshot.tables.Read<Record>(kind, index)
+                             : snapshot.overlay.Read<Record>(kind, *in_overlay);
+}
 
 mapc_status NoRouteAt(const layout::MappedFile& overlay, std::uint32_t row) {
-  const auto at = overlay.LowerBound(Kind::kUnreadRows, row, 0, overlay.Count(Kind::kUnreadRows));
-  if (!at) return MAPC_ERR_DAMAGED;
-  return overlay.Read<std::uint32_t>(Kind::kUnreadRows, *at) == row ? MAPC_ERR_UNREAD_TABLE
-                                                                    : MAPC_ERR_UNREACHABLE;
+  const auto unread = overlay.Search(Kind::kUnreadRows, row);
+  if (!unread) return MAPC_ERR_DAMAGED;
+  return unread == kNone ? MAPC_ERR_UNREACHABLE : MAPC_ERR_UNREAD_TABLE;
 }
 
 // Follows the entries from one port's switch to another port, and counts cables between switches.
 mapc_status Walk(const mapc_snapshot& snapshot, const layout::Port& from, const layout::Port& to,
-                 std::uint32_t& crossed) {
+                 std::uint32_t& cables) {
   const layout::MappedFile& overlay = snapshot.overlay;
   const std::uint64_t rows = snapshot.tables.Count(Kind::kSwitches);
-  const std::uint64_t column = to.column * rows;
-  const std::uint64_t changes = overlay.Count(Kind::kEntryIndexes);
-  const auto begin = overlay.LowerBound(Kind::kEntryIndexes, column, 0, changes);
-  if (!begin) return MAPC_ERR_DAMAGED;
-  const auto end = overlay.LowerBound(Kind::kEntryIndexes, column + rows, *begin,
-                                      std::min(changes, *begin + rows));
-  if (!end) return MAPC_ERR_DAMAGED;
-  const Overlaid<std::uint8_t> entries{Kind::kEntries, Kind::kEntryIndexes, *begin, *end};
-  const Overlaid<layout::Cable> cables{Kind::kCables, Kind::kCableIndexes, 0,
-                                       overlay.Count(Kind::kCableIndexes)};
+  // Each hop would wait for memory in turn.
+  snapshot.tables.Prefetch(Kind::kEntries, to.column * rows, std::min(rows, layout::kBlockBytes));
+  const auto changed = overlay.Search(Kind::kColumnIndexes, to.column);
+  if (!changed) return MAPC_ERR_DAMAGED;
+  std::optional<std::uint32_t> begin = 0, end = 0;  // The column's entries in the overlay.
+  if (changed != kNone) {
+    begin = overlay.Read<std::uint32_t>(Kind::kColumnStarts, *changed);
+    end = overlay.Read<std::uint32_t>(Kind::kColumnStarts, *changed + 1);
+  }
+  if (!begin || !end) return MAPC_ERR_DAMAGED;
   std::uint32_t row = from.row;
-  for (crossed = 0; crossed <= rows; ++crossed) {
+  for (cables = 0; cables <= rows; ++cables) {
     const auto node = snapshot.tables.Read<layout::Switch>(Kind::kSwitches, row);
-    const auto entry = entries.Read(snapshot, column + row);
+    const auto entry = ReadOverlaid<std::uint8_t>(
+        snapshot, Kind::kEntries, to.column * rows + row,
+        overlay.Search<std::uint16_t>(Kind::kEntryRows, row, *begin, *end));
     if (!node || !entry) return MAPC_ERR_DAMAGED;
     if (*entry == kNoRoute) return NoRouteAt(overlay, row);
     if (row == to.row && *entry == to.switch_port) return MAPC_OK;
     if (*entry >= node->cables) return MAPC_ERR_UNREACHABLE;
-    const auto cable = cables.Read(snapshot, node->first_cable + *entry);
+    const std::uint32_t index = node->first_cable + *entry;
+    const auto cable = ReadOverlaid<layout::Cable>(snapshot, Kind::kCables, index,
+                                                   overlay.Search(Kind::kCableIndexes, index));
     if (!cable) return MAPC_ERR_DAMAGED;
     if (cable->peer_row == kNone) return MAPC_ERR_UNREACHABLE;
     row = cable->peer_row;

@@ -57,7 +57,8 @@ mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
     snapshot = std::make_unique<mapc_snapshot>();
     mapc_status status = OpenRoot(run_dir, *snapshot);
     if (status != MAPC_OK) return status;
-    for (const auto& [kind, file] : {std::pair(layout::kOverlayFile, &snapshot->overlay),
+    for (const auto& [kind, file] : {std::pair(layout::kStatesFile, &snapshot->states),
+                                     std::pair(layout::kOverlayFile, &snapshot->overlay),
                                      std::pair(layout::kHostsFile, &snapshot->hosts),
                                      std::pair(layout::kTablesFile, &snapshot->tables)}) {
       if (status == MAPC_OK) status = OpenListed(run_dir, snapshot->root_file, kind, *file);

@@ -10,7 +10,7 @@
 #include "mapperd/edition/mapped_file.h"
 
 struct mapc_snapshot {
-  mapperd::layout::MappedFile root_file, hosts, tables, overlay;
+  mapperd::layout::MappedFile root_file, hosts, states, tables, overlay;
   mapperd::layout::Root root;
   std::string_view cluster;
 };

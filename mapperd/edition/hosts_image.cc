@@ -1,9 +1,9 @@
 #include "mapperd/edition/hosts_image.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "mapperd/edition/image.h"
-#include "mapperd/fabric/host_report.h"
 #include "mapperd/fabric/hosts.h"
 
 namespace mapperd::layout {
@@ -21,48 +21,47 @@ std::vector<std::uint32_t> HashTable(const std::vector<std::uint64_t>& hashes) {
   return slots;
 }
 
+// In the order of the fabric's end ports, with no host, device or LID yet.
+std::vector<Port> PortsOf(const Fabric& fabric) {
+  std::vector<Port> ports;
+  std::uint32_t column = 0;
+  for (const EndPort& end : fabric.end_ports()) {
+    Port& port = ports.emplace_back(Port{.guid = Raw(end.guid),
+                                         .node = Raw(end.id.node),
+                                         .row = end.row.value_or(kNone),
+                                         .column = end.row ? column : kNone,
+                                         .lmc = end.lmc,
+                                         .number = Raw(end.id.port),
+                                         .switch_port = Raw(end.switch_port)});
+    if (end.row) column += 1 << end.lmc;
+    if (end.role == EndPort::Role::kSwitch) continue;
+    const mapperd::Port& near = *fabric.Find(end.id);
+    const mapperd::Port& far = *fabric.Find(*near.peer);
+    port.megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far));
+    port.mtu = Agreed(near.mtu, far.mtu);
+    if (!end.row) port.peer = Raw(far.guid);
+  }
+  return ports;
+}
+
 // Gives each port its LID. As in LidsOf(), a remembered port loses its LID to a present one.
-std::vector<std::uint32_t> AssignLids(std::span<const EndPort> ends, std::span<Port> ports) {
+std::vector<std::uint32_t> AssignLids(HostsIndex& index, std::span<Port> ports) {
   std::vector<std::uint32_t> by_lid;
   for (const bool present : {true, false}) {
-    for (std::uint32_t index = 0; index < ends.size(); ++index) {
-      const EndPort& end = ends[index];
+    for (std::size_t i = 0; i < index.ends.size(); ++i) {
+      const EndPort& end = index.ends[i];
       if (end.present != present || !IsUnicast(end.lid)) continue;
       const std::size_t past = std::min(Raw(end.lid) + (1 << end.lmc), kMaxLid + 1);
       if (by_lid.size() < past) by_lid.resize(past, kNone);
       const auto lids = std::span(by_lid).subspan(Raw(end.lid), past - Raw(end.lid));
-      const bool taken = std::ranges::any_of(lids, [](std::uint32_t i) { return i != kNone; });
-      if (present || !taken) ports[index].lid = Raw(end.lid);
-      if (present || !taken) std::ranges::replace(lids, kNone, index);
+      const bool taken = std::ranges::any_of(lids, [](std::uint32_t at) { return at != kNone; });
+      index.contested_lids |= taken;
+      if (taken && !present) continue;
+      ports[index.places[i]].lid = Raw(end.lid);
+      std::ranges::replace(lids, kNone, index.places[i]);
     }
   }
   return by_lid;
-}
-
-void AppendSized(std::string_view text, std::string& names) {
-  const std::uint16_t size = text.size();
-  names += BytesOf(std::span(&size, 1));
-  names += text;
-}
-
-// Reports need only be told apart: `groups` numbers them as they come.
-void AppendNames(const Node& node, const EndPort& end,
-                 absl::flat_hash_map<Reported, std::uint32_t>& groups, std::string& names) {
-  const HostReport* report = node.reported.host.get();
-  const bool absent = !node.IsSwitch() && node.absent_since;
-  names += static_cast<char>(Raw(end.role) << 2 | absent << 1 | (report != nullptr));
-  AppendSized(node.description, names);
-  AppendSized(node.mapped_name, names);
-  if (!report) return;
-  const auto [group, added] = groups.try_emplace(node.reported, groups.size());
-  names += BytesOf(std::span(&group->second, 1));
-  if (!added) return;
-  AppendSized(report->name, names);
-  names += static_cast<char>(report->ports.size());
-  for (const HostReport::Port& port : report->ports) {
-    names += BytesOf(std::span(&port.guid, 1));
-    AppendSized(port.device, names);
-  }
 }
 
 std::uint32_t StoredSource(NameSource source) {
@@ -81,56 +80,29 @@ std::uint32_t StoredSource(NameSource source) {
 
 }  // namespace
 
-HostsSource::HostsSource(const Map& map, std::vector<std::uint8_t>& states) {
-  const std::span<const EndPort> ends = map.fabric.end_ports();
-  absl::flat_hash_map<Reported, std::uint32_t> groups;
-  ports.reserve(ends.size());
-  states.reserve(ends.size());
-  std::uint32_t column = 0;
-  for (const EndPort& end : ends) {
-    const Node& node = *map.fabric.Find(end.id.node);
-    AppendNames(node, end, groups, names);
-    Port port{.guid = Raw(end.guid),
-              .node = Raw(end.id.node),
-              .row = end.row.value_or(kNone),
-              .column = end.row ? column : kNone,
-              .lmc = end.lmc,
-              .number = Raw(end.id.port),
-              .switch_port = Raw(end.switch_port)};
-    if (end.row) column += 1 << end.lmc;
-    PortState state = PortState::kActive;
-    if (end.role != EndPort::Role::kSwitch) {
-      const mapperd::Port& near = node.port(end.id.port);
-      const mapperd::Port& far = *map.fabric.Find(*near.peer);
-      state = near.state;
-      port.megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far));
-      port.mtu = Agreed(near.mtu, far.mtu);
-      if (!end.row) port.peer = Raw(far.guid);
-    }
-    states.push_back(Raw(end.present ? state : PortState::kDown) + 1);  // PortInfo counts from 1.
-    ports.push_back(port);
-  }
-  by_lid = AssignLids(ends, ports);
+bool HostsIndex::Serves(const Fabric& fabric, std::span<const Node* const> touched) const {
+  if (contested_names && !std::ranges::all_of(touched, &Node::IsSwitch)) return false;
+  return std::ranges::equal(ends, fabric.end_ports(), [&](const EndPort& a, const EndPort& b) {
+    return std::tie(a.guid, a.id, a.role, a.row) == std::tie(b.guid, b.id, b.role, b.row) &&
+           (!contested_lids || a.present == b.present);
+  });
 }
 
-bool operator==(const HostsSource& a, const HostsSource& b) {
-  return BytesOf(a.ports) == BytesOf(b.ports) && a.by_lid == b.by_lid && a.names == b.names;
-}
-
-HostsImage MakeHostsImage(const Fabric& fabric, const HostsSource& source) {
+std::string HostsImage(const Fabric& fabric, HostsIndex& index) {
+  index.ends.assign(fabric.end_ports().begin(), fabric.end_ports().end());
+  index.places.resize(index.ends.size());
+  const std::vector<Port> by_end = PortsOf(fabric);
   ImageBuilder builder;
   builder.AddText("");  // What a Text that is left at zero stands for.
   std::vector<Host> hosts;
   std::vector<Port> ports;
-  std::vector<std::uint32_t> ends;
-  std::vector<std::uint32_t> places(source.ports.size());  // The reverse of `ends`.
   const auto add_port = [&](const EndPort& end) -> Port& {
-    ends.push_back(&end - fabric.end_ports().data());
-    places[ends.back()] = ports.size();
-    return ports.emplace_back(source.ports[ends.back()]);
+    const std::size_t at = &end - fabric.end_ports().data();
+    index.places[at] = ports.size();
+    return ports.emplace_back(by_end[at]);
   };
   std::vector<std::uint64_t> name_hashes;
-  for (const mapperd::Host& host : HostsOf(fabric)) {
+  for (const mapperd::Host& host : HostsOf(fabric, index.contested_names)) {
     hosts.push_back({.name = builder.AddText(host.name),
                      .first_port = static_cast<std::uint32_t>(ports.size()),
                      .ports = static_cast<std::uint32_t>(host.ports.size()),
@@ -153,8 +125,7 @@ HostsImage MakeHostsImage(const Fabric& fabric, const HostsSource& source) {
   std::vector<std::uint64_t> guid_hashes(ports.size());
   std::ranges::transform(ports, guid_hashes.begin(), HashGuid, &Port::guid);
 
-  std::vector<std::uint32_t> by_lid = source.by_lid;
-  for (std::uint32_t& index : by_lid) index = index == kNone ? kNone : places[index];
+  const std::vector<std::uint32_t> by_lid = AssignLids(index, ports);
   const std::vector<std::uint32_t> by_name = HashTable(name_hashes);
   const std::vector<std::uint32_t> by_guid = HashTable(guid_hashes);
   builder.Add(Kind::kHosts, hosts);
@@ -163,7 +134,25 @@ HostsImage MakeHostsImage(const Fabric& fabric, const HostsSource& source) {
   builder.Add(Kind::kHostsByName, by_name);
   builder.Add(Kind::kPortsByGuid, by_guid);
   builder.Add(Kind::kPortsByLid, by_lid);
-  return {std::move(builder).Finish(), std::move(ends)};
+  return std::move(builder).Finish();
+}
+
+void SetStates(const Fabric& fabric, const Node& node, const HostsIndex& index,
+               std::vector<std::uint8_t>& states) {
+  for (const mapperd::Port& port : node.ports) {
+    const EndPort* end = port.guid == Guid{} ? nullptr : fabric.FindEndPort(port.guid);
+    if (!end || end->id.node != node.guid) continue;
+    const PortState state = node.IsSwitch() ? PortState::kActive : node.port(end->id.port).state;
+    // PortInfo counts from 1.
+    states[index.places[end - fabric.end_ports().data()]] =
+        Raw(end->present ? state : PortState::kDown) + 1;
+  }
+}
+
+std::string StatesImage(const std::vector<std::uint8_t>& states) {
+  ImageBuilder builder;
+  builder.Add(Kind::kPortStates, states);
+  return std::move(builder).Finish();
 }
 
 }  // namespace mapperd::layout

@@ -1,30 +1,31 @@
-// Turns a map into the hosts file of map_layout.h.
+// Turns a map into the hosts file and the states file of map_layout.h.
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "mapperd/edition/map_layout.h"
-#include "mapperd/fabric/map.h"
+#include "mapperd/fabric/fabric.h"
 
 namespace mapperd::layout {
 
-// All that the hosts file depends on. It is cheap to make and to compare, unlike the file.
-// Its indexes are into Fabric::end_ports().
-struct HostsSource {
-  // Also gives each end port's state, which is the overlay's to hold. The routes must be aligned.
-  HostsSource(const Map& map, std::vector<std::uint8_t>& states);
-  friend bool operator==(const HostsSource& a, const HostsSource& b);
+// Where a hosts file has each end port. It serves for any fabric that the file does.
+struct HostsIndex {
+  std::vector<EndPort> ends;
+  std::vector<std::uint32_t> places;                     // For each of the ends.
+  bool contested_names = false, contested_lids = false;  // They go to whoever is present.
 
-  std::vector<Port> ports;  // With no host or device yet.
-  std::vector<std::uint32_t> by_lid;
-  std::string names;  // Whatever HostsOf() and DisplayName() read.
+  // Whether the file is also that of `fabric`, in which `touched` differ from the last that it
+  // served only in what is up and present.
+  bool Serves(const Fabric& fabric, std::span<const Node* const> touched) const;
 };
 
-struct HostsImage {
-  std::string bytes;
-  std::vector<std::uint32_t> ends;  // For each of the file's ports, its index in the source.
-};
-HostsImage MakeHostsImage(const Fabric& fabric, const HostsSource& source);
+std::string HostsImage(const Fabric& fabric, HostsIndex& index);
+
+// Sets the states of the end ports of `node`, in the order of the hosts file.
+void SetStates(const Fabric& fabric, const Node& node, const HostsIndex& index,
+               std::vector<std::uint8_t>& states);
+std::string StatesImage(const std::vector<std::uint8_t>& states);
 
 }  // namespace mapperd::layout

@@ -28,8 +28,11 @@ using FileKind = std::array<char, 8>;
 inline constexpr FileKind kHostsFile = {"hosts"};
 inline constexpr FileKind kTablesFile = {"tables"};
 inline constexpr FileKind kOverlayFile = {"overlay"};
-inline constexpr FileKind kBaseFile = {"base"};    // An encoded map. Only daemons read it.
-inline constexpr FileKind kDeltaFile = {"delta"};  // From that map to the edition's.
+inline constexpr FileKind kStatesFile = {"states"};
+// Only daemons read these: an encoded map, and the halves of a delta from it to the edition's.
+inline constexpr FileKind kBaseFile = {"base"};
+inline constexpr FileKind kNodesFile = {"nodes"};
+inline constexpr FileKind kColumnsFile = {"columns"};
 
 inline bool IsWord(const FileKind& kind) {
   const auto* end = std::ranges::find_if(kind, [](char c) { return c < 'a' || c > 'z'; });
@@ -62,7 +65,7 @@ std::string_view BytesOf(const Records& records) {
   return {reinterpret_cast<const char*>(all.data()), all.size_bytes()};
 }
 
-// The root and the hosts, tables and overlay files are each: Header, Sections, their data, a
+// The root and the files that jobs read are each: Header, Sections, their data, a
 // checksum for each block of all that, and Trailer.
 
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'm', 'a', 'p', 'f', 'i', 'l', 'e'};
@@ -91,12 +94,14 @@ enum class Kind : std::uint16_t {
   kSwitches,  // By row.
   kCables,
   kEntries,  // Bytes: column after column, each with a port number for every row.
-  // The overlay. Its own kCables and kEntries replace those of the tables file at these indexes,
-  // which ascend:
-  kCableIndexes,
-  kEntryIndexes,
+  // The overlay. Its own kCables and kEntries replace those of the tables file:
+  kCableIndexes,   // For each of its cables, ascending.
+  kColumnIndexes,  // Those in which it has entries, ascending.
+  kColumnStarts,   // Where the entries of each start, and last where they all end.
+  kEntryRows,      // For each of its entries, ascending within a column. 16 bits.
+  kUnreadRows,     // Ascending. The blank entries of these switches are unknown.
+  // The states file:
   kPortStates,  // Bytes: a mapc_port_state for each of the hosts file's ports.
-  kUnreadRows,  // Ascending. The blank entries of these switches are unknown.
   // The root again:
   kFiles,
   kProof,  // Bytes, for the daemon.
@@ -144,7 +149,7 @@ struct Host {
   std::uint32_t name_source = 0;  // As mapc_name_source.
 };
 
-// An end port, with its own cable. Its state is in the overlay, so a reboot changes nothing here.
+// An end port, with its own cable. Its state is kept apart, so a reboot changes nothing here.
 struct Port {
   std::uint64_t guid = 0;
   std::uint64_t node = 0;

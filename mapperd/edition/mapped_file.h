@@ -30,7 +30,7 @@ class MappedFile {
   std::uint64_t digest() const { return trailer_.digest; }
   std::uint64_t Count(Kind kind) const { return section(kind).count; }  // 0 if there is none.
 
-  // Nothing if the record is missing or damaged; likewise the next three.
+  // Nothing if the record is missing or damaged; likewise those that follow.
   template <typename Record>
   std::optional<Record> Read(Kind kind, std::uint64_t index) const {
     const Section& array = section(kind);
@@ -44,16 +44,38 @@ class MappedFile {
   std::optional<std::string_view> Read(Text text) const;   // A zero byte follows it.
   std::optional<std::string_view> Bytes(Kind kind) const;  // The whole section.
 
-  // The first place, from `begin` up to `end`, whose number is `key` or more. They must ascend.
-  std::optional<std::uint64_t> LowerBound(Kind kind, std::uint64_t key, std::uint64_t begin,
-                                          std::uint64_t end) const {
-    while (begin < end) {
-      const std::uint64_t middle = (begin + end) / 2;
-      const auto number = Read<std::uint32_t>(kind, middle);
-      if (!number) return std::nullopt;
-      *number < key ? begin = middle + 1 : end = middle;
+  // Starts to fetch bytes of a section that will be read one after another.
+  void Prefetch(Kind kind, std::uint64_t first, std::uint64_t count) const {
+    constexpr std::uint64_t kCacheLine = 64;
+    const Section& array = section(kind);
+    for (auto at = first; at < std::min(first + count, array.count); at += kCacheLine) {
+      __builtin_prefetch(data_ + array.offset + at);
     }
-    return begin;
+  }
+
+  // The place of `key` among the ascending numbers from `begin` up to `end`, or kNone.
+  template <typename Number>
+  std::optional<std::uint32_t> Search(Kind kind, std::uint64_t key, std::uint64_t begin,
+                                      std::uint64_t end) const {
+    if (begin == end) return kNone;
+    const Section& array = section(kind);
+    if (begin > end || end > array.count || array.stride != sizeof(Number) ||
+        !Verify(array.offset + begin * sizeof(Number), (end - begin) * sizeof(Number))) {
+      return std::nullopt;
+    }
+    const auto at = [&](std::uint64_t index) {
+      Number number;
+      std::memcpy(&number, data_ + array.offset + index * sizeof(Number), sizeof(Number));
+      return number;
+    };
+    // With no branch on what is read, which could not be foreseen.
+    for (std::uint64_t left = end - begin; left > 1; left -= left / 2) {
+      begin += at(begin + left / 2) <= key ? left / 2 : 0;
+    }
+    return at(begin) == key ? begin : kNone;
+  }
+  std::optional<std::uint32_t> Search(Kind kind, std::uint64_t key) const {
+    return Search<std::uint32_t>(kind, key, 0, Count(kind));
   }
 
  private:

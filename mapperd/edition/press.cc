@@ -12,14 +12,28 @@ namespace mapperd {
 namespace edition {
 namespace {
 
-// Every node rewrites the overlay and the delta at each epoch, and a new base only once. Past this
-// many bytes in either, the base is worth its cost.
-std::size_t DriftLimit(const Map& map) {
-  constexpr std::size_t kBytesPerNode = 256;
-  const Routes& routes = map.routing.routes;
-  const std::size_t size =
-      routes.switches.size() * routes.columns.size() + kBytesPerNode * map.fabric.nodes().size();
-  return std::clamp<std::size_t>(size / 48, 4 << 10, 1 << 20);
+// How far a map may drift from its bases before it gets new ones, in bytes of one file. A new base
+// costs every node much more than rewriting such a file, so the loss of a switch must fit. But the
+// nodes file is rewritten at every epoch.
+struct DriftLimits {
+  explicit DriftLimits(const Map& map) {
+    constexpr std::size_t kLeast = 4 << 10;
+    const Routes& routes = map.routing.routes;
+    entries = kLeast + routes.switches.size() * routes.columns.size() / 8;
+    nodes = kLeast + 32 * map.fabric.nodes().size();
+  }
+  std::size_t entries, nodes;
+};
+
+// Whether the nodes differ only in what is up and present, as after a fault.
+bool SameButForState(Node before, const Node& after) {
+  if (before.ports.size() != after.ports.size()) return false;
+  before.absent_since = after.absent_since;
+  for (std::size_t number = 0; number < after.ports.size(); ++number) {
+    before.ports[number].state = after.ports[number].state;
+    before.ports[number].down_since = after.ports[number].down_since;
+  }
+  return before == after;
 }
 
 // Each stage starts from what `last` holds, where an empty print stands for none.
@@ -32,7 +46,9 @@ class Printed final : public Print {
   absl::Status Follow(const Printed& last, const Map& map) {
     // First, since it checks the map.
     if (absl::Status printed = PrintDelta(last, map); !printed.ok()) return printed;
-    PrintTables(last, map, PrintHosts(last, map));
+    const Touched touched = NoteNodes(last, map.fabric);
+    PrintHosts(last, map.fabric, touched);
+    PrintTables(last, map, touched);
     std::vector<layout::File> files(parts_.size());
     std::ranges::transform(parts_, files.begin(), &Part::file);
     digest_ = DigestOf(files);
@@ -50,92 +66,123 @@ class Printed final : public Print {
       base_ = std::make_shared<const Map>(*std::move(base));
       base_is_decoded_ = true;
     }
-    tables_ = layout::TablesBase(PartOf(layout::kTablesFile).bytes);
+    tables_base_ = layout::TablesBase(PartOf(layout::kTablesFile).bytes);
     return absl::OkStatus();
   }
 
  private:
+  // The nodes that have changed, if nothing but their state has.
+  using Touched = std::optional<std::vector<const Node*>>;
+
   Part PartOf(layout::FileKind kind) const {
     const auto part = std::ranges::find(parts_, kind, [](const Part& p) { return p.file.kind; });
     return part == parts_.end() ? Part{} : *part;
   }
 
+  void Add(const Printed& last, layout::FileKind kind, std::string bytes) {
+    const Part old = last.PartOf(kind);
+    parts_.push_back(old.owner && old.bytes == bytes ? old : MakePart(kind, std::move(bytes)));
+  }
+
   absl::Status PrintDelta(const Printed& last, const Map& map) {
+    const DriftLimits limits(map);
     // With other rows, every column would have to be reshaped at each epoch.
-    if (last.base_ && last.base_->routing.routes.switches == map.routing.routes.switches) {
-      absl::StatusOr<std::string> delta = CheckAndEncodeBareDelta(*last.base_, map);
-      if (!delta.ok()) return delta.status();
-      if (delta->size() <= DriftLimit(map)) {
-        base_ = last.base_is_decoded_ ? SharingWith(map, last.base_) : last.base_;
-        parts_ = {last.PartOf(layout::kBaseFile), MakePart(layout::kDeltaFile, *std::move(delta))};
-        return absl::OkStatus();
-      }
-    }
-    absl::StatusOr<std::string> base = CheckAndEncodeMap(map);
-    if (!base.ok()) return base.status();
-    absl::StatusOr<std::string> delta = CheckAndEncodeBareDelta(map, map);
+    const bool has_base =
+        last.base_ && last.base_->routing.routes.switches == map.routing.routes.switches;
+    absl::StatusOr<BareDelta> delta =
+        has_base ? CheckAndEncodeBareDelta(*last.base_, map) : BareDelta{};
     if (!delta.ok()) return delta.status();
-    base_ = std::make_shared<const Map>(map);
-    parts_ = {MakePart(layout::kBaseFile, *std::move(base)),
-              MakePart(layout::kDeltaFile, *std::move(delta))};
+    if (has_base && delta->nodes.size() <= limits.nodes &&
+        delta->columns.size() <= limits.entries) {
+      base_ = last.base_is_decoded_ ? SharingWith(map, last.base_) : last.base_;
+      parts_.push_back(last.PartOf(layout::kBaseFile));
+    } else {
+      absl::StatusOr<std::string> base = CheckAndEncodeMap(map);
+      delta = base.ok() ? CheckAndEncodeBareDelta(map, map) : base.status();
+      if (!delta.ok()) return delta.status();
+      base_ = std::make_shared<const Map>(map);
+      Add(last, layout::kBaseFile, *std::move(base));
+    }
+    Add(last, layout::kNodesFile, std::move(delta->nodes));
+    Add(last, layout::kColumnsFile, std::move(delta->columns));
     return absl::OkStatus();
   }
 
   // An equal map that has the pointers of `map` where it can, so that comparing them is quick.
   static std::shared_ptr<const Map> SharingWith(const Map& map, std::shared_ptr<const Map> base) {
-    const absl::StatusOr<std::string> back = CheckAndEncodeBareDelta(map, *base);
-    absl::StatusOr<Map> shared = back.ok() ? ApplyBareDelta(map, *back) : back.status();
+    const absl::StatusOr<BareDelta> back = CheckAndEncodeBareDelta(map, *base);
+    absl::StatusOr<Map> shared =
+        back.ok() ? ApplyBareDelta(map, back->nodes, back->columns) : back.status();
     return shared.ok() ? std::make_shared<const Map>(*std::move(shared)) : std::move(base);
   }
 
-  // Returns the ports' states, in the order of the file.
-  std::vector<std::uint8_t> PrintHosts(const Printed& last, const Map& map) {
-    std::vector<std::uint8_t> by_end;
-    layout::HostsSource source(map, by_end);
-    if (last.hosts_ && last.hosts_->source == source) {
-      hosts_ = last.hosts_;
-      parts_.push_back(last.PartOf(layout::kHostsFile));
-    } else {
-      layout::HostsImage image = layout::MakeHostsImage(map.fabric, source);
-      hosts_ = std::make_shared<const Hosts>(Hosts{std::move(source), std::move(image.ends)});
-      const Part old = last.PartOf(layout::kHostsFile);
-      parts_.push_back(
-          old.bytes == image.bytes ? old : MakePart(layout::kHostsFile, std::move(image.bytes)));
+  Touched NoteNodes(const Printed& last, const Fabric& fabric) {
+    const std::span<const Node> nodes = fabric.nodes();
+    bool only_states = last.hosts_ && last.nodes_.size() == nodes.size();
+    std::vector<const Node*> touched;
+    nodes_ = last.nodes_;
+    nodes_.resize(nodes.size());
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+      if (nodes_[index] && *nodes_[index] == nodes[index]) continue;
+      only_states = only_states && SameButForState(*nodes_[index], nodes[index]);
+      nodes_[index] = std::make_shared<const Node>(nodes[index]);
+      touched.push_back(&nodes[index]);
     }
-    std::vector<std::uint8_t> states;
-    states.reserve(by_end.size());
-    for (const std::uint32_t end : hosts_->ends) states.push_back(by_end[end]);
-    return states;
+    return only_states ? Touched(std::move(touched)) : std::nullopt;
   }
 
-  void PrintTables(const Printed& last, const Map& map, std::span<const std::uint8_t> states) {
-    const layout::Tables tables(map);
-    std::optional<layout::Overlay> overlay =
-        last.tables_.Differences(tables, last.overlay_, DriftLimit(map));
+  void PrintHosts(const Printed& last, const Fabric& fabric, const Touched& touched) {
+    if (touched && last.hosts_->Serves(fabric, *touched)) {
+      hosts_ = last.hosts_;
+      states_ = last.states_;
+      parts_.push_back(last.PartOf(layout::kHostsFile));
+      for (const Node* node : *touched) SetStates(fabric, *node, *hosts_, states_);
+    } else {
+      layout::HostsIndex index;
+      Add(last, layout::kHostsFile, HostsImage(fabric, index));
+      hosts_ = std::make_shared<const layout::HostsIndex>(std::move(index));
+      states_.resize(fabric.end_ports().size());
+      for (const Node& node : fabric.nodes()) SetStates(fabric, node, *hosts_, states_);
+    }
+    Add(last, layout::kStatesFile, layout::StatesImage(states_));
+  }
+
+  void PrintTables(const Printed& last, const Map& map, const Touched& touched) {
+    const std::vector<Column>& columns = map.routing.routes.columns;
+    if (touched) {
+      tables_.switches = last.tables_.switches;
+      tables_.cables = last.tables_.cables;
+      tables_.columns = columns;
+      for (const Node* node : *touched) {
+        if (node->IsSwitch()) tables_.SetCables(map.fabric, *map.fabric.RowOf(node->guid));
+      }
+    } else {
+      tables_ = layout::Tables(map.fabric, columns);
+    }
+    std::optional<layout::Overlay> overlay = last.tables_base_.Differences(
+        tables_, last.tables_.columns, last.overlay_, DriftLimits(map).entries);
     if (overlay) {
       parts_.push_back(last.PartOf(layout::kTablesFile));
-      tables_ = last.tables_;
+      tables_base_ = last.tables_base_;
       overlay_ = *std::move(overlay);
     } else {
-      parts_.push_back(MakePart(layout::kTablesFile, layout::TablesImage(tables)));
-      tables_ = layout::TablesBase(parts_.back().bytes);
-      overlay_ = {.columns = tables.columns};
+      Add(last, layout::kTablesFile, TablesImage(tables_));
+      tables_base_ = layout::TablesBase(parts_.back().bytes);
     }
-    parts_.push_back(MakePart(layout::kOverlayFile, layout::OverlayImage(map, overlay_, states)));
+    Add(last, layout::kOverlayFile, OverlayImage(map, overlay_));
   }
-
-  struct Hosts {
-    layout::HostsSource source;
-    std::vector<std::uint32_t> ends;
-  };
 
   std::vector<Part> parts_;
   Digest digest_{};
   std::string patch_;
   std::shared_ptr<const Map> base_;
   bool base_is_decoded_ = false;
-  std::shared_ptr<const Hosts> hosts_;
-  layout::TablesBase tables_;  // Points into one of the parts.
+  layout::TablesBase tables_base_;  // Points into one of the parts.
+  // What follows only spares work. A resumed print has none of it.
+  std::vector<std::shared_ptr<const Node>> nodes_;
+  std::shared_ptr<const layout::HostsIndex> hosts_;
+  std::vector<std::uint8_t> states_;
+  layout::Tables tables_;
   layout::Overlay overlay_;
 };
 

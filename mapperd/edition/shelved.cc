@@ -33,11 +33,13 @@ absl::StatusOr<std::vector<Part>> Shelved::ReadAll() const {
 absl::StatusOr<Map> Shelved::ReadMap() const {
   const absl::StatusOr<Part> base = Read(layout::kBaseFile);
   if (!base.ok()) return base.status();
-  const absl::StatusOr<Part> delta = Read(layout::kDeltaFile);
-  if (!delta.ok()) return delta.status();
+  const absl::StatusOr<Part> nodes = Read(layout::kNodesFile);
+  if (!nodes.ok()) return nodes.status();
+  const absl::StatusOr<Part> columns = Read(layout::kColumnsFile);
+  if (!columns.ok()) return columns.status();
   const absl::StatusOr<Map> map = DecodeMap(base->bytes);
   if (!map.ok()) return map.status();
-  return ApplyBareDelta(*map, delta->bytes);
+  return ApplyBareDelta(*map, nodes->bytes, columns->bytes);
 }
 
 absl::StatusOr<std::string> Shelved::Whole() const {
@@ -51,13 +53,13 @@ std::optional<PortSighting> Shelved::FindPort(Guid port) const {
     const absl::StatusOr<layout::File> file = FileOf(kind);
     return file.ok() && mapped.Open(folder_.PathOf(*file).c_str()) == layout::Opened::kOk;
   };
-  layout::MappedFile hosts, overlay;
+  layout::MappedFile hosts, states;
   layout::FoundPort found;
-  if (!open(layout::kHostsFile, hosts) || !open(layout::kOverlayFile, overlay) ||
+  if (!open(layout::kHostsFile, hosts) || !open(layout::kStatesFile, states) ||
       layout::FindPort(hosts, Raw(port), found) != layout::Found::kYes) {
     return std::nullopt;
   }
-  const auto state = overlay.Read<std::uint8_t>(layout::Kind::kPortStates, found.index);
+  const auto state = states.Read<std::uint8_t>(layout::Kind::kPortStates, found.index);
   if (!state || *state < 1 || *state > Raw(PortState::kActive) + 1) return std::nullopt;
   return PortSighting{port, static_cast<PortState>(*state - 1), Lid{found.lid}};
 }

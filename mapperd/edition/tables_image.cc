@@ -9,21 +9,20 @@
 namespace mapperd::layout {
 namespace {
 
-// Lists the records that differ from those of `base` at `first` and on.
-template <typename Record>
-void Compare(std::string_view base, std::size_t first, const std::vector<Record>& records,
-             std::vector<std::uint32_t>& indexes, std::vector<Record>& differing) {
+// Lists the records that differ from those that `base` starts with.
+template <typename Record, typename Index>
+void Compare(std::string_view base, const std::vector<Record>& records, std::vector<Index>& indexes,
+             std::vector<Record>& differing) {
   constexpr std::size_t kStride = 32;  // Equal stretches are skipped this many records at a time.
   const auto same = [&](std::size_t at, std::size_t count) {
-    return std::memcmp(&base[(first + at) * sizeof(Record)], &records[at],
-                       count * sizeof(Record)) == 0;
+    return std::memcmp(&base[at * sizeof(Record)], &records[at], count * sizeof(Record)) == 0;
   };
   for (std::size_t start = 0; start < records.size(); start += kStride) {
     const std::size_t end = std::min(start + kStride, records.size());
     if (end - start == kStride && same(start, kStride)) continue;
     for (std::size_t at = start; at < end; ++at) {
       if (same(at, 1)) continue;
-      indexes.push_back(first + at);
+      indexes.push_back(at);
       differing.push_back(records[at]);
     }
   }
@@ -31,33 +30,34 @@ void Compare(std::string_view base, std::size_t first, const std::vector<Record>
 
 std::size_t SizeOf(const Overlay& overlay) {
   return BytesOf(overlay.cable_indexes).size() + BytesOf(overlay.cables).size() +
-         BytesOf(overlay.entry_indexes).size() + overlay.entries.size();
+         2 * BytesOf(overlay.column_indexes).size() + BytesOf(overlay.rows).size() +
+         overlay.entries.size();
 }
 
 }  // namespace
 
-Tables::Tables(const Map& map) : columns(map.routing.routes.columns) {
-  const Fabric& fabric = map.fabric;
-  std::uint32_t first_cable = 0;
+Tables::Tables(const Fabric& fabric, std::vector<Column> routes) : columns(std::move(routes)) {
   for (Row row = 0; row < fabric.switches().size(); ++row) {
     const Node& node = fabric.SwitchAt(row);
-    switches.push_back(
-        {Raw(node.guid), first_cable, static_cast<std::uint32_t>(node.ports.size())});
-    first_cable += node.ports.size();
+    switches.push_back({.guid = Raw(node.guid),
+                        .first_cable = static_cast<std::uint32_t>(cables.size()),
+                        .cables = static_cast<std::uint32_t>(node.ports.size())});
+    cables.resize(cables.size() + node.ports.size());
+    SetCables(fabric, row);
   }
-  cables.resize(first_cable);
-  for (Row row = 0; row < switches.size(); ++row) {
-    Cable* cable = &cables[switches[row].first_cable];
-    for (const mapperd::Port& near : fabric.SwitchAt(row).ports) {
-      if (const auto peer_row = near.LinkIsUp() ? fabric.RowOf(near.peer->node) : std::nullopt) {
-        const mapperd::Port& far = fabric.SwitchAt(*peer_row).port(near.peer->port);
-        *cable = {.peer_row = *peer_row,
-                  .megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far)),
-                  .mtu = Agreed(near.mtu, far.mtu),
-                  .peer_port = Raw(near.peer->port)};
-      }
-      ++cable;
-    }
+}
+
+void Tables::SetCables(const Fabric& fabric, Row row) {
+  std::size_t index = switches[row].first_cable;
+  for (const mapperd::Port& near : fabric.SwitchAt(row).ports) {
+    Cable& cable = cables[index++] = {};
+    const auto peer_row = near.LinkIsUp() ? fabric.RowOf(near.peer->node) : std::nullopt;
+    if (!peer_row) continue;
+    const mapperd::Port& far = fabric.SwitchAt(*peer_row).port(near.peer->port);
+    cable = {.peer_row = *peer_row,
+             .megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far)),
+             .mtu = Agreed(near.mtu, far.mtu),
+             .peer_port = Raw(near.peer->port)};
   }
 }
 
@@ -72,16 +72,16 @@ std::string TablesImage(const Tables& tables) {
   return std::move(builder).Finish();
 }
 
-std::string OverlayImage(const Map& map, const Overlay& overlay,
-                         std::span<const std::uint8_t> port_states) {
+std::string OverlayImage(const Map& map, const Overlay& overlay) {
   std::vector<Row> unread;
   for (const Guid node : map.routing.routes.unread) unread.push_back(*map.fabric.RowOf(node));
   ImageBuilder builder;
-  builder.Add(Kind::kPortStates, port_states);
   builder.Add(Kind::kUnreadRows, unread);
   builder.Add(Kind::kCableIndexes, overlay.cable_indexes);
   builder.Add(Kind::kCables, overlay.cables);
-  builder.Add(Kind::kEntryIndexes, overlay.entry_indexes);
+  builder.Add(Kind::kColumnIndexes, overlay.column_indexes);
+  builder.Add(Kind::kColumnStarts, overlay.column_starts);
+  builder.Add(Kind::kEntryRows, overlay.rows);
   builder.Add(Kind::kEntries, overlay.entries);
   return std::move(builder).Finish();
 }
@@ -94,28 +94,33 @@ TablesBase::TablesBase(std::string_view image) {
   entries_ = file.Bytes(Kind::kEntries);
 }
 
-std::optional<Overlay> TablesBase::Differences(const Tables& tables, const Overlay& last,
-                                               std::size_t limit) const {
+std::optional<Overlay> TablesBase::Differences(const Tables& tables,
+                                               const std::vector<Column>& last_columns,
+                                               const Overlay& last, std::size_t limit) const {
   const std::size_t rows = tables.switches.size();
-  if (!cables_ || !entries_ || switches_ != BytesOf(tables.switches) ||
+  if (rows > UINT16_MAX || !cables_ || !entries_ || switches_ != BytesOf(tables.switches) ||
       cables_->size() != BytesOf(tables.cables).size() ||
       entries_->size() != rows * tables.columns.size()) {
     return std::nullopt;
   }
-  Overlay overlay{.columns = tables.columns};
-  Compare(*cables_, 0, tables.cables, overlay.cable_indexes, overlay.cables);
-  std::size_t next = 0;  // Among the entries of `last`.
+  Overlay overlay;
+  Compare(*cables_, tables.cables, overlay.cable_indexes, overlay.cables);
+  std::size_t next = 0;  // Among the columns that `last` has entries in.
   for (std::size_t column = 0; column < tables.columns.size(); ++column) {
-    const bool known =
-        column < last.columns.size() && last.columns[column] == tables.columns[column];
-    for (; next < last.entries.size() && last.entry_indexes[next] < (column + 1) * rows; ++next) {
-      if (!known) continue;
-      overlay.entry_indexes.push_back(last.entry_indexes[next]);
-      overlay.entries.push_back(last.entries[next]);
-    }
-    if (!known) {
-      Compare(*entries_, column * rows, *tables.columns[column], overlay.entry_indexes,
+    const std::size_t begin = last.column_starts[next];
+    if (next < last.column_indexes.size() && last.column_indexes[next] == column) ++next;
+    if (column < last_columns.size() && last_columns[column] == tables.columns[column]) {
+      for (std::size_t at = begin; at < last.column_starts[next]; ++at) {
+        overlay.rows.push_back(last.rows[at]);
+        overlay.entries.push_back(last.entries[at]);
+      }
+    } else {
+      Compare(entries_->substr(column * rows), *tables.columns[column], overlay.rows,
               overlay.entries);
+    }
+    if (overlay.rows.size() > overlay.column_starts.back()) {
+      overlay.column_indexes.push_back(column);
+      overlay.column_starts.push_back(overlay.rows.size());
     }
     if (SizeOf(overlay) > limit) return std::nullopt;
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -11,9 +10,11 @@
 
 namespace mapperd::layout {
 
-// All that a tables file depends on. The routes must be aligned.
+// All that a tables file depends on.
 struct Tables {
-  explicit Tables(const Map& map);
+  Tables() = default;
+  Tables(const Fabric& fabric, std::vector<Column> routes);
+  void SetCables(const Fabric& fabric, Row row);
 
   std::vector<Switch> switches;
   std::vector<Cable> cables;
@@ -21,16 +22,16 @@ struct Tables {
 };
 std::string TablesImage(const Tables& tables);
 
-// The records in which some tables differ from a tables file, by ascending index.
+// The records in which some tables differ from a tables file.
 struct Overlay {
   std::vector<std::uint32_t> cable_indexes;
   std::vector<Cable> cables;
-  std::vector<std::uint32_t> entry_indexes;
+  std::vector<std::uint32_t> column_indexes;
+  std::vector<std::uint32_t> column_starts = {0};
+  std::vector<std::uint16_t> rows;
   std::vector<PortNum> entries;
-  std::vector<Column> columns;  // Those that were compared, to spare comparing them again.
 };
-std::string OverlayImage(const Map& map, const Overlay& overlay,
-                         std::span<const std::uint8_t> port_states);
+std::string OverlayImage(const Map& map, const Overlay& overlay);
 
 // A tables file, whose bytes must outlive this. One that cannot be read fits no tables.
 class TablesBase {
@@ -38,10 +39,10 @@ class TablesBase {
   TablesBase() = default;
   explicit TablesBase(std::string_view image);
 
-  // Nothing if the shapes differ, or more than `limit` bytes do. `last` is an earlier result on
-  // this file, or empty.
-  std::optional<Overlay> Differences(const Tables& tables, const Overlay& last,
-                                     std::size_t limit) const;
+  // Nothing if the shapes differ, or more than `limit` bytes do. `last` is the result for
+  // `last_columns`, which may be none, and spares comparing those again.
+  std::optional<Overlay> Differences(const Tables& tables, const std::vector<Column>& last_columns,
+                                     const Overlay& last, std::size_t limit) const;
 
  private:
   std::optional<std::string_view> switches_, cables_, entries_;

@@ -163,9 +163,8 @@ bool CanBeOneHost(const std::vector<Box*>& boxes) {
   });
 }
 
-// Of the boxes that claim one name, those that are believed to be that host's.
+// Of the boxes that contest one name, those that are believed to be that host's.
 std::vector<Box*> Believed(std::vector<Box*> boxes) {
-  if (CanBeOneHost(boxes)) return boxes;
   // A remembered adapter gives way to the one that has replaced it.
   std::erase_if(boxes, [](const Box* box) { return box->IsAbsent() && !box->IsMapped(); });
   if (CanBeOneHost(boxes)) return boxes;
@@ -222,15 +221,23 @@ std::string DeviceOf(const Node& adapter, Guid port) {
 }
 
 std::vector<Host> HostsOf(const Fabric& fabric) {
+  bool contested = false;
+  return HostsOf(fabric, contested);
+}
+
+std::vector<Host> HostsOf(const Fabric& fabric, bool& contested) {
   std::vector<Box> boxes = BoxesOf(fabric);
   auto by_name = ByName(boxes);
-  bool doubted = false;
-  for (const auto& [name, claimants] : by_name) doubted |= DoubtRivalAgents(claimants);
-  if (doubted) by_name = ByName(boxes);
+  contested = false;
+  for (const auto& [name, claimants] : by_name) contested |= DoubtRivalAgents(claimants);
+  if (contested) by_name = ByName(boxes);
   std::vector<Host> hosts;
   for (auto& [name, claimants] : by_name) {
-    const std::vector<Box*> believed = Believed(std::move(claimants));
-    if (!believed.empty()) hosts.push_back(MakeHost(believed));
+    if (!CanBeOneHost(claimants)) {
+      contested = true;
+      claimants = Believed(std::move(claimants));
+    }
+    if (!claimants.empty()) hosts.push_back(MakeHost(claimants));
   }
   for (Box& box : boxes) {
     if (box.adapters.empty()) continue;

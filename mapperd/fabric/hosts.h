@@ -27,6 +27,8 @@ struct Host {
 // name proves nothing, and each is a host that is called by its GUID. A name that several agents
 // give counts for none of them, unless just one of their hosts is present.
 std::vector<Host> HostsOf(const Fabric& fabric);
+// Also says whether any name is contested. If none is, it makes no difference who is present.
+std::vector<Host> HostsOf(const Fabric& fabric, bool& contested);
 
 // What one adapter says of itself, whatever the others say.
 struct NameClaim {

@@ -161,6 +161,7 @@ struct Encoding {
   std::string body;
   NodeChanges changes;
   std::size_t head_size = 0;
+  std::size_t columns_at = 0;
 };
 
 Encoding Encode(Content content, const Map& from, const Map& to) {
@@ -173,28 +174,28 @@ Encoding Encode(Content content, const Map& from, const Map& to) {
   if (content == Content::kMap) {  // Spares the copies of a string that grows by doubling.
     body.reserve(body.size() + kMaxMessageBytes + std::size_t{head.columns()} * (head.rows() + 16));
   }
+  const std::size_t nodes_size = body.size();
   head.set_column_changes(EncodeColumns(from.routing, to.routing, body));
   std::string first;
   Append(head, first);
   body.insert(0, first);
-  return {std::move(body), std::move(changes), first.size()};
+  return {std::move(body), std::move(changes), first.size(), first.size() + nodes_size};
 }
 
-// The messages alone.
-absl::StatusOr<std::string> CheckAndEncode(Content content, const Map& from, const Map& to) {
+absl::StatusOr<Encoding> CheckAndEncode(Content content, const Map& from, const Map& to) {
   if (!IsAligned(to)) return Misaligned();
   Encoding encoding = Encode(content, from, to);
   if (encoding.head_size > kMaxMessageBytes) {
     return OverLimit(kMaxMessageBytes, "bytes in one message");
   }
   if (absl::Status sound = Check(from, to, encoding.changes); !sound.ok()) return sound;
-  return std::move(encoding.body);
+  return encoding;
 }
 
 absl::StatusOr<std::string> CheckAndSeal(Content content, const Map& from, const Map& to) {
-  const absl::StatusOr<std::string> body = CheckAndEncode(content, from, to);
-  if (!body.ok()) return body.status();
-  return Seal(content, *body);
+  const absl::StatusOr<Encoding> encoding = CheckAndEncode(content, from, to);
+  if (!encoding.ok()) return encoding.status();
+  return Seal(content, encoding->body);
 }
 
 absl::StatusOr<Map> Decode(const Map& from, absl::StatusOr<MessageReader> reader) {
@@ -271,12 +272,16 @@ absl::StatusOr<std::string> CheckAndEncodeDelta(const Map& from, const Map& to) 
   return codec::CheckAndSeal(Content::kDelta, from, to);
 }
 
-absl::StatusOr<std::string> CheckAndEncodeBareDelta(const Map& from, const Map& to) {
-  return codec::CheckAndEncode(Content::kDelta, from, to);
+absl::StatusOr<BareDelta> CheckAndEncodeBareDelta(const Map& from, const Map& to) {
+  const absl::StatusOr<codec::Encoding> encoding = codec::CheckAndEncode(Content::kDelta, from, to);
+  if (!encoding.ok()) return encoding.status();
+  return BareDelta{encoding->body.substr(0, encoding->columns_at),
+                   encoding->body.substr(encoding->columns_at)};
 }
 
-absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view bytes) {
-  return codec::Decode(from, MessageReader::Bare(bytes));
+absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view nodes,
+                                   std::string_view columns) {
+  return codec::Decode(from, MessageReader::Bare(std::string(nodes).append(columns)));
 }
 
 }  // namespace mapperd

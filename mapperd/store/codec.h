@@ -43,8 +43,13 @@ absl::StatusOr<std::string> CheckAndEncodeDelta(const Map& from, const Map& to);
 
 // A delta with no header and no compression, so that two from one map differ only where their maps
 // do. The caller keeps it whole, and beside an encoding of `from`, whose version it shares.
-absl::StatusOr<std::string> CheckAndEncodeBareDelta(const Map& from, const Map& to);
-absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view bytes);
+struct BareDelta {
+  std::string nodes;  // With all else that is not entries.
+  std::string columns;
+};
+absl::StatusOr<BareDelta> CheckAndEncodeBareDelta(const Map& from, const Map& to);
+absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view nodes,
+                                   std::string_view columns);
 
 // The cause and the steps' names are made Printable(), since the message holds UTF-8.
 void ToProto(const EpochRecord& record, v1::EpochRecord* message);

@@ -6,7 +6,7 @@ endforeach()
 add_dependencies(bench-discovery mapperd-probe)
 
 add_executable(bench-map map_bench.cc)
-target_link_libraries(bench-map PRIVATE map_file mapclient store test_files test_maps
+target_link_libraries(bench-map PRIVATE edition mapclient store test_files test_maps
                                         benchmark::benchmark_main)
 
 add_executable(bench-links links_bench.cc)

@@ -1,15 +1,18 @@
-// What a change costs to encode, commit and publish on ft3-11664, and what a rank pays to read it.
-// The files lie under $TMPDIR: give it the state folder's disk for Commit, and a tmpfs for Publish.
+// What a change costs to encode, commit, print and stage on ft3-11664, and what a rank pays to read
+// it. The files lie under $TMPDIR: give it the state folder's disk for Commit, and a tmpfs for
+// Stage.
 #include <benchmark/benchmark.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "mapclient.h"
+#include "mapperd/edition/press.h"
+#include "mapperd/edition/shelf.h"
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/hosts.h"
 #include "mapperd/host/files.h"
-#include "mapperd/host/map_file.h"
 #include "mapperd/routing/repair.h"
 #include "mapperd/store/codec.h"
 #include "mapperd/store/store.h"
@@ -19,22 +22,49 @@
 namespace mapperd::test {
 namespace {
 
-enum class Fault { kCut, kReboot };
+enum class Fault { kNone, kCut, kReboot, kSwitch };
+
+// An agent reports for every host.
+Fabric AllReported(const Fabric& fabric) {
+  std::vector<std::shared_ptr<const HostReport>> reports;
+  std::mt19937_64 random(1);
+  for (const Host& host : HostsOf(fabric)) reports.push_back(ReportOf(host, random()));
+  return WithReports(fabric, reports).value();
+}
 
 const Map& Whole() {
-  static const Map map = FirstMap(Generate("ft3-11664").value());
+  static const Map map = FirstMap(AllReported(Generate("ft3-11664").value()));
   return map;
 }
 
 Map After(Fault fault) {
+  if (fault == Fault::kNone) return Whole();
   const Fabric& fabric = Whole().fabric;
   const Guid host = FirstAdapter(fabric);
   const PortId uplink{fabric.Find(host)->ports[1].peer->node, PortNum{36}};
+  const Guid gone = fault == Fault::kReboot ? host : fabric.Find(uplink)->peer->node;
   Map next = NextMap(Whole(), fault == Fault::kCut ? WithoutLinks(fabric, {&uplink, 1})
-                                                   : WithoutNodes(fabric, {&host, 1}));
+                                                   : WithoutNodes(fabric, {&gone, 1}));
   next.routing = Repair(Whole(), next);
   return next;
 }
+
+const Print& WholePrint() {
+  static const std::shared_ptr<const Print> print = PrintMap(nullptr, Whole()).value();
+  return *print;
+}
+
+// A node that holds the whole fabric's edition.
+struct Agent {
+  Agent() { Take(WholePrint()); }
+  bool Take(const Print& print) const {
+    const auto staged = shelf->Stage(shelf->active().get(), print.patch(), print.digest());
+    return staged.ok() && shelf->Activate(*staged, {.cluster = "alpha"}).ok();
+  }
+
+  const ScratchDir scratch;
+  const std::unique_ptr<Shelf> shelf = Shelf::Open(scratch.path(), {});
+};
 
 void Require(bool ok, benchmark::State& state) {
   if (!ok) state.SkipWithError("the call failed");
@@ -84,15 +114,56 @@ void BareSync(benchmark::State& state) {
   }
 }
 
-void Publish(benchmark::State& state, Fault fault) {
-  const ScratchDir scratch;
-  MapFileWriter writer(scratch.path());
-  Map previous = Whole(), next = After(fault);
-  Require(writer.Publish(previous).ok(), state);
+void PrintAfter(benchmark::State& state, Fault fault) {
+  const Map next = After(fault);
+  const Print& last = WholePrint();
+  for (auto _ : state) state.counters["bytes"] = PrintMap(&last, next).value()->patch().size();
+}
+
+void PrintFirst(benchmark::State& state) {
+  const Map& map = Whole();
+  for (auto _ : state) state.counters["bytes"] = PrintMap(nullptr, map).value()->patch().size();
+}
+
+// The fault and its end in turn, each staged and activated.
+void Stage(benchmark::State& state, Fault fault) {
+  const Agent agent;
+  auto back = PrintMap(&WholePrint(), After(fault)).value();
+  auto next = PrintMap(back.get(), Whole()).value();
+  Require(agent.Take(*back), state);
+  back = PrintMap(next.get(), After(fault)).value();
   for (auto _ : state) {
-    Require(writer.Publish(next).ok(), state);
-    std::swap(previous, next);
+    Require(agent.Take(*next), state);
+    std::swap(next, back);
   }
+}
+
+void StageWhole(benchmark::State& state) {
+  WholePrint();
+  for (auto _ : state) Require(Agent().shelf->active() != nullptr, state);
+}
+
+void Relabel(benchmark::State& state) {
+  const Agent agent;
+  const Label label{.cluster = "alpha", .proof = std::string(1000, 'x')};
+  for (auto _ : state) Require(agent.shelf->Activate(agent.shelf->active(), label).ok(), state);
+}
+
+// What a relay pays for a node that has nothing.
+void ServeWhole(benchmark::State& state) {
+  const Agent agent;
+  for (auto _ : state) state.counters["bytes"] = agent.shelf->active()->Whole().value().size();
+}
+
+void ReadMap(benchmark::State& state) {
+  const Agent agent;
+  for (auto _ : state) Require(agent.shelf->active()->ReadMap().ok(), state);
+}
+
+void FindPort(benchmark::State& state) {
+  const Agent agent;
+  const Guid port = Whole().fabric.end_ports().back().guid;
+  for (auto _ : state) Require(agent.shelf->active()->FindPort(port).has_value(), state);
 }
 
 long PageFaults() {
@@ -102,14 +173,13 @@ long PageFaults() {
 }
 
 void OpenAndFind(benchmark::State& state) {
-  const ScratchDir scratch;
-  Require(MapFileWriter(scratch.path()).Publish(Whole()).ok(), state);
+  const Agent agent;
   const long faults = PageFaults();
   for (auto _ : state) {
     mapc_snapshot* map = nullptr;
     std::uint32_t host = 0;
     mapc_port port;
-    Require(mapc_snapshot_open(scratch.path().c_str(), &map) == MAPC_OK &&
+    Require(mapc_snapshot_open(agent.scratch.path().c_str(), &map) == MAPC_OK &&
                 mapc_snapshot_find_name(map, "node10000", &host) == MAPC_OK &&
                 mapc_snapshot_port(map, host, 0, &port, sizeof(port)) == MAPC_OK,
             state);
@@ -118,19 +188,20 @@ void OpenAndFind(benchmark::State& state) {
   state.counters["faults"] = {double(PageFaults() - faults), benchmark::Counter::kAvgIterations};
 }
 
-void Hops(benchmark::State& state) {
-  const ScratchDir scratch;
+void Hops(benchmark::State& state, Fault fault) {
+  const Agent agent;
   mapc_snapshot* map = nullptr;
-  Require(MapFileWriter(scratch.path()).Publish(Whole()).ok() &&
-              mapc_snapshot_open(scratch.path().c_str(), &map) == MAPC_OK,
+  Require(agent.Take(*PrintMap(&WholePrint(), After(fault)).value()) &&
+              mapc_snapshot_open(agent.scratch.path().c_str(), &map) == MAPC_OK,
           state);
   const std::span<const EndPort> ends = Whole().fabric.end_ports();
   std::size_t peer = 0;
   for (auto _ : state) {
     std::uint32_t hops = 0;
     peer = (peer + 7919) % ends.size();
-    Require(mapc_snapshot_hops(map, Raw(ends.back().guid), Raw(ends[peer].guid), &hops) == MAPC_OK,
-            state);
+    const mapc_status status =
+        mapc_snapshot_hops(map, Raw(ends.back().guid), Raw(ends[peer].guid), &hops);
+    Require(status == MAPC_OK || ends[peer].role != EndPort::Role::kHost, state);
   }
   mapc_snapshot_close(map);
 }
@@ -139,13 +210,26 @@ BENCHMARK(Encode);
 BENCHMARK(Decode);
 BENCHMARK_CAPTURE(Delta, cut, Fault::kCut);
 BENCHMARK_CAPTURE(Delta, reboot, Fault::kReboot);
+BENCHMARK_CAPTURE(Delta, switch, Fault::kSwitch);
 BENCHMARK_CAPTURE(Apply, cut, Fault::kCut);
 BENCHMARK_CAPTURE(Commit, cut, Fault::kCut);
 BENCHMARK(BareSync);
-BENCHMARK_CAPTURE(Publish, cut, Fault::kCut);
-BENCHMARK_CAPTURE(Publish, reboot, Fault::kReboot);
+BENCHMARK_CAPTURE(PrintAfter, cut, Fault::kCut);
+BENCHMARK_CAPTURE(PrintAfter, reboot, Fault::kReboot);
+BENCHMARK_CAPTURE(PrintAfter, switch, Fault::kSwitch);
+BENCHMARK_CAPTURE(Stage, cut, Fault::kCut);
+BENCHMARK_CAPTURE(Stage, reboot, Fault::kReboot);
+BENCHMARK_CAPTURE(Stage, switch, Fault::kSwitch);
+BENCHMARK(PrintFirst);
+BENCHMARK(StageWhole);
+BENCHMARK(Relabel);
+BENCHMARK(ServeWhole);
+BENCHMARK(ReadMap);
+BENCHMARK(FindPort);
 BENCHMARK(OpenAndFind);
-BENCHMARK(Hops);
+BENCHMARK_CAPTURE(Hops, whole, Fault::kNone);
+BENCHMARK_CAPTURE(Hops, cut, Fault::kCut);
+BENCHMARK_CAPTURE(Hops, switch, Fault::kSwitch);
 
 }  // namespace
 }  // namespace mapperd::test

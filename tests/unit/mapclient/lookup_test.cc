@@ -61,6 +61,18 @@ TEST_F(LookupTest, DescribesAHostAndItsPorts) {
   }
 }
 
+TEST_F(LookupTest, AnAgentNamesItsHostAndItsDevices) {
+  Host reported = HostsOf(map_.fabric)[0];
+  reported.name = "apple";
+  map_.fabric = WithReports(map_.fabric, std::array{ReportOf(reported, 1)}).value();
+  const Snapshot snapshot = Publish(map_);
+  mapc_host host;
+  ASSERT_EQ(mapc_snapshot_host(snapshot.get(), 0, &host, sizeof(host)), MAPC_OK);
+  EXPECT_STREQ(host.name, "apple");
+  EXPECT_EQ(host.name_source, MAPC_NAME_AGENT);
+  EXPECT_STREQ(PortAt(snapshot, 0, 0).device, "mlx5_0");
+}
+
 TEST_F(LookupTest, FindsEveryHostByNameGuidAndLid) {
   for (std::uint64_t seed = 1; seed <= 3; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);

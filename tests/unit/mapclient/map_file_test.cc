@@ -21,6 +21,7 @@ using layout::kRootFile;
 constexpr char kHostsPrefix[] = "map.hosts.";
 constexpr char kTablesPrefix[] = "map.tables.";
 constexpr char kOverlayPrefix[] = "map.overlay.";
+constexpr char kStatesPrefix[] = "map.states.";
 
 class MapFileTest : public Published {
  protected:
@@ -131,7 +132,7 @@ TEST_F(MapFileTest, OldFilesGoWithoutBreakingReaders) {
       ASSERT_OK(writer_->Publish(map));
     }
   }
-  EXPECT_EQ(CountFiles(), 8);
+  EXPECT_EQ(CountFiles(), 10);
   std::uint32_t hops = 0;
   const auto ends = map_.fabric.end_ports();
   ASSERT_EQ(mapc_snapshot_hops(held.get(), Raw(ends[0].guid), Raw(ends.back().guid), &hops),
@@ -144,7 +145,8 @@ TEST_F(MapFileTest, DamageIsAnErrorOrHarmlessAndIsMended) {
   std::string want, got;
   ASSERT_EQ(ReadAll(want), MAPC_OK);
   std::mt19937_64 random(6);
-  for (const char* prefix : {kRootFile, kHostsPrefix, kTablesPrefix, kOverlayPrefix}) {
+  for (const char* prefix :
+       {kRootFile, kHostsPrefix, kTablesPrefix, kOverlayPrefix, kStatesPrefix}) {
     const std::filesystem::path path = PathOf(prefix);
     const std::string whole = ReadFile(path, 1 << 20).value();
     for (int trial = 0; trial < 150; ++trial) {
@@ -173,7 +175,8 @@ TEST_F(MapFileTest, NonsenseWithRightChecksumsDoesNotCrash) {
   Publish(map_);
   std::mt19937_64 random(8);
   int refused = 0;
-  for (const char* prefix : {kRootFile, kHostsPrefix, kTablesPrefix, kOverlayPrefix}) {
+  for (const char* prefix :
+       {kRootFile, kHostsPrefix, kTablesPrefix, kOverlayPrefix, kStatesPrefix}) {
     const std::filesystem::path path = PathOf(prefix);
     const std::string whole = ReadFile(path, layout::kBlockBytes).value();
     const std::size_t data_bytes = whole.size() - sizeof(std::uint64_t) - sizeof(layout::Trailer);

@@ -6,3 +6,4 @@ target_compile_options(store_contract PRIVATE -O1)
 mapperd_test(store_test LABEL unit
              SOURCES codec_test.cc folders_test.cc sqlite_store_test.cc
              DEPS store_contract)
+target_sources(store_test PRIVATE report_codec_test.cc)

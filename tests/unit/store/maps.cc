@@ -1,5 +1,6 @@
 #include "tests/unit/store/maps.h"
 
+#include "fmt/core.h"
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/routing/router.h"
@@ -86,6 +87,12 @@ Map RandomNextMap(const Map& map, std::mt19937_64& random) {
     const Fabric seen = WithoutNodes(Present(fabric), {&victim, 1});
     if (seen.switches().size() > 2) fabric = Remember(fabric, seen, map.changed_at, 5s);
   }
+  if (const std::vector<Host> hosts = HostsOf(fabric); !hosts.empty() && one_in(3)) {
+    Host host = hosts[random() % hosts.size()];
+    if (one_in(4)) host.name = hosts[0].name;
+    const std::array reports = {ReportOf(host, random() % 3)};
+    fabric = WithReports(fabric, reports).value_or(fabric);
+  }
   Map next = Succeed(map, std::move(fabric));
   Routing& routing = next.routing;
   std::vector<Column>& columns = routing.routes.columns;
@@ -115,6 +122,18 @@ std::vector<Map> RandomHistory(std::uint64_t seed, std::size_t count) {
   std::vector<Map> maps = {FirstMap(RandomFabric(seed, seed % 4 == 0 ? 40 : 8))};
   while (maps.size() < count) maps.push_back(RandomNextMap(maps.back(), random));
   return maps;
+}
+
+std::shared_ptr<const HostReport> ReportOf(const Host& host, std::uint64_t incarnation) {
+  HostReport report{host.name, incarnation};
+  for (const EndPort* end : host.ports) {
+    report.ports.push_back({end->guid, fmt::format("mlx5_{}", report.ports.size()), end->id.port});
+  }
+  std::ranges::sort(report.ports, {}, &HostReport::Port::guid);
+  const int lid = Raw(host.ports[0]->lid);
+  report.interfaces = {
+      {"ib0", host.ports[0]->guid, {fmt::format("10.1.{}.{}/16", lid / 256, lid % 256)}}};
+  return std::make_shared<const HostReport>(std::move(report));
 }
 
 EpochRecord RecordOf(const Map& map) {

@@ -4,6 +4,8 @@
 #include <random>
 
 #include "absl/status/statusor.h"
+#include "mapperd/fabric/host_report.h"
+#include "mapperd/fabric/hosts.h"
 #include "mapperd/fabric/map.h"
 
 namespace mapperd::test {
@@ -19,6 +21,9 @@ Map RandomNextMap(const Map& map, std::mt19937_64& random);
 
 // `count` epochs from 1, so epoch N is at N - 1.
 std::vector<Map> RandomHistory(std::uint64_t seed, std::size_t count);
+
+// What an agent on the host might say.
+std::shared_ptr<const HostReport> ReportOf(const Host& host, std::uint64_t incarnation);
 
 EpochRecord RecordOf(const Map& map);
 
