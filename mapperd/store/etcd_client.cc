@@ -102,8 +102,8 @@ absl::Status FromGrpc(const grpc::Status& status) {
   if (status.ok()) return absl::OkStatus();
   if (IsFull(status)) {
     return absl::ResourceExhaustedError(
-        "etcd is full: raise its quota-backend-bytes, or lower history_epochs and run `etcdctl "
-        "defrag`; then run `etcdctl alarm disarm`");
+        "etcd is full: raise quota-backend-bytes on every member, or run `etcdctl compact` and "
+        "`etcdctl defrag`; then run `etcdctl alarm disarm`");
   }
   return {static_cast<absl::StatusCode>(status.error_code()),
           "etcd refuses a request: " + Printable(status.error_message())};
@@ -126,12 +126,13 @@ class Inquiry {
     request_ = grpc::ByteBuffer(&bytes, 1);
   }
   ~Inquiry() {
-    for (Attempt& attempt : attempts_) attempt.context.TryCancel();
     for (void* tag = nullptr; pending_ > 0; --pending_) {
       bool ok = false;
       queue_.Next(&tag, &ok);
     }
   }
+
+  Clock::time_point deadline() const { return deadline_; }
 
   void Ask(std::size_t member, const std::shared_ptr<grpc::Channel>& channel) {
     Attempt& attempt = attempts_.emplace_back();
@@ -143,6 +144,16 @@ class Inquiry {
     attempt.reader->StartCall();
     attempt.reader->Finish(&attempt.answer, &attempt.status, &attempt);
     ++pending_;
+  }
+
+  // Calls off the attempts that are still out, and says whether all have ended. One that is half
+  // sent to a dead member ends only with its connection, which can take seconds.
+  bool Abandon() {
+    if (pending_ == 0) return true;
+    for (Attempt& attempt : attempts_) attempt.context.TryCancel();
+    while (pending_ > 0 && Await(Clock::now()) != nullptr) {
+    }
+    return pending_ == 0;
   }
 
   // The next attempt to end, or null at `until`.
@@ -174,7 +185,8 @@ class GrpcClient final : public Client {
     for (const Operation& each : transaction.then) ToWire(each, request.add_then());
     for (const Operation& each : transaction.otherwise) ToWire(each, request.add_otherwise());
     wire::Outcome answer;
-    if (absl::Status ran = Call("KV/Txn", request, answer, deadline); !ran.ok()) return ran;
+    absl::Status ran = Call("KV/Txn", request, answer, deadline, transaction.answer_bytes);
+    if (!ran.ok()) return ran;
     if (answer.results_size() != (answer.held() ? request.then() : request.otherwise()).size()) {
       return absl::InternalError("etcd's answer does not fit the request");
     }
@@ -240,11 +252,22 @@ class GrpcClient final : public Client {
   }
 
   absl::Status Call(std::string_view method, const Message& request, Message& answer,
-                    Clock::time_point deadline = kNever) {
-    const auto channels = Channels();
-    const auto allowance = kAllowancePerKiB * static_cast<int>(request.ByteSizeLong() >> 10);
+                    Clock::time_point deadline = kNever, std::size_t answer_bytes = 0) {
+    const Clock::duration allowance =
+        kAllowancePerKiB * static_cast<int>((request.ByteSizeLong() + answer_bytes) >> 10);
     deadline = std::min(deadline, Clock::now() + kPatience + allowance);
-    Inquiry inquiry(fmt::format("/etcdserverpb.{}", method), request, deadline);
+    auto inquiry =
+        std::make_unique<Inquiry>(fmt::format("/etcdserverpb.{}", method), request, deadline);
+    absl::Status status = Pursue(*inquiry, allowance, answer);
+    const std::lock_guard lock(mutex_);
+    abandoned_.push_back(std::move(inquiry));
+    std::erase_if(abandoned_, [](const auto& each) { return each->Abandon(); });
+    return status;
+  }
+
+  absl::Status Pursue(Inquiry& inquiry, Clock::duration allowance, Message& answer) {
+    const auto channels = Channels();
+    const Clock::time_point deadline = inquiry.deadline();
     std::vector<std::string> excuses(members_.size(), "no answer");
     const std::size_t first = last_to_answer_;
     for (std::size_t asked = 0; Clock::now() < deadline;) {
@@ -278,6 +301,7 @@ class GrpcClient final : public Client {
   std::mutex mutex_;
   std::shared_ptr<const Credential::Tls> in_use_;
   std::vector<std::shared_ptr<grpc::Channel>> channels_;
+  std::vector<std::unique_ptr<Inquiry>> abandoned_;
 };
 
 }  // namespace

@@ -63,6 +63,7 @@ struct Transaction {
   std::vector<Condition> conditions;
   std::vector<Operation> then;
   std::vector<Operation> otherwise;
+  std::size_t answer_bytes = 0;  // A guess, so that a member with much to send is not thought slow.
 };
 
 struct Outcome {

@@ -37,10 +37,11 @@ absl::Status Tables::Damaged(std::string_view cause) const {
                   Printable(keys_.root()), cause));
 }
 
-absl::StatusOr<Outcome> Tables::Fetch(std::vector<Operation> gets) {
+absl::StatusOr<Outcome> Tables::Fetch(std::vector<Operation> gets, std::size_t answer_bytes) {
   gets.emplace_back(Get{{keys_.Format()}});
   const std::size_t format = gets.size() - 1;
-  absl::StatusOr<Outcome> outcome = client_.Run({.then = std::move(gets)});
+  absl::StatusOr<Outcome> outcome =
+      client_.Run({.then = std::move(gets), .answer_bytes = answer_bytes});
   if (!outcome.ok()) return outcome;
   if (absl::Status known = keys_.CheckFormat(outcome->First(format)); !known.ok()) return known;
   return outcome;
@@ -112,7 +113,7 @@ absl::StatusOr<std::vector<std::string>> Tables::Read(StoreTable table, std::uin
   std::vector<std::string> rows;
   for (; from <= last; from += page) {
     const absl::StatusOr<Outcome> read =
-        Fetch({Get{keys_.Rows(table, from, std::min(from + page, last + 1))}});
+        Fetch({Get{keys_.Rows(table, from, std::min(from + page, last + 1))}}, kChunkBytes);
     if (!read.ok()) return read.status();
     for (const Entry& entry : read->found[0]) {
       absl::StatusOr<std::string> row =
@@ -131,7 +132,7 @@ absl::StatusOr<std::string> Tables::Assemble(StoreTable table, const Entry& row)
   std::string bytes = row.value.substr(row.value.find('\n') + 1);
   for (std::size_t index = 0; bytes.size() < size; ++index) {
     const absl::StatusOr<Outcome> read =
-        Fetch({Get{{keys_.Chunk(table, Keys::EpochOf(row.key), index)}}});
+        Fetch({Get{{keys_.Chunk(table, Keys::EpochOf(row.key), index)}}}, kChunkBytes);
     if (!read.ok()) return read.status();
     if (read->found[0].empty()) break;
     bytes += read->found[0].front().value;

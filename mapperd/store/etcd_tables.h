@@ -57,7 +57,7 @@ class Tables {
   absl::Status Damaged(std::string_view cause) const;  // DataLoss, with what the admin should do.
 
  private:
-  absl::StatusOr<Outcome> Fetch(std::vector<Operation> gets);
+  absl::StatusOr<Outcome> Fetch(std::vector<Operation> gets, std::size_t answer_bytes = 0);
   absl::StatusOr<Outcome> Write(Transaction transaction);
   absl::StatusOr<Head> ParseHead(const Entry& entry) const;
   Condition HeadIs(Head head) const;

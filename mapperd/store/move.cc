@@ -15,10 +15,14 @@ namespace {
 constexpr std::chrono::seconds kWaitForLead{10};
 
 absl::StatusOr<CheckedFile> OpenHistory(const std::filesystem::path& state_dir) {
-  absl::StatusOr<CheckedFile> file = InspectStoreFile(state_dir / kStoreFile);
+  const std::filesystem::path path = state_dir / kStoreFile;
+  std::error_code unknown;
+  const bool had_log = std::filesystem::exists(path.string() + "-wal", unknown) || unknown;
+  absl::StatusOr<CheckedFile> file = InspectStoreFile(path);
+  // SQLite makes an empty log even to read, and removes it only from a store that it may write.
+  if (file.ok() && !had_log) file->database.Trust();
   if (!file.ok() || file->extent.latest != 0) return file;
-  return absl::NotFoundError(
-      fmt::format("the store {} holds no map", file->database.path().string()));
+  return absl::NotFoundError(fmt::format("the store {} holds no map", path.string()));
 }
 
 using RowJob = absl::FunctionRef<absl::Status(StoreTable, std::uint64_t, std::string_view)>;
@@ -100,9 +104,8 @@ absl::StatusOr<std::string> MoveToEtcd(const std::filesystem::path& state_dir,
   if (there.ok() && *there == *latest) return fmt::format("{} is in etcd already", path);
   return absl::FailedPreconditionError(
       fmt::format("etcd has a history for this cluster, up to epoch {}, which does not hold epoch "
-                  "{} of {}; nothing was moved. To replace it, stop every candidate and run "
-                  "`etcdctl del --prefix {}` first",
-                  Raw(head->epoch), extent.latest, path, Printable(keys.root())));
+                  "{} of {}; nothing was moved",
+                  Raw(head->epoch), extent.latest, path));
 }
 
 absl::Status RefuseUnmovedStore(const std::filesystem::path& state_dir, Store& etcd_store) {

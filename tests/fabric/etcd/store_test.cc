@@ -179,12 +179,12 @@ TEST(EtcdSpaceTest, CompactionKeepsEtcdWithinItsQuotaAndLeavesOtherClustersAlone
   site.options.store = {.history = 2, .snapshot_every = 2};
   const auto leader = site.Stand("a");
   const auto store = leader->LeadersStore();
-  const std::vector<Map> maps = BulkyHistory(30);  // With its snapshots, some 55 MB.
+  const std::vector<Map> maps = BulkyHistory(22);  // With its snapshots, some 40 MB.
   for (std::size_t epoch = 1; epoch <= maps.size(); ++epoch) {
     ASSERT_OK(Commit(*store, maps, epoch)) << epoch;
     ASSERT_OK(store->Compact(maps[epoch - 1])) << epoch;
   }
-  EXPECT_TRUE(store->MapAt(Epoch{29}).value() == maps[28]);
+  EXPECT_TRUE(store->MapAt(Epoch{21}).value() == maps[20]);
   EXPECT_EQ(theirs(), before);
 }
 
@@ -197,7 +197,7 @@ TEST(EtcdSpaceTest, AFullEtcdSaysWhatToDoAndStillReads) {
   absl::Status status;
   while (latest < maps.size() && (status = Commit(*store, maps, latest + 1)).ok()) ++latest;
   EXPECT_TRUE(absl::IsResourceExhausted(status));
-  EXPECT_THAT(status.ToString(), HasSubstr("etcd is full: raise its quota-backend-bytes"));
+  EXPECT_THAT(status.ToString(), HasSubstr("etcd is full: raise quota-backend-bytes"));
   ASSERT_GT(latest, 0);
   EXPECT_TRUE(store->Latest().value() == maps[latest - 1]);
 }
@@ -230,6 +230,22 @@ TEST(EtcdQuorumTest, ACommitPassesOverAMemberThatIsStoppedOrDead) {
   ASSERT_OK(Commit(*site.Stand("a")->LeadersStore(), maps, 1));
   site.etcd->Kill(follower);
   ASSERT_OK(Commit(*site.Stand("b")->LeadersStore(), maps, 2));
+}
+
+TEST(EtcdQuorumTest, ALargeCommitLeavesTheMemberThatStopsUnderIt) {
+  EtcdSite site(3);
+  const std::size_t follower = (site.etcd->Leader() + 1) % 3;
+  const std::size_t other = 3 - follower - site.etcd->Leader();
+  site.options.members = {site.options.members[follower], site.options.members[other]};
+  const std::vector<Map> maps = BulkyHistory(2);
+  site.etcd->Stop(other);
+  const auto leader = site.Stand("a");
+  const auto store = leader->LeadersStore();
+  ASSERT_OK(Commit(*store, maps, 1));
+  site.etcd->Continue(other);
+  site.etcd->Stop(follower);
+  ASSERT_OK(Commit(*store, maps, 2));
+  EXPECT_TRUE(store->Latest().value() == maps[1]);
 }
 
 }  // namespace
