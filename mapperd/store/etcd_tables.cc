@@ -154,7 +154,7 @@ absl::StatusOr<std::optional<WrittenAt>> Tables::Upload(StoreTable table, std::u
              {Get{{key}}}});
   if (!begun.ok()) return begun.status();
   if (!begun->held && begun->First(0).value != label) return std::nullopt;
-  const WrittenAt ours{key, begun->held ? begun->revision : begun->First(0).written_at};
+  WrittenAt ours{key, begun->held ? begun->revision : begun->First(0).written_at};
 
   for (std::size_t index = 0; index * kChunkBytes < bytes.size(); ++index) {
     const absl::StatusOr<Outcome> put =
