@@ -24,7 +24,11 @@ namespace {
 
 // Replies that slow readers keep alive, and likewise requests that slow writers have begun.
 constexpr std::size_t kMostBytesInFlight = 128 << 20;
+
+// A timer of under three seconds puts one of gRPC's shards of timers out of step with the others
+// for good, which costs one more wake-up each second.
 constexpr int kSecondsForARequest = 30;
+constexpr int kSecondsBeforeTidying = 4;
 
 // What to do when an operation ends. A pointer to one is the operation's tag in the queue.
 using Next = std::function<void(bool ok)>;
@@ -63,6 +67,8 @@ void Configure(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2048);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // A client's deadline may be such a short timer, and the client cancels the call itself.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 0);
   // A small compressed request could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
@@ -185,7 +191,8 @@ class Endpoint::Impl {
   // once.
   void TidySoon() {
     if (tidy_ || stopping_) return;
-    tidy_.emplace().Set(queue_.get(), gpr_time_from_seconds(1, GPR_TIMESPAN), Tag([this](bool) {
+    tidy_.emplace().Set(queue_.get(), gpr_time_from_seconds(kSecondsBeforeTidying, GPR_TIMESPAN),
+                        Tag([this](bool) {
                           tidy_.reset();
                           malloc_trim(0);
                         }));

@@ -42,7 +42,7 @@ struct Method {
   bool converses = false;  // It answers any number of requests in turn, and not just one.
 };
 
-// A second after a call has ended, the memory that it freed goes back to the system.
+// A few seconds after a call has ended, the memory that it freed goes back to the system.
 class Endpoint {
  public:
   static constexpr int kMaxRequestBytes = 1 << 20;

@@ -216,7 +216,7 @@ TEST_F(EndpointTest, WhatAJobFreedGoesBackToTheSystem) {
   std::uintptr_t middle = 0;
   work_ = [&] {
     pieces.assign(20'000, std::string(1000, 'x'));
-    stays.assign(1000, 'x');
+    stays = std::move(pieces.back());
     middle = reinterpret_cast<std::uintptr_t>(pieces[pieces.size() / 2].data());
     pieces.clear();
   };
