@@ -86,8 +86,6 @@ mapc_status Walk(const mapc_snapshot& snapshot, const layout::Port& from, const 
                  std::uint32_t& cables) {
   const layout::MappedFile& overlay = snapshot.overlay;
   const std::uint64_t rows = snapshot.tables.Count(Kind::kSwitches);
-  // Each hop would wait for memory in turn.
-  snapshot.tables.Prefetch(Kind::kEntries, to.column * rows, std::min(rows, layout::kBlockBytes));
   const auto changed = overlay.Search(Kind::kColumnIndexes, to.column);
   if (!changed) return MAPC_ERR_DAMAGED;
   std::optional<std::uint32_t> begin = 0, end = 0;  // The column's entries in the overlay.

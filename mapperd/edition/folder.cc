@@ -46,7 +46,7 @@ bool Transfer(auto call, const Descriptor& file, auto* data, std::size_t size) {
 }
 
 absl::Status WriteError(const std::filesystem::path& path) {
-  const absl::Status error = FileError("write", path);
+  absl::Status error = FileError("write", path);
   // OutOfRange would blame the patch.
   return absl::IsOutOfRange(error) ? absl::ResourceExhaustedError(error.message()) : error;
 }
@@ -82,7 +82,7 @@ absl::StatusOr<Part> Folder::Read(const layout::File& file) const {
   if (std::cmp_not_equal(about.st_size, file.size)) return Unsound(path);
   const absl::StatusOr<std::shared_ptr<char>> pages = MapPages(file.size, Fill::kAll);
   if (!pages.ok()) return pages.status();
-  const Part part{file, {pages->get(), file.size}, *pages};
+  Part part{file, {pages->get(), file.size}, *pages};
   const bool sound =
       Transfer(read, source, pages->get(), file.size) && Sha256(part.bytes) == file.digest;
   Seal(source, sound ? SealOf(file) : 0);

@@ -44,15 +44,6 @@ class MappedFile {
   std::optional<std::string_view> Read(Text text) const;   // A zero byte follows it.
   std::optional<std::string_view> Bytes(Kind kind) const;  // The whole section.
 
-  // Starts to fetch bytes of a section that will be read one after another.
-  void Prefetch(Kind kind, std::uint64_t first, std::uint64_t count) const {
-    constexpr std::uint64_t kCacheLine = 64;
-    const Section& array = section(kind);
-    for (auto at = first; at < std::min(first + count, array.count); at += kCacheLine) {
-      __builtin_prefetch(data_ + array.offset + at);
-    }
-  }
-
   // The place of `key` among the ascending numbers from `begin` up to `end`, or kNone.
   template <typename Number>
   std::optional<std::uint32_t> Search(Kind kind, std::uint64_t key, std::uint64_t begin,

@@ -189,7 +189,7 @@ absl::StatusOr<std::vector<Step>> ReadSteps(std::span<const layout::File> from,
 absl::StatusOr<Part> Make(const Step& step,
                           absl::FunctionRef<absl::StatusOr<Part>(const layout::File&)> read) {
   const absl::StatusOr<Part> old = step.old ? read(*step.old) : Part{};
-  if (!old.ok()) return old;
+  if (!old.ok()) return old.status();
   const absl::StatusOr<std::shared_ptr<char>> pages = MapPages(step.file.size, Fill::kAll);
   if (!pages.ok()) return pages.status();
   const auto apply = step.method == Method::kRuns ? ApplyRuns : Expand;

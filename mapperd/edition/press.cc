@@ -14,13 +14,13 @@ namespace {
 
 // How far a map may drift from its bases before it gets new ones, in bytes of one file. A new base
 // costs every node much more than rewriting such a file, so the loss of a switch must fit. But the
-// nodes file is rewritten at every epoch.
+// nodes file is encoded and rewritten at every epoch.
 struct DriftLimits {
   explicit DriftLimits(const Map& map) {
     constexpr std::size_t kLeast = 4 << 10;
     const Routes& routes = map.routing.routes;
     entries = kLeast + routes.switches.size() * routes.columns.size() / 8;
-    nodes = kLeast + 32 * map.fabric.nodes().size();
+    nodes = kLeast + 8 * map.fabric.nodes().size();
   }
   std::size_t entries, nodes;
 };
@@ -194,8 +194,7 @@ using edition::Printed;
 absl::StatusOr<std::shared_ptr<const Print>> PrintMap(const Print* last, const Map& map) {
   const Printed nothing;
   auto print = std::make_shared<Printed>();
-  const absl::Status status =
-      print->Follow(last ? dynamic_cast<const Printed&>(*last) : nothing, map);
+  absl::Status status = print->Follow(last ? dynamic_cast<const Printed&>(*last) : nothing, map);
   if (!status.ok()) return status;
   return print;
 }

@@ -59,7 +59,7 @@ class FolderShelf final : public Shelf {
         base ? Shelved::Of(*base).files() : std::span<const layout::File>(), patch, digest,
         [&](const layout::File& file) { return folder_.Read(file); },
         [&](const Part& part) { return folder_.Write(part); });
-    const absl::Status status = files.ok() ? CheckAll(folder_, *files) : files.status();
+    absl::Status status = files.ok() ? CheckAll(folder_, *files) : files.status();
     if (status.ok()) return Track(*std::move(files));
     Sweep();
     return status;

@@ -170,7 +170,7 @@ Encoding Encode(Content content, const Map& from, const Map& to) {
   NodeChanges changes = EncodeNodes(from.fabric, to.fabric, body);
   AddGuids(changes.removed, head.mutable_removed_nodes());
   head.set_node_changes(changes.changed.size());
-  head.set_report_changes(changes.reports.size());
+  head.set_report_changes(changes.report_messages);
   if (content == Content::kMap) {  // Spares the copies of a string that grows by doubling.
     body.reserve(body.size() + kMaxMessageBytes + std::size_t{head.columns()} * (head.rows() + 16));
   }

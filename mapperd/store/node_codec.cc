@@ -137,17 +137,19 @@ HostReport Rebooted(HostReport report, std::uint64_t incarnation) {
   return report;
 }
 
-// Appends a message for each report that `adapters` have, and lists the reports in `changes`.
+// Appends a message for each report that `adapters` have.
 void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, std::string& body,
                    NodeChanges& changes) {
   absl::flat_hash_map<Reported, std::vector<Guid>> sharing;
+  std::vector<Reported> reports;
   for (const Node* adapter : adapters) {
     std::vector<Guid>& nodes = sharing[adapter->reported];
-    if (nodes.empty()) changes.reports.push_back(adapter->reported);
+    if (nodes.empty()) reports.push_back(adapter->reported);
     nodes.push_back(adapter->guid);
   }
+  changes.report_messages = reports.size();
   v1::ReportChange message;
-  for (const Reported& report : changes.reports) {
+  for (const Reported& report : reports) {
     message.Clear();
     for (const Guid node : sharing[report]) message.add_nodes(Raw(node));
     const Node* old = from.Find(Guid{message.nodes(0)});
@@ -156,6 +158,7 @@ void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, st
       message.set_incarnation(report.host->incarnation);
     } else if (report.host) {
       ToProto(*report.host, message.mutable_report());
+      changes.new_reports.push_back(report);
     }
     Append(message, body);
   }
@@ -322,9 +325,7 @@ absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges&
   if (ports > kMaxPortsInAll) return OverLimit(kMaxPortsInAll, "ports");
 
   absl::Status status;
-  for (const Reported& report : changes.reports) {
-    if (report.host) status.Update(CheckReport(*report.host));
-  }
+  for (const Reported& report : changes.new_reports) status.Update(CheckReport(*report.host));
   for (const Guid guid : changes.changed) {
     const Node& node = *to.Find(guid);
     status.Update(CheckFields(node));

@@ -17,7 +17,8 @@ namespace mapperd::codec {
 struct NodeChanges {
   std::vector<Guid> changed;  // New ones too. Ascending, as is the next.
   std::vector<Guid> removed;
-  std::vector<Reported> reports;  // One for each message that was written.
+  std::size_t report_messages = 0;
+  std::vector<Reported> new_reports;  // In more than their incarnation.
 };
 
 inline std::int64_t ToMs(Time time) { return time.time_since_epoch().count(); }

@@ -22,7 +22,7 @@
 namespace mapperd::test {
 namespace {
 
-enum class Fault { kNone, kCut, kReboot, kSwitch };
+enum class Fault { kNone, kCut, kReboot, kSwitch, kIncarnation };
 
 // An agent reports for every host.
 Fabric AllReported(const Fabric& fabric) {
@@ -40,6 +40,10 @@ const Map& Whole() {
 Map After(Fault fault) {
   if (fault == Fault::kNone) return Whole();
   const Fabric& fabric = Whole().fabric;
+  if (fault == Fault::kIncarnation) {
+    const std::array reports = {ReportOf(HostsOf(fabric)[0], 0x9e3779b97f4a7c15)};
+    return NextMap(Whole(), WithReports(fabric, reports).value());
+  }
   const Guid host = FirstAdapter(fabric);
   const PortId uplink{fabric.Find(host)->ports[1].peer->node, PortNum{36}};
   const Guid gone = fault == Fault::kReboot ? host : fabric.Find(uplink)->peer->node;
@@ -118,6 +122,35 @@ void PrintAfter(benchmark::State& state, Fault fault) {
   const Map next = After(fault);
   const Print& last = WholePrint();
   for (auto _ : state) state.counters["bytes"] = PrintMap(&last, next).value()->patch().size();
+}
+
+// With a nodes file near its limit: a third of the hosts have rebooted since the base was printed.
+void PrintAfterDrift(benchmark::State& state) {
+  std::vector<std::shared_ptr<const HostReport>> reports;
+  std::mt19937_64 random(2);
+  for (const Host& host : HostsOf(Whole().fabric)) reports.push_back(ReportOf(host, random()));
+  reports.resize(reports.size() / 3);
+  const Map drifted = NextMap(Whole(), WithReports(Whole().fabric, reports).value());
+  const Map next = NextMap(drifted, Present(After(Fault::kReboot).fabric));
+  const auto last = PrintMap(&WholePrint(), drifted).value();
+  for (auto _ : state) state.counters["bytes"] = PrintMap(last.get(), next).value()->patch().size();
+}
+
+// One more column than the tables file has, so that it is replaced.
+void StageNewHost(benchmark::State& state) {
+  const Guid host = FirstAdapter(Whole().fabric);
+  Map fewer = Whole();
+  fewer.fabric = Remember(fewer.fabric, WithoutNodes(fewer.fabric, {&host, 1}), {}, {});
+  fewer.routing = {Align(fewer.routing.routes, fewer.fabric)};
+  const Map all{.fabric = Whole().fabric, .routing = {Whole().routing.routes}};
+  const auto first = PrintMap(nullptr, fewer).value();
+  const auto next = PrintMap(first.get(), all).value();
+  const Agent agent;
+  const auto base = agent.shelf->Stage(nullptr, first->patch(), first->digest()).value();
+  for (auto _ : state) {
+    Require(agent.shelf->Stage(base.get(), next->patch(), next->digest()).ok(), state);
+  }
+  state.counters["bytes"] = next->patch().size();
 }
 
 void PrintFirst(benchmark::State& state) {
@@ -217,10 +250,13 @@ BENCHMARK(BareSync);
 BENCHMARK_CAPTURE(PrintAfter, cut, Fault::kCut);
 BENCHMARK_CAPTURE(PrintAfter, reboot, Fault::kReboot);
 BENCHMARK_CAPTURE(PrintAfter, switch, Fault::kSwitch);
+BENCHMARK_CAPTURE(PrintAfter, incarnation, Fault::kIncarnation);
+BENCHMARK(PrintAfterDrift);
 BENCHMARK_CAPTURE(Stage, cut, Fault::kCut);
 BENCHMARK_CAPTURE(Stage, reboot, Fault::kReboot);
 BENCHMARK_CAPTURE(Stage, switch, Fault::kSwitch);
 BENCHMARK(PrintFirst);
+BENCHMARK(StageNewHost);
 BENCHMARK(StageWhole);
 BENCHMARK(Relabel);
 BENCHMARK(ServeWhole);
