@@ -5,6 +5,5 @@ endforeach()
 
 add_executable(mapperd main.cc daemon.cc)
 target_compile_definitions(mapperd PRIVATE MAPPERD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(mapperd PRIVATE activator coordinator settings CLI11::CLI11 absl::cleanup)
-target_link_libraries(mapperd PRIVATE consensus)
+target_link_libraries(mapperd PRIVATE cluster consensus coordinator inventory metrics CLI11::CLI11)
 install(TARGETS mapperd RUNTIME DESTINATION ${CMAKE_INSTALL_SBINDIR})

@@ -1,11 +1,14 @@
 #include "mapperd/daemon.h"
 
-#include "absl/cleanup/cleanup.h"
 #include "fmt/core.h"
-#include "mapperd/coordinator/coordinator.h"
+#include "mapperd/cluster/desk.h"
+#include "mapperd/coordinator/activator.h"
 #include "mapperd/host/folders.h"
 #include "mapperd/host/log.h"
-#include "mapperd/service/activator.h"
+#include "mapperd/host/supervisor.h"
+#include "mapperd/service/metrics.h"
+#include "mapperd/service/server.h"
+#include "mapperd/store/consensus.h"
 
 namespace mapperd {
 namespace {
@@ -18,63 +21,226 @@ absl::StatusOr<NameMap> ReadNames(const std::filesystem::path& path) {
   return ParseNameMap(path.string(), *text);
 }
 
-absl::StatusOr<std::vector<Descriptor>> LockFolders(const Settings& settings) {
-  std::vector<Descriptor> locks;
-  for (const std::filesystem::path& folder : {settings.state_dir, settings.run_dir}) {
-    std::error_code missing;
-    if (!locks.empty() && std::filesystem::equivalent(folder, settings.state_dir, missing)) break;
-    absl::StatusOr<Descriptor> lock = LockFolder(folder);
-    if (!lock.ok()) return lock.status();
-    locks.push_back(*std::move(lock));
-  }
-  return locks;
+// Moves a result into `place`, or returns why there is none.
+template <typename T, typename Place>
+absl::Status Keep(absl::StatusOr<T> result, Place& place) {
+  if (!result.ok()) return result.status();
+  place = *std::move(result);
+  return absl::OkStatus();
 }
+
+// The parts, and the wires between them. An agent has no store, coordinator, installer or
+// activator.
+class Daemon {
+ public:
+  explicit Daemon(const Settings& settings)
+      : settings_(settings), board_({.cluster = settings.cluster, .mode = settings.mode}) {}
+
+  // Each part stops before those that it calls.
+  ~Daemon() {
+    {
+      const std::lock_guard lock(election_mutex_);
+      is_stopping_ = true;
+    }
+    inventory_.reset();
+    if (coordinator_) coordinator_->Stop();
+    installer_.reset();
+    if (agent_) agent_->Stop();
+    activator_.reset();
+    board_.Listen(nullptr);
+  }
+
+  absl::Status Start() {
+    for (const auto step : {&Daemon::OpenCredential, &Daemon::LockFolders, &Daemon::OpenStore,
+                            &Daemon::MakeAgent, &Daemon::StartRoles}) {
+      if (absl::Status status = (this->*step)(); !status.ok()) return status;
+    }
+    const char* mode = settings_.mode == Mode::kRoute ? "in route mode" : "in observe mode";
+    Log(Severity::kInfo,
+        fmt::format("{} serves cluster {} {} at {}", settings_.host_name, settings_.cluster,
+                    is_candidate_ ? mode : "as an agent", settings_.run_dir.string()));
+    return absl::OkStatus();
+  }
+
+ private:
+  bool UsesSqlite() const { return is_candidate_ && settings_.etcd.empty(); }
+
+  absl::Status OpenCredential() {
+    if (settings_.credential.empty()) return absl::OkStatus();
+    if (absl::Status opened = Keep(Keyring::Open(settings_.credential), keyring_); !opened.ok()) {
+      return opened;
+    }
+    const Identity identity = keyring_->current()->identity();
+    is_candidate_ = identity.role == Role::kCandidate;
+    board_.Update([&](Condition& condition) { condition.role = identity.role; });
+    if (identity.cluster != settings_.cluster) {
+      return absl::FailedPreconditionError(fmt::format(
+          "{} is a credential of cluster {}, but the setting cluster is \"{}\"",
+          settings_.credential.string(), Printable(identity.cluster), settings_.cluster));
+    }
+    if (UsesSqlite() && settings_.candidates.size() > 1) {
+      return absl::FailedPreconditionError(
+          "several candidates need the setting etcd, or each would lead with a store of its own");
+    }
+    return absl::OkStatus();
+  }
+
+  // Only SQLite cannot do without state_dir: a diskless node fetches its map at each boot.
+  absl::Status LockFolders() {
+    absl::Status state = Keep(LockFolder(settings_.state_dir), state_lock_);
+    if (!state.ok() && UsesSqlite()) return state;
+    if (!state.ok()) {
+      board_.SetNotes(Board::Topic::kSavedMap,
+                      {"the map is not kept for after a reboot: " + std::string(state.message())});
+    }
+    std::error_code missing;
+    return state.ok() &&
+                   std::filesystem::equivalent(settings_.run_dir, settings_.state_dir, missing)
+               ? absl::OkStatus()
+               : Keep(LockFolder(settings_.run_dir), run_lock_);
+  }
+
+  absl::Status OpenStore() {
+    if (!is_candidate_) return absl::OkStatus();
+    absl::StatusOr<NameMap> names = ReadNames(settings_.node_name_map);
+    if (!names.ok()) return names.status();
+    if (UsesSqlite()) {
+      const StoreOptions options{.history = static_cast<std::size_t>(settings_.history_epochs)};
+      absl::Status opened = Keep(OpenSqliteStore(settings_.state_dir, options), store_);
+      if (!opened.ok()) return opened;
+    } else {
+      consensus_ = Consensus::Connect(ConsensusOptionsOf(settings_), *keyring_);
+      store_ = consensus_->StoreFor(std::nullopt);
+    }
+    coordinator_ = Coordinator::Create({settings_, *std::move(names), board_, store_});
+    return absl::OkStatus();
+  }
+
+  absl::Status MakeAgent() {
+    // SQLite has the map already, and its daemon must not show another from before a restore.
+    const bool saves = state_lock_ && !UsesSqlite();
+    std::unique_ptr<Shelf> shelf =
+        Shelf::Open(settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
+    if (coordinator_) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
+    agent_ = Agent::Create({settings_, keyring_.get(), board_, std::move(shelf), saves});
+    desk_.emplace(settings_, board_, *agent_, coordinator_.get(), store_.get());
+    if (settings_.metrics.empty()) return absl::OkStatus();
+    return Keep(Metrics::Start(settings_.metrics, board_), metrics_);
+  }
+
+  absl::Status StartRoles() {
+    if (is_candidate_) {
+      if (absl::Status started = StartInstaller(); !started.ok()) return started;
+    }
+    inventory_ = InventoryWatch::Start(
+        settings_.host_name == ThisHostName() ? "" : settings_.host_name, settings_.port_guids,
+        [this](const Inventory& inventory) { agent_->Report(inventory); });
+    if (UsesSqlite()) Elect({.term = Term{}});
+    if (coordinator_) {
+      coordinator_->Start(*agent_, *installer_,
+                          [this](Release release) { activator_->Activate(std::move(release)); });
+    }
+    absl::Status status =
+        Keep(Server::Start(settings_.run_dir, settings_.admin_group, *desk_), server_);
+    if (!status.ok()) return status;
+    board_.Listen(
+        [this, problems = std::vector<std::string>()](const Condition& condition) mutable {
+          server_->SetCondition(condition);
+          if (std::exchange(problems, condition.problems) != problems) agent_->NoteNewProblems();
+        });
+    status = agent_->Start(
+        {.on_map = std::bind_front(&Daemon::Follow, this),
+         .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
+         .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
+         .serve = [this](const Errand& errand) { return desk_->Serve(errand); }});
+    if (status.ok() && consensus_) consensus_->Stand(std::bind_front(&Daemon::Elect, this));
+    return status;
+  }
+
+  absl::Status StartInstaller() {
+    activator_.emplace(*agent_, board_, [this](const auto& map, const EpochRecord& record) {
+      server_->Publish(map, record);
+      if (!metrics_) return;
+      metrics_->Count(*map);
+      if (!record.cause.empty()) metrics_->Observe(record);
+    });
+    Installer::Listeners listeners{
+        .on_news = [this](News news) { coordinator_->Tell(std::move(news)); },
+        .on_beside_master =
+            [this](bool is_beside) {
+              coordinator_->SetBesideMaster(is_beside);
+              if (consensus_) consensus_->Claim(is_beside);
+            },
+        .on_attempt = [this](Release release) { activator_->Activate(std::move(release)); },
+        .on_superseded = [this](Release release) { activator_->Record(std::move(release)); }};
+    return Keep(settings_.mode == Mode::kRoute
+                    ? Installer::Start(settings_.run_dir, settings_.sweep_hold, board_,
+                                       std::move(listeners))
+                    : Installer::StandBy(settings_.run_dir, board_, std::move(listeners)),
+                installer_);
+  }
+
+  void Follow(const std::shared_ptr<const Edition>& edition, const EpochRecord& record,
+              bool installed) {
+    const auto read = [edition]() -> absl::StatusOr<std::shared_ptr<const Map>> {
+      absl::StatusOr<Map> map = edition->ReadMap();
+      if (!map.ok()) return map.status();
+      return std::make_shared<const Map>(*std::move(map));
+    };
+    server_->Publish(read, record);
+    if (coordinator_) coordinator_->Follow(read, installed);
+  }
+
+  void Elect(const Leadership& now) {
+    const std::lock_guard lock(election_mutex_);
+    if (is_stopping_) return;
+    board_.SetProblem(Board::Topic::kConsensus, now.trouble);
+    const bool has_new_leader =
+        !now.leader.empty() && std::exchange(leader_, now.leader) != leader_;
+    if (std::exchange(term_, now.term) != now.term) {
+      Log(Severity::kInfo, now.term ? "this node is the coordinator" : "this node no longer leads");
+      agent_->SetLeading(now.term.has_value());
+      coordinator_->Lead(!now.term    ? nullptr
+                         : consensus_ ? consensus_->StoreFor(now.term)
+                                      : store_);
+    } else if (has_new_leader && !now.term) {
+      agent_->SetLeading(false);
+    }
+  }
+
+  const Settings& settings_;
+  Board board_;
+  bool is_candidate_ = true;
+  Descriptor state_lock_;
+  Descriptor run_lock_;
+  std::unique_ptr<Keyring> keyring_;
+
+  std::mutex election_mutex_;
+  bool is_stopping_ = false;
+  std::optional<Term> term_;
+  std::string leader_;
+
+  std::unique_ptr<Consensus> consensus_;
+  std::shared_ptr<Store> store_;
+  std::unique_ptr<Coordinator> coordinator_;
+  std::unique_ptr<Installer> installer_;
+  std::optional<Activator> activator_;
+
+  std::unique_ptr<Agent> agent_;
+  std::unique_ptr<InventoryWatch> inventory_;
+  std::optional<Desk> desk_;
+  std::unique_ptr<Metrics> metrics_;
+  std::unique_ptr<Server> server_;
+};
 
 }  // namespace
 
 absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wait_for_stop) {
-  absl::StatusOr<NameMap> names = ReadNames(settings.node_name_map);
-  if (!names.ok()) return names.status();
-  const auto locks = LockFolders(settings);
-  if (!locks.ok()) return locks.status();
-  const auto store = OpenSqliteStore(
-      settings.state_dir, {.history = static_cast<std::size_t>(settings.history_epochs)});
-  if (!store.ok()) return store.status();
-  absl::StatusOr<std::optional<Map>> stored = (*store)->Latest();
-  if (!stored.ok()) return stored.status();
-
-  MapFileWriter map_file(settings.run_dir);
-  const bool has_map = stored->has_value();
-  const auto latest =
-      std::make_shared<const Map>(has_map ? **std::move(stored) : Map{.epoch = map_file.epoch()});
-  Board board({.cluster = settings.cluster,
-               .mode = settings.mode,
-               .committed = has_map ? latest->epoch : Epoch{}});
-  const auto coordinator =
-      Coordinator::Create({settings, *std::move(names), **store, board, latest});
-  const auto server = Server::Start(settings.run_dir, settings.admin_group, *coordinator);
-  if (!server.ok()) return server.status();
-  board.Listen([&](const Condition& condition) { (*server)->SetCondition(condition); });
-  const absl::Cleanup stop_listening = [&] { board.Listen(nullptr); };
-
-  Activator activator(std::move(map_file), **server, **store, board);
-  if (has_map) activator.Activate({.map = latest});
-  Installer::Listeners listeners{
-      .on_news = [&](News news) { coordinator->Tell(std::move(news)); },
-      .on_attempt = [&](Release release) { activator.Activate(std::move(release)); },
-      .on_superseded = [&](Release release) { activator.Record(std::move(release)); }};
-  const absl::StatusOr<std::unique_ptr<Installer>> installer =
-      settings.mode == Mode::kRoute
-          ? Installer::Start(settings.run_dir, settings.sweep_hold, board, std::move(listeners))
-          : Installer::StandBy(settings.run_dir, board, std::move(listeners));
-  const absl::Cleanup stop_coordinator = [&] { coordinator->Stop(); };
-  if (!installer.ok()) return installer.status();
-
-  Log(Severity::kInfo,
-      fmt::format("{} serves cluster {} in {} mode at {}", settings.host_name, settings.cluster,
-                  settings.mode == Mode::kRoute ? "route" : "observe", settings.run_dir.string()));
-  coordinator->Start(**installer);
+  Daemon daemon(settings);
+  if (absl::Status started = daemon.Start(); !started.ok()) return started;
+  TellReady();
   wait_for_stop();
+  TellStopping();
   return absl::OkStatus();
 }
 

@@ -1,2 +1,7 @@
 mapperd_library(links SOURCES links.cc links_gate.cc links_setup.cc
                 DEPS trust absl::synchronization gRPC::grpc++)
+mapperd_library(tree_wire SOURCES errands.cc wire.cc DEPS agreement codec settings tree_proto trust)
+mapperd_library(cluster SOURCES agent.cc archive.cc bulletin.cc chair.cc convene.cc desk.cc roster.cc
+                                switchboard.cc
+                DEPS board edition links service supervisor tree_wire)
+set_source_files_properties(agent.cc PROPERTIES COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")

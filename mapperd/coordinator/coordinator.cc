@@ -2,14 +2,15 @@
 
 #include <future>
 
-#include "absl/strings/str_join.h"
 #include "fmt/core.h"
+#include "mapperd/agreement/gathering.h"
+#include "mapperd/coordinator/clerk.h"
 #include "mapperd/coordinator/decide.h"
 #include "mapperd/coordinator/findings.h"
 #include "mapperd/coordinator/observer.h"
 #include "mapperd/coordinator/rerouter.h"
 #include "mapperd/fabric/changes.h"
-#include "mapperd/host/log.h"
+
 #include "mapperd/host/threads.h"
 
 namespace mapperd {
@@ -17,9 +18,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kRetry = 1s;          // After a commit that failed.
-constexpr auto kQuiet = 250ms;       // Work that can wait starts this long after the last change.
-constexpr auto kForgetEvery = 1min;  // At most this late, an absent node is forgotten.
+// After a commit that failed. Each try is a round that wakes every node, so the wait grows.
+constexpr Clock::duration kFirstRetry = 1s;
+constexpr Clock::duration kLastRetry = 8s;
+constexpr auto kDoubtsEvery = 250ms;  // Agents cannot have the fabric probed more often.
+constexpr auto kQuiet = 250ms;        // Work that can wait starts this long after the last change.
+constexpr auto kForgetEvery = 1min;   // At most this late, an absent node is forgotten.
 constexpr int kTriesAside = 3;
 
 // An admin's change, for the coordinator's thread.
@@ -30,9 +34,20 @@ struct Request {
   std::promise<absl::StatusOr<Outcome>> answer;
 };
 
+struct Followed {
+  Coordinator::MapReader read;
+  bool is_installed = false;
+};
+
 struct Mail {
   News news;
   std::vector<Request> requests;
+  std::optional<std::shared_ptr<Store>> store;
+  std::optional<Followed> followed;
+  std::optional<bool> is_beside_master;
+  std::pair<Epoch, Time> floor;
+  std::size_t reports = 0;
+  std::map<Guid, PortSighting> sightings;
 };
 
 class FabricCoordinator final : public Coordinator {
@@ -40,22 +55,22 @@ class FabricCoordinator final : public Coordinator {
   explicit FabricCoordinator(Parts parts)
       : settings_(parts.settings),
         names_(std::move(parts.names)),
-        store_(parts.store),
+        history_(std::move(parts.history)),
         board_(parts.board),
-        map_(std::move(parts.latest)),
-        lookout_(
-            settings_, board_,
-            [this] { return mailbox_.Peek([](const Mail& mail) { return mail.news.IsUrgent(); }); },
-            map_->fabric) {
+        lookout_(settings_, board_, [this] { return HasUrgentNews(); }) {
     if (settings_.mode == Mode::kRoute) {
-      rerouter_.emplace(settings_.hold_down, *map_, lookout_, store_, board_);
+      rerouter_.emplace(settings_.hold_down, lookout_, board_);
     } else {
       observer_.emplace(lookout_, verifier_);
     }
   }
 
-  void Start(Installer& installer) override {
+  void Start(Assembly& assembly, Installer& installer,
+             std::function<void(Release)> activate) override {
+    assembly_ = &assembly;
     installer_ = &installer;
+    clerk_.emplace(Clerk::Parts{settings_, board_, assembly, installer, verifier_,
+                                std::move(activate), [this] { return HasUrgentNews(); }});
     thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
   }
 
@@ -67,6 +82,24 @@ class FabricCoordinator final : public Coordinator {
     });
   }
 
+  void Lead(std::shared_ptr<Store> store) override {
+    mailbox_.Post([&](Mail& mail) { mail.store = std::move(store); });
+  }
+  void Follow(MapReader read, bool is_installed) override {
+    mailbox_.Post([&](Mail& mail) { mail.followed = {std::move(read), is_installed}; });
+  }
+  void SetBesideMaster(bool is_beside) override {
+    mailbox_.Post([&](Mail& mail) { mail.is_beside_master = is_beside; });
+  }
+  void SetFloor(Epoch epoch, Time changed_at) override {
+    mailbox_.Post([&](Mail& mail) { mail.floor = std::max(mail.floor, {epoch, changed_at}); });
+  }
+  void Tell(std::size_t reports, const std::vector<PortSighting>& sightings) override {
+    mailbox_.Post([&](Mail& mail) {
+      mail.reports += reports;
+      for (const PortSighting& sighting : sightings) mail.sightings[sighting.port] = sighting;
+    });
+  }
   void Tell(News news) override {
     mailbox_.Post([&](Mail& mail) { mail.news.Merge(std::move(news)); });
   }
@@ -94,12 +127,13 @@ class FabricCoordinator final : public Coordinator {
     return Submit({decide, stopwatch});
   }
 
-  absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) override {
-    return store_.History(most);
-  }
-  absl::StatusOr<Map> MapAt(Epoch epoch) override { return store_.MapAt(epoch); }
+  std::shared_ptr<const Map> Latest() const override { return clerk_->Latest(); }
 
  private:
+  bool HasUrgentNews() const {
+    return mailbox_.Peek([](const Mail& mail) { return mail.news.IsUrgent(); });
+  }
+
   static absl::Status Stopped() { return absl::UnavailableError("the daemon is stopping"); }
 
   absl::StatusOr<std::vector<Routing>> WantedBy(const Change& change) {
@@ -113,7 +147,7 @@ class FabricCoordinator final : public Coordinator {
     }
     if (change.kind == Change::Kind::kRebalance) return FreshRoutings(*map, OnAllCores);
     if (change.kind != Change::Kind::kRollback) return std::vector<Routing>();
-    absl::StatusOr<Map> old = store_.MapAt(change.epoch);
+    absl::StatusOr<Map> old = history_->MapAt(change.epoch);
     if (!old.ok()) return old.status();
     if (IsBlank(old->routing.routes)) {
       return absl::FailedPreconditionError(
@@ -134,41 +168,105 @@ class FabricCoordinator final : public Coordinator {
     return answer.get();
   }
 
-  std::shared_ptr<const Map> Latest() const {
-    const std::lock_guard lock(map_mutex_);
-    return map_;
-  }
-
-  void SetLatest(std::shared_ptr<const Map> map) {
-    const std::lock_guard lock(map_mutex_);
-    map_ = std::move(map);
-  }
-
   void Run(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       Mail mail = mailbox_.Take(stop, NextDuty());
+      TakeOffice(mail);
       Stopwatch stopwatch;
-      if (mail.news.holding) holding_ = mail.news.holding;
-      const Lookout::Sighting sighting = lookout_.Look(mail.news);
-      if (sighting.changed || mail.news.holding) follow_at_ = Clock::now();
-      if (sighting.changed && observer_) observer_->ExpectNewTables();
-      if (lookout_.seen()) {
-        if (Clock::now() >= NextFollow()) Follow(stopwatch, mail.news.waiting_sweep);
-        if (sighting.unannounced) installer_->RequestSweep();
-      }
+      if (is_active_) Watch(mail, stopwatch);
       if (mail.news.waiting_sweep) installer_->ReleaseSweep(*mail.news.waiting_sweep);
       for (Request& request : mail.requests) request.answer.set_value(Grant(request));
-
       if (IsInSync() && !mail.news.IsUrgent()) DoChores();
     }
   }
 
-  // Whether the map is of the fabric as it is.
-  bool IsInSync() const { return lookout_.seen() != nullptr && in_sync_; }
+  // Follows changes in what this node is: leader or not, and beside the master or not.
+  void TakeOffice(Mail& mail) {
+    bool has_new_base = false;
+    if (mail.store) {
+      is_leading_ = *mail.store != nullptr;
+      clerk_->SetStore(*std::move(mail.store));
+    }
+    if (mail.is_beside_master == false) clerk_->SetBesideMaster(false);
+    if (mail.followed) followed_ = std::move(mail.followed);
+    if (followed_ && clerk_->Follows()) {
+      const auto map = followed_->read();
+      has_new_base = map.ok() && clerk_->Follow(*map, followed_->is_installed);
+      followed_.reset();
+    }
+    if (mail.is_beside_master == true) clerk_->SetBesideMaster(true);
+    if (mail.news.holding) clerk_->SetHolding(*mail.news.holding);
+    clerk_->SetFloor(mail.floor.first, mail.floor.second);
+    const bool could_commit = clerk_->store() != nullptr;
+    // Asking a store that has just failed may take a second, which a fault should not wait for.
+    if (!mail.news.IsUrgent() || !lookout_.seen()) has_new_base |= clerk_->LoadIfDue();
+
+    if (clerk_->store()) followed_.reset();
+
+    const Custody& custody = clerk_->custody();
+    const bool was_active = std::exchange(is_active_, is_leading_ || custody.is_beside_master());
+    if (is_active_ && rerouter_ && (has_new_base || !was_active))
+      rerouter_->Restart(*custody.base());
+    if (is_active_ && !was_active) lookout_.Expect(custody.base()->fabric);
+    if (was_active && !is_active_) {
+      lookout_.Rest();
+      board_.SetProblems(Board::Topic::kManager, {});
+      if (rerouter_) rerouter_->WithdrawAdvice();
+    }
+    if (has_new_base || mail.store || mail.is_beside_master || mail.news.holding ||
+        could_commit != (clerk_->store() != nullptr)) {
+      follow_at_ = Clock::now();
+      if (observer_) observer_->ExpectNewTables();
+    }
+  }
+
+  void Watch(Mail& mail, Stopwatch& stopwatch) {
+    mail.sightings.merge(sightings_);  // The newer of two stays.
+    sightings_ = std::move(mail.sightings);
+    if (Clock::now() >= NextDoubts()) AddDoubts(mail.news);
+    const Lookout::Sighting sighting = lookout_.Look(mail.news);
+    if (sighting.changed) follow_at_ = Clock::now();
+    if (sighting.changed && observer_) observer_->ExpectNewTables();
+    if (sighting.changed || mail.reports > 0) {
+      gathering_.Add(mail.reports + sighting.changed, Clock::now());
+    }
+    if (!lookout_.seen()) return;
+    if (Clock::now() >= NextFollow()) FollowFabric(stopwatch, mail.news.waiting_sweep);
+    if (sighting.unannounced) installer_->RequestSweep();
+  }
+
+  // An agent's word only says where to look.
+  void AddDoubts(News& news) {
+    const Fabric& known = clerk_->custody().base()->fabric;
+    for (const auto& [port, sighting] : std::exchange(sightings_, {})) {
+      if (!known.FindEndPort(port)) continue;  // It is on another subnet, or a trap will tell.
+      const EndPort* end = lookout_.seen()->FindEndPort(port);
+      const PortState state = end ? lookout_.seen()->Find(end->id)->state : PortState::kDown;
+      if (state != sighting.state || (state == PortState::kActive && end->lid != sighting.lid)) {
+        disputed_.insert(port);
+      }
+    }
+    for (const Guid port : std::exchange(disputed_, {})) {
+      const EndPort* end = known.FindEndPort(port);
+      if (!end || end->role != EndPort::Role::kHost) continue;
+      if (end->row) news.suspect.insert(known.switches()[*end->row]);
+      news.doubted.insert(port);
+    }
+    doubts_at_ = Clock::now() + kDoubtsEvery;
+  }
+
+  Clock::time_point NextDoubts() const {
+    if (!lookout_.seen()) return kNever;
+    return !disputed_.empty() ? Clock::time_point() : sightings_.empty() ? kNever : doubts_at_;
+  }
+
+  // Whether the committed map has the routes of the fabric as it is.
+  bool IsInSync() const { return clerk_->store() && lookout_.seen() != nullptr && in_sync_; }
 
   Clock::time_point NextFollow() const {
-    if (!in_sync_) return follow_at_;
-    return std::min(follow_at_, rerouter_ ? rerouter_->NextRelease() : observer_->NextRead());
+    if (!IsInSync()) return follow_at_;
+    return std::min({follow_at_, gathering_.due(),
+                     rerouter_ ? rerouter_->NextRelease() : observer_->NextRead()});
   }
 
   Clock::time_point NextTidy() const {
@@ -176,109 +274,118 @@ class FabricCoordinator final : public Coordinator {
   }
 
   Clock::time_point NextDuty() const {
-    if (!lookout_.seen()) return lookout_.NextLook();
+    if (!is_active_) return kNever;
+    const Clock::time_point next = std::min(clerk_->NextLoad(), lookout_.NextLook());
+    if (!lookout_.seen()) return next;
     const Clock::time_point chores =
-        in_sync_ ? std::min(NextTidy(), lookout_.NextSample()) : kNever;
-    return std::min({lookout_.NextLook(), NextFollow(), chores});
+        IsInSync() ? std::min(NextTidy(), lookout_.NextSample()) : kNever;
+    return std::min({next, NextFollow(), NextDoubts(), chores});
   }
 
-  // Brings the map in line with what the lookout sees.
-  void Follow(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
-    const Map& map = *map_;
+  // The next map, but for its routes.
+  Map Draft(const Map& base) const {
     const Fabric& seen = *lookout_.seen();
     const auto remember = [&](const Fabric& named) {
-      return Remember(map.fabric, named, WallTime(), settings_.forget_after);
+      return Remember(base.fabric, named, WallTime(), settings_.forget_after);
     };
     Map next{.cluster = settings_.cluster,
+             .epoch = base.epoch,
              .mode = settings_.mode,
+             .changed_at = base.changed_at,
              .fabric = names_.empty() ? remember(seen) : remember(WithNames(seen, names_)),
-             .policy = rerouter_ ? map.policy : Policy()};
-    EpochRecord record{.cause = Summarize(map.fabric, next.fabric)};
-    if (next.policy != map.policy) record.cause = "observe mode: drains and the freeze are lifted";
+             .policy = rerouter_ ? base.policy : Policy()};
+    if (std::optional<Fabric> reported = WithReports(next.fabric, assembly_->Reports())) {
+      next.fabric = *std::move(reported);
+    }
+    return next;
+  }
+
+  // Brings the map in line with what the lookout sees, or failing that, the switches alone.
+  void FollowFabric(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
+    const Custody& custody = clerk_->custody();
+    follow_at_ = kNever;
+    if (clerk_->store()) {
+      const absl::Status status = Propose(stopwatch, waiting_sweep);
+      if (absl::IsCancelled(status)) {
+        follow_at_ = Clock::now();
+        return;
+      }
+      in_sync_ = status.ok();
+      follow_at_ = Clock::now() + (in_sync_ ? Clock::duration(kForgetEvery) : retry_after_);
+      retry_after_ = in_sync_ ? kFirstRetry : std::min(2 * retry_after_, kLastRetry);
+      if (in_sync_) return;
+    }
+    in_sync_ = false;
+    if (!rerouter_) return;
+    if (!custody.MayActAlone(Clock::now())) {
+      follow_at_ = std::min(follow_at_, custody.alone_from());
+      return;
+    }
+    const std::shared_ptr<const Map> base = custody.base();
+    Map next = Draft(*base);
+    std::string cause = Summarize(base->fabric, next.fabric);
+    rerouter_->Fill(*base, clerk_->held(), nullptr, next, cause);
+    clerk_->ActAlone(std::move(next), cause);
+  }
+
+  absl::Status Propose(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
+    const std::shared_ptr<const Map> base = clerk_->custody().base();
+    Map next = Draft(*base);
+    EpochRecord record{.cause = Summarize(clerk_->custody().committed()->fabric, next.fabric)};
+    if (next.policy != base->policy)
+      record.cause = "observe mode: drains and the freeze are lifted";
     stopwatch.Lap("probe", record);
     board_.SetProblems(Board::Topic::kManager, ProblemsOfManagers(next.fabric));
     if (rerouter_) {
-      rerouter_->Fill(map, holding_ ? &holding_->routes : nullptr, next, record.cause);
+      rerouter_->Fill(*base, clerk_->held(), clerk_->store(), next, record.cause);
     } else {
-      observer_->Fill(map, next, record.cause);
+      observer_->Fill(*base, next, record.cause);
     }
     stopwatch.Lap("route", record);
 
     // A host's reboot writes nothing, so OpenSM need not wait for its commit.
-    if (waiting_sweep && next.routing.routes == map.routing.routes) {
+    const bool keeps_routes = next.routing.routes == base->routing.routes;
+    if (waiting_sweep && keeps_routes) {
       installer_->ReleaseSweep(*std::exchange(waiting_sweep, std::nullopt));
     }
-    in_sync_ = Commit(std::move(next), std::move(record), stopwatch, holding_.has_value()).ok();
-    follow_at_ = Clock::now() + (in_sync_ ? Clock::duration(kForgetEvery) : kRetry);
-  }
-
-  absl::Status Judge(const Map& next, const Report& report) {
-    const bool inherited = next.routing.fit == Routing::Fit::kInherited;
-    if (observer_ || (inherited ? report.looping_destinations == 0 : report.Safe())) {
+    const bool can_wait = keeps_routes && in_sync_ && clerk_->is_settled() &&
+                          next.holds == base->holds && next.routing == base->routing;
+    if (can_wait && gathering_.due() != kNever && Clock::now() < gathering_.due()) {
       return absl::OkStatus();
     }
-    absl::Status status = absl::InternalError(fmt::format(
-        "the next routes failed verification and are not installed: {}. The switches keep epoch "
-        "{}. Please report this with the output of `mapctl save` and of ibnetdiscover",
-        absl::StrJoin(Describe(next.fabric, report), "; "), Raw(map_->epoch)));
-    board_.SetProblem(Board::Topic::kRoutes, status);
+    absl::Status status = Commit(std::move(next), std::move(record), stopwatch);
+    if (!absl::IsCancelled(status)) gathering_.Clear();
     return status;
   }
 
-  // Verifies and commits `next` if it differs from the map, and hands the result to the installer.
-  absl::Status Commit(Map next, EpochRecord record, Stopwatch& stopwatch, bool weighs = false) {
-    const std::shared_ptr<const Map> before = map_;
-    next.epoch = before->epoch;
-    next.changed_at = before->changed_at;
-    const bool changed = next != *before;
-    if (!changed && has_released_ && !weighs) {
-      board_.SetProblem(Board::Topic::kStore, absl::OkStatus());
-      if (in_sync_) return absl::OkStatus();
+  absl::Status Commit(Map next, EpochRecord record, Stopwatch& stopwatch) {
+    const std::shared_ptr<const Map> before = clerk_->custody().committed();
+    const bool was_settled = clerk_->is_settled();
+    absl::Status status = clerk_->Commit(std::move(next), std::move(record), stopwatch, disputed_);
+    if (status.ok() && (!was_settled || clerk_->custody().committed() != before)) {
+      tidy_at_ = Clock::now() + kQuiet;
     }
-    const Report report = verifier_.Check(next.fabric, next.routing.routes);
-    if (absl::Status status = Judge(next, report); !status.ok()) return status;
-    stopwatch.Lap("verify", record);
-
-    Release release{.map = before};
-    if (changed) {
-      next.epoch = record.epoch = Epoch{Raw(before->epoch) + 1};
-      next.changed_at = record.at = WallTime();
-      if (record.cause == "no change") record.cause = "settings changed";
-      const Map none;
-      absl::Status status =
-          store_.Commit(before->fabric.nodes().empty() ? none : *before, next, record);
-      board_.SetProblem(Board::Topic::kStore, status);
-      if (!status.ok()) return status;
-      stopwatch.Lap("commit", record);
-      SetLatest(std::make_shared<const Map>(std::move(next)));
-      board_.Update([&](Condition& condition) {
-        condition.committed = map_->epoch;
-        condition.installed = false;
-      });
-      release = {.map = map_, .previous = before, .record = record};
-    }
-    board_.SetProblems(Board::Topic::kRoutes, ProblemsOfRoutes(*map_, report));
-    if (weighs) weighed_ = std::exchange(holding_, std::nullopt)->id;
-    installer_->Install(std::move(release), weighed_);
-    has_released_ = true;
-    if (changed) Log(Severity::kInfo, fmt::format("epoch {}: {}", Raw(record.epoch), record.cause));
-    tidy_at_ = Clock::now() + kQuiet;
-    return absl::OkStatus();
+    return status;
   }
 
   absl::StatusOr<Outcome> Grant(Request& request) {
     if (!IsInSync()) {
       return absl::UnavailableError("the map is behind the fabric: see `mapctl status`");
     }
-    absl::StatusOr<Decision> decision = request.decide(*map_);
+    const std::shared_ptr<const Map> map = clerk_->custody().committed();
+    absl::StatusOr<Decision> decision = request.decide(*map);
     if (!decision.ok()) return decision.status();
     EpochRecord record{.cause = decision->cause};
     request.stopwatch.Lap("route", record);
-    const bool has_new_homes = decision->next.routing.homes != map_->routing.homes;
+    const bool has_new_homes = decision->next.routing.homes != map->routing.homes;
     absl::Status status = Commit(std::move(decision->next), record, request.stopwatch);
+    if (absl::IsCancelled(status)) {
+      return absl::AbortedError(
+          "changes in the fabric went first, and nothing was done: try again");
+    }
     if (!status.ok()) return status;
     if (has_new_homes) rerouter_->WithdrawAdvice();
-    decision->outcome.epoch = map_->epoch;
+    decision->outcome.epoch = clerk_->custody().committed()->epoch;
     return decision->outcome;
   }
 
@@ -288,7 +395,7 @@ class FabricCoordinator final : public Coordinator {
       if (rerouter_) Tidy();
     }
     if (Clock::now() < lookout_.NextSample()) return;
-    Lookout::Sample sample = lookout_.SampleTables(*map_);
+    Lookout::Sample sample = lookout_.SampleTables(*clerk_->custody().committed());
     if (sample.agrees) {
       board_.Update([](Condition& condition) {
         condition.confirmed_at = std::chrono::floor<std::chrono::seconds>(WallTime());
@@ -297,43 +404,49 @@ class FabricCoordinator final : public Coordinator {
     if (sample.differing.empty()) return;
     if (observer_) return observer_->ExpectNewTables();
     if (!board_.Read().installed) return;
+    clerk_->Disbelieve();
     installer_->Doubt(std::move(sample.differing));
     if (sample.is_cut_short) installer_->RequestSweep();  // LinearFDBTop is OpenSM's to set.
   }
 
   void Tidy() {
     Stopwatch stopwatch;
-    Map next = *map_;
+    const std::shared_ptr<const Map> map = clerk_->custody().committed();
+    Map next = *map;
     const std::optional<std::string> cause = rerouter_->Tidy(next);
-    if (!cause) return rerouter_->Advise(map_);
+    if (!cause) return rerouter_->Advise(map);
     EpochRecord record{.cause = *cause};
     stopwatch.Lap("route", record);
-    if (!Commit(std::move(next), record, stopwatch).ok()) tidy_at_ = Clock::now() + kRetry;
+    const absl::Status status = Commit(std::move(next), record, stopwatch);
+    if (!status.ok()) tidy_at_ = Clock::now() + (absl::IsCancelled(status) ? kQuiet : kLastRetry);
   }
 
   const Settings settings_;
   const NameMap names_;
-  Store& store_;
+  const std::shared_ptr<Store> history_;
   Board& board_;
+  Assembly* assembly_ = nullptr;
   Installer* installer_ = nullptr;
   Mailbox<Mail> mailbox_;
   bool stopped_ = false;  // Under the mailbox's lock.
 
-  mutable std::mutex map_mutex_;  // Only the coordinator's own thread writes, so it reads freely.
-  std::shared_ptr<const Map> map_;
-
   // The coordinator's own thread has these.
+  bool is_leading_ = false;
+  bool is_active_ = false;  // It leads, or is beside the master.
   bool in_sync_ = false;
-  bool has_released_ = false;
-
-  std::optional<Holding> holding_;  // Until a committed map has been weighed against it.
-  std::uint64_t weighed_ = 0;
+  std::optional<Followed> followed_;  // Until it is of use.
+  Gathering gathering_;
+  std::map<Guid, PortSighting> sightings_;
+  std::set<Guid> disputed_;  // Ports that their own hosts see otherwise.
+  Clock::time_point doubts_at_;
+  Clock::duration retry_after_ = kFirstRetry;
   Clock::time_point follow_at_ = kNever;
   Clock::time_point tidy_at_ = kNever;
   Verifier verifier_{OnAllCores};
   Lookout lookout_;
   std::optional<Rerouter> rerouter_;  // One of these two, by the mode.
   std::optional<Observer> observer_;
+  std::optional<Clerk> clerk_;
   std::jthread thread_;
 };
 

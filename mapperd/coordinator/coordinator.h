@@ -1,9 +1,11 @@
-// Follows the fabric, and makes, verifies and commits each next map.
+// A candidate's work: it follows the fabric and makes each next map, while it leads or is beside
+// the master OpenSM. Otherwise it sends no probe, and only keeps up with the coordinator's maps.
 #pragma once
 
 #include <functional>
 #include <memory>
 
+#include "mapperd/coordinator/assembly.h"
 #include "mapperd/fabric/text/name_map.h"
 #include "mapperd/host/board.h"
 #include "mapperd/host/settings.h"
@@ -12,24 +14,37 @@
 
 namespace mapperd {
 
-// Has a thread of its own. Any thread may call it.
-class Coordinator : public Backend {
+// Has a thread of its own. Any thread may call it, also before Start, and only Apply blocks.
+class Coordinator {
  public:
   struct Parts {
     const Settings& settings;
     NameMap names;
-    Store& store;
     Board& board;
-    // The last committed map. In a new store, an empty one with the epoch to count on from.
-    std::shared_ptr<const Map> latest;
+    std::shared_ptr<Store> history;  // For reading.
   };
 
   static std::unique_ptr<Coordinator> Create(Parts parts);
+  virtual ~Coordinator() = default;
 
-  // Starts the thread. Committed maps go to `installer`, which must outlive Stop().
-  virtual void Start(Installer& installer) = 0;
+  // Starts the thread. All three must outlive Stop(). `activate` gets a map found in the store.
+  virtual void Start(Assembly& assembly, Installer& installer,
+                     std::function<void(Release)> activate) = 0;
   virtual void Stop() = 0;  // Changes are refused from then on.
+
+  // Leads, and commits to `store`. Null steps down.
+  virtual void Lead(std::shared_ptr<Store> store) = 0;
+  // Another coordinator's map, or the last one from before a restart.
+  using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
+  virtual void Follow(MapReader read, bool is_installed) = 0;
+  virtual void SetBesideMaster(bool is_beside) = 0;
+  virtual void SetFloor(Epoch epoch, Time changed_at) = 0;  // Some node has seen this epoch.
   virtual void Tell(News news) = 0;
+  // From agents: how many reports are new, and what they now see of their ports.
+  virtual void Tell(std::size_t reports, const std::vector<PortSighting>& sightings) = 0;
+
+  virtual absl::StatusOr<Outcome> Apply(const Change& change) = 0;  // As in Backend.
+  virtual std::shared_ptr<const Map> Latest() const = 0;            // Needs Start.
 };
 
 }  // namespace mapperd

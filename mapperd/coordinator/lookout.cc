@@ -26,7 +26,10 @@ ProbeOptions OptionsOf(const Settings& settings) {
 // What a probe would have found: the name map may have changed since.
 Fabric AsSeen(const Fabric& known) {
   std::vector<Node> nodes(known.nodes().begin(), known.nodes().end());
-  for (Node& node : nodes) node.mapped_name.clear();
+  for (Node& node : nodes) {
+    node.mapped_name.clear();
+    node.reported = {};
+  }
   return Present(Fabric(std::move(nodes), {known.managers().begin(), known.managers().end()}));
 }
 
@@ -53,21 +56,34 @@ std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> ColumnsByBlock
 }  // namespace
 
 // Traps tell of most changes in route mode, so its audit can be leisurely.
-Lookout::Lookout(const Settings& settings, Board& board, Interrupted interrupted,
-                 const Fabric& known)
+Lookout::Lookout(const Settings& settings, Board& board, Interrupted interrupted)
     : options_(OptionsOf(settings)),
       board_(board),
       interrupted_(std::move(interrupted)),
-      seen_(AsSeen(known)),
+
       restless_(0.2 * settings.probe_rate, 50ms),
       polls_(0.4 * settings.probe_rate, 250ms),
       audits_(0.25 * settings.probe_rate, settings.mode == Mode::kRoute ? 5s : 1s),
       samples_(0.15 * settings.probe_rate, 1s) {}
 
+void Lookout::Expect(const Fabric& known) {
+  seen_ = AsSeen(known);
+  retry_at_ = {};
+}
+
+void Lookout::Rest() {
+  prober_.reset();
+  probes_counted_ = 0;
+  in_sight_ = false;
+  sweeping_until_ = {};
+  board_.SetProblems(Board::Topic::kPort, {});
+  board_.SetProblems(Board::Topic::kDuplicates, {});
+}
+
 Lookout::Sighting Lookout::Look(const News& news) {
   if (news.sweeping) sweeping_until_ = Clock::now() + (*news.sweeping ? kLongestSweep : 0s);
   changed_ = unannounced_ = false;
-  const bool has_news = news.IsUrgent() || news.addresses || news.holding;
+  const bool has_news = news.IsUrgent() || news.addresses || news.holding || !news.doubted.empty();
 
   if (!in_sight_ && !has_news && Clock::now() < retry_at_) return {};
 
@@ -131,6 +147,7 @@ absl::Status Lookout::FollowNews(const News& news) {
           ? absl::OkStatus()
           : Accept(prober_->Refresh(seen_, std::vector(switches.begin(), switches.end())));
   if (status.ok() && news.addresses) status = FollowAddresses(*news.addresses);
+  if (status.ok()) status = FollowDoubts(news.doubted);
   if (status.ok() && news.holding) managers_due_ = {};
   return status;
 }
@@ -144,6 +161,13 @@ absl::Status Lookout::FollowAddresses(const std::vector<opensm::Address>& addres
     if (end->lid != lid || end->lmc != lmc) differing.push_back(port);
   }
   return differing.empty() ? absl::OkStatus() : Accept(prober_->RefreshEndPorts(seen_, differing));
+}
+
+absl::Status Lookout::FollowDoubts(const std::set<Guid>& ports) {
+  std::vector<Guid> present;
+  std::ranges::copy_if(ports, std::back_inserter(present),
+                       [&](Guid port) { return seen_.FindEndPort(port) != nullptr; });
+  return present.empty() ? absl::OkStatus() : Accept(prober_->RefreshEndPorts(seen_, present));
 }
 
 absl::Status Lookout::CheckInBackground() {

@@ -18,8 +18,11 @@ namespace mapperd {
 // For one thread. Trouble with the local port goes on the board, and is tried again.
 class Lookout {
  public:
-  // `interrupted` says that urgent news is waiting. `known` is the last map's fabric.
-  Lookout(const Settings& settings, Board& board, Interrupted interrupted, const Fabric& known);
+  // `interrupted` says that urgent news is waiting.
+  Lookout(const Settings& settings, Board& board, Interrupted interrupted);
+
+  void Expect(const Fabric& known);  // The last map's fabric, before the first Look.
+  void Rest();                       // Lets go of the local port, until the next Look.
 
   // What is present. Null until the fabric has been discovered, and while it cannot be reached.
   const Fabric* seen() const { return in_sight_ ? &seen_ : nullptr; }
@@ -49,6 +52,7 @@ class Lookout {
   absl::Status Discover();
   absl::Status FollowNews(const News& news);
   absl::Status FollowAddresses(const std::vector<opensm::Address>& addresses);
+  absl::Status FollowDoubts(const std::set<Guid>& ports);
   absl::Status CheckInBackground();
 
   absl::Status Accept(absl::StatusOr<Fabric> fabric);

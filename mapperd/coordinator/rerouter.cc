@@ -21,18 +21,41 @@ bool SendHome(Map& map) {
   return true;
 }
 
+// The switches may be behind by any number of epochs, or in the middle of one. Only those that
+// moved working routes can make our own tables look like another engine's.
+bool MustTakeOver(const Routes& held, const Map& map, const Map& next, Store* store) {
+  // With no store to ask, nothing shows that a move was ever agreed.
+  if (!store) return IsForeign(held, next, next);
+  if (!IsForeign(held, next, map)) return false;
+  for (const EpochRecord& record :
+       store->History(kEpochsToLookBack).value_or(std::vector<EpochRecord>())) {
+    const auto has_step = [&](std::string_view name) {
+      return std::ranges::count(record.steps, name, &EpochRecord::Step::name) > 0;
+    };
+    // A record with no such step was cut short before its routes were counted.
+    if (record.routes.excess > 0 || !has_step("activate")) {
+      const absl::StatusOr<Map> before = store->MapAt(Epoch{Raw(record.epoch) - 1});
+      if (!before.ok() || before->mode != Mode::kRoute) break;
+      if (!IsForeign(held, next, *before)) return false;
+    }
+    if (has_step("install")) break;
+  }
+  return true;
+}
+
 }  // namespace
 
-Rerouter::Rerouter(std::chrono::milliseconds hold_down, const Map& latest, Lookout& lookout,
-                   Store& store, Board& board)
-    : hold_down_(hold_down),
-      lookout_(lookout),
-      store_(store),
-      holds_(hold_down, latest.holds),
-      stepped_(latest.fabric),
-      advisor_(board) {}
+Rerouter::Rerouter(std::chrono::milliseconds hold_down, Lookout& lookout, Board& board)
+    : hold_down_(hold_down), lookout_(lookout), holds_(hold_down), advisor_(board) {}
 
-void Rerouter::Fill(const Map& map, const Routes* held, Map& next, std::string& cause) {
+void Rerouter::Restart(const Map& latest) {
+  holds_ = HoldDown(hold_down_, latest.holds);
+  stepped_ = latest.fabric;
+  advice_ = Advice::kIfWorthIt;
+}
+
+void Rerouter::Fill(const Map& map, const Routes* held, Store* store, Map& next,
+                    std::string& cause) {
   holds_.Step(stepped_, next.fabric, Clock::now());
   next.holds = holds_.holds();
   if (map.mode != Mode::kRoute || map.routing.order.empty()) {
@@ -43,17 +66,17 @@ void Rerouter::Fill(const Map& map, const Routes* held, Map& next, std::string& 
   if (fabric_changed) NoteNewCables(stepped_, next.fabric);
   stepped_ = next.fabric;
   next.routing = Repair(map, next);
-  if (held && IsForeign(*held, map, next)) {
+  if (held && MustTakeOver(*held, map, next, store)) {
     if (std::optional<Routing> found = Adopt(next, *held)) {
       next.routing = *std::move(found);
-      cause = "took over the switches' routes, which another engine had changed";
+      cause = "took over the switches' routes, which differed from every committed map";
       advice_ = Advice::kAlways;
       young_until_.clear();
       return;
     }
   }
   if (!fabric_changed && next.holds != map.holds) {
-    cause = SendHome(next) ? "hold-down ended: routes went home" : "hold-down ended";
+    cause = store && SendHome(next) ? "hold-down ended: routes went home" : "hold-down ended";
   }
 }
 
@@ -65,26 +88,6 @@ void Rerouter::FillFirst(const Routes* held, Map& next, std::string& cause) {
   advice_ = found ? Advice::kAlways : Advice::kNone;
 
   next.routing = found ? *std::move(found) : RouteFabric(next.fabric, OnAllCores);
-}
-
-// The switches may be behind by any number of epochs, or in the middle of one. Only those that
-// moved working routes can make our own tables look like another engine's.
-bool Rerouter::IsForeign(const Routes& held, const Map& map, const Map& next) const {
-  if (!mapperd::IsForeign(held, next, map)) return false;
-  for (const EpochRecord& record :
-       store_.History(kEpochsToLookBack).value_or(std::vector<EpochRecord>())) {
-    const auto has_step = [&](std::string_view name) {
-      return std::ranges::count(record.steps, name, &EpochRecord::Step::name) > 0;
-    };
-    // A record with no such step was cut short before its routes were counted.
-    if (record.routes.excess > 0 || !has_step("activate")) {
-      const absl::StatusOr<Map> before = store_.MapAt(Epoch{Raw(record.epoch) - 1});
-      if (!before.ok() || before->mode != Mode::kRoute) break;
-      if (!mapperd::IsForeign(held, next, *before)) return false;
-    }
-    if (has_step("install")) break;
-  }
-  return true;
 }
 
 void Rerouter::NoteNewCables(const Fabric& before, const Fabric& after) {

@@ -13,12 +13,14 @@ namespace mapperd {
 // For one thread.
 class Rerouter {
  public:
-  Rerouter(std::chrono::milliseconds hold_down, const Map& latest, Lookout& lookout, Store& store,
-           Board& board);
+  Rerouter(std::chrono::milliseconds hold_down, Lookout& lookout, Board& board);
+
+  void Restart(const Map& latest);  // From a map that it did not make itself.
 
   // Gives `next` its holds, and the routes of `map` repaired. `held` is what a new master found in
-  // the switches, if that has yet to be weighed. May set the cause.
-  void Fill(const Map& map, const Routes* held, Map& next, std::string& cause);
+  // the switches, if that has yet to be weighed. With no `store` the result will be provisional,
+  // and no route goes home. May set the cause.
+  void Fill(const Map& map, const Routes* held, Store* store, Map& next, std::string& cause);
   Clock::time_point NextRelease() const { return holds_.NextRelease().value_or(kNever); }
 
   // For when the fabric is quiet: moves routes where nothing broke, and returns the cause, or else
@@ -34,12 +36,12 @@ class Rerouter {
   enum class Advice { kNone, kIfWorthIt, kAlways };
 
   void FillFirst(const Routes* held, Map& next, std::string& cause);
-  bool IsForeign(const Routes& held, const Map& map, const Map& next) const;
+
   void NoteNewCables(const Fabric& before, const Fabric& after);
 
   const std::chrono::milliseconds hold_down_;
   Lookout& lookout_;
-  Store& store_;
+
   HoldDown holds_;
   Fabric stepped_;  // What the holds last saw: ahead of the map while commits fail.
   // A new switch is routed as soon as its first cable is up. For a while, its later cables have

@@ -28,7 +28,7 @@ void Board::Post(Texts& texts, std::vector<std::string>& shown, Topic topic,
   const std::lock_guard lock(mutex_);
   if (texts[topic] == posted) return;
   for (const std::string& text : posted) {
-    if (std::ranges::count(texts[topic], text) > 0) continue;
+    if (topic == Topic::kCoordinator || std::ranges::count(texts[topic], text) > 0) continue;
     Log(&texts == &problems_ ? Severity::kError : Severity::kInfo, text);
   }
   texts[topic] = std::move(posted);

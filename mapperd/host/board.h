@@ -16,8 +16,14 @@ class Board {
  public:
   // In the order in which they are shown. A post replaces the topic's earlier texts.
   enum class Topic {
+    kCredential,
     kPort,
+    kInventory,
+    kConsensus,
+    kTree,
+    kProvisional,
     kStore,
+    kRound,
     kCompaction,
     kManager,
     kInstall,
@@ -25,7 +31,11 @@ class Board {
     kDuplicates,
     kDrift,
     kAdvice,
-    kMapFile
+    kEdition,
+    kMapFile,
+    kSavedMap,
+    kNodes,
+    kCoordinator  // Its problems, on the other nodes. It has logged them itself.
   };
 
   explicit Board(Condition condition) : condition_(std::move(condition)) {}

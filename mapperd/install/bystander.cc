@@ -22,6 +22,7 @@ class Bystander final : public Installer {
     release.installed = release.map->routing.routes.unread.empty();
     listeners_.on_attempt(std::move(release));
   }
+  void Watch(std::shared_ptr<const Map>) override {}
   void ReleaseSweep(std::uint64_t) override {}
   void Doubt(Blocks) override {}
   void RequestSweep() override {}

@@ -20,6 +20,7 @@ constexpr auto kLongestRetry = 5000ms;
 
 struct Mail {
   std::vector<Release> releases;
+  std::shared_ptr<const Map> watched;  // It came after the releases.
   std::uint64_t holding = 0;
   std::optional<std::uint64_t> sweep_to_release;
   Blocks doubts;
@@ -71,7 +72,14 @@ class PluginInstaller final : public Installer {
   void Install(Release release, std::uint64_t holding) override {
     mailbox_.Post([&](Mail& mail) {
       mail.releases.push_back(std::move(release));
+      mail.watched.reset();
       mail.holding = holding;
+      mail.is_due = true;
+    });
+  }
+  void Watch(std::shared_ptr<const Map> map) override {
+    mailbox_.Post([&](Mail& mail) {
+      mail.watched = std::move(map);
       mail.is_due = true;
     });
   }
@@ -109,17 +117,19 @@ class PluginInstaller final : public Installer {
       if (mail.sweep_to_release) sweep = mail.sweep_to_release;
       wants_sweep |= mail.wants_sweep;
       Read(mail);
+      if (is_due) TellOfMaster();
       if (release_.map && is_due) {
         const Obstacle obstacle = Attempt(stop);
         if (obstacle.kind == Kind::kInterrupted) continue;  // By mail that is waiting.
         Show(obstacle);
-        release_.installed = obstacle.kind == Kind::kNone;
+        release_.installed =
+            obstacle.kind == Kind::kNone || (obstacle.kind == Kind::kNoPlugin && release_.stands);
         listeners_.on_attempt(release_);
         reported_ = true;
       }
       if (sweep) plugins_.ReleaseSweep(*std::exchange(sweep, std::nullopt));
       if (std::exchange(wants_sweep, false)) plugins_.RequestSweep();
-      if (!release_.map || !is_due) continue;
+      if (!is_due) continue;
       // These can wait until the switches and the sweep no longer do.
       plugins_.ShareAddresses();
       if (release_.installed) verifier_.Check(release_.map->fabric, release_.map->routing.routes);
@@ -135,10 +145,32 @@ class PluginInstaller final : public Installer {
     for (Release& release : mail.releases) {
       weighed_ = mail.holding;
       // The same epoch comes again when it has been weighed against a new holding.
-      if (release.map == release_.map) continue;
+      if (release.map == release_.map) {
+        release_.stands = release.stands;
+        release_.store = std::move(release.store);
+        continue;
+      }
       if (!std::exchange(reported_, false)) listeners_.on_superseded(release_);
       release_ = std::move(release);
       plugins_.Follow(release_.map);
+    }
+    if (!mail.watched) return;
+    if (!std::exchange(reported_, true)) listeners_.on_superseded(release_);
+    release_ = {};
+    doubts_.clear();
+    plugins_.Follow(std::move(mail.watched));
+    Post("");
+  }
+
+  void TellOfMaster() {
+    const bool is_beside = plugins_.HasMaster();
+    if (std::exchange(is_beside_master_, is_beside) != is_beside) {
+      listeners_.on_beside_master(is_beside);
+    }
+    std::optional<Plugins::Master> master = plugins_.master();
+    if (master && master->fault.ok() && master->holding &&
+        std::exchange(offered_, master->holding->id) != master->holding->id) {
+      listeners_.on_news({.holding = std::move(master->holding)});
     }
   }
 
@@ -197,7 +229,8 @@ class PluginInstaller final : public Installer {
         fmt::format("the master subnet manager on {} has no mapperd plug-in connected to {}. Put "
                     "`event_plugin_name mapperd-opensm` and `routing_engine "
                     "mapperd,no_fallback` in its opensm.conf and restart it. If they are there, "
-                    "see its log: it loads only a plug-in built for its own version",
+                    "see its log: it loads only a plug-in built for its own version. If it is on "
+                    "another node, that needs a candidate that can reach etcd",
                     end ? DisplayName(fabric, end->id) : ToString(other->port), path_.string())};
   }
 
@@ -211,9 +244,6 @@ class PluginInstaller final : public Installer {
       return {Kind::kWaiting, "OpenSM has yet to read the switches' tables: see its log"};
     }
     if (master->holding->id != weighed_) {
-      if (std::exchange(offered_, master->holding->id) != master->holding->id) {
-        listeners_.on_news({.holding = master->holding});
-      }
       return {Kind::kWaiting, "no map has been weighed against the switches' tables yet"};
     }
     return WriteWaves(*master, stop);
@@ -255,7 +285,7 @@ class PluginInstaller final : public Installer {
       release_.record.waves += writes;
       if (!last.failed.empty()) return Fail(last.failed);
       if (&state != &waves->states.back() &&
-          mailbox_.Peek([](const Mail& mail) { return !mail.releases.empty(); })) {
+          mailbox_.Peek([](const Mail& mail) { return !mail.releases.empty() || mail.watched; })) {
         return {Kind::kInterrupted};
       }
     }
@@ -300,6 +330,7 @@ class PluginInstaller final : public Installer {
   // The installer's own thread has these.
   Release release_;
   bool reported_ = true;
+  bool is_beside_master_ = false;
   std::uint64_t offered_ = 0;  // The holding last passed on, and the one last weighed.
   std::uint64_t weighed_ = 0;
   Blocks doubts_;

@@ -13,12 +13,17 @@
 
 namespace mapperd {
 
-// A committed map on its way to the switches and the clients.
+class Store;
+
+// A map on its way to the switches and, if it is committed, to the clients.
 struct Release {
   std::shared_ptr<const Map> map;
   // The epoch before, and this one's record. Neither is set for a map from before a restart.
   std::shared_ptr<const Map> previous;
   EpochRecord record;
+  std::shared_ptr<Store> store;  // Where its history is.
+  bool is_provisional = false;
+  bool stands = false;  // An earlier coordinator installed these routes, so no plug-in need say so.
   bool installed = false;
 };
 
@@ -31,6 +36,7 @@ class Installer {
   // Called on the installer's threads.
   struct Listeners {
     std::function<void(News)> on_news;
+    std::function<void(bool)> on_beside_master;  // When a master OpenSM comes or goes here.
     std::function<void(Release)> on_attempt;     // After each, failed ones too.
     std::function<void(Release)> on_superseded;  // For a map that no attempt was finished on.
   };
@@ -46,6 +52,8 @@ class Installer {
   // Supersedes the last map, even between two of its waves. `holding` is the latest Holding that
   // the map was weighed against.
   virtual void Install(Release release, std::uint64_t holding) = 0;
+  // Installs nothing more, and only keeps a standby OpenSM told of the LIDs in `map`.
+  virtual void Watch(std::shared_ptr<const Map> map) = 0;
   // Lets a waiting sweep go on once the maps given so far have been attempted.
   virtual void ReleaseSweep(std::uint64_t number) = 0;
   // Has the blocks read back, and mended if they have drifted.

@@ -20,6 +20,7 @@ struct Holding {
 struct News {
   std::set<Guid> trapped;  // Port GUIDs of switches that have reported a link's change.
   std::set<Guid> suspect;  // Node GUIDs of switches that are worth a look.
+  std::set<Guid> doubted;  // Port GUIDs of hosts whose agents see them otherwise.
   std::optional<std::uint64_t> waiting_sweep;  // To be released once those are dealt with.
   std::optional<bool> sweeping;
   std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
@@ -30,6 +31,7 @@ struct News {
   void Merge(News later) {
     trapped.merge(later.trapped);
     suspect.merge(later.suspect);
+    doubted.merge(later.doubted);
     if (later.waiting_sweep) waiting_sweep = later.waiting_sweep;
     if (later.sweeping) sweeping = later.sweeping;
     if (later.addresses) addresses = std::move(later.addresses);

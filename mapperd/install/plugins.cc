@@ -142,6 +142,7 @@ void Plugins::Follow(std::shared_ptr<const Map> map) {
 
 void Plugins::ShareAddresses() {
   const std::lock_guard lock(mutex_);
+  if (!map_ || plugins_.empty()) return;
   std::vector<opensm::Address> addresses;
   for (const EndPort& end : map_->fabric.end_ports()) {
     if (IsUnicast(end.lid)) addresses.push_back({end.guid, end.lid, end.lmc});
@@ -159,6 +160,14 @@ std::optional<Plugins::Master> Plugins::master() const {
   const std::lock_guard lock(mutex_);
   const Plugin* master = FindMaster();
   return master ? std::optional(master->about) : std::nullopt;
+}
+
+bool Plugins::HasMaster() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(plugins_, [&](const auto& entry) {
+    return entry.second.is_master && (!map_ || map_->fabric.nodes().empty() ||
+                                      map_->fabric.FindEndPort(entry.second.about.port));
+  });
 }
 
 std::vector<Guid> Plugins::strangers() const {

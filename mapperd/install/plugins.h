@@ -58,6 +58,7 @@ class Plugins {
   void ShareAddresses();  // Those of that map, with each plug-in that lacks them.
 
   std::optional<Master> master() const;
+  bool HasMaster() const;               // Also one that may be ours, as the map is old or missing.
   std::vector<Guid> strangers() const;  // Their ports.
 
   void ReleaseSweep(std::uint64_t number);

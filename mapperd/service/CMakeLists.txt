@@ -3,5 +3,4 @@ mapperd_library(service
                 DEPS api_proto codec host absl::synchronization)
 target_sources(service PRIVATE introspection.cc throttle.cc)
 target_link_libraries(service PRIVATE health_proto reflection_proto)
-mapperd_library(activator SOURCES activator.cc DEPS board map_file service store verify)
 mapperd_library(metrics SOURCES metrics.cc DEPS board prometheus-cpp::pull)

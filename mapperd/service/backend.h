@@ -61,6 +61,22 @@ struct Outcome {
   double balance_after = 0;
 };
 
+// One node of the cluster, as the coordinator knows it.
+struct NodeStatus {
+  std::string name;
+  Role role = Role::kAgent;
+  bool is_coordinator = false;
+  bool is_live = false;
+  Epoch epoch{};  // Its active one. Zero if it has none, or was never heard from.
+  std::uint64_t lag = 0;
+  std::optional<std::chrono::milliseconds> silent_for;  // Nothing if it was never heard from.
+  std::string release;
+  std::uint32_t protocol = 0;
+  std::string objection;  // To the last proposal that it answered.
+
+  friend bool operator==(const NodeStatus&, const NodeStatus&) = default;
+};
+
 // Any thread may call these, and they may block. A refusal is a status whose message is for the
 // admin.
 class Backend {
@@ -70,6 +86,7 @@ class Backend {
   virtual absl::StatusOr<Outcome> Apply(const Change& change) = 0;
   virtual absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) = 0;  // Newest first.
   virtual absl::StatusOr<Map> MapAt(Epoch epoch) = 0;
+  virtual absl::StatusOr<std::vector<NodeStatus>> Nodes() = 0;  // By name.
 };
 
 }  // namespace mapperd

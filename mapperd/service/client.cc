@@ -100,9 +100,15 @@ absl::StatusOr<std::vector<EpochRecord>> Client::GetHistory(std::uint32_t most) 
   const auto context = connection_->NewContext();
   const auto status = connection_->mapper->GetHistory(&*context, request, &response);
   if (!status.ok()) return Explain(status, *context);
-  std::vector<EpochRecord> records;
-  for (const v1::EpochRecord& record : response.records()) records.push_back(FromProto(record));
-  return records;
+  return FromProto(response);
+}
+
+absl::StatusOr<std::vector<NodeStatus>> Client::GetNodes() const {
+  v1::GetNodesResponse response;
+  const auto context = connection_->NewContext();
+  const auto status = connection_->mapper->GetNodes(&*context, {}, &response);
+  if (!status.ok()) return Explain(status, *context);
+  return FromProto(response);
 }
 
 absl::StatusOr<Outcome> Client::Apply(const Change& change) const {

@@ -66,6 +66,12 @@ void Set(PortId id, const Port& port, v1::Topology::Link* link) {
   link->set_mtu(port.mtu);
 }
 
+v1::Role RoleOf(Role role, bool is_coordinator) {
+  return is_coordinator         ? v1::ROLE_COORDINATOR
+         : role == Role::kAgent ? v1::ROLE_AGENT
+                                : v1::ROLE_CANDIDATE;
+}
+
 }  // namespace
 
 Status StatusOf(const Map& map) {
@@ -105,8 +111,13 @@ Status StatusOf(const Map& map) {
 void AddCondition(const Condition& condition, Status& status) {
   if (!condition.cluster.empty()) {  // Until the daemon has spoken, the map's stand.
     status.set_cluster(Printable(condition.cluster));
-    status.set_mode(static_cast<v1::Mode>(condition.mode));
+    if (condition.role == Role::kCandidate) status.set_mode(static_cast<v1::Mode>(condition.mode));
   }
+  status.set_role(RoleOf(condition.role, condition.leading));
+  status.set_coordinator(Printable(condition.coordinator));
+  status.set_provisional(condition.provisional);
+  status.set_nodes(condition.nodes);
+  status.set_children(condition.children);
   status.set_committed(std::max(Raw(condition.committed), status.epoch()));
   status.set_installed(IsInstalled(condition, Epoch{status.epoch()}));
   status.set_confirmed_at_ms(condition.confirmed_at.time_since_epoch().count());
@@ -227,6 +238,53 @@ Outcome FromProto(const v1::ApplyResponse& response) {
           .paused = response.paused(),
           .balance_before = response.balance_before(),
           .balance_after = response.balance_after()};
+}
+
+v1::GetHistoryResponse ToProto(const std::vector<EpochRecord>& records) {
+  v1::GetHistoryResponse response;
+  for (const EpochRecord& record : records) ToProto(record, response.add_records());
+  return response;
+}
+
+std::vector<EpochRecord> FromProto(const v1::GetHistoryResponse& response) {
+  std::vector<EpochRecord> records;
+  for (const v1::EpochRecord& record : response.records()) records.push_back(FromProto(record));
+  return records;
+}
+
+v1::GetNodesResponse ToProto(const std::vector<NodeStatus>& nodes) {
+  v1::GetNodesResponse response;
+  for (const NodeStatus& node : nodes) {
+    v1::GetNodesResponse::Node& message = *response.add_nodes();
+    message.set_name(Printable(node.name));
+    message.set_role(RoleOf(node.role, node.is_coordinator));
+    message.set_live(node.is_live);
+    message.set_epoch(Raw(node.epoch));
+    message.set_lag(node.lag);
+    if (node.silent_for) message.set_silent_for_ms(node.silent_for->count());
+    message.set_release(Printable(node.release));
+    message.set_protocol(node.protocol);
+    message.set_objection(Printable(node.objection));
+  }
+  return response;
+}
+
+std::vector<NodeStatus> FromProto(const v1::GetNodesResponse& response) {
+  std::vector<NodeStatus> nodes;
+  for (const v1::GetNodesResponse::Node& message : response.nodes()) {
+    NodeStatus& node = nodes.emplace_back(
+        NodeStatus{.name = Printable(message.name()),
+                   .role = message.role() == v1::ROLE_AGENT ? Role::kAgent : Role::kCandidate,
+                   .is_coordinator = message.role() == v1::ROLE_COORDINATOR,
+                   .is_live = message.live(),
+                   .epoch = Epoch{message.epoch()},
+                   .lag = message.lag(),
+                   .release = Printable(message.release()),
+                   .protocol = message.protocol(),
+                   .objection = Printable(message.objection())});
+    if (message.has_silent_for_ms()) node.silent_for.emplace(message.silent_for_ms());
+  }
+  return nodes;
 }
 
 }  // namespace mapperd

@@ -13,8 +13,12 @@ namespace mapperd {
 namespace v1 {
 class ApplyRequest;
 class ApplyResponse;
+class GetHistoryResponse;
+class GetNodesResponse;
 class GetStatusResponse;
 }  // namespace v1
+
+inline constexpr std::uint32_t kMostRecords = 1000;  // In one answer.
 
 // A status is the part that the map gives, with the daemon's condition added.
 v1::GetStatusResponse StatusOf(const Map& map);
@@ -22,7 +26,8 @@ void AddCondition(const Condition& condition, v1::GetStatusResponse& status);
 
 // Whether the switches hold `active`, and not a later epoch on its way to becoming active.
 inline bool IsInstalled(const Condition& condition, Epoch active) {
-  return condition.installed && condition.committed == active && active != Epoch{};
+  return condition.installed && !condition.provisional && condition.committed == active &&
+         active != Epoch{};
 }
 
 // The serialized messages of GetMap and of GetTopology. Each is far below gRPC's limit of 4 MB.
@@ -33,5 +38,9 @@ v1::ApplyRequest ToProto(const Change& change);
 absl::StatusOr<Change> FromProto(const v1::ApplyRequest& request);
 v1::ApplyResponse ToProto(const Outcome& outcome);
 Outcome FromProto(const v1::ApplyResponse& response);
+v1::GetHistoryResponse ToProto(const std::vector<EpochRecord>& records);
+std::vector<EpochRecord> FromProto(const v1::GetHistoryResponse& response);
+v1::GetNodesResponse ToProto(const std::vector<NodeStatus>& nodes);
+std::vector<NodeStatus> FromProto(const v1::GetNodesResponse& response);
 
 }  // namespace mapperd

@@ -21,7 +21,6 @@ namespace {
 // the daemon 160 of the usual 1,024 descriptors.
 constexpr Quota kApiQuota{.total = 768, .for_one_user = 256, .reserved = 256, .few = 8};
 constexpr Quota kAdminQuota{.total = 96, .for_one_user = 64, .reserved = 16, .few = 4};
-constexpr std::uint32_t kMostRecords = 1000;
 
 Reply ReplyOf(std::vector<std::string> messages) {
   return std::make_shared<const std::vector<std::string>>(std::move(messages));
@@ -69,9 +68,10 @@ struct Form {
 };
 
 struct Active {
-  std::shared_ptr<const Map> map;
-  std::once_flag summarized;
-  v1::GetStatusResponse summary;
+  Epoch epoch{};
+  Server::MapReader read;
+  std::mutex summarizing;
+  std::optional<v1::GetStatusResponse> summary;
 };
 
 template <typename Request>
@@ -113,14 +113,14 @@ class Server::Impl {
     return absl::OkStatus();
   }
 
-  void Publish(std::shared_ptr<const Map> map, const EpochRecord& record) {
-    const Epoch epoch = map->epoch;
-    auto active = std::make_shared<Active>(std::move(map));
+  void Publish(MapReader read, const EpochRecord& record) {
+    const Epoch epoch = record.epoch;
+    auto active = std::make_shared<Active>(epoch, std::move(read));
     const std::lock_guard lock(mutex_);
     const Epoch before = ActiveEpoch();
     active_.swap(active);  // The old map is freed after the lock.
     ToProto(record, event_.mutable_record());
-    event_.mutable_record()->set_epoch(Raw(epoch));
+
     if (before == Epoch{}) {
       for (Endpoint* endpoint : {&api_, &admin_}) endpoint->SetServing();
     }
@@ -135,7 +135,7 @@ class Server::Impl {
 
  private:
   // These two need the lock.
-  Epoch ActiveEpoch() const { return active_ ? active_->map->epoch : Epoch{}; }
+  Epoch ActiveEpoch() const { return active_ ? active_->epoch : Epoch{}; }
   void Announce() {
     event_.set_installed(IsInstalled(condition_, ActiveEpoch()));
     for (Endpoint* endpoint : {&api_, &admin_}) endpoint->Broadcast(event_.SerializeAsString());
@@ -154,6 +154,8 @@ class Server::Impl {
                                    [](const auto&) { return Job{Job::Lane::kWatch}; }),
         MethodOf<v1::GetHistoryRequest>("/mapperd.v1.Mapper/GetHistory",
                                         std::bind_front(&Impl::GetHistory, this)),
+        MethodOf<v1::GetNodesRequest>("/mapperd.v1.Mapper/GetNodes",
+                                      [this](const auto&) { return GetNodes(); }),
     };
   }
 
@@ -165,12 +167,18 @@ class Server::Impl {
   Reply Status() {
     std::unique_lock lock(mutex_);
     const std::shared_ptr<Active> active = active_;
-    const Condition condition = condition_;
+    Condition condition = condition_;
     lock.unlock();
     v1::GetStatusResponse status;
     if (active) {
-      std::call_once(active->summarized, [&] { active->summary = StatusOf(*active->map); });
-      status = active->summary;
+      const std::lock_guard summarizing(active->summarizing);
+      if (!active->summary) {
+        const auto map = active->read();
+        if (map.ok()) active->summary = StatusOf(**map);
+        if (!map.ok()) condition.problems.emplace_back(map.status().message());
+      }
+      status = active->summary.value_or(status);
+      status.set_epoch(Raw(active->epoch));
     }
     AddCondition(condition, status);
     return ReplyOf(status);
@@ -191,9 +199,13 @@ class Server::Impl {
       return absl::FailedPreconditionError(
           "mapperd has no map yet: `mapctl status` says why, and `mapctl status --wait` waits");
     }
-    return Job{Job::Lane::kPresent, [form, map = active_->map] {
-                 return form->active.Get(map->epoch, [&] { return ReplyOf(form->encode(*map)); });
-               }};
+    const auto load = [form, active = active_]() -> absl::StatusOr<Reply> {
+      const auto map = active->read();
+      if (!map.ok()) return map.status();
+      return ReplyOf(form->encode(**map));
+    };
+    return Job{Job::Lane::kPresent,
+               [form, load, active = ActiveEpoch()] { return form->active.Get(active, load); }};
   }
 
   Job GetHistory(const v1::GetHistoryRequest& request) {
@@ -202,9 +214,15 @@ class Server::Impl {
     return {Job::Lane::kPast, [this, most]() -> absl::StatusOr<Reply> {
               const auto records = backend_.History(most);
               if (!records.ok()) return records.status();
-              v1::GetHistoryResponse response;
-              for (const EpochRecord& record : *records) ToProto(record, response.add_records());
-              return ReplyOf(response);
+              return ReplyOf(ToProto(*records));
+            }};
+  }
+
+  Job GetNodes() {
+    return {Job::Lane::kPast, [this]() -> absl::StatusOr<Reply> {
+              const auto nodes = backend_.Nodes();
+              if (!nodes.ok()) return nodes.status();
+              return ReplyOf(ToProto(*nodes));
             }};
   }
 
@@ -247,7 +265,12 @@ Server::Server(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Server::~Server() = default;
 
 void Server::Publish(std::shared_ptr<const Map> map, const EpochRecord& record) {
-  impl_->Publish(std::move(map), record);
+  EpochRecord dated = record;
+  dated.epoch = map->epoch;
+  Publish([map = std::move(map)] { return map; }, dated);
+}
+void Server::Publish(MapReader read, const EpochRecord& record) {
+  impl_->Publish(std::move(read), record);
 }
 void Server::SetCondition(Condition condition) { impl_->SetCondition(std::move(condition)); }
 

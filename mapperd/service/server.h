@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -28,6 +29,9 @@ class Server {
   // and no client can delay it. Clients see `installed` when the condition says so of the active
   // map's epoch, so the two calls may come in either order.
   void Publish(std::shared_ptr<const Map> map, const EpochRecord& record);
+  // Likewise for a map that is not in memory. `read` is called whenever a client needs it.
+  using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
+  void Publish(MapReader read, const EpochRecord& record);
   void SetCondition(Condition condition);
 
  private:

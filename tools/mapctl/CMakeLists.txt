@@ -1,5 +1,5 @@
 add_executable(mapctl change.cc daemon.cc describe.cc history.cc inventory.cc json.cc main.cc maps.cc
-                      output.cc route.cc source.cc status.cc verify.cc)
+                      nodes.cc output.cc route.cc source.cc status.cc verify.cc)
 target_link_libraries(mapctl PRIVATE fabric_text routing service settings verify absl::time
                                      CLI11::CLI11)
 target_sources(mapctl PRIVATE issue.cc kit.cc)

@@ -14,10 +14,18 @@ Json::Object RecordJson(const EpochRecord& record) {
   const auto step = [](const EpochRecord::Step& it) {
     return Json::Object{{"name", it.name}, {"ms", it.took.count() / 1000.0}};
   };
-  return {{"epoch", Raw(record.epoch)}, {"at", record.at},
-          {"cause", record.cause},      {"routes", ToJson(record.routes)},
-          {"paused", record.paused},    {"waves", record.waves},
-          {"blocks", record.blocks},    {"steps", ArrayOf(record.steps, step)}};
+  return {{"epoch", Raw(record.epoch)},
+          {"at", record.at},
+          {"cause", record.cause},
+          {"routes", ToJson(record.routes)},
+          {"paused", record.paused},
+          {"waves", record.waves},
+          {"blocks", record.blocks},
+          {"steps", ArrayOf(record.steps, step)},
+          {"asked", record.asked},
+          {"acknowledged", record.acknowledged},
+          {"silent", ArrayOf(record.silent)},
+          {"objections", ArrayOf(record.objections)}};
 }
 
 // A file holds one epoch, and nothing of its story.
@@ -45,6 +53,21 @@ std::string StepsOf(const EpochRecord& record) {
     steps.push_back(fmt::format("{} {:.1f}", name, took.count() / 1000.0));
   }
   return fmt::format("{}", fmt::join(steps, ", "));
+}
+
+// Only the answers that an admin would want to look into.
+std::string CauseAndAnswers(const EpochRecord& record) {
+  std::vector<std::string> remarks;
+  if (record.acknowledged < record.asked) {
+    remarks.push_back(
+        fmt::format("{} of {} nodes acknowledged", record.acknowledged, record.asked));
+  }
+  if (!record.silent.empty()) {
+    remarks.push_back(fmt::format("silent: {}", fmt::join(record.silent, ", ")));
+  }
+  for (const std::string& text : record.objections) remarks.push_back("objection from " + text);
+  return remarks.empty() ? record.cause
+                         : fmt::format("{} ({})", record.cause, fmt::join(remarks, "; "));
 }
 
 void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
@@ -76,7 +99,7 @@ Result RunHistory(const Options& options) {
   table.Add("EPOCH", "TIME", "MOVED", "HAD TO", "PAUSED", "WAVES", "BLOCKS", "CAUSE", "STEPS (ms)");
   for (const EpochRecord& record : *records) {
     table.Add(Raw(record.epoch), LocalTime(record.at), record.routes.moved, record.routes.broken,
-              record.paused, record.waves, record.blocks, record.cause, StepsOf(record));
+              record.paused, record.waves, record.blocks, CauseAndAnswers(record), StepsOf(record));
   }
   table.Print();
   return Verdict::kFine;

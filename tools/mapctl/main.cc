@@ -125,6 +125,9 @@ class CommandLine {
                                 RunStatus, {"--json", "--wait --timeout 2m"});
     Waiting(command)->excludes("--file");
 
+    Reading("nodes", "List the daemons: role, epoch, lag and when last heard", RunNodes,
+            {"--json"});
+
     command = Reading("hosts", "List the hosts and their ports", RunHosts,
                       {"node0001 node0002", "--file site.ibnet"});
     Words(command, "NAME", "Only these hosts", 0, -1);

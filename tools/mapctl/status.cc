@@ -18,6 +18,11 @@ std::string_view ModeOf(const Status& status) {
   return status.mode() == v1::MODE_ROUTE ? "route" : "observe";
 }
 
+std::string_view RoleOf(const Status& status) {
+  if (status.role() == v1::ROLE_COORDINATOR) return "coordinator";
+  return status.role() == v1::ROLE_AGENT ? "agent" : "candidate";
+}
+
 std::string_view StateOf(const Status::Manager& manager) {
   constexpr std::array kNames = {"not active", "discovering", "standby", "master"};
   return std::size_t(manager.state()) < kNames.size() ? kNames[manager.state()] : "unknown";
@@ -37,7 +42,7 @@ Json::Object ToJson(const Status::Cable& cable) {
   return {{"a", end(cable.a())}, {"b", cable.has_b() ? end(cable.b()) : Json()}};
 }
 
-Json ToJson(const Status& status) {
+Json ToJson(const Status& status, bool live) {
   const auto manager = [](const Status::Manager& it) {
     return Json::Object{{"port_guid", Guid{it.port_guid()}},
                         {"name", it.name()},
@@ -58,6 +63,9 @@ Json ToJson(const Status& status) {
       {"epoch", status.epoch()},
       {"committed", status.committed()},
       {"installed", status.installed()},
+      {"provisional", status.provisional()},
+      {"role", live ? Json(RoleOf(status)) : Json()},
+      {"coordinator", status.coordinator().empty() ? Json() : Json(status.coordinator())},
       {"switches", status.switches()},
       {"adapters", status.adapters()},
       {"links", status.links()},
@@ -95,6 +103,14 @@ void Print(const Status& status, bool live) {
     table.Add("Changed", LocalTime(TimeOf(status.changed_at_ms())));
   }
   if (live) table.Add("Confirmed", LocalTime(TimeOf(status.confirmed_at_ms())));
+  if (live && status.role() != v1::ROLE_COORDINATOR) {
+    table.Add("Role",
+              fmt::format("{}, {}", RoleOf(status),
+                          status.coordinator().empty() ? "with no coordinator"
+                                                       : "following " + status.coordinator()));
+  } else if (live && status.nodes() > 1) {
+    table.Add("Role", "coordinator of " + Counted(status.nodes(), "node"));
+  }
   const Census census{static_cast<int>(status.switches()), static_cast<int>(status.adapters()),
                       static_cast<int>(status.links())};
   table.Add("Fabric", mapctl::Text(census) + ", " + Counted(status.hosts(), "host"));
@@ -142,7 +158,7 @@ Result RunStatus(const Options& options) {
   } while (options.wait && waited.ok() && status.ok() && !status->installed());
   if (!status.ok()) return status.status();
   if (options.json) {
-    PrintJson(ToJson(*status));
+    PrintJson(ToJson(*status, options.file.empty()));
   } else {
     Print(*status, options.file.empty());
   }

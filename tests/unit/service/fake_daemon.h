@@ -77,7 +77,17 @@ class FakeDaemon : public Backend {
     return epochs_[epoch].first;
   }
 
+  absl::StatusOr<std::vector<NodeStatus>> Nodes() override {
+    const std::lock_guard lock(mutex_);
+    return nodes_;
+  }
+  void SetNodes(std::vector<NodeStatus> nodes) {
+    const std::lock_guard lock(mutex_);
+    nodes_ = std::move(nodes);
+  }
+
  private:
+  std::vector<NodeStatus> nodes_;
   ScratchDir scratch_;
   std::mutex mutex_;
   std::map<Epoch, std::pair<Map, EpochRecord>> epochs_;

@@ -1,0 +1,53 @@
+// What every node runs: its place in the tree, its editions, and its reports. It is the shell
+// around a Relay. A daemon that is alone has one too, with no links.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "mapperd/cluster/wire.h"
+#include "mapperd/coordinator/assembly.h"
+#include "mapperd/edition/shelf.h"
+#include "mapperd/host/board.h"
+#include "mapperd/host/inventory.h"
+#include "mapperd/host/settings.h"
+
+namespace mapperd {
+
+// Has a thread of its own. Any thread may call it.
+class Agent : public Assembly {
+ public:
+  struct Parts {
+    const Settings& settings;
+    Keyring* keyring = nullptr;  // Null for a daemon that is alone.
+    Board& board;
+    std::unique_ptr<Shelf> shelf;
+    bool saves = false;  // Keeps a copy of the map in state_dir.
+  };
+
+  // Called on the agent's thread, and must not block, but for the last.
+  struct Listeners {
+    // Another node's map has become active, or what is said of it has changed.
+    std::function<void(std::shared_ptr<const Edition>, const EpochRecord&, bool installed)> on_map;
+    // While it leads: how many nodes have said something new, and what they see of their ports.
+    std::function<void(std::size_t, const std::vector<PortSighting>&)> on_reports;
+    std::function<void(Epoch, Time changed_at)> on_later_epoch;       // Than the coordinator's.
+    std::function<absl::StatusOr<std::string>(const Errand&)> serve;  // On other threads.
+  };
+
+  static std::unique_ptr<Agent> Create(Parts parts);
+
+  // Listens, if it has a credential, and has called on_map for the map from before the restart.
+  virtual absl::Status Start(Listeners listeners) = 0;
+  virtual void Stop() = 0;  // Every later call fails or does nothing.
+
+  virtual void SetLeading(bool is_leading) = 0;  // False also when the lead passes between others.
+  virtual void Report(const Inventory& inventory) = 0;
+  virtual void NoteNewProblems() = 0;  // On the board.
+
+  // Waits for the nearest node above that can answer.
+  virtual absl::StatusOr<std::string> Ask(Errand errand) = 0;
+  virtual std::vector<NodeStatus> Nodes(const Map& map) const = 0;  // While it leads.
+};
+
+}  // namespace mapperd

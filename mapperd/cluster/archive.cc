@@ -1,0 +1,104 @@
+#include "mapperd/cluster/archive.h"
+
+#include "fmt/core.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMostPrints = 8;
+
+Bytes Share(std::string bytes) { return std::make_shared<const std::string>(std::move(bytes)); }
+
+// A port on its way up differs from any map for a moment, and is no reason to object.
+std::optional<std::string> Contradiction(const PortSighting& own, const PortSighting& mapped) {
+  const auto is = [&](PortState here, PortState there) {
+    return own.state == here && mapped.state == there;
+  };
+  if (is(PortState::kActive, PortState::kDown) || is(PortState::kDown, PortState::kActive)) {
+    return fmt::format("is {}, not {}", ToString(own.state), ToString(mapped.state));
+  }
+  if (is(PortState::kActive, PortState::kActive) && own.lid != mapped.lid) {
+    return fmt::format("has LID {}, not {}", Raw(own.lid), Raw(mapped.lid));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Archive::Archive(std::unique_ptr<Shelf> shelf) : shelf_(std::move(shelf)) {
+  if (const auto active = shelf_->active()) editions_[TagOf(active->digest())] = active;
+}
+
+absl::Status Archive::Stage(const Parcel& parcel) {
+  const auto base = editions_.find(parcel.base);
+  if (parcel.base != Tag{} && base == editions_.end()) {
+    return absl::DataLossError("the patch is for a map that this node does not have");
+  }
+  auto edition = shelf_->Stage(parcel.base == Tag{} ? nullptr : base->second.get(), *parcel.patch,
+                               parcel.digest);
+  if (!edition.ok()) return edition.status();
+  editions_[TagOf(parcel.digest)] = *std::move(edition);
+  if (parcel.base == Tag{}) whole_ = parcel;
+  return absl::OkStatus();
+}
+
+void Archive::KeepOnly(std::span<const Tag> editions) {
+  std::erase_if(editions_,
+                [&](const auto& entry) { return std::ranges::count(editions, entry.first) == 0; });
+}
+
+absl::StatusOr<Parcel> Archive::Whole(Tag edition) {
+  if (whole_ && TagOf(whole_->digest) == edition) return *whole_;
+  for (const auto& [epoch, printed] : prints_) {
+    const Print& print = *printed.print;
+    if (TagOf(print.digest()) != edition) continue;
+    return whole_.emplace(Parcel{{}, print.digest(), Share(print.Whole())});
+  }
+  const auto found = editions_.find(edition);
+  if (found == editions_.end()) return absl::NotFoundError("that map is no longer here");
+  absl::StatusOr<std::string> patch = found->second->Whole();
+  if (!patch.ok()) return patch.status();
+  return whole_.emplace(Parcel{{}, found->second->digest(), Share(*std::move(patch))});
+}
+
+std::optional<Objection> Archive::Check(Tag edition,
+                                        std::span<const PortSighting> sightings) const {
+  for (const PortSighting& own : sightings) {
+    const std::optional<PortSighting> mapped = editions_.at(edition)->FindPort(own.port);
+    if (const auto text = mapped ? Contradiction(own, *mapped) : std::nullopt) {
+      return Objection{own.port, fmt::format("port {} {}", ToString(own.port), *text)};
+    }
+  }
+  return std::nullopt;
+}
+
+absl::Status Archive::Activate(const Digest& digest, Label label) {
+  return shelf_->Activate(editions_.at(TagOf(digest)), std::move(label));
+}
+
+absl::StatusOr<Parcel> Archive::PrintOf(const std::shared_ptr<const Map>& map,
+                                        const Map* previous) {
+  if (const auto same = prints_.find(map->epoch);
+      same != prints_.end() && same->second.map == map) {
+    return Parcel{.digest = same->second.print->digest()};
+  }
+  std::shared_ptr<const Print> base;
+  for (const auto& [epoch, printed] : prints_) {
+    if (epoch <= map->epoch && (!base || printed.map.get() == previous)) base = printed.print;
+  }
+  if (const auto active = shelf_->active(); !base && active) {
+    base = Reprint(*active).value_or(nullptr);
+    if (base && shelf_->label().epoch == map->epoch &&
+        shelf_->label().changed_at == map->changed_at) {
+      prints_[map->epoch] = {map, base};
+      return Parcel{.digest = base->digest()};
+    }
+  }
+  const absl::StatusOr<std::shared_ptr<const Print>> print = PrintMap(base.get(), *map);
+  if (!print.ok()) return print.status();
+  prints_[map->epoch] = {map, *print};
+  if (prints_.size() > kMostPrints) prints_.erase(std::next(prints_.begin()));
+  return Parcel{base ? TagOf(base->digest()) : Tag{}, (*print)->digest(), Share((*print)->patch())};
+}
+
+}  // namespace mapperd

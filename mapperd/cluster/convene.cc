@@ -1,0 +1,68 @@
+#include "mapperd/cluster/convene.h"
+
+#include "fmt/core.h"
+#include "mapperd/agreement/round.h"
+#include "mapperd/host/clock.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMostNamed = 8;
+constexpr std::chrono::milliseconds kLookForFaults{5};
+
+void Record(const Round& round, const Roster& roster, EpochRecord& record,
+            std::set<Guid>& disputed) {
+  record.asked = round.asked().size();
+  record.acknowledged = round.acknowledged();
+  for (const auto& [id, member] : round.asked()) {
+    if (!round.HasAnswered(member)) {
+      if (record.silent.size() < kMostNamed) record.silent.push_back(roster.NameOf(id));
+    } else if (member.objection) {
+      if (member.objection->port != Guid{}) disputed.insert(member.objection->port);
+      if (record.objections.size() == kMostNamed) continue;
+      record.objections.push_back(roster.NameOf(id) + ": " + member.objection->reason);
+    }
+  }
+  std::ranges::sort(record.silent);
+  std::ranges::sort(record.objections);
+}
+
+}  // namespace
+
+absl::Status AwaitRound(const Roster& roster, const std::atomic<Tag>& proposal, Instant since,
+                        const Assembly::Motion& motion, EpochRecord& record,
+                        std::set<Guid>& disputed) {
+  using Result = Round::Result;
+  const Instant start = Clock::now();
+  Tag tag{~std::uint64_t{0}};  // Nobody has answered that.
+  std::optional<Round> round(std::in_place, tag, start, motion.has_probed);
+  Result result = Result::kOpen;
+  Roster::Members members;
+  for (Instant now = start; result == Result::kOpen;) {
+    const bool can_yield = now >= start + Round::kRepairWait;
+    if (can_yield && motion.is_interrupted()) {
+      // Faults in close succession must not keep a change out for longer than a silent node could.
+      if (now < since + Round::kWait) return absl::CancelledError();
+      result = round->Judge(start + Round::kWait, motion.is_repair);
+      if (result != Result::kAgreed) return absl::CancelledError();
+      break;
+    }
+    members =
+        roster.WaitForChange(members, can_yield ? now + kLookForFaults : round->NextJudgement(now));
+    if (const Tag offered = proposal; offered != Tag{} && offered != tag) {
+      round.emplace(tag = offered, start, motion.has_probed);
+    }
+    round->Hear(*members);
+    now = Clock::now();
+    result = round->Judge(now, motion.is_repair);
+  }
+  Record(*round, roster, record, disputed);
+  if (result == Result::kAgreed) return absl::OkStatus();
+  if (result == Result::kObjected) return absl::CancelledError();
+  return absl::UnavailableError(fmt::format(
+      "only {} of {} nodes acknowledged the next map, and all but a repair needs a majority: see "
+      "`mapctl nodes`",
+      record.acknowledged, record.asked));
+}
+
+}  // namespace mapperd

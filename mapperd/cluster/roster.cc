@@ -1,0 +1,143 @@
+#include "mapperd/cluster/roster.h"
+
+#include <map>
+
+#include "fmt/core.h"
+#include "mapperd/fabric/hosts.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kSpareEntries = 1024;
+
+}  // namespace
+
+std::vector<std::shared_ptr<const Intro>> Roster::Update(std::vector<Member> members,
+                                                         const Brood& brood, Instant now) {
+  std::vector<std::shared_ptr<const Intro>> fresh;
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, entry] : entries_) entry.is_live = false;
+  for (const Member& member : members) {
+    Entry& entry = entries_[member.id];
+    entry.member = member;
+    entry.is_live = true;
+    entry.heard_at = now - member.silent_for;
+    // Only a credential makes a candidate, and each is connected straight to the coordinator.
+    entry.role = &member == members.data() ? Role::kCandidate
+                                           : brood.RoleOf(member.id).value_or(Role::kAgent);
+    if (!member.intro || member.intro == entry.bytes) continue;
+    const Bytes before = std::exchange(entry.bytes, member.intro);
+    if (before && *before == *member.intro) continue;
+    absl::StatusOr<Intro> intro = DecodeIntro(*member.intro);
+    entry.intro = intro.ok() ? std::make_shared<const Intro>(*std::move(intro)) : nullptr;
+    if (entry.intro) fresh.push_back(entry.intro);
+  }
+  // Every restart leaves an entry behind. The older half of those goes now and then.
+  if (entries_.size() > 2 * members.size() + kSpareEntries) {
+    std::vector<Instant> gone;
+    for (const auto& [id, entry] : entries_) {
+      if (!entry.is_live) gone.push_back(entry.heard_at);
+    }
+    const auto middle = gone.begin() + std::ssize(gone) / 2;
+    std::ranges::nth_element(gone, middle);
+    absl::erase_if(entries_, [&](const auto& entry) {
+      return !entry.second.is_live && entry.second.heard_at <= *middle;
+    });
+  }
+  members_ = std::make_shared<const std::vector<Member>>(std::move(members));
+  changed_.notify_all();
+  return fresh;
+}
+
+Roster::Members Roster::WaitForChange(const Members& known, Instant deadline) const {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, deadline, [&] { return members_ != known; });
+  return members_;
+}
+
+std::string Roster::NameOf(const Entry& entry) {
+  return entry.intro ? Printable(entry.intro->report->name) : "(unnamed)";
+}
+
+std::string Roster::NameOf(MemberId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(id);
+  return NameOf(found == entries_.end() ? Entry() : found->second);
+}
+
+std::vector<std::shared_ptr<const HostReport>> Roster::Reports() const {
+  std::vector<std::shared_ptr<const HostReport>> reports;
+  const std::lock_guard lock(mutex_);
+  for (const Member& member : *members_) {
+    if (const auto& intro = entries_.at(member.id).intro) reports.push_back(intro->report);
+  }
+  return reports;
+}
+
+std::vector<NodeStatus> Roster::Nodes(const Map& map, Instant now) const {
+  std::vector<NodeStatus> nodes;
+  std::map<std::string, NodeStatus> gone;
+  for (const Node& node : map.fabric.nodes()) {
+    if (!node.reported.host) continue;
+    const std::string name = Printable(node.reported.host->name);
+    gone[name] = {.name = name};
+  }
+  std::unique_lock lock(mutex_);
+  if (members_->empty()) return {};
+  const Member& coordinator = members_->front();
+  for (const auto& [id, entry] : entries_) {
+    const Member& member = entry.member;
+    NodeStatus node{.name = NameOf(entry),
+                    .role = entry.role,
+                    .is_coordinator = id == coordinator.id,
+                    .is_live = entry.is_live,
+                    .epoch = member.active,
+                    .lag = Raw(std::max(coordinator.active, member.active)) - Raw(member.active),
+                    .silent_for = std::chrono::floor<std::chrono::milliseconds>(
+                        id == coordinator.id ? Instant::duration() : now - entry.heard_at),
+                    .release = entry.intro ? entry.intro->release : "",
+                    .protocol = entry.intro ? entry.intro->protocol : 0,
+                    .objection = member.objection ? member.objection->reason : ""};
+    if (entry.is_live) {
+      nodes.push_back(std::move(node));
+    } else if (entry.intro) {
+      NodeStatus& latest = gone[node.name];
+      if (!latest.silent_for || node.silent_for < latest.silent_for) latest = std::move(node);
+    }
+  }
+  lock.unlock();
+  for (const NodeStatus& node : nodes) gone.erase(node.name);
+  for (auto& [name, node] : gone) nodes.push_back(std::move(node));
+  std::ranges::sort(nodes, NaturalLess, &NodeStatus::name);
+  return nodes;
+}
+
+std::vector<std::string> Roster::Notes(Time now) const {
+  const std::lock_guard lock(mutex_);
+  const Entry* first_to_expire = nullptr;
+  const Entry* unfit = nullptr;
+  for (std::size_t i = 1; i < members_->size(); ++i) {
+    const Entry& entry = entries_.at((*members_)[i].id);
+    if (entry.member.objection && entry.member.objection->port == Guid{}) unfit = &entry;
+    if (!entry.intro) continue;
+    const auto key = [](const Entry& it) {
+      return std::tie(it.intro->credential_expires_at, it.intro->report->name);
+    };
+    if (!first_to_expire || key(entry) < key(*first_to_expire)) first_to_expire = &entry;
+  }
+  std::vector<std::string> notes;
+  if (unfit) {
+    notes.push_back(fmt::format("{} cannot keep the map, and `mapctl nodes` shows any others: {}",
+                                NameOf(*unfit), unfit->member.objection->reason));
+  }
+  if (!first_to_expire) return notes;
+  const Identity holder{.role = first_to_expire->role,
+                        .name = NameOf(*first_to_expire),
+                        .expires_at = first_to_expire->intro->credential_expires_at};
+  if (const std::optional<std::string> notice = ExpiryNotice(holder, now)) {
+    notes.push_back(fmt::format("on {}, {}", holder.name, *notice));
+  }
+  return notes;
+}
+
+}  // namespace mapperd

@@ -1,0 +1,50 @@
+// The coordinator's list of the nodes: who they are, and what they have answered.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "mapperd/agreement/brood.h"
+#include "mapperd/cluster/wire.h"
+#include "mapperd/service/backend.h"
+
+namespace mapperd {
+
+// Any thread may call it.
+class Roster {
+ public:
+  using Members = std::shared_ptr<const std::vector<Member>>;
+
+  // Takes all who are live, this node first, and returns the intros that are new.
+  std::vector<std::shared_ptr<const Intro>> Update(std::vector<Member> members, const Brood& brood,
+                                                   Instant now);
+
+  // The members, once they are others than `known` or at `deadline`.
+  Members WaitForChange(const Members& known, Instant deadline) const;
+  std::string NameOf(MemberId id) const;  // Printable. Also of one that has just gone.
+  std::vector<std::shared_ptr<const HostReport>> Reports() const;
+  // Those that are live, and the hosts of `map` whose agents are not.
+  std::vector<NodeStatus> Nodes(const Map& map, Instant now) const;
+  // What an admin should know of the other nodes, a line each.
+  std::vector<std::string> Notes(Time now) const;
+
+ private:
+  struct Entry {
+    Bytes bytes;
+    std::shared_ptr<const Intro> intro;  // Null if it has not come, or cannot be read.
+    Role role = Role::kAgent;
+    Member member;
+    Instant heard_at;
+    bool is_live = false;
+  };
+
+  static std::string NameOf(const Entry& entry);
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable changed_;
+  Members members_ = std::make_shared<const std::vector<Member>>();
+  absl::flat_hash_map<MemberId, Entry> entries_;  // Also the latest of those that have gone.
+};
+
+}  // namespace mapperd

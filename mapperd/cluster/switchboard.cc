@@ -1,0 +1,82 @@
+#include "mapperd/cluster/switchboard.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMostQueuedBytes = 2 * Links::kMaxBytesToDialer;
+constexpr std::size_t kOverheadBytes = 256;  // So that empty messages count too.
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Switchboard>> Switchboard::Start(const std::string& address,
+                                                                const Keyring& keyring, Post post,
+                                                                Listeners listeners) {
+  std::unique_ptr<Switchboard> board(
+      new Switchboard(keyring, std::move(post), std::move(listeners)));
+  Switchboard* self = board.get();
+  const auto on_open = [self](LinkId link, const Links::Peer& peer) {
+    if (!peer.dialed_us) return;
+    self->post_([=] {
+      self->wires_[link];
+      self->listeners_.on_accepted(link, peer);
+    });
+  };
+  const auto on_close = [self](LinkId link, const absl::Status& why) {
+    self->post_([=] { self->Fail(link, why.ok() ? "it hung up" : std::string(why.message())); });
+  };
+  auto links = Links::Start(
+      address, keyring,
+      {on_open, std::bind_front(&Switchboard::Queue, self), on_close, self->listeners_.now});
+  if (!links.ok()) return links.status();
+  board->links_ = *std::move(links);
+  return board;
+}
+
+// On the links' thread.
+void Switchboard::Queue(LinkId link, std::string bytes) {
+  const std::size_t size = bytes.size() + kOverheadBytes;
+  if (queued_bytes_ + size > kMostQueuedBytes) {
+    return post_([=, this] { Fail(link, "this node cannot keep up with its messages"); });
+  }
+  queued_bytes_ += size;
+  post_([=, this, bytes = std::move(bytes)] {
+    queued_bytes_ -= size;
+    Receive(link, bytes);
+  });
+}
+
+void Switchboard::Receive(LinkId link, const std::string& bytes) {
+  const auto wire = wires_.find(link);
+  if (wire == wires_.end()) return;
+  absl::StatusOr<Received> received = wire->second.Decode(bytes, *keyring_.current());
+  if (!received.ok()) return Fail(link, std::string(received.status().message()));
+  listeners_.on_received(link, *std::move(received));
+}
+
+void Switchboard::Fail(LinkId link, const std::string& why) {
+  if (!wires_.contains(link)) return;
+  Close(link);
+  listeners_.on_closed(link, why);
+}
+
+LinkId Switchboard::Dial(const std::string& address) {
+  const LinkId link = links_->Dial(address);
+  wires_[link];
+  return link;
+}
+
+void Switchboard::Send(LinkId link, const Message& message) {
+  if (const auto wire = wires_.find(link); wire != wires_.end()) {
+    Send(link, wire->second.Encode(message));
+  }
+}
+
+void Switchboard::Send(LinkId link, std::string bytes) {
+  links_->Send(link, std::make_shared<const std::string>(std::move(bytes)));
+}
+
+void Switchboard::Close(LinkId link) {
+  if (wires_.erase(link) > 0) links_->Close(link);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,371 @@
+#include "mapperd/cluster/wire.h"
+
+#include <arpa/inet.h>
+
+#include "mapperd/agreement/timing.h"
+#include "mapperd/host/settings.h"
+#include "mapperd/store/codec.h"
+#include "mapperd/store/node_codec.h"
+#include "mapperd/store/report_codec.h"
+#include "proto/tree.pb.h"
+
+namespace mapperd {
+namespace {
+
+namespace pb = v1::tree;
+
+constexpr int kMostMembers = 1 << 16;  // A subnet has fewer LIDs.
+constexpr int kMostInList = 256;
+constexpr std::size_t kMaxIntroBytes = 64 << 10;
+constexpr std::size_t kMaxTextBytes = 1024;
+
+absl::Status Malformed() { return absl::InvalidArgumentError("it sent a malformed message"); }
+
+Bytes Share(std::string bytes) { return std::make_shared<const std::string>(std::move(bytes)); }
+std::string Text(const std::string& text) { return Printable(text.substr(0, kMaxTextBytes)); }
+
+// A peer may only point us to an IP address, and not to a name or a socket's path.
+bool IsNumeric(const std::string& address) {
+  if (ParseAddress(address, 0) != address) return false;
+  in_addr ipv4{};
+  return address.starts_with('[') ||
+         inet_pton(AF_INET, address.substr(0, address.find(':')).c_str(), &ipv4) == 1;
+}
+
+std::vector<std::string> Addresses(const google::protobuf::RepeatedPtrField<std::string>& list) {
+  std::vector<std::string> addresses;
+  for (const std::string& address : list) {
+    if (addresses.size() < 2 * tree::kFanOut && IsNumeric(address)) addresses.push_back(address);
+  }
+  return addresses;
+}
+
+std::optional<Digest> DigestOf(const std::string& bytes) {
+  Digest digest{};
+  if (bytes.size() != digest.size()) return std::nullopt;
+  std::ranges::copy(bytes, digest.begin());
+  return digest;
+}
+
+void Set(Protocols protocols, pb::Protocols* message) {
+  message->set_newest(protocols.newest);
+  message->set_oldest(protocols.oldest);
+}
+Protocols Get(const pb::Protocols& message) { return {message.newest(), message.oldest()}; }
+
+Seal SealOf(pb::Word& word, const Digest& digest, const Credential* credential) {
+  word.set_digest(digest.data(), digest.size());
+  Seal seal{Share(credential ? credential->signer() : ""), word.SerializeAsString()};
+  if (credential) seal.signature = credential->Sign(seal.body);
+  return seal;
+}
+
+void Set(const Seal& seal, Bytes& last_signer, pb::Seal* message) {
+  if (!last_signer || *last_signer != *seal.signer) message->set_signer(*seal.signer);
+  last_signer = seal.signer;
+  message->set_body(seal.body);
+  message->set_signature(seal.signature);
+}
+
+struct Opened {
+  Seal seal;
+  pb::Word word;
+  Digest digest{};
+  Identity signer;
+};
+
+absl::StatusOr<Opened> Open(const pb::Seal& message, Bytes& last_signer,
+                            const Credential* credential) {
+  if (!last_signer || !message.signer().empty()) last_signer = Share(message.signer());
+  Opened opened{.seal = {last_signer, message.body(), message.signature()}};
+  if (credential) {
+    auto signer = credential->CheckSignature(*last_signer, message.body(), message.signature());
+    if (!signer.ok()) return signer.status();
+    opened.signer = *std::move(signer);
+  }
+  if (!opened.word.ParseFromString(message.body())) return Malformed();
+  const std::optional<Digest> digest = DigestOf(opened.word.digest());
+  if (!digest) return Malformed();
+  opened.digest = *digest;
+  return opened;
+}
+
+absl::StatusOr<std::shared_ptr<const Verdict>> VerdictOf(absl::StatusOr<Opened> opened) {
+  if (!opened.ok()) return opened.status();
+  if (!opened->word.has_verdict()) return Malformed();
+  const pb::Word::Verdict& said = opened->word.verdict();
+  Verdict verdict{.record = FromProto(said.record()),
+                  .digest = opened->digest,
+                  .installed = said.installed(),
+                  .problems = {said.problems().begin(), said.problems().end()},
+                  .coordinator = opened->signer.name,
+                  .cluster = opened->signer.cluster,
+                  .seal = std::move(opened->seal)};
+  verdict.confirmed_at = verdict.record.at + std::chrono::milliseconds(said.confirmed_after_ms());
+  return std::make_shared<const Verdict>(std::move(verdict));
+}
+
+class Writer {
+ public:
+  Writer(pb::Envelope& envelope, Bytes& last_signer) : to_(envelope), last_signer_(last_signer) {}
+
+  void operator()(const Join& join) const {
+    pb::Join& message = *to_.mutable_join();
+    Set(join.protocols, message.mutable_protocols());
+    message.set_id(Raw(join.id));
+    message.set_port(join.port);
+    message.set_weight(join.weight);
+  }
+  void operator()(const Roll& roll) const {
+    pb::Roll& message = *to_.mutable_roll();
+    message.set_answers(roll.answers);
+    message.set_whole(roll.is_whole);
+    for (const std::string& child : roll.children) message.add_children(child);
+    for (const Member& member : roll.members) {
+      pb::Roll::Member& added = *message.add_members();
+      added.set_id(Raw(member.id));
+      added.set_active(Raw(member.active));
+      added.set_answered(Raw(member.answered));
+      added.set_silent_for_ms(member.silent_for.count());
+      if (member.intro) added.set_intro(*member.intro);
+      if (!member.objection) continue;
+      added.mutable_objection()->set_port(Raw(member.objection->port));
+      added.mutable_objection()->set_reason(Text(member.objection->reason));
+    }
+  }
+  void operator()(const Want& want) const {
+    to_.mutable_want()->set_edition(Raw(want.edition));
+    for (const Tag tag : want.held) to_.mutable_want()->add_held(Raw(tag));
+  }
+  void operator()(const Nudge& nudge) const { to_.set_nudge(Raw(nudge.silent_parent)); }
+  void operator()(const Place& place) const {
+    pb::Place& message = *to_.mutable_place();
+    Set(place.protocols, message.mutable_protocols());
+    message.set_parent(Raw(place.parent));
+    message.set_depth(place.depth);
+    message.set_led(place.is_led);
+    for (const std::string& sibling : place.siblings) message.add_siblings(sibling);
+  }
+  void operator()(const Redirect& redirect) const { to_.set_redirect(redirect.address); }
+  void operator()(const Refusal& refusal) const { to_.set_refusal(Text(refusal.reason)); }
+  void operator()(const Offer& offer) const {
+    Set(offer.proposal->seal, last_signer_, to_.mutable_offer()->mutable_proposal());
+    to_.mutable_offer()->set_base(Raw(offer.base));
+    if (offer.patch) to_.mutable_offer()->set_patch(*offer.patch);
+  }
+  void operator()(const Activate& activate) const {
+    Set(activate.verdict->seal, last_signer_, to_.mutable_activate());
+  }
+  void operator()(const Parcels& parcels) const {
+    pb::Parcels& message = *to_.mutable_parcels();
+    for (const Parcel& parcel : parcels.parcels) {
+      pb::Parcels::Parcel& added = *message.add_parcels();
+      added.set_base(Raw(parcel.base));
+      added.set_digest(parcel.digest.data(), parcel.digest.size());
+      added.set_patch(*parcel.patch);
+    }
+  }
+
+ private:
+  pb::Envelope& to_;
+  Bytes& last_signer_;
+};
+
+absl::StatusOr<Received> Read(const pb::Join& join) {
+  if (join.port() > 0xffff) return Malformed();
+  return Join{Get(join.protocols()), MemberId{join.id()}, static_cast<std::uint16_t>(join.port()),
+              std::clamp<std::uint32_t>(join.weight(), 1, kMostMembers)};
+}
+
+absl::StatusOr<Received> Read(pb::Roll& message) {
+  if (message.members_size() > kMostMembers) return Malformed();
+  Roll roll{message.answers(), message.whole(), {}, Addresses(message.children())};
+  roll.members.reserve(message.members_size());
+  for (pb::Roll::Member& listed : *message.mutable_members()) {
+    if (listed.intro().size() > kMaxIntroBytes) return Malformed();
+    Member& member = roll.members.emplace_back(
+        Member{.id = MemberId{listed.id()},
+               .active = Epoch{listed.active()},
+               .answered = Tag{listed.answered()},
+               .silent_for = std::chrono::milliseconds(listed.silent_for_ms())});
+    if (!listed.intro().empty()) member.intro = Share(std::move(*listed.mutable_intro()));
+    if (!listed.has_objection()) continue;
+    member.objection = std::make_shared<const Objection>(Guid{listed.objection().port()},
+                                                         Text(listed.objection().reason()));
+  }
+  return roll;
+}
+
+absl::StatusOr<Received> Read(const pb::Want& message) {
+  if (message.held_size() > kMostInList) return Malformed();
+  Want want{Tag{message.edition()}};
+  for (const std::uint64_t tag : message.held()) want.held.push_back(Tag{tag});
+  return want;
+}
+
+absl::StatusOr<Received> Read(pb::Parcels& message) {
+  if (message.parcels_size() > kMostInList) return Malformed();
+  Parcels parcels;
+  for (pb::Parcels::Parcel& parcel : *message.mutable_parcels()) {
+    const std::optional<Digest> digest = DigestOf(parcel.digest());
+    if (!digest) return Malformed();
+    parcels.parcels.push_back(
+        {Tag{parcel.base()}, *digest, Share(std::move(*parcel.mutable_patch()))});
+  }
+  return parcels;
+}
+
+absl::StatusOr<Received> Read(pb::Offer& message, absl::StatusOr<Opened> opened) {
+  if (!opened.ok()) return opened.status();
+  if (!opened->word.has_proposal()) return Malformed();
+  return Offer{std::make_shared<const Proposal>(Epoch{opened->word.proposal().epoch()},
+                                                opened->digest, std::move(opened->seal)),
+               Tag{message.base()},
+               message.has_patch() ? Share(std::move(*message.mutable_patch())) : nullptr};
+}
+
+Received Read(const pb::Reply& reply) {
+  if (reply.code() == 0) return ErrandReply{reply.number(), reply.response()};
+  const auto code = static_cast<absl::StatusCode>(reply.code() <= 16 ? reply.code() : 2);
+  return ErrandReply{reply.number(), absl::Status(code, Text(reply.message()))};
+}
+
+}  // namespace
+
+std::string Wire::Encode(const Message& message) {
+  pb::Envelope envelope;
+  std::visit(Writer(envelope, signer_sent_), message);
+  return envelope.SerializeAsString();
+}
+
+std::string Wire::Encode(const Errand& errand) {
+  pb::Envelope envelope;
+  envelope.mutable_errand()->set_number(errand.number);
+  envelope.mutable_errand()->set_kind(static_cast<pb::Errand::Kind>(errand.kind));
+  envelope.mutable_errand()->set_request(errand.request);
+  return envelope.SerializeAsString();
+}
+
+std::string Wire::Encode(const ErrandReply& reply) {
+  pb::Envelope envelope;
+  pb::Reply& message = *envelope.mutable_reply();
+  message.set_number(reply.number);
+  message.set_code(reply.response.status().raw_code());
+  message.set_message(Text(std::string(reply.response.status().message())));
+  if (reply.response.ok()) message.set_response(*reply.response);
+  return envelope.SerializeAsString();
+}
+
+absl::StatusOr<Received> Wire::Decode(const std::string& bytes, const Credential& credential) {
+  pb::Envelope from;
+  if (!from.ParseFromString(bytes)) return Malformed();
+  switch (from.kind_case()) {
+    case pb::Envelope::kJoin:
+      return Read(from.join());
+    case pb::Envelope::kRoll:
+      return Read(*from.mutable_roll());
+    case pb::Envelope::kWant:
+      return Read(from.want());
+    case pb::Envelope::kNudge:
+      return Nudge{MemberId{from.nudge()}};
+    case pb::Envelope::kPlace:
+      return Place{Get(from.place().protocols()), MemberId{from.place().parent()},
+                   from.place().depth(), from.place().led(), Addresses(from.place().siblings())};
+    case pb::Envelope::kRedirect:
+      if (!IsNumeric(from.redirect())) return Malformed();
+      return Redirect{from.redirect()};
+    case pb::Envelope::kRefusal:
+      return Refusal{Text(from.refusal())};
+    case pb::Envelope::kOffer:
+      return Read(*from.mutable_offer(),
+                  Open(from.offer().proposal(), signer_received_, &credential));
+    case pb::Envelope::kActivate: {
+      const auto verdict = VerdictOf(Open(from.activate(), signer_received_, &credential));
+      if (!verdict.ok()) return verdict.status();
+      return Activate{*verdict};
+    }
+    case pb::Envelope::kParcels:
+      return Read(*from.mutable_parcels());
+    case pb::Envelope::kErrand: {
+      const pb::Errand& errand = from.errand();
+      const bool is_known = pb::Errand::Kind_IsValid(errand.kind());
+      return Errand{errand.number(), static_cast<Errand::Kind>(is_known ? errand.kind() : 0),
+                    errand.request()};
+    }
+    case pb::Envelope::kReply:
+      return Read(from.reply());
+    case pb::Envelope::KIND_NOT_SET:
+      break;
+  }
+  return Received();
+}
+
+std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential) {
+  pb::Word word;
+  word.mutable_proposal()->set_epoch(Raw(proposal.epoch));
+  proposal.seal = SealOf(word, proposal.digest, credential);
+  return std::make_shared<const Proposal>(std::move(proposal));
+}
+
+std::shared_ptr<const Verdict> Sign(Verdict verdict, const Credential* credential) {
+  pb::Word word;
+  pb::Word::Verdict& said = *word.mutable_verdict();
+  ToProto(verdict.record, said.mutable_record());
+  said.set_confirmed_after_ms((verdict.confirmed_at - verdict.record.at).count());
+  said.set_installed(verdict.installed);
+  for (const std::string& problem : verdict.problems) said.add_problems(Text(problem));
+  verdict.seal = SealOf(word, verdict.digest, credential);
+  return std::make_shared<const Verdict>(std::move(verdict));
+}
+
+std::string ProofOf(const Verdict& verdict) {
+  pb::Seal message;
+  Bytes no_signer;
+  Set(verdict.seal, no_signer, &message);
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<std::shared_ptr<const Verdict>> OpenProof(const std::string& proof,
+                                                         const Credential* credential) {
+  pb::Seal message;
+  if (!message.ParseFromString(proof)) return Malformed();
+  Bytes no_signer;
+  return VerdictOf(Open(message, no_signer, credential));
+}
+
+std::string EncodeIntro(const Intro& intro) {
+  pb::Intro message;
+  ToProto(*intro.report, message.mutable_report());
+  for (const PortSighting& sighting : intro.sightings) {
+    pb::Intro::Sighting& added = *message.add_sightings();
+    added.set_port(Raw(sighting.port));
+    added.set_state(static_cast<v1::NodeChange::Port::State>(sighting.state));
+    added.set_lid(Raw(sighting.lid));
+  }
+  message.set_release(intro.release);
+  message.set_protocol(intro.protocol);
+  message.set_credential_expires_at_ms(codec::ToMs(intro.credential_expires_at));
+  message.set_later_proof(intro.later_proof);
+  return message.SerializeAsString();
+}
+
+absl::StatusOr<Intro> DecodeIntro(const std::string& bytes) {
+  pb::Intro message;
+  if (!message.ParseFromString(bytes) || message.sightings_size() > kMostInList) return Malformed();
+  absl::StatusOr<HostReport> report = FromProto(message.report());
+  if (!report.ok()) return report.status();
+  Intro intro{.report = std::make_shared<const HostReport>(*std::move(report)),
+              .release = Printable(message.release().substr(0, 32)),
+              .protocol = message.protocol(),
+              .credential_expires_at = codec::FromMs(message.credential_expires_at_ms()),
+              .later_proof = message.later_proof()};
+  if (!codec::IsPlausible(intro.credential_expires_at)) return Malformed();
+  for (const pb::Intro::Sighting& sighting : message.sightings()) {
+    if (!v1::NodeChange::Port::State_IsValid(sighting.state())) continue;
+    intro.sightings.push_back({Guid{sighting.port()}, static_cast<PortState>(sighting.state()),
+                               static_cast<Lid>(sighting.lid())});
+  }
+  return intro;
+}
+
+}  // namespace mapperd

@@ -1,0 +1,59 @@
+// The tree's messages as bytes. Whatever comes in is checked here, signatures included.
+#pragma once
+
+#include "mapperd/agreement/messages.h"
+#include "mapperd/fabric/host_report.h"
+#include "mapperd/trust/credential.h"
+
+namespace mapperd {
+
+struct Errand {
+  enum class Kind { kUnknown, kHistory, kNodes, kApply };
+  std::uint64_t number = 0;
+  Kind kind = Kind::kUnknown;
+  std::string request;
+};
+
+struct ErrandReply {
+  std::uint64_t number = 0;
+  absl::StatusOr<std::string> response;
+};
+
+// A monostate is a kind of message that this release does not know.
+using Received = std::variant<std::monostate, Message, Errand, ErrandReply>;
+
+// One link's encoding. It has a memory, so that a signer's certificate crosses the link once.
+class Wire {
+ public:
+  std::string Encode(const Message& message);
+  static std::string Encode(const Errand& errand);
+  static std::string Encode(const ErrandReply& reply);
+  // Accepts any bytes. A proposal or a verdict comes out only if a candidate has signed it.
+  absl::StatusOr<Received> Decode(const std::string& bytes, const Credential& credential);
+
+ private:
+  Bytes signer_sent_;
+  Bytes signer_received_;
+};
+
+// These fill in the seal. A daemon that is alone has no credential, and leaves it unsigned.
+std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential);
+std::shared_ptr<const Verdict> Sign(Verdict verdict, const Credential* credential);
+
+// A verdict that stands by itself: for a restart, or to prove that an epoch was reached.
+std::string ProofOf(const Verdict& verdict);
+absl::StatusOr<std::shared_ptr<const Verdict>> OpenProof(const std::string& proof,
+                                                         const Credential* credential);
+
+struct Intro {
+  std::shared_ptr<const HostReport> report;  // Never null.
+  std::vector<PortSighting> sightings;
+  std::string release;
+  std::uint32_t protocol = 0;
+  Time credential_expires_at{};
+  std::string later_proof;  // Of its own epoch, if the coordinator has named an earlier one.
+};
+std::string EncodeIntro(const Intro& intro);
+absl::StatusOr<Intro> DecodeIntro(const std::string& bytes);
+
+}  // namespace mapperd

@@ -1,0 +1,79 @@
+// mapctl nodes: the daemons of the cluster.
+#include "fmt/format.h"
+#include "mapperd/fabric/host_report.h"
+#include "mapperd/fabric/hosts.h"
+#include "tools/mapctl/daemon.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+// A file says only which hosts have had a daemon.
+absl::StatusOr<std::vector<NodeStatus>> LoadNodes(const Options& options) {
+  if (options.file.empty()) {
+    const auto client = ConnectToRead(options);
+    return client.ok() ? client->GetNodes() : client.status();
+  }
+  const absl::StatusOr<Map> map = LoadMap(options);
+  if (!map.ok()) return map.status();
+  std::vector<NodeStatus> nodes;
+  for (const Host& host : HostsOf(map->fabric)) {
+    const Reported& reported = map->fabric.Find(host.ports.front()->id.node)->reported;
+    if (reported.host) nodes.push_back({.name = Printable(reported.host->name)});
+  }
+  return nodes;
+}
+
+std::string_view RoleOf(const NodeStatus& node) {
+  return node.is_coordinator ? "coordinator" : node.role == Role::kAgent ? "agent" : "candidate";
+}
+
+std::string_view StateOf(const NodeStatus& node) {
+  if (!node.is_live) return node.silent_for ? "lost" : "unheard";
+  return node.lag > 0 ? "behind" : "current";
+}
+
+std::string Ago(std::chrono::milliseconds time) {
+  using namespace std::chrono_literals;
+  if (time < 2min) return fmt::format("{} s ago", time / 1s);
+  return time < 2h ? fmt::format("{} min ago", time / 1min) : fmt::format("{} h ago", time / 1h);
+}
+
+Json::Object ToJson(const NodeStatus& node) {
+  const auto if_heard = [&](Json value) { return node.silent_for ? std::move(value) : Json(); };
+  return {{"name", node.name},
+          {"state", StateOf(node)},
+          {"role", if_heard(RoleOf(node))},
+          {"epoch", if_heard(Raw(node.epoch))},
+          {"lag", if_heard(node.lag)},
+          {"last_heard_ms", if_heard(node.silent_for ? node.silent_for->count() : 0)},
+          {"release", if_heard(node.release)},
+          {"protocol", if_heard(node.protocol)},
+          {"objection", node.objection.empty() ? Json() : Json(node.objection)}};
+}
+
+}  // namespace
+
+Result RunNodes(const Options& options) {
+  const auto nodes = LoadNodes(options);
+  if (!nodes.ok()) return nodes.status();
+  if (options.json) {
+    PrintJson(Json::Object{{"nodes", ArrayOf(*nodes, ToJson)}});
+    return Verdict::kFine;
+  }
+  TextTable table;
+  table.Add("NODE", "STATE", "ROLE", "EPOCH", "LAG", "LAST HEARD", "RELEASE", "OBJECTION");
+  for (const NodeStatus& node : *nodes) {
+    if (node.silent_for) {
+      table.Add(node.name, StateOf(node), RoleOf(node), Raw(node.epoch), node.lag,
+                Ago(*node.silent_for), node.release, node.objection);
+    } else {
+      table.Add(node.name, StateOf(node));
+    }
+  }
+  table.Print();
+  return Verdict::kFine;
+}
+
+}  // namespace mapperd::mapctl
