@@ -155,7 +155,9 @@ void Relay::HearParent(Message message, Instant now) {
   if (const Refusal* refusal = std::get_if<Refusal>(&message)) {
     return uplink_.Leave(refusal->reason, now);
   }
-  if (Place* place = std::get_if<Place>(&message)) {
+  Place* place = std::get_if<Place>(&message);
+  if (!place && !uplink_.parent()) return uplink_.Leave("it spoke before it gave a place", now);
+  if (place) {
     uplink_.OnPlace(std::move(*place), now);
     if (!uplink_.parent()) return;
     if (self_.role == Role::kCandidate) former_place_ = uplink_.place();
@@ -165,8 +167,6 @@ void Relay::HearParent(Message message, Instant now) {
       next_verdict_.reset();
       next_offer_.reset();
     }
-  } else if (!uplink_.parent()) {
-    return uplink_.Leave("it spoke out of turn", now);
   } else if (const Parcels* parcels = std::get_if<Parcels>(&message)) {
     uplink_.OnHeard(now);
     return TakeParcels(*parcels, now);
@@ -355,13 +355,13 @@ void Relay::SendRoll(Instant now) {
   std::size_t bytes = 0;
   for (Member& member : roll.members) {
     Bytes& sent = known[member.id] = account_.intros[member.id];
-    if (!member.intro || member.intro == sent || member.intro->size() > kMostIntroBytes) {
-      member.intro = nullptr;
-    } else if ((bytes += member.intro->size()) > kMostIntroBytes) {
-      member.intro = nullptr;
-      account_.roll_at = now + kLeastPause;
+    const Bytes intro = std::exchange(member.intro, nullptr);
+    if (!intro || intro == sent || intro->size() > kMostIntroBytes) continue;
+    bytes += intro->size();
+    if (bytes <= kMostIntroBytes) {
+      member.intro = sent = intro;
     } else {
-      sent = member.intro;
+      account_.roll_at = now + kLeastPause;
     }
   }
   account_.intros = std::move(known);

@@ -84,7 +84,7 @@ std::string Cluster::Unsettled() {
   for (Daemon& node : daemons_) {
     if (!IsLive(node)) continue;
     ++live;
-    const bool is_behind = node.epoch() != epoch() && !node.flaws.has_full_disk;
+    const bool is_behind = !node.IsAt(epoch()) && !node.flaws.has_full_disk;
     if (is_behind || !node.relay().is_led() ||
         latest.intros[node.index()] != node.intro_version()) {
       return fmt::format("node {} is at epoch {} of {}, or not in the map: {} {}", node.index(),

@@ -165,8 +165,7 @@ absl::Status Daemon::Activate(const std::shared_ptr<const Verdict>& verdict) {
   stage.Require(entry && entry->map == cluster_.edition(tag).map, "one epoch has two maps", index_);
   stage.Require(verdict->record.epoch >= highest_, "an epoch has gone back", index_);
   if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
-  const bool is_new = !active_ || active_->digest != verdict->digest;
-  if (is_new && !IsSound(tag)) return absl::DataLossError("a damaged file");
+  if (!IsSound(tag)) return absl::FailedPreconditionError("a damaged file");
   active_ = verdict;
   highest_ = verdict->record.epoch;
   return absl::OkStatus();

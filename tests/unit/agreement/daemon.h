@@ -53,6 +53,9 @@ class Daemon final : public World, public Network::Listener {
   Candidate* candidate() { return candidate_.get(); }  // Null for an agent.
   Epoch epoch() const { return active_ ? active_->record.epoch : Epoch{}; }
   bool HasStaged(Tag edition) const { return editions_.contains(edition); }
+  bool IsAt(Epoch wanted) const {
+    return active_ && epoch() == wanted && IsSound(TagOf(active_->digest));
+  }
   std::uint64_t wakes() const { return wakes_; }
 
   LinkId Dial(const std::string& address) override;

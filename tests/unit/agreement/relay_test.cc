@@ -190,6 +190,22 @@ TEST_F(RelayTest, AChildCannotMakeItDialOrRollWithoutEnd) {
   EXPECT_EQ(links_ - links, tree::kFanOut);
 }
 
+TEST_F(RelayTest, SpreadsLongIntrosOverRollsAndSendsEachOnce) {
+  Start();
+  const Bytes intro = Text(std::string(600 << 10, 'x'));
+  Hear(Child(),
+       Roll{.answers = 2,
+            .members = {{.id = MemberId{8}, .intro = intro}, {.id = MemberId{9}, .intro = intro}}});
+  for (int i = 0; i < 3; ++i) Pass(100ms);
+  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  Pass(100ms);
+  std::vector<int> intros;
+  for (const Roll& roll : Sent<Roll>(parent_)) {
+    intros.push_back(std::ranges::count(roll.members, intro, &Member::intro));
+  }
+  EXPECT_THAT(intros, testing::ElementsAre(0, 1, 1, 0));
+}
+
 TEST_F(RelayTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
   Start();
   const LinkId lightest = Child(2);
