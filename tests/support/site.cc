@@ -8,7 +8,6 @@
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "mapperd/fabric/paths.h"
-#include "mapperd/service/client.h"
 #include "proto/api.pb.h"
 
 namespace mapperd::test {
@@ -25,19 +24,16 @@ Guid LastHost(const Fabric& fabric) {
   throw std::invalid_argument("the fabric has no host with its port 1 on a switch");
 }
 
-absl::StatusOr<Client> Connect(const std::filesystem::path& run_dir) {
-  return Client::Connect(run_dir, Client::Role::kReader,
-                         std::chrono::system_clock::now() + kDeadline);
-}
+}  // namespace
 
-bool IsSettled(const Map& map) {
+bool IsSettled(const Map& map, const Fabric& expected) {
   const auto is_held = [&](const Hold& hold) {
     return hold.held && map.fabric.Find(hold.link)->LinkIsUp();
   };
   const auto is_on_its_way = [](const Port& port) {
     return port.LinkIsUp() && port.state != PortState::kActive;
   };
-  return std::ranges::none_of(map.holds, is_held) &&
+  return Count(map.fabric) == Count(expected) && std::ranges::none_of(map.holds, is_held) &&
          std::ranges::none_of(
              map.fabric.nodes(),
              [&](const Node& node) { return std::ranges::any_of(node.ports, is_on_its_way); }) &&
@@ -46,7 +42,38 @@ bool IsSettled(const Map& map) {
          });
 }
 
-}  // namespace
+absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir) {
+  return Client::Connect(run_dir, Client::Role::kReader,
+                         std::chrono::system_clock::now() + kDeadline);
+}
+
+std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir) {
+  const absl::StatusOr<Client> client = ReaderAt(run_dir);
+  if (!client.ok()) return std::nullopt;
+  const absl::StatusOr<v1::GetStatusResponse> status = client->GetStatus();
+  if (!status.ok()) return std::nullopt;
+  return SiteStatus{.epoch = Epoch{status->epoch()},
+                    .installed = status->installed(),
+                    .problems = absl::StrJoin(status->problems(), "\n"),
+                    .notes = absl::StrJoin(status->notes(), "\n"),
+                    .probes_sent = status->probes_sent(),
+                    .blocks_mended = status->blocks_mended(),
+                    .committed = Epoch{status->committed()},
+                    .is_coordinator = status->role() == v1::ROLE_COORDINATOR,
+                    .coordinator = status->coordinator(),
+                    .provisional = status->provisional(),
+                    .nodes = status->nodes(),
+                    .children = status->children()};
+}
+
+Command MapctlAt(const std::filesystem::path& run_dir, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), Built("bin/mapctl"));
+  return {.argv = std::move(arguments), .environment = {{"MAPPERD_RUN_DIR", run_dir}}};
+}
+
+std::string EndOf(const std::string& log) {
+  return log.substr(log.size() - std::min<std::size_t>(log.size(), 2000));
+}
 
 void Must(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(std::string(status.message()));
@@ -121,38 +148,23 @@ Map Site::BringUp() {
   return Settle(fabric_);
 }
 
-std::optional<SiteStatus> Site::Status() const {
-  const absl::StatusOr<Client> client = Connect(run_dir());
-  if (!client.ok()) return std::nullopt;
-  const absl::StatusOr<v1::GetStatusResponse> status = client->GetStatus();
-  if (!status.ok()) return std::nullopt;
-  return SiteStatus{.epoch = Epoch{status->epoch()},
-                    .installed = status->installed(),
-                    .problems = absl::StrJoin(status->problems(), "\n"),
-                    .notes = absl::StrJoin(status->notes(), "\n"),
-                    .probes_sent = status->probes_sent(),
-                    .blocks_mended = status->blocks_mended()};
-}
+std::optional<SiteStatus> Site::Status() const { return StatusAt(run_dir()); }
 
-Map Site::ActiveMap() const { return Must(Must(Connect(run_dir())).GetMap()); }
+Map Site::ActiveMap() const { return Must(Must(ReaderAt(run_dir())).GetMap()); }
 
 std::vector<EpochRecord> Site::History() const {
-  return Must(Must(Connect(run_dir())).GetHistory(0));
+  return Must(Must(ReaderAt(run_dir())).GetHistory(0));
 }
 
 Finished Site::Mapctl(std::vector<std::string> arguments) const {
-  arguments.insert(arguments.begin(), Built("bin/mapctl"));
-  return Must(Run({.argv = std::move(arguments), .environment = {{"MAPPERD_RUN_DIR", run_dir()}}}));
+  return Must(Run(MapctlAt(run_dir(), std::move(arguments))));
 }
 
 void Site::WaitFor(std::string_view what, const std::function<bool()>& condition) const {
   if (WaitUntil(condition)) return;
-  const auto end_of = [](const std::string& log) {
-    return log.substr(log.size() - std::min<std::size_t>(log.size(), 2000));
-  };
   throw std::runtime_error(fmt::format("waited in vain for {}\n{}\nmapperd:\n{}\nOpenSM:\n{}", what,
-                                       Mapctl({"status"}).output, end_of(DaemonLog()),
-                                       opensm_ ? end_of(opensm_->Log()) : ""));
+                                       Mapctl({"status"}).output, EndOf(DaemonLog()),
+                                       opensm_ ? EndOf(opensm_->Log()) : ""));
 }
 
 SiteStatus Site::WaitForStatus(std::string_view what,
@@ -177,9 +189,8 @@ Map Site::WaitForMap(std::string_view what,
 }
 
 Map Site::Settle(const Fabric& expected) const {
-  return WaitForMap("the fabric to settle", [census = Count(expected)](const Map& map) {
-    return Count(map.fabric) == census && IsSettled(map);
-  });
+  return WaitForMap("the fabric to settle",
+                    [&](const Map& map) { return IsSettled(map, expected); });
 }
 
 std::size_t Site::EntriesDifferingFrom(const Map& map) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "mapperd/fabric/map.h"
+#include "mapperd/service/client.h"
 #include "tests/support/opensm.h"
 #include "tests/support/tap.h"
 
@@ -31,7 +32,24 @@ struct SiteStatus {
   std::string notes;
   std::uint64_t probes_sent = 0;
   std::uint64_t blocks_mended = 0;
+  Epoch committed{};
+  bool is_coordinator = false;
+  std::string coordinator;
+  bool provisional = false;
+  std::size_t nodes = 0;  // In the tree at and below this one.
+  std::size_t children = 0;
 };
+
+// For the daemon that has `run_dir`.
+absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir);
+std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir);  // None if it is not up.
+Command MapctlAt(const std::filesystem::path& run_dir, std::vector<std::string> arguments);
+
+// Whether the map has the census of `expected`, every link that is up is Active and out of
+// hold-down, and every present port has a LID.
+bool IsSettled(const Map& map, const Fabric& expected);
+
+std::string EndOf(const std::string& log);
 
 class Site {
  public:
@@ -75,9 +93,7 @@ class Site {
                            const std::function<bool(const SiteStatus&)>& condition) const;
   // For a map that is installed.
   Map WaitForMap(std::string_view what, const std::function<bool(const Map&)>& condition) const;
-  // For an installed map with the census of `expected`, in which every link that is up is Active
-  // and out of hold-down, and every present port has a LID.
-  Map Settle(const Fabric& expected) const;
+  Map Settle(const Fabric& expected) const;  // For an installed map that IsSettled.
 
   // Reads the tables back with dump_fts, and counts the entries for present ports that differ from
   // the map's. A highest LID that is a multiple of 64 is left out, as that tool skips it.
