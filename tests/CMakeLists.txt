@@ -8,3 +8,4 @@ foreach(folder fabric routing verify host discovery store edition opensm service
 endforeach()
 add_subdirectory(unit/agreement)
 add_subdirectory(fabric)
+add_subdirectory(unit/cluster)

@@ -43,6 +43,22 @@ class MapctlDaemonTest : public MapctlTest {
   FakeDaemon daemon_;
 };
 
+TEST_F(MapctlDaemonTest, NodesShowsWhoIsBehindLostOrUnheard) {
+  daemon_.SetNodes({{"head1", Role::kCandidate, true, true, Epoch{9}, 0, 0ms},
+                    {"n\x1b[2J", Role::kAgent, false, true, Epoch{7}, 2, 3s},
+                    {"node3", Role::kAgent, false, false, Epoch{4}, 5, 5min},
+                    {"node4"}});
+  EXPECT_THAT(Json("nodes"), Has({{"nodes.0.role", "\"coordinator\""},
+                                  {"nodes.1.state", "\"behind\""},
+                                  {"nodes.1.lag", "2"},
+                                  {"nodes.2.state", "\"lost\""},
+                                  {"nodes.2.last_heard_ms", "300000"},
+                                  {"nodes.3.state", "\"unheard\""},
+                                  {"nodes.3.epoch", "null"}}));
+  EXPECT_THAT(Mapctl("nodes").output,
+              testing::AllOf(HasSubstr("n\\x1b[2J"), HasSubstr("5 min ago")));
+}
+
 TEST_F(MapctlDaemonTest, StatusShowsEverythingAndFailsOnAProblem) {
   Map map = MapOf(5'000'000'000);
   map.policy = {{uplink_}, {tree_.switches().back()}, true};

@@ -32,6 +32,17 @@ probe_timeout = "50 ms"
 probe_retries = 0
 probe_rate = 100
 sweep_hold = "0s"
+credential = "/etc/c.pem"
+candidates = [  # In one rack.
+  "head1", "10.0.0.2:7000",
+  # "head3",
+  "fd00::4", "[fd00::5]:7001",
+]
+etcd = "head1"
+listen = "10.0.0.7"
+metrics = "localhost"
+lease = "5s"
+port_guids = ["0x11", "0002:c903:0008:0e85"]
 )";
 
 std::string ErrorOf(const std::string& text) {
@@ -48,25 +59,33 @@ TEST(SettingsTest, AnEmptyFileOnlyObserves) {
 }
 
 TEST(SettingsTest, ReadsEveryKey) {
-  const Settings want{.cluster = "alpha",
-                      .mode = Mode::kRoute,
-                      .state_dir = "/srv/état",
-                      .run_dir = "/run/alpha",
-                      .host_name = "sm1",
-                      .hold_down = 90s,
-                      .forget_after = 48h,
-                      .node_name_map = "/etc/names",
-                      .admin_group = "fabric",
-                      .history_epochs = 5000,
-                      .log_level = "debug",
-                      .adapter = "mlx5_1",
-                      .port = 2,
-                      .m_key = {0xfedcba9876543210},
-                      .probe_window = 4,
-                      .probe_timeout = 50ms,
-                      .probe_retries = 0,
-                      .probe_rate = 100,
-                      .sweep_hold = 0s};
+  const Settings want{
+      .cluster = "alpha",
+      .mode = Mode::kRoute,
+      .state_dir = "/srv/état",
+      .run_dir = "/run/alpha",
+      .host_name = "sm1",
+      .hold_down = 90s,
+      .forget_after = 48h,
+      .node_name_map = "/etc/names",
+      .admin_group = "fabric",
+      .history_epochs = 5000,
+      .log_level = "debug",
+      .adapter = "mlx5_1",
+      .port = 2,
+      .m_key = {0xfedcba9876543210},
+      .probe_window = 4,
+      .probe_timeout = 50ms,
+      .probe_retries = 0,
+      .probe_rate = 100,
+      .sweep_hold = 0s,
+      .credential = "/etc/c.pem",
+      .candidates = {"head1:7473", "10.0.0.2:7000", "[fd00::4]:7473", "[fd00::5]:7001"},
+      .etcd = {"head1:2379"},
+      .listen = "10.0.0.7:7473",
+      .metrics = "localhost:9473",
+      .lease = 5s,
+      .port_guids = {Guid{0x11}, Guid{0x0002c90300080e85}}};
   EXPECT_TRUE(ParseSettings("m.toml", kEveryKey).value() == want);
 }
 
@@ -98,6 +117,12 @@ TEST(SettingsTest, AFaultGetsItsLineItsCauseAndAFix) {
       {"forget_after = \"99999999999999999999d\"", "to 3650d"},
       {"port = \"1\"", "a whole number from 0 to 254"},
       {"port = 4294967297", "from 0 to 254"},
+      {"candidates = [\"a\",\nport = 1", "not valid TOML"},
+      {"candidates = [\"a\",\n", "not valid TOML"},
+      {R"(candidates = ["a", "a:7473"])", "different addresses"},
+      {R"(etcd = ["https://a:2379"])", "as HOST or HOST:PORT"},
+      {R"(listen = "a:70000")", "as HOST or HOST:PORT"},
+      {R"(port_guids = ["0"])", "GUIDs"},
       {"probe_retries = true", "a whole number"},
       {"host_name = \"../x\"", "letters, digits"},
       {"host_name = \"\"", "letters, digits"},
@@ -107,6 +132,12 @@ TEST(SettingsTest, AFaultGetsItsLineItsCauseAndAFix) {
   for (const auto& [line, want] : kFaults) {
     EXPECT_THAT(ErrorOf("cluster = \"a\"\n\n" + line),
                 testing::AllOf(testing::StartsWith("m.toml:3: "), HasSubstr(want)));
+  }
+}
+
+TEST(SettingsTest, NothingOpensATcpPortWithoutACredential) {
+  for (const char* line : {"candidates = 'a'", "listen = 'a'", "etcd = 'a'", "credential = 'c'"}) {
+    EXPECT_THAT(ErrorOf(line), HasSubstr("`mapctl init` writes")) << line;
   }
 }
 
