@@ -1,7 +1,7 @@
 mapperd_library(bench SOURCES bench.cc DEPS test_site)
-foreach(name balance churn discovery outage route)
+foreach(name balance churn cluster discovery outage route)
   add_executable(bench-${name} ${name}_bench.cc)
-  target_link_libraries(bench-${name} PRIVATE bench decide safe_waves absl::time)
+  target_link_libraries(bench-${name} PRIVATE bench decide safe_waves test_cluster absl::time)
 endforeach()
 add_dependencies(bench-discovery mapperd-probe)
 

@@ -1,5 +1,6 @@
 // bench-outage [FABRIC...]: how long routes stay dead after a leaf's uplink is cut, and how long a
-// rebooted host waits to be Active, beside stock OpenSM's engines. All on ibsim.
+// rebooted host waits to be Active, beside stock OpenSM's engines. All on ibsim. The cuts are made
+// under a daemon that is alone, and again under a cluster with etcd and an agent that is stopped.
 
 #include "fmt/format.h"
 #include "mapperd/fabric/changes.h"
@@ -7,6 +8,7 @@
 #include "tests/support/site.h"
 #include "tests/support/traffic.h"
 #include "tools/bench/bench.h"
+#include "tools/bench/memory_folders.h"
 
 namespace mapperd::test {
 namespace {
@@ -16,30 +18,23 @@ using namespace std::chrono_literals;
 constexpr auto kPatience = 10min;
 constexpr int kRuns = 3;
 constexpr int kReboots = 5;
+constexpr int kAgents = 20;
 constexpr std::size_t kTargets = 12;  // Few, so that a round of probes takes about a millisecond.
 
-class Trial {
+// Cuts cables of a fabric that is up.
+class Cutter {
  public:
-  // With no `engine`, mapperd routes.
-  Trial(const Fabric& fabric, const std::string& engine) : site_(fabric), ours_(engine.empty()) {
-    if (ours_) site_.StartDaemon("mode = 'route'\n");
-    Must(site_.StartOpenSm(ours_ ? kWithPlugin : engine).WaitForSubnetUp(1, kPatience));
-    if (ours_) site_.Settle(fabric);
-    left_ = fabric;
-  }
+  Cutter(const Fabric& fabric, Simulator& simulator, OpenSm& opensm)
+      : fabric_(fabric), simulator_(simulator), opensm_(opensm), left_(fabric) {}
 
-  void Signal(int signal) {
-    site_.opensm().process().Signal(signal);
-    if (ours_) site_.daemon().Signal(signal);
-  }
+  const Fabric& left() const { return left_; }
 
   // Cuts an uplink of a leaf far from the subnet manager. A host there probes others, there and
   // back, over routes that the tables show to cross that cable in each direction.
-  double Outage(int run) {
-    const Fabric& fabric = site_.fabric();
-    const std::vector<const EndPort*> hosts = HostsInLeafOrder(fabric);
+  double Outage(int run, const std::function<void()>& just_before = [] {}) {
+    const std::vector<const EndPort*> hosts = HostsInLeafOrder(fabric_);
     const EndPort& source = *hosts[hosts.size() * (run + 1) / (kRuns + 2)];
-    const Node& leaf = fabric.SwitchAt(*source.row);
+    const Node& leaf = fabric_.SwitchAt(*source.row);
     std::vector<Lid> targets;
     const std::map<int, int> leaf_table = TableOf(leaf);
     const PortId cable = CableInto(source, *hosts[0]);
@@ -50,49 +45,32 @@ class Trial {
       if (host.row != source.row && (goes_up_it || targets.size() % 2 == 1))
         targets.push_back(host.lid);
     }
-    const auto traffic = Must(
-        Traffic::Start(site_.simulator(), source.id.node, targets, {.probes_per_second = 5000}));
+    const auto traffic =
+        Must(Traffic::Start(simulator_, source.id.node, targets, {.probes_per_second = 5000}));
     Must(traffic->WaitForCleanRound());
     Must(traffic->Take());
 
-    const int sweeps = site_.opensm().subnet_ups();
+    const int sweeps = opensm_.subnet_ups();
+    just_before();
     const Clock::time_point cut = Clock::now();
-    Must(site_.simulator().Unlink(cable));
+    Must(simulator_.Unlink(cable));
     left_ = WithoutLinks(left_, std::array{cable});
-    Must(site_.opensm().WaitForSubnetUp(sweeps + 1, kPatience));
+    Must(opensm_.WaitForSubnetUp(sweeps + 1, kPatience));
     Must(traffic->WaitForCleanRound(kPatience));
     Clock::time_point last_loss = cut;
     for (const TrafficCount& count : Must(traffic->Take())) {
       last_loss = std::max(last_loss, count.last_loss.value_or(cut));
     }
     if (last_loss == cut) throw std::runtime_error("the cut lost no probe");
-    if (ours_) PrintSteps();
-    return Seconds(last_loss - cut);
-  }
 
-  // From a rebooted host's link coming up until a probe reaches it.
-  double Reboot(int run) {
-    const std::vector<const EndPort*> hosts = HostsInLeafOrder(site_.fabric());
-    const EndPort& host = *hosts[hosts.size() * (2 * run + 1) / (2 * kReboots + 1)];
-    const auto traffic = Must(Traffic::Start(site_.simulator(), hosts[0]->id.node,
-                                             std::array{host.lid}, {.probes_per_second = 200}));
-    const int sweeps = site_.opensm().subnet_ups();
-    Must(site_.simulator().Clear(host.id.node));
-    Must(site_.opensm().WaitForSubnetUp(sweeps + 1, kPatience));
-    if (ours_) site_.Settle(WithoutNodes(left_, std::array{host.id.node}));
-    const Clock::time_point up = Clock::now();
-    Must(site_.simulator().ReLink(host.id.node));
-    Must(site_.opensm().WaitForSubnetUp(sweeps + 2, kPatience));
-    Must(traffic->WaitForCleanRound(kPatience));
-    if (ours_) site_.Settle(left_);
-    return Seconds(Must(traffic->Take())[0].last_loss.value() - up);
+    return Seconds(last_loss - cut);
   }
 
  private:
   // By LID, as ibroute reads it.
   std::map<int, int> TableOf(const Node& node) {
-    const std::string text = Must(OutputOf(Must(site_.simulator().At(
-        site_.head(), {"ibroute", "-n", std::to_string(Raw(node.ports[0].lid))}))));
+    const std::string text = Must(OutputOf(Must(simulator_.At(
+        HostOf(fabric_), {"ibroute", "-n", std::to_string(Raw(node.ports[0].lid))}))));
     std::map<int, int> table;
     for (auto at = text.find("\n0x"); at != std::string::npos; at = text.find("\n0x", at + 1)) {
       char* rest = nullptr;
@@ -104,41 +82,101 @@ class Trial {
 
   // The uplink of `to`'s leaf by which packets from `from` come in.
   PortId CableInto(const EndPort& to, const EndPort& from) {
-    const Fabric& fabric = site_.fabric();
-    PortId in{fabric.switches()[*from.row]};
-    while (in.node != fabric.switches()[*to.row]) {
-      const Node& node = *fabric.Find(in.node);
+    PortId in{fabric_.switches()[*from.row]};
+    while (in.node != fabric_.switches()[*to.row]) {
+      const Node& node = *fabric_.Find(in.node);
       in = node.ports.at(TableOf(node).at(Raw(to.lid))).peer.value();
     }
     return in;
   }
 
-  void PrintSteps() {
-    site_.Settle(left_);
-    for (const EpochRecord& record : site_.History()) {
-      if (!record.cause.starts_with("link down")) continue;
-      fmt::print("  {} blocks in {} waves; ms:", record.blocks, record.waves);
-      for (const auto& [name, took] : record.steps)
-        fmt::print(" {} {:.1f}", name, 1e3 * Seconds(took));
-      return fmt::print("\n");
-    }
-  }
-
-  Site site_;
-  bool ours_;
+  const Fabric& fabric_;
+  Simulator& simulator_;
+  OpenSm& opensm_;
   Fabric left_;
 };
+
+void PrintSteps(const std::vector<EpochRecord>& history) {
+  for (const EpochRecord& record : history) {
+    if (!record.cause.starts_with("link down")) continue;
+    fmt::print("  {} blocks in {} waves; {} of {} nodes acknowledged; ms:", record.blocks,
+               record.waves, record.acknowledged, record.asked);
+    for (const auto& [name, took] : record.steps)
+      fmt::print(" {} {:.1f}", name, 1e3 * Seconds(took));
+    return fmt::print("\n");
+  }
+}
+
+class Trial {
+ public:
+  // With no `engine`, mapperd routes.
+  Trial(const Fabric& fabric, const std::string& engine) : site_(fabric), ours_(engine.empty()) {
+    if (ours_) site_.StartDaemon("mode = 'route'\n");
+    Must(site_.StartOpenSm(ours_ ? kWithPlugin : engine).WaitForSubnetUp(1, kPatience));
+    if (ours_) site_.Settle(fabric);
+  }
+
+  void Signal(int signal) {
+    site_.opensm().process().Signal(signal);
+    if (ours_) site_.daemon().Signal(signal);
+  }
+
+  // From a rebooted host's link coming up until a probe reaches it.
+  double Reboot(int run) {
+    const std::vector<const EndPort*> hosts = HostsInLeafOrder(site_.fabric());
+    const EndPort& host = *hosts[hosts.size() * (2 * run + 1) / (2 * kReboots + 1)];
+    const auto traffic = Must(Traffic::Start(site_.simulator(), hosts[0]->id.node,
+                                             std::array{host.lid}, {.probes_per_second = 200}));
+    const int sweeps = site_.opensm().subnet_ups();
+    Must(site_.simulator().Clear(host.id.node));
+    Must(site_.opensm().WaitForSubnetUp(sweeps + 1, kPatience));
+    if (ours_) site_.Settle(WithoutNodes(site_.fabric(), std::array{host.id.node}));
+    const Clock::time_point up = Clock::now();
+    Must(site_.simulator().ReLink(host.id.node));
+    Must(site_.opensm().WaitForSubnetUp(sweeps + 2, kPatience));
+    Must(traffic->WaitForCleanRound(kPatience));
+    if (ours_) site_.Settle(site_.fabric());
+    return Seconds(Must(traffic->Take())[0].last_loss.value() - up);
+  }
+
+  std::vector<double> Outages(int runs) {
+    Cutter cutter(site_.fabric(), site_.simulator(), site_.opensm());
+    std::vector<double> seconds(runs);
+    for (int run = 0; run < runs; ++run) {
+      seconds[run] = cutter.Outage(run);
+      if (!ours_) continue;
+      site_.Settle(cutter.left());
+      PrintSteps(site_.History());
+    }
+    return seconds;
+  }
+
+ private:
+  Site site_;
+  bool ours_;
+};
+
+// The agent stops just before each cut, so that every round waits for it.
+std::vector<double> ClusterOutages(const Fabric& fabric) {
+  const MemoryFolders in_memory;
+  Cluster cluster(fabric, {.agents = kAgents, .settings = "mode = 'route'\n"});
+  in_memory.Serve(cluster);
+  cluster.BringUp();
+  Cutter cutter(cluster.fabric(), cluster.simulator(), cluster.opensm());
+  std::vector<double> seconds(kRuns);
+  for (int run = 0; run < kRuns; ++run) {
+    seconds[run] = cutter.Outage(run, [&] { cluster.agent(run).Stop(); });
+    cluster.agent(run).Continue();
+    cluster.Converge(cutter.left());
+    PrintSteps(Must(cluster.candidate(0).Reader().GetHistory(0)));
+  }
+  return seconds;
+}
 
 double Report(const char* label, const std::vector<double>& seconds) {
   fmt::print("  {}: {:.3f} s\n", label, fmt::join(seconds, " "));
   std::fflush(stdout);
   return Median(seconds);
-}
-
-std::vector<double> Outages(Trial& trial, int runs) {
-  std::vector<double> seconds(runs);
-  for (int run = 0; run < runs; ++run) seconds[run] = trial.Outage(run);
-  return seconds;
 }
 
 void Measure(const std::string& name) {
@@ -162,14 +200,16 @@ void Measure(const std::string& name) {
   fmt::print("  {:.2f} times as long\n", reboot / Report("reboot, ftree -A", cached));
 
   // The cache does not cover a cut. After one, ftree gives up and minhop runs in its place.
-  const double ftree = Report("outage, ftree", Outages(*peer, 1));
+  const double ftree = Report("outage, ftree", peer->Outages(1));
   peer.reset();
   ours->Signal(SIGCONT);
-  const double outage = Report("outage, mapperd", Outages(*ours, kRuns));
+  const double outage = Report("outage, mapperd", ours->Outages(kRuns));
   ours.reset();
+  const double in_cluster = Report("outage, mapperd in a cluster", ClusterOutages(fabric));
   peer.emplace(fabric, "routing_engine minhop\n");
-  const double minhop = Report("outage, minhop", Outages(*peer, kRuns));
-  fmt::print("  {:.0f} times shorter\n", std::min(minhop, ftree) / outage);
+  const double minhop = Report("outage, minhop", peer->Outages(kRuns));
+  fmt::print("  {:.0f} times shorter, and in a cluster {:.0f} times\n",
+             std::min(minhop, ftree) / outage, std::min(minhop, ftree) / in_cluster);
 }
 
 }  // namespace
