@@ -30,7 +30,8 @@ constexpr int kConnectMilliseconds = 20'000;
 
 // Anybody who can reach the port can make a handshake fail, and must not fill the log that way.
 void LogAllButHandshakes(gpr_log_func_args* entry) {
-  if (std::string_view(entry->file).find("/tsi/") != std::string_view::npos) return;
+  const std::string_view file = entry->file;
+  if (file.find("/tsi/") != file.npos || file.ends_with("/secure_endpoint.cc")) return;
   fmt::print(stderr, "gRPC: {}\n", Printable(entry->message));
 }
 

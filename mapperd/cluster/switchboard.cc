@@ -1,10 +1,15 @@
 #include "mapperd/cluster/switchboard.h"
 
+#include "fmt/core.h"
+#include "mapperd/host/clock.h"
+#include "mapperd/host/log.h"
+
 namespace mapperd {
 namespace {
 
 constexpr std::size_t kMostQueuedBytes = 2 * Links::kMaxBytesToDialer;
-constexpr std::size_t kOverheadBytes = 256;  // So that empty messages count too.
+constexpr std::chrono::minutes kLogEvery{1};  // Strangers can call at will.
+constexpr std::size_t kOverheadBytes = 256;   // So that empty messages count too.
 
 }  // namespace
 
@@ -24,15 +29,23 @@ absl::StatusOr<std::unique_ptr<Switchboard>> Switchboard::Start(const std::strin
   const auto on_close = [self](LinkId link, const absl::Status& why) {
     self->post_([=] { self->Fail(link, why.ok() ? "it hung up" : std::string(why.message())); });
   };
-  auto links = Links::Start(
-      address, keyring,
-      {on_open, std::bind_front(&Switchboard::Queue, self), on_close, self->listeners_.now});
+  auto links =
+      Links::Start(address, keyring,
+                   {on_open, std::bind_front(&Switchboard::Queue, self), on_close,
+                    self->listeners_.now, std::bind_front(&Switchboard::LogRefusal, self)});
   if (!links.ok()) return links.status();
   board->links_ = *std::move(links);
   return board;
 }
 
-// On the links' thread.
+void Switchboard::LogRefusal(const std::string& host, const absl::Status& why) {
+  if (Clock::now() < next_log_) return;
+  next_log_ = Clock::now() + kLogEvery;
+  Log(Severity::kWarning,
+      Printable(fmt::format("no link with {}: {}", host, std::string(why.message()))));
+}
+
+// On the links' thread, like the one before.
 void Switchboard::Queue(LinkId link, std::string bytes) {
   const std::size_t size = bytes.size() + kOverheadBytes;
   if (queued_bytes_ + size > kMostQueuedBytes) {

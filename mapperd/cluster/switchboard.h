@@ -38,6 +38,7 @@ class Switchboard {
       : keyring_(keyring), post_(std::move(post)), listeners_(std::move(listeners)) {}
 
   void Queue(LinkId link, std::string bytes);
+  void LogRefusal(const std::string& host, const absl::Status& why);
   void Receive(LinkId link, const std::string& bytes);
   void Fail(LinkId link, const std::string& why);
 
@@ -46,6 +47,7 @@ class Switchboard {
   const Listeners listeners_;
   std::map<LinkId, Wire> wires_;
   std::atomic<std::size_t> queued_bytes_ = 0;
+  Instant next_log_;  // The links' thread has it.
   std::unique_ptr<Links> links_;
 };
 

@@ -194,7 +194,8 @@ absl::Status Clerk::Commit(Map next, EpochRecord record, Stopwatch& stopwatch,
   const std::shared_ptr<const Map> before = custody_.committed();
   next.epoch = before->epoch;
   next.changed_at = before->changed_at;
-  const bool changed = next != *before;
+  const bool differs = next != *before;
+  const bool changed = differs || before->epoch < in_doubt_;
   if (!changed) {
     parts_.board.SetProblems(Board::Topic::kStore, {});
     parts_.board.SetProblems(Board::Topic::kRound, {});
@@ -209,7 +210,9 @@ absl::Status Clerk::Commit(Map next, EpochRecord record, Stopwatch& stopwatch,
   if (changed) {
     next.epoch = record.epoch = Epoch{Raw(before->epoch) + 1};
     next.changed_at = record.at = WallTime();
-    if (record.cause == "no change") record.cause = "settings changed";
+    if (record.cause == "no change") {
+      record.cause = differs ? "settings changed" : "a commit that timed out is void";
+    }
     if (custody_.is_provisional()) record.cause = "provisional routes adopted: " + record.cause;
     auto map = std::make_shared<const Map>(std::move(next));
     if (absl::Status agreed = Agree(map, record, disputed); !agreed.ok()) return agreed;
@@ -218,6 +221,7 @@ absl::Status Clerk::Commit(Map next, EpochRecord record, Stopwatch& stopwatch,
     absl::Status status = store_->Commit(IsEmpty(*before) ? none : *before, *map, record);
     parts_.board.SetProblem(Board::Topic::kStore, status);
     if (absl::IsAborted(status) || absl::IsUnavailable(status)) {
+      if (absl::IsUnavailable(status)) in_doubt_ = map->epoch;
       SetStore(store_);  // What is the latest map now is for the store to say.
       return absl::UnavailableError(std::string(status.message()));
     }
@@ -261,7 +265,7 @@ void Clerk::ActAlone(Map next, const std::string& cause) {
   inherited_.reset();
   ShowCustody();
   if (holding_) weighed_ = std::exchange(holding_, std::nullopt)->id;
-  Hand({.map = custody_.base(), .is_provisional = true});
+  Hand({.map = custody_.base(), .is_provisional = custody_.is_provisional()});
   Log(Severity::kInfo, "provisional routes: " + cause);
 }
 
