@@ -1,0 +1,30 @@
+// A virtual Debian machine with real systemd, udev and RDMA drivers, under software emulation.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+
+namespace mapperd::test {
+
+// It has no network card, and what it writes is lost when it ends.
+class Guest {
+ public:
+  // Boots, and installs this build there with the libraries that it needs, and with `files`, a
+  // folder that is laid over the root. Throws if it cannot.
+  explicit Guest(const std::filesystem::path& files);
+
+  // Runs one line of bash as root, with -e and pipefail. Gives its output and errors, without the
+  // last line break, and then " (status N)" if it fails.
+  std::string Run(const std::string& line);
+  // Runs `line` until it succeeds, and returns the empty string, or else its last answer.
+  std::string Await(const std::string& line);
+
+ private:
+  ScratchDir scratch_;
+  Process qemu_;
+};
+
+}  // namespace mapperd::test

@@ -1,0 +1,177 @@
+// The installed units, under real systemd and with a Soft-RoCE device. Booting is slow, so this is
+// one story.
+#include "fmt/core.h"
+#include "gtest/gtest.h"
+#include "mapperd/fabric/generate.h"
+#include "mapperd/store/store.h"
+#include "tests/support/credentials.h"
+#include "tests/vm/guest.h"
+
+namespace mapperd {
+namespace {
+
+// Near enough for the coordinator to announce it, which shows that the agent has read such a
+// credential.
+const Time kSoon = std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now()) +
+                   kExpiryNoticePeriod / 2;
+
+// The agent is the plain unit. Its candidate is on the same machine, as an instance of the
+// template.
+void WriteFiles(const std::filesystem::path& root) {
+  const test::ScratchDir issued;
+  test::Credentials credentials(issued.path());
+  const auto configure = [&](const std::string& name, const std::filesystem::path& credential,
+                             int port) {
+    const std::filesystem::path folder = root / "etc" / name;
+    std::filesystem::create_directories(folder);
+    std::filesystem::copy(credential, folder / "credential.pem");
+    ASSERT_TRUE(ReplaceFile(folder / "mapperd.toml",
+                            fmt::format("cluster = 'test'\ncandidates = ['127.0.0.1:7473']\n"
+                                        "credential = '/etc/{}/credential.pem'\n"
+                                        "listen = '127.0.0.1:{}'\nadmin_group = 'staff'\n",
+                                        name, port))
+                    .ok());
+  };
+  configure("mapperd", credentials.Agent(), 7474);
+  configure("mapperd-b", credentials.Candidate("localhost"), 7473);
+  std::filesystem::copy(credentials.Agent(kSoon), root / "etc/mapperd/next.pem");
+
+  std::filesystem::create_directories(root / "usr/local/bin");
+  std::filesystem::copy(test::Built("examples/mapclient_lookup"), root / "usr/local/bin");
+
+  // There is no fabric here, so the candidate finds its map in its store.
+  Map map{.cluster = "test", .epoch = Epoch{7}, .fabric = FatTree2(4)};
+  map.routing.routes = Align({}, map.fabric);
+  std::filesystem::create_directories(root / "var/lib/mapperd-b");
+  ASSERT_EQ(OpenSqliteStore(root / "var/lib/mapperd-b").value()->Commit({}, map, {map.epoch}),
+            absl::OkStatus());
+}
+
+class SystemdTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (geteuid() != 0) GTEST_SKIP() << "needs root, to build the virtual machine's disk";
+    const test::ScratchDir files;
+    ASSERT_NO_FATAL_FAILURE(WriteFiles(files.path()));
+    guest_.emplace(files.path());
+  }
+  void TearDown() override {
+    if (guest_ && HasFailure()) std::cerr << Ask("journalctl -u 'mapperd*' -n 120") << '\n';
+  }
+
+  std::string Ask(const std::string& line) { return guest_->Run(line); }
+  void Do(const std::string& line) { EXPECT_EQ(Ask(line), "") << line; }
+  void Await(const std::string& line) { EXPECT_EQ(guest_->Await(line), "") << line; }
+  void AwaitLog(const std::string& pattern, const char* unit = "mapperd-agent") {
+    Await(fmt::format("journalctl -u {} -o cat | grep '{}'", unit, pattern));
+  }
+  std::string Show(const std::string& unit, const std::string& property) {
+    return Ask(fmt::format("systemctl show -P {} {}", property, unit));
+  }
+
+  void Install() {
+    Do("systemd-sysusers 2>/dev/null; udevadm control --reload; usermod -aG staff mapperd");
+    Do("chmod -R go= /etc/mapperd*");
+    Do("systemd-analyze verify --man=no mapperd{,-agent}{,@b}.service mapperd-files{,@b}.path");
+    // An exposure of 2.0 on its scale of 10.
+    Do("systemd-analyze security --threshold=20 mapperd{,-agent}{,@b}.service >/dev/null");
+  }
+
+  void ExpectUnprivileged(const std::string& unit) {
+    const std::string pid = Show(unit, "MainPID");
+    EXPECT_EQ(Ask(fmt::format("stat -c %U /proc/{0}; grep CapEff /proc/{0}/status", pid)),
+              "mapperd\nCapEff:\t0000000000000000");
+  }
+
+  // Whether the unit's daemon could open `device`: with its groups, and in its control group.
+  bool MayOpen(const std::string& unit, const std::string& device) {
+    return Ask(fmt::format(
+                   "groups=$(awk '/^Groups/ {{ $1 = \"\"; print }}' /proc/{0}/status); "
+                   "echo $BASHPID >/sys/fs/cgroup$(cut -c 4- /proc/{0}/cgroup)/cgroup.procs; "
+                   "exec setpriv --reuid mapperd --regid mapperd --groups "
+                   "$(echo $groups | tr ' ' ,) sh -c ': <>/dev/infiniband/{1}'",
+                   Show(unit, "MainPID"), device))
+        .empty();
+  }
+
+  void AnAgentFollowsALateAdapter() {
+    Do("systemctl start mapperd-agent");
+    ExpectUnprivileged("mapperd-agent");
+    Do("modprobe rdma_rxe; ip link add d0 address 02:00:00:00:00:07 type dummy; ip link set d0 up");
+    Do("rdma link add rxe0 type rxe netdev d0");
+    AwaitLog("rxe0 port 1 (0x000000fffe000007) is Active");
+    Do("ip link set d0 down");
+    AwaitLog("rxe0 port 1 .* is Down");
+    Do("rdma link delete rxe0");
+    AwaitLog("rxe0 port 1 .* is gone");
+    Do("ip link set d0 up; rdma link add rxe1 type rxe netdev d0");
+    AwaitLog("rxe1 port 1 .* is Active");
+  }
+
+  void ACandidateRunsFromTheTemplate() {
+    Do("systemctl start mapperd@b; udevadm settle");
+    ExpectUnprivileged("mapperd@b");
+    EXPECT_TRUE(MayOpen("mapperd@b", "umad0"));
+    EXPECT_FALSE(MayOpen("mapperd-agent", "umad0"));
+    EXPECT_EQ(Ask("stat -c '%G %a' /run/mapperd-b/admin.sock"), "staff 660");
+    Await(std::string(kReadsTheMap));
+    Do("test ! -e /var/lib/mapperd/maps.db");
+  }
+
+  void ALateHostNameIsSeen() {
+    Do("echo node7.example.org >/proc/sys/kernel/hostname");
+    Await("{ MAPPERD_RUN_DIR=/run/mapperd-b mapctl nodes || true; } | grep 'node7 .*agent'");
+  }
+
+  void TheNewCredentialIsInForce() {
+    AwaitLog(FormatDate(kSoon), "mapperd@b");
+    EXPECT_EQ(Ask("stat -c '%U:%G %a' /etc/mapperd/credential.pem"), "root:mapperd 640");
+    EXPECT_EQ(Show("mapperd-agent", "NRestarts"), "0");
+  }
+
+  void TheWatchdogRestartsAStoppedDaemon() {
+    Do("mkdir /etc/systemd/system/mapperd-agent.service.d; printf '[Service]\\nWatchdogSec=6s' "
+       ">/etc/systemd/system/mapperd-agent.service.d/impatient.conf; systemctl daemon-reload");
+    Do("systemctl restart mapperd-agent");
+    Await("systemctl show -P WatchdogTimestampMonotonic mapperd-agent | grep -vx " +
+          Show("mapperd-agent", "WatchdogTimestampMonotonic"));
+    EXPECT_EQ(Show("mapperd-agent", "NRestarts"), "0");
+    Do("kill -STOP " + Show("mapperd-agent", "MainPID"));
+    AwaitLog("Watchdog timeout");
+    Await(
+        "systemctl show mapperd-agent -P NRestarts | grep -x 1 && systemctl is-active "
+        "mapperd-agent");
+  }
+
+  void TheMapOutlivesTheDaemons() {
+    Do("systemctl stop mapperd-agent mapperd@b");
+    EXPECT_EQ(Show("mapperd-agent", "Result"), "success");
+    Do(std::string(kReadsTheMap) + " >/dev/null");
+  }
+
+  void ADisklessAgentStarts() {
+    Do("mount -t tmpfs -o ro none /var; systemctl start mapperd-agent");
+    Do(std::string(kReadsTheMap) + " >/dev/null");
+    Do("umount /var");
+  }
+
+  static constexpr std::string_view kReadsTheMap =
+      "setpriv --reuid nobody --regid nogroup --clear-groups mapclient_lookup node0001";
+
+  std::optional<test::Guest> guest_;
+};
+
+TEST_F(SystemdTest, TheInstalledUnitsKeepANodeServed) {
+  ASSERT_NO_FATAL_FAILURE(Install());
+  AnAgentFollowsALateAdapter();
+  Do("mv /etc/mapperd/next.pem /etc/mapperd/credential.pem");  // Root's alone.
+  ACandidateRunsFromTheTemplate();
+  ALateHostNameIsSeen();
+  TheNewCredentialIsInForce();
+  TheWatchdogRestartsAStoppedDaemon();
+  TheMapOutlivesTheDaemons();
+  ADisklessAgentStarts();
+}
+
+}  // namespace
+}  // namespace mapperd
