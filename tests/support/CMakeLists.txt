@@ -37,8 +37,9 @@ add_dependencies(test_verbs mapperd-fake-verbs)
 mapperd_library(test_etcd SOURCES etcd.cc DEPS test_credentials test_sim)
 
 add_library(mapperd-network MODULE network_preload.cc)
-set_target_properties(mapperd-network
-                      PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+add_library(mapperd-port MODULE port_preload.cc)
+set_target_properties(mapperd-network mapperd-port PROPERTIES CXX_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 mapperd_library(test_cluster SOURCES cluster.cc cluster_node.cc network.cc
                 DEPS mapclient test_etcd test_site)
-add_dependencies(test_cluster mapperd-network)
+add_dependencies(test_cluster mapperd-network mapperd-port)

@@ -29,11 +29,11 @@ Cluster::Cluster(Fabric fabric, ClusterOptions options)
       credentials_(scratch_.path()),
       agents_credential_(credentials_.Agent()),
       opensms_(options_.opensms) {
-  if (options_.namespaces) {
-    network_.emplace();
-    // As for the tap: LD_PRELOAD cannot name a path with a space.
-    std::filesystem::create_symlink(Built("test-bin/libmapperd-network.so"),
-                                    simulator().directory() / "network.so");
+  if (options_.namespaces) network_.emplace();
+  // LD_PRELOAD cannot name a path with a space, so candidates find these in their working folder.
+  for (const std::string name : {"network.so", "port.so"}) {
+    std::filesystem::create_symlink(Built("test-bin/libmapperd-" + name),
+                                    simulator().directory() / name);
   }
   // The first candidate is on the site's head, and the others are spread over the leaves.
   std::vector<Guid> hosts = HostAdapters(site_.fabric());
@@ -63,10 +63,11 @@ void Cluster::AddNode(const std::string& name, Guid adapter, bool is_candidate) 
     setup.host = std::move(host.address);
     setup.port = kDefaultPort;
     setup.prefix = std::move(host.prefix);
-    if (is_candidate) setup.environment["LD_PRELOAD"] = "./network.so";
   } else {
     setup.port = ports_.emplace_back().number();
   }
+  if (is_candidate)
+    setup.environment["LD_PRELOAD"] = network_ ? "./port.so:./network.so" : "./port.so";
   nodes_.emplace_back(scratch_ / name, std::move(setup));
 }
 
@@ -122,6 +123,10 @@ Map Cluster::BringUp() {
     OpenSm& opensm = StartOpenSm(i);
     Must(i == 0 ? opensm.WaitForSubnetUp(1, 5 * kDeadline) : opensm.WaitForLog("STANDBY"));
   }
+  WaitForMap("every OpenSM to be in the map", [&](const Map& map) {
+    return std::ranges::count(map.fabric.managers(), SubnetManager::State::kStandby,
+                              &SubnetManager::state) >= options_.opensms - 1;
+  });
   return Converge(fabric());
 }
 

@@ -59,6 +59,11 @@ void ClusterNode::Continue() {
   is_stopped_ = false;
 }
 
+void ClusterNode::LoseRunDir() const {
+  const ScratchDir bin;
+  std::filesystem::rename(run_dir(), bin / "run");
+}
+
 std::optional<SiteStatus> ClusterNode::Status() const {
   return is_awake() ? StatusAt(run_dir()) : std::nullopt;
 }

@@ -44,6 +44,7 @@ class ClusterNode {
   int Terminate();  // SIGTERM. Returns the exit status.
   void Stop();      // SIGSTOP. Returns when that has taken effect.
   void Continue();
+  void LoseRunDir() const;  // All at once, as in a reboot.
   // Started, and since then neither ended nor stopped by one of the above.
   bool is_awake() const { return process_ && !is_stopped_; }
 

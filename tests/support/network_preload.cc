@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <string>
 
-extern "C" [[gnu::visibility("default")]] int socket(int domain, int type, int protocol) noexcept {
+extern "C" int socket(int domain, int type, int protocol) noexcept {
   const auto make = [&] { return static_cast<int>(syscall(SYS_socket, domain, type, protocol)); };
   // Everyone but ibsim's shim adds SOCK_CLOEXEC to the type.
   if (domain != AF_UNIX || type != SOCK_DGRAM) return make();
