@@ -140,19 +140,19 @@ class Daemon {
       coordinator_->Start(*agent_, *installer_,
                           [this](Release release) { activator_->Activate(std::move(release)); });
     }
-    absl::Status status =
-        Keep(Server::Start(settings_.run_dir, settings_.admin_group, *desk_), server_);
-    if (!status.ok()) return status;
+    server_ = std::make_unique<Server>(*desk_);
     board_.Listen(
         [this, problems = std::vector<std::string>()](const Condition& condition) mutable {
           server_->SetCondition(condition);
           if (std::exchange(problems, condition.problems) != problems) agent_->NoteNewProblems();
         });
-    status = agent_->Start(
+    absl::Status status = agent_->Start(
         {.on_map = std::bind_front(&Daemon::Follow, this),
          .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
          .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
          .serve = [this](const Errand& errand) { return desk_->Serve(errand); }});
+    // Only now, so that no client finds the node without the map that it had before.
+    if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
     if (status.ok() && consensus_) consensus_->Stand(std::bind_front(&Daemon::Elect, this));
     return status;
   }

@@ -251,17 +251,12 @@ class Server::Impl {
   std::array<std::unique_ptr<Listener>, 2> listeners_;
 };
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const std::filesystem::path& run_dir,
-                                                      const std::string& admin_group,
-                                                      Backend& backend) {
+absl::Status Server::Listen(const std::filesystem::path& run_dir, const std::string& admin_group) {
   const absl::StatusOr<Listener::Access> admins = AdminAccess(admin_group);
-  if (!admins.ok()) return admins.status();
-  auto impl = std::make_unique<Impl>(backend);
-  if (absl::Status status = impl->Listen(run_dir, *admins); !status.ok()) return status;
-  return std::unique_ptr<Server>(new Server(std::move(impl)));
+  return admins.ok() ? impl_->Listen(run_dir, *admins) : admins.status();
 }
 
-Server::Server(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Server::Server(Backend& backend) : impl_(std::make_unique<Impl>(backend)) {}
 Server::~Server() = default;
 
 void Server::Publish(std::shared_ptr<const Map> map, const EpochRecord& record) {

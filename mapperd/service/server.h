@@ -14,12 +14,13 @@ namespace mapperd {
 
 class Server {
  public:
+  // `backend` must outlive the server, and is called on the server's own threads.
+  explicit Server(Backend& backend);
+
   // Listens on kApiSocket and kAdminSocket. `run_dir` must exist, and the caller must hold its
   // lock: sockets found there are replaced. `admin_group` is a group's name or number, or empty.
-  // `backend` must outlive the server, and is called on the server's own threads.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(const std::filesystem::path& run_dir,
-                                                       const std::string& admin_group,
-                                                       Backend& backend);
+  // The first client finds what was published before.
+  absl::Status Listen(const std::filesystem::path& run_dir, const std::string& admin_group);
 
   // Removes the sockets and ends every call. It waits for no client, but does wait for the Backend
   // calls that are running, so those must still be able to return.
@@ -36,8 +37,6 @@ class Server {
 
  private:
   class Impl;
-  explicit Server(std::unique_ptr<Impl> impl);
-
   std::unique_ptr<Impl> impl_;
 };
 

@@ -20,9 +20,9 @@ class FakeDaemon : public Backend {
   }
 
   void Start(const std::string& admin_group = "") {
-    auto server = Server::Start(run_dir(), admin_group, *this);
-    if (!server.ok()) throw std::runtime_error(server.status().ToString());
-    server_ = *std::move(server);
+    server_ = std::make_unique<Server>(*this);
+    const absl::Status status = server_->Listen(run_dir(), admin_group);
+    if (!status.ok()) throw std::runtime_error(status.ToString());
   }
   void Stop() { server_.reset(); }
 

@@ -282,7 +282,7 @@ TEST_F(ServerTest, EverybodyReadsButOnlyTheAdminGroupChanges) {
 
 TEST_F(ServerTest, AnUnknownGroupIsNamed) {
   const test::ScratchDir empty;
-  EXPECT_THAT(Server::Start(empty.path(), "no-such-group", daemon_).status().ToString(),
+  EXPECT_THAT(Server(daemon_).Listen(empty.path(), "no-such-group").ToString(),
               HasSubstr("there is no group 'no-such-group'"));
   EXPECT_TRUE(std::filesystem::is_empty(empty.path()));
 }
