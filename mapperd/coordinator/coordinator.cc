@@ -223,6 +223,7 @@ class FabricCoordinator final : public Coordinator {
   void Watch(Mail& mail, Stopwatch& stopwatch) {
     mail.sightings.merge(sightings_);  // The newer of two stays.
     sightings_ = std::move(mail.sightings);
+    const bool was_objected_to = !disputed_.empty();
     if (Clock::now() >= NextDoubts()) AddDoubts(mail.news);
     const Lookout::Sighting sighting = lookout_.Look(mail.news);
     if (sighting.changed) follow_at_ = Clock::now();
@@ -230,6 +231,8 @@ class FabricCoordinator final : public Coordinator {
     if (sighting.changed || mail.reports > 0) {
       gathering_.Add(mail.reports + sighting.changed, Clock::now());
     }
+    // An objection that the probe bears out goes into the map before the next proposal.
+    if (sighting.changed && was_objected_to) gathering_.Clear();
     if (!lookout_.seen()) return;
     if (Clock::now() >= NextFollow()) FollowFabric(stopwatch, mail.news.waiting_sweep);
     if (sighting.unannounced) installer_->RequestSweep();
