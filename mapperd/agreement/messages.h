@@ -56,6 +56,11 @@ struct Verdict {
   std::string coordinator;            // The signer, like the next.
   std::string cluster;
   Seal seal;
+
+  // Another map of the same epoch, which only a store that was lost or restored can make.
+  bool Rivals(const Verdict& other) const {
+    return record.epoch == other.record.epoch && record.at != other.record.at;
+  }
 };
 
 // Makes the edition `digest` from `base`, or from nothing.

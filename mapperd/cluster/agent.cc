@@ -289,7 +289,8 @@ class TreeAgent final : public Agent, World {
   // A store that is new or was restored must get past our epoch, and our verdict proves that one.
   void Weigh(const Verdict& verdict) {
     const auto& own = relay_->active();
-    const bool is_ahead = own && relay_->is_led() && verdict.record.epoch < own->record.epoch;
+    const bool is_ahead = own && relay_->is_led() &&
+                          (verdict.record.epoch < own->record.epoch || verdict.Rivals(*own));
     if (is_ahead == !intro_.later_proof.empty()) return;
     intro_.later_proof = is_ahead ? ProofOf(*own) : "";
     Introduce();

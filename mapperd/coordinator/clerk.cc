@@ -72,9 +72,14 @@ void Clerk::SetBesideMaster(bool is_beside) {
 }
 
 void Clerk::SetFloor(Epoch epoch, Time changed_at) {
-  if (epoch <= floor_.first) return;
+  if (epoch < floor_.first || floor_ == std::pair(epoch, changed_at)) return;
   floor_ = {epoch, changed_at};
-  if (is_loaded_ && epoch > custody_.committed()->epoch) SetStore(store_);
+  if (is_loaded_ && IsBelowFloor(*custody_.committed())) SetStore(store_);
+}
+
+// A store that has gone back may have made another map of the very epoch that nodes have seen.
+bool Clerk::IsBelowFloor(const Map& map) const {
+  return map.epoch < floor_.first || (map.epoch == floor_.first && map.changed_at != floor_.second);
 }
 
 void Clerk::Disbelieve() {
@@ -129,8 +134,7 @@ absl::Status Clerk::Load() {
 
 // A store counts one epoch at a time, so it gets there by commits that change nothing.
 absl::Status Clerk::PassFloor(std::shared_ptr<const Map>& latest) {
-  while (latest->epoch < floor_.first ||
-         (latest->epoch == floor_.first && latest->changed_at != floor_.second)) {
+  while (IsBelowFloor(*latest)) {
     if (parts_.is_interrupted()) return absl::CancelledError();
     Map next = *latest;
     next.epoch = Epoch{Raw(latest->epoch) + 1};

@@ -58,6 +58,7 @@ class Clerk {
 
  private:
   absl::Status Load();
+  bool IsBelowFloor(const Map& map) const;
   absl::Status PassFloor(std::shared_ptr<const Map>& latest);
   absl::Status Judge(const Map& next, const Report& report);
   absl::Status Agree(const std::shared_ptr<const Map>& next, EpochRecord& record,
