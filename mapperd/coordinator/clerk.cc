@@ -14,6 +14,13 @@ constexpr std::chrono::seconds kRetry{1};
 
 bool IsEmpty(const Map& map) { return map.fabric.nodes().empty(); }
 
+// Whether routes were moved by choice between two maps: by a drain, a rebalance or a rollback.
+bool HasAdminActed(const Map& before, const Map& after) {
+  return before.policy != after.policy ||
+         (before.routing.routes.destinations == after.routing.routes.destinations &&
+          !std::ranges::equal(before.routing.homes, after.routing.homes, SameColumn));
+}
+
 }  // namespace
 
 std::shared_ptr<const Map> Clerk::Latest() const {
@@ -116,6 +123,9 @@ absl::Status Clerk::Load() {
     if (absl::Status passed = PassFloor(latest); !passed.ok()) return passed;
   }
   has_released_ &= latest == custody_.committed();
+  // Adopting provisional routes would undo what was committed elsewhere meanwhile. The next map
+  // repairs the committed one instead, and the installer goes there from what the switches hold.
+  if (!IsEmpty(*latest) && HasAdminActed(*custody_.committed(), *latest)) custody_.Commit(latest);
   custody_.Lead(latest);
   ShowCustody();
   if (IsEmpty(*latest)) return absl::OkStatus();
