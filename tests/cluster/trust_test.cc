@@ -1,0 +1,233 @@
+// What a credential does not allow, and what a peer of another release may send.
+#include "mapperd/edition/press.h"
+#include "mapperd/host/clock.h"
+#include "mapperd/store/consensus.h"
+#include "tests/cluster/cluster_test.h"
+#include "tests/cluster/peer.h"
+
+namespace mapperd::test {
+namespace {
+
+using namespace std::string_literals;
+
+// Protobuf's bytes: ApplyRequest{kind: FREEZE}, and a string in field 1000, which no message has.
+constexpr char kFreeze[] = "\x08\x03";
+constexpr char kUnknownField[] = "\xc2\x3e\x03new";
+
+Bytes Share(std::string bytes) { return std::make_shared<const std::string>(std::move(bytes)); }
+
+class TrustTest : public ClusterTest {
+ protected:
+  Credentials& credentials() { return cluster().credentials(); }
+
+  absl::Status ReadEtcd(const std::filesystem::path& credential) {
+    const std::unique_ptr<Keyring> keyring = OpenKeyring(credential);
+    const auto consensus = Consensus::Connect({cluster().etcd().addresses(), "test"}, *keyring);
+    return consensus->StoreFor(std::nullopt)->ReadHead().status();
+  }
+
+  // The path of a stranger's credential that believes our authority, so that only we can refuse.
+  std::filesystem::path TrustingStranger() {
+    const auto ours = OpenKeyring(credentials().Agent())->current();
+    const std::filesystem::path path = Credentials(scratch_.path()).Candidate("head1");
+    Must(ReplaceFile(path, Must(ReadFile(path, 1 << 20)) + ours->tls().authorities));
+    return path;
+  }
+
+  ScratchDir scratch_;
+};
+
+TEST_F(TrustTest, AnAgentsCredentialCannotLeadOrAdminister) {
+  Make({.etcd_members = 1, .candidates = 2, .agents = 2});
+  const Map first = BringUp();
+  ClusterNode& follower = cluster().candidate(1);
+  cluster().WaitFor("etcd to serve a candidate",
+                    [&] { return ReadEtcd(credentials().Candidate("head9")).ok(); });
+  EXPECT_FALSE(ReadEtcd(credentials().Agent()).ok());
+
+  const Finished drain = agent(0).Mapctl({"drain", "link", "leaf002:6"});
+  EXPECT_EQ(drain.status, 1);
+  EXPECT_THAT(drain.errors, HasSubstr("this node is an agent"));
+  for (const ClusterNode* parent : {&head(), &follower, &agent(0)}) {
+    SCOPED_TRACE(parent->name());
+    Peer peer(credentials().Agent());
+    const LinkId link = peer.Join(parent->address());
+    peer.Await<Place>(link);
+    EXPECT_TRUE(peer.Ask(link, Errand::Kind::kNodes).ok());
+    EXPECT_TRUE(absl::IsPermissionDenied(peer.Ask(link, Errand::Kind::kApply, kFreeze).status()));
+  }
+  EXPECT_EQ(ExpectAllWell(whole()), first);
+  {
+    Peer candidate(credentials().Candidate("head9"));  // The same bytes do work for this one.
+    const LinkId link = candidate.Join(head().address());
+    candidate.Await<Place>(link);
+    EXPECT_EQ(candidate.Ask(link, Errand::Kind::kApply, kFreeze).status(), absl::OkStatus());
+  }
+  const Map frozen = cluster().WaitForMap("it", [](const Map& map) { return map.policy.frozen; });
+
+  // With a candidate's settings, a port on the fabric and no rival, it is still an agent.
+  ClusterNode& pretender = agent(1);
+  pretender.setup().candidates = {pretender.address()};
+  pretender.setup().etcd = cluster().etcd().addresses();
+  pretender.setup().simulator = &sim();
+  head().Terminate();
+  follower.Terminate();
+  pretender.Start();
+  const SiteStatus status = WaitForProblem(pretender, "no coordinator");
+  EXPECT_FALSE(status.is_coordinator);
+  EXPECT_EQ(status.probes_sent, 0U);
+  EXPECT_EQ(status.epoch, frozen.epoch);
+  EXPECT_THAT(pretender.Mapctl({"thaw"}).errors, HasSubstr("this node is an agent"));
+}
+
+TEST_F(TrustTest, AParentCannotForgeAMap) {
+  Make(WithSqlite(1));
+  const Map real = cluster().BringUp();
+  Peer parent(credentials().Agent());
+  const LinkId up = parent.Join(head().address());
+  const std::shared_ptr<const Verdict> genuine = parent.Await<Activate>(up).verdict;
+  parent.Send(up, Want{TagOf(genuine->digest)});
+  const Parcels whole_map = parent.Await<Parcels>(up);
+
+  Map fake = real;
+  fake.policy.frozen = true;
+  const std::shared_ptr<const Print> print = Must(PrintMap(nullptr, fake));
+  const Bytes patch = Share(print->Whole());
+  Verdict claim = *genuine;
+  claim.digest = print->digest();
+  const auto self_signed = Sign(claim, &parent.credential());
+  const auto by_stranger = Sign(claim, OpenKeyring(TrustingStranger())->current().get());
+  claim.seal.body = self_signed->seal.body;  // Under the coordinator's name and signature.
+  const auto altered = std::make_shared<const Verdict>(claim);
+  const auto proposal = Sign(Proposal{real.epoch, print->digest()}, &parent.credential());
+
+  ClusterNode& victim = agent(0);
+  victim.Kill();
+  victim.LoseRunDir();
+  std::filesystem::remove_all(victim.state_dir());
+  victim.setup().candidates = {parent.address()};
+  victim.Start();
+  const auto adopt = [&] {
+    const LinkId link = parent.Accept();
+    parent.Send(link, Place{.parent = MemberId{1}, .is_led = true});
+    parent.Await<Roll>(link);
+    return link;
+  };
+  for (const Message& forgery :
+       std::vector<Message>{Offer{proposal, {}, patch}, Activate{self_signed},
+                            Activate{by_stranger}, Activate{altered}}) {
+    const LinkId link = adopt();
+    parent.Send(link, forgery);
+    EXPECT_EQ(parent.AwaitClose(link), 0U) << "it answered a forgery";
+    EXPECT_EQ(victim.ServedEpoch(), Epoch{});
+  }
+  const auto serve = [&](const Parcels& parcels) {
+    const LinkId link = adopt();
+    parent.Send(link, Activate{genuine});
+    parent.Await<Want>(link);
+    parent.Send(link, parcels);
+    return link;
+  };
+  for (const Digest& named : {print->digest(), genuine->digest}) {
+    parent.AwaitClose(serve({{{{}, named, patch}}}));
+    EXPECT_EQ(victim.ServedEpoch(), Epoch{});
+  }
+  serve(whole_map);
+  cluster().WaitForStatus(victim, "the real map",
+                          [&](const SiteStatus& status) { return status.epoch == real.epoch; });
+  EXPECT_EQ(Must(victim.Reader().GetMap()), real);
+}
+
+TEST_F(TrustTest, StrangersAreRefusedAndOtherReleasesAreServed) {
+  Make(WithSqlite(2));
+  BringUp();
+  for (const ClusterNode* node : {&head(), &agent(0)}) {
+    SCOPED_TRACE(node->name());
+    Peer stranger(TrustingStranger());
+    EXPECT_EQ(stranger.AwaitClose(stranger.Join(node->address())), 0U);
+
+    Peer newer(credentials().Agent());
+    const LinkId link = newer.Dial(node->address());
+    newer.SendBytes(link, kUnknownField);
+    newer.SendBytes(link, Wire().Encode(newer.Hello({.newest = 9, .oldest = 1})) + kUnknownField);
+    EXPECT_EQ(newer.Await<Activate>(link).verdict->record.epoch, node->ServedEpoch());
+    newer.SendBytes(link, kUnknownField);
+    EXPECT_TRUE(absl::IsUnimplemented(newer.Ask(link, Errand::Kind{99}).status()));
+    EXPECT_TRUE(newer.Ask(link, Errand::Kind::kHistory, kUnknownField).ok());
+
+    Peer too_new(credentials().Agent());
+    const LinkId refused = too_new.Join(node->address(), {.newest = 9, .oldest = 8});
+    EXPECT_THAT(too_new.Await<Refusal>(refused).reason, HasSubstr("protocols 1 to 1"));
+
+    for (const std::string& bad : {std::string(Links::kMaxBytesFromDialer + 1, '\0'), "\xff"s}) {
+      Peer rude(credentials().Agent());
+      const LinkId closed = rude.Join(node->address());
+      rude.Await<Place>(closed);
+      rude.SendBytes(closed, bad);
+      rude.AwaitClose(closed);
+      EXPECT_TRUE(newer.Ask(link, Errand::Kind::kNodes).ok());
+    }
+  }
+  Change(head(), {"freeze"});
+  ExpectAllWell(whole());
+}
+
+TEST_F(TrustTest, AnOrdinaryUserReadsButCannotDrain) {
+  if (geteuid() != 0) GTEST_SKIP() << "needs root, to act as another user";
+  Make(WithSqlite(1));
+  const Map first = BringUp();
+  std::filesystem::copy(Built("bin/mapctl"), scratch_.path());
+  for (const auto& folder : {scratch_.path(), head().run_dir().parent_path().parent_path()}) {
+    std::filesystem::permissions(folder, std::filesystem::perms::others_exec,
+                                 std::filesystem::perm_options::add);
+  }
+  const auto as_nobody = [&](const ClusterNode& node, std::vector<std::string> arguments) {
+    Command command = MapctlAt(node.run_dir(), std::move(arguments));
+    command.argv[0] = scratch_ / "mapctl";
+    command.argv.insert(command.argv.begin(),
+                        {"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"});
+    return Must(test::Run(command));
+  };
+  for (const ClusterNode* node : {&head(), &agent(0)}) {
+    EXPECT_THAT(as_nobody(*node, {"nodes"}).output, HasSubstr("agent1"));
+    const Finished drain = as_nobody(*node, {"drain", "link", "leaf002:6"});
+    EXPECT_EQ(drain.status, 1);
+    EXPECT_THAT(drain.errors, HasSubstr("root"));
+  }
+  EXPECT_EQ(ExpectAllWell(whole()), first);
+}
+
+TEST_F(TrustTest, CredentialsAreReplacedWhileTheClusterRuns) {
+  Make({.etcd_members = 1, .candidates = 2, .agents = 2});
+  const auto issue = [&](const ClusterNode& node, Time expires_at) {
+    return node.name().starts_with("head") ? credentials().Candidate(node.name(), expires_at)
+                                           : credentials().Agent(expires_at);
+  };
+  for (ClusterNode& node : cluster().nodes()) {
+    node.setup().credential = issue(node, WallTime() + std::chrono::days(30));
+  }
+  BringUp();
+  const std::uint64_t writes = Writes();
+  for (ClusterNode& node : cluster().nodes()) WaitForNote(node, "expires");
+
+  for (ClusterNode& node : cluster().nodes()) {
+    std::filesystem::rename(issue(node, kInTheFuture), node.setup().credential);
+  }
+  Peer peer(credentials().Agent());
+  for (ClusterNode& node : cluster().nodes()) {
+    cluster().WaitForStatus(node, "the notice to go", [](const SiteStatus& status) {
+      return status.notes.find("expires") == std::string::npos;
+    });
+    EXPECT_EQ(peer.IdentityOf(peer.Dial(node.address())).expires_at, kInTheFuture);
+  }
+  // New connections and signatures, to etcd too, are made with the new ones.
+  Must(cluster().etcd().Restart(0));
+  Must(cluster().etcd().AwaitServing(0));
+  agent(0).Start();
+  ExpectAllWell(whole());
+  Change(head(), {"freeze"});
+  EXPECT_EQ(Writes(), writes);
+}
+
+}  // namespace
+}  // namespace mapperd::test
