@@ -32,6 +32,7 @@ constexpr int kConnectMilliseconds = 20'000;
 void LogAllButHandshakes(gpr_log_func_args* entry) {
   const std::string_view file = entry->file;
   if (file.find("/tsi/") != file.npos || file.ends_with("/secure_endpoint.cc")) return;
+  if (file.ends_with("/tls_security_connector.cc")) return;  // A dial that we gave up.
   fmt::print(stderr, "gRPC: {}\n", Printable(entry->message));
 }
 
