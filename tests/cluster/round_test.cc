@@ -99,7 +99,7 @@ class RoundTest : public ClusterTest {
       cluster().WaitFor("the commit to reach etcd",
                         [&] { return UnreadByEtcd() > earlier + kMoreThanAPoll; });
     } else if (step != Step::kProposed) {
-      cluster().WaitFor("the first writes", [&] { return Writes() == stall; });
+      cluster().WaitFor("OpenSM to stall", [&] { return tap.is_stalled.load(); });
     }
     head().Stop();
     if (step == Step::kInstalled) {

@@ -37,7 +37,7 @@ extern "C" [[gnu::visibility("default")]] int umad_send(int portid, int agentid,
     ++tap.sets;
     if (header->mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE &&
         be16toh(header->attr_id) == UMAD_SM_ATTR_LINEAR_FT) {
-      while (tap.table_writes == tap.stall_after) usleep(1000);
+      while ((tap.is_stalled = tap.table_writes == tap.stall_after)) usleep(1000);
       ++tap.table_writes;
     }
   }

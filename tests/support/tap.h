@@ -12,6 +12,7 @@ struct Tap {
   std::atomic<std::uint64_t> sets = 0;              // Of any attribute.
   std::atomic<std::uint64_t> table_writes = 0;      // Blocks of unicast tables.
   std::atomic<std::uint64_t> stall_after = kNever;  // No further block goes out at this count.
+  std::atomic<bool> is_stalled = false;             // A block is waiting for that reason.
 };
 
 }  // namespace mapperd::test
