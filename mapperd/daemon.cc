@@ -88,7 +88,7 @@ class Daemon {
   // Only SQLite cannot do without state_dir: a diskless node fetches its map at each boot.
   absl::Status LockFolders() {
     absl::Status state = Keep(LockFolder(settings_.state_dir), state_lock_);
-    if (!state.ok() && UsesSqlite()) return state;
+    if (absl::IsAlreadyExists(state) || (!state.ok() && UsesSqlite())) return state;
     if (!state.ok()) {
       board_.SetNotes(Board::Topic::kSavedMap,
                       {"the map is not kept for after a reboot: " + std::string(state.message())});
@@ -121,7 +121,8 @@ class Daemon {
     const bool saves = state_lock_ && !UsesSqlite();
     std::unique_ptr<Shelf> shelf =
         Shelf::Open(settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
-    if (coordinator_) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
+    // With etcd, only an epoch that this cluster has signed counts: see Follow.
+    if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
     agent_ = Agent::Create({settings_, keyring_.get(), board_, std::move(shelf), saves});
     desk_.emplace(settings_, board_, *agent_, coordinator_.get(), store_.get());
     if (settings_.metrics.empty()) return absl::OkStatus();
@@ -132,9 +133,9 @@ class Daemon {
     if (is_candidate_) {
       if (absl::Status started = StartInstaller(); !started.ok()) return started;
     }
-    inventory_ = InventoryWatch::Start(
-        settings_.host_name == ThisHostName() ? "" : settings_.host_name, settings_.port_guids,
-        [this](const Inventory& inventory) { agent_->Report(inventory); });
+    inventory_ =
+        InventoryWatch::Start(settings_.host_name == ThisHostName() ? "" : settings_.host_name,
+                              settings_.port_guids, std::bind_front(&Daemon::Report, this));
     if (UsesSqlite()) Elect({.term = Term{}});
     if (coordinator_) {
       coordinator_->Start(*agent_, *installer_,
@@ -150,6 +151,7 @@ class Daemon {
         {.on_map = std::bind_front(&Daemon::Follow, this),
          .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
          .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
+         .is_healthy = [this] { return !coordinator_ || !coordinator_->IsStuck(); },
          .serve = [this](const Errand& errand) { return desk_->Serve(errand); }});
     // Only now, so that no client finds the node without the map that it had before.
     if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
@@ -180,6 +182,20 @@ class Daemon {
                 installer_);
   }
 
+  void Report(const Inventory& inventory) {
+    agent_->Report(inventory);
+    if (!consensus_ || settings_.mode != Mode::kObserve) return;
+    // With no master to be beside, the lead belongs to a candidate that can see the fabric.
+    const auto is_usable = [&](const HostReport::Port& port) {
+      const auto seen = std::ranges::find(inventory.sightings, port.guid, &PortSighting::port);
+      return seen != inventory.sightings.end() && IsUnicast(seen->lid) &&
+             seen->state == PortState::kActive &&
+             (settings_.adapter.empty() || port.device == settings_.adapter) &&
+             (settings_.port == 0 || Raw(port.number) == settings_.port);
+    };
+    consensus_->Claim(std::ranges::any_of(inventory.report.ports, is_usable));
+  }
+
   void Follow(const std::shared_ptr<const Edition>& edition, const EpochRecord& record,
               bool installed) {
     const auto read = [edition]() -> absl::StatusOr<std::shared_ptr<const Map>> {
@@ -188,7 +204,9 @@ class Daemon {
       return std::make_shared<const Map>(*std::move(map));
     };
     server_->Publish(read, record);
-    if (coordinator_) coordinator_->Follow(read, installed);
+    if (!coordinator_) return;
+    coordinator_->SetFloor(record.epoch, record.at);
+    coordinator_->Follow(read, installed);
   }
 
   void Elect(const Leadership& now) {

@@ -114,8 +114,16 @@ void Brood::OnRoll(LinkId link, Roll roll, Instant now) {
   absl::flat_hash_map<MemberId, Bytes> intros;
   intros.reserve(child.roll.members.size());
   for (Member& member : child.roll.members) intros[member.id] = std::move(member.intro);
+  if (roll.members.size() > tree::kMostMembers) roll.members.resize(tree::kMostMembers);
+  std::size_t bytes = 0;
+  std::size_t reasons = 0;
   for (Member& member : roll.members) {
     if (!member.intro) member.intro = intros[member.id];
+    bytes += member.intro ? member.intro->size() : 0;
+    if (bytes > tree::kMostKeptIntroBytes) member.intro = nullptr;
+    if (member.objection && ++reasons > tree::kMostReasons) {
+      member.objection = std::make_shared<const Objection>(member.objection->port, "objects");
+    }
   }
   if (roll.children.size() > tree::kFanOut) roll.children.resize(tree::kFanOut);  // We dial them.
   child.roll = std::move(roll);

@@ -14,7 +14,8 @@ class Custody {
   static constexpr std::chrono::seconds kGrace{1};
 
   const MapPtr& committed() const { return committed_; }  // Never null, like the next.
-  // The routes that the installer was last given, under the committed epoch and policy.
+  // The routes that the installer was last given, under the committed epoch. Its policy is the one
+  // that they were made for: a map to be committed takes its policy from committed().
   const MapPtr& base() const { return provisional_ ? provisional_ : committed_; }
   bool is_provisional() const { return provisional_ != nullptr; }
   bool is_leading() const { return is_leading_; }
@@ -62,7 +63,7 @@ class Custody {
   void ActAlone(Map map) {
     map.epoch = committed_->epoch;
     map.changed_at = committed_->changed_at;
-    map.policy = committed_->policy;
+
     provisional_ = map == *committed_ ? nullptr : std::make_shared<const Map>(std::move(map));
     has_installed_ = is_beside_master();
   }

@@ -196,6 +196,7 @@ void Relay::TakeVerdict(std::shared_ptr<const Verdict> verdict) {
   if (!is_leading_ && active_ && verdict->Rivals(*active_)) return;
   // Within one epoch only the coordinator's side of a partition knows better than we do.
   const Epoch epoch = verdict->record.epoch;
+  
   if (epoch > floor_ || (epoch == floor_ && (is_led() || member_.active < epoch))) {
     next_verdict_ = std::move(verdict);
   }
@@ -348,6 +349,7 @@ void Relay::SendRoll(Instant now) {
             .is_whole = IsSettled(),
             .members = Members(now),
             .children = brood_.addresses()};
+  if (roll.members.size() > tree::kMostMembers) roll.members.resize(tree::kMostMembers);
   account_.owes_whole_roll &= !roll.is_whole;
   account_.roll_at = tree::kNoTime;
   account_.rolled_at = now;

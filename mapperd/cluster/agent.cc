@@ -215,11 +215,10 @@ class TreeAgent final : public Agent, World {
 
   void DoChores(Clock::time_point now) {
     const auto& active = relay_->active();
-    TellAlive(fmt::format("{}, epoch {}",
-                          chair_             ? "coordinator"
-                          : relay_->is_led() ? "following"
-                                             : "no coordinator",
-                          active ? Raw(active->record.epoch) : 0));
+    if (listeners_.is_healthy()) {
+      const char* role = chair_ ? "coordinator" : relay_->is_led() ? "following" : "no coordinator";
+      TellAlive(fmt::format("{}, epoch {}", role, active ? Raw(active->record.epoch) : 0));
+    }
     errands_.Expire(now);
     bulletin_.ShowLag(*relay_, now);
     if (chair_) board_.SetNotes(Board::Topic::kNodes, roster_.Notes(WallTime()));

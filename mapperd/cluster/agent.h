@@ -31,7 +31,8 @@ class Agent : public Assembly {
     std::function<void(std::shared_ptr<const Edition>, const EpochRecord&, bool installed)> on_map;
     // While it leads: how many nodes have said something new, and what they see of their ports.
     std::function<void(std::size_t, const std::vector<PortSighting>&)> on_reports;
-    std::function<void(Epoch, Time changed_at)> on_later_epoch;       // Than the coordinator's.
+    std::function<void(Epoch, Time changed_at)> on_later_epoch;  // Than the coordinator's.
+    std::function<bool()> is_healthy;  // The watchdog is fed only while the other threads are too.
     std::function<absl::StatusOr<std::string>(const Errand&)> serve;  // On other threads.
   };
 

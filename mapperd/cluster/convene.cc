@@ -10,17 +10,17 @@ namespace {
 constexpr std::size_t kMostNamed = 8;
 constexpr std::chrono::milliseconds kLookForFaults{5};
 
-void Record(const Round& round, const Roster& roster, EpochRecord& record,
-            std::set<Guid>& disputed) {
+void Record(const Round& round, absl::FunctionRef<std::string(MemberId)> name_of,
+            EpochRecord& record, std::set<Guid>& disputed) {
   record.asked = round.asked().size();
   record.acknowledged = round.acknowledged();
   for (const auto& [id, member] : round.asked()) {
     if (!round.HasAnswered(member)) {
-      if (record.silent.size() < kMostNamed) record.silent.push_back(roster.NameOf(id));
+      if (record.silent.size() < kMostNamed) record.silent.push_back(name_of(id));
     } else if (member.objection) {
       if (member.objection->port != Guid{}) disputed.insert(member.objection->port);
       if (record.objections.size() == kMostNamed) continue;
-      record.objections.push_back(roster.NameOf(id) + ": " + member.objection->reason);
+      record.objections.push_back(name_of(id) + ": " + member.objection->reason);
     }
   }
   std::ranges::sort(record.silent);
@@ -38,6 +38,7 @@ absl::Status AwaitRound(const Roster& roster, const std::atomic<Tag>& proposal, 
   std::optional<Round> round(std::in_place, tag, start, motion.has_probed);
   Result result = Result::kOpen;
   Roster::Members members;
+  std::map<MemberId, MemberId> holders;
   for (Instant now = start; result == Result::kOpen;) {
     const bool can_yield = now >= start + Round::kRepairWait;
     if (can_yield && motion.is_interrupted()) {
@@ -47,16 +48,18 @@ absl::Status AwaitRound(const Roster& roster, const std::atomic<Tag>& proposal, 
       if (result != Result::kAgreed) return absl::CancelledError();
       break;
     }
-    members =
-        roster.WaitForChange(members, can_yield ? now + kLookForFaults : round->NextJudgement(now));
-    if (const Tag offered = proposal; offered != Tag{} && offered != tag) {
-      round.emplace(tag = offered, start, motion.has_probed);
+    const Instant until = can_yield ? now + kLookForFaults : round->NextJudgement(now);
+    const Roster::Members known = std::exchange(members, roster.WaitForChange(members, until));
+    const Tag offered = proposal;
+    const bool is_offered_now = offered != Tag{} && offered != tag;
+    if (is_offered_now) round.emplace(tag = offered, start, motion.has_probed);
+    if (is_offered_now || members != known) {
+      round->Hear(roster.Voters(motion.next->fabric, tag, holders));
     }
-    round->Hear(*members);
     now = Clock::now();
     result = round->Judge(now, motion.is_repair);
   }
-  Record(*round, roster, record, disputed);
+  Record(*round, [&](MemberId seat) { return roster.NameOf(holders[seat]); }, record, disputed);
   if (result == Result::kAgreed) return absl::OkStatus();
   if (result == Result::kObjected) return absl::CancelledError();
   return absl::UnavailableError(fmt::format(

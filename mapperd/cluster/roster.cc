@@ -55,6 +55,37 @@ Roster::Members Roster::WaitForChange(const Members& known, Instant deadline) co
   return members_;
 }
 
+std::vector<Member> Roster::Voters(const Fabric& fabric, Tag proposal,
+                                   std::map<MemberId, MemberId>& holders) const {
+  const auto seat_of = [&](const Entry& entry) -> std::optional<MemberId> {
+    if (entry.role == Role::kCandidate) return entry.member.id;
+    if (!entry.intro) return std::nullopt;
+    for (const HostReport::Port& port : entry.intro->report->ports) {
+      const EndPort* end = fabric.FindEndPort(port.guid);
+      if (end && end->role == EndPort::Role::kHost) return MemberId{Raw(end->id.node)};
+    }
+    return std::nullopt;
+  };
+  const auto merit = [&](const Member& member) {
+    return std::pair(member.answered == proposal, member.objection == nullptr);
+  };
+  std::vector<Member> voters;
+  absl::flat_hash_map<MemberId, std::size_t> seats;
+  const std::lock_guard lock(mutex_);
+  for (const Member& member : *members_) {
+    const std::optional<MemberId> seat = seat_of(entries_.at(member.id));
+    if (!seat) continue;
+    const auto [at, is_new] = seats.emplace(*seat, voters.size());
+    if (is_new) voters.emplace_back();
+    Member& voter = voters[at->second];
+    if (!is_new && merit(member) <= merit(voter)) continue;
+    voter = member;
+    voter.id = *seat;
+    holders[*seat] = member.id;
+  }
+  return voters;
+}
+
 std::string Roster::NameOf(const Entry& entry) {
   return entry.intro ? Printable(entry.intro->report->name) : "(unnamed)";
 }

@@ -22,6 +22,11 @@ class Roster {
 
   // The members, once they are others than `known` or at `deadline`.
   Members WaitForChange(const Members& known, Instant deadline) const;
+  // Anyone can invent members, so only a candidate or the agent of an adapter in `fabric` has a
+  // vote. Returns one member for each seat, under the seat's id, and notes who that is in
+  // `holders`. Of rivals for a seat, the one that has acknowledged `proposal` speaks.
+  std::vector<Member> Voters(const Fabric& fabric, Tag proposal,
+                             std::map<MemberId, MemberId>& holders) const;
   std::string NameOf(MemberId id) const;  // Printable. Also of one that has just gone.
   std::vector<std::shared_ptr<const HostReport>> Reports() const;
   // Those that are live, and the hosts of `map` whose agents are not.

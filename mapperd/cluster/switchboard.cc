@@ -7,7 +7,7 @@
 namespace mapperd {
 namespace {
 
-constexpr std::size_t kMostQueuedBytes = 2 * Links::kMaxBytesToDialer;
+constexpr std::size_t kMostQueuedBytes = 4 * Links::kMaxBytesFromDialer;  // Of one link.
 constexpr std::chrono::minutes kLogEvery{1};  // Strangers can call at will.
 constexpr std::size_t kOverheadBytes = 256;   // So that empty messages count too.
 
@@ -47,14 +47,17 @@ void Switchboard::LogRefusal(const std::string& host, const absl::Status& why) {
 
 // On the links' thread, like the one before.
 void Switchboard::Queue(LinkId link, std::string bytes) {
-  const std::size_t size = bytes.size() + kOverheadBytes;
-  if (queued_bytes_ + size > kMostQueuedBytes) {
-    return post_([=, this] { Fail(link, "this node cannot keep up with its messages"); });
-  }
-  queued_bytes_ += size;
+  // A whole map from the parent may be larger than the limit by itself.
+  const std::size_t size = std::min(bytes.size(), Links::kMaxBytesFromDialer) + kOverheadBytes;
+  const std::lock_guard lock(queued_mutex_);
+  if (queued_bytes_[link] > kMostQueuedBytes) return;
+  const bool is_flooded = (queued_bytes_[link] += size) > kMostQueuedBytes;
   post_([=, this, bytes = std::move(bytes)] {
-    queued_bytes_ -= size;
-    Receive(link, bytes);
+    {
+      const std::lock_guard reading(queued_mutex_);
+      if ((queued_bytes_[link] -= size) == 0) queued_bytes_.erase(link);
+    }
+    is_flooded ? Fail(link, "it sends faster than this node can read") : Receive(link, bytes);
   });
 }
 

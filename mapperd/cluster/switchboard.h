@@ -1,8 +1,8 @@
 // Links that carry the tree's messages, with their events on the node's own thread.
 #pragma once
 
-#include <atomic>
 #include <map>
+#include <mutex>
 
 #include "mapperd/cluster/links.h"
 #include "mapperd/cluster/wire.h"
@@ -46,8 +46,9 @@ class Switchboard {
   const Post post_;
   const Listeners listeners_;
   std::map<LinkId, Wire> wires_;
-  std::atomic<std::size_t> queued_bytes_ = 0;
-  Instant next_log_;  // The links' thread has it.
+  std::mutex queued_mutex_;
+  std::map<LinkId, std::size_t> queued_bytes_;  // Posted, and not yet read.
+  Instant next_log_;                            // The links' thread has it.
   std::unique_ptr<Links> links_;
 };
 

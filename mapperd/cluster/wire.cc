@@ -14,7 +14,7 @@ namespace {
 
 namespace pb = v1::tree;
 
-constexpr int kMostMembers = 1 << 16;  // A subnet has fewer LIDs.
+constexpr int kMostMembers = tree::kMostMembers;
 constexpr int kMostInList = 256;
 constexpr std::size_t kMaxIntroBytes = 64 << 10;
 constexpr std::size_t kMaxTextBytes = 1024;

@@ -14,13 +14,6 @@ constexpr std::chrono::seconds kRetry{1};
 
 bool IsEmpty(const Map& map) { return map.fabric.nodes().empty(); }
 
-// Whether routes were moved by choice between two maps: by a drain, a rebalance or a rollback.
-bool HasAdminActed(const Map& before, const Map& after) {
-  return before.policy != after.policy ||
-         (before.routing.routes.destinations == after.routing.routes.destinations &&
-          !std::ranges::equal(before.routing.homes, after.routing.homes, SameColumn));
-}
-
 }  // namespace
 
 std::shared_ptr<const Map> Clerk::Latest() const {
@@ -33,15 +26,14 @@ void Clerk::ShowCustody() {
     const std::lock_guard lock(latest_mutex_);
     latest_ = custody_.committed();
   }
-  const bool is_provisional = custody_.is_provisional();
+  const bool is_provisional = custody_.is_provisional() || holds_other_routes_;
   parts_.board.Update([&](Condition& condition) { condition.provisional = is_provisional; });
   parts_.board.SetProblem(
       Board::Topic::kProvisional,
-      is_provisional
-          ? absl::UnavailableError(
-                "the switches hold provisional routes, which this node made alone as no map could "
-                "be committed. No working route has moved, and the next commit adopts them")
-          : absl::OkStatus());
+      is_provisional ? absl::UnavailableError("the switches hold provisional routes, as no map "
+                                              "could be committed. No working route "
+                                              "has moved, and the next commit adopts them")
+                     : absl::OkStatus());
 }
 
 void Clerk::SetStore(std::shared_ptr<Store> store) {
@@ -71,6 +63,7 @@ bool Clerk::Follow(std::shared_ptr<const Map> followed, bool is_installed) {
 
 void Clerk::SetBesideMaster(bool is_beside) {
   custody_.SetBesideMaster(is_beside, Clock::now());
+  holds_other_routes_ &= is_beside;
   ShowCustody();
   if (is_beside) return;
   holding_.reset();
@@ -108,24 +101,26 @@ absl::Status Clerk::Load() {
   if (!head.ok()) return head.status();
   std::shared_ptr<const Map> latest = custody_.committed();
   const bool is_shared = !parts_.settings.etcd.empty();
-  if (head->epoch == Epoch{}) {
+  if (latest->epoch > floor_.first) floor_ = {latest->epoch, latest->changed_at};
+  const auto is_head = [&](const Map& map) {
+    return head->epoch == map.epoch && head->changed_at == map.changed_at;
+  };
+  if (in_doubt_ && is_head(*in_doubt_) && !custody_.is_provisional()) {
+    custody_.Commit(latest = std::exchange(in_doubt_, nullptr));  // It did land.
+    has_released_ = false;
+  } else if (head->epoch == Epoch{}) {
     if (is_shared) {
       absl::Status moved = RefuseUnmovedStore(parts_.settings.state_dir, *store_);
       if (!moved.ok()) return moved;
     }
     latest = std::make_shared<const Map>(Map{.epoch = floor_.first});
-  } else if (head->epoch != latest->epoch || head->changed_at != latest->changed_at) {
+  } else if (!is_head(*latest)) {
     absl::StatusOr<std::optional<Map>> stored = store_->Latest();
     if (!stored.ok()) return stored.status();
     latest = std::make_shared<const Map>(stored->has_value() ? **std::move(stored) : Map());
   }
-  if (!IsEmpty(*latest)) {
-    if (absl::Status passed = PassFloor(latest); !passed.ok()) return passed;
-  }
+  if (absl::Status passed = PassFloor(latest); !passed.ok()) return passed;
   has_released_ &= latest == custody_.committed();
-  // Adopting provisional routes would undo what was committed elsewhere meanwhile. The next map
-  // repairs the committed one instead, and the installer goes there from what the switches hold.
-  if (!IsEmpty(*latest) && HasAdminActed(*custody_.committed(), *latest)) custody_.Commit(latest);
   custody_.Lead(latest);
   ShowCustody();
   if (IsEmpty(*latest)) return absl::OkStatus();
@@ -142,17 +137,22 @@ absl::Status Clerk::Load() {
   return absl::OkStatus();
 }
 
-// A store counts one epoch at a time, so it gets there by commits that change nothing.
+// A store counts one epoch at a time, so it gets there by commits that change nothing. If this node
+// has a later map than the store, those are of that one, so that its drains are not lost.
 absl::Status Clerk::PassFloor(std::shared_ptr<const Map>& latest) {
-  while (IsBelowFloor(*latest)) {
+  const Map& own = *custody_.committed();
+  const bool has_later = !IsEmpty(own) && (IsEmpty(*latest) || own.epoch > latest->epoch);
+  if (IsEmpty(*latest) && !has_later) return absl::OkStatus();
+  while (IsEmpty(*latest) || IsBelowFloor(*latest)) {
     if (parts_.is_interrupted()) return absl::CancelledError();
-    Map next = *latest;
+    Map next = has_later ? own : *latest;
     next.epoch = Epoch{Raw(latest->epoch) + 1};
     next.changed_at = WallTime();
     const EpochRecord record{.epoch = next.epoch,
                              .at = next.changed_at,
                              .cause = "the store was behind the epoch that nodes have seen"};
-    absl::Status status = store_->Commit(*latest, next, record);
+    const Map none;
+    absl::Status status = store_->Commit(IsEmpty(*latest) ? none : *latest, next, record);
     if (status.ok()) status = store_->Compact(next);
     if (!status.ok()) return status;
     latest = std::make_shared<const Map>(std::move(next));
@@ -209,7 +209,7 @@ absl::Status Clerk::Commit(Map next, EpochRecord record, Stopwatch& stopwatch,
   next.epoch = before->epoch;
   next.changed_at = before->changed_at;
   const bool differs = next != *before;
-  const bool changed = differs || before->epoch < in_doubt_;
+  const bool changed = differs || (in_doubt_ && before->epoch < in_doubt_->epoch);
   if (!changed) {
     parts_.board.SetProblems(Board::Topic::kStore, {});
     parts_.board.SetProblems(Board::Topic::kRound, {});
@@ -235,7 +235,7 @@ absl::Status Clerk::Commit(Map next, EpochRecord record, Stopwatch& stopwatch,
     absl::Status status = store_->Commit(IsEmpty(*before) ? none : *before, *map, record);
     parts_.board.SetProblem(Board::Topic::kStore, status);
     if (absl::IsAborted(status) || absl::IsUnavailable(status)) {
-      if (absl::IsUnavailable(status)) in_doubt_ = map->epoch;
+      if (absl::IsUnavailable(status)) in_doubt_ = map;
       SetStore(store_);  // What is the latest map now is for the store to say.
       return absl::UnavailableError(std::string(status.message()));
     }
@@ -247,8 +247,12 @@ absl::Status Clerk::Commit(Map next, EpochRecord record, Stopwatch& stopwatch,
     });
     release = {.map = std::move(map), .previous = before, .record = record};
   }
-  has_failed_ = has_probed_ = false;
-  objections_.clear();
+  has_failed_ = holds_other_routes_ = false;
+  if (changed) {
+    has_probed_ = false;
+    objections_.clear();
+    in_doubt_.reset();
+  }
   custody_.Commit(release.map);
   if (holding_) weighed_ = std::exchange(holding_, std::nullopt)->id;
   Hand(std::move(release));
@@ -262,7 +266,10 @@ void Clerk::ActAlone(Map next, const std::string& cause) {
   const Map& base = *custody_.base();
   if (held()) {
     // Tables that do their job are left alone: they may be part of the way to a later epoch.
-    const Report found = parts_.verifier.Check(next.fabric, Align(*held(), next.fabric));
+    const Routes routes = Align(*held(), next.fabric);
+    const Report found = parts_.verifier.Check(next.fabric, routes);
+    holds_other_routes_ = Compare(base.fabric, base.routing.routes, next.fabric, routes).moved > 0;
+    ShowCustody();
     if (found.hosts.unreachable + found.others.unreachable == 0) return;
   } else if (next.routing.routes == base.routing.routes &&
              (!custody_.is_provisional() || next.fabric == base.fabric)) {
@@ -276,6 +283,7 @@ void Clerk::ActAlone(Map next, const std::string& cause) {
   }
   parts_.board.SetProblems(Board::Topic::kRoutes, {});
   custody_.ActAlone(std::move(next));
+  holds_other_routes_ = false;
   inherited_.reset();
   ShowCustody();
   if (holding_) weighed_ = std::exchange(holding_, std::nullopt)->id;

@@ -79,9 +79,10 @@ class Clerk {
   std::shared_ptr<const Map> inherited_;  // Installed, by the word of the last coordinator.
 
   bool has_released_ = false;
-  // A commit of this epoch timed out, and may land until another has taken its place.
-  Epoch in_doubt_{};
-  bool has_failed_ = false;  // The last Commit.
+  // Its commit timed out, and may land until another map has taken its epoch.
+  std::shared_ptr<const Map> in_doubt_;
+  bool has_failed_ = false;          // The last Commit.
+  bool holds_other_routes_ = false;  // The switches do, and were found so by a new connection.
   bool has_probed_ = false;
   std::vector<std::string> objections_;  // Since the last commit.
   std::optional<Holding> holding_;

@@ -24,6 +24,7 @@ constexpr Clock::duration kLastRetry = 8s;
 constexpr auto kDoubtsEvery = 250ms;  // Agents cannot have the fabric probed more often.
 constexpr auto kQuiet = 250ms;        // Work that can wait starts this long after the last change.
 constexpr auto kForgetEvery = 1min;   // At most this late, an absent node is forgotten.
+constexpr auto kLongestWork = 10min;
 constexpr int kTriesAside = 3;
 
 // An admin's change, for the coordinator's thread.
@@ -127,6 +128,7 @@ class FabricCoordinator final : public Coordinator {
     return Submit({decide, stopwatch});
   }
 
+  bool IsStuck() const override { return Clock::now() - kLongestWork > busy_since_.load(); }
   std::shared_ptr<const Map> Latest() const override { return clerk_->Latest(); }
 
  private:
@@ -170,7 +172,9 @@ class FabricCoordinator final : public Coordinator {
 
   void Run(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
+      busy_since_ = kNever;
       Mail mail = mailbox_.Take(stop, NextDuty());
+      busy_since_ = Clock::now();
       TakeOffice(mail);
       Stopwatch stopwatch;
       if (is_active_) Watch(mail, stopwatch);
@@ -286,7 +290,7 @@ class FabricCoordinator final : public Coordinator {
   }
 
   // The next map, but for its routes.
-  Map Draft(const Map& base) const {
+  Map Draft(const Map& base, const Policy& policy) const {
     const Fabric& seen = *lookout_.seen();
     const auto remember = [&](const Fabric& named) {
       return Remember(base.fabric, named, WallTime(), settings_.forget_after);
@@ -296,7 +300,7 @@ class FabricCoordinator final : public Coordinator {
              .mode = settings_.mode,
              .changed_at = base.changed_at,
              .fabric = names_.empty() ? remember(seen) : remember(WithNames(seen, names_)),
-             .policy = rerouter_ ? base.policy : Policy()};
+             .policy = rerouter_ ? policy : Policy()};
     if (std::optional<Fabric> reported = WithReports(next.fabric, assembly_->Reports())) {
       next.fabric = *std::move(reported);
     }
@@ -325,7 +329,7 @@ class FabricCoordinator final : public Coordinator {
       return;
     }
     const std::shared_ptr<const Map> base = custody.base();
-    Map next = Draft(*base);
+    Map next = Draft(*base, base->policy);
     std::string cause = Summarize(base->fabric, next.fabric);
     rerouter_->Fill(*base, clerk_->held(), nullptr, next, cause);
     clerk_->ActAlone(std::move(next), cause);
@@ -333,9 +337,10 @@ class FabricCoordinator final : public Coordinator {
 
   absl::Status Propose(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
     const std::shared_ptr<const Map> base = clerk_->custody().base();
-    Map next = Draft(*base);
-    EpochRecord record{.cause = Summarize(clerk_->custody().committed()->fabric, next.fabric)};
-    if (next.policy != base->policy)
+    const Map& committed = *clerk_->custody().committed();
+    Map next = Draft(*base, committed.policy);
+    EpochRecord record{.cause = Summarize(committed.fabric, next.fabric)};
+    if (next.policy != committed.policy)
       record.cause = "observe mode: drains and the freeze are lifted";
     stopwatch.Lap("probe", record);
     board_.SetProblems(Board::Topic::kManager, ProblemsOfManagers(next.fabric));
@@ -381,6 +386,10 @@ class FabricCoordinator final : public Coordinator {
     EpochRecord record{.cause = decision->cause};
     request.stopwatch.Lap("route", record);
     const bool has_new_homes = decision->next.routing.homes != map->routing.homes;
+    if (has_new_homes && !settings_.etcd.empty() && !clerk_->custody().is_beside_master()) {
+      return absl::UnavailableError(
+          "no candidate beside the master OpenSM leads, so nothing could install those routes");
+    }
     absl::Status status = Commit(std::move(decision->next), record, request.stopwatch);
     if (absl::IsCancelled(status)) {
       return absl::AbortedError(
@@ -421,7 +430,9 @@ class FabricCoordinator final : public Coordinator {
     EpochRecord record{.cause = *cause};
     stopwatch.Lap("route", record);
     const absl::Status status = Commit(std::move(next), record, stopwatch);
-    if (!status.ok()) tidy_at_ = Clock::now() + (absl::IsCancelled(status) ? kQuiet : kLastRetry);
+    if (status.ok()) return;
+    rerouter_->UndoTidy();
+    tidy_at_ = Clock::now() + (absl::IsCancelled(status) ? kQuiet : kLastRetry);
   }
 
   const Settings settings_;
@@ -431,6 +442,7 @@ class FabricCoordinator final : public Coordinator {
   Assembly* assembly_ = nullptr;
   Installer* installer_ = nullptr;
   Mailbox<Mail> mailbox_;
+  std::atomic<Clock::time_point> busy_since_ = kNever;
   bool stopped_ = false;  // Under the mailbox's lock.
 
   // The coordinator's own thread has these.

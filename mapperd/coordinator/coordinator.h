@@ -43,6 +43,8 @@ class Coordinator {
   // From agents: how many reports are new, and what they now see of their ports.
   virtual void Tell(std::size_t reports, const std::vector<PortSighting>& sightings) = 0;
 
+  virtual bool IsStuck() const = 0;  // On one piece of work, for longer than any can take.
+
   virtual absl::StatusOr<Outcome> Apply(const Change& change) = 0;  // As in Backend.
   virtual std::shared_ptr<const Map> Latest() const = 0;            // Needs Start.
 };

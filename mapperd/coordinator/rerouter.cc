@@ -109,10 +109,17 @@ void Rerouter::NoteNewCables(const Fabric& before, const Fabric& after) {
   for (const Guid node : arrived) young_until_[node] = now + kYouth;
 }
 
+void Rerouter::UndoTidy() {
+  if (!respread_.empty()) respread_at_ = std::min(respread_at_, Clock::now());
+  to_respread_.merge(respread_);
+}
+
 std::optional<std::string> Rerouter::Tidy(Map& map) {
+  respread_.clear();
   if (Clock::now() >= respread_at_) {
     respread_at_ = kNever;
-    std::optional<Routing> spread = SafelySpread(map, std::exchange(to_respread_, {}));
+    respread_.swap(to_respread_);
+    std::optional<Routing> spread = SafelySpread(map, respread_);
     if (spread) {
       map.routing = *std::move(spread);
       return "routes spread over the new switches' later cables";

@@ -26,6 +26,7 @@ class Rerouter {
   // For when the fabric is quiet: moves routes where nothing broke, and returns the cause, or else
   // leaves `map` as it is and returns nothing.
   std::optional<std::string> Tidy(Map& map);
+  void UndoTidy();  // What the last one made was not committed.
   Clock::time_point NextTidy() const { return respread_at_; }
 
   // Has the gain of a rebalance worked out, if something since the last call suggests one.
@@ -48,6 +49,7 @@ class Rerouter {
   // those routes spread again.
   std::map<Guid, Clock::time_point> young_until_;
   std::set<Guid> to_respread_;
+  std::set<Guid> respread_;  // By the last Tidy.
   Clock::time_point respread_at_ = kNever;
   Advice advice_ = Advice::kIfWorthIt;
   Advisor advisor_;

@@ -17,8 +17,7 @@
 namespace mapperd {
 namespace {
 
-// One user may be an MPI job with a rank on every core. Together the two sockets leave the rest of
-// the daemon 160 of the usual 1,024 descriptors.
+// One user may be an MPI job with a rank on every core.
 constexpr Quota kApiQuota{.total = 768, .for_one_user = 256, .reserved = 256, .few = 8};
 constexpr Quota kAdminQuota{.total = 96, .for_one_user = 64, .reserved = 16, .few = 4};
 

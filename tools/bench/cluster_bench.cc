@@ -20,6 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kAgents = 200;
+constexpr int kAtOnce = 10;
 constexpr int kRuns = 3;
 constexpr auto kIdleTime = 60s;
 constexpr auto kCalm = 75s;  // Longer than an agent waits to save its map.
@@ -58,12 +59,19 @@ class Trial {
     cluster_.StartEtcd(3);
     for (int i = 0; i < 3; ++i) cluster_.candidate(i).Start();
     Must(cluster_.StartOpenSm(0).WaitForSubnetUp(1, 10min));
-    const Epoch alone = cluster_.Converge(left_).epoch;
-    const Clock::time_point start = Clock::now();
-    for (ClusterNode* agent : cluster_.agents()) agent->Start();
-    const Epoch joined = cluster_.Converge(left_).epoch;
-    fmt::print("  {} agents joined in {:.1f} s and {} epochs; the coordinator has {} children\n",
-               kAgents, Seconds(Clock::now() - start), Raw(joined) - Raw(alone),
+    cluster_.Converge(left_);
+    // A few at a time: here they all fetch the map with the same two cores that etcd needs.
+    for (int first = 0; first < kAgents; first += kAtOnce) {
+      for (int i = first; i < first + kAtOnce; ++i) cluster_.agent(i).Start();
+      cluster_.WaitFor("agents to join", [&] {
+        const auto has_map = [](const ClusterNode& node) {
+          return !node.is_awake() || node.ServedEpoch() != Epoch{};
+        };
+        return std::ranges::all_of(cluster_.nodes(), has_map);
+      });
+    }
+    cluster_.Converge(left_);
+    fmt::print("  of {} nodes, {} are connected to the coordinator\n", cluster_.nodes().size(),
                cluster_.candidate(0).Status().value().children);
     std::this_thread::sleep_for(kCalm);
   }

@@ -138,7 +138,7 @@ bool Candidate::Begin() {
     return false;
   const Map& base = *custody_.base();
   const bool is_wished = wish_ && !sees_fault;
-  Policy policy = base.policy;
+  Policy policy = custody_.committed()->policy;
   if (is_wished && policy.drained_links.erase(Switches::Cable(*wish_)) == 0) {
     policy.drained_links = {Switches::Cable(*wish_)};
   }

@@ -124,6 +124,15 @@ TEST_F(RelayTest, ActivatesNothingBelowTheFloorThoughItsOwnMapIsOlder) {
   EXPECT_THAT(activated_, testing::ElementsAre(7));
 }
 
+TEST_F(RelayTest, TakesNoSecondMapForItsEpoch) {
+  Start();
+  Hear(parent_, mapperd::Activate{std::make_shared<const Verdict>(Verdict{
+                    .record = {.epoch = Epoch{5}, .at = Time(1s)}, .digest = DigestOf(55)})});
+  EXPECT_TRUE(Sent<Want>(parent_).empty());
+  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  EXPECT_THAT(activated_, testing::ElementsAre(5));
+}
+
 TEST_F(RelayTest, ADeposedCoordinatorSaysNothing) {
   Start(Role::kCandidate);
   relay_->Lead(now_);

@@ -97,6 +97,17 @@ TEST(CustodyTest, ProvisionalRoutesStayTheBaseUntilACommitAdoptsThem) {
   EXPECT_FALSE(custody.is_provisional());
 }
 
+TEST(CustodyTest, RoutesKeepThePolicyThatTheyWereMadeForSoThatARepairSeesANewDrain) {
+  Custody custody;
+  custody.SetBesideMaster(true, kStart);
+  custody.Commit(MapOf(2, 2));
+  Map drained = *MapOf(3, 3);
+  drained.policy.drained_nodes = {Guid{9}};
+  custody.Lead(std::make_shared<const Map>(drained));
+  EXPECT_EQ(custody.base()->policy, Policy());
+  EXPECT_EQ(custody.committed()->policy, drained.policy);
+}
+
 TEST(CustodyTest, WhatWasCommittedButNeverInstalledIsNoBase) {
   Custody custody;
   custody.SetBesideMaster(true, kStart);

@@ -1,1 +1,2 @@
-mapperd_test(tree_wire_test LABEL unit SOURCES wire_test.cc DEPS test_credentials test_files tree_wire)
+mapperd_test(cluster_unit_test LABEL unit SOURCES roster_test.cc wire_test.cc
+             DEPS roster test_credentials test_files)
