@@ -196,7 +196,6 @@ void Relay::TakeVerdict(std::shared_ptr<const Verdict> verdict) {
   if (!is_leading_ && active_ && verdict->Rivals(*active_)) return;
   // Within one epoch only the coordinator's side of a partition knows better than we do.
   const Epoch epoch = verdict->record.epoch;
-  
   if (epoch > floor_ || (epoch == floor_ && (is_led() || member_.active < epoch))) {
     next_verdict_ = std::move(verdict);
   }

@@ -1,6 +1,5 @@
 mapperd_library(host SOURCES files.cc threads.cc DEPS fabric Threads::Threads)
 target_sources(host PRIVATE folders.cc)
-mapperd_library(map_file SOURCES map_file.cc DEPS edition)
 mapperd_library(settings SOURCES settings.cc DEPS fabric_text tomlplusplus::tomlplusplus)
 mapperd_library(board SOURCES board.cc log.cc DEPS fabric spdlog::spdlog)
 mapperd_library(inventory SOURCES adapters.cc interfaces.cc inventory.cc

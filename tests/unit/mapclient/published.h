@@ -8,8 +8,8 @@
 #include "mapclient.h"
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
-#include "mapperd/host/map_file.h"
 #include "tests/support/files.h"
+#include "tests/unit/mapclient/map_file.h"
 #include "tests/unit/store/maps.h"
 
 namespace mapperd::test {

@@ -1,4 +1,4 @@
-#include "mapperd/host/map_file.h"
+#include "tests/unit/mapclient/map_file.h"
 
 #include "mapperd/edition/press.h"
 #include "mapperd/edition/shelf.h"

@@ -1,4 +1,4 @@
-// Publishes maps in the run folder, where libmapclient reads them with or without a daemon.
+// Prints maps and puts them on a shelf, as a daemon would, for libmapclient to read.
 #pragma once
 
 #include <filesystem>
