@@ -23,6 +23,12 @@ class OutageTest : public ClusterTest {
  protected:
   void SetUp() override { SKIP_WITHOUT_NAMESPACES(); }
 
+  static ClusterOptions WithEagerStandby() {
+    ClusterOptions options = FullSize();
+    options.opensm_config += "sminfo_polling_timeout 1000\npolling_retry_number 3\n";
+    return options;
+  }
+
   ClusterNode& FindRelay() {
     ClusterNode* relay = nullptr;
     cluster().WaitFor("an agent with children", [&] {
@@ -178,9 +184,7 @@ TEST_F(OutageTest, AColdFabricComesUpWithNoQuorum) {
 }
 
 TEST_F(OutageTest, TheLeadFollowsTheMasterOpenSm) {
-  ClusterOptions options = FullSize();
-  options.opensm_config += "sminfo_polling_timeout 1000\npolling_retry_number 3\n";
-  Make(options);
+  Make(WithEagerStandby());
   const Map first = cluster().BringUp();
   const std::array down = {Named("node0030"), Named("node0031")};  // They have no agent.
   const auto lid_of = [](const Map& map, Guid host) {
@@ -205,16 +209,24 @@ TEST_F(OutageTest, TheLeadFollowsTheMasterOpenSm) {
   cluster().StartOpenSm(0);
   WaitForLead(head());
   EXPECT_EQ(ExpectAllWell(whole()).routing, first.routing);
+  ExpectOnlyCommittedMaps();
+}
 
-  // Its whole node dies in the middle of a wave, and the standby's finishes the change.
+TEST_F(OutageTest, TheMastersNodeDiesInAWaveAndTheStandbysFinishesTheChange) {
+  Make(WithEagerStandby());
+  BringUp();
   const std::uint64_t writes = Writes();
+  // ibsim never times out a request that has reached a client, so one poll of the stalled master
+  // would leave the standby waiting for ever.
+  cluster().opensm(1).process().Signal(SIGSTOP);
   cluster().opensm_tap().stall_after = writes + 3;
   Mapctl(head(), {"drain", "link", "leaf002:6"});
   cluster().WaitFor("the first writes", [&] { return Writes() == writes + 3; });
   head().Kill();
   Must(cluster().opensm(0).Kill());
   cluster().opensm_tap().stall_after = Tap::kNever;
-  WaitForLead(second);
+  cluster().opensm(1).process().Signal(SIGCONT);
+  WaitForLead(cluster().candidate(1));
   EXPECT_FALSE(Carries(ExpectAllWell(whole()), Cable(2, 6)));
   EXPECT_THAT(Mapctl(agent(0), {"history"}), Not(HasSubstr("took over")));
   ExpectOnlyCommittedMaps();

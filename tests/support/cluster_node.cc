@@ -30,7 +30,8 @@ void ClusterNode::Start() {
       setup_.simulator ? Must(setup_.simulator->At(adapter(), argv)) : Command{.argv = argv};
   for (const auto& [variable, value] : setup_.environment) {
     std::string& joined = command.environment[variable];
-    joined = variable == "LD_PRELOAD" && !joined.empty() ? joined + ":" + value : value;
+    joined =
+        variable == "LD_PRELOAD" && !joined.empty() ? fmt::format("{}:{}", joined, value) : value;
   }
   command.log = folder_ / "mapperd.log";
   process_ = Must(Process::Start(command));
