@@ -25,6 +25,12 @@ class Gathering {
     const auto quiet = 20ms + static_cast<int>(std::max(lately_ - kFree, 0.0)) * 50ms;
     due_ = std::min(now + quiet, first_ + kLongestWait);
   }
+  // Makes what is due wait a second more, unless it has waited too long already.
+  bool Postpone(Instant now) {
+    if (first_ == tree::kNoTime || now >= first_ + kLongestWait) return false;
+    due_ = std::min<Instant>(now + std::chrono::seconds(1), first_ + kLongestWait);
+    return true;
+  }
   // All that were added are in a map. Add them again if that map comes to nothing.
   void Clear() { first_ = due_ = tree::kNoTime; }
 

@@ -149,6 +149,11 @@ void Relay::HearChild(LinkId link, Message message, Instant now) {
 }
 
 void Relay::HearParent(Message message, Instant now) {
+  // Only a round waits for the roll. Otherwise one that is not whole would be a needless wake-up.
+  if (!std::holds_alternative<Parcels>(message)) {
+    account_.pause = std::holds_alternative<Offer>(message) ? kLeastPause : kMostPause;
+    account_.spoke_at = now;
+  }
   if (const Redirect* redirect = std::get_if<Redirect>(&message)) {
     return uplink_.OnRedirect(redirect->address, now);
   }
@@ -162,7 +167,7 @@ void Relay::HearParent(Message message, Instant now) {
     if (!uplink_.parent()) return;
     if (self_.role == Role::kCandidate) former_place_ = uplink_.place();
     if (account_.parent != uplink_.parent()) {
-      account_ = {.parent = uplink_.parent()};
+      account_ = {.parent = uplink_.parent(), .pause = kLeastPause};
       fetch_.reset();
       next_verdict_.reset();
       next_offer_.reset();
@@ -181,7 +186,6 @@ void Relay::HearParent(Message message, Instant now) {
   uplink_.OnHeard(now);
   ++account_.asked;
   account_.owes_whole_roll = true;
-  account_.pause = kLeastPause;
   NoteChange(now);
 }
 
@@ -329,7 +333,7 @@ void Relay::AskAll(const Message& message, Instant now) {
 
 void Relay::NoteChange(Instant now) {
   ++members_version_;
-  if (now - account_.rolled_at > kRetry) account_.pause = kLeastPause;
+  if (now - account_.spoke_at > kRetry) account_.pause = kLeastPause;
   account_.roll_at = std::min(account_.roll_at, now + account_.pause);
 }
 
@@ -351,7 +355,7 @@ void Relay::SendRoll(Instant now) {
   if (roll.members.size() > tree::kMostMembers) roll.members.resize(tree::kMostMembers);
   account_.owes_whole_roll &= !roll.is_whole;
   account_.roll_at = tree::kNoTime;
-  account_.rolled_at = now;
+  account_.spoke_at = now;
   account_.pause = std::min(2 * account_.pause, kMostPause);
   absl::flat_hash_map<MemberId, Bytes> known;
   std::size_t bytes = 0;

@@ -117,7 +117,7 @@ class Relay {
     std::uint64_t asked = 0;
     bool owes_whole_roll = false;
     Instant roll_at = tree::kNoTime;
-    Instant rolled_at;
+    Instant spoke_at;  // Either side, last.
     std::chrono::milliseconds pause{};
     absl::flat_hash_map<MemberId, Bytes> intros;
   };

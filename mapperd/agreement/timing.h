@@ -23,9 +23,9 @@ inline constexpr std::size_t kMostReasons = 64;
 
 // Every wake-up is felt by a job, so an idle tree speaks seldom. A fault is found when it matters:
 // by the first message that a child does not answer.
-inline constexpr std::chrono::seconds kBeat{10};
+inline constexpr std::chrono::seconds kBeat{15};
 inline constexpr std::chrono::seconds kSilentChild{2};
-inline constexpr std::chrono::seconds kSilentParent{25};
+inline constexpr std::chrono::seconds kSilentParent{35};
 inline constexpr std::chrono::seconds kFetch{10};  // For a whole edition to arrive and be staged.
 
 }  // namespace mapperd::tree

@@ -295,7 +295,7 @@ class TreeAgent final : public Agent, World {
     Introduce();
   }
 
-  bool Serve(const Errand& errand, Errands::Done done) {
+  bool Serve(const Errand& errand, const Errands::Done& done) {
     if (!chair_ && (errand.kind != Errand::Kind::kHistory || role_ == Role::kAgent)) return false;
     Worker& worker = errand.kind == Errand::Kind::kApply ? *changer_ : *reader_;
     if (!worker.Add(

@@ -61,7 +61,8 @@ absl::Status AwaitRound(const Roster& roster, const std::atomic<Tag>& proposal, 
   }
   Record(*round, [&](MemberId seat) { return roster.NameOf(holders[seat]); }, record, disputed);
   if (result == Result::kAgreed) return absl::OkStatus();
-  if (result == Result::kObjected) return absl::CancelledError();
+  // With nobody to ask, this node has lost the lead.
+  if (result == Result::kObjected || record.asked == 0) return absl::CancelledError();
   return absl::UnavailableError(fmt::format(
       "only {} of {} nodes acknowledged the next map, and all but a repair needs a majority: see "
       "`mapctl nodes`",

@@ -60,10 +60,11 @@ Seal SealOf(pb::Word& word, const Digest& digest, const Credential* credential) 
   return seal;
 }
 
-void Set(const Seal& seal, Bytes& last_signer, pb::Seal* message) {
-  if (!last_signer || *last_signer != *seal.signer) message->set_signer(*seal.signer);
-  last_signer = seal.signer;
-  message->set_body(seal.body);
+void Set(const Seal& seal, Seal& last, pb::Seal* message) {
+  if (!last.signer || *last.signer != *seal.signer) message->set_signer(*seal.signer);
+  message->set_shared(std::ranges::mismatch(seal.body, last.body).in1 - seal.body.begin());
+  message->set_body(seal.body.substr(message->shared()));
+  last = seal;
   message->set_signature(seal.signature);
 }
 
@@ -74,16 +75,17 @@ struct Opened {
   Identity signer;
 };
 
-absl::StatusOr<Opened> Open(const pb::Seal& message, Bytes& last_signer,
-                            const Credential* credential) {
-  if (!last_signer || !message.signer().empty()) last_signer = Share(message.signer());
-  Opened opened{.seal = {last_signer, message.body(), message.signature()}};
+absl::StatusOr<Opened> Open(const pb::Seal& message, Seal& last, const Credential* credential) {
+  if (message.shared() > last.body.size()) return Malformed();
+  last = {last.signer && message.signer().empty() ? last.signer : Share(message.signer()),
+          last.body.substr(0, message.shared()) + message.body(), message.signature()};
+  Opened opened{.seal = last};
   if (credential) {
-    auto signer = credential->CheckSignature(*last_signer, message.body(), message.signature());
+    auto signer = credential->CheckSignature(*last.signer, last.body, last.signature);
     if (!signer.ok()) return signer.status();
     opened.signer = *std::move(signer);
   }
-  if (!opened.word.ParseFromString(message.body())) return Malformed();
+  if (!opened.word.ParseFromString(last.body)) return Malformed();
   const std::optional<Digest> digest = DigestOf(opened.word.digest());
   if (!digest) return Malformed();
   opened.digest = *digest;
@@ -107,7 +109,7 @@ absl::StatusOr<std::shared_ptr<const Verdict>> VerdictOf(absl::StatusOr<Opened> 
 
 class Writer {
  public:
-  Writer(pb::Envelope& envelope, Bytes& last_signer) : to_(envelope), last_signer_(last_signer) {}
+  Writer(pb::Envelope& envelope, Seal& last) : to_(envelope), last_(last) {}
 
   void operator()(const Join& join) const {
     pb::Join& message = *to_.mutable_join();
@@ -149,12 +151,12 @@ class Writer {
   void operator()(const Redirect& redirect) const { to_.set_redirect(redirect.address); }
   void operator()(const Refusal& refusal) const { to_.set_refusal(Text(refusal.reason)); }
   void operator()(const Offer& offer) const {
-    Set(offer.proposal->seal, last_signer_, to_.mutable_offer()->mutable_proposal());
+    Set(offer.proposal->seal, last_, to_.mutable_offer()->mutable_proposal());
     to_.mutable_offer()->set_base(Raw(offer.base));
     if (offer.patch) to_.mutable_offer()->set_patch(*offer.patch);
   }
   void operator()(const Activate& activate) const {
-    Set(activate.verdict->seal, last_signer_, to_.mutable_activate());
+    Set(activate.verdict->seal, last_, to_.mutable_activate());
   }
   void operator()(const Parcels& parcels) const {
     pb::Parcels& message = *to_.mutable_parcels();
@@ -168,7 +170,7 @@ class Writer {
 
  private:
   pb::Envelope& to_;
-  Bytes& last_signer_;
+  Seal& last_;
 };
 
 absl::StatusOr<Received> Read(const pb::Join& join) {
@@ -234,7 +236,7 @@ Received Read(const pb::Reply& reply) {
 
 std::string Wire::Encode(const Message& message) {
   pb::Envelope envelope;
-  std::visit(Writer(envelope, signer_sent_), message);
+  std::visit(Writer(envelope, sent_), message);
   return envelope.SerializeAsString();
 }
 
@@ -277,10 +279,9 @@ absl::StatusOr<Received> Wire::Decode(const std::string& bytes, const Credential
     case pb::Envelope::kRefusal:
       return Refusal{Text(from.refusal())};
     case pb::Envelope::kOffer:
-      return Read(*from.mutable_offer(),
-                  Open(from.offer().proposal(), signer_received_, &credential));
+      return Read(*from.mutable_offer(), Open(from.offer().proposal(), received_, &credential));
     case pb::Envelope::kActivate: {
-      const auto verdict = VerdictOf(Open(from.activate(), signer_received_, &credential));
+      const auto verdict = VerdictOf(Open(from.activate(), received_, &credential));
       if (!verdict.ok()) return verdict.status();
       return Activate{*verdict};
     }
@@ -320,8 +321,8 @@ std::shared_ptr<const Verdict> Sign(Verdict verdict, const Credential* credentia
 
 std::string ProofOf(const Verdict& verdict) {
   pb::Seal message;
-  Bytes no_signer;
-  Set(verdict.seal, no_signer, &message);
+  Seal none;
+  Set(verdict.seal, none, &message);
   return message.SerializeAsString();
 }
 
@@ -329,8 +330,8 @@ absl::StatusOr<std::shared_ptr<const Verdict>> OpenProof(const std::string& proo
                                                          const Credential* credential) {
   pb::Seal message;
   if (!message.ParseFromString(proof)) return Malformed();
-  Bytes no_signer;
-  return VerdictOf(Open(message, no_signer, credential));
+  Seal none;
+  return VerdictOf(Open(message, none, credential));
 }
 
 std::string EncodeIntro(const Intro& intro) {

@@ -22,7 +22,8 @@ struct ErrandReply {
 // A monostate is a kind of message that this release does not know.
 using Received = std::variant<std::monostate, Message, Errand, ErrandReply>;
 
-// One link's encoding. It has a memory, so that a signer's certificate crosses the link once.
+// One link's encoding. It remembers the last seal, so that a signer's certificate crosses the link
+// once, and so does the digest that a verdict shares with its proposal.
 class Wire {
  public:
   std::string Encode(const Message& message);
@@ -32,8 +33,8 @@ class Wire {
   absl::StatusOr<Received> Decode(const std::string& bytes, const Credential& credential);
 
  private:
-  Bytes signer_sent_;
-  Bytes signer_received_;
+  Seal sent_;
+  Seal received_;
 };
 
 // These fill in the seal. A daemon that is alone has no credential, and leaves it unsigned.

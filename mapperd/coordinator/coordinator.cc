@@ -27,6 +27,17 @@ constexpr auto kForgetEvery = 1min;   // At most this late, an absent node is fo
 constexpr auto kLongestWork = 10min;
 constexpr int kTriesAside = 3;
 
+// Whether all that differs is hosts that have returned, and are not Active yet.
+bool OnlyAwaitsActivation(const Fabric& before, const Fabric& after) {
+  const std::vector<FabricChange> changes = Changes(before, after);
+  return !changes.empty() && std::ranges::all_of(changes, [&](const FabricChange& change) {
+    if (change.kind == FabricChange::Kind::kNodeReturned) return !after.RowOf(change.port.node);
+    return change.kind == FabricChange::Kind::kLinkUp &&
+           !(after.RowOf(change.port.node) && after.RowOf(change.peer->node)) &&
+           after.Find(change.port)->state != PortState::kActive;
+  });
+}
+
 // An admin's change, for the coordinator's thread.
 struct Request {
   // Given the latest map. Aborted if it was made for another.
@@ -359,6 +370,11 @@ class FabricCoordinator final : public Coordinator {
     const bool can_wait = keeps_routes && in_sync_ && clerk_->is_settled() &&
                           next.holds == base->holds && next.routing == base->routing;
     if (can_wait && gathering_.due() != kNever && Clock::now() < gathering_.due()) {
+      return absl::OkStatus();
+    }
+    // No job can use such a host, and the sweep is about to change it again.
+    if (can_wait && lookout_.IsSweeping() && OnlyAwaitsActivation(base->fabric, next.fabric) &&
+        gathering_.Postpone(Clock::now())) {
       return absl::OkStatus();
     }
     absl::Status status = Commit(std::move(next), std::move(record), stopwatch);

@@ -35,6 +35,7 @@ class Lookout {
   };
   Sighting Look(const News& news);
   Clock::time_point NextLook() const;
+  bool IsSweeping() const { return Clock::now() < sweeping_until_; }  // OpenSM is.
 
   // The switches' own tables, aligned with `fabric`. Needs seen().
   Routes ReadRoutes(const Fabric& fabric);
@@ -56,7 +57,6 @@ class Lookout {
   absl::Status CheckInBackground();
 
   absl::Status Accept(absl::StatusOr<Fabric> fabric);
-  bool IsSweeping() const { return Clock::now() < sweeping_until_; }
 
   const ProbeOptions options_;
   Board& board_;

@@ -73,6 +73,7 @@ class Trial {
     cluster_.Converge(left_);
     fmt::print("  of {} nodes, {} are connected to the coordinator\n", cluster_.nodes().size(),
                cluster_.candidate(0).Status().value().children);
+    std::fflush(stdout);
     std::this_thread::sleep_for(kCalm);
   }
 
@@ -116,7 +117,8 @@ class Trial {
     const Map before = cluster_.Converge(left_);
     const int sweeps = cluster_.opensm().subnet_ups();
     const Clock::time_point start = Clock::now();
-    std::map<pid_t, Received> was = BytesReceived();
+
+    BytesReceived();
     host.Kill();
     Must(cluster_.simulator().Clear(host.adapter()));
     Must(cluster_.opensm().WaitForSubnetUp(sweeps + 1, 10min));
@@ -132,8 +134,8 @@ class Trial {
     std::vector<double> down;
     std::vector<double> up;
     for (const ClusterNode* agent : others) {
-      down.push_back(now[agent->pid()].from_parent - was[agent->pid()].from_parent);
-      up.push_back(now[agent->pid()].from_children - was[agent->pid()].from_children);
+      down.push_back(now[agent->pid()].from_parent);
+      up.push_back(now[agent->pid()].from_children);
     }
     fmt::print("  a reboot took {:.0f} s and {} epochs\n", Seconds(Clock::now() - start),
                Raw(after.epoch) - Raw(before.epoch));
@@ -214,19 +216,20 @@ class Trial {
     return Seconds(Clock::now() - start);
   }
 
-  // As the kernel counts them: with TLS and HTTP/2, and without TCP's headers.
+  // Since the last call, as the kernel counts them: with TLS and HTTP/2, and without TCP's headers.
   std::map<pid_t, Received> BytesReceived() {
     std::set<int> listening;
     for (const ClusterNode& node : cluster_.nodes()) listening.insert(node.port());
-    const std::regex socket(R"(:(\d+) +\S+:\d+ +users:\S*pid=(\d+).* bytes_received:(\d+))");
+    const std::regex socket(R"(:(\d+) +(\S+:\d+) +users:\S*pid=(\d+).* bytes_received:(\d+))");
     const std::string text = Must(OutputOf({.argv = {"ss", "-HOtinp", "state", "established"}}));
     std::map<pid_t, Received> received;
     for (const std::string& line : std::vector<std::string>(absl::StrSplit(text, '\n'))) {
       std::smatch found;
       if (!std::regex_search(line, found, socket)) continue;
-      Received& sum = received[std::stoi(found[2])];
+      Received& sum = received[std::stoi(found[3])];
+      const double total = std::stod(found[4]);
       (listening.contains(std::stoi(found[1])) ? sum.from_children : sum.from_parent) +=
-          std::stod(found[3]);
+          total - std::exchange(sockets_[found.str(1) + " " + found.str(2)], total);
     }
     return received;
   }
@@ -234,6 +237,7 @@ class Trial {
   MemoryFolders in_memory_;
   Cluster cluster_;
   Fabric left_;
+  std::map<std::string, double> sockets_;  // What each had received.
 };
 
 void Measure(const std::string& name) {

@@ -207,7 +207,7 @@ TEST_F(RelayTest, SpreadsLongIntrosOverRollsAndSendsEachOnce) {
             .members = {{.id = MemberId{8}, .intro = intro}, {.id = MemberId{9}, .intro = intro}}});
   for (int i = 0; i < 3; ++i) Pass(100ms);
   Hear(parent_, mapperd::Activate{VerdictOf(5)});
-  Pass(100ms);
+  Pass(500ms);
   std::vector<int> intros;
   for (const Roll& roll : Sent<Roll>(parent_)) {
     intros.push_back(std::ranges::count(roll.members, intro, &Member::intro));

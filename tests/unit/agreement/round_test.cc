@@ -137,6 +137,15 @@ TEST(CustodyTest, ProvisionalRoutesEndWithTheirMaster) {
   EXPECT_EQ(*custody.base(), *MapOf(1, 1));
 }
 
+TEST(GatheringTest, PostponingEnds) {
+  Gathering gathering;
+  EXPECT_FALSE(gathering.Postpone(kStart));
+  gathering.Add(1, kStart);
+  EXPECT_TRUE(gathering.Postpone(kStart + 20ms));
+  EXPECT_EQ(gathering.due(), kStart + 1020ms);
+  EXPECT_FALSE(gathering.Postpone(kStart + Gathering::kLongestWait));
+}
+
 TEST(GatheringTest, ALoneChangeIsQuickAndACrowdWaitsForQuiet) {
   Gathering gathering;
   Instant now = kStart;

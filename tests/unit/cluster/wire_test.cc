@@ -42,7 +42,7 @@ TEST_F(WireTest, AVerdictNamesItsSignerWhoseCertificateCrossesOnce) {
   const Activate message{VerdictBy(*head_)};
   const std::size_t first = Wire().Encode(message).size();
   Pass<Activate>(message);
-  EXPECT_LE(out_.Encode(message).size(), first - head_->signer().size());
+  EXPECT_LE(out_.Encode(message).size(), first - head_->signer().size() - sizeof(Digest));
   const Verdict verdict = *Pass<Activate>(message).verdict;
   EXPECT_EQ(verdict.record, message.verdict->record);
   EXPECT_EQ(verdict.digest, message.verdict->digest);
