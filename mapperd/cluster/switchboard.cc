@@ -55,7 +55,8 @@ void Switchboard::Queue(LinkId link, std::string bytes) {
   post_([=, this, bytes = std::move(bytes)] {
     {
       const std::lock_guard reading(queued_mutex_);
-      if ((queued_bytes_[link] -= size) == 0) queued_bytes_.erase(link);
+      queued_bytes_[link] -= size;
+      if (queued_bytes_[link] == 0) queued_bytes_.erase(link);
     }
     is_flooded ? Fail(link, "it sends faster than this node can read") : Receive(link, bytes);
   });

@@ -1,6 +1,6 @@
-// bench-outage [FABRIC...]: how long routes stay dead after a leaf's uplink is cut, and how long a
-// rebooted host waits to be Active, beside stock OpenSM's engines. All on ibsim. The cuts are made
-// under a daemon that is alone, and again under a cluster with etcd and an agent that is stopped.
+// bench-outage [--no-reboots] [FABRIC...]: how long routes stay dead after a leaf's uplink is cut,
+// and how long a rebooted host waits to be Active, beside stock OpenSM's engines. All on ibsim. The
+// cuts are made under a daemon that is alone, and again under a cluster with an agent stopped.
 
 #include "fmt/format.h"
 #include "mapperd/fabric/changes.h"
@@ -179,25 +179,29 @@ double Report(const char* label, const std::vector<double>& seconds) {
   return Median(seconds);
 }
 
-void Measure(const std::string& name) {
+// These two are close, so they take turns: a drift in the machine's speed then favours neither.
+void CompareReboots(Trial& ours, Trial& peer) {
+  std::vector<double> reboots;
+  std::vector<double> cached;
+  for (int run = 0; run < kReboots; ++run) {
+    cached.push_back(peer.Reboot(run));
+    peer.Signal(SIGSTOP);
+    ours.Signal(SIGCONT);
+    reboots.push_back(ours.Reboot(run));
+    ours.Signal(SIGSTOP);
+    peer.Signal(SIGCONT);
+  }
+  const double reboot = Report("reboot, mapperd", reboots);
+  fmt::print("  {:.2f} times as long\n", reboot / Report("reboot, ftree -A", cached));
+}
+
+void Measure(bool with_reboots, const std::string& name) {
   const Fabric fabric = BenchFabric(name);
   fmt::print("{}\n", name);
   std::optional<Trial> ours(std::in_place, fabric, "");
   ours->Signal(SIGSTOP);
   std::optional<Trial> peer(std::in_place, fabric, "routing_engine ftree\nuse_ucast_cache TRUE\n");
-  // These two are close, so they take turns: a drift in the machine's speed then favours neither.
-  std::vector<double> reboots;
-  std::vector<double> cached;
-  for (int run = 0; run < kReboots; ++run) {
-    cached.push_back(peer->Reboot(run));
-    peer->Signal(SIGSTOP);
-    ours->Signal(SIGCONT);
-    reboots.push_back(ours->Reboot(run));
-    ours->Signal(SIGSTOP);
-    peer->Signal(SIGCONT);
-  }
-  const double reboot = Report("reboot, mapperd", reboots);
-  fmt::print("  {:.2f} times as long\n", reboot / Report("reboot, ftree -A", cached));
+  if (with_reboots) CompareReboots(*ours, *peer);
 
   // The cache does not cover a cut. After one, ftree gives up and minhop runs in its place.
   const double ftree = Report("outage, ftree", peer->Outages(1));
@@ -216,6 +220,8 @@ void Measure(const std::string& name) {
 }  // namespace mapperd::test
 
 int main(int argc, char** argv) {
-  return mapperd::test::ForEachFabric({argv + 1, argv + argc}, {"ft3-3456", "ft3-11664"},
-                                      mapperd::test::Measure);
+  std::vector<std::string> fabrics(argv + 1, argv + argc);
+  const bool with_reboots = std::erase(fabrics, "--no-reboots") == 0;
+  return mapperd::test::ForEachFabric(fabrics, {"ft3-3456", "ft3-11664"},
+                                      std::bind_front(mapperd::test::Measure, with_reboots));
 }
