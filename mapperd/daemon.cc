@@ -51,8 +51,8 @@ class Daemon {
   }
 
   absl::Status Start() {
-    for (const auto step : {&Daemon::OpenCredential, &Daemon::LockFolders, &Daemon::OpenStore,
-                            &Daemon::MakeAgent, &Daemon::StartRoles}) {
+    for (const auto step : {&Daemon::OpenCredential, &Daemon::LoadNames, &Daemon::LockFolders,
+                            &Daemon::OpenStore, &Daemon::MakeAgent, &Daemon::StartRoles}) {
       if (absl::Status status = (this->*step)(); !status.ok()) return status;
     }
     const char* mode = settings_.mode == Mode::kRoute ? "in route mode" : "in observe mode";
@@ -85,6 +85,10 @@ class Daemon {
     return absl::OkStatus();
   }
 
+  absl::Status LoadNames() {
+    return is_candidate_ ? Keep(ReadNames(settings_.node_name_map), names_) : absl::OkStatus();
+  }
+
   // Only SQLite cannot do without state_dir: a diskless node fetches its map at each boot.
   absl::Status LockFolders() {
     absl::Status state = Keep(LockFolder(settings_.state_dir), state_lock_);
@@ -102,8 +106,7 @@ class Daemon {
 
   absl::Status OpenStore() {
     if (!is_candidate_) return absl::OkStatus();
-    absl::StatusOr<NameMap> names = ReadNames(settings_.node_name_map);
-    if (!names.ok()) return names.status();
+
     if (UsesSqlite()) {
       const StoreOptions options{.history = static_cast<std::size_t>(settings_.history_epochs)};
       absl::Status opened = Keep(OpenSqliteStore(settings_.state_dir, options), store_);
@@ -112,7 +115,7 @@ class Daemon {
       consensus_ = Consensus::Connect(ConsensusOptionsOf(settings_), *keyring_);
       store_ = consensus_->StoreFor(std::nullopt);
     }
-    coordinator_ = Coordinator::Create({settings_, *std::move(names), board_, store_});
+    coordinator_ = Coordinator::Create({settings_, std::move(names_), board_, store_});
     return absl::OkStatus();
   }
 
@@ -229,6 +232,7 @@ class Daemon {
   const Settings& settings_;
   Board board_;
   bool is_candidate_ = true;
+  NameMap names_;
   Descriptor state_lock_;
   Descriptor run_lock_;
   std::unique_ptr<Keyring> keyring_;

@@ -97,11 +97,16 @@ void Rerouter::NoteNewCables(const Fabric& before, const Fabric& after) {
   for (const FabricChange& change : Changes(before, after)) {
     if (!after.RowOf(change.port.node) && !change.peer) continue;
     if (change.kind == FabricChange::Kind::kNodeArrived) arrived.push_back(change.port.node);
-    if (change.kind != FabricChange::Kind::kLinkNew) continue;
+    // A sweep may take longer than the hold-down, and routes are spread only over Active links.
+    const bool is_ready =
+        change.kind == FabricChange::Kind::kLinkActive && inactive_cables_.erase(change.port) > 0;
+    if (change.kind != FabricChange::Kind::kLinkNew && !is_ready) continue;
     advice_ = std::max(advice_, Advice::kIfWorthIt);
     if (!after.RowOf(change.port.node) || !after.RowOf(change.peer->node)) continue;
     for (const Guid end : {change.port.node, change.peer->node}) {
       if (!young_until_.contains(end)) continue;
+      if (after.Find(change.port)->state != PortState::kActive)
+        inactive_cables_.insert(change.port);
       to_respread_.insert(end);
       respread_at_ = now + hold_down_;
     }

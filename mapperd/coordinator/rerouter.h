@@ -48,6 +48,7 @@ class Rerouter {
   // A new switch is routed as soon as its first cable is up. For a while, its later cables have
   // those routes spread again.
   std::map<Guid, Clock::time_point> young_until_;
+  std::set<PortId> inactive_cables_;  // Of those later ones.
   std::set<Guid> to_respread_;
   std::set<Guid> respread_;  // By the last Tidy.
   Clock::time_point respread_at_ = kNever;

@@ -74,6 +74,7 @@ std::string TablesImage(const Tables& tables) {
 
 std::string OverlayImage(const Map& map, const Overlay& overlay) {
   std::vector<Row> unread;
+  unread.reserve(map.routing.routes.unread.size());
   for (const Guid node : map.routing.routes.unread) unread.push_back(*map.fabric.RowOf(node));
   ImageBuilder builder;
   builder.Add(Kind::kUnreadRows, unread);

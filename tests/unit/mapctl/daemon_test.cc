@@ -77,6 +77,7 @@ Mode         route
 Epoch        5000000000, not installed
 Changed      1970-01-02 00:00:00
 Confirmed    never
+Role         candidate, with no coordinator
 Fabric       6 switches, 8 adapters, 16 links, 8 hosts
 Frozen       only repairs move routes, until `mapctl thaw`
 Drained      leaf001 port 3 - spine001 port 1
