@@ -1,11 +1,12 @@
-add_library(mapclient SHARED src/lookup.cc src/snapshot.cc src/watch.cc)
+add_library(mapclient SHARED src/find.cc src/hosts.cc src/paths.cc src/places.cc src/snapshot.cc
+                             src/subnets.cc src/watch.cc)
 add_library(mapclient::mapclient ALIAS mapclient)
 target_link_libraries(mapclient PRIVATE mapped_file)
 target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient.map)
 target_link_options(mapclient PRIVATE LINKER:--version-script=${version_script})
-set_target_properties(mapclient PROPERTIES VERSION 1.0.0 SOVERSION 1 LINK_DEPENDS ${version_script})
+set_target_properties(mapclient PROPERTIES VERSION 1.1.0 SOVERSION 1 LINK_DEPENDS ${version_script})
 
 add_executable(mapclient_lookup examples/lookup.c)
 target_link_libraries(mapclient_lookup PRIVATE mapclient)

@@ -137,8 +137,9 @@ class Daemon {
       if (absl::Status started = StartInstaller(); !started.ok()) return started;
     }
     inventory_ =
-        InventoryWatch::Start(settings_.host_name == ThisHostName() ? "" : settings_.host_name,
-                              settings_.port_guids, std::bind_front(&Daemon::Report, this));
+        InventoryWatch::Start({settings_.host_name == ThisHostName() ? "" : settings_.host_name,
+                               settings_.port_guids, settings_.fabric_interfaces},
+                              std::bind_front(&Daemon::Report, this));
     if (UsesSqlite()) Elect({.term = Term{}});
     if (coordinator_) {
       coordinator_->Start(*agent_, *installer_,

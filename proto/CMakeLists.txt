@@ -25,7 +25,7 @@ endfunction()
 
 mapperd_proto(map_proto map.proto)
 mapperd_proto(api_proto api.proto GRPC DEPS map_proto)
-mapperd_proto(opensm_proto opensm.proto)
+mapperd_proto(opensm_proto opensm.proto DEPS map_proto)
 mapperd_proto(health_proto health.proto)
 mapperd_proto(reflection_proto reflection.proto)
 mapperd_proto(etcd_proto etcd.proto)

@@ -107,6 +107,16 @@ const char* mapc_status_text(mapc_status status) {
       return "the route crosses a switch whose table could not be read";
     case MAPC_ERR_TIMEOUT:
       return "there is no new epoch yet";
+    case MAPC_ERR_UNKNOWN:
+      return "the map cannot tell";
+    case MAPC_ERR_PARTITIONED:
+      return "the ports share no such partition";
+    case MAPC_ERR_REMOTE:
+      return "the remote daemon does not answer";
+    case MAPC_ERR_CREDENTIAL:
+      return "the credential cannot be read, or is not one that the remote daemon shares";
+    case MAPC_ERR_MODULE:
+      return "libmapclient's gRPC module is not installed, or was loaded before a fork";
   }
   return "unknown status";
 }

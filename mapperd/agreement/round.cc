@@ -32,11 +32,13 @@ Round::Result Round::Judge(Instant now, absl::FunctionRef<bool()> is_repair) con
   if (all_live_have_answered_ && has_majority) return Result::kAgreed;
   if (now >= start_ + kRepairWait && is_repair()) return Result::kAgreed;
   if (now < start_ + kWait) return Result::kOpen;
-  return has_majority ? Result::kAgreed : Result::kFailed;
+  if (has_majority) return Result::kAgreed;
+  return now < start_ + kWaitForMajority ? Result::kOpen : Result::kFailed;
 }
 
 Instant Round::NextJudgement(Instant now) const {
-  return now < start_ + kRepairWait ? start_ + kRepairWait : start_ + kWait;
+  if (now < start_ + kRepairWait) return start_ + kRepairWait;
+  return start_ + (now < start_ + kWait ? kWait : kWaitForMajority);
 }
 
 }  // namespace mapperd

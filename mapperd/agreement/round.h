@@ -13,6 +13,8 @@ class Round {
  public:
   static constexpr std::chrono::milliseconds kRepairWait{50};
   static constexpr std::chrono::seconds kWait{2};
+  // A stopped relay may hide most of the cluster, and the tree mends only after kWait.
+  static constexpr std::chrono::seconds kWaitForMajority{5};
 
   enum class Result {
     kOpen,

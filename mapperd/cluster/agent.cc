@@ -110,6 +110,9 @@ class TreeAgent final : public Agent, World {
     Post([=, this] {
       intro_.report = std::make_shared<const HostReport>(inventory.report);
       intro_.sightings = inventory.sightings;
+      std::vector<Guid> ports(inventory.report.ports.size());
+      std::ranges::transform(inventory.report.ports, ports.begin(), &HostReport::Port::guid);
+      archive_.SetOwnPorts(std::move(ports)).IgnoreError();  // The next activation will say.
       Introduce();
     });
   }

@@ -21,6 +21,9 @@ class Archive {
   absl::StatusOr<Parcel> Whole(Tag edition);
   std::optional<Objection> Check(Tag edition, std::span<const PortSighting> sightings) const;
   absl::Status Activate(const Digest& digest, Label label);
+  absl::Status SetOwnPorts(std::vector<Guid> ports) {
+    return shelf_->SetOwnPorts(std::move(ports));
+  }
   void DropCache() { whole_.reset(); }
 
   // Prints `map` as a patch on `previous`, if that was printed here, and else on the latest edition

@@ -10,7 +10,7 @@
 #include "mapperd/coordinator/observer.h"
 #include "mapperd/coordinator/rerouter.h"
 #include "mapperd/fabric/changes.h"
-
+#include "mapperd/fabric/path_rules.h"
 #include "mapperd/host/threads.h"
 
 namespace mapperd {
@@ -210,6 +210,8 @@ class FabricCoordinator final : public Coordinator {
       followed_.reset();
     }
     if (mail.is_beside_master == true) clerk_->SetBesideMaster(true);
+    if (mail.is_beside_master == false) rules_.reset();
+    if (mail.news.rules) rules_ = mail.news.rules;
     if (mail.news.holding) clerk_->SetHolding(*mail.news.holding);
     clerk_->SetFloor(mail.floor.first, mail.floor.second);
     const bool could_commit = clerk_->store() != nullptr;
@@ -241,7 +243,7 @@ class FabricCoordinator final : public Coordinator {
     const bool was_objected_to = !disputed_.empty();
     if (Clock::now() >= NextDoubts()) AddDoubts(mail.news);
     const Lookout::Sighting sighting = lookout_.Look(mail.news);
-    if (sighting.changed) follow_at_ = Clock::now();
+    if (sighting.changed || mail.news.rules) follow_at_ = Clock::now();
     if (sighting.changed && observer_) observer_->ExpectNewTables();
     if (sighting.changed || mail.reports > 0) {
       gathering_.Add(mail.reports + sighting.changed, Clock::now());
@@ -315,6 +317,7 @@ class FabricCoordinator final : public Coordinator {
     if (std::optional<Fabric> reported = WithReports(next.fabric, assembly_->Reports())) {
       next.fabric = *std::move(reported);
     }
+    if (rerouter_) next.paths = NextRules(base.paths, rules_.get(), next.fabric);
     return next;
   }
 
@@ -353,6 +356,9 @@ class FabricCoordinator final : public Coordinator {
     EpochRecord record{.cause = Summarize(committed.fabric, next.fabric)};
     if (next.policy != committed.policy)
       record.cause = "observe mode: drains and the freeze are lifted";
+    if (next.paths != committed.paths && next.fabric == committed.fabric) {
+      record.cause = "the subnet manager's partitions or path settings changed";
+    }
     stopwatch.Lap("probe", record);
     board_.SetProblems(Board::Topic::kManager, ProblemsOfManagers(next.fabric));
     if (rerouter_) {
@@ -465,7 +471,8 @@ class FabricCoordinator final : public Coordinator {
   bool is_leading_ = false;
   bool is_active_ = false;  // It leads, or is beside the master.
   bool in_sync_ = false;
-  std::optional<Followed> followed_;  // Until it is of use.
+  std::optional<Followed> followed_;        // Until it is of use.
+  std::shared_ptr<const PathRules> rules_;  // The latest word of the master beside this node.
   Gathering gathering_;
   std::map<Guid, PortSighting> sightings_;
   std::set<Guid> disputed_;  // Ports that their own hosts see otherwise.

@@ -153,6 +153,11 @@ std::optional<Listing> Folder::ReadRoot() const {
     if (!listed || !layout::IsWord(listed->kind)) return std::nullopt;
     listing.files.push_back(*listed);
   }
+  for (std::uint64_t index = 0; index < file.Count(Kind::kOwnPorts); ++index) {
+    const auto port = file.Read<Guid>(Kind::kOwnPorts, index);
+    if (!port) return std::nullopt;
+    listing.label.own_ports.push_back(*port);
+  }
   return listing;
 }
 
@@ -166,6 +171,7 @@ absl::Status Folder::WriteRoot(const Label& label, std::span<const layout::File>
   builder.Add(Kind::kRoot, std::span(&root, 1));
   builder.Add(Kind::kFiles, files);
   builder.Add(Kind::kProof, label.proof);
+  builder.Add(Kind::kOwnPorts, label.own_ports);
   // The files must be on the disk before a root that names them, and it before older ones go.
   absl::Status status = SyncNames();
   if (status.ok()) status = Put(path_ / layout::kRootFile, std::move(builder).Finish(), 0);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
-#include "mapperd/edition/image.h"
-#include "mapperd/fabric/hosts.h"
+#include "mapperd/edition/host_details.h"
+#include "mapperd/fabric/host_report.h"
 
 namespace mapperd::layout {
 namespace {
@@ -17,6 +17,18 @@ std::vector<std::uint32_t> HashTable(const std::vector<std::uint64_t>& hashes) {
     std::uint64_t slot = hashes[index];
     while (slots[slot & mask] != kNone) ++slot;
     slots[slot & mask] = index;
+  }
+  return slots;
+}
+
+std::vector<std::uint32_t> AddressTable(const HostDetails& details) {
+  std::vector<std::uint64_t> hashes(details.sole_addresses.size());
+  std::ranges::transform(details.sole_addresses, hashes.begin(), [&](std::uint32_t index) {
+    return HashAddress(details.addresses[index].bytes);
+  });
+  std::vector<std::uint32_t> slots = HashTable(hashes);
+  for (std::uint32_t& slot : slots) {
+    if (slot != kNone) slot = details.sole_addresses[slot];
   }
   return slots;
 }
@@ -39,6 +51,7 @@ std::vector<Port> PortsOf(const Fabric& fabric) {
     const mapperd::Port& far = *fabric.Find(*near.peer);
     port.megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far));
     port.mtu = Agreed(near.mtu, far.mtu);
+    port.rate = Agreed(RateOf(near), RateOf(far));
     if (!end.row) port.peer = Raw(far.guid);
   }
   return ports;
@@ -80,15 +93,18 @@ std::uint32_t StoredSource(NameSource source) {
 
 }  // namespace
 
-bool HostsIndex::Serves(const Fabric& fabric, std::span<const Node* const> touched) const {
+bool HostsIndex::Serves(const Map& map, std::span<const Node* const> touched) const {
+  if (paths != map.paths) return false;
   if (contested_names && !std::ranges::all_of(touched, &Node::IsSwitch)) return false;
-  return std::ranges::equal(ends, fabric.end_ports(), [&](const EndPort& a, const EndPort& b) {
+  return std::ranges::equal(ends, map.fabric.end_ports(), [&](const EndPort& a, const EndPort& b) {
     return std::tie(a.guid, a.id, a.role, a.row) == std::tie(b.guid, b.id, b.role, b.row) &&
            (!contested_lids || a.present == b.present);
   });
 }
 
-std::string HostsImage(const Fabric& fabric, HostsIndex& index) {
+std::string HostsImage(const Map& map, HostsIndex& index) {
+  const Fabric& fabric = map.fabric;
+  index.paths = map.paths;
   index.ends.assign(fabric.end_ports().begin(), fabric.end_ports().end());
   index.places.resize(index.ends.size());
   const std::vector<Port> by_end = PortsOf(fabric);
@@ -102,7 +118,10 @@ std::string HostsImage(const Fabric& fabric, HostsIndex& index) {
     return ports.emplace_back(by_end[at]);
   };
   std::vector<std::uint64_t> name_hashes;
-  for (const mapperd::Host& host : HostsOf(fabric, index.contested_names)) {
+  const std::vector<mapperd::Host> named = HostsOf(fabric, index.contested_names);
+  for (const mapperd::Host& host : named) {
+    const Node* reporter = ReporterOf(fabric, host);
+    index.reporters.push_back(reporter ? reporter->guid : Guid{});
     hosts.push_back({.name = builder.AddText(host.name),
                      .first_port = static_cast<std::uint32_t>(ports.size()),
                      .ports = static_cast<std::uint32_t>(host.ports.size()),
@@ -125,6 +144,9 @@ std::string HostsImage(const Fabric& fabric, HostsIndex& index) {
   std::vector<std::uint64_t> guid_hashes(ports.size());
   std::ranges::transform(ports, guid_hashes.begin(), HashGuid, &Port::guid);
 
+  const HostDetails details(map, named, builder);
+  name_hashes.insert(name_hashes.end(), details.alias_hashes.begin(), details.alias_hashes.end());
+  const std::vector<std::uint32_t> by_address = AddressTable(details);
   const std::vector<std::uint32_t> by_lid = AssignLids(index, ports);
   const std::vector<std::uint32_t> by_name = HashTable(name_hashes);
   const std::vector<std::uint32_t> by_guid = HashTable(guid_hashes);
@@ -134,6 +156,14 @@ std::string HostsImage(const Fabric& fabric, HostsIndex& index) {
   builder.Add(Kind::kHostsByName, by_name);
   builder.Add(Kind::kPortsByGuid, by_guid);
   builder.Add(Kind::kPortsByLid, by_lid);
+  builder.Add(Kind::kSubnet, std::span(&details.subnet, 1));
+  builder.Add(Kind::kKeyTables, details.key_tables);
+  builder.Add(Kind::kKeys, details.keys);
+  builder.Add(Kind::kPlaces, details.places);
+  builder.Add(Kind::kPortDetails, details.ports);
+  builder.Add(Kind::kAddresses, details.addresses);
+  builder.Add(Kind::kAliases, details.aliases);
+  builder.Add(Kind::kAddressesByBytes, by_address);
   return std::move(builder).Finish();
 }
 
@@ -149,9 +179,26 @@ void SetStates(const Fabric& fabric, const Node& node, const HostsIndex& index,
   }
 }
 
-std::string StatesImage(const std::vector<std::uint8_t>& states) {
+std::string StatesImage(const Map& map, const HostsIndex& index,
+                        const std::vector<std::uint8_t>& states) {
+  const Fabric& fabric = map.fabric;
+  std::vector<std::uint64_t> incarnations;
+  for (std::size_t host = 0; host < index.reporters.size(); ++host) {
+    if (index.reporters[host] == Guid{}) continue;
+    incarnations.resize(index.reporters.size());
+    incarnations[host] = fabric.Find(index.reporters[host])->reported.host->incarnation;
+  }
+  std::vector<std::uint32_t> drained;
+  for (std::size_t end = 0; !map.policy.drained_nodes.empty() && end < index.ends.size(); ++end) {
+    if (map.policy.drained_nodes.contains(index.ends[end].id.node)) {
+      drained.push_back(index.places[end]);
+    }
+  }
+  std::ranges::sort(drained);
   ImageBuilder builder;
   builder.Add(Kind::kPortStates, states);
+  builder.Add(Kind::kIncarnations, incarnations);
+  builder.Add(Kind::kDrainedPorts, drained);
   return std::move(builder).Finish();
 }
 

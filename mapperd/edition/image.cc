@@ -58,4 +58,12 @@ std::string ImageBuilder::Finish() && {
   return bytes;
 }
 
+std::uint8_t RateOf(const mapperd::Port& port) {
+  mapperd::Port named = port;
+  if (named.speed == Speed::kFdr10) named.speed = Speed::kQdr;
+  const auto* rate =
+      std::ranges::find(kRates, MegabitsPerSecond(named), &Rate::megabits_per_second);
+  return rate == kRates.end() ? 0 : rate - kRates.begin();
+}
+
 }  // namespace mapperd::layout

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mapperd/edition/map_layout.h"
+#include "mapperd/fabric/fabric.h"
 
 namespace mapperd::layout {
 
@@ -27,6 +28,9 @@ class ImageBuilder {
   std::vector<std::vector<std::string_view>> pieces_;
   std::string text_;
 };
+
+// The index into kRates of a port's link.
+std::uint8_t RateOf(const mapperd::Port& port);
 
 // Ends may disagree on a cable's rate and MTU, and the lesser holds. 0 is unknown.
 template <typename Number>

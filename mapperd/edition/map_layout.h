@@ -104,7 +104,20 @@ enum class Kind : std::uint16_t {
   kPortStates,  // Bytes: a mapc_port_state for each of the hosts file's ports.
   // The root again:
   kFiles,
-  kProof,  // Bytes, for the daemon.
+  kProof,     // Bytes, for the daemon.
+  kOwnPorts,  // The GUIDs of this node's ports.
+  // The hosts file again:
+  kSubnet,
+  kPlaces,            // For each host.
+  kPortDetails,       // For each of the hosts' ports.
+  kAddresses,         // Each host's together.
+  kAliases,           // In kHostsByName, these follow the hosts.
+  kAddressesByBytes,  // A hash table, of those that one host alone has.
+  kKeyTables,
+  kKeys,
+  // The states file again:
+  kIncarnations,  // 64 bits for each host, or none if no host has an agent.
+  kDrainedPorts,  // Indexes, ascending.
 
   kKnown  // How many kinds this release knows.
 };
@@ -162,7 +175,7 @@ struct Port {
   std::uint16_t lid = 0;
   std::uint16_t mtu = 0;
   std::uint8_t lmc = 0;
-  std::uint8_t reserved = 0;
+  std::uint8_t rate = 0;  // An index into kRates.
   std::uint8_t number = 0;
   std::uint8_t switch_port = 0;  // 0 for a switch's own port.
 };
@@ -183,7 +196,75 @@ struct Cable {
   std::uint32_t peer_row = kNone;
   std::uint32_t megabits_per_second = 0;
   std::uint16_t mtu = 0;
-  std::uint16_t peer_port = 0;
+  std::uint8_t peer_port = 0;
+  std::uint8_t rate = 0;  // An index into kRates.
+};
+
+// The rates of a path record, slowest first. The first stands for one that is unknown.
+struct Rate {
+  std::uint8_t code;                  // As in ibv_rate.
+  std::uint32_t megabits_per_second;  // Of data. FDR10 goes by QDR's.
+};
+inline constexpr std::array<Rate, 24> kRates = {
+    {{0, 0},       {2, 2000},    {5, 4000},    {3, 8000},    {11, 13636},  {6, 16000},
+     {4, 24000},   {15, 25000},  {19, 27272},  {7, 32000},   {8, 48000},   {20, 50000},
+     {12, 54544},  {9, 64000},   {10, 96000},  {16, 100000}, {13, 109088}, {14, 163632},
+     {17, 200000}, {18, 300000}, {21, 400000}, {22, 600000}, {23, 800000}, {24, 1200000}}};
+
+struct Subnet {
+  std::uint64_t prefix = 0;
+  std::uint64_t packet_life = 0;
+};
+
+// Where a host is, and what it has besides ports.
+struct Place {
+  std::uint32_t leaf = kNone;  // Leaves, pods and hosts are each numbered in the fabric's order.
+  std::uint32_t pod = kNone;
+  std::uint32_t order = kNone;
+  std::uint32_t first_address = 0;
+  std::uint32_t addresses = 0;
+  std::uint32_t has_agent = 0;
+};
+
+struct PortDetail {
+  Text pci_address;
+  std::uint32_t key_table = kNone;
+  std::uint32_t rail = kNone;
+  std::int16_t numa_node = -1;
+  std::uint16_t has_verbs = 0;
+};
+
+struct Address {
+  enum Network : std::uint16_t { kOther, kFabric, kOtherSubnet };  // As mapc_network.
+
+  std::array<std::uint8_t, 16> bytes{};  // IPv4 is mapped into IPv6.
+  Text text;
+  Text interface;
+  std::uint32_t host = kNone;
+  std::uint32_t port = kNone;  // Among the host's.
+  std::uint16_t prefix_length = 0;
+  Network network = kOther;
+};
+
+struct Alias {
+  Text name;
+  std::uint32_t host = kNone;
+};
+
+struct KeyTable {
+  std::uint32_t first_key = 0;
+  std::uint32_t keys = 0;
+};
+
+inline constexpr std::uint16_t kPartitionBits = 0x7fff;  // The top bit marks a full member.
+constexpr bool SamePartition(std::uint16_t a, std::uint16_t b) {
+  return ((a ^ b) & kPartitionBits) == 0;
+}
+
+inline constexpr std::uint16_t kUnknownLevel = 255;
+struct Key {
+  std::uint16_t pkey = 0;
+  std::uint16_t service_level = kUnknownLevel;  // Known only if the table is the SA's own.
 };
 
 // A reader refuses a record that is shorter than it knows, so one that grows needs a reader that
@@ -191,17 +272,29 @@ struct Cable {
 static_assert(sizeof(Header) == 16 && sizeof(Section) == 24 && sizeof(Trailer) == 16 &&
               sizeof(Root) == 40 && sizeof(File) == 48 && sizeof(Host) == 20 &&
               sizeof(Port) == 56 && sizeof(Leaf) == 16 && sizeof(Switch) == 16 &&
-              sizeof(Cable) == 12);
+              sizeof(Cable) == 12 && sizeof(Subnet) == 16 && sizeof(Place) == 24 &&
+              sizeof(PortDetail) == 20 && sizeof(Address) == 44 && sizeof(Alias) == 12 &&
+              sizeof(KeyTable) == 8 && sizeof(Key) == 4);
 
 // Host names match in any ASCII case, whatever the locale.
 constexpr char Fold(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 inline std::uint64_t HashGuid(std::uint64_t guid) { return XXH3_64bits(&guid, sizeof(guid)); }
 
+inline std::uint64_t HashAddress(const std::array<std::uint8_t, 16>& bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
 inline std::uint64_t HashName(std::string_view name) {
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a, which needs no folded copy.
   for (const char c : name) hash = (hash ^ static_cast<unsigned char>(Fold(c))) * 0x100000001b3;
   return HashGuid(hash);
+}
+
+// Without its domain. What starts as an IP address does has none.
+constexpr std::string_view ShortName(std::string_view name) {
+  const std::string_view first = name.substr(0, name.find('.'));
+  return first.find_first_not_of("0123456789") == std::string_view::npos ? name : first;
 }
 
 constexpr bool SameName(std::string_view a, std::string_view b) {

@@ -25,10 +25,15 @@ struct DriftLimits {
   std::size_t entries, nodes;
 };
 
-// Whether the nodes differ only in what is up and present, as after a fault.
+// Whether the nodes differ only in what is up and present, as after a fault or a reboot.
 bool SameButForState(Node before, const Node& after) {
   if (before.ports.size() != after.ports.size()) return false;
   before.absent_since = after.absent_since;
+  if (before.reported.host && after.reported.host) {
+    auto rebooted = std::make_shared<HostReport>(*before.reported.host);
+    rebooted->incarnation = after.reported.host->incarnation;
+    before.reported.host = std::move(rebooted);
+  }
   for (std::size_t number = 0; number < after.ports.size(); ++number) {
     before.ports[number].state = after.ports[number].state;
     before.ports[number].down_since = after.ports[number].down_since;
@@ -47,7 +52,7 @@ class Printed final : public Print {
     // First, since it checks the map.
     if (absl::Status printed = PrintDelta(last, map); !printed.ok()) return printed;
     const Touched touched = NoteNodes(last, map.fabric);
-    PrintHosts(last, map.fabric, touched);
+    PrintHosts(last, map, touched);
     PrintTables(last, map, touched);
     std::vector<layout::File> files(parts_.size());
     std::ranges::transform(parts_, files.begin(), &Part::file);
@@ -131,20 +136,21 @@ class Printed final : public Print {
     return only_states ? Touched(std::move(touched)) : std::nullopt;
   }
 
-  void PrintHosts(const Printed& last, const Fabric& fabric, const Touched& touched) {
-    if (touched && last.hosts_->Serves(fabric, *touched)) {
+  void PrintHosts(const Printed& last, const Map& map, const Touched& touched) {
+    const Fabric& fabric = map.fabric;
+    if (touched && last.hosts_->Serves(map, *touched)) {
       hosts_ = last.hosts_;
       states_ = last.states_;
       parts_.push_back(last.PartOf(layout::kHostsFile));
       for (const Node* node : *touched) SetStates(fabric, *node, *hosts_, states_);
     } else {
       layout::HostsIndex index;
-      Add(last, layout::kHostsFile, HostsImage(fabric, index));
+      Add(last, layout::kHostsFile, HostsImage(map, index));
       hosts_ = std::make_shared<const layout::HostsIndex>(std::move(index));
       states_.resize(fabric.end_ports().size());
       for (const Node& node : fabric.nodes()) SetStates(fabric, node, *hosts_, states_);
     }
-    Add(last, layout::kStatesFile, layout::StatesImage(states_));
+    Add(last, layout::kStatesFile, layout::StatesImage(map, *hosts_, states_));
   }
 
   void PrintTables(const Printed& last, const Map& map, const Touched& touched) {

@@ -43,6 +43,7 @@ class FolderShelf final : public Shelf {
     // No job may see epochs go back.
     if (!root || root->files.empty() || root->label.epoch < label_.epoch) return;
     root->label.installed = false;
+    label_.own_ports = root->label.own_ports;
     if (folder_.CopyFrom(saved, root->files).ok()) {
       Activate(Track(root->files), root->label).IgnoreError();  // The next call will say.
     }
@@ -67,6 +68,7 @@ class FolderShelf final : public Shelf {
 
   absl::Status Activate(std::shared_ptr<const Edition> edition, Label label) override {
     const std::span<const layout::File> files = Shelved::Of(*edition).files();
+    label.own_ports = label_.own_ports;
     absl::Status status = CheckAll(folder_, files);
     if (status.ok()) status = folder_.WriteRoot(label, files);
     if (!status.ok()) return status;
@@ -77,6 +79,11 @@ class FolderShelf final : public Shelf {
     if (is_news || !pipe_) status = Wake();
     Sweep();
     return status;
+  }
+
+  absl::Status SetOwnPorts(std::vector<Guid> ports) override {
+    if (std::exchange(label_.own_ports, ports) == ports || !active_) return absl::OkStatus();
+    return folder_.WriteRoot(label_, Shelved::Of(*active_).files());
   }
 
  private:

@@ -18,6 +18,7 @@ struct Label {
   Time confirmed_at{};
   bool installed = false;
   std::string proof;  // Any bytes, kept for the next start: the coordinator's signed word.
+  std::vector<Guid> own_ports;  // This node's. Only SetOwnPorts() changes them.
 };
 
 // For one thread, and one shelf in a folder: see LockFolder(). After a failure readers still see a
@@ -47,6 +48,8 @@ class Shelf {
   // edition is one that this shelf gave. FailedPrecondition, here or from Stage() or an edition,
   // means that a file is missing or damaged: staging a whole patch mends it.
   virtual absl::Status Activate(std::shared_ptr<const Edition> edition, Label label) = 0;
+  // Tells readers which host they are on, now or with the first edition.
+  virtual absl::Status SetOwnPorts(std::vector<Guid> ports) = 0;
 };
 
 // Keeps a copy in `state_dir` for after a reboot, and writes only the files that it lacks. A

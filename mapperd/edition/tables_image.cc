@@ -57,7 +57,8 @@ void Tables::SetCables(const Fabric& fabric, Row row) {
     cable = {.peer_row = *peer_row,
              .megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far)),
              .mtu = Agreed(near.mtu, far.mtu),
-             .peer_port = Raw(near.peer->port)};
+             .peer_port = Raw(near.peer->port),
+             .rate = Agreed(RateOf(near), RateOf(far))};
   }
 }
 

@@ -3,19 +3,24 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "mapperd/fabric/fabric.h"
+#include "mapperd/fabric/map.h"
 
 namespace mapperd {
 
 struct HostReport {
   struct Port {
     Guid guid{};
-    std::string device;  // "mlx5_0", or empty if unknown.
-    PortNum number{};    // Zero if unknown.
+    std::string device;       // "mlx5_0", or empty if unknown.
+    PortNum number{};         // Zero if unknown.
+    std::string pci_address;  // "0000:3b:00.0", or empty if unknown.
+    std::optional<std::uint16_t> numa_node;
+    std::uint64_t subnet_prefix = 0;  // Of its first GID, or zero if unknown.
+    std::vector<PKey> keys;           // Its P_Key table less the blanks, or empty if unknown.
 
     friend bool operator==(const Port&, const Port&) = default;
   };
@@ -23,6 +28,7 @@ struct HostReport {
     std::string name;                    // "ib0".
     Guid port{};                         // The port under an IPoIB interface, else zero.
     std::vector<std::string> addresses;  // "10.1.0.7/16" or "fd00::7/64", ascending.
+    bool is_declared = false;            // The settings say that it is on the fabric.
 
     friend bool operator==(const Interface&, const Interface&) = default;
   };

@@ -53,6 +53,21 @@ struct Hold {
   friend bool operator==(const Hold&, const Hold&) = default;
 };
 
+// A partition's key. The top bit marks a full member.
+enum class PKey : std::uint16_t {};
+
+struct PathRules;
+
+// Null unless the master subnet manager has told its rules. Compares by value.
+struct KnownRules {
+  std::shared_ptr<const PathRules> rules;
+
+  friend bool operator==(const KnownRules& a, const KnownRules& b) {
+    return a.rules == b.rules || (a.rules && b.rules && Same(*a.rules, *b.rules));
+  }
+  static bool Same(const PathRules& a, const PathRules& b);
+};
+
 struct Map {
   std::string cluster;
   Epoch epoch{};  // Zero for a map made from a dump.
@@ -62,6 +77,7 @@ struct Map {
   Routing routing;  // Aligned with the fabric.
   Policy policy;
   std::vector<Hold> holds;  // By link.
+  KnownRules paths;
 
   friend bool operator==(const Map&, const Map&) = default;
 };

@@ -4,8 +4,10 @@
 #include <infiniband/verbs.h>
 
 #include <cerrno>
+#include <fstream>
 #include <span>
 
+#include "absl/strings/numbers.h"
 #include "mapperd/host/files.h"
 
 namespace mapperd {
@@ -35,6 +37,37 @@ bool TakeEvents(ibv_context* context) {
   return errno == EAGAIN;
 }
 
+std::string FirstWordOf(const std::filesystem::path& file) {
+  std::string word;
+  std::ifstream(file) >> word;
+  return word;
+}
+
+// Where the device sits in the machine. A software device sits nowhere.
+void Locate(const ibv_device& device, HostReport::Port& port) {
+  if (device.ibdev_path[0] == '\0') return;
+  const std::filesystem::path parent = std::filesystem::path(device.ibdev_path) / "device";
+  std::error_code missing;
+  if (std::filesystem::canonical(parent / "subsystem", missing).filename() != "pci") return;
+  port.pci_address = Printable(std::filesystem::canonical(parent, missing).filename().string());
+  int node = -1;  // Also what the kernel says when it does not know.
+  if (absl::SimpleAtoi(FirstWordOf(parent / "numa_node"), &node) && node >= 0) {
+    port.numa_node = node;
+  }
+}
+
+// Empty if any of it cannot be read.
+std::vector<PKey> QueryKeys(ibv_context* context, int port, int slots) {
+  constexpr std::uint16_t kPartitionBits = 0x7fff;
+  std::vector<PKey> keys;
+  for (int slot = 0; slot < slots; ++slot) {
+    __be16 key = 0;
+    if (ibv_query_pkey(context, port, slot, &key) != 0) return {};
+    if ((be16toh(key) & kPartitionBits) != 0) keys.push_back(PKey{be16toh(key)});
+  }
+  return keys;
+}
+
 // Sets errno on failure.
 std::optional<std::vector<AdapterPort>> QueryPorts(ibv_context* context, const std::string& name) {
   ibv_device_attr device{};
@@ -46,7 +79,14 @@ std::optional<std::vector<AdapterPort>> QueryPorts(ibv_context* context, const s
     // A port's first GID ends in its GUID. A virtual function may have been given none yet.
     ibv_gid gid{};
     if (ibv_query_gid(context, number, 0, &gid) != 0 || gid.global.interface_id == 0) continue;
-    ports.push_back({.identity = {Guid{be64toh(gid.global.interface_id)}, name, PortNum(number)},
+    HostReport::Port identity{Guid{be64toh(gid.global.interface_id)}, name, PortNum(number)};
+    Locate(*context->device, identity);
+    // Before that, the subnet manager may not have set them.
+    if (StateOf(port.state) == PortState::kActive && port.link_layer != IBV_LINK_LAYER_ETHERNET) {
+      identity.subnet_prefix = be64toh(gid.global.subnet_prefix);
+      identity.keys = QueryKeys(context, number, port.pkey_tbl_len);
+    }
+    ports.push_back({.identity = std::move(identity),
                      .state = StateOf(port.state),
                      .lid = IsUnicast(Lid{port.lid}) ? Lid{port.lid} : Lid{},
                      .manager = IsUnicast(Lid{port.sm_lid}) ? Lid{port.sm_lid} : Lid{}});
@@ -71,6 +111,14 @@ absl::Status Adapters::Read(ibv_device* listed, const std::string& name, Device&
   }
   auto ports = QueryPorts(device.context.get(), name);
   if (!ports) return FileError("read the ports of the adapter", name);
+  // A port that goes down keeps what it was last given, or each flap would change the report.
+  for (AdapterPort& port : *ports) {
+    for (const AdapterPort& before : device.ports) {
+      if (port.state == PortState::kActive || before.identity.guid != port.identity.guid) continue;
+      port.identity.subnet_prefix = before.identity.subnet_prefix;
+      port.identity.keys = before.identity.keys;
+    }
+  }
   device.ports = *std::move(ports);
   return absl::OkStatus();
 }

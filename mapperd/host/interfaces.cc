@@ -6,6 +6,7 @@
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <map>
@@ -105,13 +106,15 @@ absl::StatusOr<std::vector<NetDevice>> ReadNetDevices() {
   return devices;
 }
 
-std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice>& devices) {
+std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice>& devices,
+                                                     const std::vector<std::string>& declared) {
   const std::set<int> hardware = RestingOnHardware(devices);
   std::vector<HostReport::Interface> lasting;
   for (const NetDevice& device : devices) {
+    const bool is_declared = std::ranges::count(declared, device.interface.name) > 0;
     if (!device.interface.addresses.empty() &&
-        (hardware.empty() || hardware.contains(device.index))) {
-      lasting.push_back(device.interface);
+        (is_declared || hardware.empty() || hardware.contains(device.index))) {
+      lasting.emplace_back(device.interface).is_declared = is_declared;
     }
   }
   return lasting;

@@ -20,8 +20,10 @@ struct NetDevice {
 
 absl::StatusOr<std::vector<NetDevice>> ReadNetDevices();
 
-// Those that have an address and rest on hardware. This leaves out the bridges and
-// tunnels that come and go with containers. Inside a container nothing is hardware, and all count.
-std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice>& devices);
+// Those that have an address, and rest on hardware or are `declared` to be on the fabric. This
+// leaves out the bridges and tunnels that come and go with containers. Inside a container nothing
+// is hardware, and all count.
+std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice>& devices,
+                                                     const std::vector<std::string>& declared = {});
 
 }  // namespace mapperd

@@ -68,7 +68,10 @@ void LogChanges(const std::vector<AdapterPort>& before, const std::vector<Adapte
                                      ToString(port.guid), news));
   };
   for (const AdapterPort& port : before) {
-    if (std::ranges::count(after, port.identity, &AdapterPort::identity) == 0) {
+    if (std::ranges::none_of(after, [&](const AdapterPort& now) {
+          return now.identity.guid == port.identity.guid &&
+                 now.identity.device == port.identity.device;
+        })) {
       say(port.identity, "gone");
     }
   }
@@ -97,16 +100,13 @@ void AddPorts(const std::vector<Guid>& configured, std::vector<AdapterPort> seen
 
 class Watch : public InventoryWatch {
  public:
-  Watch(std::string host_name, std::vector<Guid> port_guids,
-        std::function<void(const Inventory&)> listener)
-      : host_name_(std::move(host_name)),
-        port_guids_(std::move(port_guids)),
-        listener_(std::move(listener)) {
+  Watch(Given given, std::function<void(const Inventory&)> listener)
+      : given_(std::move(given)), listener_(std::move(listener)) {
     // Subscribe first, so that nothing falls between the first look and the first event.
     stop_ = Checked(eventfd(0, EFD_CLOEXEC), "changes");
     device_news_ = Checked(Subscribe(NETLINK_KOBJECT_UEVENT, kKernelAndUdev), "new adapters");
     address_news_ = Checked(Subscribe(NETLINK_ROUTE, kLinksAndAddresses), "addresses");
-    if (host_name_.empty()) {
+    if (given_.host_name.empty()) {
       name_news_ = Checked(open(kHostNameFile, O_RDONLY | O_CLOEXEC), kHostNameFile);
     }
     LookAtAdapters();
@@ -166,14 +166,15 @@ class Watch : public InventoryWatch {
   void LookAtInterfaces() {
     const absl::StatusOr<std::vector<NetDevice>> devices = ReadNetDevices();
     interface_trouble_ = devices.status();
-    if (devices.ok()) interfaces_ = LastingInterfaces(*devices);
+    if (devices.ok()) interfaces_ = LastingInterfaces(*devices, given_.fabric_interfaces);
   }
 
   Inventory Take() const {
-    Inventory inventory{.report = {.name = host_name_.empty() ? ThisHostName() : host_name_,
-                                   .incarnation = incarnation_,
-                                   .interfaces = interfaces_}};
-    AddPorts(port_guids_, adapters_.Ports(), inventory);
+    Inventory inventory{
+        .report = {.name = given_.host_name.empty() ? ThisHostName() : given_.host_name,
+                   .incarnation = incarnation_,
+                   .interfaces = interfaces_}};
+    AddPorts(given_.port_guids, adapters_.Ports(), inventory);
     inventory.report = Trimmed(std::move(inventory.report));
     for (const absl::Status* trouble : {&adapter_trouble_, &interface_trouble_, &deafness_}) {
       inventory.trouble.Update(*trouble);
@@ -181,8 +182,7 @@ class Watch : public InventoryWatch {
     return inventory;
   }
 
-  const std::string host_name_;
-  const std::vector<Guid> port_guids_;
+  const Given given_;
   const std::function<void(const Inventory&)> listener_;
   const std::uint64_t incarnation_ = Incarnation();
 
@@ -204,9 +204,8 @@ class Watch : public InventoryWatch {
 }  // namespace
 
 std::unique_ptr<InventoryWatch> InventoryWatch::Start(
-    std::string host_name, std::vector<Guid> port_guids,
-    std::function<void(const Inventory&)> listener) {
-  return std::make_unique<Watch>(std::move(host_name), std::move(port_guids), std::move(listener));
+    Given given, std::function<void(const Inventory&)> listener) {
+  return std::make_unique<Watch>(std::move(given), std::move(listener));
 }
 
 }  // namespace mapperd

@@ -22,10 +22,14 @@ struct Inventory {
 // Has a thread of its own, which sleeps until the kernel has news.
 class InventoryWatch {
  public:
+  struct Given {
+    std::string host_name;  // Empty follows this machine's, up to the first dot: DHCP may be late.
+    std::vector<Guid> port_guids;  // Reported beside the ports that libibverbs shows.
+    std::vector<std::string> fabric_interfaces;
+  };
+
   // `listener` is called before this returns, and then on that thread after each change.
-  // `port_guids` are reported beside the ports that libibverbs shows.
-  // An empty `host_name` follows this machine's, up to the first dot, which DHCP may set late.
-  static std::unique_ptr<InventoryWatch> Start(std::string host_name, std::vector<Guid> port_guids,
+  static std::unique_ptr<InventoryWatch> Start(Given given,
                                                std::function<void(const Inventory&)> listener);
   virtual ~InventoryWatch() = default;
 };

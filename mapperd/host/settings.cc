@@ -156,6 +156,16 @@ Reader Guids(std::vector<Guid> Settings::* member) {
   });
 }
 
+Reader InterfaceNames(std::vector<std::string> Settings::* member) {
+  return List<std::string>(member, "interface names", [](const std::string& text) {
+    constexpr std::size_t kLongest = 15;  // The kernel's limit.
+    const std::string name(absl::StripAsciiWhitespace(text));
+    const bool fits = !name.empty() && name.size() <= kLongest &&
+                      name.find_first_of(" \t/:,") == std::string::npos;
+    return fits ? std::optional(name) : std::nullopt;
+  });
+}
+
 struct Key {
   std::string_view name;
   std::string_view example;
@@ -193,6 +203,7 @@ std::vector<Key> Keys() {
       {"metrics", R"("127.0.0.1:9473")", Address(&S::metrics, kDefaultMetricsPort)},
       {"lease", R"("3s")", Duration(&S::lease, "2s", "1m")},
       {"port_guids", R"(["0x0002c90300080e85"])", Guids(&S::port_guids)},
+      {"fabric_interfaces", R"(["bond1"])", InterfaceNames(&S::fabric_interfaces)},
   };
 }
 

@@ -51,6 +51,7 @@ struct Settings {
   std::string metrics;                  // Empty for none.
   std::chrono::milliseconds lease = std::chrono::seconds(3);
   std::vector<Guid> port_guids;
+  std::vector<std::string> fabric_interfaces;
 
   friend bool operator==(const Settings&, const Settings&) = default;
 };

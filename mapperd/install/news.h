@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "mapperd/fabric/routes.h"
+#include "mapperd/fabric/map.h"
 #include "mapperd/opensm/address.h"
 
 namespace mapperd {
@@ -25,6 +25,7 @@ struct News {
   std::optional<bool> sweeping;
   std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
   std::optional<Holding> holding;
+  std::shared_ptr<const PathRules> rules;  // For present ports.
 
   bool IsUrgent() const { return !trapped.empty() || !suspect.empty() || waiting_sweep; }
 
@@ -36,6 +37,7 @@ struct News {
     if (later.sweeping) sweeping = later.sweeping;
     if (later.addresses) addresses = std::move(later.addresses);
     if (later.holding) holding = std::move(later.holding);
+    if (later.rules) rules = std::move(later.rules);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "mapperd/install/plugins.h"
 
 #include "fmt/core.h"
+#include "mapperd/store/rules_codec.h"
 #include "proto/opensm.pb.h"
 
 namespace mapperd {
@@ -45,6 +46,7 @@ News NewsOf(const ToDaemon& message) {
       news.suspect.insert(node);
     news.addresses = opensm::Unpack(message.sweep_end().present());
   }
+  if (message.has_rules()) news.rules = FromProto(message.rules()).rules;
   return news;
 }
 
@@ -131,7 +133,8 @@ void Plugins::PassOnNews() {
   const Plugin* master = FindMaster();
   if (!master) return;
   News& missed = plugins_[master->about.connection].missed;
-  if (missed.IsUrgent() || missed.sweeping) listeners_.on_news(std::exchange(missed, {}));
+  if (missed.IsUrgent() || missed.sweeping || missed.rules)
+    listeners_.on_news(std::exchange(missed, {}));
 }
 
 void Plugins::Follow(std::shared_ptr<const Map> map) {

@@ -1,4 +1,4 @@
-mapperd_library(opensm_wire SOURCES wire.cc DEPS fabric host opensm_proto)
+mapperd_library(opensm_wire SOURCES wire.cc DEPS fabric host opensm_proto rules_codec)
 mapperd_library(opensm_hops SOURCES hops.cc)
 
 # A plug-in loads only into the OpenSM version whose headers it was built with. That program

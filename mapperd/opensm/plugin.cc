@@ -9,6 +9,7 @@
 #include "mapperd/opensm/subnet.h"
 #include "mapperd/opensm/tables.h"
 #include "mapperd/opensm/wire.h"
+#include "mapperd/store/rules_codec.h"
 #include "proto/opensm.pb.h"
 
 namespace mapperd::opensm {
@@ -116,6 +117,8 @@ class Plugin final : public Hooks {
     const std::lock_guard lock(subnet_);
     if (stage_ == Stage::kIdle) return;
     stage_ = Stage::kServing;
+    const KnownRules rules{std::make_shared<const PathRules>(subnet_.Rules())};
+    if (std::exchange(rules_, rules) != rules) SendRules();
     SendSweepEnd();
   }
 
@@ -150,13 +153,14 @@ class Plugin final : public Hooks {
     if (wire_) wire_->Send(message);
   }
 
-  // This and the next three need OpenSM's lock.
+  // This and the next four need OpenSM's lock.
   void UpdateState() {
     if (subnet_.IsLeaving()) return;
     // Between OnDiscovered and its first routing, a new master may still call itself discovering.
     if (!subnet_.IsMaster() && (stage_ != Stage::kRead || was_master_)) {
       stage_ = Stage::kIdle;
       filled_ = false;
+      rules_ = {};
     }
     was_master_ = subnet_.IsMaster();
     ToDaemon message;
@@ -190,6 +194,13 @@ class Plugin final : public Hooks {
     Send(message);
   }
 
+  void SendRules() {
+    if (!rules_.rules) return;
+    ToDaemon message;
+    ToProto(rules_, message.mutable_rules());
+    Send(message);
+  }
+
   void SendSweepEnd() {
     ToDaemon message;
     *message.mutable_sweep_end() = std::exchange(sweep_end_, {});
@@ -219,6 +230,7 @@ class Plugin final : public Hooks {
       last_state_.clear();
       UpdateState();
       SendHolding();
+      SendRules();
     }
     bool greeted = false;
     for (ToPlugin message; !stop.stop_requested() && wire.Receive(message);) {
@@ -306,6 +318,7 @@ class Plugin final : public Hooks {
   std::vector<Address> in_use_;
   std::vector<std::string> overrides_;
   std::string last_state_;
+  KnownRules rules_;  // At the end of the last sweep. In the middle of one, OpenSM's view has gaps.
   ToDaemon::SweepEnd sweep_end_;
 
   // Under `mutex_`, which is taken last.

@@ -17,6 +17,7 @@
 #include <opensm/osm_opensm.h>
 #undef delete
 #include <opensm/osm_db_pack.h>
+#include <opensm/osm_partition.h>
 #include <opensm/osm_ucast_cache.h>
 #include <opensm/osm_version.h>
 
@@ -154,6 +155,30 @@ std::vector<Address> Subnet::PresentAddresses() const {
     addresses.push_back({ToGuid(port->guid), lid, osm_port_get_lmc(port)});
   }
   return addresses;
+}
+
+PathRules Subnet::Rules() const {
+  const osm_subn_t& subnet = opensm_->subn;
+  const osm_subn_opt_t& options = subnet.opt;
+  PathRules rules{.manager = port(),
+                  .subnet_prefix = cl_ntoh64(options.subnet_prefix),
+                  .packet_life = options.subnet_timeout,
+                  .is_tailored = options.qos || options.enable_quirks || options.allow_both_pkeys ||
+                                 options.use_original_extended_sa_rates_only};
+  for (const osm_prtn_t* partition : ItemsOf<osm_prtn_t>(subnet.prtn_pkey_tbl)) {
+    rules.service_levels[PKey{cl_ntoh16(ib_pkey_get_base(partition->pkey))}] = partition->sl;
+  }
+  std::vector<PKey> keys;
+  for (const osm_port_t* end : ItemsOf<osm_port_t>(subnet.port_guid_tbl)) {
+    if (end->discovery_count == 0 || end->p_node->sw != nullptr) continue;
+    const cl_map_t& table = end->p_physp->pkeys.keys;
+    keys.clear();
+    for (auto at = cl_map_head(&table); at != cl_map_end(&table); at = cl_map_next(at)) {
+      keys.push_back(PKey{cl_ntoh16(*static_cast<const ib_net16_t*>(cl_map_obj(at)))});
+    }
+    if (!keys.empty()) rules.members[keys].push_back(ToGuid(end->guid));
+  }
+  return rules;
 }
 
 std::vector<Address> Subnet::ReservedAddresses() const {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "mapperd/fabric/path_rules.h"
 #include "mapperd/fabric/paths.h"
 #include "mapperd/opensm/address.h"
 
@@ -53,6 +54,7 @@ class Subnet {
 
   std::vector<Switch> Switches() const;
   std::vector<Address> PresentAddresses() const;
+  PathRules Rules() const;  // As the SA applies them, for the present ports of adapters.
   std::vector<Address> ReservedAddresses() const;  // From guid2lid, so absent ports' too.
   // Those that this sweep is about to give the ports that it found, unless one is new to guid2lid.
   std::optional<std::vector<Address>> ComingAddresses() const;

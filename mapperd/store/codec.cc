@@ -6,6 +6,7 @@
 #include "mapperd/store/column_codec.h"
 #include "mapperd/store/envelope.h"
 #include "mapperd/store/node_codec.h"
+#include "mapperd/store/rules_codec.h"
 #include "proto/map.pb.h"
 
 namespace mapperd {
@@ -76,6 +77,7 @@ Head EncodeHead(const Map& from, const Map& to) {
       added.set_held(hold.held);
     }
   }
+  if (to.paths != from.paths) mapperd::ToProto(to.paths, head.mutable_path_rules());
   return head;
 }
 
@@ -107,6 +109,7 @@ absl::StatusOr<Map> DecodeHead(const Map& from, const Head& head) {
     map.holds.push_back({FromProto(hold.link()), hold.strikes(), hold.held()});
   }
   if (!head.has_holds()) map.holds = from.holds;
+  map.paths = head.has_path_rules() ? mapperd::FromProto(head.path_rules()) : from.paths;
   return map;
 }
 

@@ -12,6 +12,7 @@ constexpr std::size_t kMaxBytes = 8192;
 constexpr std::size_t kMaxHostName = 255;
 constexpr std::size_t kMaxWord = 64;  // A device's name, an interface's, or an address.
 constexpr std::size_t kMaxReportedPorts = 96;
+constexpr std::size_t kMaxKeys = 128;  // Of one port.
 constexpr std::size_t kMaxInterfaces = 64;
 constexpr std::size_t kMaxAddresses = 16;  // Of one interface.
 
@@ -47,8 +48,10 @@ absl::Status CheckLimits(const HostReport& report) {
   status.Update(Within(report.interfaces.size(), kMaxInterfaces, "interfaces"));
   for (const HostReport::Port& port : report.ports) {
     status.Update(Within(port.device.size(), kMaxWord, "bytes in a device's name"));
+    status.Update(Within(port.pci_address.size(), kMaxWord, "bytes in a PCI address"));
+    status.Update(Within(port.keys.size(), kMaxKeys, "P_Keys on a port"));
   }
-  for (const auto& [name, port, addresses] : report.interfaces) {
+  for (const auto& [name, port, addresses, is_declared] : report.interfaces) {
     status.Update(Within(name.size(), kMaxWord, "bytes in an interface's name"));
     status.Update(Within(addresses.size(), kMaxAddresses, "addresses on an interface"));
     for (const std::string& address : addresses) {
@@ -76,11 +79,16 @@ void ToProto(const HostReport& report, v1::HostReport* message) {
     added.set_guid(Raw(port.guid));
     added.set_device(Printable(port.device));
     added.set_number(Raw(port.number));
+    added.set_pci_address(Printable(port.pci_address));
+    if (port.numa_node) added.set_numa_node(*port.numa_node);
+    added.set_subnet_prefix(port.subnet_prefix);
+    for (const PKey key : port.keys) added.add_pkeys(Raw(key));
   }
-  for (const auto& [name, port, addresses] : report.interfaces) {
+  for (const auto& [name, port, addresses, is_declared] : report.interfaces) {
     v1::HostReport::Interface& added = *message->add_interfaces();
     added.set_name(Printable(name));
     added.set_port(Raw(port));
+    added.set_is_declared(is_declared);
     for (const std::string& address : addresses) added.add_addresses(Printable(address));
   }
 }
@@ -92,11 +100,18 @@ absl::StatusOr<HostReport> FromProto(const v1::HostReport& message) {
   HostReport report{.name = Printable(message.name()), .incarnation = message.incarnation()};
   for (const v1::HostReport::Port& port : message.ports()) {
     const std::uint32_t number = port.number() <= kMaxPorts ? port.number() : 0;
-    report.ports.push_back(
-        {Guid{port.guid()}, Printable(port.device()), static_cast<PortNum>(number)});
+    HostReport::Port& added =
+        report.ports.emplace_back(HostReport::Port{.guid = Guid{port.guid()},
+                                                   .device = Printable(port.device()),
+                                                   .number = static_cast<PortNum>(number),
+                                                   .pci_address = Printable(port.pci_address()),
+                                                   .subnet_prefix = port.subnet_prefix()});
+    if (port.has_numa_node() && port.numa_node() <= INT16_MAX) added.numa_node = port.numa_node();
+    for (const std::uint32_t key : port.pkeys()) added.keys.push_back(static_cast<PKey>(key));
   }
   for (const v1::HostReport::Interface& interface : message.interfaces()) {
-    report.interfaces.push_back({Printable(interface.name()), Guid{interface.port()}});
+    report.interfaces.push_back(
+        {Printable(interface.name()), Guid{interface.port()}, {}, interface.is_declared()});
     for (const std::string& address : interface.addresses()) {
       report.interfaces.back().addresses.push_back(Printable(address));
     }
@@ -111,9 +126,11 @@ HostReport Trimmed(HostReport report) {
   for (HostReport::Port& port : report.ports) {
     port.device = TextWithin(port.device, kMaxWord);
     if (Raw(port.number) > kMaxPorts) port.number = {};
+    port.pci_address = TextWithin(port.pci_address, kMaxWord);
+    if (port.keys.size() > kMaxKeys) port.keys.clear();  // A part of the table would mislead.
   }
   auto& interfaces = report.interfaces;
-  for (auto& [name, port, addresses] : interfaces) {
+  for (auto& [name, port, addresses, is_declared] : interfaces) {
     name = TextWithin(name, kMaxWord);
     for (std::string& address : addresses) address = TextWithin(address, kMaxWord);
     std::erase(addresses, "");
@@ -121,8 +138,12 @@ HostReport Trimmed(HostReport report) {
   }
   Order(report);
   report.ports.resize(std::min(report.ports.size(), kMaxReportedPorts));
-  std::ranges::stable_partition(interfaces, [](const auto& one) { return one.port != Guid{}; });
+  std::ranges::stable_partition(
+      interfaces, [](const auto& one) { return one.port != Guid{} || one.is_declared; });
   interfaces.resize(std::min(interfaces.size(), kMaxInterfaces));
+  if (EncodedSize(report) > kMaxBytes) {
+    for (HostReport::Port& port : report.ports) port.keys.clear();
+  }
   while (EncodedSize(report) > kMaxBytes) {
     interfaces.empty() ? report.ports.pop_back() : interfaces.pop_back();
   }

@@ -25,7 +25,7 @@ target_link_libraries(mapperd-meddle PRIVATE fmt::fmt PkgConfig::ibmad)
 set_target_properties(mapperd-tap mapperd-meddle
                       PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin
                                  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
-mapperd_library(test_site SOURCES jobs.cc site.cc DEPS service test_sim test_story verify)
+mapperd_library(test_site SOURCES jobs.cc site.cc DEPS decide service test_sim test_story verify)
 set_source_files_properties(site.cc PROPERTIES COMPILE_DEFINITIONS MAPPERD_SHIM="${MAPPERD_SHIM}")
 add_dependencies(test_site mapctl mapperd mapperd-meddle mapperd-opensm mapperd-tap)
 

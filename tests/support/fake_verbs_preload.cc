@@ -2,6 +2,7 @@
 // folder FAKE_VERBS_DIR, without which the host has no verbs at all:
 //   NAME.device  the errno of opening it, then "GUID STATE LID SM_LID" for each port
 //   NAME.events  a datagram socket of the open device, which takes "EVENT PORT"
+//   NAME/        stands for its folder in sysfs, if it is there
 //   uevents      a datagram socket in place of NETLINK_KOBJECT_UEVENT
 #include <infiniband/verbs.h>
 #include <linux/netlink.h>
@@ -87,6 +88,9 @@ ibv_device** ibv_get_device_list(int* num_devices) {
   *num_devices = listed.size();
   auto** list = new ibv_device*[listed.size() + 1]();
   std::copy(listed.begin(), listed.end(), list);
+  for (ibv_device* device : listed) {
+    (Folder() / device->name).string().copy(device->ibdev_path, IBV_SYSFS_PATH_MAX - 1);
+  }
   return list;
 }
 
@@ -121,6 +125,7 @@ int(ibv_query_port)(ibv_context* context, std::uint8_t port_num, _compat_ibv_por
   if (const int error = described.ErrorAt(port_num)) return error;
   const Described::Port& port = described.ports[port_num - 1];
   *reinterpret_cast<ibv_port_attr*>(port_attr) = {.state = static_cast<ibv_port_state>(port.state),
+                                                  .pkey_tbl_len = 3,
                                                   .lid = port.lid,
                                                   .sm_lid = port.manager,
                                                   .link_layer = IBV_LINK_LAYER_INFINIBAND};
@@ -131,6 +136,13 @@ int ibv_query_gid(ibv_context* context, std::uint8_t port_num, int /*index*/, ib
   const Described described(context->device);
   if (described.ErrorAt(port_num) != 0) return -1;
   gid->global = {htobe64(0xfe80ULL << 48), htobe64(described.ports[port_num - 1].guid)};
+  return 0;
+}
+
+int ibv_query_pkey(ibv_context* context, std::uint8_t port_num, int index, __be16* pkey) {
+  constexpr std::array<std::uint16_t, 3> kTable = {0xffff, 0x8000, 0x0012};  // One is blank.
+  if (Described(context->device).ErrorAt(port_num) != 0) return -1;
+  *pkey = htobe16(kTable.at(index));
   return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
+#include "mapperd/coordinator/decide.h"
 #include "mapperd/fabric/paths.h"
 #include "proto/api.pb.h"
 
@@ -33,13 +34,18 @@ bool IsSettled(const Map& map, const Fabric& expected) {
   const auto is_on_its_way = [](const Port& port) {
     return port.LinkIsUp() && port.state != PortState::kActive;
   };
+  // If a hold-down ends in the epoch of another change, the routes go home only in the next.
+  const auto is_home = [&] {
+    return map.mode != Mode::kRoute || map.policy.frozen || !SafelyHome(map);
+  };
   return Count(map.fabric) == Count(expected) && std::ranges::none_of(map.holds, is_held) &&
          std::ranges::none_of(
              map.fabric.nodes(),
              [&](const Node& node) { return std::ranges::any_of(node.ports, is_on_its_way); }) &&
-         std::ranges::none_of(map.fabric.end_ports(), [](const EndPort& end) {
-           return end.present && !IsUnicast(end.lid);
-         });
+         std::ranges::none_of(
+             map.fabric.end_ports(),
+             [](const EndPort& end) { return end.present && !IsUnicast(end.lid); }) &&
+         is_home();
 }
 
 absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir) {

@@ -46,7 +46,7 @@ std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir);  // No
 Command MapctlAt(const std::filesystem::path& run_dir, std::vector<std::string> arguments);
 
 // Whether the map has the census of `expected`, every link that is up is Active and out of
-// hold-down, and every present port has a LID.
+// hold-down, every present port has a LID, and no route has yet to go home.
 bool IsSettled(const Map& map, const Fabric& expected);
 
 std::string EndOf(const std::string& log);

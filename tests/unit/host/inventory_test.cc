@@ -45,7 +45,7 @@ class InventoryTest : public testing::Test {
   InventoryTest() { setenv("FAKE_VERBS_DIR", verbs_.Environment()["FAKE_VERBS_DIR"].c_str(), 1); }
 
   void Start(const std::string& name = "n1", const std::vector<Guid>& guids = {}) {
-    watch_ = InventoryWatch::Start(name, guids, [this](const Inventory& inventory) {
+    watch_ = InventoryWatch::Start({name, guids}, [this](const Inventory& inventory) {
       const std::lock_guard lock(mutex_);
       EXPECT_TRUE(told_.empty() || told_.back() != inventory) << "told of no change";
       told_.push_back(inventory);

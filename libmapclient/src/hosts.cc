@@ -1,0 +1,152 @@
+// What a snapshot says of itself, and of each host, port and address.
+#include "libmapclient/src/records.h"
+
+namespace mapclient {
+namespace {
+
+static_assert(int{layout::Address::kFabric} == MAPC_NETWORK_FABRIC &&
+              int{layout::Address::kOtherSubnet} == MAPC_NETWORK_OTHER_SUBNET);
+
+// Null if it is damaged. MappedFile has checked the zero byte that follows each text.
+const char* CString(const layout::MappedFile& file, layout::Text text) {
+  const std::optional<std::string_view> read = file.Read(text);
+  return read ? read->data() : nullptr;  // NOLINT(bugprone-suspicious-stringview-data-usage)
+}
+
+std::optional<bool> IsDrained(const mapc_snapshot& snapshot, std::uint32_t port) {
+  const auto found = snapshot.states.Search(Kind::kDrainedPorts, port);
+  return found ? std::optional(found != kNone) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<mapc_host_state> HostStateOf(const mapc_snapshot& snapshot,
+                                           const layout::Host& host) {
+  mapc_host_state best = MAPC_HOST_DOWN;
+  for (std::uint32_t port = host.first_port; port - host.first_port < host.ports; ++port) {
+    const auto state = StateOf(snapshot, port);
+    const auto is_drained = IsDrained(snapshot, port);
+    if (!state || !is_drained) return std::nullopt;
+    if (state == MAPC_PORT_ACTIVE && !*is_drained) return MAPC_HOST_UP;
+    if (state == MAPC_PORT_DOWN || best == MAPC_HOST_DRAINED) continue;
+    best = *is_drained ? MAPC_HOST_DRAINED : MAPC_HOST_UNKNOWN;
+  }
+  return best;
+}
+
+}  // namespace mapclient
+
+using namespace mapclient;
+
+mapc_status mapc_snapshot_info(const mapc_snapshot* snapshot, mapc_info* info, size_t size) {
+  if (!snapshot || !info || size < MAPC_SIZE_UP_TO(mapc_info, hosts)) return MAPC_ERR_INVALID;
+  const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
+  if (!subnet) return MAPC_ERR_DAMAGED;
+  return Fill(mapc_info{.cluster = CString(snapshot->root_file, snapshot->root.cluster),
+                        .epoch = snapshot->root.epoch,
+                        .changed_at_ms = snapshot->root.changed_at_ms,
+                        .confirmed_at_ms = snapshot->root.confirmed_at_ms,
+                        .installed = snapshot->root.installed != 0,
+                        .hosts = static_cast<std::uint32_t>(snapshot->hosts.Count(Kind::kHosts)),
+                        .subnet_prefix = subnet->prefix},
+              info, size);
+}
+
+mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, mapc_host* host,
+                               size_t size) {
+  if (!snapshot || !host || size < MAPC_SIZE_UP_TO(mapc_host, state)) return MAPC_ERR_INVALID;
+  layout::Host stored;
+  if (const mapc_status read = ReadHost(*snapshot, index, stored); read != MAPC_OK) return read;
+  const char* name = CString(snapshot->hosts, stored.name);
+  const auto state = HostStateOf(*snapshot, stored);
+  const auto place = ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, index);
+  const auto incarnation = ReadIfAny<std::uint64_t>(snapshot->states, Kind::kIncarnations, index);
+  if (!name || !state || !place || !incarnation) return MAPC_ERR_DAMAGED;
+  return Fill(mapc_host{.name = name,
+                        .name_source = stored.name_source,
+                        .present = state != MAPC_HOST_DOWN,
+                        .ports = stored.ports,
+                        .state = *state,
+                        .incarnation = *incarnation,
+                        .addresses = place->addresses,
+                        .has_agent = place->has_agent},
+              host, size);
+}
+
+mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uint32_t index,
+                               mapc_port* port, size_t size) {
+  if (!snapshot || !port || size < MAPC_SIZE_UP_TO(mapc_port, drained)) return MAPC_ERR_INVALID;
+  layout::Host owner;
+  if (const mapc_status read = ReadHost(*snapshot, host, owner); read != MAPC_OK) return read;
+  if (index >= owner.ports) return MAPC_ERR_INVALID;
+  const layout::MappedFile& file = snapshot->hosts;
+  const std::uint32_t at = owner.first_port + index;
+  const auto stored = file.Read<layout::Port>(Kind::kPorts, at);
+  const auto state = StateOf(*snapshot, at);
+  const auto is_drained = IsDrained(*snapshot, at);
+  const auto detail = DetailOf(*snapshot, at);
+  const auto keys = KeysOf(*snapshot, at);
+  if (!stored || !state || !is_drained || !detail || !keys) return MAPC_ERR_DAMAGED;
+  const bool has_leaf = stored->row != kNone;
+  const auto leaf = has_leaf ? file.Read<layout::Leaf>(Kind::kLeaves, stored->row) : layout::Leaf{};
+  if (!leaf) return MAPC_ERR_DAMAGED;
+  const mapc_port result{.guid = stored->guid,
+                         .node_guid = stored->node,
+                         .leaf_guid = leaf->guid,
+                         .leaf_name = CString(file, leaf->name),
+                         .device = CString(file, stored->device),
+                         .megabits_per_second = stored->megabits_per_second,
+                         .mtu = stored->mtu,
+                         .lid = stored->lid,
+                         .lmc = stored->lmc,
+                         .state = *state,
+                         .number = stored->number,
+                         .leaf_port = has_leaf ? stored->switch_port : std::uint8_t{0},
+                         .has_verbs = detail->has_verbs != 0,
+                         .drained = *is_drained,
+                         .pci_address = CString(file, detail->pci_address),
+                         .numa_node = detail->numa_node,
+                         .pkeys = keys->keys};
+  if (!result.leaf_name || !result.device || !result.pci_address) return MAPC_ERR_DAMAGED;
+  return Fill(result, port, size);
+}
+
+mapc_status mapc_snapshot_address(const mapc_snapshot* snapshot, uint32_t host, uint32_t index,
+                                  mapc_address* address, size_t size) {
+  if (!snapshot || !address || size < MAPC_SIZE_UP_TO(mapc_address, is_ipv6) ||
+      host >= snapshot->hosts.Count(Kind::kHosts)) {
+    return MAPC_ERR_INVALID;
+  }
+  const layout::MappedFile& file = snapshot->hosts;
+  const auto place = ReadIfAny<layout::Place>(file, Kind::kPlaces, host);
+  if (!place) return MAPC_ERR_DAMAGED;
+  if (index >= place->addresses) return MAPC_ERR_INVALID;
+  const auto stored = file.Read<layout::Address>(Kind::kAddresses, place->first_address + index);
+  const char* interface = stored ? CString(file, stored->interface) : nullptr;
+  const char* text = stored ? CString(file, stored->text) : nullptr;
+  if (!interface || !text) return MAPC_ERR_DAMAGED;
+  return Fill(mapc_address{.interface = interface,
+                           .text = text,
+                           .prefix_length = stored->prefix_length,
+                           .network = stored->network,
+                           .port = stored->port,
+                           .is_ipv6 = std::strchr(text, ':') != nullptr},
+              address, size);
+}
+
+mapc_status mapc_snapshot_pkey(const mapc_snapshot* snapshot, uint64_t port_guid, uint32_t index,
+                               uint16_t* pkey) {
+  if (!snapshot || !pkey) return MAPC_ERR_INVALID;
+  FoundPort port;
+  if (const mapc_status found = FindHostPort(*snapshot, port_guid, port); found != MAPC_OK) {
+    return found;
+  }
+  const auto table = KeysOf(*snapshot, port.index);
+  if (!table) return MAPC_ERR_DAMAGED;
+  if (table->keys == 0) return MAPC_ERR_UNKNOWN;
+  if (index >= table->keys) return MAPC_ERR_INVALID;
+  const auto key = snapshot->hosts.Read<layout::Key>(Kind::kKeys, table->first_key + index);
+  if (!key) return MAPC_ERR_DAMAGED;
+  *pkey = key->pkey;
+  return MAPC_OK;
+}

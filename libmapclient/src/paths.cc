@@ -1,0 +1,210 @@
+// Follows routes through the tables, and makes path records of them as OpenSM's SA does.
+#include "libmapclient/src/records.h"
+
+namespace mapclient {
+namespace {
+
+constexpr std::uint8_t kNoRoute = 255;
+
+// What a route's links have in common. An unknown MTU or rate is 0, and so makes the whole unknown.
+struct Route {
+  std::uint32_t hops = 0;
+  std::uint32_t megabits_per_second = UINT32_MAX;
+  std::uint16_t mtu = UINT16_MAX;
+  std::uint8_t rate = UINT8_MAX;
+
+  void Narrow(const auto& link) {
+    megabits_per_second = std::min(megabits_per_second, link.megabits_per_second);
+    mtu = std::min(mtu, link.mtu);
+    rate = std::min(rate, link.rate);
+  }
+};
+
+// A record of the tables file, unless a search has found that the overlay replaces it.
+template <typename Record>
+std::optional<Record> ReadOverlaid(const mapc_snapshot& snapshot, Kind kind, std::uint64_t index,
+                                   std::optional<std::uint32_t> in_overlay) {
+  if (!in_overlay) return std::nullopt;
+  return in_overlay == kNone ? snapshot.tables.Read<Record>(kind, index)
+                             : snapshot.overlay.Read<Record>(kind, *in_overlay);
+}
+
+mapc_status NoRouteAt(const layout::MappedFile& overlay, std::uint32_t row) {
+  const auto unread = overlay.Search(Kind::kUnreadRows, row);
+  if (!unread) return MAPC_ERR_DAMAGED;
+  return unread == kNone ? MAPC_ERR_UNREACHABLE : MAPC_ERR_UNREAD_TABLE;
+}
+
+// Follows a column's entries from a switch to a port, and takes in the cables between switches.
+mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t column,
+                 const layout::Port& to, Route& route) {
+  const layout::MappedFile& overlay = snapshot.overlay;
+  const std::uint64_t rows = snapshot.tables.Count(Kind::kSwitches);
+  const auto changed = overlay.Search(Kind::kColumnIndexes, column);
+  if (!changed) return MAPC_ERR_DAMAGED;
+  std::optional<std::uint32_t> begin = 0, end = 0;  // The column's entries in the overlay.
+  if (changed != kNone) {
+    begin = overlay.Read<std::uint32_t>(Kind::kColumnStarts, *changed);
+    end = overlay.Read<std::uint32_t>(Kind::kColumnStarts, *changed + 1);
+  }
+  if (!begin || !end) return MAPC_ERR_DAMAGED;
+  for (std::uint64_t cables = 0; cables <= rows; ++cables) {
+    const auto node = snapshot.tables.Read<layout::Switch>(Kind::kSwitches, row);
+    const auto entry = ReadOverlaid<std::uint8_t>(
+        snapshot, Kind::kEntries, column * rows + row,
+        overlay.Search<std::uint16_t>(Kind::kEntryRows, row, *begin, *end));
+    if (!node || !entry) return MAPC_ERR_DAMAGED;
+    if (*entry == kNoRoute) return NoRouteAt(overlay, row);
+    if (row == to.row && *entry == to.switch_port) return MAPC_OK;
+    if (*entry >= node->cables) return MAPC_ERR_UNREACHABLE;
+    const std::uint32_t index = node->first_cable + *entry;
+    const auto cable = ReadOverlaid<layout::Cable>(snapshot, Kind::kCables, index,
+                                                   overlay.Search(Kind::kCableIndexes, index));
+    if (!cable) return MAPC_ERR_DAMAGED;
+    if (cable->peer_row == kNone) return MAPC_ERR_UNREACHABLE;
+    ++route.hops;
+    route.Narrow(*cable);
+    row = cable->peer_row;
+  }
+  return MAPC_ERR_UNREACHABLE;  // A forwarding loop.
+}
+
+// To the LID at `offset`. Both ports must be in `least_state` or better, unless they are one.
+mapc_status Follow(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
+                   std::uint32_t offset, mapc_port_state least_state, Route& route) {
+  const auto from_state = StateOf(snapshot, from.index), to_state = StateOf(snapshot, to.index);
+  if (!from_state || !to_state) return MAPC_ERR_DAMAGED;
+  if (std::min(*from_state, *to_state) < least_state) return MAPC_ERR_UNREACHABLE;
+  route.Narrow(from);
+  route.Narrow(to);
+  if (from.guid == to.guid || from.peer == to.guid) {
+    route.hops = from.guid != to.guid;
+    return MAPC_OK;
+  }
+  if (from.row == kNone || to.column == kNone) return MAPC_ERR_UNREACHABLE;
+  route.hops = (from.switch_port != 0) + (to.switch_port != 0);
+  return Walk(snapshot, from.row, to.column + offset, to, route);
+}
+
+// The first of the source's keys that the destination matches, with one of the two a full member.
+// `chosen` stays unknown where the map cannot tell which the SA would take.
+mapc_status ChooseKey(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
+                      std::uint16_t wanted, layout::Key& chosen) {
+  const auto ours = KeysOf(snapshot, from.index), theirs = KeysOf(snapshot, to.index);
+  if (!ours || !theirs) return MAPC_ERR_DAMAGED;
+  if (ours->keys == 0 || theirs->keys == 0) return MAPC_OK;
+  const auto key_at = [&](const layout::KeyTable& table, std::uint32_t index) {
+    return snapshot.hosts.Read<layout::Key>(Kind::kKeys, std::uint64_t{table.first_key} + index);
+  };
+  for (std::uint32_t i = 0; i < ours->keys; ++i) {
+    const auto key = key_at(*ours, i);
+    if (!key) return MAPC_ERR_DAMAGED;
+    if (wanted != 0 && !layout::SamePartition(key->pkey, wanted)) continue;
+    for (std::uint32_t j = 0; j < theirs->keys; ++j) {
+      const auto other = key_at(*theirs, j);
+      if (!other) return MAPC_ERR_DAMAGED;
+      if (!layout::SamePartition(key->pkey, other->pkey) ||
+          (key->pkey | other->pkey) <= layout::kPartitionBits) {
+        continue;
+      }
+      if (std::max(key->service_level, other->service_level) != layout::kUnknownLevel) {
+        chosen = *key;
+        return MAPC_OK;
+      }
+      if (chosen.pkey != 0 && !layout::SamePartition(chosen.pkey, key->pkey)) {
+        chosen.pkey = 0;
+        return MAPC_OK;
+      }
+      chosen.pkey = std::max(chosen.pkey, key->pkey);
+    }
+  }
+  return chosen.pkey == 0 ? MAPC_ERR_PARTITIONED : MAPC_OK;
+}
+
+// The rate's code, or 0. The SA lowers 28 and 50 Gb/s for a port that lacks 2x links, and only a
+// port that runs at that rate is sure to have them.
+std::uint8_t RateCode(const Route& route, const layout::Port& from, const layout::Port& to) {
+  constexpr std::uint8_t k28Gbps = 19, k50Gbps = 20;
+  const std::uint8_t code =
+      route.rate < layout::kRates.size() ? layout::kRates[route.rate].code : 0;
+  const bool is_doubtful =
+      (code == k28Gbps || code == k50Gbps) && (from.rate != route.rate || to.rate != route.rate);
+  return is_doubtful ? 0 : code;
+}
+
+}  // namespace
+}  // namespace mapclient
+
+using namespace mapclient;
+
+mapc_status mapc_snapshot_hops(const mapc_snapshot* snapshot, uint64_t src, uint64_t dst,
+                               uint32_t* hops) {
+  if (!snapshot || !hops) return MAPC_ERR_INVALID;
+  FoundPort from, to;
+  Route route;
+  mapc_status status = FindGuid(*snapshot, src, from);
+  if (status == MAPC_OK) status = FindGuid(*snapshot, dst, to);
+  if (status == MAPC_OK && src != dst)
+    status = Follow(*snapshot, from, to, 0, MAPC_PORT_INIT, route);
+  if (status == MAPC_OK) *hops = route.hops;
+  return status;
+}
+
+mapc_status mapc_snapshot_path(const mapc_snapshot* snapshot, uint64_t src, uint64_t dst,
+                               uint32_t offset, uint16_t pkey, mapc_path* path, size_t size) {
+  if (!snapshot || !path || size < MAPC_SIZE_UP_TO(mapc_path, reserved)) return MAPC_ERR_INVALID;
+  FoundPort from, to;
+  mapc_status status = FindHostPort(*snapshot, src, from);
+  if (status == MAPC_OK) status = FindHostPort(*snapshot, dst, to);
+  if (status != MAPC_OK) return status;
+  const auto lids_of = [](const layout::Port& port) { return 1U << (port.lmc & 7); };
+  if (offset >= lids_of(to)) return MAPC_ERR_INVALID;
+  if (from.lid == 0 || to.lid == 0) return MAPC_ERR_UNREACHABLE;
+  Route route;
+  layout::Key key;
+  status = Follow(*snapshot, from, to, offset, MAPC_PORT_ACTIVE, route);
+  if (status == MAPC_OK) status = ChooseKey(*snapshot, from, to, pkey, key);
+  if (status != MAPC_OK) return status;
+  const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
+  if (!subnet) return MAPC_ERR_DAMAGED;
+  const std::uint8_t rate = RateCode(route, from, to);
+  const bool exact = key.service_level != layout::kUnknownLevel && rate != 0 && route.mtu != 0;
+  return Fill(mapc_path{.slid = static_cast<std::uint16_t>(from.lid + offset % lids_of(from)),
+                        .dlid = static_cast<std::uint16_t>(to.lid + offset),
+                        .pkey = pkey != 0 && key.pkey != 0 ? pkey : key.pkey,
+                        .sl = static_cast<std::uint8_t>(key.service_level),
+                        .rate = rate,
+                        .mtu = route.mtu,
+                        .megabits_per_second = route.megabits_per_second,
+                        .hops = route.hops,
+                        .packet_life = static_cast<std::uint8_t>(
+                            exact && src != dst ? subnet->packet_life : 0),
+                        .exact = exact},
+              path, size);
+}
+
+mapc_status mapc_snapshot_distance(const mapc_snapshot* snapshot, uint32_t from, uint32_t to,
+                                   uint32_t* hops) {
+  if (!snapshot || !hops) return MAPC_ERR_INVALID;
+  layout::Host source, target;
+  mapc_status status = ReadHost(*snapshot, from, source);
+  if (status == MAPC_OK) status = ReadHost(*snapshot, to, target);
+  if (status != MAPC_OK) return status;
+  std::uint32_t fewest = from == to ? 0 : kNone;
+  constexpr std::uint32_t kOnOneLeaf = 2;
+  for (std::uint32_t i = 0; i < source.ports && fewest > kOnOneLeaf; ++i) {
+    for (std::uint32_t j = 0; j < target.ports; ++j) {
+      const std::uint32_t near_at = source.first_port + i, far_at = target.first_port + j;
+      const auto near = snapshot->hosts.Read<layout::Port>(Kind::kPorts, near_at);
+      const auto far = snapshot->hosts.Read<layout::Port>(Kind::kPorts, far_at);
+      if (!near || !far) return MAPC_ERR_DAMAGED;
+      Route route;
+      status = Follow(*snapshot, {*near, near_at}, {*far, far_at}, 0, MAPC_PORT_INIT, route);
+      if (status == MAPC_OK) fewest = std::min(fewest, route.hops);
+      if (status != MAPC_OK && status != MAPC_ERR_UNREACHABLE) return status;
+    }
+  }
+  if (fewest == kNone) return MAPC_ERR_UNREACHABLE;
+  *hops = fewest;
+  return MAPC_OK;
+}
