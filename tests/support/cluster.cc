@@ -43,8 +43,9 @@ Cluster::Cluster(Fabric fabric, ClusterOptions options)
     std::erase(hosts, adapter);
     AddNode(fmt::format("head{}", i + 1), adapter, true);
   }
+  if (!options_.agent_adapters.empty()) hosts = options_.agent_adapters;
   for (int i = 0; i < options_.agents; ++i) {
-    AddNode(fmt::format("agent{}", i + 1), hosts.at(i), false);
+    AddNode(fmt::format("{}{}", options_.agent_name, i + 1), hosts.at(i), false);
   }
   ShareAddresses();
 }

@@ -15,6 +15,8 @@ struct ClusterOptions {
   int candidates = 3;    // "head1" and up. ibsim's ten places go to them, OpenSMs and traffic.
   int opensms = 1;       // Beside the first candidates. The first has the highest priority.
   int agents = 0;        // "agent1" and up, on the fabric's first hosts.
+  std::string agent_name = "agent";
+  std::vector<Guid> agent_adapters;  // In place of the first hosts.
   // Each node and each etcd member ("etcd1" and up) gets a network namespace. Otherwise all are on
   // loopback, which needs no root.
   bool namespaces = false;
@@ -61,6 +63,9 @@ class Cluster {
   Map Converge(const Fabric& expected);
 
   std::size_t EntriesDifferingFrom(const Map& map) { return site_.EntriesDifferingFrom(map); }
+  void Meddle(const std::string& verb, Guid node, const std::vector<std::string>& arguments) {
+    site_.Meddle(verb, node, arguments);
+  }
   std::string Describe();  // The state of each node, and the ends of the logs that matter.
 
  private:

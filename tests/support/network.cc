@@ -63,20 +63,36 @@ void Network::Namespace::Ip(const std::string& lines) const {
 }
 
 Network::Network() {
-  switch_.Ip("link add name whole up type bridge\nlink add name apart up type bridge\n");
+  switch_.Ip(
+      "link add name whole up type bridge\nlink add name apart up type bridge\n"
+      "link add name fabric up type bridge\n");
+}
+
+void Network::Connect(const Namespace& host, const std::string& interface,
+                      const std::string& address, const std::string& bridge,
+                      const std::string& bridge_port) const {
+  switch_.Ip(fmt::format("link add name {} master {} up type veth peer name {} netns {}\n",
+                         bridge_port, bridge, interface, host.Path()));
+  // With no IPv6 address, a host does not report a change a second after it came up.
+  host.Ip(fmt::format(
+      "link set dev lo up\nlink set dev {0} addrgenmode none\naddress add {1}/16 dev {0}\n"
+      "link set dev {0} up\n",
+      interface, address));
 }
 
 Network::Host Network::Add(const std::string& name) {
   Namespace& host = hosts_[name];
-  host.address = fmt::format("10.73.{}.{}", hosts_.size() / 256, hosts_.size() % 256);
-  switch_.Ip(fmt::format("link add name {} master whole up type veth peer name eth0 netns {}\n",
-                         name, host.Path()));
-  // With no IPv6 address, a host does not report a change a second after it came up.
-  host.Ip(fmt::format(
-      "link set dev lo up\nlink set dev eth0 addrgenmode none\naddress add {}/16 dev eth0\n"
-      "link set dev eth0 up\n",
-      host.address));
+  host.number = hosts_.size();
+  host.address = fmt::format("10.73.{}.{}", host.number / 256, host.number % 256);
+  Connect(host, "eth0", host.address, "whole", name);
   return Find(name);
+}
+
+std::string Network::AddFabricInterface(const std::string& name, const std::string& interface) {
+  const Namespace& host = hosts_.at(name);
+  std::string address = fmt::format("10.74.{}.{}", host.number / 256, host.number % 256);
+  Connect(host, interface, address, "fabric", "i" + name);
+  return address;
 }
 
 Network::Host Network::Find(const std::string& name) const {

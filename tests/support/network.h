@@ -42,6 +42,8 @@ class Network {
   };
   Host Add(const std::string& name);
   Host Find(const std::string& name) const;
+  // Gives a host an interface on a second switch, which stands in for IPoIB. Returns its address.
+  std::string AddFabricInterface(const std::string& name, const std::string& interface);
 
   // From now on these hosts hear only each other. Other packets vanish, and nobody is told.
   void Partition(const std::vector<std::string>& names);
@@ -55,8 +57,12 @@ class Network {
     void Ip(const std::string& lines) const;
 
     Descriptor handle;
+    std::size_t number = 0;
     std::string address;
   };
+
+  void Connect(const Namespace& host, const std::string& interface, const std::string& address,
+               const std::string& bridge, const std::string& bridge_port) const;
 
   Namespace switch_;
   std::map<std::string, Namespace> hosts_;

@@ -1,0 +1,21 @@
+pkg_check_modules(jobs_openmpi IMPORTED_TARGET GLOBAL ompi-c)
+pkg_check_modules(jobs_mpich IMPORTED_TARGET GLOBAL mpich)
+if(NOT jobs_openmpi_FOUND OR NOT jobs_mpich_FOUND)
+  message(STATUS "The tests of whole jobs are left out: they need Open MPI and MPICH")
+  return()
+endif()
+
+add_executable(mapperd-rsh rsh_main.cc)
+add_executable(ring-openmpi ring.c)
+target_link_libraries(ring-openmpi PRIVATE PkgConfig::jobs_openmpi)
+add_executable(ring-mpich ring.c)
+target_link_libraries(ring-mpich PRIVATE PkgConfig::jobs_mpich)
+set_target_properties(mapperd-rsh ring-openmpi ring-mpich
+                      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
+mapperd_library(test_job_site SOURCES grid_engine.cc job_site.cc slurm.cc DEPS test_cluster)
+target_compile_definitions(test_job_site PRIVATE MAPPERD_JOBS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+add_dependencies(test_job_site mapperd-rsh ring-mpich ring-openmpi)
+
+# Each topic adds its file with target_sources, and what that needs with add_dependencies.
+mapperd_test(jobs_test LABEL fabric SOURCES job_site_test.cc DEPS test_job_site)
