@@ -46,7 +46,9 @@ std::string GridEngine::Submit(const std::string& words) const {
   return Ask("qsub -terse -cwd -V -j y -o 'sge-$JOB_ID.out' " + words);
 }
 
-std::string GridEngine::OutputFile(const std::string& job) { return fmt::format("sge-{}.out", job); }
+std::string GridEngine::OutputFile(const std::string& job) {
+  return fmt::format("sge-{}.out", job);
+}
 
 int GridEngine::Wait(const std::string& job) const {
   // The fields of a line of accounting(5).

@@ -8,7 +8,8 @@ namespace mapperd::test {
 
 class Slurm {
  public:
-  // Returns when every host is idle. Each has four CPUs. `settings` are further lines of slurm.conf.
+  // Returns when every host is idle. Each has four CPUs. `settings` are further lines of
+  // slurm.conf.
   explicit Slurm(JobSite& site, const std::string& settings = "");
 
   const Environment& environment() const { return environment_; }  // For Slurm's commands.
