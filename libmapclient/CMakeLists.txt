@@ -1,6 +1,7 @@
 add_library(mapclient SHARED src/find.cc src/hosts.cc src/paths.cc src/places.cc src/snapshot.cc
                              src/subnets.cc src/watch.cc)
 add_library(mapclient::mapclient ALIAS mapclient)
+target_sources(mapclient PRIVATE src/own_devices.cc src/settings.cc src/user_settings.cc)
 target_link_libraries(mapclient PRIVATE mapped_file)
 target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
@@ -22,6 +23,7 @@ write_basic_package_version_file(mapclient-config-version.cmake COMPATIBILITY An
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/mapclient)
 install(TARGETS mapclient EXPORT mapclient LIBRARY COMPONENT mapclient)
 install(FILES include/mapclient.h TYPE INCLUDE COMPONENT mapclient)
+install(FILES include/mapclient_settings.h TYPE INCLUDE COMPONENT mapclient)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT mapclient)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient-config-version.cmake

@@ -54,10 +54,22 @@ TEST_F(PackageTest, NeedsOnlyLibcAndTheCxxRuntime) {
 }
 
 TEST_F(PackageTest, ExportsExactlyTheHeadersFunctionsWithAVersion) {
-  const std::string header = ReadFile(LIBMAPCLIENT_DIR "/include/mapclient.h", 1 << 20).value();
-  std::set<std::string> want = {"MAPCLIENT_1.0"};
-  for (const std::string& name : Matches(header, R"(MAPC_API [^(]*(mapc_\w+)\()")) {
-    want.insert(name + "@@MAPCLIENT_1.0");
+  // Programs that were linked with the first release ask for these by its version.
+  const std::set<std::string> first = {
+      "mapc_snapshot_close",     "mapc_snapshot_find_guid", "mapc_snapshot_find_lid",
+      "mapc_snapshot_find_name", "mapc_snapshot_hops",      "mapc_snapshot_host",
+      "mapc_snapshot_info",      "mapc_snapshot_open",      "mapc_snapshot_port",
+      "mapc_status_text",        "mapc_watch_close",        "mapc_watch_fd",
+      "mapc_watch_next",         "mapc_watch_open"};
+  std::set<std::string> want = {"MAPCLIENT_1.0", "MAPCLIENT_1.1"};
+  for (const std::string& name : first) want.insert(name + "@@MAPCLIENT_1.0");
+  Install();
+  for (const auto& entry : std::filesystem::directory_iterator(LIBMAPCLIENT_DIR "/include")) {
+    const auto header = ReadFile(prefix_ / "include" / entry.path().filename(), 1 << 20);
+    ASSERT_EQ(header.status(), absl::OkStatus());
+    for (const std::string& name : Matches(*header, R"(MAPC_API [^(]*(mapc_\w+)\()")) {
+      if (!first.contains(name)) want.insert(name + "@@MAPCLIENT_1.1");
+    }
   }
   EXPECT_EQ(Matches(Output({{"nm", "-D", "--defined-only", kLibrary}}), R"( (\S+)\n)"), want);
 }

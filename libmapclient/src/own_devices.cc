@@ -1,0 +1,101 @@
+#include "libmapclient/src/own_devices.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <tuple>
+
+#include "libmapclient/src/snapshot.h"
+
+namespace mapclient {
+namespace {
+
+struct Found {
+  std::set<std::string> verbs;
+  std::set<std::tuple<bool, std::string, std::string>> addresses;  // Is IPv6, network, interface.
+};
+
+// Anything else would mean more than a name in some runtime's list.
+bool IsPlainName(std::string_view name) {
+  return !name.empty() && std::ranges::all_of(name, [](char c) {
+    return c > ' ' && c <= '~' && std::string_view(",;=^\\").find(c) == std::string_view::npos;
+  });
+}
+
+std::string NetworkOf(const mapc_address& address) {
+  in_addr bits{};
+  if (inet_pton(AF_INET, address.text, &bits) != 1 || address.prefix_length > 32) return "";
+  bits.s_addr &= htonl(static_cast<std::uint32_t>(0xffff'ffff'0000'0000 >> address.prefix_length));
+  std::array<char, INET_ADDRSTRLEN> text{};
+  inet_ntop(AF_INET, &bits, text.data(), text.size());
+  return std::string(text.data()) + '/' + std::to_string(address.prefix_length);
+}
+
+// Adds what one subnet has, and returns what to say if that is nothing.
+std::string AddSubnet(const char* run_dir, Found& found) {
+  std::unique_ptr<mapc_snapshot> map;
+  std::uint32_t self = 0;
+  mapc_host host{};
+  mapc_status status = OpenSnapshot(run_dir, map);
+  if (status == MAPC_OK) status = mapc_snapshot_self(map.get(), &self);
+  if (status == MAPC_ERR_UNKNOWN_HOST) return "this host has no port on the fabric";
+  if (status == MAPC_OK) status = mapc_snapshot_host(map.get(), self, &host, sizeof(host));
+  std::vector<mapc_port> ports(host.ports);
+  for (std::uint32_t i = 0; status == MAPC_OK && i < ports.size(); ++i) {
+    status = mapc_snapshot_port(map.get(), self, i, &ports[i], sizeof(mapc_port));
+  }
+  std::vector<mapc_address> addresses(host.addresses);
+  for (std::uint32_t i = 0; status == MAPC_OK && i < addresses.size(); ++i) {
+    status = mapc_snapshot_address(map.get(), self, i, &addresses[i], sizeof(mapc_address));
+  }
+  if (status != MAPC_OK) return std::string(run_dir) + ": " + mapc_status_text(status);
+
+  const auto usable = [&](const mapc_port& port) {
+    return port.state == MAPC_PORT_ACTIVE && (!port.drained || host.state != MAPC_HOST_UP);
+  };
+  if (std::ranges::none_of(ports, usable)) return "no port of this host is Active";
+  for (const mapc_port& port : ports) {
+    if (usable(port) && port.has_verbs && IsPlainName(port.device)) {
+      found.verbs.insert(std::string(port.device) + ':' + std::to_string(port.number));
+    }
+  }
+  for (const mapc_address& address : addresses) {
+    if (address.network == MAPC_NETWORK_FABRIC && IsPlainName(address.interface) &&
+        (address.port >= ports.size() || usable(ports[address.port]))) {
+      found.addresses.emplace(address.is_ipv6 != 0, NetworkOf(address), address.interface);
+    }
+  }
+  return "this host has neither a verbs device nor an IP address on the fabric";
+}
+
+void AddOnce(std::vector<std::string>& list, const std::string& item) {
+  if (!item.empty() && std::ranges::count(list, item) == 0) list.push_back(item);
+}
+
+}  // namespace
+
+OwnDevices FindOwnDevices(const char* run_dir) {
+  mapc_subnets* opened = nullptr;
+  if (const mapc_status status = mapc_subnets_open(run_dir, &opened); status != MAPC_OK) {
+    return {.why_none = mapc_status_text(status)};
+  }
+  const std::unique_ptr<mapc_subnets, void (*)(mapc_subnets*)> subnets(opened, mapc_subnets_close);
+  OwnDevices own{.why_none = "no mapperd has published a map in " + ChooseRunDir(run_dir).native()};
+  Found found;
+  for (std::uint32_t i = 0; const char* folder = mapc_subnets_run_dir(opened, i); ++i) {
+    std::string why = AddSubnet(folder, found);
+    if (i == 0) own.why_none = std::move(why);
+  }
+  own.verbs.assign(found.verbs.begin(), found.verbs.end());
+  for (const auto& [is_ipv6, network, interface] : found.addresses) {
+    // Runtimes prefer IPv4, and most builds of Open MPI know nothing else.
+    if (is_ipv6 && !own.networks.empty()) break;
+    AddOnce(own.interfaces, interface);
+    AddOnce(own.networks, network);
+  }
+  return own;
+}
+
+}  // namespace mapclient

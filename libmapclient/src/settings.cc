@@ -1,0 +1,182 @@
+// Chooses each runtime's variables, and tells ours from the user's.
+#include <unistd.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "libmapclient/src/own_devices.h"
+#include "libmapclient/src/snapshot.h"
+#include "libmapclient/src/user_settings.h"
+#include "mapclient_settings.h"
+
+struct mapc_settings {
+  std::vector<std::pair<std::string, std::optional<std::string>>> changes;
+  std::vector<std::string> kept;
+  mapc_transport transport = MAPC_TRANSPORT_NONE;
+  std::string text;
+};
+
+namespace mapclient {
+namespace {
+
+// "1;NAME=VALUE;...", where 1 is the version. Other versions may only add entries with no '='.
+constexpr char kRecordVariable[] = "OMPI_MAPPERD_SET";
+constexpr char kPml[] = "OMPI_MCA_pml";
+
+using Names = std::vector<std::string>;
+
+struct Choice {
+  std::string name;
+  std::string value;  // Empty if this host has none to give.
+  Names rivals;       // A user who sets one of these has made the choice too.
+};
+
+std::string Join(const Names& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ",") + name;
+  return text;
+}
+
+// NCCL takes names as prefixes unless the list begins with '='.
+std::string Exactly(const Names& names) { return names.empty() ? "" : '=' + Join(names); }
+
+// Many releases of libfabric take one prefix of a device's name, and no list.
+std::string SharedPrefix(const Names& verbs) {
+  if (verbs.empty()) return "";
+  const std::string first = verbs.front().substr(0, verbs.front().rfind(':'));
+  return {first.begin(), std::ranges::mismatch(first, verbs.back()).in1};
+}
+
+// Debian's Open MPI comes with "pml = ^ucx", which leaves it only TCP. To demand UCX instead would
+// stop a build that lacks it, so the ban is lifted and Open MPI's own priorities decide.
+std::string WithoutBanOnUcx(const std::string& pml) {
+  Names banned = pml.starts_with('^') ? Split(pml, "^,") : Names{};
+  return std::erase(banned, "ucx") > 0 ? '^' + Join(banned) : "";
+}
+
+// The variables for TCP never make a runtime choose it. They say where it goes if it is chosen.
+std::vector<Choice> Choose(const OwnDevices& own, const std::string& site_pml) {
+  const bool has_verbs = !own.verbs.empty();
+  const std::string interface = own.interfaces.empty() ? "" : own.interfaces.front();
+  return {
+      {"FI_SOCKETS_IFACE", interface, {"FI_TCP_IFACE"}},
+      {"FI_TCP_IFACE", interface, {"FI_SOCKETS_IFACE"}},
+      {"FI_VERBS_DEVICE_NAME", SharedPrefix(own.verbs), {"FI_VERBS_IFACE"}},
+      {"NCCL_IB_HCA", Exactly(own.verbs)},
+      {"NCCL_SOCKET_IFNAME", Exactly(own.interfaces), {"NCCL_COMM_ID", "NCCL_SOCKET_FAMILY"}},
+      {"OMPI_MCA_btl_tcp_if_include",
+       Join(own.networks.empty() ? own.interfaces : own.networks),
+       {"OMPI_MCA_btl_tcp_if_exclude"}},
+      {kPml, has_verbs ? WithoutBanOnUcx(site_pml) : "", {"OMPI_MCA_btl", "OMPI_MCA_mtl"}},
+      {"UCX_NET_DEVICES", Join(has_verbs ? own.verbs : own.interfaces)},
+  };
+}
+
+// Whether UCX_TLS, a list of transports or "^" and those to avoid, leaves UCX one for these
+// devices.
+bool UcxCanUse(const std::string& tls, bool verbs) {
+  const Names names = Split(tls, "^,");
+  const auto has = [&](const char* name) { return std::ranges::count(names, name) > 0; };
+  if (names.empty() || has("all")) return true;
+  if (tls.starts_with('^')) return !has(verbs ? "ib" : "tcp");
+  if (!verbs) return has("tcp");
+  return has("ib") || std::ranges::any_of(names, [](const std::string& name) {
+           return name.starts_with("rc") || name.starts_with("ud") || name.starts_with("dc");
+         });
+}
+
+mapc_settings Decide(const OwnDevices& own, Variables environment) {
+  const Variables recorded = ParseVariables(Split(ValueOf(environment, kRecordVariable), ";"));
+  const Names keep = Split(ValueOf(environment, MAPC_KEEP_VARIABLE), ", ");
+  FileSettings files = ReadFileSettings(environment);
+  const std::vector<Choice> choices = Choose(own, ValueOf(files.site, kPml));
+  // A distribution's choice of components is nobody's own.
+  for (const char* name : {kPml, "OMPI_MCA_btl", "OMPI_MCA_mtl"}) files.site.erase(name);
+
+  Variables ours;
+  for (const auto& [name, value] : recorded) {
+    if (ValueOf(environment, name) == value) ours.insert(environment.extract(name));
+  }
+  Variables& users = environment;
+  users.merge(files.user);
+  users.merge(files.site);
+  const auto is_users = [&](const std::string& name) {
+    return users.contains(name) || std::ranges::count(keep, name) > 0;
+  };
+
+  mapc_settings settings;
+  std::string record;
+  for (const Choice& choice : choices) {
+    const bool kept = std::ranges::count(keep, "all") > 0 || is_users(choice.name) ||
+                      std::ranges::any_of(choice.rivals, is_users) ||
+                      (choice.name == "UCX_NET_DEVICES" && !choice.value.empty() &&
+                       !UcxCanUse(ValueOf(users, "UCX_TLS"), !own.verbs.empty()));
+    if (kept) settings.kept.push_back(choice.name);
+    if (!kept && !choice.value.empty()) {
+      settings.changes.emplace_back(choice.name, choice.value);
+      record += ';' + choice.name + '=' + choice.value;
+    } else if (ours.contains(choice.name)) {
+      settings.changes.emplace_back(choice.name, std::nullopt);
+    }
+  }
+  if (!record.empty()) {
+    settings.changes.emplace_back(kRecordVariable, '1' + record);
+  } else if (users.contains(kRecordVariable)) {
+    settings.changes.emplace_back(kRecordVariable, std::nullopt);
+  }
+
+  if (!own.verbs.empty()) {
+    settings.transport = MAPC_TRANSPORT_VERBS;
+    settings.text = "RDMA on " + Join(own.verbs);
+  } else if (!own.interfaces.empty()) {
+    settings.transport = MAPC_TRANSPORT_IP;
+    settings.text = "TCP on " + Join(own.interfaces);
+  } else {
+    settings.text = own.why_none;
+  }
+  return settings;
+}
+
+}  // namespace
+}  // namespace mapclient
+
+using namespace mapclient;
+
+mapc_status mapc_settings_open(const char* run_dir, const char* const* environment,
+                               mapc_settings** settings) {
+  if (!settings) return MAPC_ERR_INVALID;
+  return Guarded([&] {
+    Names entries;
+    for (auto* entry = environment ? environment : environ; entry && *entry; ++entry) {
+      entries.emplace_back(*entry);
+    }
+    mapc_settings decided = Decide(FindOwnDevices(run_dir), ParseVariables(entries));
+    *settings = std::make_unique<mapc_settings>(std::move(decided)).release();
+    return MAPC_OK;
+  });
+}
+
+void mapc_settings_close(mapc_settings* settings) { delete settings; }
+
+const char* mapc_settings_name(const mapc_settings* settings, uint32_t index) {
+  if (!settings || index >= settings->changes.size()) return nullptr;
+  return settings->changes[index].first.c_str();
+}
+
+const char* mapc_settings_value(const mapc_settings* settings, uint32_t index) {
+  if (!settings || index >= settings->changes.size()) return nullptr;
+  const std::optional<std::string>& value = settings->changes[index].second;
+  return value ? value->c_str() : nullptr;
+}
+
+const char* mapc_settings_kept(const mapc_settings* settings, uint32_t index) {
+  return settings && index < settings->kept.size() ? settings->kept[index].c_str() : nullptr;
+}
+
+mapc_transport mapc_settings_transport(const mapc_settings* settings) {
+  return settings ? settings->transport : MAPC_TRANSPORT_NONE;
+}
+
+const char* mapc_settings_text(const mapc_settings* settings) {
+  return settings ? settings->text.c_str() : "";
+}
