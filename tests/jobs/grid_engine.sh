@@ -3,6 +3,8 @@
 # Makes a cell in $SGE_ROOT from Debian's unpacked packages, and starts its master on this host.
 set -eu
 programs=$1/usr/lib/gridengine share=$1/usr/share/gridengine
+# The master seeks its spooling library in Debian's place. Only this host sees the mount.
+mount -t overlay -o "lowerdir=$1/usr/lib:/usr/lib" overlay /usr/lib
 shift
 
 mkdir -p "$SGE_ROOT/default/common" "$SGE_ROOT/spool/qmaster" "$SGE_ROOT/spool/execd"
@@ -29,10 +31,10 @@ edit "execd_spool_dir=$SGE_ROOT/spool/execd" mailer=/bin/true min_uid=0 min_gid=
   load_report_time=00:00:01 "reporting_params=accounting=true accounting_flush_time=00:00:00" \
   <"$share/default-configuration" >global
 spoolinit classic libspoolc "$spooling" init
-spooldefaults.bin configuration global
-spooldefaults.bin complexes util/resources/centry
-spooldefaults.bin usersets util/resources/usersets
-spooldefaults.bin managers root
+spooldefaults configuration "$PWD/global"
+spooldefaults complexes "$share/util/resources/centry"
+spooldefaults usersets "$share/util/resources/usersets"
+spooldefaults managers root
 sge_qmaster
 
 for host; do

@@ -7,7 +7,7 @@ namespace {
 
 using testing::HasSubstr;
 
-TEST(JobSiteTest, BothMpisSpanItsHostsOverTheirInterfaces) {
+TEST(JobSiteTest, FabricNamesAloneLeaveMuchOfAJobOnEthernet) {
   SKIP_WITHOUT_NAMESPACES();
   JobSite site;
   EXPECT_EQ(site.Shell("node1", "ssh inode2 'hostname; ls /sys/class/net'").output,
@@ -23,6 +23,7 @@ TEST(JobSiteTest, BothMpisSpanItsHostsOverTheirInterfaces) {
     EXPECT_THAT(finished.output, HasSubstr("rank 1 on node2"));
     const BytesSent sent = site.Sent() - before;
     EXPECT_GT(sent.ethernet + sent.fabric, 32'000'000U);
+    EXPECT_LT(sent.FabricShare(), 0.9);
   }
 }
 

@@ -3,10 +3,12 @@
  * Each rank sends BYTES to the next and checks what it gets from the one before. Rank 0 then prints
  * "rank R on HOST pid PID" for each rank, and "exchanged". With FILE, the ranks then keep their
  * connections open until it exists. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { kChunk = 1 << 22, kLine = 128 };
@@ -38,6 +40,21 @@ static void Report(int rank, int size) {
   free(lines);
 }
 
+#ifdef MPICH_VERSION
+/* Over UCX's TCP, MPICH 4.0's MPI_Finalize needs an answer from each peer, and gives none once it
+ * has had its own. So it hangs if one rank enters it while another is still inside an MPI call.
+ * This barrier is a file, to which each rank adds a byte. */
+static void LeaveMpiTogether(int size) {
+  char name[kLine];
+  snprintf(name, sizeof name, ".ring-%ld-%d", (long)time(NULL), (int)getpid());
+  MPI_Bcast(name, kLine, MPI_CHAR, 0, MPI_COMM_WORLD);
+  const int file = open(name, O_WRONLY | O_CREAT | O_APPEND, 0600);
+  if (write(file, "x", 1) != 1) MPI_Abort(MPI_COMM_WORLD, 4);
+  while (lseek(file, 0, SEEK_END) < size) usleep(1000);
+  close(file);
+}
+#endif
+
 int main(int argc, char** argv) {
   if (argc < 2 || argc > 3) {
     fputs("usage: ring BYTES [FILE]\n", stderr);
@@ -51,6 +68,10 @@ int main(int argc, char** argv) {
   Report(rank, size);
   while (argc == 3 && access(argv[2], F_OK) != 0) usleep(10000);
   MPI_Barrier(MPI_COMM_WORLD);
+
+#ifdef MPICH_VERSION
+  LeaveMpiTogether(size);
+#endif
   MPI_Finalize();
   return 0;
 }

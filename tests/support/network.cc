@@ -92,6 +92,9 @@ std::string Network::AddFabricInterface(const std::string& name, const std::stri
   const Namespace& host = hosts_.at(name);
   std::string address = fmt::format("10.74.{}.{}", host.number / 256, host.number % 256);
   Connect(host, interface, address, "fabric", "i" + name);
+  // UCX ranks interfaces by speed and MTU, and settles a tie by their order in sysfs, which differs
+  // from run to run. This way it always counts Ethernet among its choices.
+  host.Ip(fmt::format("link set dev {} mtu 1400\n", interface));
   return address;
 }
 
