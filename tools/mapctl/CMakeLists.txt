@@ -7,3 +7,13 @@ target_link_libraries(mapctl PRIVATE trust absl::cleanup)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
 install(TARGETS mapctl RUNTIME)
+
+target_sources(mapctl PRIVATE env.cc exec.cc hostfile.cc launch.cc snapshot.cc)
+target_link_libraries(mapctl PRIVATE edition mapclient)
+add_executable(mapperd-rank rank_main.c)
+target_compile_definitions(mapperd-rank PRIVATE _GNU_SOURCE)
+target_link_libraries(mapperd-rank PRIVATE mapclient)
+add_dependencies(mapctl mapperd-rank)
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(mapctl mapperd-rank PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
+install(TARGETS mapperd-rank RUNTIME)

@@ -31,6 +31,10 @@ struct Options {
   std::string mode = "observe";
   int days = 3650;
   std::string authority_step;
+  std::vector<std::string> command;  // What follows `exec ... --`.
+  std::optional<std::string> hosts;
+  std::string format = "openmpi";
+  std::string names = "given";
 };
 
 // How a command that ran ends, as the exit status. One that fails returns an error instead, which
@@ -59,6 +63,9 @@ Result RunSave(const Options& options);
 Result RunGenerate(const Options& options);
 Result RunHistory(const Options& options);
 Result RunDiff(const Options& options);
+Result RunEnv(const Options& options);
+Result RunExec(const Options& options);
+Result RunHostfile(const Options& options);
 Result RunChange(Change::Kind kind, const Options& options);
 Result RunInit(const Options& options);
 Result RunRenew(const Options& options);

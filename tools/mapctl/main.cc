@@ -29,12 +29,19 @@ class CommandLine {
         "`mapctl COMMAND --help` has more. MAPPERD_RUN_DIR names the daemon's run_dir.\n"
         "Exit status: 0 fine, 1 a finding or a failure, 2 a wrong call.");
     AddReading();
+    AddLaunching();
     AddChanging();
     AddIssuing();
   }
 
   Result Execute(int argc, char** argv) {
     if (argc > 1 && argv[1][0] != '-' && !commands_.contains(argv[1])) return Unknown(argv[1]);
+    // CLI11 gives words such as "[a,b]" and "++" a meaning, so it never sees a job's command.
+    if (argc > 1 && argv[1] == std::string_view("exec")) {
+      char** dashes = std::find(argv, argv + argc, std::string_view("--"));
+      options_.command.assign(std::min(dashes + 1, argv + argc), argv + argc);
+      argc = static_cast<int>(dashes - argv);
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& help) {
@@ -165,6 +172,29 @@ class CommandLine {
     command = Command("generate", "Print a synthetic fabric as ibnetdiscover would", RunGenerate,
                       {"ft2-648 > tree.ibnet", "ft3-1024-cut3"});
     Words(command, "NAME", "SHAPE-HOSTS[-cutN]; shapes: ft2, ft3, torus, hyperx, dragonfly", 1, 1);
+  }
+
+  void AddLaunching() {
+    constexpr char kGroup[] = "Running jobs";
+    CLI::App* command = Command("exec", "Run the command after -- with its data on the fabric",
+                                RunExec, {"-- mpirun -n 64 ./solver", "-- srun ./solver"});
+    command->group(kGroup)->remove_option(command->get_option("--json"));
+
+    Command("env", "Print this host's settings for a job, for a shell's eval", RunEnv, {"--json"})
+        ->group(kGroup);
+
+    command = Reading("hostfile", "Write a job's hosts in the order of the fabric", RunHostfile,
+                      {"> hosts", "machines --format hydra --names addresses",
+                       "--hosts 'node[01-16]' --file site.ibnet"});
+    command->group(kGroup);
+    Words(command, "PATH", "A host file, or - for standard input (the scheduler's list)", 0, 1);
+    command->add_option("--hosts", options_.hosts, "A list such as node[01-16],login1")
+        ->type_name("LIST")
+        ->excludes("PATH");
+    command->add_option("--format", options_.format, "The launcher to write for (openmpi)")
+        ->check(CLI::IsMember({"openmpi", "hydra", "gridengine"}));
+    command->add_option("--names", options_.names, "What to call the hosts (given)")
+        ->check(CLI::IsMember({"given", "fabric", "addresses"}));
   }
 
   CLI::App* Changing(const char* name, const char* summary, Change::Kind kind,

@@ -1,0 +1,282 @@
+#include "mapperd/fabric/text/host_list.h"
+
+#include <algorithm>
+#include <span>
+
+#include "absl/strings/ascii.h"
+#include "fmt/format.h"
+#include "mapperd/fabric/fabric.h"
+#include "mapperd/fabric/text/lines.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kNowhere = std::string_view::npos;
+
+using Hosts = std::vector<ListedHost>;
+
+absl::Status Bad(std::string_view word, std::string_view why) {
+  return absl::InvalidArgumentError(fmt::format("'{}' {}", Printable(word.substr(0, 80)), why));
+}
+
+absl::Status From(std::string_view origin, const absl::Status& status) {
+  return absl::InvalidArgumentError(fmt::format("{}: {}", origin, std::string(status.message())));
+}
+
+bool IsNumber(std::string_view word) {
+  return !word.empty() && std::ranges::all_of(word, absl::ascii_isdigit);
+}
+
+bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+// Text, then a number from some ranges. A name is a row of these.
+struct Piece {
+  struct Range {
+    std::uint64_t first = 0;
+    std::uint64_t last = 0;
+    std::size_t digits = 0;  // Those of the first as it was typed: "08-10" gives 08, 09 and 10.
+  };
+  std::string_view text;
+  std::vector<Range> ranges;  // None in the last.
+};
+
+std::optional<std::vector<Piece::Range>> ParseRanges(std::string_view text) {
+  std::vector<Piece::Range> ranges;
+  Fields fields(text);
+  do {
+    const std::string_view from = fields.rest();
+    std::uint32_t first = 0;
+    if (!fields.Number(first)) return std::nullopt;
+    std::uint32_t last = first;
+    if (fields.Take("-") && (!fields.Number(last) || last < first)) return std::nullopt;
+    const std::size_t digits = std::min(from.find_first_not_of("0123456789"), from.size());
+    ranges.push_back({first, last, digits});
+  } while (fields.Take(","));
+  return fields.rest().empty() ? std::optional(std::move(ranges)) : std::nullopt;
+}
+
+bool AddNames(const std::string& begun, std::span<const Piece> pieces, Hosts& hosts) {
+  const std::string name = begun + std::string(pieces.front().text);
+  if (name.size() > kMaxNameBytes) return false;
+  if (pieces.size() == 1) return IsHostWord(hosts.emplace_back(ListedHost{name}).name);
+  for (const Piece::Range& range : pieces.front().ranges) {
+    for (std::uint64_t number = range.first; number <= range.last; ++number) {
+      const std::string longer = fmt::format("{}{:0{}}", name, number, range.digits);
+      if (!AddNames(longer, pieces.subspan(1), hosts)) return false;
+    }
+  }
+  return true;
+}
+
+absl::Status Expand(std::string_view pattern, Hosts& hosts) {
+  std::vector<Piece> pieces;
+  std::uint64_t count = 1;
+  std::string_view rest = pattern;
+  for (std::size_t open = rest.find('['); open != kNowhere; open = rest.find('[')) {
+    const std::size_t close = rest.find(']', open);
+    if (close == kNowhere) return Bad(pattern, "lacks a ']'");
+    auto ranges = ParseRanges(rest.substr(open + 1, close - open - 1));
+    if (!ranges) return Bad(pattern, "has a bad range; write rising numbers, as in node[01-16,20]");
+    std::uint64_t numbers = 0;
+    for (const Piece::Range& range : *ranges) numbers += range.last - range.first + 1;
+    constexpr std::uint64_t kTooMany = kMaxListedHosts + 1;
+    count = std::min(count * std::min(numbers, kTooMany), kTooMany);
+    pieces.push_back({rest.substr(0, open), *std::move(ranges)});
+    rest.remove_prefix(close + 1);
+  }
+  if (hosts.size() + count > kMaxListedHosts) {
+    return Bad(pattern, fmt::format("makes the list longer than {} hosts", kMaxListedHosts));
+  }
+  pieces.push_back({rest});
+  return AddNames("", pieces, hosts) ? absl::OkStatus() : Bad(pattern, "is no host name");
+}
+
+// Splits at spaces, commas, semicolons and quotes, but not in brackets or next to '=' or ':'.
+std::vector<std::string> WordsOf(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_brackets = false;
+  bool apart = true;
+  while (!text.empty()) {
+    const char c = text.front();
+    const std::size_t bytes = text.starts_with("\u00a0") ? 2 : 1;  // A no-break space.
+    text.remove_prefix(bytes);
+    const bool is_space = bytes > 1 || absl::ascii_isspace(c);
+    // Hydra's "binding=user:0,1" is one word.
+    const bool in_binding = !apart && words.back().starts_with("binding=") && c == ',';
+    if (is_space ||
+        (!in_brackets && !in_binding && std::string_view(",;\"'").find(c) != kNowhere)) {
+      apart = !in_brackets;
+      if (in_brackets) words.back() += ' ';
+      continue;
+    }
+    const bool joins = !words.empty() && (c == '=' || c == ':' || words.back().ends_with('=') ||
+                                          (words.back().ends_with(':') && absl::ascii_isdigit(c)));
+    if (apart && !joins) words.emplace_back();
+    words.back() += c;
+    apart = false;
+    if (c == '[' || c == ']') in_brackets = c == '[';
+  }
+  return words;
+}
+
+absl::Status SetSlots(std::string_view word, std::string_view digits, std::span<ListedHost> hosts) {
+  std::uint64_t slots = 0;
+  if (!IsNumber(digits) || !Fields(digits).Number(slots) || slots > kMaxSlots) {
+    return Bad(word, fmt::format("gives no number of slots from 0 to {}", kMaxSlots));
+  }
+  for (ListedHost& host : hosts) {
+    if (host.slots) return Bad(word, "gives a host's slots a second time");
+    host.slots = slots;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddOption(std::string_view word, std::span<ListedHost> hosts) {
+  const std::size_t equals = word.find('=');
+  const std::string key = absl::AsciiStrToLower(std::string(word.substr(0, equals)));
+  const std::string_view value = word.substr(equals + 1);
+  if (IsOneOf(key, {"slots", "count", "cpu"})) return SetSlots(word, value, hosts);
+  const bool is_hydras = IsOneOf(key, {"binding", "ifhn", "user"});
+  if (!is_hydras &&
+      !IsOneOf(key, {"max_slots", "max-slots", "slots_max", "slots-max", "username", "user_name",
+                     "user-name", "port", "boards", "sockets", "cores"})) {
+    return Bad(word, "is no option of a host file; slots=N gives the slots");
+  }
+  if (value.empty() || word.size() > kMaxNameBytes || Printable(value) != value) {
+    return Bad(word, "has a bad value");
+  }
+  for (ListedHost& host : hosts) {
+    if (host.rest.size() > kMaxNameBytes) return Bad(word, "is one option too many");
+    host.rest += fmt::format("{}{}={}", host.rest.empty() ? "" : " ", key, value);
+    host.form = is_hydras ? HostForm::kHydra : HostForm::kOpenMpi;
+  }
+  return absl::OkStatus();
+}
+
+// "PATTERN", "USER@PATTERN" or "PATTERN:SLOTS". With more colons it is an IPv6 address.
+absl::Status AddHosts(std::string_view word, Hosts& hosts) {
+  const std::size_t first = hosts.size();
+  const std::size_t at = word.find('@');
+  const std::string_view name = word.substr(at == kNowhere ? 0 : at + 1);
+  const std::size_t colon = std::ranges::count(name, ':') == 1 ? name.find(':') : kNowhere;
+  absl::Status status = Expand(name.substr(0, colon), hosts);
+  const std::span<ListedHost> added = std::span(hosts).subspan(first);
+  if (colon != kNowhere) status.Update(SetSlots(word, name.substr(colon + 1), added));
+  if (at != kNowhere)
+    status.Update(AddOption(fmt::format("username={}", word.substr(0, at)), added));
+  return status;
+}
+
+// A count or an option is for the hosts that are named in a row before it.
+absl::Status AddWords(std::string_view text, Hosts& hosts) {
+  std::size_t first = hosts.size();
+  bool after_name = false;
+  for (const std::string& word : WordsOf(text)) {
+    const bool is_option = word.find('=') != kNowhere;
+    const bool is_name = !is_option && !IsNumber(word);
+    if (is_name && !after_name) first = hosts.size();
+    after_name = is_name;
+    const std::span<ListedHost> named = std::span(hosts).subspan(first);
+    if (!is_name && named.empty()) return Bad(word, "follows no host's name");
+    const absl::Status status = is_name     ? AddHosts(word, hosts)
+                                : is_option ? AddOption(word, named)
+                                            : SetSlots(word, word, named);
+    if (!status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddLine(std::string_view text, Hosts& hosts) {
+  text = text.substr(0, text.find('#'));
+  Fields fields(text);
+  fields.Word();
+  const bool has_count = IsNumber(fields.Word());
+  const std::string_view rest = fields.rest();
+  const std::string_view queue = fields.Word();
+  const std::string_view processors = fields.Word();
+  if (!has_count || !(queue.find('@') != kNowhere || queue.ends_with(".q") ||
+                      IsOneOf(processors, {"UNDEFINED", "<NULL>"}))) {
+    return AddWords(text, hosts);
+  }
+  const std::string kept =
+      fmt::format("{} {}", queue, processors.empty() ? "UNDEFINED" : processors);
+  if (!fields.rest().empty() || kept.size() > kMaxLineBytes || Printable(kept) != kept) {
+    return Bad(rest, "is not Grid Engine's queue and processors");
+  }
+  const std::size_t first = hosts.size();
+  const absl::Status status = AddWords(text.substr(0, rest.data() - text.data()), hosts);
+  for (ListedHost& host : std::span(hosts).subspan(first)) {
+    host.rest = kept;
+    host.form = HostForm::kGridEngine;
+  }
+  return status;
+}
+
+absl::StatusOr<Hosts> UnlessEmpty(std::string_view origin, Hosts hosts) {
+  if (hosts.empty()) return absl::InvalidArgumentError(fmt::format("{} names no host", origin));
+  return hosts;
+}
+
+}  // namespace
+
+bool IsHostWord(std::string_view word) {
+  const bool is_ipv6 = std::ranges::count(word, ':') > 1;
+  return !word.empty() && word.size() <= kMaxNameBytes && word.front() != '-' &&
+         std::ranges::all_of(word, [&](char c) {
+           if (is_ipv6) return absl::ascii_isxdigit(c) || c == ':' || c == '.';
+           return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_' || c == '/';
+         });
+}
+
+absl::StatusOr<Hosts> ParseHostFile(std::string_view file, std::string_view text) {
+  Hosts hosts;
+  const absl::Status status = ReadLines(file, text, kMaxHostListBytes, [&](const Line& line) {
+    const absl::Status added = AddLine(line.text, hosts);
+    return added.ok() ? added : line.Error(std::string(added.message()));
+  });
+  if (!status.ok()) return status;
+  return UnlessEmpty(file, std::move(hosts));
+}
+
+absl::StatusOr<Hosts> ParseHosts(std::string_view origin, std::string_view text) {
+  Hosts hosts;
+  if (const absl::Status status = AddWords(text, hosts); !status.ok()) return From(origin, status);
+  return UnlessEmpty(origin, std::move(hosts));
+}
+
+absl::Status AddSlurmCounts(std::string_view origin, std::string_view counts, Hosts& hosts) {
+  std::vector<std::uint32_t> slots;
+  Fields fields(counts);
+  bool fits = true;
+  do {
+    std::uint32_t count = 0;
+    std::size_t times = 1;
+    fits = fields.Number(count) && count <= kMaxSlots &&
+           (!fields.Take("(x") || (fields.Number(times) && fields.Take(")"))) &&
+           times <= hosts.size() - slots.size();
+    if (fits) slots.insert(slots.end(), times, count);
+  } while (fits && fields.Take(","));
+  if (!fits || !fields.rest().empty() || slots.size() != hosts.size()) {
+    return From(origin, Bad(counts, fmt::format("is not one count for each of the {} hosts",
+                                                hosts.size())));
+  }
+  for (std::size_t i = 0; i < hosts.size(); ++i) hosts[i].slots = slots[i];
+  return absl::OkStatus();
+}
+
+std::string FormatHost(const ListedHost& host, HostForm form) {
+  const std::string rest = host.form == form && !host.rest.empty() ? ' ' + host.rest : "";
+  if (form == HostForm::kGridEngine) {
+    return fmt::format("{} {}{}\n", host.name, host.slots.value_or(1),
+                       rest.empty() ? " UNDEFINED UNDEFINED" : rest);
+  }
+  // With no count, Open MPI takes the host's cores.
+  if (!host.slots) return fmt::format("{}{}\n", host.name, rest);
+  return fmt::format("{}{}{}{}\n", host.name,
+                     form == HostForm::kHydra ? ":" : " slots=", *host.slots, rest);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,47 @@
+#include "tools/mapctl/snapshot.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "fmt/format.h"
+#include "mapperd/edition/press.h"
+#include "mapperd/edition/shelf.h"
+#include "mapperd/host/files.h"
+#include "tools/mapctl/source.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+absl::StatusOr<Snapshot> Open(const char* run_dir) {
+  mapc_snapshot* snapshot = nullptr;
+  const mapc_status status = mapc_snapshot_open(run_dir, &snapshot);
+  if (status == MAPC_OK) return Snapshot(snapshot, mapc_snapshot_close);
+  return absl::UnavailableError(fmt::format(
+      "{}; MAPPERD_RUN_DIR names the daemon's run_dir, and --file reads a dump or a saved map",
+      mapc_status_text(status)));
+}
+
+}  // namespace
+
+absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
+  if (options.file.empty() && options.node_name_map.empty()) return Open(nullptr);
+  const absl::StatusOr<Map> map = LoadMap(options);
+  if (!map.ok()) return map.status();
+  const auto print = PrintMap(nullptr, *map);
+  if (!print.ok()) return print.status();
+
+  // A snapshot outlives its files.
+  std::error_code ignored;
+  std::string folder = std::filesystem::temp_directory_path(ignored) / "mapctl-XXXXXX";
+  if (!mkdtemp(folder.data())) return FileError("make", folder);
+  const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder, ignored); };
+  const std::unique_ptr<Shelf> shelf = Shelf::Open(folder, {});
+  const auto staged = shelf->Stage(nullptr, (*print)->Whole(), (*print)->digest());
+  if (!staged.ok()) return staged.status();
+  const absl::Status status = shelf->Activate(*staged, {map->cluster, map->epoch});
+  if (!status.ok()) return status;
+  return Open(folder.c_str());
+}
+
+}  // namespace mapperd::mapctl
