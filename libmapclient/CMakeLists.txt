@@ -30,3 +30,5 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient-config-version.cmake
         DESTINATION ${package_dir} COMPONENT mapclient)
 install(EXPORT mapclient NAMESPACE mapclient:: FILE mapclient-config.cmake
         DESTINATION ${package_dir} COMPONENT mapclient)
+
+add_subdirectory(integrations/ibacm)

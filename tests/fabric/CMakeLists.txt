@@ -6,3 +6,4 @@ mapperd_test(site_test LABEL fabric
              DEPS mapclient test_site)
 
 add_subdirectory(etcd)
+add_subdirectory(ibacm)
