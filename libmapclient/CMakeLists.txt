@@ -32,3 +32,4 @@ install(EXPORT mapclient NAMESPACE mapclient:: FILE mapclient-config.cmake
         DESTINATION ${package_dir} COMPONENT mapclient)
 
 add_subdirectory(integrations/ibacm)
+add_subdirectory(integrations/openmpi)

@@ -32,13 +32,17 @@ extern "C" {
  * mapc_settings_kept gives it, and the other hosts then keep their hands off too. */
 #define MAPC_KEEP_VARIABLE "OMPI_MAPPERD_KEEP"
 
+/* One of the changes: this host's IPv4 networks on the fabric. An Open MPI job hangs if its hosts
+ * disagree on the networks for TCP, so a host with no map follows this one, where it is on them. */
+#define MAPC_NETWORKS_VARIABLE "OMPI_MAPPERD_NETWORKS"
+
 /* It never changes, and threads may share it. Its strings last until it is closed. */
 typedef struct mapc_settings mapc_settings;
 
 /* Works out the changes to `environment`, a list of "NAME=VALUE" that ends with NULL; NULL means
  * that of this process. It reads the maps of all the subnets that mapc_subnets_open finds for
  * run_dir, and needs no running daemon. A map that is missing or damaged is no error: the changes
- * then only remove what was set on another host.
+ * then only remove what was set on another host, and follow MAPC_NETWORKS_VARIABLE.
  *   MAPC_ERR_SYSTEM */
 MAPC_API mapc_status mapc_settings_open(const char* run_dir, const char* const* environment,
                                         mapc_settings** settings);
@@ -52,13 +56,13 @@ MAPC_API const char* mapc_settings_value(const mapc_settings* settings, uint32_t
 MAPC_API const char* mapc_settings_kept(const mapc_settings* settings, uint32_t index);
 
 typedef enum mapc_transport {
-  MAPC_TRANSPORT_NONE = 0, /* Nothing is set. */
+  MAPC_TRANSPORT_NONE = 0, /* No device is chosen. */
   MAPC_TRANSPORT_IP = 1,   /* There is no Active verbs device, so TCP over the fabric. */
   MAPC_TRANSPORT_VERBS = 2
 } mapc_transport;
 
 MAPC_API mapc_transport mapc_settings_transport(const mapc_settings* settings);
-/* For people: "RDMA on mlx5_0:1", "TCP on ib0", or why nothing is set. Never NULL. */
+/* For people: "RDMA on mlx5_0:1", "TCP on ib0", or why none is chosen. Never NULL. */
 MAPC_API const char* mapc_settings_text(const mapc_settings* settings);
 
 #ifdef __cplusplus

@@ -1,9 +1,11 @@
 #include "libmapclient/src/own_devices.h"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <set>
 #include <tuple>
 
@@ -24,13 +26,17 @@ bool IsPlainName(std::string_view name) {
   });
 }
 
+std::string NetworkOf(in_addr bits, std::uint32_t prefix_length) {
+  bits.s_addr &= htonl(static_cast<std::uint32_t>(0xffff'ffff'0000'0000 >> prefix_length));
+  std::array<char, INET_ADDRSTRLEN> text{};
+  inet_ntop(AF_INET, &bits, text.data(), text.size());
+  return std::string(text.data()) + '/' + std::to_string(prefix_length);
+}
+
 std::string NetworkOf(const mapc_address& address) {
   in_addr bits{};
   if (inet_pton(AF_INET, address.text, &bits) != 1 || address.prefix_length > 32) return "";
-  bits.s_addr &= htonl(static_cast<std::uint32_t>(0xffff'ffff'0000'0000 >> address.prefix_length));
-  std::array<char, INET_ADDRSTRLEN> text{};
-  inet_ntop(AF_INET, &bits, text.data(), text.size());
-  return std::string(text.data()) + '/' + std::to_string(address.prefix_length);
+  return NetworkOf(bits, address.prefix_length);
 }
 
 // Adds what one subnet has, and returns what to say if that is nothing.
@@ -96,6 +102,22 @@ OwnDevices FindOwnDevices(const char* run_dir) {
     AddOnce(own.networks, network);
   }
   return own;
+}
+
+std::vector<std::string> OwnAmong(std::vector<std::string> networks) {
+  ifaddrs* first = nullptr;
+  if (networks.empty() || getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+  const auto bits = [](const sockaddr* of) {
+    return reinterpret_cast<const sockaddr_in*>(of)->sin_addr;
+  };
+  std::set<std::string> own;
+  for (const ifaddrs* at = first; at; at = at->ifa_next) {
+    if (!at->ifa_addr || !at->ifa_netmask || at->ifa_addr->sa_family != AF_INET) continue;
+    own.insert(NetworkOf(bits(at->ifa_addr), std::popcount(bits(at->ifa_netmask).s_addr)));
+  }
+  std::erase_if(networks, [&](const std::string& network) { return !own.contains(network); });
+  return networks;
 }
 
 }  // namespace mapclient

@@ -17,4 +17,7 @@ struct OwnDevices {
 // Over all local subnets. A drained port counts only if its subnet has no other that is Active.
 OwnDevices FindOwnDevices(const char* run_dir);
 
+// Those of `networks` on which the kernel says that this host has an address.
+std::vector<std::string> OwnAmong(std::vector<std::string> networks);
+
 }  // namespace mapclient

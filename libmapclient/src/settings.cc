@@ -85,7 +85,10 @@ bool UcxCanUse(const std::string& tls, bool verbs) {
          });
 }
 
-mapc_settings Decide(const OwnDevices& own, Variables environment) {
+mapc_settings Decide(OwnDevices own, Variables environment) {
+  if (own.networks.empty()) {
+    own.networks = OwnAmong(Split(ValueOf(environment, MAPC_NETWORKS_VARIABLE), ","));
+  }
   const Variables recorded = ParseVariables(Split(ValueOf(environment, kRecordVariable), ";"));
   const Names keep = Split(ValueOf(environment, MAPC_KEEP_VARIABLE), ", ");
   FileSettings files = ReadFileSettings(environment);
@@ -105,6 +108,8 @@ mapc_settings Decide(const OwnDevices& own, Variables environment) {
   };
 
   mapc_settings settings;
+  if (!own.networks.empty())
+    settings.changes.emplace_back(MAPC_NETWORKS_VARIABLE, Join(own.networks));
   std::string record;
   for (const Choice& choice : choices) {
     const bool kept = std::ranges::count(keep, "all") > 0 || is_users(choice.name) ||

@@ -19,3 +19,8 @@ add_dependencies(test_job_site mapperd-rsh ring-mpich ring-openmpi)
 
 # Each topic adds its file with target_sources, and what that needs with add_dependencies.
 mapperd_test(jobs_test LABEL fabric SOURCES job_site_test.cc DEPS test_job_site)
+if(TARGET mca_rmaps_mapperd)
+  target_sources(jobs_test PRIVATE launch_test.cc)
+  target_link_libraries(jobs_test PRIVATE mapclient)
+  add_dependencies(jobs_test mca_rmaps_mapperd)
+endif()

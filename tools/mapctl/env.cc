@@ -47,7 +47,7 @@ Result RunEnv(const Options& options) {
     if (!kept.empty()) Remark(fmt::format("left to your own settings: {}", fmt::join(kept, ", ")));
   }
   if (mapc_settings_transport(settings) != MAPC_TRANSPORT_NONE) return Verdict::kFine;
-  Remark(fmt::format("nothing is set: {}", mapc_settings_text(settings)));
+  Remark(fmt::format("no device is chosen: {}", mapc_settings_text(settings)));
   return Verdict::kFinding;
 }
 

@@ -241,16 +241,16 @@ absl::StatusOr<Launch> PlanLaunch(Words command, const Words& hook) {
     if (launch.launcher != Launcher::kNone) break;
   }
 
-  // A launcher gets none of this host's values: it may be a login node, and an equal value that the
-  // user gives on the command line would pass for ours.
-  if (launch.launcher == Launcher::kNone) {
-    if (mapc_settings_transport(settings) == MAPC_TRANSPORT_NONE) {
-      Remark(fmt::format("nothing is set on this host: {}", mapc_settings_text(settings)));
-    }
-    for (std::uint32_t i = 0; const char* name = mapc_settings_name(settings, i); ++i) {
-      environment.erase(name);
-      if (const char* value = mapc_settings_value(settings, i)) environment[name] = value;
-    }
+  // A launcher gets none of this host's devices: it may be a login node, and an equal value that
+  // the user gives on the command line would pass for ours.
+  const bool runs_here = launch.launcher == Launcher::kNone;
+  if (runs_here && mapc_settings_transport(settings) == MAPC_TRANSPORT_NONE) {
+    Remark(fmt::format("no device is chosen on this host: {}", mapc_settings_text(settings)));
+  }
+  for (std::uint32_t i = 0; const char* name = mapc_settings_name(settings, i); ++i) {
+    if (!runs_here && name != std::string_view(MAPC_NETWORKS_VARIABLE)) continue;
+    environment.erase(name);
+    if (const char* value = mapc_settings_value(settings, i)) environment[name] = value;
   }
   Words kept;
   while (const char* name = mapc_settings_kept(settings, kept.size())) kept.emplace_back(name);

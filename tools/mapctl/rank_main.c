@@ -35,7 +35,7 @@ static void Apply(int is_prolog) {
   if (mapc_settings_transport(settings) == MAPC_TRANSPORT_NONE && IsFirstOnHost()) {
     char host[256] = "";
     gethostname(host, sizeof(host) - 1);
-    fprintf(stderr, "mapperd-rank: nothing is set on %s: %s\n", host,
+    fprintf(stderr, "mapperd-rank: no device is chosen on %s: %s\n", host,
             settings ? mapc_settings_text(settings) : mapc_status_text(status));
   }
   for (uint32_t i = 0; mapc_settings_name(settings, i); ++i) {

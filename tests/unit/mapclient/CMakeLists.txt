@@ -10,3 +10,4 @@ if(NOT MAPPERD_SANITIZE)
                LIBMAPCLIENT_DIR="${PROJECT_SOURCE_DIR}/libmapclient"
                CMAKE_COMMAND="${CMAKE_COMMAND}" INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 endif()
+target_sources(mapclient_test PRIVATE settings_test.cc)

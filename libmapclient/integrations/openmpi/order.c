@@ -1,0 +1,107 @@
+/* Where the job's hosts are, and the ranks' numbers. */
+#include <netdb.h>
+#include <stdlib.h>
+
+#include "libmapclient/integrations/openmpi/component.h"
+#include "opal/mca/hwloc/hwloc-internal.h"
+#include "orte/mca/rmaps/base/base.h"
+#include "orte/mca/rmaps/base/rmaps_private.h"
+#include "orte/util/attr.h"
+
+enum { kFirstHost, kFirstLeaf, kFirstPod, kElsewhere, kUnknown };
+
+typedef struct Entry {
+  orte_node_t* node;
+  int nearness; /* To the first host. */
+  uint32_t order;
+  int position; /* As the mapper left it. */
+} Entry;
+
+static int Compare(const void* left, const void* right) {
+  const Entry *a = left, *b = right;
+  if (a->nearness != b->nearness) return a->nearness - b->nearness;
+  if (a->order != b->order) return a->order < b->order ? -1 : 1;
+  return a->position - b->position;
+}
+
+static int Nearness(const mapc_place* first, const mapc_place* place) {
+  if (place->host == MAPC_NONE) return kUnknown;
+  if (place->leaf == first->leaf) return kFirstLeaf;
+  return place->pod == first->pod ? kFirstPod : kElsewhere;
+}
+
+mapc_place PlaceOf(const mapc_snapshot* map, const orte_node_t* node) {
+  mapc_place place = {MAPC_NONE, MAPC_NONE, MAPC_NONE, MAPC_NONE, MAPC_HOST_UNKNOWN};
+  const char* name = node->name;
+  if (mapc_snapshot_places(map, &name, 1, &place, sizeof(place)) != MAPC_OK) return place;
+  /* A name such as "inode1" is known only to the resolver, which the launch has asked already. */
+  struct addrinfo* found = NULL;
+  if (place.host != MAPC_NONE || getaddrinfo(name, NULL, NULL, &found) != 0) return place;
+  for (const struct addrinfo* at = found; at && place.host == MAPC_NONE; at = at->ai_next) {
+    char text[NI_MAXHOST] = "";
+    getnameinfo(at->ai_addr, at->ai_addrlen, text, sizeof(text), NULL, 0, NI_NUMERICHOST);
+    const char* address = text;
+    mapc_snapshot_places(map, &address, 1, &place, sizeof(place));
+  }
+  freeaddrinfo(found);
+  return place;
+}
+
+/* Returns whether any has moved. */
+static bool SortNodes(const mapc_snapshot* map, opal_pointer_array_t* nodes, int count) {
+  Entry* entries = calloc(count, sizeof(Entry));
+  mapc_place first = {0};
+  int found = 0;
+  for (orte_node_t* node = NULL; entries && found < count; ++found) {
+    node = opal_pointer_array_get_item(nodes, found);
+    if (!node) break;
+    const mapc_place place = PlaceOf(map, node);
+    if (found == 0) first = place;
+    entries[found] =
+        (Entry){node, found == 0 ? kFirstHost : Nearness(&first, &place), place.order, found};
+  }
+  if (found > 0) qsort(entries, found, sizeof(Entry), Compare);
+  bool moved = false;
+  for (int i = 0; i < found; ++i) {
+    opal_pointer_array_set_item(nodes, i, entries[i].node);
+    moved |= entries[i].position != i;
+  }
+  free(entries);
+  return moved;
+}
+
+/* For a job that is fully described, no daemon binds its own ranks, and mpirun goes on to bind only
+ * those on its host. It binds every host's if it thinks that there are no daemons. */
+static int BindOtherHosts(orte_job_t* job) {
+  if (ORTE_FLAG_TEST(job, ORTE_JOB_FLAG_OVERSUBSCRIBED) &&
+      !OPAL_BINDING_POLICY_IS_SET(job->map->binding)) {
+    return ORTE_SUCCESS;
+  }
+  orte_node_t* own = opal_pointer_array_get_item(orte_node_pool, (int)ORTE_PROC_MY_NAME->vpid);
+  opal_pointer_array_t* nodes = job->map->nodes;
+  int at = 0;
+  while (at < nodes->size && opal_pointer_array_get_item(nodes, at) != own) ++at;
+  if (at < nodes->size) opal_pointer_array_set_item(nodes, at, NULL);
+  orte_no_vm = true;
+  const int status = orte_rmaps_base_compute_bindings(job);
+  orte_no_vm = false;
+  if (at < nodes->size) opal_pointer_array_set_item(nodes, at, own);
+  return status;
+}
+
+int OrderRanks(const mapc_snapshot* map, orte_job_t* job) {
+  /* A rankfile and sequential mapping have numbered the ranks already. */
+  if (orte_get_attribute(&job->attributes, ORTE_JOB_FULLY_DESCRIBED, NULL, OPAL_BOOL) ||
+      ORTE_FLAG_TEST(job, ORTE_JOB_FLAG_RESTART) || orte_no_vm || job->map->num_nodes < 3 ||
+      !SortNodes(map, job->map->nodes, job->map->num_nodes) || orte_do_not_launch) {
+    return ORTE_SUCCESS;
+  }
+  /* Otherwise each daemon numbers the ranks for itself, in the order in which the daemons were
+   * started. Described in full, they are agreed even with a daemon that lacks this component. */
+  int status = orte_rmaps_base_assign_locations(job);
+  if (status == ORTE_SUCCESS) status = orte_rmaps_base_compute_vpids(job);
+  if (status == ORTE_SUCCESS) status = BindOtherHosts(job);
+  if (status != ORTE_SUCCESS) return status;
+  return orte_set_attribute(&job->attributes, ORTE_JOB_FULLY_DESCRIBED, ORTE_ATTR_GLOBAL, NULL,
+                            OPAL_BOOL);
+}

@@ -1,0 +1,27 @@
+// A run folder as the daemon on one host leaves it.
+#pragma once
+
+#include <array>
+
+#include "mapperd/edition/press.h"
+#include "mapperd/edition/shelf.h"
+#include "tests/unit/store/maps.h"
+
+namespace mapperd::test {
+
+// Publishes `fabric` with the report on it. Throws if that fails.
+inline void PublishAs(const std::filesystem::path& run_dir, const Fabric& fabric,
+                      const HostReport& report) {
+  const std::array reports = {std::make_shared<const HostReport>(report)};
+  const Map map = FirstMap(WithReports(fabric, reports).value_or(fabric));
+  const auto print = PrintMap(nullptr, map).value();
+  const std::unique_ptr<Shelf> shelf = Shelf::Open(run_dir, {});
+  std::vector<Guid> ports(report.ports.size());
+  std::ranges::transform(report.ports, ports.begin(), &HostReport::Port::guid);
+  absl::Status status = shelf->SetOwnPorts(ports);
+  status.Update(shelf->Activate(shelf->Stage(nullptr, print->Whole(), print->digest()).value(),
+                                {map.cluster, map.epoch}));
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+}
+
+}  // namespace mapperd::test
