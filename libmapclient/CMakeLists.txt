@@ -24,6 +24,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/mapclient)
 install(TARGETS mapclient EXPORT mapclient LIBRARY COMPONENT mapclient)
 install(FILES include/mapclient.h TYPE INCLUDE COMPONENT mapclient)
 install(FILES include/mapclient_settings.h TYPE INCLUDE COMPONENT mapclient)
+install(FILES include/mapclient.h include/mapclient.hpp TYPE INCLUDE COMPONENT mapclient)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT mapclient)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient-config-version.cmake

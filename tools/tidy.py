@@ -47,7 +47,7 @@ class Linter:
 
     def source_for(self, file):
         """Returns the source through which `file` is checked, or None if the build has none."""
-        if file.suffix != ".h":
+        if file.suffix not in (".h", ".hpp"):
             return file if file in self.commands else None
         nearest = sorted(
             (source for source in self.commands if self.build not in source.parents),

@@ -1,9 +1,8 @@
-// What a change costs to encode, commit, print and stage on ft3-11664, and what a rank pays to read
-// it. The files lie under $TMPDIR: give it the state folder's disk for Commit, and a tmpfs for
-// Stage.
+// What a change costs to encode, commit, print and stage on ft3-11664. The files lie under
+// $TMPDIR: give it the state folder's disk for Commit, and a tmpfs for Stage.
 #include <benchmark/benchmark.h>
 #include <fcntl.h>
-#include <sys/resource.h>
+
 #include <unistd.h>
 
 #include "mapclient.h"
@@ -199,28 +198,6 @@ void FindPort(benchmark::State& state) {
   for (auto _ : state) Require(agent.shelf->active()->FindPort(port).has_value(), state);
 }
 
-long PageFaults() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_minflt;
-}
-
-void OpenAndFind(benchmark::State& state) {
-  const Agent agent;
-  const long faults = PageFaults();
-  for (auto _ : state) {
-    mapc_snapshot* map = nullptr;
-    std::uint32_t host = 0;
-    mapc_port port;
-    Require(mapc_snapshot_open(agent.scratch.path().c_str(), &map) == MAPC_OK &&
-                mapc_snapshot_find_name(map, "node10000", &host) == MAPC_OK &&
-                mapc_snapshot_port(map, host, 0, &port, sizeof(port)) == MAPC_OK,
-            state);
-    mapc_snapshot_close(map);
-  }
-  state.counters["faults"] = {double(PageFaults() - faults), benchmark::Counter::kAvgIterations};
-}
-
 void Hops(benchmark::State& state, Fault fault) {
   const Agent agent;
   mapc_snapshot* map = nullptr;
@@ -262,7 +239,7 @@ BENCHMARK(Relabel);
 BENCHMARK(ServeWhole);
 BENCHMARK(ReadMap);
 BENCHMARK(FindPort);
-BENCHMARK(OpenAndFind);
+
 BENCHMARK_CAPTURE(Hops, whole, Fault::kNone);
 BENCHMARK_CAPTURE(Hops, cut, Fault::kCut);
 BENCHMARK_CAPTURE(Hops, switch, Fault::kSwitch);

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <condition_variable>
+#include <fstream>
 #include <mutex>
 
 #include "fmt/format.h"
@@ -82,6 +83,29 @@ class InventoryTest : public testing::Test {
   std::vector<Inventory> told_;
   std::unique_ptr<InventoryWatch> watch_;
 };
+
+TEST_F(InventoryTest, SaysWhereADeviceSitsAndKeepsItsKeysWhileItIsDown) {
+  const std::filesystem::path sysfs = verbs_.Environment()["FAKE_VERBS_DIR"];
+  for (const char* folder : {"pci", "0000:3b:00.0", "mlx5_0"}) create_directory(sysfs / folder);
+  create_symlink(sysfs / "pci", sysfs / "0000:3b:00.0/subsystem");
+  create_symlink(sysfs / "0000:3b:00.0", sysfs / "mlx5_0/device");
+  std::ofstream(sysfs / "0000:3b:00.0/numa_node") << "1\n";
+  verbs_.Add("mlx5_0", {{Guid{1}}});
+  verbs_.Add("soft0", {{Guid{2}, PortState::kInit}});
+  Start();
+  const std::vector<HostReport::Port> want = {{Guid{1},
+                                               "mlx5_0",
+                                               PortNum{1},
+                                               "0000:3b:00.0",
+                                               1,
+                                               0xfe80ULL << 48,
+                                               {PKey{0xffff}, PKey{0x12}}},
+                                              {Guid{2}, "soft0", PortNum{1}}};
+  EXPECT_EQ(Last().report.ports, want);
+  verbs_.Set("mlx5_0", PortNum{1}, {Guid{1}, PortState::kDown});
+  Await("Down", [](const Inventory& now) { return std::string(ToString(now.sightings[0].state)); });
+  EXPECT_EQ(Last().report.ports, want);
+}
 
 TEST_F(InventoryTest, WithoutVerbsTheConfiguredPortsAreAll) {
   unsetenv("FAKE_VERBS_DIR");

@@ -186,7 +186,7 @@ TEST_F(LookupTest, WrongCallsAreRefused) {
            mapc_snapshot_open(nullptr, nullptr),
            mapc_snapshot_info(map, nullptr, sizeof(mapc_info)),
            mapc_snapshot_host(map, 8, &host, sizeof(host)),
-           mapc_snapshot_host(map, 0, &host, sizeof(host) - 1),
+           mapc_snapshot_host(map, 0, &host, offsetof(mapc_host, incarnation) - 1),
            mapc_snapshot_port(map, 0, 1, &port, sizeof(port)),
            mapc_snapshot_port(map, 8, 0, &port, sizeof(port)),
            mapc_snapshot_find_name(map, nullptr, &number),

@@ -40,6 +40,41 @@ class MapFileTest : public Published {
     return std::distance(std::filesystem::directory_iterator(run_dir_), {});
   }
 
+  mapc_status ReadDetails(const mapc_snapshot* map, std::uint32_t index, const mapc_host& host,
+                          const mapc_port& port, std::string& answers) const {
+    const std::uint64_t first = Raw(map_.fabric.Find(FirstAdapter(map_.fabric))->ports[1].guid);
+    mapc_path path{};
+    mapc_place place{};
+    mapc_address address{.text = ""};
+    std::uint32_t distance = 0, rail = 0, by_address = 0;
+    for (const mapc_status status :
+         {mapc_snapshot_path(map, first, port.guid, 0, 0, &path, sizeof(path)),
+          mapc_snapshot_places(map, &host.name, 1, &place, sizeof(place)),
+          mapc_snapshot_distance(map, 0, index, &distance),
+          mapc_snapshot_rail_peer(map, first, index, &rail),
+          host.has_agent ? mapc_snapshot_address(map, index, 0, &address, sizeof(address))
+                         : MAPC_OK,
+          host.has_agent ? mapc_snapshot_find_name(map, address.text, &by_address) : MAPC_OK}) {
+      if (status != MAPC_OK) return status;
+    }
+    answers += fmt::format("\n{} {} {} {} {} {} {}", path.pkey, path.rate, place.order, distance,
+                           rail, by_address, host.incarnation);
+    return MAPC_OK;
+  }
+
+  // With every section: the first host has an agent.
+  static Map Detailed(Map map) {
+    const Host host = HostsOf(map.fabric)[0];
+    const Guid port = host.ports[0]->guid;
+    const HostReport report{.name = host.name,
+                            .incarnation = 7,
+                            .ports = {{.guid = port, .keys = {PKey{0xffff}}}},
+                            .interfaces = {{"ib0", port, {"10.1.0.1/16"}}}};
+    map.fabric =
+        WithReports(map.fabric, std::array{std::make_shared<const HostReport>(report)}).value();
+    return map;
+  }
+
   // Asks about every host. Stops at the first error.
   mapc_status ReadAll(std::string& answers) const {
     Snapshot snapshot;
@@ -47,8 +82,10 @@ class MapFileTest : public Published {
     const auto ok = [&](mapc_status next) { return (status = next) == MAPC_OK; };
     if (status != MAPC_OK) return status;
     const mapc_snapshot* map = snapshot.get();
-    const mapc_info info = InfoOf(snapshot);
+    mapc_info info;
+    if (!ok(mapc_snapshot_info(map, &info, sizeof(info)))) return status;
     answers = fmt::format("{} {} {}", info.cluster, info.epoch, info.confirmed_at_ms);
+    std::string details;
     for (std::uint32_t index = 0; index < info.hosts && status == MAPC_OK; ++index) {
       mapc_host host;
       mapc_port port;
@@ -61,8 +98,10 @@ class MapFileTest : public Published {
           ok(mapc_snapshot_hops(map, Raw(map_.fabric.switches()[0]), port.guid, &hops))) {
         answers += fmt::format("\n{} {} {} {} {} {} {} {}", host.name, port.device, port.leaf_name,
                                port.mtu, by_name, by_guid, by_lid, hops);
+        status = ReadDetails(map, index, host, port, details);
       }
     }
+    answers += details;
     return status;
   }
 };
@@ -141,7 +180,7 @@ TEST_F(MapFileTest, OldFilesGoWithoutBreakingReaders) {
 }
 
 TEST_F(MapFileTest, DamageIsAnErrorOrHarmlessAndIsMended) {
-  Publish(FirstMap(FatTree3(6)));
+  Publish(Detailed(FirstMap(FatTree3(6))));
   std::string want, got;
   ASSERT_EQ(ReadAll(want), MAPC_OK);
   std::mt19937_64 random(6);
@@ -172,7 +211,7 @@ TEST_F(MapFileTest, DamageIsAnErrorOrHarmlessAndIsMended) {
 }
 
 TEST_F(MapFileTest, NonsenseWithRightChecksumsDoesNotCrash) {
-  Publish(map_);
+  Publish(Detailed(map_));
   std::mt19937_64 random(8);
   int refused = 0;
   for (const char* prefix :
