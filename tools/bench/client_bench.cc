@@ -8,6 +8,7 @@
 #include "mapclient.hpp"
 #include "mapperd/fabric/changes.h"
 #include "tests/support/site.h"
+#include "tests/support/story.h"
 #include "tools/bench/bench.h"
 
 namespace mapperd::test {
