@@ -34,3 +34,5 @@ install(EXPORT mapclient NAMESPACE mapclient:: FILE mapclient-config.cmake
 
 add_subdirectory(integrations/ibacm)
 add_subdirectory(integrations/openmpi)
+target_sources(mapclient PRIVATE src/module.cc src/remote.cc)
+add_subdirectory(module)

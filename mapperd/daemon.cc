@@ -126,7 +126,7 @@ class Daemon {
         Shelf::Open(settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
     // With etcd, only an epoch that this cluster has signed counts: see Follow.
     if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
-    agent_ = Agent::Create({settings_, keyring_.get(), board_, std::move(shelf), saves});
+    agent_ = Agent::Create({settings_, keyring_.get(), board_, source_, std::move(shelf), saves});
     desk_.emplace(settings_, board_, *agent_, coordinator_.get(), store_.get());
     if (settings_.metrics.empty()) return absl::OkStatus();
     return Keep(Metrics::Start(settings_.metrics, board_), metrics_);
@@ -145,7 +145,7 @@ class Daemon {
       coordinator_->Start(*agent_, *installer_,
                           [this](Release release) { activator_->Activate(std::move(release)); });
     }
-    server_ = std::make_unique<Server>(*desk_);
+    server_ = std::make_unique<Server>(*desk_, source_.streams());
     board_.Listen(
         [this, problems = std::vector<std::string>()](const Condition& condition) mutable {
           server_->SetCondition(condition);
@@ -249,6 +249,7 @@ class Daemon {
   std::unique_ptr<Installer> installer_;
   std::optional<Activator> activator_;
 
+  MapSource source_;
   std::unique_ptr<Agent> agent_;
   std::unique_ptr<InventoryWatch> inventory_;
   std::optional<Desk> desk_;

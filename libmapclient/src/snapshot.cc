@@ -1,5 +1,6 @@
 #include "libmapclient/src/snapshot.h"
 
+#include "libmapclient/src/module.h"
 #include "mapperd/host/run_dir.h"
 
 namespace mapclient {
@@ -7,8 +8,13 @@ namespace {
 
 namespace layout = mapperd::layout;
 
-mapc_status Open(layout::MappedFile& file, const std::filesystem::path& path) {
-  switch (file.Open(path.c_str())) {
+constexpr std::array kListedFiles = {std::pair(layout::kStatesFile, &mapc_snapshot::states),
+                                     std::pair(layout::kOverlayFile, &mapc_snapshot::overlay),
+                                     std::pair(layout::kHostsFile, &mapc_snapshot::hosts),
+                                     std::pair(layout::kTablesFile, &mapc_snapshot::tables)};
+
+mapc_status StatusOf(layout::Opened opened) {
+  switch (opened) {
     case layout::Opened::kOk:
       return MAPC_OK;
     case layout::Opened::kMissing:
@@ -23,9 +29,8 @@ mapc_status Open(layout::MappedFile& file, const std::filesystem::path& path) {
   return MAPC_ERR_SYSTEM;
 }
 
-mapc_status OpenRoot(const std::filesystem::path& run_dir, mapc_snapshot& snapshot) {
-  const mapc_status status = Open(snapshot.root_file, run_dir / layout::kRootFile);
-  if (status != MAPC_OK) return status;
+mapc_status ReadRoot(layout::Opened opened, mapc_snapshot& snapshot) {
+  if (opened != layout::Opened::kOk) return StatusOf(opened);
   const auto root = snapshot.root_file.Read<layout::Root>(layout::Kind::kRoot, 0);
   const auto cluster = root ? snapshot.root_file.Read(root->cluster) : std::nullopt;
   if (!cluster) return MAPC_ERR_DAMAGED;
@@ -39,7 +44,8 @@ mapc_status OpenListed(const std::filesystem::path& run_dir, const layout::Mappe
   for (std::uint64_t index = 0;; ++index) {
     const auto listed = root.Read<layout::File>(layout::Kind::kFiles, index);
     if (!listed) return MAPC_ERR_DAMAGED;
-    if (listed->kind == kind) return Open(file, run_dir / layout::FileName(*listed));
+    if (listed->kind == kind)
+      return StatusOf(file.Open((run_dir / layout::FileName(*listed)).c_str()));
   }
 }
 
@@ -55,18 +61,33 @@ mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
   std::optional<std::uint64_t> tried;
   while (true) {
     snapshot = std::make_unique<mapc_snapshot>();
-    mapc_status status = OpenRoot(run_dir, *snapshot);
+    mapc_status status =
+        ReadRoot(snapshot->root_file.Open((run_dir / layout::kRootFile).c_str()), *snapshot);
     if (status != MAPC_OK) return status;
-    for (const auto& [kind, file] : {std::pair(layout::kStatesFile, &snapshot->states),
-                                     std::pair(layout::kOverlayFile, &snapshot->overlay),
-                                     std::pair(layout::kHostsFile, &snapshot->hosts),
-                                     std::pair(layout::kTablesFile, &snapshot->tables)}) {
-      if (status == MAPC_OK) status = OpenListed(run_dir, snapshot->root_file, kind, *file);
+    for (const auto& [kind, file] : kListedFiles) {
+      if (status == MAPC_OK)
+        status = OpenListed(run_dir, snapshot->root_file, kind, *snapshot.*file);
     }
     if (status != MAPC_ERR_NO_MAP) return status;
     if (tried == snapshot->root_file.digest()) return MAPC_ERR_DAMAGED;
     tried = snapshot->root_file.digest();
   }
+}
+
+mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
+                         std::unique_ptr<mapc_snapshot>& snapshot) {
+  snapshot = std::make_unique<mapc_snapshot>();
+  snapshot->fetched = std::move(map);
+  const FetchedMap& fetched = *snapshot->fetched;
+  mapc_status status = ReadRoot(snapshot->root_file.View(fetched.root), *snapshot);
+  for (const auto& [kind, file] : kListedFiles) {
+    if (status != MAPC_OK) break;
+    const auto found = fetched.files.find(kind);
+    if (found == fetched.files.end()) return MAPC_ERR_DAMAGED;
+    status =
+        StatusOf((*snapshot.*file).View({found->second.bytes.get(), found->second.listed.size}));
+  }
+  return status;
 }
 
 }  // namespace mapclient

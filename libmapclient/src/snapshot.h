@@ -5,11 +5,17 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "mapclient.h"
 #include "mapperd/edition/mapped_file.h"
 
+namespace mapclient {
+struct FetchedMap;
+}
+
 struct mapc_snapshot {
+  std::shared_ptr<const mapclient::FetchedMap> fetched;  // A remote one's bytes. Null if local.
   mapperd::layout::MappedFile root_file, hosts, states, tables, overlay;
   mapperd::layout::Root root;
   std::string_view cluster;
@@ -22,6 +28,15 @@ std::filesystem::path ChooseRunDir(const char* run_dir);
 
 mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
                          std::unique_ptr<mapc_snapshot>& snapshot);
+
+mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
+                         std::unique_ptr<mapc_snapshot>& snapshot);
+
+// The time too, since a daemon that lost its store and its run folder counts epochs anew.
+using Identity = std::pair<std::uint64_t, std::int64_t>;
+inline Identity IdentityOf(const mapc_snapshot& snapshot) {
+  return {snapshot.root.epoch, snapshot.root.changed_at_ms};
+}
 
 // Runs `work`, and turns what it throws into a status. A cancelled thread's unwinding is no
 // std::exception, and passes through as it must.

@@ -1,6 +1,8 @@
 // A watch holds the reading end of the run folder's wake pipe, which hangs up when the daemon
 // publishes or dies. While no daemon holds the other end, a timer takes its place. The caller polls
 // an epoll descriptor over both.
+#include "libmapclient/src/watch.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -15,37 +17,29 @@
 
 namespace {
 
+using mapclient::IdentityOf;
+
 constexpr timespec kNever = {0, 0};
 constexpr timespec kAtOnce = {0, 1};
 constexpr timespec kRetry = {1, 0};
 
-// The time too, since a daemon that lost its store and its run folder counts epochs anew.
-using Identity = std::pair<std::uint64_t, std::int64_t>;
-Identity IdentityOf(const mapc_snapshot& snapshot) {
-  return {snapshot.root.epoch, snapshot.root.changed_at_ms};
-}
-
-}  // namespace
-
-struct mapc_watch {
+class LocalWatch final : public mapc_watch {
  public:
-  mapc_watch(const char* run_dir, const mapc_snapshot* seen)
+  LocalWatch(const char* run_dir, const mapc_snapshot* seen)
       // Absolute, since the program may change its working folder.
       : run_dir_(std::filesystem::absolute(mapclient::ChooseRunDir(run_dir))),
         pipe_path_(run_dir_ / mapperd::layout::kWakePipe) {
     if (seen) seen_ = IdentityOf(*seen);
   }
-  mapc_watch(const mapc_watch&) = delete;
-  mapc_watch& operator=(const mapc_watch&) = delete;
 
   // No epoll_ctl here: in a child after fork, that would change the parent's set.
-  ~mapc_watch() {
+  ~LocalWatch() override {
     for (const int fd : {pipe_, timer_, epoll_}) {
       if (fd >= 0) close(fd);
     }
   }
 
-  int fd() const { return epoll_; }
+  int fd() const override { return epoll_; }
 
   mapc_status Start() {
     epoll_ = epoll_create1(EPOLL_CLOEXEC);
@@ -56,7 +50,7 @@ struct mapc_watch {
     return MAPC_OK;
   }
 
-  mapc_status Take(mapc_snapshot*& snapshot) {
+  mapc_status Take(mapc_snapshot*& snapshot) override {
     const std::lock_guard lock(mutex_);
     std::unique_ptr<mapc_snapshot> news;
     const mapc_status status = Look(news);
@@ -110,13 +104,15 @@ struct mapc_watch {
   int timer_ = -1;
   std::mutex mutex_;  // Guards what follows.
   int pipe_ = -1;
-  std::optional<Identity> seen_;
+  std::optional<mapclient::Identity> seen_;
 };
+
+}  // namespace
 
 mapc_status mapc_watch_open(const char* run_dir, const mapc_snapshot* seen, mapc_watch** watch) {
   if (!watch) return MAPC_ERR_INVALID;
   return mapclient::Guarded([&] {
-    auto opened = std::make_unique<mapc_watch>(run_dir, seen);
+    auto opened = std::make_unique<LocalWatch>(run_dir, seen);
     const mapc_status status = opened->Start();
     if (status == MAPC_OK) *watch = opened.release();
     return status;

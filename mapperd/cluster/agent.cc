@@ -44,6 +44,7 @@ class TreeAgent final : public Agent, World {
         keyring_(parts.keyring),
         role_(keyring_ ? keyring_->current()->identity().role : Role::kCandidate),
         board_(parts.board),
+        source_(parts.source),
         saves_(parts.saves),
         archive_(std::move(parts.shelf)),
         bulletin_(board_, keyring_ ? keyring_->current()->identity().name : settings_.host_name),
@@ -63,6 +64,7 @@ class TreeAgent final : public Agent, World {
     const Shelf& shelf = archive_.shelf();
     auto last = OpenProof(shelf.label().proof, credential().get()).value_or(nullptr);
     if (!shelf.active() || (last && last->digest != shelf.active()->digest())) last = nullptr;
+    if (last) source_.Publish(*shelf.active(), shelf.label());
     relay_.emplace(static_cast<World&>(*this),
                    Relay::Self{NewId(), role_, links_ ? links_->port() : std::uint16_t{0},
                                settings_.candidates},
@@ -271,7 +273,8 @@ class TreeAgent final : public Agent, World {
         .on_received = std::bind_front(&TreeAgent::Hear, this),
         .on_closed = [this](LinkId link,
                             const std::string& why) { relay_->OnClosed(link, why, Clock::now()); },
-        .now = [this] { return TrustedTime(); }};
+        .now = [this] { return TrustedTime(); },
+        .streams = source_.streams()};
   }
 
   void Hear(LinkId link, Received received) {
@@ -337,6 +340,7 @@ class TreeAgent final : public Agent, World {
         verdict->digest, {verdict->cluster, verdict->record.epoch, verdict->record.at,
                           verdict->confirmed_at, verdict->installed, ProofOf(*verdict)});
     if (!status.ok()) return status;
+    source_.Publish(*archive_.shelf().active(), archive_.shelf().label());
     is_unsaved_ |=
         saves_ && (archive_.shelf().active() != before || save_at_ == Clock::time_point());
     if (relay_->is_led()) cluster_time_ = verdict->confirmed_at;
@@ -349,6 +353,7 @@ class TreeAgent final : public Agent, World {
   Keyring* const keyring_;
   const Role role_;
   Board& board_;
+  MapSource& source_;
   const bool saves_;
   Listeners listeners_;
   Mailbox<std::vector<Task>> mailbox_;

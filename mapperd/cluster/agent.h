@@ -11,6 +11,7 @@
 #include "mapperd/host/board.h"
 #include "mapperd/host/inventory.h"
 #include "mapperd/host/settings.h"
+#include "mapperd/service/map_source.h"
 
 namespace mapperd {
 
@@ -21,6 +22,7 @@ class Agent : public Assembly {
     const Settings& settings;
     Keyring* keyring = nullptr;  // Null for a daemon that is alone.
     Board& board;
+    MapSource& source;  // Is given each active edition, and served on the TCP port.
     std::unique_ptr<Shelf> shelf;
     bool saves = false;  // Keeps a copy of the map in state_dir.
   };

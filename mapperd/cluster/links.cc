@@ -10,37 +10,17 @@
 
 #include "absl/synchronization/notification.h"
 #include "fmt/core.h"
-#include "mapperd/cluster/links_gate.h"
+#include "mapperd/cluster/links_call.h"
+#include "mapperd/cluster/links_readers.h"
 #include "mapperd/cluster/links_setup.h"
 #include "mapperd/fabric/fabric.h"
 
 namespace mapperd {
 namespace {
 
+using namespace links;
+
 constexpr char kPath[] = "/mapperd.v1.Tree/Link";
-constexpr char kWelcomeHeader[] = "mapperd-welcome";
-
-using Message = std::shared_ptr<const std::string>;
-
-grpc::ByteBuffer Lend(const Message& message) {
-  const grpc::Slice slice(
-      const_cast<char*>(message->data()), message->size(),
-      [](void* loan) { delete static_cast<Message*>(loan); }, new Message(message));
-  return {&slice, 1};
-}
-
-std::string Take(grpc::ByteBuffer& buffer) {
-  std::vector<grpc::Slice> slices;
-  std::string bytes;
-  bytes.reserve(buffer.Length());
-  if (buffer.Dump(&slices).ok()) {
-    for (const grpc::Slice& slice : slices) {
-      bytes.append(reinterpret_cast<const char*>(slice.begin()), slice.size());
-    }
-  }
-  buffer.Clear();
-  return bytes;
-}
 
 // Says who refused. The cause may come from a stranger.
 absl::Status Refusal(std::string_view who, absl::string_view cause) {
@@ -51,42 +31,12 @@ absl::Status WeRefuse(absl::string_view cause) { return Refusal("we refuse the p
 absl::Status PeerRefuses(absl::string_view cause) { return Refusal("the peer refuses us", cause); }
 absl::Status ClosedByPeer() { return absl::UnavailableError("the peer closed the link, or died"); }
 
-struct Link {
-  Link(LinkId link_id, bool dialed_us) : id(link_id), accepted(dialed_us) {}
-
-  const LinkId id;
-  const bool accepted;
-
-  // Who the peer is. For a link that we dial, gRPC may set these on another thread, before it
-  // sends the call's headers.
-  std::string certificate;
-  std::shared_ptr<const Credential> judged_by;
-  absl::StatusOr<Identity> peer;
-
-  bool is_open = false;
-  bool is_over = false;  // For our user, who hears no more of it. The call may still be ending.
-  bool may_write = false;
-  std::deque<Message> outbox;
-  std::size_t outbox_bytes = 0;
-  grpc::ByteBuffer inbox;
-};
-
 struct Dialed : Link {
   explicit Dialed(LinkId link_id) : Link(link_id, false) {}
 
   grpc::ClientContext context;  // Holds the channel, and so the connection.
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
   grpc::Status status;
-};
-
-struct Accepted : Link {
-  explicit Accepted(LinkId link_id) : Link(link_id, true) {}
-
-  grpc::GenericServerContext context;
-  std::unique_ptr<grpc::GenericServerAsyncReaderWriter> stream =
-      std::make_unique<grpc::GenericServerAsyncReaderWriter>(&context);
-  Gate::Ticket ticket{};
-  grpc::Status farewell;
 };
 
 class GrpcLinks final : public Links {
@@ -126,6 +76,7 @@ class GrpcLinks final : public Links {
     if (!gate.ok()) return gate.status();
     gate_ = *std::move(gate);
     port_ = gate_->port();
+    readers_.emplace(listeners_.streams, keyring_, *gate_, std::bind_front(&GrpcLinks::Post, this));
     Post([this] { Expect(); });
     return absl::OkStatus();
   }
@@ -149,10 +100,6 @@ class GrpcLinks final : public Links {
  private:
   using DialedPtr = std::shared_ptr<Dialed>;
   using AcceptedPtr = std::shared_ptr<Accepted>;
-  // What to do when an operation ends. It keeps the operation's link alive until then.
-  using Sequel = std::function<void(bool ok)>;
-
-  static void* Then(Sequel sequel) { return new Sequel(std::move(sequel)); }
 
   void Run() {
     while (true) {
@@ -200,6 +147,7 @@ class GrpcLinks final : public Links {
       const std::lock_guard lock(mutex_);
       stopping_ = true;
     }
+    readers_.reset();
     gate_.reset();
     for (const auto& [id, link] : dialed_) link->context.TryCancel();
     dialed_.clear();
@@ -216,12 +164,6 @@ class GrpcLinks final : public Links {
     try_in(accepted_);
   }
 
-  absl::Status Judge(Link& link, std::optional<Time> now) const {
-    link.judged_by = keyring_.current();
-    link.peer = link.judged_by->CheckPeer(link.certificate, now);
-    return link.peer.status();
-  }
-
   void Connect(const DialedPtr& link, const std::string& address) {
     dialed_.emplace(link->id, link);
     link->context.set_credentials(
@@ -229,7 +171,7 @@ class GrpcLinks final : public Links {
           const DialedPtr dialing = weak.lock();
           if (!dialing) return absl::CancelledError("it has hung up");
           dialing->certificate = std::move(certificate);
-          return Judge(*dialing, listeners_.now());
+          return dialing->Judge(keyring_, listeners_.now());
         }));
     grpc::GenericStub stub(NewChannel(address, *keyring_.current(), quota_));
     link->stream = stub.PrepareCall(&link->context, kPath, queue_.get());
@@ -266,27 +208,32 @@ class GrpcLinks final : public Links {
       gate_->Dismiss(link->ticket);
       return EndOutput(link);
     }
-    accepted_.emplace(link->id, link);
     link->context.AddInitialMetadata(kWelcomeHeader, "1");
+    if (readers_->Serves(link->context.method())) return readers_->Add(link);
+    accepted_.emplace(link->id, link);
     link->stream->SendInitialMetadata(Then([=, this](bool) { Open(link); }));
   }
 
   // Sets the farewell of a link that is not admitted.
   absl::Status Admit(Accepted& link) const {
     const auto turn_away = [&](const absl::Status& told, absl::Status why) {
-      link.farewell = {static_cast<grpc::StatusCode>(told.code()), std::string(told.message())};
+      link.farewell = ToGrpc(told);
       return why;
     };
     link.certificate = CertificateOf(*link.context.auth_context());
-    if (const absl::Status verdict = Judge(link, listeners_.now()); !verdict.ok()) {
+    if (const absl::Status verdict = link.Judge(keyring_, listeners_.now()); !verdict.ok()) {
       return turn_away(verdict, WeRefuse(verdict.message()));
     }
     const auto& headers = link.context.client_metadata();
     absl::Status why;
     if (const auto found = headers.find(kObjectionHeader); found != headers.end()) {
       why = PeerRefuses({found->second.data(), found->second.size()});
+    } else if (readers_->Serves(link.context.method())) {
+      if (readers_->size() >= kMostReaders) {
+        why = absl::UnavailableError(fmt::format("it already has {} readers", kMostReaders));
+      }
     } else if (link.context.method() != kPath) {
-      why = absl::UnimplementedError(fmt::format("this port serves only {}", kPath));
+      why = absl::UnimplementedError("this port serves only the tree and the map's files");
     } else if (std::ssize(accepted_) >= kMostAccepted) {
       why = absl::ResourceExhaustedError(fmt::format("it already has {} links", kMostAccepted));
     }
@@ -347,11 +294,9 @@ class GrpcLinks final : public Links {
                         }));
   }
 
-  // Dates are left out, so that the passing of a day cuts no link.
   template <typename Ptr>
   bool IsStillTrusted(const Ptr& link) {
-    if (link->judged_by != keyring_.current() && link->peer.ok()) Judge(*link, {}).IgnoreError();
-    if (!link->peer.ok()) Break(link, link->peer.status());
+    if (!link->IsTrustedBy(keyring_)) Break(link, link->peer.status());
     return link->peer.ok();
   }
 
@@ -362,7 +307,7 @@ class GrpcLinks final : public Links {
   }
 
   void Break(const AcceptedPtr& link, const absl::Status& why) {
-    link->farewell = {static_cast<grpc::StatusCode>(why.code()), std::string(why.message())};
+    link->farewell = ToGrpc(why);
     Report(*link, absl::IsPermissionDenied(why) ? WeRefuse(why.message()) : why);
     Leave(link);
   }
@@ -432,6 +377,7 @@ class GrpcLinks final : public Links {
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<Gate> gate_;
+  std::optional<Readers> readers_;
   std::uint16_t port_ = 0;
   std::atomic<std::uint64_t> last_id_ = 0;
 

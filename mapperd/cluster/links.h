@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "mapperd/service/stream.h"
 #include "mapperd/trust/credential.h"
 
 namespace mapperd {
@@ -19,6 +20,7 @@ class Links {
   static constexpr std::size_t kMaxBytesToDialer = 128 << 20;
   // Further ones are turned away. Most dialers only ask the way, and leave at once.
   static constexpr int kMostAccepted = 64;
+  static constexpr std::size_t kMostReaders = 256;  // Of streams, beside those.
 
   struct Peer {
     Identity identity;
@@ -37,6 +39,9 @@ class Links {
     // May be empty. A dialer got no link, because either side refused the other. `why` is for the
     // admin. Strangers cause this at will, so limit what is logged.
     std::function<void(std::string host, absl::Status why)> on_refusal;
+    // What any credential of the cluster may read. These calls are no links, and the listeners
+    // above hear only of their refusals.
+    Streams streams;
   };
 
   // Listens on "HOST:PORT", where port 0 is any, and the host "[::]" or none is every address. New

@@ -19,7 +19,8 @@ class Switchboard {
     std::function<void(LinkId, const Links::Peer&)> on_accepted;
     std::function<void(LinkId, Received)> on_received;
     std::function<void(LinkId, const std::string& why)> on_closed;
-    std::function<std::optional<Time>()> now;  // As for Links.
+    std::function<std::optional<Time>()> now;  // As for Links, like the next.
+    Streams streams;
   };
 
   // What has been posted must not run once the result is gone.

@@ -4,3 +4,4 @@ mapperd_library(service
 target_sources(service PRIVATE introspection.cc throttle.cc)
 target_link_libraries(service PRIVATE health_proto reflection_proto)
 mapperd_library(metrics SOURCES metrics.cc DEPS board prometheus-cpp::pull)
+mapperd_library(map_source SOURCES map_source.cc DEPS edition files_proto)

@@ -16,6 +16,7 @@
 #include "absl/synchronization/notification.h"
 #include "mapperd/service/feed.h"
 #include "mapperd/service/introspection.h"
+#include "mapperd/service/listener.h"
 #include "mapperd/service/throttle.h"
 #include "mapperd/service/worker.h"
 
@@ -24,6 +25,9 @@ namespace {
 
 // Replies that slow readers keep alive, and likewise requests that slow writers have begun.
 constexpr std::size_t kMostBytesInFlight = 128 << 20;
+
+// Each stream may have a message on its way. One user may be an MPI job with a rank on every core.
+constexpr Quota kStreamQuota{.total = 768, .for_one_user = 256, .reserved = 256, .few = 8};
 
 // A timer of under three seconds puts one of gRPC's shards of timers out of step with the others
 // for good, which costs one more wake-up each second.
@@ -47,6 +51,7 @@ struct Call {
   std::size_t sent = 0;        // Messages of `reply`.
   const Feed* feed = nullptr;  // Set for a watcher.
   std::uint64_t next_in_feed = 0;
+  std::unique_ptr<Stream> source;  // Set for a stream, until it ends.
 };
 
 // A throttled connection takes three descriptors, and the usual soft limit is 1,024.
@@ -116,6 +121,7 @@ class Endpoint::Impl {
     // The queue must not be shut while anything can still start an operation on it.
     Post([this] {
       stopping_ = true;
+      for (const auto& [id, call] : calls_) call->source.reset();
       if (tidy_) tidy_->Cancel();
       stopped_.Notify();
     });
@@ -182,7 +188,7 @@ class Endpoint::Impl {
     Post([this] {
       wake_posted_ = false;
       for (const auto& [id, call] : calls_) {
-        if (call->feed != nullptr) Send(call);
+        if (call->feed != nullptr || call->source) Send(call);
       }
     });
   }
@@ -202,6 +208,7 @@ class Endpoint::Impl {
     auto call = std::make_shared<Call>();
     void* on_end = Tag([this, call](bool) {
       call->ended = true;
+      call->source.reset();
       calls_.erase(call->id);
       TidySoon();
     });
@@ -249,8 +256,10 @@ class Endpoint::Impl {
 
   void Accept(const CallPtr& call) {
     if (call->ended || stopping_) return;
-    absl::StatusOr<Job> job = call->method->accept(BytesOf(call->request));
+    const std::string request = BytesOf(call->request);
     call->request.Clear();
+    if (call->method->open) return OpenStreamFor(call, request);
+    absl::StatusOr<Job> job = call->method->accept(request);
     if (!job.ok()) return Finish(call, job.status());
     if (job->lane == Job::Lane::kAtOnce) return Answer(call, job->run());
     if (job->lane == Job::Lane::kWatch) {
@@ -269,6 +278,22 @@ class Endpoint::Impl {
       Finish(call,
              absl::ResourceExhaustedError("mapperd has too many requests waiting; try again"));
     }
+  }
+
+  void OpenStreamFor(const CallPtr& call, const std::string& request) {
+    int open = 0;
+    int open_by_user = 0;
+    for (const auto& [id, other] : calls_) {
+      open += other->source ? 1 : 0;
+      open_by_user += other->source && other->user == call->user ? 1 : 0;
+    }
+    if (!kStreamQuota.Admits(open, open_by_user)) {
+      return Finish(call, absl::UnavailableError("mapperd has too many readers; try again"));
+    }
+    auto source = call->method->open(request, [this] { WakeWatchers(); });
+    if (!source.ok()) return Finish(call, source.status());
+    call->source = *std::move(source);
+    Send(call);
   }
 
   void Answer(const CallPtr& call, const absl::StatusOr<Reply>& reply) {
@@ -297,7 +322,16 @@ class Endpoint::Impl {
   void Send(const CallPtr& call) {
     if (call->writing || call->ended || stopping_) return;
     grpc::ByteBuffer message;
-    if (call->feed != nullptr) {
+    if (call->source) {
+      absl::StatusOr<std::optional<std::string>> next = call->source->Next();
+      if (!next.ok()) {
+        call->source.reset();
+        return Finish(call, next.status());
+      }
+      if (!*next) return;
+      const grpc::Slice slice(**next);
+      message = grpc::ByteBuffer(&slice, 1);
+    } else if (call->feed != nullptr) {
       const Reply event = call->feed->Take(call->next_in_feed);
       if (!event) return;
       message = Share(event, 0);
@@ -344,8 +378,10 @@ class Endpoint::Impl {
   std::jthread thread_;
 };
 
-Endpoint::Endpoint(const std::vector<std::vector<Method>>& services)
-    : impl_(std::make_unique<Impl>(services)) {}
+Endpoint::Endpoint(std::vector<std::vector<Method>> services, const Streams& streams) {
+  for (const auto& [path, open] : streams) services.push_back({{.path = path, .open = open}});
+  impl_ = std::make_unique<Impl>(services);
+}
 Endpoint::~Endpoint() = default;
 
 void Endpoint::Serve(Descriptor connection) { impl_->Serve(std::move(connection)); }

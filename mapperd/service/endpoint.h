@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "mapperd/host/files.h"
+#include "mapperd/service/stream.h"
 
 namespace mapperd {
 
@@ -37,9 +38,10 @@ struct Job {
 };
 
 struct Method {
-  const char* path;  // "/package.Service/Method", as a literal.
+  std::string path;  // "/package.Service/Method".
   std::function<absl::StatusOr<Job>(const std::string& request)> accept;  // Must not block.
   bool converses = false;  // It answers any number of requests in turn, and not just one.
+  OpenStream open;         // If set, it takes the place of `accept`.
 };
 
 // A few seconds after a call has ended, the memory that it freed goes back to the system.
@@ -51,7 +53,7 @@ class Endpoint {
   static constexpr std::size_t kBroadcastsKept = 64;
 
   // `services` holds the methods of each service. Health says NOT_SERVING until SetServing.
-  explicit Endpoint(const std::vector<std::vector<Method>>& services);
+  explicit Endpoint(std::vector<std::vector<Method>> services, const Streams& streams = {});
   ~Endpoint();  // Cancels every call, and waits for the jobs that are running.
 
   // Any thread may call these, and none of them blocks.

@@ -66,7 +66,7 @@ Answer AnswerTo(const Question& question, const std::set<std::string>& services)
 Introspection::Introspection(const std::vector<std::vector<Method>>& services)
     : services_{"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"} {
   for (const std::vector<Method>& methods : services) {
-    const std::string path = methods.front().path;
+    const std::string& path = methods.front().path;
     services_.insert(path.substr(1, path.rfind('/') - 1));
   }
   health_.Add(Encode(Health::NOT_SERVING));

@@ -99,7 +99,12 @@ absl::StatusOr<Listener::Access> AdminAccess(const std::string& name) {
 
 class Server::Impl {
  public:
-  explicit Impl(Backend& backend) : backend_(backend) { Announce(); }
+  Impl(Backend& backend, const Streams& streams)
+      : backend_(backend),
+        api_({MapperMethods()}, streams),
+        admin_({MapperMethods(), AdminMethods()}, streams) {
+    Announce();
+  }
 
   absl::Status Listen(const std::filesystem::path& run_dir, Listener::Access admins) {
     auto admin = Listener::Start(run_dir / kAdminSocket, admins, kAdminQuota,
@@ -245,8 +250,8 @@ class Server::Impl {
   v1::WatchEvent event_;
 
   // Separate servers, so that no load on the first delays an admin.
-  Endpoint api_{{MapperMethods()}};
-  Endpoint admin_{{MapperMethods(), AdminMethods()}};
+  Endpoint api_;
+  Endpoint admin_;
   std::array<std::unique_ptr<Listener>, 2> listeners_;
 };
 
@@ -255,7 +260,8 @@ absl::Status Server::Listen(const std::filesystem::path& run_dir, const std::str
   return admins.ok() ? impl_->Listen(run_dir, *admins) : admins.status();
 }
 
-Server::Server(Backend& backend) : impl_(std::make_unique<Impl>(backend)) {}
+Server::Server(Backend& backend, const Streams& streams)
+    : impl_(std::make_unique<Impl>(backend, streams)) {}
 Server::~Server() = default;
 
 void Server::Publish(std::shared_ptr<const Map> map, const EpochRecord& record) {

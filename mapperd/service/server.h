@@ -9,13 +9,15 @@
 #include "absl/status/statusor.h"
 #include "mapperd/fabric/map.h"
 #include "mapperd/service/backend.h"
+#include "mapperd/service/stream.h"
 
 namespace mapperd {
 
 class Server {
  public:
-  // `backend` must outlive the server, and is called on the server's own threads.
-  explicit Server(Backend& backend);
+  // `backend` must outlive the server, and is called on the server's own threads. `streams`
+  // are served beside the API, to every local user.
+  explicit Server(Backend& backend, const Streams& streams = {});
 
   // Listens on kApiSocket and kAdminSocket. `run_dir` must exist, and the caller must hold its
   // lock: sockets found there are replaced. `admin_group` is a group's name or number, or empty.

@@ -6,6 +6,7 @@ mapperd_test(mapclient_test LABEL unit SOURCES lookup_test.cc map_file.cc map_fi
 if(NOT MAPPERD_SANITIZE)
   target_sources(mapclient_test PRIVATE package_test.cc)
   target_link_libraries(mapclient_test PRIVATE test_sim)
+  add_dependencies(mapclient_test mapclient-grpc)
   add_dependencies(mapclient_test mapclient_lookup)
   set_property(SOURCE package_test.cc PROPERTY COMPILE_DEFINITIONS
                LIBMAPCLIENT_DIR="${PROJECT_SOURCE_DIR}/libmapclient"

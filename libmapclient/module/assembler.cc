@@ -1,0 +1,140 @@
+#include "libmapclient/module/assembler.h"
+
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <set>
+
+#include "mapperd/edition/mapped_file.h"
+#include "mapperd/edition/part.h"
+
+namespace mapclient {
+
+namespace edition = mapperd::edition;
+namespace layout = mapperd::layout;
+
+struct Assembler::Piece {
+  static std::optional<Piece> Parse(std::string_view message) try {
+    using protozero::pbf_wire_type;
+    using protozero::tag_and_type;
+    Piece piece;
+    protozero::pbf_reader reader(message.data(), message.size());
+    const auto bytes = [&] {
+      const protozero::data_view view = reader.get_view();
+      return std::string_view(view.data(), view.size());
+    };
+    while (reader.next()) {
+      switch (reader.tag_and_type()) {
+        case tag_and_type(1, pbf_wire_type::length_delimited):
+          piece.root = bytes();
+          break;
+        case tag_and_type(2, pbf_wire_type::varint):
+          piece.no_map = reader.get_uint64() != 0;
+          break;
+        case tag_and_type(3, pbf_wire_type::length_delimited):
+          piece.kind = bytes();
+          break;
+        case tag_and_type(4, pbf_wire_type::varint):
+          piece.kept = reader.get_uint64();
+          break;
+        case tag_and_type(5, pbf_wire_type::length_delimited):
+          piece.data = bytes();
+          break;
+        default:
+          reader.skip();
+      }
+    }
+    return piece;
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+
+  std::string_view root;
+  bool no_map = false;
+  std::string_view kind;
+  std::uint64_t kept = 0;
+  std::string_view data;
+};
+
+std::string Assembler::Restart() {
+  has_heard_ = false;
+  lacking_.clear();
+  draft_.reset();
+  std::string request;
+  protozero::pbf_writer writer(request);
+  for (const auto& [kind, file] : held_) {
+    protozero::pbf_writer entry(writer, 1);
+    entry.add_string(1, kind.data());
+    entry.add_bytes(2, std::string(layout::BytesOf(file.listed.digest)));
+  }
+  return request;
+}
+
+mapc_status Assembler::Add(std::string_view message, std::shared_ptr<const FetchedMap>& map) {
+  const std::optional<Piece> piece = Piece::Parse(message);
+  if (!piece) return MAPC_ERR_DAMAGED;
+  if (piece->no_map) return std::exchange(has_heard_, true) ? MAPC_ERR_DAMAGED : MAPC_ERR_NO_MAP;
+  if (piece->root.empty() && piece->kind.empty()) return MAPC_OK;  // A later release's.
+  has_heard_ = true;
+  const mapc_status status = piece->root.empty() ? Continue(*piece) : Begin(piece->root);
+  if (status == MAPC_OK && lacking_.empty()) map = std::make_shared<FetchedMap>(root_, held_);
+  return status;
+}
+
+mapc_status Assembler::Begin(std::string_view root) {
+  layout::MappedFile file;
+  const layout::Opened opened = file.View(root);
+  if (opened == layout::Opened::kNewer) return MAPC_ERR_VERSION;
+  const std::uint64_t count = file.Count(layout::Kind::kFiles);
+  if (opened != layout::Opened::kOk || root.size() > kMostRootBytes || count > edition::kMaxFiles) {
+    return MAPC_ERR_DAMAGED;
+  }
+  root_ = root;
+  lacking_.clear();
+  draft_.reset();
+  std::set<layout::FileKind> kinds;
+  std::uint64_t bytes = 0;
+  for (std::uint64_t index = 0; index < count; ++index) {
+    const auto listed = file.Read<layout::File>(layout::Kind::kFiles, index);
+    if (!listed || !layout::IsWord(listed->kind) || !kinds.insert(listed->kind).second ||
+        listed->size > edition::kMaxFileBytes) {
+      return MAPC_ERR_DAMAGED;
+    }
+    bytes += listed->size;
+    const auto held = held_.find(listed->kind);
+    if (held == held_.end() || held->second.listed != *listed) lacking_.push_back(*listed);
+  }
+  std::erase_if(held_, [&](const auto& held) { return !kinds.contains(held.first); });
+  return bytes > kMostMapBytes ? MAPC_ERR_DAMAGED : MAPC_OK;
+}
+
+mapc_status Assembler::Continue(const Piece& piece) {
+  if (lacking_.empty() || piece.kind != lacking_.front().kind.data()) return MAPC_ERR_DAMAGED;
+  const layout::File listed = lacking_.front();
+  if (!draft_) {
+    // Pages of its own go back to the system with the last snapshot.
+    auto pages = edition::MapPages(listed.size, edition::Fill::kSome);
+    if (!pages.ok()) return MAPC_ERR_SYSTEM;
+    draft_ = *std::move(pages);
+    filled_ = 0;
+  }
+  const std::uint64_t room = listed.size - filled_;
+  if (piece.kept > room || piece.data.size() > room - piece.kept) return MAPC_ERR_DAMAGED;
+  if (piece.kept > 0) {
+    const auto old = held_.find(listed.kind);
+    if (old == held_.end() || filled_ + piece.kept > old->second.listed.size)
+      return MAPC_ERR_DAMAGED;
+    std::copy_n(old->second.bytes.get() + filled_, piece.kept, draft_.get() + filled_);
+  }
+  std::ranges::copy(piece.data, draft_.get() + filled_ + piece.kept);
+  filled_ += piece.kept + piece.data.size();
+  if (filled_ < listed.size) return MAPC_OK;
+  if (edition::Sha256({draft_.get(), listed.size}) != listed.digest) {
+    held_.erase(listed.kind);  // The daemon's copy of the old one may be what is damaged.
+    return MAPC_ERR_DAMAGED;
+  }
+  held_[listed.kind] = {listed, std::exchange(draft_, nullptr)};
+  lacking_.erase(lacking_.begin());
+  return MAPC_OK;
+}
+
+}  // namespace mapclient

@@ -1,0 +1,200 @@
+// The library and its module against the daemon's real listeners, which serve what each test
+// chooses.
+#include <atomic>
+#include <fstream>
+
+#include "fmt/core.h"
+#include "mapperd/cluster/links.h"
+#include "mapperd/fabric/generate.h"
+#include "mapperd/service/endpoint.h"
+#include "mapperd/service/listener.h"
+#include "tests/remote/publisher.h"
+#include "tests/remote/remote.h"
+#include "tests/support/credentials.h"
+#include "tests/support/network.h"
+#include "tests/unit/store/maps.h"
+
+namespace mapperd::test {
+namespace {
+
+// Says its lines, and then ends with `end` or stays silent.
+class Script final : public Stream {
+ public:
+  Script(std::vector<std::string> lines, absl::Status end)
+      : lines_(std::move(lines)), end_(std::move(end)) {}
+
+  absl::StatusOr<std::optional<std::string>> Next() override {
+    if (said_ < lines_.size()) return lines_[said_++];
+    if (!end_.ok()) return end_;
+    return std::nullopt;
+  }
+
+ private:
+  const std::vector<std::string> lines_;
+  const absl::Status end_;
+  std::size_t said_ = 0;
+};
+
+class RemoteWireTest : public testing::Test {
+ protected:
+  // On the TCP port and on a unix socket, in place of whatever was served before.
+  void Serve(const OpenStream& open) {
+    const Streams streams = {{MapSource::kPath, [=, this](const auto& request, auto wake) {
+                                ++calls_;
+                                return open(request, std::move(wake));
+                              }}};
+    links_.reset();
+    listener_.reset();
+    links_ = Must(Links::Start(tcp_, *keyring_,
+                               {.on_open = [this](LinkId, auto) { ++links_opened_; },
+                                .on_message = [](LinkId, auto) {},
+                                .on_close = [](LinkId, auto) {},
+                                .now = [] { return std::nullopt; },
+                                .streams = streams}));
+    endpoint_.emplace(std::vector<std::vector<Method>>(), streams);
+    listener_ = Must(Listener::Start(socket_, {}, {.total = 999, .for_one_user = 999},
+                                     std::bind_front(&Endpoint::Serve, &*endpoint_)));
+  }
+  void ServeTheSource() { Serve(publisher_.source().streams().at(MapSource::kPath)); }
+  void Play(const std::vector<std::string>& lines, const absl::Status& end = absl::OkStatus()) {
+    Serve([=](const auto&, const auto&) { return std::make_unique<Script>(lines, end); });
+  }
+
+  // The pieces of all of `map`, or of its root if the reader has the same fabric already.
+  std::vector<std::string> PiecesOf(const Map& map) {
+    publisher_.Publish(map);
+    return Drain(*Must(publisher_.source().streams().at(MapSource::kPath)("", [] {})));
+  }
+  Map At(int epoch, int second) const {
+    Map map = map_;
+    map.epoch = Epoch(epoch);
+    map.changed_at = Time(std::chrono::seconds(second));
+    return map;
+  }
+
+  const ScratchDir scratch_;
+  Credentials cluster_{scratch_.path()};
+  const std::filesystem::path daemons_file_ = cluster_.Candidate("head1");
+  const std::unique_ptr<Keyring> keyring_ = OpenKeyring(daemons_file_);
+  const std::filesystem::path credential_ = cluster_.Agent();
+  const ReservedPort port_;
+  const std::string tcp_ = fmt::format("127.0.0.1:{}", port_.number());
+  const std::filesystem::path socket_ = scratch_ / "a b%41?#.sock";
+  const std::string unix_ = "unix:" + socket_.string();
+  const Map map_ = FirstMap(FatTree2(4));
+  Publisher publisher_;
+  std::atomic<std::size_t> calls_ = 0;
+  std::atomic<int> links_opened_ = 0;
+  std::unique_ptr<Links> links_;
+  std::optional<Endpoint> endpoint_;
+  std::unique_ptr<Listener> listener_;
+};
+
+TEST_F(RemoteWireTest, EachFailureHasItsStatus) {
+  for (const char* address : {"", "unix:", "a b", "127.0.0.1:65536", "dns:///localhost"}) {
+    EXPECT_EQ(Fetch(address, credential_).status, MAPC_ERR_INVALID) << address;
+  }
+  EXPECT_EQ(Fetch(unix_ + std::string(108, 'x'), "").status, MAPC_ERR_INVALID);
+  std::ofstream(scratch_ / "cut.pem") << Must(ReadFile(credential_, 1 << 20)).substr(0, 900);
+  for (const auto& credential : {scratch_ / "absent", scratch_ / "cut.pem", scratch_.path(), {}}) {
+    EXPECT_EQ(Fetch(tcp_, credential).status, MAPC_ERR_CREDENTIAL) << credential;
+  }
+
+  const std::vector<std::string> sound = PiecesOf(map_);
+  const std::vector<std::string> cut(sound.begin(), sound.end() - 1);
+  std::vector<std::string> damaged = sound;
+  damaged.back().back() ^= 1;
+  for (const std::string& address : {tcp_, unix_}) {
+    SCOPED_TRACE(address);
+    links_.reset();
+    listener_.reset();
+    EXPECT_EQ(Fetch(address, credential_, 100).status, MAPC_ERR_REMOTE) << "nobody listens";
+    Play(cut);
+    EXPECT_EQ(Fetch(address, credential_, 200).status, MAPC_ERR_REMOTE) << "it falls silent";
+    Play(cut, absl::DataLossError("it cannot read a file"));
+    EXPECT_EQ(Fetch(address, credential_).status, MAPC_ERR_DAMAGED);
+    Play(damaged);
+    EXPECT_EQ(Fetch(address, credential_).status, MAPC_ERR_DAMAGED);
+    Play({std::string(2 << 20, 'x')});
+    EXPECT_EQ(Fetch(address, credential_).status, MAPC_ERR_DAMAGED);
+    Play(sound);
+    EXPECT_EQ(Fetch(address, credential_).epoch(), map_.epoch);
+  }
+}
+
+TEST_F(RemoteWireTest, AWatchOutlivesErrorsAndNeverGoesBack) {
+  const Watch watch = Follow(tcp_, credential_);
+  ServeTheSource();
+  EXPECT_EQ(Fetch(unix_, "").status, MAPC_ERR_NO_MAP);
+  ASSERT_TRUE(WaitUntil([&] { return calls_ == 2; }));
+  EXPECT_FALSE(IsReadable(watch, 0));
+  publisher_.Publish(At(5, 50));
+  const Opened fifth = Next(watch);
+  EXPECT_EQ(fifth.epoch(), Epoch{5});
+  EXPECT_FALSE(IsReadable(watch, 0));
+
+  // The error that follows shows that the older maps have been heard.
+  Play({PiecesOf(At(4, 40))[0], PiecesOf(At(5, 50))[0], "\xff"});
+  EXPECT_EQ(Next(watch).status, MAPC_ERR_DAMAGED);
+  Play({PiecesOf(At(6, 45))[0]});
+  EXPECT_EQ(Next(watch).epoch(), Epoch{6}) << "from a coordinator whose clock is behind";
+  Play({PiecesOf(At(5, 50))[0], "\xff"});
+  EXPECT_EQ(Next(watch).status, MAPC_ERR_DAMAGED);
+  Play({PiecesOf(At(1, 60))[0]});
+  EXPECT_EQ(Next(watch).epoch(), Epoch{1}) << "a new history";
+
+  // A lone root is a whole map only if the files of `seen` count as held.
+  Play({PiecesOf(At(7, 70))[0]});
+  EXPECT_EQ(Next(Follow(unix_, "", fifth.snapshot.get())).epoch(), Epoch{7});
+}
+
+TEST_F(RemoteWireTest, ReadersAreBoundedAndLeaveTheTreeItsPlaces) {
+  publisher_.Publish(map_);
+  ServeTheSource();
+  for (const std::string& address : {tcp_, unix_}) {
+    SCOPED_TRACE(address);
+    std::vector<Watch> watches;
+    while (watches.size() < Links::kMostReaders) {
+      ASSERT_EQ(Next(watches.emplace_back(Follow(address, credential_))).status, MAPC_OK);
+    }
+    EXPECT_EQ(Fetch(address, credential_, 300).status, MAPC_ERR_REMOTE);
+    const int before = links_opened_;
+    links_->Dial(tcp_);
+    EXPECT_TRUE(WaitUntil([&] { return links_opened_ == before + 2; })) << "both ends";
+    watches.pop_back();
+    EXPECT_EQ(Fetch(address, credential_).status, MAPC_OK);
+  }
+}
+
+TEST_F(RemoteWireTest, AWithdrawnCredentialReadsNoMoreUntilItIsRenewed) {
+  publisher_.Publish(At(1, 10));
+  ServeTheSource();
+  const Watch watch = Follow(tcp_, credential_);
+  EXPECT_EQ(Next(watch).epoch(), Epoch{1});
+  std::filesystem::path renewed;
+  for (int stage = 0; stage < 3; ++stage) {
+    cluster_.AdvanceAuthority();
+    std::filesystem::rename(cluster_.Candidate("head1"), daemons_file_);
+    Must(keyring_->Refresh());
+    if (stage == 1) renewed = cluster_.Agent();
+  }
+  publisher_.Publish(At(2, 20));
+  EXPECT_EQ(Next(watch).status, MAPC_ERR_CREDENTIAL);
+  std::filesystem::rename(renewed, credential_);
+  EXPECT_EQ(Next(watch).epoch(), Epoch{2});
+}
+
+TEST_F(RemoteWireTest, ADaemonThatWelcomesUsMustStillBeOfOurCluster) {
+  cluster_.AdvanceAuthority();
+  cluster_.AdvanceAuthority();
+  // It signs with the new authority and trusts the old too. Our credential knows only the old.
+  std::filesystem::rename(cluster_.Candidate("head1"), daemons_file_);
+  Must(keyring_->Refresh());
+  publisher_.Publish(map_);
+  ServeTheSource();
+  EXPECT_EQ(Fetch(tcp_, credential_).status, MAPC_ERR_CREDENTIAL);
+  EXPECT_EQ(calls_, 0U) << "it was sent no request";
+}
+
+}  // namespace
+}  // namespace mapperd::test
