@@ -56,7 +56,7 @@ void FollowMaps(const std::stop_token& stop, const Target& target, FetchedMap::F
       const std::unique_ptr<Call> call = Call::Create(target, kPath, stop);
       status = FollowOneCall(*call, assembler, listener);
       was_answered = status != MAPC_ERR_REMOTE || call->has_shaken_hands();
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {
       status = MAPC_ERR_SYSTEM;
     }
     listener(status, nullptr);

@@ -19,3 +19,8 @@ target_link_libraries(bench-map PRIVATE edition mapclient store test_files test_
 
 add_executable(bench-links links_bench.cc)
 target_link_libraries(bench-links PRIVATE links test_credentials test_files)
+
+add_executable(bench-remote remote_bench.cc)
+target_link_libraries(bench-remote PRIVATE links map_source mapclient test_credentials test_files
+                                           test_maps test_story)
+add_dependencies(bench-remote mapclient-grpc)
