@@ -107,9 +107,15 @@ TEST_F(ScatteredTest, TheComponentShortensARingAndPutsItOnTheFabric) {
   JobSite& site = *site_;
   const std::string mpirun = "mpirun.openmpi -H node1,node2,node3,node4";
   const std::string pairs = "mpirun.openmpi -H node1:2,node2:2,node3:2";
-  const std::string show = R"( sh -c 'echo $(hostname) $(taskset -cp $$ | cut -d: -f2)' | sort)";
-  const std::string bound = pairs + " --map-by hwthread --bind-to hwthread:overload-allowed" + show;
+  std::string bound = "unset OMPI_MCA_hwloc_base_binding_policy";
+  for (const char* how :
+       {"", "--map-by numa --bind-to numa", "--map-by hwthread --bind-to hwthread",
+        "--cpu-list 0,1 --bind-to cpu-list:ordered"}) {
+    bound += "; " + pairs + " --use-hwthread-cpus " + how + R"( sh -c 'echo $(hostname) \
+        $OMPI_MCA_orte_bound_at_launch $(grep Cpus_allowed_list /proc/self/status)' | sort)";
+  }
   const std::string bindings = Output(site, bound);
+  EXPECT_THAT(bindings, HasSubstr("node3 1 Cpus_allowed_list"));
   EXPECT_EQ(LinksOfRing(site, Ring(mpirun)), 16);
 
   Output(site, "mkdir .openmpi && ln -s " + Quoted(Built("lib/mapperd/openmpi").string()) +

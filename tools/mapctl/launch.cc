@@ -57,6 +57,17 @@ Launcher LauncherOf(const std::string& word) {
   return has_beside("ompi_info") ? Launcher::kOpenMpi : Launcher::kHydra;
 }
 
+// Its index, or the number of words. Another program's arguments may name one and mean anything.
+std::size_t FindLauncher(const Words& argv) {
+  const bool runs_its_arguments = IsOneOf(fs::path(argv[0]).filename().native(),
+                                          {"env", "nice", "nohup", "numactl", "salloc", "setsid",
+                                           "stdbuf", "taskset", "time", "timeout"});
+  for (std::size_t at = 0; at < (runs_its_arguments ? argv.size() : 1); ++at) {
+    if (LauncherOf(argv[at]) != Launcher::kNone) return at;
+  }
+  return argv.size();
+}
+
 // How many words after one of Hydra's options belong to it.
 std::optional<std::size_t> HydraArity(std::string_view option, std::string_view next) {
   option.remove_prefix(option.starts_with("--") ? 2 : 1);
@@ -234,12 +245,8 @@ absl::StatusOr<Launch> PlanLaunch(Words command, const Words& hook) {
     const char* equals = std::strchr(*entry, '=');
     if (equals) environment.emplace(std::string(*entry, equals - *entry), equals + 1);
   }
-  // It may stand behind `time`, `timeout 1h`, `salloc` or the like.
-  std::size_t at = 0;
-  for (; at < launch.argv.size(); ++at) {
-    launch.launcher = LauncherOf(launch.argv[at]);
-    if (launch.launcher != Launcher::kNone) break;
-  }
+  const std::size_t at = FindLauncher(launch.argv);
+  if (at < launch.argv.size()) launch.launcher = LauncherOf(launch.argv[at]);
 
   // A launcher gets none of this host's devices: it may be a login node, and an equal value that
   // the user gives on the command line would pass for ours.

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "libmapclient/integrations/openmpi/component.h"
-#include "opal/mca/hwloc/hwloc-internal.h"
+#include "opal/mca/hwloc/base/base.h"
 #include "orte/mca/rmaps/base/base.h"
 #include "orte/mca/rmaps/base/rmaps_private.h"
 #include "orte/util/attr.h"
@@ -70,22 +70,41 @@ static bool SortNodes(const mapc_snapshot* map, opal_pointer_array_t* nodes, int
   return moved;
 }
 
+/* Like hosts share one topology, in which Open MPI counts the ranks that it has bound. Between
+ * hosts it clears those counts, but not in NUMA nodes, which hwloc 2 keeps outside its tree. */
+static void ClearNumaCounts(hwloc_topology_t topology) {
+  const unsigned count =
+      opal_hwloc_base_get_nbobjs_by_type(topology, HWLOC_OBJ_NODE, 0, OPAL_HWLOC_LOGICAL);
+  for (unsigned i = 0; i < count; ++i) {
+    const struct hwloc_obj* numa =
+        opal_hwloc_base_get_obj_by_type(topology, HWLOC_OBJ_NODE, 0, i, OPAL_HWLOC_LOGICAL);
+    if (numa && numa->userdata) ((opal_hwloc_obj_data_t*)numa->userdata)->num_bound = 0;
+  }
+}
+
 /* For a job that is fully described, no daemon binds its own ranks, and mpirun goes on to bind only
- * those on its host. It binds every host's if it thinks that there are no daemons. */
+ * those on its host. So each other host is bound here, alone, as its daemon would have done. Open
+ * MPI does that for another host only if it thinks that there are no daemons. */
 static int BindOtherHosts(orte_job_t* job) {
-  if (ORTE_FLAG_TEST(job, ORTE_JOB_FLAG_OVERSUBSCRIBED) &&
-      !OPAL_BINDING_POLICY_IS_SET(job->map->binding)) {
+  const opal_binding_policy_t policy = job->map->binding;
+  if (ORTE_FLAG_TEST(job, ORTE_JOB_FLAG_OVERSUBSCRIBED) && !OPAL_BINDING_POLICY_IS_SET(policy)) {
     return ORTE_SUCCESS;
   }
-  orte_node_t* own = opal_pointer_array_get_item(orte_node_pool, (int)ORTE_PROC_MY_NAME->vpid);
   opal_pointer_array_t* nodes = job->map->nodes;
-  int at = 0;
-  while (at < nodes->size && opal_pointer_array_get_item(nodes, at) != own) ++at;
-  if (at < nodes->size) opal_pointer_array_set_item(nodes, at, NULL);
+  job->map->nodes = OBJ_NEW(opal_pointer_array_t);
+  int status = opal_pointer_array_init(job->map->nodes, 1, 1, 1);
   orte_no_vm = true;
-  const int status = orte_rmaps_base_compute_bindings(job);
+  for (int i = 0; status == ORTE_SUCCESS && i < nodes->size; ++i) {
+    orte_node_t* node = opal_pointer_array_get_item(nodes, i);
+    if (!node || !node->topology || node->index == (int)ORTE_PROC_MY_NAME->vpid) continue;
+    opal_pointer_array_set_item(job->map->nodes, 0, node);
+    status = orte_rmaps_base_compute_bindings(job);
+    ClearNumaCounts(node->topology->topo);
+    job->map->binding = policy; /* It gives up a default that does not fit. */
+  }
   orte_no_vm = false;
-  if (at < nodes->size) opal_pointer_array_set_item(nodes, at, own);
+  OBJ_RELEASE(job->map->nodes);
+  job->map->nodes = nodes;
   return status;
 }
 
@@ -100,6 +119,7 @@ int OrderRanks(const mapc_snapshot* map, orte_job_t* job) {
    * started. Described in full, they are agreed even with a daemon that lacks this component. */
   int status = orte_rmaps_base_assign_locations(job);
   if (status == ORTE_SUCCESS) status = orte_rmaps_base_compute_vpids(job);
+  if (status == ORTE_SUCCESS) status = orte_rmaps_base_compute_local_ranks(job);
   if (status == ORTE_SUCCESS) status = BindOtherHosts(job);
   if (status != ORTE_SUCCESS) return status;
   return orte_set_attribute(&job->attributes, ORTE_JOB_FULLY_DESCRIBED, ORTE_ATTR_GLOBAL, NULL,

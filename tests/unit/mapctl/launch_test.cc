@@ -81,6 +81,7 @@ TEST_F(LaunchTest, ExecHooksEachPartOfAHydraJob) {
   EXPECT_EQ(
       Shell("mapctl exec -- nice ./mpirun -l -genv A b -genv C=d -n 2 x -n 1 : -np=3 y").output,
       "-l -genv A b -genv C=d -n 2 " + hook_ + " x -n 1 : -np=3 " + hook_ + " y\n");
+  EXPECT_EQ(Shell("mapctl exec -- echo --with ./mpirun x").output, "--with ./mpirun x\n");
   ExpectError("exec -- ./mpirun -configfile parts", 2, "write mapperd-rank before the program");
 }
 
