@@ -1,4 +1,4 @@
-add_library(mapclient SHARED src/find.cc src/hosts.cc src/paths.cc src/places.cc src/snapshot.cc
+add_library(mapclient SHARED src/find.cc src/hosts.cc src/paths.cc src/pick.cc src/places.cc src/snapshot.cc
                              src/subnets.cc src/watch.cc)
 add_library(mapclient::mapclient ALIAS mapclient)
 target_sources(mapclient PRIVATE src/own_devices.cc src/settings.cc src/user_settings.cc)

@@ -42,7 +42,13 @@ typedef enum mapc_status {
   MAPC_ERR_PARTITIONED = 12, /* The ports share no partition, or not the one that was asked for. */
   MAPC_ERR_REMOTE = 13,      /* The remote daemon does not answer. */
   MAPC_ERR_CREDENTIAL = 14,  /* The credential cannot be read, or one side refuses the other's. */
-  MAPC_ERR_MODULE = 15       /* The library's gRPC module cannot be loaded, or used after fork. */
+  MAPC_ERR_MODULE = 15,      /* The library's gRPC module cannot be loaded, or used after fork. */
+  MAPC_ERR_NO_DAEMON = 16,   /* A request needs the local daemon and a coordinator. */
+  MAPC_ERR_UNKNOWN_CLUSTER = 17, /* It is neither this cluster nor one of its peers. */
+  MAPC_ERR_UNKNOWN_NAME = 18,    /* No such port name is published for the caller. */
+  MAPC_ERR_NAME_TAKEN = 19,      /* The caller has published that port name already. */
+  MAPC_ERR_LIMIT = 20,           /* Too long, or too many. */
+  MAPC_ERR_TOO_FEW = 21          /* There are not that many healthy hosts. */
 } mapc_status;
 
 /* A sentence for people, in static storage. Never NULL. */
@@ -272,6 +278,19 @@ MAPC_API mapc_status mapc_snapshot_places(const mapc_snapshot* snapshot, const c
  *   MAPC_ERR_UNKNOWN  the cabling does not single one out */
 MAPC_API mapc_status mapc_snapshot_rail_peer(const mapc_snapshot* snapshot, uint64_t port_guid,
                                              uint32_t peer, uint32_t* port);
+
+/* Stores in picked[0] to picked[count - 1], in the fabric's order, the hosts that are closest to
+ * those of `near`. They are chosen among those of `from`, or of the whole map if that is NULL, that
+ * are MAPC_HOST_UP and not in `near`. *available, unless that is NULL, is how many those are.
+ * The sum of their distances to the near hosts is the least there is; near hosts that are down do
+ * not count. Those that tie for the last places have the most pairs in one pod, and then on one
+ * leaf. In a tree, distances are 2 on a leaf, 4 in a pod and else 6. It allocates, and reserves
+ * nothing.
+ *   MAPC_ERR_TOO_FEW  only *available has changed
+ *   MAPC_ERR_UNREAD_TABLE, MAPC_ERR_SYSTEM */
+MAPC_API mapc_status mapc_snapshot_pick(const mapc_snapshot* snapshot, const uint32_t* near,
+                                        size_t near_count, const uint32_t* from, size_t from_count,
+                                        size_t count, uint32_t* picked, size_t* available);
 
 /* ---- Watching ---- */
 

@@ -121,6 +121,18 @@ class Snapshot {
     return {status, std::move(places)};
   }
 
+  // A null `from` stands for every host.
+  Result<std::vector<std::uint32_t>> Pick(std::size_t count, const std::vector<std::uint32_t>& near,
+                                          const std::vector<std::uint32_t>* from = nullptr) const {
+    const std::uint32_t none = 0;  // An empty vector may have no data, which would mean all.
+    const std::uint32_t* first = !from ? nullptr : from->empty() ? &none : from->data();
+    std::vector<std::uint32_t> picked(count);
+    const mapc_status status =
+        mapc_snapshot_pick(get(), near.data(), near.size(), first, from ? from->size() : 0, count,
+                           picked.data(), nullptr);
+    return {status, std::move(picked)};
+  }
+
  private:
   template <typename T, typename Function, typename... Arguments>
   Result<T> Filled(Function function, Arguments... arguments) const {

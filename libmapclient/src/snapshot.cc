@@ -136,6 +136,18 @@ const char* mapc_status_text(mapc_status status) {
       return "the remote daemon does not answer";
     case MAPC_ERR_CREDENTIAL:
       return "the credential cannot be read, or is not one that the remote daemon shares";
+    case MAPC_ERR_NO_DAEMON:
+      return "the local mapperd does not answer, or has no coordinator";
+    case MAPC_ERR_UNKNOWN_CLUSTER:
+      return "no such cluster is among this site's peers";
+    case MAPC_ERR_UNKNOWN_NAME:
+      return "no such port name is published for this user";
+    case MAPC_ERR_NAME_TAKEN:
+      return "this user has published that name already";
+    case MAPC_ERR_LIMIT:
+      return "it is too long, or there are too many";
+    case MAPC_ERR_TOO_FEW:
+      return "there are not that many healthy hosts";
     case MAPC_ERR_MODULE:
       return "libmapclient's gRPC module is not installed, or was loaded before a fork";
   }

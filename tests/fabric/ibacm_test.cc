@@ -241,7 +241,7 @@ TEST_F(IbacmTest, EveryKindOfClientGetsTheSasPathsWithNoQuery) {
   expect_from_sa(Ask({with(&Path::rate, 0x47)}), Saquery("slow", kDefault, {"--rate", "0x47"}));
   expect_from_sa(Ask({with(&Path::packetlifetime, 0x85)}),
                  Saquery("slow", kDefault, {"--pkt_lifetime", "0x85"}));
-  expect_from_sa(Ask({with(&Path::service_id, 1)}), Saquery("slow"));
+  EXPECT_EQ(Ask({with(&Path::service_id, 1)}), Saquery("slow"));  // From the map.
   expect_from_sa(Ask({with(&Path::qosclass_sl, htobe16(16))}), Saquery("slow"));
   expect_from_sa(Ask({with(&Path::tclass, 1)}), Saquery("slow"));
   expect_from_sa(Ask({with(&Path::flowlabel_hoplimit, htobe32(1))}), Saquery("slow"));
@@ -251,7 +251,7 @@ TEST_F(IbacmTest, EveryKindOfClientGetsTheSasPathsWithNoQuery) {
                  Saquery("slow", kDefault, {"--mtu", "0x82"}));
   EXPECT_THAT(Ask({PathPart(To("outsider"), ACM_FLAGS_NODELAY)}), IsEmpty());
   EXPECT_EQ(ibacm_->SaQueries(), queries);
-  EXPECT_THAT(ibacm_->Acme({"-P"}), HasSubstr(",0,54,9,0,14,15,35\n"));
+  EXPECT_THAT(ibacm_->Acme({"-P"}), HasSubstr(",0,54,9,0,14,14,36\n"));
 
   // New epochs are followed, and the daemon is not needed.
   Must(sim().Unlink(Named("narrow")));

@@ -22,11 +22,11 @@ ibv_gid GidBeside(const OwnPort& own, std::uint64_t guid) {
 // 1 for 256 bytes, up to 5 for 4096.
 std::uint8_t MtuCode(std::uint32_t bytes) { return std::bit_width(bytes / 256); }
 
-// Whether it asks for more than its two ends, a partition and a way back.
+// Whether it asks for more than its two ends, a partition and a way back. A service ID is no
+// condition: it matters only to QoS, under which no path of the map is exact.
 bool HasConditions(const ibv_path_record& wanted) {
-  return wanted.service_id != 0 || wanted.flowlabel_hoplimit != 0 || wanted.tclass != 0 ||
-         wanted.qosclass_sl != 0 || wanted.mtu != 0 || wanted.rate != 0 ||
-         wanted.packetlifetime != 0;
+  return wanted.flowlabel_hoplimit != 0 || wanted.tclass != 0 || wanted.qosclass_sl != 0 ||
+         wanted.mtu != 0 || wanted.rate != 0 || wanted.packetlifetime != 0;
 }
 
 // By its GID if it has one. The caller checks that a LID beside it belongs to the same port.
@@ -110,7 +110,8 @@ std::optional<ibv_path_record> RecordFor(const mapc_snapshot& snapshot, const Ow
       out.exact == 0) {
     return std::nullopt;
   }
-  return ibv_path_record{.dgid = GidBeside(own, to->guid),
+  return ibv_path_record{.service_id = wanted.service_id,
+                         .dgid = GidBeside(own, to->guid),
                          .sgid = own.gid,
                          .dlid = htobe16(dlid),
                          .slid = htobe16(slid),

@@ -1,0 +1,191 @@
+// Chooses the healthy hosts that are closest to some others.
+#include <map>
+#include <span>
+
+#include "libmapclient/src/records.h"
+
+namespace mapclient {
+namespace {
+
+// Links on the way through a tree.
+constexpr std::uint64_t kOnOneLeaf = 2, kInOnePod = 4, kFurther = 6;
+
+struct Host {
+  std::uint32_t index = 0;
+  layout::Place place;
+  std::uint64_t cost = 0;  // Its distances to the near hosts, summed.
+};
+using Hosts = std::span<const Host>;
+
+// The stretches of `hosts` in which `key` is equal.
+std::vector<Hosts> Runs(Hosts hosts, std::uint32_t layout::Place::* key) {
+  std::vector<Hosts> runs;
+  for (std::size_t begin = 0, end = 1; begin < hosts.size(); ++end) {
+    if (end < hosts.size() && hosts[end].place.*key == hosts[begin].place.*key) continue;
+    runs.push_back(hosts.subspan(begin, end - begin));
+    begin = end;
+  }
+  return runs;
+}
+
+// Each of `indexes` that is cabled to a switch and passes `wanted`, once, in the fabric's order.
+mapc_status Gather(const mapc_snapshot& snapshot, std::span<const std::uint32_t> indexes,
+                   bool (*wanted)(mapc_host_state), std::vector<bool>& seen,
+                   std::vector<Host>& hosts) {
+  for (const std::uint32_t index : indexes) {
+    layout::Host host;
+    if (const mapc_status read = ReadHost(snapshot, index, host); read != MAPC_OK) return read;
+    const auto state = HostStateOf(snapshot, host);
+    const auto place = ReadIfAny<layout::Place>(snapshot.hosts, Kind::kPlaces, index);
+    if (!state || !place) return MAPC_ERR_DAMAGED;
+    if (!seen[index] && wanted(*state) && place->leaf != kNone) hosts.push_back({index, *place});
+    seen[index] = true;
+  }
+  std::ranges::sort(hosts, {}, [](const Host& host) { return host.place.order; });
+  return MAPC_OK;
+}
+
+void CostInTree(Hosts near, std::vector<Host>& free) {
+  std::map<std::uint32_t, std::uint64_t> on_leaf, in_pod;
+  for (const Hosts leaf : Runs(near, &layout::Place::leaf)) {
+    on_leaf[leaf[0].place.leaf] = leaf.size();
+    in_pod[leaf[0].place.pod] += leaf.size();
+  }
+  for (const Hosts leaf : Runs(free, &layout::Place::leaf)) {
+    const layout::Place& place = leaf[0].place;
+    const std::uint64_t beside = on_leaf[place.leaf];
+    const std::uint64_t within = place.pod == kNone ? beside : in_pod[place.pod];
+    for (const Host& host : leaf) {
+      free[&host - free.data()].cost =
+          kOnOneLeaf * beside + kInOnePod * (within - beside) + kFurther * (near.size() - within);
+    }
+  }
+}
+
+// By the routes, which all hosts of a leaf are taken to share. Drops those that have none.
+mapc_status CostInMesh(const mapc_snapshot& snapshot, Hosts near, std::vector<Host>& free) {
+  const std::vector<Hosts> targets = Runs(near, &layout::Place::leaf);
+  std::vector<Host> reachable;
+  for (const Hosts leaf : Runs(free, &layout::Place::leaf)) {
+    std::uint64_t cost = 0;
+    mapc_status status = MAPC_OK;
+    for (std::size_t i = 0; i < targets.size() && status == MAPC_OK; ++i) {
+      std::uint32_t hops = 0;
+      status = mapc_snapshot_distance(&snapshot, leaf[0].index, targets[i][0].index, &hops);
+      cost += hops * targets[i].size();
+    }
+    if (status == MAPC_ERR_UNREACHABLE) continue;
+    if (status != MAPC_OK) return status;
+    for (const Host& host : leaf) reachable.push_back({host.index, host.place, cost});
+  }
+  free = std::move(reachable);
+  return MAPC_OK;
+}
+
+// A pod's hosts. Taking its fullest leaves first puts the most pairs on one leaf.
+class Pod {
+ public:
+  explicit Pod(Hosts hosts) : size_(hosts.size()), leaves_(Runs(hosts, &layout::Place::leaf)) {
+    std::ranges::stable_sort(leaves_, std::greater(), &Hosts::size);
+  }
+
+  std::size_t size() const { return size_; }
+
+  std::int64_t PairsOnALeaf(std::size_t count) const {
+    std::int64_t pairs = 0;
+    for (const Hosts leaf : leaves_) {
+      const std::size_t taken = std::min(count, leaf.size());
+      pairs += taken * (taken - 1) / 2;
+      count -= taken;
+    }
+    return pairs;
+  }
+
+  void Take(std::size_t count, std::vector<Host>& picked) const {
+    for (const Hosts leaf : leaves_) {
+      const Hosts taken = leaf.first(std::min(count, leaf.size()));
+      picked.insert(picked.end(), taken.begin(), taken.end());
+      count -= taken.size();
+    }
+  }
+
+ private:
+  std::size_t size_;
+  std::vector<Hosts> leaves_;
+};
+
+// Takes `count` of `tied`, with the most pairs in one pod and then on one leaf. The first calls for
+// the largest pods whole, and the rest from any one other. That leaves two choices for the second:
+// which pods of equal size to take whole, and where to take the rest.
+void Pack(Hosts tied, std::size_t count, std::vector<Host>& picked) {
+  std::vector<Pod> pods;
+  for (const Hosts hosts : Runs(tied, &layout::Place::pod)) pods.emplace_back(hosts);
+  const auto whole_pairs = [&](std::size_t i) { return pods[i].PairsOnALeaf(pods[i].size()); };
+  std::ranges::stable_sort(pods, std::greater(), [](const Pod& pod) {
+    return std::pair(pod.size(), pod.PairsOnALeaf(pod.size()));
+  });
+  std::size_t whole = 0;
+  while (whole < pods.size() && pods[whole].size() <= count) count -= pods[whole++].size();
+  if (count > 0) {
+    // A pod that was to be whole can give the rest instead, if the next is as large.
+    const auto merit = [&](std::size_t i) -> std::int64_t {
+      if (pods[i].size() < count || pods[i].size() > pods[whole].size()) return INT64_MIN;
+      return pods[i].PairsOnALeaf(count) + (i < whole ? whole_pairs(whole) - whole_pairs(i) : 0);
+    };
+    std::size_t best = whole;
+    for (std::size_t i = 0; i < pods.size(); ++i) {
+      if (merit(i) > merit(best)) best = i;
+    }
+    std::swap(pods[best], pods[whole]);
+    pods[whole].Take(count, picked);
+  }
+  for (const Pod& pod : std::span(pods).first(whole)) pod.Take(pod.size(), picked);
+}
+
+std::vector<Host> Closest(Hosts free, std::size_t count) {
+  if (count == 0) return {};
+  std::vector<std::uint64_t> costs(free.size());
+  std::ranges::transform(free, costs.begin(), &Host::cost);
+  std::ranges::nth_element(costs, costs.begin() + count - 1);
+  std::vector<Host> picked, tied;
+  for (const Host& host : free) {
+    if (host.cost <= costs[count - 1])
+      (host.cost < costs[count - 1] ? picked : tied).push_back(host);
+  }
+  Pack(tied, count - picked.size(), picked);
+  std::ranges::sort(picked, {}, [](const Host& host) { return host.place.order; });
+  return picked;
+}
+
+}  // namespace
+}  // namespace mapclient
+
+using namespace mapclient;
+
+mapc_status mapc_snapshot_pick(const mapc_snapshot* snapshot, const uint32_t* near,
+                               size_t near_count, const uint32_t* from, size_t from_count,
+                               size_t count, uint32_t* picked, size_t* available) {
+  if (!snapshot || (near_count > 0 && !near) || (count > 0 && !picked)) return MAPC_ERR_INVALID;
+  return Guarded([&] {
+    std::vector<bool> seen(snapshot->hosts.Count(Kind::kHosts));
+    std::vector<std::uint32_t> all(from ? 0 : seen.size());
+    for (std::uint32_t i = 0; i < all.size(); ++i) all[i] = i;
+    const auto has_link = [](mapc_host_state state) { return state != MAPC_HOST_DOWN; };
+    const auto is_up = [](mapc_host_state state) { return state == MAPC_HOST_UP; };
+    std::vector<Host> anchors, free;
+    mapc_status status = Gather(*snapshot, {near, near_count}, has_link, seen, anchors);
+    if (status == MAPC_OK) {
+      status = Gather(*snapshot, from ? std::span(from, from_count) : all, is_up, seen, free);
+    }
+    if (status != MAPC_OK) return status;
+    if (std::ranges::any_of(free, [](const Host& host) { return host.place.pod != kNone; })) {
+      CostInTree(anchors, free);
+    } else if (status = CostInMesh(*snapshot, anchors, free); status != MAPC_OK) {
+      return status;
+    }
+    if (available) *available = free.size();
+    if (free.size() < count) return MAPC_ERR_TOO_FEW;
+    std::ranges::transform(Closest(free, count), picked, &Host::index);
+    return MAPC_OK;
+  });
+}
