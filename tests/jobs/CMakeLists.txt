@@ -16,6 +16,7 @@ set_target_properties(mapperd-rsh ring-openmpi ring-mpich
 mapperd_library(test_job_site SOURCES grid_engine.cc job_site.cc slurm.cc DEPS test_cluster)
 target_compile_definitions(test_job_site PRIVATE MAPPERD_JOBS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(test_job_site mapperd-rsh ring-mpich ring-openmpi)
+add_dependencies(test_job_site mpi_programs)
 
 # Each topic adds its file with target_sources, and what that needs with add_dependencies.
 mapperd_test(jobs_test LABEL fabric SOURCES job_site_test.cc DEPS test_job_site)
