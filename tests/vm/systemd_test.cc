@@ -1,7 +1,7 @@
-// The installed units, under real systemd and with a Soft-RoCE device. Booting is slow, so this is
-// one story.
+// The installed units and mapctl prove, under real systemd and with a Soft-RoCE device. Booting is
+// slow, so this is one story.
 #include "fmt/core.h"
-#include "gtest/gtest.h"
+#include "gmock/gmock.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/store/store.h"
 #include "tests/support/credentials.h"
@@ -38,6 +38,7 @@ void WriteFiles(const std::filesystem::path& root) {
 
   std::filesystem::create_directories(root / "usr/local/bin");
   std::filesystem::copy(test::Built("examples/mapclient_lookup"), root / "usr/local/bin");
+  std::filesystem::copy(test::Built("test-bin/rdma_send"), root / "usr/local/bin");
 
   // There is no fabric here, so the candidate finds its map in its store.
   Map map{.cluster = "test", .epoch = Epoch{7}, .fabric = FatTree2(4)};
@@ -108,6 +109,42 @@ class SystemdTest : public testing::Test {
     AwaitLog("rxe1 port 1 .* is Active");
   }
 
+  // As an ordinary user. The packets leave by the dummy interface, which drops them.
+  void ProveFindsWhoseRdmaTrafficItIs() {
+    using testing::ContainsRegex;
+    constexpr char kUser[] = "setpriv --reuid nobody --regid nogroup --clear-groups";
+    const auto start = [&](const char* command) {
+      return Ask(
+          fmt::format("rm -f /tmp/out; {} {} >/tmp/out 2>&1 & "
+                      "until [[ -s /tmp/out ]]; do sleep 0.1; done; echo $!",
+                      kUser, command));
+    };
+    const auto mapctl = [&](const std::string& words) {
+      return Ask(fmt::format("{} mapctl {}", kUser, words));
+    };
+    Do("echo 1 >/proc/sys/net/ipv6/conf/d0/disable_ipv6");  // It would solicit routers there.
+    Do("ip address add 10.75.0.1/24 dev d0");
+    Await("grep -q ffff:0a4b:0001 /sys/class/infiniband/rxe1/ports/1/gids/? 2>/dev/null");
+
+    // A datagram takes 1066 bytes with its headers. The second job finds the counters in use.
+    EXPECT_THAT(mapctl("exec --prove -- rdma_send 10.75.0.2 500"),
+                ContainsRegex(" 533 kB +0 B +0 B\nOn the fabric"));
+    EXPECT_THAT(mapctl("exec --prove -- rdma_send 10.75.0.2 1"),
+                ContainsRegex(" 1.07 kB +0 B +0 B\nOn the fabric"));
+
+    const std::string sender = start("rdma_send 10.75.0.2 -1");
+    const std::string bystander = start("sh -c 'echo ready; exec sleep 600'");
+    EXPECT_THAT(mapctl("prove --for 2s " + sender),
+                ContainsRegex(" kB +0 B +0 B\nOn the fabric.*bytes.$"));
+    EXPECT_THAT(mapctl("prove " + bystander),
+                ContainsRegex(" 0 B +0 B +0 B\nNot proven.*status 3"));
+
+    const std::string second = start("rdma_send 10.75.0.2 -1");
+    EXPECT_THAT(mapctl("prove " + sender),
+                ContainsRegex(" kB \\(shared\\) +0 B +0 B +others have queue pairs on rxe1:1"));
+    Do(fmt::format("kill {} {} {}", sender, bystander, second));
+  }
+
   void ACandidateRunsFromTheTemplate() {
     Do("systemctl start mapperd@b; udevadm settle");
     ExpectUnprivileged("mapperd@b");
@@ -164,6 +201,7 @@ class SystemdTest : public testing::Test {
 TEST_F(SystemdTest, TheInstalledUnitsKeepANodeServed) {
   ASSERT_NO_FATAL_FAILURE(Install());
   AnAgentFollowsALateAdapter();
+  ProveFindsWhoseRdmaTrafficItIs();
   Do("mv /etc/mapperd/next.pem /etc/mapperd/credential.pem");  // Root's alone.
   ACandidateRunsFromTheTemplate();
   ALateHostNameIsSeen();

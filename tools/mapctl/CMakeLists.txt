@@ -17,3 +17,5 @@ add_dependencies(mapctl mapperd-rank)
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(mapctl mapperd-rank PROPERTIES INSTALL_RPATH $ORIGIN/${lib_from_bin})
 install(TARGETS mapperd-rank RUNTIME)
+
+add_subdirectory(prove)

@@ -35,11 +35,14 @@ struct Options {
   std::optional<std::string> hosts;
   std::string format = "openmpi";
   std::string names = "given";
+  bool prove = false;
+  std::chrono::milliseconds watch = std::chrono::seconds(1);
+  std::string remote_shell;
 };
 
 // How a command that ran ends, as the exit status. One that fails returns an error instead, which
 // is a message and status 1, or status 2 for a WrongCall.
-enum class Verdict { kFine = 0, kFinding = 1 };
+enum class Verdict { kFine = 0, kFinding = 1, kUnproven = 3 };
 using Result = absl::StatusOr<Verdict>;
 
 inline absl::Status WrongCall(const std::string& message) {
@@ -66,6 +69,10 @@ Result RunDiff(const Options& options);
 Result RunEnv(const Options& options);
 Result RunExec(const Options& options);
 Result RunHostfile(const Options& options);
+Result RunProve(const Options& options);
+// These two are what a proof runs on other hosts. They get their words unparsed.
+Result RunProveHost(const std::vector<std::string>& words);
+Result RunProveRank(const std::vector<std::string>& words);
 Result RunChange(Change::Kind kind, const Options& options);
 Result RunInit(const Options& options);
 Result RunRenew(const Options& options);

@@ -1,4 +1,5 @@
 // mapctl exec: runs a job on the fabric.
+#include "tools/mapctl/prove/exec.h"
 #include "tools/mapctl/commands.h"
 #include "tools/mapctl/launch.h"
 
@@ -12,6 +13,7 @@ Result RunExec(const Options& options) {
   if (!hook.ok()) return hook.status();
   absl::StatusOr<Launch> launch = PlanLaunch(options.command, {*hook});
   if (!launch.ok()) return launch.status();
+  if (options.prove) return prove::ExecAndProve(*std::move(launch), *hook, options.json);
   Become(*std::move(launch));
 }
 

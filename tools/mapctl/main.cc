@@ -27,7 +27,7 @@ class CommandLine {
         "  mapctl route node0001 node0042\n"
         "  ibnetdiscover > site.ibnet && mapctl plan --file site.ibnet\n\n"
         "`mapctl COMMAND --help` has more. MAPPERD_RUN_DIR names the daemon's run_dir.\n"
-        "Exit status: 0 fine, 1 a finding or a failure, 2 a wrong call.");
+        "Exit status: 0 fine, 1 a finding or a failure, 2 a wrong call, 3 not proven.");
     AddReading();
     AddLaunching();
     AddChanging();
@@ -35,6 +35,9 @@ class CommandLine {
   }
 
   Result Execute(int argc, char** argv) {
+    const std::string_view first = argc > 1 ? argv[1] : "";
+    if (first == "prove-host") return RunProveHost({argv + 2, argv + argc});
+    if (first == "prove-rank") return RunProveRank({argv + 2, argv + argc});
     if (argc > 1 && argv[1][0] != '-' && !commands_.contains(argv[1])) return Unknown(argv[1]);
     // CLI11 gives words such as "[a,b]" and "++" a meaning, so it never sees a job's command.
     if (argc > 1 && argv[1] == std::string_view("exec")) {
@@ -113,17 +116,21 @@ class CommandLine {
     command->add_option("--count", options_.count, help)->check(CLI::Range(1, most));
   }
 
-  CLI::Option* Waiting(CLI::App* command) {
-    const auto set = [this](const std::string& text) {
+  static void Duration(CLI::App* command, const char* name, std::chrono::milliseconds& value,
+                       const char* help) {
+    const auto set = [name, &value](const std::string& text) {
       auto time = ParseDuration(text);
       if (!time) time = ParseDuration(text + "s");
       if (!time || time->count() == 0) {
-        throw CLI::ValidationError("--timeout", "write a time such as 500ms, 30s or 5m");
+        throw CLI::ValidationError(name, "write a time such as 500ms, 30s or 5m");
       }
-      options_.timeout = *time;
+      value = *time;
     };
-    command->add_option_function<std::string>("--timeout", set, "Give up after this long (1m)")
-        ->type_name("TIME");
+    command->add_option_function<std::string>(name, set, help)->type_name("TIME");
+  }
+
+  CLI::Option* Waiting(CLI::App* command) {
+    Duration(command, "--timeout", options_.timeout, "Give up after this long (1m)");
     return command->add_flag("--wait", options_.wait, "Wait until the switches hold the map");
   }
 
@@ -178,7 +185,17 @@ class CommandLine {
     constexpr char kGroup[] = "Running jobs";
     CLI::App* command = Command("exec", "Run the command after -- with its data on the fabric",
                                 RunExec, {"-- mpirun -n 64 ./solver", "-- srun ./solver"});
-    command->group(kGroup)->remove_option(command->get_option("--json"));
+    command->group(kGroup)->get_option("--json")->needs(command->add_flag(
+        "--prove", options_.prove, "Then show on standard error which network its bytes took"));
+
+    command = Command("prove", "Show which network a running job's bytes take", RunProve,
+                      {"4711", "slurm:4711 --for 10s", "sge:4711 --remote-shell rsh", "pid:4711"});
+    command->group(kGroup);
+    Words(command, "WHAT", "A number, pid:N, slurm:N[_TASK] or sge:N[.TASK]", 1, 1);
+    Duration(command, "--for", options_.watch, "Watch for this long (1s)");
+    Duration(command, "--timeout", options_.timeout, "Give up on a host after this long (1m)");
+    command->add_option("--remote-shell", options_.remote_shell, "Reach the hosts by this command")
+        ->type_name("COMMAND");
 
     Command("env", "Print this host's settings for a job, for a shell's eval", RunEnv, {"--json"})
         ->group(kGroup);

@@ -42,7 +42,7 @@ void TextTable::AddRow(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-void TextTable::Print() const {
+std::string TextTable::Text() const {
   std::vector<std::size_t> widths;
   for (const auto& row : rows_) {
     widths.resize(std::max(widths.size(), row.size()));
@@ -56,7 +56,7 @@ void TextTable::Print() const {
     absl::StripTrailingAsciiWhitespace(&line);
     text += line + '\n';
   }
-  PrintRaw(text);
+  return text;
 }
 
 std::string LocalTime(Time time) {

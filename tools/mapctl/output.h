@@ -32,7 +32,8 @@ class TextTable {
   void Add(const Cells&... cells) {
     AddRow({fmt::format("{}", cells)...});
   }
-  void Print() const;
+  std::string Text() const;
+  void Print() const { PrintRaw(Text()); }
 
  private:
   void AddRow(std::vector<std::string> cells);

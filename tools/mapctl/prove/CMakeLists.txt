@@ -1,0 +1,18 @@
+mapperd_library(prove SOURCES evidence.cc frames.cc launchers.cc ledger.cc proof.cc target.cc
+                DEPS fabric)
+
+add_library(mapctl-prove MODULE preload.c)
+target_compile_definitions(mapctl-prove PRIVATE _GNU_SOURCE)
+# It goes into other people's programs, which have no sanitizer's runtime.
+target_compile_options(mapctl-prove PRIVATE -fno-sanitize=all)
+target_link_options(mapctl-prove PRIVATE -fno-sanitize=all)
+target_link_libraries(mapctl-prove PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS mapctl-prove LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+target_sources(mapctl PRIVATE child.cc command.cc errand.cc exec.cc links.cc netlink.cc
+                              processes.cc rdma.cc schedulers.cc show.cc sockets.cc witness.cc)
+target_link_libraries(mapctl PRIVATE host mapclient prove PkgConfig::nl_route)
+add_dependencies(mapctl mapctl-prove)
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(SOURCE exec.cc TARGET_DIRECTORY mapctl PROPERTY COMPILE_DEFINITIONS
+             MAPCTL_LIB_FROM_BIN="${lib_from_bin}" MAPCTL_PRELOAD="libmapctl-prove.so")

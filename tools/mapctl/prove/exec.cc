@@ -1,0 +1,234 @@
+#include "tools/mapctl/prove/exec.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "fmt/format.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/prove/child.h"
+#include "tools/mapctl/prove/frames.h"
+#include "tools/mapctl/prove/launchers.h"
+#include "tools/mapctl/prove/notice.h"
+#include "tools/mapctl/prove/show.h"
+#include "tools/mapctl/prove/witness.h"
+
+namespace mapperd::prove {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using Environment = std::map<std::string, std::string>;
+using Words = std::vector<std::string>;
+using mapctl::Launcher;
+
+void WriteErrors(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+    if (written < 0 && errno != EAGAIN && errno != EINTR) return;
+    if (pollfd room{.fd = STDERR_FILENO, .events = POLLOUT}; written < 0) poll(&room, 1, -1);
+    text.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+int Unread(int pipe) {
+  int bytes = 0;
+  ioctl(pipe, FIONREAD, &bytes);
+  return bytes;
+}
+
+void Preload(Environment& environment, const std::string& witness) {
+  const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const char* folder : {MAPCTL_LIB_FROM_BIN, "../lib"}) {  // Installed, or as built.
+    const std::string library = (bin / folder / MAPCTL_PRELOAD).lexically_normal();
+    // The loader would split such a path, and complain in the job's output.
+    if (access(library.c_str(), R_OK) != 0 || library.find_first_of(" :") != std::string::npos) {
+      continue;
+    }
+    std::string& list = environment["LD_PRELOAD"];
+    if (!absl::StrContains(list, library)) {
+      list += (list.empty() ? "" : ":") + library;
+      // Or else a program that is built with ASan refuses to start.
+      environment["ASAN_OPTIONS"].insert(0, "verify_asan_link_order=0:");
+    }
+    break;
+  }
+  environment[MAPCTL_WITNESS] = witness;
+}
+
+void WatchToTheEnd(Witness& witness, Child& child) {
+  while (!child.HasEnded()) {
+    witness.Watch({Pid{child.pid()}}, Witness::Clock::time_point::max(), child.fd());
+  }
+}
+
+void SetRank(Evidence& evidence, const Environment& environment) {
+  // Slurm's come last, since they are also set in the ranks of an mpirun inside a Slurm job.
+  for (const auto& [rank, size] : {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                   {"PMI_RANK", "PMI_SIZE"},
+                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+    if (environment.contains(rank) && environment.contains(size) &&
+        absl::SimpleAtoi(environment.at(rank), &evidence.rank) &&
+        absl::SimpleAtoi(environment.at(size), &evidence.ranks)) {
+      return;
+    }
+  }
+  evidence.gaps.insert("the launcher does not say how many ranks there are");
+}
+
+// A launcher passes on what it finds in a rank's pipe in one piece, up to a size. So a frame that
+// enters an empty pipe is not cut, and no other rank's output lands inside it.
+void SendHome(const std::string& token, const Evidence& evidence) {
+  const auto deadline = Witness::Clock::now() + 2s;
+  for (const std::string& frame : Frames(token, RandomName(), Encode(evidence))) {
+    while (Unread(STDERR_FILENO) > 0 && Witness::Clock::now() < deadline) {
+      std::this_thread::sleep_for(1ms);
+    }
+    WriteErrors(frame);
+  }
+}
+
+// Passes the job's errors on, less the reports, until `stop` can be read.
+void Sift(int errors, int stop, Sieve& sieve) {
+  std::vector<char> buffer(1 << 16);
+  const auto pass = [&] {
+    const ssize_t size = read(errors, buffer.data(), buffer.size());
+    if (size > 0) WriteErrors(sieve.Feed({buffer.data(), static_cast<std::size_t>(size)}));
+    return size;
+  };
+  std::array<pollfd, 2> polled = {
+      {{.fd = errors, .events = POLLIN}, {.fd = stop, .events = POLLIN}}};
+  for (int pause_ms = -1; polled[1].revents == 0;) {
+    const bool is_quiet = poll(polled.data(), polled.size(), pause_ms) == 0;
+    if (is_quiet) WriteErrors(sieve.Pause());
+    if (polled[0].revents != 0 && pass() == 0) break;
+    pause_ms = is_quiet ? -1 : 200;
+  }
+  // No more than is there now: a process that the job left behind may write for ever.
+  for (ssize_t left = Unread(errors); left > 0;) left -= std::max<ssize_t>(pass(), 1);
+  WriteErrors(sieve.End());
+}
+
+// The places in the command line before which a rank's witness goes.
+absl::StatusOr<std::vector<std::size_t>> RankCommands(const mapctl::Launch& launch,
+                                                      const std::string& hook) {
+  const Words& argv = launch.argv;
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < argv.size(); ++i) {
+    if (launch.launcher == Launcher::kSrun && fs::path(argv[i]).stem() == "srun")
+      return SrunPrograms(argv, i);
+    if (launch.launcher == Launcher::kHydra && argv[i] == hook) places.push_back(i);
+  }
+  if (launch.launcher == Launcher::kNone) return places;
+  if (absl::Status status = CheckMpirunOptions(argv); !status.ok()) return status;
+  return places;
+}
+
+absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& hook,
+                          const std::string& token) {
+  const auto places = RankCommands(launch, hook);
+  if (!places.ok()) return mapctl::WrongCall(std::string(places.status().message()));
+  const Words witness = {fs::read_symlink("/proc/self/exe"), "prove-rank", token};
+  for (auto at = places->rbegin(); at != places->rend(); ++at) {
+    launch.argv.insert(launch.argv.begin() + *at, witness.begin(), witness.end());
+  }
+  // Open MPI has the hook at the start of a setting.
+  const auto lead = [&](std::string& agent) {
+    if (agent.starts_with(hook)) agent = fmt::format("{} {}", fmt::join(witness, " "), agent);
+  };
+  for (auto& [name, value] : launch.environment) {
+    if (name.ends_with("_agent")) lead(value);
+  }
+  for (std::size_t i = 1; i < launch.argv.size(); ++i) {
+    if (launch.argv[i - 1].ends_with("_agent")) lead(launch.argv[i]);
+  }
+  return absl::OkStatus();
+}
+
+// Inside a script, only Open MPI can be told to give its ranks witnesses.
+void NoteUnwatchedRanks(const std::set<std::string>& programs, bool has_ranks, Evidence& script) {
+  for (const std::string& program : programs) {
+    const std::string name = fs::path(program).stem();
+    const bool may_be_open_mpi = name == "mpirun" || name == "mpiexec" || name == "orterun" ||
+                                 name == "prterun" || name == "oshrun";
+    if (may_be_open_mpi ? !has_ranks : name == "srun" || name == "hydra_pmi_proxy") {
+      script.gaps.insert(
+          "a launcher ran ranks with no witness; put `mapctl exec --prove` right before it");
+    }
+  }
+}
+
+std::vector<Evidence> Decoded(const std::vector<std::string>& reports) {
+  std::vector<Evidence> all;
+  all.reserve(reports.size());
+  for (const std::string& report : reports) {
+    const absl::StatusOr<Evidence> one = Decode(report);
+    all.push_back(
+        one.value_or(Evidence{.host = "unknown", .gaps = {std::string(one.status().message())}}));
+  }
+  return all;
+}
+
+}  // namespace
+
+mapctl::Result ExecAndProve(mapctl::Launch launch, const std::string& hook, bool json) {
+  const std::string token = RandomName();
+  if (absl::Status status = AddWitnesses(launch, hook, token); !status.ok()) return status;
+  std::optional<Witness> witness;  // For a script or a plain program.
+  if (launch.launcher == Launcher::kNone) Preload(launch.environment, witness.emplace().Expect());
+
+  std::array<int, 2> ends{};
+  const Descriptor stop(eventfd(0, EFD_CLOEXEC));
+  if (!stop || pipe2(ends.data(), O_CLOEXEC) != 0) return FileError("make", "a pipe");
+  const Descriptor errors(ends[0]);
+  Child child(launch.argv, launch.environment, ends[1]);
+  close(ends[1]);
+  Sieve sieve(token);
+  std::thread sifter([&] { Sift(errors.get(), stop.get(), sieve); });
+  if (witness) {
+    WatchToTheEnd(*witness, child);
+  } else {
+    for (pollfd signals{.fd = child.fd(), .events = POLLIN}; !child.HasEnded();)
+      poll(&signals, 1, -1);
+  }
+  eventfd_write(stop.get(), 1);
+  sifter.join();
+
+  std::vector<Evidence> evidence = Decoded(sieve.reports());
+  if (witness) {
+    Evidence script = witness->Finish();
+    NoteUnwatchedRanks(witness->programs(), !evidence.empty(), script);
+    evidence.push_back(std::move(script));
+  }
+  if (evidence.empty()) evidence.push_back({.host = "all ranks", .gaps = {"no report came"}});
+  const Proof proof = Judge(evidence);
+  WriteErrors((sieve.at_line_start() ? "" : "\n") + ToText(proof, json));
+  if (child.Failed()) child.EndLikewise();
+  return VerdictOf(proof);
+}
+
+}  // namespace mapperd::prove
+
+namespace mapperd::mapctl {
+
+Result RunProveRank(const std::vector<std::string>& words) {
+  if (words.size() < 2) return WrongCall("prove-rank is for `mapctl exec --prove` to run");
+  prove::Environment environment = prove::EnvironmentOf(prove::Pid{getpid()});
+  prove::Witness witness;
+  prove::Preload(environment, witness.Expect());
+  prove::Child child({words.begin() + 1, words.end()}, environment);
+  prove::WatchToTheEnd(witness, child);
+  prove::Evidence evidence = witness.Finish();
+  prove::SetRank(evidence, environment);
+  prove::SendHome(words.front(), evidence);
+  child.EndLikewise();
+}
+
+}  // namespace mapperd::mapctl

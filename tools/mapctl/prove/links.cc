@@ -1,0 +1,98 @@
+#include "tools/mapctl/prove/links.h"
+
+#include <linux/if.h>
+#include <linux/if_arp.h>
+#include <linux/rtnetlink.h>
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+
+#include <algorithm>
+#include <set>
+
+#include "fmt/format.h"
+#include "mapclient.h"
+
+namespace mapperd::prove {
+namespace {
+
+std::set<std::string> DeclaredInterfaces() {
+  std::set<std::string> names;
+  mapc_snapshot* snapshot = nullptr;
+  if (mapc_snapshot_open(nullptr, &snapshot) != MAPC_OK) return names;
+  if (std::uint32_t self = 0; mapc_snapshot_self(snapshot, &self) == MAPC_OK) {
+    mapc_address address{};
+    for (std::uint32_t i = 0;
+         mapc_snapshot_address(snapshot, self, i, &address, sizeof address) == MAPC_OK; ++i) {
+      if (address.network == MAPC_NETWORK_FABRIC) names.insert(address.interface);
+    }
+  }
+  mapc_snapshot_close(snapshot);
+  return names;
+}
+
+// An IPoIB hardware address ends with the port's GUID (RFC 4391, section 9.1.1).
+std::string PortGuid(const nlattr* address) {
+  std::array<std::uint16_t, 10> words{};
+  nla_memcpy(words.data(), address, sizeof words);
+  for (std::uint16_t& word : words) word = be16toh(word);
+  return fmt::format("{:04x}", fmt::join(std::span(words).last(4), ":"));
+}
+
+bool IsVlan(const nlattr* details) {
+  if (details == nullptr) return false;
+  const nlattr* kind =
+      nla_find(static_cast<nlattr*>(nla_data(details)), nla_len(details), IFLA_INFO_KIND);
+  return kind != nullptr && nla_strcmp(kind, "vlan") == 0;
+}
+
+}  // namespace
+
+absl::StatusOr<Links> ReadLinks() {
+  const std::set<std::string> declared = DeclaredInterfaces();
+  Links links;
+  const auto add = [&](nlmsghdr* message) {
+    const auto& head = *static_cast<const ifinfomsg*>(nlmsg_data(message));
+    const auto find = [&](int type) { return nlmsg_find_attr(message, sizeof head, type); };
+    const std::string name = nla_get_string(find(IFLA_IFNAME));
+    const bool is_ipoib = head.ifi_type == ARPHRD_INFINIBAND;
+    rtnl_link_stats64 counts{};
+    nla_memcpy(&counts, find(IFLA_STATS64), sizeof counts);
+    links[head.ifi_index] = {
+        .name = name,
+        .network = is_ipoib || declared.contains(name) ? Network::kIpoib : Network::kEthernet,
+        .is_loopback = (head.ifi_flags & IFF_LOOPBACK) != 0,
+        .repeats_another = find(IFLA_MASTER) != nullptr || IsVlan(find(IFLA_LINKINFO)),
+        .port_guid = is_ipoib ? PortGuid(find(IFLA_ADDRESS)) : "",
+        .sent_bytes = counts.tx_bytes,
+        .sent_packets = counts.tx_packets};
+  };
+  const absl::Status status =
+      Netlink(NETLINK_ROUTE).Ask(RTM_GETLINK, NLM_F_DUMP, BytesOf(ifinfomsg{}), {}, add);
+  if (!status.ok()) return status;
+  return links;
+}
+
+absl::StatusOr<int> RouteOf(Netlink& routes, const Flow& flow) {
+  constexpr std::array<std::uint8_t, 12> kIpv4 = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  const bool is_ipv4 = std::equal(kIpv4.begin(), kIpv4.end(), flow.to.begin());
+  const std::uint8_t bytes = is_ipv4 ? 4 : 16;
+  const rtmsg request{.rtm_family = static_cast<std::uint8_t>(is_ipv4 ? AF_INET : AF_INET6),
+                      .rtm_dst_len = static_cast<std::uint8_t>(8 * bytes),
+                      .rtm_src_len = static_cast<std::uint8_t>(8 * bytes)};
+  int index = 0;
+  const auto read = [&](nlmsghdr* message) {
+    constexpr int kLoopback = 1;  // In every namespace.
+    const nlattr* out = nlmsg_find_attr(message, sizeof request, RTA_OIF);
+    if (out != nullptr) index = nla_get_u32(out);
+    if (static_cast<const rtmsg*>(nlmsg_data(message))->rtm_type == RTN_LOCAL) index = kLoopback;
+  };
+  const absl::Status status = routes.Ask(RTM_GETROUTE, 0, BytesOf(request),
+                                         {{RTA_DST, BytesOf(flow.to).last(bytes)},
+                                          {RTA_SRC, BytesOf(flow.from).last(bytes)},
+                                          {RTA_OIF, BytesOf(flow.bound_interface)}},
+                                         read);
+  if (!status.ok()) return status;
+  return index;
+}
+
+}  // namespace mapperd::prove

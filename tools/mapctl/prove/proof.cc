@@ -1,0 +1,183 @@
+#include "tools/mapctl/prove/proof.h"
+
+#include <algorithm>
+#include <map>
+
+#include "fmt/format.h"
+
+namespace mapperd::prove {
+namespace {
+
+using enum Network;
+
+// A launcher's own messages, which make up all that is seen of a job whose data is not.
+constexpr std::uint64_t kChatter = 1'000'000;
+
+bool OverOnePercent(std::uint64_t part, std::uint64_t whole) { return part > whole / 100; }
+
+std::uint64_t Less(std::uint64_t from, std::uint64_t taken) { return from - std::min(from, taken); }
+
+void Widen(Span& span, const Span& other) {
+  span = {std::min(span.first, other.first), std::max(span.last, other.last)};
+}
+
+void Merge(Evidence& host, Evidence more) {
+  host.own += more.own;
+  host.own_before += more.own_before;
+  host.shared += more.shared;
+  host.shared_before += more.shared_before;
+  for (auto& [name, use] : more.ports) {
+    PortUse& port = host.ports.try_emplace(name, use).first->second;
+    Widen(port.sent, use.sent);
+    Widen(port.ip_bytes, use.ip_bytes);
+    Widen(port.ip_packets, use.ip_packets);
+    port.ours.merge(use.ours);
+    port.others.merge(use.others);
+  }
+  for (const auto& [name, use] : more.interfaces) {
+    Widen(host.interfaces.try_emplace(name, use).first->second.sent, use.sent);
+  }
+  host.notes.merge(more.notes);
+  host.gaps.merge(more.gaps);
+}
+
+void AddPort(Row& row, const std::string& name, const PortUse& port) {
+  const std::uint64_t sent = port.sent.Growth();
+  std::uint64_t bytes = 0;
+  bool carried_ip = false;
+  if (port.is_soft) {
+    // Its packets leave by the interface under it, which counts their bytes among all others.
+    const std::uint64_t packets = port.ip_packets.Growth();
+    const double part = packets > sent ? static_cast<double>(sent) / packets : 1;
+    bytes = sent == 0 ? 0 : static_cast<std::uint64_t>(port.ip_bytes.Growth() * part);
+    carried_ip = OverOnePercent(Less(packets, sent), packets);
+  } else {
+    // IPoIB's own counters leave out InfiniBand's headers, so some of its traffic stays in.
+    bytes = Less(sent, port.ip_bytes.Growth());
+    carried_ip = OverOnePercent(port.ip_bytes.Growth() / 10, bytes);
+  }
+  if (bytes == 0) return;
+  const bool has_strangers = !std::ranges::includes(port.ours, port.others);
+  (has_strangers || carried_ip ? row.shared : row.own)[kRdma] += bytes;
+  if (has_strangers) {
+    row.notes.insert(fmt::format("others have queue pairs on {}", name));
+  } else if (carried_ip) {
+    row.notes.insert(fmt::format("{} also carried IP", name));
+  }
+}
+
+Row RowOf(const Evidence& host) {
+  Row row{.host = host.host,
+          .own = host.own,
+          .shared = host.shared,
+          .notes = host.notes,
+          .gaps = host.gaps};
+  Bytes counted;
+  for (const auto& [name, use] : host.interfaces) counted[use.network] += use.sent.Growth();
+  for (const Network network : kNetworks) {
+    row.shared[network] = std::max(row.shared[network], Less(counted[network], row.own[network]));
+  }
+  for (const auto& [name, port] : host.ports) AddPort(row, name, port);
+  return row;
+}
+
+// The ranks of each launch that sent no report, as "2-3,7".
+std::vector<std::string> SilentRanks(std::span<const Evidence> evidence) {
+  // How often each rank was heard, by the size of its launch. A script may launch several times.
+  std::map<std::uint32_t, std::map<std::uint32_t, int>> heard;
+  for (const Evidence& one : evidence) {
+    if (one.ranks != 0) ++heard[one.ranks][one.rank];
+  }
+  std::vector<std::string> ranges;
+  for (auto& [size, ranks] : heard) {
+    int launches = 0;
+    for (const auto& [rank, count] : ranks) launches = std::max(launches, count);
+    ranks[size] = launches;
+    std::uint32_t next = 0;
+    for (const auto& [rank, count] : ranks) {
+      if (count < launches) continue;
+      if (rank == next + 1) ranges.push_back(fmt::format("{}", next));
+      if (rank > next + 1) ranges.push_back(fmt::format("{}-{}", next, rank - 1));
+      next = rank + 1;
+    }
+  }
+  return ranges;
+}
+
+void Conclude(Proof& proof, bool leaves_out_past) {
+  const Bytes& own = proof.total.own;
+  const Bytes& shared = proof.total.shared;
+  const std::uint64_t whole_at_best = own.Sum() + shared[kRdma] + shared[kIpoib];
+  const std::uint64_t at_worst = own[kEthernet] + shared[kEthernet];
+  const std::uint64_t whole_at_worst = own.Sum() + shared[kEthernet];
+  const auto percent = [](std::uint64_t part, std::uint64_t whole) {
+    return fmt::format("{:.2f}%", part == 0 ? 0 : 100.0 * part / whole);
+  };
+  const bool has_gaps =
+      std::ranges::any_of(proof.rows, [](const Row& row) { return !row.gaps.empty(); });
+  const bool is_over = OverOnePercent(own[kEthernet], whole_at_best);
+  const bool is_partial = has_gaps || leaves_out_past;
+  if (is_over && (!is_partial || own[kEthernet] > kChatter)) {
+    proof.finding = Finding::kEthernet;
+    proof.reason =
+        fmt::format("Ethernet carried {}{} of the {}, which is over 1%",
+                    shared.Sum() > 0 ? "at least " : "", percent(own[kEthernet], whole_at_best),
+                    is_partial ? "bytes that were seen" : "job's bytes");
+  } else if (has_gaps) {
+    proof.reason = "there is no evidence for some or all of the job";
+  } else if (is_over) {
+    proof.reason = "the job sent too little while it was watched";
+  } else if (OverOnePercent(at_worst, whole_at_worst)) {
+    proof.reason =
+        fmt::format("shared counters leave Ethernet's part between {} and {}",
+                    percent(own[kEthernet], whole_at_best), percent(at_worst, whole_at_worst));
+  } else if (own.Sum() + shared[kRdma] == 0) {
+    proof.reason = "there is no evidence that the job sent anything to another host";
+  } else {
+    proof.finding = Finding::kFabric;
+    proof.reason = fmt::format(
+        "Ethernet carried {}{} of the {}", at_worst > 0 && shared.Sum() > 0 ? "at most " : "",
+        percent(at_worst, whole_at_worst), is_partial ? "bytes that were seen" : "job's bytes");
+  }
+}
+
+}  // namespace
+
+Proof Judge(std::span<const Evidence> evidence) {
+  std::map<std::string, Evidence> hosts;
+  for (const Evidence& one : evidence) {
+    Merge(hosts.try_emplace(one.host, Evidence{.host = one.host}).first->second, one);
+  }
+  Proof proof{.total = {.host = "total"}};
+  // What RDMA carried before the watch is unknown, so a socket's past cannot be set against it.
+  const bool leaves_out_past = std::ranges::any_of(
+      evidence, [](const Evidence& one) { return one.came_late && !one.ports.empty(); });
+  for (const auto& [name, host] : hosts) {
+    Row& row = proof.rows.emplace_back(RowOf(host));
+    if (!leaves_out_past) {
+      row.own += host.own_before;
+      row.shared += host.shared_before;
+    } else if (host.own_before[kEthernet] > 0) {
+      row.notes.insert(fmt::format("{} that went over Ethernet before the watch is left out",
+                                   FormatBytes(host.own_before[kEthernet])));
+    }
+    proof.total.own += row.own;
+    proof.total.shared += row.shared;
+  }
+  if (const auto silent = SilentRanks(evidence); !silent.empty()) {
+    proof.rows.push_back(
+        {.host = fmt::format("ranks {}", fmt::join(silent, ",")), .gaps = {"no report came"}});
+  }
+  Conclude(proof, leaves_out_past);
+  return proof;
+}
+
+std::string FormatBytes(std::uint64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
+  double amount = bytes / 1000.0;
+  const char* prefix = "kMGTPE";
+  for (; amount >= 999.5; amount /= 1000) ++prefix;
+  return fmt::format("{:.{}f} {}B", amount, amount < 9.995 ? 2 : amount < 99.95 ? 1 : 0, *prefix);
+}
+
+}  // namespace mapperd::prove

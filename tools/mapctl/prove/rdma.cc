@@ -1,0 +1,109 @@
+#include "tools/mapctl/prove/rdma.h"
+
+#include <netlink/attr.h>
+#include <netlink/msg.h>
+#include <rdma/rdma_netlink.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "fmt/core.h"
+#include "tools/mapctl/prove/processes.h"
+
+namespace mapperd::prove {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The values of ibv_qp_type and ibv_qp_state.
+constexpr int kReliableConnection = 2;
+constexpr int kReadyToReceive = 2;  // From here on it answers RDMA reads, and so sends.
+
+template <typename T>
+std::optional<T> Read(const fs::path& path) {
+  T value;
+  if (std::ifstream(path) >> value) return value;
+  return std::nullopt;
+}
+
+std::optional<PortCounts> CountsOf(const fs::path& port, const Links& links) {
+  if (const auto words = Read<std::uint64_t>(port / "counters/port_xmit_data")) {
+    PortCounts counts{.sent = *words * 4};
+    const std::string gid = Read<std::string>(port / "gids/0").value_or("");
+    for (const auto& [index, link] : links) {
+      if (link.port_guid.empty() || !gid.ends_with(link.port_guid) || link.repeats_another)
+        continue;
+      counts.ip_bytes += link.sent_bytes;
+    }
+    return counts;
+  }
+  const auto packets = Read<std::uint64_t>(port / "hw_counters/sent_pkts");
+  const auto under = Read<std::string>(port / "gid_attrs/ndevs/0");
+  for (const auto& [index, link] : links) {
+    if (packets && link.name == under) {
+      return PortCounts{true, *packets, link.sent_bytes, link.sent_packets};
+    }
+  }
+  return std::nullopt;
+}
+
+nlattr* Inside(const nlattr* nest, int type) {
+  return nla_find(static_cast<nlattr*>(nla_data(nest)), nla_len(nest), type);
+}
+
+void AddOwners(nlmsghdr* message, std::map<std::string, std::set<Pid>>& owners) {
+  const nlattr* device = nlmsg_find_attr(message, 0, RDMA_NLDEV_ATTR_DEV_NAME);
+  const nlattr* table = nlmsg_find_attr(message, 0, RDMA_NLDEV_ATTR_RES_QP);
+  if (device == nullptr || table == nullptr) return;
+  int left = nla_len(table);
+  for (auto* pair = static_cast<nlattr*>(nla_data(table)); nla_ok(pair, left) != 0;
+       pair = nla_next(pair, &left)) {
+    const nlattr* port = Inside(pair, RDMA_NLDEV_ATTR_PORT_INDEX);
+    const nlattr* type = Inside(pair, RDMA_NLDEV_ATTR_RES_TYPE);
+    const nlattr* state = Inside(pair, RDMA_NLDEV_ATTR_RES_STATE);
+    const nlattr* pid = Inside(pair, RDMA_NLDEV_ATTR_RES_PID);
+    if (port == nullptr || type == nullptr || state == nullptr) continue;
+    const bool is_kernels = Inside(pair, RDMA_NLDEV_ATTR_RES_KERN_NAME) != nullptr;
+    if (nla_get_u8(state) < kReadyToReceive ||
+        (is_kernels && nla_get_u8(type) != kReliableConnection)) {
+      continue;
+    }
+    // The kernel names the thread that made it.
+    owners[fmt::format("{}:{}", nla_get_string(device), nla_get_u32(port))].insert(
+        pid == nullptr ? Pid{} : ProcessOfThread(static_cast<Pid>(nla_get_u32(pid))));
+  }
+}
+
+}  // namespace
+
+std::map<std::string, PortCounts> ReadPortCounts(const Links& links) {
+  std::map<std::string, PortCounts> ports;
+  for (const fs::path& device : Entries("/sys/class/infiniband")) {
+    for (const fs::path& port : Entries(device / "ports")) {
+      if (const auto counts = CountsOf(port, links)) {
+        ports[device.filename().string() + ':' + port.filename().string()] = *counts;
+      }
+    }
+  }
+  return ports;
+}
+
+absl::StatusOr<std::map<std::string, std::set<Pid>>> ReadQueuePairOwners() {
+  Netlink netlink(NETLINK_RDMA);
+  std::vector<std::uint32_t> devices;
+  absl::Status status = netlink.Ask(
+      RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_GET), NLM_F_DUMP, {}, {},
+      [&](nlmsghdr* message) {
+        devices.push_back(nla_get_u32(nlmsg_find_attr(message, 0, RDMA_NLDEV_ATTR_DEV_INDEX)));
+      });
+  std::map<std::string, std::set<Pid>> owners;
+  for (const std::uint32_t device : devices) {
+    status.Update(netlink.Ask(RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_RES_QP_GET),
+                              NLM_F_DUMP, {}, {{RDMA_NLDEV_ATTR_DEV_INDEX, BytesOf(device)}},
+                              [&](nlmsghdr* message) { AddOwners(message, owners); }));
+  }
+  if (!status.ok()) return status;
+  return owners;
+}
+
+}  // namespace mapperd::prove

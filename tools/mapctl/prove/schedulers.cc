@@ -1,0 +1,222 @@
+#include "tools/mapctl/prove/schedulers.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "fmt/format.h"
+#include "tools/mapctl/output.h"
+#include "tools/mapctl/prove/errand.h"
+#include "tools/mapctl/prove/frames.h"
+#include "tools/mapctl/prove/witness.h"
+
+namespace mapperd::prove {
+namespace {
+
+namespace fs = std::filesystem;
+using enum Target::Kind;
+using Words = std::vector<std::string>;
+
+constexpr std::size_t kVisitsAtOnce = 64;
+
+// Ours, less what would give a scheduler's command the options of a job that we may be in.
+std::map<std::string, std::string> CleanEnvironment() {
+  auto environment = EnvironmentOf(Pid{getpid()});
+  std::erase_if(environment, [](const auto& variable) {
+    const std::string& name = variable.first;
+    if (name.starts_with("SLURM_CONF") || name == "SLURM_JWT") return false;
+    return name.starts_with("SLURM") || name.starts_with("SRUN_") || name.starts_with("SQUEUE_");
+  });
+  return environment;
+}
+
+Words Joined(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+// Remote shells hand their words to a shell.
+Words Quoted(Words words) {
+  for (std::string& word : words) word = "'" + absl::StrReplaceAll(word, {{"'", R"('\'')"}}) + "'";
+  return words;
+}
+
+absl::StatusOr<Job> FindSlurmJob(const Target& target, std::chrono::milliseconds patience) {
+  const std::string id = ToString(target).substr(ToString(target).find(':') + 1);
+  const Outcome listed = Run({{"squeue", "--noheader", "--states=RUNNING", "--jobs=" + id,
+                               fmt::format("--format={}", kSqueueFormat)},
+                              CleanEnvironment()},
+                             patience);
+  if (!listed.failure.empty() && !absl::StrContains(listed.failure, "Invalid job id")) {
+    return absl::UnavailableError(listed.failure);
+  }
+  absl::StatusOr<Job> job = ParseSqueue(listed.output, target);
+  if (!job.ok()) return job;
+  const Outcome named =
+      Run({{"scontrol", "show", "hostnames", *job->hosts.begin()}, CleanEnvironment()}, patience);
+  if (!named.failure.empty()) return absl::UnavailableError(named.failure);
+  job->hosts = absl::StrSplit(named.output, '\n', absl::SkipEmpty());
+  return job;
+}
+
+// The processes that bear the job's marks, but for this one, those that started it and errands.
+std::set<Pid> ProcessesOf(const Target& job, uid_t owner) {
+  std::set<Pid> candidates = AllProcesses();
+  for (Pid pid{getpid()}; candidates.erase(pid) > 0;) {
+    pid = FactsOf(pid).value_or(ProcessFacts{}).parent;
+  }
+  const auto marks = MarksOf(job);
+  std::erase_if(candidates, [&](Pid pid) {
+    const auto facts = FactsOf(pid);
+    if (!facts || facts->user != owner) return true;
+    const auto environment = EnvironmentOf(pid);
+    return environment.contains(kErrandMark) || !std::ranges::includes(environment, marks);
+  });
+  return candidates;
+}
+
+class Tour {
+ public:
+  Tour(const Job& job, const Visit& visit) : job_(job), visit_(visit) {}
+
+  std::vector<Evidence> Make() const {
+    std::map<std::string, Evidence> heard;
+    if (job_.target.kind == kSlurm && visit_.remote_shell.empty() && job_.hosts.size() > 1) {
+      // One step for all is kindest to the controller, but a single dead host can fail it.
+      for (Evidence& one : Ask(Srun(job_.hosts)).first) heard[one.host] = one;
+    }
+    std::vector<Evidence> all;
+    std::vector<std::size_t> missing;
+    for (const std::string& host : job_.hosts) {
+      if (!heard.contains(host)) missing.push_back(all.size());
+      all.push_back(heard.contains(host) ? heard[host] : Evidence{.host = host});
+    }
+    std::atomic<std::size_t> next = 0;
+    std::vector<std::jthread> visitors(std::min(missing.size(), kVisitsAtOnce));
+    for (std::jthread& visitor : visitors) {
+      visitor = std::jthread([&] {
+        for (std::size_t i = 0; (i = next++) < missing.size();) VisitOne(all[missing[i]]);
+      });
+    }
+    visitors.clear();
+    return all;
+  }
+
+ private:
+  Words Witness() const {
+    return {fs::read_symlink("/proc/self/exe"),
+            "prove-host",
+            token_,
+            ToString(job_.target),
+            job_.owner,
+            std::to_string(visit_.watch.count())};
+  }
+
+  Errand Srun(const std::set<std::string>& hosts) const {
+    return {
+        Joined({"srun", fmt::format("--jobid={}", job_.target.id), "--overlap",
+                "--job-name=mapctl-prove", fmt::format("--nodelist={}", fmt::join(hosts, ",")),
+                fmt::format("--nodes={}", hosts.size()), fmt::format("--ntasks={}", hosts.size()),
+                "--ntasks-per-node=1", "--cpus-per-task=1", "--gres=none", "--mpi=none",
+                "--cpu-bind=none", "--kill-on-bad-exit=0", "--chdir=/"},
+               Witness()),
+        CleanEnvironment()};
+  }
+
+  std::vector<Errand> WaysTo(const std::string& host) const {
+    const auto by = [&](const Words& shell) {
+      return Errand{Joined(Joined(shell, {host}), Quoted(Witness())), CleanEnvironment()};
+    };
+    if (!visit_.remote_shell.empty()) return {by(visit_.remote_shell)};
+    if (job_.target.kind == kSlurm) return {Srun({host})};
+    if (absl::EqualsIgnoreCase(host, HostName())) return {{Witness(), CleanEnvironment()}};
+    Errand qrsh = by({"qrsh", "-inherit", "-nostdin"});
+    for (const auto& [name, value] : MarksOf(job_.target)) qrsh.environment[name] = value;
+    // Grid Engine refuses a task on a host where the job's own have taken all its slots.
+    return {qrsh, by({"ssh", "-o", "BatchMode=yes"})};
+  }
+
+  // The reports, and why there may be none.
+  std::pair<std::vector<Evidence>, std::string> Ask(const Errand& errand) const {
+    Outcome outcome = Run(errand, visit_.watch + visit_.patience);
+    Sieve sieve(token_);
+    std::ignore = sieve.Feed(outcome.output);  // A login's greeting.
+    std::vector<Evidence> heard;
+    for (const std::string& report : sieve.reports()) {
+      if (absl::StatusOr<Evidence> evidence = Decode(report); evidence.ok()) {
+        heard.push_back(*std::move(evidence));
+      } else {
+        outcome.failure = std::string(evidence.status().message());
+      }
+    }
+    return {heard, outcome.failure.empty() ? errand.argv[0] + ": no report came" : outcome.failure};
+  }
+
+  void VisitOne(Evidence& evidence) const {
+    for (const Errand& way : WaysTo(evidence.host)) {
+      auto [heard, failure] = Ask(way);
+      if (!heard.empty()) {
+        heard.front().host = evidence.host;
+        evidence = std::move(heard.front());
+        return;
+      }
+      evidence.gaps.insert(failure);
+    }
+  }
+
+  const Job& job_;
+  const Visit& visit_;
+  const std::string token_ = RandomName();
+};
+
+}  // namespace
+
+bool HasScheduler(Target::Kind kind) {
+  if (kind == kGridEngine) return std::getenv("SGE_ROOT") != nullptr;
+  std::error_code unknown;
+  return std::getenv("SLURM_CONF") != nullptr || std::getenv("SLURM_CONF_SERVER") != nullptr ||
+         fs::exists("/etc/slurm/slurm.conf", unknown) || fs::exists("/run/slurm/conf", unknown);
+}
+
+absl::StatusOr<Job> FindJob(const Target& target, std::chrono::milliseconds patience) {
+  if (target.kind == kSlurm) return FindSlurmJob(target, patience);
+  const Outcome listed =
+      Run({{"qstat", "-g", "t", "-s", "r", "-u", "*", "-xml"}, CleanEnvironment()}, patience);
+  if (!listed.failure.empty()) return absl::UnavailableError(listed.failure);
+  return ParseQstat(listed.output, target);
+}
+
+std::vector<Evidence> VisitHosts(const Job& job, const Visit& visit) {
+  const passwd* owner = getpwnam(job.owner.c_str());
+  if (geteuid() != 0 && (owner == nullptr || owner->pw_uid != geteuid())) {
+    return {{.host = ToString(job.target), .gaps = {"it belongs to " + job.owner}}};
+  }
+  return Tour(job, visit).Make();
+}
+
+absl::Status TestifyForHost(const std::vector<std::string>& words) {
+  std::int64_t watch = 0;
+  if (words.size() != 4 || Meanings(words[1]).size() != 1 || !absl::SimpleAtoi(words[3], &watch)) {
+    return absl::InvalidArgumentError("prove-host is for `mapctl prove` to run");
+  }
+  const passwd* owner = getpwnam(words[2].c_str());
+  const std::set<Pid> processes =
+      owner == nullptr ? std::set<Pid>() : ProcessesOf(Meanings(words[1]).front(), owner->pw_uid);
+  Evidence evidence = processes.empty() ? Evidence{.gaps = {"the job has no process here"}}
+                                        : WatchRunning(processes, std::chrono::milliseconds(watch));
+  const char* node = std::getenv("SLURMD_NODENAME");
+  evidence.host = node != nullptr ? node : HostName();
+  for (const std::string& frame : Frames(words[0], RandomName(), Encode(evidence))) {
+    mapctl::PrintRaw(frame);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mapperd::prove
