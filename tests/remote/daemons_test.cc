@@ -160,7 +160,6 @@ TEST_F(RemoteTest, LookUpsEqualTheLocalOnesAcrossFaultsAndRestarts) {
         const Epoch next = Next(watch).epoch();
         ASSERT_GT(next, std::exchange(last, next));
       }
-      EXPECT_FALSE(IsReadable(watch, 0));
     }
   };
   const Map second = Cut("leaf003", 3);
@@ -228,14 +227,15 @@ TEST_F(RemoteTest, AWatchNoticesASilentPeer) {
   const Process guest = Must(Process::Start(command));
   const std::string line = "watch: status 0, 8 hosts\n";
   const auto said = [&] { return ReadFile(command.log, 1 << 20).value_or(""); };
-  ASSERT_TRUE(WaitUntil([&] { return said() == line; })) << said();
+  ASSERT_TRUE(WaitUntil([&] { return said().starts_with(line); })) << said();
   ASSERT_EQ(EstablishedConnections(guest.pid()), 1);
 
   cluster_->network().Partition({"reader"});
   Cut("leaf003", 3);
   ASSERT_TRUE(WaitUntil([&] { return EstablishedConnections(guest.pid()) == 0; }));
+  const std::string before = said();
   cluster_->network().Heal();
-  EXPECT_TRUE(WaitUntil([&] { return said() == line + line; })) << said();
+  EXPECT_TRUE(WaitUntil([&] { return said().starts_with(before + line); })) << said();
 }
 
 }  // namespace

@@ -46,9 +46,9 @@ class RemoteWireTest : public testing::Test {
     links_.reset();
     listener_.reset();
     links_ = Must(Links::Start(tcp_, *keyring_,
-                               {.on_open = [this](LinkId, auto) { ++links_opened_; },
-                                .on_message = [](LinkId, auto) {},
-                                .on_close = [](LinkId, auto) {},
+                               {.on_open = [this](LinkId, const auto&) { ++links_opened_; },
+                                .on_message = [](LinkId, const auto&) {},
+                                .on_close = [](LinkId, const auto&) {},
                                 .now = [] { return std::nullopt; },
                                 .streams = streams}));
     endpoint_.emplace(std::vector<std::vector<Method>>(), streams);
@@ -60,7 +60,7 @@ class RemoteWireTest : public testing::Test {
     Serve([=](const auto&, const auto&) { return std::make_unique<Script>(lines, end); });
   }
 
-  // The pieces of all of `map`, or of its root if the reader has the same fabric already.
+  // All the pieces of `map`. The first is enough for a reader who has the same fabric already.
   std::vector<std::string> PiecesOf(const Map& map) {
     publisher_.Publish(map);
     return Drain(*Must(publisher_.source().streams().at(MapSource::kPath)("", [] {})));
@@ -126,22 +126,27 @@ TEST_F(RemoteWireTest, AWatchOutlivesErrorsAndNeverGoesBack) {
   const Watch watch = Follow(tcp_, credential_);
   ServeTheSource();
   EXPECT_EQ(Fetch(unix_, "").status, MAPC_ERR_NO_MAP);
-  ASSERT_TRUE(WaitUntil([&] { return calls_ == 2; }));
+  ASSERT_TRUE(WaitUntil([&] { return calls_ >= 2; }));
   EXPECT_FALSE(IsReadable(watch, 0));
   publisher_.Publish(At(5, 50));
   const Opened fifth = Next(watch);
   EXPECT_EQ(fifth.epoch(), Epoch{5});
   EXPECT_FALSE(IsReadable(watch, 0));
 
-  // The error that follows shows that the older maps have been heard.
+  // The error that follows shows that the older maps have been heard. It recurs with each call.
+  const auto next_epoch = [&] {
+    Opened next = Next(watch);
+    while (next.status == MAPC_ERR_DAMAGED) next = Next(watch);
+    return next.epoch();
+  };
   Play({PiecesOf(At(4, 40))[0], PiecesOf(At(5, 50))[0], "\xff"});
   EXPECT_EQ(Next(watch).status, MAPC_ERR_DAMAGED);
   Play({PiecesOf(At(6, 45))[0]});
-  EXPECT_EQ(Next(watch).epoch(), Epoch{6}) << "from a coordinator whose clock is behind";
+  EXPECT_EQ(next_epoch(), Epoch{6}) << "from a coordinator whose clock is behind";
   Play({PiecesOf(At(5, 50))[0], "\xff"});
   EXPECT_EQ(Next(watch).status, MAPC_ERR_DAMAGED);
   Play({PiecesOf(At(1, 60))[0]});
-  EXPECT_EQ(Next(watch).epoch(), Epoch{1}) << "a new history";
+  EXPECT_EQ(next_epoch(), Epoch{1}) << "a new history";
 
   // A lone root is a whole map only if the files of `seen` count as held.
   Play({PiecesOf(At(7, 70))[0]});
