@@ -28,3 +28,16 @@ endif()
 target_sources(jobs_test PRIVATE prove_test.cc)
 target_link_libraries(jobs_test PRIVATE protobuf::libprotobuf)
 add_dependencies(jobs_test mapctl)
+
+add_executable(survivor survivor.c)
+target_link_libraries(survivor PRIVATE mapclient PkgConfig::ibmad PkgConfig::jobs_openmpi)
+set_target_properties(survivor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+target_sources(jobs_test PRIVATE survivor_test.cc)
+add_dependencies(jobs_test survivor)
+
+if(TARGET mapperd-sge-starter AND TARGET mapperd-spank)
+  target_sources(jobs_test PRIVATE schedulers_test.cc)
+  set_source_files_properties(schedulers_test.cc PROPERTIES COMPILE_DEFINITIONS
+    "MAPPERD_CMAKE=\"${CMAKE_COMMAND}\";MAPPERD_LIBDIR=\"${CMAKE_INSTALL_LIBDIR}\";MAPPERD_LIBEXECDIR=\"${CMAKE_INSTALL_LIBEXECDIR}\"")
+  add_dependencies(jobs_test mapperd-sge-starter mapperd-spank)
+endif()

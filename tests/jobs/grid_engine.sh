@@ -27,8 +27,10 @@ spooling="$SGE_ROOT/default/common;$SGE_ROOT/spool/qmaster"
 edit admin_user=none spooling_method=classic spooling_lib=libspoolc "spooling_params=$spooling" \
   "binary_path=$SGE_ROOT/bin" "qmaster_spool_dir=$SGE_ROOT/spool/qmaster" \
   <"$share/default-bootstrap" >default/common/bootstrap
+# As a login shell, sh would lose the PATH that leads to these programs.
 edit "execd_spool_dir=$SGE_ROOT/spool/execd" mailer=/bin/true min_uid=0 min_gid=0 \
-  load_report_time=00:00:01 "reporting_params=accounting=true accounting_flush_time=00:00:00" \
+  login_shells=bash load_report_time=00:00:01 \
+  "reporting_params=accounting=true accounting_flush_time=00:00:00" \
   <"$share/default-configuration" >global
 spoolinit classic libspoolc "$spooling" init
 spooldefaults configuration "$PWD/global"
@@ -36,9 +38,10 @@ spooldefaults complexes "$share/util/resources/centry"
 spooldefaults usersets "$share/util/resources/usersets"
 spooldefaults managers root
 sge_qmaster
+until qconf -sh >/dev/null; do sleep 0.05; done # It may return before it listens.
 
 for host; do
-  qconf -ah "$host" || [ "$host" = "$(hostname)" ]
+  [ "$host" = "$(hostname)" ] || qconf -ah "$host"
   qconf -as "$host"
 done
 qconf -ssconf | edit schedule_interval=0:0:1 flush_submit_sec=1 job_load_adjustments=NONE >scheduler

@@ -56,7 +56,7 @@ JobSite::JobSite(JobSiteOptions options) : cluster_(options.fabric, ClusterFor(o
     hosts_.push_back({agent, interface, address});
   }
   Must(ReplaceFile(scratch_ / "hosts", names));
-  for (Host& host : hosts_) Boot(host);
+  for (Host& host : hosts_) Boot(host, options.share_pids);
   cluster_.BringUp();
   for (const std::string& host : hosts()) {
     if (WaitUntil([&] { return Shell(host, "true").status == 0; })) continue;
@@ -65,7 +65,7 @@ JobSite::JobSite(JobSiteOptions options) : cluster_(options.fabric, ClusterFor(o
 }
 
 // When the first process of a PID namespace ends, the kernel kills all the others.
-void JobSite::Boot(Host& host) {
+void JobSite::Boot(Host& host, bool share_pids) {
   fs::create_directories(host.agent->run_dir());
   Command command{.argv = host.agent->setup().prefix, .log = home() / "boot.log"};
   command.argv.insert(
@@ -76,7 +76,7 @@ void JobSite::Boot(Host& host) {
        "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
        // All hosts share a few cores.
        "OMPI_MCA_mpi_yield_when_idle=1", "OMPI_MCA_hwloc_base_binding_policy=none", "unshare",
-       "--ipc", "--mount", "--pid", "--uts", "--mount-proc", "--kill-child",
+       "--ipc", "--mount", "--uts", "--mount-proc", "--kill-child", share_pids ? "--" : "--pid",
        fs::path(MAPPERD_JOBS_DIR) / "boot.sh", host.agent->name(), scratch_.path(),
        host.agent->run_dir(), Built("test-bin/mapperd-rsh")});
   host.init = Must(Process::Start(command));

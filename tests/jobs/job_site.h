@@ -21,6 +21,9 @@ struct JobSiteOptions {
   Fabric fabric = FatTree2(8);
   std::vector<std::string> adapters;    // Each host's, by description. None: the fabric's first.
   std::vector<std::string> interfaces;  // Each host's name for ib0. None: "ib0".
+  // For jobs that attach to ibsim, which knows its clients by their process ids: the hosts then
+  // have the test's own. A process that leaves its process group must see to its own end.
+  bool share_pids = false;
 };
 
 // Bytes that left a host's interfaces, by the kernel's counters.
@@ -77,7 +80,7 @@ class JobSite {
     std::optional<Process> init;
   };
   Host& Find(const std::string& name);
-  void Boot(Host& host);
+  void Boot(Host& host, bool share_pids);
 
   ScratchDir scratch_;
   Cluster cluster_;

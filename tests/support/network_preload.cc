@@ -1,6 +1,6 @@
 // ibsim's sockets are abstract unix ones, whose names hold only in the network namespace where the
 // socket was made. Preloaded into a client in another, this makes them in the namespace of the
-// client's parent, which is the simulator's.
+// client's parent, or of the process $MAPPERD_OUTSIDE_PID, which is the simulator's.
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/socket.h>
@@ -15,12 +15,13 @@ extern "C" int socket(int domain, int type, int protocol) noexcept {
   // Everyone but ibsim's shim adds SOCK_CLOEXEC to the type.
   if (domain != AF_UNIX || type != SOCK_DGRAM) return make();
   const int own = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-  const int parents =
-      open(("/proc/" + std::to_string(getppid()) + "/ns/net").c_str(), O_RDONLY | O_CLOEXEC);
-  if (setns(parents, CLONE_NEWNET) != 0) std::abort();
+  const char* named = std::getenv("MAPPERD_OUTSIDE_PID");
+  const std::string pid = named != nullptr ? named : std::to_string(getppid());
+  const int outside = open(("/proc/" + pid + "/ns/net").c_str(), O_RDONLY | O_CLOEXEC);
+  if (setns(outside, CLONE_NEWNET) != 0) std::abort();
   const int made = make();
   if (setns(own, CLONE_NEWNET) != 0) std::abort();
   close(own);
-  close(parents);
+  close(outside);
   return made;
 }

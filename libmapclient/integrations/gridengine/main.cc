@@ -1,0 +1,105 @@
+// A starter_method for Grid Engine. It sets the variables that put a job on the fabric of this
+// host, and then becomes the job, so signals and the exit status are the job's own. See
+// docs/schedulers.md.
+#include <pwd.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "libmapclient/integrations/gridengine/launch.h"
+#include "libmapclient/integrations/scheduler/scheduled_job.h"
+
+namespace mapclient::gridengine {
+namespace {
+
+constexpr char kName[] = "mapperd-sge-starter";
+
+std::string Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+bool HasEntry(const std::string& path, char separator, const std::string& wanted) {
+  std::ifstream file(path);
+  for (std::string entry; std::getline(file, entry, separator);) {
+    if (entry == wanted) return true;
+  }
+  return false;
+}
+
+// Grid Engine tells a starter of the shell, but not whether the job is a script: only the job's
+// spooled configuration says that, and for qrsh the arguments of qrsh_starter, our parent.
+Job ReadJob(std::vector<std::string> words) {
+  Job job{.words = std::move(words),
+          .script = Variable("JOB_SCRIPT"),
+          .shell = Variable("SGE_STARTER_SHELL_PATH"),
+          .shell_start_mode = Variable("SGE_STARTER_SHELL_START_MODE"),
+          .is_login_shell = Variable("SGE_STARTER_USE_LOGIN_SHELL") == "true"};
+  if (job.shell.empty()) {  // Only qrsh names none.
+    const passwd* user = getpwuid(getuid());
+    job.shell = user && *user->pw_shell != '\0' ? user->pw_shell : "/bin/sh";
+    const std::string parent = "/proc/" + std::to_string(getppid()) + "/cmdline";
+    job.kind = HasEntry(parent, '\0', "noshell") ? Job::Kind::kProgram : Job::Kind::kCommand;
+  } else if (const std::string config = Variable("SGE_JOB_SPOOL_DIR") + "/config";
+             HasEntry(config, '\n', "handle_as_binary=1")) {
+    job.kind = HasEntry(config, '\n', "no_shell=1") ? Job::Kind::kProgram : Job::Kind::kCommand;
+  }
+  return job;
+}
+
+// Only a parallel job's first host has the list, so the tasks on the others get none.
+std::vector<std::string> ReadHosts() {
+  if (Variable("PE").empty()) return {Variable("HOSTNAME")};
+  std::vector<std::string> hosts;
+  std::ifstream file(Variable("PE_HOSTFILE"));
+  for (std::string host, rest; file >> host && std::getline(file, rest);) hosts.push_back(host);
+  return hosts;
+}
+
+// The list ends with a null.
+std::vector<char*> Pointers(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  for (std::size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
+  return pointers;
+}
+
+void SetVariables() {
+  std::vector<std::string> hosts = ReadHosts();
+  const std::vector<char*> names = Pointers(hosts);
+  const ScheduledTask task{.environment = environ,
+                           .hosts = names.data(),
+                           .host_count = hosts.size(),
+                           .change = [](void*, const char* name, const char* value) {
+                             value ? setenv(name, value, 1) : unsetenv(name);
+                           }};
+  if (const mapc_status status = PutOnFabric(&task); status != MAPC_OK) {
+    std::fprintf(stderr, "%s: the job's settings stay as they are: %s\n", kName,
+                 mapc_status_text(status));
+  }
+}
+
+// The statuses are a shell's. Grid Engine gives 99 and 100 meanings of its own.
+int Become(Launch launch) {
+  execvp(launch.program.c_str(), Pointers(launch.argv).data());
+  const int cause = errno;
+  std::fprintf(stderr, "%s: cannot run %s: %s\n", kName, launch.program.c_str(),
+               std::strerror(cause));
+  return cause == ENOENT ? 127 : 126;
+}
+
+}  // namespace
+}  // namespace mapclient::gridengine
+
+int main(int argc, char** argv) {
+  using namespace mapclient::gridengine;
+  if (argc < 2 || !std::getenv("SGE_STARTER_SHELL_START_MODE")) {
+    std::fprintf(stderr, "%s is run by Grid Engine: name it as a queue's starter_method\n", kName);
+    return 2;
+  }
+  SetVariables();
+  return Become(LaunchOf(ReadJob({argv + 1, argv + argc})));
+}

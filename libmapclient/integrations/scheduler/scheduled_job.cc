@@ -1,0 +1,198 @@
+#include "libmapclient/integrations/scheduler/scheduled_job.h"
+
+#include <memory>
+#include <set>
+#include <span>
+
+#include <string>
+#include <vector>
+
+#include "libmapclient/src/user_settings.h"
+#include "mapclient.hpp"
+#include "mapclient_settings.h"
+
+namespace mapclient {
+namespace {
+
+// What this file has added to the library's settings: "1 NAME=VALUE ...", where 1 is the version.
+constexpr char kRecord[] = "MAPPERD_JOB_SET";
+constexpr char kHydraEnvironment[] = "HYDRA_ENV";
+constexpr char kOnlyInterfaces[] = "OMPI_MCA_btl_tcp_if_include";
+
+// A host's ways onto the fabric.
+struct Devices {
+  friend bool operator==(const Devices&, const Devices&) = default;
+
+  std::set<std::string> verbs;
+  std::set<std::string> interfaces;
+
+  std::pair<bool, bool> Kinds() const { return {!verbs.empty(), !interfaces.empty()}; }
+};
+
+void AddDevices(const Snapshot& map, std::uint32_t host, Devices& devices) {
+  std::set<std::uint32_t> active;
+  for (std::uint32_t i = 0; const auto port = map.Port(host, i); ++i) {
+    if (port->state != MAPC_PORT_ACTIVE) continue;
+    active.insert(i);
+    if (port->has_verbs) devices.verbs.insert(port->device + (':' + std::to_string(port->number)));
+  }
+  for (std::uint32_t i = 0; const auto address = map.Address(host, i); ++i) {
+    const bool works =
+        address->port == MAPC_NONE ? !active.empty() : active.contains(address->port);
+    if (address->network == MAPC_NETWORK_FABRIC && works) {
+      devices.interfaces.insert(address->interface);
+    }
+  }
+}
+
+// The maps of all this host's subnets that can be read.
+class Maps {
+ public:
+  explicit Maps(const char* run_dir) {
+    const auto folders = Subnets(run_dir);
+    if (!folders) return;
+    for (const std::string& folder : *folders) {
+      if (const auto map = Snapshot::Open(folder.c_str())) maps_.push_back(*map);
+    }
+  }
+
+  // With no name, this host's.
+  Devices DevicesOf(const char* name) const {
+    Devices devices;
+    for (const Snapshot& map : maps_) {
+      if (const auto host = name ? map.FindName(name) : map.Self()) AddDevices(map, *host, devices);
+    }
+    return devices;
+  }
+
+ private:
+  std::vector<Snapshot> maps_;
+};
+
+// An environment that tells our own additions from the user's variables.
+class Environment {
+ public:
+  explicit Environment(Variables variables) : all_(std::move(variables)) {
+    for (const auto& [name, value] : ParseVariables(Split(ValueOf(all_, kRecord), " "))) {
+      if (ValueOf(all_, name) == value) ours_.emplace(name, value);
+    }
+    all_.erase(kRecord);
+  }
+
+  std::string Value(const char* name) const { return ValueOf(all_, name); }
+
+  void AddUnlessSet(const std::string& name, const std::string& value) {
+    if (all_.emplace(name, value).second) ours_.emplace(name, value);
+  }
+
+  void TakeBackOurs(const std::set<std::string>& but) {
+    std::erase_if(ours_, [&](const auto& entry) {
+      return !but.contains(entry.first) && all_.erase(entry.first) > 0;
+    });
+  }
+
+  void Change(const char* name, const char* value) {
+    all_.erase(name);
+    if (value) all_.emplace(name, value);
+  }
+
+  Variables WithRecord() const {
+    Variables all = all_;
+    for (const auto& [name, value] : ours_) {
+      all.emplace(kRecord, "1").first->second.append(" ").append(name).append("=").append(value);
+    }
+    return all;
+  }
+
+ private:
+  Variables all_;
+  Variables ours_;
+};
+
+// Returns why the job has to stay as it is, if it has.
+std::string SuitToHosts(const Maps& maps, const Devices& own, std::span<const char* const> hosts,
+                        Environment& environment) {
+  if (own == Devices()) return "";
+  bool names_differ = false;
+  for (const char* host : hosts) {
+    const Devices devices = maps.DevicesOf(host);
+    names_differ |= devices != own;
+    if (devices.Kinds() == own.Kinds()) continue;
+    // If only some hosts kept to the fabric, a job that could have run would fail or hang.
+    environment.AddUnlessSet(MAPC_KEEP_VARIABLE, "all");
+    return std::string("nothing is set, since ") + host + " is not on the fabric as this host is";
+  }
+  // MPICH's mpirun would lay its own host's variables over those of every other. It need send none,
+  // since srun and qrsh carry the environment.
+  if (names_differ) environment.AddUnlessSet(kHydraEnvironment, "none");
+  return "";
+}
+
+// Open MPI gives up TCP if it is told both to include and to exclude interfaces, and the job may
+// yet do either. So the fabric's are not demanded: they are made to look so good that they carry
+// all.
+void PreferForOpenMpi(const Devices& own, Environment& environment) {
+  if (!environment.Value(kOnlyInterfaces).empty()) return;
+  for (const std::string& kept : Split(environment.Value(MAPC_KEEP_VARIABLE), ", ")) {
+    if (kept == "all" || kept == kOnlyInterfaces) return;
+  }
+  for (const std::string& interface : own.interfaces) {
+    environment.AddUnlessSet("OMPI_MCA_btl_tcp_bandwidth_" + interface, "100000000");
+    environment.AddUnlessSet("OMPI_MCA_btl_tcp_latency_" + interface, "1");
+  }
+}
+
+// All but the demand for interfaces. Returns the library's text.
+std::string ApplySettings(const char* run_dir, Environment& environment) {
+  std::vector<std::string> entries;
+  for (const auto& [name, value] : environment.WithRecord()) {
+    entries.emplace_back(name).append("=").append(value);
+  }
+  std::vector<const char*> pointers(entries.size() + 1);
+  for (std::size_t i = 0; i < entries.size(); ++i) pointers[i] = entries[i].c_str();
+  mapc_settings* opened = nullptr;
+  const mapc_status status = mapc_settings_open(run_dir, pointers.data(), &opened);
+  if (status != MAPC_OK) throw Error(status);
+  const std::unique_ptr<mapc_settings, decltype(&mapc_settings_close)> settings(
+      opened, mapc_settings_close);
+  for (std::uint32_t i = 0; const char* name = mapc_settings_name(opened, i); ++i) {
+    const bool is_demand = std::string_view(name) == kOnlyInterfaces;
+    environment.Change(name, is_demand ? nullptr : mapc_settings_value(opened, i));
+  }
+  return mapc_settings_text(opened);
+}
+
+}  // namespace
+}  // namespace mapclient
+
+mapc_status PutOnFabric(const ScheduledTask* task) try {
+  using namespace mapclient;
+  std::vector<std::string> entries;
+  for (const char* const* entry = task->environment; *entry; ++entry) entries.emplace_back(*entry);
+  const Variables before = ParseVariables(entries);
+  Environment environment(before);
+  environment.TakeBackOurs(task->host_count > 0
+                               ? std::set<std::string>()
+                               : std::set<std::string>{MAPC_KEEP_VARIABLE, kHydraEnvironment});
+
+  const Maps maps(task->run_dir);
+  const Devices own = maps.DevicesOf(nullptr);
+  const std::string hindrance =
+      SuitToHosts(maps, own, {task->hosts, task->host_count}, environment);
+  const std::string choice = ApplySettings(task->run_dir, environment);
+  PreferForOpenMpi(own, environment);
+
+  const Variables after = environment.WithRecord();
+  for (const auto& [name, value] : before) {
+    if (!after.contains(name)) task->change(task->context, name.c_str(), nullptr);
+  }
+  for (const auto& [name, value] : after) {
+    if (!before.contains(name) || before.at(name) != value) {
+      task->change(task->context, name.c_str(), value.c_str());
+    }
+  }
+  if (task->tell) task->tell(task->context, (hindrance.empty() ? choice : hindrance).c_str());
+  return MAPC_OK;
+} catch (const std::exception&) {
+  return MAPC_ERR_SYSTEM;
+}
