@@ -3,6 +3,7 @@
 #include "fmt/core.h"
 #include "mapperd/cluster/desk.h"
 #include "mapperd/coordinator/activator.h"
+#include "mapperd/exchange/exchange.h"
 #include "mapperd/host/folders.h"
 #include "mapperd/host/log.h"
 #include "mapperd/host/supervisor.h"
@@ -128,6 +129,8 @@ class Daemon {
     if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
     agent_ = Agent::Create({settings_, keyring_.get(), board_, source_, std::move(shelf), saves});
     desk_.emplace(settings_, board_, *agent_, coordinator_.get(), store_.get());
+    exchange_.emplace(settings_, *agent_, std::make_unique<exchange::NoEmbassy>(),
+                      [this] { return coordinator_->Latest(); });
     if (settings_.metrics.empty()) return absl::OkStatus();
     return Keep(Metrics::Start(settings_.metrics, board_), metrics_);
   }
@@ -155,8 +158,12 @@ class Daemon {
         {.on_map = std::bind_front(&Daemon::Follow, this),
          .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
          .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
+         .on_petition = std::bind_front(&exchange::Exchange::Answer, &*exchange_),
+         .on_lead = [this] { exchange_->Lead(); },
+         .on_holdings = [this](const auto& holdings) { exchange_->TakeRoll(holdings); },
          .is_healthy = [this] { return !coordinator_ || !coordinator_->IsStuck(); },
          .serve = [this](const Errand& errand) { return desk_->Serve(errand); }});
+    if (status.ok()) status = exchange_->Open();
     // Only now, so that no client finds the node without the map that it had before.
     if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
     if (status.ok() && consensus_) consensus_->Stand(std::bind_front(&Daemon::Elect, this));
@@ -253,6 +260,8 @@ class Daemon {
   std::unique_ptr<Agent> agent_;
   std::unique_ptr<InventoryWatch> inventory_;
   std::optional<Desk> desk_;
+  std::optional<exchange::Exchange> exchange_;
+
   std::unique_ptr<Metrics> metrics_;
   std::unique_ptr<Server> server_;
 };

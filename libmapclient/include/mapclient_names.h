@@ -23,7 +23,10 @@ extern "C" {
 #define MAPC_PUBLISH_SHARED 1U
 
 /* Enters `name` for the calling user in this cluster's directory. Once this returns, every node
- * finds it, until it is withdrawn or the calling process ends. Each user has names of their own.
+ * finds it, until it is withdrawn or the calling process ends or calls exec. Each user has names of
+ * their own. For each name the library keeps a descriptor open, which a child does not inherit;
+ * closing it withdraws the name.
+
  *   MAPC_ERR_NAME_TAKEN  this user has published it already
  *   MAPC_ERR_LIMIT       the name or the port is too long, or the user or the node has too many */
 MAPC_API mapc_status mapc_name_publish(const char* run_dir, const char* name, const char* port,

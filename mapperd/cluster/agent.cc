@@ -98,6 +98,8 @@ class TreeAgent final : public Agent, World {
       if (is_leading) {
         chair_.emplace(*relay_, archive_, board_, keyring_);
         relay_->Lead(Clock::now());
+        listeners_.on_lead();
+
       } else {
         relay_->Follow(Clock::now());
         roster_.Update({}, relay_->brood(), Clock::now());
@@ -115,6 +117,13 @@ class TreeAgent final : public Agent, World {
       std::vector<Guid> ports(inventory.report.ports.size());
       std::ranges::transform(inventory.report.ports, ports.begin(), &HostReport::Port::guid);
       archive_.SetOwnPorts(std::move(ports)).IgnoreError();  // The next activation will say.
+      Introduce();
+    });
+  }
+
+  void ReportHoldings(std::string holdings) override {
+    Post([this, bytes = std::make_shared<const std::string>(std::move(holdings))] {
+      intro_.holdings = bytes;
       Introduce();
     });
   }
@@ -148,6 +157,12 @@ class TreeAgent final : public Agent, World {
   absl::StatusOr<std::string> Ask(Errand errand) override {
     return Await<std::string>(
         [&](const auto& done) { errands_.Run(std::move(errand), done, Clock::now()); });
+  }
+
+  void Ask(Errand errand, Done done) override {
+    Post([this, errand = std::move(errand), done = std::move(done)] {
+      errands_.Run(errand, done, Clock::now());
+    });
   }
 
   std::vector<std::shared_ptr<const HostReport>> Reports() const override {
@@ -216,6 +231,7 @@ class TreeAgent final : public Agent, World {
       }
     }
     if (!intros.empty()) listeners_.on_reports(intros.size(), sightings);
+    listeners_.on_holdings(roster_.Holdings());
   }
 
   void DoChores(Clock::time_point now) {
@@ -303,6 +319,12 @@ class TreeAgent final : public Agent, World {
 
   bool Serve(const Errand& errand, const Errands::Done& done) {
     if (!chair_ && (errand.kind != Errand::Kind::kHistory || role_ == Role::kAgent)) return false;
+    if (errand.IsPetition()) {
+      listeners_.on_petition(errand.request, [this, done](absl::StatusOr<std::string> reply) {
+        Post([done, reply = std::move(reply)]() mutable { done(std::move(reply)); });
+      });
+      return true;
+    }
     Worker& worker = errand.kind == Errand::Kind::kApply ? *changer_ : *reader_;
     if (!worker.Add(
             [=, this] { Post([done, reply = listeners_.serve(errand)] { done(reply); }); })) {

@@ -18,6 +18,8 @@ namespace mapperd {
 // Has a thread of its own. Any thread may call it.
 class Agent : public Assembly {
  public:
+  using Done = std::function<void(absl::StatusOr<std::string>)>;
+
   struct Parts {
     const Settings& settings;
     Keyring* keyring = nullptr;  // Null for a daemon that is alone.
@@ -33,7 +35,14 @@ class Agent : public Assembly {
     std::function<void(std::shared_ptr<const Edition>, const EpochRecord&, bool installed)> on_map;
     // While it leads: how many nodes have said something new, and what they see of their ports.
     std::function<void(std::size_t, const std::vector<PortSighting>&)> on_reports;
-    std::function<void(Epoch, Time changed_at)> on_later_epoch;  // Than the coordinator's.
+    std::function<void(Epoch, Time changed_at)>
+        on_later_epoch;  // Than the coordinator's.
+                         // While it leads: a petition, whose `done` any thread may call; and the
+                         // live nodes' holdings,
+    // whenever they may have changed. The first of a term comes after on_lead.
+    std::function<void(const std::string&, const Done&)> on_petition;
+    std::function<void()> on_lead;
+    std::function<void(const std::vector<Bytes>&)> on_holdings;
     std::function<bool()> is_healthy;  // The watchdog is fed only while the other threads are too.
     std::function<absl::StatusOr<std::string>(const Errand&)> serve;  // On other threads.
   };
@@ -46,10 +55,14 @@ class Agent : public Assembly {
 
   virtual void SetLeading(bool is_leading) = 0;  // False also when the lead passes between others.
   virtual void Report(const Inventory& inventory) = 0;
+  virtual void ReportHoldings(std::string holdings) = 0;
   virtual void NoteNewProblems() = 0;  // On the board.
 
   // Waits for the nearest node above that can answer.
   virtual absl::StatusOr<std::string> Ask(Errand errand) = 0;
+  // Does not wait. `done` must not block, and may never be called if the agent stops.
+  virtual void Ask(Errand errand, Done done) = 0;
+
   virtual std::vector<NodeStatus> Nodes(const Map& map) const = 0;  // While it leads.
 };
 

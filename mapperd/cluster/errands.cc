@@ -6,9 +6,21 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kMostForOneChild = 8;
+constexpr int kMostPetitionsForOneChild = 512;
+constexpr int kMostPetitionsForOneAccount = 32;
 constexpr std::size_t kMaxReadingBytes = 1024;
+constexpr std::size_t kMaxPetitionBytes = 64 << 10;
+constexpr std::size_t kMaxAccountBytes = 256;
+// The map shares the link, and a node hangs up on one that floods it.
+constexpr std::size_t kLargeReplyBytes = 16 << 10;
+constexpr std::size_t kLargeBytesEachSecond = 8 << 20;
+
 constexpr Instant::duration kReadingPatience = 20s;
 constexpr Instant::duration kChangePatience = 10min;  // A rebalance of a large fabric.
+
+absl::Status Crowded() {
+  return absl::ResourceExhaustedError("too many nodes are asking the coordinator; try again");
+}
 
 }  // namespace
 
@@ -43,21 +55,48 @@ void Errands::Run(Errand errand, Done done, Instant now) {
   send_(*parent_, Wire::Encode(errand));
 }
 
+bool Errands::Count(LinkId child, const Errand& errand, int change) {
+  Load& load = open_[child];
+  const Errand::Kind lane = errand.IsPetition() ? errand.kind : Errand::Kind::kUnknown;
+  const int of_kind = load.of_kind[lane] += change;
+  const int of_account = load.of_account[{lane, errand.account}] += change;
+  if (of_account == 0) load.of_account.erase({lane, errand.account});
+  if (load.of_account.empty()) open_.erase(child);
+  return errand.IsPetition()
+             ? of_kind <= kMostPetitionsForOneChild && of_account <= kMostPetitionsForOneAccount
+             : of_kind <= kMostForOneChild;
+}
+
+bool Errands::Affords(LinkId child, std::size_t reply_bytes) {
+  if (reply_bytes < kLargeReplyBytes) return true;
+  std::size_t& spent = spent_[child];
+  return std::exchange(spent, spent + reply_bytes) < kLargeBytesEachSecond;
+}
+
 void Errands::OnErrand(LinkId child, Role role, Errand errand, Instant now) {
-  const bool is_crowded = ++open_[child] > kMostForOneChild;
-  Done done = [this, child, number = errand.number](absl::StatusOr<std::string> response) {
-    if (--open_[child] == 0) open_.erase(child);
-    send_(child, Wire::Encode(ErrandReply{number, std::move(response)}));
+  if (now >= spent_until_) {
+    spent_.clear();
+    spent_until_ = now + 1s;
+  }
+  errand.account = errand.account.substr(0, kMaxAccountBytes);
+  const bool is_crowded = !Count(child, errand, 1);
+  Done done = [this, child, asked = Errand{errand.number, errand.kind, "", errand.account}](
+                  absl::StatusOr<std::string> response) {
+    Count(child, asked, -1);
+    if (asked.IsPetition() && response.ok() && !Affords(child, response->size())) {
+      response = Crowded();
+    }
+    send_(child, Wire::Encode(ErrandReply{asked.number, std::move(response)}));
   };
-  const bool only_reads =
-      (errand.kind == Errand::Kind::kHistory || errand.kind == Errand::Kind::kNodes) &&
-      errand.request.size() <= kMaxReadingBytes;
+  const bool is_for_anyone =
+      errand.kind != Errand::Kind::kApply &&
+      errand.request.size() <= (errand.IsPetition() ? kMaxPetitionBytes : kMaxReadingBytes);
   if (errand.kind == Errand::Kind::kUnknown) {
     done(absl::UnimplementedError("a node on the way to the coordinator has an older release"));
-  } else if (!only_reads && role != Role::kCandidate) {
+  } else if (!is_for_anyone && role != Role::kCandidate) {
     done(absl::PermissionDeniedError("an agent's credential may only read, relay and report"));
   } else if (is_crowded) {
-    done(absl::ResourceExhaustedError("too many nodes are asking the coordinator; try again"));
+    done(Crowded());
   } else {
     Run(std::move(errand), std::move(done), now);
   }

@@ -33,6 +33,16 @@ class Errands {
     Instant expires_at;
   };
 
+  // What one child has under way.
+  struct Load {
+    // Petitions for a peer cluster count apart, so that one which is down holds up no others.
+    std::map<Errand::Kind, int> of_kind;
+    std::map<std::pair<Errand::Kind, std::string>, int> of_account;
+  };
+
+  // Counts an errand of `child` in or out, and returns whether it is within the limits.
+  bool Count(LinkId child, const Errand& errand, int change);
+  bool Affords(LinkId child, std::size_t reply_bytes);
   void Fail(const std::function<bool(const Waiting&)>& is_lost);
 
   const Sender send_;
@@ -40,7 +50,9 @@ class Errands {
   std::optional<LinkId> parent_;
   std::uint64_t last_number_ = 0;
   std::map<std::uint64_t, Waiting> waiting_;
-  std::map<LinkId, int> open_;  // Errands of each child.
+  std::map<LinkId, Load> open_;
+  std::map<LinkId, std::size_t> spent_;  // Bytes of large replies, in the present second.
+  Instant spent_until_;
 };
 
 }  // namespace mapperd

@@ -10,6 +10,12 @@ namespace {
 
 constexpr std::size_t kSpareEntries = 1024;
 
+bool DifferOnlyInHoldings(Intro before, const Intro& after) {
+  if (!before.holdings && !after.holdings) return false;
+  before.holdings = after.holdings;
+  return EncodeIntro(before) == EncodeIntro(after);
+}
+
 }  // namespace
 
 std::vector<std::shared_ptr<const Intro>> Roster::Update(std::vector<Member> members,
@@ -29,8 +35,9 @@ std::vector<std::shared_ptr<const Intro>> Roster::Update(std::vector<Member> mem
     const Bytes before = std::exchange(entry.bytes, member.intro);
     if (before && *before == *member.intro) continue;
     absl::StatusOr<Intro> intro = DecodeIntro(*member.intro);
+    const bool is_news = intro.ok() && !(entry.intro && DifferOnlyInHoldings(*entry.intro, *intro));
     entry.intro = intro.ok() ? std::make_shared<const Intro>(*std::move(intro)) : nullptr;
-    if (entry.intro) fresh.push_back(entry.intro);
+    if (is_news) fresh.push_back(entry.intro);
   }
   // Every restart leaves an entry behind. The older half of those goes now and then.
   if (entries_.size() > 2 * members.size() + kSpareEntries) {
@@ -103,6 +110,17 @@ std::vector<std::shared_ptr<const HostReport>> Roster::Reports() const {
     if (const auto& intro = entries_.at(member.id).intro) reports.push_back(intro->report);
   }
   return reports;
+}
+
+std::vector<Bytes> Roster::Holdings() const {
+  std::vector<Bytes> holdings;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, entry] : entries_) {
+    if (entry.is_live && entry.intro && entry.intro->holdings) {
+      holdings.push_back(entry.intro->holdings);
+    }
+  }
+  return holdings;
 }
 
 std::vector<NodeStatus> Roster::Nodes(const Map& map, Instant now) const {

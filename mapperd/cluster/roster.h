@@ -16,7 +16,8 @@ class Roster {
  public:
   using Members = std::shared_ptr<const std::vector<Member>>;
 
-  // Takes all who are live, this node first, and returns the intros that are new.
+  // Takes all who are live, this node first, and returns the intros that are new in more than
+  // their holdings.
   std::vector<std::shared_ptr<const Intro>> Update(std::vector<Member> members, const Brood& brood,
                                                    Instant now);
 
@@ -29,6 +30,8 @@ class Roster {
                              std::map<MemberId, MemberId>& holders) const;
   std::string NameOf(MemberId id) const;  // Printable. Also of one that has just gone.
   std::vector<std::shared_ptr<const HostReport>> Reports() const;
+  std::vector<Bytes> Holdings() const;  // Of the live nodes that have any.
+
   // Those that are live, and the hosts of `map` whose agents are not.
   std::vector<NodeStatus> Nodes(const Map& map, Instant now) const;
   // What an admin should know of the other nodes, a line each.

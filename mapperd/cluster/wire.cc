@@ -245,6 +245,8 @@ std::string Wire::Encode(const Errand& errand) {
   envelope.mutable_errand()->set_number(errand.number);
   envelope.mutable_errand()->set_kind(static_cast<pb::Errand::Kind>(errand.kind));
   envelope.mutable_errand()->set_request(errand.request);
+  envelope.mutable_errand()->set_account(errand.account);
+
   return envelope.SerializeAsString();
 }
 
@@ -291,7 +293,7 @@ absl::StatusOr<Received> Wire::Decode(const std::string& bytes, const Credential
       const pb::Errand& errand = from.errand();
       const bool is_known = pb::Errand::Kind_IsValid(errand.kind());
       return Errand{errand.number(), static_cast<Errand::Kind>(is_known ? errand.kind() : 0),
-                    errand.request()};
+                    errand.request(), errand.account()};
     }
     case pb::Envelope::kReply:
       return Read(from.reply());
@@ -347,6 +349,10 @@ std::string EncodeIntro(const Intro& intro) {
   message.set_protocol(intro.protocol);
   message.set_credential_expires_at_ms(codec::ToMs(intro.credential_expires_at));
   message.set_later_proof(intro.later_proof);
+  if (intro.holdings) message.set_holdings(*intro.holdings);
+  // A parent would hang up on it, and the node's place in the tree matters more.
+  if (message.ByteSizeLong() > kMaxIntroBytes) message.clear_holdings();
+
   return message.SerializeAsString();
 }
 
@@ -359,7 +365,8 @@ absl::StatusOr<Intro> DecodeIntro(const std::string& bytes) {
               .release = Printable(message.release().substr(0, 32)),
               .protocol = message.protocol(),
               .credential_expires_at = codec::FromMs(message.credential_expires_at_ms()),
-              .later_proof = message.later_proof()};
+              .later_proof = message.later_proof(),
+              .holdings = message.holdings().empty() ? nullptr : Share(message.holdings())};
   if (!codec::IsPlausible(intro.credential_expires_at)) return Malformed();
   for (const pb::Intro::Sighting& sighting : message.sightings()) {
     if (!v1::NodeChange::Port::State_IsValid(sighting.state())) continue;

@@ -8,10 +8,13 @@
 namespace mapperd {
 
 struct Errand {
-  enum class Kind { kUnknown, kHistory, kNodes, kApply };
+  enum class Kind { kUnknown, kHistory, kNodes, kApply, kRequest, kForPeer };
   std::uint64_t number = 0;
   Kind kind = Kind::kUnknown;
   std::string request;
+  std::string account;  // Who asks, of the last two kinds.
+
+  bool IsPetition() const { return kind == Kind::kRequest || kind == Kind::kForPeer; }
 };
 
 struct ErrandReply {
@@ -53,6 +56,7 @@ struct Intro {
   std::uint32_t protocol = 0;
   Time credential_expires_at{};
   std::string later_proof;  // Of its own epoch, if the coordinator has named an earlier one.
+  Bytes holdings;           // The port names of its processes, or null.
 };
 std::string EncodeIntro(const Intro& intro);
 absl::StatusOr<Intro> DecodeIntro(const std::string& bytes);

@@ -1,0 +1,37 @@
+// Where every request ends: on the coordinator, which answers it or asks a peer cluster.
+#pragma once
+
+#include "mapperd/exchange/directory.h"
+#include "mapperd/exchange/embassy.h"
+#include "mapperd/exchange/message.h"
+#include "mapperd/host/clock.h"
+#include "mapperd/service/worker.h"
+
+namespace mapperd::exchange {
+
+// For the agent's thread, which it never blocks.
+class Dispatcher {
+ public:
+  using Done = std::function<void(const Reply&)>;              // Is called once, on any thread.
+  using Latest = std::function<std::shared_ptr<const Map>()>;  // For any thread.
+
+  Dispatcher(std::string cluster, Embassy& embassy, Latest latest)
+      : cluster_(std::move(cluster)), embassy_(embassy), latest_(std::move(latest)) {}
+
+  void Lead(Instant gathered_at) { directory_ = Directory(gathered_at); }  // At each new term.
+  void TakeRoll(std::span<const Bytes> holdings) { directory_.TakeRoll(holdings, Clock::now()); }
+  void Answer(Petition petition, const Done& done);
+
+ private:
+  void AskPeer(Petition petition, const Done& done);
+  // For an answer that takes a while: makes it on another thread, where the askers take turns.
+  void Compose(const Petition& petition, const Done& done, std::function<Reply()> make);
+
+  const std::string cluster_;
+  Embassy& embassy_;
+  const Latest latest_;
+  Directory directory_;
+  Worker composer_{8};
+};
+
+}  // namespace mapperd::exchange

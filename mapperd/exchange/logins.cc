@@ -1,0 +1,63 @@
+#include "mapperd/exchange/logins.h"
+
+#include <pwd.h>
+
+#include <cstring>
+#include <thread>
+
+#include "fmt/core.h"
+#include "mapperd/exchange/message.h"
+
+namespace mapperd::exchange {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kMostThreads = 16;
+constexpr std::size_t kMostKnown = 4096;
+
+}  // namespace
+
+absl::StatusOr<std::string> LoginOf(uid_t user) {
+  std::vector<char> buffer(64 << 10);
+  passwd entry{};
+  passwd* found = nullptr;
+  const int error = getpwuid_r(user, &entry, buffer.data(), buffer.size(), &found);
+  if (found && *found->pw_name != '\0' && std::strlen(found->pw_name) <= kMaxLabelBytes) {
+    return found->pw_name;
+  }
+  if (error == 0 || error == ENOENT) return fmt::format("#{}", user);
+  return absl::ErrnoToStatus(error, fmt::format("cannot find the name of user {}", user));
+}
+
+std::optional<absl::StatusOr<std::string>> Logins::Find(uid_t user, Clock::time_point now) {
+  if (known_.size() > kMostKnown) {
+    std::erase_if(known_, [](const auto& old) { return !old.second.is_asked; });
+  }
+  Known& known = known_[user];
+  if (known.is_asked || now < known.stale_at) return known.name;
+  if (known.name && !known.name->ok()) known.name.reset();
+  if (asking_ == kMostThreads) return known.name;
+  try {
+    std::thread([this, user, inbox = inbox_, source = source_] {
+      inbox->Post([this, user, name = source(user)] { Learn(user, name); });
+    }).detach();
+  } catch (const std::system_error& error) {
+    return known.name.value_or(absl::ResourceExhaustedError(error.what()));
+  }
+  known.is_asked = true;
+  ++asking_;
+  return known.name;
+}
+
+void Logins::Learn(uid_t user, absl::StatusOr<std::string> name) {
+  --asking_;
+  Known& known = known_[user];
+  known.is_asked = false;
+  // A name service that is down often says that there is no such user.
+  const bool is_named = name.ok() && !name->starts_with('#');
+  known.stale_at = Clock::now() + (is_named ? 60s : 2s);
+  if (is_named || !known.name) known.name = std::move(name);
+}
+
+}  // namespace mapperd::exchange
