@@ -280,7 +280,9 @@ absl::StatusOr<Launch> PlanLaunch(Words command, const Words& hook) {
 
 void Become(Launch launch) {
   Words entries;
-  for (const auto& [name, value] : launch.environment) entries.push_back(name + '=' + value);
+  for (const auto& [name, value] : launch.environment) {
+    entries.push_back(fmt::format("{}={}", name, value));
+  }
   execvpe(launch.argv[0].c_str(), Pointers(launch.argv).data(), Pointers(entries).data());
   const int cause = errno;
   Remark(fmt::format("cannot run {}: {}", launch.argv[0], std::strerror(cause)));

@@ -39,7 +39,7 @@ absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
   const std::unique_ptr<Shelf> shelf = Shelf::Open(folder, {});
   const auto staged = shelf->Stage(nullptr, (*print)->Whole(), (*print)->digest());
   if (!staged.ok()) return staged.status();
-  const absl::Status status = shelf->Activate(*staged, {map->cluster, map->epoch});
+  absl::Status status = shelf->Activate(*staged, {map->cluster, map->epoch});
   if (!status.ok()) return status;
   return Open(folder.c_str());
 }

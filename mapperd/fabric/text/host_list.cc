@@ -197,17 +197,16 @@ absl::Status AddLine(std::string_view text, Hosts& hosts) {
   const std::string_view rest = fields.rest();
   const std::string_view queue = fields.Word();
   const std::string_view processors = fields.Word();
-  if (!has_count || !(queue.find('@') != kNowhere || queue.ends_with(".q") ||
-                      IsOneOf(processors, {"UNDEFINED", "<NULL>"}))) {
-    return AddWords(text, hosts);
-  }
+  const bool has_queue = queue.find('@') != kNowhere || queue.ends_with(".q") ||
+                         IsOneOf(processors, {"UNDEFINED", "<NULL>"});
+  if (!has_count || !has_queue) return AddWords(text, hosts);
   const std::string kept =
       fmt::format("{} {}", queue, processors.empty() ? "UNDEFINED" : processors);
   if (!fields.rest().empty() || kept.size() > kMaxLineBytes || Printable(kept) != kept) {
     return Bad(rest, "is not Grid Engine's queue and processors");
   }
   const std::size_t first = hosts.size();
-  const absl::Status status = AddWords(text.substr(0, rest.data() - text.data()), hosts);
+  absl::Status status = AddWords(text.substr(0, rest.data() - text.data()), hosts);
   for (ListedHost& host : std::span(hosts).subspan(first)) {
     host.rest = kept;
     host.form = HostForm::kGridEngine;
@@ -233,7 +232,7 @@ bool IsHostWord(std::string_view word) {
 
 absl::StatusOr<Hosts> ParseHostFile(std::string_view file, std::string_view text) {
   Hosts hosts;
-  const absl::Status status = ReadLines(file, text, kMaxHostListBytes, [&](const Line& line) {
+  absl::Status status = ReadLines(file, text, kMaxHostListBytes, [&](const Line& line) {
     const absl::Status added = AddLine(line.text, hosts);
     return added.ok() ? added : line.Error(std::string(added.message()));
   });
@@ -243,7 +242,7 @@ absl::StatusOr<Hosts> ParseHostFile(std::string_view file, std::string_view text
 
 absl::StatusOr<Hosts> ParseHosts(std::string_view origin, std::string_view text) {
   Hosts hosts;
-  if (const absl::Status status = AddWords(text, hosts); !status.ok()) return From(origin, status);
+  if (absl::Status status = AddWords(text, hosts); !status.ok()) return From(origin, status);
   return UnlessEmpty(origin, std::move(hosts));
 }
 

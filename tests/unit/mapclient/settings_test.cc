@@ -50,7 +50,7 @@ class JobSettingsTest : public testing::Test {
   Variables Applied(const std::string& folder, Variables variables = {}) {
     std::vector<std::string> entries = {"HOME=" + scratch_.path().string(),
                                         "OPAL_SYSCONFDIR=" + scratch_.path().string()};
-    for (const auto& [name, value] : variables) entries.push_back(name + '=' + value);
+    for (const auto& [name, value] : variables) entries.emplace_back(name + '=') += value;
     std::vector<const char*> list(entries.size() + 1);
     std::ranges::transform(entries, list.begin(), [](const auto& entry) { return entry.c_str(); });
     mapc_settings* settings = nullptr;
