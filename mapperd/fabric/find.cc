@@ -177,8 +177,11 @@ class Directory {
       if (name.rank == kOwn && !ParseGuid(name.normal)) own.push_back(name.text);
     }
     const std::optional<std::string_view> nearest = Nearest(text, own);
-    const std::string hint =
-        nearest ? fmt::format("; did you mean \"{}\"?", Printable(*nearest)) : "";
+    std::string hint = nearest ? fmt::format("; did you mean \"{}\"?", Printable(*nearest)) : "";
+    if (const std::size_t slash = text.find('/');
+        slash != std::string::npos && Knows(text.substr(slash + 1))) {
+      hint = "; that is another cluster's host, and `mapctl reach` says how to get there";
+    }
     return absl::NotFoundError(fmt::format("no host or switch has the name, GUID or LID \"{}\"{}",
                                            Printable(typed), hint));
   }

@@ -107,6 +107,20 @@ class Bench {
     }
   }
 
+  // Among all hosts, near those of a scattered job.
+  void Pick() const {
+    const mapclient::Snapshot map = Open();
+    for (const std::size_t share : {1000, 10, 2}) {
+      const std::size_t count = std::max<std::size_t>(peers_.size() / share, 1);
+      std::vector<std::uint32_t> near(count);
+      for (std::size_t i = 0; i < count; ++i) near[i] = map.FindName(peers_[i].name).value();
+      std::vector<double> times(kRuns);
+      for (double& time : times) time = Microseconds([&] { Open().Pick(count, near).value(); });
+      fmt::print("  pick {0:5} near {0:<5}  {1:6.0f} µs, with opening the map\n", count,
+                 Median(times));
+    }
+  }
+
   void CutACable() {
     const std::array cable = {SwitchCables(site_.fabric()).front()};
     Must(site_.simulator().Unlink(cable[0]));
@@ -137,6 +151,7 @@ int main(int argc, char** argv) {
     bench.FirstLookUp();
     bench.Paths("whole");
     bench.AllPeers();
+    bench.Pick();
     bench.CutACable();
     bench.Paths("after a cut");
   });

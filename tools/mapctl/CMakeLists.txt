@@ -8,7 +8,7 @@ set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
 install(TARGETS mapctl RUNTIME)
 
-target_sources(mapctl PRIVATE env.cc exec.cc hostfile.cc launch.cc snapshot.cc)
+target_sources(mapctl PRIVATE env.cc exec.cc hostfile.cc launch.cc pick.cc snapshot.cc)
 target_link_libraries(mapctl PRIVATE edition mapclient)
 add_executable(mapperd-rank rank_main.c)
 target_compile_definitions(mapperd-rank PRIVATE _GNU_SOURCE)

@@ -38,6 +38,8 @@ struct Options {
   bool prove = false;
   std::chrono::milliseconds watch = std::chrono::seconds(1);
   std::string remote_shell;
+  std::optional<std::string> near;
+  std::optional<std::string> from;
 };
 
 // How a command that ran ends, as the exit status. One that fails returns an error instead, which
@@ -73,6 +75,7 @@ Result RunProve(const Options& options);
 // These two are what a proof runs on other hosts. They get their words unparsed.
 Result RunProveHost(const std::vector<std::string>& words);
 Result RunProveRank(const std::vector<std::string>& words);
+Result RunPick(const Options& options);
 Result RunChange(Change::Kind kind, const Options& options);
 Result RunInit(const Options& options);
 Result RunRenew(const Options& options);

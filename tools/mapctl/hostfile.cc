@@ -181,6 +181,7 @@ Result RunHostfile(const Options& options) {
   if (!listed.ok()) return listed.status();
   const absl::StatusOr<Snapshot> map = LoadSnapshot(options);
   if (!map.ok()) return map.status();
+  if (absl::Status own = RequireCluster(*listed, ClusterOf(*map)); !own.ok()) return own;
   auto hosts = Place(map->get(), *std::move(listed), form);
   if (!hosts.ok()) return hosts.status();
 

@@ -212,6 +212,14 @@ class CommandLine {
         ->check(CLI::IsMember({"openmpi", "hydra", "gridengine"}));
     command->add_option("--names", options_.names, "What to call the hosts (given)")
         ->check(CLI::IsMember({"given", "fabric", "addresses"}));
+
+    command = Reading("pick", "Choose the closest healthy hosts", RunPick,
+                      {"4 --near 'node[01-08]' --from 'node[01-64]'", "16 --from @idle.txt"});
+    command->group(kGroup);
+    Words(command, "COUNT", "How many", 1, 1);
+    command->add_option("--near", options_.near, "The job's hosts: a list, or @FILE")
+        ->type_name("HOSTS");
+    command->add_option("--from", options_.from, "Those to choose among (all)")->type_name("HOSTS");
   }
 
   CLI::App* Changing(const char* name, const char* summary, Change::Kind kind,

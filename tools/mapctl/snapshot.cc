@@ -22,13 +22,12 @@ absl::StatusOr<Snapshot> Open(const char* run_dir) {
       mapc_status_text(status)));
 }
 
-}  // namespace
+bool IsOwnMap(const Options& options) {
+  return options.file.empty() && options.node_name_map.empty();
+}
 
-absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
-  if (options.file.empty() && options.node_name_map.empty()) return Open(nullptr);
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
-  const auto print = PrintMap(nullptr, *map);
+absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
+  const auto print = PrintMap(nullptr, map);
   if (!print.ok()) return print.status();
 
   // A snapshot outlives its files.
@@ -39,9 +38,29 @@ absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
   const std::unique_ptr<Shelf> shelf = Shelf::Open(folder, {});
   const auto staged = shelf->Stage(nullptr, (*print)->Whole(), (*print)->digest());
   if (!staged.ok()) return staged.status();
-  absl::Status status = shelf->Activate(*staged, {map->cluster, map->epoch});
+  absl::Status status = shelf->Activate(*staged, {map.cluster, map.epoch});
   if (!status.ok()) return status;
   return Open(folder.c_str());
+}
+
+}  // namespace
+
+absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
+  if (IsOwnMap(options)) return Open(nullptr);
+  const absl::StatusOr<Map> map = LoadMap(options);
+  return map.ok() ? SnapshotOf(*map) : map.status();
+}
+
+absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options) {
+  if (IsOwnMap(options)) return Open(nullptr);
+  const absl::StatusOr<RoutedMap> routed = LoadRoutedMap(options);
+  return routed.ok() ? SnapshotOf(routed->map) : routed.status();
+}
+
+std::string ClusterOf(const Snapshot& snapshot) {
+  mapc_info info{.cluster = ""};  // The next look-up will say if the map is damaged.
+  mapc_snapshot_info(snapshot.get(), &info, sizeof(info));
+  return info.cluster;
 }
 
 }  // namespace mapperd::mapctl

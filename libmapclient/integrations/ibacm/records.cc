@@ -110,8 +110,7 @@ std::optional<ibv_path_record> RecordFor(const mapc_snapshot& snapshot, const Ow
       out.exact == 0) {
     return std::nullopt;
   }
-  return ibv_path_record{.service_id = wanted.service_id,
-                         .dgid = GidBeside(own, to->guid),
+  return ibv_path_record{.dgid = GidBeside(own, to->guid),
                          .sgid = own.gid,
                          .dlid = htobe16(dlid),
                          .slid = htobe16(slid),

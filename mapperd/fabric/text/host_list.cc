@@ -266,6 +266,28 @@ absl::Status AddSlurmCounts(std::string_view origin, std::string_view counts, Ho
   return absl::OkStatus();
 }
 
+absl::Status RequireCluster(const std::vector<ListedHost>& hosts, std::string_view cluster) {
+  const auto cluster_of = [&](const ListedHost& host) {
+    const std::size_t slash = host.name.find('/');
+    return absl::AsciiStrToLower(slash == std::string::npos ? std::string(cluster)
+                                                            : host.name.substr(0, slash));
+  };
+  if (hosts.empty()) return absl::OkStatus();
+  const std::string first = cluster_of(hosts[0]);
+  for (const ListedHost& host : hosts) {
+    if (cluster_of(host) == first) continue;
+    return absl::InvalidArgumentError(fmt::format(
+        "{} and {} are of different clusters, and one launch stays inside one: start a job on "
+        "each, and join them with MPI_Comm_accept and MPI_Comm_connect",
+        hosts[0].name, host.name));
+  }
+  if (first == cluster_of({})) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      fmt::format("{} is not of this map's cluster: launch from a host of {}, and reach that job "
+                  "with MPI_Comm_connect",
+                  hosts[0].name, first));
+}
+
 std::string FormatHost(const ListedHost& host, HostForm form) {
   const std::string rest = host.form == form && !host.rest.empty() ? ' ' + host.rest : "";
   if (form == HostForm::kGridEngine) {

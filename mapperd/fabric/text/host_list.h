@@ -45,6 +45,10 @@ absl::StatusOr<std::vector<ListedHost>> ParseHosts(std::string_view origin, std:
 absl::Status AddSlurmCounts(std::string_view origin, std::string_view counts,
                             std::vector<ListedHost>& hosts);
 
+// One launch stays inside one cluster. Refuses a list that names any but `cluster`, which is that
+// of a bare name.
+absl::Status RequireCluster(const std::vector<ListedHost>& hosts, std::string_view cluster);
+
 // One line, with its end. `rest` is left out unless it is of this form.
 std::string FormatHost(const ListedHost& host, HostForm form);
 

@@ -1,5 +1,5 @@
 mapperd_test(mapclient_test LABEL unit SOURCES lookup_test.cc map_file.cc map_file_test.cc watch_test.cc
-                                               runtime_test.cc
+                                               pick_test.cc runtime_test.cc
              DEPS edition mapclient test_files test_maps verify)
 
 # A sanitized library is not the one that is installed: it needs the sanitizers' own.

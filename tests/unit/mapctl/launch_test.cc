@@ -112,6 +112,27 @@ TEST_F(LaunchTest, HostfileOrdersMergesAndConverts) {
   ExpectError("hostfile hosts --hosts a", 2, "excludes");
 }
 
+TEST_F(LaunchTest, OneLaunchStaysInsideOneCluster) {
+  EXPECT_EQ(Mapctl("hostfile --hosts ALPHA/b,a").output, "a\nb\n");
+  ExpectError("hostfile --hosts a,beta/a", 1, "MPI_Comm_accept and MPI_Comm_connect");
+  ExpectError("hostfile --hosts beta/a,Beta/b", 1, "launch from a host of beta");
+  ExpectError("pick 1 --from b,beta/c", 1, "different clusters");
+  ExpectError("hosts beta/b --file dump", 1, "another cluster's host");
+}
+
+TEST_F(LaunchTest, PickNamesTheClosestOrSaysHowManyThereAre) {
+  WriteFile("idle", "\xef\xbb\xbf# idle\r\nB\r\n\r\n alpha/c \r\nd\r\nstranger\r\n");
+  EXPECT_EQ(Mapctl("pick 1 --near a").output, "c\n");
+  const Finished both = Mapctl("pick 2 --near alpha/a --from @idle");
+  EXPECT_EQ(both.output, "c\nb\n");
+  EXPECT_EQ(both.errors, "mapctl: stranger is unknown to the map\n");
+  EXPECT_THAT(Json("pick 1 --near b --file dump"),
+              Has({{"hosts.0.name", "\"d\""}, {"hosts.0.leaf", "\"leaf2\""}}));
+  ExpectError("pick 3 --near a", 1, "3 wanted, and 2 up");
+  ExpectError("pick 1 --near stranger", 1, "stranger is unknown");
+  ExpectError("pick 0", 2, "no number of hosts");
+}
+
 TEST_F(LaunchTest, HostfileReadsTheSchedulersList) {
   WriteFile("pe", "b 2 x.q@b UNDEFINED\nc 1 x.q@c UNDEFINED\nb 4 y.q@b UNDEFINED\n");
   EXPECT_EQ(Shell("PE_HOSTFILE=pe mapctl hostfile --format gridengine").output,
