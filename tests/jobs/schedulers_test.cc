@@ -70,7 +70,8 @@ echo $(hostname) ucx=$UCX_NET_DEVICES ompi=$preferred
                   const Environment& environment, int ranks = 2) {
     EXPECT_THAT(site_->WaitForText(output, "exchanged"), HasSubstr("rank 1 on node2"));
     const BytesSent counted = site_->Sent() - before_;
-    const Finished proof = site_->Shell("node1", "mapctl prove --json " + target, environment);
+    const Finished proof =
+        site_->Shell("node1", "mapctl prove --json --for 10ms " + target, environment);
     site_->Write("release", "");
     SCOPED_TRACE(proof.output + proof.errors);
     const BytesSent proven{TotalIn(proof.output, "ethernet"), TotalIn(proof.output, "ipoib")};
