@@ -2,7 +2,8 @@
 //   mapperd-rsh --serve SOCKET
 //   mapperd-rsh FOLDER [SSH_OPTION...] HOST WORD...
 // The second has a shell of the server at FOLDER/HOST run the words, on the caller's own input and
-// output, and ends with its status. If the caller goes first, that shell's process group is killed.
+// output, and ends with its status. If the caller or the server goes first, that shell's process
+// group is killed.
 #include <err.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -45,7 +46,9 @@ int Open(const std::string& path, decltype(&connect) attach) {
   return made;
 }
 
-void Answer(int caller) {
+int Watch(pid_t process) { return static_cast<int>(syscall(SYS_pidfd_open, process, 0)); }
+
+void Answer(int caller, int server) {
   std::string command(kMaxCommand, '\0');
   Request request(command);
   if (recvmsg(caller, &request.message, MSG_CMSG_CLOEXEC) <= 0) return;
@@ -62,10 +65,9 @@ void Answer(int caller) {
     err(kFailed, "/bin/sh");
   }
   for (const int stream : streams) close(stream);
-  std::array<pollfd, 2> ends = {
-      {{caller, POLLIN}, {static_cast<int>(syscall(SYS_pidfd_open, shell, 0)), POLLIN}}};
+  std::array<pollfd, 3> ends = {{{Watch(shell), POLLIN}, {caller, POLLIN}, {server, POLLIN}}};
   poll(ends.data(), ends.size(), -1);
-  if (ends[0].revents != 0) kill(-shell, SIGKILL);
+  if (ends[0].revents == 0) kill(-shell, SIGKILL);
   int status = 0;
   waitpid(shell, &status, 0);
   status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
@@ -76,11 +78,13 @@ void Answer(int caller) {
   signal(SIGCHLD, SIG_IGN);  // As a host's first process, it also reaps the orphans.
   const int listener = Open(path, bind);
   listen(listener, SOMAXCONN);
+  const int self = Watch(getpid());
   for (;;) {
     const int caller = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
     if (caller < 0) err(kFailed, "accept");
     if (fork() == 0) {
-      Answer(caller);
+      close(listener);
+      Answer(caller, self);
       _exit(0);
     }
     close(caller);

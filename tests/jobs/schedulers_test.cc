@@ -154,9 +154,14 @@ TEST_F(SchedulersTest, SlurmsPluginPutsJobsOnTheFabric) {
 
 TEST_F(SchedulersTest, GridEnginesStarterPutsJobsOnTheFabricAndChangesNothingElse) {
   const GridEngine engine(*site_);
+  // Grid Engine takes seconds to account for a parallel job, so these tell their own status.
   const auto submit = [&](const std::string& script) {
-    site_->Write("job", script + "\n");
+    site_->Write("job", script + "\necho status $?\n");
     return engine.Submit("-pe mpi 2 -masterq all.q@node1 job");
+  };
+  const auto told = [&](const std::string& job) {
+    site_->WaitForText(GridEngine::OutputFile(job), "status ");
+    return site_->Read(GridEngine::OutputFile(job));
   };
   const auto expect_ring = [&](Want want) {
     const std::string job = submit(fmt::format("{} {}", kMpirun, Ring("openmpi")));
@@ -164,7 +169,7 @@ TEST_F(SchedulersTest, GridEnginesStarterPutsJobsOnTheFabricAndChangesNothingEls
     EXPECT_THAT(site_->Shell("node2", "cat /proc/[0-9]*/comm").output, HasSubstr("qrsh_starter"))
         << "the integration is tight";
     ExpectRing(want, GridEngine::OutputFile(job), "sge:" + job, engine.environment());
-    EXPECT_EQ(engine.Wait(job), 0) << site_->Read(GridEngine::OutputFile(job));
+    EXPECT_THAT(told(job), HasSubstr("status 0"));
   };
   const auto outcome = [&](const std::string& job) {
     const int status = engine.Wait(job);
@@ -215,15 +220,15 @@ qrsh -inherit -cwd -noshell node2 ./tell '$X' 'a  b'; echo $?
   const std::string odd = engine.Submit(
       "-v UCX_NET_DEVICES=eth0,LD_LIBRARY_PATH=$HOME/old -q all.q@node2 -b y -shell n ./show");
   const std::string missing = engine.Submit("-b y -shell n ./missing");
-  EXPECT_EQ(outcome(plain), "node1 ucx=ib0 ompi=ib0\nnode2 ucx=ibp5s0 ompi=ibp5s0\nstatus 0");
+  EXPECT_EQ(told(plain), "node1 ucx=ib0 ompi=ib0\nnode2 ucx=ibp5s0 ompi=ibp5s0\nstatus 0\n");
   EXPECT_EQ(outcome(odd), "node2 ucx=eth0 ompi=ibp5s0\nstatus 0");
   EXPECT_EQ(outcome(missing),
             "mapperd-sge-starter: cannot run ./missing: No such file or directory\nstatus 127");
 
   RemoveMap("node1");
-  EXPECT_EQ(outcome(submit("mpirun.openmpi ring-openmpi 1000000 >/dev/null && ./show && qrsh "
-                           "-inherit -cwd -V node2 ./show")),
-            "node1 ucx= ompi=\nnode2 ucx=ibp5s0 ompi=ibp5s0\nstatus 0");
+  EXPECT_EQ(told(submit("mpirun.openmpi ring-openmpi 1000000 >/dev/null && ./show && qrsh "
+                        "-inherit -cwd -V node2 ./show")),
+            "node1 ucx= ompi=\nnode2 ucx=ibp5s0 ompi=ibp5s0\nstatus 0\n");
 }
 
 TEST_F(SchedulersTest, WithNoneMapctlExecPutsAnMpichJobOnTheFabric) {
