@@ -1,6 +1,6 @@
 # libmapclient-mpi is built for the MPI that CMake finds; -DMPI_C_COMPILER=PATH chooses another.
 # The tests have a second copy, for the MPICH 5 that tools/dev links as build/conda/mpich.
-set(sources errors.cc full_name.cc split.cc)
+set(sources errors.cc full_name.cc names.cc split.cc)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient-mpi.map)
 
 function(add_mpi_library name mpi)

@@ -1,6 +1,6 @@
 // Numbers of hosts, leaves and pods mean something only within one map, and each rank has its own.
-// So the ranks are coloured in rounds. In each, the waiting rank with the latest epoch is the judge:
-// the ranks of its cluster send it their port GUIDs, and it colours those that its map has.
+// So the ranks are coloured in rounds. In each, the waiting rank with the latest epoch is the
+// judge: the ranks of its cluster send it their port GUIDs, and it colours those that its map has.
 #include <strings.h>
 
 #include <algorithm>
