@@ -9,6 +9,8 @@ endforeach()
 add_subdirectory(unit/agreement)
 add_subdirectory(fabric)
 add_subdirectory(unit/cluster)
+add_subdirectory(unit/exchange)
+
 add_subdirectory(vm)
 add_subdirectory(cluster)
 add_subdirectory(jobs)

@@ -5,8 +5,6 @@
 namespace mapperd::exchange {
 namespace {
 
-Reply Gathering() { return {Code::kBusy, "a new coordinator is gathering the port names"}; }
-
 auto KeyOf(const Entry& entry, HolderId holder) {
   return std::tuple(std::string_view(entry.user), std::string_view(entry.name),
                     -static_cast<std::int64_t>(entry.granted_at_ms), holder);
@@ -27,7 +25,7 @@ void Directory::TakeRoll(std::span<const Bytes> live, Instant now) {
     const auto [id, version] = PeekAtVersion(*bytes);
     present.insert(id);
     const auto known = holders_.find(id);
-    if (known != holders_.end() && version <= known->second.holdings.version) continue;
+    if (known != holders_.end() && version <= known->second.holdings->version) continue;
     if (std::optional<Holdings> holdings = UnpackHoldings(*bytes)) Take(*std::move(holdings), now);
   }
   for (auto& [id, holder] : holders_) {
@@ -43,15 +41,16 @@ void Directory::TakeRoll(std::span<const Bytes> live, Instant now) {
 void Directory::Take(Holdings holdings, Instant now) {
   const auto [at, is_new] = holders_.try_emplace(holdings.holder);
   Holder& holder = at->second;
-  if (!is_new && holdings.version <= holder.holdings.version) return;
+  if (!is_new && holdings.version <= holder.holdings->version) return;
   if (is_new || holder.missed_since) {
     holder.missed_since = now;
     expire_at_ = std::min(expire_at_, now + kGrace);
   }
-  Unlist(holder.holdings);
-  holder.holdings = std::move(holdings);
-  for (const Entry& entry : holder.holdings.entries) {
-    index_.emplace(KeyOf(entry, at->first), Listed{&entry, &holder.holdings});
+  if (!is_new) Unlist(*holder.holdings);
+  snapshot_.reset();
+  holder.holdings = std::make_shared<const Holdings>(std::move(holdings));
+  for (const Entry& entry : holder.holdings->entries) {
+    index_.emplace(KeyOf(entry, at->first), &entry);
     usage_.Add(entry);
   }
 }
@@ -76,7 +75,8 @@ void Directory::Expire(Instant now) {
       expire_at_ = std::min(expire_at_, ends_at);
       return false;
     }
-    Unlist(holder.holdings);
+    Unlist(*holder.holdings);
+    snapshot_.reset();
     return true;
   });
 }
@@ -84,7 +84,7 @@ void Directory::Expire(Instant now) {
 const Entry* Directory::Find(std::string_view user, std::string_view name) const {
   const auto first = index_.lower_bound({user, name, INT64_MIN, HolderId{}});
   if (first == index_.end()) return nullptr;
-  const Entry* entry = first->second.entry;
+  const Entry* entry = first->second;
   return entry->user == user && entry->name == name ? entry : nullptr;
 }
 
@@ -92,7 +92,6 @@ Reply Directory::Answer(const Petition& petition, Instant now, Time wall_time) {
   Expire(now);
   const Kind kind = petition.request.kind;
   if (kind == Kind::kLookUp) return LookUp(petition, now);
-  if (kind == Kind::kNames) return now < gathered_at_ ? Gathering() : List(petition);
   Unpacker from(petition.request.body);
   std::optional<Holdings> holdings = UnpackHoldings(from.Text());
   std::optional<Entry> entry = UnpackEntry(from.Text());
@@ -108,8 +107,8 @@ Reply Directory::Claim(Holdings holdings, Entry entry, Instant now, Time wall_ti
   Usage of_user;
   of_user.Add(entry);
   for (auto held = index_.lower_bound({entry.user, "", INT64_MIN, HolderId{}});
-       held != index_.end() && held->second.entry->user == entry.user; ++held) {
-    of_user.Add(*held->second.entry);
+       held != index_.end() && held->second->user == entry.user; ++held) {
+    of_user.Add(*held->second);
   }
   Usage of_all = usage_;
   of_all.Add(entry);
@@ -136,14 +135,29 @@ Reply Directory::LookUp(const Petition& petition, Instant now) const {
   return {Code::kUnknownName, "no such port name is published for this user"};
 }
 
-Reply Directory::List(const Petition& petition) const {
+std::shared_ptr<const AllHoldings> Directory::Snapshot(Instant now) {
+  Expire(now);
+  if (now < gathered_at_) return nullptr;
+  if (snapshot_) return snapshot_;
+  AllHoldings all;
+  for (const auto& [id, holder] : holders_) all.push_back(holder.holdings);
+  return snapshot_ = std::make_shared<const AllHoldings>(std::move(all));
+}
+
+Reply Gathering() { return {Code::kBusy, "a new coordinator is gathering the port names"}; }
+
+Reply ListNames(const AllHoldings& all, const Petition& petition) {
+  std::vector<std::pair<const Entry*, const Holdings*>> listed;
+  for (const auto& holdings : all) {
+    for (const Entry& entry : holdings->entries) listed.emplace_back(&entry, holdings.get());
+  }
+  std::ranges::sort(listed, {}, [](const auto& it) { return KeyOf(*it.first, it.second->holder); });
   Packer to;
   const Entry* before = nullptr;
-  for (const auto& [key, listed] : index_) {
-    const Entry& entry = *listed.entry;
-    if (before && before->user == entry.user && before->name == entry.name) continue;
-    before = &entry;
-    if (MaySee(petition, entry)) to.Text(Pack(entry)).Text(listed.holdings->host);
+  for (const auto& [entry, holdings] : listed) {
+    if (before && before->user == entry->user && before->name == entry->name) continue;
+    before = entry;
+    if (MaySee(petition, *entry)) to.Text(Pack(*entry)).Text(holdings->host);
   }
   return {.body = to.Take()};
 }

@@ -15,6 +15,12 @@ inline constexpr std::chrono::seconds kGathering{3};
 // How long the names of a node outlast it: enough for its daemon to restart, or the tree to mend.
 inline constexpr std::chrono::seconds kGrace{5};
 
+using AllHoldings = std::vector<std::shared_ptr<const Holdings>>;
+
+// Answers kNames. Takes some milliseconds for a full directory.
+Reply ListNames(const AllHoldings& all, const Petition& petition);
+Reply Gathering();
+
 // A state machine for one thread. Time is passed in and must not decrease.
 class Directory {
  public:
@@ -24,19 +30,19 @@ class Directory {
   // Takes the packed holdings of all nodes that are live.
   void TakeRoll(std::span<const Bytes> live, Instant now);
 
-  // Answers a petition of one of these kinds, or of those in names.h that only read.
+  // Answers a petition of kLookUp, or of one of these kinds.
   //   kClaim    a node's holdings, and an entry to add as their next version  ->  granted_at_ms
   //   kRelease  a node's holdings, so that a withdrawal need not wait for its roll
   Reply Answer(const Petition& petition, Instant now, Time wall_time);
 
+  // For any thread to read. Null while it gathers.
+  std::shared_ptr<const AllHoldings> Snapshot(Instant now);
+
  private:
   struct Holder {
-    Holdings holdings;
+    std::shared_ptr<const Holdings> holdings;
+
     std::optional<Instant> missed_since;  // Unless it was in the last roll.
-  };
-  struct Listed {
-    const Entry* entry;
-    const Holdings* holdings;
   };
   // A node that was cut off may come back with a name that has been granted again. The later grant
   // sorts first, and hides the other.
@@ -48,12 +54,13 @@ class Directory {
   const Entry* Find(std::string_view user, std::string_view name) const;
   Reply Claim(Holdings holdings, Entry entry, Instant now, Time wall_time);
   Reply LookUp(const Petition& petition, Instant now) const;
-  Reply List(const Petition& petition) const;
 
   Instant gathered_at_;
   std::map<HolderId, Holder> holders_;
-  std::map<Key, Listed> index_;  // Points into holders_.
+  std::map<Key, const Entry*> index_;  // Points into holders_.
   Usage usage_;
+  std::shared_ptr<const AllHoldings> snapshot_;  // Null after a change.
+
   Instant expire_at_ = Instant::max();  // No holder's grace ends sooner.
 };
 

@@ -38,8 +38,13 @@ void Dispatcher::Answer(Petition petition, const Done& done) {
     case Kind::kClaim:
     case Kind::kRelease:
     case Kind::kLookUp:
-    case Kind::kNames:
       return done(directory_.Answer(petition, Clock::now(), WallTime()));
+    case Kind::kNames: {
+      const auto all = directory_.Snapshot(Clock::now());
+      if (!all) return done(Gathering());
+      return Compose(petition, done, [all, petition] { return ListNames(*all, petition); });
+    }
+
     default:
       return done({Code::kUnsupported, "the coordinator has an older release"});
   }

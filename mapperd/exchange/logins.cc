@@ -35,7 +35,8 @@ std::optional<absl::StatusOr<std::string>> Logins::Find(uid_t user, Clock::time_
     std::erase_if(known_, [](const auto& old) { return !old.second.is_asked; });
   }
   Known& known = known_[user];
-  if (known.is_asked || now < known.stale_at) return known.name;
+  if (now >= known.void_at) known.name.reset();
+  if (known.is_asked || (known.name && now < known.stale_at)) return known.name;
   if (known.name && !known.name->ok()) known.name.reset();
   if (asking_ == kMostThreads) return known.name;
   try {
@@ -57,7 +58,9 @@ void Logins::Learn(uid_t user, absl::StatusOr<std::string> name) {
   // A name service that is down often says that there is no such user.
   const bool is_named = name.ok() && !name->starts_with('#');
   known.stale_at = Clock::now() + (is_named ? 60s : 2s);
-  if (is_named || !known.name) known.name = std::move(name);
+  if (!is_named && known.name) return;
+  known.name = std::move(name);
+  known.void_at = Clock::now() + 10min;
 }
 
 }  // namespace mapperd::exchange

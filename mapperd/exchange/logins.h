@@ -16,7 +16,7 @@ namespace mapperd::exchange {
 absl::StatusOr<std::string> LoginOf(uid_t user);
 
 // For the thread that runs the inbox's tasks. The name service may hang, so each user is looked up
-// on a thread that nobody waits for, and a name that was found serves until there is a newer one.
+// on a thread that nobody waits for, and a name that was found serves for a while longer.
 class Logins {
  public:
   using Source = std::function<absl::StatusOr<std::string>(uid_t)>;
@@ -31,6 +31,8 @@ class Logins {
   struct Known {
     std::optional<absl::StatusOr<std::string>> name;
     Clock::time_point stale_at;
+    Clock::time_point void_at;  // The id may have gone to somebody else by then.
+
     bool is_asked = false;
   };
 

@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 constexpr Quota kQuota{.total = 256, .for_one_user = 64, .reserved = 64, .few = 4};
 // For one user. Requests that name a cluster count apart, since a peer may be slow.
 constexpr int kMostInHand = 4;
-constexpr Clock::duration kPrice = 1ms;  // Of a request.
+constexpr Clock::duration kPrice = 1ms;                  // Of a request.
+constexpr Clock::duration kPriceOfChange = 10 * kPrice;  // It sends a roll up the tree.
 constexpr Clock::duration kCredit = 500 * kPrice;
 constexpr Clock::duration kClientPatience = 5s;  // To send its request, or to take the reply.
 constexpr Clock::duration kAnswerPatience = 25s;
@@ -109,7 +110,7 @@ Clock::time_point Reception::HandOn(Clock::time_point now) {
     }
     const std::optional<absl::StatusOr<std::string>> login = logins_.Find(visit.user, now);
     if (!login) continue;
-    paid_at += kPrice;
+    paid_at += OnlyReads(visit.request.kind) ? kPrice : kPriceOfChange;
     ++count;
     visit.stage = Visit::Stage::kInHand;
     visit.ends_at = now + kAnswerPatience;

@@ -19,3 +19,5 @@ set_target_properties(mapctl mapperd-rank PROPERTIES INSTALL_RPATH $ORIGIN/${lib
 install(TARGETS mapperd-rank RUNTIME)
 
 add_subdirectory(prove)
+target_sources(mapctl PRIVATE names.cc)
+target_link_libraries(mapctl PRIVATE daemon_request)

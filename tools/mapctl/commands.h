@@ -59,6 +59,7 @@ inline bool IsWrongCall(const absl::Status& status) {
 Result RunStatus(const Options& options);
 Result RunWatch(const Options& options);
 Result RunNodes(const Options& options);
+Result RunNames(const Options& options);
 Result RunHosts(const Options& options);
 Result RunLinks(const Options& options);
 Result RunRoute(const Options& options);

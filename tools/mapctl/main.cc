@@ -200,6 +200,10 @@ class CommandLine {
     Command("env", "Print this host's settings for a job, for a shell's eval", RunEnv, {"--json"})
         ->group(kGroup);
 
+    command = Command("names", "List the MPI port names that you may look up", RunNames,
+                      {"--json", "beta"});
+    Words(command->group(kGroup), "CLUSTER", "A peer cluster, in place of this one", 0, 1);
+
     command = Reading("hostfile", "Write a job's hosts in the order of the fabric", RunHostfile,
                       {"> hosts", "machines --format hydra --names addresses",
                        "--hosts 'node[01-16]' --file site.ibnet"});

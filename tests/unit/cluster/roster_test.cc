@@ -50,6 +50,26 @@ TEST(RosterTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
   EXPECT_EQ(round.Judge({}, [] { return false; }), Round::Result::kAgreed);
 }
 
+TEST(RosterTest, PortNamesAreNoNewsForTheMapAndGoWithTheirNode) {
+  NoWorld world;
+  Roster roster;
+  Intro intro{.report = std::make_shared<const HostReport>(HostReport{.name = "n"})};
+  const auto news = [&] {
+    const Member member{.id = MemberId{1},
+                        .intro = std::make_shared<std::string>(EncodeIntro(intro))};
+    return roster.Update({member}, Brood(world), {}).size();
+  };
+  EXPECT_EQ(news(), 1);
+  intro.holdings = std::make_shared<std::string>("some");
+  EXPECT_EQ(news(), 0);
+  intro.holdings = std::make_shared<std::string>("more");
+  intro.sightings = {{Guid{1}}};
+  EXPECT_EQ(news(), 1);
+  EXPECT_THAT(roster.Holdings(), testing::ElementsAre(testing::Pointee(std::string("more"))));
+  roster.Update({}, Brood(world), {});
+  EXPECT_TRUE(roster.Holdings().empty());
+}
+
 TEST(RosterTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
   NoWorld world;
   Brood brood(world);

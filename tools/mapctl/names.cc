@@ -1,0 +1,63 @@
+// mapctl names: the MPI port names that the caller may look up.
+#include "mapperd/exchange/names.h"
+
+#include "libmapclient/src/request.h"
+#include "mapperd/host/run_dir.h"
+#include "tools/mapctl/commands.h"
+#include "tools/mapctl/output.h"
+
+namespace mapperd::mapctl {
+namespace {
+
+struct Listed {
+  exchange::Entry entry;
+  std::string host;
+
+  Time at() const { return Time(std::chrono::milliseconds(entry.granted_at_ms)); }
+};
+
+absl::StatusOr<std::vector<Listed>> LoadNames(const std::string& cluster) {
+  exchange::Reply reply;
+  try {
+    reply = mapclient::Ask(RunDir(), {exchange::Kind::kNames, cluster});
+  } catch (const std::system_error& error) {
+    reply = {exchange::Code::kUnavailable,
+             fmt::format("cannot ask the daemon in {}: {}", RunDir().string(), error.what())};
+  }
+  if (reply.code != exchange::Code::kOk) return absl::UnavailableError(reply.body);
+  std::vector<Listed> names;
+  for (exchange::Unpacker from(reply.body); from.has_more();) {
+    std::optional<exchange::Entry> entry = exchange::UnpackEntry(from.Text());
+    if (!entry) return absl::DataLossError("the list of names cannot be read");
+    names.push_back({*std::move(entry), from.Text()});
+  }
+  return names;
+}
+
+Json::Object ToJson(const Listed& listed) {
+  return {{"name", listed.entry.name}, {"user", listed.entry.user},
+          {"host", listed.host},       {"shared", listed.entry.is_shared},
+          {"port", listed.entry.port}, {"published_at", listed.at()}};
+}
+
+}  // namespace
+
+Result RunNames(const Options& options) {
+  const auto names = LoadNames(options.words.empty() ? "" : options.words.front());
+  if (!names.ok()) return names.status();
+  if (options.json) {
+    PrintJson(Json::Object{{"names", ArrayOf(*names, ToJson)}});
+    return Verdict::kFine;
+  }
+  TextTable table;
+  table.Add("NAME", "USER", "HOST", "SHARED", "PUBLISHED", "PORT");
+  for (const Listed& listed : *names) {
+    const exchange::Entry& entry = listed.entry;
+    table.Add(entry.name, entry.user, listed.host, entry.is_shared ? "yes" : "no",
+              LocalTime(listed.at()), entry.port);
+  }
+  table.Print();
+  return Verdict::kFine;
+}
+
+}  // namespace mapperd::mapctl
