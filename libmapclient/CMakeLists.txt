@@ -1,13 +1,23 @@
 add_library(mapclient SHARED src/find.cc src/hosts.cc src/paths.cc src/pick.cc src/places.cc src/snapshot.cc
                              src/subnets.cc src/watch.cc)
 add_library(mapclient::mapclient ALIAS mapclient)
-target_sources(mapclient PRIVATE src/own_devices.cc src/settings.cc src/user_settings.cc)
+target_sources(mapclient PRIVATE src/own_devices.cc src/settings.cc)
 target_link_libraries(mapclient PRIVATE mapped_file)
 target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient.map)
 target_link_options(mapclient PRIVATE LINKER:--version-script=${version_script})
 set_target_properties(mapclient PROPERTIES VERSION 1.1.0 SOVERSION 1 LINK_DEPENDS ${version_script})
+
+# What mapperd and mapctl need of these is not exported, so they link them too.
+mapperd_library(host_table SOURCES src/host_table.cc)
+target_include_directories(host_table PUBLIC include)
+mapperd_library(reach SOURCES src/choices.cc src/reach.cc src/reach_ip.cc src/user_settings.cc
+                DEPS host_table)
+mapperd_library(inquiry SOURCES src/inquiry.cc DEPS daemon_request reach)
+target_sources(mapclient PRIVATE src/peers.cc)
+target_link_libraries(mapclient PRIVATE inquiry)
+install(FILES include/mapclient_peers.h TYPE INCLUDE COMPONENT mapclient)
 
 add_executable(mapclient_lookup examples/lookup.c)
 target_link_libraries(mapclient_lookup PRIVATE mapclient)

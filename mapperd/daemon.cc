@@ -7,6 +7,8 @@
 #include "mapperd/host/folders.h"
 #include "mapperd/host/log.h"
 #include "mapperd/host/supervisor.h"
+#include "mapperd/peers/answers.h"
+#include "mapperd/peers/embassy.h"
 #include "mapperd/service/metrics.h"
 #include "mapperd/service/server.h"
 #include "mapperd/store/consensus.h"
@@ -52,8 +54,9 @@ class Daemon {
   }
 
   absl::Status Start() {
-    for (const auto step : {&Daemon::OpenCredential, &Daemon::LoadNames, &Daemon::LockFolders,
-                            &Daemon::OpenStore, &Daemon::MakeAgent, &Daemon::StartRoles}) {
+    for (const auto step :
+         {&Daemon::OpenCredential, &Daemon::LoadNames, &Daemon::MakeEmbassy, &Daemon::LockFolders,
+          &Daemon::OpenStore, &Daemon::MakeAgent, &Daemon::StartRoles}) {
       if (absl::Status status = (this->*step)(); !status.ok()) return status;
     }
     const char* mode = settings_.mode == Mode::kRoute ? "in route mode" : "in observe mode";
@@ -120,6 +123,13 @@ class Daemon {
     return absl::OkStatus();
   }
 
+  absl::Status MakeEmbassy() {
+    if (!is_candidate_ || settings_.peers.empty()) return absl::OkStatus();
+    auto embassy = peers::Embassy::Create(settings_.peers, board_);
+    if (embassy.ok()) foreign_ = embassy->get();
+    return Keep(std::move(embassy), embassy_);
+  }
+
   absl::Status MakeAgent() {
     // SQLite has the map already, and its daemon must not show another from before a restore.
     const bool saves = state_lock_ && !UsesSqlite();
@@ -127,10 +137,11 @@ class Daemon {
         Shelf::Open(settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
     // With etcd, only an epoch that this cluster has signed counts: see Follow.
     if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
-    agent_ = Agent::Create({settings_, keyring_.get(), board_, source_, std::move(shelf), saves});
+    agent_ = Agent::Create(
+        {settings_, keyring_.get(), board_, source_, std::move(shelf), saves, foreign_});
     desk_.emplace(settings_, board_, *agent_, coordinator_.get(), store_.get());
-    exchange_.emplace(settings_, *agent_, std::make_unique<exchange::NoEmbassy>(),
-                      [this] { return coordinator_->Latest(); });
+    exchange_.emplace(settings_, *agent_, std::move(embassy_),
+                      std::bind_front(peers::Answer, std::cref(settings_)));
     if (settings_.metrics.empty()) return absl::OkStatus();
     return Keep(Metrics::Start(settings_.metrics, board_), metrics_);
   }
@@ -244,6 +255,9 @@ class Daemon {
   Descriptor state_lock_;
   Descriptor run_lock_;
   std::unique_ptr<Keyring> keyring_;
+  // Until the exchange takes it.
+  std::unique_ptr<exchange::Embassy> embassy_ = std::make_unique<exchange::NoEmbassy>();
+  Links::Foreign* foreign_ = nullptr;  // Its other side, if there are peers.
 
   std::mutex election_mutex_;
   bool is_stopping_ = false;

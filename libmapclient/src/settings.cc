@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "libmapclient/src/own_devices.h"
+#include "libmapclient/src/choices.h"
 #include "libmapclient/src/snapshot.h"
 #include "libmapclient/src/user_settings.h"
 #include "mapclient_settings.h"
@@ -21,56 +21,6 @@ namespace {
 
 // "1;NAME=VALUE;...", where 1 is the version. Other versions may only add entries with no '='.
 constexpr char kRecordVariable[] = "OMPI_MAPPERD_SET";
-constexpr char kPml[] = "OMPI_MCA_pml";
-
-using Names = std::vector<std::string>;
-
-struct Choice {
-  std::string name;
-  std::string value;  // Empty if this host has none to give.
-  Names rivals;       // A user who sets one of these has made the choice too.
-};
-
-std::string Join(const Names& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ",") + name;
-  return text;
-}
-
-// NCCL takes names as prefixes unless the list begins with '='.
-std::string Exactly(const Names& names) { return names.empty() ? "" : '=' + Join(names); }
-
-// Many releases of libfabric take one prefix of a device's name, and no list.
-std::string SharedPrefix(const Names& verbs) {
-  if (verbs.empty()) return "";
-  const std::string first = verbs.front().substr(0, verbs.front().rfind(':'));
-  return {first.begin(), std::ranges::mismatch(first, verbs.back()).in1};
-}
-
-// Debian's Open MPI comes with "pml = ^ucx", which leaves it only TCP. To demand UCX instead would
-// stop a build that lacks it, so the ban is lifted and Open MPI's own priorities decide.
-std::string WithoutBanOnUcx(const std::string& pml) {
-  Names banned = pml.starts_with('^') ? Split(pml, "^,") : Names{};
-  return std::erase(banned, "ucx") > 0 ? '^' + Join(banned) : "";
-}
-
-// The variables for TCP never make a runtime choose it. They say where it goes if it is chosen.
-std::vector<Choice> Choose(const OwnDevices& own, const std::string& site_pml) {
-  const bool has_verbs = !own.verbs.empty();
-  const std::string interface = own.interfaces.empty() ? "" : own.interfaces.front();
-  return {
-      {"FI_SOCKETS_IFACE", interface, {"FI_TCP_IFACE"}},
-      {"FI_TCP_IFACE", interface, {"FI_SOCKETS_IFACE"}},
-      {"FI_VERBS_DEVICE_NAME", SharedPrefix(own.verbs), {"FI_VERBS_IFACE"}},
-      {"NCCL_IB_HCA", Exactly(own.verbs)},
-      {"NCCL_SOCKET_IFNAME", Exactly(own.interfaces), {"NCCL_COMM_ID", "NCCL_SOCKET_FAMILY"}},
-      {"OMPI_MCA_btl_tcp_if_include",
-       Join(own.networks.empty() ? own.interfaces : own.networks),
-       {"OMPI_MCA_btl_tcp_if_exclude"}},
-      {kPml, has_verbs ? WithoutBanOnUcx(site_pml) : "", {"OMPI_MCA_btl", "OMPI_MCA_mtl"}},
-      {"UCX_NET_DEVICES", Join(has_verbs ? own.verbs : own.interfaces)},
-  };
-}
 
 // Whether UCX_TLS, a list of transports or "^" and those to avoid, leaves UCX one for these
 // devices.

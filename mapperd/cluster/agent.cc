@@ -46,6 +46,7 @@ class TreeAgent final : public Agent, World {
         board_(parts.board),
         source_(parts.source),
         saves_(parts.saves),
+        foreign_(parts.foreign),
         archive_(std::move(parts.shelf)),
         bulletin_(board_, keyring_ ? keyring_->current()->identity().name : settings_.host_name),
         errands_([this](LinkId link, std::string bytes) { links_->Send(link, std::move(bytes)); },
@@ -290,7 +291,8 @@ class TreeAgent final : public Agent, World {
         .on_closed = [this](LinkId link,
                             const std::string& why) { relay_->OnClosed(link, why, Clock::now()); },
         .now = [this] { return TrustedTime(); },
-        .streams = source_.streams()};
+        .streams = source_.streams(),
+        .foreign = foreign_};
   }
 
   void Hear(LinkId link, Received received) {
@@ -377,6 +379,7 @@ class TreeAgent final : public Agent, World {
   Board& board_;
   MapSource& source_;
   const bool saves_;
+  Links::Foreign* const foreign_;
   Listeners listeners_;
   Mailbox<std::vector<Task>> mailbox_;
   bool is_stopped_ = false;  // Under the mailbox's lock.

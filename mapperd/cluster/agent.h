@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 
+#include "mapperd/cluster/links.h"
 #include "mapperd/cluster/wire.h"
 #include "mapperd/coordinator/assembly.h"
 #include "mapperd/edition/shelf.h"
@@ -26,7 +27,8 @@ class Agent : public Assembly {
     Board& board;
     MapSource& source;  // Is given each active edition, and served on the TCP port.
     std::unique_ptr<Shelf> shelf;
-    bool saves = false;  // Keeps a copy of the map in state_dir.
+    bool saves = false;                 // Keeps a copy of the map in state_dir.
+    Links::Foreign* foreign = nullptr;  // Gets the links with peer clusters, until Stop().
   };
 
   // Called on the agent's thread, and must not block, but for the last.

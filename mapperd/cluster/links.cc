@@ -21,6 +21,7 @@ namespace {
 using namespace links;
 
 constexpr char kPath[] = "/mapperd.v1.Tree/Link";
+constexpr char kForeignPath[] = "/mapperd.v1.Embassy/Ask";
 
 // Says who refused. The cause may come from a stranger.
 absl::Status Refusal(std::string_view who, absl::string_view cause) {
@@ -54,6 +55,7 @@ class GrpcLinks final : public Links {
   }
 
   ~GrpcLinks() override {
+    if (listeners_.foreign) listeners_.foreign->Attach(nullptr);
     // The queue must not be shut while anything can still start an operation on it.
     absl::Notification stopped;
     Post([&] {
@@ -77,16 +79,16 @@ class GrpcLinks final : public Links {
     gate_ = *std::move(gate);
     port_ = gate_->port();
     readers_.emplace(listeners_.streams, keyring_, *gate_, std::bind_front(&GrpcLinks::Post, this));
+    if (listeners_.foreign) listeners_.foreign->Attach(this);
     Post([this] { Expect(); });
     return absl::OkStatus();
   }
 
   std::uint16_t port() const override { return port_; }
 
-  LinkId Dial(const std::string& address) override {
-    const LinkId id{++last_id_};
-    Post([=, this] { Connect(std::make_shared<Dialed>(id), address); });
-    return id;
+  LinkId Dial(const std::string& address) override { return DialFor(nullptr, address); }
+  LinkId DialForeign(const std::string& address) override {
+    return DialFor(listeners_.foreign, address);
   }
 
   void Send(LinkId id, Message message) override {
@@ -100,6 +102,13 @@ class GrpcLinks final : public Links {
  private:
   using DialedPtr = std::shared_ptr<Dialed>;
   using AcceptedPtr = std::shared_ptr<Accepted>;
+
+  LinkId DialFor(Foreign* foreign, const std::string& address) {
+    const auto link = std::make_shared<Dialed>(LinkId{++last_id_});
+    link->foreign = foreign;
+    Post([=, this] { Connect(link, address); });
+    return link->id;
+  }
 
   void Run() {
     while (true) {
@@ -173,8 +182,10 @@ class GrpcLinks final : public Links {
           dialing->certificate = std::move(certificate);
           return dialing->Judge(keyring_, listeners_.now());
         }));
-    grpc::GenericStub stub(NewChannel(address, *keyring_.current(), quota_));
-    link->stream = stub.PrepareCall(&link->context, kPath, queue_.get());
+    const int most_bytes = link->foreign ? Foreign::kMaxBytesToDialer : kMaxBytesToDialer;
+    grpc::GenericStub stub(NewChannel(address, *keyring_.current(), quota_, most_bytes));
+    link->stream =
+        stub.PrepareCall(&link->context, link->foreign ? kForeignPath : kPath, queue_.get());
     link->stream->StartCall(Then([=, this](bool started) {
       if (!started) return OnEndOfInput(link);
       link->stream->ReadInitialMetadata(Then([=, this](bool answered) {
@@ -201,6 +212,7 @@ class GrpcLinks final : public Links {
     const auto ticket = gate_->Keep(remote);
     if (!ticket) return link->context.TryCancel();
     link->ticket = *ticket;
+    if (link->context.method() == kForeignPath) link->foreign = listeners_.foreign;
     if (const absl::Status why = Admit(*link); !why.ok()) {
       if (listeners_.on_refusal && absl::IsPermissionDenied(why)) {
         listeners_.on_refusal(remote.host, why);
@@ -228,13 +240,16 @@ class GrpcLinks final : public Links {
     absl::Status why;
     if (const auto found = headers.find(kObjectionHeader); found != headers.end()) {
       why = PeerRefuses({found->second.data(), found->second.size()});
+    } else if (link.foreign) {
+      return absl::OkStatus();
     } else if (readers_->Serves(link.context.method())) {
       if (readers_->size() >= kMostReaders) {
         why = absl::UnavailableError(fmt::format("it already has {} readers", kMostReaders));
       }
     } else if (link.context.method() != kPath) {
       why = absl::UnimplementedError("this port serves only the tree and the map's files");
-    } else if (std::ssize(accepted_) >= kMostAccepted) {
+    } else if (std::ranges::count_if(accepted_, [](auto& one) { return !one.second->foreign; }) >=
+               kMostAccepted) {
       why = absl::ResourceExhaustedError(fmt::format("it already has {} links", kMostAccepted));
     }
     return turn_away(why, why);
@@ -244,8 +259,8 @@ class GrpcLinks final : public Links {
   void Open(const Ptr& link) {
     link->is_open = link->may_write = true;
     if (!link->is_over) {
-      listeners_.on_open(link->id,
-                         {*link->peer, Remote::FromUri(link->context.peer()).host, link->accepted});
+      const Peer peer{*link->peer, Remote::FromUri(link->context.peer()).host, link->accepted};
+      link->foreign ? link->foreign->OnOpen(link->id, peer) : listeners_.on_open(link->id, peer);
     }
     Read(link);
     Write(link);
@@ -256,8 +271,10 @@ class GrpcLinks final : public Links {
     link->stream->Read(&link->inbox, Then([=, this](bool read) {
       if (!read) return OnEndOfInput(link);
       std::string message = Take(link->inbox);
-      if (IsStillTrusted(link) && !link->is_over)
-        listeners_.on_message(link->id, std::move(message));
+      if (IsStillTrusted(link) && !link->is_over) {
+        link->foreign ? link->foreign->OnMessage(link->id, std::move(message))
+                      : listeners_.on_message(link->id, std::move(message));
+      }
       Read(link);
     }));
   }
@@ -314,7 +331,8 @@ class GrpcLinks final : public Links {
 
   void Report(Link& link, const absl::Status& why) const {
     link.outbox.clear();
-    if (!std::exchange(link.is_over, true)) listeners_.on_close(link.id, why);
+    if (std::exchange(link.is_over, true)) return;
+    link.foreign ? link.foreign->OnClose(link.id, why) : listeners_.on_close(link.id, why);
   }
 
   // Ends a link once what waits has been sent, or the time to leave is up.

@@ -27,6 +27,23 @@ class Links {
     std::string host;  // Its IP address, such that host + ":PORT" can be dialed.
     bool dialed_us = false;
   };
+  // The user of links with other clusters, and the only one that hears of them. They take none of
+  // the places above, so it must bound their number and their time itself. None of these may block.
+  class Foreign {
+   public:
+    static constexpr std::size_t kMaxBytesToDialer = 1 << 20;
+
+    virtual ~Foreign() = default;
+    // With the links before any other call, and with null before they go.
+    virtual void Attach(Links* links) = 0;
+    // In place of Credential::CheckPeer, on any thread.
+    virtual absl::StatusOr<Identity> Judge(std::string_view certificate,
+                                           std::optional<Time> now) const = 0;
+    // As the first three listeners.
+    virtual void OnOpen(LinkId link, const Peer& peer) = 0;
+    virtual void OnMessage(LinkId link, std::string message) = 0;
+    virtual void OnClose(LinkId link, const absl::Status& why) = 0;
+  };
   // Called on one thread, in order, and must not block. A link that we dial gets on_open or not,
   // and then on_close. One that is accepted starts with on_open, once the peer is known to be of
   // this cluster. After Close(), a link may still cause calls that were on their way.
@@ -42,6 +59,7 @@ class Links {
     // What any credential of the cluster may read. These calls are no links, and the listeners
     // above hear only of their refusals.
     Streams streams;
+    Foreign* foreign = nullptr;  // With none, every other cluster is a stranger.
   };
 
   // Listens on "HOST:PORT", where port 0 is any, and the host "[::]" or none is every address. New
@@ -57,6 +75,7 @@ class Links {
   // when it takes too long. It ends in PermissionDenied if either side refuses the other's
   // credential, and in ResourceExhausted if the peer has kMostAccepted links.
   virtual LinkId Dial(const std::string& address) = 0;
+  virtual LinkId DialForeign(const std::string& address) = 0;  // Likewise, for Listeners::foreign.
   // Messages wait in order for the link to open and the peer to read. A link with more than
   // kMaxBytesToDialer waiting is closed. Unknown links are ignored.
   virtual void Send(LinkId link, std::shared_ptr<const std::string> message) = 0;

@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "mapperd/cluster/links.h"
 #include "mapperd/cluster/links_gate.h"
 #include "mapperd/trust/credential.h"
 
@@ -47,7 +48,7 @@ struct Link {
 
   absl::Status Judge(const Keyring& keyring, std::optional<Time> now) {
     judged_by = keyring.current();
-    peer = judged_by->CheckPeer(certificate, now);
+    peer = foreign ? foreign->Judge(certificate, now) : judged_by->CheckPeer(certificate, now);
     return peer.status();
   }
 
@@ -60,6 +61,7 @@ struct Link {
 
   const LinkId id;
   const bool accepted;
+  Links::Foreign* foreign = nullptr;  // Set on a link with another cluster.
 
   // Who the peer is. For a link that we dial, gRPC may set these on another thread, before it
   // sends the call's headers.

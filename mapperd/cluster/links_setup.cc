@@ -46,11 +46,11 @@ void CommonOptions(const std::function<void(const char*, int)>& set) {
   set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Gate::kLongestStall.count());
 }
 
-grpc::ChannelArguments DialerOptions(const grpc::ResourceQuota& quota) {
+grpc::ChannelArguments DialerOptions(const grpc::ResourceQuota& quota, int most_bytes) {
   grpc::ChannelArguments options;
   CommonOptions([&](const char* name, int value) { options.SetInt(name, value); });
   options.SetResourceQuota(quota);
-  options.SetMaxReceiveMessageSize(Links::kMaxBytesToDialer);
+  options.SetMaxReceiveMessageSize(most_bytes);
   options.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   options.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   options.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kConnectMilliseconds);
@@ -145,9 +145,9 @@ void ConfigureListener(grpc::ServerBuilder& builder, grpc::ResourceQuota& quota)
 }
 
 std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const Credential& credential,
-                                          const grpc::ResourceQuota& quota) {
+                                          const grpc::ResourceQuota& quota, int most_bytes) {
   return grpc::CreateCustomChannel("dns:///" + absl::StrReplaceAll(address, {{"%", "%25"}}),
-                                   DialerTls(credential), DialerOptions(quota));
+                                   DialerTls(credential), DialerOptions(quota, most_bytes));
 }
 
 std::shared_ptr<grpc::ServerCredentials> ListenerTls(const Keyring& keyring) {

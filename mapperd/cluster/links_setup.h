@@ -33,9 +33,9 @@ void ConfigureListener(grpc::ServerBuilder& builder, grpc::ResourceQuota& quota)
 // Shows the keyring's credential of the moment in each handshake. Must outlive the server.
 std::shared_ptr<grpc::ServerCredentials> ListenerTls(const Keyring& keyring);
 
-// A channel that shares its connection with no other.
+// A channel that shares its connection with no other, and takes messages of up to `most_bytes`.
 std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const Credential& credential,
-                                          const grpc::ResourceQuota& quota);
+                                          const grpc::ResourceQuota& quota, int most_bytes);
 
 // Calls `judge` with the listener's certificate, on any thread, before the call's headers leave.
 // An error goes into kObjectionHeader.

@@ -29,10 +29,10 @@ absl::StatusOr<std::unique_ptr<Switchboard>> Switchboard::Start(const std::strin
   const auto on_close = [self](LinkId link, const absl::Status& why) {
     self->post_([=] { self->Fail(link, why.ok() ? "it hung up" : std::string(why.message())); });
   };
-  auto links = Links::Start(
-      address, keyring,
-      {on_open, std::bind_front(&Switchboard::Queue, self), on_close, self->listeners_.now,
-       std::bind_front(&Switchboard::LogRefusal, self), self->listeners_.streams});
+  auto links = Links::Start(address, keyring,
+                            {on_open, std::bind_front(&Switchboard::Queue, self), on_close,
+                             self->listeners_.now, std::bind_front(&Switchboard::LogRefusal, self),
+                             self->listeners_.streams, self->listeners_.foreign});
   if (!links.ok()) return links.status();
   board->links_ = *std::move(links);
   return board;

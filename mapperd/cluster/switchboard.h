@@ -19,8 +19,9 @@ class Switchboard {
     std::function<void(LinkId, const Links::Peer&)> on_accepted;
     std::function<void(LinkId, Received)> on_received;
     std::function<void(LinkId, const std::string& why)> on_closed;
-    std::function<std::optional<Time>()> now;  // As for Links, like the next.
+    std::function<std::optional<Time>()> now;  // As for Links, like the next two.
     Streams streams;
+    Links::Foreign* foreign = nullptr;
   };
 
   // What has been posted must not run once the result is gone.

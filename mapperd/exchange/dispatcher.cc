@@ -45,6 +45,9 @@ void Dispatcher::Answer(Petition petition, const Done& done) {
       return Compose(petition, done, [all, petition] { return ListNames(*all, petition); });
     }
 
+    case Kind::kHosts:
+    case Kind::kPeers:
+      return Compose(petition, done, [this, petition] { return describe_(petition); });
     default:
       return done({Code::kUnsupported, "the coordinator has an older release"});
   }

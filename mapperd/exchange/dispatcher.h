@@ -12,11 +12,11 @@ namespace mapperd::exchange {
 // For the agent's thread, which it never blocks.
 class Dispatcher {
  public:
-  using Done = std::function<void(const Reply&)>;              // Is called once, on any thread.
-  using Latest = std::function<std::shared_ptr<const Map>()>;  // For any thread.
+  using Done = std::function<void(const Reply&)>;          // Is called once, on any thread.
+  using Describe = std::function<Reply(const Petition&)>;  // Hosts and peers, on any thread.
 
-  Dispatcher(std::string cluster, Embassy& embassy, Latest latest)
-      : cluster_(std::move(cluster)), embassy_(embassy), latest_(std::move(latest)) {}
+  Dispatcher(std::string cluster, Embassy& embassy, Describe describe)
+      : cluster_(std::move(cluster)), embassy_(embassy), describe_(std::move(describe)) {}
 
   void Lead(Instant gathered_at) { directory_ = Directory(gathered_at); }  // At each new term.
   void TakeRoll(std::span<const Bytes> holdings) { directory_.TakeRoll(holdings, Clock::now()); }
@@ -29,7 +29,7 @@ class Dispatcher {
 
   const std::string cluster_;
   Embassy& embassy_;
-  const Latest latest_;
+  const Describe describe_;
   Directory directory_;
   Worker composer_{8};
 };

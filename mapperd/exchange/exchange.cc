@@ -16,11 +16,11 @@ Reply ReplyOf(const absl::StatusOr<std::string>& bytes) {
 }  // namespace
 
 Exchange::Exchange(const Settings& settings, Agent& agent, std::unique_ptr<Embassy> embassy,
-                   Dispatcher::Latest latest)
+                   Dispatcher::Describe describe)
     : settings_(settings),
       agent_(agent),
       embassy_(std::move(embassy)),
-      dispatcher_(settings.cluster, *embassy_, std::move(latest)) {}
+      dispatcher_(settings.cluster, *embassy_, std::move(describe)) {}
 
 absl::Status Exchange::Open() {
   keeper_.emplace(Keeper::Parts{settings_.run_dir, settings_.host_name,

@@ -13,7 +13,7 @@ namespace mapperd::exchange {
 class Exchange {
  public:
   Exchange(const Settings& settings, Agent& agent, std::unique_ptr<Embassy> embassy,
-           Dispatcher::Latest latest);
+           Dispatcher::Describe describe);
 
   absl::Status Open();  // Once the agent has started.
 

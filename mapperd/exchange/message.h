@@ -77,6 +77,8 @@ enum class Kind : std::uint8_t {
   // These only read.
   kLookUp = 5,
   kNames = 6,
+  kHosts = 7,
+  kPeers = 8,
 };
 
 // Whether a coordinator takes it from any local user, and from a peer cluster.

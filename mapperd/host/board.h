@@ -35,6 +35,7 @@ class Board {
     kMapFile,
     kSavedMap,
     kNodes,
+    kPeers,
     kCoordinator  // Its problems, on the other nodes. It has logged them itself.
   };
 

@@ -10,9 +10,11 @@
 #include <climits>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "fmt/format.h"
 #include "mapperd/fabric/spelling.h"
@@ -167,7 +169,7 @@ Reader InterfaceNames(std::vector<std::string> Settings::* member) {
 }
 
 struct Key {
-  std::string_view name;
+  std::string name;
   std::string_view example;
   Reader reader;
 };
@@ -207,6 +209,58 @@ std::vector<Key> Keys() {
   };
 }
 
+constexpr char kHowToListPeers[] =
+    R"(list a peer as peers.beta.candidates = ["head1"] and peers.beta.authority = "PATH")";
+
+std::string_view Unquoted(std::string_view name) {
+  const bool is_quoted =
+      name.size() > 2 && (name[0] == '"' || name[0] == '\'') && name.back() == name[0];
+  return is_quoted ? name.substr(1, name.size() - 2) : name;
+}
+
+// A peer's key is read like that of this cluster which has the same form.
+template <typename T>
+Reader OfPeer(std::size_t peer, T PeerCluster::* member, T Settings::* like, const Reader& reader) {
+  return {reader.wanted, [=](const toml::node& node, Settings& settings) {
+            Settings read;
+            if (!reader.read(node, read) || (read.*like).empty()) return false;
+            settings.peers[peer].*member = read.*like;
+            return true;
+          }};
+}
+
+// The key "peers.NAME.FIELD". A peer that is new is added to `peers`.
+absl::StatusOr<Key> PeerKey(std::string_view key, std::vector<PeerCluster>& peers) {
+  constexpr std::size_t kMostPeers = 16;
+  const std::size_t first = key.find('.'), last = key.rfind('.');
+  const std::string_view field = key.substr(last + 1);
+  if (!key.starts_with("peers.") || first == last ||
+      (field != "candidates" && field != "authority")) {
+    return absl::InvalidArgumentError(
+        fmt::format("unknown setting '{}'; {}", Printable(key), kHowToListPeers));
+  }
+  const std::string name(Unquoted(key.substr(first + 1, last - first - 1)));
+  if (!IsPlain(name, 64)) {
+    return absl::InvalidArgumentError(fmt::format("'{}' cannot name a cluster", Printable(name)));
+  }
+  const auto is_it = [&](const PeerCluster& one) { return absl::EqualsIgnoreCase(one.name, name); };
+  const std::size_t peer = std::ranges::find_if(peers, is_it) - peers.begin();
+  if (peer == kMostPeers) {
+    return absl::InvalidArgumentError(fmt::format("there may be {} peers at most", kMostPeers));
+  }
+  if (peer == peers.size()) peers.push_back({name});
+  using S = Settings;
+  const std::string whole = fmt::format("peers.{}.{}", peers[peer].name, field);
+  if (field == "authority") {
+    return Key{
+        whole, R"("/etc/mapperd/peers/beta.pem")",
+        OfPeer(peer, &PeerCluster::authority, &S::credential, AnyText(&S::credential, "a path"))};
+  }
+  return Key{whole, R"(["head1", "head2"])",
+             OfPeer(peer, &PeerCluster::candidates, &S::candidates,
+                    Addresses(&S::candidates, kDefaultPort))};
+}
+
 // Builds the settings line by line: this way the first fault in the file is the one reported, under
 // the key that it belongs to.
 class Parser {
@@ -241,17 +295,17 @@ class Parser {
   absl::Status ReadKey(const Line& line) {
     if (line.text.starts_with('#')) return absl::OkStatus();
     if (line.text.starts_with('[')) {
-      return line.Error("the settings have no sections; remove this line");
+      return line.Error(fmt::format(
+          "the settings have no sections; {}",
+          line.text.find("peer") == line.text.npos ? "remove this line" : kHowToListPeers));
     }
     Fields fields(line.text);
     std::string_view name = Fields(line.text.substr(0, line.text.find_first_of("=:"))).Word();
     fields.Take(name);
     const std::string_view value = fields.Take("=") ? fields.rest() : "";
-    if (name.size() > 2 && (name[0] == '"' || name[0] == '\'') && name.back() == name[0]) {
-      name = name.substr(1, name.size() - 2);
-    }
-    const auto key = std::ranges::find(keys_, name, &Key::name);
-    if (key == keys_.end()) return line.Error(Unknown(name));
+    name = Unquoted(name);
+    const absl::StatusOr<Key> key = Find(name);
+    if (!key.ok()) return line.Error(std::string(key.status().message()));
     if (const auto [first, fresh] = lines_.emplace(key->name, line.number); !fresh) {
       return line.Error(
           fmt::format("{} is already set on line {}; keep one of the two", name, first->second));
@@ -269,6 +323,15 @@ class Parser {
     return line.Error(fmt::format("{}{}{} must be {}; write it like {} = {}",
                                   hidden ? "" : Printable(line.text) + ": ", cause, name,
                                   key->reader.wanted, name, key->example));
+  }
+
+  absl::StatusOr<Key> Find(std::string_view name) {
+    if (name == "peers" || name.starts_with("peers.") || name.starts_with("peer.")) {
+      return PeerKey(name, settings_.peers);
+    }
+    const auto key = std::ranges::find(keys_, name, &Key::name);
+    if (key == keys_.end()) return absl::InvalidArgumentError(Unknown(name));
+    return *key;
   }
 
   // TOML's integers are signed, so half of all keys would not fit one.
@@ -293,7 +356,7 @@ class Parser {
   }
 
   std::vector<Key> keys_ = Keys();
-  absl::flat_hash_map<std::string_view, int> lines_;
+  std::map<std::string, int> lines_;
   std::optional<Line> open_list_;  // Its first line.
   std::string joined_;
   Settings settings_;
@@ -306,6 +369,16 @@ std::optional<std::string> Conflict(const Settings& settings) {
   }
   if (settings.credential.empty() && !(settings.etcd.empty() && settings.listen.empty())) {
     return "etcd and listen need a credential; `mapctl init` writes one";
+  }
+  for (const PeerCluster& peer : settings.peers) {
+    if (settings.credential.empty()) return "peers need a credential; `mapctl init` writes one";
+    if (absl::EqualsIgnoreCase(peer.name, settings.cluster)) {
+      return fmt::format("the peer {} has this cluster's own name", peer.name);
+    }
+    if (peer.candidates.empty() || peer.authority.empty()) {
+      return fmt::format("peers.{}.{} is missing; {}", peer.name,
+                         peer.candidates.empty() ? "candidates" : "authority", kHowToListPeers);
+    }
   }
   return std::nullopt;
 }

@@ -24,6 +24,15 @@ struct MKey {
 
 std::string ThisHostName();  // Up to the first dot.
 
+// Another cluster, which may read this one's hosts and look up its port names, and the reverse.
+struct PeerCluster {
+  std::string name;                     // No other peer has it in any case, nor has this cluster.
+  std::vector<std::string> candidates;  // Each "HOST:PORT".
+  std::filesystem::path authority;
+
+  friend bool operator==(const PeerCluster&, const PeerCluster&) = default;
+};
+
 struct Settings {
   std::string cluster = "default";
   Mode mode = Mode::kObserve;
@@ -52,6 +61,7 @@ struct Settings {
   std::chrono::milliseconds lease = std::chrono::seconds(3);
   std::vector<Guid> port_guids;
   std::vector<std::string> fabric_interfaces;
+  std::vector<PeerCluster> peers;
 
   friend bool operator==(const Settings&, const Settings&) = default;
 };

@@ -33,6 +33,8 @@ class Authority {
   static Authority Create(const std::string& cluster);
   static absl::StatusOr<Authority> Parse(std::string_view name, std::string_view text);
   std::string Pem() const;  // With the keys.
+  // What a peer cluster needs to know our candidates. It has no secret.
+  std::string PemForPeers() const { return Trusted(HolderKind::kCandidate); }
 
   const std::string& cluster() const { return signing_[0].certificate.subject().cluster; }
   Stage stage() const;

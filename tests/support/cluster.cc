@@ -2,7 +2,8 @@
 
 #include <thread>
 
-#include "fmt/core.h"
+#include "fmt/format.h"
+#include "fmt/ranges.h"
 #include "mapperd/fabric/host_report.h"
 #include "mapperd/fabric/paths.h"
 #include "mapperd/host/settings.h"
@@ -23,10 +24,24 @@ std::vector<Guid> HostAdapters(const Fabric& fabric) {
 
 }  // namespace
 
+Fabric WithOtherGuids(const Fabric& fabric, std::uint64_t offset) {
+  const auto shift = [&](Guid& guid) { guid = guid == Guid{} ? guid : Guid{Raw(guid) + offset}; };
+  std::vector<Node> nodes(fabric.nodes().begin(), fabric.nodes().end());
+  for (Node& node : nodes) {
+    shift(node.guid);
+    shift(node.system_image);
+    for (Port& port : node.ports) {
+      shift(port.guid);
+      if (port.peer) shift(port.peer->node);
+    }
+  }
+  return Fabric(std::move(nodes));
+}
+
 Cluster::Cluster(Fabric fabric, ClusterOptions options)
     : options_(std::move(options)),
       site_(std::move(fabric)),
-      credentials_(scratch_.path()),
+      credentials_(scratch_.path(), options_.name),
       agents_credential_(credentials_.Agent()),
       opensms_(options_.opensms) {
   if (options_.namespaces) network_.emplace();
@@ -57,6 +72,7 @@ void Cluster::AddNode(const std::string& name, Guid adapter, bool is_candidate) 
       .port_guid = Guid{Raw(adapter) + 1},  // As ibsim has it.
       .credential = is_candidate ? credentials_.Candidate(name) : agents_credential_,
       .state_dir = scratch_ / name / "state",
+      .cluster = options_.name,
       .settings = options_.settings,
       .simulator = is_candidate ? &simulator() : nullptr};
   if (network_) {
@@ -85,6 +101,13 @@ std::vector<ClusterNode*> Cluster::agents() {
   std::vector<ClusterNode*> all(options_.agents);
   for (std::size_t i = 0; i < all.size(); ++i) all[i] = &agent(i);
   return all;
+}
+
+void Cluster::ListPeer(Cluster& peer) {
+  const std::string lines =
+      fmt::format("\npeers.{0}.candidates = {1}\npeers.{0}.authority = '{2}'\n", peer.options_.name,
+                  peer.candidate(0).setup().candidates, peer.credentials_.ForPeers().string());
+  for (int i = 0; i < options_.candidates; ++i) candidate(i).setup().settings += lines;
 }
 
 void Cluster::StartEtcd(int members) {

@@ -23,7 +23,12 @@ struct ClusterOptions {
   std::string settings = "mode = 'route'\nhold_down = '300ms'\n";  // For every node.
   std::string opensm_config = kWithPlugin;
   std::vector<std::string> etcd_flags;
+  std::string name = "test";
 };
+
+// `fabric` with `offset` added to every GUID. Generated fabrics all have the same GUIDs, and two
+// clusters on such fabrics would seem to share one.
+Fabric WithOtherGuids(const Fabric& fabric, std::uint64_t offset);
 
 class Cluster {
  public:
@@ -44,6 +49,8 @@ class Cluster {
   ClusterNode& agent(std::size_t index) { return nodes_.at(options_.candidates + index); }
   std::vector<ClusterNode*> agents();
 
+  // Lists `peer` in the settings of the candidates that start from now on. Both sides must do so.
+  void ListPeer(Cluster& peer);
   // Starts a new etcd with no data, and names it in the settings of nodes that start from now on.
   void StartEtcd(int members);
   OpenSm& StartOpenSm(std::size_t index);  // Or kills it, and starts it with the same cache.

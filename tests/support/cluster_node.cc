@@ -17,13 +17,12 @@ std::string ClusterNode::address() const { return fmt::format("{}:{}", setup_.ho
 void ClusterNode::Start() {
   Kill();
   Must(ReplaceFile(
-      config(),
-      fmt::format("cluster = 'test'\nhost_name = '{}'\nport_guids = ['{}']\nlisten = '{}'\n"
-                  "credential = '{}'\nrun_dir = '{}'\nstate_dir = '{}'\n"
-                  "candidates = {}\netcd = {}\n{}",
-                  name(), ToString(setup_.port_guid), address(), setup_.credential.string(),
-                  run_dir().string(), state_dir().string(), setup_.candidates, setup_.etcd,
-                  setup_.settings)));
+      config(), fmt::format("cluster = '{}'\nhost_name = '{}'\nport_guids = ['{}']\nlisten = '{}'\n"
+                            "credential = '{}'\nrun_dir = '{}'\nstate_dir = '{}'\n"
+                            "candidates = {}\netcd = {}\n{}",
+                            setup_.cluster, name(), ToString(setup_.port_guid), address(),
+                            setup_.credential.string(), run_dir().string(), state_dir().string(),
+                            setup_.candidates, setup_.etcd, setup_.settings)));
   std::vector<std::string> argv = setup_.prefix;
   argv.insert(argv.end(), {Built("bin/mapperd"), "--config", config()});
   Command command =

@@ -21,6 +21,7 @@ class ClusterNode {
     std::filesystem::path state_dir;
     std::vector<std::string> candidates;
     std::vector<std::string> etcd;
+    std::string cluster = "test";
     std::string settings;  // Further lines.
     std::vector<std::string> prefix;
     std::map<std::string, std::string> environment;

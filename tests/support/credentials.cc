@@ -28,6 +28,10 @@ std::filesystem::path Credentials::Agent(Time expires_at) {
   return Write("agent", authority_.Issue(Role::kAgent, "agent", expires_at));
 }
 
+std::filesystem::path Credentials::ForPeers() const {
+  return Write("for-peers", authority_.PemForPeers());
+}
+
 Credentials::EtcdFiles Credentials::EtcdMember(const std::string& host, Time expires_at) {
   const EtcdCredential member = authority_.IssueForEtcd(host, expires_at);
   return {Write("etcd-key", member.key), Write("etcd-certificate", member.certificate),

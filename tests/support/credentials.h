@@ -22,6 +22,8 @@ class Credentials {
   std::filesystem::path Candidate(const std::string& name, Time expires_at = kInTheFuture);
   std::filesystem::path Agent(Time expires_at = kInTheFuture);
 
+  std::filesystem::path ForPeers() const;  // What another cluster lists this one with.
+
   struct EtcdFiles {
     std::filesystem::path key;
     std::filesystem::path certificate;

@@ -4,6 +4,8 @@ target_link_libraries(mapctl PRIVATE fabric_text routing service settings verify
                                      CLI11::CLI11)
 target_sources(mapctl PRIVATE issue.cc kit.cc)
 target_link_libraries(mapctl PRIVATE trust absl::cleanup)
+target_sources(mapctl PRIVATE peers.cc)
+target_link_libraries(mapctl PRIVATE inquiry)
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O1
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
 install(TARGETS mapctl RUNTIME)

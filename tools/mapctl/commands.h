@@ -19,6 +19,7 @@ struct Options {
   std::string file;
   std::vector<std::string> tables;
   std::string node_name_map;
+  std::optional<std::string> cluster;
   bool wait = false;
   std::chrono::milliseconds timeout = std::chrono::minutes(1);
   std::optional<int> count;
@@ -61,6 +62,9 @@ Result RunWatch(const Options& options);
 Result RunNodes(const Options& options);
 Result RunNames(const Options& options);
 Result RunHosts(const Options& options);
+Result RunAnyHosts(const Options& options);  // RunHosts, unless they are a peer's.
+Result RunPeers(const Options& options);
+Result RunReach(const Options& options);
 Result RunLinks(const Options& options);
 Result RunRoute(const Options& options);
 Result RunVerify(const Options& options);

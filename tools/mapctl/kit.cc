@@ -113,6 +113,21 @@ ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION="true"
       fmt::arg("peers", kPeersPath));
 }
 
+std::string PathAtPeers(const Settings& cluster) {
+  return fmt::format("/etc/mapperd/peers/{}.pem", cluster.cluster);
+}
+
+std::string FileForPeers(const Settings& cluster, const Authority& authority) {
+  return fmt::format(
+      R"(# Lets a peer know the candidates of the mapperd cluster {0}. It holds no secret.
+# The peer's candidates list it in their settings:
+#   peers."{0}".candidates = ["{1}"]
+#   peers."{0}".authority = "{2}"
+{3})",
+      cluster.cluster, fmt::join(cluster.candidates, "\", \""), PathAtPeers(cluster),
+      authority.PemForPeers());
+}
+
 }  // namespace
 
 std::string HostOf(const std::string& address) { return address.substr(0, address.rfind(':')); }
@@ -140,7 +155,13 @@ std::vector<KitFile> SettingsFiles(const Settings& cluster) {
 std::vector<KitFile> CredentialFiles(const Settings& cluster, const Authority& authority,
                                      Time expires_at) {
   std::vector<KitFile> files = {
-      Agents().File(kCredentialPath, kSecret, authority.Issue(Role::kAgent, "agent", expires_at))};
+      Agents().File(kCredentialPath, kSecret, authority.Issue(Role::kAgent, "agent", expires_at)),
+      {.path = "for-peers.pem",
+       .content = kAuthorities,
+       .text = FileForPeers(cluster, authority),
+       .node = "peer clusters, if any",
+       .destination = PathAtPeers(cluster),
+       .owner = "root"}};
   for (const std::string& address : cluster.candidates) {
     files.push_back(Candidate(address).File(
         kCredentialPath, kSecret,

@@ -142,9 +142,19 @@ class CommandLine {
     Reading("nodes", "List the daemons: role, epoch, lag and when last heard", RunNodes,
             {"--json"});
 
-    command = Reading("hosts", "List the hosts and their ports", RunHosts,
-                      {"node0001 node0002", "--file site.ibnet"});
+    command = Reading("hosts", "List the hosts and their ports", RunAnyHosts,
+                      {"node0001 node0002", "--cluster beta", "--file site.ibnet"});
     Words(command, "NAME", "Only these hosts", 0, -1);
+    command->add_option("--cluster", options_.cluster, "Those of this peer, with their addresses")
+        ->type_name("PEER")
+        ->excludes("--file", "--tables", "--node-name-map");
+
+    Command("peers", "List the peer clusters, and ask each whether it answers", RunPeers,
+            {"--json"});
+
+    command = Reading("reach", "Say which network joins two hosts, and how to use it", RunReach,
+                      {"node0001 beta/node0001", "node0001 node0042 --file site.ibnet"});
+    Words(command, "HOSTS", "Two hosts: each CLUSTER/HOST, or a bare name of this cluster", 2, 2);
 
     Reading("links", "List the cables", RunLinks, {"--file site.ibnet --json"});
 

@@ -1,6 +1,7 @@
 #include "mapperd/host/clock.h"
 #include "mapperd/host/settings.h"
 #include "mapperd/trust/credential.h"
+#include "mapperd/trust/peer_authority.h"
 #include "tests/unit/mapctl/mapctl_test.h"
 
 namespace mapperd::test {
@@ -63,7 +64,7 @@ TEST_F(IssueTest, OneCandidateNeedsNoEtcd) {
 
 TEST_F(IssueTest, SeveralCandidatesAreEtcdsMembers) {
   EXPECT_THAT(Json("init alpha keys --mode route --candidates head1,10.0.0.2:99 fd00::3"),
-              Has({{"cluster", R"("alpha")"}, {"files", "20"}}));
+              Has({{"cluster", R"("alpha")"}, {"files", "21"}}));
   const Settings second = SettingsOf("candidate-10.0.0.2@99");
   EXPECT_EQ(second.mode, Mode::kRoute);
   EXPECT_EQ(second.listen, "[::]:99");
@@ -87,6 +88,14 @@ TEST_F(IssueTest, KeysAreForTheirOwnerAlone) {
     EXPECT_EQ(keys, 8);
     Mapctl("renew keys");
   }
+}
+
+TEST_F(IssueTest, TheFileForPeersVouchesForCandidatesAndSaysHowToListThem) {
+  Mapctl("init alpha.org keys --candidates a");
+  const std::string text = FileText("keys/for-peers.pem");
+  const PeerAuthority listed = PeerAuthority::Parse("alpha.org", "", text).value();
+  EXPECT_TRUE(IdentifyPeer({listed}, CredentialOf("candidate-a")->tls().certificate, {}).ok());
+  EXPECT_THAT(text, HasSubstr(R"(peers."alpha.org".candidates = ["a:7473"])"));
 }
 
 TEST_F(IssueTest, AWeakEtcdIsWarnedOf) {
