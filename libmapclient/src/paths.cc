@@ -168,7 +168,8 @@ mapc_status mapc_snapshot_path(const mapc_snapshot* snapshot, uint64_t src, uint
   const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
   if (!subnet) return MAPC_ERR_DAMAGED;
   const std::uint8_t rate = RateCode(route, from, to);
-  const bool exact = key.service_level != layout::kUnknownLevel && rate != 0 && route.mtu != 0;
+  const bool exact = snapshot->root.installed != 0 && key.service_level != layout::kUnknownLevel &&
+                     rate != 0 && route.mtu != 0;
   return Fill(mapc_path{.slid = static_cast<std::uint16_t>(from.lid + offset % lids_of(from)),
                         .dlid = static_cast<std::uint16_t>(to.lid + offset),
                         .pkey = pkey != 0 && key.pkey != 0 ? pkey : key.pkey,

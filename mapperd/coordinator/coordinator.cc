@@ -25,6 +25,8 @@ constexpr auto kDoubtsEvery = 250ms;  // Agents cannot have the fabric probed mo
 constexpr auto kQuiet = 250ms;        // Work that can wait starts this long after the last change.
 constexpr auto kForgetEvery = 1min;   // At most this late, an absent node is forgotten.
 constexpr auto kLongestWork = 10min;
+// OpenSM's rules for paths outlast its plug-in's connection by this, as through a restart.
+constexpr auto kRulesLast = 30s;
 constexpr int kTriesAside = 3;
 
 // Whether all that differs is hosts that have returned, and are not Active yet.
@@ -211,6 +213,7 @@ class FabricCoordinator final : public Coordinator {
     }
     if (mail.is_beside_master == true) clerk_->SetBesideMaster(true);
     if (mail.is_beside_master == false) rules_.reset();
+    if (mail.is_beside_master == false || mail.store) rules_lapse_at_ = Clock::now() + kRulesLast;
     if (mail.news.rules) rules_ = mail.news.rules;
     if (mail.news.holding) clerk_->SetHolding(*mail.news.holding);
     clerk_->SetFloor(mail.floor.first, mail.floor.second);
@@ -317,7 +320,9 @@ class FabricCoordinator final : public Coordinator {
     if (std::optional<Fabric> reported = WithReports(next.fabric, assembly_->Reports())) {
       next.fabric = *std::move(reported);
     }
-    if (rerouter_) next.paths = NextRules(base.paths, rules_.get(), next.fabric);
+    if (rerouter_ && (clerk_->custody().is_beside_master() || Clock::now() < rules_lapse_at_)) {
+      next.paths = NextRules(base.paths, rules_.get(), next.fabric);
+    }
     return next;
   }
 
@@ -357,7 +362,8 @@ class FabricCoordinator final : public Coordinator {
     if (next.policy != committed.policy)
       record.cause = "observe mode: drains and the freeze are lifted";
     if (next.paths != committed.paths && next.fabric == committed.fabric) {
-      record.cause = "the subnet manager's partitions or path settings changed";
+      record.cause = next.paths.rules ? "the subnet manager's partitions or path settings changed"
+                                      : "the subnet manager's path settings are no longer known";
     }
     stopwatch.Lap("probe", record);
     board_.SetProblems(Board::Topic::kManager, ProblemsOfManagers(next.fabric));
@@ -473,6 +479,7 @@ class FabricCoordinator final : public Coordinator {
   bool in_sync_ = false;
   std::optional<Followed> followed_;        // Until it is of use.
   std::shared_ptr<const PathRules> rules_;  // The latest word of the master beside this node.
+  Clock::time_point rules_lapse_at_ = Clock::now() + kRulesLast;
   Gathering gathering_;
   std::map<Guid, PortSighting> sightings_;
   std::set<Guid> disputed_;  // Ports that their own hosts see otherwise.

@@ -99,7 +99,8 @@ absl::StatusOr<std::vector<NetDevice>> ReadNetDevices() {
   std::vector<NetDevice> devices;
   for (nl_object* at = nl_cache_get_first(links); at != nullptr; at = nl_cache_get_next(at)) {
     auto* link = reinterpret_cast<rtnl_link*>(at);
-    if ((rtnl_link_get_flags(link) & IFF_LOOPBACK) != 0) continue;
+    // One that an admin has shut keeps its IPv4 addresses. The carrier is left to the port's state.
+    if ((rtnl_link_get_flags(link) & (IFF_LOOPBACK | IFF_UP)) != IFF_UP) continue;
     NetDevice& device = devices.emplace_back(DeviceOf(link));
     device.interface.addresses.assign(texts[device.index].begin(), texts[device.index].end());
   }

@@ -9,7 +9,7 @@
 
 namespace mapperd {
 
-// An interface as the kernel describes it. The loopback is none.
+// An interface as the kernel describes it. The loopback is none, nor is one that is shut.
 struct NetDevice {
   int index = 0;
   std::string kind;                 // "bond", "veth" and so on. A network card has none.

@@ -70,6 +70,17 @@ TEST_F(HostReportTest, TellsOfEachHostOnce) {
   EXPECT_EQ(Summarize(before, fabric_), "host left: a mlx5_2");
 }
 
+TEST_F(HostReportTest, APortThatIsNotActiveYetKeepsItsKeys) {
+  Build({"a"});
+  HostReport active = *Of("a", {0});
+  active.ports[0].subnet_prefix = 0xfe80ULL << 48;
+  active.ports[0].keys = {PKey{0xffff}};
+  Hear({std::make_shared<const HostReport>(active)});
+  Hear({Of("a", {0}, 2)});
+  active.incarnation = 2;
+  EXPECT_EQ(*fabric_.Find(adapters_[0])->reported.host, active);
+}
+
 TEST_F(HostReportTest, RivalsAndStrangePortsChangeNothing) {
   Build({""});
   EXPECT_EQ(Hear({Of("a", {0}), Of("b", {0})}), "host reported: a");

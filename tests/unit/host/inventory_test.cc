@@ -184,6 +184,10 @@ TEST_F(InventoryTest, FollowsTheAddressesThatLast) {
              ip address add 10.1.0.8/16 dev a0
              ip address show temporary | grep -q fd00::)");
     Await("a0: 10.1.0.7/16 10.1.0.8/16 fd00::7/64;", Addresses);
+    Shell("ip link set a0 down");
+    Await("", Addresses);
+    Shell("ip link set a0 up");
+    Await("a0: 10.1.0.7/16 10.1.0.8/16;", Addresses);
     Shell("ip link delete a0");
     Await("", Addresses);
   });

@@ -23,8 +23,8 @@ constexpr std::uint64_t kPrefix = 0xfec0'0000'0000'0001;
 
 class RuntimeTest : public Published {
  protected:
-  mapclient::Snapshot Show() {
-    Publish(map_);
+  mapclient::Snapshot Show(bool installed = true) {
+    EXPECT_EQ(writer_->Publish(map_, map_.changed_at, installed), absl::OkStatus());
     return mapclient::Snapshot::Open(run_dir_.c_str()).value();
   }
   Guid PortOf(std::size_t host, std::size_t port = 0) const {
@@ -168,6 +168,7 @@ TEST_F(RuntimeTest, APathIsExactOnlyByTheManagersRules) {
   EXPECT_EQ(DecodeMap(EncodeMap(map_)).value(), map_);
   EXPECT_EQ(path(0, 1), "8002 SL 5 life 18 exact 1");
   EXPECT_EQ(path(0, 1, 0x7fff), "7fff SL 0 life 18 exact 1");
+  EXPECT_EQ(Show(false).Path(Raw(PortOf(0)), Raw(PortOf(1)))->exact, 0);
   EXPECT_EQ(path(0, 0), "8002 SL 5 life 0 exact 1");
   EXPECT_EQ(path(2, 0), "7fff SL 0 life 18 exact 1");
   EXPECT_EQ(path(2, 0, 0x8002), partitioned);
