@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "mapperd/coordinator/decide.h"
+#include "mapperd/fabric/path_rules.h"
 #include "mapperd/fabric/paths.h"
 #include "proto/api.pb.h"
 
@@ -38,6 +39,16 @@ bool IsSettled(const Map& map, const Fabric& expected) {
   const auto is_home = [&] {
     return map.mode != Mode::kRoute || map.policy.frozen || !SafelyHome(map);
   };
+  // They come at the end of the sweep, which may be after its links were seen to be Active.
+  const auto has_rules = [&] {
+    if (!map.paths.rules) return map.mode != Mode::kRoute;
+    return std::ranges::all_of(map.fabric.end_ports(), [&](const EndPort& end) {
+      return !end.present || end.role != EndPort::Role::kHost ||
+             std::ranges::any_of(map.paths.rules->members, [&](const auto& members) {
+               return std::ranges::binary_search(members.second, end.guid);
+             });
+    });
+  };
   return Count(map.fabric) == Count(expected) && std::ranges::none_of(map.holds, is_held) &&
          std::ranges::none_of(
              map.fabric.nodes(),
@@ -45,7 +56,7 @@ bool IsSettled(const Map& map, const Fabric& expected) {
          std::ranges::none_of(
              map.fabric.end_ports(),
              [](const EndPort& end) { return end.present && !IsUnicast(end.lid); }) &&
-         is_home();
+         has_rules() && is_home();
 }
 
 absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir) {
