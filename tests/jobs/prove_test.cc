@@ -107,6 +107,15 @@ TEST_F(ProveTest, ExecCountsEachRankOfAShortJobAndNoOtherJob) {
   EXPECT_THAT(Exec("mpirun.mpich -l -hosts node1,node2 ring-mpich 8000000", on_fabric).errors,
               testing::StartsWith("{"));
 
+  const Finished fed = Shell(
+      "echo food | mapctl exec --prove -- mpirun.openmpi -H node2 "
+      "sh -c 'cat; echo crumbs >&2; ./sender inode1'");
+  EXPECT_EQ(fed.output, "food\n");
+  EXPECT_THAT(
+      fed.errors,
+      ContainsRegex(
+          "^crumbs\nHOST +RDMA +IPOIB +ETHERNET +NOTES\nnode2 +0 B +8.00 MB +0 B\nOn the fabric"));
+
   // Of two ranks on a host, one sends to the other host. The user's own choice of network stands.
   Exec("mpirun.openmpi --mca btl_tcp_if_include eth0 -H node1:2,node2:2 ring-openmpi 8000000",
        "node1 0 0 8, node2 0 0 8, ethernet 1");
@@ -116,7 +125,7 @@ TEST_F(ProveTest, ExecCountsEachRankOfAShortJobAndNoOtherJob) {
   site_->Write("hydra.sh", "#!/bin/sh\nmpirun.mpich -hosts node1,node2 ./sender inode2\n");
   Exec("./hydra.sh", "node1 0 8 0, unproven 3");
 
-  // A rank whose report goes astray, and one that fails.
+  // Reports that go astray, and a rank that fails.
   Exec("sh -c 'mpirun.openmpi -H node1,node2 ring-openmpi 8000000 2>&1 | grep -v proof >&2'",
        "node1 0 0 0, unproven 3");
   Exec("mpirun.mpich -hosts node1 ./sender inode2 'exit 7'", "node1 0 8 0, fabric 7");
@@ -130,10 +139,12 @@ TEST_F(ProveTest, OnlyTheSocketsOfTheJobCount) {
   Exec("./sender inode1", "node1 0 0 0, unproven 3");
 
   // The kernel counts no bytes for UDP, so the interfaces' counters have to do.
-  EXPECT_THAT(Shell("mapctl exec --prove -- bash -c './sender inode2; head -c 8000000 /dev/zero | "
-                    "dd bs=1000 >/dev/udp/node2/9 || ./sender node2 2>&1'")
-                  .errors,
-              ContainsRegex("\\(shared\\) +interface counters are used: the job uses UDP"));
+  const Finished datagrams = Shell(
+      "mapctl exec --prove -- bash -c './sender inode2; for i in {1..200}; do "
+      "printf %1000s >/dev/udp/node2/9; done'");
+  EXPECT_EQ(datagrams.status, 3);
+  EXPECT_THAT(datagrams.errors,
+              ContainsRegex("B \\(shared\\) +interface counters are used: the job uses UDP"));
 
   // A socket that has sent much before the job inherits it.
   site_->Write("prove", "#!/bin/sh\nexec mapctl prove --json --for 100ms \"$@\"\n");

@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 
 readonly packages=systemd,udev,dbus,kmod,iproute2,ibverbs-providers,busybox-static
 readonly boot_modules=(virtio_pci virtio_blk crc32c_generic ext4)
-readonly modules=(rdma_rxe ib_uverbs ib_umad crc32_generic dummy)
+readonly modules=(rdma_rxe ib_uverbs ib_umad crc32_generic dummy tcp_diag udp_diag)
 
 # The programs under test are built here, so the guest is of this machine's release.
 release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)

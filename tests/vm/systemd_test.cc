@@ -124,7 +124,10 @@ class SystemdTest : public testing::Test {
     };
     Do("echo 1 >/proc/sys/net/ipv6/conf/d0/disable_ipv6");  // It would solicit routers there.
     Do("ip address add 10.75.0.1/24 dev d0");
-    Await("grep -q ffff:0a4b:0001 /sys/class/infiniband/rxe1/ports/1/gids/? 2>/dev/null");
+    // With no ARP the peer would get our own MAC address, and Soft-RoCE would loop the packets
+    // back.
+    Do("ip link set d0 arp on; ip neighbour replace 10.75.0.2 lladdr 02:00:00:00:00:08 dev d0");
+    Await("grep -qs ffff:0a4b:0001 /sys/class/infiniband/rxe1/ports/1/gids/?");
 
     // A datagram takes 1066 bytes with its headers. The second job finds the counters in use.
     EXPECT_THAT(mapctl("exec --prove -- rdma_send 10.75.0.2 500"),
@@ -135,7 +138,7 @@ class SystemdTest : public testing::Test {
     const std::string sender = start("rdma_send 10.75.0.2 -1");
     const std::string bystander = start("sh -c 'echo ready; exec sleep 600'");
     EXPECT_THAT(mapctl("prove --for 2s " + sender),
-                ContainsRegex(" kB +0 B +0 B\nOn the fabric.*bytes.$"));
+                ContainsRegex(" kB +0 B +0 B\nOn the fabric.*seen.$"));
     EXPECT_THAT(mapctl("prove " + bystander),
                 ContainsRegex(" 0 B +0 B +0 B\nNot proven.*status 3"));
 

@@ -50,7 +50,8 @@ void AddPort(Row& row, const std::string& name, const PortUse& port) {
     const std::uint64_t packets = port.ip_packets.Growth();
     const double part = packets > sent ? static_cast<double>(sent) / packets : 1;
     bytes = sent == 0 ? 0 : static_cast<std::uint64_t>(port.ip_bytes.Growth() * part);
-    carried_ip = OverOnePercent(Less(packets, sent), packets);
+    constexpr int kInFlight = 2;  // Counted by the interface, and not yet by the port.
+    carried_ip = OverOnePercent(Less(packets, sent + kInFlight), packets);
   } else {
     // IPoIB's own counters leave out InfiniBand's headers, so some of its traffic stays in.
     bytes = Less(sent, port.ip_bytes.Growth());
@@ -133,6 +134,10 @@ void Conclude(Proof& proof, bool leaves_out_past) {
                     percent(own[kEthernet], whole_at_best), percent(at_worst, whole_at_worst));
   } else if (own.Sum() + shared[kRdma] == 0) {
     proof.reason = "there is no evidence that the job sent anything to another host";
+  } else if (own.Sum() == 0) {
+    proof.finding = Finding::kFabric;
+    proof.reason =
+        "nothing went over Ethernet, but the job's part of the shared RDMA bytes is unknown";
   } else {
     proof.finding = Finding::kFabric;
     proof.reason = fmt::format(

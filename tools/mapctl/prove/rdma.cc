@@ -26,25 +26,14 @@ std::optional<T> Read(const fs::path& path) {
   return std::nullopt;
 }
 
-std::optional<PortCounts> CountsOf(const fs::path& port, const Links& links) {
-  if (const auto words = Read<std::uint64_t>(port / "counters/port_xmit_data")) {
-    PortCounts counts{.sent = *words * 4};
-    const std::string gid = Read<std::string>(port / "gids/0").value_or("");
-    for (const auto& [index, link] : links) {
-      if (link.port_guid.empty() || !gid.ends_with(link.port_guid) || link.repeats_another)
-        continue;
-      counts.ip_bytes += link.sent_bytes;
-    }
-    return counts;
+std::optional<Port> ReadPort(const fs::path& folder) {
+  if (const auto words = Read<std::uint64_t>(folder / "counters/port_xmit_data")) {
+    return Port{.sent = *words * 4, .gid = Read<std::string>(folder / "gids/0").value_or("")};
   }
-  const auto packets = Read<std::uint64_t>(port / "hw_counters/sent_pkts");
-  const auto under = Read<std::string>(port / "gid_attrs/ndevs/0");
-  for (const auto& [index, link] : links) {
-    if (packets && link.name == under) {
-      return PortCounts{true, *packets, link.sent_bytes, link.sent_packets};
-    }
-  }
-  return std::nullopt;
+  const auto packets = Read<std::uint64_t>(folder / "hw_counters/sent_pkts");
+  const auto under = Read<std::string>(folder / "gid_attrs/ndevs/0");
+  if (!packets || !under) return std::nullopt;
+  return Port{.is_soft = true, .sent = *packets, .interface = *under};
 }
 
 nlattr* Inside(const nlattr* nest, int type) {
@@ -76,11 +65,16 @@ void AddOwners(nlmsghdr* message, std::map<std::string, std::set<Pid>>& owners) 
 
 }  // namespace
 
-std::map<std::string, PortCounts> ReadPortCounts(const Links& links) {
-  std::map<std::string, PortCounts> ports;
+bool Port::Overlaps(const Link& link) const {
+  if (is_soft) return link.name == interface;
+  return !link.port_guid.empty() && !link.repeats_another && gid.ends_with(link.port_guid);
+}
+
+std::map<std::string, Port> ReadPorts() {
+  std::map<std::string, Port> ports;
   for (const fs::path& device : Entries("/sys/class/infiniband")) {
     for (const fs::path& port : Entries(device / "ports")) {
-      if (const auto counts = CountsOf(port, links)) {
+      if (const auto counts = ReadPort(port)) {
         ports[device.filename().string() + ':' + port.filename().string()] = *counts;
       }
     }

@@ -11,16 +11,18 @@
 
 namespace mapperd::prove {
 
-// Lifetime counts, with the meanings that they have in PortUse.
-struct PortCounts {
+struct Port {
+  // Whether that interface's counters overlap the port's.
+  bool Overlaps(const Link& link) const;
+
   bool is_soft = false;
-  std::uint64_t sent = 0;
-  std::uint64_t ip_bytes = 0;
-  std::uint64_t ip_packets = 0;
+  std::uint64_t sent = 0;  // In its lifetime: bytes, or packets if it is soft.
+  std::string interface;   // Under a soft one.
+  std::string gid;
 };
 
 // By "mlx5_0:1". A port whose driver counts nothing that we can use is left out.
-std::map<std::string, PortCounts> ReadPortCounts(const Links& links);
+std::map<std::string, Port> ReadPorts();
 
 // The owners of the queue pairs that can send on each port. Zero stands for a process that cannot
 // be seen from here, and for the kernel's connections, such as a file system's. The kernel's queue

@@ -18,11 +18,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Looks start often, for short jobs, and thin out. However much there is to read, they take a
-// small part of one core.
+// Looks start often, for short jobs, and thin out. However much there is to read, those beside
+// a rank take 0.2% of a core, and an advance on that.
 constexpr auto kFirstPause = 10ms;
 constexpr auto kLongestPause = 2s;
-constexpr int kPausePerLook = 500;
+constexpr int kTimePerCpuTime = 500;
+constexpr auto kCpuAdvance = 30ms;
 
 // The kernel frees sockets, and tells of it, from a work queue.
 constexpr auto kLastNews = 1s;
@@ -58,8 +59,8 @@ T Witness::Need(absl::StatusOr<T> result, const char* what) {
 
 Witness::Witness()
     : evidence_{.host = HostName()},
+      first_ports_(ReadPorts()),
       first_links_(Need(ReadLinks(), "interfaces")),
-      first_ports_(ReadPortCounts(first_links_)),
       pause_(kFirstPause),
       next_look_(Clock::now() + kFirstPause) {}
 
@@ -161,8 +162,9 @@ void Witness::Look() {
   }
   if (survey.has_verbs) LookAtQueuePairs();
   pause_ = std::min<Clock::duration>(pause_ * 3 / 2, kLongestPause);
-  const auto earned = notices_ ? (CpuTime() - start) * kPausePerLook : 0ns;
-  next_look_ = Clock::now() + std::max(pause_, earned);
+  cost_ += CpuTime() - start;
+  next_look_ = Clock::now() + pause_;
+  if (notices_) next_look_ = std::max(next_look_, began_ + (cost_ - kCpuAdvance) * kTimePerCpuTime);
 }
 
 void Witness::LookAtDatagrams(const Survey& survey) {
@@ -252,7 +254,7 @@ void Witness::ReportSockets(const Links& links) {
 }
 
 void Witness::ReportCounters(const Links& links) {
-  const std::map<std::string, PortCounts> last_ports = ReadPortCounts(links);
+  const std::map<std::string, Port> last_ports = ReadPorts();
   for (auto& [name, port] : evidence_.ports) {
     const auto first = first_ports_.find(name);
     const auto last = last_ports.find(name);
@@ -263,8 +265,13 @@ void Witness::ReportCounters(const Links& links) {
     } else {
       port.is_soft = last->second.is_soft;
       port.sent = {first->second.sent, last->second.sent};
-      port.ip_bytes = {first->second.ip_bytes, last->second.ip_bytes};
-      port.ip_packets = {first->second.ip_packets, last->second.ip_packets};
+      for (const auto& [index, link] : links) {
+        if (!last->second.Overlaps(link)) continue;
+        port.ip_bytes.first += first_links_[index].sent_bytes;
+        port.ip_bytes.last += link.sent_bytes;
+        port.ip_packets.first += first_links_[index].sent_packets;
+        port.ip_packets.last += link.sent_packets;
+      }
     }
     std::ranges::set_difference(owners_[name], port.ours,
                                 std::inserter(port.others, port.others.end()));

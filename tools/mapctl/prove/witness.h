@@ -60,8 +60,10 @@ class Witness {
   Closings closings_;
   std::string name_;  // Of the socket for notices.
   Descriptor notices_;
+  // Ports are read before interfaces at the start, and after them at the end, so that an interface
+  // never seems to have sent a port's packets as its own.
+  std::map<std::string, Port> first_ports_;
   Links first_links_;
-  std::map<std::string, PortCounts> first_ports_;
 
   std::set<Pid> processes_;  // At the last look.
   std::set<Pid> hidden_;     // Those of them that could not be read.
@@ -71,6 +73,8 @@ class Witness {
   std::set<std::string> programs_;
   bool needs_interfaces_ = false;
 
+  const Clock::time_point began_ = Clock::now();
+  Clock::duration cost_{};  // The CPU time of all looks.
   Clock::duration pause_;
   Clock::time_point next_look_;
 };
