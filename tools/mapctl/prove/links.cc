@@ -66,7 +66,7 @@ absl::StatusOr<Links> ReadLinks() {
         .sent_bytes = counts.tx_bytes,
         .sent_packets = counts.tx_packets};
   };
-  const absl::Status status =
+  absl::Status status =
       Netlink(NETLINK_ROUTE).Ask(RTM_GETLINK, NLM_F_DUMP, BytesOf(ifinfomsg{}), {}, add);
   if (!status.ok()) return status;
   return links;
@@ -86,11 +86,11 @@ absl::StatusOr<int> RouteOf(Netlink& routes, const Flow& flow) {
     if (out != nullptr) index = nla_get_u32(out);
     if (static_cast<const rtmsg*>(nlmsg_data(message))->rtm_type == RTN_LOCAL) index = kLoopback;
   };
-  const absl::Status status = routes.Ask(RTM_GETROUTE, 0, BytesOf(request),
-                                         {{RTA_DST, BytesOf(flow.to).last(bytes)},
-                                          {RTA_SRC, BytesOf(flow.from).last(bytes)},
-                                          {RTA_OIF, BytesOf(flow.bound_interface)}},
-                                         read);
+  absl::Status status = routes.Ask(RTM_GETROUTE, 0, BytesOf(request),
+                                   {{RTA_DST, BytesOf(flow.to).last(bytes)},
+                                    {RTA_SRC, BytesOf(flow.from).last(bytes)},
+                                    {RTA_OIF, BytesOf(flow.bound_interface)}},
+                                   read);
   if (!status.ok()) return status;
   return index;
 }

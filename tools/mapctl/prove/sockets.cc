@@ -54,8 +54,8 @@ absl::StatusOr<std::vector<Socket>> ReadSockets(std::uint8_t protocol) {
                                    .sdiag_protocol = protocol,
                                    .idiag_ext = 1 << (INET_DIAG_INFO - 1),
                                    .idiag_states = ~(kTimeWait | kListen)};
-    const absl::Status status = netlink.Ask(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, BytesOf(request), {},
-                                            AppendTo(sockets, protocol));
+    absl::Status status = netlink.Ask(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, BytesOf(request), {},
+                                      AppendTo(sockets, protocol));
     if (!status.ok()) return status;
   }
   return sockets;
