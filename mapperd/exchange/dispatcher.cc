@@ -21,7 +21,7 @@ Reply ReplyOfPeer(const std::string& cluster, const absl::StatusOr<std::string>&
 
 }  // namespace
 
-void Dispatcher::Answer(Petition petition, const Done& done) {
+void Dispatcher::Answer(const Petition& petition, const Done& done) {
   const Request& request = petition.request;
   const bool is_for_us =
       request.cluster.empty() || absl::EqualsIgnoreCase(request.cluster, cluster_);
@@ -33,7 +33,7 @@ void Dispatcher::Answer(Petition petition, const Done& done) {
                                                     "passes no request on",
                                                     cluster_)});
   }
-  if (!is_for_us) return AskPeer(std::move(petition), done);
+  if (!is_for_us) return AskPeer(petition, done);
   switch (request.kind) {
     case Kind::kClaim:
     case Kind::kRelease:
@@ -53,7 +53,7 @@ void Dispatcher::Answer(Petition petition, const Done& done) {
   }
 }
 
-void Dispatcher::AskPeer(Petition petition, const Done& done) {
+void Dispatcher::AskPeer(const Petition& petition, const Done& done) {
   const std::string cluster = petition.request.cluster;
   embassy_.Ask(cluster, Encode(petition),
                [cluster, done](const absl::StatusOr<std::string>& bytes) {

@@ -20,10 +20,10 @@ class Dispatcher {
 
   void Lead(Instant gathered_at) { directory_ = Directory(gathered_at); }  // At each new term.
   void TakeRoll(std::span<const Bytes> holdings) { directory_.TakeRoll(holdings, Clock::now()); }
-  void Answer(Petition petition, const Done& done);
+  void Answer(const Petition& petition, const Done& done);
 
  private:
-  void AskPeer(Petition petition, const Done& done);
+  void AskPeer(const Petition& petition, const Done& done);
   // For an answer that takes a while: makes it on another thread, where the askers take turns.
   void Compose(const Petition& petition, const Done& done, std::function<Reply()> make);
 

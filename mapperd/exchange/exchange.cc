@@ -72,7 +72,7 @@ void Exchange::Lead() {
 void Exchange::Answer(const std::string& petition, const Agent::Done& done) {
   std::optional<Petition> read = DecodePetition(petition);
   if (!read) return done(Encode(Unreadable()));
-  dispatcher_.Answer(*std::move(read), [done](const Reply& reply) { done(Encode(reply)); });
+  dispatcher_.Answer(*read, [done](const Reply& reply) { done(Encode(reply)); });
 }
 
 }  // namespace mapperd::exchange

@@ -106,6 +106,7 @@ TEST_F(NamesTest, UsersPublishLookUpAndWithdraw) {
   std::deque<Job> rivals;
   std::vector<std::future<std::string>> claims;
   for (ClusterNode& node : cluster().nodes()) rivals.emplace_back(node, kNameless);
+  claims.reserve(rivals.size());
   for (Job& rival : rivals) {
     claims.push_back(std::async(std::launch::async, [&] { return rival("publish lead me 0"); }));
   }
