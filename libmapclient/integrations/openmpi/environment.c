@@ -24,7 +24,9 @@ static int MeansOf(const mapc_snapshot* map, const mapc_place* place) {
   mapc_address at;
   for (uint32_t i = 0; mapc_snapshot_address(map, place->host, i, &at, sizeof(at)) == MAPC_OK;
        ++i) {
-    if (at.network == MAPC_NETWORK_FABRIC) means |= kHasAddress;
+    port.state = MAPC_PORT_ACTIVE; /* A declared interface has no port. */
+    mapc_snapshot_port(map, place->host, at.port, &port, sizeof(port));
+    if (at.network == MAPC_NETWORK_FABRIC && port.state == MAPC_PORT_ACTIVE) means |= kHasAddress;
   }
   return means;
 }

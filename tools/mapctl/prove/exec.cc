@@ -152,13 +152,17 @@ absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& hook,
   return absl::OkStatus();
 }
 
-// Inside a script, only Open MPI can be told to give its ranks witnesses.
-void NoteUnwatchedRanks(const std::set<std::string>& programs, bool has_ranks, Evidence& script) {
+// Inside a script, only Open MPI can be told to give its ranks witnesses. Each of its launches must
+// have been heard from: the script may have led the errors of one elsewhere.
+void NoteUnwatchedRanks(const std::multiset<std::string>& programs,
+                        const std::vector<Evidence>& ranks, Evidence& script) {
+  const std::size_t launches = std::ranges::count(ranks, 0U, &Evidence::rank);
   for (const std::string& program : programs) {
     const std::string name = fs::path(program).stem();
     const bool may_be_open_mpi = name == "mpirun" || name == "mpiexec" || name == "orterun" ||
                                  name == "prterun" || name == "oshrun";
-    if (may_be_open_mpi ? !has_ranks : name == "srun" || name == "hydra_pmi_proxy") {
+    if (may_be_open_mpi ? programs.count(program) > launches
+                        : name == "srun" || name == "hydra_pmi_proxy") {
       script.gaps.insert(
           "a launcher ran ranks with no witness; put `mapctl exec --prove` right before it");
     }
@@ -204,7 +208,7 @@ mapctl::Result ExecAndProve(mapctl::Launch launch, const std::string& hook, bool
   std::vector<Evidence> evidence = Decoded(sieve.reports());
   if (witness) {
     Evidence script = witness->Finish();
-    NoteUnwatchedRanks(witness->programs(), !evidence.empty(), script);
+    NoteUnwatchedRanks(witness->programs(), evidence, script);
     evidence.push_back(std::move(script));
   }
   if (evidence.empty()) evidence.push_back({.host = "all ranks", .gaps = {"no report came"}});

@@ -157,12 +157,14 @@ Proof Judge(std::span<const Evidence> evidence) {
   // What RDMA carried before the watch is unknown, so a socket's past cannot be set against it.
   const bool leaves_out_past = std::ranges::any_of(
       evidence, [](const Evidence& one) { return one.came_late && !one.ports.empty(); });
+  std::uint64_t left_out = 0;
   for (const auto& [name, host] : hosts) {
     Row& row = proof.rows.emplace_back(RowOf(host));
     if (!leaves_out_past) {
       row.own += host.own_before;
       row.shared += host.shared_before;
     } else if (host.own_before[kEthernet] > 0) {
+      left_out += host.own_before[kEthernet];
       row.notes.insert(fmt::format("{} that went over Ethernet before the watch is left out",
                                    FormatBytes(host.own_before[kEthernet])));
     }
@@ -174,6 +176,14 @@ Proof Judge(std::span<const Evidence> evidence) {
         {.host = fmt::format("ranks {}", fmt::join(silent, ",")), .gaps = {"no report came"}});
   }
   Conclude(proof, leaves_out_past);
+  if (proof.finding == Finding::kFabric && left_out > kChatter &&
+      OverOnePercent(left_out, left_out + proof.total.own.Sum())) {
+    proof.finding = Finding::kUnproven;
+    proof.reason = fmt::format(
+        "too little was seen to outweigh the {} that went over Ethernet "
+        "before the watch",
+        FormatBytes(left_out));
+  }
   return proof;
 }
 

@@ -28,7 +28,9 @@ std::optional<T> Read(const fs::path& path) {
 
 std::optional<Port> ReadPort(const fs::path& folder) {
   if (const auto words = Read<std::uint64_t>(folder / "counters/port_xmit_data")) {
-    return Port{.sent = *words * 4, .gid = Read<std::string>(folder / "gids/0").value_or("")};
+    return Port{.is_ethernet = Read<std::string>(folder / "link_layer") == "Ethernet",
+                .sent = *words * 4,
+                .gid = Read<std::string>(folder / "gids/0").value_or("")};
   }
   const auto packets = Read<std::uint64_t>(folder / "hw_counters/sent_pkts");
   const auto under = Read<std::string>(folder / "gid_attrs/ndevs/0");

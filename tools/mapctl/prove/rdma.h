@@ -16,8 +16,9 @@ struct Port {
   bool Overlaps(const Link& link) const;
 
   bool is_soft = false;
-  std::uint64_t sent = 0;  // In its lifetime: bytes, or packets if it is soft.
-  std::string interface;   // Under a soft one.
+  bool is_ethernet = false;  // RoCE in hardware.
+  std::uint64_t sent = 0;    // In its lifetime: bytes, or packets if it is soft.
+  std::string interface;     // Under a soft one.
   std::string gid;
 };
 

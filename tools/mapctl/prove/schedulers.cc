@@ -37,6 +37,18 @@ std::map<std::string, std::string> CleanEnvironment() {
   return environment;
 }
 
+// A step gets srun's environment, and may run as the job's owner. Root's must not reach them.
+std::map<std::string, std::string> StepEnvironment() {
+  auto environment = CleanEnvironment();
+  if (getuid() != 0) return environment;
+  std::erase_if(environment, [](const auto& variable) {
+    const std::string& name = variable.first;
+    return !name.starts_with("SLURM_CONF") && name != "PATH" && name != "LD_LIBRARY_PATH" &&
+           name != "MAPPERD_RUN_DIR";
+  });
+  return environment;
+}
+
 Words Joined(Words words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
   return words;
@@ -127,7 +139,7 @@ class Tour {
                 "--ntasks-per-node=1", "--cpus-per-task=1", "--gres=none", "--mpi=none",
                 "--cpu-bind=none", "--kill-on-bad-exit=0", "--chdir=/"},
                Witness()),
-        CleanEnvironment()};
+        StepEnvironment()};
   }
 
   std::vector<Errand> WaysTo(const std::string& host) const {

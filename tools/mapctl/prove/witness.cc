@@ -255,6 +255,9 @@ void Witness::ReportSockets(const Links& links) {
 
 void Witness::ReportCounters(const Links& links) {
   const std::map<std::string, Port> last_ports = ReadPorts();
+  const bool has_infiniband = std::ranges::any_of(last_ports, [](const auto& entry) {
+    return !entry.second.is_soft && !entry.second.is_ethernet;
+  });
   for (auto& [name, port] : evidence_.ports) {
     const auto first = first_ports_.find(name);
     const auto last = last_ports.find(name);
@@ -263,6 +266,9 @@ void Witness::ReportCounters(const Links& links) {
     } else if (last->second.sent < first->second.sent) {
       evidence_.gaps.insert(fmt::format("the counters of {} were reset", name));
     } else {
+      if (last->second.is_ethernet && has_infiniband && last->second.sent > first->second.sent) {
+        evidence_.gaps.insert(fmt::format("{} is RDMA over Ethernet, beside InfiniBand", name));
+      }
       port.is_soft = last->second.is_soft;
       port.sent = {first->second.sent, last->second.sent};
       for (const auto& [index, link] : links) {

@@ -31,7 +31,7 @@ class Witness {
   void Watch(const std::set<Pid>& roots, Clock::time_point deadline, int wake = -1);
 
   // The names of the programs that an expected child has run.
-  const std::set<std::string>& programs() const { return programs_; }
+  const std::multiset<std::string>& programs() const { return programs_; }
 
   Evidence Finish();
 
@@ -70,7 +70,7 @@ class Witness {
   std::set<Inode> known_;
   Ledger ledger_;
   std::map<std::string, std::set<Pid>> owners_;  // Of queue pairs, the job's and others', by port.
-  std::set<std::string> programs_;
+  std::multiset<std::string> programs_;
   bool needs_interfaces_ = false;
 
   const Clock::time_point began_ = Clock::now();
