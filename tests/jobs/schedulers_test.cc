@@ -148,8 +148,10 @@ TEST_F(SchedulersTest, SlurmsPluginPutsJobsOnTheFabric) {
   cluster.Converge(cluster.fabric());
 
   CutMapShort("node2");
-  EXPECT_THAT(shown(fmt::format("{} && srun ./show", kBothRings)),
-              UnorderedElementsAre("node1 ucx=ib0 ompi=ib0", "node2 ucx= ompi="));
+  // srun may remark that it waits for the step before, which mpirun has left to end by itself.
+  EXPECT_THAT(shown(fmt::format("({} && srun ./show) 2>errors", kBothRings)),
+              UnorderedElementsAre("node1 ucx=ib0 ompi=ib0", "node2 ucx= ompi="))
+      << site_->Read("errors");
 }
 
 TEST_F(SchedulersTest, GridEnginesStarterPutsJobsOnTheFabricAndChangesNothingElse) {
