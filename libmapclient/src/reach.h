@@ -28,7 +28,10 @@ struct Party {
   const HostTable& table;
   const HostTable::Host& host;
 
-  std::string name() const { return table.cluster + '/' + host.name; }
+  // The map of a dump has no cluster.
+  std::string name() const {
+    return (table.cluster.empty() ? "" : table.cluster + '/') + host.name;
+  }
 };
 
 enum class Route { kWorks, kUnknown, kPartitioned, kNone };  // The best first.

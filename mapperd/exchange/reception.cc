@@ -6,13 +6,15 @@
 
 #include <array>
 
+#include "absl/strings/ascii.h"
+
 namespace mapperd::exchange {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr Quota kQuota{.total = 256, .for_one_user = 64, .reserved = 64, .few = 4};
-// For one user. Requests that name a cluster count apart, since a peer may be slow.
+// For one user and one cluster, since a peer may be slow.
 constexpr int kMostInHand = 4;
 constexpr Clock::duration kPrice = 1ms;                  // Of a request.
 constexpr Clock::duration kPriceOfChange = 10 * kPrice;  // It sends a roll up the tree.
@@ -95,13 +97,16 @@ void Reception::Sleep(Clock::time_point until) {
 
 Clock::time_point Reception::HandOn(Clock::time_point now) {
   std::erase_if(paid_at_, [&](const auto& account) { return account.second <= now; });
-  std::map<std::pair<uid_t, bool>, int> in_hand;
+  std::map<std::pair<uid_t, std::string>, int> in_hand;
+  const auto count_of = [&](const Visit& visit) -> int& {
+    return in_hand[{visit.user, absl::AsciiStrToLower(visit.request.cluster)}];
+  };
   for (const auto& [number, visit] : visits_) {
-    if (visit.stage > Visit::Stage::kQueued) ++in_hand[{visit.user, visit.names_cluster}];
+    if (visit.stage > Visit::Stage::kQueued) ++count_of(visit);
   }
   Clock::time_point again_at = kNever;
   for (auto& [number, visit] : visits_) {
-    int& count = in_hand[{visit.user, visit.names_cluster}];
+    int& count = count_of(visit);
     if (visit.stage != Visit::Stage::kQueued || count >= kMostInHand) continue;
     Clock::time_point& paid_at = paid_at_.try_emplace(visit.user, now).first->second;
     if (paid_at > now + kCredit) {
@@ -156,7 +161,6 @@ void Reception::Read(Visit& visit) {
                                     : Unreadable()));
   }
   visit.request = *std::move(request);
-  visit.names_cluster = !visit.request.cluster.empty();
   visit.stage = Visit::Stage::kQueued;
   visit.ends_at = Clock::now() + kAnswerPatience;
 }

@@ -33,7 +33,6 @@ class Reception {
     std::string bytes;  // Of the request, and then of the reply.
     std::size_t written = 0;
     Request request;
-    bool names_cluster = false;
     Descriptor kept{-1};
   };
 
