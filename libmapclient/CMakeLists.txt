@@ -53,6 +53,8 @@ target_link_libraries(mapclient PRIVATE daemon_request)
 install(FILES include/mapclient_names.h TYPE INCLUDE COMPONENT mapclient)
 add_subdirectory(mpi)
 mapclient_mpi_program(meet examples/meet.c)
+mapclient_mpi_program(heat examples/heat.c)
+
 add_subdirectory(integrations/scheduler)
 add_subdirectory(integrations/gridengine)
 add_subdirectory(integrations/slurm)

@@ -1,6 +1,10 @@
 # libmapclient-mpi is built for the MPI that CMake finds; -DMPI_C_COMPILER=PATH chooses another.
 # The tests have a second copy, for the MPICH 5 that tools/dev links as build/conda/mpich.
 set(sources errors.cc full_name.cc names.cc split.cc)
+list(APPEND sources grow/channel.cc grow/collective.cc grow/companion.cc grow/grow.cc
+                    grow/lifeline.cc grow/listed_source.cc grow/order.cc grow/placement.cc
+                    grow/queued_source.cc grow/scheduler.cc grow/shell.cc grow/slurm.cc
+                    ../src/user_settings.cc)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient-mpi.map)
 
 function(add_mpi_library name mpi)
@@ -9,6 +13,7 @@ function(add_mpi_library name mpi)
   target_include_directories(${name} PUBLIC include)
   target_compile_definitions(${name} PRIVATE MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
   target_link_options(${name} PRIVATE LINKER:--version-script=${version_script} LINKER:-z,defs)
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete)  # A companion's thread outlasts dlclose.
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${version_script})
 endfunction()
 
@@ -58,5 +63,7 @@ set_target_properties(mapclient-mpi PROPERTIES VERSION 1.0.0 SOVERSION 1 INSTALL
 configure_file(mapclient-mpi.pc.in mapclient-mpi.pc @ONLY)
 install(TARGETS mapclient-mpi LIBRARY COMPONENT mapclient-mpi)
 install(FILES include/mapclient_mpi.h TYPE INCLUDE COMPONENT mapclient-mpi)
+install(FILES include/mapclient_grow.h TYPE INCLUDE COMPONENT mapclient-mpi)
+
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mapclient-mpi.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT mapclient-mpi)

@@ -41,3 +41,6 @@ if(TARGET mapperd-sge-starter AND TARGET mapperd-spank)
     "MAPPERD_CMAKE=\"${CMAKE_COMMAND}\";MAPPERD_LIBDIR=\"${CMAKE_INSTALL_LIBDIR}\";MAPPERD_LIBEXECDIR=\"${CMAKE_INSTALL_LIBEXECDIR}\"")
   add_dependencies(jobs_test mapperd-sge-starter mapperd-spank)
 endif()
+
+mapclient_mpi_program(grower grower.c)
+target_sources(jobs_test PRIVATE grow_test.cc)

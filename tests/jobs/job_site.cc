@@ -82,6 +82,30 @@ void JobSite::Boot(Host& host, bool share_pids) {
   host.init = Must(Process::Start(command));
 }
 
+void JobSite::PowerOff(const std::string& host) {
+  Find(host).init.reset();
+  agent(host).Kill();
+  agent(host).LoseRunDir();
+  Must(cluster_.simulator().Clear(agent(host).adapter()));
+}
+
+void JobSite::PowerOn(const std::string& host) {
+  Must(cluster_.simulator().ReLink(agent(host).adapter()));
+  fs::remove(scratch_ / "rsh" / host);
+  Boot(Find(host), false);
+
+  cluster_.WaitFor(host + " to boot", [&] { return Shell(host, "true").status == 0; });
+  // The agent runs outside the host's mounts, and needs a new boot id too.
+  const fs::path id = Write(host + ".boot", Shell(host, "cat /run/boot_id").output);
+  const std::vector<std::string> prefix = agent(host).setup().prefix;
+  agent(host).setup().prefix.insert(
+      agent(host).setup().prefix.end(),
+      {"unshare", "--mount", "sh", "-c",
+       R"(mount --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@")", id});
+  agent(host).Start();
+  agent(host).setup().prefix = prefix;
+}
+
 JobSite::Host& JobSite::Find(const std::string& name) {
   for (Host& host : hosts_) {
     if (host.agent->name() == name) return host;

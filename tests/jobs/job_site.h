@@ -54,6 +54,11 @@ class JobSite {
   std::filesystem::path home() const { return scratch_ / "home"; }
   std::filesystem::path ssh() const { return scratch_ / "bin/ssh"; }
 
+  // The host's processes and its agent end, and its links go down; or its links come up, and it
+  // boots. Neither waits for the map.
+  void PowerOff(const std::string& host);
+  void PowerOn(const std::string& host);
+
   // Runs `argv` on `host` as a login would: it inherits nothing from the test, and is no child of
   // it. Killing the command kills the process group there. Process ids are the host's own.
   Command On(const std::string& host, const std::vector<std::string>& argv,
