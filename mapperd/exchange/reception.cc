@@ -98,15 +98,12 @@ void Reception::Sleep(Clock::time_point until) {
 Clock::time_point Reception::HandOn(Clock::time_point now) {
   std::erase_if(paid_at_, [&](const auto& account) { return account.second <= now; });
   std::map<std::pair<uid_t, std::string>, int> in_hand;
-  const auto count_of = [&](const Visit& visit) -> int& {
-    return in_hand[{visit.user, absl::AsciiStrToLower(visit.request.cluster)}];
-  };
   for (const auto& [number, visit] : visits_) {
-    if (visit.stage > Visit::Stage::kQueued) ++count_of(visit);
+    if (visit.stage > Visit::Stage::kQueued) ++in_hand[{visit.user, visit.cluster}];
   }
   Clock::time_point again_at = kNever;
   for (auto& [number, visit] : visits_) {
-    int& count = count_of(visit);
+    int& count = in_hand[{visit.user, visit.cluster}];
     if (visit.stage != Visit::Stage::kQueued || count >= kMostInHand) continue;
     Clock::time_point& paid_at = paid_at_.try_emplace(visit.user, now).first->second;
     if (paid_at > now + kCredit) {
@@ -161,6 +158,7 @@ void Reception::Read(Visit& visit) {
                                     : Unreadable()));
   }
   visit.request = *std::move(request);
+  visit.cluster = absl::AsciiStrToLower(visit.request.cluster);
   visit.stage = Visit::Stage::kQueued;
   visit.ends_at = Clock::now() + kAnswerPatience;
 }

@@ -33,6 +33,7 @@ class Reception {
     std::string bytes;  // Of the request, and then of the reply.
     std::size_t written = 0;
     Request request;
+    std::string cluster;  // That it names, in lower case. The request itself is handed on.
     Descriptor kept{-1};
   };
 

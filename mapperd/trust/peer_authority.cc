@@ -60,7 +60,7 @@ absl::StatusOr<Identity> IdentifyPeer(const std::vector<PeerAuthority>& peers,
                           subject.cluster)
             : "only a candidate speaks for a peer cluster");
   }
-  const Identity identity{peer->cluster(), Role::kCandidate, subject.name, subject.expires_at};
+  Identity identity{peer->cluster(), Role::kCandidate, subject.name, subject.expires_at};
   if (now && *now > identity.expires_at) {
     return absl::PermissionDeniedError(*ExpiryNotice(identity, *now));
   }

@@ -71,6 +71,8 @@ TEST_F(ReceptionTest, ASlowPeerHoldsUpNothingLocal) {
   for (int i = 0; i < 4; ++i) kept_.acquire();
   EXPECT_EQ(Ask().body, hello_);
   EXPECT_FALSE(kept_.try_acquire()) << "one user has four in hand at most";
+  const Descriptor other = Send(Encode(Request{Kind::kLookUp, "gamma"}));
+  EXPECT_TRUE(kept_.try_acquire_for(1min)) << "but as many again for another cluster";
 }
 
 TEST_F(ReceptionTest, ANameServiceThatHangsHoldsUpOnlyThatUser) {

@@ -31,7 +31,7 @@ class PeerHostsTest : public testing::Test {
   // `page` makes the one that starts at a host.
   mapc_status Fetch(const std::function<std::string(std::uint32_t)>& page) {
     const auto daemon =
-        Reception::Start(scratch_ / kSocket, [&](Petition petition, const auto& respond) {
+        Reception::Start(scratch_ / kSocket, [&](const Petition& petition, const auto& respond) {
           respond({Code::kOk, page(Unpacker(petition.request.body).Number())}, Descriptor());
         });
     mapc_peer* opened = nullptr;
