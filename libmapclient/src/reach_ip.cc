@@ -42,17 +42,24 @@ Holders HoldersIn(const HostTable& table) {
   return holders;
 }
 
+// By a port, or by an address that each of its two daemons sees on the other's subnet.
+bool IsOneMachine(const HostTable::Host& a, const HostTable::Host& b) {
+  const auto guid = &HostTable::Port::guid;
+  const auto straddles = [](const Address& x, const Address& y) {
+    return x.bytes() == y.bytes() && x.network == MAPC_NETWORK_FABRIC &&
+           y.network == MAPC_NETWORK_OTHER_SUBNET;
+  };
+  return std::ranges::find_first_of(a.ports, b.ports, {}, guid, guid) != a.ports.end() ||
+         (std::ranges::find_first_of(a.addresses, b.addresses, straddles) != a.addresses.end() &&
+          std::ranges::find_first_of(b.addresses, a.addresses, straddles) != b.addresses.end());
+}
+
 // The addresses that two clusters both have. A machine that is in both maps does not count.
 std::set<IpAddress> Twins(const Holders& ours, const Holders& theirs) {
   std::set<IpAddress> twins;
   for (const auto& [bytes, host] : ours) {
     const auto other = theirs.find(bytes);
-    if (other == theirs.end()) continue;
-    const auto& ports = other->second->ports;
-    const auto guid = &HostTable::Port::guid;
-    if (std::ranges::find_first_of(ports, host->ports, {}, guid, guid) == ports.end()) {
-      twins.insert(bytes);
-    }
+    if (other != theirs.end() && !IsOneMachine(*host, *other->second)) twins.insert(bytes);
   }
   return twins;
 }

@@ -11,6 +11,8 @@ auto KeyOf(const Entry& entry, HolderId holder) {
 }
 
 bool MaySee(const Petition& petition, const Entry& entry) {
+  // These are between the parts of one job, as when it grows, and would let a peer change it.
+  if (!petition.origin.empty() && entry.name.starts_with("mapperd-")) return false;
   // On another cluster, the same number is somebody else.
   const bool is_known = petition.origin.empty() || !petition.user.starts_with('#');
   return entry.is_shared || (is_known && entry.user == petition.user);

@@ -20,8 +20,10 @@ Reply CheckRoom(const Holdings& holdings, const Entry& entry) {
   Usage of_node = of_user;
   for (const Entry& held : holdings.entries) {
     of_node.Add(held);
-    if (held.user != entry.user) continue;
-    if (held.name == entry.name) return Taken(entry);
+    // One person may have thousands of nameless uids, for containers. They all share one quota.
+    const bool are_nameless = held.user.starts_with('#') && entry.user.starts_with('#');
+    if (held.user != entry.user && !are_nameless) continue;
+    if (held.user == entry.user && held.name == entry.name) return Taken(entry);
     of_user.Add(held);
   }
   const Reply reply = CheckLimit(of_user, kForUserOnNode, "on one node, a user");

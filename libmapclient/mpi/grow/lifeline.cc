@@ -52,6 +52,8 @@ Fd Listen() {
   const int both = socket(AF_INET6, kSocketType, 0);
   Fd listener(both >= 0 ? both : socket(AF_INET, kSocketType, 0), "socket");
   SetOption(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  // A caller is accepted only once it has spoken, so silent strangers hold nobody up.
+  SetOption(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 30);
   if (listen(listener.get(), SOMAXCONN) != 0) {
     throw std::system_error(errno, std::generic_category(), "listen");
   }
@@ -126,7 +128,7 @@ std::optional<Channel> Invitation::Answer(int ranks, Patience patience) {
     const int fd = accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC);
     if (fd < 0 && (errno == EAGAIN || errno == ECONNABORTED)) continue;
     Channel caller = Watched(Fd(fd, "accept"));
-    const Words hello = Split(caller.Read({Clock::now() + 5s, patience.stop}).value_or(""), " ");
+    const Words hello = Split(caller.Read({Clock::now() + 500ms, patience.stop}).value_or(""), " ");
     if (hello.size() < 2 || hello[0] != secret_) continue;
     if (hello[1] == std::to_string(ranks)) return caller;
     throw Failure(MAPC_GROW_ERR_INVALID, "the companion's MPI_COMM_WORLD has size " + hello[1] +

@@ -47,14 +47,14 @@ class Slurm : public Scheduler {
 
     Words options = CompanionOptions();
     options.push_back("--exclude=" + Joined(used));
+    // By name, since sbatch may time out and yet have submitted it.
+    const std::string cancel = Quoted(Scancel(name_));
     std::string submit = Sbatch(options);
     if (!pinned_.empty()) {
       // The picked nodes may lack the memory or the features, where others have them.
       options.push_back("--nodelist=" + Joined(pinned_));
-      submit = Sbatch(options) + " 2>/dev/null || " + submit;
+      submit = Sbatch(options) + " 2>/dev/null || { " + cancel + " >/dev/null; " + submit + "; }";
     }
-    // By name, since sbatch may time out and yet have submitted it.
-    const std::string cancel = Quoted(Scancel(name_));
     Words guard = Common(guard_);
     guard.insert(guard.end(), {"--dependency=afterany:" + ParentId(), "--ntasks=1", "--time=1",
                                "--output=/dev/null", "--wrap=" + cancel});

@@ -95,6 +95,20 @@ TEST_F(DirectoryTest, HiddenLooksLikeAbsent) {
   EXPECT_EQ(Find(from_peer(LookUpOf("ann", "sea"))), "1");
   EXPECT_EQ(Find(LookUpOf("#7", "sea")), "3");
   EXPECT_EQ(Find(from_peer(LookUpOf("#7", "sea"))), "none");
+  Publish(a_, {"ann", "mapperd-grow-1", "secret"});
+  EXPECT_EQ(Find(LookUpOf("ann", "mapperd-grow-1")), "secret");
+  EXPECT_EQ(Find(from_peer(LookUpOf("ann", "mapperd-grow-1"))), "none");
+}
+
+TEST_F(DirectoryTest, NamelessUsersShareOneQuotaOnANode) {
+  Holdings holdings;
+  for (std::size_t uid = 0; uid < kForUserOnNode.entries; ++uid) {
+    const Entry entry{"#" + std::to_string(uid), "sea", "1"};
+    ASSERT_EQ(CheckRoom(holdings, entry).code, Code::kOk);
+    holdings.entries.push_back(entry);
+  }
+  EXPECT_EQ(CheckRoom(holdings, {"#999", "sea", "1"}).code, Code::kLimit);
+  EXPECT_EQ(CheckRoom(holdings, {"ann", "sea", "1"}).code, Code::kOk);
 }
 
 TEST_F(DirectoryTest, ALostNodeHasAGraceAndThenYieldsToALaterGrant) {

@@ -59,6 +59,16 @@ class ReachTest : public testing::Test {
   Route route_ = Route::kWorks;
 };
 
+TEST_F(ReachTest, AMachineOnBothFabricsIsNoOverlap) {
+  Give({"eth0 10.0.0.1/16"}, {"eth0 10.0.0.2/16"});
+  const auto alone = Across().kind;
+  alpha_.hosts.push_back(WithAgent(3, {"eth0 10.0.0.9/16", "ib0 10.1.0.9/16", "far 10.2.0.9/16"}));
+  beta_.hosts.push_back(WithAgent(4, {"eth0 10.0.0.9/16", "far 10.1.0.9/16", "ib1 10.2.0.9/16"}));
+  EXPECT_EQ(Across().kind, alone);
+  beta_.hosts.back().addresses.resize(1);
+  EXPECT_NE(Across().kind, alone);
+}
+
 TEST_F(ReachTest, SeparateFabricsLeaveIp) {
   const struct {
     const char* why;
