@@ -13,7 +13,7 @@ function(add_mpi_library name mpi)
   target_include_directories(${name} PUBLIC include)
   target_compile_definitions(${name} PRIVATE MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)
   target_link_options(${name} PRIVATE LINKER:--version-script=${version_script} LINKER:-z,defs)
-    target_link_options(${name} PRIVATE LINKER:-z,nodelete)  # A companion's thread outlasts dlclose.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete)  # A companion's thread outlasts dlclose.
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${version_script})
 endfunction()
 

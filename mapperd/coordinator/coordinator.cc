@@ -11,6 +11,7 @@
 #include "mapperd/coordinator/rerouter.h"
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/path_rules.h"
+#include "mapperd/fabric/reboots.h"
 #include "mapperd/host/threads.h"
 
 namespace mapperd {
@@ -317,6 +318,9 @@ class FabricCoordinator final : public Coordinator {
              .changed_at = base.changed_at,
              .fabric = names_.empty() ? remember(seen) : remember(WithNames(seen, names_)),
              .policy = rerouter_ ? policy : Policy()};
+    if (std::optional<Fabric> booting = WithoutPastBoots(base.fabric, next.fabric)) {
+      next.fabric = *std::move(booting);
+    }
     if (std::optional<Fabric> reported = WithReports(next.fabric, assembly_->Reports())) {
       next.fabric = *std::move(reported);
     }

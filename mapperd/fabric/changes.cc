@@ -100,6 +100,8 @@ class Comparison {
   void CompareReports(const Reported& was, const Node& node) {
     const Reported& is = node.reported;
     if (!is.host || is == was || !told_.insert(is).second) return;
+    // It is back, which is told already, and has not reported yet.
+    if (was.host && was.host->incarnation != 0 && is.host->incarnation == 0) return;
     const bool rebooted = was.host && was.host->incarnation != is.host->incarnation;
     changes_.push_back({rebooted ? Kind::kHostRebooted : Kind::kHostReported, {node.guid}});
   }

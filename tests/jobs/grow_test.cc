@@ -242,6 +242,7 @@ TEST(GrowWithoutSchedulerTest, SpawnsOnAHostThatBootsLaterAndReleasesIt) {
   // A spawn that went by the link alone would now end the job.
   Must(site.cluster().simulator().ReLink(site.agent("node3").adapter()));
   wait_for_node3(MAPC_HOST_UP);
+  EXPECT_THAT(grower("host node3 request 1 100 await cancel"), HasSubstr("await: timeout"));
 
   // The closest of the list, twice over, with arguments that Hydra cannot pass as they are.
   const std::string odd = "'$(touch no)' \\ é\n" + std::string(3000, 'x');

@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "fmt/format.h"
 #include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/host_report.h"
 #include "mapperd/fabric/paths.h"
 #include "tests/support/cluster.h"
 #include "tools/bench/bench.h"
@@ -127,8 +128,9 @@ class Trial {
     cluster_.Converge(left_);
     host.Start();
     const Map after = cluster_.WaitForMap("the new incarnation", [&](const Map& map) {
-      return map.fabric.Find(host.adapter())->reported !=
-             before.fabric.Find(host.adapter())->reported;
+      const Reported& reported = map.fabric.Find(host.adapter())->reported;
+      return reported.host->incarnation != 0 &&
+             reported != before.fabric.Find(host.adapter())->reported;
     });
     std::map<pid_t, Received> now = BytesReceived();
     std::vector<double> down;

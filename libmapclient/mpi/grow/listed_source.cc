@@ -1,8 +1,6 @@
 // Nodes from the user's own list, where there is no scheduler. A watch shows when enough are up.
 #include <strings.h>
 
-#include <set>
-
 #include "libmapclient/mpi/grow/placement.h"
 #include "libmapclient/mpi/grow/source.h"
 #include "libmapclient/mpi/own_map.h"
@@ -68,16 +66,15 @@ class ListedSource : public Source {
   }
 
   // A link comes up long before its host can start anything, and a spawn that fails ends the job.
-  // The map remembers the agent of the last boot, so one that was seen down must report anew.
-  bool HasBooted(const mapc_snapshot* map, const std::string& name) {
+  // A host that has come back has no incarnation until its agent reports.
+  static bool HasBooted(const mapc_snapshot* map, const std::string& name) {
     std::uint32_t index = MAPC_NONE;
     mapc_host host{};
     if (mapc_snapshot_find_name(map, name.c_str(), &index) != MAPC_OK ||
         mapc_snapshot_host(map, index, &host, sizeof host) != MAPC_OK) {
       return false;
     }
-    if (!host.present) ended_boots_.emplace(name, host.incarnation);
-    return host.has_agent && !ended_boots_.contains({name, host.incarnation});
+    return host.incarnation != 0;
   }
 
   void Pick(const mapc_snapshot* map) {
@@ -88,7 +85,7 @@ class ListedSource : public Source {
 
   const Order order_;
   std::unique_ptr<mapc_watch, void (*)(mapc_watch*)> watch_{nullptr, mapc_watch_close};
-  std::set<std::pair<std::string, std::uint64_t>> ended_boots_;
+
   Words picked_;
 };
 

@@ -7,6 +7,7 @@
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/hosts.h"
+#include "mapperd/fabric/reboots.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {
@@ -79,6 +80,25 @@ TEST_F(HostReportTest, APortThatIsNotActiveYetKeepsItsKeys) {
   Hear({Of("a", {0}, 2)});
   active.incarnation = 2;
   EXPECT_EQ(*fabric_.Find(adapters_[0])->reported.host, active);
+}
+
+TEST_F(HostReportTest, AHostThatComesBackHasNoIncarnationUntilItReports) {
+  Build({"a", "a", "b", "b"});
+  Hear({Of("a", {0, 1}, 7), Of("b", {2, 3}, 8)});
+  const Fabric away = Remember(fabric_, WithoutNodes(seen_, {adapters_.data(), 3}), Time{1s}, 1h);
+  EXPECT_FALSE(WithoutPastBoots(fabric_, away));
+  const Fabric back = Remember(away, WithoutNodes(seen_, {adapters_.data(), 1}), Time{2s}, 1h);
+  fabric_ = WithoutPastBoots(away, back).value();
+  const auto boots = [&] {
+    std::string text;
+    for (const Guid node : adapters_) {
+      text += std::to_string(fabric_.Find(node)->reported.host->incarnation);
+    }
+    return text;
+  };
+  EXPECT_EQ(boots(), "0088");
+  Hear({Of("a", {0, 1}, 7)});  // Only its links had failed.
+  EXPECT_EQ(boots(), "7788");
 }
 
 TEST_F(HostReportTest, RivalsAndStrangePortsChangeNothing) {
