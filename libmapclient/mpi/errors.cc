@@ -1,11 +1,19 @@
 #include "libmapclient/mpi/errors.h"
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <string>
 
 namespace mapclient {
 namespace {
+
+// MPICH 4.0 takes a code that was added to one of its own classes for another of its messages.
+bool ReadsBack(int code, const std::string& text) {
+  std::array<char, MPI_MAX_ERROR_STRING> read{};
+  int length = 0;
+  return PMPI_Error_string(code, read.data(), &length) == MPI_SUCCESS && text == read.data();
+}
 
 int CodeFor(int error_class, const std::string& text) {
   static std::mutex mutex;
@@ -14,7 +22,7 @@ int CodeFor(int error_class, const std::string& text) {
   const auto [entry, is_new] = codes.try_emplace({error_class, text}, error_class);
   int code = 0;
   if (is_new && PMPI_Add_error_code(error_class, &code) == MPI_SUCCESS &&
-      PMPI_Add_error_string(code, text.c_str()) == MPI_SUCCESS) {
+      PMPI_Add_error_string(code, text.c_str()) == MPI_SUCCESS && ReadsBack(code, text)) {
     entry->second = code;
   }
   return entry->second;
