@@ -44,3 +44,13 @@ endif()
 
 mapclient_mpi_program(grower grower.c)
 target_sources(jobs_test PRIVATE grow_test.cc)
+
+if(TARGET mapclient-mpi)
+  mapclient_mpi_program(meet-probe meet_probe.c)
+  target_sources(jobs_test PRIVATE meet_test.cc ../unit/mapclient/map_file.cc)
+  target_link_libraries(jobs_test PRIVATE edition)
+  add_dependencies(jobs_test mapclient-grpc) # A test installs it.
+  set_property(SOURCE meet_test.cc PROPERTY COMPILE_DEFINITIONS MPIEXEC="${MPIEXEC_EXECUTABLE}"
+               MPICC="${MPI_C_COMPILER}" MEET_EXAMPLE="${PROJECT_SOURCE_DIR}/libmapclient/examples/meet.c"
+               CMAKE_COMMAND="${CMAKE_COMMAND}" INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
+endif()

@@ -23,7 +23,10 @@ ClusterOptions ClusterFor(const JobSiteOptions& options) {
                          .candidates = 1,
                          .agents = options.hosts,
                          .agent_name = "node",
-                         .namespaces = true};
+                         .namespaces = true,
+                         .name = options.cluster};
+  if (options.neighbour) cluster.neighbour = &options.neighbour->cluster().network();
+
   for (const std::string& adapter : options.adapters) {
     cluster.agent_adapters.push_back(NodeCalled(options.fabric, adapter).guid);
   }

@@ -24,6 +24,10 @@ struct JobSiteOptions {
   // For jobs that attach to ibsim, which knows its clients by their process ids: the hosts then
   // have the test's own. A process that leaves its process group must see to its own end.
   bool share_pids = false;
+  std::string cluster = "test";
+  // A site whose Ethernet this one shares. They know none of each other's names, and their fabrics
+  // are separate, with the same addresses.
+  class JobSite* neighbour = nullptr;
 };
 
 // Bytes that left a host's interfaces, by the kernel's counters.

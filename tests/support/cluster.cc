@@ -44,7 +44,7 @@ Cluster::Cluster(Fabric fabric, ClusterOptions options)
       credentials_(scratch_.path(), options_.name),
       agents_credential_(credentials_.Agent()),
       opensms_(options_.opensms) {
-  if (options_.namespaces) network_.emplace();
+  if (options_.namespaces) network_.emplace(options_.neighbour);
   // LD_PRELOAD cannot name a path with a space, so candidates find these in their working folder.
   for (const std::string name : {"network.so", "port.so"}) {
     std::filesystem::create_symlink(Built("test-bin/libmapperd-" + name),

@@ -62,17 +62,23 @@ void Network::Namespace::Ip(const std::string& lines) const {
   Must(OutputOf(command));
 }
 
-Network::Network() {
-  switch_.Ip(
-      "link add name whole up type bridge\nlink add name apart up type bridge\n"
-      "link add name fabric up type bridge\n");
+Network::Network(Network* neighbour)
+    : switch_(neighbour ? neighbour->switch_ : std::make_shared<Namespace>()),
+      number_(switch_->number++) {
+  if (!neighbour) switch_->Ip("link add name whole up type bridge\n");
+  switch_->Ip(fmt::format("link add name {} up type bridge\nlink add name {} up type bridge\n",
+                          OnSwitch("apart"), OnSwitch("fabric")));
+}
+
+std::string Network::OnSwitch(const std::string& name) const {
+  return fmt::format("{}.{}", name, number_);
 }
 
 void Network::Connect(const Namespace& host, const std::string& interface,
                       const std::string& address, const std::string& bridge,
                       const std::string& bridge_port) const {
-  switch_.Ip(fmt::format("link add name {} master {} up type veth peer name {} netns {}\n",
-                         bridge_port, bridge, interface, host.Path()));
+  switch_->Ip(fmt::format("link add name {} master {} up type veth peer name {} netns {}\n",
+                          OnSwitch(bridge_port), bridge, interface, host.Path()));
   // With no IPv6 address, a host does not report a change a second after it came up.
   host.Ip(fmt::format(
       "link set dev lo up\nlink set dev {0} addrgenmode none\naddress add {1}/16 dev {0}\n"
@@ -83,7 +89,7 @@ void Network::Connect(const Namespace& host, const std::string& interface,
 Network::Host Network::Add(const std::string& name) {
   Namespace& host = hosts_[name];
   host.number = hosts_.size();
-  host.address = fmt::format("10.73.{}.{}", host.number / 256, host.number % 256);
+  host.address = fmt::format("10.73.{}.{}", 16 * number_ + host.number / 256, host.number % 256);
   Connect(host, "eth0", host.address, "whole", name);
   return Find(name);
 }
@@ -91,7 +97,7 @@ Network::Host Network::Add(const std::string& name) {
 std::string Network::AddFabricInterface(const std::string& name, const std::string& interface) {
   const Namespace& host = hosts_.at(name);
   std::string address = fmt::format("10.74.{}.{}", host.number / 256, host.number % 256);
-  Connect(host, interface, address, "fabric", "i" + name);
+  Connect(host, interface, address, OnSwitch("fabric"), "i" + name);
   // UCX ranks interfaces by speed and MTU, and settles a tie by their order in sysfs, which differs
   // from run to run. This way it always counts Ethernet among its choices.
   host.Ip(fmt::format("link set dev {} mtu 1400\n", interface));
@@ -106,10 +112,10 @@ Network::Host Network::Find(const std::string& name) const {
 void Network::Partition(const std::vector<std::string>& names) {
   std::string lines;
   for (const auto& [name, host] : hosts_) {
-    lines += fmt::format("link set dev {} master {}\n", name,
-                         std::ranges::count(names, name) > 0 ? "apart" : "whole");
+    lines += fmt::format("link set dev {} master {}\n", OnSwitch(name),
+                         std::ranges::count(names, name) > 0 ? OnSwitch("apart") : "whole");
   }
-  switch_.Ip(lines);
+  switch_->Ip(lines);
 }
 
 void Network::Heal() { Partition({}); }

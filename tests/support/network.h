@@ -4,6 +4,8 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
+
 #include <string>
 #include <vector>
 
@@ -34,7 +36,9 @@ class ReservedPort {
 // network. Whatever goes wrong throws.
 class Network {
  public:
-  Network();
+  // With a neighbour, its hosts are on that one's Ethernet switch. Their
+  // names may be the same, and their fabric addresses are, though on a switch of their own.
+  explicit Network(Network* neighbour = nullptr);
 
   struct Host {
     std::string address;
@@ -64,7 +68,11 @@ class Network {
   void Connect(const Namespace& host, const std::string& interface, const std::string& address,
                const std::string& bridge, const std::string& bridge_port) const;
 
-  Namespace switch_;
+  std::string OnSwitch(const std::string& name) const;  // For a bridge or a port of this network.
+
+  std::shared_ptr<Namespace> switch_;  // Its number counts the networks that have used it.
+  std::size_t number_;
+
   std::map<std::string, Namespace> hosts_;
 };
 

@@ -7,7 +7,7 @@ if(NOT MAPPERD_SANITIZE)
   target_sources(mapclient_test PRIVATE package_test.cc)
   target_link_libraries(mapclient_test PRIVATE test_sim)
   add_dependencies(mapclient_test mapclient-grpc)
-  add_dependencies(mapclient_test mapclient_lookup)
+  add_dependencies(mapclient_test mapclient_lookup mpi_programs)
   set_property(SOURCE package_test.cc PROPERTY COMPILE_DEFINITIONS
                LIBMAPCLIENT_DIR="${PROJECT_SOURCE_DIR}/libmapclient"
                CMAKE_COMMAND="${CMAKE_COMMAND}" INSTALL_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
