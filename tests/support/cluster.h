@@ -23,9 +23,8 @@ struct ClusterOptions {
   std::string settings = "mode = 'route'\nhold_down = '300ms'\n";  // For every node.
   std::string opensm_config = kWithPlugin;
   std::vector<std::string> etcd_flags;
-    std::string name = "test";
+  std::string name = "test";
   Network* neighbour = nullptr;  // With namespaces: another cluster's, whose Ethernet it shares.
-
 };
 
 // `fabric` with `offset` added to every GUID. Generated fabrics all have the same GUIDs, and two
