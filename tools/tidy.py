@@ -20,18 +20,19 @@ TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
 
 
 class Linter:
-    def __init__(self, build):
+    def __init__(self, build: Path) -> None:
         self.build = build
         entries = json.loads((build / "compile_commands.json").read_text())
         self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
-        version = re.search(rb".*version.*", subprocess.check_output([TIDY[0], "--version"]))[0]
+        version = re.findall(rb".*version.*", subprocess.check_output([TIDY[0], "--version"]))[0]
         self.settings = [version, " ".join(TIDY).encode(), (ROOT / ".clang-tidy").read_bytes()]
         self.scanned = functools.cache(self.scan)
 
-    def scan(self, source):
+    def scan(self, source: Path) -> tuple[str, set[Path]]:
         """Returns the source's key in the cache, and the project's files that it includes."""
         flags = self.commands[source][1:]
-        del flags[flags.index("-o") : flags.index("-o") + 2]
+        output = flags.index("-o")
+        del flags[output:output + 2]
         # Unlike -C, this also keeps macros' definitions and the comments on directives.
         expanded = subprocess.run(
             ["clang-19", *flags, "-w", "-E", "-frewrite-includes"], stdout=subprocess.PIPE
@@ -45,7 +46,7 @@ class Linter:
         key = hashlib.sha256(re.sub(re.escape(root) + rb'(?=[/"\0])', b"", whole)).hexdigest()
         return key, {Path(os.fsdecode(path)) for path in included}
 
-    def source_for(self, file):
+    def source_for(self, file: Path) -> Path | None:
         """Returns the source through which `file` is checked, or None if the build has none."""
         if file.suffix not in (".h", ".hpp"):
             return file if file in self.commands else None
@@ -55,7 +56,7 @@ class Linter:
         )
         return next((source for source in nearest if file in self.scanned(source)[1]), None)
 
-    def check(self, source):
+    def check(self, source: Path) -> str:
         """Returns "cached", "passed" or "failed", and prints any findings."""
         key = self.scanned(source)[0]
         if (CACHE / key).exists():
@@ -71,13 +72,13 @@ class Linter:
         return "passed"
 
 
-def main(build, *names):
+def main(build: str, *names: str) -> bool:
     linter = Linter(Path(build).resolve())
     files = [Path(name).resolve() for name in names]
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         sources = dict(zip(files, pool.map(linter.source_for, files)))
-        results = list(pool.map(linter.check, sorted(set(sources.values()) - {None})))
+        results = list(pool.map(linter.check, sorted({one for one in sources.values() if one})))
     for file in (file for file in files if sources[file] is None):
         print(f"clang-tidy: {file} is in no target, so it cannot be checked")
         results.append("failed")
