@@ -38,10 +38,10 @@ void Consider(const char* run_dir, const OwnPort& own, WallTime now, LocalMap& b
   best.snapshot = std::move(snapshot);
   mapc_path loopback{};
   status = mapc_snapshot_path(opened, port.guid, port.guid, 0, 0, &loopback, sizeof loopback);
-  if (status == MAPC_OK && loopback.exact == 0) {
-    best.doubt = "the map's paths are not exact, as in observe mode or with QoS";
-  } else if (info.installed == 0) {
+  if (info.installed == 0) {
     best.doubt = "the switches do not hold the map's routes yet";
+  } else if (status == MAPC_OK && loopback.exact == 0) {
+    best.doubt = "the map's paths are not exact, as in observe mode or with QoS";
   } else if (port.lid != own.lid || port.lmc != own.lmc) {
     best.doubt = "the map has another LID for this port";
   } else if (info.subnet_prefix != be64toh(own.gid.global.subnet_prefix)) {
