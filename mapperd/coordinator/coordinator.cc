@@ -280,9 +280,7 @@ class FabricCoordinator final : public Coordinator {
   bool HasYetToTakeOver(const Map& base) const {
     if (awaits_first_plugin_) return true;
     if (!clerk_->held()) return false;
-    const std::shared_ptr<Map> next =
-        drafter_.Observed(base, *lookout_.seen(), assembly_->Reports());
-    drafter_.MakeRouted(base, base.policy, clerk_->custody().is_beside_master(), *next);
+    const std::shared_ptr<Map> next = Draft(base, base.policy, Mode::kRoute);
     return rerouter_->WouldTakeOver(base, *clerk_->held(), clerk_->store(), std::move(*next));
   }
 
@@ -308,9 +306,11 @@ class FabricCoordinator final : public Coordinator {
                     adaptive.empty() ? Lines() : Lines{NoteOfAdaptive(seen, adaptive)});
   }
 
-  std::shared_ptr<Map> Draft(const Map& base, const Policy& policy) const {
+  std::shared_ptr<Map> Draft(const Map& base, const Policy& policy, Mode mode) const {
     std::shared_ptr<Map> next = drafter_.Observed(base, *lookout_.seen(), assembly_->Reports());
-    if (!observer_) drafter_.MakeRouted(base, policy, clerk_->custody().is_beside_master(), *next);
+    if (mode == Mode::kRoute) {
+      drafter_.MakeRouted(base, policy, clerk_->custody().is_beside_master(), *next);
+    }
     return next;
   }
 
@@ -337,7 +337,7 @@ class FabricCoordinator final : public Coordinator {
       return;
     }
     const std::shared_ptr<const Map> base = custody.base();
-    const std::shared_ptr<Map> next = Draft(*base, base->policy);
+    const std::shared_ptr<Map> next = Draft(*base, base->policy, Mode::kRoute);
     std::string cause = Summarize(base->fabric, next->fabric);
     rerouter_->Fill(*base, clerk_->held(), nullptr, next, cause);
     clerk_->ActAlone(*next, cause);
@@ -346,7 +346,8 @@ class FabricCoordinator final : public Coordinator {
   absl::Status Propose(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
     const std::shared_ptr<const Map> base = clerk_->custody().base();
     const Map& committed = *clerk_->custody().committed();
-    const std::shared_ptr<Map> draft = Draft(*base, committed.policy);
+    const std::shared_ptr<Map> draft =
+        Draft(*base, committed.policy, observer_ ? Mode::kObserve : Mode::kRoute);
     const Map& next = *draft;
     EpochRecord record{.cause = CauseOf(committed, next)};
     stopwatch.Lap("probe", record);

@@ -185,9 +185,7 @@ bool IsForeign(const Routes& held, const Map& map, const Map& earlier) {
     for (std::size_t row = 0; row < entries.size(); ++row) {
       if (entries[row] == (*older.columns[i])[row]) entries[row] = (*routes.columns[i])[row];
     }
-    Column& column = unexplained.columns[i];
-    column = routes.columns[i];
-    if (!SameEntries(entries, *column)) column = MakeColumn(std::move(entries));
+    unexplained.columns[i] = ShareOrMakeColumn(routes.columns[i], std::move(entries));
   }
   return Compare(map.fabric, unexplained, map.fabric, routes).excess > 0 &&
          Compare(map.fabric, Align(held, map.fabric), map.fabric, routes).excess > 0;

@@ -122,6 +122,8 @@ Lookout::Sighting Lookout::Look(const News& news) {
   });
   board_.SetProblem(Board::Topic::kPort, status);
   SetPaces();
+  starvation_.Note(paces_.scans.probes_per_second > 0 && (audits_.owes() || samples_.owes()),
+                   Clock::now());
   if (status.ok()) return sighting_;
   Close();  // The adapter may come back under another name, or another may come up.
   retry_at_ = Clock::now() + kRetry;
@@ -209,7 +211,6 @@ void Lookout::SetPaces() {
                      .is_starved = starvation_.is_long(),
                      .may_be_muted = std::ranges::any_of(restless_switches_, changes_often)},
                     probe_rate_);
-  starvation_.Note(paces_.scans.probes_per_second > 0 && (audits_.owes() || samples_.owes()), now);
   restless_.SetPace(paces_.restless);
   rising_.SetPace(paces_.rising);
   polls_.SetPace(paces_.polls);

@@ -120,6 +120,13 @@ struct Prober::State {
                     transport->name()));
   }
 
+  // Asked each time, since the subnet manager may change it at any sweep.
+  absl::StatusOr<Membership> ReadMembership() {
+    const absl::StatusOr<Payload> keys = AskOurselves(Attribute::kPartitionTable);
+    if (!keys.ok()) return keys.status();
+    return DecodeMembership(*keys);
+  }
+
   // Returns what `conclude` makes of the finished draft and our own node's GUID.
   template <typename T>
   absl::StatusOr<T> RunSurvey(const Fabric& seen, const Scope& scope,
@@ -347,18 +354,17 @@ absl::Status Prober::ReadCounters(
     std::span<const CounterQuery> queries,
     const std::function<void(const CounterQuery&, const PortCounters*)>& take,
     const Interrupted& interrupted) {
-  const absl::StatusOr<Payload> keys = state_->AskOurselves(Attribute::kPartitionTable);
-  if (!keys.ok()) return keys.status();
+  const absl::StatusOr<Membership> own = state_->ReadMembership();
+  if (!own.ok()) return own.status();
   // Each request from a limited member to another is a violation, which its target traps.
-  const Membership own = DecodeMembership(*keys);
-  if (!own.is_full) {
+  if (!own->is_full) {
     return absl::PermissionDeniedError(fmt::format(
         "no error counters are read, as {} is not a full member of the default partition: make "
         "it one in the subnet manager's partitions.conf",
         state_->transport->name()));
   }
   for (const CounterQuery& query : queries) {
-    const MadAddress to{.lid = query.lid, .key_index = own.key_index};
+    const MadAddress to{.lid = query.lid, .key_index = own->key_index};
     const auto done = [&take, &query](const Answer* answer) {
       const std::optional<PortCounters> counters =
           answer != nullptr ? DecodeCounters(answer->payload, query.port.port) : std::nullopt;
@@ -380,12 +386,12 @@ absl::Status Prober::Subscribe() {
   if (own.state != PortState::kActive || own.master_lid == Lid{}) {
     return absl::UnavailableError("no subnet manager has made the local port Active");
   }
-  const absl::StatusOr<Payload> keys = state_->AskOurselves(Attribute::kPartitionTable);
-  if (!keys.ok()) return keys.status();
+  const absl::StatusOr<Membership> membership = state_->ReadMembership();
+  if (!membership.ok()) return membership.status();
   // The manager's own port is a full member, so either kind of key will do.
   state_->administrator = {.lid = own.master_lid,
                            .service_level = own.master_service_level,
-                           .key_index = DecodeMembership(*keys).key_index};
+                           .key_index = membership->key_index};
   return state_->SetSubscriptions(true);
 }
 

@@ -69,10 +69,6 @@ void Chart::Skip(std::string check, std::string_view reason) {
   diagnosis.unchecked.push_back({std::move(check), Printable(reason)});
 }
 
-std::string Some(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", fmt::group_digits(count), noun, count == 1 ? "" : "s");
-}
-
 std::string Utc(Time time) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S UTC",
                           absl::FromUnixMillis(time.time_since_epoch().count()),

@@ -45,8 +45,7 @@ class Chart {
   absl::flat_hash_map<std::string, int> bearers_;  // How many nodes have each name.
 };
 
-std::string Some(std::uint64_t count, std::string_view noun);  // "1 cable", "2,115 cables".
-std::string Utc(Time time);                                    // "2026-03-01 14:07:09 UTC".
+std::string Utc(Time time);  // "2026-03-01 14:07:09 UTC".
 
 void CheckRoutes(Chart& chart, ParallelFor parallel);
 void CheckGain(Chart& chart, ParallelFor parallel);  // After CheckRoutes.

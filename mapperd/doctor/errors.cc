@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/format.h"
 #include "mapperd/doctor/chart.h"
+#include "mapperd/fabric/counting.h"
 
 namespace mapperd::doctor {
 namespace {
@@ -61,10 +62,9 @@ void CheckCounters(Chart& chart, const Health& health) {
   if (health.ports_watched == 0) {
     chart.Skip("counters", "the daemon reads no port's counters yet");
   } else if (health.ports_compared < health.ports_watched) {
-    chart.Skip("counters",
-               fmt::format("those of {} of {} have not been read twice yet",
-                           fmt::group_digits(health.ports_watched - health.ports_compared),
-                           Some(health.ports_watched, "port")));
+    chart.Skip("counters", fmt::format("those of {} of {} have not been read twice yet",
+                                       Grouped(health.ports_watched - health.ports_compared),
+                                       Counted(health.ports_watched, "port")));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "fmt/core.h"
 #include "mapperd/doctor/chart.h"
+#include "mapperd/fabric/counting.h"
 
 namespace mapperd::doctor {
 namespace {
@@ -51,7 +52,7 @@ void CheckSwitches(Chart& chart) {
     const Node& node = chart.fabric.SwitchAt(row);
     if (!node.absent_since || chart.map.policy.drained_nodes.contains(node.guid)) continue;
     std::string summary = chart.Name(node.guid) + " is out of reach" + Since(node.absent_since);
-    if (hosts[row] > 0) summary += ", with " + Some(hosts[row], "host port");
+    if (hosts[row] > 0) summary += ", with " + Counted(hosts[row], "host port");
     chart.Add({.severity = hosts[row] > 0 ? kCritical : kWarning,
                .kind = "switch-down",
                .summary = std::move(summary),

@@ -6,6 +6,7 @@
 
 #include "fmt/core.h"
 #include "mapperd/doctor/chart.h"
+#include "mapperd/fabric/counting.h"
 
 namespace mapperd::doctor {
 namespace {
@@ -167,9 +168,9 @@ class Judge {
         beside, [&](const Link* other) { return other->rate.megabits > link.rate.megabits; });
     if (alike >= kBatch || !switch_can) return std::nullopt;
 
-    Fault fault{
-        link.rate.speed >= usual.second.speed,
-        fmt::format("where {} like it run at {}", Some(usual.first, "cable"), Text(usual.second))};
+    Fault fault{link.rate.speed >= usual.second.speed,
+                fmt::format("where {} like it run at {}", Counted(usual.first, "cable"),
+                            Text(usual.second))};
     if (!fault.is_narrow) return fault;
     if (link.rate.lanes >= kFullWidth) return std::nullopt;
     if (link.rate.speed < Speed::kHdr) return fault;

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "mapperd/doctor/chart.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/routing/graph.h"
 #include "mapperd/verify/verifier.h"
 
@@ -36,7 +37,7 @@ void CheckPartitions(Chart& chart, const Leaves& leaves, const std::vector<Row>&
     Finding finding{
         kCritical, "partition",
         fmt::format("no cables join {} to the other {}, such as {} to {}",
-                    Some(ports.size(), "host port"), mainland->second.size(),
+                    Counted(ports.size(), "host port"), mainland->second.size(),
                     chart.CableName(ports[0]->id), chart.CableName(mainland->second[0]->id)),
         "Restore the cables between the parts. If they are separate subnets, examine each alone."};
     for (Row row = 0; row < island_of.size(); ++row) {
@@ -131,7 +132,7 @@ Finding OfUnknown(const Chart& chart, const Loss& loss) {
   return {.severity = kWarning,
           .kind = "unknown-routes",
           .summary = fmt::format("{}, so the routes of {} of hosts are unknown", cause,
-                                 Some(loss.pairs, "pair")),
+                                 Counted(loss.pairs, "pair")),
           .next_step = has_file || chart.map.epoch == Epoch{}
                            ? "Read the table again, with `ibroute` or `dump_fts`, for --tables."
                            : "The daemon tries again by itself. If this lasts, see whether the "
@@ -153,7 +154,7 @@ Finding OfLost(const Chart& chart, const Loss& loss) {
   return {.severity = kCritical,
           .kind = loss.ending == Ending::kLoop ? "forwarding-loop" : "unreachable",
           .summary = fmt::format("the packets of {} of hosts {}; one is from {} to {}",
-                                 Some(loss.pairs, "pair"), cause, chart.Name(loss.from),
+                                 Counted(loss.pairs, "pair"), cause, chart.Name(loss.from),
                                  chart.Name(loss.to)),
           .next_step = chart.map.mode == Mode::kRoute
                            ? "See `mapctl status` for why this is not repaired."

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "mapperd/doctor/chart.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/routing/tree.h"
 
 namespace mapperd::doctor {
@@ -127,8 +128,8 @@ void CheckSwitch(Chart& chart, const std::vector<Switch>& switches, Row row) {
     }
     std::string summary = fmt::format(
         "{} has {} to {}, where {} of the {} switches like it have {}", chart.Name(node.guid),
-        has == 0 ? "no cable" : Some(has, "cable"), chart.Name(other.guid), better, siblings.size(),
-        has == 0 ? "one or more" : "more");
+        has == 0 ? "no cable" : Counted(has, "cable"), chart.Name(other.guid), better,
+        siblings.size(), has == 0 ? "one or more" : "more");
     if (const std::vector<int> ports = LikelyPorts(node, siblings, upper); !ports.empty()) {
       summary += fmt::format("; look at its port{} {}", ports.size() > 1 ? "s" : "",
                              absl::StrJoin(ports, ", "));

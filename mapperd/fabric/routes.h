@@ -40,6 +40,12 @@ inline bool SameEntries(const Entries& a, const Entries& b) {
   return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
 }
 inline bool SameColumn(const Column& a, const Column& b) { return a == b || SameEntries(*a, *b); }
+// A column with these entries: `candidate` itself if it has them, so that it stays shared.
+template <typename SomeEntries>
+Column ShareOrMakeColumn(const Column& candidate, SomeEntries&& entries) {
+  return SameEntries(entries, *candidate) ? candidate
+                                          : MakeColumn(std::forward<SomeEntries>(entries));
+}
 
 struct Routes {
   std::vector<Guid> switches;             // Ascending.

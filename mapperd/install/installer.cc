@@ -133,10 +133,7 @@ class PluginInstaller final : public Installer {
   }
 
   void Read(Mail& mail) {
-    if (mail.plugin_left) {
-      grace_ends_ = Clock::now() + kGrace;
-      if (!plugins_.master()) listeners_.on_news({.sweeping = false});
-    }
+    if (mail.plugin_left) grace_ends_ = Clock::now() + kGrace;
     doubts_.merge(mail.doubts);
     for (Release& release : mail.releases) {
       weighed_ = mail.holding;
@@ -217,8 +214,11 @@ class PluginInstaller final : public Installer {
     const Fabric& fabric = release_.map->fabric;
     const auto other =
         std::ranges::find(fabric.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
-    // With no master at all, the coordinator has said so already.
-    if (other == fabric.managers().end()) return {Kind::kNoPlugin};
+    // With no master at all, the coordinator has said so already. One whose plug-in is connected
+    // has just handed over, and the map has yet to follow.
+    if (other == fabric.managers().end() || plugins_.IsConnected(other->port)) {
+      return {Kind::kNoPlugin};
+    }
     const EndPort* end = fabric.FindEndPort(other->port);
     return {
         Kind::kNoPlugin,

@@ -74,6 +74,7 @@ void Plugins::Hear(const Connection& from, const ToDaemon* message) {
   heard_.notify_all();
   if (!message) {
     plugins_.erase(from);
+    PassOnNews();
     return listeners_.on_change(true);
   }
   Plugin& plugin = plugins_[from];
@@ -131,8 +132,13 @@ const Plugins::Plugin* Plugins::FindMaster() const {
 
 void Plugins::PassOnNews() {
   const Plugin* master = FindMaster();
-  if (!master) return;
+  if (!master) {
+    // One that dies or hands over in a sweep reports no end of it.
+    if (std::exchange(is_sweeping_, false)) listeners_.on_news({.sweeping = false});
+    return;
+  }
   News& missed = plugins_[master->about.connection].missed;
+  is_sweeping_ = missed.sweeping.value_or(is_sweeping_);
   if (missed.IsUrgent() || missed.sweeping || missed.rules)
     listeners_.on_news(std::exchange(missed, {}));
 }
@@ -171,6 +177,12 @@ bool Plugins::HasMaster() const {
     return entry.second.is_master && (!map_ || map_->fabric.nodes().empty() ||
                                       map_->fabric.FindEndPort(entry.second.about.port));
   });
+}
+
+bool Plugins::IsConnected(Guid port) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(plugins_,
+                             [&](const auto& entry) { return entry.second.about.port == port; });
 }
 
 std::vector<Guid> Plugins::strangers() const {

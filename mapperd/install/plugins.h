@@ -59,6 +59,7 @@ class Plugins {
 
   std::optional<Master> master() const;
   bool HasMaster() const;               // Also one that may be ours, as the map is old or missing.
+  bool IsConnected(Guid port) const;    // Master or not.
   std::vector<Guid> strangers() const;  // Their ports.
 
   void ReleaseSweep(std::uint64_t number);
@@ -95,6 +96,7 @@ class Plugins {
   std::shared_ptr<const Map> map_;
   std::map<Connection, Plugin> plugins_;
   std::uint64_t holdings_ = 0;
+  bool is_sweeping_ = false;  // By the last news that was passed on.
   PluginListener listener_;
 };
 

@@ -24,7 +24,7 @@ Column Rehome(const Graph& graph, Arrivals& arrivals, const Column& home, const 
   for (Row row = 0; row < graph.rows(); ++row) {
     entries[row] = arrivals.Arrives(row) ? (*home)[row] : (*column)[row];
   }
-  return SameEntries(entries, *column) ? column : MakeColumn(std::move(entries));
+  return ShareOrMakeColumn(column, std::move(entries));
 }
 
 }  // namespace

@@ -164,7 +164,7 @@ Column Mender::Finish(const Column& column, Target target) {
     Charge(*column, row, -1);
     Charge(entries_, row, 1);
   }
-  return SameEntries(entries_, *column) ? column : MakeColumn(entries_);
+  return ShareOrMakeColumn(column, entries_);
 }
 
 void Mender::Charge(const Entries& entries, Row source, std::int64_t sign) {

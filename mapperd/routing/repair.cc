@@ -114,7 +114,7 @@ std::vector<std::uint32_t> Homeward(const Ground& ground, Plan& plan, Accept acc
     Entries entries = *plan.columns[i];
     for (const Row row : arrivals.arriving()) entries[row] = home[row];
     if (SameEntries(entries, *plan.columns[i])) continue;
-    plan.columns[i] = SameEntries(entries, home) ? plan.homes[i] : MakeColumn(std::move(entries));
+    plan.columns[i] = ShareOrMakeColumn(plan.homes[i], std::move(entries));
     changed.push_back(i);
   }
   return changed;

@@ -101,9 +101,7 @@ class Planner {
       Entries entries = change(i);
       if (SameEntries(entries, *now_.columns[i])) continue;
       changed = true;
-      Column& column = now_.columns[i];
-      column = goal_.columns[i];
-      if (!SameEntries(entries, *column)) column = MakeColumn(std::move(entries));
+      now_.columns[i] = ShareOrMakeColumn(goal_.columns[i], std::move(entries));
     }
     if (changed) waves_.states.push_back(now_);
     std::erase_if(pending_, [&](std::uint32_t i) { return now_.columns[i] == goal_.columns[i]; });

@@ -90,12 +90,14 @@ class OpenSmTest : public SiteTest {
     });
   }
 
+  std::unique_ptr<OpenSm> StartSecond(const std::string& config) {
+    return Must(OpenSm::Start(sim(), Named("node0090"), site().OpenSmOptionsFor(config)));
+  }
+
   std::unique_ptr<OpenSm> StartStandby() {
-    auto standby = Must(
-        OpenSm::Start(sim(), Named("node0090"),
-                      site().OpenSmOptionsFor(
-                          std::string(kWithPlugin) +
-                          "sm_priority 1\nsminfo_polling_timeout 300\npolling_retry_number 2\n")));
+    auto standby =
+        StartSecond(std::string(kWithPlugin) +
+                    "sm_priority 1\nsminfo_polling_timeout 300\npolling_retry_number 2\n");
     Must(standby->WaitForLog("STANDBY"));
     Must(standby->WaitForLog("connected to the daemon"));
     return standby;
@@ -221,6 +223,33 @@ TEST_F(OpenSmTest, AStandbysStaleLidsAreNotPutOnRunningHostsAndItHandsBack) {
   EXPECT_EQ(Compare(first, repaired).excess, 0U);
   EXPECT_EQ(jobs().Take(first, repaired.fabric).lost_unharmed, 0U);
   ExpectSafeAndInSwitches(repaired);
+}
+
+TEST_F(OpenSmTest, TakesOverFromARunningMasterThatHandsOverLate) {
+  Must(Make()
+           .StartOpenSm("routing_engine ftree\nsweep_on_trap FALSE\nsweep_interval 0\n")
+           .WaitForSubnetUp());
+  const Map found = Found();
+  StartJobs(found);
+  site().StartDaemon();
+  const auto successor = StartSecond(std::string(kWithPlugin) + "sm_priority 9\n");
+  // The trap by which a standby asks a master of lower priority for the subnet.
+  Must(site().opensm().WaitForLog("ChangeFlags 0x0008"));
+  site().opensm().process().Signal(SIGHUP);
+  Must(successor->WaitForSubnetUp());
+  EXPECT_EQ(Compare(found, site().Settle(whole())), Disturbance());
+  EXPECT_EQ(jobs().Take().lost, 0U);
+}
+
+// A master hands over in the middle of a sweep, which therefore never ends.
+TEST_F(OpenSmTest, ChecksThatWaitForASweepGoOnAfterAHandOver) {
+  Make().BringUp();
+  const auto successor = StartSecond("routing_engine ftree\nsm_priority 9\n");
+  Must(successor->WaitForSubnetUp());
+  WaitForProblem("node0090 HCA-1 port 1 has no mapperd plug-in");
+  EXPECT_THAT(site().DaemonLog(), Not(HasSubstr("node0128 HCA-1 port 1 has no mapperd plug-in")));
+  Must(sim().Baselid(At("node0020", 1), Lid{777}));
+  site().WaitFor("an audit", [&] { return LidOf(site().ActiveMap(), "node0020") == Lid{777}; });
 }
 
 TEST_F(OpenSmTest, AChangeMadeWhileOpenSmIsAwayIsInstalledWhenItReturns) {

@@ -47,6 +47,10 @@ absl::Status OpenSm::Restart(std::optional<OpenSmOptions> options) {
     command->environment["LD_LIBRARY_PATH"] = options_.library_path;
   }
   for (const auto& [name, value] : options_.environment) command->environment[name] = value;
+  // LD_PRELOAD cannot name a path with a space, so OpenSM finds it in its working folder.
+  const std::filesystem::path trap = command->directory / "trap.so";
+  if (!is_symlink(trap)) create_symlink(Built("test-bin/libmapperd-trap.so"), trap);
+  command->environment["LD_PRELOAD"] += ":./trap.so";
   command->log = scratch_ / "console.log";
 
   absl::StatusOr<Process> process = Process::Start(*command);

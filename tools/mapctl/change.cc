@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/host/run_dir.h"
 #include "tools/mapctl/daemon.h"

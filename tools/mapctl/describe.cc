@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "mapperd/fabric/counting.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {

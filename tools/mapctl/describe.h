@@ -13,7 +13,7 @@ Json::Object ToJson(const Census& census);
 Json ToJson(const Disturbance& routes);
 Json ToJson(Lid lid);  // Null if none is assigned.
 
-std::string Text(const Census& census);       // "54 switches, 648 adapters, 1296 links".
+std::string Text(const Census& census);       // "54 switches, 648 adapters, 1,296 links".
 std::string Text(const Disturbance& routes);  // "36 routes moved, 36 had to".
 std::string RateOf(const Port& port);         // "4x HDR, 200 Gb/s".
 std::string Text(Lid lid);                    // "17", or "none".

@@ -9,6 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "fmt/format.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/text/lines.h"
 #include "mapperd/host/clock.h"
 #include "mapperd/host/files.h"

@@ -192,11 +192,4 @@ std::string LocalTime(Time time) {
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromChrono(time), absl::LocalTimeZone());
 }
 
-std::string Grouped(std::uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
-
-std::string Counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  if (count == 1) return fmt::format("1 {}", one);
-  return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);
-}
-
 }  // namespace mapperd::mapctl

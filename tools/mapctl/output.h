@@ -91,8 +91,6 @@ class TextTable {
   std::vector<std::vector<Cell>> rows_;
 };
 
-std::string LocalTime(Time time);          // "2026-03-01 14:07:09", or "never".
-std::string Grouped(std::uint64_t count);  // "11,664".
-std::string Counted(std::uint64_t count, std::string_view one, std::string_view many = "");
+std::string LocalTime(Time time);  // "2026-03-01 14:07:09", or "never".
 
 }  // namespace mapperd::mapctl

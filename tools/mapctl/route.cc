@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/text/lines.h"
 #include "mapperd/verify/trace.h"

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/text/dump.h"
 #include "mapperd/fabric/text/name_map.h"
 #include "mapperd/fabric/text/tables.h"

@@ -1,5 +1,6 @@
 // mapctl status.
 #include "fmt/format.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/service/messages.h"
 #include "proto/api.pb.h"
 #include "tools/mapctl/daemon.h"

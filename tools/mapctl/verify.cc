@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/text/tables.h"
 #include "mapperd/host/threads.h"
 #include "mapperd/verify/balance.h"

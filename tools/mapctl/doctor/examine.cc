@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/host/threads.h"
 #include "mapperd/service/messages.h"

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/spelling.h"
 #include "mapperd/fabric/text/dump.h"
 #include "mapperd/fabric/text/host_list.h"

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "fmt/core.h"
+#include "mapperd/fabric/counting.h"
 #include "mapperd/fabric/hosts.h"
 #include "mapperd/fabric/labels.h"
 #include "mapperd/fabric/text/host_ranges.h"
@@ -117,7 +118,7 @@ class GraphWriter {
     for (const Host* host : hosts) {
       if (host->source != NameSource::kGuid) names.push_back(host->name);
     }
-    std::string label = fmt::format("{} host{}", hosts.size(), hosts.size() == 1 ? "" : "s");
+    std::string label = Counted(hosts.size(), "host");
     if (names.size() < hosts.size())
       label += fmt::format(", {} unnamed", hosts.size() - names.size());
     const std::vector<std::string> ranges = HostRanges(names);

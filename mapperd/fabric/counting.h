@@ -1,0 +1,23 @@
+// Numbers of things, for people to read.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "fmt/format.h"
+
+namespace mapperd {
+
+// "11,664".
+inline std::string Grouped(std::uint64_t count) {
+  return fmt::format("{}", fmt::group_digits(count));
+}
+
+// "1 cable", "2,115 cables". `many` is for a noun whose plural takes more than an s.
+inline std::string Counted(std::uint64_t count, std::string_view one, std::string_view many = "") {
+  if (count == 1) return fmt::format("1 {}", one);
+  return Grouped(count) + ' ' + (many.empty() ? std::string(one) + 's' : std::string(many));
+}
+
+}  // namespace mapperd
