@@ -14,7 +14,7 @@
 #include "mapperd/host/mailbox.h"
 #include "mapperd/host/random.h"
 #include "mapperd/host/supervisor.h"
-#include "mapperd/service/worker.h"
+#include "mapperd/host/worker.h"
 
 namespace mapperd {
 namespace {

@@ -12,6 +12,7 @@
 #include "mapperd/host/board.h"
 #include "mapperd/host/inventory.h"
 #include "mapperd/host/settings.h"
+#include "mapperd/service/backend.h"
 #include "mapperd/service/map_source.h"
 
 namespace mapperd {

@@ -8,7 +8,7 @@
 #include "mapperd/edition/shelf.h"
 #include "mapperd/host/board.h"
 #include "mapperd/host/clock.h"
-#include "mapperd/service/worker.h"
+#include "mapperd/host/worker.h"
 
 namespace mapperd {
 

@@ -10,6 +10,7 @@
 #include "mapperd/host/board.h"
 #include "mapperd/host/settings.h"
 #include "mapperd/install/installer.h"
+#include "mapperd/service/backend.h"
 #include "mapperd/store/store.h"
 
 namespace mapperd {

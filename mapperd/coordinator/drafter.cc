@@ -4,6 +4,7 @@
 #include "mapperd/fabric/host_report.h"
 #include "mapperd/fabric/path_rules.h"
 #include "mapperd/fabric/reboots.h"
+#include "mapperd/fabric/remember.h"
 
 namespace mapperd {
 

@@ -32,15 +32,6 @@ std::vector<std::string> ManagerWatch::Problems(const Fabric& fabric, Instant no
       "over, or restart the master"};
 }
 
-std::vector<Guid> AdaptiveSwitches(const Fabric& fabric) {
-  std::vector<Guid> switches;
-  for (Row row = 0; row < fabric.switches().size(); ++row) {
-    const Node& node = fabric.SwitchAt(row);
-    if (node.adaptive && !node.absent_since) switches.push_back(node.guid);
-  }
-  return switches;
-}
-
 std::string NoteOfAdaptive(const Fabric& fabric, std::span<const Guid> switches) {
   return fmt::format(
       "routes are approximate: adaptive routing may be on in {}, where packets can leave by other "

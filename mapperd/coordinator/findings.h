@@ -24,8 +24,6 @@ class ManagerWatch {
   std::optional<Instant> discovering_since_;
 };
 
-// The present switches that may route adaptively.
-std::vector<Guid> AdaptiveSwitches(const Fabric& fabric);
 // For these, of which there must be some: the caveat, and why route mode only observes.
 std::string NoteOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
 std::string ProblemOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);

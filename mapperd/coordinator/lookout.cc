@@ -1,6 +1,7 @@
 #include "mapperd/coordinator/lookout.h"
 
 #include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
 
 namespace mapperd {
 namespace {

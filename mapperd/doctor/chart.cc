@@ -2,27 +2,17 @@
 
 #include "absl/time/time.h"
 #include "fmt/format.h"
+#include "mapperd/fabric/labels.h"
 
 namespace mapperd::doctor {
-namespace {
-
-// An agent knows its host's name, whatever the adapter's description says.
-std::string PlainName(const Node& node) {
-  if (node.reported.host && !NamesAHost(node.description)) {
-    const NameClaim claim = ClaimOf(node);
-    if (claim.source == NameSource::kAgent) {
-      return claim.device.empty() ? claim.host : claim.host + " " + claim.device;
-    }
-  }
-  return DisplayName(node);
-}
-
-}  // namespace
 
 Chart::Chart(const Map& examined, const Evidence& known)
-    : map(examined), fabric(examined.fabric), evidence(known), hosts_(HostsOf(fabric)) {
+    : map(examined),
+      fabric(examined.fabric),
+      evidence(known),
+      hosts_(HostsOf(fabric)),
+      labels_(LabelsOf(fabric)) {
   for (const Node& node : fabric.nodes()) {
-    ++bearers_[PlainName(node)];
     for (std::size_t number = 1; number < node.ports.size(); ++number) {
       const PortId end{node.guid, static_cast<PortNum>(number)};
       const std::optional<PortId>& peer = node.ports[number].peer;
@@ -35,11 +25,8 @@ Chart::Chart(const Map& examined, const Evidence& known)
 }
 
 std::string Chart::Name(Guid node) const {
-  const Node* found = fabric.Find(node);
-  if (!found) return ToString(node);
-  const std::string name = PlainName(*found);
-  const bool is_telling = bearers_.at(name) == 1;
-  return is_telling ? name : fmt::format("{} ({})", name, ToString(node));
+  const auto label = labels_.find(node);
+  return label != labels_.end() ? label->second : ToString(node);
 }
 
 std::string Chart::Name(PortId port) const {

@@ -42,7 +42,7 @@ class Chart {
  private:
   std::vector<PortId> cables_;
   std::vector<Host> hosts_;
-  absl::flat_hash_map<std::string, int> bearers_;  // How many nodes have each name.
+  absl::flat_hash_map<Guid, std::string> labels_;
 };
 
 std::string Utc(Time time);  // "2026-03-01 14:07:09 UTC".

@@ -27,6 +27,7 @@ struct Evidence {
   };
 
   bool has_tables = false;
+  bool tables_are_files = false;
   std::map<Guid, std::string> incomplete_files;  // By the switch whose table each should hold.
   std::vector<Duplicate> duplicates;             // In a dump. A daemon's are in `health`.
   std::set<Guid> masters;                        // The ports that may be master. Empty for any.

@@ -13,7 +13,7 @@ bool IsFair(const Chart& chart) {
   return chart.diagnosis.host_pairs->unreachable == 0 && !policy.frozen &&
          policy.drained_links.empty() && policy.drained_nodes.empty() &&
          std::ranges::none_of(chart.map.holds, &Hold::held) &&
-         std::ranges::none_of(chart.fabric.nodes(), &Node::adaptive);
+         AdaptiveSwitches(chart.fabric).empty();
 }
 
 }  // namespace

@@ -9,13 +9,6 @@
 namespace mapperd::doctor {
 namespace {
 
-bool IsDrained(const Chart& chart, PortId end) {
-  const Policy& policy = chart.map.policy;
-  const PortId peer = chart.Peer(end);
-  return policy.drained_links.contains(std::min(end, peer)) ||
-         policy.drained_nodes.contains(end.node) || policy.drained_nodes.contains(peer.node);
-}
-
 // Down, and not because a switch is.
 bool IsDownItself(const Chart& chart, PortId end) {
   const auto is_absent_switch = [&](Guid guid) {
@@ -23,7 +16,7 @@ bool IsDownItself(const Chart& chart, PortId end) {
     return node.IsSwitch() && node.absent_since;
   };
   return !chart.fabric.Find(end)->LinkIsUp() && !is_absent_switch(end.node) &&
-         !is_absent_switch(chart.Peer(end).node) && !IsDrained(chart, end);
+         !is_absent_switch(chart.Peer(end).node) && !IsDrained(chart.map, end);
 }
 
 std::string Since(std::optional<Time> time) { return time ? " since " + Utc(*time) : ""; }
@@ -107,7 +100,7 @@ void CheckOutages(Chart& chart) {
   CheckSwitches(chart);
   for (const PortId end : chart.cables()) {
     if (chart.fabric.Find(end)->LinkIsUp()) {
-      if (!IsDrained(chart, end)) CheckActive(chart, end);
+      if (!IsDrained(chart.map, end)) CheckActive(chart, end);
     } else if (chart.fabric.RowOf(end.node) && IsDownItself(chart, end)) {
       AddLinkDown(chart, end);
     }

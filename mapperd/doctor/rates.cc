@@ -120,7 +120,7 @@ class Judge {
 
   bool JoinsSwitches(const Link& link) const { return fabric_.Find(link.near.node)->IsSwitch(); }
 
-  // Each end must show, on another cable to a switch, that it can do better.
+  // Each end must show, on another cable, that it can do better.
   std::optional<Fault> AmongSwitches(const Link& link) const {
     std::optional<Rate> both_reach;
     bool both_are_wider = true;
@@ -129,8 +129,8 @@ class Judge {
       Rate best = link.rate;
       int wider_lead = 0;
       for (const Link* other : by_node_.at(node)) {
-        if (!JoinsSwitches(*other)) continue;
         if (other->rate.speed > link.rate.speed) best = std::max(best, other->rate);
+        if (!JoinsSwitches(*other)) continue;  // Hosts are often narrower on purpose.
         const bool is_wider = other->rate.lanes > link.rate.lanes;
         wider_lead += is_wider ? 1 : -1;
         twin_is_wider |=

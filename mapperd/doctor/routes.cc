@@ -128,13 +128,15 @@ Finding OfUnknown(const Chart& chart, const Loss& loss) {
   const bool has_file = file != chart.evidence.incomplete_files.end();
   const std::string cause =
       has_file ? fmt::format("{}, the table of {}, is incomplete", file->second, chart.Name(node))
-               : fmt::format("the table of {} has not been read whole", chart.Name(node));
+      : chart.evidence.tables_are_files
+          ? "--tables has no table of " + chart.Name(node)
+          : fmt::format("the table of {} has not been read whole", chart.Name(node));
   return {.severity = kWarning,
           .kind = "unknown-routes",
           .summary = fmt::format("{}, so the routes of {} of hosts are unknown", cause,
                                  Counted(loss.pairs, "pair")),
-          .next_step = has_file || chart.map.epoch == Epoch{}
-                           ? "Read the table again, with `ibroute` or `dump_fts`, for --tables."
+          .next_step = chart.evidence.tables_are_files || chart.map.epoch == Epoch{}
+                           ? "Read the whole table with `ibroute` or `dump_fts`, for --tables."
                            : "The daemon tries again by itself. If this lasts, see whether the "
                              "switch answers `ibroute`.",
           .nodes = {node}};
@@ -189,7 +191,7 @@ void CheckRoutes(Chart& chart, ParallelFor parallel) {
                       "there are no tables, so unreachable pairs and loops cannot be found; "
                       "--tables takes the output of ibroute or dump_fts");
   }
-  if (const auto count = std::ranges::count(chart.fabric.nodes(), true, &Node::adaptive)) {
+  if (const std::size_t count = AdaptiveSwitches(chart.fabric).size()) {
     chart.Skip("adaptive-routes",
                fmt::format("{} of the switches may route adaptively, so the routes and their "
                            "balance are approximate",

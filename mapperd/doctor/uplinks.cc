@@ -105,11 +105,17 @@ std::vector<int> LikelyPorts(const Node& node, const std::vector<const Switch*>&
   return ports;
 }
 
-void CheckSwitch(Chart& chart, const std::vector<Switch>& switches, Row row) {
-  const Switch& self = switches[row];
-  const Node& node = chart.fabric.SwitchAt(row);
-  if (node.absent_since || !HasFreePort(node)) return;
-  const std::vector<const Switch*> siblings = SiblingsOf(switches, row);
+// Whether it has the usual uplinks, yet a sibling with the same load has more. Either that one is
+// special, or so many cables are missing that the usual number is itself short.
+bool IsUsualButOutdone(const Switch& self, const std::vector<const Switch*>& siblings) {
+  return self.load > 0 && self.uplinks >= Usual(siblings, &Switch::uplinks) &&
+         std::ranges::any_of(siblings, [&](const Switch* sibling) {
+           return sibling->load == self.load && sibling->uplinks > self.uplinks;
+         });
+}
+
+void CheckSwitch(Chart& chart, const Node& node, const Switch& self,
+                 const std::vector<const Switch*>& siblings) {
   const std::size_t bundle = IntendedBundle(self, siblings);
   if (bundle == 0) return;
 
@@ -154,7 +160,20 @@ void CheckUplinks(Chart& chart) {
                       "the fabric is no tree; `mapctl diff` compares it with a cabling plan");
   }
   const std::vector<Switch> switches = SwitchesOf(graph, tiers);
-  for (Row row = 0; row < graph.rows(); ++row) CheckSwitch(chart, switches, row);
+  std::size_t doubtful = 0;
+  for (Row row = 0; row < graph.rows(); ++row) {
+    const Node& node = chart.fabric.SwitchAt(row);
+    if (node.absent_since || !HasFreePort(node)) continue;
+    const std::vector<const Switch*> siblings = SiblingsOf(switches, row);
+    CheckSwitch(chart, node, switches[row], siblings);
+    doubtful += IsUsualButOutdone(switches[row], siblings);
+  }
+  if (doubtful == 0) return;
+  chart.Skip(
+      "uplinks",
+      fmt::format("cables may be missing at {}, with the usual uplinks but fewer than another with "
+                  "the same load; `mapctl diff` compares the fabric with a cabling plan",
+                  Counted(doubtful, "switch", "switches")));
 }
 
 }  // namespace mapperd::doctor

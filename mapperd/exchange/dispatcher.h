@@ -5,7 +5,7 @@
 #include "mapperd/exchange/embassy.h"
 #include "mapperd/exchange/message.h"
 #include "mapperd/host/clock.h"
-#include "mapperd/service/worker.h"
+#include "mapperd/host/worker.h"
 
 namespace mapperd::exchange {
 

@@ -6,7 +6,7 @@
 
 #include "mapperd/exchange/logins.h"
 #include "mapperd/exchange/message.h"
-#include "mapperd/service/listener.h"
+#include "mapperd/host/listener.h"
 
 namespace mapperd::exchange {
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
+#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/counterparts.h"
 
 namespace mapperd {

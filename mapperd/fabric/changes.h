@@ -1,40 +1,13 @@
-// How a fabric changes: what a map remembers of it, and what differs between two maps.
-//
-// A "seen" fabric holds only what is present, as discovery or a dump gives it. A "known" one also
-// holds absent nodes, cables that are down, and the hosts' reports.
+// What differs between two fabrics.
 #pragma once
 
-#include <chrono>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "mapperd/fabric/fabric.h"
 
 namespace mapperd {
-
-// Returns `seen` with what is missing from it since `known`, so that a reboot changes no
-// destination. The same `seen` again gives an equal fabric until something is forgotten.
-//   - A cable stays, down, until `forget_after` has passed or either end is cabled elsewhere.
-//   - An absent node stays while it has a cable to another.
-//   - A port with no LID keeps its LID and LMC, but loses the LID once a present port holds it.
-//   - An adapter whose description names no host keeps one that did, while it has no LID or is in
-//     the same switch port: a booting host's link is up long before its name is set.
-//   - An adapter keeps its host's report.
-Fabric Remember(const Fabric& known, const Fabric& seen, Time now,
-                std::chrono::milliseconds forget_after);
-
-// Returns the fabric without its absent nodes, the cables that are down, and the reports.
-Fabric Present(const Fabric& fabric);
-
-// Each returns what would be seen after a fault. A node that loses its last link goes too; larger
-// islands stay, until ReachableFrom drops them. Either end names a cable.
-Fabric WithoutLinks(const Fabric& fabric, std::span<const PortId> ports);
-Fabric WithoutNodes(const Fabric& fabric, std::span<const Guid> nodes);
-// What a discovery from the end port `port` would see: only switches pass packets on. Empty if
-// there is no such port.
-Fabric ReachableFrom(const Fabric& fabric, Guid port);
 
 struct FabricChange {
   enum class Kind : std::uint8_t {
@@ -63,7 +36,7 @@ struct FabricChange {
   friend auto operator<=>(const FabricChange&, const FabricChange&) = default;
 };
 
-// By kind, then by port. Each cable is listed once. The fabrics may be seen or known.
+// By kind, then by port. Each cable is listed once. Either may hold what is absent.
 std::vector<FabricChange> Changes(const Fabric& before, const Fabric& after);
 
 // One printable line: "link down: leaf001 port 19 - spine001 port 1".

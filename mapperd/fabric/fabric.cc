@@ -156,6 +156,15 @@ std::optional<Row> Fabric::RowOf(Guid node) const {
   return found == rows_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::vector<Guid> AdaptiveSwitches(const Fabric& fabric) {
+  std::vector<Guid> switches;
+  for (Row row = 0; row < fabric.switches().size(); ++row) {
+    const Node& node = fabric.SwitchAt(row);
+    if (node.adaptive && !node.absent_since) switches.push_back(node.guid);
+  }
+  return switches;
+}
+
 Census Count(const Fabric& fabric) {
   Census census;
   for (const Node& node : fabric.nodes()) {

@@ -159,6 +159,9 @@ struct Census {
 };
 Census Count(const Fabric& fabric);
 
+// The present switches that may route adaptively.
+std::vector<Guid> AdaptiveSwitches(const Fabric& fabric);
+
 // "leaf07 port 12", for messages.
 std::string DisplayName(const Fabric& fabric, PortId port);
 // The node's display name, or its GUID if the fabric lacks it.

@@ -1,4 +1,3 @@
-// Finds what an admin has typed. Most of the functions are declared in hosts.h.
 #include "mapperd/fabric/find.h"
 
 #include <algorithm>

@@ -12,6 +12,9 @@ std::string ShortLabel(const Node& node) {
     return given.empty() ? DisplayName(node) : Printable(given);
   }
   const NameClaim claim = ClaimOf(node);
+  if (claim.source == NameSource::kGuid && !node.description.empty()) {
+    return fmt::format("{} ({})", DisplayName(node), ToString(node.guid));
+  }
   return claim.device.empty() ? claim.host : claim.host + ' ' + claim.device;
 }
 

@@ -15,8 +15,8 @@ std::string ManagedName(const std::string& description);
 // Empty for a factory string. Any bytes, and not always unique.
 std::string GivenName(const Node& a_switch);
 
-// A printable label for every node: "leaf07", "node7 mlx5_0". Those that would be equal have their
-// GUIDs added, so that each tells which node to walk to.
+// A printable label for every node: "leaf07", "node7 mlx5_0". Those that would be equal, and
+// adapters that name no host, have their GUIDs added, so that each tells which node to walk to.
 absl::flat_hash_map<Guid, std::string> LabelsOf(const Fabric& fabric);
 
 }  // namespace mapperd

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "mapperd/fabric/fabric.h"
@@ -13,6 +14,8 @@
 namespace mapperd {
 
 enum class Mode : std::uint8_t { kObserve, kRoute };
+
+inline std::string_view ToString(Mode mode) { return mode == Mode::kRoute ? "route" : "observe"; }
 
 // What the router carries from one epoch to the next. In observe mode only `routes` is set.
 struct Routing {
@@ -82,6 +85,19 @@ struct Map {
   friend bool operator==(const Map&, const Map&) = default;
 };
 
+// Each is of the cable at `end`, which must have one. It is also drained if a node at it is.
+inline bool IsDrained(const Map& map, PortId end) {
+  const PortId peer = *map.fabric.Find(end)->peer;
+  return map.policy.drained_links.contains(std::min(end, peer)) ||
+         map.policy.drained_nodes.contains(end.node) ||
+         map.policy.drained_nodes.contains(peer.node);
+}
+inline bool IsHeld(const Map& map, PortId end) {
+  const PortId link = std::min(end, *map.fabric.Find(end)->peer);
+  const auto hold = std::ranges::lower_bound(map.holds, link, {}, &Hold::link);
+  return hold != map.holds.end() && hold->link == link && hold->held;
+}
+
 // Counts of ordered pairs of host ports that are present before and after a change.
 struct Disturbance {
   std::uint64_t broken = 0;  // Their old route does not deliver on the new fabric.
@@ -94,7 +110,8 @@ struct Disturbance {
 // The story of one epoch, for `mapctl history`.
 struct EpochRecord {
   struct Step {
-    std::string name;  // "probe", "route", "verify", "agree", "commit", "install", "activate".
+    // "probe", "route", "verify", "agree", "commit", "plan", "install" or "activate".
+    std::string name;
     std::chrono::microseconds took{};
 
     friend bool operator==(const Step&, const Step&) = default;

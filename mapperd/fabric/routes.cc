@@ -106,23 +106,6 @@ Routes RoutesFromTables(const Fabric& fabric, std::span<const Table> tables) {
   return routes;
 }
 
-std::vector<Table> TablesFromRoutes(const Fabric& fabric, const Routes& routes) {
-  const std::vector<Lid> lids = LidsOf(fabric, routes.destinations);
-  const std::size_t length = lids.empty() ? 1 : Raw(std::ranges::max(lids)) + 1;
-  std::vector<Table> tables;
-  tables.reserve(routes.switches.size());
-  for (Row row = 0; row < routes.switches.size(); ++row) {
-    Table table{.node = routes.switches[row],
-                .by_lid = Entries(length, kNoRoute),
-                .complete = !std::ranges::binary_search(routes.unread, routes.switches[row])};
-    for (std::size_t i = 0; i < lids.size(); ++i) {
-      if (lids[i] != Lid{}) table.by_lid[Raw(lids[i])] = (*routes.columns[i])[row];
-    }
-    tables.push_back(std::move(table));
-  }
-  return tables;
-}
-
 std::vector<Write> Difference(const Routes& from, const Routes& to) {
   std::vector<Write> writes;
   for (std::uint32_t column = 0; column < to.columns.size(); ++column) {

@@ -85,9 +85,8 @@ struct Table {
 std::vector<Lid> LidsOf(const Fabric& fabric, std::span<const Destination> destinations);
 
 // Translates by the fabric's LIDs. The routes are aligned; a present switch with no complete table
-// is unread. The tables come one for each row, all of one length.
+// is unread.
 Routes RoutesFromTables(const Fabric& fabric, std::span<const Table> tables);
-std::vector<Table> TablesFromRoutes(const Fabric& fabric, const Routes& routes);
 
 // One entry of one table, taking a new value.
 struct Write {

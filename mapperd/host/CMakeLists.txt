@@ -1,4 +1,5 @@
 mapperd_library(host SOURCES files.cc folders.cc threads.cc DEPS fabric Threads::Threads)
+mapperd_library(serving SOURCES listener.cc worker.cc DEPS host)
 mapperd_library(address SOURCES address.cc DEPS absl::strings fmt::fmt)
 mapperd_library(settings SOURCES settings.cc DEPS address fabric_text tomlplusplus::tomlplusplus)
 mapperd_library(board SOURCES board.cc log.cc DEPS fabric spdlog::spdlog)

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/service/backend.h"
+#include "absl/status/status.h"
+#include "mapperd/host/condition.h"
 
 namespace mapperd {
 

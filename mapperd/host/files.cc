@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "fmt/core.h"
+#include "mapperd/host/random.h"
 
 namespace mapperd {
 namespace {
@@ -45,6 +46,13 @@ std::filesystem::path FollowLinks(std::filesystem::path path) {
     path = path.parent_path() / target;
   }
   return path;
+}
+
+// Only root can give a file away. If its group cannot be kept either, the new one gets no rights.
+bool Inherit(const Descriptor& file, const struct stat& old) {
+  const bool has_group =
+      fchown(file.get(), old.st_uid, old.st_gid) == 0 || fchown(file.get(), -1, old.st_gid) == 0;
+  return fchmod(file.get(), old.st_mode & (has_group ? 0777 : 0707)) == 0;
 }
 
 }  // namespace
@@ -87,10 +95,13 @@ absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view byt
   }
   // A symbolic link stays, and the file that it names is replaced.
   const std::filesystem::path target = FollowLinks(path);
-  std::string draft = target.string() + ".XXXXXX";
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  struct stat old{};
+  const bool is_new = stat(target.c_str(), &old) != 0;
+  const std::string draft = target.string() + '.' + RandomHex(8);
+  const Descriptor file(
+      open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_new ? 0644 : 0600));
   if (!file) return FileError("write", path);
-  if (fchmod(file.get(), 0644) == 0 && WriteAll(file, bytes) && fsync(file.get()) == 0 &&
+  if ((is_new || Inherit(file, old)) && WriteAll(file, bytes) && fsync(file.get()) == 0 &&
       rename(draft.c_str(), target.c_str()) == 0) {
     return absl::OkStatus();
   }

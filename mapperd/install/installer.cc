@@ -152,6 +152,8 @@ class PluginInstaller final : public Installer {
     release_ = {};
     doubts_.clear();
     plugins_.Follow(std::move(mail.watched));
+    waiting_since_ = kNever;
+    PostNotes(std::nullopt);
     Post("");
   }
 

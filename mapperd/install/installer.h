@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 
+#include "absl/status/statusor.h"
 #include "mapperd/host/board.h"
 #include "mapperd/install/news.h"
 

@@ -14,11 +14,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/notification.h"
+#include "mapperd/host/listener.h"
+#include "mapperd/host/worker.h"
 #include "mapperd/service/feed.h"
 #include "mapperd/service/introspection.h"
-#include "mapperd/service/listener.h"
 #include "mapperd/service/throttle.h"
-#include "mapperd/service/worker.h"
 
 namespace mapperd {
 namespace {

@@ -42,7 +42,7 @@ void AddCondition(const Condition& now, Page& page) {
   page.Gauge("info", "What this daemon is, in labels.", 1,
              {{"cluster", Printable(now.cluster)},
               {"coordinator", Printable(now.coordinator)},
-              {"mode", now.mode == Mode::kRoute ? "route" : "observe"},
+              {"mode", std::string(ToString(now.mode))},
               {"role", now.role == Role::kAgent ? "agent" : "candidate"}});
   page.Gauge("leading", "1 if this daemon is the coordinator.", now.leading);
   page.Gauge("committed_epoch", "The newest epoch known to be committed.", Raw(now.committed));

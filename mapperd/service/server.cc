@@ -7,9 +7,9 @@
 
 #include "absl/strings/numbers.h"
 #include "fmt/core.h"
+#include "mapperd/host/listener.h"
 #include "mapperd/host/run_dir.h"
 #include "mapperd/service/endpoint.h"
-#include "mapperd/service/listener.h"
 #include "mapperd/service/messages.h"
 #include "mapperd/store/codec.h"
 #include "proto/api.pb.h"

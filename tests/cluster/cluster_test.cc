@@ -3,6 +3,7 @@
 #include "fmt/core.h"
 #include "mapperd/agreement/timing.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/verifier.h"
 #include "tests/support/story.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gmock/gmock.h"
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/cluster/witness.h"
 #include "tests/support/cluster.h"
 #include "tests/support/jobs.h"

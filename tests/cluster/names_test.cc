@@ -4,9 +4,9 @@
 #include "fmt/core.h"
 #include "mapclient_names.h"
 #include "mapperd/exchange/holdings.h"
-#include "mapperd/service/listener.h"
+#include "mapperd/host/listener.h"
 #include "tests/cluster/cluster_test.h"
-#include "tests/unit/service/as_user.h"
+#include "tests/support/as_user.h"
 
 namespace mapperd::test {
 namespace {

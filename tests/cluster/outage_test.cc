@@ -1,4 +1,5 @@
 // Relays, the network, etcd and OpenSM fail, and then everything at once.
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/verifier.h"
 #include "tests/cluster/cluster_test.h"
 

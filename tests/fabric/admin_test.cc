@@ -1,5 +1,6 @@
 // mapctl's changes, under LID-routed traffic that must lose nothing.
 
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/balance.h"
 #include "tests/fabric/site_test.h"
 

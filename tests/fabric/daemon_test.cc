@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "libmapclient/include/mapclient.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/store/store.h"
 #include "tests/fabric/site_test.h"
 #include "tests/support/logs.h"

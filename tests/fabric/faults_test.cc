@@ -2,6 +2,7 @@
 
 #include "fmt/core.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {

@@ -3,6 +3,7 @@
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/balance.h"
 #include "tests/fabric/site_test.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gmock/gmock.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/fabric/text/dump.h"
 #include "mapperd/verify/disturbance.h"
 #include "mapperd/verify/verifier.h"

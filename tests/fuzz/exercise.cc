@@ -3,6 +3,7 @@
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/fabric/text/dump.h"
 #include "mapperd/fabric/text/tables.h"
 #include "mapperd/verify/verifier.h"

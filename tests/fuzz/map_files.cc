@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "google/protobuf/stubs/logging.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/path_rules.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/store/codec.h"
 #include "mapperd/store/envelope.h"
 #include "tests/fuzz/fuzz.h"

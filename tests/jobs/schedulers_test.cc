@@ -2,7 +2,7 @@
 #include "absl/strings/str_split.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/jobs/grid_engine.h"
 #include "tests/jobs/slurm.h"
 

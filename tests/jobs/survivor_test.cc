@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/trace.h"
 #include "tests/jobs/job_site.h"
 

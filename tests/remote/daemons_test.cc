@@ -3,8 +3,8 @@
 
 #include "absl/strings/str_split.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/host/run_dir.h"
 #include "tests/remote/remote.h"
 #include "tests/support/cluster.h"

@@ -1,6 +1,6 @@
 #include "tests/support/jobs.h"
 
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/verify/trace.h"
 #include "tests/support/site.h"
 

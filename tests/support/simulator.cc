@@ -162,7 +162,9 @@ absl::StatusOr<std::vector<Table>> Simulator::ReadTables(Guid node) {
   const auto dump = OutputAt(node, {"dump_fts", "--no_dests"});
   if (!dump.ok()) return dump.status();
   absl::StatusOr<std::vector<Table>> tables = ParseTables("dump_fts", *dump);
-  if (tables.ok()) std::ranges::sort(*tables, {}, &Table::node);
+  if (!tables.ok()) return tables;
+  if (tables->empty()) return absl::NotFoundError("dump_fts printed no table:\n" + *dump);
+  std::ranges::sort(*tables, {}, &Table::node);
   return tables;
 }
 

@@ -2,7 +2,8 @@
 
 #include <stdexcept>
 
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/routing/repair.h"
 #include "mapperd/routing/router.h"
 

@@ -6,7 +6,7 @@
 
 #include "fmt/core.h"
 #include "mapclient.hpp"
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/support/site.h"
 #include "tests/support/story.h"
 #include "tools/bench/bench.h"

@@ -8,9 +8,9 @@
 
 #include "absl/strings/str_split.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/host_report.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/support/cluster.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/memory_folders.h"

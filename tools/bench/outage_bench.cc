@@ -3,8 +3,8 @@
 // cluster with an agent stopped.
 
 #include "fmt/format.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/support/site.h"
 #include "tests/support/traffic.h"
 #include "tools/bench/bench.h"

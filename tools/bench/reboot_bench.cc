@@ -2,8 +2,8 @@
 // its cache, and whose processor time that is. All on ibsim.
 
 #include "fmt/format.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/support/site.h"
 #include "tests/support/traffic.h"
 #include "tools/bench/bench.h"

@@ -7,7 +7,6 @@
 #include "mapclient.h"
 #include "mapperd/cluster/links.h"
 #include "mapperd/edition/part.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/host/clock.h"
 #include "mapperd/host/files.h"

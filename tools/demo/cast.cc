@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/trace.h"
 
 namespace mapperd::demo {

@@ -10,6 +10,7 @@
 #include "fmt/format.h"
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/find.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/disturbance.h"
 #include "mapperd/verify/verifier.h"
 #include "tests/support/jobs.h"

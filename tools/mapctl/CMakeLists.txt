@@ -1,8 +1,8 @@
 add_executable(mapctl
-  change.cc complete.cc daemon.cc describe.cc diff.cc env.cc exec.cc help.cc history.cc hostfile.cc
-  inventory.cc issue.cc json.cc kit.cc launch.cc main.cc maps.cc names.cc nodes.cc output.cc
-  parse.cc peers.cc pick.cc route.cc shell_line.cc snapshot.cc source.cc status.cc syntax.cc
-  verify.cc)
+  change.cc complete.cc daemon.cc describe.cc diff.cc env.cc exec.cc help.cc history.cc
+  host_option.cc hostfile.cc inventory.cc issue.cc json.cc kit.cc launch.cc main.cc maps.cc names.cc
+  nodes.cc output.cc parse.cc peer_hosts.cc peers.cc pick.cc reach.cc route.cc shell_line.cc
+  snapshot.cc source.cc status.cc syntax.cc verify.cc)
 target_link_libraries(mapctl PRIVATE daemon_request edition fabric_text inquiry mapclient routing
                                      service settings trust verify absl::cleanup absl::time
                                      CLI11::CLI11)

@@ -20,7 +20,19 @@ Json ToJson(const Disturbance& routes) {
       {"broken", routes.broken}, {"moved", routes.moved}, {"excess", routes.excess}};
 }
 
+Json ToJson(const Pairs& pairs) {
+  return Json::Object{{"connected", pairs.connected},
+                      {"unreachable", pairs.unreachable},
+                      {"unknown", pairs.unknown}};
+}
+
+Json ToJson(const Balance& balance) {
+  return Json::Object{{"random", balance.random}, {"shift", balance.shift}};
+}
+
 Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
+
+Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 std::string Text(const Census& census) {
   return fmt::format("{}, {}, {}", Counted(census.switches, "switch", "switches"),
@@ -28,7 +40,18 @@ std::string Text(const Census& census) {
 }
 
 std::string Text(const Disturbance& routes) {
-  return fmt::format("{} moved, {} had to", Counted(routes.moved, "route"), routes.broken);
+  return fmt::format("{} moved, {} had to", Counted(routes.moved, "route"), Grouped(routes.broken));
+}
+
+std::string Text(const Pairs& hosts) {
+  return fmt::format("{} of {} pairs of hosts delivered{}",
+                     Grouped(hosts.connected - hosts.unreachable - hosts.unknown),
+                     Grouped(hosts.connected),
+                     hosts.unknown > 0 ? ", " + Grouped(hosts.unknown) + " unknown" : "");
+}
+
+std::string Text(const Balance& balance) {
+  return fmt::format("{:.3f} random, {:.3f} shift", balance.random, balance.shift);
 }
 
 std::string RateOf(const Port& port) {

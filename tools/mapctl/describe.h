@@ -4,6 +4,8 @@
 #include <string>
 
 #include "mapperd/fabric/map.h"
+#include "mapperd/verify/balance.h"
+#include "mapperd/verify/report.h"
 #include "tools/mapctl/json.h"
 
 namespace mapperd::mapctl {
@@ -11,10 +13,15 @@ namespace mapperd::mapctl {
 Json::Object ToJson(const Fabric& fabric, PortId port);  // "guid" and "name" are the node's.
 Json::Object ToJson(const Census& census);
 Json ToJson(const Disturbance& routes);
-Json ToJson(Lid lid);  // Null if none is assigned.
+Json ToJson(const Pairs& pairs);
+Json ToJson(const Balance& balance);
+Json ToJson(Lid lid);                      // Null if none is assigned.
+Json TextOrNull(const std::string& text);  // Null if it is empty.
 
 std::string Text(const Census& census);       // "54 switches, 648 adapters, 1,296 links".
 std::string Text(const Disturbance& routes);  // "36 routes moved, 36 had to".
+std::string Text(const Pairs& hosts);         // "56 of 56 pairs of hosts delivered".
+std::string Text(const Balance& balance);     // "0.597 random, 1.000 shift".
 std::string RateOf(const Port& port);         // "4x HDR, 200 Gb/s".
 std::string Text(Lid lid);                    // "17", or "none".
 

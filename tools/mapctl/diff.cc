@@ -1,6 +1,7 @@
 // mapctl diff: a map against an earlier one, or against the cabling plan.
 #include "absl/strings/match.h"
 #include "mapperd/fabric/cabling.h"
+#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/labels.h"
 #include "mapperd/verify/disturbance.h"
 #include "tools/mapctl/describe.h"

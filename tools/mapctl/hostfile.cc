@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "mapperd/fabric/text/host_list.h"
 #include "mapperd/host/files.h"
+#include "tools/mapctl/host_option.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/snapshot.h"
 
@@ -44,7 +45,7 @@ absl::StatusOr<std::vector<ListedHost>> ReadSlurms(const char* list) {
 }
 
 absl::StatusOr<std::vector<ListedHost>> ReadHosts(const Options& options) {
-  if (options.hosts) return ParseHosts("--hosts", *options.hosts);
+  if (options.hosts) return ReadHostOption("--hosts", *options.hosts);
   const char* path = options.words.empty() ? Variable("PE_HOSTFILE") : options.words[0].c_str();
   if (path) {
     if (path == std::string_view("-")) path = "/dev/stdin";

@@ -4,36 +4,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "fmt/format.h"
 #include "mapperd/fabric/find.h"
+#include "mapperd/fabric/labels.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
 namespace {
-
-using Labels = absl::flat_hash_map<Guid, std::string>;
-
-// A name for each node that tells it from the others, as its description need not.
-Labels LabelsOf(const Fabric& fabric) {
-  Labels labels;
-  for (const Node& node : fabric.nodes()) labels[node.guid] = DisplayName(node);
-  absl::flat_hash_set<Guid> unnamed;
-  for (const Host& host : HostsOf(fabric)) {
-    for (std::size_t i = 0; i < host.ports.size(); ++i) {
-      const Guid adapter = host.ports[i]->id.node;
-      if (host.source == NameSource::kGuid) unnamed.insert(adapter);
-      if (host.source == NameSource::kAgent) labels[adapter] = host.name + ' ' + host.devices[i];
-    }
-  }
-  absl::flat_hash_map<std::string, int> uses;
-  for (const auto& [guid, label] : labels) ++uses[label];
-  for (auto& [guid, label] : labels) {
-    if (label != ToString(guid) && (uses[label] > 1 || unnamed.contains(guid))) {
-      label += fmt::format(" ({})", ToString(guid));
-    }
-  }
-  return labels;
-}
 
 Toned Shown(PortState state) {
   const Tone tone = state == PortState::kActive ? Tone::kGood
@@ -116,15 +93,12 @@ std::vector<Link> LinksOf(const Map& map) {
       const PortId key = std::min(id, *near.peer);
       if (!listed.insert(key).second) continue;
       const Port& far = *map.fabric.Find(*near.peer);
-      const auto hold = std::ranges::lower_bound(map.holds, key, {}, &Hold::link);
       links.push_back({.a = id,
                        .b = *near.peer,
                        .state = std::min(near.state, far.state),
                        .slower = SlowerEnd(map.fabric, id),
-                       .drained = map.policy.drained_links.contains(key) ||
-                                  map.policy.drained_nodes.contains(id.node) ||
-                                  map.policy.drained_nodes.contains(near.peer->node),
-                       .held = hold != map.holds.end() && hold->link == key && hold->held});
+                       .drained = IsDrained(map, id),
+                       .held = IsHeld(map, id)});
     }
   }
   return links;
@@ -134,16 +108,25 @@ std::vector<Link> LinksOf(const Map& map) {
 absl::StatusOr<std::vector<Link>> ChosenLinks(const Map& map, const Options& options) {
   std::vector<Link> links = LinksOf(map);
   if (options.words.empty()) return links;
-  absl::flat_hash_set<Guid> chosen;
+  absl::flat_hash_set<PortId> chosen;  // A switch's port 0 stands for all its ports.
   for (const std::string& word : options.words) {
-    const auto ports = FindEndPorts(map.fabric, word, map.cluster);
-    if (!ports.ok()) return ports.status();
-    for (const EndPort* end : *ports) chosen.insert(end->id.node);
+    if (const auto ports = FindEndPorts(map.fabric, word, map.cluster); ports.ok()) {
+      for (const EndPort* end : *ports) chosen.insert(end->id);
+    } else if (const auto port = FindPort(map.fabric, word, map.cluster); !port.ok()) {
+      return port.status();
+    } else if (map.fabric.Find(*port)->peer) {
+      chosen.insert(*port);
+    } else {
+      Remark(DisplayName(map.fabric, *port) + " has no cable");
+    }
   }
+  const auto is_chosen = [&](PortId end) {
+    return chosen.contains(end) || chosen.contains({end.node, PortNum{0}});
+  };
   for (Link& link : links) {
-    if (!chosen.contains(link.a.node)) std::swap(link.a, link.b);
+    if (!is_chosen(link.a)) std::swap(link.a, link.b);
   }
-  std::erase_if(links, [&](const Link& link) { return !chosen.contains(link.a.node); });
+  std::erase_if(links, [&](const Link& link) { return !is_chosen(link.a); });
   std::ranges::sort(links, {}, &Link::a);
   return links;
 }
@@ -169,7 +152,7 @@ Result RunHosts(const Options& options) {
         {"hosts", ArrayOf(*hosts, [&](const Host& host) { return HostJson(map->fabric, host); })}});
     return Verdict::kFine;
   }
-  const Labels labels = LabelsOf(map->fabric);
+  const auto labels = LabelsOf(map->fabric);
   TextTable table;
   table.Head({"HOST", "DEVICE", "PORT", "GUID", "LID", "STATE", "RATE", "NAMED BY", "CABLED TO"});
   for (const Host& host : *hosts) {
@@ -204,7 +187,7 @@ Result RunLinks(const Options& options) {
     PrintJson(Json::Object{{"epoch", Raw(map->epoch)}, {"links", ArrayOf(*links, describe)}});
     return Verdict::kFine;
   }
-  const Labels labels = LabelsOf(fabric);
+  const auto labels = LabelsOf(fabric);
   TextTable table;
   table.Head({"NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES"});
   for (const Link& link : *links) {

@@ -55,7 +55,7 @@ Recipient EtcdMember(const std::string& address) {
 std::string AgentSettings(const Settings& cluster) {
   return fmt::format(
       "cluster = \"{}\"\nmode = \"{}\"\ncredential = \"{}\"\ncandidates = [\"{}\"]\n",
-      cluster.cluster, cluster.mode == Mode::kRoute ? "route" : "observe", kCredentialPath,
+      cluster.cluster, ToString(cluster.mode), kCredentialPath,
       fmt::join(cluster.candidates, "\", \""));
 }
 

@@ -62,6 +62,12 @@ CLI::Option* Declare(CLI::App& app, const Parameter& parameter, Options& options
     // An empty value, as from a variable that is not set, must not pass for an option not given.
     option->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
   }
+  if (!is_words && !parameter.value.empty()) {
+    // CLI11 would take the next option for a value that was forgotten.
+    option->check([](const std::string& text) {
+      return text.starts_with("--") ? "it needs a value before " + text : "";
+    });
+  }
   return option;
 }
 

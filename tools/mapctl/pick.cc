@@ -1,7 +1,7 @@
 // mapctl pick: the healthy hosts that are closest to a job's.
 #include "absl/strings/numbers.h"
 #include "mapperd/fabric/text/host_list.h"
-#include "mapperd/host/files.h"
+#include "tools/mapctl/host_option.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/snapshot.h"
 
@@ -11,14 +11,6 @@ namespace {
 using Indexes = std::vector<std::uint32_t>;
 
 absl::Status Failure(mapc_status status) { return absl::DataLossError(mapc_status_text(status)); }
-
-// A list, or "@FILE".
-absl::StatusOr<std::vector<ListedHost>> ReadList(const char* option, const std::string& text) {
-  if (!text.starts_with('@')) return ParseHosts(option, text);
-  const std::string path = text.substr(1);
-  const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxHostListBytes);
-  return bytes.ok() ? ParseHostFile(path, *bytes) : bytes.status();
-}
 
 // A host to choose from that the map lacks is only not chosen. One to be near is a mistake.
 absl::StatusOr<Indexes> Find(const Snapshot& map, const std::vector<ListedHost>& hosts,
@@ -67,7 +59,7 @@ Result RunPick(const Options& options) {
   for (const bool are_near : {true, false}) {
     const std::optional<std::string>& text = are_near ? options.near : options.from;
     if (!text) continue;
-    const auto listed = ReadList(are_near ? "--near" : "--from", *text);
+    const auto listed = ReadHostOption(are_near ? "--near" : "--from", *text);
     const absl::Status usable =
         listed.ok() ? RequireCluster(*listed, ClusterOf(*map)) : listed.status();
     absl::StatusOr<Indexes> found = usable.ok() ? Find(*map, *listed, are_near) : usable;

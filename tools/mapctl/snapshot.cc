@@ -18,13 +18,12 @@ absl::StatusOr<Snapshot> Open(const char* run_dir) {
   mapc_snapshot* snapshot = nullptr;
   const mapc_status status = mapc_snapshot_open(run_dir, &snapshot);
   if (status == MAPC_OK) return Snapshot(snapshot, mapc_snapshot_close);
-  return absl::UnavailableError(fmt::format(
-      "{}; MAPPERD_RUN_DIR names the daemon's run_dir, and --file reads a dump or a saved map",
-      mapc_status_text(status)));
+  return absl::UnavailableError(
+      fmt::format("{}; --file reads a dump or a saved map", mapc_status_text(status)));
 }
 
 bool IsOwnMap(const Options& options) {
-  return options.file.empty() && options.node_name_map.empty();
+  return options.file.empty() && options.node_name_map.empty() && options.tables.empty();
 }
 
 absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {

@@ -36,7 +36,7 @@ absl::StatusOr<Dump> ReadDump(const std::string& path, std::string_view text, Du
 
 absl::StatusOr<Source> ReadMap(const std::string& path, Duplicates rule) {
   const Progress progress("reading " + path);
-  const auto bytes = ReadFile(path, kMaxDumpBytes);
+  const auto bytes = ReadFile(path == "-" ? "/dev/stdin" : path, kMaxDumpBytes);
   if (!bytes.ok()) return bytes.status();
   if (IsSavedMap(*bytes)) {
     absl::StatusOr<Map> map = DecodeMap(*bytes);
@@ -104,29 +104,47 @@ absl::Status ReadRoutes(const Options& options, Source& source) {
   absl::flat_hash_map<Guid, std::pair<std::size_t, fs::path>> seen;
   std::vector<Table> tables;
   int strangers = 0;
+  std::vector<std::string> without_table;  // As an ibroute that got no answer leaves one.
   for (const fs::path& file : *files) {
-    const auto text = ReadFile(file, kMaxTablesBytes);
+    const auto text = ReadFile(file == "-" ? "/dev/stdin" : file, kMaxTablesBytes);
     if (!text.ok()) return text.status();
     auto parsed = ParseTables(file.native(), *text);
     if (!parsed.ok()) return parsed.status();
+    if (parsed->empty()) without_table.push_back(file.native());
     for (Table& table : *parsed) {
       if (!fabric.RowOf(table.node)) {
         ++strangers;
         continue;
       }
-      if (!table.complete) source.incomplete_files.try_emplace(table.node, file.native());
       const auto [earlier, is_new] = seen.try_emplace(table.node, tables.size(), file);
+      auto& [index, origin] = earlier->second;
       if (is_new) {
         tables.push_back(std::move(table));
-      } else if (tables[earlier->second.first] != table) {
-        return absl::InvalidArgumentError(fmt::format(
-            "{} and {} hold different tables for {}; give only one of them",
-            earlier->second.second.native(), file.native(), DisplayName(fabric, table.node)));
+      } else if (Contradict(table, tables[index])) {
+        return absl::InvalidArgumentError(
+            fmt::format("{} and {} hold different tables for {}; give only one of them",
+                        origin.native(), file.native(), DisplayName(fabric, table.node)));
+      } else if (IsFuller(table, tables[index])) {
+        tables[index] = std::move(table);
+        origin = file;
       }
     }
   }
+  for (const Table& table : tables) {
+    if (!table.complete) source.incomplete_files[table.node] = seen[table.node].second.native();
+  }
+  if (!without_table.empty() && without_table.size() == files->size()) {
+    return absl::InvalidArgumentError(
+        fmt::format("{}: no unicast table found: expected the output of ibroute or dump_fts, or "
+                    "opensm-lfts.dump",
+                    without_table[0]));
+  }
   if (tables.empty()) {
     return absl::InvalidArgumentError("--tables holds no table of any switch in this fabric");
+  }
+  if (!without_table.empty()) {
+    Remark(fmt::format("left out {} with no unicast table, such as {}",
+                       Counted(without_table.size(), "file"), without_table[0]));
   }
   if (strangers > 0) {
     Remark(
@@ -183,10 +201,11 @@ absl::StatusOr<Map> LoadNamed(const std::string& name, const Options& options) {
   return std::move(source->map);
 }
 
-bool HasTables(const Map& map) {
+bool HasTables(const Map& map, const Options& options) {
   // A daemon's tables count even if it could read none: blank ones are then the truth.
   const Routes& routes = map.routing.routes;
-  return map.epoch != Epoch{} || routes.unread.size() < routes.switches.size() ||
+  return !options.tables.empty() || map.epoch != Epoch{} ||
+         routes.unread.size() < routes.switches.size() ||
          std::ranges::any_of(
              routes.columns,
              [](const Column& column) {
@@ -205,7 +224,7 @@ Map RoutedAnew(const Map& map) {
 absl::StatusOr<RoutedMap> LoadRoutedMap(const Options& options) {
   absl::StatusOr<Map> map = LoadMap(options);
   if (!map.ok()) return map.status();
-  if (HasTables(*map) || !options.tables.empty()) return RoutedMap{*std::move(map)};
+  if (HasTables(*map, options)) return RoutedMap{*std::move(map)};
   Remark(
       fmt::format("{} has no tables, so these are the routes that mapperd would compute; "
                   "--tables adds the switches' own",
@@ -214,6 +233,7 @@ absl::StatusOr<RoutedMap> LoadRoutedMap(const Options& options) {
 }
 
 absl::Status WriteResult(const Options& options, const std::string& path, std::string_view bytes) {
+  if (path == "-") return ReplaceFile("/dev/stdout", bytes);
   auto inputs = TableFiles(options);
   if (!inputs.ok()) return inputs.status();
   inputs->insert(inputs->end(), {options.file, options.node_name_map});

@@ -27,7 +27,7 @@ struct Source {
 absl::StatusOr<Source> LoadSource(const Options& options);
 
 // False for a dump that came without tables.
-bool HasTables(const Map& map);
+bool HasTables(const Map& map, const Options& options);
 // The map's fabric, routed from nothing as route mode would. It has no epoch, drains or holds.
 Map RoutedAnew(const Map& map);
 

@@ -16,7 +16,7 @@ using Status = v1::GetStatusResponse;
 Time TimeOf(std::int64_t ms) { return Time(std::chrono::milliseconds(ms)); }
 
 std::string_view ModeOf(const Status& status) {
-  return status.mode() == v1::MODE_ROUTE ? "route" : "observe";
+  return ToString(status.mode() == v1::MODE_ROUTE ? Mode::kRoute : Mode::kObserve);
 }
 
 std::string_view RoleOf(const Status& status) {

@@ -97,7 +97,7 @@ std::vector<Command> LookingCommands() {
               {"List the hosts in a dump", "mapctl hosts --file site.ibnet"},
               {"List those of a peer cluster", "mapctl hosts --cluster beta"}}),
       Define("links", "List the cables", RunLinks,
-             Reading({Words("[NAME...]", "Only those of these hosts and switches",
+             Reading({Words("[NAME...]", "Only those of these hosts, switches and ports",
                             {.offer = kHostsAndSwitches, .least = 0, .most = kAny})}),
              {{"See what is plugged into a switch", "mapctl links leaf001"},
               {"Give a script every cable of a dump", "mapctl links --file site.ibnet --json"}}),

@@ -22,16 +22,11 @@ struct Judgement {
   std::vector<std::string> remarks;
 };
 
-std::size_t AdaptiveSwitches(const Fabric& fabric) {
-  return std::ranges::count_if(fabric.nodes(),
-                               [](const Node& it) { return it.adaptive && !it.absent_since; });
-}
-
 // The rows that come before any judgement.
 TextTable TableFor(const Fabric& fabric) {
   TextTable table;
   table.Add("Fabric", Text(Count(fabric)));
-  if (const std::size_t adaptive = AdaptiveSwitches(fabric); adaptive > 0) {
+  if (const std::size_t adaptive = AdaptiveSwitches(fabric).size()) {
     table.Add(Toned(Tone::kWarning, "Approximate"),
               Counted(adaptive, "switch", "switches") +
                   " may route adaptively, and what follows is true of the tables alone");
@@ -56,28 +51,22 @@ Judgement Judge(const Map& map) {
 }
 
 Json::Object JudgementJson(const Fabric& fabric, const Judgement& judgement) {
-  const auto pairs = [](const Pairs& it) {
-    return Json::Object{
-        {"connected", it.connected}, {"unreachable", it.unreachable}, {"unknown", it.unknown}};
-  };
   const auto cycle = [&](const Cycle& it) {
     return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
   };
   const Report& report = judgement.report;
   const std::optional<Balance>& balance = judgement.balance;
   return {{"ok", judgement.findings.empty()},
-          {"approximate", AdaptiveSwitches(fabric) > 0},
-          {"host_pairs", pairs(report.hosts)},
-          {"other_pairs", pairs(report.others)},
+          {"approximate", !AdaptiveSwitches(fabric).empty()},
+          {"host_pairs", ToJson(report.hosts)},
+          {"other_pairs", ToJson(report.others)},
           {"partitioned_pairs", report.partitioned},
           {"looping_destinations", report.looping_destinations},
           {"credit_loop", cycle(report.credit_loop)},
           {"host_credit_loop", cycle(report.host_credit_loop)},
           {"findings", ArrayOf(judgement.findings)},
           {"remarks", ArrayOf(judgement.remarks)},
-          {"balance",
-           balance ? Json(Json::Object{{"random", balance->random}, {"shift", balance->shift}})
-                   : Json()}};
+          {"balance", balance ? ToJson(*balance) : Json()}};
 }
 
 void AddLines(TextTable& table, const Toned& label, const std::vector<std::string>& lines) {
@@ -85,15 +74,11 @@ void AddLines(TextTable& table, const Toned& label, const std::vector<std::strin
 }
 
 void AddJudgement(TextTable& table, std::string_view label, const Judgement& judgement) {
-  const Pairs& hosts = judgement.report.hosts;
-  table.Add(label,
-            Toned(judgement.findings.empty() ? Tone::kGood : Tone::kPlain,
-                  fmt::format("{} of {} pairs of hosts delivered{}",
-                              hosts.connected - hosts.unreachable - hosts.unknown, hosts.connected,
-                              judgement.findings.empty() ? "; no forwarding or credit loop" : "")));
+  table.Add(label, Toned(judgement.findings.empty() ? Tone::kGood : Tone::kPlain,
+                         Text(judgement.report.hosts) +
+                             (judgement.findings.empty() ? "; no forwarding or credit loop" : "")));
   if (const auto& balance = judgement.balance) {
-    table.Add("Balance", fmt::format("{:.3f} random, {:.3f} shift (1 is best)", balance->random,
-                                     balance->shift));
+    table.Add("Balance", Text(*balance) + " (1 is best)");
   }
   AddLines(table, "Remark", judgement.remarks);
   AddLines(table, {Tone::kBad, "FINDING"}, judgement.findings);
@@ -152,7 +137,7 @@ Result RunPlan(const Options& options) {
   json.insert({{"present", Json()}, {"routes", Json()}});
   TextTable table = TableFor(plan.fabric);
   AddJudgement(table, "Planned", judgement);
-  if (HasTables(*given)) {
+  if (HasTables(*given, options)) {
     const Judgement present = Judge(*given);
     json["present"] = JudgementJson(given->fabric, present);
     table.Add("");

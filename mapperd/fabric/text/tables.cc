@@ -27,7 +27,6 @@ class TablesReader {
   explicit TablesReader(std::string_view file) : file_(file) {}
 
   absl::Status Read(const Line& line) {
-    last_line_ = line.number;
     Fields fields(line.text);
     if (line.text.starts_with("0x")) return in_multicast_ ? absl::OkStatus() : ReadEntry(line);
     if (fields.Take("Unicast") && fields.Take("lids")) return ReadHeading(line, fields);
@@ -46,9 +45,7 @@ class TablesReader {
 
   absl::StatusOr<std::vector<Table>> Finish() && {
     if (absl::Status status = Close(std::nullopt); !status.ok()) return status;
-    if (!tables_.empty()) return std::move(tables_);
-    return Line{file_, last_line_}.Error(
-        "no unicast table found: expected the output of ibroute or dump_fts, or opensm-lfts.dump");
+    return std::move(tables_);
   }
 
  private:
@@ -116,9 +113,9 @@ class TablesReader {
     }
     if (added) {
       tables_.push_back(std::move(table));
-    } else if (Table& first = tables_[at->second]; !first.complete) {
-      if (table.complete || table.by_lid.size() > first.by_lid.size()) first = std::move(table);
-    } else if (table.complete && table != first) {
+    } else if (Table& first = tables_[at->second]; IsFuller(table, first)) {
+      first = std::move(table);
+    } else if (Contradict(table, first)) {
       return heading.Error(
           fmt::format("the table of {} is given twice, and differently", ToString(table.node)));
     }
@@ -126,7 +123,6 @@ class TablesReader {
   }
 
   std::string_view file_;
-  int last_line_ = 1;
   bool in_multicast_ = false;
   std::optional<OpenTable> open_;
   std::vector<Table> tables_;

@@ -13,10 +13,18 @@ namespace mapperd {
 inline constexpr std::size_t kMaxTablesBytes = std::size_t{2000} << 20;
 inline constexpr std::size_t kMaxTableEntries = std::size_t{1} << 28;  // Of all tables together.
 
-// Reads the output of ibroute or dump_fts, or OpenSM's opensm-lfts.dump, for one switch or many.
-// A table that is cut short or garbled is not `complete`, and keeps the entries before the damage.
-// A line that cannot be read is an error: "NAME:LINE: cause".
+// Reads the output of ibroute or dump_fts, or OpenSM's opensm-lfts.dump, for any number of
+// switches. A table that is cut short or garbled is not `complete`, and keeps the entries before
+// the damage. A line that cannot be read is an error: "NAME:LINE: cause".
 absl::StatusOr<std::vector<Table>> ParseTables(std::string_view name, std::string_view text);
+
+// For two readings of one switch's table. Of two that do not contradict, the fuller one counts.
+inline bool Contradict(const Table& a, const Table& b) {
+  return a.complete && b.complete && a != b;
+}
+inline bool IsFuller(const Table& a, const Table& b) {
+  return !b.complete && (a.complete || a.by_lid.size() > b.by_lid.size());
+}
 
 enum class TableForm : std::uint8_t {
   // For `opensm -R file -U FILE`, which finds each destination by its port GUID. A port whose LID

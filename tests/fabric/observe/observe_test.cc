@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
+#include "mapperd/fabric/pruning.h"
 #include "tests/fabric/observe/extras.h"
 #include "tests/fabric/site_test.h"
 

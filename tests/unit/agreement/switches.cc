@@ -1,7 +1,8 @@
 #include "tests/unit/agreement/switches.h"
 
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/verify/disturbance.h"
 
 namespace mapperd::test {

@@ -4,6 +4,8 @@
 #include <infiniband/mad.h>
 
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "tests/unit/discovery/fake_fabric.h"
 #include "tests/unit/discovery/matchers.h"
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "mapperd/fabric/changes.h"
+#include "mapperd/fabric/pruning.h"
 
 namespace mapperd::test {
 namespace {

@@ -6,9 +6,10 @@
 #include "fmt/core.h"
 #include "gmock/gmock.h"
 #include "mapperd/coordinator/findings.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/host_report.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/verify/verifier.h"
 #include "tests/support/story.h"
 
@@ -206,6 +207,9 @@ TEST_F(DiagnosisTest, AGainIsNoFindingAndIsUnknownIfSwitchesRouteAdaptively) {
   Edit(Named("leaf001"), [](Node& node) { node.adaptive = true; });
   EXPECT_FALSE(Diagnose(map_, evidence_).gain);
   EXPECT_THAT(Unchecked(), HasSubstr("approximate"));
+  const Fabric seen = WithoutNodes(map_.fabric, std::array{Named("leaf001")});
+  map_.fabric = Remember(map_.fabric, seen, Time{}, std::chrono::hours(1));
+  EXPECT_THAT(Unchecked(), Not(HasSubstr("approximate")));
 }
 
 TEST_F(DiagnosisTest, FindsSlowAndNarrowLinks) {
@@ -223,6 +227,11 @@ TEST_F(DiagnosisTest, FindsSlowAndNarrowLinks) {
           StartsWith("warning narrow-link: leaf003 port 6 - spine002 port 3 runs at 2x HDR"),
           StartsWith("warning narrow-link: node0013 HCA-1 port 1 - leaf004 port 1 runs at 1x"),
           StartsWith("advice narrow-link: node0017 HCA-1 port 1 - leaf005 port 1 runs at 2x")));
+}
+
+TEST_F(DiagnosisTest, ALeafsHostsShowThatAllItsUplinksAreSlow) {
+  for (int port = 5; port <= 8; ++port) SetRate(At("leaf001", port), 4, Speed::kSdr);
+  EXPECT_THAT(Findings(), AllOf(SizeIs(4), Each(StartsWith("warning slow-link: leaf001 port"))));
 }
 
 TEST_F(DiagnosisTest, OlderPartsAndSplitPortsAreNotSlow) {
@@ -286,6 +295,14 @@ TEST_F(DiagnosisTest, ALopsidedTreeLacksNothing) {
   map_ = RoutedMap(builder.Build());
   EXPECT_THAT(Findings(), IsEmpty());
   EXPECT_THAT(Unchecked(), Not(HasSubstr("uplinks")));
+}
+
+TEST_F(DiagnosisTest, SaysThatItCannotTellWhereMostLeavesLackAnUplink) {
+  std::vector<PortId> cut(6);
+  for (int leaf = 0; leaf < 6; ++leaf)
+    cut[leaf] = At(fmt::format("leaf{:03}", leaf + 1), 5 + leaf % 4);
+  map_ = {.fabric = WithoutLinks(map_.fabric, cut)};
+  EXPECT_THAT(Unchecked(), HasSubstr("cables may be missing at 6 switches"));
 }
 
 TEST_F(DiagnosisTest, ALeafWithHalfTheHostsMayHaveHalfTheUplinks) {
@@ -371,10 +388,11 @@ TEST_F(DiagnosisTest, TellsOfFlapsAndCountersByCable) {
 TEST_F(DiagnosisTest, FindsHostsWithNoNameOfTheirOwn) {
   Edit(Named("node0001 HCA-1"), [](Node& node) { node.description = "localhost \x1b[2J"; });
   Edit(Named("node0002 HCA-1"), [](Node& node) { node.description = "node0003 HCA-1"; });
-  EXPECT_THAT(Findings(),
-              ElementsAre(StartsWith("advice unnamed-host: localhost \\x1b[2J port 1 - leaf001"),
-                          HasSubstr("(0x0200000200000200) port 1 - leaf001 port 2: another host"),
-                          HasSubstr("(0x0200000200000300) port 1 - leaf001 port 3: another host")));
+  EXPECT_THAT(
+      Findings(),
+      ElementsAre(StartsWith("advice unnamed-host: localhost \\x1b[2J (0x0200000200000100) port 1"),
+                  HasSubstr("(0x0200000200000200) port 1 - leaf001 port 2: another host"),
+                  HasSubstr("(0x0200000200000300) port 1 - leaf001 port 3: another host")));
 }
 
 TEST_F(DiagnosisTest, HostsNeedAgentsOnlyInACluster) {

@@ -4,9 +4,10 @@
 
 #include "absl/strings/str_split.h"
 #include "gtest/gtest.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/routing/router.h"
 #include "mapperd/store/codec.h"
 

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "fmt/core.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/hosts.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/routing/repair.h"
 #include "tests/unit/edition/machine.h"
 

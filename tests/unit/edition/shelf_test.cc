@@ -8,8 +8,8 @@
 
 #include "mapperd/edition/patch.h"
 #include "mapperd/edition/shelved.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/host/files.h"
 #include "tests/unit/edition/machine.h"
 

@@ -11,8 +11,8 @@
 
 #include "libmapclient/src/request.h"
 #include "mapperd/exchange/keeper.h"
+#include "tests/support/as_user.h"
 #include "tests/support/files.h"
-#include "tests/unit/service/as_user.h"
 
 namespace mapperd::exchange {
 namespace {

@@ -9,6 +9,7 @@
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/labels.h"
+#include "mapperd/fabric/remember.h"
 
 namespace mapperd {
 namespace {

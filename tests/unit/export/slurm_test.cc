@@ -6,9 +6,10 @@
 
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/fabric/text/host_list.h"
 #include "mapperd/fabric/text/host_ranges.h"
 #include "mapperd/routing/shown_tiers.h"
@@ -169,6 +170,17 @@ TEST(PlacementTest, TheRailOutlastsAFailureAndOtherNamesJoinIt) {
               ElementsAre(Pair(1, Names{"n1", "n2", "n3", "n4", "odd"})));
   EXPECT_THAT(std::string(PlaceHosts(fabric, "mlx52").status().message()),
               HasSubstr("did you mean mlx5_2?"));
+}
+
+TEST(PlacementTest, AManagersHostDoesNotDrawARackToAnotherRail) {
+  FabricBuilder builder;
+  AddLeaf(builder, "a0", {"n1 mlx5_0", "n2 mlx5_0"});
+  AddLeaf(builder, "a1", {"n1 mlx5_1", "n2 mlx5_1"});
+  AddLeaf(builder, "b0", {"odd HCA-1"});
+  AddLeaf(builder, "b1", {"odd HCA-2", "odd HCA-3", "odd HCA-4", "boss mlx5_0", "boss mlx5_1"});
+  EXPECT_THAT(
+      PlaceHosts(builder.Build(), "mlx5_0")->hosts,
+      ElementsAre(Pair(0, Names{"n1", "n2"}), Pair(2, Names{"odd"}), Pair(3, Names{"boss"})));
 }
 
 TEST(PlacementTest, AFabricWithNoSwitchIsNotBlamedOnItsNames) {

@@ -6,6 +6,8 @@
 #include <random>
 
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/fabric/routes.h"
 #include "tests/unit/fabric/support.h"
 

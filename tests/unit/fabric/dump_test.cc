@@ -8,8 +8,9 @@
 
 #include "absl/strings/str_replace.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/fabric/text/lines.h"
 #include "tests/unit/fabric/support.h"
 

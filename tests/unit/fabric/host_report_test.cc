@@ -7,7 +7,9 @@
 #include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/fabric/reboots.h"
+#include "mapperd/fabric/remember.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {

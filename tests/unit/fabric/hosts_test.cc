@@ -4,8 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_join.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/fabric/text/name_map.h"
 #include "tests/unit/fabric/support.h"
 

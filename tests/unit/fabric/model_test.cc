@@ -3,9 +3,10 @@
 
 #include <algorithm>
 
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "mapperd/fabric/paths.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/fabric/routes.h"
 #include "tests/unit/fabric/support.h"
 
@@ -135,8 +136,11 @@ TEST(RoutesTest, AlignKeepsEntriesAndBlanksNewOnes) {
 TEST(RoutesTest, TablesAreIndexedByLid) {
   const Fabric fabric = FatTree2(4);
   const Routes routes = Apply(Align({}, fabric), std::array{Write{6, 0, PortNum{1}}});
-  std::vector<Table> tables = TablesFromRoutes(fabric, routes);
-  EXPECT_EQ(tables[0].by_lid[7], PortNum{1});
+  std::vector<Table> tables(fabric.switches().size());
+  for (Row row = 0; row < tables.size(); ++row) {
+    tables[row] = {.node = fabric.switches()[row], .by_lid = Entries(8, kNoRoute)};
+  }
+  tables[0].by_lid[7] = PortNum{1};
   EXPECT_TRUE(RoutesFromTables(fabric, tables) == routes);
 
   tables[0].complete = false;

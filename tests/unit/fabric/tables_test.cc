@@ -106,7 +106,7 @@ TEST(TablesTest, ADamagedLineIsAnError) {
   EXPECT_THAT(ErrorOf(ParseWith("0x0003", "x0003")), StartsWith("f:5: cannot read this"));
   EXPECT_THAT(ErrorOf(ParseWith(" guid", "")), StartsWith("f:1: cannot read this"));
   EXPECT_THAT(ErrorOf(ParseWith("Unicast", "")), StartsWith("f:4: an entry comes outside"));
-  EXPECT_THAT(ErrorOf(ParseTables("f", "hello")), StartsWith("f:1: no unicast table"));
+  EXPECT_TRUE(ParseTables("f", "hello").value().empty());
   EXPECT_THAT(ErrorOf(ParseTables("f", kIbroute + absl::StrReplaceAll(kIbroute, {{"012", "013"}}))),
               StartsWith("f:7: the table of 0x00000000000000a0 is given twice"));
 }

@@ -1,5 +1,8 @@
 #include "mapperd/host/files.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -41,7 +44,32 @@ TEST(FilesTest, AReaderKeepsTheOldFile) {
   ASSERT_TRUE(ReplaceFile(dir / "a", "new").ok());
   EXPECT_EQ(ReadFile(dir / "held", kLimit).value(), "old");
   EXPECT_EQ(ReadFile(dir / "a", kLimit).value(), "new");
-  EXPECT_EQ(fs::status(dir / "a").permissions(), static_cast<fs::perms>(0644));
+}
+
+TEST(FilesTest, AFileIsNeverOpenToMoreUsersThanItsModeOrTheUmaskAllowed) {
+  const ScratchDir dir;
+  const auto mode_after = [&](const char* name, mode_t mask) {
+    const mode_t usual = umask(mask);
+    EXPECT_TRUE(ReplaceFile(dir / name, "text").ok());
+    umask(usual);
+    return static_cast<int>(fs::status(dir / name).permissions());
+  };
+  EXPECT_EQ(mode_after("open", 0), 0644);
+  EXPECT_EQ(mode_after("open", 077), 0644);
+  EXPECT_EQ(mode_after("private", 077), 0600);
+  fs::permissions(dir / "private", fs::perms{0640});
+  EXPECT_EQ(mode_after("private", 022), 0640);
+}
+
+TEST(FilesTest, AFileThatRootReplacesKeepsItsOwner) {
+  if (geteuid() != 0) GTEST_SKIP() << "it needs root, to give a file away";
+  const ScratchDir dir;
+  ASSERT_TRUE(ReplaceFile(dir / "a", "old").ok());
+  ASSERT_EQ(chown((dir / "a").c_str(), 4711, 4712), 0);
+  ASSERT_TRUE(ReplaceFile(dir / "a", "new").ok());
+  struct stat about{};
+  ASSERT_EQ(stat((dir / "a").c_str(), &about), 0);
+  EXPECT_EQ(std::pair(about.st_uid, about.st_gid), std::pair(4711U, 4712U));
 }
 
 TEST(FilesTest, AFailureLeavesNoDraft) {

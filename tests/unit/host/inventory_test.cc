@@ -10,9 +10,9 @@
 #include "fmt/format.h"
 #include "gmock/gmock.h"
 #include "mapperd/host/interfaces.h"
+#include "tests/support/as_user.h"
 #include "tests/support/fake_verbs.h"
 #include "tests/support/process.h"
-#include "tests/unit/service/as_user.h"
 
 namespace mapperd {
 namespace {

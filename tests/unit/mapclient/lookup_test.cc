@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "mapperd/fabric/hosts.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/verify/trace.h"
 #include "tests/unit/mapclient/published.h"
 

@@ -9,6 +9,7 @@
 #include "fmt/core.h"
 #include "mapperd/edition/image.h"
 #include "mapperd/edition/mapped_file.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/host/files.h"
 #include "tests/unit/mapclient/published.h"
 

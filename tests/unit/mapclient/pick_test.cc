@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "mapclient.hpp"
+#include "mapperd/fabric/pruning.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {

@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "mapclient.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
 #include "tests/support/files.h"
 #include "tests/unit/mapclient/map_file.h"

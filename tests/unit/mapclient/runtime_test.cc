@@ -11,6 +11,7 @@
 #include "mapperd/edition/press.h"
 #include "mapperd/edition/shelf.h"
 #include "mapperd/fabric/path_rules.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/store/codec.h"
 #include "tests/unit/mapclient/published.h"
 

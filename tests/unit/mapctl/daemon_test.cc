@@ -1,9 +1,9 @@
 // mapctl against a real Server.
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/find.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/routing/router.h"
 #include "mapperd/store/codec.h"
 #include "tests/unit/mapctl/mapctl_test.h"

@@ -1,6 +1,6 @@
 // mapctl with no daemon.
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/fabric/text/dump.h"
 #include "mapperd/fabric/text/tables.h"
 #include "mapperd/routing/router.h"
@@ -143,6 +143,51 @@ TEST_F(MapctlFilesTest, ACreditLoopIsPrintedAsACycle) {
               HasSubstr("s1 port 1 -> s2 port 1 -> s3 port 1 -> s1 port 1"));
   EXPECT_THAT(Json("plan --file ring --tables lfts"),
               Has({{"credit_loop", "0"}, {"present.host_credit_loop", "3"}}));
+}
+
+TEST_F(MapctlFilesTest, ATableThatWasReadAgainReplacesOneThatWasCutShort) {
+  const std::string tables = FormatTables(tree_, RouteFabric(tree_).routes, TableForm::kIbroute);
+  WriteFile("all", tables);
+  WriteFile("cut", tables.substr(0, tables.find("0x0005 ")));
+  EXPECT_THAT(Mapctl("verify --file tree --tables cut", 1).errors, HasSubstr("cut: the table"));
+  for (const std::string files : {"cut all", "all cut"}) {
+    const auto run = Mapctl("verify --file tree --tables " + files);
+    EXPECT_THAT(run.output, HasSubstr("56 of 56 pairs of hosts delivered; no"));
+    EXPECT_EQ(run.errors, "");
+  }
+}
+
+TEST_F(MapctlFilesTest, TheFileOfAFailedIbrouteIsNamedAndLeftOut) {
+  const std::string tables = FormatTables(tree_, RouteFabric(tree_).routes, TableForm::kIbroute);
+  WriteFile("most", tables.substr(tables.find("Unicast", 1)));
+  WriteFile("failed", "ibwarn: [4711] mad_rpc: _do_madrpc failed\n");
+  const auto run = Mapctl("doctor --file tree --tables most failed", 1);
+  EXPECT_THAT(run.errors, HasSubstr("left out 1 file with no unicast table, such as failed"));
+  EXPECT_THAT(run.output, HasSubstr("--tables has no table of leaf001"));
+  ExpectError("doctor --file tree --tables failed", 1, "failed: no unicast table found");
+}
+
+TEST_F(MapctlFilesTest, ADashIsTheStandardStreamAndAnOptionIsNoValue) {
+  EXPECT_EQ(Mapctl("export graphviz --file tree -o -").output,
+            Mapctl("export graphviz --file tree").output);
+  ExpectError("export graphviz --file tree -o --json", 2, "it needs a value before --json");
+  EXPECT_FALSE(exists(Folder() / "-") || exists(Folder() / "--json"));
+}
+
+TEST_F(MapctlFilesTest, LinksTakesOnePortOfASwitch) {
+  EXPECT_THAT(Json("links leaf002:3 --file tree"),
+              Has({{"links", "1"}, {"links.0.a.port", "3"}, {"links.0.b.name", R"("spine001")"}}));
+  WriteFile("cut",
+            FormatDump(WithoutLinks(tree_, std::array{PortId{tree_.switches()[0], PortNum{3}}})));
+  EXPECT_THAT(Mapctl("links leaf001:3 --file cut").errors, HasSubstr("port 3 has no cable"));
+}
+
+TEST_F(MapctlFilesTest, AMalformedHostListIsAWrongCallInEveryCommand) {
+  Mapctl("plan --file tree --save routed");
+  for (const std::string command :
+       {"export slurm-tree --hosts", "hostfile --hosts", "pick 1 --from", "pick 1 --near"}) {
+    ExpectError(command + " a[1- --file routed", 2, "lacks a ']'");
+  }
 }
 
 TEST_F(MapctlFilesTest, TablesThatDisagreeOrFitNoSwitchAreRefused) {

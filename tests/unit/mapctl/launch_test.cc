@@ -1,7 +1,7 @@
 // env, exec and hostfile, with no daemon. The launchers are stand-ins that print what they are
 // given; tests/jobs has the real ones.
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/fabric/text/dump.h"
 #include "tests/unit/mapclient/own_map.h"
 #include "tests/unit/mapctl/mapctl_test.h"

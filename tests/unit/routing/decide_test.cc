@@ -1,8 +1,8 @@
 #include "mapperd/coordinator/decide.h"
 
 #include "gmock/gmock.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/routing/repair.h"
 #include "mapperd/verify/disturbance.h"
 #include "mapperd/verify/verifier.h"

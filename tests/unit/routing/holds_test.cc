@@ -1,8 +1,9 @@
 #include "mapperd/routing/holds.h"
 
 #include "gtest/gtest.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/routing/repair.h"
 #include "mapperd/verify/verifier.h"
 #include "tests/support/story.h"

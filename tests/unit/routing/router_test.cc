@@ -1,8 +1,8 @@
 #include "mapperd/routing/router.h"
 
 #include "gtest/gtest.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/host/threads.h"
 #include "mapperd/verify/balance.h"
 #include "mapperd/verify/disturbance.h"

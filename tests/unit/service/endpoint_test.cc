@@ -11,14 +11,13 @@
 
 #include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
-#include "mapperd/service/listener.h"
+#include "mapperd/host/listener.h"
 #include "mapperd/service/throttle.h"
-#include "mapperd/service/worker.h"
 #include "proto/health.pb.h"
 #include "proto/reflection.pb.h"
+#include "tests/support/as_user.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
-#include "tests/unit/service/as_user.h"
 
 namespace mapperd {
 namespace {
@@ -230,26 +229,6 @@ TEST_F(EndpointTest, WhatAJobFreedGoesBackToTheSystem) {
   EXPECT_TRUE(test::WaitUntil(std::not_fn(resident), std::chrono::seconds(30)));
 }
 #endif
-
-TEST(WorkerTest, UsersTakeTurns) {
-  std::string order;
-  absl::Notification begun;
-  absl::Notification release;
-  absl::Notification done;
-  Worker worker(3);
-  ASSERT_TRUE(worker.Add([&] {
-    begun.Notify();
-    release.WaitForNotification();
-  }));
-  begun.WaitForNotification();
-  for (const char job : {'a', 'b'}) EXPECT_TRUE(worker.Add([&order, job] { order += job; }, 1));
-  EXPECT_TRUE(worker.Add([&] { done.Notify(); }, 1));
-  EXPECT_FALSE(worker.Add([] {}, 1));
-  EXPECT_TRUE(worker.Add([&] { order += 'X'; }, 2));
-  release.Notify();
-  done.WaitForNotification();
-  EXPECT_EQ(order, "aXb");
-}
 
 }  // namespace
 }  // namespace mapperd

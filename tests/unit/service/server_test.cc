@@ -14,7 +14,7 @@
 #include "mapperd/service/endpoint.h"
 #include "mapperd/service/messages.h"
 #include "proto/api.grpc.pb.h"
-#include "tests/unit/service/as_user.h"
+#include "tests/support/as_user.h"
 #include "tests/unit/service/fake_daemon.h"
 
 namespace mapperd {

@@ -6,8 +6,8 @@
 #include <functional>
 
 #include "absl/strings/escaping.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
 #include "mapperd/store/envelope.h"
 #include "tests/unit/store/maps.h"
 

@@ -1,8 +1,9 @@
 #include "tests/unit/store/maps.h"
 
 #include "fmt/core.h"
-#include "mapperd/fabric/changes.h"
 #include "mapperd/fabric/generate.h"
+#include "mapperd/fabric/pruning.h"
+#include "mapperd/fabric/remember.h"
 #include "mapperd/routing/router.h"
 
 namespace mapperd::test {

@@ -23,10 +23,6 @@ bool IsFine(const Diagnosis& diagnosis) {
   });
 }
 
-Json ToJson(const Balance& balance) {
-  return Json::Object{{"random", balance.random}, {"shift", balance.shift}};
-}
-
 Json ToJson(const Fabric& fabric, const Finding& finding) {
   const auto cable = [&](PortId end) {
     return Json::Object{{"a", mapctl::ToJson(fabric, end)},
@@ -54,18 +50,11 @@ Json ToJson(const Examination& it) {
       ArrayOf(it.findings, [&](const Finding& finding) { return ToJson(it.map.fabric, finding); });
   json["unchecked"] = ArrayOf(it.unchecked, gap);
   json["notes"] = ArrayOf(it.notes);
-  json["host_pairs"] = !it.host_pairs ? Json()
-                                      : Json::Object{{"connected", it.host_pairs->connected},
-                                                     {"unreachable", it.host_pairs->unreachable},
-                                                     {"unknown", it.host_pairs->unknown}};
-  json["balance"] = Json::Object{{"present", it.balance ? ToJson(*it.balance) : Json()},
-                                 {"attainable", ToJson(it.attainable)},
-                                 {"gain", it.gain ? ToJson(*it.gain) : Json()}};
+  json["host_pairs"] = it.host_pairs ? mapctl::ToJson(*it.host_pairs) : Json();
+  json["balance"] = Json::Object{{"present", it.balance ? mapctl::ToJson(*it.balance) : Json()},
+                                 {"attainable", mapctl::ToJson(it.attainable)},
+                                 {"gain", it.gain ? mapctl::ToJson(*it.gain) : Json()}};
   return json;
-}
-
-std::string Text(const Balance& balance) {
-  return fmt::format("{:.3f} random, {:.3f} shift", balance.random, balance.shift);
 }
 
 std::string GainText(const Balance& gain, Mode mode) {
@@ -81,13 +70,7 @@ std::string GainText(const Balance& gain, Mode mode) {
 void PrintOverview(const Examination& it) {
   TextTable table;
   table.Add("Fabric", mapctl::Text(Count(it.map.fabric)));
-  if (const auto& pairs = it.host_pairs) {
-    table.Add("Routes",
-              fmt::format("{} of {} pairs of hosts delivered{}",
-                          Grouped(pairs->connected - pairs->unreachable - pairs->unknown),
-                          Grouped(pairs->connected),
-                          pairs->unknown > 0 ? ", " + Grouped(pairs->unknown) + " unknown" : ""));
-  }
+  if (it.host_pairs) table.Add("Routes", Text(*it.host_pairs));
   table.Add("Balance",
             fmt::format("{}{} with {} (1 is best)", it.balance ? Text(*it.balance) + " now; " : "",
                         Text(it.attainable),

@@ -84,7 +84,8 @@ absl::StatusOr<Examination> Examine(const Options& options) {
   auto masters = MastersOf(source->map, options);
   if (!masters.ok()) return masters.status();
   evidence.masters = *std::move(masters);
-  evidence.has_tables = HasTables(source->map) || !options.tables.empty();
+  evidence.has_tables = HasTables(source->map, options);
+  evidence.tables_are_files = !options.tables.empty();
   // Findings are passed on, in pages and tickets, so they leave out the user's folders.
   for (const auto& [node, path] : source->incomplete_files) {
     evidence.incomplete_files[node] = std::filesystem::path(path).filename();

@@ -28,7 +28,7 @@ absl::StatusOr<draw::Subject> LoadSubject(const Options& options) {
     if (!to.ok()) return to.status();
     subject.route = {(*from)->guid, (*to)->guid};
   }
-  const bool computed = !HasTables(map) && options.tables.empty();
+  const bool computed = !HasTables(map, options);
   if (computed) map.routing = std::move(examined->computed);
   subject.routed = {std::move(map), computed};
   return subject;

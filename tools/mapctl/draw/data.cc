@@ -83,13 +83,8 @@ Json PointJson(const Map& map, const Layout& layout, PortId id) {
 std::string_view LinkState(const Map& map, PortId near) {
   const Port& port = *map.fabric.Find(near);
   if (!port.LinkIsUp()) return "down";
-  const Policy& policy = map.policy;
-  if (policy.drained_links.contains(near) || policy.drained_nodes.contains(near.node) ||
-      policy.drained_nodes.contains(port.peer->node)) {
-    return "drained";
-  }
-  const auto hold = std::ranges::lower_bound(map.holds, near, {}, &Hold::link);
-  if (hold != map.holds.end() && hold->link == near && hold->held) return "held";
+  if (IsDrained(map, near)) return "drained";
+  if (IsHeld(map, near)) return "held";
   const PortState state = std::min(port.state, map.fabric.Find(*port.peer)->state);
   return state == PortState::kActive ? "" : "inactive";
 }
@@ -178,7 +173,7 @@ Json PageData(const Subject& subject) {
                        {"changed_at", map.changed_at},
                        {"census", ToJson(Count(fabric))},
                        {"tables", subject.routed.Origin()},
-                       {"approximate", std::ranges::any_of(fabric.nodes(), &Node::adaptive)},
+                       {"approximate", !AdaptiveSwitches(fabric).empty()},
                        {"shape", layout.ring ? "ring" : "tree"},
                        {"route", Json()}};
   data["points"] = ArrayOf(points.all(), [&](PortId id) { return PointJson(map, layout, id); });

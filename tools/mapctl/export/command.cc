@@ -9,10 +9,10 @@
 #include "mapperd/fabric/text/dump.h"
 #include "mapperd/fabric/text/host_list.h"
 #include "mapperd/fabric/text/host_ranges.h"
-#include "mapperd/host/files.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/export/graphviz.h"
 #include "tools/mapctl/export/slurm.h"
+#include "tools/mapctl/host_option.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -59,18 +59,13 @@ absl::StatusOr<Format> ParseFormat(const std::string& word) {
 
 absl::StatusOr<Names> HostsAskedFor(const Options& options) {
   if (!options.hosts) return Names();
-  absl::StatusOr<std::vector<ListedHost>> listed;
-  if (options.hosts->starts_with('@')) {
-    const std::string path = options.hosts->substr(1);
-    if (std::error_code absent; std::filesystem::equivalent(path, options.output, absent)) {
-      return WrongCall(path + " holds the hosts; write to another file");
-    }
-    const absl::StatusOr<std::string> text = ReadFile(path, kMaxHostListBytes);
-    listed = text.ok() ? ParseHostFile(path, *text) : text.status();
-    if (!listed.ok()) return listed.status();
-  } else if (listed = ParseHosts("--hosts", *options.hosts); !listed.ok()) {
-    return WrongCall(std::string(listed.status().message()));
+  if (std::error_code absent;
+      options.hosts->starts_with('@') &&
+      std::filesystem::equivalent(options.hosts->substr(1), options.output, absent)) {
+    return WrongCall(options.hosts->substr(1) + " holds the hosts; write to another file");
   }
+  absl::StatusOr<std::vector<ListedHost>> listed = ReadHostOption("--hosts", *options.hosts);
+  if (!listed.ok()) return listed.status();
   Names names;
   names.reserve(listed->size());
   for (ListedHost& host : *listed) names.push_back(std::move(host.name));

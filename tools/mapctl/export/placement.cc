@@ -129,7 +129,8 @@ class Rail {
         if (!Has(host, i)) continue;
         exists_ = true;
         if (host.ports.size() == 1) continue;  // Its device's name says nothing of rails.
-        leaves_.insert(*host.ports[i]->row);
+        std::size_t& most = most_ports_[*host.ports[i]->row];
+        most = std::max(most, host.ports.size());
         ++positions[i];
       }
     }
@@ -150,7 +151,7 @@ class Rail {
   std::size_t PortOf(const Host& host) const {
     const auto rank = [&](std::size_t i) {
       const bool has = Has(host, i);
-      return std::tuple(!has, IsReplaced(host, i), !has && !leaves_.contains(*host.ports[i]->row),
+      return std::tuple(!has, IsReplaced(host, i), !has && !IsOnItsLeaf(host, i),
                         !has && i != position_);
     };
     std::size_t best = 0;
@@ -161,6 +162,12 @@ class Rail {
   }
 
  private:
+  // A host with far fewer ports, such as a manager's, calls them otherwise and is no witness.
+  bool IsOnItsLeaf(const Host& host, std::size_t i) const {
+    const auto witness = most_ports_.find(*host.ports[i]->row);
+    return witness != most_ports_.end() && 2 * witness->second > host.ports.size();
+  }
+
   // A name map may still list the adapter that another has replaced.
   bool IsReplaced(const Host& host, std::size_t i) const {
     if (!fabric_.Find(host.ports[i]->id.node)->absent_since) return false;
@@ -173,7 +180,7 @@ class Rail {
   const Fabric& fabric_;
   std::string name_;
   bool exists_ = false;
-  std::set<Row> leaves_;
+  std::map<Row, std::size_t> most_ports_;  // By leaf: of the hosts that have the rail there.
   std::size_t position_ = 0;
 };
 

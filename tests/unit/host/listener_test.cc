@@ -1,4 +1,4 @@
-#include "mapperd/service/listener.h"
+#include "mapperd/host/listener.h"
 
 #include <poll.h>
 #include <sys/resource.h>
@@ -9,8 +9,8 @@
 #include <mutex>
 
 #include "gmock/gmock.h"
+#include "tests/support/as_user.h"
 #include "tests/support/files.h"
-#include "tests/unit/service/as_user.h"
 
 namespace mapperd {
 namespace {

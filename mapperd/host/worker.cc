@@ -1,4 +1,4 @@
-#include "mapperd/service/worker.h"
+#include "mapperd/host/worker.h"
 
 #include <utility>
 

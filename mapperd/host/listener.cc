@@ -1,4 +1,4 @@
-#include "mapperd/service/listener.h"
+#include "mapperd/host/listener.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>
