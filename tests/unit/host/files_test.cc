@@ -1,10 +1,8 @@
 #include "mapperd/host/files.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>

@@ -158,6 +158,11 @@ TEST_F(MapctlDaemonTest, TheKindOfADrainSettlesANameThatAHostAndASwitchShare) {
                   Field(&Change::links, ElementsAre(PortId{hub, PortNum{2}}))));
 }
 
+TEST_F(MapctlDaemonTest, TablesApplyToTheDaemonsMapInCommandsForJobsToo) {
+  daemon_.Commit(MapOf(1));
+  ExpectError("pick 1 --tables absent", 1, "cannot read absent");
+}
+
 TEST_F(MapctlDaemonTest, HistoryDiffAndSave) {
   daemon_.Commit(MapOf(1));
   Map cut = MapOf(2);
