@@ -217,8 +217,7 @@ TEST_F(OutageTest, TheMastersNodeDiesInAWaveAndTheStandbysFinishesTheChange) {
   Make(WithEagerStandby());
   BringUp();
   const std::uint64_t writes = Writes();
-  // ibsim never times out a request that has reached a client, so one poll of the stalled master
-  // would leave the standby waiting for ever.
+  // The stalled master answers no poll, and the standby must not take over before it is dead.
   cluster().opensm(1).process().Signal(SIGSTOP);
   cluster().opensm_tap().stall_after = writes + 3;
   Mapctl(head(), {"drain", "link", "leaf002:6"});

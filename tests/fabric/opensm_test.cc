@@ -242,6 +242,20 @@ TEST_F(OpenSmTest, TakesOverFromARunningMasterThatHandsOverLate) {
   EXPECT_EQ(jobs().Take().lost, 0U);
 }
 
+TEST_F(OpenSmTest, AStandbyThatHangsStopsNoSweep) {
+  Make().StartDaemon();
+  site().StartOpenSm(std::string(kWithPlugin) + "sm_priority 9\n");
+  site().Settle(whole());
+  const auto standby = StartStandby();
+  site().WaitForMap("the standby",
+                    [](const Map& map) { return map.fabric.managers().size() == 2; });
+  standby->process().Signal(SIGSTOP);
+  Must(sim().Clear(Named("node0050")));
+  site().Settle(Without(Named("node0050")));
+  Must(sim().ReLink(Named("node0050")));
+  ExpectSafeAndInSwitches(site().Settle(whole()));
+}
+
 // A master hands over in the middle of a sweep, which therefore never ends.
 TEST_F(OpenSmTest, ChecksThatWaitForASweepGoOnAfterAHandOver) {
   Make().BringUp();

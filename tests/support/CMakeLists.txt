@@ -9,16 +9,17 @@ target_link_libraries(mapperd-probe PRIVATE discovery fabric_text)
 set_target_properties(mapperd-traffic mapperd-probe
                       PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
-add_library(mapperd-trap MODULE trap_preload.cc)
-target_link_libraries(mapperd-trap PRIVATE PkgConfig::ibumad)
-set_target_properties(mapperd-trap PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+add_library(mapperd-timeout MODULE timeout_preload.cc)
+target_link_libraries(mapperd-timeout PRIVATE PkgConfig::ibumad)
+set_target_properties(mapperd-timeout PROPERTIES CXX_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
 find_library(MAPPERD_SHIM umad2sim PATH_SUFFIXES umad2sim)
 mapperd_library(test_sim SOURCES opensm.cc process.cc simulator.cc traffic.cc
                 DEPS fabric_text host test_files)
 set_source_files_properties(simulator.cc PROPERTIES COMPILE_DEFINITIONS
                                                     MAPPERD_SHIM="${MAPPERD_SHIM}")
-add_dependencies(test_sim mapperd-traffic mapperd-trap)
+add_dependencies(test_sim mapperd-traffic mapperd-timeout)
 mapperd_library(test_story SOURCES story.cc DEPS routing)
 mapperd_library(test_credentials SOURCES credentials.cc DEPS trust)
 

@@ -48,9 +48,9 @@ absl::Status OpenSm::Restart(std::optional<OpenSmOptions> options) {
   }
   for (const auto& [name, value] : options_.environment) command->environment[name] = value;
   // LD_PRELOAD cannot name a path with a space, so OpenSM finds it in its working folder.
-  const std::filesystem::path trap = command->directory / "trap.so";
-  if (!is_symlink(trap)) create_symlink(Built("test-bin/libmapperd-trap.so"), trap);
-  command->environment["LD_PRELOAD"] += ":./trap.so";
+  const std::filesystem::path link = command->directory / "timeout.so";
+  if (!is_symlink(link)) create_symlink(Built("test-bin/libmapperd-timeout.so"), link);
+  command->environment["LD_PRELOAD"] += ":./timeout.so";
   command->log = scratch_ / "console.log";
 
   absl::StatusOr<Process> process = Process::Start(*command);
