@@ -390,9 +390,11 @@ TEST_F(DiagnosisTest, FindsHostsWithNoNameOfTheirOwn) {
   Edit(Named("node0002 HCA-1"), [](Node& node) { node.description = "node0003 HCA-1"; });
   EXPECT_THAT(
       Findings(),
-      ElementsAre(StartsWith("advice unnamed-host: localhost \\x1b[2J (0x0200000200000100) port 1"),
-                  HasSubstr("(0x0200000200000200) port 1 - leaf001 port 2: another host"),
-                  HasSubstr("(0x0200000200000300) port 1 - leaf001 port 3: another host")));
+      ElementsAre(
+          StartsWith(
+              "advice unnamed-host: localhost \\x1b[2J (0x0200000200000100) port 1 - leaf001"),
+          HasSubstr("(0x0200000200000200) port 1 - leaf001 port 2: another host"),
+          HasSubstr("(0x0200000200000300) port 1 - leaf001 port 3: another host")));
 }
 
 TEST_F(DiagnosisTest, HostsNeedAgentsOnlyInACluster) {
