@@ -11,8 +11,9 @@ add_library(mapclient SHARED
             src/find.cc src/hosts.cc src/module.cc src/names.cc src/own_devices.cc src/paths.cc
             src/peers.cc src/pick.cc src/places.cc src/remote.cc src/settings.cc src/snapshot.cc
             src/subnets.cc src/watch.cc)
+mapperd_use_precompiled(mapclient)
 add_library(mapclient::mapclient ALIAS mapclient)
-target_link_libraries(mapclient PRIVATE daemon_request inquiry mapped_file)
+target_link_libraries(mapclient PRIVATE daemon_request inquiry mapfile_reader)
 target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient.map)

@@ -1,18 +1,19 @@
 #include "mapperd/daemon.h"
 
+#include "common/base/folders.h"
+#include "common/base/log.h"
+#include "common/base/systemd.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/cluster/desk.h"
-#include "mapperd/cluster/saver.h"
-#include "mapperd/coordinator/activator.h"
-#include "mapperd/exchange/exchange.h"
-#include "mapperd/host/folders.h"
-#include "mapperd/host/log.h"
-#include "mapperd/host/supervisor.h"
+#include "mapperd/agent/map_persister.h"
+#include "mapperd/api/api_backend.h"
+#include "mapperd/api/api_server.h"
+#include "mapperd/coordinator/map_publisher.h"
+#include "mapperd/election/etcd_cluster.h"
 #include "mapperd/peers/answers.h"
 #include "mapperd/peers/embassy.h"
-#include "mapperd/service/metrics.h"
-#include "mapperd/service/server.h"
-#include "mapperd/store/consensus.h"
+#include "mapperd/requests/exchange.h"
+#include "mapperd/status/metrics.h"
 
 namespace mapperd {
 namespace {
@@ -38,7 +39,7 @@ absl::Status Keep(absl::StatusOr<T> result, Place& place) {
 class Daemon {
  public:
   explicit Daemon(const Settings& settings)
-      : settings_(settings), board_({.cluster = settings.cluster, .mode = settings.mode}) {}
+      : settings_(settings), registry_({.cluster = settings.cluster, .mode = settings.mode}) {}
 
   // Each part stops before those that it calls.
   ~Daemon() {
@@ -50,8 +51,8 @@ class Daemon {
     if (coordinator_) coordinator_->Stop();
     installer_.reset();
     if (agent_) agent_->Stop();
-    activator_.reset();
-    board_.Listen(nullptr);
+    publisher_.reset();
+    registry_.Listen(nullptr);
   }
 
   absl::Status Start() {
@@ -77,7 +78,7 @@ class Daemon {
     }
     const Identity identity = keyring_->current()->identity();
     is_candidate_ = identity.role == Role::kCandidate;
-    board_.Update([&](Condition& condition) { condition.role = identity.role; });
+    registry_.Update([&](DaemonStatus& condition) { condition.role = identity.role; });
     if (identity.cluster != settings_.cluster) {
       return absl::FailedPreconditionError(fmt::format(
           "{} is a credential of cluster {}, but the setting cluster is \"{}\"",
@@ -98,7 +99,7 @@ class Daemon {
   absl::Status LockFolders() {
     absl::Status state = Keep(LockFolder(settings_.state_dir), state_lock_);
     if (absl::IsAlreadyExists(state) || (!state.ok() && UsesSqlite())) return state;
-    Saver::ShowOutcome(state, board_);
+    MapPersister::ShowOutcome(state, registry_);
     std::error_code missing;
     return state.ok() &&
                    std::filesystem::equivalent(settings_.run_dir, settings_.state_dir, missing)
@@ -114,16 +115,16 @@ class Daemon {
       absl::Status opened = Keep(OpenSqliteStore(settings_.state_dir, options), store_);
       if (!opened.ok()) return opened;
     } else {
-      consensus_ = Consensus::Connect(ConsensusOptionsOf(settings_), *keyring_);
-      store_ = consensus_->StoreFor(std::nullopt);
+      etcd_ = EtcdCluster::Connect(EtcdClusterOptionsOf(settings_), *keyring_);
+      store_ = etcd_->StoreFor(std::nullopt);
     }
-    coordinator_ = Coordinator::Create({settings_, std::move(names_), board_, store_});
+    coordinator_ = Coordinator::Create({settings_, std::move(names_), registry_, store_});
     return absl::OkStatus();
   }
 
   absl::Status MakeEmbassy() {
     if (!is_candidate_ || settings_.peers.empty()) return absl::OkStatus();
-    auto embassy = peers::Embassy::Create(settings_.peers, board_);
+    auto embassy = peers::Embassy::Create(settings_.peers, registry_);
     if (embassy.ok()) foreign_ = embassy->get();
     return Keep(std::move(embassy), embassy_);
   }
@@ -131,17 +132,17 @@ class Daemon {
   absl::Status MakeAgent() {
     // SQLite has the map already, and its daemon must not show another from before a restore.
     const bool saves = state_lock_ && !UsesSqlite();
-    std::unique_ptr<Shelf> shelf =
-        Shelf::Open(settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
+    std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(
+        settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
     // With etcd, only an epoch that this cluster has signed counts: see Follow.
     if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
     agent_ = Agent::Create(
-        {settings_, keyring_.get(), board_, source_, std::move(shelf), saves, foreign_});
-    desk_.emplace(settings_, board_, *agent_, coordinator_.get(), store_.get());
+        {settings_, keyring_.get(), registry_, source_, std::move(shelf), saves, foreign_});
+    backend_.emplace(settings_, registry_, *agent_, coordinator_.get(), store_.get());
     exchange_.emplace(settings_, *agent_, std::move(embassy_),
                       std::bind_front(peers::Answer, std::cref(settings_)));
     if (settings_.metrics.empty()) return absl::OkStatus();
-    return Keep(Metrics::Start(settings_.metrics, board_), metrics_);
+    return Keep(Metrics::Start(settings_.metrics, registry_), metrics_);
   }
 
   absl::Status StartRoles() {
@@ -154,12 +155,13 @@ class Daemon {
                               std::bind_front(&Daemon::Report, this));
     if (UsesSqlite()) Elect({.term = Term{}});
     if (coordinator_) {
-      coordinator_->Start(*agent_, *installer_,
-                          [this](Release release) { activator_->Activate(std::move(release)); });
+      coordinator_->Start(*agent_, *installer_, [this](InstallRequest release) {
+        publisher_->Activate(std::move(release));
+      });
     }
-    server_ = std::make_unique<Server>(*desk_, source_.streams());
-    board_.Listen(
-        [this, problems = std::vector<std::string>()](const Condition& condition) mutable {
+    server_ = std::make_unique<ApiServer>(*backend_, source_.streams());
+    registry_.Listen(
+        [this, problems = std::vector<std::string>()](const DaemonStatus& condition) mutable {
           server_->SetCondition(condition);
           if (std::exchange(problems, condition.problems) != problems) agent_->NoteNewProblems();
         });
@@ -167,56 +169,57 @@ class Daemon {
         {.on_map = std::bind_front(&Daemon::Follow, this),
          .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
          .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
-         .on_petition = std::bind_front(&exchange::Exchange::Answer, &*exchange_),
+         .on_petition = std::bind_front(&requests::Exchange::Answer, &*exchange_),
          .on_lead = [this] { exchange_->Lead(); },
          .on_holdings = [this](const auto& holdings) { exchange_->TakeRoll(holdings); },
          .is_healthy = [this] { return !coordinator_ || !coordinator_->IsStuck(); },
-         .serve = [this](const Errand& errand) { return desk_->Serve(errand); }});
+         .serve = [this](const ForwardedRequest& errand) { return backend_->Serve(errand); }});
     if (status.ok()) status = exchange_->Open();
     // Only now, so that no client finds the node without the map that it had before.
     if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
-    if (status.ok() && consensus_) consensus_->Stand(std::bind_front(&Daemon::Elect, this));
+    if (status.ok() && etcd_) etcd_->Campaign(std::bind_front(&Daemon::Elect, this));
     return status;
   }
 
   absl::Status StartInstaller() {
-    activator_.emplace(*agent_, board_, [this](const auto& map, const EpochRecord& record) {
+    publisher_.emplace(*agent_, registry_, [this](const auto& map, const EpochRecord& record) {
       server_->Publish(map, record);
       if (!metrics_) return;
       metrics_->Count(*map);
       if (!record.cause.empty()) metrics_->Observe(record);
     });
     Installer::Listeners listeners{
-        .on_news = [this](News news) { coordinator_->Tell(std::move(news)); },
+        .on_news = [this](SmEvents news) { coordinator_->Tell(std::move(news)); },
         .on_beside_master =
             [this](bool is_beside) {
               coordinator_->SetBesideMaster(is_beside);
-              if (consensus_) consensus_->Claim(is_beside);
+              if (etcd_) etcd_->Claim(is_beside);
             },
-        .on_attempt = [this](Release release) { activator_->Activate(std::move(release)); },
-        .on_superseded = [this](Release release) { activator_->Record(std::move(release)); }};
+        .on_attempt = [this](InstallRequest release) { publisher_->Activate(std::move(release)); },
+        .on_superseded =
+            [this](InstallRequest release) { publisher_->Record(std::move(release)); }};
     return Keep(settings_.mode == Mode::kRoute
-                    ? Installer::Start(settings_.run_dir, settings_.sweep_hold, board_,
+                    ? Installer::Start(settings_.run_dir, settings_.sweep_hold, registry_,
                                        std::move(listeners))
-                    : Installer::StandBy(settings_.run_dir, board_, std::move(listeners)),
+                    : Installer::StandBy(settings_.run_dir, registry_, std::move(listeners)),
                 installer_);
   }
 
   void Report(const Inventory& inventory) {
     agent_->Report(inventory);
-    if (!consensus_ || settings_.mode != Mode::kObserve) return;
+    if (!etcd_ || settings_.mode != Mode::kObserve) return;
     // With no master to be beside, the lead belongs to a candidate that can see the fabric.
     const auto is_usable = [&](const HostReport::Port& port) {
-      const auto seen = std::ranges::find(inventory.sightings, port.guid, &PortSighting::port);
+      const auto seen = std::ranges::find(inventory.sightings, port.guid, &PortObservation::port);
       return seen != inventory.sightings.end() && IsUnicast(seen->lid) &&
              seen->state == PortState::kActive &&
              (settings_.adapter.empty() || port.device == settings_.adapter) &&
              (settings_.port == 0 || Raw(port.number) == settings_.port);
     };
-    consensus_->Claim(std::ranges::any_of(inventory.report.ports, is_usable));
+    etcd_->Claim(std::ranges::any_of(inventory.report.ports, is_usable));
   }
 
-  void Follow(const std::shared_ptr<const Edition>& edition, const EpochRecord& record,
+  void Follow(const std::shared_ptr<const MapFileSet>& edition, const EpochRecord& record,
               bool installed) {
     const auto read = [edition]() -> absl::StatusOr<std::shared_ptr<const Map>> {
       absl::StatusOr<Map> map = edition->ReadMap();
@@ -232,50 +235,48 @@ class Daemon {
   void Elect(const Leadership& now) {
     const std::lock_guard lock(election_mutex_);
     if (is_stopping_) return;
-    board_.SetProblem(Board::Topic::kConsensus, now.trouble);
+    registry_.SetProblem(StatusRegistry::Topic::kConsensus, now.trouble);
     const bool has_new_leader =
         !now.leader.empty() && std::exchange(leader_, now.leader) != leader_;
     if (std::exchange(term_, now.term) != now.term) {
       Log(Severity::kInfo, now.term ? "this node is the coordinator" : "this node no longer leads");
       agent_->SetLeading(now.term.has_value());
-      coordinator_->Lead(!now.term    ? nullptr
-                         : consensus_ ? consensus_->StoreFor(now.term)
-                                      : store_);
+      coordinator_->Lead(!now.term ? nullptr : etcd_ ? etcd_->StoreFor(now.term) : store_);
     } else if (has_new_leader && !now.term) {
       agent_->SetLeading(false);
     }
   }
 
   const Settings& settings_;
-  Board board_;
+  StatusRegistry registry_;
   bool is_candidate_ = true;
   NameMap names_;
   Descriptor state_lock_;
   Descriptor run_lock_;
   std::unique_ptr<Keyring> keyring_;
   // Until the exchange takes it.
-  std::unique_ptr<exchange::Embassy> embassy_ = std::make_unique<exchange::NoEmbassy>();
-  Links::Foreign* foreign_ = nullptr;  // Its other side, if there are peers.
+  std::unique_ptr<requests::Embassy> embassy_ = std::make_unique<requests::NoEmbassy>();
+  Connections::Foreign* foreign_ = nullptr;  // Its other side, if there are peers.
 
   std::mutex election_mutex_;
   bool is_stopping_ = false;
   std::optional<Term> term_;
   std::string leader_;
 
-  std::unique_ptr<Consensus> consensus_;
+  std::unique_ptr<EtcdCluster> etcd_;
   std::shared_ptr<Store> store_;
   std::unique_ptr<Coordinator> coordinator_;
   std::unique_ptr<Installer> installer_;
-  std::optional<Activator> activator_;
+  std::optional<MapPublisher> publisher_;
 
   MapSource source_;
   std::unique_ptr<Agent> agent_;
   std::unique_ptr<InventoryWatch> inventory_;
-  std::optional<Desk> desk_;
-  std::optional<exchange::Exchange> exchange_;
+  std::optional<ApiBackend> backend_;
+  std::optional<requests::Exchange> exchange_;
 
   std::unique_ptr<Metrics> metrics_;
-  std::unique_ptr<Server> server_;
+  std::unique_ptr<ApiServer> server_;
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "absl/status/status.h"
-#include "mapperd/host/settings.h"
+#include "common/config/settings.h"
 
 namespace mapperd {
 

@@ -2,10 +2,10 @@
 #include <cstdio>
 
 #include "CLI/CLI.hpp"
+#include "common/base/files.h"
+#include "common/base/log.h"
 #include "mapperd/daemon.h"
-#include "mapperd/host/files.h"
-#include "mapperd/host/log.h"
-#include "mapperd/store/move.h"
+#include "mapperd/election/move_to_etcd.h"
 
 namespace mapperd {
 namespace {
@@ -24,7 +24,7 @@ absl::Status Move(const Settings& settings) {
   const absl::StatusOr<std::unique_ptr<Keyring>> keyring = Keyring::Open(settings.credential);
   if (!keyring.ok()) return keyring.status();
   const absl::StatusOr<std::string> done =
-      MoveToEtcd(settings.state_dir, ConsensusOptionsOf(settings), **keyring);
+      MoveToEtcd(settings.state_dir, EtcdClusterOptionsOf(settings), **keyring);
   if (done.ok()) std::puts(done->c_str());
   return done.status();
 }

@@ -20,7 +20,7 @@ function(mapperd_proto name file)
                              ${PROJECT_SOURCE_DIR}/proto/${file})
   mapperd_library(${name} SOURCES ${outputs} DEPS protobuf::libprotobuf ${ARG_DEPS})
   target_include_directories(${name} SYSTEM PUBLIC ${root})
-  target_compile_options(${name} PRIVATE -O1)
+  target_compile_options(${name} PRIVATE ${MAPPERD_TEST_OPTIMIZATION})
 endfunction()
 
 mapperd_proto(map_proto map.proto)

@@ -1,9 +1,11 @@
 add_custom_target(unit_tests)
 add_custom_target(fabric_tests)
+add_custom_target(tests DEPENDS unit_tests fabric_tests)
 
 add_subdirectory(support)
-foreach(folder trust fabric routing verify doctor host discovery store edition opensm service
-               mapclient mapctl draw export peers agreement cluster exchange)
+foreach(folder fabric routing verify doctor simulation base config codec mapfile trust rpc status
+               inventory discovery store opensm agent api requests peers mapclient mapctl draw
+               export)
   add_subdirectory(unit/${folder})
 endforeach()
 foreach(folder fabric cluster peers jobs remote vm packages fuzz)

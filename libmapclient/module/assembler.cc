@@ -4,8 +4,8 @@
 #include <protozero/pbf_writer.hpp>
 #include <set>
 
-#include "mapperd/edition/mapped_file.h"
-#include "mapperd/edition/part.h"
+#include "common/mapfile/file_image.h"
+#include "common/mapfile/reader/mapped_file.h"
 
 namespace mapclient {
 

@@ -11,8 +11,8 @@
 #include <span>
 
 #include "absl/strings/str_replace.h"
+#include "common/base/address.h"
 #include "libmapclient/module/seclusion.h"
-#include "mapperd/host/address.h"
 
 namespace mapclient {
 namespace {

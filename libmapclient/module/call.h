@@ -7,8 +7,8 @@
 #include <stop_token>
 #include <string>
 
+#include "common/trust/credential.h"
 #include "libmapclient/src/module.h"
-#include "mapperd/trust/credential.h"
 
 namespace mapclient {
 

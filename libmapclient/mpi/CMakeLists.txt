@@ -8,6 +8,7 @@ set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient-mpi.map)
 
 function(add_mpi_library name mpi)
   add_library(${name} SHARED ${sources})
+  mapperd_use_precompiled(${name})
   target_link_libraries(${name} PUBLIC mapclient ${mpi})
   target_include_directories(${name} PUBLIC include)
   target_compile_definitions(${name} PRIVATE MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)

@@ -1,8 +1,8 @@
 // The variables that put each runtime on given devices.
 #pragma once
 
+#include "common/base/words.h"
 #include "libmapclient/src/own_devices.h"
-#include "libmapclient/src/words.h"
 
 namespace mapclient {
 

@@ -1,6 +1,6 @@
 // Finds a host by anything that names it.
+#include "common/mapfile/reader/ip_address.h"
 #include "libmapclient/src/records.h"
-#include "mapperd/edition/ip_address.h"
 
 namespace mapclient {
 namespace {

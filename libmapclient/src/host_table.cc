@@ -4,15 +4,15 @@
 #include <algorithm>
 #include <limits>
 
-#include "mapperd/edition/map_layout.h"
-#include "mapperd/exchange/message.h"
+#include "common/mapfile/reader/map_layout.h"
+#include "common/requests/message.h"
 
 namespace mapclient {
 namespace {
 
 namespace layout = mapperd::layout;
-using mapperd::exchange::Packer;
-using mapperd::exchange::Unpacker;
+using mapperd::requests::Packer;
+using mapperd::requests::Unpacker;
 
 constexpr std::uint32_t kMostHosts = 1 << 17;  // Absent ones may outnumber a subnet's LIDs.
 constexpr std::size_t kMostOfOneHost = 256;    // Ports, and addresses. Further ones are left out.

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/mapfile/reader/ip_address.h"
 #include "mapclient.h"
-#include "mapperd/edition/ip_address.h"
 
 namespace mapclient {
 

@@ -4,13 +4,13 @@
 #include <list>
 #include <utility>
 
+#include "common/mapfile/reader/map_layout.h"
 #include "libmapclient/src/request.h"
-#include "mapperd/edition/map_layout.h"
 
 namespace mapclient {
 namespace {
 
-using namespace mapperd::exchange;
+using namespace mapperd::requests;
 using mapperd::layout::SameName;
 using Clock = std::chrono::steady_clock;
 

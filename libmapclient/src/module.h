@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/mapfile/reader/map_layout.h"
 #include "mapclient.h"
-#include "mapperd/edition/map_layout.h"
 
 namespace mapclient {
 

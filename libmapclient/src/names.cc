@@ -8,24 +8,24 @@
 #include <thread>
 #include <vector>
 
+#include "common/requests/names.h"
 #include "libmapclient/src/request.h"
 #include "libmapclient/src/snapshot.h"
 #include "mapclient_names.h"
-#include "mapperd/exchange/names.h"
 
 namespace mapclient {
 namespace {
 
 using namespace std::chrono_literals;
-namespace exchange = mapperd::exchange;
+namespace requests = mapperd::requests;
 using Clock = std::chrono::steady_clock;
-using exchange::Code;
-using exchange::Kind;
-using exchange::Packer;
-using exchange::Reply;
+using requests::Code;
+using requests::Kind;
+using requests::Packer;
+using requests::Reply;
 
-static_assert(MAPC_MAX_NAME == exchange::kMaxNameBytes);
-static_assert(MAPC_MAX_PORT_NAME == exchange::kMaxPortBytes);
+static_assert(MAPC_MAX_NAME == requests::kMaxNameBytes);
+static_assert(MAPC_MAX_PORT_NAME == requests::kMaxPortBytes);
 
 // The pipes by which the daemon knows that this process lives: one for each of its names. A child
 // must not keep them open.
@@ -88,7 +88,7 @@ class Tethers {
 
 mapc_status CheckName(std::string_view name) {
   if (name.size() > MAPC_MAX_NAME) return MAPC_ERR_LIMIT;
-  return exchange::IsName(name) ? MAPC_OK : MAPC_ERR_INVALID;
+  return requests::IsName(name) ? MAPC_OK : MAPC_ERR_INVALID;
 }
 
 bool MayPass(Code code) {
@@ -97,7 +97,7 @@ bool MayPass(Code code) {
 }
 
 // Asks ever more seldom, so that a name is found at most an eighth of the wait late.
-Reply AskUntilFound(const std::filesystem::path& run_dir, const exchange::Request& request,
+Reply AskUntilFound(const std::filesystem::path& run_dir, const requests::Request& request,
                     int timeout_ms) {
   const Clock::time_point start = Clock::now();
   const Clock::time_point deadline =
@@ -137,13 +137,13 @@ mapc_status mapc_name_publish(const char* run_dir, const char* name, const char*
 mapc_status mapc_name_lookup(const char* run_dir, const char* name, const char* owner,
                              int timeout_ms, char* port, size_t size) {
   if (!name || !port) return MAPC_ERR_INVALID;
-  if (owner && (*owner == '\0' || std::strlen(owner) > exchange::kMaxLabelBytes)) {
+  if (owner && (*owner == '\0' || std::strlen(owner) > requests::kMaxLabelBytes)) {
     return MAPC_ERR_INVALID;
   }
   const char* slash = std::strchr(name, '/');
   const std::string_view cluster(name, slash ? slash - name : 0);
   const std::string_view bare = slash ? slash + 1 : name;
-  if (!exchange::IsName(bare) || (slash && !exchange::IsName(cluster))) return MAPC_ERR_INVALID;
+  if (!requests::IsName(bare) || (slash && !requests::IsName(cluster))) return MAPC_ERR_INVALID;
   return Guarded([&] {
     const std::string body = Packer().Text(bare).Text(owner ? owner : "").Take();
     const Reply reply = AskUntilFound(ChooseRunDir(run_dir),
@@ -156,7 +156,7 @@ mapc_status mapc_name_lookup(const char* run_dir, const char* name, const char* 
 }
 
 mapc_status mapc_name_withdraw(const char* run_dir, const char* name) {
-  if (!name || !exchange::IsName(name)) return MAPC_ERR_INVALID;
+  if (!name || !requests::IsName(name)) return MAPC_ERR_INVALID;
   return Guarded([&] {
     const Reply reply =
         Ask(ChooseRunDir(run_dir), {Kind::kWithdraw, "", Packer().Text(name).Take()});

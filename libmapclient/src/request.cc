@@ -14,8 +14,8 @@ namespace mapclient {
 namespace {
 
 using namespace std::chrono_literals;
-using mapperd::exchange::Code;
-using mapperd::exchange::Reply;
+using mapperd::requests::Code;
+using mapperd::requests::Reply;
 using Clock = std::chrono::steady_clock;
 
 [[noreturn]] void Throw(int error) { throw std::system_error(error, std::generic_category()); }
@@ -51,11 +51,11 @@ class Call {
   Reply Receive(Clock::time_point deadline) const {
     std::string received;
     std::array<char, 8192> buffer;
-    while (received.size() <= mapperd::exchange::kMaxReplyBytes + buffer.size()) {
+    while (received.size() <= mapperd::requests::kMaxReplyBytes + buffer.size()) {
       const ssize_t got = read(socket_, buffer.data(), buffer.size());
       if (got > 0) {
         std::optional<Reply> reply =
-            mapperd::exchange::DecodeReply(received.append(buffer.data(), got));
+            mapperd::requests::DecodeReply(received.append(buffer.data(), got));
         if (reply) return *std::move(reply);
         continue;
       }
@@ -73,17 +73,17 @@ class Call {
 
 }  // namespace
 
-Reply Ask(const std::filesystem::path& run_dir, const mapperd::exchange::Request& request,
+Reply Ask(const std::filesystem::path& run_dir, const mapperd::requests::Request& request,
           std::chrono::milliseconds patience,
           const std::function<void(Reply&)>& before_hanging_up) {
   const std::string bytes = Encode(request);
-  if (bytes.size() > mapperd::exchange::kMaxRequestBytes) {
+  if (bytes.size() > mapperd::requests::kMaxRequestBytes) {
     return {Code::kLimit, "the request is too long"};
   }
   const Clock::time_point deadline = Clock::now() + patience;
   for (auto pause = 5ms;; pause = std::min(2 * pause, 250ms)) {
     const Call call;
-    Reply reply = call.Run(run_dir / mapperd::exchange::kSocket, bytes, deadline);
+    Reply reply = call.Run(run_dir / mapperd::requests::kSocket, bytes, deadline);
     if (before_hanging_up && reply.code == Code::kOk) before_hanging_up(reply);
     if (reply.code != Code::kBusy || Clock::now() + pause >= deadline) return reply;
     std::this_thread::sleep_for(pause);

@@ -1,7 +1,7 @@
 #include "libmapclient/src/snapshot.h"
 
+#include "common/base/run_dir.h"
 #include "libmapclient/src/module.h"
-#include "mapperd/host/run_dir.h"
 
 namespace mapclient {
 namespace {

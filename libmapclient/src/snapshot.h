@@ -7,8 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "common/mapfile/reader/mapped_file.h"
 #include "mapclient.h"
-#include "mapperd/edition/mapped_file.h"
 
 namespace mapclient {
 struct FetchedMap;

@@ -1,7 +1,7 @@
 // What a job's runtimes have been told already, and by whom.
 #pragma once
 
-#include "libmapclient/src/variables.h"
+#include "common/base/job_variables.h"
 
 namespace mapclient {
 

@@ -2,17 +2,17 @@
 
 #include <future>
 
+#include "common/base/threads.h"
+#include "core/commit/debouncer.h"
+#include "core/commit/decide.h"
+#include "core/commit/map_problems.h"
+#include "core/fabric/changes.h"
 #include "fmt/core.h"
-#include "mapperd/agreement/gathering.h"
-#include "mapperd/coordinator/clerk.h"
-#include "mapperd/coordinator/decide.h"
-#include "mapperd/coordinator/doubts.h"
-#include "mapperd/coordinator/drafter.h"
-#include "mapperd/coordinator/findings.h"
-#include "mapperd/coordinator/observer.h"
-#include "mapperd/coordinator/rerouter.h"
-#include "mapperd/fabric/changes.h"
-#include "mapperd/host/threads.h"
+#include "mapperd/coordinator/committer.h"
+#include "mapperd/coordinator/map_builder.h"
+#include "mapperd/coordinator/route_updater.h"
+#include "mapperd/monitor/disputed_ports.h"
+#include "mapperd/monitor/lft_reader.h"
 
 namespace mapperd {
 namespace {
@@ -32,7 +32,7 @@ struct Request {
   // Given the latest map. Aborted if it was made for another.
   std::function<absl::StatusOr<Decision>(const Map&)> decide;
   Stopwatch stopwatch;
-  std::promise<absl::StatusOr<Outcome>> answer;
+  std::promise<absl::StatusOr<ChangeOutcome>> answer;
 };
 
 struct Followed {
@@ -41,14 +41,14 @@ struct Followed {
 };
 
 struct Mail {
-  News news;
+  SmEvents news;
   std::vector<Request> requests;
   std::optional<std::shared_ptr<Store>> store;
   std::optional<Followed> followed;
   std::optional<bool> is_beside_master;
   std::pair<Epoch, Time> floor;
   std::size_t reports = 0;
-  std::map<Guid, PortSighting> sightings;
+  std::map<Guid, PortObservation> sightings;
 };
 
 class FabricCoordinator final : public Coordinator {
@@ -56,21 +56,21 @@ class FabricCoordinator final : public Coordinator {
   explicit FabricCoordinator(Parts parts)
       : settings_(parts.settings),
         history_(std::move(parts.history)),
-        board_(parts.board),
-        lookout_(settings_, std::move(parts.names), board_, [this] { return HasUrgentNews(); }) {
+        registry_(parts.registry),
+        monitor_(settings_, std::move(parts.names), registry_, [this] { return HasUrgentNews(); }) {
     if (settings_.mode == Mode::kRoute) {
-      rerouter_.emplace(settings_.hold_down, lookout_, board_);
+      route_updater_.emplace(settings_.hold_down, monitor_, registry_);
     } else {
-      observer_.emplace(lookout_, verifier_);
+      lft_reader_.emplace(monitor_, verifier_);
     }
   }
 
-  void Start(Assembly& assembly, Installer& installer,
-             std::function<void(Release)> activate) override {
-    assembly_ = &assembly;
+  void Start(Quorum& quorum, Installer& installer,
+             std::function<void(InstallRequest)> activate) override {
+    quorum_ = &quorum;
     installer_ = &installer;
-    clerk_.emplace(Clerk::Parts{settings_, board_, assembly, installer, verifier_,
-                                std::move(activate), [this] { return HasUrgentNews(); }});
+    committer_.emplace(Committer::Parts{settings_, registry_, quorum, installer, verifier_,
+                                        std::move(activate), [this] { return HasUrgentNews(); }});
     thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
   }
 
@@ -94,19 +94,19 @@ class FabricCoordinator final : public Coordinator {
   void SetFloor(Epoch epoch, Time changed_at) override {
     mailbox_.Post([&](Mail& mail) { mail.floor = std::max(mail.floor, {epoch, changed_at}); });
   }
-  void Tell(std::size_t reports, const std::vector<PortSighting>& sightings) override {
+  void Tell(std::size_t reports, const std::vector<PortObservation>& sightings) override {
     mailbox_.Post([&](Mail& mail) {
       mail.reports += reports;
-      for (const PortSighting& sighting : sightings) mail.sightings[sighting.port] = sighting;
+      for (const PortObservation& sighting : sightings) mail.sightings[sighting.port] = sighting;
     });
   }
-  void Tell(News news) override {
+  void Tell(SmEvents news) override {
     mailbox_.Post([&](Mail& mail) { mail.news.Merge(std::move(news)); });
   }
 
   // Decides on the caller's thread, so that repairs go on meanwhile. Only if they overtake it again
   // and again does the coordinator's own thread decide.
-  absl::StatusOr<Outcome> Apply(const Change& change) override {
+  absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) override {
     Stopwatch stopwatch;
     const absl::StatusOr<std::vector<Routing>> wanted = WantedBy(change);
     if (!wanted.ok()) return wanted.status();
@@ -116,19 +116,18 @@ class FabricCoordinator final : public Coordinator {
       absl::StatusOr<Decision> decision = decide(*base);
       if (!decision.ok()) return decision.status();
       if (change.dry_run) return decision->outcome;
-      absl::StatusOr<Outcome> outcome = Submit({[&](const Map& map) {
-                                                  return &map == base.get()
-                                                             ? std::move(decision)
-                                                             : absl::AbortedError("overtaken");
-                                                },
-                                                stopwatch});
+      absl::StatusOr<ChangeOutcome> outcome = Submit(
+          {[&](const Map& map) {
+             return &map == base.get() ? std::move(decision) : absl::AbortedError("overtaken");
+           },
+           stopwatch});
       if (!absl::IsAborted(outcome.status())) return outcome;
     }
     return Submit({decide, stopwatch});
   }
 
   bool IsStuck() const override { return Clock::now() - kLongestWork > busy_since_.load(); }
-  std::shared_ptr<const Map> Latest() const override { return clerk_->Latest(); }
+  std::shared_ptr<const Map> Latest() const override { return committer_->Latest(); }
 
  private:
   bool HasUrgentNews() const {
@@ -137,8 +136,8 @@ class FabricCoordinator final : public Coordinator {
 
   static absl::Status Stopped() { return absl::UnavailableError("the daemon is stopping"); }
 
-  absl::StatusOr<std::vector<Routing>> WantedBy(const Change& change) {
-    if (!rerouter_) {
+  absl::StatusOr<std::vector<Routing>> WantedBy(const AdminChange& change) {
+    if (!route_updater_) {
       return absl::FailedPreconditionError(
           "the daemon only observes, and changes no route: that needs mode = \"route\"");
     }
@@ -146,8 +145,8 @@ class FabricCoordinator final : public Coordinator {
     if (map->mode != Mode::kRoute || map->fabric.nodes().empty()) {
       return absl::UnavailableError("there are no routes yet: see `mapctl status`");
     }
-    if (change.kind == Change::Kind::kRebalance) return FreshRoutings(*map, OnAllCores);
-    if (change.kind != Change::Kind::kRollback) return std::vector<Routing>();
+    if (change.kind == AdminChange::Kind::kRebalance) return FreshRoutings(*map, OnAllCores);
+    if (change.kind != AdminChange::Kind::kRollback) return std::vector<Routing>();
     absl::StatusOr<Map> old = history_->MapAt(change.epoch);
     if (!old.ok()) return old.status();
     if (IsBlank(old->routing.routes)) {
@@ -161,8 +160,8 @@ class FabricCoordinator final : public Coordinator {
     return std::vector{std::move(old->routing)};
   }
 
-  absl::StatusOr<Outcome> Submit(Request request) {
-    std::future<absl::StatusOr<Outcome>> answer = request.answer.get_future();
+  absl::StatusOr<ChangeOutcome> Submit(Request request) {
+    std::future<absl::StatusOr<ChangeOutcome>> answer = request.answer.get_future();
     mailbox_.Post([&](Mail& mail) {
       stopped_ ? request.answer.set_value(Stopped()) : mail.requests.push_back(std::move(request));
     });
@@ -179,10 +178,10 @@ class FabricCoordinator final : public Coordinator {
       if (is_active_) Watch(mail, stopwatch);
       if (mail.news.waiting_sweep) installer_->ReleaseSweep(*mail.news.waiting_sweep);
       for (Request& request : mail.requests) request.answer.set_value(Grant(request));
-      lookout_.PostHealth();
+      monitor_.PostHealth();
       if (IsInSync() && !mail.news.IsUrgent()) DoChores();
     }
-    lookout_.Unsubscribe();
+    monitor_.Unsubscribe();
   }
 
   // Follows changes in what this node is: leader or not, and beside the master or not.
@@ -190,136 +189,138 @@ class FabricCoordinator final : public Coordinator {
     bool has_new_base = false;
     if (mail.store) {
       is_leading_ = *mail.store != nullptr;
-      clerk_->SetStore(*std::move(mail.store));
+      committer_->SetStore(*std::move(mail.store));
     }
-    if (mail.is_beside_master == false) clerk_->SetBesideMaster(false);
+    if (mail.is_beside_master == false) committer_->SetBesideMaster(false);
     if (mail.followed) followed_ = std::move(mail.followed);
-    if (followed_ && clerk_->Follows()) {
+    if (followed_ && committer_->Follows()) {
       const auto map = followed_->read();
-      has_new_base = map.ok() && clerk_->Follow(*map, followed_->is_installed);
+      has_new_base = map.ok() && committer_->Follow(*map, followed_->is_installed);
       followed_.reset();
     }
-    if (mail.is_beside_master == true) clerk_->SetBesideMaster(true);
-    if (mail.is_beside_master == false) drafter_.SetRules(nullptr);
-    if (mail.is_beside_master == false || mail.store) drafter_.Extend();
-    if (mail.news.rules) drafter_.SetRules(mail.news.rules);
-    if (mail.news.holding) clerk_->SetHolding(*mail.news.holding);
-    clerk_->SetFloor(mail.floor.first, mail.floor.second);
-    const bool could_commit = clerk_->store() != nullptr;
+    if (mail.is_beside_master == true) committer_->SetBesideMaster(true);
+    if (mail.is_beside_master == false) map_builder_.SetRules(nullptr);
+    if (mail.is_beside_master == false || mail.store) map_builder_.Extend();
+    if (mail.news.rules) map_builder_.SetRules(mail.news.rules);
+    if (mail.news.holding) committer_->SetHolding(*mail.news.holding);
+    committer_->SetFloor(mail.floor.first, mail.floor.second);
+    const bool could_commit = committer_->store() != nullptr;
     // Asking a store that has just failed may take a second, which a fault should not wait for.
-    if (!mail.news.IsUrgent() || !lookout_.seen()) has_new_base |= clerk_->LoadIfDue();
+    if (!mail.news.IsUrgent() || !monitor_.seen()) has_new_base |= committer_->LoadIfDue();
 
-    if (clerk_->store()) followed_.reset();
+    if (committer_->store()) followed_.reset();
 
-    const Custody& custody = clerk_->custody();
+    const CommitState& custody = committer_->custody();
     const bool was_active = std::exchange(is_active_, is_leading_ || custody.is_beside_master());
-    if (is_active_ && rerouter_ && (has_new_base || !was_active)) {
-      rerouter_->Restart(custody.base());
+    if (is_active_ && route_updater_ && (has_new_base || !was_active)) {
+      route_updater_->Restart(custody.base());
       awaits_first_plugin_ = false;  // Another daemon, or an earlier run, may have had one.
     }
-    if (is_active_ && !was_active) lookout_.Expect(custody.base()->fabric);
+    if (is_active_ && !was_active) monitor_.Expect(custody.base()->fabric);
     if (was_active && !is_active_) {
-      lookout_.Rest();
+      monitor_.Rest();
       manager_watch_ = {};
-      board_.SetProblems(Board::Topic::kManager, {});
-      board_.SetProblems(Board::Topic::kAdaptive, {});
-      board_.SetNotes(Board::Topic::kAdaptive, {});
-      if (observer_) observer_.emplace(lookout_, verifier_);  // Its tables will be old.
-      if (rerouter_) rerouter_->WithdrawAdvice();
+      registry_.SetProblems(StatusRegistry::Topic::kManager, {});
+      registry_.SetProblems(StatusRegistry::Topic::kAdaptive, {});
+      registry_.SetNotes(StatusRegistry::Topic::kAdaptive, {});
+      if (lft_reader_) lft_reader_.emplace(monitor_, verifier_);  // Its tables will be old.
+      if (route_updater_) route_updater_->WithdrawAdvice();
     }
     if (has_new_base || mail.store || mail.is_beside_master || mail.news.holding ||
-        could_commit != (clerk_->store() != nullptr)) {
+        could_commit != (committer_->store() != nullptr)) {
       follow_at_ = Clock::now();
-      if (observer_) observer_->ExpectNewTables();
+      if (lft_reader_) lft_reader_->ExpectNewTables();
     }
   }
 
   void Watch(Mail& mail, Stopwatch& stopwatch) {
-    doubts_.Add(std::move(mail.sightings));
-    const bool was_objected_to = !doubts_.disputed().empty();
-    if (lookout_.seen() && Clock::now() >= doubts_.due()) {
-      doubts_.Raise(clerk_->custody().base()->fabric, *lookout_.seen(), mail.news);
+    disputed_ports_.Add(std::move(mail.sightings));
+    const bool was_objected_to = !disputed_ports_.disputed().empty();
+    if (monitor_.seen() && Clock::now() >= disputed_ports_.due()) {
+      disputed_ports_.Raise(committer_->custody().base()->fabric, *monitor_.seen(), mail.news);
     }
-    const Lookout::Sighting sighting = lookout_.Look(mail.news);
+    const FabricMonitor::Sighting sighting = monitor_.Look(mail.news);
     if (sighting.changed || mail.news.rules) follow_at_ = Clock::now();
-    if ((sighting.changed || sighting.swept) && observer_) observer_->ExpectNewTables();
+    if ((sighting.changed || sighting.swept) && lft_reader_) lft_reader_->ExpectNewTables();
     if (sighting.changed || mail.reports > 0) {
-      gathering_.Add(mail.reports + sighting.changed, Clock::now());
+      debouncer_.Add(mail.reports + sighting.changed, Clock::now());
     }
     // An objection that the probe bears out goes into the map before the next proposal.
-    if (sighting.changed && was_objected_to) gathering_.Clear();
-    if (!lookout_.seen()) return;
+    if (sighting.changed && was_objected_to) debouncer_.Clear();
+    if (!monitor_.seen()) return;
     if (Clock::now() >= NextFollow()) FollowFabric(stopwatch, mail.news.waiting_sweep);
     if (sighting.unannounced) installer_->RequestSweep();
   }
 
   // Whether the committed map has the routes of the fabric as it is.
-  bool IsInSync() const { return clerk_->store() && lookout_.seen() != nullptr && in_sync_; }
+  bool IsInSync() const { return committer_->store() && monitor_.seen() != nullptr && in_sync_; }
 
   Clock::time_point NextFollow() const {
     if (!IsInSync()) return follow_at_;
-    return std::min({follow_at_, gathering_.due(), observer_ ? kNever : rerouter_->NextRelease()});
+    return std::min(
+        {follow_at_, debouncer_.due(), lft_reader_ ? kNever : route_updater_->NextRelease()});
   }
 
   Clock::time_point NextTidy() const {
-    return !observer_ && tidy_at_ == kNever ? rerouter_->NextTidy() : tidy_at_;
+    return !lft_reader_ && tidy_at_ == kNever ? route_updater_->NextTidy() : tidy_at_;
   }
 
   Clock::time_point NextDuty() const {
     if (!is_active_) return kNever;
-    const Clock::time_point next = std::min(clerk_->NextLoad(), lookout_.NextLook());
-    if (!lookout_.seen()) return next;
-    const Clock::time_point chores = IsInSync()
-                                         ? std::min({NextTidy(), lookout_.NextSample(),
-                                                     observer_ ? observer_->NextLook() : kNever})
-                                         : kNever;
-    return std::min({next, NextFollow(), doubts_.due(), chores});
+    const Clock::time_point next = std::min(committer_->NextLoad(), monitor_.NextLook());
+    if (!monitor_.seen()) return next;
+    const Clock::time_point chores =
+        IsInSync() ? std::min({NextTidy(), monitor_.NextSample(),
+                               lft_reader_ ? lft_reader_->NextLook() : kNever})
+                   : kNever;
+    return std::min({next, NextFollow(), disputed_ports_.due(), chores});
   }
 
   // Whether the switches' routes are somebody else's, whatever maps have been committed.
   bool HasYetToTakeOver(const Map& base) const {
     if (awaits_first_plugin_) return true;
-    if (!clerk_->held()) return false;
+    if (!committer_->held()) return false;
     const std::shared_ptr<Map> next = Draft(base, base.policy, Mode::kRoute);
-    return rerouter_->WouldTakeOver(base, *clerk_->held(), clerk_->store(), std::move(*next));
+    return route_updater_->WouldTakeOver(base, *committer_->held(), committer_->store(),
+                                         std::move(*next));
   }
 
   // Route mode only observes, for as long as taking over would undo adaptive routing unasked. While
   // the switches hold its own routes, nobody else would repair them.
   void HeedAdaptiveRouting() {
-    const Fabric& seen = *lookout_.seen();
-    const std::shared_ptr<const Map>& base = clerk_->custody().base();
+    const Fabric& seen = *monitor_.seen();
+    const std::shared_ptr<const Map>& base = committer_->custody().base();
     const std::vector<Guid> adaptive = AdaptiveSwitches(seen);
     awaits_first_plugin_ |= !HasOwnRoutes(*base);
-    const bool declines =
-        rerouter_ && !adaptive.empty() && !settings_.take_over_adaptive && HasYetToTakeOver(*base);
-    if (!declines && clerk_->custody().is_beside_master()) awaits_first_plugin_ = false;
-    if (declines && !observer_) observer_.emplace(lookout_, verifier_);
-    if (!declines && observer_ && rerouter_) {
-      observer_.reset();
-      rerouter_->Restart(base);
+    const bool declines = route_updater_ && !adaptive.empty() && !settings_.take_over_adaptive &&
+                          HasYetToTakeOver(*base);
+    if (!declines && committer_->custody().is_beside_master()) awaits_first_plugin_ = false;
+    if (declines && !lft_reader_) lft_reader_.emplace(monitor_, verifier_);
+    if (!declines && lft_reader_ && route_updater_) {
+      lft_reader_.reset();
+      route_updater_->Restart(base);
     }
     using Lines = std::vector<std::string>;
-    board_.SetProblems(Board::Topic::kAdaptive,
-                       declines ? Lines{ProblemOfAdaptive(seen, adaptive)} : Lines());
-    board_.SetNotes(Board::Topic::kAdaptive,
-                    adaptive.empty() ? Lines() : Lines{NoteOfAdaptive(seen, adaptive)});
+    registry_.SetProblems(StatusRegistry::Topic::kAdaptive,
+                          declines ? Lines{ProblemOfAdaptive(seen, adaptive)} : Lines());
+    registry_.SetNotes(StatusRegistry::Topic::kAdaptive,
+                       adaptive.empty() ? Lines() : Lines{NoteOfAdaptive(seen, adaptive)});
   }
 
   std::shared_ptr<Map> Draft(const Map& base, const Policy& policy, Mode mode) const {
-    std::shared_ptr<Map> next = drafter_.Observed(base, *lookout_.seen(), assembly_->Reports());
+    std::shared_ptr<Map> next = map_builder_.Observed(base, *monitor_.seen(), quorum_->Reports());
     if (mode == Mode::kRoute) {
-      drafter_.MakeRouted(base, policy, clerk_->custody().is_beside_master(), *next);
+      map_builder_.MakeRouted(base, policy, committer_->custody().is_beside_master(), *next);
     }
     return next;
   }
 
   // Brings the map in line with what the lookout sees, or failing that, the switches alone.
   void FollowFabric(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
-    const Custody& custody = clerk_->custody();
+    const CommitState& custody = committer_->custody();
     follow_at_ = kNever;
     HeedAdaptiveRouting();
-    if (clerk_->store()) {
+    if (committer_->store()) {
       const absl::Status status = Propose(stopwatch, waiting_sweep);
       if (absl::IsCancelled(status)) {
         follow_at_ = Clock::now();
@@ -331,7 +332,7 @@ class FabricCoordinator final : public Coordinator {
       if (in_sync_) return;
     }
     in_sync_ = false;
-    if (observer_) return;
+    if (lft_reader_) return;
     if (!custody.MayActAlone(Clock::now())) {
       follow_at_ = std::min(follow_at_, custody.alone_from());
       return;
@@ -339,23 +340,24 @@ class FabricCoordinator final : public Coordinator {
     const std::shared_ptr<const Map> base = custody.base();
     const std::shared_ptr<Map> next = Draft(*base, base->policy, Mode::kRoute);
     std::string cause = Summarize(base->fabric, next->fabric);
-    rerouter_->Fill(*base, clerk_->held(), nullptr, next, cause);
-    clerk_->ActAlone(*next, cause);
+    route_updater_->Fill(*base, committer_->held(), nullptr, next, cause);
+    committer_->ActAlone(*next, cause);
   }
 
   absl::Status Propose(Stopwatch& stopwatch, std::optional<std::uint64_t>& waiting_sweep) {
-    const std::shared_ptr<const Map> base = clerk_->custody().base();
-    const Map& committed = *clerk_->custody().committed();
+    const std::shared_ptr<const Map> base = committer_->custody().base();
+    const Map& committed = *committer_->custody().committed();
     const std::shared_ptr<Map> draft =
-        Draft(*base, committed.policy, observer_ ? Mode::kObserve : Mode::kRoute);
+        Draft(*base, committed.policy, lft_reader_ ? Mode::kObserve : Mode::kRoute);
     const Map& next = *draft;
     EpochRecord record{.cause = CauseOf(committed, next)};
     stopwatch.Lap("probe", record);
-    board_.SetProblems(Board::Topic::kManager, manager_watch_.Problems(next.fabric, Clock::now()));
-    if (observer_) {
-      observer_->Fill(*base, *draft, record.cause);
+    registry_.SetProblems(StatusRegistry::Topic::kManager,
+                          manager_watch_.Problems(next.fabric, Clock::now()));
+    if (lft_reader_) {
+      lft_reader_->Fill(*base, *draft, record.cause);
     } else {
-      rerouter_->Fill(*base, clerk_->held(), clerk_->store(), draft, record.cause);
+      route_updater_->Fill(*base, committer_->held(), committer_->store(), draft, record.cause);
     }
     stopwatch.Lap("route", record);
 
@@ -364,43 +366,44 @@ class FabricCoordinator final : public Coordinator {
     if (waiting_sweep && keeps_routes) {
       installer_->ReleaseSweep(*std::exchange(waiting_sweep, std::nullopt));
     }
-    const bool can_wait = keeps_routes && in_sync_ && clerk_->is_settled() &&
+    const bool can_wait = keeps_routes && in_sync_ && committer_->is_settled() &&
                           next.holds == base->holds && next.routing == base->routing;
-    if (can_wait && gathering_.due() != kNever && Clock::now() < gathering_.due()) {
+    if (can_wait && debouncer_.due() != kNever && Clock::now() < debouncer_.due()) {
       return absl::OkStatus();
     }
     // No job can use such a host, and the sweep is about to change it again.
     const auto awaits_sweep = [&] {
-      return observer_ ? OnlyAwaitsRoutes(base->fabric, next)
-                       : lookout_.IsSweeping() && OnlyAwaitsActivation(base->fabric, next.fabric);
+      return lft_reader_ ? OnlyAwaitsRoutes(base->fabric, next)
+                         : monitor_.IsSweeping() && OnlyAwaitsActivation(base->fabric, next.fabric);
     };
-    if (can_wait && awaits_sweep() && gathering_.Postpone(Clock::now())) return absl::OkStatus();
+    if (can_wait && awaits_sweep() && debouncer_.Postpone(Clock::now())) return absl::OkStatus();
     absl::Status status = Commit(draft, std::move(record), stopwatch);
-    if (!absl::IsCancelled(status)) gathering_.Clear();
+    if (!absl::IsCancelled(status)) debouncer_.Clear();
     return status;
   }
 
   absl::Status Commit(const std::shared_ptr<Map>& next, EpochRecord record, Stopwatch& stopwatch) {
-    const std::shared_ptr<const Map> before = clerk_->custody().committed();
-    const bool was_settled = clerk_->is_settled();
-    absl::Status status = clerk_->Commit(next, std::move(record), stopwatch, doubts_.disputed());
-    if (status.ok() && (!was_settled || clerk_->custody().committed() != before)) {
+    const std::shared_ptr<const Map> before = committer_->custody().committed();
+    const bool was_settled = committer_->is_settled();
+    absl::Status status =
+        committer_->Commit(next, std::move(record), stopwatch, disputed_ports_.disputed());
+    if (status.ok() && (!was_settled || committer_->custody().committed() != before)) {
       tidy_at_ = Clock::now() + kQuiet;
     }
     return status;
   }
 
-  absl::StatusOr<Outcome> Grant(Request& request) {
+  absl::StatusOr<ChangeOutcome> Grant(Request& request) {
     if (!IsInSync()) {
       return absl::UnavailableError("the map is behind the fabric: see `mapctl status`");
     }
-    const std::shared_ptr<const Map> map = clerk_->custody().committed();
+    const std::shared_ptr<const Map> map = committer_->custody().committed();
     absl::StatusOr<Decision> decision = request.decide(*map);
     if (!decision.ok()) return decision.status();
     EpochRecord record{.cause = decision->cause};
     request.stopwatch.Lap("route", record);
     const bool has_new_homes = decision->next.routing.homes != map->routing.homes;
-    if (has_new_homes && !settings_.etcd.empty() && !clerk_->custody().is_beside_master()) {
+    if (has_new_homes && !settings_.etcd.empty() && !committer_->custody().is_beside_master()) {
       return absl::UnavailableError(
           "no candidate beside the master OpenSM leads, so nothing could install those routes");
     }
@@ -411,58 +414,58 @@ class FabricCoordinator final : public Coordinator {
           "changes in the fabric went first, and nothing was done: try again");
     }
     if (!status.ok()) return status;
-    if (has_new_homes) rerouter_->WithdrawAdvice();
-    decision->outcome.epoch = clerk_->custody().committed()->epoch;
+    if (has_new_homes) route_updater_->WithdrawAdvice();
+    decision->outcome.epoch = committer_->custody().committed()->epoch;
     return decision->outcome;
   }
 
   void DoChores() {
     if (Clock::now() >= NextTidy()) {
       tidy_at_ = kNever;
-      if (!observer_) Tidy();
+      if (!lft_reader_) Tidy();
     }
     // The samples are compared with the map, so they wait until it has what was read.
-    if (observer_ && Clock::now() >= observer_->NextLook() && observer_->Look()) {
+    if (lft_reader_ && Clock::now() >= lft_reader_->NextLook() && lft_reader_->Look()) {
       follow_at_ = Clock::now();
       return;
     }
-    if (Clock::now() < lookout_.NextSample()) return;
-    Lookout::Sample sample = lookout_.SampleTables(*clerk_->custody().committed());
+    if (Clock::now() < monitor_.NextSample()) return;
+    FabricMonitor::Sample sample = monitor_.SampleTables(*committer_->custody().committed());
     if (sample.agrees) {
-      board_.Update([](Condition& condition) {
+      registry_.Update([](DaemonStatus& condition) {
         condition.confirmed_at = std::chrono::floor<std::chrono::seconds>(WallTime());
       });
     }
     if (sample.differing.empty()) return;
-    if (observer_) {
-      for (const auto& [node, blocks] : sample.differing) observer_->Suspect(node);
+    if (lft_reader_) {
+      for (const auto& [node, blocks] : sample.differing) lft_reader_->Suspect(node);
       return;
     }
-    if (!board_.Read().installed) return;
-    clerk_->Disbelieve();
+    if (!registry_.Read().installed) return;
+    committer_->Disbelieve();
     installer_->Doubt(std::move(sample.differing));
     if (sample.is_cut_short) installer_->RequestSweep();  // LinearFDBTop is OpenSM's to set.
   }
 
   void Tidy() {
     Stopwatch stopwatch;
-    const std::shared_ptr<const Map> map = clerk_->custody().committed();
-    std::optional<Rerouter::Tidied> tidied = rerouter_->Tidy(*map);
-    if (!tidied) return rerouter_->Advise(map);
+    const std::shared_ptr<const Map> map = committer_->custody().committed();
+    std::optional<RouteUpdater::Tidied> tidied = route_updater_->Tidy(*map);
+    if (!tidied) return route_updater_->Advise(map);
     const auto next = std::make_shared<Map>(*map);
     next->routing = std::move(tidied->routing);
     EpochRecord record{.cause = std::move(tidied->cause)};
     stopwatch.Lap("route", record);
     const absl::Status status = Commit(next, record, stopwatch);
     if (status.ok()) return;
-    rerouter_->UndoTidy();
+    route_updater_->UndoTidy();
     tidy_at_ = Clock::now() + (absl::IsCancelled(status) ? kQuiet : kLastRetry);
   }
 
   const Settings settings_;
   const std::shared_ptr<Store> history_;
-  Board& board_;
-  Assembly* assembly_ = nullptr;
+  StatusRegistry& registry_;
+  Quorum* quorum_ = nullptr;
   Installer* installer_ = nullptr;
   Mailbox<Mail> mailbox_;
   std::atomic<Clock::time_point> busy_since_ = kNever;
@@ -474,18 +477,18 @@ class FabricCoordinator final : public Coordinator {
   bool in_sync_ = false;
   bool awaits_first_plugin_ = false;  // No plug-in can have been given routes of mapperd's.
   std::optional<Followed> followed_;  // Until it is of use.
-  Drafter drafter_{settings_};
+  MapBuilder map_builder_{settings_};
   ManagerWatch manager_watch_;
-  Gathering gathering_;
-  Doubts doubts_;
+  Debouncer debouncer_;
+  DisputedPorts disputed_ports_;
   Clock::duration retry_after_ = kFirstRetry;
   Clock::time_point follow_at_ = kNever;
   Clock::time_point tidy_at_ = kNever;
   Verifier verifier_{OnAllCores};
-  Lookout lookout_;
-  std::optional<Rerouter> rerouter_;  // In route mode.
-  std::optional<Observer> observer_;  // In observe mode, or while route mode declines to begin.
-  std::optional<Clerk> clerk_;
+  FabricMonitor monitor_;
+  std::optional<RouteUpdater> route_updater_;  // In route mode.
+  std::optional<LftReader> lft_reader_;  // In observe mode, or while route mode declines to begin.
+  std::optional<Committer> committer_;
   std::jthread thread_;
 };
 

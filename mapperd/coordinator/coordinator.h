@@ -5,12 +5,12 @@
 #include <functional>
 #include <memory>
 
-#include "mapperd/coordinator/assembly.h"
-#include "mapperd/fabric/text/name_map.h"
-#include "mapperd/host/board.h"
-#include "mapperd/host/settings.h"
+#include "common/config/settings.h"
+#include "core/fabric/admin_change.h"
+#include "core/formats/name_map.h"
+#include "mapperd/agent/quorum.h"
 #include "mapperd/install/installer.h"
-#include "mapperd/service/backend.h"
+#include "mapperd/status/status_registry.h"
 #include "mapperd/store/store.h"
 
 namespace mapperd {
@@ -21,7 +21,7 @@ class Coordinator {
   struct Parts {
     const Settings& settings;
     NameMap names;
-    Board& board;
+    StatusRegistry& registry;
     std::shared_ptr<Store> history;  // For reading.
   };
 
@@ -29,8 +29,8 @@ class Coordinator {
   virtual ~Coordinator() = default;
 
   // Starts the thread. All three must outlive Stop(). `activate` gets a map found in the store.
-  virtual void Start(Assembly& assembly, Installer& installer,
-                     std::function<void(Release)> activate) = 0;
+  virtual void Start(Quorum& quorum, Installer& installer,
+                     std::function<void(InstallRequest)> activate) = 0;
   virtual void Stop() = 0;  // Changes are refused from then on.
 
   // Leads, and commits to `store`. Null steps down.
@@ -40,14 +40,14 @@ class Coordinator {
   virtual void Follow(MapReader read, bool is_installed) = 0;
   virtual void SetBesideMaster(bool is_beside) = 0;
   virtual void SetFloor(Epoch epoch, Time changed_at) = 0;  // Some node has seen this epoch.
-  virtual void Tell(News news) = 0;
+  virtual void Tell(SmEvents news) = 0;
   // From agents: how many reports are new, and what they now see of their ports.
-  virtual void Tell(std::size_t reports, const std::vector<PortSighting>& sightings) = 0;
+  virtual void Tell(std::size_t reports, const std::vector<PortObservation>& sightings) = 0;
 
   virtual bool IsStuck() const = 0;  // On one piece of work, for longer than any can take.
 
-  virtual absl::StatusOr<Outcome> Apply(const Change& change) = 0;  // As in Backend.
-  virtual std::shared_ptr<const Map> Latest() const = 0;            // Needs Start.
+  virtual absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) = 0;  // As in Backend.
+  virtual std::shared_ptr<const Map> Latest() const = 0;                       // Needs Start.
 };
 
 }  // namespace mapperd

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
 
 namespace mapperd {
 

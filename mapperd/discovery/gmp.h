@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/fabric/health.h"
 #include "mapperd/discovery/smp.h"
-#include "mapperd/fabric/health.h"
 
 namespace mapperd {
 

@@ -5,8 +5,9 @@
 #include <system_error>
 #include <vector>
 
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/fabric.h"
 
 namespace mapperd {
 namespace {

@@ -11,11 +11,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/fabric/fabric.h"
+#include "core/fabric/health.h"
+#include "core/fabric/routes.h"
 #include "mapperd/discovery/gmp.h"
 #include "mapperd/discovery/transport.h"
-#include "mapperd/fabric/fabric.h"
-#include "mapperd/fabric/health.h"
-#include "mapperd/fabric/routes.h"
 
 namespace mapperd {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/fabric/fabric.h"
 #include "mapperd/discovery/transport.h"
-#include "mapperd/fabric/fabric.h"
 
 namespace mapperd {
 

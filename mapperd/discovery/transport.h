@@ -9,11 +9,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/ids.h"
+#include "core/fabric/ids.h"
 
 namespace mapperd {
-
-inline constexpr int kMaxProbeWindow = 128;  // As many as the kernel's send queue holds.
 
 struct ProbeOptions {
   std::string adapter;  // Such as "mlx5_0". Empty: the first with an InfiniBand link that is up.

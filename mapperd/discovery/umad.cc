@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "common/config/settings.h"
 #include "fmt/core.h"
 #include "mapperd/discovery/local_port.h"
 #include "mapperd/discovery/smp.h"

@@ -1,2 +1,1 @@
-mapperd_library(safe_waves SOURCES safe_waves.cc DEPS routing verify)
-mapperd_library(installer SOURCES bystander.cc installer.cc listener.cc plugins.cc DEPS board host opensm_wire safe_waves)
+mapperd_library(installer DEPS commit opensm_protocol status)

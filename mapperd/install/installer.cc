@@ -1,12 +1,13 @@
 #include "mapperd/install/installer.h"
 
+#include "common/base/mailbox.h"
+#include "common/base/run_dir.h"
+#include "common/base/threads.h"
+#include "core/commit/safe_waves.h"
+#include "core/util/listing.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/listing.h"
-#include "mapperd/host/mailbox.h"
-#include "mapperd/host/run_dir.h"
-#include "mapperd/host/threads.h"
 #include "mapperd/install/plugins.h"
-#include "mapperd/install/safe_waves.h"
 
 namespace mapperd {
 namespace {
@@ -20,7 +21,7 @@ constexpr auto kShortestRetry = 20ms;  // Time for the failed switches to be pro
 constexpr auto kLongestRetry = 5000ms;
 
 struct Mail {
-  std::vector<Release> releases;
+  std::vector<InstallRequest> releases;
   std::shared_ptr<const Map> watched;  // It came after the releases.
   std::uint64_t holding = 0;
   std::optional<std::uint64_t> sweep_to_release;
@@ -51,21 +52,22 @@ Plugins::Ways WaysFrom(const Fabric& fabric, Guid port) {
 class PluginInstaller final : public Installer {
  public:
   PluginInstaller(Descriptor socket, const std::filesystem::path& path,
-                  std::chrono::milliseconds sweep_hold, Board& board, Listeners listeners)
+                  std::chrono::milliseconds sweep_hold, StatusRegistry& registry,
+                  Listeners listeners)
       : path_(path),
-        board_(board),
+        registry_(registry),
         listeners_(std::move(listeners)),
         plugins_(std::move(socket), path, sweep_hold,
                  {.on_news = listeners_.on_news,
                   .on_sweep =
                       [this](std::uint64_t blocks) {
-                        board_.Update([&](Condition& now) { now.blocks_written += blocks; });
+                        registry_.Update([&](DaemonStatus& now) { now.blocks_written += blocks; });
                         Wake(false);
                       },
                   .on_change = [this](bool someone_left) { Wake(someone_left); }}),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  void Install(Release release, std::uint64_t holding) override {
+  void Install(InstallRequest release, std::uint64_t holding) override {
     mailbox_.Post([&](Mail& mail) {
       mail.releases.push_back(std::move(release));
       mail.watched.reset();
@@ -135,7 +137,7 @@ class PluginInstaller final : public Installer {
   void Read(Mail& mail) {
     if (mail.plugin_left) grace_ends_ = Clock::now() + kGrace;
     doubts_.merge(mail.doubts);
-    for (Release& release : mail.releases) {
+    for (InstallRequest& release : mail.releases) {
       weighed_ = mail.holding;
       // The same epoch comes again when it has been weighed against a new holding.
       if (release.map == release_.map) {
@@ -193,8 +195,8 @@ class PluginInstaller final : public Installer {
   }
 
   void Post(const std::string& problem) {
-    board_.SetProblem(
-        Board::Topic::kInstall,
+    registry_.SetProblem(
+        StatusRegistry::Topic::kInstall,
         problem.empty() ? absl::OkStatus() : absl::UnavailableError("not installed: " + problem));
   }
 
@@ -209,7 +211,7 @@ class PluginInstaller final : public Installer {
           "subnet a daemon with its own adapter and run_dir, and each OpenSM its MAPPERD_RUN_DIR",
           ToString(port)));
     }
-    board_.SetNotes(Board::Topic::kInstall, std::move(notes));
+    registry_.SetNotes(StatusRegistry::Topic::kInstall, std::move(notes));
   }
 
   Obstacle NoPlugin() const {
@@ -303,13 +305,13 @@ class PluginInstaller final : public Installer {
 
   void Tally(const Plugins::Written& written) {
     release_.record.blocks += written.blocks - std::min(written.blocks, written.drifted_blocks);
-    board_.Update([&](Condition& condition) {
+    registry_.Update([&](DaemonStatus& condition) {
       condition.blocks_written += written.blocks;
       condition.blocks_mended += written.drifted_blocks;
     });
     if (written.drifted.empty()) return;
-    board_.SetNotes(
-        Board::Topic::kDrift,
+    registry_.SetNotes(
+        StatusRegistry::Topic::kDrift,
         {fmt::format("drift at epoch {}: the table of {} differed from the map in {} blocks, which "
                      "were mended. Something else may be writing to the switches",
                      Raw(release_.map->epoch), ListSome(release_.map->fabric, written.drifted),
@@ -326,12 +328,12 @@ class PluginInstaller final : public Installer {
   }
 
   const std::filesystem::path path_;
-  Board& board_;
+  StatusRegistry& registry_;
   const Listeners listeners_;
   Mailbox<Mail> mailbox_;
 
   // The installer's own thread has these.
-  Release release_;
+  InstallRequest release_;
   bool reported_ = true;
   bool is_beside_master_ = false;
   std::uint64_t offered_ = 0;  // The holding last passed on, and the one last weighed.
@@ -353,11 +355,12 @@ class PluginInstaller final : public Installer {
 
 absl::StatusOr<std::unique_ptr<Installer>> Installer::Start(const std::filesystem::path& run_dir,
                                                             std::chrono::milliseconds sweep_hold,
-                                                            Board& board, Listeners listeners) {
+                                                            StatusRegistry& registry,
+                                                            Listeners listeners) {
   const std::filesystem::path path = run_dir / kPluginSocket;
   absl::StatusOr<Descriptor> socket = opensm::Listen(path);
   if (!socket.ok()) return socket.status();
-  return std::make_unique<PluginInstaller>(*std::move(socket), path, sweep_hold, board,
+  return std::make_unique<PluginInstaller>(*std::move(socket), path, sweep_hold, registry,
                                            std::move(listeners));
 }
 

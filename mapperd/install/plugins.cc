@@ -1,7 +1,8 @@
 #include "mapperd/install/plugins.h"
 
+#include "common/codec/rules_codec.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/store/rules_codec.h"
 #include "proto/opensm.pb.h"
 
 namespace mapperd {
@@ -33,8 +34,8 @@ absl::Status FaultOf(const ToDaemon::State& state) {
                                : absl::FailedPreconditionError(Printable(state.fault()));
 }
 
-News NewsOf(const ToDaemon& message) {
-  News news;
+SmEvents NewsOf(const ToDaemon& message) {
+  SmEvents news;
   if (message.has_trap()) news.trapped.insert(Guid{message.trap()});
   if (message.has_sweep_start()) {
     news.sweeping = true;
@@ -137,7 +138,7 @@ void Plugins::PassOnNews() {
     if (std::exchange(is_sweeping_, false)) listeners_.on_news({.sweeping = false});
     return;
   }
-  News& missed = plugins_[master->about.connection].missed;
+  SmEvents& missed = plugins_[master->about.connection].missed;
   is_sweeping_ = missed.sweeping.value_or(is_sweeping_);
   if (missed.IsUrgent() || missed.sweeping || missed.rules)
     listeners_.on_news(std::exchange(missed, {}));

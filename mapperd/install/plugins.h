@@ -7,10 +7,10 @@
 #include <map>
 #include <mutex>
 
-#include "mapperd/fabric/map.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/install/listener.h"
-#include "mapperd/install/news.h"
+#include "core/fabric/map.h"
+#include "core/fabric/paths.h"
+#include "mapperd/install/plugin_listener.h"
+#include "mapperd/install/sm_events.h"
 
 namespace mapperd {
 
@@ -24,7 +24,7 @@ class Plugins {
     Guid port{};
     absl::Status fault;  // Why it will write nothing.
     std::vector<std::string> overrides;
-    std::optional<Holding> holding;  // None until it has read the switches.
+    std::optional<LftSnapshot> holding;  // None until it has read the switches.
   };
 
   struct Way {
@@ -45,7 +45,7 @@ class Plugins {
 
   // Called on the connections' threads, so that news of a fault never waits for a wave.
   struct Listeners {
-    std::function<void(News)> on_news;  // From the master alone.
+    std::function<void(SmEvents)> on_news;  // From the master alone.
     std::function<void(std::uint64_t blocks)> on_sweep;
     std::function<void(bool someone_left)> on_change;
   };
@@ -77,7 +77,7 @@ class Plugins {
     Master about;
     bool is_master = false;
     std::uint64_t generation = 0;
-    News missed;  // From before it was known to be this subnet's master.
+    SmEvents missed;  // From before it was known to be this subnet's master.
     std::vector<opensm::Address> addresses;
     std::shared_ptr<const opensm::ToDaemon> answer;
   };

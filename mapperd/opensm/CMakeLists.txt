@@ -1,4 +1,4 @@
-mapperd_library(opensm_wire SOURCES wire.cc DEPS fabric host opensm_proto rules_codec)
+add_subdirectory(protocol)
 mapperd_library(opensm_hops SOURCES hops.cc)
 
 # A plug-in loads only into the OpenSM version whose headers it was built with. That program
@@ -6,7 +6,8 @@ mapperd_library(opensm_hops SOURCES hops.cc)
 find_path(OPENSM_INCLUDE_DIR opensm/osm_opensm.h PATH_SUFFIXES infiniband REQUIRED)
 add_library(mapperd-opensm MODULE plugin.cc subnet.cc tables.cc)
 target_include_directories(mapperd-opensm SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
-target_link_libraries(mapperd-opensm PRIVATE opensm_wire opensm_hops)
+target_link_libraries(mapperd-opensm PRIVATE opensm_protocol opensm_hops)
+mapperd_use_precompiled(mapperd-opensm)
 target_link_options(mapperd-opensm PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 install(TARGETS mapperd-opensm LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mapperd-opensm)

@@ -4,12 +4,12 @@
 #include <mutex>
 #include <thread>
 
+#include "common/base/run_dir.h"
+#include "common/codec/rules_codec.h"
 #include "fmt/core.h"
-#include "mapperd/host/run_dir.h"
+#include "mapperd/opensm/protocol/wire.h"
 #include "mapperd/opensm/subnet.h"
 #include "mapperd/opensm/tables.h"
-#include "mapperd/opensm/wire.h"
-#include "mapperd/store/rules_codec.h"
 #include "proto/opensm.pb.h"
 
 namespace mapperd::opensm {

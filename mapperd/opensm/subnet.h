@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/fabric/path_rules.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/opensm/address.h"
+#include "core/fabric/path_rules.h"
+#include "core/fabric/paths.h"
+#include "mapperd/opensm/protocol/address.h"
 
 struct osm_opensm;
 struct osm_switch;

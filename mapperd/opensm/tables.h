@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "mapperd/fabric/routes.h"
+#include "core/fabric/routes.h"
 #include "mapperd/opensm/subnet.h"
 
 namespace mapperd::opensm {

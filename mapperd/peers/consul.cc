@@ -1,21 +1,21 @@
 #include "mapperd/peers/consul.h"
 
-#include "mapperd/exchange/message.h"
+#include "common/requests/message.h"
 
 namespace mapperd::peers {
 
-void Consul::OnOpen(LinkId link, const Identity& who, Clock::time_point now) {
+void Consul::OnOpen(ConnectionId link, const Identity& who, Clock::time_point now) {
   const std::size_t open = std::ranges::count_if(
       visits_, [&](const auto& visit) { return visit.second.origin == who.cluster; });
   if (open < kMostLinks) {
     visits_[link] = {who.cluster, now + kLongestLink};
     return;
   }
-  line_.send(link, Encode(exchange::Reply{exchange::Code::kBusy, "the peer has too many links"}));
+  line_.send(link, Encode(requests::Reply{requests::Code::kBusy, "the peer has too many links"}));
   line_.close(link);
 }
 
-void Consul::OnMessage(LinkId link, const std::string& bytes) {
+void Consul::OnMessage(ConnectionId link, const std::string& bytes) {
   const auto visit = visits_.find(link);
   if (visit == visits_.end()) return;
   if (std::exchange(visit->second.is_waiting, true) || bytes.size() > kMostRequestBytes) {
@@ -24,7 +24,7 @@ void Consul::OnMessage(LinkId link, const std::string& bytes) {
   serve_(link, visit->second.origin, bytes);
 }
 
-void Consul::Reply(LinkId link, std::string bytes) {
+void Consul::Reply(ConnectionId link, std::string bytes) {
   const auto visit = visits_.find(link);
   if (visit == visits_.end()) return;
   visit->second.is_waiting = false;
@@ -33,7 +33,7 @@ void Consul::Reply(LinkId link, std::string bytes) {
   if (visit->second.sent >= kMostReplyBytes) Dismiss(link);
 }
 
-void Consul::Dismiss(LinkId link) {
+void Consul::Dismiss(ConnectionId link) {
   visits_.erase(link);
   line_.close(link);
 }

@@ -14,17 +14,18 @@ class Consul {
   static constexpr std::chrono::seconds kLongestLink{10};
   static_assert(kLongestLink > Envoy::kReuse + Envoy::kPatience);
   // What may wait for a peer that does not read, and so all that one link is ever sent.
-  static constexpr std::size_t kMostReplyBytes = 4 * Links::Foreign::kMaxBytesToDialer;
+  static constexpr std::size_t kMostReplyBytes = 4 * Connections::Foreign::kMaxBytesToDialer;
 
   // Reply must be called later, and not from within.
-  using Serve = std::function<void(LinkId, const std::string& origin, const std::string& request)>;
+  using Serve =
+      std::function<void(ConnectionId, const std::string& origin, const std::string& request)>;
 
   Consul(const Line& line, Serve serve) : line_(line), serve_(std::move(serve)) {}
 
-  void OnOpen(LinkId link, const Identity& who, Clock::time_point now);
-  void OnMessage(LinkId link, const std::string& bytes);
-  void OnClose(LinkId link) { visits_.erase(link); }
-  void Reply(LinkId link, std::string bytes);
+  void OnOpen(ConnectionId link, const Identity& who, Clock::time_point now);
+  void OnMessage(ConnectionId link, const std::string& bytes);
+  void OnClose(ConnectionId link) { visits_.erase(link); }
+  void Reply(ConnectionId link, std::string bytes);
   Clock::time_point Tick(Clock::time_point now);  // Returns when it is next due, or kNever.
 
  private:
@@ -35,11 +36,11 @@ class Consul {
     std::size_t sent = 0;
   };
 
-  void Dismiss(LinkId link);
+  void Dismiss(ConnectionId link);
 
   const Line& line_;
   const Serve serve_;
-  std::map<LinkId, Visit> visits_;
+  std::map<ConnectionId, Visit> visits_;
 };
 
 }  // namespace mapperd::peers

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "absl/strings/match.h"
+#include "common/base/mailbox.h"
 #include "fmt/core.h"
-#include "mapperd/host/mailbox.h"
 #include "mapperd/peers/consul.h"
 #include "mapperd/peers/trusted.h"
 
@@ -20,7 +20,7 @@ void PostTo(Tasks& tasks, Task task) {
 
 class LinkedEmbassy final : public Embassy {
  public:
-  explicit LinkedEmbassy(Board& board) : board_(board) {}
+  explicit LinkedEmbassy(StatusRegistry& registry) : registry_(registry) {}
 
   absl::Status Start(const std::vector<PeerCluster>& peers) {
     auto trusted = Trusted::Open(peers, [this] { Post([] {}); });
@@ -44,10 +44,10 @@ class LinkedEmbassy final : public Embassy {
         envoy.Ask(request, done, Clock::now());
       });
     }
-    exchange::NoEmbassy().Ask(cluster, {}, std::move(done));
+    requests::NoEmbassy().Ask(cluster, {}, std::move(done));
   }
 
-  void Attach(Links* links) override {
+  void Attach(Connections* links) override {
     const std::lock_guard lock(links_mutex_);
     links_ = links;
   }
@@ -57,21 +57,21 @@ class LinkedEmbassy final : public Embassy {
     return trusted_->Identify(certificate, now);
   }
 
-  void OnOpen(LinkId link, const Links::Peer& peer) override {
+  void OnOpen(ConnectionId link, const Connections::Peer& peer) override {
     Post([=, this] {
       if (peer.dialed_us) return consul_.OnOpen(link, peer.identity, Clock::now());
       for (Envoy& envoy : envoys_) envoy.OnOpen(link, peer.identity);
     });
   }
 
-  void OnMessage(LinkId link, std::string message) override {
+  void OnMessage(ConnectionId link, std::string message) override {
     Post([this, link, message = std::move(message)] {
       consul_.OnMessage(link, message);
       for (Envoy& envoy : envoys_) envoy.OnMessage(link, message);
     });
   }
 
-  void OnClose(LinkId link, const absl::Status& why) override {
+  void OnClose(ConnectionId link, const absl::Status& why) override {
     Post([=, this] {
       consul_.OnClose(link);
       for (Envoy& envoy : envoys_) envoy.OnClose(link, why);
@@ -97,10 +97,11 @@ class LinkedEmbassy final : public Embassy {
       if (envoy.trouble().ok()) continue;
       notes.push_back("when last asked, " + std::string(envoy.trouble().message()));
     }
-    if (std::exchange(notes_, notes) != notes) board_.SetNotes(Board::Topic::kPeers, notes);
+    if (std::exchange(notes_, notes) != notes)
+      registry_.SetNotes(StatusRegistry::Topic::kPeers, notes);
   }
 
-  void Serve(LinkId link, const std::string& origin, const std::string& request) {
+  void Serve(ConnectionId link, const std::string& origin, const std::string& request) {
     visitor_(origin, request, [this, link, tasks = tasks_](std::string reply) {
       PostTo(*tasks, [this, link, reply = std::move(reply)] { consul_.Reply(link, reply); });
     });
@@ -108,27 +109,28 @@ class LinkedEmbassy final : public Embassy {
 
   // Once the links have gone the daemon is stopping, and what is under way just runs out.
   template <typename Step>
-  std::invoke_result_t<Step, Links&> WithLinks(const Step& step) {
+  std::invoke_result_t<Step, Connections&> WithLinks(const Step& step) {
     const std::lock_guard lock(links_mutex_);
-    return links_ ? step(*links_) : std::invoke_result_t<Step, Links&>();
+    return links_ ? step(*links_) : std::invoke_result_t<Step, Connections&>();
   }
 
-  Board& board_;
+  StatusRegistry& registry_;
   const std::shared_ptr<Tasks> tasks_ = std::make_shared<Tasks>();  // A late reply may hold it.
   std::unique_ptr<Trusted> trusted_;
   std::mutex links_mutex_;
-  Links* links_ = nullptr;
+  Connections* links_ = nullptr;
   const Line line_{
       .dial =
           [this](const std::string& address) {
-            return WithLinks([&](Links& links) { return links.DialForeign(address); });
+            return WithLinks([&](Connections& links) { return links.DialForeign(address); });
           },
       .send =
-          [this](LinkId link, std::string bytes) {
+          [this](ConnectionId link, std::string bytes) {
             const auto message = std::make_shared<const std::string>(std::move(bytes));
-            WithLinks([&](Links& links) { links.Send(link, message); });
+            WithLinks([&](Connections& links) { links.Send(link, message); });
           },
-      .close = [this](LinkId link) { WithLinks([&](Links& links) { links.Close(link); }); }};
+      .close =
+          [this](ConnectionId link) { WithLinks([&](Connections& links) { links.Close(link); }); }};
 
   // The thread has the rest.
   Visitor visitor_;
@@ -141,8 +143,8 @@ class LinkedEmbassy final : public Embassy {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Embassy>> Embassy::Create(const std::vector<PeerCluster>& peers,
-                                                         Board& board) {
-  auto embassy = std::make_unique<LinkedEmbassy>(board);
+                                                         StatusRegistry& registry) {
+  auto embassy = std::make_unique<LinkedEmbassy>(registry);
   if (absl::Status started = embassy->Start(peers); !started.ok()) return started;
   return embassy;
 }

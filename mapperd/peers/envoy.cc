@@ -1,11 +1,12 @@
 #include "mapperd/peers/envoy.h"
 
+#include "common/requests/message.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/exchange/message.h"
 
 namespace mapperd::peers {
 
-void Envoy::Ask(std::string request, exchange::Embassy::Done done, Clock::time_point now) {
+void Envoy::Ask(std::string request, requests::Embassy::Done done, Clock::time_point now) {
   if (requests_.size() >= kMostRequests) {
     return done(absl::ResourceExhaustedError(
         fmt::format("{} requests already wait for peer {}", kMostRequests, peer_.name)));
@@ -13,7 +14,7 @@ void Envoy::Ask(std::string request, exchange::Embassy::Done done, Clock::time_p
   requests_.push_back({std::move(request), std::move(done), now + kPatience});
 }
 
-void Envoy::OnOpen(LinkId link, const Identity& who) {
+void Envoy::OnOpen(ConnectionId link, const Identity& who) {
   const auto call = calls_.find(link);
   if (call == calls_.end()) return;
   if (who.cluster != peer_.name) {
@@ -22,25 +23,25 @@ void Envoy::OnOpen(LinkId link, const Identity& who) {
   line_.send(link, call->second.request->bytes);
 }
 
-void Envoy::OnMessage(LinkId link, const std::string& bytes) {
+void Envoy::OnMessage(ConnectionId link, const std::string& bytes) {
   const auto found = calls_.find(link);
   if (found == calls_.end()) return;
   Call& call = found->second;
-  const std::optional<exchange::Reply> reply = exchange::DecodeReply(bytes);
+  const std::optional<requests::Reply> reply = requests::DecodeReply(bytes);
   if (!reply || !call.request) return Fail(link, absl::UnavailableError("its reply is malformed"));
   // A candidate that has lost its coordinator must not hide those that have not.
-  if (reply->code == exchange::Code::kUnavailable) {
+  if (reply->code == requests::Code::kUnavailable) {
     return Fail(link, absl::UnavailableError(Printable(reply->body.substr(0, 200))));
   }
   preferred_ = call.candidate;
   End(*std::exchange(call.request, nullptr), bytes);
 }
 
-void Envoy::OnClose(LinkId link, const absl::Status& why) {
+void Envoy::OnClose(ConnectionId link, const absl::Status& why) {
   if (calls_.contains(link)) Fail(link, why);
 }
 
-void Envoy::Fail(LinkId link, const absl::Status& why) {
+void Envoy::Fail(ConnectionId link, const absl::Status& why) {
   const Call call = calls_.extract(link).mapped();
   line_.close(link);
   if (!call.request) return;
@@ -73,7 +74,7 @@ void Envoy::End(Request& request, absl::StatusOr<std::string> result) {
     preferred_ = (request.first + request.dialed) % peer_.candidates.size();
   }
   trouble_ = result.status();
-  const exchange::Embassy::Done done = std::move(request.done);
+  const requests::Embassy::Done done = std::move(request.done);
   requests_.remove_if([&](const Request& one) { return &one == &request; });
   done(std::move(result));
 }

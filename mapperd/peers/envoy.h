@@ -4,18 +4,18 @@
 #include <list>
 #include <map>
 
-#include "mapperd/cluster/links.h"
-#include "mapperd/exchange/embassy.h"
-#include "mapperd/host/clock.h"
-#include "mapperd/host/settings.h"
+#include "common/base/clock.h"
+#include "common/config/settings.h"
+#include "common/rpc/connections.h"
+#include "mapperd/requests/embassy.h"
 
 namespace mapperd::peers {
 
 // What an envoy and a consul do with links.
 struct Line {
-  std::function<LinkId(const std::string& address)> dial;
-  std::function<void(LinkId, std::string)> send;
-  std::function<void(LinkId)> close;
+  std::function<ConnectionId(const std::string& address)> dial;
+  std::function<void(ConnectionId, std::string)> send;
+  std::function<void(ConnectionId)> close;
 };
 
 // For one thread. It has no clock, and ignores links that are not its own. A request goes to the
@@ -36,16 +36,16 @@ class Envoy {
   const absl::Status& trouble() const { return trouble_; }  // Of the last request that ended.
 
   // Call Tick after each of these.
-  void Ask(std::string request, exchange::Embassy::Done done, Clock::time_point now);
-  void OnOpen(LinkId link, const Identity& who);
-  void OnMessage(LinkId link, const std::string& bytes);
-  void OnClose(LinkId link, const absl::Status& why);
+  void Ask(std::string request, requests::Embassy::Done done, Clock::time_point now);
+  void OnOpen(ConnectionId link, const Identity& who);
+  void OnMessage(ConnectionId link, const std::string& bytes);
+  void OnClose(ConnectionId link, const absl::Status& why);
   Clock::time_point Tick(Clock::time_point now);  // Returns when it is next due, or kNever.
 
  private:
   struct Request {
     std::string bytes;
-    exchange::Embassy::Done done;
+    requests::Embassy::Done done;
     Clock::time_point ends_at;
     Clock::time_point next_try_at;
     std::size_t first = 0;   // The candidate that was dialed first.
@@ -60,14 +60,14 @@ class Envoy {
   };
 
   void Try(Request& request, Clock::time_point now);
-  void Fail(LinkId link, const absl::Status& why);
+  void Fail(ConnectionId link, const absl::Status& why);
   void End(Request& request, absl::StatusOr<std::string> result);
   void HangUpIf(const std::function<bool(const Call&)>& condition);
 
   const PeerCluster peer_;
   const Line& line_;
   std::list<Request> requests_;  // Oldest first.
-  std::map<LinkId, Call> calls_;
+  std::map<ConnectionId, Call> calls_;
   std::size_t preferred_ = 0;
   absl::Status trouble_;
 };

@@ -1,8 +1,8 @@
 #include "mapperd/peers/trusted.h"
 
+#include "common/base/files.h"
+#include "common/trust/pem.h"
 #include "fmt/core.h"
-#include "mapperd/host/files.h"
-#include "mapperd/trust/pem.h"
 
 namespace mapperd::peers {
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <mutex>
 
-#include "mapperd/host/settings.h"
-#include "mapperd/trust/peer_authority.h"
+#include "common/config/settings.h"
+#include "common/trust/peer_authority.h"
 
 namespace mapperd::peers {
 

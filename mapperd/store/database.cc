@@ -4,8 +4,9 @@
 
 #include <cstring>
 
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/fabric.h"
 
 namespace mapperd {
 

@@ -10,8 +10,9 @@
 #include <mutex>
 
 #include "absl/strings/match.h"
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/fabric.h"
 #include "proto/etcd.pb.h"
 
 namespace mapperd::etcd {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/host/clock.h"
-#include "mapperd/trust/credential.h"
+#include "common/base/clock.h"
+#include "common/trust/credential.h"
 
 namespace mapperd::etcd {
 

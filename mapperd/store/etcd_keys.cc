@@ -1,6 +1,7 @@
 #include "mapperd/store/etcd_keys.h"
 
 #include "absl/strings/numbers.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
 
 namespace mapperd::etcd {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "mapperd/store/codec.h"
+#include "common/codec/codec.h"
 #include "mapperd/store/etcd_tables.h"
 
 namespace mapperd::etcd {

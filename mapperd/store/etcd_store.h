@@ -1,12 +1,12 @@
 // The Store of several candidates.
 #pragma once
 
-#include "mapperd/store/consensus.h"
+#include "mapperd/election/etcd_cluster.h"
 #include "mapperd/store/etcd_keys.h"
 
 namespace mapperd::etcd {
 
-// See Consensus::StoreFor. It must not outlive `client`.
+// See EtcdCluster::StoreFor. It must not outlive `client`.
 std::unique_ptr<Store> MakeStore(Client& client, Keys keys, std::optional<Term> term,
                                  StoreOptions options);
 

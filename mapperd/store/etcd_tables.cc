@@ -3,6 +3,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
 
 namespace mapperd::etcd {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "mapperd/store/consensus.h"
+#include "mapperd/election/etcd_cluster.h"
 #include "mapperd/store/etcd_keys.h"
 
 namespace mapperd::etcd {

@@ -2,8 +2,8 @@
 
 #include <limits>
 
+#include "common/codec/codec.h"
 #include "fmt/core.h"
-#include "mapperd/store/codec.h"
 
 namespace mapperd {
 

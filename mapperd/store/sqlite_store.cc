@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <mutex>
 
+#include "common/base/folders.h"
+#include "common/codec/codec.h"
 #include "fmt/core.h"
-#include "mapperd/host/folders.h"
-#include "mapperd/store/codec.h"
 #include "mapperd/store/store.h"
 #include "mapperd/store/store_file.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/map.h"
+#include "core/fabric/map.h"
 
 namespace mapperd {
 

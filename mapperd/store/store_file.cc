@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "absl/strings/numbers.h"
+#include "common/codec/envelope.h"
 #include "fmt/core.h"
-#include "mapperd/store/envelope.h"
 
 namespace mapperd {
 namespace {

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "absl/status/statusor.h"
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
 #include "mapperd/store/database.h"
 #include "mapperd/store/history.h"
 

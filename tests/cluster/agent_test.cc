@@ -1,6 +1,6 @@
 // What agents report, serve and object to, and what an admin can do on each node.
 #include "absl/strings/ascii.h"
-#include "mapperd/fabric/host_report.h"
+#include "core/fabric/host_report.h"
 #include "tests/cluster/cluster_test.h"
 #include "tests/support/fake_verbs.h"
 
@@ -72,7 +72,7 @@ TEST_F(AgentTest, ItServesItsLastMapWithNoCoordinatorAndOddOnesJoin) {
         {"LD_PRELOAD", library}, {"FAKETIME", offset}, {"FAKETIME_DONT_FAKE_MONOTONIC", "1"}};
   }
   BringUp();
-  Change(head(), {"drain", "link", "leaf002:6"});
+  Administer(head(), {"drain", "link", "leaf002:6"});
   const Map last = ExpectAllWell(whole());
   WaitForNote(diskless, "not kept for after a reboot");
 
@@ -115,7 +115,7 @@ TEST_F(AgentTest, AnObjectionCausesAProbeAndCannotBlockForEver) {
     return ReportOf(map, objector).ports.at(0).device == "mlx5_0";
   });
   for (const char* verb : {"drain", "undrain"}) {
-    const Map map = Change(head(), {verb, "link", "leaf002:6"});
+    const Map map = Administer(head(), {verb, "link", "leaf002:6"});
     EXPECT_THAT(RecordOf(head(), map.epoch).objections,
                 ElementsAre(ContainsRegex("agent2: port .* has LID 60")));
     EXPECT_EQ(map.fabric.FindEndPort(port.guid)->lid, port.lid);
@@ -156,7 +156,7 @@ TEST_F(AgentTest, MapctlWorksOnEveryNode) {
   EXPECT_EQ(agent(0).Status()->probes_sent, 0U);
 
   agent(2).Stop();
-  const Map later = Change(follower, {"undrain", "link", "leaf002:6"});
+  const Map later = Administer(follower, {"undrain", "link", "leaf002:6"});
   EXPECT_THAT(RecordOf(agent(0), later.epoch).silent, ElementsAre("agent3"));
   const std::vector<NodeStatus> nodes = Must(agent(0).Reader().GetNodes());
   EXPECT_EQ(std::ranges::find(nodes, "agent3", &NodeStatus::name)->lag,

@@ -1,11 +1,11 @@
 #include "tests/cluster/cluster_test.h"
 
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/tree/timing.h"
+#include "core/verify/verifier.h"
 #include "fmt/core.h"
-#include "mapperd/agreement/timing.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/story.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 
@@ -54,7 +54,7 @@ std::string ClusterTest::Mapctl(const ClusterNode& node,
   return outcome.output;
 }
 
-Map ClusterTest::Change(const ClusterNode& node, const std::vector<std::string>& arguments) {
+Map ClusterTest::Administer(const ClusterNode& node, const std::vector<std::string>& arguments) {
   const Policy before = Must(node.Reader().GetMap()).policy;
   Must(OutputOf(MapctlAt(node.run_dir(), arguments)));
   return cluster_->WaitForMap(arguments[0], [&](const Map& map) { return map.policy != before; });

@@ -1,11 +1,11 @@
 // What the tests of a whole cluster share.
 #pragma once
 
+#include "core/fabric/pruning.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/pruning.h"
 #include "tests/cluster/witness.h"
-#include "tests/support/cluster.h"
-#include "tests/support/jobs.h"
+#include "tools/sim/cluster.h"
+#include "tools/sim/jobs.h"
 
 namespace mapperd::test {
 
@@ -41,7 +41,7 @@ class ClusterTest : public testing::Test {
   // Runs mapctl, expects it to succeed, and returns what it printed.
   static std::string Mapctl(const ClusterNode& node, const std::vector<std::string>& arguments);
   // Changes something through `node`, and waits until all that are awake serve the result.
-  Map Change(const ClusterNode& node, const std::vector<std::string>& arguments);
+  Map Administer(const ClusterNode& node, const std::vector<std::string>& arguments);
   static EpochRecord RecordOf(const ClusterNode& node, Epoch epoch);
 
   SiteStatus WaitForProblem(ClusterNode& node, const std::string& text);

@@ -1,10 +1,10 @@
 // The directory of port names, with real daemons and with jobs that are processes of their own.
 #include <future>
 
+#include "common/base/listener.h"
 #include "fmt/core.h"
 #include "mapclient_names.h"
-#include "mapperd/exchange/holdings.h"
-#include "mapperd/host/listener.h"
+#include "mapperd/requests/holdings.h"
 #include "tests/cluster/cluster_test.h"
 #include "tests/support/as_user.h"
 
@@ -123,13 +123,13 @@ TEST_F(NamesTest, UsersPublishLookUpAndWithdraw) {
   const std::string longest(MAPC_MAX_PORT_NAME, 'p');
   EXPECT_EQ(server(fmt::format("publish {:x<128} {} 0", "", longest)), kOk);
   EXPECT_EQ(client(fmt::format("lookup {:x<128} - 0", "")), longest);
-  for (std::size_t i = 1; i <= exchange::kForUserOnNode.entries; ++i) {
+  for (std::size_t i = 1; i <= requests::kForUserOnNode.entries; ++i) {
     EXPECT_EQ(server(fmt::format("publish n{} port 0", i)),
-              i < exchange::kForUserOnNode.entries ? kOk : limit);
+              i < requests::kForUserOnNode.entries ? kOk : limit);
   }
   std::vector<Descriptor> idle;
   AsUser(kNobody, kNobody, [&] {
-    while (idle.size() < 300) idle.push_back(Must(Dial(agent(0).run_dir() / exchange::kSocket)));
+    while (idle.size() < 300) idle.push_back(Must(Dial(agent(0).run_dir() / requests::kSocket)));
   });
   EXPECT_EQ(Job(agent(0), kDaemon)("publish n1 port 0"), kOk);
 

@@ -1,6 +1,6 @@
 // Relays, the network, etcd and OpenSM fail, and then everything at once.
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/verifier.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/verifier.h"
 #include "tests/cluster/cluster_test.h"
 
 namespace mapperd::test {
@@ -61,13 +61,13 @@ TEST_F(OutageTest, TheTreeMendsAroundAKilledRelayAndAStoppedOne) {
   BringUp();
   ClusterNode& killed = FindRelay();
   killed.Kill();
-  Change(head(), {"drain", "link", "leaf002:6"});
+  Administer(head(), {"drain", "link", "leaf002:6"});
   killed.Start();
   ExpectAllWell(whole());
 
   ClusterNode& stopped = FindRelay();
   stopped.Stop();
-  const Map map = Change(head(), {"undrain", "link", "leaf002:6"});
+  const Map map = Administer(head(), {"undrain", "link", "leaf002:6"});
   EXPECT_THAT(RecordOf(head(), map.epoch).silent, Contains(stopped.name()));
   EXPECT_THAT(Mapctl(head(), {"history"}), HasSubstr(stopped.name()));
   EXPECT_LT(stopped.ServedEpoch(), map.epoch);
@@ -76,7 +76,7 @@ TEST_F(OutageTest, TheTreeMendsAroundAKilledRelayAndAStoppedOne) {
 
   // A stopped candidate relays too.
   cluster().candidate(2).Stop();
-  Change(head(), {"drain", "link", "leaf003:7"});
+  Administer(head(), {"drain", "link", "leaf003:7"});
   cluster().candidate(2).Continue();
   ExpectAllWell(whole());
   ExpectOnlyCommittedMaps();
@@ -141,7 +141,7 @@ TEST_F(OutageTest, QuorumIsLostAndALinkCutAndThenEverythingRestarts) {
   ExpectAdoption(Without(cable), writes);
   Mend(cable);
 
-  const Map before = Change(head(), {"drain", "link", "leaf002:6"});
+  const Map before = Administer(head(), {"drain", "link", "leaf002:6"});
   writes = Writes();
   for (ClusterNode& node : cluster().nodes()) node.Kill();
   for (std::size_t i = 0; i < 3; ++i) cluster().etcd().Kill(i);

@@ -4,9 +4,9 @@
 #include <deque>
 #include <mutex>
 
-#include "mapperd/cluster/links.h"
-#include "mapperd/cluster/wire.h"
-#include "tests/support/credentials.h"
+#include "common/rpc/connections.h"
+#include "mapperd/agent/tree_codec.h"
+#include "tools/sim/credentials.h"
 
 namespace mapperd::test {
 
@@ -18,19 +18,23 @@ class Peer {
   const Credential& credential() const { return *credential_; }
   std::string address() const;
 
-  LinkId Dial(const std::string& address) { return links_->Dial(address); }
-  LinkId Join(const std::string& address, Protocols protocols = {});  // Dials, and asks to join.
+  ConnectionId Dial(const std::string& address) { return links_->Dial(address); }
+  ConnectionId Join(const std::string& address,
+                    Protocols protocols = {});  // Dials, and asks to join.
   mapperd::Join Hello(Protocols protocols = {}) const;
-  LinkId Accept();  // The next link that somebody dials, once its Join has come.
-  Identity IdentityOf(LinkId link);
+  ConnectionId Accept();  // The next link that somebody dials, once its Join has come.
+  Identity IdentityOf(ConnectionId link);
 
-  void Send(LinkId link, const Message& message) { SendBytes(link, Wire().Encode(message)); }
-  void SendBytes(LinkId link, std::string bytes);
-  absl::StatusOr<std::string> Ask(LinkId link, Errand::Kind kind, std::string request = "");
+  void Send(ConnectionId link, const Message& message) {
+    SendBytes(link, TreeCodec().Encode(message));
+  }
+  void SendBytes(ConnectionId link, std::string bytes);
+  absl::StatusOr<std::string> Ask(ConnectionId link, ForwardedRequest::Kind kind,
+                                  std::string request = "");
 
   // Skips messages of other kinds. Throws if the link closes first.
   template <typename Kind>
-  Kind Await(LinkId link) {
+  Kind Await(ConnectionId link) {
     for (;;) {
       const Received received = Next(link);
       const Message* message = std::get_if<Message>(&received);
@@ -38,25 +42,25 @@ class Peer {
     }
   }
   // Returns how many messages had come on the link and were not awaited.
-  std::size_t AwaitClose(LinkId link);
+  std::size_t AwaitClose(ConnectionId link);
 
  private:
   struct Link {
     std::optional<Identity> identity;
     std::deque<std::string> messages;
     std::optional<absl::Status> closed;
-    Wire wire;
+    TreeCodec wire;
   };
 
   void WaitFor(std::string_view what, const std::function<bool()>& condition);  // Under the lock.
-  Received Next(LinkId link);
+  Received Next(ConnectionId link);
 
   const std::unique_ptr<Keyring> keyring_;
   const std::shared_ptr<const Credential> credential_;
   std::mutex mutex_;
-  std::map<LinkId, Link> known_;
-  std::deque<LinkId> accepted_;
-  std::unique_ptr<Links> links_;
+  std::map<ConnectionId, Link> known_;
+  std::deque<ConnectionId> accepted_;
+  std::unique_ptr<Connections> links_;
 };
 
 }  // namespace mapperd::test

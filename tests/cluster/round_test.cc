@@ -29,9 +29,9 @@ class RoundTest : public ClusterTest {
     Make(FullSize());
     BringUp();
     const std::uint64_t writes = Writes();
-    Change(head(), {"drain", "link", kCable});
+    Administer(head(), {"drain", "link", kCable});
     blocks_ = Writes() - writes;
-    Change(head(), {"undrain", "link", kCable});
+    Administer(head(), {"undrain", "link", kCable});
     for (const Step step :
          {Step::kProposed, Step::kBeingCommitted, Step::kHalfInstalled, Step::kInstalled}) {
       SCOPED_TRACE(fmt::format("step {}", static_cast<int>(step)));
@@ -72,7 +72,7 @@ class RoundTest : public ClusterTest {
     EXPECT_EQ(after.policy, inherited.policy) << "the deposed coordinator has committed";
     EXPECT_EQ(after.routing.routes, inherited.routing.routes);
     EXPECT_LE(Writes() - writes, is_committed ? blocks_ : 0);
-    if (is_committed) Change(head(), {"undrain", "link", kCable});
+    if (is_committed) Administer(head(), {"undrain", "link", kCable});
   }
 
   // Starts the drain, and returns with the coordinator stopped at `step`.

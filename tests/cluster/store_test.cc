@@ -51,7 +51,7 @@ TEST_F(StoreTest, TheNodesDisksAreFullAndThenEtcds) {
   BringUp();
   WaitForNote(head(), "not kept for after a reboot");
   WaitForNote(agent(0), "not kept for after a reboot");
-  Change(head(), {"drain", "link", "leaf002:6"});
+  Administer(head(), {"drain", "link", "leaf002:6"});
   ExpectAllWell(whole());
 
   etcds.Fill();
@@ -75,8 +75,8 @@ TEST_F(StoreTest, ALostSqliteStoreNeverMakesEpochsGoBack) {
   const std::uint64_t writes = Writes();
   const auto lose = [&](const std::function<void()>& damage) {
     cluster().Converge(whole());
-    Change(head(), {"freeze"});
-    const Map before = Change(head(), {"thaw"});
+    Administer(head(), {"freeze"});
+    const Map before = Administer(head(), {"thaw"});
     head().Kill();
     std::filesystem::remove_all(head().state_dir());
     damage();
@@ -98,7 +98,7 @@ TEST_F(StoreTest, ALostSqliteStoreNeverMakesEpochsGoBack) {
   std::filesystem::remove_all(head().state_dir());
   head().Start();
   for (Map map = cluster().Converge(whole()); map.epoch < reached;) {
-    map = Change(head(), {map.policy.frozen ? "thaw" : "freeze"});
+    map = Administer(head(), {map.policy.frozen ? "thaw" : "freeze"});
   }
   for (ClusterNode* node : cluster().agents()) node->Continue();
   cluster().WaitForMap("a later epoch", [&](const Map& map) { return map.epoch > reached; });
@@ -109,7 +109,7 @@ TEST_F(StoreTest, ALostSqliteStoreNeverMakesEpochsGoBack) {
 TEST_F(StoreTest, TheHistoryMovesToEtcdWhileAgentsRunAndEtcdIsThenLost) {
   Make(WithSqlite(3));
   BringUp();
-  const Map before = Change(head(), {"drain", "link", "leaf002:6"});
+  const Map before = Administer(head(), {"drain", "link", "leaf002:6"});
   const std::uint64_t writes = Writes();
   const std::vector<EpochRecord> history = Must(agent(0).Reader().GetHistory(0));
   EXPECT_EQ(head().Terminate(), 0);
@@ -121,7 +121,7 @@ TEST_F(StoreTest, TheHistoryMovesToEtcdWhileAgentsRunAndEtcdIsThenLost) {
   head().Start();
   EXPECT_EQ(ExpectAllWell(whole()), before);
   EXPECT_EQ(Must(agent(0).Reader().GetHistory(0)), history);
-  const Map after = Change(head(), {"freeze"});
+  const Map after = Administer(head(), {"freeze"});
   ExpectOnlyCommittedMaps();
 
   head().Kill();

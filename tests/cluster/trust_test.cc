@@ -1,7 +1,7 @@
 // What a credential does not allow, and what a peer of another release may send.
-#include "mapperd/edition/press.h"
-#include "mapperd/host/clock.h"
-#include "mapperd/store/consensus.h"
+#include "common/base/clock.h"
+#include "common/mapfile/map_compiler.h"
+#include "mapperd/election/etcd_cluster.h"
 #include "tests/cluster/cluster_test.h"
 #include "tests/cluster/peer.h"
 
@@ -20,7 +20,7 @@ class TrustTest : public ClusterTest {
 
   absl::Status ReadEtcd(const std::filesystem::path& credential) {
     const std::unique_ptr<Keyring> keyring = OpenKeyring(credential);
-    const auto consensus = Consensus::Connect({cluster().etcd().addresses(), "test"}, *keyring);
+    const auto consensus = EtcdCluster::Connect({cluster().etcd().addresses(), "test"}, *keyring);
     return consensus->StoreFor(std::nullopt)->ReadHead().status();
   }
 
@@ -49,17 +49,19 @@ TEST_F(TrustTest, AnAgentsCredentialCannotLeadOrAdminister) {
   for (const ClusterNode* parent : {&head(), &follower, &agent(0)}) {
     SCOPED_TRACE(parent->name());
     Peer peer(credentials().Agent());
-    const LinkId link = peer.Join(parent->address());
-    peer.Await<Place>(link);
-    EXPECT_TRUE(peer.Ask(link, Errand::Kind::kNodes).ok());
-    EXPECT_TRUE(absl::IsPermissionDenied(peer.Ask(link, Errand::Kind::kApply, kFreeze).status()));
+    const ConnectionId link = peer.Join(parent->address());
+    peer.Await<JoinReply>(link);
+    EXPECT_TRUE(peer.Ask(link, ForwardedRequest::Kind::kNodes).ok());
+    EXPECT_TRUE(
+        absl::IsPermissionDenied(peer.Ask(link, ForwardedRequest::Kind::kApply, kFreeze).status()));
   }
   EXPECT_EQ(ExpectAllWell(whole()), first);
   {
     Peer candidate(credentials().Candidate("head9"));  // The same bytes do work for this one.
-    const LinkId link = candidate.Join(head().address());
-    candidate.Await<Place>(link);
-    EXPECT_EQ(candidate.Ask(link, Errand::Kind::kApply, kFreeze).status(), absl::OkStatus());
+    const ConnectionId link = candidate.Join(head().address());
+    candidate.Await<JoinReply>(link);
+    EXPECT_EQ(candidate.Ask(link, ForwardedRequest::Kind::kApply, kFreeze).status(),
+              absl::OkStatus());
   }
   const Map frozen = cluster().WaitForMap("it", [](const Map& map) { return map.policy.frozen; });
 
@@ -82,21 +84,21 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
   Make(WithSqlite(1));
   const Map real = cluster().BringUp();
   Peer parent(credentials().Agent());
-  const LinkId up = parent.Join(head().address());
-  const std::shared_ptr<const Verdict> genuine = parent.Await<Activate>(up).verdict;
-  parent.Send(up, Want{TagOf(genuine->digest)});
-  const Parcels whole_map = parent.Await<Parcels>(up);
+  const ConnectionId up = parent.Join(head().address());
+  const std::shared_ptr<const CommitNotice> genuine = parent.Await<Activate>(up).verdict;
+  parent.Send(up, FetchRequest{TagOf(genuine->digest)});
+  const Patches whole_map = parent.Await<Patches>(up);
 
   Map fake = real;
   fake.policy.frozen = true;
-  const std::shared_ptr<const Print> print = Must(PrintMap(nullptr, fake));
+  const std::shared_ptr<const MapImage> print = Must(CompileMap(nullptr, fake));
   const Bytes patch = Share(print->Whole());
-  Verdict claim = *genuine;
+  CommitNotice claim = *genuine;
   claim.digest = print->digest();
   const auto self_signed = Sign(claim, &parent.credential());
   const auto by_stranger = Sign(claim, OpenKeyring(TrustingStranger())->current().get());
   claim.seal.body = self_signed->seal.body;  // Under the coordinator's name and signature.
-  const auto altered = std::make_shared<const Verdict>(claim);
+  const auto altered = std::make_shared<const CommitNotice>(claim);
   const auto proposal = Sign(Proposal{real.epoch, print->digest()}, &parent.credential());
 
   ClusterNode& victim = agent(0);
@@ -106,23 +108,23 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
   victim.setup().candidates = {parent.address()};
   victim.Start();
   const auto adopt = [&] {
-    const LinkId link = parent.Accept();
-    parent.Send(link, Place{.parent = MemberId{1}, .is_led = true});
-    parent.Await<Roll>(link);
+    const ConnectionId link = parent.Accept();
+    parent.Send(link, JoinReply{.parent = MemberId{1}, .is_led = true});
+    parent.Await<SubtreeReport>(link);
     return link;
   };
   for (const Message& forgery :
-       std::vector<Message>{Offer{proposal, {}, patch}, Activate{self_signed},
+       std::vector<Message>{ProposeMessage{proposal, {}, patch}, Activate{self_signed},
                             Activate{by_stranger}, Activate{altered}}) {
-    const LinkId link = adopt();
+    const ConnectionId link = adopt();
     parent.Send(link, forgery);
     EXPECT_EQ(parent.AwaitClose(link), 0U) << "it answered a forgery";
     EXPECT_EQ(victim.ServedEpoch(), Epoch{});
   }
-  const auto serve = [&](const Parcels& parcels) {
-    const LinkId link = adopt();
+  const auto serve = [&](const Patches& parcels) {
+    const ConnectionId link = adopt();
     parent.Send(link, Activate{genuine});
-    parent.Await<Want>(link);
+    parent.Await<FetchRequest>(link);
     parent.Send(link, parcels);
     return link;
   };
@@ -145,28 +147,30 @@ TEST_F(TrustTest, StrangersAreRefusedAndOtherReleasesAreServed) {
     EXPECT_EQ(stranger.AwaitClose(stranger.Join(node->address())), 0U);
 
     Peer newer(credentials().Agent());
-    const LinkId link = newer.Dial(node->address());
+    const ConnectionId link = newer.Dial(node->address());
     newer.SendBytes(link, kUnknownField);
-    newer.SendBytes(link, Wire().Encode(newer.Hello({.newest = 9, .oldest = 1})) + kUnknownField);
+    newer.SendBytes(link,
+                    TreeCodec().Encode(newer.Hello({.newest = 9, .oldest = 1})) + kUnknownField);
     EXPECT_EQ(newer.Await<Activate>(link).verdict->record.epoch, node->ServedEpoch());
     newer.SendBytes(link, kUnknownField);
-    EXPECT_TRUE(absl::IsUnimplemented(newer.Ask(link, Errand::Kind{99}).status()));
-    EXPECT_TRUE(newer.Ask(link, Errand::Kind::kHistory, kUnknownField).ok());
+    EXPECT_TRUE(absl::IsUnimplemented(newer.Ask(link, ForwardedRequest::Kind{99}).status()));
+    EXPECT_TRUE(newer.Ask(link, ForwardedRequest::Kind::kHistory, kUnknownField).ok());
 
     Peer too_new(credentials().Agent());
-    const LinkId refused = too_new.Join(node->address(), {.newest = 9, .oldest = 8});
+    const ConnectionId refused = too_new.Join(node->address(), {.newest = 9, .oldest = 8});
     EXPECT_THAT(too_new.Await<Refusal>(refused).reason, HasSubstr("protocols 1 to 1"));
 
-    for (const std::string& bad : {std::string(Links::kMaxBytesFromDialer + 1, '\0'), "\xff"s}) {
+    for (const std::string& bad :
+         {std::string(Connections::kMaxBytesFromDialer + 1, '\0'), "\xff"s}) {
       Peer rude(credentials().Agent());
-      const LinkId closed = rude.Join(node->address());
-      rude.Await<Place>(closed);
+      const ConnectionId closed = rude.Join(node->address());
+      rude.Await<JoinReply>(closed);
       rude.SendBytes(closed, bad);
       rude.AwaitClose(closed);
-      EXPECT_TRUE(newer.Ask(link, Errand::Kind::kNodes).ok());
+      EXPECT_TRUE(newer.Ask(link, ForwardedRequest::Kind::kNodes).ok());
     }
   }
-  Change(head(), {"freeze"});
+  Administer(head(), {"freeze"});
   ExpectAllWell(whole());
 }
 
@@ -223,7 +227,7 @@ TEST_F(TrustTest, CredentialsAreReplacedWhileTheClusterRuns) {
   Must(cluster().etcd().AwaitServing(0));
   agent(0).Start();
   ExpectAllWell(whole());
-  Change(head(), {"freeze"});
+  Administer(head(), {"freeze"});
   EXPECT_EQ(Writes(), writes);
 }
 

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "tests/support/cluster_node.h"
+#include "tools/sim/cluster_node.h"
 
 namespace mapperd::test {
 

@@ -1,12 +1,15 @@
-mapperd_test(discovery_test LABEL fabric SOURCES discovery_test.cc DEPS test_sim)
+mapperd_test(discovery_test LABEL fabric SOURCES discovery_test.cc DEPS sim)
 add_dependencies(discovery_test mapperd-probe)
 
 mapperd_test(site_test LABEL fabric
              SOURCES admin_test.cc daemon_test.cc faults_test.cc opensm_test.cc paths_test.cc
                      tables_test.cc
-             DEPS mapclient test_site)
+             DEPS mapclient sim)
 
 add_subdirectory(etcd)
 add_subdirectory(ibacm)
 add_subdirectory(doctor)
 add_subdirectory(observe)
+
+mapperd_test(demo_test LABEL fabric SOURCES demo_test.cc DEPS sim)
+add_dependencies(demo_test mapperd-demo)

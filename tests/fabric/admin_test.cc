@@ -1,7 +1,7 @@
 // mapctl's changes, under LID-routed traffic that must lose nothing.
 
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/balance.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/balance.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {
@@ -15,7 +15,7 @@ class AdminTest : public SiteTest {
   }
 
   // Tries the change as a dry run, makes it, and restarts the daemon. Returns the map after that.
-  Map Change(std::vector<std::string> words) {
+  Map Administer(std::vector<std::string> words) {
     const Epoch epoch = site().Status()->epoch;
     const std::uint64_t writes = Writes();
     words.emplace_back("--dry-run");
@@ -42,16 +42,16 @@ class AdminTest : public SiteTest {
 };
 
 TEST_F(AdminTest, ADrainedLinkOrSwitchCanBePulledWithNoLoss) {
-  Change({"drain", "link", "leaf006:6"});
-  Change({"drain", "switch", "spine001"});
+  Administer({"drain", "link", "leaf006:6"});
+  Administer({"drain", "switch", "spine001"});
   Must(sim().Unlink(At("leaf006", 6)));
   Must(sim().Unlink(Named("spine001")));
   site().Settle(WithoutNodes(Without(At("leaf006", 6)), std::array{Named("spine001")}));
   Must(sim().ReLink(At("leaf006", 6)));
   Must(sim().ReLink(Named("spine001")));
   site().Settle(whole());
-  Change({"undrain", "switch", "spine001"});
-  EXPECT_EQ(Compare(first_, Change({"undrain", "link", "leaf006:6"})), Disturbance());
+  Administer({"undrain", "switch", "spine001"});
+  EXPECT_EQ(Compare(first_, Administer({"undrain", "link", "leaf006:6"})), Disturbance());
 }
 
 TEST_F(AdminTest, ALeafIsDrainedOnlyAfterItsHosts) {
@@ -63,12 +63,12 @@ TEST_F(AdminTest, ALeafIsDrainedOnlyAfterItsHosts) {
   for (const char* host : {"node0009", "node0010", "node0011"}) Mapctl({"drain", "host", host});
   site().Settle(whole());
   Mapctl({"status", "--wait"});
-  Change({"drain", "host", "node0012"});
-  EXPECT_EQ(Compare(first_, Change({"drain", "switch", "leaf003"})), Disturbance());
+  Administer({"drain", "host", "node0012"});
+  EXPECT_EQ(Compare(first_, Administer({"drain", "switch", "leaf003"})), Disturbance());
 }
 
 TEST_F(AdminTest, WhileFrozenRepairsGoOnAndRoutesStayAwayFromHome) {
-  Change({"freeze"});
+  Administer({"freeze"});
   const PortId cable = At("leaf006", 6);
   Must(sim().Unlink(cable));
   const Map repaired = site().Settle(Without(cable));
@@ -77,7 +77,7 @@ TEST_F(AdminTest, WhileFrozenRepairsGoOnAndRoutesStayAwayFromHome) {
   Must(sim().ReLink(cable));
   EXPECT_EQ(site().Settle(whole()).routing.routes, repaired.routing.routes);
   EXPECT_THAT(site().Mapctl({"rebalance"}).errors, HasSubstr("frozen"));
-  EXPECT_EQ(Compare(first_, Change({"thaw"})), Disturbance());
+  EXPECT_EQ(Compare(first_, Administer({"thaw"})), Disturbance());
 }
 
 TEST_F(AdminTest, RebalanceAndRollback) {
@@ -87,7 +87,7 @@ TEST_F(AdminTest, RebalanceAndRollback) {
   const Map repaired = site().Settle(WithoutLinks(whole(), cables));
   jobs().Take();
 
-  const Map rebalanced = Change({"rebalance"});
+  const Map rebalanced = Administer({"rebalance"});
   const Disturbance moved = Compare(repaired, rebalanced);
   EXPECT_GT(moved.excess, 0U);
   EXPECT_EQ(site().History()[0].routes, moved);
@@ -95,10 +95,10 @@ TEST_F(AdminTest, RebalanceAndRollback) {
                       std::to_string(Raw(rebalanced.epoch)), "--json"}),
               HasSubstr(std::to_string(moved.moved)));
 
-  EXPECT_EQ(Change({"rollback", std::to_string(Raw(repaired.epoch))}).routing.routes,
+  EXPECT_EQ(Administer({"rollback", std::to_string(Raw(repaired.epoch))}).routing.routes,
             repaired.routing.routes);
   // Routes from before the faults are repaired on the way back.
-  const Map oldest = Change({"rollback", std::to_string(Raw(first_.epoch))});
+  const Map oldest = Administer({"rollback", std::to_string(Raw(first_.epoch))});
   EXPECT_EQ(Compare(first_, oldest).excess, 0U);
   EXPECT_THAT(site().Mapctl({"rollback", "9999"}).errors, HasSubstr("9999"));
 }

@@ -2,11 +2,11 @@
 
 #include <thread>
 
+#include "core/fabric/pruning.h"
 #include "libmapclient/include/mapclient.h"
-#include "mapperd/fabric/pruning.h"
 #include "mapperd/store/store.h"
 #include "tests/fabric/site_test.h"
-#include "tests/support/logs.h"
+#include "tools/sim/logs.h"
 
 namespace mapperd::test {
 namespace {
@@ -128,7 +128,7 @@ TEST_F(DaemonTest, ObservesStockOpenSmAndFollowsItsChanges) {
   const PortId cable = At("leaf005", 6);
   Must(sim().Unlink(cable));
   Must(sim().Clear(Named("node0050")));
-  const Census census = Count(WithoutNodes(Without(cable), std::array{Named("node0050")}));
+  const FabricCounts census = Count(WithoutNodes(Without(cable), std::array{Named("node0050")}));
   site().WaitForMap("the master's new tables", [&](const Map& map) {
     return Count(map.fabric) == census && Verify(map.fabric, map.routing.routes).SafeForHosts() &&
            site().EntriesDifferingFrom(map) == 0;

@@ -3,10 +3,10 @@
 
 #include <fstream>
 
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "tests/support/files.h"
-#include "tests/support/process.h"
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 namespace {

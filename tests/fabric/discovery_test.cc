@@ -2,13 +2,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "core/fabric/changes.h"
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "core/formats/tables.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/changes.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/tables.h"
-#include "tests/support/opensm.h"
-#include "tests/support/traffic.h"
+#include "tools/sim/opensm.h"
+#include "tools/sim/traffic.h"
 
 namespace mapperd::test {
 namespace {

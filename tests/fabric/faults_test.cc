@@ -1,8 +1,8 @@
 // Faults under LID-routed traffic.
 
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {

@@ -11,8 +11,8 @@
 #include "fmt/core.h"
 #include "mapclient.h"
 #include "tests/fabric/site_test.h"
-#include "tests/support/network.h"
 #include "tests/unit/mapclient/map_file.h"
+#include "tools/sim/network.h"
 
 namespace mapperd::test {
 namespace {

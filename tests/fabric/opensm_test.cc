@@ -1,10 +1,10 @@
 // Living with OpenSM: taking over and going back, restarts and failovers, LIDs and settings.
 
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/balance.h"
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/balance.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {

@@ -3,10 +3,10 @@
 #include <random>
 #include <regex>
 
+#include "common/base/files.h"
+#include "core/fabric/path_rules.h"
 #include "fmt/core.h"
 #include "mapclient.hpp"
-#include "mapperd/fabric/path_rules.h"
-#include "mapperd/host/files.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {

@@ -1,16 +1,16 @@
 // What the tests of a whole site share.
 #pragma once
 
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/formats/dump.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
 #include "tests/support/dumps.h"
-#include "tests/support/jobs.h"
-#include "tests/support/site.h"
-#include "tests/support/story.h"
+#include "tools/sim/jobs.h"
+#include "tools/sim/site.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 

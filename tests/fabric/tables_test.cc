@@ -1,7 +1,7 @@
 // The tables in the simulated switches, judged by tools that are not ours.
 
+#include "core/fabric/paths.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/paths.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {

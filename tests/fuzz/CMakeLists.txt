@@ -1,6 +1,6 @@
 option(MAPPERD_FUZZ "Link the fuzz targets with libFuzzer, as tests/fuzz/run does" OFF)
 
-mapperd_library(fuzz_support SOURCES fuzz.cc DEPS fabric_text)
+mapperd_library(fuzz_support SOURCES fuzz.cc DEPS formats)
 mapperd_library(fuzz_exercise SOURCES exercise.cc DEPS fuzz_support verify)
 
 # fuzz_target(NAME VARIABLE SOURCES file... DEPS target...)
@@ -19,7 +19,7 @@ endfunction()
 fuzz_target(dumps kDumps SOURCES dumps.cc DEPS fuzz_exercise routing)
 fuzz_target(host_lists kHostLists SOURCES host_lists.cc DEPS fuzz_support)
 fuzz_target(map_files kMapFiles SOURCES map_files.cc node_files.cc
-            DEPS edition fuzz_exercise mapclient test_files test_maps)
+            DEPS mapfile fuzz_exercise mapclient sim)
 
 mapperd_test(fuzz_test LABEL unit SOURCES replay_test.cc
              DEPS dumps_target host_lists_target map_files_target)

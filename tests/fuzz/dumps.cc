@@ -1,11 +1,11 @@
 // An input is a dump, its tables and a name map, as `mapctl --file --tables --node-name-map` takes
 // them. A piece that is missing is the last one again, so any single file is an input too.
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "core/formats/name_map.h"
+#include "core/formats/tables.h"
+#include "core/routing/router.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/name_map.h"
-#include "mapperd/fabric/text/tables.h"
-#include "mapperd/routing/router.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace mapperd::fuzz {

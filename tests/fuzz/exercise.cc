@@ -1,12 +1,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "mapperd/fabric/changes.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/tables.h"
-#include "mapperd/verify/verifier.h"
+#include "core/fabric/changes.h"
+#include "core/fabric/find.h"
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
+#include "core/formats/dump.h"
+#include "core/formats/tables.h"
+#include "core/util/printable.h"
+#include "core/verify/verifier.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace mapperd::fuzz {
@@ -66,7 +67,7 @@ void CheckRoutes(const Fabric& fabric, const Routes& routes) {
 void CheckText(const Fabric& fabric, const Routes& routes) {
   // A saved map can hold what a dump cannot, such as a width of 36.
   Accepted(ParseDump("dump", FormatDump(fabric)).status());
-  const Census census = Count(fabric);
+  const FabricCounts census = Count(fabric);
   if (census.switches == 0) return;
   for (const TableForm form : {TableForm::kOpenSm, TableForm::kIbroute}) {
     const auto tables = ParseTables("tables", FormatTables(fabric, routes, form));

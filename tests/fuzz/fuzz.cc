@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/util/printable.h"
 #include "fmt/format.h"
 
 namespace mapperd::fuzz {

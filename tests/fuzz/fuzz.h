@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/routes.h"
+#include "core/fabric/routes.h"
 
 namespace mapperd::fuzz {
 

@@ -1,5 +1,6 @@
 // An input is read as a host file and as a list on a command line. Slurm's counts may follow it.
-#include "mapperd/fabric/text/host_list.h"
+#include "core/formats/host_list.h"
+#include "core/util/printable.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace mapperd::fuzz {

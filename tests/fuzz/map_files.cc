@@ -4,15 +4,15 @@
 
 #include <cstring>
 
+#include "common/codec/codec.h"
+#include "common/codec/envelope.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/path_rules.h"
+#include "core/fabric/pruning.h"
 #include "google/protobuf/stubs/logging.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/path_rules.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/store/codec.h"
-#include "mapperd/store/envelope.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/node_files.h"
-#include "tests/unit/store/maps.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::fuzz {
 namespace {

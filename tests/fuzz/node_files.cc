@@ -5,15 +5,15 @@
 
 #include <memory>
 
+#include "common/base/files.h"
+#include "common/mapfile/hosts_image.h"
+#include "common/mapfile/image_builder.h"
+#include "common/mapfile/reader/mapped_file.h"
+#include "common/mapfile/tables_image.h"
+#include "core/verify/trace.h"
 #include "mapclient.h"
-#include "mapperd/edition/hosts_image.h"
-#include "mapperd/edition/image.h"
-#include "mapperd/edition/mapped_file.h"
-#include "mapperd/edition/tables_image.h"
-#include "mapperd/host/files.h"
-#include "mapperd/verify/trace.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/support/files.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::fuzz {
 namespace {

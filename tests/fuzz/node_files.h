@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "mapperd/fabric/map.h"
+#include "core/fabric/map.h"
 
 namespace mapperd::fuzz {
 

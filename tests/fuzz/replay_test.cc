@@ -5,7 +5,8 @@
 #include <filesystem>
 #include <random>
 
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
+#include "core/util/printable.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace mapperd::fuzz {

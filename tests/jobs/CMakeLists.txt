@@ -1,4 +1,4 @@
-mapperd_test(exports_test LABEL fabric SOURCES exports_test.cc DEPS test_sim)
+mapperd_test(exports_test LABEL fabric SOURCES exports_test.cc DEPS sim)
 add_dependencies(exports_test mapctl)
 
 pkg_check_modules(jobs_openmpi IMPORTED_TARGET GLOBAL ompi-c)
@@ -16,7 +16,7 @@ target_link_libraries(ring-mpich PRIVATE PkgConfig::jobs_mpich)
 set_target_properties(mapperd-rsh ring-openmpi ring-mpich
                       PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
-mapperd_library(test_job_site SOURCES grid_engine.cc job_site.cc slurm.cc DEPS test_cluster)
+mapperd_library(test_job_site SOURCES grid_engine.cc job_site.cc slurm.cc DEPS sim)
 target_compile_definitions(test_job_site PRIVATE MAPPERD_JOBS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(test_job_site mapperd-rsh ring-mpich ring-openmpi)
 add_dependencies(test_job_site mpi_programs)
@@ -51,7 +51,7 @@ target_sources(jobs_test PRIVATE grow_test.cc)
 if(TARGET mapclient-mpi)
   mapclient_mpi_program(meet-probe meet_probe.c)
   target_sources(jobs_test PRIVATE meet_test.cc ../unit/mapclient/map_file.cc)
-  target_link_libraries(jobs_test PRIVATE edition)
+  target_link_libraries(jobs_test PRIVATE mapfile)
   add_dependencies(jobs_test mapclient-grpc) # A test installs it.
   set_property(SOURCE meet_test.cc PROPERTY COMPILE_DEFINITIONS MPIEXEC="${MPIEXEC_EXECUTABLE}"
                MPICC="${MPI_C_COMPILER}" MEET_EXAMPLE="${PROJECT_SOURCE_DIR}/libmapclient/examples/meet.c"

@@ -4,14 +4,15 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "core/fabric/cabling.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/hosts.h"
+#include "core/formats/dump.h"
+#include "core/formats/host_list.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/cabling.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/host_list.h"
-#include "tests/support/simulator.h"
+#include "tools/sim/simulator.h"
 
 namespace mapperd::test {
 namespace {

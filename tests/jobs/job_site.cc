@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "fmt/core.h"
-#include "tests/support/story.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

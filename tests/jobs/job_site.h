@@ -8,8 +8,8 @@
 // process on a host dies with this object, or with the test.
 #pragma once
 
-#include "mapperd/fabric/generate.h"
-#include "tests/support/cluster.h"
+#include "core/fabric/generate.h"
+#include "tools/sim/cluster.h"
 
 namespace mapperd::test {
 

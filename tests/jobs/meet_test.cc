@@ -1,12 +1,12 @@
 // libmapclient-mpi in real jobs: with MPICH 5, and where it can, with the site's own MPI.
 #include "absl/strings/str_split.h"
+#include "common/mapfile/map_file_store.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/edition/shelf.h"
 #include "tests/jobs/job_site.h"
 #include "tests/jobs/mpich5.h"
-#include "tests/support/story.h"
 #include "tests/unit/mapclient/map_file.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {
@@ -77,7 +77,7 @@ std::string RunDir(const JobSite& site, const std::string& cluster, int epoch, c
   Must(MapFileWriter(folder).Publish(map));
   if (!host.empty()) {
     const Guid port{Raw(NodeCalled(fabric, host + " HCA-1").guid) + 1};
-    Must(Shelf::Open(folder, {})->SetOwnPorts({port}));
+    Must(MapFileStore::Open(folder, {})->SetOwnPorts({port}));
   }
   return folder;
 }

@@ -2,7 +2,7 @@
 // their PATH as mpiexec.mpich5, and each program of mapclient_mpi_program as NAME-mpich5.
 #pragma once
 
-#include "tests/support/files.h"
+#include "tools/sim/files.h"
 
 #define SKIP_WITHOUT_MPICH5()                                                      \
   if (!std::filesystem::exists(::mapperd::test::Built("test-bin/mpiexec.mpich5"))) \

@@ -1,8 +1,8 @@
 // Unmodified jobs under the real Slurm and Grid Engine, with and without our part of them.
 #include "absl/strings/str_split.h"
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/pruning.h"
 #include "tests/jobs/grid_engine.h"
 #include "tests/jobs/slurm.h"
 

@@ -4,10 +4,10 @@
 #include <sstream>
 
 #include "absl/strings/str_join.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/trace.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/trace.h"
 #include "tests/jobs/job_site.h"
 
 namespace mapperd::test {

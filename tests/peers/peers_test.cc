@@ -1,36 +1,36 @@
 // Real daemons of three clusters on loopback, whose hosts have the same names.
 #include <future>
 
+#include "common/requests/message.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/paths.h"
 #include "fmt/format.h"
 #include "gmock/gmock.h"
 #include "mapclient_peers.h"
-#include "mapperd/exchange/message.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/paths.h"
-#include "tests/support/cluster.h"
-#include "tests/unit/trust/node.h"
+#include "tests/unit/rpc/node.h"
+#include "tools/sim/cluster.h"
 
 namespace mapperd::test {
 namespace {
 
-using namespace exchange;
+using namespace requests;
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
 // Another cluster's node, which believes anybody and says whatever it is given.
-class Visitor : Links::Foreign {
+class Visitor : Connections::Foreign {
  public:
   Visitor(const std::filesystem::path& credential, std::string address)
       : keyring_(OpenKeyring(credential)), address_(std::move(address)) {
-    links_ = Must(Links::Start("127.0.0.1:0", *keyring_,
-                               {.now = [] { return std::nullopt; }, .foreign = this}));
+    links_ = Must(Connections::Start("127.0.0.1:0", *keyring_,
+                                     {.now = [] { return std::nullopt; }, .foreign = this}));
   }
 
   // The reply, or why the link ended without one.
   absl::StatusOr<Reply> Say(std::string bytes) {
-    const LinkId link = links_->DialForeign(address_);
+    const ConnectionId link = links_->DialForeign(address_);
     links_->Send(link, std::make_shared<const std::string>(std::move(bytes)));
     auto heard = heard_.Next();
     while (heard.first != link) heard = heard_.Next();
@@ -41,18 +41,18 @@ class Visitor : Links::Foreign {
   Code Ask(const Petition& petition) { return Must(Say(Encode(petition))).code; }
 
  private:
-  void Attach(Links* /*links*/) override {}
+  void Attach(Connections* /*links*/) override {}
   absl::StatusOr<Identity> Judge(std::string_view, std::optional<Time>) const override {
     return Identity();
   }
-  void OnOpen(LinkId, const Links::Peer&) override {}
-  void OnMessage(LinkId link, std::string message) override { heard_.Add(link, message); }
-  void OnClose(LinkId link, const absl::Status& why) override { heard_.Add(link, why); }
+  void OnOpen(ConnectionId, const Connections::Peer&) override {}
+  void OnMessage(ConnectionId link, std::string message) override { heard_.Add(link, message); }
+  void OnClose(ConnectionId link, const absl::Status& why) override { heard_.Add(link, why); }
 
   const std::unique_ptr<Keyring> keyring_;
   const std::string address_;
   Heard<absl::StatusOr<std::string>> heard_;
-  std::unique_ptr<Links> links_;
+  std::unique_ptr<Connections> links_;
 };
 
 class PeersTest : public testing::Test {

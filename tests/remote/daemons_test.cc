@@ -2,13 +2,13 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_split.h"
+#include "common/base/run_dir.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/host/run_dir.h"
 #include "tests/remote/remote.h"
-#include "tests/support/cluster.h"
-#include "tests/support/story.h"
+#include "tools/sim/cluster.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -1,15 +1,15 @@
 // The daemon's pieces, as the module puts them together, with no gRPC between.
 #include <gtest/gtest.h>
 
+#include "common/base/files.h"
+#include "common/mapfile/image_builder.h"
+#include "common/mapfile/reader/mapped_file.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
 #include "libmapclient/module/assembler.h"
-#include "mapperd/edition/image.h"
-#include "mapperd/edition/mapped_file.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/host/files.h"
 #include "proto/files.pb.h"
-#include "tests/remote/publisher.h"
-#include "tests/unit/store/maps.h"
+#include "tools/bench/publisher.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::test {
 namespace {

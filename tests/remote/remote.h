@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 #include <poll.h>
 
-#include "tests/support/cluster_node.h"
+#include "tools/sim/cluster_node.h"
 
 namespace mapperd::test {
 

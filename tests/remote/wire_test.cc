@@ -3,16 +3,16 @@
 #include <atomic>
 #include <fstream>
 
+#include "common/base/listener.h"
+#include "common/rpc/connections.h"
+#include "common/rpc/rpc_server.h"
+#include "core/fabric/generate.h"
 #include "fmt/core.h"
-#include "mapperd/cluster/links.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/host/listener.h"
-#include "mapperd/service/endpoint.h"
-#include "tests/remote/publisher.h"
 #include "tests/remote/remote.h"
-#include "tests/support/credentials.h"
-#include "tests/support/network.h"
-#include "tests/unit/store/maps.h"
+#include "tools/bench/publisher.h"
+#include "tools/sim/credentials.h"
+#include "tools/sim/maps.h"
+#include "tools/sim/network.h"
 
 namespace mapperd::test {
 namespace {
@@ -45,15 +45,16 @@ class RemoteWireTest : public testing::Test {
                               }}};
     links_.reset();
     listener_.reset();
-    links_ = Must(Links::Start(tcp_, *keyring_,
-                               {.on_open = [this](LinkId, const auto&) { ++links_opened_; },
-                                .on_message = [](LinkId, const auto&) {},
-                                .on_close = [](LinkId, const auto&) {},
-                                .now = [] { return std::nullopt; },
-                                .streams = streams}));
+    links_ =
+        Must(Connections::Start(tcp_, *keyring_,
+                                {.on_open = [this](ConnectionId, const auto&) { ++links_opened_; },
+                                 .on_message = [](ConnectionId, const auto&) {},
+                                 .on_close = [](ConnectionId, const auto&) {},
+                                 .now = [] { return std::nullopt; },
+                                 .streams = streams}));
     endpoint_.emplace(std::vector<std::vector<Method>>(), streams);
     listener_ = Must(Listener::Start(socket_, {}, {.total = 999, .for_one_user = 999},
-                                     std::bind_front(&Endpoint::Serve, &*endpoint_)));
+                                     std::bind_front(&RpcServer::Serve, &*endpoint_)));
   }
   void ServeTheSource() { Serve(publisher_.source().streams().at(MapSource::kPath)); }
   void Play(const std::vector<std::string>& lines, const absl::Status& end = absl::OkStatus()) {
@@ -85,8 +86,8 @@ class RemoteWireTest : public testing::Test {
   Publisher publisher_;
   std::atomic<std::size_t> calls_ = 0;
   std::atomic<int> links_opened_ = 0;
-  std::unique_ptr<Links> links_;
-  std::optional<Endpoint> endpoint_;
+  std::unique_ptr<Connections> links_;
+  std::optional<RpcServer> endpoint_;
   std::unique_ptr<Listener> listener_;
 };
 
@@ -159,7 +160,7 @@ TEST_F(RemoteWireTest, ReadersAreBoundedAndLeaveTheTreeItsPlaces) {
   for (const std::string& address : {tcp_, unix_}) {
     SCOPED_TRACE(address);
     std::vector<Watch> watches;
-    while (watches.size() < Links::kMostReaders) {
+    while (watches.size() < Connections::kMostReaders) {
       ASSERT_EQ(Next(watches.emplace_back(Follow(address, credential_))).status, MAPC_OK);
     }
     EXPECT_EQ(Fetch(address, credential_, 300).status, MAPC_ERR_REMOTE);

@@ -1,9 +1,9 @@
 // The real sites' dumps, read. Use SKIP_WITHOUT_SITE_FILES first. Whatever goes wrong throws.
 #pragma once
 
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/host/files.h"
-#include "tests/support/files.h"
+#include "common/base/files.h"
+#include "core/formats/dump.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 

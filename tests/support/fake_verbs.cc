@@ -6,8 +6,8 @@
 
 #include <stdexcept>
 
+#include "common/base/files.h"
 #include "fmt/core.h"
-#include "mapperd/host/files.h"
 
 namespace mapperd::test {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/fabric/fabric.h"
-#include "tests/support/files.h"
+#include "core/fabric/fabric.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 

@@ -1,5 +1,5 @@
 mapperd_test(systemd_test LABEL fabric SOURCES guest.cc systemd_test.cc
-             DEPS store test_credentials test_sim)
+             DEPS store sim)
 target_compile_definitions(systemd_test PRIVATE MAPPERD_CPACK="${CMAKE_CPACK_COMMAND}"
                            MAPPERD_VM_IMAGE="${CMAKE_CURRENT_SOURCE_DIR}/image.sh")
 add_dependencies(systemd_test mapclient_lookup mapctl mapperd)

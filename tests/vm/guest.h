@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 
-#include "tests/support/files.h"
-#include "tests/support/process.h"
+#include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 

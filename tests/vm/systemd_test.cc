@@ -1,11 +1,11 @@
 // The package, its units and mapctl prove, under real systemd and with a Soft-RoCE device. Booting
 // is slow, so this is one story.
+#include "core/fabric/generate.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/generate.h"
 #include "mapperd/store/store.h"
-#include "tests/support/credentials.h"
 #include "tests/vm/guest.h"
+#include "tools/sim/credentials.h"
 
 namespace mapperd {
 namespace {

@@ -1,13 +1,13 @@
 // bench-balance [FABRIC...]: the balance of routes made from nothing, beside that of OpenSM's
 // engines on ibsim.
 
+#include "common/base/threads.h"
+#include "core/routing/router.h"
+#include "core/verify/balance.h"
+#include "core/verify/verifier.h"
 #include "fmt/core.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/verify/balance.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/site.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::test {
 namespace {

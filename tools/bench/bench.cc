@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ctime>
 
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "tests/support/site.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::test {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/fabric/fabric.h"
-#include "mapperd/host/clock.h"
+#include "common/base/clock.h"
+#include "core/fabric/fabric.h"
 
 namespace mapperd::test {
 

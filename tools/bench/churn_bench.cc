@@ -2,16 +2,16 @@
 // wave verified. Prints the working routes that had to move, and what became of the balance.
 
 #include "absl/strings/str_join.h"
+#include "common/base/threads.h"
+#include "core/commit/decide.h"
+#include "core/commit/safe_waves.h"
+#include "core/routing/router.h"
+#include "core/verify/balance.h"
+#include "core/verify/disturbance.h"
 #include "fmt/core.h"
-#include "mapperd/coordinator/decide.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/install/safe_waves.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/verify/balance.h"
-#include "mapperd/verify/disturbance.h"
-#include "tests/support/site.h"
-#include "tests/support/story.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/site.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

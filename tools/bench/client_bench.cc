@@ -4,12 +4,12 @@
 #include <random>
 #include <sstream>
 
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
 #include "mapclient.hpp"
-#include "mapperd/fabric/pruning.h"
-#include "tests/support/site.h"
-#include "tests/support/story.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/site.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -7,13 +7,13 @@
 #include <thread>
 
 #include "absl/strings/str_split.h"
+#include "core/fabric/host_report.h"
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/host_report.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "tests/support/cluster.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/memory_folders.h"
+#include "tools/sim/cluster.h"
 
 namespace mapperd::test {
 namespace {
@@ -161,7 +161,8 @@ class Trial {
       ClusterNode& heir = cluster_.WaitForCoordinator(&dead);
       elected.push_back(Seconds(Clock::now() - start));
       // It takes a change only once it has discovered the fabric and verified the routes.
-      const Change change{.kind = run % 2 == 0 ? Change::Kind::kFreeze : Change::Kind::kThaw};
+      const AdminChange change{.kind = run % 2 == 0 ? AdminChange::Kind::kFreeze
+                                                    : AdminChange::Kind::kThaw};
       cluster_.WaitFor("the heir to have every node, and to commit", [&] {
         if (heir.Status().value().nodes < kAgents + 2) return false;
         const auto deadline = std::chrono::system_clock::now() + kDeadline;

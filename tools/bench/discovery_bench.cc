@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "core/formats/dump.h"
 #include "fmt/core.h"
 #include "mapperd/discovery/transport.h"
-#include "mapperd/fabric/text/dump.h"
-#include "tests/support/site.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::test {
 namespace {

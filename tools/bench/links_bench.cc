@@ -9,11 +9,11 @@
 #include <semaphore>
 #include <thread>
 
+#include "common/base/files.h"
+#include "common/rpc/connections.h"
 #include "fmt/core.h"
-#include "mapperd/cluster/links.h"
-#include "mapperd/host/files.h"
-#include "tests/support/credentials.h"
-#include "tests/support/files.h"
+#include "tools/sim/credentials.h"
+#include "tools/sim/files.h"
 
 namespace mapperd {
 namespace {
@@ -56,22 +56,23 @@ class Echo {
  public:
   Echo(const std::filesystem::path& credential, int rounds)
       : rounds_(rounds), keyring_(test::OpenKeyring(credential)) {
-    links_ = Links::Start("127.0.0.1:0", *keyring_,
-                          {.on_open = [this](LinkId, const Links::Peer&) { news_.release(); },
-                           .on_message = std::bind_front(&Echo::Answer, this),
-                           .on_close = [this](LinkId, const absl::Status&) { news_.release(); },
-                           .now = [] { return std::nullopt; }})
+    links_ = Connections::Start(
+                 "127.0.0.1:0", *keyring_,
+                 {.on_open = [this](ConnectionId, const Connections::Peer&) { news_.release(); },
+                  .on_message = std::bind_front(&Echo::Answer, this),
+                  .on_close = [this](ConnectionId, const absl::Status&) { news_.release(); },
+                  .now = [] { return std::nullopt; }})
                  .value();
   }
 
-  Links& links() { return *links_; }
+  Connections& links() { return *links_; }
   // For links to open or close, or the rounds to end.
   void Await(int events) {
     while (events-- > 0) news_.acquire();
   }
 
  private:
-  void Answer(LinkId link, std::string message) {
+  void Answer(ConnectionId link, std::string message) {
     if (--rounds_ == 0) return news_.release();
     links_->Send(link, std::make_shared<const std::string>(std::move(message)));
   }
@@ -79,7 +80,7 @@ class Echo {
   int rounds_;
   std::counting_semaphore<> news_{0};
   std::unique_ptr<Keyring> keyring_;
-  std::unique_ptr<Links> links_;
+  std::unique_ptr<Connections> links_;
 };
 
 std::pair<Descriptor, Descriptor> TcpPair() {
@@ -104,7 +105,7 @@ std::string Exchange(const Descriptor& socket, std::string message) {
   return message.substr(0, message.find('\0'));
 }
 
-std::string SwapAddresses(const Descriptor& socket, Links& links) {
+std::string SwapAddresses(const Descriptor& socket, Connections& links) {
   return Exchange(socket, fmt::format("localhost:{}", links.port()));
 }
 
@@ -119,7 +120,7 @@ void RunNeighbours(const std::filesystem::path& credential, const Descriptor& so
 void RunNode(const std::filesystem::path& credential, const Descriptor& socket) {
   Echo echo(credential, kRoundTrips);
   const std::string parent = SwapAddresses(socket, echo.links());
-  const LinkId up = echo.links().Dial(parent);
+  const ConnectionId up = echo.links().Dial(parent);
   echo.Await(kLinksDown + 1);
   const Cost bare = CostOf([&] {
     for (int i = 0; i < kRoundTrips; ++i) Exchange(socket, "");
@@ -130,7 +131,7 @@ void RunNode(const std::filesystem::path& credential, const Descriptor& socket) 
   });
   const Cost brief = CostOf([&] {
     for (int i = 0; i < kBriefLinks; ++i) {
-      const LinkId link = echo.links().Dial(parent);
+      const ConnectionId link = echo.links().Dial(parent);
       echo.Await(1);
       echo.links().Close(link);
     }

@@ -5,19 +5,19 @@
 
 #include <unistd.h>
 
+#include "common/base/files.h"
+#include "common/codec/codec.h"
+#include "common/mapfile/map_compiler.h"
+#include "common/mapfile/map_file_store.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/hosts.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/routing/repair.h"
 #include "mapclient.h"
-#include "mapperd/edition/press.h"
-#include "mapperd/edition/shelf.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/host/files.h"
-#include "mapperd/routing/repair.h"
-#include "mapperd/store/codec.h"
 #include "mapperd/store/store.h"
-#include "tests/support/files.h"
-#include "tests/unit/store/maps.h"
+#include "tools/sim/files.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::test {
 namespace {
@@ -53,21 +53,21 @@ Map After(Fault fault) {
   return next;
 }
 
-const Print& WholePrint() {
-  static const std::shared_ptr<const Print> print = PrintMap(nullptr, Whole()).value();
+const MapImage& WholePrint() {
+  static const std::shared_ptr<const MapImage> print = CompileMap(nullptr, Whole()).value();
   return *print;
 }
 
 // A node that holds the whole fabric's edition.
 struct Agent {
   Agent() { Take(WholePrint()); }
-  bool Take(const Print& print) const {
+  bool Take(const MapImage& print) const {
     const auto staged = shelf->Stage(shelf->active().get(), print.patch(), print.digest());
     return staged.ok() && shelf->Activate(*staged, {.cluster = "alpha"}).ok();
   }
 
   const ScratchDir scratch;
-  const std::unique_ptr<Shelf> shelf = Shelf::Open(scratch.path(), {});
+  const std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(scratch.path(), {});
 };
 
 void Require(bool ok, benchmark::State& state) {
@@ -120,8 +120,8 @@ void BareSync(benchmark::State& state) {
 
 void PrintAfter(benchmark::State& state, Fault fault) {
   const Map next = After(fault);
-  const Print& last = WholePrint();
-  for (auto _ : state) state.counters["bytes"] = PrintMap(&last, next).value()->patch().size();
+  const MapImage& last = WholePrint();
+  for (auto _ : state) state.counters["bytes"] = CompileMap(&last, next).value()->patch().size();
 }
 
 // With a nodes file near its limit: a third of the hosts have rebooted since the base was printed.
@@ -132,8 +132,9 @@ void PrintAfterDrift(benchmark::State& state) {
   reports.resize(reports.size() / 3);
   const Map drifted = NextMap(Whole(), WithReports(Whole().fabric, reports).value());
   const Map next = NextMap(drifted, Present(After(Fault::kReboot).fabric));
-  const auto last = PrintMap(&WholePrint(), drifted).value();
-  for (auto _ : state) state.counters["bytes"] = PrintMap(last.get(), next).value()->patch().size();
+  const auto last = CompileMap(&WholePrint(), drifted).value();
+  for (auto _ : state)
+    state.counters["bytes"] = CompileMap(last.get(), next).value()->patch().size();
 }
 
 // One more column than the tables file has, so that it is replaced.
@@ -143,8 +144,8 @@ void StageNewHost(benchmark::State& state) {
   fewer.fabric = Remember(fewer.fabric, WithoutNodes(fewer.fabric, {&host, 1}), {}, {});
   fewer.routing = {Align(fewer.routing.routes, fewer.fabric)};
   const Map all{.fabric = Whole().fabric, .routing = {Whole().routing.routes}};
-  const auto first = PrintMap(nullptr, fewer).value();
-  const auto next = PrintMap(first.get(), all).value();
+  const auto first = CompileMap(nullptr, fewer).value();
+  const auto next = CompileMap(first.get(), all).value();
   const Agent agent;
   const auto base = agent.shelf->Stage(nullptr, first->patch(), first->digest()).value();
   for (auto _ : state) {
@@ -155,16 +156,16 @@ void StageNewHost(benchmark::State& state) {
 
 void PrintFirst(benchmark::State& state) {
   const Map& map = Whole();
-  for (auto _ : state) state.counters["bytes"] = PrintMap(nullptr, map).value()->patch().size();
+  for (auto _ : state) state.counters["bytes"] = CompileMap(nullptr, map).value()->patch().size();
 }
 
 // The fault and its end in turn, each staged and activated.
 void Stage(benchmark::State& state, Fault fault) {
   const Agent agent;
-  auto back = PrintMap(&WholePrint(), After(fault)).value();
-  auto next = PrintMap(back.get(), Whole()).value();
+  auto back = CompileMap(&WholePrint(), After(fault)).value();
+  auto next = CompileMap(back.get(), Whole()).value();
   Require(agent.Take(*back), state);
-  back = PrintMap(next.get(), After(fault)).value();
+  back = CompileMap(next.get(), After(fault)).value();
   for (auto _ : state) {
     Require(agent.Take(*next), state);
     std::swap(next, back);
@@ -178,7 +179,7 @@ void StageWhole(benchmark::State& state) {
 
 void Relabel(benchmark::State& state) {
   const Agent agent;
-  const Label label{.cluster = "alpha", .proof = std::string(1000, 'x')};
+  const RootMetadata label{.cluster = "alpha", .proof = std::string(1000, 'x')};
   for (auto _ : state) Require(agent.shelf->Activate(agent.shelf->active(), label).ok(), state);
 }
 
@@ -202,7 +203,7 @@ void FindPort(benchmark::State& state) {
 void Hops(benchmark::State& state, Fault fault) {
   const Agent agent;
   mapc_snapshot* map = nullptr;
-  Require(agent.Take(*PrintMap(&WholePrint(), After(fault)).value()) &&
+  Require(agent.Take(*CompileMap(&WholePrint(), After(fault)).value()) &&
               mapc_snapshot_open(agent.scratch.path().c_str(), &map) == MAPC_OK,
           state);
   const std::span<const EndPort> ends = Whole().fabric.end_ports();

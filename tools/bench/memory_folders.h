@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "tests/support/cluster.h"
+#include "tools/sim/cluster.h"
 
 namespace mapperd::test {
 

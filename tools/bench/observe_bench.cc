@@ -6,11 +6,11 @@
 // dump_fts.
 #include <thread>
 
+#include "core/fabric/paths.h"
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
-#include "mapperd/fabric/paths.h"
-#include "tests/fabric/observe/extras.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/programs/extras.h"
 
 namespace mapperd::test {
 namespace {

@@ -2,13 +2,13 @@
 // OpenSM's engines. All on ibsim. The cuts are made under a daemon that is alone, and again under a
 // cluster with an agent stopped.
 
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "tests/support/site.h"
-#include "tests/support/traffic.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/memory_folders.h"
+#include "tools/sim/site.h"
+#include "tools/sim/traffic.h"
 
 namespace mapperd::test {
 namespace {

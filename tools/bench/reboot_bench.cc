@@ -1,12 +1,12 @@
 // bench-reboot [FABRIC...]: how long a rebooted host waits to be Active, beside OpenSM's ftree with
 // its cache, and whose processor time that is. All on ibsim.
 
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "tests/support/site.h"
-#include "tests/support/traffic.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/site.h"
+#include "tools/sim/traffic.h"
 
 namespace mapperd::test {
 namespace {

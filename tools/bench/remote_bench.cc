@@ -3,17 +3,17 @@
 // the same files from the run folder.
 #include <algorithm>
 
+#include "common/base/clock.h"
+#include "common/base/files.h"
+#include "common/mapfile/file_image.h"
+#include "common/rpc/connections.h"
+#include "core/fabric/generate.h"
 #include "fmt/core.h"
 #include "mapclient.h"
-#include "mapperd/cluster/links.h"
-#include "mapperd/edition/part.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/host/clock.h"
-#include "mapperd/host/files.h"
-#include "tests/remote/publisher.h"
-#include "tests/support/credentials.h"
-#include "tests/support/story.h"
-#include "tests/unit/store/maps.h"
+#include "tools/bench/publisher.h"
+#include "tools/sim/credentials.h"
+#include "tools/sim/maps.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {
@@ -33,10 +33,10 @@ void TimeAFetch(Publisher& publisher) {
   const ScratchDir scratch;
   const std::filesystem::path credential = Credentials(scratch.path()).Agent();
   const auto keyring = OpenKeyring(credential);
-  const auto links =
-      Links::Start("127.0.0.1:0", *keyring,
-                   {.now = [] { return std::nullopt; }, .streams = publisher.source().streams()})
-          .value();
+  const auto links = Connections::Start("127.0.0.1:0", *keyring,
+                                        {.now = [] { return std::nullopt; },
+                                         .streams = publisher.source().streams()})
+                         .value();
   const std::string address = fmt::format("127.0.0.1:{}", links->port());
   const double fetch = MedianMilliseconds([&] {
     mapc_snapshot* snapshot = nullptr;

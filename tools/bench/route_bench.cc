@@ -3,12 +3,12 @@
 #include <sys/resource.h>
 
 #include "absl/time/time.h"
+#include "common/base/threads.h"
+#include "core/routing/router.h"
+#include "core/verify/verifier.h"
 #include "fmt/core.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/site.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::test {
 namespace {

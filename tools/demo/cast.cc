@@ -4,9 +4,9 @@
 #include <ranges>
 #include <set>
 
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/trace.h"
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/trace.h"
 
 namespace mapperd::demo {
 namespace {

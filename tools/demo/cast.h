@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/map.h"
+#include "core/fabric/hosts.h"
+#include "core/fabric/map.h"
 
 namespace mapperd::demo {
 

@@ -3,12 +3,13 @@
 #include <functional>
 #include <string>
 
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "tests/support/site.h"
 #include "tools/demo/supervise.h"
 #include "tools/demo/tour.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::demo {
 namespace {

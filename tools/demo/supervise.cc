@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "tests/support/files.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::demo {
 namespace {

@@ -7,15 +7,15 @@
 #include <system_error>
 
 #include "absl/strings/str_split.h"
+#include "core/fabric/changes.h"
+#include "core/fabric/find.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/changes.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/jobs.h"
-#include "tests/support/site.h"
 #include "tools/demo/cast.h"
+#include "tools/sim/jobs.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::demo {
 namespace {
@@ -31,7 +31,7 @@ void Say(fmt::format_string<Args...> format, Args&&... arguments) {
   if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "output");
 }
 
-std::string Text(const Census& census) {
+std::string Text(const FabricCounts& census) {
   return fmt::format("switches {}, adapters {}, links {}", census.switches, census.adapters,
                      census.links);
 }

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
 
 namespace mapperd::demo {
 

@@ -3,12 +3,12 @@ add_executable(mapctl
   host_option.cc hostfile.cc inventory.cc issue.cc json.cc kit.cc launch.cc main.cc maps.cc names.cc
   nodes.cc output.cc parse.cc peer_hosts.cc peers.cc pick.cc reach.cc route.cc shell_line.cc
   snapshot.cc source.cc status.cc syntax.cc verify.cc)
-target_link_libraries(mapctl PRIVATE daemon_request edition fabric_text inquiry mapclient routing
-                                     service settings trust verify absl::cleanup absl::time
-                                     CLI11::CLI11)
+target_link_libraries(mapctl PRIVATE daemon_request mapfile formats inquiry mapclient routing rpc config trust verify absl::cleanup absl::time CLI11::CLI11)
 set_source_files_properties(main.cc PROPERTIES
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(parse.cc syntax.cc PROPERTIES COMPILE_OPTIONS -O1) # Slow to compile.
+mapperd_use_precompiled(mapctl)
+# CLI11 is slow to compile.
+set_source_files_properties(parse.cc syntax.cc PROPERTIES COMPILE_OPTIONS ${MAPPERD_TEST_OPTIMIZATION})
 
 add_executable(mapperd-rank rank_main.c)
 target_compile_definitions(mapperd-rank PRIVATE _GNU_SOURCE)

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <span>
 
-#include "mapperd/fabric/counting.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/host/run_dir.h"
+#include "common/base/run_dir.h"
+#include "core/fabric/find.h"
+#include "core/util/counting.h"
 #include "tools/mapctl/daemon.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
@@ -13,13 +13,13 @@
 namespace mapperd::mapctl {
 namespace {
 
-absl::Status AddLink(const Map& map, const std::string& name, Change& change) {
+absl::Status AddLink(const Map& map, const std::string& name, AdminChange& change) {
   const absl::StatusOr<PortId> port = FindPort(map.fabric, name, map.cluster);
   if (port.ok()) change.links.push_back(*port);
   return port.status();
 }
 
-absl::Status AddSwitch(const Map& map, const std::string& name, Change& change) {
+absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& change) {
   const auto ports = FindEndPorts(map.fabric, Sought::kSwitch, name, map.cluster);
   if (!ports.ok()) return ports.status();
   if (ports->front()->role != EndPort::Role::kSwitch) {
@@ -29,7 +29,7 @@ absl::Status AddSwitch(const Map& map, const std::string& name, Change& change) 
   return absl::OkStatus();
 }
 
-absl::Status AddHost(const Map& map, const std::string& name, Change& change) {
+absl::Status AddHost(const Map& map, const std::string& name, AdminChange& change) {
   const auto ports = FindEndPorts(map.fabric, Sought::kHost, name, map.cluster);
   if (!ports.ok()) return ports.status();
   if (ports->front()->role == EndPort::Role::kSwitch) {
@@ -45,7 +45,8 @@ absl::Status AddHost(const Map& map, const std::string& name, Change& change) {
   return absl::OkStatus();
 }
 
-absl::Status AddTargets(const Client& client, std::span<const std::string> words, Change& change) {
+absl::Status AddTargets(const Client& client, std::span<const std::string> words,
+                        AdminChange& change) {
   const absl::StatusOr<Map> map = client.GetMap();
   if (!map.ok()) return map.status();
   const auto add = words[0] == "link" ? AddLink : words[0] == "switch" ? AddSwitch : AddHost;
@@ -55,7 +56,7 @@ absl::Status AddTargets(const Client& client, std::span<const std::string> words
   return absl::OkStatus();
 }
 
-Json OutcomeJson(const Outcome& outcome, bool dry_run, Json installed) {
+Json OutcomeJson(const ChangeOutcome& outcome, bool dry_run, Json installed) {
   return Json::Object{{"epoch", Raw(outcome.epoch)},
                       {"changed", outcome.changed},
                       {"dry_run", dry_run},
@@ -68,7 +69,7 @@ Json OutcomeJson(const Outcome& outcome, bool dry_run, Json installed) {
                       {"balance_after", outcome.balance_after}};
 }
 
-void Print(const Outcome& outcome, bool dry_run) {
+void Print(const ChangeOutcome& outcome, bool dry_run) {
   if (!outcome.changed) return PrintLine("Nothing to change: epoch {} stays.", Raw(outcome.epoch));
   PrintLine(dry_run ? "Dry run: nothing has changed. This is what would happen."
                     : fmt::format("Committed epoch {}.", Raw(outcome.epoch)));
@@ -90,9 +91,9 @@ void Print(const Outcome& outcome, bool dry_run) {
 
 }  // namespace
 
-Result RunChange(Change::Kind kind, const Options& options) {
-  Change change{.kind = kind, .dry_run = options.dry_run, .force = options.force};
-  if (kind == Change::Kind::kRollback) {
+Result RunChange(AdminChange::Kind kind, const Options& options) {
+  AdminChange change{.kind = kind, .dry_run = options.dry_run, .force = options.force};
+  if (kind == AdminChange::Kind::kRollback) {
     const std::optional<Epoch> epoch = ParseEpoch(options.words[0]);
     if (!epoch) return WrongCall(options.words[0] + " is no epoch; `mapctl history` lists them");
     change.epoch = *epoch;
@@ -101,11 +102,11 @@ Result RunChange(Change::Kind kind, const Options& options) {
   const Client::Deadline deadline = DeadlineOf(options);
   const auto client = Client::Connect(RunDir(), Client::Role::kAdmin, deadline);
   if (!client.ok()) return client.status();
-  if (kind == Change::Kind::kDrain || kind == Change::Kind::kUndrain) {
+  if (kind == AdminChange::Kind::kDrain || kind == AdminChange::Kind::kUndrain) {
     if (absl::Status status = AddTargets(*client, options.words, change); !status.ok())
       return status;
   }
-  const absl::StatusOr<Outcome> outcome = client->Apply(change);
+  const absl::StatusOr<ChangeOutcome> outcome = client->Apply(change);
   if (!outcome.ok()) return outcome.status();
 
   if (!options.json) Print(*outcome, options.dry_run);

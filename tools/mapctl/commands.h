@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/service/backend.h"
+#include "core/fabric/admin_change.h"
 
 namespace mapperd::mapctl {
 
@@ -90,7 +90,7 @@ Result RunProve(const Options& options);
 Result RunProveHost(const std::vector<std::string>& words);
 Result RunProveRank(const std::vector<std::string>& words);
 Result RunPick(const Options& options);
-Result RunChange(Change::Kind kind, const Options& options);
+Result RunChange(AdminChange::Kind kind, const Options& options);
 Result RunInit(const Options& options);
 Result RunRenew(const Options& options);
 

@@ -3,7 +3,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "mapperd/fabric/find.h"
+#include "core/fabric/find.h"
+#include "core/util/printable.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/shell_line.h"
 #include "tools/mapctl/snapshot.h"

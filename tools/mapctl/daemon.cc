@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "common/base/run_dir.h"
 #include "fmt/core.h"
-#include "mapperd/host/run_dir.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/snapshot.h"
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "mapperd/service/client.h"
+#include "common/rpc/api_client.h"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "mapperd/fabric/counting.h"
+#include "core/util/counting.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
@@ -11,7 +11,7 @@ Json::Object ToJson(const Fabric& fabric, PortId port) {
   return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", Raw(port.port)}};
 }
 
-Json::Object ToJson(const Census& census) {
+Json::Object ToJson(const FabricCounts& census) {
   return {{"switches", census.switches}, {"adapters", census.adapters}, {"links", census.links}};
 }
 
@@ -34,7 +34,7 @@ Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
 
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-std::string Text(const Census& census) {
+std::string Text(const FabricCounts& census) {
   return fmt::format("{}, {}, {}", Counted(census.switches, "switch", "switches"),
                      Counted(census.adapters, "adapter"), Counted(census.links, "link"));
 }

@@ -1,9 +1,9 @@
 // mapctl diff: a map against an earlier one, or against the cabling plan.
 #include "absl/strings/match.h"
-#include "mapperd/fabric/cabling.h"
-#include "mapperd/fabric/changes.h"
-#include "mapperd/fabric/labels.h"
-#include "mapperd/verify/disturbance.h"
+#include "core/fabric/cabling.h"
+#include "core/fabric/changes.h"
+#include "core/fabric/labels.h"
+#include "core/verify/disturbance.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"

@@ -1,6 +1,6 @@
 // mapctl env: this host's settings for a job, as lines for a shell.
+#include "common/base/words.h"
 #include "fmt/format.h"
-#include "libmapclient/src/words.h"
 #include "tools/mapctl/commands.h"
 #include "tools/mapctl/launch.h"
 #include "tools/mapctl/output.h"

@@ -1,6 +1,6 @@
 #include "tools/mapctl/host_option.h"
 
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/text/host_list.h"
+#include "core/formats/host_list.h"
 
 namespace mapperd::mapctl {
 

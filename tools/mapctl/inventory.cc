@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "core/fabric/find.h"
+#include "core/fabric/labels.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/labels.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"

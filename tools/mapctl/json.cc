@@ -8,7 +8,8 @@
 #include <memory>
 
 #include "absl/time/time.h"
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
 
 namespace mapperd::mapctl {
 namespace {

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "mapperd/fabric/ids.h"
+#include "core/fabric/ids.h"
 
 namespace mapperd::mapctl {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/host/settings.h"
-#include "mapperd/trust/authority.h"
+#include "common/config/settings.h"
+#include "common/trust/authority.h"
 
 namespace mapperd::mapctl {
 

@@ -1,6 +1,6 @@
 // mapctl save and generate: whole maps.
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"

@@ -1,8 +1,8 @@
 // mapctl names: the MPI port names that the caller may look up.
-#include "mapperd/exchange/names.h"
+#include "common/requests/names.h"
 
+#include "common/base/run_dir.h"
 #include "libmapclient/src/request.h"
-#include "mapperd/host/run_dir.h"
 #include "tools/mapctl/commands.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/peers.h"
@@ -11,26 +11,26 @@ namespace mapperd::mapctl {
 namespace {
 
 struct Listed {
-  exchange::Entry entry;
+  requests::Entry entry;
   std::string host;
 
   Time at() const { return Time(std::chrono::milliseconds(entry.granted_at_ms)); }
 };
 
 absl::StatusOr<std::vector<Listed>> LoadNames(const std::string& cluster) {
-  exchange::Reply reply;
+  requests::Reply reply;
   try {
-    reply = mapclient::Ask(RunDir(), {exchange::Kind::kNames, cluster});
+    reply = mapclient::Ask(RunDir(), {requests::Kind::kNames, cluster});
   } catch (const std::system_error& error) {
-    reply = {exchange::Code::kUnavailable,
+    reply = {requests::Code::kUnavailable,
              fmt::format("cannot ask the daemon in {}: {}", RunDir().string(), error.what())};
   }
-  if (reply.code != exchange::Code::kOk) {
+  if (reply.code != requests::Code::kOk) {
     return absl::UnavailableError(reply.body + SuggestPeer(cluster));
   }
   std::vector<Listed> names;
-  for (exchange::Unpacker from(reply.body); from.has_more();) {
-    std::optional<exchange::Entry> entry = exchange::UnpackEntry(from.Text());
+  for (requests::Unpacker from(reply.body); from.has_more();) {
+    std::optional<requests::Entry> entry = requests::UnpackEntry(from.Text());
     if (!entry) return absl::DataLossError("the list of names cannot be read");
     names.push_back({*std::move(entry), from.Text()});
   }
@@ -55,7 +55,7 @@ Result RunNames(const Options& options) {
   TextTable table;
   table.Head({"NAME", "USER", "HOST", "SHARED", "PUBLISHED", "PORT"});
   for (const Listed& listed : *names) {
-    const exchange::Entry& entry = listed.entry;
+    const requests::Entry& entry = listed.entry;
     table.Add(entry.name, entry.user, listed.host, entry.is_shared ? "yes" : "no",
               LocalTime(listed.at()), entry.port);
   }

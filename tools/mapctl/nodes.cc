@@ -1,7 +1,8 @@
 // mapctl nodes: the daemons of the cluster.
+#include "core/fabric/host_report.h"
+#include "core/fabric/hosts.h"
+#include "core/util/printable.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/host_report.h"
-#include "mapperd/fabric/hosts.h"
 #include "tools/mapctl/daemon.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"

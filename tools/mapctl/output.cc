@@ -15,8 +15,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/time/time.h"
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/fabric.h"
 
 namespace mapperd::mapctl {
 namespace {

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/fabric/ids.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/ids.h"
 #include "tools/mapctl/json.h"
 
 namespace mapperd::mapctl {

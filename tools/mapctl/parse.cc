@@ -7,9 +7,9 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "common/config/settings.h"
+#include "core/util/spelling.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/spelling.h"
-#include "mapperd/host/settings.h"
 #include "tools/mapctl/help.h"
 
 namespace mapperd::mapctl {

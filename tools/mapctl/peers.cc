@@ -5,9 +5,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "common/base/run_dir.h"
+#include "core/util/spelling.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/spelling.h"
-#include "mapperd/host/run_dir.h"
 #include "tools/mapctl/commands.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"

@@ -1,6 +1,6 @@
 // mapctl pick: the healthy hosts that are closest to a job's.
 #include "absl/strings/numbers.h"
-#include "mapperd/fabric/text/host_list.h"
+#include "core/formats/host_list.h"
 #include "tools/mapctl/host_option.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/snapshot.h"

@@ -21,7 +21,7 @@ static int IsFirstOnHost(void) {
   return 1;
 }
 
-static void Change(const char* name, const char* value, int is_prolog) {
+static void ApplyToEnvironment(const char* name, const char* value, int is_prolog) {
   if (is_prolog && value) printf("export %s=%s\n", name, value);
   if (is_prolog && !value) printf("unset %s\n", name);
   if (!is_prolog && value) setenv(name, value, 1);
@@ -39,7 +39,8 @@ static void Apply(int is_prolog) {
             settings ? mapc_settings_text(settings) : mapc_status_text(status));
   }
   for (uint32_t i = 0; mapc_settings_name(settings, i); ++i) {
-    Change(mapc_settings_name(settings, i), mapc_settings_value(settings, i), is_prolog);
+    ApplyToEnvironment(mapc_settings_name(settings, i), mapc_settings_value(settings, i),
+                       is_prolog);
   }
   mapc_settings_close(settings);
 }

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "mapperd/fabric/counting.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/text/lines.h"
-#include "mapperd/verify/trace.h"
+#include "core/fabric/find.h"
+#include "core/formats/lines.h"
+#include "core/util/counting.h"
+#include "core/verify/trace.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"

@@ -4,11 +4,12 @@
 #include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/base/files.h"
+#include "common/mapfile/map_compiler.h"
+#include "common/mapfile/map_file_store.h"
+#include "core/util/printable.h"
+#include "core/util/spelling.h"
 #include "fmt/format.h"
-#include "mapperd/edition/press.h"
-#include "mapperd/edition/shelf.h"
-#include "mapperd/fabric/spelling.h"
-#include "mapperd/host/files.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
@@ -27,7 +28,7 @@ bool IsOwnMap(const Options& options) {
 }
 
 absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
-  const auto print = PrintMap(nullptr, map);
+  const auto print = CompileMap(nullptr, map);
   if (!print.ok()) return print.status();
 
   // A snapshot outlives its files.
@@ -35,7 +36,7 @@ absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
   std::string folder = std::filesystem::temp_directory_path(ignored) / "mapctl-XXXXXX";
   if (!mkdtemp(folder.data())) return FileError("make", folder);
   const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder, ignored); };
-  const std::unique_ptr<Shelf> shelf = Shelf::Open(folder, {});
+  const std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(folder, {});
   const auto staged = shelf->Stage(nullptr, (*print)->Whole(), (*print)->digest());
   if (!staged.ok()) return staged.status();
   absl::Status status = shelf->Activate(*staged, {map.cluster, map.epoch});

@@ -4,14 +4,14 @@
 #include <charconv>
 #include <filesystem>
 
-#include "mapperd/fabric/counting.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/name_map.h"
-#include "mapperd/fabric/text/tables.h"
-#include "mapperd/host/files.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/store/codec.h"
+#include "common/base/files.h"
+#include "common/base/threads.h"
+#include "common/codec/codec.h"
+#include "core/formats/dump.h"
+#include "core/formats/name_map.h"
+#include "core/formats/tables.h"
+#include "core/routing/router.h"
+#include "core/util/counting.h"
 #include "tools/mapctl/daemon.h"
 #include "tools/mapctl/output.h"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/health.h"
-#include "mapperd/fabric/map.h"
+#include "core/fabric/health.h"
+#include "core/fabric/map.h"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {

@@ -1,7 +1,7 @@
 // mapctl status.
+#include "common/rpc/api_messages.h"
+#include "core/util/counting.h"
 #include "fmt/format.h"
-#include "mapperd/fabric/counting.h"
-#include "mapperd/service/messages.h"
 #include "proto/api.pb.h"
 #include "tools/mapctl/daemon.h"
 #include "tools/mapctl/describe.h"
@@ -117,8 +117,8 @@ void Print(const Status& status, bool live) {
   } else if (live && status.nodes() > 1) {
     table.Add("Role", "coordinator of " + Counted(status.nodes(), "node"));
   }
-  const Census census{static_cast<int>(status.switches()), static_cast<int>(status.adapters()),
-                      static_cast<int>(status.links())};
+  const FabricCounts census{static_cast<int>(status.switches()),
+                            static_cast<int>(status.adapters()), static_cast<int>(status.links())};
   table.Add("Fabric", mapctl::Text(census) + ", " + Counted(status.hosts(), "host"));
   for (const auto& manager : status.managers()) {
     table.Add("Manager", fmt::format("{} ({}), {}, priority {}", manager.name(),

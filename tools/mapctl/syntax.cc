@@ -1,7 +1,7 @@
 #include "tools/mapctl/syntax.h"
 
+#include "core/util/spelling.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/spelling.h"
 #include "tools/mapctl/help.h"
 
 namespace mapperd::mapctl {
@@ -262,8 +262,8 @@ std::vector<Command> JobCommands() {
 }
 
 std::vector<Command> ChangingCommands() {
-  using enum Change::Kind;
-  const auto change = [](Change::Kind kind) { return std::bind_front(RunChange, kind); };
+  using enum AdminChange::Kind;
+  const auto change = [](AdminChange::Kind kind) { return std::bind_front(RunChange, kind); };
   const Parameter drainable =
       Words("KIND NAME...", "{}, and then their names; a link is NODE:PORT",
             {.offer = kDrainable, .choices = {"host", "switch", "link"}, .least = 2, .most = kAny});

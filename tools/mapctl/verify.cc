@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <optional>
 
-#include "mapperd/fabric/counting.h"
-#include "mapperd/fabric/text/tables.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/verify/balance.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
+#include "common/base/threads.h"
+#include "core/formats/tables.h"
+#include "core/util/counting.h"
+#include "core/verify/balance.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"

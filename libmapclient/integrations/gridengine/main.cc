@@ -10,9 +10,9 @@
 #include <cstring>
 #include <fstream>
 
+#include "common/base/words.h"
 #include "libmapclient/integrations/gridengine/launch.h"
 #include "libmapclient/integrations/scheduler/scheduled_job.h"
-#include "libmapclient/src/words.h"
 
 namespace mapclient::gridengine {
 namespace {

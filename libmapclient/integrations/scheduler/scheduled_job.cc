@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/job_variables.h"
 #include "libmapclient/src/usable.h"
-#include "libmapclient/src/variables.h"
 #include "mapclient.hpp"
 #include "mapclient_settings.h"
 

@@ -11,9 +11,9 @@
 #include <climits>
 #include <system_error>
 
+#include "common/base/random.h"
 #include "libmapclient/mpi/own_map.h"
 #include "mapclient_names.h"
-#include "mapperd/host/random.h"
 
 namespace mapclient::grow {
 namespace {

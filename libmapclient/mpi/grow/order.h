@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "libmapclient/src/variables.h"
+#include "common/base/job_variables.h"
 #include "mapclient_grow.h"
 
 namespace mapclient::grow {

@@ -1,1 +1,1 @@
-mapperd_test(live_doctor_test LABEL fabric SOURCES live_test.cc DEPS test_site)
+mapperd_test(live_doctor_test LABEL fabric SOURCES live_test.cc DEPS sim)

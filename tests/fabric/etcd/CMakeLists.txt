@@ -1,4 +1,4 @@
-mapperd_library(test_candidate SOURCES candidate.cc DEPS consensus test_etcd test_maps)
+mapperd_library(test_candidate SOURCES candidate.cc DEPS election sim)
 add_executable(mapperd-candidate candidate_main.cc)
 target_link_libraries(mapperd-candidate PRIVATE test_candidate)
 set_target_properties(mapperd-candidate

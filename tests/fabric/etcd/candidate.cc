@@ -2,14 +2,14 @@
 
 #include <stdexcept>
 
-#include "mapperd/fabric/generate.h"
+#include "core/fabric/generate.h"
 
 namespace mapperd::test {
 
-Candidate::Candidate(ConsensusOptions options, const std::filesystem::path& credential)
+Candidate::Candidate(EtcdClusterOptions options, const std::filesystem::path& credential)
     : keyring_(OpenKeyring(credential)),
-      consensus_(Consensus::Connect(std::move(options), *keyring_)) {
-  consensus_->Stand([this](const Leadership& news) {
+      consensus_(EtcdCluster::Connect(std::move(options), *keyring_)) {
+  consensus_->Campaign([this](const Leadership& news) {
     const std::lock_guard lock(mutex_);
     heard_.push_back(news);
   });
@@ -37,7 +37,7 @@ EtcdSite::EtcdSite(std::size_t members, std::vector<std::string> flags)
       keyring(OpenKeyring(credentials.Candidate("onlooker"))),
       client(etcd::Client::Connect(options.members, *keyring)) {}
 
-std::unique_ptr<Candidate> EtcdSite::Stand(const std::string& name) {
+std::unique_ptr<Candidate> EtcdSite::Campaign(const std::string& name) {
   options.name = name;
   return std::make_unique<Candidate>(options, credentials.Candidate(name));
 }

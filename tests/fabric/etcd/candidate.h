@@ -3,20 +3,20 @@
 
 #include <mutex>
 
-#include "mapperd/store/consensus.h"
+#include "mapperd/election/etcd_cluster.h"
 #include "mapperd/store/etcd_client.h"
-#include "tests/support/etcd.h"
-#include "tests/support/files.h"
-#include "tests/unit/store/maps.h"
+#include "tools/sim/etcd.h"
+#include "tools/sim/files.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::test {
 
 // Stands from its start.
 class Candidate {
  public:
-  Candidate(ConsensusOptions options, const std::filesystem::path& credential);
+  Candidate(EtcdClusterOptions options, const std::filesystem::path& credential);
 
-  Consensus& consensus() { return *consensus_; }
+  EtcdCluster& consensus() { return *consensus_; }
   Keyring& keyring() { return *keyring_; }
   std::vector<Leadership> heard() const;
   Leadership now() const { return heard().back(); }
@@ -27,21 +27,22 @@ class Candidate {
   mutable std::mutex mutex_;
   std::vector<Leadership> heard_ = {Leadership()};
   std::unique_ptr<Keyring> keyring_;
-  std::unique_ptr<Consensus> consensus_;
+  std::unique_ptr<EtcdCluster> consensus_;
 };
 
 // Its methods throw if etcd fails them.
 struct EtcdSite {
   explicit EtcdSite(std::size_t members = 1, std::vector<std::string> flags = {});
 
-  std::unique_ptr<Candidate> Stand(const std::string& name);
+  std::unique_ptr<Candidate> Campaign(const std::string& name);
   std::vector<etcd::Entry> Entries(const std::string& prefix = "/") const;
   void Write(etcd::Operation operation) const;
 
   ScratchDir scratch;
   Credentials credentials{scratch / "credentials"};
   std::unique_ptr<Etcd> etcd;
-  ConsensusOptions options;  // For the next to stand. No lease runs out unless a test shortens it.
+  EtcdClusterOptions
+      options;  // For the next to stand. No lease runs out unless a test shortens it.
   std::unique_ptr<Keyring> keyring;
   std::unique_ptr<etcd::Client> client;
 };

@@ -30,7 +30,7 @@ std::vector<std::optional<Term>> TermsOf(const Candidate& candidate) {
 TEST(ElectionTest, OneOfManyLeadsAndAnotherFollowsAtOnceWhenItLeaves) {
   EtcdSite site;
   std::map<std::string, std::unique_ptr<Candidate>> standing;
-  for (const char* name : {"a", "b", "c", "d"}) standing[name] = site.Stand(name);
+  for (const char* name : {"a", "b", "c", "d"}) standing[name] = site.Campaign(name);
   Term last{};
   while (!standing.empty()) {
     std::string leader;
@@ -52,13 +52,13 @@ TEST(ElectionTest, OneOfManyLeadsAndAnotherFollowsAtOnceWhenItLeaves) {
 TEST(ElectionTest, TheNewestClaimLeadsAndTheDeposedWriteNothing) {
   EtcdSite site;
   const std::vector<Map> maps = RandomHistory(1, 6);
-  const auto a = site.Stand("a");
+  const auto a = site.Campaign("a");
   const auto old = a->LeadersStore();
   for (std::size_t epoch = 1; epoch <= 5; ++epoch) ASSERT_OK(Commit(*old, maps, epoch));
   a->consensus().Claim(true);
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").size() == 1; }));
 
-  const auto b = site.Stand("b");
+  const auto b = site.Campaign("b");
   b->consensus().Claim(true);
   const Term of_b = b->AwaitLead();
   a->consensus().Claim(true);  // No newer for being said again.
@@ -86,17 +86,17 @@ TEST(ElectionTest, TheNewestClaimLeadsAndTheDeposedWriteNothing) {
 TEST(ElectionTest, AClaimThatOutlivesItsLeaseGrowsNoNewer) {
   EtcdSite site;
   site.options.lease = 3s;
-  const auto a = site.Stand("a");
+  const auto a = site.Campaign("a");
   a->consensus().Claim(true);
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").size() == 1; }));
   const etcd::LeaseId lost = site.Entries("/mapperd/test/claims/")[0].lease;
-  const auto b = site.Stand("b");
+  const auto b = site.Campaign("b");
   b->consensus().Claim(true);
   const Term term = b->AwaitLead();
 
   ASSERT_OK(site.client->Revoke(lost));
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").size() == 2; }));
-  const auto c = site.Stand("c");
+  const auto c = site.Campaign("c");
   EXPECT_TRUE(Follows(*c, "b"));
   EXPECT_TRUE(Follows(*a, "b"));
   ASSERT_OK(Commit(*b->consensus().StoreFor(term), RandomHistory(1, 1), 1));
@@ -111,7 +111,7 @@ TEST_P(LeaderFailureTest, AnotherLeadsAndTheFirstCommitsNothing) {
                 site.options.members[0]}});
   ASSERT_OK(child);
   ASSERT_OK(child->Ask("", "ready> "));
-  const auto heir = site.Stand("heir");
+  const auto heir = site.Campaign("heir");
   ASSERT_TRUE(Follows(*heir, "child"));
 
   child->Signal(GetParam());
@@ -129,7 +129,7 @@ TEST(ElectionTest, TheLeadAndItsCommitsOutlastTheLossOfEtcdsLeader) {
   EtcdSite site(3);
   site.options.lease = 5s;
   const std::vector<Map> maps = RandomHistory(3, 4);
-  const auto leader = site.Stand("a");
+  const auto leader = site.Campaign("a");
   const Term term = leader->AwaitLead();
   const auto store = leader->LeadersStore();
   const auto commit = [&](std::size_t epoch) {
@@ -153,7 +153,7 @@ TEST(ElectionTest, WithoutAQuorumTheTermEndsAndANewOneBeginsWhenItIsBack) {
   EtcdSite site(3);
   site.options.lease = 2s;
   const std::vector<Map> maps = RandomHistory(4, 2);
-  const auto leader = site.Stand("a");
+  const auto leader = site.Campaign("a");
   const Term term = leader->AwaitLead();
   const auto old = leader->LeadersStore();
   ASSERT_OK(Commit(*old, maps, 1));
@@ -216,7 +216,7 @@ TEST(ElectionTest, AReplacedCredentialIsTakenUpWithinTheTerm) {
 TEST(ElectionTest, ANewerFormatIsNeitherLedNorRead) {
   EtcdSite site;
   site.Write(etcd::Put{"/mapperd/test/format", "2"});
-  const auto candidate = site.Stand("a");
+  const auto candidate = site.Campaign("a");
   candidate->consensus().Claim(true);
   EXPECT_THAT(TroubleOf(*candidate), HasSubstr("format version 2"));
   const auto store = candidate->consensus().StoreFor(std::nullopt);

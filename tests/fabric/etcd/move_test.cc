@@ -1,9 +1,9 @@
-#include "mapperd/store/move.h"
+#include "mapperd/election/move_to_etcd.h"
 
 #include <gmock/gmock.h>
 
+#include "common/base/folders.h"
 #include "fmt/core.h"
-#include "mapperd/host/folders.h"
 #include "tests/fabric/etcd/candidate.h"
 
 namespace mapperd::test {
@@ -54,8 +54,8 @@ class MoveTest : public testing::Test {
 
   EtcdSite site_;
   const std::filesystem::path state_ = site_.scratch / "state";
-  const std::unique_ptr<Consensus> onlooker_ =
-      Consensus::Connect({.members = site_.options.members, .cluster = "test"}, *site_.keyring);
+  const std::unique_ptr<EtcdCluster> onlooker_ =
+      EtcdCluster::Connect({.members = site_.options.members, .cluster = "test"}, *site_.keyring);
   const std::unique_ptr<Store> in_etcd_ = onlooker_->StoreFor(std::nullopt);
 };
 
@@ -65,7 +65,7 @@ TEST_F(MoveTest, MovesTheWholeHistoryOnceAndOnlyReadsTheFiles) {
   const auto files = StoreFiles();
   EXPECT_THAT(RefuseUnmovedStore(state_, *in_etcd_).ToString(), HasSubstr("--move-to-etcd"));
 
-  const auto idle = site_.Stand("b");
+  const auto idle = site_.Campaign("b");
   idle->AwaitLead();
   const Finished moved = Move();
   EXPECT_EQ(moved.status, 0) << moved.errors;
@@ -111,7 +111,7 @@ TEST_F(MoveTest, AMoveThatIsKilledShowsNothingAndCanBeRunAgain) {
 TEST_F(MoveTest, NeverOverwritesAnotherHistory) {
   Keep(RandomHistory(1, 3));
   const std::vector<Map> theirs = RandomHistory(2, 3);
-  const auto leader = site_.Stand("b");
+  const auto leader = site_.Campaign("b");
   const auto store = leader->LeadersStore();
   for (std::size_t epoch = 1; epoch <= 3; ++epoch) {
     ASSERT_OK(Commit(*store, theirs, epoch));

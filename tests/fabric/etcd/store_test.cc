@@ -21,7 +21,7 @@ Opener InEtcd(const std::filesystem::path&) {
           leader = std::shared_ptr<Candidate>()](StoreOptions options) mutable {
     leader.reset();
     site->options.store = options;
-    leader = site->Stand("a");
+    leader = site->Campaign("a");
     return leader->LeadersStore();
   };
 }
@@ -65,7 +65,7 @@ class EtcdStoreTest : public testing::Test {
 
   EtcdSite site_;
   Meddler meddler_{*site_.client};
-  std::unique_ptr<Candidate> leader_ = site_.Stand("a");
+  std::unique_ptr<Candidate> leader_ = site_.Campaign("a");
   std::unique_ptr<Store> store_ = Meddled();
 };
 
@@ -115,7 +115,7 @@ TEST_F(EtcdStoreTest, TheChunksOfAFailedOrDeposedWriterAreCleared) {
 
   abandon(maps, 3);
   leader_.reset();
-  leader_ = site_.Stand("b");
+  leader_ = site_.Campaign("b");
   const auto heirs = leader_->LeadersStore();
   ASSERT_OK(heirs->Compact(maps[1]));
   EXPECT_TRUE(absl::IsAborted(Commit(*store_, maps, 3)));
@@ -165,7 +165,7 @@ TEST(EtcdSpaceTest, CompactionKeepsEtcdWithinItsQuotaAndLeavesOtherClustersAlone
   EtcdSite site(1, {"--quota-backend-bytes=25000000", "--backend-batch-interval=5ms"});
   const std::vector<Map> small = RandomHistory(1, 1);
   site.options.cluster = "test2";
-  ASSERT_OK(Commit(*site.Stand("b")->LeadersStore(), small, 1));
+  ASSERT_OK(Commit(*site.Campaign("b")->LeadersStore(), small, 1));
   const auto theirs = [&] {
     std::vector<std::pair<std::string, etcd::Revision>> all;
     for (const auto& entry : site.Entries("/mapperd/test2/")) {
@@ -177,7 +177,7 @@ TEST(EtcdSpaceTest, CompactionKeepsEtcdWithinItsQuotaAndLeavesOtherClustersAlone
 
   site.options.cluster = "test";
   site.options.store = {.history = 2, .snapshot_every = 2};
-  const auto leader = site.Stand("a");
+  const auto leader = site.Campaign("a");
   const auto store = leader->LeadersStore();
   const std::vector<Map> maps = BulkyHistory(22);  // With its snapshots, some 40 MB.
   for (std::size_t epoch = 1; epoch <= maps.size(); ++epoch) {
@@ -190,7 +190,7 @@ TEST(EtcdSpaceTest, CompactionKeepsEtcdWithinItsQuotaAndLeavesOtherClustersAlone
 
 TEST(EtcdSpaceTest, AFullEtcdSaysWhatToDoAndStillReads) {
   EtcdSite site(1, {"--quota-backend-bytes=4000000", "--backend-batch-interval=5ms"});
-  const auto leader = site.Stand("a");
+  const auto leader = site.Campaign("a");
   const auto store = leader->LeadersStore();
   const std::vector<Map> maps = BulkyHistory(8);
   std::size_t latest = 0;
@@ -206,7 +206,7 @@ TEST(EtcdQuorumTest, ACommitThatTimedOutMayStillLand) {
   EtcdSite site(3);
   const std::size_t chief = site.etcd->Leader();
   site.options.members = {site.options.members[chief]};
-  const auto leader = site.Stand("a");
+  const auto leader = site.Campaign("a");
   const auto store = leader->LeadersStore();
   const std::vector<Map> maps = RandomHistory(1, 3);
   ASSERT_OK(Commit(*store, maps, 1));
@@ -227,9 +227,9 @@ TEST(EtcdQuorumTest, ACommitPassesOverAMemberThatIsStoppedOrDead) {
   std::swap(site.options.members[0], site.options.members[follower]);
   const std::vector<Map> maps = RandomHistory(1, 2);
   site.etcd->Stop(follower);
-  ASSERT_OK(Commit(*site.Stand("a")->LeadersStore(), maps, 1));
+  ASSERT_OK(Commit(*site.Campaign("a")->LeadersStore(), maps, 1));
   site.etcd->Kill(follower);
-  ASSERT_OK(Commit(*site.Stand("b")->LeadersStore(), maps, 2));
+  ASSERT_OK(Commit(*site.Campaign("b")->LeadersStore(), maps, 2));
 }
 
 TEST(EtcdQuorumTest, ALargeCommitLeavesTheMemberThatStopsUnderIt) {
@@ -239,7 +239,7 @@ TEST(EtcdQuorumTest, ALargeCommitLeavesTheMemberThatStopsUnderIt) {
   site.options.members = {site.options.members[follower], site.options.members[other]};
   const std::vector<Map> maps = BulkyHistory(2);
   site.etcd->Stop(other);
-  const auto leader = site.Stand("a");
+  const auto leader = site.Campaign("a");
   const auto store = leader->LeadersStore();
   ASSERT_OK(Commit(*store, maps, 1));
   site.etcd->Continue(other);

@@ -17,7 +17,7 @@ set_target_properties(ibacm-stand-in ibacm-rdma-cm PROPERTIES CXX_VISIBILITY_PRE
 
 mapperd_test(ibacm_test LABEL fabric
              SOURCES ../ibacm_test.cc ../../unit/mapclient/map_file.cc ibacm.cc
-             DEPS edition test_cluster)
+             DEPS mapfile sim)
 target_include_directories(ibacm_test SYSTEM PRIVATE ${IBACM_INCLUDE_DIR})
 set_property(SOURCE ibacm.cc PROPERTY COMPILE_DEFINITIONS IBACM_PROGRAM="${IBACM_PROGRAM}"
                                                           IB_ACME_PROGRAM="${IB_ACME_PROGRAM}")

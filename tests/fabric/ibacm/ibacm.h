@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/site.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::test {
 

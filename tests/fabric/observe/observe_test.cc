@@ -5,11 +5,11 @@
 #include <set>
 
 #include "absl/strings/str_split.h"
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
-#include "mapperd/fabric/pruning.h"
-#include "tests/fabric/observe/extras.h"
 #include "tests/fabric/site_test.h"
+#include "tools/sim/programs/extras.h"
 
 namespace mapperd::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 #include <infiniband/mad.h>
 
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
 #include "tests/unit/discovery/fake_fabric.h"
 #include "tests/unit/discovery/matchers.h"
 
@@ -103,7 +103,7 @@ TEST(DiscoverTest, KeepsToTheWindowAndCrossesEachCableAboutOnce) {
   EXPECT_EQ(fake.most_unanswered, 7);
   EXPECT_EQ(prober.probes_sent(), fake.probes.size());
   // Three for each cable, an adapter's description, and four for each switch itself.
-  const Census census = Count(fake.fabric);
+  const FabricCounts census = Count(fake.fabric);
   EXPECT_LE(prober.probes_sent(),
             1.02 * (3 * census.links + census.adapters + 4 * census.switches));
 }

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "mapperd/fabric/pruning.h"
+#include "core/fabric/pruning.h"
 
 namespace mapperd::test {
 namespace {

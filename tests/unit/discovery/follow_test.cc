@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "mapperd/fabric/generate.h"
+#include "core/fabric/generate.h"
 #include "tests/unit/discovery/fake_fabric.h"
 #include "tests/unit/discovery/matchers.h"
 

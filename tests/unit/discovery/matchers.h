@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/changes.h"
+#include "core/fabric/changes.h"
 
 namespace mapperd::test {
 

@@ -5,7 +5,7 @@
 
 #include <bit>
 
-#include "mapperd/fabric/generate.h"
+#include "core/fabric/generate.h"
 #include "tests/unit/discovery/fake_fabric.h"
 
 namespace mapperd::test {

@@ -1,3 +1,3 @@
 mapperd_test(doctor_test LABEL unit SOURCES command_test.cc diagnosis_test.cc ../mapctl/mapctl_test.cc
-             DEPS decide doctor service test_sim test_story)
+             DEPS api doctor sim)
 add_dependencies(doctor_test mapctl)

@@ -1,12 +1,12 @@
 // The real mapctl doctor, on real sites' dumps and on a scripted daemon.
 #include "absl/strings/str_replace.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/service/client.h"
-#include "mapperd/service/messages.h"
-#include "tests/support/story.h"
+#include "common/rpc/api_client.h"
+#include "common/rpc/api_messages.h"
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "tests/unit/api/fake_daemon.h"
 #include "tests/unit/mapctl/mapctl_test.h"
-#include "tests/unit/service/fake_daemon.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -1,17 +1,17 @@
 // Each kind of fault is planted in a healthy fabric, beside what only looks like it.
-#include "mapperd/doctor/diagnosis.h"
+#include "core/doctor/diagnosis.h"
 
 #include <functional>
 
+#include "core/commit/map_problems.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/host_report.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/verify/verifier.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/coordinator/findings.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/host_report.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/story.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -2,12 +2,12 @@
 #include <random>
 
 #include "absl/strings/match.h"
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "core/routing/router.h"
+#include "core/verify/trace.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/verify/trace.h"
 #include "tests/unit/draw/drawn.h"
 #include "tools/mapctl/draw/layout.h"
 #include "tools/mapctl/draw/load.h"

@@ -3,13 +3,13 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "absl/strings/str_split.h"
+#include "common/codec/codec.h"
+#include "core/fabric/find.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/routing/router.h"
 #include "gtest/gtest.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/store/codec.h"
 
 namespace mapperd::test {
 

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/fabric/map.h"
-#include "tests/support/files.h"
-#include "tests/support/process.h"
+#include "core/fabric/map.h"
+#include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 

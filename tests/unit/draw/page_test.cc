@@ -1,11 +1,11 @@
 // The page itself, from a file, in Chromium.
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "core/fabric/find.h"
+#include "core/fabric/generate.h"
+#include "core/verify/trace.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/verify/trace.h"
 #include "tests/unit/draw/browser.h"
 
 namespace mapperd::test {

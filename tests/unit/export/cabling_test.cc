@@ -1,15 +1,15 @@
-#include "mapperd/fabric/cabling.h"
+#include "core/fabric/cabling.h"
 
 #include <map>
 #include <random>
 #include <set>
 
+#include "core/fabric/find.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/labels.h"
+#include "core/fabric/remember.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/labels.h"
-#include "mapperd/fabric/remember.h"
 
 namespace mapperd {
 namespace {

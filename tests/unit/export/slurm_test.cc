@@ -4,16 +4,16 @@
 #include <random>
 #include <set>
 
+#include "core/fabric/find.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/formats/host_list.h"
+#include "core/formats/host_ranges.h"
+#include "core/routing/shown_tiers.h"
+#include "core/routing/tree.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/fabric/text/host_list.h"
-#include "mapperd/fabric/text/host_ranges.h"
-#include "mapperd/routing/shown_tiers.h"
-#include "mapperd/routing/tree.h"
 
 namespace mapperd::mapctl {
 namespace {

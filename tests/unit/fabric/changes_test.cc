@@ -1,14 +1,14 @@
-#include "mapperd/fabric/changes.h"
+#include "core/fabric/changes.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/fabric/routes.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/fabric/routes.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {
@@ -139,7 +139,7 @@ TEST(ReachableTest, AnAdapterPassesNothingOn) {
   for (const char* name : {"left", "right"}) builder.Connect(builder.AddSwitch(name, 1), host);
   const Fabric fabric = builder.Build();
   const Fabric seen = ReachableFrom(fabric, fabric.Find(At(host, 2))->guid);
-  EXPECT_EQ(Count(seen), (Census{1, 1, 1}));
+  EXPECT_EQ(Count(seen), (FabricCounts{1, 1, 1}));
   EXPECT_EQ(seen.SwitchAt(0).description, "right");
   EXPECT_TRUE(ReachableFrom(fabric, Guid{1}).nodes().empty());
 }

@@ -1,4 +1,4 @@
-#include "mapperd/fabric/text/dump.h"
+#include "core/formats/dump.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,11 +7,11 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/formats/lines.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/fabric/text/lines.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {
@@ -126,7 +126,7 @@ TEST(DumpTest, ALoopbackPlugIsNoCable) {
 
 TEST(DumpTest, APortListJoinsAnAdaptersPorts) {
   const Fabric fabric = Parsed(kPortList);
-  EXPECT_EQ(Count(fabric), (Census{1, 1, 2}));
+  EXPECT_EQ(Count(fabric), (FabricCounts{1, 1, 2}));
   EXPECT_EQ(fabric.Find(Guid{0xa0})->description, "a' - 'b");
   EXPECT_EQ(fabric.Find(Guid{0xa0})->ports.size(), 4U);
   EXPECT_EQ(fabric.FindEndPort(Guid{0xb2})->id, At(Guid{0xb1}, 2));
@@ -169,7 +169,7 @@ TEST(DumpTest, ABrokenFileGetsItsLineAndCause) {
 }
 
 // Returns the census of what is kept.
-Census ExpectDuplicate(const std::string& text, Guid guid, PortId behind) {
+FabricCounts ExpectDuplicate(const std::string& text, Guid guid, PortId behind) {
   for (const std::string& log : {text, text + text}) {
     EXPECT_THAT(ErrorOf(ParseDump("f", log)),
                 AllOf(HasSubstr(ToString(guid)), HasSubstr("mapctl doctor")));
@@ -183,11 +183,11 @@ Census ExpectDuplicate(const std::string& text, Guid guid, PortId behind) {
 
 TEST(DumpTest, OnlyDoctorReadsADumpWithADuplicateGuid) {
   const PortId third = At(Guid{0xa0}, 3);
-  EXPECT_EQ(ExpectDuplicate(With("(c1)", "(b2)"), Guid{0xb2}, third), (Census{1, 1, 1}));
-  EXPECT_EQ(ExpectDuplicate(With("(c1)", "(a0)"), Guid{0xa0}, third), (Census{1, 1, 1}));
-  EXPECT_EQ(ExpectDuplicate(With("c0", "b0"), Guid{0xb0}, third), (Census{1, 1, 1}));
+  EXPECT_EQ(ExpectDuplicate(With("(c1)", "(b2)"), Guid{0xb2}, third), (FabricCounts{1, 1, 1}));
+  EXPECT_EQ(ExpectDuplicate(With("(c1)", "(a0)"), Guid{0xa0}, third), (FabricCounts{1, 1, 1}));
+  EXPECT_EQ(ExpectDuplicate(With("c0", "b0"), Guid{0xb0}, third), (FabricCounts{1, 1, 1}));
   const std::string list = With("5 2 0x00000000000000b2", "5 1 0x00000000000000b1", kPortList);
-  EXPECT_EQ(ExpectDuplicate(list, Guid{0xb1}, At(Guid{0xa0}, 1)), (Census{1, 1, 1}));
+  EXPECT_EQ(ExpectDuplicate(list, Guid{0xb1}, At(Guid{0xa0}, 1)), (FabricCounts{1, 1, 1}));
 }
 
 TEST(DumpTest, AHostThatMovedBetweenTwoRunsIsNoDuplicate) {
@@ -214,7 +214,7 @@ TEST(DumpTest, ProgressLinesShowTheNodesThatIbnetdiscoverTookForOne) {
                             line("0,1", "new Switch", leaf) +
                             line("0,1,3", "new Channel Adapter", host);
   const std::string sound = start + line("0,1,4", "new Switch", spine);
-  EXPECT_EQ(Count(Parsed(sound + dump)), (Census{2, 2, 3}));
+  EXPECT_EQ(Count(Parsed(sound + dump)), (FabricCounts{2, 2, 3}));
   ExpectDuplicate(sound + line("0,1,2", "known Channel Adapter", host) + dump, host, At(leaf, 2));
   // The second leaf is behind the spine that led away from the first, or behind another.
   ExpectDuplicate(sound + line("0,1,4,2", "known Switch", leaf) + dump, leaf, At(spine, 2));
@@ -228,7 +228,8 @@ TEST(DumpTest, NoFileThatIsCutShortPassesForAFabric) {
   for (std::size_t size = 0; size + 1 < dump.size(); ++size) {
     const auto fabric = ParseDump("f", dump.substr(0, size));
     // A lone switch is a whole fabric.
-    EXPECT_TRUE(!fabric.ok() || (size <= dump.find("[1]") + 1 && Count(*fabric) == Census{1, 0, 0}))
+    EXPECT_TRUE(!fabric.ok() ||
+                (size <= dump.find("[1]") + 1 && Count(*fabric) == FabricCounts{1, 0, 0}))
         << "cut at " << size;
   }
 }
@@ -319,7 +320,7 @@ TEST(SiteDumpTest, EachGivesItsCounts) {
   SKIP_WITHOUT_SITE_FILES();
   const struct {
     const char* file;
-    Census census;
+    FabricCounts census;
     Speed speed;
     int ends_at_speed;
     int without_lid;

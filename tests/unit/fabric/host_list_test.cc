@@ -1,4 +1,4 @@
-#include "mapperd/fabric/text/host_list.h"
+#include "core/formats/host_list.h"
 
 #include <gmock/gmock.h>
 

@@ -1,15 +1,15 @@
-#include "mapperd/fabric/host_report.h"
+#include "core/fabric/host_report.h"
 
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_join.h"
+#include "core/fabric/changes.h"
+#include "core/fabric/find.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/reboots.h"
+#include "core/fabric/remember.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/changes.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/reboots.h"
-#include "mapperd/fabric/remember.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {

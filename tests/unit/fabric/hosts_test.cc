@@ -1,13 +1,13 @@
-#include "mapperd/fabric/find.h"
+#include "core/fabric/find.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_join.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/fabric/text/name_map.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/formats/name_map.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {

@@ -3,11 +3,12 @@
 
 #include <algorithm>
 
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/paths.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/fabric/routes.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/paths.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/fabric/routes.h"
+#include "core/util/printable.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {
@@ -53,7 +54,7 @@ TEST(FabricTest, RatesMultiplyLanesBySpeed) {
 }
 
 TEST(GenerateTest, NamesGiveTheirShapes) {
-  const std::pair<const char*, Census> kShapes[] = {
+  const std::pair<const char*, FabricCounts> kShapes[] = {
       {"ft2-8", {6, 8, 16}},
       {"ft2-648", {54, 648, 1296}},
       {"ft2-648-cut3", {54, 648, 1277}},

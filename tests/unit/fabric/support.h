@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_replace.h"
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
 #include "tests/support/dumps.h"
 
 namespace mapperd::test {

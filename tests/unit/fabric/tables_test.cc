@@ -1,12 +1,12 @@
-#include "mapperd/fabric/text/tables.h"
+#include "core/formats/tables.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_replace.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/paths.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/paths.h"
 #include "tests/unit/fabric/support.h"
 
 namespace mapperd::test {

@@ -1,9 +1,9 @@
 #include <array>
 #include <thread>
 
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/verify/trace.h"
+#include "core/fabric/hosts.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/trace.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {

@@ -1,20 +1,20 @@
 #include "tests/unit/mapclient/map_file.h"
 
-#include "mapperd/edition/press.h"
-#include "mapperd/edition/shelf.h"
+#include "common/mapfile/map_compiler.h"
+#include "common/mapfile/map_file_store.h"
 
 namespace mapperd {
 
 class MapFileWriter::Folder {
  public:
-  explicit Folder(const std::filesystem::path& path) : shelf_(Shelf::Open(path, {})) {}
+  explicit Folder(const std::filesystem::path& path) : shelf_(MapFileStore::Open(path, {})) {}
 
-  const Label& label() const { return shelf_->label(); }
+  const RootMetadata& label() const { return shelf_->label(); }
 
   absl::Status Publish(const Map& map, std::optional<Time> confirmed_at, bool installed) {
-    std::shared_ptr<const Edition> active = shelf_->active();
-    if (!print_ && active) print_ = Reprint(*active).value_or(nullptr);
-    const absl::StatusOr<std::shared_ptr<const Print>> printed = PrintMap(print_.get(), map);
+    std::shared_ptr<const MapFileSet> active = shelf_->active();
+    if (!print_ && active) print_ = Recompile(*active).value_or(nullptr);
+    const absl::StatusOr<std::shared_ptr<const MapImage>> printed = CompileMap(print_.get(), map);
     if (!printed.ok()) return printed.status();
     print_ = *printed;
     auto staged = shelf_->Stage(active.get(), print_->patch(), print_->digest());
@@ -31,15 +31,15 @@ class MapFileWriter::Folder {
     if (!print_ || !shelf_->active()) {
       return absl::FailedPreconditionError("no map has been published to confirm");
     }
-    Label next = label();
+    RootMetadata next = label();
     next.confirmed_at = confirmed_at;
     next.installed = installed;
     return shelf_->Activate(shelf_->active(), std::move(next));
   }
 
  private:
-  const std::unique_ptr<Shelf> shelf_;
-  std::shared_ptr<const Print> print_;
+  const std::unique_ptr<MapFileStore> shelf_;
+  std::shared_ptr<const MapImage> print_;
 };
 
 MapFileWriter::MapFileWriter(const std::filesystem::path& run_dir)

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "absl/status/status.h"
-#include "mapperd/fabric/map.h"
+#include "core/fabric/map.h"
 
 namespace mapperd {
 

@@ -6,11 +6,11 @@
 #include <fstream>
 #include <thread>
 
+#include "common/base/files.h"
+#include "common/mapfile/image_builder.h"
+#include "common/mapfile/reader/mapped_file.h"
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
-#include "mapperd/edition/image.h"
-#include "mapperd/edition/mapped_file.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/host/files.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "mapperd/edition/press.h"
-#include "mapperd/edition/shelf.h"
-#include "tests/unit/store/maps.h"
+#include "common/mapfile/map_compiler.h"
+#include "common/mapfile/map_file_store.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::test {
 
@@ -15,8 +15,8 @@ inline void PublishAs(const std::filesystem::path& run_dir, const Fabric& fabric
   const std::array reports = {std::make_shared<const HostReport>(report)};
   Map map = FirstMap(WithReports(fabric, reports).value_or(fabric));
   map.policy.drained_nodes.insert(drained.begin(), drained.end());
-  const auto print = PrintMap(nullptr, map).value();
-  const std::unique_ptr<Shelf> shelf = Shelf::Open(run_dir, {});
+  const auto print = CompileMap(nullptr, map).value();
+  const std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(run_dir, {});
   std::vector<Guid> ports(report.ports.size());
   std::ranges::transform(report.ports, ports.begin(), &HostReport::Port::guid);
   absl::Status status = shelf->SetOwnPorts(ports);

@@ -5,9 +5,9 @@
 #include <regex>
 #include <set>
 
-#include "mapperd/host/files.h"
-#include "tests/support/process.h"
+#include "common/base/files.h"
 #include "tests/unit/mapclient/published.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 namespace {

@@ -2,8 +2,8 @@
 #include <bit>
 #include <numeric>
 
+#include "core/fabric/pruning.h"
 #include "mapclient.hpp"
-#include "mapperd/fabric/pruning.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {

@@ -5,11 +5,11 @@
 
 #include <memory>
 
+#include "core/fabric/generate.h"
 #include "mapclient.h"
-#include "mapperd/fabric/generate.h"
-#include "tests/support/files.h"
 #include "tests/unit/mapclient/map_file.h"
-#include "tests/unit/store/maps.h"
+#include "tools/sim/files.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::test {
 

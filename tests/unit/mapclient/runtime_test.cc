@@ -6,13 +6,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/codec/codec.h"
+#include "common/mapfile/map_compiler.h"
+#include "common/mapfile/map_file_store.h"
+#include "core/fabric/path_rules.h"
+#include "core/fabric/pruning.h"
 #include "fmt/core.h"
 #include "mapclient.hpp"
-#include "mapperd/edition/press.h"
-#include "mapperd/edition/shelf.h"
-#include "mapperd/fabric/path_rules.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/store/codec.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {
@@ -285,8 +285,8 @@ TEST_F(RuntimeTest, EachLocalSubnetKnowsWhichHostThisIs) {
   Show();
   const std::string second = run_dir_.string() + "-storage";
   std::filesystem::create_directory(run_dir_.string() + "-empty");
-  const auto shelf = Shelf::Open(second, {});
-  const auto print = PrintMap(nullptr, map_).value();
+  const auto shelf = MapFileStore::Open(second, {});
+  const auto print = CompileMap(nullptr, map_).value();
   ASSERT_OK(shelf->SetOwnPorts({Guid{1}, PortOf(5)}));
   ASSERT_OK(shelf->Activate(shelf->Stage(nullptr, print->patch(), print->digest()).value(), {}));
   EXPECT_THAT(mapclient::Subnets((run_dir_ / "").c_str()).value(), ElementsAre(run_dir_, second));

@@ -3,9 +3,9 @@
 
 #include <gmock/gmock.h>
 
-#include "mapperd/fabric/generate.h"
-#include "tests/support/files.h"
+#include "core/fabric/generate.h"
 #include "tests/unit/mapclient/own_map.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 namespace {

@@ -1,11 +1,11 @@
 // The variables that put a job on the fabric.
 #include <gmock/gmock.h>
 
+#include "common/base/files.h"
+#include "core/fabric/generate.h"
 #include "mapclient_settings.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/host/files.h"
-#include "tests/support/files.h"
 #include "tests/unit/mapclient/own_map.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 namespace {

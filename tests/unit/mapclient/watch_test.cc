@@ -5,7 +5,7 @@
 #include <csignal>
 #include <thread>
 
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
 #include "tests/unit/mapclient/published.h"
 
 namespace mapperd::test {

@@ -1,13 +1,13 @@
 // mapctl against a real Server.
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/store/codec.h"
+#include "common/codec/codec.h"
+#include "core/fabric/find.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/routing/router.h"
+#include "tests/unit/api/fake_daemon.h"
 #include "tests/unit/mapctl/mapctl_test.h"
-#include "tests/unit/service/fake_daemon.h"
 
 namespace mapperd::test {
 namespace {
@@ -152,10 +152,10 @@ TEST_F(MapctlDaemonTest, TheKindOfADrainSettlesANameThatAHostAndASwitchShare) {
   for (const char* words : {"drain switch x", "drain host x", "drain link x:2"}) Mapctl(words);
   ExpectError("drain link x:1", 1, "is ambiguous");
   using testing::Field;
-  EXPECT_THAT(
-      daemon_.changes(),
-      ElementsAre(Field(&Change::nodes, ElementsAre(hub)), Field(&Change::nodes, ElementsAre(host)),
-                  Field(&Change::links, ElementsAre(PortId{hub, PortNum{2}}))));
+  EXPECT_THAT(daemon_.changes(),
+              ElementsAre(Field(&AdminChange::nodes, ElementsAre(hub)),
+                          Field(&AdminChange::nodes, ElementsAre(host)),
+                          Field(&AdminChange::links, ElementsAre(PortId{hub, PortNum{2}}))));
 }
 
 TEST_F(MapctlDaemonTest, TablesApplyToTheDaemonsMapInCommandsForJobsToo) {
@@ -194,8 +194,8 @@ TEST_F(MapctlDaemonTest, ChangesReachTheBackendAsTyped) {
         "drain host alpha/node0001", "freeze", "thaw", "rebalance", "rollback 7"}) {
     Mapctl(words);
   }
-  using enum Change::Kind;
-  const auto is = [](const Change& want) {
+  using enum AdminChange::Kind;
+  const auto is = [](const AdminChange& want) {
     return testing::FieldsAre(want.kind, want.links, want.nodes, want.epoch, want.dry_run,
                               want.force);
   };
@@ -214,8 +214,8 @@ TEST_F(MapctlDaemonTest, ChangesReachTheBackendAsTyped) {
 
 TEST_F(MapctlDaemonTest, AChangeWaitsForItsOwnEpoch) {
   daemon_.Commit(MapOf(1));
-  daemon_.OnApply([](const Change&) {
-    return Outcome{.epoch = Epoch{2}, .changed = true, .routes = {.moved = 6}, .waves = 1};
+  daemon_.OnApply([](const AdminChange&) {
+    return ChangeOutcome{.epoch = Epoch{2}, .changed = true, .routes = {.moved = 6}, .waves = 1};
   });
   EXPECT_THAT(Json("rebalance"), Has({{"routes.moved", "6"}, {"installed", "null"}}));
   Process rebalance = Background("rebalance --wait");
@@ -228,12 +228,12 @@ TEST_F(MapctlDaemonTest, AChangeWaitsForItsOwnEpoch) {
 
 TEST_F(MapctlDaemonTest, ARefusalIsPassedOnAndATimeoutPromisesNothing) {
   daemon_.OnApply(
-      [](const Change&) { return absl::FailedPreconditionError("it would cut off x"); });
+      [](const AdminChange&) { return absl::FailedPreconditionError("it would cut off x"); });
   ExpectError("rebalance", 1, "mapctl: it would cut off x\n");
   absl::Notification release;
-  daemon_.OnApply([&](const Change&) {
+  daemon_.OnApply([&](const AdminChange&) {
     release.WaitForNotification();
-    return Outcome{};
+    return ChangeOutcome{};
   });
   ExpectError("freeze --timeout 100ms", 1, "The change may still happen");
   release.Notify();

@@ -1,10 +1,10 @@
 // mapctl with no daemon.
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/tables.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/store/codec.h"
+#include "common/codec/codec.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/formats/dump.h"
+#include "core/formats/tables.h"
+#include "core/routing/router.h"
 #include "tests/unit/mapctl/mapctl_test.h"
 
 namespace mapperd::test {

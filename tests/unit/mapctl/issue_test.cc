@@ -1,7 +1,7 @@
-#include "mapperd/host/clock.h"
-#include "mapperd/host/settings.h"
-#include "mapperd/trust/credential.h"
-#include "mapperd/trust/peer_authority.h"
+#include "common/base/clock.h"
+#include "common/config/settings.h"
+#include "common/trust/credential.h"
+#include "common/trust/peer_authority.h"
 #include "tests/unit/mapctl/mapctl_test.h"
 
 namespace mapperd::test {

@@ -1,8 +1,8 @@
 // env, exec and hostfile, with no daemon. The launchers are stand-ins that print what they are
 // given; tests/jobs has the real ones.
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/text/dump.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/formats/dump.h"
 #include "tests/unit/mapclient/own_map.h"
 #include "tests/unit/mapctl/mapctl_test.h"
 

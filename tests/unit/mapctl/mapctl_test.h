@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "gmock/gmock.h"
-#include "tests/support/files.h"
-#include "tests/support/process.h"
+#include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 

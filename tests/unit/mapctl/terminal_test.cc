@@ -1,14 +1,14 @@
 // mapctl as someone at a terminal meets it: a real pty from `script`, real bash, and real `man`.
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/text/dump.h"
-#include "mapperd/fabric/text/tables.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/store/codec.h"
+#include "common/codec/codec.h"
+#include "core/fabric/generate.h"
+#include "core/formats/dump.h"
+#include "core/formats/tables.h"
+#include "core/routing/router.h"
+#include "tests/unit/api/fake_daemon.h"
 #include "tests/unit/mapclient/own_map.h"
 #include "tests/unit/mapctl/mapctl_test.h"
-#include "tests/unit/service/fake_daemon.h"
 
 namespace mapperd::test {
 namespace {
@@ -152,7 +152,7 @@ TEST_F(TerminalTest, EveryExampleRuns) {
   const Map map = MapOf(FatTree2(20), 41);
   daemon_.Commit(map);
   daemon_.Commit(MapOf(map.fabric, 42));
-  daemon_.OnApply([](const Change&) { return Outcome{.epoch = Epoch{42}}; });
+  daemon_.OnApply([](const AdminChange&) { return ChangeOutcome{.epoch = Epoch{42}}; });
   WriteFile("site.ibnet", FormatDump(map.fabric));
   WriteFile("monday.map", EncodeMap(map));
   std::filesystem::create_directory(Folder() / "lfts");

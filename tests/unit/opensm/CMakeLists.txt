@@ -1,1 +1,1 @@
-mapperd_test(opensm_test LABEL unit SOURCES wire_test.cc DEPS opensm_wire routing test_files)
+mapperd_test(opensm_test LABEL unit SOURCES wire_test.cc DEPS opensm_protocol routing sim)

@@ -1,12 +1,12 @@
-#include "mapperd/opensm/wire.h"
+#include "mapperd/opensm/protocol/wire.h"
 
 #include <sys/socket.h>
 
+#include "core/fabric/generate.h"
+#include "core/routing/router.h"
 #include "gtest/gtest.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/routing/router.h"
 #include "proto/opensm.pb.h"
-#include "tests/support/files.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::opensm {
 namespace {

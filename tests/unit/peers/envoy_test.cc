@@ -1,6 +1,6 @@
 // The two sides of the embassy, with the links and the time in the test's hands.
+#include "common/requests/message.h"
 #include "gmock/gmock.h"
-#include "mapperd/exchange/message.h"
 #include "mapperd/peers/consul.h"
 
 namespace mapperd::peers {
@@ -23,27 +23,28 @@ class EmbassyTest : public testing::Test {
     Pass();
   }
   void Open(int link, const char* cluster = "beta") {
-    envoy_.OnOpen(LinkId(link), {cluster});
+    envoy_.OnOpen(ConnectionId(link), {cluster});
     Pass();
   }
-  void Answer(int link, exchange::Code code = exchange::Code::kOk) {
-    envoy_.OnMessage(LinkId(link), Encode(exchange::Reply{code, "so"}));
+  void Answer(int link, requests::Code code = requests::Code::kOk) {
+    envoy_.OnMessage(ConnectionId(link), Encode(requests::Reply{code, "so"}));
     Pass();
   }
 
   std::vector<std::string> deeds_, ends_;
   int dials_ = 0;
   Clock::time_point now_{1h};
-  const Line line_{[this](const std::string& address) {
-                     deeds_.push_back("dial " + address);
-                     return LinkId(++dials_);
-                   },
-                   [this](LinkId link, const std::string&) {
-                     deeds_.push_back("send " + std::to_string(Raw(link)));
-                   },
-                   [this](LinkId link) { deeds_.push_back("close " + std::to_string(Raw(link))); }};
+  const Line line_{
+      [this](const std::string& address) {
+        deeds_.push_back("dial " + address);
+        return ConnectionId(++dials_);
+      },
+      [this](ConnectionId link, const std::string&) {
+        deeds_.push_back("send " + std::to_string(Raw(link)));
+      },
+      [this](ConnectionId link) { deeds_.push_back("close " + std::to_string(Raw(link))); }};
   Envoy envoy_{{"beta", {"b1", "b2"}}, line_};
-  Consul consul_{line_, [this](LinkId, const std::string& origin, const std::string&) {
+  Consul consul_{line_, [this](ConnectionId, const std::string& origin, const std::string&) {
                    deeds_.push_back("serve " + origin);
                  }};
 };
@@ -66,7 +67,7 @@ TEST_F(EmbassyTest, ASilentCandidateCostsOneHeadStart) {
 TEST_F(EmbassyTest, ACandidateWithNoCoordinatorIsPassedOver) {
   Ask();
   Open(1);
-  Answer(1, exchange::Code::kUnavailable);
+  Answer(1, requests::Code::kUnavailable);
   Open(2);
   Answer(2);
   EXPECT_THAT(ends_, ElementsAre("OK"));
@@ -75,7 +76,7 @@ TEST_F(EmbassyTest, ACandidateWithNoCoordinatorIsPassedOver) {
 TEST_F(EmbassyTest, AnotherPeerAtTheAddressIsToldNothing) {
   Ask();
   Open(1, "gamma");
-  envoy_.OnClose(LinkId{2}, absl::UnavailableError("no connection"));
+  envoy_.OnClose(ConnectionId{2}, absl::UnavailableError("no connection"));
   EXPECT_EQ(Pass(), kNever);
   EXPECT_THAT(Deeds(), ElementsAre("dial b1", "close 1", "dial b2", "close 2"));
   EXPECT_THAT(ends_,
@@ -95,21 +96,22 @@ TEST_F(EmbassyTest, AStoppedPeerHoldsFewLinksAndNoRequestForLong) {
 }
 
 TEST_F(EmbassyTest, EachPeerIsHeldToItsShare) {
-  for (std::size_t i = 1; i <= Consul::kMostLinks; ++i) consul_.OnOpen(LinkId{i}, {"beta"}, now_);
-  consul_.OnOpen(LinkId{98}, {"gamma"}, now_ + 1s);
+  for (std::size_t i = 1; i <= Consul::kMostLinks; ++i)
+    consul_.OnOpen(ConnectionId{i}, {"beta"}, now_);
+  consul_.OnOpen(ConnectionId{98}, {"gamma"}, now_ + 1s);
   EXPECT_THAT(Deeds(), IsEmpty());
-  consul_.OnOpen(LinkId{99}, {"beta"}, now_);
-  consul_.OnMessage(LinkId{99}, "?");
+  consul_.OnOpen(ConnectionId{99}, {"beta"}, now_);
+  consul_.OnMessage(ConnectionId{99}, "?");
   EXPECT_THAT(Deeds(), ElementsAre("send 99", "close 99"));
 
-  consul_.OnMessage(LinkId{1}, "?");
-  consul_.Reply(LinkId{1}, "!");
-  consul_.OnMessage(LinkId{1}, "?");
-  consul_.OnMessage(LinkId{1}, "out of turn");
-  consul_.Reply(LinkId{1}, "late");
+  consul_.OnMessage(ConnectionId{1}, "?");
+  consul_.Reply(ConnectionId{1}, "!");
+  consul_.OnMessage(ConnectionId{1}, "?");
+  consul_.OnMessage(ConnectionId{1}, "out of turn");
+  consul_.Reply(ConnectionId{1}, "late");
   EXPECT_THAT(Deeds(), ElementsAre("serve beta", "send 1", "serve beta", "close 1"));
-  consul_.OnMessage(LinkId{2}, std::string(Consul::kMostRequestBytes + 1, '?'));
-  consul_.Reply(LinkId{3}, std::string(Consul::kMostReplyBytes, '!'));
+  consul_.OnMessage(ConnectionId{2}, std::string(Consul::kMostRequestBytes + 1, '?'));
+  consul_.Reply(ConnectionId{3}, std::string(Consul::kMostReplyBytes, '!'));
   EXPECT_THAT(Deeds(), ElementsAre("close 2", "send 3", "close 3"));
 
   EXPECT_EQ(consul_.Tick(now_ + Consul::kLongestLink), now_ + Consul::kLongestLink + 1s);

@@ -1,17 +1,17 @@
 // mapclient_peers.h, with the daemon's socket and the test behind it.
+#include "core/fabric/generate.h"
 #include "gmock/gmock.h"
 #include "libmapclient/src/host_table.h"
 #include "mapclient_peers.h"
-#include "mapperd/exchange/reception.h"
-#include "mapperd/fabric/generate.h"
 #include "mapperd/peers/answers.h"
-#include "tests/support/files.h"
+#include "mapperd/requests/reception.h"
 #include "tests/unit/mapclient/own_map.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 namespace {
 
-using namespace exchange;
+using namespace requests;
 using mapclient::HostTable;
 
 class PeerHostsTest : public testing::Test {

@@ -1,10 +1,10 @@
 // Who counts as a peer, and how a site says so.
+#include "common/base/files.h"
+#include "common/trust/pem.h"
 #include "gmock/gmock.h"
-#include "mapperd/host/files.h"
 #include "mapperd/peers/trusted.h"
-#include "mapperd/trust/pem.h"
-#include "tests/support/credentials.h"
-#include "tests/support/files.h"
+#include "tools/sim/credentials.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 namespace {

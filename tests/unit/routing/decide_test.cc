@@ -1,26 +1,26 @@
-#include "mapperd/coordinator/decide.h"
+#include "core/commit/decide.h"
 
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/routing/repair.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "gmock/gmock.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/routing/repair.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/story.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {
 
-using Kind = Change::Kind;
+using Kind = AdminChange::Kind;
 using testing::HasSubstr;
 
-absl::StatusOr<Decision> Ask(const Map& map, const Change& change) {
+absl::StatusOr<Decision> Ask(const Map& map, const AdminChange& change) {
   const bool fresh = change.kind == Kind::kRebalance;
   return Decide(map, change, fresh ? FreshRoutings(map, Serially) : std::vector<Routing>(),
                 Serially);
 }
 
-std::string Refusal(const Map& map, const Change& change) {
+std::string Refusal(const Map& map, const AdminChange& change) {
   return std::string(Ask(map, change).status().message());
 }
 

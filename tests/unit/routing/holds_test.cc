@@ -1,12 +1,12 @@
-#include "mapperd/routing/holds.h"
+#include "core/routing/holds.h"
 
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
+#include "core/routing/repair.h"
+#include "core/verify/verifier.h"
 #include "gtest/gtest.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/fabric/remember.h"
-#include "mapperd/routing/repair.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/story.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -1,16 +1,16 @@
 // Seeded stories of faults and repairs, with promises 1 to 3 checked at every epoch.
 
 #include "absl/strings/str_join.h"
+#include "core/commit/decide.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/routing/repair.h"
+#include "core/routing/router.h"
+#include "core/routing/waves.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "gtest/gtest.h"
-#include "mapperd/coordinator/decide.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/routing/repair.h"
-#include "mapperd/routing/router.h"
-#include "mapperd/routing/waves.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
-#include "tests/support/story.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

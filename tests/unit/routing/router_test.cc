@@ -1,15 +1,15 @@
-#include "mapperd/routing/router.h"
+#include "core/routing/router.h"
 
+#include "common/base/threads.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/pruning.h"
+#include "core/verify/balance.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "gtest/gtest.h"
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/pruning.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/verify/balance.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
 #include "tests/support/dumps.h"
-#include "tests/support/files.h"
-#include "tests/support/story.h"
+#include "tools/sim/files.h"
+#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <functional>
 
 #include "mapperd/store/store.h"
-#include "tests/support/files.h"
-#include "tests/unit/store/maps.h"
+#include "tools/sim/files.h"
+#include "tools/sim/maps.h"
 
 namespace mapperd::test {
 

@@ -9,12 +9,12 @@
 #include <fstream>
 #include <map>
 
-#include "mapperd/host/files.h"
-#include "mapperd/store/codec.h"
+#include "common/base/files.h"
+#include "common/codec/codec.h"
 #include "mapperd/store/database.h"
 #include "mapperd/store/store.h"
-#include "tests/support/files.h"
 #include "tests/unit/store/contract.h"
+#include "tools/sim/files.h"
 
 namespace mapperd::test {
 namespace {

@@ -1,14 +1,14 @@
-#include "mapperd/trust/credential.h"
+#include "common/trust/credential.h"
 
 #include <gmock/gmock.h>
 #include <openssl/err.h>
 
 #include "absl/strings/str_replace.h"
-#include "mapperd/host/files.h"
-#include "mapperd/trust/authority.h"
-#include "mapperd/trust/pem.h"
-#include "tests/support/credentials.h"
-#include "tests/support/files.h"
+#include "common/base/files.h"
+#include "common/trust/authority.h"
+#include "common/trust/pem.h"
+#include "tools/sim/credentials.h"
+#include "tools/sim/files.h"
 
 namespace mapperd {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/trust/credential.h"
 #include "fmt/core.h"
-#include "mapperd/trust/credential.h"
-#include "tests/support/files.h"
-#include "tests/support/process.h"
+#include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 namespace {

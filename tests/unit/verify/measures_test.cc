@@ -1,7 +1,7 @@
+#include "core/verify/balance.h"
+#include "core/verify/disturbance.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "mapperd/verify/balance.h"
-#include "mapperd/verify/disturbance.h"
 #include "tests/unit/verify/scenes.h"
 
 namespace mapperd {

@@ -3,9 +3,9 @@
 #include <map>
 #include <set>
 
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
 #include "gtest/gtest.h"
-#include "mapperd/verify/disturbance.h"
-#include "mapperd/verify/verifier.h"
 #include "tests/unit/verify/scenes.h"
 
 namespace mapperd {

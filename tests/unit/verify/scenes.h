@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "mapperd/fabric/generate.h"
-#include "mapperd/fabric/routes.h"
+#include "core/fabric/generate.h"
+#include "core/fabric/routes.h"
 
 namespace mapperd::scenes {
 

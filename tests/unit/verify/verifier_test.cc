@@ -1,4 +1,4 @@
-#include "mapperd/verify/verifier.h"
+#include "core/verify/verifier.h"
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "absl/strings/ascii.h"
-#include "mapperd/fabric/counting.h"
+#include "core/util/counting.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/doctor/examine.h"
 #include "tools/mapctl/output.h"

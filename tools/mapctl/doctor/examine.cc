@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
-#include "mapperd/fabric/counting.h"
-#include "mapperd/fabric/find.h"
-#include "mapperd/host/threads.h"
-#include "mapperd/service/messages.h"
+#include "common/base/threads.h"
+#include "common/rpc/api_messages.h"
+#include "core/fabric/find.h"
+#include "core/util/counting.h"
 #include "proto/api.pb.h"
 #include "tools/mapctl/daemon.h"
 #include "tools/mapctl/output.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/doctor/diagnosis.h"
+#include "core/doctor/diagnosis.h"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {

@@ -14,4 +14,4 @@ add_custom_command(
 
 mapperd_library(draw SOURCES layout.cc load.cc ${embedded} DEPS routing verify)
 target_sources(mapctl PRIVATE command.cc data.cc html.cc)
-target_link_libraries(mapctl PRIVATE draw edition ZLIB::ZLIB)
+target_link_libraries(mapctl PRIVATE draw mapfile ZLIB::ZLIB)

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "mapperd/fabric/find.h"
+#include "core/fabric/find.h"
 #include "tools/mapctl/doctor/examine.h"
 #include "tools/mapctl/draw/data.h"
 #include "tools/mapctl/draw/html.h"

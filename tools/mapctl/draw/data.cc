@@ -6,7 +6,7 @@
 #include <new>
 
 #include "absl/strings/escaping.h"
-#include "mapperd/fabric/hosts.h"
+#include "core/fabric/hosts.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/draw/layout.h"
 #include "tools/mapctl/draw/load.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "mapperd/doctor/diagnosis.h"
+#include "core/doctor/diagnosis.h"
 #include "tools/mapctl/json.h"
 #include "tools/mapctl/source.h"
 

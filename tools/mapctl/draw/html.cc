@@ -2,7 +2,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
-#include "mapperd/edition/part.h"
+#include "common/mapfile/file_image.h"
 
 namespace mapperd::mapctl::draw {
 namespace {

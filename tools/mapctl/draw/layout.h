@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
 
 namespace mapperd::mapctl::draw {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "mapperd/verify/walker.h"
+#include "core/verify/walker.h"
 
 namespace mapperd::mapctl::draw {
 

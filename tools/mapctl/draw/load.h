@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
-#include "mapperd/fabric/routes.h"
+#include "core/fabric/routes.h"
 
 namespace mapperd::mapctl::draw {
 

@@ -7,12 +7,13 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "core/fabric/hosts.h"
+#include "core/fabric/labels.h"
+#include "core/formats/host_ranges.h"
+#include "core/routing/shown_tiers.h"
+#include "core/util/counting.h"
+#include "core/util/printable.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/counting.h"
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/labels.h"
-#include "mapperd/fabric/text/host_ranges.h"
-#include "mapperd/routing/shown_tiers.h"
 
 namespace mapperd::mapctl {
 namespace {

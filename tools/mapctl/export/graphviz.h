@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
 
 namespace mapperd::mapctl {
 

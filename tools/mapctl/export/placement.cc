@@ -7,9 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "core/fabric/hosts.h"
+#include "core/util/spelling.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/spelling.h"
 
 namespace mapperd::mapctl {
 namespace {

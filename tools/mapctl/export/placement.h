@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "mapperd/fabric/fabric.h"
+#include "core/fabric/fabric.h"
 
 namespace mapperd::mapctl {
 

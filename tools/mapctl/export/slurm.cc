@@ -8,12 +8,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "core/fabric/hosts.h"
+#include "core/fabric/labels.h"
+#include "core/formats/host_ranges.h"
+#include "core/routing/locality.h"
+#include "core/routing/shown_tiers.h"
 #include "fmt/core.h"
-#include "mapperd/fabric/hosts.h"
-#include "mapperd/fabric/labels.h"
-#include "mapperd/fabric/text/host_ranges.h"
-#include "mapperd/routing/locality.h"
-#include "mapperd/routing/shown_tiers.h"
 
 namespace mapperd::mapctl {
 namespace {

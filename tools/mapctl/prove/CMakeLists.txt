@@ -11,7 +11,7 @@ install(TARGETS mapctl-prove LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONE
 
 target_sources(mapctl PRIVATE child.cc command.cc errand.cc exec.cc links.cc netlink.cc
                               processes.cc rdma.cc schedulers.cc show.cc sockets.cc witness.cc)
-target_link_libraries(mapctl PRIVATE host mapclient prove PkgConfig::nl_route)
+target_link_libraries(mapctl PRIVATE base mapclient prove PkgConfig::nl_route)
 add_dependencies(mapctl mapctl-prove)
 set_property(SOURCE exec.cc TARGET_DIRECTORY mapctl PROPERTY COMPILE_DEFINITIONS
              MAPCTL_LIB_FROM_BIN="${lib_from_bin}" MAPCTL_PRELOAD="libmapctl-prove.so")

@@ -10,8 +10,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "common/base/words.h"
 #include "fmt/core.h"
-#include "libmapclient/src/words.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::prove {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
 
 namespace mapperd::prove {
 

@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "common/base/files.h"
+#include "common/base/job_variables.h"
 #include "fmt/core.h"
-#include "libmapclient/src/variables.h"
-#include "mapperd/host/files.h"
 
 namespace mapperd::prove {
 namespace {

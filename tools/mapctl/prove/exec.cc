@@ -11,8 +11,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "common/base/random.h"
 #include "fmt/format.h"
-#include "mapperd/host/random.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/prove/child.h"
 #include "tools/mapctl/prove/frames.h"

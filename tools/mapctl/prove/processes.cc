@@ -8,7 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
 
 namespace mapperd::prove {
 namespace {

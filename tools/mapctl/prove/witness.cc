@@ -9,8 +9,8 @@
 #include <climits>
 #include <cstring>
 
+#include "common/base/random.h"
 #include "fmt/core.h"
-#include "mapperd/host/random.h"
 #include "tools/mapctl/prove/notice.h"
 
 namespace mapperd::prove {

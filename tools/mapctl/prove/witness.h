@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "mapperd/host/files.h"
+#include "common/base/files.h"
 #include "tools/mapctl/prove/ledger.h"
 #include "tools/mapctl/prove/links.h"
 #include "tools/mapctl/prove/processes.h"

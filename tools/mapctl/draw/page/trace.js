@@ -1,4 +1,4 @@
-// Follows a packet through the switches' tables, as mapperd/verify/trace.h does.
+// Follows a packet through the switches' tables, as core/verify/trace.h does.
 
 const NO_ROUTE = 255;
 

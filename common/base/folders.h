@@ -1,0 +1,19 @@
+// The daemon's own folders.
+#pragma once
+
+#include <filesystem>
+
+#include "absl/status/statusor.h"
+#include "common/base/files.h"
+
+namespace mapperd {
+
+// Creates what is missing of `path` with mode 0755, whatever the umask: jobs read the run folder.
+// A folder that exists keeps its mode.
+absl::Status CreateFolder(const std::filesystem::path& path);
+
+// Creates the folder and locks it until the descriptor is closed or the process dies. While it is
+// locked, a second call fails with AlreadyExists and the holder's pid, even in the same process.
+absl::StatusOr<Descriptor> LockFolder(const std::filesystem::path& path);
+
+}  // namespace mapperd

@@ -1,0 +1,1 @@
+mapperd_library(codec DEPS fabric map_proto PkgConfig::xxhash PkgConfig::zstd)

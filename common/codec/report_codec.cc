@@ -1,0 +1,155 @@
+#include "common/codec/report_codec.h"
+
+#include <algorithm>
+
+#include "core/util/printable.h"
+#include "fmt/core.h"
+#include "proto/map.pb.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMaxBytes = 8192;
+constexpr std::size_t kMaxHostName = 255;
+constexpr std::size_t kMaxWord = 64;  // A device's name, an interface's, or an address.
+constexpr std::size_t kMaxReportedPorts = 96;
+constexpr std::size_t kMaxKeys = 128;  // Of one port.
+constexpr std::size_t kMaxInterfaces = 64;
+constexpr std::size_t kMaxAddresses = 16;  // Of one interface.
+
+template <typename Item, typename Key>
+void SortAndDropRepeats(std::vector<Item>& items, Key key) {
+  std::ranges::stable_sort(items, {}, key);
+  items.erase(std::ranges::unique(items, {}, key).begin(), items.end());
+}
+
+void Order(HostReport& report) {
+  SortAndDropRepeats(report.ports, &HostReport::Port::guid);
+  SortAndDropRepeats(report.interfaces, &HostReport::Interface::name);
+  for (auto& interface : report.interfaces) {
+    SortAndDropRepeats(interface.addresses, std::identity());
+  }
+}
+
+std::size_t EncodedSize(const HostReport& report) {
+  v1::HostReport message;
+  ToProto(report, &message);
+  return message.ByteSizeLong();
+}
+
+absl::Status Within(std::size_t count, std::size_t limit, std::string_view what) {
+  if (count <= limit) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      fmt::format("a host's report has more than the limit of {} {}", limit, what));
+}
+
+absl::Status CheckLimits(const HostReport& report) {
+  absl::Status status = Within(report.name.size(), kMaxHostName, "bytes in its name");
+  status.Update(Within(report.ports.size(), kMaxReportedPorts, "ports"));
+  status.Update(Within(report.interfaces.size(), kMaxInterfaces, "interfaces"));
+  for (const HostReport::Port& port : report.ports) {
+    status.Update(Within(port.device.size(), kMaxWord, "bytes in a device's name"));
+    status.Update(Within(port.pci_address.size(), kMaxWord, "bytes in a PCI address"));
+    status.Update(Within(port.keys.size(), kMaxKeys, "P_Keys on a port"));
+  }
+  for (const auto& [name, port, addresses, is_declared] : report.interfaces) {
+    status.Update(Within(name.size(), kMaxWord, "bytes in an interface's name"));
+    status.Update(Within(addresses.size(), kMaxAddresses, "addresses on an interface"));
+    for (const std::string& address : addresses) {
+      status.Update(Within(address.size(), kMaxWord, "bytes in an address"));
+    }
+  }
+  status.Update(Within(EncodedSize(report), kMaxBytes, "bytes"));
+  return status;
+}
+
+// A name that is cut short might be another's, so one that is too long becomes unknown.
+std::string TextWithin(std::string_view name, std::size_t limit) {
+  std::string text = Printable(name);
+  return text.size() <= limit ? text : "";
+}
+
+}  // namespace
+
+void ToProto(const HostReport& report, v1::HostReport* message) {
+  message->Clear();
+  message->set_name(Printable(report.name));
+  message->set_incarnation(report.incarnation);
+  for (const HostReport::Port& port : report.ports) {
+    v1::HostReport::Port& added = *message->add_ports();
+    added.set_guid(Raw(port.guid));
+    added.set_device(Printable(port.device));
+    added.set_number(Raw(port.number));
+    added.set_pci_address(Printable(port.pci_address));
+    if (port.numa_node) added.set_numa_node(*port.numa_node);
+    added.set_subnet_prefix(port.subnet_prefix);
+    for (const PKey key : port.keys) added.add_pkeys(Raw(key));
+  }
+  for (const auto& [name, port, addresses, is_declared] : report.interfaces) {
+    v1::HostReport::Interface& added = *message->add_interfaces();
+    added.set_name(Printable(name));
+    added.set_port(Raw(port));
+    added.set_is_declared(is_declared);
+    for (const std::string& address : addresses) added.add_addresses(Printable(address));
+  }
+}
+
+absl::StatusOr<HostReport> FromProto(const v1::HostReport& message) {
+  if (absl::Status size = Within(message.ByteSizeLong(), kMaxBytes, "bytes"); !size.ok()) {
+    return size;
+  }
+  HostReport report{.name = Printable(message.name()), .incarnation = message.incarnation()};
+  for (const v1::HostReport::Port& port : message.ports()) {
+    const std::uint32_t number = port.number() <= kMaxPorts ? port.number() : 0;
+    HostReport::Port& added =
+        report.ports.emplace_back(HostReport::Port{.guid = Guid{port.guid()},
+                                                   .device = Printable(port.device()),
+                                                   .number = static_cast<PortNum>(number),
+                                                   .pci_address = Printable(port.pci_address()),
+                                                   .subnet_prefix = port.subnet_prefix()});
+    if (port.has_numa_node() && port.numa_node() <= INT16_MAX) added.numa_node = port.numa_node();
+    for (const std::uint32_t key : port.pkeys()) added.keys.push_back(static_cast<PKey>(key));
+  }
+  for (const v1::HostReport::Interface& interface : message.interfaces()) {
+    report.interfaces.push_back(
+        {Printable(interface.name()), Guid{interface.port()}, {}, interface.is_declared()});
+    for (const std::string& address : interface.addresses()) {
+      report.interfaces.back().addresses.push_back(Printable(address));
+    }
+  }
+  Order(report);
+  if (absl::Status limits = CheckLimits(report); !limits.ok()) return limits;
+  return report;
+}
+
+HostReport Trimmed(HostReport report) {
+  report.name = TextWithin(report.name, kMaxHostName);
+  for (HostReport::Port& port : report.ports) {
+    port.device = TextWithin(port.device, kMaxWord);
+    if (Raw(port.number) > kMaxPorts) port.number = {};
+    port.pci_address = TextWithin(port.pci_address, kMaxWord);
+    if (port.keys.size() > kMaxKeys) port.keys.clear();  // A part of the table would mislead.
+  }
+  auto& interfaces = report.interfaces;
+  for (auto& [name, port, addresses, is_declared] : interfaces) {
+    name = TextWithin(name, kMaxWord);
+    for (std::string& address : addresses) address = TextWithin(address, kMaxWord);
+    std::erase(addresses, "");
+    addresses.resize(std::min(addresses.size(), kMaxAddresses));
+  }
+  Order(report);
+  report.ports.resize(std::min(report.ports.size(), kMaxReportedPorts));
+  std::ranges::stable_partition(
+      interfaces, [](const auto& one) { return one.port != Guid{} || one.is_declared; });
+  interfaces.resize(std::min(interfaces.size(), kMaxInterfaces));
+  if (EncodedSize(report) > kMaxBytes) {
+    for (HostReport::Port& port : report.ports) port.keys.clear();
+  }
+  while (EncodedSize(report) > kMaxBytes) {
+    interfaces.empty() ? report.ports.pop_back() : interfaces.pop_back();
+  }
+  Order(report);
+  return report;
+}
+
+}  // namespace mapperd

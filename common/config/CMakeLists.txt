@@ -1,0 +1,1 @@
+mapperd_library(config DEPS base formats tomlplusplus::tomlplusplus)

@@ -1,0 +1,269 @@
+#include "common/mapfile/patch.h"
+
+#include <zstd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <optional>
+
+#include "core/fabric/ids.h"
+#include "fmt/core.h"
+#include "google/protobuf/io/coded_stream.h"
+
+namespace mapperd::edition {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+constexpr std::uint64_t kVersion = 1;
+// A file's digest is a third of a small patch, so it is sent only for the files past this many
+// bytes in all. Those are made once the edition's digest has vouched for their sizes.
+constexpr std::size_t kMaxUnvouchedBytes = 4 << 20;
+
+enum class Method : std::uint8_t { kKeep, kRuns, kZstd };
+constexpr std::uint64_t kHasDigest = 4;  // Added to the method.
+
+void AppendNumber(std::uint64_t number, std::string& bytes) {
+  std::array<std::uint8_t, 10> varint;
+  bytes.append(varint.data(), CodedOutputStream::WriteVarint64ToArray(number, varint.data()));
+}
+
+// After a failure, all that it reads is zero or empty.
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  bool ok() const { return ok_; }
+  bool more() const { return ok_ && !rest_.empty(); }
+
+  std::uint64_t Number() {
+    CodedInputStream input(reinterpret_cast<const std::uint8_t*>(rest_.data()),
+                           static_cast<int>(std::min<std::size_t>(rest_.size(), 10)));
+    std::uint64_t number = 0;
+    ok_ = ok_ && input.ReadVarint64(&number);
+    Bytes(input.CurrentPosition());
+    return ok_ ? number : 0;
+  }
+  std::string_view Bytes(std::uint64_t size) {
+    ok_ = ok_ && size <= rest_.size();
+    const std::string_view bytes = rest_.substr(0, ok_ ? size : 0);
+    rest_.remove_prefix(bytes.size());
+    return bytes;
+  }
+  template <typename Array>
+  void Into(Array& array) {
+    std::ranges::copy(Bytes(array.size()), array.begin());
+  }
+
+ private:
+  std::string_view rest_;
+  bool ok_ = true;
+};
+
+// The stretches in which two files of one size differ. Nothing if there are many.
+std::optional<std::string> Runs(std::string_view from, std::string_view to) {
+  constexpr std::size_t kStride = 64;  // Equal stretches are skipped this many bytes at a time.
+  constexpr std::size_t kGap = 3;      // A shorter gap costs less to send than to skip.
+  if (from.size() != to.size()) return std::nullopt;
+  std::string runs;
+  for (std::size_t at = 0, done = 0; runs.size() <= 64 + to.size() / 16;) {
+    while (at + kStride <= to.size() && std::memcmp(&from[at], &to[at], kStride) == 0)
+      at += kStride;
+    while (at < to.size() && from[at] == to[at]) ++at;
+    if (at == to.size()) return runs;
+    std::size_t end = at + 1;
+    for (std::size_t next = end; next < std::min(end + kGap, to.size()); ++next) {
+      if (from[next] != to[next]) end = next + 1;
+    }
+    AppendNumber(at - done, runs);
+    AppendNumber(end - at, runs);
+    runs += to.substr(at, end - at);
+    at = done = end;
+  }
+  return std::nullopt;
+}
+
+bool ApplyRuns(std::string_view from, std::string_view runs, std::span<char> to) {
+  if (from.size() != to.size()) return false;
+  std::ranges::copy(from, to.begin());
+  Reader reader(runs);
+  while (reader.more()) {
+    const std::uint64_t gap = reader.Number();
+    const std::string_view run = reader.Bytes(reader.Number());
+    if (gap > to.size() || run.size() > to.size() - gap) return false;
+    std::ranges::copy(run, to.subspan(gap).begin());
+    to = to.subspan(gap + run.size());
+  }
+  return reader.ok();
+}
+
+std::string Compress(std::string_view from, std::string_view to) {
+  constexpr std::size_t kLongRange = 256 << 10;  // The plain matcher loses its way in more.
+  const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> zstd(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  const std::size_t room = ZSTD_compressBound(to.size());
+  const absl::StatusOr<std::shared_ptr<char>> frame = MapPages(room, Fill::kSome);
+  if (!zstd || !frame.ok()) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(zstd.get(), ZSTD_c_contentSizeFlag, 0);
+  if (!from.empty()) {
+    const int window = static_cast<int>(std::bit_width(from.size() + to.size()));
+    ZSTD_CCtx_setParameter(zstd.get(), ZSTD_c_windowLog, std::clamp(window, 10, 30));
+    ZSTD_CCtx_setParameter(zstd.get(), ZSTD_c_enableLongDistanceMatching, from.size() > kLongRange);
+    ZSTD_CCtx_refPrefix(zstd.get(), from.data(), from.size());
+  }
+  const std::size_t size = ZSTD_compress2(zstd.get(), frame->get(), room, to.data(), to.size());
+  if (ZSTD_isError(size)) throw std::bad_alloc();  // With that much room, nothing else can fail.
+  return {frame->get(), size};
+}
+
+// In one call, so that the frame cannot ask for a window of its own.
+bool Expand(std::string_view from, std::string_view frame, std::span<char> to) {
+  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  if (!zstd) throw std::bad_alloc();
+  ZSTD_DCtx_refPrefix(zstd.get(), from.data(), from.size());
+  return ZSTD_decompressDCtx(zstd.get(), to.data(), to.size(), frame.data(), frame.size()) ==
+         to.size();
+}
+
+absl::Status Bad(std::string_view cause) {
+  return absl::DataLossError(fmt::format("the patch is bad: {}", cause));
+}
+
+// How one file is made.
+struct Step {
+  Method method = Method::kKeep;
+  bool has_digest = false;
+  const layout::File* old = nullptr;
+  layout::File file;
+  std::string_view payload;
+};
+
+absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Reader& reader) {
+  const std::uint64_t how = reader.Number();
+  const std::uint64_t source = reader.Number();
+  if ((how & ~kHasDigest) > Raw(Method::kZstd)) return Bad("it has an unknown method");
+  if (source > from.size()) return Bad("it is for another edition");
+  Step step{.method = static_cast<Method>(how & ~kHasDigest), .has_digest = how >= kHasDigest};
+  if (source > 0) {
+    step.old = &from[source - 1];
+    step.file = *step.old;
+  } else {
+    reader.Into(step.file.kind);
+  }
+  if (step.method != Method::kKeep) {
+    step.file.size = reader.Number();
+    if (step.has_digest) reader.Into(step.file.digest);
+    step.payload = reader.Bytes(reader.Number());
+  }
+  if (!reader.ok()) return Bad("it is cut short");
+  if (!layout::IsWord(step.file.kind) || (!step.old && step.method != Method::kZstd)) {
+    return Bad("it has an impossible file");
+  }
+  return step;
+}
+
+absl::StatusOr<std::vector<Step>> ReadSteps(std::span<const layout::File> from,
+                                            std::string_view patch) {
+  Reader reader(patch);
+  if (const std::uint64_t version = reader.Number(); version != kVersion) {
+    return Bad(fmt::format("it has version {}, and this release reads {}", version, kVersion));
+  }
+  std::vector<Step> steps;
+  std::size_t unvouched = 0;
+  while (reader.more()) {
+    const absl::StatusOr<Step> step = ReadStep(from, reader);
+    if (!step.ok()) return step.status();
+    if (step->method != Method::kKeep && !step->has_digest) unvouched += step->file.size;
+    if (steps.size() == kMaxFiles || step->file.size > kMaxFileBytes ||
+        unvouched > kMaxUnvouchedBytes) {
+      return absl::OutOfRangeError(fmt::format(
+          "the patch is past the limits of {} files, {} MiB in each and {} MiB without a digest",
+          kMaxFiles, kMaxFileBytes >> 20, kMaxUnvouchedBytes >> 20));
+    }
+    steps.push_back(*step);
+  }
+  return steps;
+}
+
+absl::StatusOr<FileImage> Make(
+    const Step& step, absl::FunctionRef<absl::StatusOr<FileImage>(const layout::File&)> read) {
+  const absl::StatusOr<FileImage> old = step.old ? read(*step.old) : FileImage{};
+  if (!old.ok()) return old.status();
+  const absl::StatusOr<std::shared_ptr<char>> pages = MapPages(step.file.size, Fill::kAll);
+  if (!pages.ok()) return pages.status();
+  const auto apply = step.method == Method::kRuns ? ApplyRuns : Expand;
+  if (!apply(old->bytes, step.payload, {pages->get(), step.file.size})) {
+    return Bad("it does not fit its file");
+  }
+  const std::string_view bytes(pages->get(), step.file.size);
+  return FileImage{{step.file.kind, bytes.size(), Sha256(bytes)}, bytes, *pages};
+}
+
+}  // namespace
+
+std::string MakePatch(std::span<const FileImage> from, std::span<const FileImage> to) {
+  constexpr std::size_t kFewRuns = 256;  // Bytes. zstd would save next to nothing on these.
+  std::string patch;
+  AppendNumber(kVersion, patch);
+  std::size_t unvouched = 0;
+  for (const FileImage& part : to) {
+    const auto old = std::ranges::find(from, part.file.kind, [](auto& p) { return p.file.kind; });
+    const std::size_t source = old == from.end() ? 0 : old - from.begin() + 1;
+    if (source > 0 && old->file == part.file) {
+      AppendNumber(Raw(Method::kKeep), patch);
+      AppendNumber(source, patch);
+      continue;
+    }
+    Method method = Method::kRuns;
+    std::optional<std::string> payload = source > 0 ? Runs(old->bytes, part.bytes) : std::nullopt;
+    if (!payload || payload->size() > kFewRuns + part.bytes.size() / 64) {
+      std::string frame = Compress(source > 0 ? old->bytes : "", part.bytes);
+      if (!payload || frame.size() < payload->size()) {
+        method = Method::kZstd;
+        payload = std::move(frame);
+      }
+    }
+    const bool has_digest = unvouched + part.bytes.size() > kMaxUnvouchedBytes;
+    if (!has_digest) unvouched += part.bytes.size();
+    AppendNumber(Raw(method) + (has_digest ? kHasDigest : 0), patch);
+    AppendNumber(source, patch);
+    if (source == 0) patch.append(part.file.kind.begin(), part.file.kind.end());
+    AppendNumber(part.bytes.size(), patch);
+    if (has_digest) patch.append(part.file.digest.begin(), part.file.digest.end());
+    AppendNumber(payload->size(), patch);
+    patch += *payload;
+  }
+  return patch;
+}
+
+absl::StatusOr<std::vector<layout::File>> ApplyPatch(
+    std::span<const layout::File> from, std::string_view patch, const Digest& digest,
+    absl::FunctionRef<absl::StatusOr<FileImage>(const layout::File&)> read,
+    absl::FunctionRef<absl::Status(const FileImage&)> write) {
+  const absl::StatusOr<std::vector<Step>> steps = ReadSteps(from, patch);
+  if (!steps.ok()) return steps.status();
+  std::vector<layout::File> files;
+  std::vector<FileImage> made;
+  for (const Step& step : *steps) {
+    files.push_back(step.file);
+    if (step.method == Method::kKeep || step.has_digest) continue;
+    const absl::StatusOr<FileImage> part = Make(step, read);
+    if (!part.ok()) return part.status();
+    files.back() = made.emplace_back(*part).file;
+  }
+  if (DigestOf(files) != digest) return Bad("it gives another digest");
+  for (const Step& step : *steps) {
+    if (step.method == Method::kKeep || !step.has_digest) continue;
+    const absl::StatusOr<FileImage> part = Make(step, read);
+    if (!part.ok()) return part.status();
+    if (part->file != step.file) return Bad("it gives a file another digest");
+    if (absl::Status written = write(*part); !written.ok()) return written;
+  }
+  for (const FileImage& part : made) {
+    if (absl::Status written = write(part); !written.ok()) return written;
+  }
+  return files;
+}
+
+}  // namespace mapperd::edition

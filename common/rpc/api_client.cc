@@ -1,0 +1,146 @@
+#include "common/rpc/api_client.h"
+
+#include <grpcpp/create_channel_posix.h>
+#include <grpcpp/grpcpp.h>
+
+#include "common/base/listener.h"
+#include "common/base/run_dir.h"
+#include "common/codec/codec.h"
+#include "common/rpc/api_messages.h"
+#include "common/rpc/rpc_server.h"
+#include "fmt/core.h"
+#include "proto/api.grpc.pb.h"
+
+namespace mapperd {
+namespace {
+
+absl::Status ExplainDial(const absl::Status& error, Client::Role role) {
+  const std::string cause(error.message());
+  if (!absl::IsPermissionDenied(error)) {
+    return absl::UnavailableError(fmt::format(
+        "no mapperd is running here ({}). Start it, or set MAPPERD_RUN_DIR to its run_dir{}", cause,
+        role == Client::Role::kAdmin ? "" : ", or read a dump or a saved map with --file"));
+  }
+  return absl::PermissionDeniedError(fmt::format(
+      "{}. {}", cause,
+      role == Client::Role::kAdmin
+          ? "Only root, the daemon's user and members of its admin_group may make changes: use sudo"
+          : "Ask an admin to let every user enter that folder"));
+}
+
+bool IsRefusal(const grpc::ClientContext& context) {
+  return context.GetServerTrailingMetadata().contains(kRefusalKey);
+}
+
+absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& context) {
+  if (!IsRefusal(context)) {
+    switch (status.error_code()) {
+      case grpc::DEADLINE_EXCEEDED:
+        return absl::DeadlineExceededError(
+            "mapperd did not answer in time: see its log, and whether it is stopped");
+      case grpc::UNAVAILABLE:
+      case grpc::CANCELLED:
+        return absl::UnavailableError(
+            "mapperd closed the connection: it is stopping, or has too many clients");
+      default:
+        break;
+    }
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+}  // namespace
+
+struct Client::Connection {
+  std::unique_ptr<grpc::ClientContext> NewContext() const {
+    auto context = std::make_unique<grpc::ClientContext>();
+    context->set_deadline(deadline);
+    return context;
+  }
+
+  Deadline deadline;
+  std::unique_ptr<v1::Mapper::Stub> mapper;
+  std::unique_ptr<v1::Admin::Stub> admin;
+};
+
+absl::StatusOr<Client> Client::Connect(const std::filesystem::path& run_dir, Role role,
+                                       Deadline deadline) {
+  // gRPC would hide why a connection fails, and would read the path as a URI.
+  auto socket = Dial(run_dir / (role == Role::kWatcher ? kApiSocket : kAdminSocket));
+  if (!socket.ok() && role == Role::kReader) socket = Dial(run_dir / kApiSocket);
+  if (!socket.ok()) return ExplainDial(socket.status(), role);
+  const auto channel = grpc::CreateInsecureChannelFromFd("mapperd", socket->Release());
+  return Client(std::make_shared<Connection>(deadline, v1::Mapper::NewStub(channel),
+                                             v1::Admin::NewStub(channel)));
+}
+
+absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
+  v1::GetStatusResponse response;
+  const auto context = connection_->NewContext();
+  const auto status = connection_->mapper->GetStatus(&*context, {}, &response);
+  if (!status.ok()) return Explain(status, *context);
+  return response;
+}
+
+absl::StatusOr<Map> Client::GetMap(Epoch epoch) const {
+  v1::GetMapRequest request;
+  request.set_epoch(Raw(epoch));
+  const auto context = connection_->NewContext();
+  const auto reader = connection_->mapper->GetMap(&*context, request);
+  std::string bytes;
+  for (v1::MapChunk chunk; reader->Read(&chunk);) bytes += chunk.data();
+  if (const auto status = reader->Finish(); !status.ok()) return Explain(status, *context);
+  return DecodeMap(bytes);
+}
+
+absl::StatusOr<std::vector<EpochRecord>> Client::GetHistory(std::uint32_t most) const {
+  v1::GetHistoryRequest request;
+  request.set_most(most);
+  v1::GetHistoryResponse response;
+  const auto context = connection_->NewContext();
+  const auto status = connection_->mapper->GetHistory(&*context, request, &response);
+  if (!status.ok()) return Explain(status, *context);
+  return FromProto(response);
+}
+
+absl::StatusOr<std::vector<NodeStatus>> Client::GetNodes() const {
+  v1::GetNodesResponse response;
+  const auto context = connection_->NewContext();
+  const auto status = connection_->mapper->GetNodes(&*context, {}, &response);
+  if (!status.ok()) return Explain(status, *context);
+  return FromProto(response);
+}
+
+absl::StatusOr<Health> Client::GetHealth() const {
+  v1::GetHealthResponse response;
+  const auto context = connection_->NewContext();
+  const auto status = connection_->mapper->GetHealth(&*context, {}, &response);
+  if (!status.ok()) return Explain(status, *context);
+  return FromProto(response);
+}
+
+absl::StatusOr<ChangeOutcome> Client::Apply(const AdminChange& change) const {
+  v1::ApplyResponse response;
+  const auto context = connection_->NewContext();
+  const auto status = connection_->admin->Apply(&*context, ToProto(change), &response);
+  if (status.ok()) return FromProto(response);
+  absl::Status error = Explain(status, *context);
+  if (IsRefusal(*context) || change.dry_run) return error;
+  return absl::Status(error.code(), std::string(error.message()) +
+                                        ". The change may still happen: see `mapctl history`");
+}
+
+absl::Status Client::Watch(const std::function<bool(const WatchEvent&)>& take) const {
+  const auto context = connection_->NewContext();
+  const auto reader = connection_->mapper->Watch(&*context, {});
+  bool wanted = true;
+  for (v1::WatchEvent event; wanted && reader->Read(&event);) {
+    wanted = take({FromProto(event.record()), event.installed()});
+  }
+  if (wanted) return Explain(reader->Finish(), *context);
+  context->TryCancel();
+  reader->Finish();
+  return absl::OkStatus();
+}
+
+}  // namespace mapperd

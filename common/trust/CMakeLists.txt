@@ -1,0 +1,1 @@
+mapperd_library(trust DEPS base formats absl::time OpenSSL::Crypto)

@@ -1,0 +1,142 @@
+#include "common/trust/certificate.h"
+
+#include <arpa/inet.h>
+#include <openssl/x509v3.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/trust/openssl.h"
+#include "common/trust/pem.h"
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
+#include "fmt/core.h"
+
+namespace mapperd {
+namespace {
+
+using namespace openssl;
+
+constexpr std::array<std::string_view, 3> kKindNames = {"agent", "candidate", "etcd"};
+
+// The subject's description, which versions a certificate and the file that holds it.
+constexpr std::string_view kFormatPrefix = "mapperd format ";
+constexpr std::string_view kFormat = "mapperd format 1";
+
+void AddField(X509* x509, int field, std::string_view text) {
+  Must(X509_NAME_add_entry_by_NID(X509_get_subject_name(x509), field, V_ASN1_UTF8STRING,
+                                  Bytes(text), text.size(), -1, 0));
+}
+
+std::string Field(const X509* x509, int field) {
+  std::array<char, 256> text{};
+  X509_NAME_get_text_by_NID(X509_get_subject_name(x509), field, text.data(), text.size());
+  return Printable(text.data());
+}
+
+void AddExtension(X509* x509, X509* issuer, int extension, const std::string& value) {
+  X509V3_CTX context{};
+  X509V3_set_ctx(&context, issuer, x509, nullptr, nullptr, 0);
+  const auto made =
+      Own(X509V3_EXT_conf_nid(nullptr, &context, extension, value.c_str()), X509_EXTENSION_free);
+  Must(X509_add_ext(x509, made.get(), -1));
+}
+
+// etcd's gateway dials the member's own address, and for a wildcard that is a loopback one.
+std::string NamesOfEtcdMember(const std::string& host) {
+  in6_addr address;
+  const bool is_address = inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+                          inet_pton(AF_INET6, host.c_str(), &address) == 1;
+  return fmt::format("{}:{},IP:127.0.0.1,IP:::1", is_address ? "IP" : "DNS", host);
+}
+
+void AddExtensions(X509* x509, X509* issuer, const Subject& subject) {
+  const auto add = [&](int extension, const std::string& value) {
+    AddExtension(x509, issuer, extension, value);
+  };
+  add(NID_subject_key_identifier, "hash");
+  if (subject.is_authority) {
+    add(NID_basic_constraints, "critical,CA:TRUE,pathlen:0");
+    add(NID_key_usage, "critical,keyCertSign");
+    return;
+  }
+  add(NID_authority_key_identifier, "keyid");
+  add(NID_basic_constraints, "critical,CA:FALSE");
+  add(NID_key_usage, "critical,digitalSignature");
+  add(NID_ext_key_usage, "serverAuth,clientAuth");
+  if (subject.kind == HolderKind::kEtcd) add(NID_subject_alt_name, NamesOfEtcdMember(subject.name));
+}
+
+}  // namespace
+
+std::string_view KindName(HolderKind kind) { return kKindNames[static_cast<int>(kind)]; }
+
+Certificate Certificate::Issue(const Subject& subject, const PrivateKey& key,
+                               const KeyPair* issuer) {
+  const auto owned = Own(X509_new(), X509_free);
+  X509* x509 = owned.get();
+  X509* above = issuer ? issuer->certificate.x509_.get() : x509;
+  const auto serial = Own(BN_new(), BN_free);
+  Must(BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY));
+  Must(BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(x509)));
+  Must(X509_set_version(x509, X509_VERSION_3));
+  Must(ASN1_TIME_set(X509_getm_notBefore(x509), 0));
+  const auto end = std::chrono::floor<std::chrono::seconds>(subject.expires_at);
+  Must(ASN1_TIME_set(X509_getm_notAfter(x509), end.time_since_epoch().count()));
+  AddField(x509, NID_organizationName, subject.cluster);
+  AddField(x509, NID_organizationalUnitName, KindName(subject.kind));
+  AddField(x509, NID_description, kFormat);
+  AddField(x509, NID_commonName, subject.name);
+  Must(X509_set_issuer_name(x509, X509_get_subject_name(above)));
+  Must(X509_set_pubkey(x509, key.get()));
+  AddExtensions(x509, above, subject);
+  Must(X509_sign(x509, (issuer ? issuer->key : key).get(), EVP_sha256()));
+  return FromDer(ToDer(x509, i2d_X509)).value();
+}
+
+absl::StatusOr<Certificate> Certificate::FromDer(std::string_view der) {
+  Certificate made;
+  const unsigned char* in = Bytes(der);
+  made.x509_.reset(d2i_X509(nullptr, &in, der.size()), X509_free);
+  X509* x509 = made.x509_.get();
+  std::tm end{};
+  if (!Quietly(x509 && in == Bytes(der) + der.size() && X509_get0_pubkey(x509) &&
+               ASN1_TIME_to_tm(X509_get0_notAfter(x509), &end) == 1)) {
+    return absl::InvalidArgumentError("the certificate is damaged");
+  }
+  const std::string format = Field(x509, NID_description);
+  const auto kind = std::ranges::find(kKindNames, Field(x509, NID_organizationalUnitName));
+  if (format != kFormat || kind == kKindNames.end()) {
+    return absl::InvalidArgumentError(format != kFormat && format.starts_with(kFormatPrefix)
+                                          ? "the certificate was made by a later release of mapctl"
+                                          : "the certificate was not made by mapctl");
+  }
+  made.der_ = der;
+  made.subject_ = {.cluster = Field(x509, NID_organizationName),
+                   .kind = static_cast<HolderKind>(kind - kKindNames.begin()),
+                   .is_authority = Quietly(X509_get_extension_flags(x509) & EXFLAG_CA) != 0,
+                   .name = Field(x509, NID_commonName),
+                   .expires_at = Time(std::chrono::seconds(timegm(&end)))};
+  return made;
+}
+
+std::string Certificate::Pem() const { return FormatPem(kCertificateLabel, der_); }
+
+bool Certificate::IsFor(const PrivateKey& key) const {
+  return Quietly(X509_check_private_key(x509_.get(), key.get())) == 1;
+}
+
+bool Certificate::IsIssuedBy(const Certificate& authority) const {
+  const Subject& above = authority.subject_;
+  X509* issuer = authority.x509_.get();
+  return above.is_authority && above.cluster == subject_.cluster && above.kind == subject_.kind &&
+         Quietly(X509_NAME_cmp(X509_get_issuer_name(x509_.get()), X509_get_subject_name(issuer)) ==
+                     0 &&
+                 X509_verify(x509_.get(), X509_get0_pubkey(issuer)) == 1);
+}
+
+bool Certificate::HasSigned(std::string_view bytes, std::string_view signature) const {
+  return IsSignedBy(X509_get0_pubkey(x509_.get()), bytes, signature);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,164 @@
+#include "common/trust/credential.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "absl/time/time.h"
+#include "common/trust/pem.h"
+#include "core/fabric/fabric.h"
+#include "core/util/printable.h"
+#include "fmt/core.h"
+
+namespace mapperd {
+namespace {
+
+std::string Describe(const Identity& identity) {
+  if (identity.role == Role::kAgent) return "the agents' credential";
+  return fmt::format("the credential of candidate {}", identity.name);
+}
+
+absl::Status Denied(const absl::Status& why) { return absl::PermissionDeniedError(why.message()); }
+
+// Who holds `certificate`, if one of `authorities`, which are all of `cluster`, says that it is a
+// node.
+absl::StatusOr<Identity> Identify(const Certificate& certificate, const std::string& cluster,
+                                  const std::vector<Certificate>& authorities) {
+  const Subject& subject = certificate.subject();
+  if (subject.cluster != cluster) {
+    return absl::PermissionDeniedError(
+        fmt::format("the certificate is of cluster {}, not of {}", subject.cluster, cluster));
+  }
+  if (subject.is_authority || subject.kind == HolderKind::kEtcd) {
+    return absl::PermissionDeniedError(
+        fmt::format("the certificate is {}, not a node's",
+                    subject.is_authority ? "an authority's" : "an etcd member's"));
+  }
+  if (std::ranges::none_of(authorities, [&](auto& one) { return certificate.IsIssuedBy(one); })) {
+    return absl::PermissionDeniedError(
+        fmt::format("the certificate is from an unknown authority: that of another cluster named "
+                    "{}, or one that has been replaced",
+                    cluster));
+  }
+  return Identity{.cluster = subject.cluster,
+                  .role = subject.kind == HolderKind::kCandidate ? Role::kCandidate : Role::kAgent,
+                  .name = subject.name,
+                  .expires_at = subject.expires_at};
+}
+
+// What keeps `file` from being a whole credential, if anything.
+std::optional<std::string> Flaw(const PemFile& file) {
+  if (file.holders.empty() && !file.keys.empty() && !file.authorities.empty()) {
+    return "it holds no node's certificate; an authority's file must stay off the nodes";
+  }
+  if (file.keys.size() != 1 || file.holders.size() != 1) {
+    return fmt::format("it must hold one key and one node's certificate, and has {} and {}",
+                       file.keys.size(), file.holders.size());
+  }
+  const Subject& ours = file.holders[0].subject();
+  if (!file.holders[0].IsFor(file.keys[0])) return "the key does not belong to the certificate";
+  for (const Certificate& authority : file.authorities) {
+    if (authority.subject().cluster != ours.cluster) return "it mixes two clusters";
+  }
+  for (const HolderKind kind : {HolderKind::kAgent, HolderKind::kCandidate, HolderKind::kEtcd}) {
+    const auto is_it = [&](const Certificate& one) { return one.subject().kind == kind; };
+    if (std::ranges::none_of(file.authorities, is_it)) {
+      return fmt::format("the {} authority is missing; was the file cut short?", KindName(kind));
+    }
+  }
+  return std::nullopt;
+}
+
+class PemCredential final : public Credential {
+ public:
+  PemCredential(PemFile file, Identity identity)
+      : file_(std::move(file)), identity_(std::move(identity)) {
+    tls_ = {.key = file_.keys[0].Pem(), .certificate = file_.holders[0].Pem()};
+    for (const Certificate& authority : file_.authorities) {
+      const bool is_for_etcd = authority.subject().kind == HolderKind::kEtcd;
+      (is_for_etcd ? tls_.etcd_authorities : tls_.authorities) += authority.Pem();
+    }
+  }
+
+  const Identity& identity() const override { return identity_; }
+  const Tls& tls() const override { return tls_; }
+  const std::string& signer() const override { return file_.holders[0].der(); }
+  std::string Sign(std::string_view bytes) const override { return file_.keys[0].Sign(bytes); }
+
+  absl::StatusOr<Identity> CheckPeer(std::string_view certificate,
+                                     std::optional<Time> now) const override {
+    const auto shown = ParseCertificate(certificate);
+    if (!shown.ok()) return Denied(shown.status());
+    auto peer = Identify(*shown, identity_.cluster, file_.authorities);
+    if (peer.ok() && now && *now > peer->expires_at) {
+      return absl::PermissionDeniedError(*ExpiryNotice(*peer, *now));
+    }
+    return peer;
+  }
+
+  absl::StatusOr<Identity> CheckSignature(std::string_view signer, std::string_view bytes,
+                                          std::string_view signature) const override {
+    const auto known = FindSigner(signer);
+    if (!known.ok()) return known.status();
+    if (!known->certificate.HasSigned(bytes, signature)) {
+      return absl::PermissionDeniedError(
+          fmt::format("the signature is not that of candidate {}", known->identity.name));
+    }
+    return known->identity;
+  }
+
+ private:
+  struct Signer {
+    Certificate certificate;
+    Identity identity;
+  };
+
+  absl::StatusOr<Signer> FindSigner(std::string_view der) const {
+    const std::lock_guard lock(mutex_);
+    if (last_signer_ && last_signer_->certificate.der() == der) return *last_signer_;
+    const auto certificate = Certificate::FromDer(der);
+    if (!certificate.ok()) return Denied(certificate.status());
+    const auto who = Identify(*certificate, identity_.cluster, file_.authorities);
+    if (!who.ok()) return who.status();
+    if (who->role != Role::kCandidate) {
+      return absl::PermissionDeniedError("the signer is an agent, and only a candidate may sign");
+    }
+    return last_signer_.emplace(Signer{*certificate, *who});
+  }
+
+  const PemFile file_;
+  const Identity identity_;
+  Tls tls_;
+  mutable std::mutex mutex_;
+  mutable std::optional<Signer> last_signer_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Credential>> Credential::Parse(std::string_view name,
+                                                                    std::string_view text) {
+  auto file = ParsePem(name, text);
+  if (!file.ok()) return file.status();
+  const auto refuse = [&](std::string_view why) {
+    return absl::InvalidArgumentError(
+        fmt::format("{} is not a credential: {}", Printable(name), why));
+  };
+  if (const auto flaw = Flaw(*file)) return refuse(*flaw);
+  const Certificate& ours = file->holders[0];
+  auto identity = Identify(ours, ours.subject().cluster, file->authorities);
+  if (!identity.ok()) return refuse(std::string(identity.status().message()));
+  return std::make_shared<PemCredential>(*std::move(file), *std::move(identity));
+}
+
+std::string FormatDate(Time time) {
+  const absl::Time moment = absl::FromUnixMillis(time.time_since_epoch().count());
+  return absl::FormatTime("%Y-%m-%d", moment, absl::UTCTimeZone());
+}
+
+std::optional<std::string> ExpiryNotice(const Identity& identity, Time now) {
+  if (identity.expires_at - now > kExpiryNoticePeriod) return std::nullopt;
+  return fmt::format("{} {} on {}; `mapctl renew` issues a new one", Describe(identity),
+                     now > identity.expires_at ? "expired" : "expires",
+                     FormatDate(identity.expires_at));
+}
+
+}  // namespace mapperd

@@ -1,0 +1,1 @@
+mapperd_library(commit DEPS routing tree verify)

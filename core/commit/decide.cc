@@ -1,0 +1,195 @@
+#include "core/commit/decide.h"
+
+#include "core/routing/drain.h"
+#include "core/routing/repair.h"
+#include "core/routing/router.h"
+#include "core/routing/waves.h"
+#include "core/util/listing.h"
+#include "core/verify/balance.h"
+#include "core/verify/disturbance.h"
+#include "core/verify/verifier.h"
+#include "fmt/core.h"
+
+namespace mapperd {
+namespace {
+
+using Fit = Routing::Fit;
+
+// A new order moves the routes to switches too, so it has to be worth more than noise.
+constexpr double kWorthNewOrder = 1.01;
+
+// Applies a drain or an undrain to `policy`, and returns what it names.
+absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const AdminChange& change,
+                                       Policy& policy) {
+  const bool drain = change.kind == AdminChange::Kind::kDrain;
+  std::vector<std::string> names;
+  for (const PortId& end : change.links) {
+    names.push_back("link " + DisplayName(fabric, end));
+    if (!drain && policy.drained_links.erase(end) > 0) continue;
+    const Port* port = fabric.Find(end);
+    if (!port || !port->peer) {
+      return absl::NotFoundError(fmt::format("{} has no cable", DisplayName(fabric, end)));
+    }
+    if (!fabric.RowOf(end.node) || !fabric.RowOf(port->peer->node)) {
+      return absl::FailedPreconditionError(fmt::format(
+          "the cable at {} is an adapter's only link, so its routes have nowhere to go: drain the "
+          "host instead",
+          DisplayName(fabric, end)));
+    }
+    const PortId link = std::min(end, *port->peer);
+    drain ? void(policy.drained_links.insert(link)) : void(policy.drained_links.erase(link));
+  }
+  for (const Guid guid : change.nodes) {
+    if (drain && !fabric.Find(guid))
+      return absl::NotFoundError("there is no node " + ToString(guid));
+    names.push_back(DisplayName(fabric, guid));
+    drain ? void(policy.drained_nodes.insert(guid)) : void(policy.drained_nodes.erase(guid));
+  }
+  if (names.empty()) return absl::InvalidArgumentError("name a link, a switch or a host");
+  return ListSome(names);
+}
+
+absl::Status RefuseToCutOff(const Map& map, const Policy& policy) {
+  const std::vector<Guid> nodes = CutOffBy(map, policy);
+  if (nodes.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(fmt::format(
+      "that would cut off {}, with no other sound path. Drain those first, or restore a path",
+      ListSome(map.fabric, nodes)));
+}
+
+// The best of `wanted`, of which later ones must be clearly better; safe ones first, unless forced.
+Routing BestOf(const Map& map, const std::vector<Routing>& wanted, bool force,
+               ParallelFor parallel) {
+  std::optional<std::pair<bool, double>> best_merit;
+  Routing best;
+  for (const Routing& candidate : wanted) {
+    Routing routing = Impose(map, candidate);
+    if (wanted.size() == 1) return routing;
+    const bool safe = force || PlanWaves(map.fabric, map.routing.routes, routing).paused == 0;
+    const Balance balance = ScoreBalance(map.fabric, routing.routes, parallel);
+    const double score = balance.random + balance.shift / 4;
+    if (best_merit && std::pair(safe, score / kWorthNewOrder) <= *best_merit) continue;
+    best_merit = {safe, score};
+    best = std::move(routing);
+  }
+  return best;
+}
+
+absl::Status MakeNext(const Map& map, const AdminChange& change, const std::vector<Routing>& wanted,
+                      ParallelFor parallel, Decision& decision) {
+  using Kind = AdminChange::Kind;
+  Map& next = decision.next;
+  if (change.kind == Kind::kRebalance || change.kind == Kind::kRollback) {
+    if (map.policy.frozen) {
+      return absl::FailedPreconditionError("the routes are frozen: run `mapctl thaw` first");
+    }
+    decision.cause = change.kind == Kind::kRebalance
+                         ? "rebalance"
+                         : fmt::format("rollback to epoch {}", Raw(change.epoch));
+    next.routing = BestOf(map, wanted, change.force, parallel);
+    return absl::OkStatus();
+  }
+  if (change.kind == Kind::kFreeze || change.kind == Kind::kThaw) {
+    next.policy.frozen = change.kind == Kind::kFreeze;
+    decision.cause = next.policy.frozen ? "freeze" : "thaw";
+  } else {
+    const absl::StatusOr<std::string> names = EditDrains(map.fabric, change, next.policy);
+    if (!names.ok()) return names.status();
+    decision.cause = (change.kind == Kind::kDrain ? "drain " : "undrain ") + *names;
+    if (change.kind == Kind::kDrain) {
+      if (absl::Status status = RefuseToCutOff(map, next.policy); !status.ok()) return status;
+    }
+    next.routing = Repair(map, next);
+  }
+  if (change.kind != Kind::kDrain && !next.policy.frozen) {
+    if (std::optional<Routing> home = SafelyHome(next)) next.routing = *std::move(home);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::optional<Routing> SafelyHome(const Map& map) {
+  if (map.routing.homes == map.routing.routes.columns) return std::nullopt;
+  for (const Reorder reorder : {Reorder::kIfNeeded, Reorder::kForbidden}) {
+    Routing routing = GoHome(map, reorder);
+    if (routing.routes == map.routing.routes) break;
+    if (PlanWaves(map.fabric, map.routing.routes, routing).paused == 0) return routing;
+  }
+  return std::nullopt;
+}
+
+std::optional<Routing> SafelySpread(const Map& map, const std::set<Guid>& switches) {
+  if (map.policy.frozen || map.routing.fit == Fit::kInherited) return std::nullopt;
+  Routing routing = Respread(map, switches);
+  if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {
+    return std::nullopt;
+  }
+  return routing;
+}
+
+std::vector<Routing> FreshRoutings(const Map& map, ParallelFor parallel) {
+  Routing free = RouteFabric(map.fabric, parallel);
+  if (map.routing.fit == Fit::kInherited || free.order == map.routing.order) return {free};
+  return {RouteInOrder(map.fabric, map.routing.order, parallel), std::move(free)};
+}
+
+absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
+                                const std::vector<Routing>& wanted, ParallelFor parallel) {
+  Decision decision{.next = map, .outcome = {.epoch = map.epoch}};
+  if (absl::Status status = MakeNext(map, change, wanted, parallel, decision); !status.ok()) {
+    return status;
+  }
+  const Routes& before = map.routing.routes;
+  const Routing& after = decision.next.routing;
+  const Waves waves = PlanWaves(map.fabric, before, after);
+  const bool replaces_all = !wanted.empty() && !waves.states.empty();
+  if (replaces_all && after.fit == Fit::kInherited) {
+    return absl::FailedPreconditionError(
+        "those routes were another engine's and do not verify, so they are not installed again");
+  }
+  if (!change.force && waves.paused > 0) {
+    return absl::FailedPreconditionError(fmt::format(
+        "no safe order of writes was found: {} entries of working routes would drop packets "
+        "meanwhile. Nothing has changed; add --force to accept that",
+        waves.paused));
+  }
+  if (!change.force && replaces_all && map.routing.fit == Fit::kInherited) {
+    return absl::FailedPreconditionError(
+        "no order of writes is safe, as the routes in the switches do not verify. Nothing has "
+        "changed; add --force to replace them all the same");
+  }
+  ChangeOutcome& outcome = decision.outcome;
+  outcome.changed = decision.next != map;
+  outcome.routes = Compare(map.fabric, before, map.fabric, after.routes);
+  outcome.waves = waves.states.size();
+  outcome.paused = waves.paused;
+  for (std::size_t i = 0; i < before.columns.size(); ++i) {
+    if (before.columns[i] == after.routes.columns[i]) continue;
+    for (std::size_t row = 0; row < before.switches.size(); ++row) {
+      outcome.entries += (*before.columns[i])[row] != (*after.routes.columns[i])[row];
+    }
+  }
+  outcome.balance_before = ScoreBalance(map.fabric, before, parallel).random;
+  outcome.balance_after = outcome.entries == 0
+                              ? outcome.balance_before
+                              : ScoreBalance(map.fabric, after.routes, parallel).random;
+  return decision;
+}
+
+bool IsForeign(const Routes& held, const Map& map, const Map& earlier) {
+  const Routes& routes = map.routing.routes;
+  Routes unexplained = Align(held, map.fabric);
+  const Routes older = Align(earlier.routing.routes, map.fabric);
+  for (std::size_t i = 0; i < routes.columns.size(); ++i) {
+    Entries entries = *unexplained.columns[i];
+    for (std::size_t row = 0; row < entries.size(); ++row) {
+      if (entries[row] == (*older.columns[i])[row]) entries[row] = (*routes.columns[i])[row];
+    }
+    unexplained.columns[i] = ShareOrMakeColumn(routes.columns[i], std::move(entries));
+  }
+  return Compare(map.fabric, unexplained, map.fabric, routes).excess > 0 &&
+         Compare(map.fabric, Align(held, map.fabric), map.fabric, routes).excess > 0;
+}
+
+}  // namespace mapperd

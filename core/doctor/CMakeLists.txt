@@ -1,0 +1,1 @@
+mapperd_library(doctor DEPS routing verify absl::time)

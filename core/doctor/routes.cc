@@ -1,0 +1,216 @@
+// Hosts that cannot reach each other, and loops. Routes to and from switches are not judged: stock
+// engines leave them out or loop them, and no job uses them.
+#include <algorithm>
+#include <functional>
+
+#include "absl/strings/str_join.h"
+#include "core/doctor/context.h"
+#include "core/routing/graph.h"
+#include "core/util/counting.h"
+#include "core/verify/verifier.h"
+#include "fmt/core.h"
+
+namespace mapperd::doctor {
+namespace {
+
+using Leaves = std::map<Row, std::vector<const EndPort*>>;  // With their present host ports.
+
+Leaves LeavesOf(const Fabric& fabric) {
+  Leaves leaves;
+  for (const EndPort& end : fabric.end_ports()) {
+    if (end.present && end.row && end.role == EndPort::Role::kHost) {
+      leaves[*end.row].push_back(&end);
+    }
+  }
+  return leaves;
+}
+
+void CheckPartitions(DoctorContext& context, const Leaves& leaves,
+                     const std::vector<Row>& island_of) {
+  std::map<Row, std::vector<const EndPort*>> islands;
+  for (const auto& [row, ports] : leaves) {
+    std::ranges::copy(ports, std::back_inserter(islands[island_of[row]]));
+  }
+  const auto mainland =
+      std::ranges::max_element(islands, {}, [](const auto& it) { return it.second.size(); });
+  for (const auto& [island, ports] : islands) {
+    if (island == mainland->first) continue;
+    Finding finding{
+        kCritical, "partition",
+        fmt::format("no cables join {} to the other {}, such as {} to {}",
+                    Counted(ports.size(), "host port"), mainland->second.size(),
+                    context.CableName(ports[0]->id), context.CableName(mainland->second[0]->id)),
+        "Restore the cables between the parts. If they are separate subnets, examine each alone."};
+    for (Row row = 0; row < island_of.size(); ++row) {
+      if (island_of[row] == island) finding.nodes.push_back(context.fabric.switches()[row]);
+    }
+    context.Add(std::move(finding));
+  }
+}
+
+// The pairs of hosts whose packets come to one bad end.
+struct Loss {
+  Ending ending = Ending::kNoEntry;
+  Cycle at;  // The last switch and its entry, or all of a forwarding loop.
+  std::uint64_t pairs = 0;
+  PortId from;  // One of the pairs, like the next.
+  PortId to;
+};
+
+Cycle FromLeast(Cycle cycle) {
+  std::ranges::rotate(cycle, std::ranges::min_element(cycle));
+  return cycle;
+}
+
+Cycle EndOf(const DoctorContext& context, const Route& route) {
+  Cycle at = {{route.hops.back().node, route.hops.back().out}};
+  if (route.ending != Ending::kLoop) return at;
+  const auto first = std::ranges::find(route.hops, context.Peer(at[0]).node, &Hop::node);
+  for (auto hop = first; hop + 1 != route.hops.end(); ++hop) at.push_back({hop->node, hop->out});
+  return FromLeast(std::move(at));
+}
+
+// Of the routes to the receiver's LIDs, one that fails, else one that is unknown, else any.
+Route WorstRoute(const DoctorContext& context, const EndPort& from, const EndPort& to) {
+  Route worst;
+  for (int offset = 0; offset < 1 << to.lmc; ++offset) {
+    Route route = Trace(context.fabric, context.map.routing.routes, from,
+                        {to.guid, static_cast<std::uint8_t>(offset)});
+    if (route.ending == Ending::kDelivered) continue;
+    if (route.ending != Ending::kUnknown) return route;
+    worst = std::move(route);
+  }
+  return worst;
+}
+
+bool LacksEntry(const Routes& routes, Row row, const EndPort& to) {
+  const auto column = routes.IndexOf({to.guid});
+  return !column || (*routes.columns[*column])[row] == kNoRoute;
+}
+
+// Largest first.
+std::vector<Loss> FindLosses(const DoctorContext& context, const Leaves& leaves,
+                             const std::vector<Row>& island_of) {
+  std::map<std::pair<Ending, Cycle>, Loss> by_end;
+  for (const auto& [last, receivers] : leaves) {
+    for (const EndPort* to : receivers) {
+      for (const auto& [first, senders] : leaves) {
+        const std::size_t count = senders.size() - (first == last);
+        if (count == 0 || island_of[first] != island_of[last]) continue;
+        const EndPort& from = *senders[senders[0] == to];
+        const Route route = WorstRoute(context, from, *to);
+        if (route.ending == Ending::kDelivered) continue;
+        // A host that was never routed is one fault, and not one for each sender's leaf.
+        const bool is_unrouted = route.ending == Ending::kNoEntry &&
+                                 LacksEntry(context.map.routing.routes, last, *to) &&
+                                 !std::ranges::binary_search(context.map.routing.routes.unread,
+                                                             context.Peer(to->id).node);
+        const Cycle at =
+            is_unrouted ? Cycle{{context.Peer(to->id).node, kNoRoute}} : EndOf(context, route);
+        by_end.try_emplace({route.ending, at}, Loss{route.ending, at, 0, from.id, to->id})
+            .first->second.pairs += count;
+      }
+    }
+  }
+  std::vector<Loss> losses;
+  losses.reserve(by_end.size());
+  for (auto& [end, loss] : by_end) losses.push_back(std::move(loss));
+  std::ranges::stable_sort(losses, std::greater(), &Loss::pairs);
+  return losses;
+}
+
+std::string CycleName(const DoctorContext& context, const Cycle& cycle) {
+  return absl::StrJoin(cycle, ", then ",
+                       [&](std::string* text, PortId end) { *text += context.CableName(end); });
+}
+
+Finding OfUnknown(const DoctorContext& context, const Loss& loss) {
+  const Guid node = loss.at[0].node;
+  const auto file = context.evidence.incomplete_files.find(node);
+  const bool has_file = file != context.evidence.incomplete_files.end();
+  const std::string cause =
+      has_file ? fmt::format("{}, the table of {}, is incomplete", file->second, context.Name(node))
+      : context.evidence.tables_are_files
+          ? "--tables has no table of " + context.Name(node)
+          : fmt::format("the table of {} has not been read whole", context.Name(node));
+  return {.severity = kWarning,
+          .kind = "unknown-routes",
+          .summary = fmt::format("{}, so the routes of {} of hosts are unknown", cause,
+                                 Counted(loss.pairs, "pair")),
+          .next_step = context.evidence.tables_are_files || context.map.epoch == Epoch{}
+                           ? "Read the whole table with `ibroute` or `dump_fts`, for --tables."
+                           : "The daemon tries again by itself. If this lasts, see whether the "
+                             "switch answers `ibroute`.",
+          .nodes = {node}};
+}
+
+Finding OfLost(const DoctorContext& context, const Loss& loss) {
+  const PortId at = loss.at[0];
+  std::string cause;
+  if (loss.ending == Ending::kLoop) {
+    cause = "go round " + CycleName(context, loss.at);
+  } else if (loss.ending == Ending::kNoEntry) {
+    cause = "have no entry in " + context.Name(at.node);
+  } else {
+    cause = fmt::format("are sent to {}, which {}", context.CableName(at),
+                        loss.ending == Ending::kDeadLink ? "has no link" : "is not the receiver");
+  }
+  return {.severity = kCritical,
+          .kind = loss.ending == Ending::kLoop ? "forwarding-loop" : "unreachable",
+          .summary = fmt::format("the packets of {} of hosts {}; one is from {} to {}",
+                                 Counted(loss.pairs, "pair"), cause, context.Name(loss.from),
+                                 context.Name(loss.to)),
+          .next_step = context.map.mode == Mode::kRoute
+                           ? "See `mapctl status` for why this is not repaired."
+                           : "Have the subnet manager route again (`kill -HUP` for OpenSM), and "
+                             "read its log. `mapctl route` shows each hop.",
+          .cables = loss.at,
+          .nodes = loss.ending == Ending::kNoEntry ? std::vector{at.node} : std::vector<Guid>{}};
+}
+
+Finding OfCreditLoop(const DoctorContext& context, const Cycle& cycle) {
+  return {.severity = kCritical,
+          .kind = "credit-loop",
+          .summary = "routes between hosts form a credit loop, which can deadlock under load: " +
+                     CycleName(context, cycle),
+          .next_step = context.map.mode == Mode::kRoute
+                           ? "Replace these routes with `mapctl rebalance --force`."
+                           : "Unless the routing engine keeps these routes on separate virtual "
+                             "lanes, change to one that is free of credit loops: mapperd's route "
+                             "mode, or OpenSM's updn, ftree or nue.",
+          .cables = cycle};
+}
+
+}  // namespace
+
+void CheckRoutes(DoctorContext& context, ParallelFor parallel) {
+  const Leaves leaves = LeavesOf(context.fabric);
+  const std::vector<Row> island_of =
+      routing::Graph(context.fabric).Components(routing::Use::kLastResort);
+  CheckPartitions(context, leaves, island_of);
+  if (!context.evidence.has_tables) {
+    return context.Skip("routes",
+                        "there are no tables, so unreachable pairs and loops cannot be found; "
+                        "--tables takes the output of ibroute or dump_fts");
+  }
+  if (const std::size_t count = AdaptiveSwitches(context.fabric).size()) {
+    context.Skip("adaptive-routes",
+                 fmt::format("{} of the switches may route adaptively, so the routes and their "
+                             "balance are approximate",
+                             count));
+  }
+
+  const Report report = Verify(context.fabric, context.map.routing.routes, parallel);
+  context.diagnosis.host_pairs = report.hosts;
+  Cycle credit_loop = FromLeast(report.host_credit_loop);
+  if (report.hosts.unreachable + report.hosts.unknown > 0) {
+    for (const Loss& loss : FindLosses(context, leaves, island_of)) {
+      context.Add(loss.ending == Ending::kUnknown ? OfUnknown(context, loss)
+                                                  : OfLost(context, loss));
+      if (loss.at == credit_loop) credit_loop.clear();  // A forwarding loop is one too.
+    }
+  }
+  if (!credit_loop.empty()) context.Add(OfCreditLoop(context, credit_loop));
+}
+
+}  // namespace mapperd::doctor

@@ -1,0 +1,49 @@
+// What differs between two fabrics.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/fabric/fabric.h"
+
+namespace mapperd {
+
+struct FabricChange {
+  enum class Kind : std::uint8_t {
+    kNodeLeft,
+    kNodeArrived,  // For the first time.
+    kNodeReturned,
+    kLinkDown,   // Also for the links of a node that left, and the old place of a moved cable.
+    kLinkMoved,  // A new cable between known nodes, where `port` or `peer` had another.
+    kLinkNew,
+    kLinkUp,      // A known cable is up again, in any state, or has fallen back from Active.
+    kLinkActive,  // A link that was up has become Active at both ends.
+    kRateChanged,
+    kLidChanged,  // Or the LMC.
+    kRenamed,
+    kHostRebooted,  // Its report has a new incarnation. Told of one adapter, as is the next.
+    kHostReported,  // For the first time, or something new.
+    kMasterChanged,
+    kNodeForgotten,
+    kLinkForgotten,
+  };
+  Kind kind{};
+  // For a whole node, its port 0. For a cable, its lesser end. Zero if there is no master now.
+  PortId port;
+  std::optional<PortId> peer;  // A cable's other end.
+
+  friend auto operator<=>(const FabricChange&, const FabricChange&) = default;
+};
+
+// By kind, then by port. Each cable is listed once. Either may hold what is absent.
+std::vector<FabricChange> Changes(const Fabric& before, const Fabric& after);
+
+// One printable line: "link down: leaf001 port 19 - spine001 port 1".
+std::string ToString(const FabricChange& change, const Fabric& before, const Fabric& after);
+
+// One short printable line for all the changes, without those that follow from others:
+// "switch left: leaf003; 18 hosts left". "no change" if the fabrics are equal.
+std::string Summarize(const Fabric& before, const Fabric& after);
+
+}  // namespace mapperd

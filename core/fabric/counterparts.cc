@@ -1,0 +1,184 @@
+#include "core/fabric/counterparts.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "core/fabric/hosts.h"
+#include "core/fabric/labels.h"
+
+namespace mapperd {
+namespace {
+
+// A switch's given name or an adapter's host, as compared. Empty if it has none.
+std::string NameOf(const Node& node) {
+  if (node.IsSwitch()) return absl::AsciiStrToLower(GivenName(node));
+  const NameClaim claim = ClaimOf(node);
+  if (claim.source == NameSource::kGuid) return "";
+  return absl::AsciiStrToLower(claim.host.substr(0, claim.host.find('.')));
+}
+
+// With an adapter's device, or a switch's whole description: that tells the modules of a director
+// apart, and may be a name of several words.
+std::string FullNameOf(const Node& node) {
+  const std::string name = NameOf(node);
+  if (node.IsSwitch()) return node.description.empty() ? name : name + ' ' + node.description;
+  return name.empty() ? "" : name + ' ' + ClaimOf(node).device;
+}
+
+// "mlx5_0" is not "mlx5_1", but may well be "HCA-1".
+bool AreOtherDevices(const Node& a, const Node& b) {
+  const auto family = [](const std::string& device) {
+    return device.substr(0, device.find_last_not_of("0123456789") + 1);
+  };
+  const std::string one = ClaimOf(a).device;
+  const std::string other = ClaimOf(b).device;
+  return one != other && family(one) == family(other);
+}
+
+bool AreOtherNames(const Node& a, const Node& b) {
+  const std::string one = NameOf(a);
+  const std::string other = NameOf(b);
+  return !one.empty() && !other.empty() && one != other;
+}
+
+std::optional<Guid> LookUp(const absl::flat_hash_map<Guid, Guid>& pairs, Guid node) {
+  const auto pair = pairs.find(node);
+  return pair == pairs.end() ? std::nullopt : std::optional(pair->second);
+}
+
+std::optional<PortId> LookUp(const absl::flat_hash_map<Guid, Guid>& pairs, PortId port) {
+  const std::optional<Guid> node = LookUp(pairs, port.node);
+  return node ? std::optional(PortId{*node, port.port}) : std::nullopt;
+}
+
+}  // namespace
+
+class Counterparts::Search {
+ public:
+  Search(const Fabric& plan, const Fabric& found, Counterparts& pairs)
+      : plan_(plan), found_(found), pairs_(pairs) {}
+
+  void Run() {
+    for (const EndPort& end : plan_.end_ports()) {
+      if (end.role == EndPort::Role::kHost && end.row) ByNameInPlace(end);
+    }
+    for (const Node& node : plan_.nodes()) {
+      if (const Node* same = found_.Find(node.guid)) Pair(node, *same);
+    }
+    for (const EndPort& end : plan_.end_ports()) {
+      const EndPort* same = found_.FindEndPort(end.guid);
+      if (same) Pair(*plan_.Find(end.id.node), *found_.Find(same->id.node));
+    }
+    ByName(FullNameOf, Among::kAll);
+    ByName(NameOf, Among::kAll);
+    for (std::size_t before = 0; before < pairs_.found_.size();) {
+      before = pairs_.found_.size();
+      ByPlace();
+    }
+    ByName([](const Node& node) { return node.IsSwitch() ? "" : NameOf(node); }, Among::kUnpaired);
+  }
+
+ private:
+  enum class Among { kAll, kUnpaired };
+
+  void Pair(const Node& planned, const Node& node) {
+    if (planned.kind != node.kind || node.absent_since || pairs_.Found(planned.guid) ||
+        pairs_.Planned(node.guid)) {
+      return;
+    }
+    pairs_.found_[planned.guid] = node.guid;
+    pairs_.planned_[node.guid] = planned.guid;
+  }
+
+  // An adapter that is put into another host takes that host's name, and leaves the cable behind.
+  void ByNameInPlace(const EndPort& end) {
+    const Node& planned = *plan_.Find(end.id.node);
+    const Port* there = found_.Find(*planned.port(end.id.port).peer);
+    if (!there || !there->LinkIsUp() || there->peer->node == planned.guid) return;
+    const Node& node = *found_.Find(there->peer->node);
+    const Node* same = found_.Find(planned.guid);
+    const std::string name = FullNameOf(planned);
+    const Node* before = plan_.Find(node.guid);
+    if (!name.empty() && FullNameOf(node) == name && (!same || FullNameOf(*same) != name) &&
+        (!before || FullNameOf(*before) != name)) {
+      Pair(planned, node);
+    }
+  }
+
+  void ByName(std::string (*name_of)(const Node&), Among among) {
+    // Null for a name that several have.
+    const auto index = [&](const Fabric& fabric, const absl::flat_hash_map<Guid, Guid>& paired) {
+      std::map<std::pair<NodeKind, std::string>, const Node*> nodes;
+      for (const Node& node : fabric.nodes()) {
+        if (node.absent_since || (among == Among::kUnpaired && paired.contains(node.guid)))
+          continue;
+        const auto [entry, is_new] = nodes.try_emplace({node.kind, name_of(node)}, &node);
+        if (!is_new || entry->first.second.empty()) entry->second = nullptr;
+      }
+      return nodes;
+    };
+    auto found = index(found_, pairs_.planned_);
+    for (const auto& [name, planned] : index(plan_, pairs_.found_)) {
+      const Node* node = found[name];
+      if (planned && node && !AreOtherDevices(*planned, *node)) Pair(*planned, *node);
+    }
+  }
+
+  // Pairs all at once, so that the order of the GUIDs decides nothing.
+  void ByPlace() {
+    std::vector<std::pair<const Node*, const Node*>> likely;
+    for (const Node& planned : plan_.nodes()) {
+      if (planned.absent_since || pairs_.Found(planned.guid)) continue;
+      std::map<Guid, int> votes;
+      for (const Port& port : planned.ports) {
+        const auto far = port.LinkIsUp() ? pairs_.Found(*port.peer) : std::nullopt;
+        const Port* there = far ? found_.Find(*far) : nullptr;
+        if (there && there->LinkIsUp()) ++votes[there->peer->node];
+      }
+      for (const auto& [guid, cables] : votes) {
+        const Node& node = *found_.Find(guid);
+        if (TakesThePlace(planned, node, cables)) likely.emplace_back(&planned, &node);
+      }
+    }
+    for (const auto& [planned, node] : likely) Pair(*planned, *node);
+  }
+
+  bool TakesThePlace(const Node& planned, const Node& node, int cables) const {
+    const auto to_paired = [](const Node& from, const absl::flat_hash_map<Guid, Guid>& paired) {
+      return std::ranges::count_if(from.ports, [&](const Port& port) {
+        return port.LinkIsUp() && paired.contains(port.peer->node);
+      });
+    };
+    if (2 * cables <= std::max(to_paired(planned, pairs_.found_), to_paired(node, pairs_.planned_)))
+      return false;
+    // A new managed switch has a name of the factory's until someone sets its own.
+    if (planned.IsSwitch()) return cables > 1 || !AreOtherNames(planned, node);
+    return !AreOtherNames(planned, node) && !AreOtherDevices(planned, node);
+  }
+
+  const Fabric& plan_;
+  const Fabric& found_;
+  Counterparts& pairs_;
+};
+
+Counterparts::Counterparts(const Fabric& plan, const Fabric& found) {
+  Search(plan, found, *this).Run();
+}
+
+std::optional<Guid> Counterparts::Found(Guid planned) const { return LookUp(found_, planned); }
+std::optional<Guid> Counterparts::Planned(Guid found) const { return LookUp(planned_, found); }
+std::optional<PortId> Counterparts::Found(PortId planned) const { return LookUp(found_, planned); }
+std::optional<PortId> Counterparts::Planned(PortId found) const { return LookUp(planned_, found); }
+
+bool NameOneHost(const Node& a, const Node& b) {
+  return !a.IsSwitch() && !b.IsSwitch() && !NameOf(a).empty() && NameOf(a) == NameOf(b);
+}
+
+bool AreOneDevice(const Node& a, const Node& b) {
+  return a.guid == b.guid || std::ranges::any_of(a.ports, [&](const Port& port) {
+           return port.guid != Guid{} && std::ranges::count(b.ports, port.guid, &Port::guid) > 0;
+         });
+}
+
+}  // namespace mapperd

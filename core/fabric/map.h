@@ -1,0 +1,136 @@
+// The map: everything that one epoch says about a subnet.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/fabric/fabric.h"
+#include "core/fabric/routes.h"
+
+namespace mapperd {
+
+enum class Mode : std::uint8_t { kObserve, kRoute };
+
+inline std::string_view ToString(Mode mode) { return mode == Mode::kRoute ? "route" : "observe"; }
+
+// What the router carries from one epoch to the next. In observe mode only `routes` is set.
+struct Routing {
+  Routes routes;
+  // For each of the routes' columns, the entries that it returns to when the fabric is whole. Most
+  // are the very pointers that `routes` holds.
+  std::vector<Column> homes;
+  std::vector<Guid> order;       // Every switch. A route goes toward the first, then away from it.
+  std::vector<Guid> home_order;  // The order in which the homes were made.
+  enum class Fit : std::uint8_t {
+    kOrdered,   // Every route follows the order.
+    kBent,      // Some host routes do not, yet there is no credit loop.
+    kInherited  // Taken over from another engine with its credit loops, until a forced rebalance.
+  };
+  Fit fit = Fit::kOrdered;
+
+  friend bool operator==(const Routing& a, const Routing& b) {
+    return a.routes == b.routes && a.order == b.order && a.home_order == b.home_order &&
+           a.fit == b.fit && std::ranges::equal(a.homes, b.homes, SameColumn);
+  }
+};
+
+// What admins have asked for. It lasts across restarts.
+struct Policy {
+  std::set<PortId> drained_links;  // Each by the lesser of its two ends.
+  std::set<Guid> drained_nodes;    // Switches, and hosts' adapters.
+  bool frozen = false;             // Only repairs move routes.
+
+  friend bool operator==(const Policy&, const Policy&) = default;
+};
+
+// A link between switches that is on trial after a failure, or has failed lately.
+struct Hold {
+  PortId link;       // The lesser of its two ends.
+  int strikes = 0;   // Failures in close succession; each doubles the hold-down.
+  bool held = true;  // No route moves onto it while there is another path.
+
+  friend bool operator==(const Hold&, const Hold&) = default;
+};
+
+// A partition's key. The top bit marks a full member.
+enum class PKey : std::uint16_t {};
+
+struct PathRules;
+
+// Null unless the master subnet manager has told its rules. Compares by value.
+struct KnownRules {
+  std::shared_ptr<const PathRules> rules;
+
+  friend bool operator==(const KnownRules& a, const KnownRules& b) {
+    return a.rules == b.rules || (a.rules && b.rules && Same(*a.rules, *b.rules));
+  }
+  static bool Same(const PathRules& a, const PathRules& b);
+};
+
+struct Map {
+  std::string cluster;
+  Epoch epoch{};  // Zero for a map made from a dump.
+  Mode mode = Mode::kObserve;
+  Time changed_at{};
+  Fabric fabric;
+  Routing routing;  // Aligned with the fabric.
+  Policy policy;
+  std::vector<Hold> holds;  // By link.
+  KnownRules paths;
+
+  friend bool operator==(const Map&, const Map&) = default;
+};
+
+// Each is of the cable at `end`, which must have one. It is also drained if a node at it is.
+inline bool IsDrained(const Map& map, PortId end) {
+  const PortId peer = *map.fabric.Find(end)->peer;
+  return map.policy.drained_links.contains(std::min(end, peer)) ||
+         map.policy.drained_nodes.contains(end.node) ||
+         map.policy.drained_nodes.contains(peer.node);
+}
+inline bool IsHeld(const Map& map, PortId end) {
+  const PortId link = std::min(end, *map.fabric.Find(end)->peer);
+  const auto hold = std::ranges::lower_bound(map.holds, link, {}, &Hold::link);
+  return hold != map.holds.end() && hold->link == link && hold->held;
+}
+
+// Counts of ordered pairs of host ports that are present before and after a change.
+struct Disturbance {
+  std::uint64_t broken = 0;  // Their old route does not deliver on the new fabric.
+  std::uint64_t moved = 0;   // Their new route delivers, and is not the old one.
+  std::uint64_t excess = 0;  // Moved, though not broken.
+
+  friend bool operator==(const Disturbance&, const Disturbance&) = default;
+};
+
+// The story of one epoch, for `mapctl history`.
+struct EpochRecord {
+  struct Step {
+    // "probe", "route", "verify", "agree", "commit", "plan", "install" or "activate".
+    std::string name;
+    std::chrono::microseconds took{};
+
+    friend bool operator==(const Step&, const Step&) = default;
+  };
+  Epoch epoch{};
+  Time at{};
+  std::string cause;  // One printable line.
+  Disturbance routes;
+  std::uint64_t paused = 0;  // Entries of working host routes that were blank for a wave.
+  std::uint32_t waves = 0;
+  std::uint64_t blocks = 0;  // Table blocks written.
+  std::vector<Step> steps;
+  // How the nodes answered. The lists hold printable lines, and only the first few.
+  std::uint32_t asked = 0;
+  std::uint32_t acknowledged = 0;
+  std::vector<std::string> silent;
+  std::vector<std::string> objections;
+
+  friend bool operator==(const EpochRecord&, const EpochRecord&) = default;
+};
+
+}  // namespace mapperd

@@ -1,0 +1,44 @@
+#include "core/fabric/path_rules.h"
+
+#include "absl/container/flat_hash_set.h"
+
+namespace mapperd {
+namespace {
+
+bool IsDeposed(const PathRules& rules, const Fabric& fabric) {
+  const auto is_master = [](const SubnetManager& manager) {
+    return manager.state == SubnetManager::State::kMaster;
+  };
+  return std::ranges::any_of(fabric.managers(), is_master) &&
+         std::ranges::none_of(fabric.managers(), [&](const SubnetManager& manager) {
+           return is_master(manager) && manager.port == rules.manager;
+         });
+}
+
+}  // namespace
+
+bool KnownRules::Same(const PathRules& a, const PathRules& b) { return a == b; }
+
+KnownRules NextRules(const KnownRules& known, const PathRules* told, const Fabric& fabric) {
+  if (!told || IsDeposed(*told, fabric)) {
+    return known.rules && !IsDeposed(*known.rules, fabric) ? known : KnownRules();
+  }
+  PathRules next = *told;
+  next.members.clear();
+  absl::flat_hash_set<Guid> placed;
+  for (const PathRules* source : {told, known.rules.get()}) {
+    if (!source) continue;
+    for (const auto& [keys, ports] : source->members) {
+      for (const Guid port : ports) {
+        if (fabric.FindEndPort(port) && placed.insert(port).second) {
+          next.members[keys].push_back(port);
+        }
+      }
+    }
+  }
+  for (auto& [keys, ports] : next.members) std::ranges::sort(ports);
+  if (known.rules && *known.rules == next) return known;
+  return {std::make_shared<const PathRules>(std::move(next))};
+}
+
+}  // namespace mapperd

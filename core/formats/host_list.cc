@@ -1,0 +1,344 @@
+#include "core/formats/host_list.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "core/fabric/fabric.h"
+#include "core/formats/lines.h"
+#include "core/util/printable.h"
+#include "fmt/format.h"
+
+namespace mapperd {
+namespace {
+
+constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kNowhere = std::string_view::npos;
+
+using Hosts = std::vector<ListedHost>;
+
+// A list that is being read. A short line can stand for many hosts, each with a long name and a
+// copy of the line's options, so their bytes have a limit as their number has.
+struct Draft {
+  Hosts hosts;
+  std::size_t bytes = 0;
+
+  std::span<ListedHost> Since(std::size_t first) { return std::span(hosts).subspan(first); }
+  bool Spend(std::size_t more) { return (bytes += more) <= kMaxHostListBytes; }
+};
+
+absl::Status Bad(std::string_view word, std::string_view why) {
+  return absl::InvalidArgumentError(fmt::format("'{}' {}", Printable(word.substr(0, 80)), why));
+}
+
+absl::Status TooLarge(std::string_view word) {
+  return Bad(word, fmt::format("makes the list larger than {} MiB", kMaxHostListBytes >> 20));
+}
+
+absl::Status From(std::string_view origin, const absl::Status& status) {
+  return absl::InvalidArgumentError(fmt::format("{}: {}", origin, std::string(status.message())));
+}
+
+bool IsNumber(std::string_view word) {
+  return !word.empty() && std::ranges::all_of(word, absl::ascii_isdigit);
+}
+
+bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+// Text, then a number from some ranges. A name is a row of these.
+struct Piece {
+  struct Range {
+    std::uint64_t first = 0;
+    std::uint64_t last = 0;
+    std::size_t digits = 0;  // Those of the first as it was typed: "08-10" gives 08, 09 and 10.
+  };
+  std::string_view text;
+  std::vector<Range> ranges;  // None in the last.
+};
+
+std::optional<std::vector<Piece::Range>> ParseRanges(std::string_view text) {
+  std::vector<Piece::Range> ranges;
+  Fields fields(text);
+  do {
+    const std::string_view from = fields.rest();
+    std::uint32_t first = 0;
+    if (!fields.Number(first)) return std::nullopt;
+    std::uint32_t last = first;
+    if (fields.Take("-") && (!fields.Number(last) || last < first)) return std::nullopt;
+    const std::size_t digits = std::min(from.find_first_not_of("0123456789"), from.size());
+    ranges.push_back({first, last, digits});
+  } while (fields.Take(","));
+  return fields.rest().empty() ? std::optional(std::move(ranges)) : std::nullopt;
+}
+
+// `name` holds what the earlier pieces gave.
+bool AddNames(std::string& name, std::span<const Piece> pieces, Hosts& hosts) {
+  const std::size_t length = name.append(pieces.front().text).size();
+  if (length > kMaxNameBytes) return false;
+  if (pieces.size() == 1) return IsHostWord(hosts.emplace_back(ListedHost{name}).name);
+  for (const Piece::Range& range : pieces.front().ranges) {
+    for (std::uint64_t number = range.first; number <= range.last; ++number) {
+      const fmt::format_int digits(number);
+      name.resize(length);
+      name.append(range.digits - std::min(range.digits, digits.size()), '0');
+      name.append(digits.data(), digits.size());
+      if (!AddNames(name, pieces.subspan(1), hosts)) return false;
+    }
+  }
+  return true;
+}
+
+absl::Status Expand(std::string_view pattern, Draft& list) {
+  std::vector<Piece> pieces;
+  std::uint64_t count = 1;
+  std::size_t longest = 0;
+  std::string_view rest = pattern;
+  for (std::size_t open = rest.find('['); open != kNowhere; open = rest.find('[')) {
+    const std::size_t close = rest.find(']', open);
+    if (close == kNowhere) return Bad(pattern, "lacks a ']'");
+    auto ranges = ParseRanges(rest.substr(open + 1, close - open - 1));
+    if (!ranges) return Bad(pattern, "has a bad range; write rising numbers, as in node[01-16,20]");
+    std::uint64_t numbers = 0;
+    std::size_t digits = 0;
+    for (const Piece::Range& range : *ranges) {
+      numbers += range.last - range.first + 1;
+      digits = std::max({digits, range.digits, fmt::format_int(range.last).size()});
+    }
+    longest += open + digits;
+    constexpr std::uint64_t kTooMany = kMaxListedHosts + 1;
+    count = std::min(count * std::min(numbers, kTooMany), kTooMany);
+    pieces.push_back({rest.substr(0, open), *std::move(ranges)});
+    rest.remove_prefix(close + 1);
+  }
+  if (list.hosts.size() + count > kMaxListedHosts) {
+    return Bad(pattern, fmt::format("makes the list longer than {} hosts", kMaxListedHosts));
+  }
+  if (!list.Spend(count * (longest + rest.size()))) return TooLarge(pattern);
+  pieces.push_back({rest});
+  std::string name;
+  return AddNames(name, pieces, list.hosts) ? absl::OkStatus() : Bad(pattern, "is no host name");
+}
+
+// Whether `text` goes on with `word` though a space is between them, as in "slots = 4" and "a : 4".
+// An IPv6 address may start or end with "::".
+bool Continues(std::string_view word, std::string_view text) {
+  if (word.ends_with('=') || text.starts_with('=')) return true;
+  if (word.find(':') == kNowhere) return text.starts_with(':') && !text.starts_with("::");
+  return word.find(':') == word.size() - 1 && absl::ascii_isdigit(text.front());
+}
+
+// Splits at spaces, commas, semicolons and quotes, but not in brackets or next to '=' or ':'.
+std::vector<std::string> WordsOf(std::string_view text) {
+  std::vector<std::string> words;
+  bool in_brackets = false;
+  bool apart = true;
+  while (!text.empty()) {
+    const char c = text.front();
+    const std::size_t bytes = text.starts_with("\u00a0") ? 2 : 1;  // A no-break space.
+    const std::string_view from_here = std::exchange(text, text.substr(bytes));
+    const bool is_space = bytes > 1 || absl::ascii_isspace(c);
+    // Hydra's "binding=user:0,1" is one word.
+    const bool in_binding = !apart && words.back().starts_with("binding=") && c == ',';
+    if (is_space ||
+        (!in_brackets && !in_binding && std::string_view(",;\"'").find(c) != kNowhere)) {
+      apart = !in_brackets;
+      if (in_brackets) words.back() += ' ';
+      continue;
+    }
+    if (apart && (words.empty() || !Continues(words.back(), from_here))) words.emplace_back();
+    words.back() += c;
+    apart = false;
+    if (c == '[' || c == ']') in_brackets = c == '[';
+  }
+  return words;
+}
+
+absl::Status SetSlots(std::string_view word, std::string_view digits, std::span<ListedHost> hosts) {
+  std::uint64_t slots = 0;
+  if (!IsNumber(digits) || !Fields(digits).Number(slots) || slots > kMaxSlots) {
+    return Bad(word, fmt::format("gives no number of slots from 0 to {}", kMaxSlots));
+  }
+  for (ListedHost& host : hosts) {
+    if (host.slots) return Bad(word, "gives a host's slots a second time");
+    host.slots = slots;
+  }
+  return absl::OkStatus();
+}
+
+// For the hosts from `first` on.
+absl::Status AddOption(std::string_view word, Draft& list, std::size_t first) {
+  const std::span<ListedHost> hosts = list.Since(first);
+  const std::size_t equals = word.find('=');
+  const std::string key = absl::AsciiStrToLower(std::string(word.substr(0, equals)));
+  const std::string_view value = word.substr(equals + 1);
+  if (IsOneOf(key, {"slots", "count", "cpu"})) return SetSlots(word, value, hosts);
+  const bool is_hydras = IsOneOf(key, {"binding", "ifhn", "user"});
+  if (!is_hydras &&
+      !IsOneOf(key, {"max_slots", "max-slots", "slots_max", "slots-max", "username", "user_name",
+                     "user-name", "port", "boards", "sockets", "cores"})) {
+    return Bad(word, "is no option of a host file; slots=N gives the slots");
+  }
+  // It is written out again, and must stay one word there.
+  if (value.empty() || word.size() > kMaxNameBytes || Printable(value) != value ||
+      value.find_first_of(" #=[]") != kNowhere) {
+    return Bad(word, "has a bad value");
+  }
+  if (!list.Spend(hosts.size() * (word.size() + 1))) return TooLarge(word);
+  for (ListedHost& host : hosts) {
+    if (host.rest.size() > kMaxNameBytes) return Bad(word, "is one option too many");
+    host.rest += fmt::format("{}{}={}", host.rest.empty() ? "" : " ", key, value);
+    host.form = is_hydras ? HostForm::kHydra : HostForm::kOpenMpi;
+  }
+  return absl::OkStatus();
+}
+
+// "PATTERN", "USER@PATTERN" or "PATTERN:SLOTS". With more colons it is an IPv6 address.
+absl::Status AddHosts(std::string_view word, Draft& list) {
+  const std::size_t first = list.hosts.size();
+  const std::size_t at = word.find('@');
+  const std::string_view name = word.substr(at == kNowhere ? 0 : at + 1);
+  const std::size_t colon = std::ranges::count(name, ':') == 1 ? name.find(':') : kNowhere;
+  absl::Status status = Expand(name.substr(0, colon), list);
+  if (colon != kNowhere) status.Update(SetSlots(word, name.substr(colon + 1), list.Since(first)));
+  if (at != kNowhere)
+    status.Update(AddOption(fmt::format("username={}", word.substr(0, at)), list, first));
+  return status;
+}
+
+// A count or an option is for the hosts that are named in a row before it.
+absl::Status AddWords(std::string_view text, Draft& list) {
+  std::size_t first = list.hosts.size();
+  bool after_name = false;
+  for (const std::string& word : WordsOf(text)) {
+    const bool is_option = word.find('=') != kNowhere;
+    const bool is_name = !is_option && !IsNumber(word);
+    if (is_name && !after_name) first = list.hosts.size();
+    after_name = is_name;
+    const std::span<ListedHost> named = list.Since(first);
+    if (!is_name && named.empty()) return Bad(word, "follows no host's name");
+    const absl::Status status = is_name     ? AddHosts(word, list)
+                                : is_option ? AddOption(word, list, first)
+                                            : SetSlots(word, word, named);
+    if (!status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddLine(std::string_view text, Draft& list) {
+  text = text.substr(0, text.find('#'));
+  Fields fields(text);
+  fields.Word();
+  const bool has_count = IsNumber(fields.Word());
+  const std::string_view rest = fields.rest();
+  const std::string_view queue = fields.Word();
+  const std::string_view processors = fields.Word();
+  const bool has_queue = queue.find('@') != kNowhere || queue.ends_with(".q") ||
+                         IsOneOf(processors, {"UNDEFINED", "<NULL>"});
+  if (!has_count || !has_queue || queue.find('=') != kNowhere) return AddWords(text, list);
+  const std::string kept =
+      fmt::format("{} {}", queue, processors.empty() ? "UNDEFINED" : processors);
+  constexpr std::size_t kMostKept = kMaxLineBytes - 2 * kMaxNameBytes;  // Any host's line has room.
+  if (!fields.rest().empty() || kept.size() > kMostKept || Printable(kept) != kept) {
+    return Bad(rest, "is not Grid Engine's queue and processors");
+  }
+  const std::size_t first = list.hosts.size();
+  absl::Status status = AddWords(text.substr(0, rest.data() - text.data()), list);
+  if (!status.ok()) return status;
+  if (!list.Spend(list.Since(first).size() * kept.size())) return TooLarge(rest);
+  for (ListedHost& host : list.Since(first)) {
+    host.rest = kept;
+    host.form = HostForm::kGridEngine;
+  }
+  return status;
+}
+
+absl::StatusOr<Hosts> UnlessEmpty(std::string_view origin, Hosts hosts) {
+  if (hosts.empty()) return absl::InvalidArgumentError(fmt::format("{} names no host", origin));
+  return hosts;
+}
+
+}  // namespace
+
+bool IsHostWord(std::string_view word) {
+  const bool is_ipv6 = std::ranges::count(word, ':') > 1;
+  return !word.empty() && word.size() <= kMaxNameBytes && word.front() != '-' && !IsNumber(word) &&
+         std::ranges::all_of(word, [&](char c) {
+           if (is_ipv6) return absl::ascii_isxdigit(c) || c == ':' || c == '.';
+           return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_' || c == '/';
+         });
+}
+
+absl::StatusOr<Hosts> ParseHostFile(std::string_view file, std::string_view text) {
+  Draft list;
+  absl::Status status = ReadLines(file, text, kMaxHostListBytes, [&](const Line& line) {
+    const absl::Status added = AddLine(line.text, list);
+    return added.ok() ? added : line.Error(std::string(added.message()));
+  });
+  if (!status.ok()) return status;
+  return UnlessEmpty(file, std::move(list.hosts));
+}
+
+absl::StatusOr<Hosts> ParseHosts(std::string_view origin, std::string_view text) {
+  Draft list;
+  if (absl::Status status = AddWords(text, list); !status.ok()) return From(origin, status);
+  return UnlessEmpty(origin, std::move(list.hosts));
+}
+
+absl::Status AddSlurmCounts(std::string_view origin, std::string_view counts, Hosts& hosts) {
+  std::vector<std::uint32_t> slots;
+  Fields fields(counts);
+  bool fits = true;
+  do {
+    std::uint32_t count = 0;
+    std::size_t times = 1;
+    fits = fields.Number(count) && count <= kMaxSlots &&
+           (!fields.Take("(x") || (fields.Number(times) && fields.Take(")"))) &&
+           times <= hosts.size() - slots.size();
+    if (fits) slots.insert(slots.end(), times, count);
+  } while (fits && fields.Take(","));
+  if (!fits || !fields.rest().empty() || slots.size() != hosts.size()) {
+    return From(origin, Bad(counts, fmt::format("is not one count for each of the {} hosts",
+                                                hosts.size())));
+  }
+  for (std::size_t i = 0; i < hosts.size(); ++i) hosts[i].slots = slots[i];
+  return absl::OkStatus();
+}
+
+absl::Status RequireCluster(const std::vector<ListedHost>& hosts, std::string_view cluster) {
+  const auto cluster_of = [&](const ListedHost& host) {
+    const std::size_t slash = host.name.find('/');
+    return absl::AsciiStrToLower(slash == std::string::npos ? std::string(cluster)
+                                                            : host.name.substr(0, slash));
+  };
+  if (hosts.empty()) return absl::OkStatus();
+  const std::string first = cluster_of(hosts[0]);
+  for (const ListedHost& host : hosts) {
+    if (cluster_of(host) == first) continue;
+    return absl::InvalidArgumentError(fmt::format(
+        "{} and {} are of different clusters, and one launch stays inside one: start a job on "
+        "each, and join them with MPI_Comm_accept and MPI_Comm_connect",
+        hosts[0].name, host.name));
+  }
+  if (first == cluster_of({})) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      fmt::format("{} is not of this map's cluster: launch from a host of {}, and reach that job "
+                  "with MPI_Comm_connect",
+                  hosts[0].name, first));
+}
+
+std::string FormatHost(const ListedHost& host, HostForm form) {
+  const std::string rest = host.form == form && !host.rest.empty() ? ' ' + host.rest : "";
+  if (form == HostForm::kGridEngine) {
+    return fmt::format("{} {}{}\n", host.name, host.slots.value_or(1),
+                       rest.empty() ? " UNDEFINED UNDEFINED" : rest);
+  }
+  // With no count, Open MPI takes the host's cores.
+  if (!host.slots) return fmt::format("{}{}\n", host.name, rest);
+  return fmt::format("{}{}{}{}\n", host.name,
+                     form == HostForm::kHydra ? ":" : " slots=", *host.slots, rest);
+}
+
+}  // namespace mapperd

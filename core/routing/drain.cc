@@ -1,0 +1,37 @@
+#include "core/routing/drain.h"
+
+#include "core/routing/graph.h"
+
+namespace mapperd {
+
+std::vector<Guid> CutOffBy(const Map& map, const Policy& policy) {
+  using routing::Graph;
+  using routing::Use;
+  Map drained = map;
+  drained.policy = policy;
+  const std::vector<Row> before = Graph(map).Components(Use::kGood);
+  const std::vector<Row> after = Graph(drained).Components(Use::kGood);
+
+  std::vector<const EndPort*> others;
+  std::vector<std::size_t> size(after.size());
+  for (const EndPort& end : map.fabric.end_ports()) {
+    if (!end.present || !end.row || end.role == EndPort::Role::kAggregation ||
+        policy.drained_nodes.contains(end.id.node)) {
+      continue;
+    }
+    others.push_back(&end);
+    // The hosts of a drained leaf are never the bulk, however many.
+    if (!policy.drained_nodes.contains(map.fabric.switches()[*end.row])) ++size[after[*end.row]];
+  }
+  std::vector<Row> bulk = before;  // For each old component, its largest new one.
+  for (Row row = 0; row < after.size(); ++row) {
+    if (size[after[row]] > size[after[bulk[before[row]]]]) bulk[before[row]] = row;
+  }
+  std::vector<Guid> cut_off;
+  for (const EndPort* end : others) {
+    if (after[*end->row] != after[bulk[before[*end->row]]]) cut_off.push_back(end->id.node);
+  }
+  return cut_off;
+}
+
+}  // namespace mapperd

@@ -1,0 +1,84 @@
+#include "core/routing/locality.h"
+
+#include <numeric>
+
+#include "core/routing/tree.h"
+
+namespace mapperd {
+namespace {
+
+using routing::Channel;
+using routing::Graph;
+
+constexpr std::uint32_t kUnseen = ~std::uint32_t{0};
+
+// Labels each switch up to tier `top` with the first of `leaves` that it reaches without going
+// higher.
+std::vector<std::uint32_t> Groups(const Graph& graph, const std::vector<int>& tiers, int top,
+                                  std::span<const Row> leaves) {
+  std::vector<std::uint32_t> groups(graph.rows(), kUnseen);
+  for (std::uint32_t first = 0; first < leaves.size(); ++first) {
+    for (std::vector<Row> open = {leaves[first]}; !open.empty();) {
+      const Row row = open.back();
+      open.pop_back();
+      if (tiers[row] > top || groups[row] != kUnseen) continue;
+      groups[row] = first;
+      for (const Channel channel : graph.Cables(row)) open.push_back(graph.To(channel));
+    }
+  }
+  return groups;
+}
+
+std::vector<Locality> OfTree(const Graph& graph, const std::vector<int>& tiers,
+                             std::span<const Row> leaves) {
+  std::vector<std::uint32_t> order(leaves.size());
+  std::iota(order.begin(), order.end(), 0);
+  const std::vector<std::uint32_t> pods = Groups(graph, tiers, 1, leaves);
+  for (int top = 1; top <= std::ranges::max(tiers); ++top) {
+    const std::vector<std::uint32_t> groups = Groups(graph, tiers, top, leaves);
+    std::ranges::stable_sort(order, {}, [&](std::uint32_t i) { return groups[leaves[i]]; });
+  }
+  std::vector<Locality> found(leaves.size());
+  std::vector<std::uint32_t> numbers(leaves.size(), kUnseen);  // Of the pods, by their labels.
+  std::uint32_t next_pod = 0;
+  for (std::uint32_t place = 0; place < order.size(); ++place) {
+    found[order[place]].leaf = place;
+    const std::uint32_t label = pods[leaves[order[place]]];
+    if (label == kUnseen) continue;
+    if (numbers[label] == kUnseen) numbers[label] = next_pod++;
+    found[order[place]].pod = numbers[label];
+  }
+  return found;
+}
+
+// A walk that goes on to a neighbour for as long as one is left.
+std::vector<Locality> OfMesh(const Graph& graph, std::span<const Row> leaves) {
+  std::vector<std::uint32_t> index_of(graph.rows(), kUnseen);
+  for (std::uint32_t i = 0; i < leaves.size(); ++i) index_of[leaves[i]] = i;
+  std::vector<Locality> found(leaves.size());
+  std::vector<bool> seen(graph.rows());
+  std::uint32_t place = 0;
+  for (std::vector<Row> open(leaves.rbegin(), leaves.rend()); !open.empty();) {
+    const Row row = open.back();
+    open.pop_back();
+    if (seen[row]) continue;
+    seen[row] = true;
+    if (index_of[row] != kUnseen) found[index_of[row]].leaf = place++;
+    const auto before = std::ssize(open);
+    for (const Channel channel : graph.Cables(row)) open.push_back(graph.To(channel));
+    std::stable_sort(open.begin() + before, open.end(),
+                     [&](Row a, Row b) { return index_of[a] > index_of[b]; });
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Locality> LocalityOf(const Fabric& fabric, std::span<const Row> leaves) {
+  if (leaves.empty()) return {};
+  const Graph graph(fabric);
+  const std::vector<int> tiers = routing::Tiers(graph);
+  return tiers.empty() ? OfMesh(graph, leaves) : OfTree(graph, tiers, leaves);
+}
+
+}  // namespace mapperd

@@ -1,0 +1,1 @@
+mapperd_library(util DEPS absl::statusor absl::strings fmt::fmt)

@@ -1,0 +1,75 @@
+// The cables between a fabric's switches as flat arrays, for the loops that visit every entry.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "core/fabric/fabric.h"
+
+namespace mapperd::verify {
+
+inline constexpr Row kNoRow = std::numeric_limits<Row>::max();
+
+// A channel is one switch port, as a way out. They are numbered by row, then by port.
+using ChannelId = std::uint32_t;
+
+// The index of `port` among `width` ports. An entry that names none of them, kNoRoute included,
+// stands for port 0, which leads to no other switch either.
+constexpr std::uint32_t Slot(PortNum port, std::uint32_t width) {
+  return Raw(port) < width ? Raw(port) : 0;
+}
+
+struct Channel {
+  Row to = kNoRow;  // Set if the link is up and joins two present switches; likewise the rest.
+  // A turn is a way through a switch, from one port to another. Those that continue this channel
+  // are numbered from `first_turn`, one for each of the `to_width` ports of the next switch.
+  std::uint32_t first_turn = 0;
+  std::uint32_t to_width = 0;
+
+  bool live() const { return to != kNoRow; }
+  std::uint32_t TurnTo(PortNum port) const { return first_turn + Slot(port, to_width); }
+  friend bool operator==(const Channel&, const Channel&) = default;
+};
+
+// The far end of a live channel, seen from the switch that it enters.
+struct Arrival {
+  Row from = kNoRow;
+  PortNum by{};
+};
+
+class Wiring {
+ public:
+  Wiring() = default;
+  explicit Wiring(const Fabric& fabric);
+
+  Row rows() const { return switches_.size(); }
+  Row present_rows() const { return present_rows_; }
+  std::uint32_t channels() const { return channels_.size(); }
+  std::uint32_t turns() const { return turns_; }
+  std::uint32_t Width(Row row) const { return first_[row + 1] - first_[row]; }  // With port 0.
+
+  ChannelId First(Row row) const { return first_[row]; }
+  ChannelId IdOf(Row row, PortNum port) const { return first_[row] + Slot(port, Width(row)); }
+  const Channel& operator[](ChannelId id) const { return channels_[id]; }
+  const Channel& Out(Row row, PortNum port) const { return channels_[IdOf(row, port)]; }
+  PortId PortOf(ChannelId id) const;
+  // One for each port of the switch; `from` is kNoRow where no live channel enters.
+  std::span<const Arrival> Arrivals(Row row) const { return {&arrivals_[first_[row]], Width(row)}; }
+
+  // Whether the two number their rows, channels and turns alike, whatever their cables.
+  bool SameNumbering(const Wiring& other) const {
+    return switches_ == other.switches_ && first_ == other.first_;
+  }
+
+ private:
+  std::vector<Guid> switches_;
+  std::vector<ChannelId> first_ = {0};  // For each row, and one past the last.
+  std::vector<Channel> channels_;
+  std::vector<Arrival> arrivals_;
+  std::uint32_t turns_ = 0;
+  Row present_rows_ = 0;
+};
+
+}  // namespace mapperd::verify

@@ -1,0 +1,1 @@
+mapperd_library(election DEPS config store)

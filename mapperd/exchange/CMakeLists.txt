@@ -1,5 +1,0 @@
-mapperd_library(directory SOURCES directory.cc holdings.cc DEPS fabric)
-mapperd_library(reception SOURCES logins.cc reception.cc DEPS service)
-mapperd_library(keeper SOURCES keeper.cc DEPS board directory reception)
-mapperd_library(dispatcher SOURCES dispatcher.cc DEPS directory service)
-mapperd_library(exchange SOURCES exchange.cc DEPS cluster dispatcher keeper)

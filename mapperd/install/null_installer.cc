@@ -1,0 +1,67 @@
+// The installer of observe mode. It listens for a plug-in only to say that none should be there.
+
+#include <set>
+
+#include "common/base/run_dir.h"
+#include "mapperd/install/installer.h"
+#include "mapperd/install/plugin_listener.h"
+#include "proto/opensm.pb.h"
+
+namespace mapperd {
+namespace {
+
+class Bystander final : public Installer {
+ public:
+  Bystander(Descriptor socket, const std::filesystem::path& path, StatusRegistry& registry,
+            Listeners listeners)
+      : registry_(registry),
+        listeners_(std::move(listeners)),
+        listener_(std::move(socket), path,
+                  [this](const auto& from, const auto* message) { Hear(from, message); }) {}
+
+  void Install(InstallRequest release, std::uint64_t) override {
+    release.installed = release.map->routing.routes.unread.empty();
+    listeners_.on_attempt(std::move(release));
+  }
+  void Watch(std::shared_ptr<const Map>) override {}
+  void ReleaseSweep(std::uint64_t) override {}
+  void Doubt(Blocks) override {}
+  void RequestSweep() override {}
+
+ private:
+  void Hear(const PluginListener::Connection& from, const opensm::ToDaemon* message) {
+    if (message && !message->has_state()) return;
+    const std::lock_guard lock(mutex_);
+    routing_.erase(from);
+    if (message && message->state().master() && message->state().fault().empty()) {
+      routing_.insert(from);
+    }
+    registry_.SetProblem(
+        StatusRegistry::Topic::kInstall,
+        routing_.empty()
+            ? absl::OkStatus()
+            : absl::FailedPreconditionError(
+                  "OpenSM leaves the routes to mapperd, which only observes, so no fault is "
+                  "repaired: set mode = \"route\", or take mapperd out of opensm.conf and restart "
+                  "OpenSM"));
+  }
+
+  StatusRegistry& registry_;
+  const Listeners listeners_;
+  std::mutex mutex_;
+  std::set<PluginListener::Connection> routing_;
+  PluginListener listener_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Installer>> Installer::StandBy(const std::filesystem::path& run_dir,
+                                                              StatusRegistry& registry,
+                                                              Listeners listeners) {
+  const std::filesystem::path path = run_dir / kPluginSocket;
+  absl::StatusOr<Descriptor> socket = opensm::Listen(path);
+  if (!socket.ok()) return socket.status();
+  return std::make_unique<Bystander>(*std::move(socket), path, registry, std::move(listeners));
+}
+
+}  // namespace mapperd

@@ -1,0 +1,1 @@
+mapperd_library(monitor DEPS discovery installer)

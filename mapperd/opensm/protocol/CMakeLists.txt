@@ -1,0 +1,1 @@
+mapperd_library(opensm_protocol DEPS base codec opensm_proto)

@@ -1,0 +1,1 @@
+mapperd_library(status DEPS base prometheus-cpp::pull)

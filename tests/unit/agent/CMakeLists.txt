@@ -1,0 +1,1 @@
+mapperd_test(agent_test LABEL unit DEPS agent sim)

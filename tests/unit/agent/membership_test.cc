@@ -1,0 +1,93 @@
+#include "mapperd/agent/membership.h"
+
+#include "core/fabric/generate.h"
+#include "core/fabric/paths.h"
+#include "core/tree/round.h"
+#include "gmock/gmock.h"
+
+namespace mapperd::test {
+namespace {
+
+struct NoWorld final : TreeIo {
+  ConnectionId Dial(const std::string&) override { return {}; }
+  void Send(ConnectionId, const Message&) override {}
+  void Close(ConnectionId) override {}
+  absl::Status Stage(const Patch&) override { return absl::OkStatus(); }
+  void KeepOnly(std::span<const ShortDigest>) override {}
+  absl::StatusOr<Patch> Whole(ShortDigest) override { return Patch(); }
+  std::optional<Objection> Check(ShortDigest) override { return std::nullopt; }
+  absl::Status Activate(const std::shared_ptr<const CommitNotice>&) override {
+    return absl::OkStatus();
+  }
+};
+
+constexpr ShortDigest kProposal{77};
+
+Member AgentOf(std::uint64_t id, Guid port, ShortDigest answered) {
+  const auto report =
+      std::make_shared<const HostReport>(HostReport{.name = "n", .ports = {{port}}});
+  return {.id = MemberId{id},
+          .answered = answered,
+          .intro = std::make_shared<const std::string>(EncodeIntro({.report = report}))};
+}
+
+TEST(RosterTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
+  const Fabric fabric = FatTree2(4);
+  const std::vector<const EndPort*> hosts = HostsInLeafOrder(fabric);
+  std::vector<Member> members = {{.id = MemberId{1}, .answered = kProposal}};
+  for (std::uint64_t i = 0; i < 1000; ++i) {
+    members.push_back(
+        AgentOf(1000 + i, i % 2 == 0 ? Guid{i + 1} : hosts[i % hosts.size()]->guid, {}));
+  }
+  for (const EndPort* host : hosts)
+    members.push_back(AgentOf(Raw(host->guid), host->guid, kProposal));
+  NoWorld world;
+  Membership roster;
+  roster.Update(members, Children(world), {});
+
+  std::map<MemberId, MemberId> holders;
+  Round round(kProposal, {}, false);
+  round.Hear(roster.Voters(fabric, kProposal, holders));
+  EXPECT_EQ(round.asked().size(), 1 + hosts.size());
+  EXPECT_EQ(round.Judge({}, [] { return false; }), Round::Result::kAgreed);
+}
+
+TEST(RosterTest, PortNamesAreNoNewsForTheMapAndGoWithTheirNode) {
+  NoWorld world;
+  Membership roster;
+  NodeReport intro{.report = std::make_shared<const HostReport>(HostReport{.name = "n"})};
+  const auto news = [&] {
+    const Member member{.id = MemberId{1},
+                        .intro = std::make_shared<std::string>(EncodeIntro(intro))};
+    return roster.Update({member}, Children(world), {}).size();
+  };
+  EXPECT_EQ(news(), 1);
+  intro.holdings = std::make_shared<std::string>("some");
+  EXPECT_EQ(news(), 0);
+  intro.holdings = std::make_shared<std::string>("more");
+  intro.sightings = {{Guid{1}}};
+  EXPECT_EQ(news(), 1);
+  EXPECT_THAT(roster.Holdings(), testing::ElementsAre(testing::Pointee(std::string("more"))));
+  roster.Update({}, Children(world), {});
+  EXPECT_TRUE(roster.Holdings().empty());
+}
+
+TEST(RosterTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
+  NoWorld world;
+  Children brood(world);
+  ASSERT_TRUE(brood.Admit(ConnectionId{1}, Role::kAgent, "127.0.0.1:1", {.id = MemberId{1}}, {}));
+  const Bytes intro = std::make_shared<const std::string>(60'000, 'x');
+  SubtreeReport roll;
+  for (std::uint64_t id = 1; id <= 2 * tree::kMostMembers; ++id) {
+    roll.members.push_back({.id = MemberId{id}, .intro = intro});
+  }
+  brood.OnRoll(ConnectionId{1}, std::move(roll), {});
+  std::vector<Member> kept;
+  brood.List({}, kept);
+  EXPECT_EQ(kept.size(), tree::kMostMembers);
+  EXPECT_EQ(std::ranges::count(kept, intro, &Member::intro),
+            tree::kMostKeptIntroBytes / intro->size());
+}
+
+}  // namespace
+}  // namespace mapperd::test

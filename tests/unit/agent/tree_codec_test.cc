@@ -1,0 +1,134 @@
+#include "mapperd/agent/tree_codec.h"
+
+#include <random>
+
+#include "gmock/gmock.h"
+#include "mapperd/agent/request_forwarder.h"
+#include "tools/sim/credentials.h"
+#include "tools/sim/files.h"
+
+namespace mapperd::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+class WireTest : public testing::Test {
+ protected:
+  std::shared_ptr<const CommitNotice> VerdictBy(const Credential& signer) const {
+    return Sign(CommitNotice{.record = {.epoch = Epoch{7}, .at = Time(5s), .cause = "link down"},
+                             .digest = {1, 2, 3},
+                             .confirmed_at = Time(9s),
+                             .installed = true,
+                             .problems = {"no master"}},
+                &signer);
+  }
+  template <typename Kind>
+  Kind Pass(const Message& message) {
+    return std::get<Kind>(std::get<Message>(in_.Decode(out_.Encode(message), *agent_).value()));
+  }
+  absl::Status StatusOf(const Message& message) const {
+    return TreeCodec().Decode(TreeCodec().Encode(message), *agent_).status();
+  }
+
+  ScratchDir scratch_;
+  Credentials credentials_{scratch_.path()};
+  std::shared_ptr<const Credential> head_ = OpenKeyring(credentials_.Candidate("head1"))->current();
+  std::shared_ptr<const Credential> agent_ = OpenKeyring(credentials_.Agent())->current();
+  TreeCodec out_;
+  TreeCodec in_;
+};
+
+TEST_F(WireTest, AVerdictNamesItsSignerWhoseCertificateCrossesOnce) {
+  const Activate message{VerdictBy(*head_)};
+  const std::size_t first = TreeCodec().Encode(message).size();
+  Pass<Activate>(message);
+  EXPECT_LE(out_.Encode(message).size(), first - head_->signer().size() - sizeof(Digest));
+  const CommitNotice verdict = *Pass<Activate>(message).verdict;
+  EXPECT_EQ(verdict.record, message.verdict->record);
+  EXPECT_EQ(verdict.digest, message.verdict->digest);
+  EXPECT_EQ(verdict.confirmed_at, Time(9s));
+  EXPECT_THAT(verdict.problems, testing::ElementsAre("no master"));
+  EXPECT_EQ(verdict.coordinator, "head1");
+  EXPECT_EQ(OpenProof(ProofOf(verdict), agent_.get()).value()->record.epoch, Epoch{7});
+}
+
+TEST_F(WireTest, OnlyACandidatesOwnWordComesOut) {
+  EXPECT_TRUE(absl::IsPermissionDenied(StatusOf(Activate{VerdictBy(*agent_)})));
+  CommitNotice altered = *VerdictBy(*head_);
+  altered.seal.body[4] ^= 1;
+  EXPECT_TRUE(
+      absl::IsPermissionDenied(StatusOf(Activate{std::make_shared<CommitNotice>(altered)})));
+  // A proposal is signed too, but says nothing of a commit.
+  const CommitNotice proposed{.seal = Sign(Proposal{Epoch{8}}, head_.get())->seal};
+  EXPECT_FALSE(StatusOf(Activate{std::make_shared<CommitNotice>(proposed)}).ok());
+  EXPECT_FALSE(OpenProof(ProofOf(*Sign(CommitNotice(), nullptr)), agent_.get()).ok());
+}
+
+TEST_F(WireTest, ARelayPassesOnFieldsThatItDoesNotKnow) {
+  CommitNotice newer = *VerdictBy(*head_);
+  newer.seal.body += "\xf8\x07\x01";  // Field 127.
+  newer.seal.signature = head_->Sign(newer.seal.body);
+  const Activate relayed = Pass<Activate>(Activate{std::make_shared<CommitNotice>(newer)});
+  EXPECT_EQ(Pass<Activate>(relayed).verdict->seal.body, newer.seal.body);
+  EXPECT_TRUE(std::holds_alternative<std::monostate>(in_.Decode("\xf8\x07\x01", *agent_).value()));
+}
+
+TEST_F(WireTest, APeerCanPointOnlyToAnIpAddress) {
+  EXPECT_EQ(Pass<Redirect>(Redirect{"[::1]:7473"}).address, "[::1]:7473");
+  for (const char* address : {"unix:1", "unix:/run/x", "head1:7473", "127.0.0.1", ""}) {
+    EXPECT_FALSE(StatusOf(Redirect{address}).ok()) << address;
+  }
+  EXPECT_THAT(
+      Pass<SubtreeReport>(SubtreeReport{.children = {"localhost:1", "127.0.0.2:1"}}).children,
+      testing::ElementsAre("127.0.0.2:1"));
+}
+
+TEST_F(WireTest, DamagedMessagesNeverYieldAnotherVerdict) {
+  constexpr int kSeed = 4;
+  std::mt19937 random(kSeed);
+  const Activate message{VerdictBy(*head_)};
+  const std::string whole = TreeCodec().Encode(message);
+  int refused = 0;
+  for (int i = 0; i < 500; ++i) {
+    std::string bytes = whole;
+    bytes[random() % bytes.size()] = static_cast<char>(random());
+    const absl::StatusOr<Received> received = TreeCodec().Decode(bytes, *agent_);
+    refused += !received.ok();
+    const auto* activate =
+        std::get_if<Activate>(received.ok() ? std::get_if<Message>(&*received) : nullptr);
+    EXPECT_TRUE(!activate || activate->verdict->seal.body == message.verdict->seal.body)
+        << "seed " << kSeed << ", case " << i;
+  }
+  EXPECT_GT(refused, 450);
+}
+
+TEST_F(WireTest, AnErrandGoesUpOnlyWithTheRightToItAndFailsWithTheParent) {
+  const ConnectionId parent{1};
+  const ConnectionId child{2};
+  std::vector<std::pair<ConnectionId, Received>> sent;
+  RequestForwarder errands(
+      [&](ConnectionId link, const std::string& bytes) {
+        sent.emplace_back(link, TreeCodec().Decode(bytes, *agent_).value());
+      },
+      [](const ForwardedRequest&, const RequestForwarder::Done&) { return false; });
+  const auto last_reply = [&] { return std::get<ForwardedReply>(sent.back().second); };
+  errands.SetParent(parent);
+
+  errands.OnErrand(child, Role::kAgent, {5, ForwardedRequest::Kind::kApply}, {});
+  EXPECT_TRUE(absl::IsPermissionDenied(last_reply().response.status()));
+
+  errands.OnErrand(child, Role::kAgent, {6, ForwardedRequest::Kind::kNodes}, {});
+  EXPECT_EQ(sent.back().first, parent);
+  errands.OnReply({std::get<ForwardedRequest>(sent.back().second).number, std::string("all well")});
+  EXPECT_EQ(sent.back().first, child);
+  EXPECT_EQ(last_reply().number, 6U);
+  EXPECT_EQ(last_reply().response.value(), "all well");
+
+  errands.OnErrand(child, Role::kCandidate, {7, ForwardedRequest::Kind::kApply}, {});
+  errands.SetParent(std::nullopt);
+  EXPECT_THAT(std::string(last_reply().response.status().message()),
+              testing::HasSubstr("may still happen"));
+}
+
+}  // namespace
+}  // namespace mapperd::test

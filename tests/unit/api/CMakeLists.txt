@@ -1,0 +1,1 @@
+mapperd_test(api_test LABEL unit DEPS api sim)

@@ -1,0 +1,1 @@
+mapperd_test(base_test LABEL unit DEPS sim)

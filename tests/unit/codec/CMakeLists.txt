@@ -1,0 +1,1 @@
+mapperd_test(codec_test LABEL unit DEPS codec sim)

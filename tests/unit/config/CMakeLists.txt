@@ -1,0 +1,1 @@
+mapperd_test(settings_test LABEL unit DEPS config)

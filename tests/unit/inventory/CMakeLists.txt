@@ -1,0 +1,1 @@
+mapperd_test(inventory_test LABEL unit DEPS mapperd-fake-verbs inventory test_support)

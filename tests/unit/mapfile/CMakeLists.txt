@@ -1,0 +1,1 @@
+mapperd_test(mapfile_test LABEL unit DEPS mapclient mapfile sim)

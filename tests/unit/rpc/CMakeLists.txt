@@ -1,0 +1,1 @@
+mapperd_test(rpc_test LABEL unit DEPS rpc sim)

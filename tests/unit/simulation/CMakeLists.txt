@@ -1,0 +1,1 @@
+mapperd_test(simulation_test LABEL unit DEPS commit)

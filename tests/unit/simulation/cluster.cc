@@ -1,0 +1,118 @@
+#include "tests/unit/simulation/cluster.h"
+
+namespace mapperd::test {
+
+Cluster::Cluster(std::uint64_t seed, int candidates, int agents, Plant plant)
+    : stage(seed, plant),
+      network(stage, candidates + agents + 1),
+      etcd(stage, network, candidates, candidates + agents, [this](int i) { daemon(i).Wake(); }),
+      switches(stage, etcd),
+      candidates_(candidates) {
+  for (int i = 0; i < candidates + agents; ++i) {
+    daemons_.emplace_back(*this, i, i < candidates ? Role::kCandidate : Role::kAgent);
+  }
+  switches.MoveMaster(0);
+}
+
+Daemon* Cluster::leader() {
+  for (int i = 0; i < candidates_; ++i) {
+    if (IsLive(daemon(i)) && daemon(i).relay().is_leading()) return &daemon(i);
+  }
+  return nullptr;
+}
+
+int Cluster::Depth(int index) {
+  if (index < candidates_) return 0;
+  if (!daemon(index).is_running()) return -1;
+  const std::optional<JoinReply>& place = daemon(index).relay().uplink().place();
+  return place ? static_cast<int>(place->depth) + 1 : -1;
+}
+
+Digest Cluster::AddEdition(MapPtr map) {
+  Digest digest{};
+  const std::uint64_t serial = editions_.size() + 1;
+  const std::uint64_t mixed = serial * 0x9e3779b97f4a7c15;
+  std::memcpy(digest.data(), &mixed, sizeof(mixed));
+  editions_[TagOf(digest)] = {digest, std::move(map)};
+  return digest;
+}
+
+void Cluster::Boot(int first, int end, Duration over) {
+  for (int i = first; i < end; ++i) stage.After(stage.UpTo(over), [this, i] { daemon(i).Start(); });
+}
+
+void Cluster::WakeCandidates() {
+  for (int i = 0; i < candidates_; ++i) daemon(i).Wake();
+}
+
+void Cluster::ToggleCable(int cable) {
+  switches.Toggle(cable);
+  WakeCandidates();
+}
+
+void Cluster::MoveMaster(int beside) {
+  switches.MoveMaster(beside);
+  WakeCandidates();
+}
+
+void Cluster::Wish(int cable) {
+  if (Daemon* coordinator = leader()) {
+    coordinator->candidate()->Wish(cable);
+    coordinator->Wake();
+  }
+}
+
+bool Cluster::IsLive(Daemon& daemon) {
+  return daemon.is_running() && !network.host(daemon.index()).is_paused &&
+         daemon.flaws.protocols.Overlap({});
+}
+
+std::string Cluster::Unsettled() {
+  Daemon* coordinator = leader();
+  const Entry& latest = etcd.latest();
+  if (!coordinator || !coordinator->candidate()->is_idle()) return "no coordinator is idle";
+  if (latest.map->fabric != switches.fabric()) return "the map is not of this fabric";
+  const int beside = switches.master().beside;
+  if (beside >= 0 && IsLive(daemon(beside))) {
+    if (coordinator->index() != beside) return "the lead is not beside the master";
+    if (coordinator->candidate()->custody().is_provisional() || !switches.held() ||
+        switches.held()->routing.routes != latest.map->routing.routes) {
+      return "the switches' routes are not adopted";
+    }
+  }
+  std::size_t live = 0;
+  for (Daemon& node : daemons_) {
+    if (!IsLive(node)) continue;
+    ++live;
+    const bool is_behind = !node.IsAt(epoch()) && !node.flaws.has_full_disk;
+    if (is_behind || !node.relay().is_led() ||
+        latest.intros[node.index()] != node.intro_version()) {
+      return fmt::format("node {} is at epoch {} of {}, or not in the map: {} {}", node.index(),
+                         Raw(node.epoch()), Raw(epoch()), node.relay().uplink().trouble(),
+                         node.relay().fault().ToString());
+    }
+  }
+  const std::vector<Member> members = coordinator->relay().Members(stage.now());
+  if (members.size() != live) return fmt::format("{} members of {}", members.size(), live);
+  for (const Member& member : members) {
+    if (!member.intro) return "a member has no intro";
+    const NodeReport intro = NodeReport::From(member.intro);
+    Daemon& node = daemon(intro.node);
+    if (!IsLive(node) || member.id != node.id() || intro.version != node.intro_version() ||
+        (member.active != node.epoch() && !node.flaws.has_full_disk)) {
+      return fmt::format("the word of node {} is stale", intro.node);
+    }
+  }
+  return "";
+}
+
+Duration Cluster::Settle(Duration limit, Duration step) {
+  const Instant start = stage.now();
+  for (std::string why; stage.violation().empty() && !(why = Unsettled()).empty();) {
+    stage.Require(stage.now() - start < limit, ("no convergence: " + why).c_str(), -1);
+    stage.Run(step);
+  }
+  return stage.now() - start;
+}
+
+}  // namespace mapperd::test

@@ -1,0 +1,195 @@
+#include "tests/unit/simulation/daemon.h"
+
+#include "tests/unit/simulation/cluster.h"
+
+namespace mapperd::test {
+namespace {
+
+constexpr std::uint16_t kPort = 7;
+
+template <typename Value>
+Bytes BytesOf(const Value& value) {
+  return std::make_shared<const std::string>(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+}  // namespace
+
+Bytes PatchFor(ShortDigest base, const Digest& digest) {
+  return BytesOf(Raw(base) ^ Raw(TagOf(digest)));
+}
+
+NodeReport NodeReport::From(const Bytes& bytes) {
+  NodeReport intro;
+  std::memcpy(static_cast<void*>(&intro), bytes->data(), sizeof(intro));
+  return intro;
+}
+
+Instant Daemon::now() const { return cluster_.stage.now(); }
+Network::Host& Daemon::host() { return cluster_.network.host(index_); }
+
+void Daemon::Start() {
+  if (tree_node_) return;
+  id_ = MemberId{cluster_.stage.Random()};
+  host().listener = this;
+  host().is_dark = false;
+  if (active_ && !IsSound(TagOf(active_->digest))) active_.reset();
+  std::erase_if(editions_,
+                [&](const auto& held) { return !active_ || held.first != TagOf(active_->digest); });
+  TreeNode::Self self{.id = id_, .role = role_, .port = kPort, .protocols = flaws.protocols};
+  for (int i = 0; i < cluster_.candidates(); ++i) {
+    self.candidates.push_back(fmt::format("{}:{}", i, kPort));
+  }
+  tree_node_.emplace(*this, self, active_,
+                     cluster_.stage.Has(Plant::kForgetFloor) ? Epoch{} : highest_);
+  if (role_ == Role::kCandidate) candidate_ = std::make_shared<Candidate>(cluster_, *this);
+  Reintroduce();
+}
+
+void Daemon::Crash(bool loses_power, Loss loss) {
+  if (!tree_node_) return;
+  for (const ConnectionId link : std::vector(host().links)) {
+    if (loses_power) cluster_.network.Break(link, false, false);
+    Close(link);
+  }
+  if (candidate_) cluster_.etcd.Forget(index_);
+  candidate_.reset();
+  tree_node_.reset();
+  host().listener = nullptr;
+  host().is_dark = loses_power;
+  Resume();
+  if (loss != Loss::kNothing) active_.reset();
+  if (loss == Loss::kDisk) highest_ = {};
+}
+
+void Daemon::Pause() { host().is_paused = is_running(); }
+
+void Daemon::Resume() {
+  if (!std::exchange(host().is_paused, false)) return;
+  // Its timers race with what has queued up.
+  cluster_.network.Retry();
+  cluster_.stage.After(cluster_.stage.UpTo(500us), [this] { Wake(); });
+}
+
+void Daemon::Reintroduce() {
+  if (!tree_node_ || host().is_paused) return;
+  tree_node_->Introduce(BytesOf(NodeReport{index_, ++intro_version_}), now());
+  Wake();
+}
+
+void Daemon::DamageEditions() {
+  for (auto& [tag, is_sound] : editions_) is_sound = false;
+}
+
+void Daemon::Wake() {
+  if (!tree_node_ || host().is_paused) return;
+  test::Stage& stage = cluster_.stage;
+  ++wakes_;
+  if (!stage.Has(Plant::kNoTick)) tree_node_->Tick(now());
+  while (candidate_ && candidate_->Step()) tree_node_->Tick(now());
+  due_ = std::min(tree_node_->NextTick(), candidate_ ? candidate_->NextStep() : tree::kNoTime);
+  stage.Require(due_ > now(), "a timer spins", index_);
+  if (tree_node_->brood().size() > tree::kFanOut || candidate_) {
+    const std::vector<ConnectionId> links = tree_node_->brood().links();
+    const std::size_t candidates = std::ranges::count_if(links, [&](ConnectionId link) {
+      return cluster_.network.PeerOf(link) < cluster_.candidates();
+    });
+    const std::size_t most = tree_node_->is_leading() ? cluster_.candidates() - 1 : 0;
+    stage.Require(links.size() - candidates <= tree::kFanOut && candidates <= most,
+                  "a node has too many children", index_);
+  }
+  SetTimer();
+}
+
+void Daemon::SetTimer() {
+  if (due_ >= timer_at_) return;
+  timer_at_ = due_;
+  cluster_.stage.At(due_, [this] {
+    if (timer_at_ > now()) return;
+    timer_at_ = tree::kNoTime;
+    due_ <= now() ? Wake() : SetTimer();
+  });
+}
+
+ConnectionId Daemon::Dial(const std::string& address) {
+  return cluster_.network.Dial(index_, std::stoi(address));
+}
+
+void Daemon::Send(ConnectionId link, const Message& message) {
+  Message sent = message;
+  if (flaws.alters_patches) {
+    if (ProposeMessage* offer = std::get_if<ProposeMessage>(&sent)) offer->patch = BytesOf(0);
+    if (Patches* parcels = std::get_if<Patches>(&sent)) {
+      for (Patch& parcel : parcels->parcels) parcel.patch = BytesOf(0);
+    }
+  }
+  cluster_.network.Send(link, std::move(sent));
+}
+
+void Daemon::Close(ConnectionId link) { cluster_.network.Close(link); }
+
+bool Daemon::IsSound(ShortDigest edition) const {
+  const auto found = editions_.find(edition);
+  return found != editions_.end() && found->second;
+}
+
+absl::Status Daemon::Stage(const Patch& parcel) {
+  if (parcel.base != ShortDigest{} && !IsSound(parcel.base))
+    return absl::NotFoundError("a damaged base");
+  if (*parcel.patch != *PatchFor(parcel.base, parcel.digest)) return absl::DataLossError("bad");
+  if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
+  editions_[TagOf(parcel.digest)] = true;
+  cluster_.edition(TagOf(parcel.digest)).staged_by.insert(id_);
+  return absl::OkStatus();
+}
+
+void Daemon::KeepOnly(std::span<const ShortDigest> editions) {
+  std::erase_if(editions_,
+                [&](const auto& held) { return std::ranges::count(editions, held.first) == 0; });
+}
+
+absl::StatusOr<Patch> Daemon::Whole(ShortDigest edition) {
+  if (!IsSound(edition) && !(candidate_ && candidate_->HasPrint(edition))) {
+    return absl::NotFoundError("no such edition");
+  }
+  const Digest& digest = cluster_.edition(edition).digest;
+  return Patch{.digest = digest, .patch = PatchFor({}, digest)};
+}
+
+std::optional<Objection> Daemon::Check(ShortDigest edition) {
+  cluster_.stage.Require(HasStaged(edition), "an edition is checked before it is staged", index_);
+  return flaws.objects ? std::optional(Objection{Guid{1}, "its port is down"}) : std::nullopt;
+}
+
+absl::Status Daemon::Activate(const std::shared_ptr<const CommitNotice>& verdict) {
+  test::Stage& stage = cluster_.stage;
+  const ShortDigest tag = TagOf(verdict->digest);
+  const Entry* entry = cluster_.etcd.Find(verdict->record.epoch);
+  stage.Require(HasStaged(tag), "an edition is activated before it is staged", index_);
+  stage.Require(entry, "a map is activated before its commit", index_);
+  stage.Require(entry && entry->map == cluster_.edition(tag).map, "one epoch has two maps", index_);
+  stage.Require(verdict->record.epoch >= highest_, "an epoch has gone back", index_);
+  if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
+  if (!IsSound(tag)) return absl::FailedPreconditionError("a damaged file");
+  active_ = verdict;
+  highest_ = verdict->record.epoch;
+  return absl::OkStatus();
+}
+
+void Daemon::OnAccepted(ConnectionId link, int dialer) {
+  const Role role =
+      cluster_.stage.Has(Plant::kTrustAnyRole) ? Role::kCandidate : cluster_.daemon(dialer).role();
+  tree_node_->OnAccepted(link, role, std::to_string(dialer), now());
+  Wake();
+}
+
+void Daemon::OnMessage(ConnectionId link, Message message) {
+  tree_node_->OnMessage(link, std::move(message), now());
+  Wake();
+}
+
+void Daemon::OnClosed(ConnectionId link) {
+  tree_node_->OnClosed(link, "the link has closed", now());
+  Wake();
+}
+
+}  // namespace mapperd::test

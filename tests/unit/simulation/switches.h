@@ -1,0 +1,43 @@
+// A tiny fat tree: its cables, its tables, and where its master subnet manager runs.
+#pragma once
+
+#include "tests/unit/simulation/etcd.h"
+
+namespace mapperd::test {
+
+class Switches {
+ public:
+  // Those that fail or are drained. All end at one spine, so that a good path always remains.
+  static constexpr int kCables = 3;
+  static PortId Cable(int index);
+
+  // One run of a master. A new one starts from what the switches hold.
+  struct Master {
+    int beside = -1;  // A candidate, or none.
+    int run = 0;
+  };
+
+  Switches(Stage& stage, const Etcd& etcd) : stage_(stage), etcd_(etcd) {}
+
+  const Fabric& fabric() const;  // As it is now.
+  void Toggle(int cable) { cut_ ^= 1 << cable; }
+  const Master& master() const { return master_; }
+  void MoveMaster(int beside) { master_ = {beside, master_.run + 1}; }
+
+  const MapPtr& held() const { return held_; }  // The map whose routes are in the tables, or null.
+  // Checks that no working route moves but by a commit that a majority has acknowledged.
+  void Install(MapPtr map, int candidate);
+  int provisional_installs() const { return provisional_installs_; }
+  int moves() const { return moves_; }  // Installs that moved working routes.
+
+ private:
+  Stage& stage_;
+  const Etcd& etcd_;
+  int cut_ = 0;  // A bit for each cable.
+  Master master_;
+  MapPtr held_;
+  int provisional_installs_ = 0;
+  int moves_ = 0;
+};
+
+}  // namespace mapperd::test

@@ -1,0 +1,242 @@
+// What one relay refuses, told message by message.
+
+#include "core/tree/tree_node.h"
+
+#include <set>
+
+#include "gmock/gmock.h"
+
+namespace mapperd::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+Digest DigestOf(std::uint8_t epoch) { return {epoch}; }
+Bytes Text(std::string text) { return std::make_shared<const std::string>(std::move(text)); }
+
+std::shared_ptr<const CommitNotice> VerdictOf(std::uint8_t epoch) {
+  return std::make_shared<const CommitNotice>(
+      CommitNotice{.record = {.epoch = Epoch{epoch}}, .digest = DigestOf(epoch)});
+}
+
+ProposeMessage OfferOf(std::uint8_t epoch) {
+  return {std::make_shared<const Proposal>(Proposal{Epoch{epoch}, DigestOf(epoch)}),
+          TagOf(DigestOf(epoch - 1)), Text("patch")};
+}
+
+class RelayTest : public testing::Test, public TreeIo {
+ protected:
+  ConnectionId Dial(const std::string&) override { return dialed_ = ConnectionId{++links_}; }
+  void Send(ConnectionId link, const Message& message) override { sent_[link].push_back(message); }
+  void Close(ConnectionId link) override { closed_.insert(link); }
+  absl::Status Stage(const Patch&) override { return staging_; }
+  void KeepOnly(std::span<const ShortDigest>) override {}
+  absl::StatusOr<Patch> Whole(ShortDigest) override {
+    return absl::DataLossError("a damaged file");
+  }
+  std::optional<Objection> Check(ShortDigest) override { return std::nullopt; }
+  absl::Status Activate(const std::shared_ptr<const CommitNotice>& verdict) override {
+    activated_.push_back(Raw(verdict->record.epoch));
+    return absl::OkStatus();
+  }
+
+  // It restarts with the map of epoch 5, and finds a parent.
+  void Start(Role role = Role::kAgent, Epoch floor = {}) {
+    tree_node_.emplace(*this, TreeNode::Self{MemberId{1}, role, 7, {"candidate:7"}}, VerdictOf(5),
+                       floor);
+    Pass(0s);
+    Hear(parent_ = dialed_, JoinReply{.parent = MemberId{2}, .is_led = true});
+  }
+  void Pass(Instant::duration time) { tree_node_->Tick(now_ += time); }
+  void Hear(ConnectionId link, Message message) {
+    tree_node_->OnMessage(link, std::move(message), now_);
+    Pass(0s);
+  }
+  ConnectionId Call(Message message, Role role = Role::kAgent) {
+    const ConnectionId link{++links_};
+    tree_node_->OnAccepted(link, role, std::to_string(links_), now_);
+    Hear(link, std::move(message));
+    return link;
+  }
+  ConnectionId Child(std::uint32_t weight = 1) {
+    return Call(Join{.id = MemberId{100 + links_}, .weight = weight});
+  }
+  template <typename Kind>
+  std::vector<Kind> Sent(ConnectionId link) {
+    std::vector<Kind> found;
+    for (const Message& message : sent_[link]) {
+      if (const Kind* kind = std::get_if<Kind>(&message)) found.push_back(*kind);
+    }
+    return found;
+  }
+  std::string RefusalOn(ConnectionId link) {
+    return closed_.contains(link) ? Sent<Refusal>(link).at(0).reason : "";
+  }
+
+  std::optional<TreeNode> tree_node_;
+  Instant now_{1h};
+  std::uint64_t links_ = 0;
+  ConnectionId dialed_{};
+  ConnectionId parent_{};
+  std::map<ConnectionId, std::vector<Message>> sent_;
+  std::set<ConnectionId> closed_;
+  absl::Status staging_;
+  std::vector<std::uint64_t> activated_;
+};
+
+TEST_F(RelayTest, TurnsAwayThoseItCannotServe) {
+  Start();
+  EXPECT_EQ(RefusalOn(Call(Join{.protocols = {3, 2}})),
+            "it speaks protocols 1 to 1, and this node 2 to 3");
+  EXPECT_EQ(RefusalOn(Call(Join{.protocols = {2, 1}})), "");
+  EXPECT_EQ(RefusalOn(Call(Join{}, Role::kCandidate)), "it is not the coordinator");
+  EXPECT_THAT(RefusalOn(Call(Join{.id = MemberId{1}})), HasSubstr("not the coordinator"));
+}
+
+TEST_F(RelayTest, LeavesAParentOfAnotherProtocol) {
+  Start();
+  Hear(parent_, JoinReply{.protocols = {3, 2}});
+  EXPECT_EQ(tree_node_->uplink().trouble(),
+            "candidate:7: it speaks protocols 2 to 3, and this node 1 to 1");
+}
+
+TEST_F(RelayTest, TakesNoOrderFromBelowOrFromAStranger) {
+  Start();
+  const ConnectionId child = Child();
+  Hear(parent_, OfferOf(6));
+  Hear(child, mapperd::Activate{VerdictOf(6)});
+  EXPECT_TRUE(closed_.contains(child));
+  EXPECT_TRUE(closed_.contains(Call(mapperd::Activate{VerdictOf(6)}, Role::kCandidate)));
+  Call(ParentFailed{MemberId{3}});
+  EXPECT_EQ(tree_node_->uplink().parent(), parent_);
+  EXPECT_TRUE(activated_.empty());
+}
+
+TEST_F(RelayTest, HangsUpOnACallerThatSaysNothing) {
+  Start();
+  tree_node_->OnAccepted(ConnectionId{99}, Role::kAgent, "host", now_);
+  Pass(tree_node_->NextTick() - now_);
+  EXPECT_TRUE(closed_.contains(ConnectionId{99}));
+}
+
+TEST_F(RelayTest, ActivatesNothingBelowTheFloorThoughItsOwnMapIsOlder) {
+  Start(Role::kAgent, Epoch{7});
+  for (const std::uint8_t epoch : {5, 6, 7}) Hear(parent_, mapperd::Activate{VerdictOf(epoch)});
+  Hear(parent_, Patches{{{.digest = DigestOf(7), .patch = Text("whole")}}});
+  EXPECT_THAT(activated_, testing::ElementsAre(7));
+}
+
+TEST_F(RelayTest, TakesNoSecondMapForItsEpoch) {
+  Start();
+  Hear(parent_, mapperd::Activate{std::make_shared<const CommitNotice>(CommitNotice{
+                    .record = {.epoch = Epoch{5}, .at = Time(1s)}, .digest = DigestOf(55)})});
+  EXPECT_TRUE(Sent<FetchRequest>(parent_).empty());
+  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  EXPECT_THAT(activated_, testing::ElementsAre(5));
+}
+
+TEST_F(RelayTest, ADeposedCoordinatorSaysNothing) {
+  Start(Role::kCandidate);
+  tree_node_->Lead(now_);
+  const ConnectionId candidate = Call(Join{}, Role::kCandidate);
+  const ConnectionId agent = Child();
+  tree_node_->Follow(now_);
+  tree_node_->Propose(OfferOf(6), now_);
+  tree_node_->Announce(VerdictOf(6), now_);
+  EXPECT_TRUE(closed_.contains(candidate));
+  EXPECT_TRUE(Sent<ProposeMessage>(agent).empty());
+  EXPECT_TRUE(activated_.empty());
+}
+
+TEST_F(RelayTest, AsksForTheWholeAfterABadPatchAndLeavesIfThatIsBadToo) {
+  for (const ShortDigest base :
+       {ShortDigest{}, ShortDigest{5}}) {  // A patch again is no answer either.
+    Start();
+    const ConnectionId child = Child();
+    staging_ = absl::DataLossError("another digest");
+    Hear(parent_, OfferOf(6));
+    EXPECT_TRUE(Sent<FetchRequest>(parent_).at(0).held.empty());
+    Hear(parent_, Patches{{{base, DigestOf(6), Text("bad")}}});
+    EXPECT_TRUE(closed_.contains(parent_));
+    EXPECT_TRUE(Sent<ProposeMessage>(child).empty());
+  }
+}
+
+TEST_F(RelayTest, WithAFullDiskItObjectsAndShedsItsChildrenButFetchesNothing) {
+  Start();
+  const ConnectionId child = Child();
+  staging_ = absl::ResourceExhaustedError("no space left");
+  Hear(parent_, OfferOf(6));
+  EXPECT_EQ(Sent<SubtreeReport>(parent_).back().members.at(0).objection->reason, "no space left");
+  EXPECT_TRUE(Sent<FetchRequest>(parent_).empty());
+  EXPECT_TRUE(closed_.contains(child));
+  EXPECT_EQ(RefusalOn(Child()), "it cannot keep a map");
+}
+
+TEST_F(RelayTest, FetchesAnEditionAgainThatItCouldNotServe) {
+  Start();
+  Hear(Child(), FetchRequest{ShortDigest{5}});
+  EXPECT_TRUE(Sent<mapperd::Activate>(Child()).empty());
+  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  EXPECT_EQ(Sent<FetchRequest>(parent_).at(0).edition, ShortDigest{5});
+}
+
+TEST_F(RelayTest, DropsAChildThatAsksWithoutEnd) {
+  Start();
+  const ConnectionId child = Child();
+  for (int i = 0; i < 100; ++i) Hear(child, FetchRequest{ShortDigest{9}});
+  EXPECT_EQ(Sent<Patches>(child).size(), 32U);
+  EXPECT_TRUE(closed_.contains(child));
+}
+
+TEST_F(RelayTest, AChildCannotMakeItDialOrRollWithoutEnd) {
+  Start();
+  Hear(Child(),
+       SubtreeReport{.members = {{.id = MemberId{8}, .intro = Text(std::string(2 << 20, 'x'))},
+                                 {.id = MemberId{9}, .intro = Text("small")}},
+                     .children = std::vector<std::string>(1000, "host:7")});
+  Pass(100ms);
+  EXPECT_NE(Sent<SubtreeReport>(parent_).back().members.at(2).intro, nullptr);
+  EXPECT_GT(tree_node_->NextTick(), now_ + 1s);
+  const std::uint64_t links = links_;
+  Pass(tree::kSilentChild);
+  EXPECT_EQ(links_ - links, tree::kFanOut);
+}
+
+TEST_F(RelayTest, SpreadsLongIntrosOverRollsAndSendsEachOnce) {
+  Start();
+  const Bytes intro = Text(std::string(600 << 10, 'x'));
+  Hear(Child(), SubtreeReport{.answers = 2,
+                              .members = {{.id = MemberId{8}, .intro = intro},
+                                          {.id = MemberId{9}, .intro = intro}}});
+  for (int i = 0; i < 3; ++i) Pass(100ms);
+  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  Pass(500ms);
+  std::vector<int> intros;
+  for (const SubtreeReport& roll : Sent<SubtreeReport>(parent_)) {
+    intros.push_back(std::ranges::count(roll.members, intro, &Member::intro));
+  }
+  EXPECT_THAT(intros, testing::ElementsAre(0, 1, 1, 0));
+}
+
+TEST_F(RelayTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
+  Start();
+  const ConnectionId lightest = Child(2);
+  for (std::size_t i = 1; i < tree::kFanOut; ++i) Child(10);
+  EXPECT_EQ(Sent<Redirect>(Child()).at(0).address, std::to_string(Raw(lightest)) + ":0");
+  EXPECT_EQ(Sent<JoinReply>(Child(10)).size(), 1U);
+  EXPECT_EQ(RefusalOn(lightest), "it needs the place for another node");
+}
+
+TEST_F(RelayTest, PausesBeforeItReturnsToAParentThatKeepsDroppingIt) {
+  Start();
+  for (Instant end = now_ + 10s; now_ < end; Pass(1ms)) {
+    Hear(dialed_, JoinReply{});
+    Hear(dialed_, Refusal{});
+  }
+  EXPECT_LT(links_, 12U);
+}
+
+}  // namespace
+}  // namespace mapperd::test

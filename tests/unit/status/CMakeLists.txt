@@ -1,0 +1,3 @@
+mapperd_test(status_test LABEL unit DEPS sim status)
+# Under ASan, GCC 12 reports this inside std::regex (GCC bug 105616).
+target_compile_options(status_test PRIVATE -Wno-maybe-uninitialized)
