@@ -8,6 +8,6 @@ foreach(folder fabric routing verify doctor simulation base config codec mapfile
                export)
   add_subdirectory(unit/${folder})
 endforeach()
-foreach(folder fabric cluster peers jobs remote vm packages fuzz)
+foreach(folder fabric released cluster peers jobs remote vm packages fuzz)
   add_subdirectory(${folder})
 endforeach()
