@@ -19,6 +19,9 @@
 
 namespace mapperd {
 
+// Where the LFTs come from: nowhere (a bare dump), the daemon or a saved map, or --tables.
+enum class TableSource { kNone, kMap, kFiles };
+
 // What is known besides the map. The message of an error says why that part is not known.
 struct Evidence {
   struct Daemon {
@@ -27,8 +30,7 @@ struct Evidence {
     bool is_candidate = false;
   };
 
-  bool has_tables = false;
-  bool tables_are_files = false;
+  TableSource tables = TableSource::kNone;
   std::map<Guid, std::string> incomplete_files;  // By the switch whose table each should hold.
   std::vector<Duplicate> duplicates;             // In a dump. A daemon's are in `health`.
   std::set<Guid> masters;                        // The ports that may be master. Empty for any.

@@ -130,18 +130,19 @@ Finding OfUnknown(const DoctorContext& context, const Loss& loss) {
   const bool has_file = file != context.evidence.incomplete_files.end();
   const std::string cause =
       has_file ? fmt::format("{}, the table of {}, is incomplete", file->second, context.Name(node))
-      : context.evidence.tables_are_files
+      : context.evidence.tables == TableSource::kFiles
           ? "--tables has no table of " + context.Name(node)
           : fmt::format("the table of {} has not been read whole", context.Name(node));
-  return {.severity = kWarning,
-          .kind = "unknown-routes",
-          .summary = fmt::format("{}, so the routes of {} of hosts are unknown", cause,
-                                 Counted(loss.pairs, "pair")),
-          .next_step = context.evidence.tables_are_files || context.map.epoch == Epoch{}
-                           ? "Read the whole table with `ibroute` or `dump_fts`, for --tables."
-                           : "The daemon tries again by itself. If this lasts, see whether the "
-                             "switch answers `ibroute`.",
-          .nodes = {node}};
+  return {
+      .severity = kWarning,
+      .kind = "unknown-routes",
+      .summary = fmt::format("{}, so the routes of {} of hosts are unknown", cause,
+                             Counted(loss.pairs, "pair")),
+      .next_step = context.evidence.tables == TableSource::kFiles || context.map.epoch == Epoch{}
+                       ? "Read the whole table with `ibroute` or `dump_fts`, for --tables."
+                       : "The daemon tries again by itself. If this lasts, see whether the "
+                         "switch answers `ibroute`.",
+      .nodes = {node}};
 }
 
 Finding OfLost(const DoctorContext& context, const Loss& loss) {
@@ -188,7 +189,7 @@ void CheckRoutes(DoctorContext& context, ParallelFor parallel) {
   const std::vector<Row> island_of =
       routing::Graph(context.fabric).Components(routing::Use::kLastResort);
   CheckPartitions(context, leaves, island_of);
-  if (!context.evidence.has_tables) {
+  if (context.evidence.tables == TableSource::kNone) {
     return context.Skip("routes",
                         "there are no tables, so unreachable pairs and loops cannot be found; "
                         "--tables takes the output of ibroute or dump_fts");

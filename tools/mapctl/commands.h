@@ -1,56 +1,32 @@
-// mapctl's commands. docs/mapctl.md describes each.
+// mapctl's commands and their options. cli/syntax.cc gives each command its name and syntax, and
+// docs/mapctl.md describes them for users.
 #pragma once
 
 #include <chrono>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "core/fabric/admin_change.h"
+#include "core/util/status_macros.h"
 
 namespace mapperd::mapctl {
 
-// The command line. Each command reads the members that it offers as options.
+// The options that many commands share. A command with options of its own derives from this.
 struct Options {
-  std::vector<std::string> words;  // The arguments that are not options.
+  virtual ~Options() = default;
+
+  std::vector<std::string> words;  // The positional arguments.
   bool json = false;
   std::string file;
   std::vector<std::string> tables;
   std::string node_name_map;
-  std::optional<std::string> cluster;
   bool wait = false;
   std::chrono::milliseconds timeout = std::chrono::minutes(1);
-  std::optional<int> count;
-  std::string lfts;
-  std::string save;
-  bool dry_run = false;
-  bool force = false;
-  std::vector<std::string> candidates;
-  std::vector<std::string> etcd;
-  std::string mode = "observe";
-  int days = 3650;
-  std::string authority_step;
-  std::vector<std::string> command;  // What follows `exec ... --`.
-  std::optional<std::string> hosts;
-  std::string format = "openmpi";
-  std::string names = "given";
-  bool prove = false;
-  std::chrono::milliseconds watch = std::chrono::seconds(1);
-  std::string remote_shell;
-  std::optional<std::string> near;
-  std::optional<std::string> from;
-  std::vector<std::string> masters;
-  bool all = false;
-  std::string rail;
-  std::vector<int> block_sizes;
-  std::vector<std::string> route;
-  std::string output;
 };
 
-// How a command that ran ends, as the exit status. One that fails returns an error instead, which
-// is a message and status 1, or status 2 for a WrongCall.
+// The exit status of a command that ran to its end. A command that fails returns an error instead.
+// main() prints the error and exits with 1, or with 2 for a WrongCall.
 enum class Verdict { kFine = 0, kFinding = 1, kUnproven = 3 };
 using Result = absl::StatusOr<Verdict>;
 
@@ -63,35 +39,95 @@ inline bool IsWrongCall(const absl::Status& status) {
   return status.GetPayload("wrong-call").has_value();
 }
 
+// inspect/: commands that read the map.
+struct HistoryOptions : Options {
+  std::optional<int> count;
+};
+struct PlanOptions : Options {
+  std::string lfts, save;
+};
 Result RunStatus(const Options& options);
-Result RunWatch(const Options& options);
 Result RunNodes(const Options& options);
-Result RunNames(const Options& options);
 Result RunHosts(const Options& options);
-Result RunAnyHosts(const Options& options);  // RunHosts, unless they are a peer's.
-Result RunPeers(const Options& options);
-Result RunReach(const Options& options);
 Result RunLinks(const Options& options);
 Result RunRoute(const Options& options);
+Result RunHistory(const HistoryOptions& options);
+Result RunWatch(const HistoryOptions& options);
+Result RunDiff(const Options& options);
 Result RunVerify(const Options& options);
-Result RunPlan(const Options& options);
+Result RunPlan(const PlanOptions& options);
 Result RunSave(const Options& options);
 Result RunGenerate(const Options& options);
-Result RunHistory(const Options& options);
-Result RunDiff(const Options& options);
-Result RunDoctor(const Options& options);
-Result RunDraw(const Options& options);
-Result RunExport(const Options& options);
+
+// peers/: commands that may ask a peer cluster.
+struct HostsOptions : Options {
+  std::optional<std::string> cluster;
+};
+Result RunAnyHosts(const HostsOptions& options);  // Calls RunHosts for this cluster's hosts.
+Result RunPeers(const Options& options);
+Result RunReach(const Options& options);
+Result RunNames(const Options& options);
+
+// doctor/, draw/ and export/.
+struct DoctorOptions : Options {
+  std::vector<std::string> masters;
+  bool all = false;
+};
+struct DrawOptions : Options {
+  std::string output;
+  std::vector<std::string> route;
+};
+struct ExportOptions : Options {
+  std::string output, rail;
+  std::optional<std::string> hosts;
+  std::vector<int> block_sizes;
+};
+Result RunDoctor(const DoctorOptions& options);
+Result RunDraw(const DrawOptions& options);
+Result RunExport(const ExportOptions& options);
+
+// jobs/: commands that place and start jobs.
+struct ExecOptions : Options {
+  bool prove = false;
+};
+struct HostfileOptions : Options {
+  std::optional<std::string> hosts;
+  std::string format = "openmpi";
+  std::string names = "given";
+};
+struct PickOptions : Options {
+  std::optional<std::string> near, from;
+};
 Result RunEnv(const Options& options);
 Result RunExec(const Options& options);
-Result RunHostfile(const Options& options);
-Result RunProve(const Options& options);
-// These two are what a proof runs on other hosts. They get their words unparsed.
+Result RunHostfile(const HostfileOptions& options);
+Result RunPick(const PickOptions& options);
+
+// prove/: commands that show which network carried a job's bytes.
+struct ProveOptions : Options {
+  std::chrono::milliseconds watch = std::chrono::seconds(1);
+  std::string remote_shell;
+};
+Result RunProve(const ProveOptions& options);
+Result RunExecAndProve(const Options& options);
+// The hidden commands that `prove` runs on each host, and `exec --prove` around each rank. Their
+// arguments are not parsed.
 Result RunProveHost(const std::vector<std::string>& words);
 Result RunProveRank(const std::vector<std::string>& words);
-Result RunPick(const Options& options);
-Result RunChange(AdminChange::Kind kind, const Options& options);
-Result RunInit(const Options& options);
-Result RunRenew(const Options& options);
+
+// admin/: commands that change routes, or set up a cluster.
+struct ChangeOptions : Options {
+  bool dry_run = false;
+  bool force = false;
+};
+struct SetupOptions : Options {
+  std::vector<std::string> candidates, etcd;
+  std::string mode = "observe";
+  int days = 3650;
+  std::string authority_step;
+};
+Result RunChange(AdminChange::Kind kind, const ChangeOptions& options);
+Result RunInit(const SetupOptions& options);
+Result RunRenew(const SetupOptions& options);
 
 }  // namespace mapperd::mapctl

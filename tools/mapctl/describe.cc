@@ -7,27 +7,26 @@
 
 namespace mapperd::mapctl {
 
-Json::Object ToJson(const Fabric& fabric, PortId port) {
+Json ToJson(const Fabric& fabric, PortId port) {
   return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", Raw(port.port)}};
 }
 
-Json::Object ToJson(const FabricCounts& census) {
+Json ToJson(const FabricCounts& census) {
   return {{"switches", census.switches}, {"adapters", census.adapters}, {"links", census.links}};
 }
 
 Json ToJson(const Disturbance& routes) {
-  return Json::Object{
-      {"broken", routes.broken}, {"moved", routes.moved}, {"excess", routes.excess}};
+  return Json{{"broken", routes.broken}, {"moved", routes.moved}, {"excess", routes.excess}};
 }
 
 Json ToJson(const Pairs& pairs) {
-  return Json::Object{{"connected", pairs.connected},
-                      {"unreachable", pairs.unreachable},
-                      {"unknown", pairs.unknown}};
+  return {{"connected", pairs.connected},
+          {"unreachable", pairs.unreachable},
+          {"unknown", pairs.unknown}};
 }
 
 Json ToJson(const Balance& balance) {
-  return Json::Object{{"random", balance.random}, {"shift", balance.shift}};
+  return {{"random", balance.random}, {"shift", balance.shift}};
 }
 
 Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
@@ -71,7 +70,7 @@ const Port& SlowerEnd(const Fabric& fabric, PortId port) {
   return there != 0 && (here == 0 || there < here) ? far : near;
 }
 
-void AddRate(const Port& port, Json::Object& json) {
+void AddRate(const Port& port, Json& json) {
   json["lanes"] = port.lanes;
   json["speed"] = ToString(port.speed);
   json["gbps"] = MegabitsPerSecond(port) / 1000.0;

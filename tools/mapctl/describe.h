@@ -10,8 +10,8 @@
 
 namespace mapperd::mapctl {
 
-Json::Object ToJson(const Fabric& fabric, PortId port);  // "guid" and "name" are the node's.
-Json::Object ToJson(const FabricCounts& census);
+Json ToJson(const Fabric& fabric, PortId port);  // "guid" and "name" are the node's.
+Json ToJson(const FabricCounts& census);
 Json ToJson(const Disturbance& routes);
 Json ToJson(const Pairs& pairs);
 Json ToJson(const Balance& balance);
@@ -28,6 +28,6 @@ std::string Text(Lid lid);                     // "17", or "none".
 // Of the two ends of the cable in `port`, which may disagree, the one that reports the lower rate.
 const Port& SlowerEnd(const Fabric& fabric, PortId port);
 // Adds "lanes", "speed" and "gbps".
-void AddRate(const Port& port, Json::Object& json);
+void AddRate(const Port& port, Json& json);
 
 }  // namespace mapperd::mapctl

@@ -1,55 +1,50 @@
-// JSON as a plain value, so that only one file needs protobuf's printer.
+// The JSON that mapctl prints for scripts.
 #pragma once
 
-#include <concepts>
 #include <functional>
-#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
-#include <string_view>
-#include <variant>
-#include <vector>
 
 #include "core/fabric/ids.h"
 
-namespace mapperd::mapctl {
-
-struct Json {
-  using Array = std::vector<Json>;
-  using Object = std::map<std::string, Json>;
-
-  Json() = default;  // null
-  template <std::same_as<bool> Bool>
-  Json(Bool truth) : value(truth) {}
-  // Always a JSON number, where protobuf would quote a 64-bit integer. Exact up to 10^15.
-  template <typename Number>
-    requires(std::is_arithmetic_v<Number> && !std::same_as<Number, bool>)
-  Json(Number number) : value(static_cast<double>(number)) {}
-  // Any bytes: those that are not printable UTF-8 are escaped, as on a terminal.
-  template <std::convertible_to<std::string_view> Text>
-  Json(const Text& text) : value(std::string(text)) {}
-  Json(Guid guid) : value(ToString(guid)) {}
-  Json(Time time);  // RFC 3339 in UTC, or null for the zero time.
-  Json(Array items) : value(std::move(items)) {}
-  Json(Object members) : value(std::move(members)) {}
-
-  // Not inline: GCC 12 then warns, wrongly, that the variant may be uninitialized.
-  Json(const Json& other);
-  Json(Json&& other) noexcept;
-  Json& operator=(Json other) noexcept;
-  ~Json();
-
-  std::variant<std::monostate, bool, double, std::string, Array, Object> value;
+// A GUID is a string, such as "0x0002c90300080e85".
+template <>
+struct nlohmann::adl_serializer<mapperd::Guid> {
+  static void to_json(json& out, mapperd::Guid guid) { out = ToString(guid); }
 };
 
-// An array of `describe(item)`, or of the items themselves.
+// A time is RFC 3339 in UTC. The zero time is null.
+template <>
+struct nlohmann::adl_serializer<mapperd::Time> {
+  static void to_json(json& out, mapperd::Time time);
+};
+
+// An empty optional is null.
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = value ? json(*value) : json();
+  }
+};
+
+namespace mapperd::mapctl {
+
+using Json = nlohmann::json;
+
+// Returns an array of `describe(item)` for each item.
 template <typename Range, typename Describe = std::identity>
-Json::Array ArrayOf(const Range& items, Describe describe = {}) {
-  Json::Array array;
-  for (const auto& item : items) array.emplace_back(describe(item));
+Json ArrayOf(const Range& items, Describe describe = {}) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(describe(item));
   return array;
 }
 
-// One line with no newline, its keys in alphabetical order.
-std::string ToString(const Json& json);
+// Returns one line, with its newline. Scripts may rely on these properties:
+//   - Keys are sorted.
+//   - A whole number has no fraction: 200, never 200.0.
+//   - Strings may hold any bytes. Those that are not printable UTF-8 become text such as \xff.
+//   - "<", ">" and Unicode's line separators appear only as \u escapes.
+std::string FormatJson(Json json);
 
 }  // namespace mapperd::mapctl

@@ -37,7 +37,7 @@ absl::StatusOr<std::vector<Listed>> LoadNames(const std::string& cluster) {
   return names;
 }
 
-Json::Object ToJson(const Listed& listed) {
+Json ToJson(const Listed& listed) {
   return {{"name", listed.entry.name}, {"user", listed.entry.user},
           {"host", listed.host},       {"shared", listed.entry.is_shared},
           {"port", listed.entry.port}, {"published_at", listed.at()}};
@@ -49,7 +49,7 @@ Result RunNames(const Options& options) {
   const auto names = LoadNames(options.words.empty() ? "" : options.words.front());
   if (!names.ok()) return names.status();
   if (options.json) {
-    PrintJson(Json::Object{{"names", ArrayOf(*names, ToJson)}});
+    PrintJson({{"names", ArrayOf(*names, ToJson)}});
     return Verdict::kFine;
   }
   TextTable table;

@@ -124,7 +124,7 @@ void PrintRaw(std::string_view text) {
   std::_Exit(1);
 }
 
-void PrintJson(const Json& json) { PrintRaw(ToString(json) + '\n'); }
+void PrintJson(Json json) { PrintRaw(FormatJson(std::move(json))); }
 
 void PrintLine(std::string_view line) { PrintRaw(Printable(line) + '\n'); }
 

@@ -29,7 +29,7 @@ struct Toned {
 };
 
 void PrintRaw(std::string_view text);  // As it is, and flushed.
-void PrintJson(const Json& json);
+void PrintJson(Json json);
 
 // One line, in which nothing can steer a terminal.
 void PrintLine(std::string_view line = "");

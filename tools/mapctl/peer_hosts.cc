@@ -16,25 +16,24 @@ const char* StateOf(const HostTable::Host& host) {
 
 Json HostJson(const HostTable::Host& host) {
   const auto port_json = [](const HostTable::Port& port) {
-    return Json::Object{
-        {"guid", Guid{port.guid}},
-        {"device", port.device},
-        {"port", port.number},
-        {"lid", ToJson(Lid{port.lid})},
-        {"state", Named(port.state, {"unknown", "Down", "Init", "Armed", "Active"})}};
+    return Json{{"guid", Guid{port.guid}},
+                {"device", port.device},
+                {"port", port.number},
+                {"lid", ToJson(Lid{port.lid})},
+                {"state", Named(port.state, {"unknown", "Down", "Init", "Armed", "Active"})}};
   };
   const auto address_json = [](const HostTable::Address& address) {
-    return Json::Object{{"interface", address.interface},
-                        {"address", address.text},
-                        {"prefix_length", address.prefix_length},
-                        {"network", Named(address.network, {"other", "fabric", "other subnet"})}};
+    return Json{{"interface", address.interface},
+                {"address", address.text},
+                {"prefix_length", address.prefix_length},
+                {"network", Named(address.network, {"other", "fabric", "other subnet"})}};
   };
-  return Json::Object{{"name", host.name},
-                      {"state", StateOf(host)},
-                      {"present", host.state != MAPC_HOST_DOWN},
-                      {"has_agent", host.has_agent},
-                      {"ports", ArrayOf(host.ports, port_json)},
-                      {"addresses", ArrayOf(host.addresses, address_json)}};
+  return {{"name", host.name},
+          {"state", StateOf(host)},
+          {"present", host.state != MAPC_HOST_DOWN},
+          {"has_agent", host.has_agent},
+          {"ports", ArrayOf(host.ports, port_json)},
+          {"addresses", ArrayOf(host.addresses, address_json)}};
 }
 
 void PrintHosts(const std::string& cluster, const std::vector<HostTable::Host>& hosts) {
@@ -67,7 +66,7 @@ std::optional<std::string> PeerNamedIn(const Options& options) {
 
 }  // namespace
 
-Result RunAnyHosts(const Options& options) {
+Result RunAnyHosts(const HostsOptions& options) {
   const std::optional<std::string> cluster =
       options.cluster ? options.cluster : PeerNamedIn(options);
   if (!cluster) {
@@ -95,8 +94,8 @@ Result RunAnyHosts(const Options& options) {
   }
   if (options.words.empty()) hosts = std::move(table.hosts);
   if (options.json) {
-    PrintJson(Json::Object{
-        {"cluster", table.cluster}, {"epoch", table.epoch}, {"hosts", ArrayOf(hosts, HostJson)}});
+    PrintJson(
+        {{"cluster", table.cluster}, {"epoch", table.epoch}, {"hosts", ArrayOf(hosts, HostJson)}});
   } else {
     PrintHosts(table.cluster, hosts);
   }

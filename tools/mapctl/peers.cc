@@ -51,12 +51,12 @@ std::vector<Probe> ProbeAll(const std::vector<mapclient::ListedPeer>& peers) {
 Json ProbeJson(const Probe& probe) {
   const std::vector<std::string> candidates = absl::StrSplit(probe.peer.candidates, ',');
   const bool is_up = probe.outcome.ok();
-  return Json::Object{{"name", probe.peer.name},
-                      {"candidates", ArrayOf(candidates)},
-                      {"state", probe.state()},
-                      {"epoch", is_up ? Json(probe.head.epoch) : Json()},
-                      {"hosts", is_up ? Json(probe.head.total) : Json()},
-                      {"cause", TextOrNull(probe.outcome.cause)}};
+  return {{"name", probe.peer.name},
+          {"candidates", ArrayOf(candidates)},
+          {"state", probe.state()},
+          {"epoch", is_up ? Json(probe.head.epoch) : Json()},
+          {"hosts", is_up ? Json(probe.head.total) : Json()},
+          {"cause", TextOrNull(probe.outcome.cause)}};
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ Result RunPeers(const Options& options) {
     are_up = are_up && probe.outcome.ok();
   }
   if (options.json) {
-    PrintJson(Json::Object{{"peers", ArrayOf(probes, ProbeJson)}});
+    PrintJson({{"peers", ArrayOf(probes, ProbeJson)}});
   } else {
     probes.empty() ? PrintLine("This site lists no peer.") : table.Print();
   }

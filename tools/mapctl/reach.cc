@@ -28,31 +28,30 @@ std::string SuggestEnd(const Snapshot& map, const std::vector<std::string>& ends
 }
 
 Json EndJson(const mapc_reach::End& end) {
-  Json::Object settings;
+  Json settings = Json::object();
   for (const std::string& setting : end.settings) {
     const std::size_t equals = setting.find('=');
     settings[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
   const std::vector<std::string> devices = absl::StrSplit(end.devices, ',', absl::SkipEmpty());
-  return Json::Object{{"name", end.name},
-                      {"devices", ArrayOf(devices)},
-                      {"interface", TextOrNull(end.interface)},
-                      {"address", TextOrNull(end.address)},
-                      {"network", TextOrNull(end.network)},
-                      {"settings", std::move(settings)}};
+  return {{"name", end.name},
+          {"devices", ArrayOf(devices)},
+          {"interface", TextOrNull(end.interface)},
+          {"address", TextOrNull(end.address)},
+          {"network", TextOrNull(end.network)},
+          {"settings", std::move(settings)}};
 }
 
 Json ReachJson(const mapc_reach& reach) {
   const char* cause = Named(reach.cause, {"", "host down", "no agent", "overlap", "no route",
                                           "partitioned", "no address"});
-  return Json::Object{
-      {"kind", Named(reach.kind, {"unknown", "none", "same host", "rdma", "ip", "routed"})},
-      {"cause", TextOrNull(cause)},
-      {"verified", reach.verified},
-      {"summary", reach.text},
-      {"notes", ArrayOf(reach.notes)},
-      {"from", EndJson(reach.ends[0])},
-      {"to", EndJson(reach.ends[1])}};
+  return Json{{"kind", Named(reach.kind, {"unknown", "none", "same host", "rdma", "ip", "routed"})},
+              {"cause", TextOrNull(cause)},
+              {"verified", reach.verified},
+              {"summary", reach.text},
+              {"notes", ArrayOf(reach.notes)},
+              {"from", EndJson(reach.ends[0])},
+              {"to", EndJson(reach.ends[1])}};
 }
 
 void PrintReach(const mapc_reach& reach) {

@@ -61,7 +61,7 @@ class DiagnosisTest : public testing::Test {
     const Write write{static_cast<std::uint32_t>(*routes.IndexOf({PortGuid(to)})),
                       *map_.fabric.RowOf(Named(at)), PortNum(port)};
     routes = Apply(routes, std::array{write});
-    evidence_.has_tables = true;
+    evidence_.tables = TableSource::kMap;
   }
   void SetManagers(std::vector<SubnetManager> managers) {
     map_.epoch = Epoch{1};
@@ -107,7 +107,7 @@ class DiagnosisTest : public testing::Test {
 };
 
 TEST_F(DiagnosisTest, HealthyFabricsHaveNoFindings) {
-  evidence_.has_tables = true;
+  evidence_.tables = TableSource::kMap;
   for (const char* name : {"ft2-2", "ft2-8", "ft2-72", "ft3-16", "ft3-128", "torus-108",
                            "hyperx-672", "dragonfly-6", "dragonfly-72"}) {
     map_ = RoutedMap(Generate(name).value());
@@ -123,7 +123,7 @@ TEST_F(DiagnosisTest, RoutesToSwitchesAreNotJudged) {
   Routes& routes = map_.routing.routes;
   routes.columns[*routes.IndexOf({Named("spine001")})] =
       MakeColumn(Entries(routes.switches.size(), kNoRoute));
-  evidence_.has_tables = true;
+  evidence_.tables = TableSource::kMap;
   EXPECT_THAT(Findings(), IsEmpty());
 }
 
@@ -146,7 +146,7 @@ TEST_F(DiagnosisTest, AHostThatNoSwitchKnowsIsOneFinding) {
   Routes& routes = map_.routing.routes;
   routes.columns[*routes.IndexOf({PortGuid("node0032 HCA-1")})] =
       MakeColumn(Entries(routes.switches.size(), kNoRoute));
-  evidence_.has_tables = true;
+  evidence_.tables = TableSource::kMap;
   EXPECT_THAT(Findings(), ElementsAre(AllOf(HasSubstr("31 pairs of hosts have no entry in leaf008"),
                                             HasSubstr("to node0032 HCA-1 port 1"))));
 }
@@ -191,7 +191,7 @@ TEST_F(DiagnosisTest, ABlankInAnUnreadTableIsUnknown) {
 TEST_F(DiagnosisTest, APartitionIsNotTheRoutesFault) {
   map_ = RoutedMap(WithoutLinks(map_.fabric, std::array{At("leaf001", 5), At("leaf001", 6),
                                                         At("leaf001", 7), At("leaf001", 8)}));
-  evidence_.has_tables = true;
+  evidence_.tables = TableSource::kMap;
   EXPECT_THAT(
       Findings(),
       ElementsAre(StartsWith("critical partition: no cables join 4 host ports to the other 28")));

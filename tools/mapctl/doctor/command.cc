@@ -25,25 +25,25 @@ bool IsFine(const Diagnosis& diagnosis) {
 
 Json ToJson(const Fabric& fabric, const Finding& finding) {
   const auto cable = [&](PortId end) {
-    return Json::Object{{"a", mapctl::ToJson(fabric, end)},
-                        {"b", mapctl::ToJson(fabric, *fabric.Find(end)->peer)}};
+    return Json{{"a", mapctl::ToJson(fabric, end)},
+                {"b", mapctl::ToJson(fabric, *fabric.Find(end)->peer)}};
   };
   const auto node = [&](Guid guid) {
-    return Json::Object{{"guid", guid}, {"name", DisplayName(fabric, guid)}};
+    return Json{{"guid", guid}, {"name", DisplayName(fabric, guid)}};
   };
-  return Json::Object{{"severity", ToString(finding.severity)},
-                      {"kind", finding.kind},
-                      {"summary", finding.summary},
-                      {"next_step", finding.next_step},
-                      {"cables", ArrayOf(finding.cables, cable)},
-                      {"nodes", ArrayOf(finding.nodes, node)}};
+  return {{"severity", ToString(finding.severity)},
+          {"kind", finding.kind},
+          {"summary", finding.summary},
+          {"next_step", finding.next_step},
+          {"cables", ArrayOf(finding.cables, cable)},
+          {"nodes", ArrayOf(finding.nodes, node)}};
 }
 
 Json ToJson(const Examination& it) {
   const auto gap = [](const Diagnosis::Gap& one) {
-    return Json::Object{{"check", one.check}, {"reason", one.reason}};
+    return Json{{"check", one.check}, {"reason", one.reason}};
   };
-  Json::Object json = mapctl::ToJson(Count(it.map.fabric));
+  Json json = mapctl::ToJson(Count(it.map.fabric));
   json["epoch"] = Raw(it.map.epoch);
   json["ok"] = IsFine(it);
   json["findings"] =
@@ -51,9 +51,9 @@ Json ToJson(const Examination& it) {
   json["unchecked"] = ArrayOf(it.unchecked, gap);
   json["notes"] = ArrayOf(it.notes);
   json["host_pairs"] = it.host_pairs ? mapctl::ToJson(*it.host_pairs) : Json();
-  json["balance"] = Json::Object{{"present", it.balance ? mapctl::ToJson(*it.balance) : Json()},
-                                 {"attainable", mapctl::ToJson(it.attainable)},
-                                 {"gain", it.gain ? mapctl::ToJson(*it.gain) : Json()}};
+  json["balance"] = Json{{"present", it.balance ? mapctl::ToJson(*it.balance) : Json()},
+                         {"attainable", mapctl::ToJson(it.attainable)},
+                         {"gain", it.gain ? mapctl::ToJson(*it.gain) : Json()}};
   return json;
 }
 
@@ -127,8 +127,8 @@ void PrintFindings(std::span<const Finding> findings, bool all) {
 
 }  // namespace
 
-Result RunDoctor(const Options& options) {
-  const absl::StatusOr<Examination> examination = Examine(options);
+Result RunDoctor(const DoctorOptions& options) {
+  const absl::StatusOr<Examination> examination = Examine(options, options.masters);
   if (!examination.ok()) return examination.status();
   if (options.json) {
     PrintJson(ToJson(*examination));

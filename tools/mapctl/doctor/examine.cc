@@ -16,9 +16,9 @@
 namespace mapperd::mapctl {
 namespace {
 
-absl::StatusOr<std::set<Guid>> MastersOf(const Map& map, const Options& options) {
+absl::StatusOr<std::set<Guid>> MastersOf(const Map& map, const std::vector<std::string>& names) {
   std::set<Guid> masters;
-  for (const std::string& name : options.masters) {
+  for (const std::string& name : names) {
     const auto ports = FindEndPorts(map.fabric, name, map.cluster);
     if (!ports.ok()) {
       return absl::Status(ports.status().code(),
@@ -73,7 +73,8 @@ absl::Status WithProblems(const absl::Status& error, const Evidence& evidence) {
 
 }  // namespace
 
-absl::StatusOr<Examination> Examine(const Options& options) {
+absl::StatusOr<Examination> Examine(const Options& options,
+                                    const std::vector<std::string>& masters) {
   Evidence evidence;
   absl::StatusOr<std::vector<std::string>> notes = std::vector<std::string>();
   if (options.file.empty()) notes = AskDaemon(options, evidence);
@@ -81,11 +82,10 @@ absl::StatusOr<Examination> Examine(const Options& options) {
 
   absl::StatusOr<Source> source = LoadSource(options);
   if (!source.ok()) return WithProblems(source.status(), evidence);
-  auto masters = MastersOf(source->map, options);
-  if (!masters.ok()) return masters.status();
-  evidence.masters = *std::move(masters);
-  evidence.has_tables = HasTables(source->map, options);
-  evidence.tables_are_files = !options.tables.empty();
+  ASSIGN_OR_RETURN(evidence.masters, MastersOf(source->map, masters));
+  if (HasTables(source->map, options)) {
+    evidence.tables = options.tables.empty() ? TableSource::kMap : TableSource::kFiles;
+  }
   // Findings are passed on, in pages and tickets, so they leave out the user's folders.
   for (const auto& [node, path] : source->incomplete_files) {
     evidence.incomplete_files[node] = std::filesystem::path(path).filename();

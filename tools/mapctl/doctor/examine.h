@@ -15,7 +15,8 @@ struct Examination : Diagnosis {
   std::vector<std::string> notes;  // The daemon's: worth knowing, but no fault.
 };
 
-// Reads --file, --tables, --node-name-map and --master.
-absl::StatusOr<Examination> Examine(const Options& options);
+// Reads --file, --tables and --node-name-map. `masters` names the nodes that may run the master SM.
+absl::StatusOr<Examination> Examine(const Options& options,
+                                    const std::vector<std::string>& masters = {});
 
 }  // namespace mapperd::mapctl

@@ -3,16 +3,36 @@
 
 #include <filesystem>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
+#include "common/mapfile/file_image.h"
 #include "core/fabric/find.h"
 #include "tools/mapctl/doctor/examine.h"
 #include "tools/mapctl/draw/data.h"
-#include "tools/mapctl/draw/html.h"
+#include "tools/mapctl/draw/page.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
 namespace {
 
-absl::StatusOr<draw::Subject> LoadSubject(const Options& options) {
+std::string PolicyHash(std::string_view source) {
+  const auto digest = edition::Sha256(source);
+  return "sha256-" + absl::Base64Escape(std::string(digest.begin(), digest.end()));
+}
+
+// Puts the files of page/ and the fabric's data together as one document. Its content security
+// policy lets a browser run the page's own script and style, and load or run nothing else.
+std::string Html(const std::string& json) {
+  // FormatJson escapes every "<", so the data cannot end its <script> element. All markers are
+  // replaced in one pass, so a name that spells a marker is left alone.
+  return absl::StrReplaceAll(draw::kPageHtml, {{"@STYLE_HASH@", PolicyHash(draw::kPageStyle)},
+                                               {"@SCRIPT_HASH@", PolicyHash(draw::kPageScript)},
+                                               {"@STYLE@", draw::kPageStyle},
+                                               {"@SCRIPT@", draw::kPageScript},
+                                               {"@DATA@", json}});
+}
+
+absl::StatusOr<draw::Subject> LoadSubject(const DrawOptions& options) {
   absl::StatusOr<Examination> examined = Examine(options);
   if (!examined.ok()) return examined.status();
   Map& map = examined->map;
@@ -36,15 +56,15 @@ absl::StatusOr<draw::Subject> LoadSubject(const Options& options) {
 
 }  // namespace
 
-Result RunDraw(const Options& options) {
+Result RunDraw(const DrawOptions& options) {
   if (options.output.empty() && !options.json && isatty(STDOUT_FILENO)) {
     return WrongCall("this is a page for a browser; add -o fabric.html, and open that file");
   }
   const Progress progress("drawing the fabric");
   const absl::StatusOr<draw::Subject> subject = LoadSubject(options);
   if (!subject.ok()) return subject.status();
-  const Json data = draw::PageData(*subject);
-  const std::string text = options.json ? ToString(data) + '\n' : draw::Html(data);
+  std::string text = FormatJson(draw::PageData(*subject));
+  if (!options.json) text = Html(text);
   if (options.output.empty()) {
     PrintRaw(text);
   } else if (absl::Status written = WriteResult(options, options.output, text); !written.ok()) {

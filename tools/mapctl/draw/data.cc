@@ -58,14 +58,14 @@ std::vector<PortId> CablesOf(const Fabric& fabric) {
 
 Json SpanJson(Span span) {
   const auto rounded = [](double share) { return std::round(share * 1e7) / 1e7; };
-  return Json::Array{rounded(span.start), rounded(span.width)};
+  return Json::array({rounded(span.start), rounded(span.width)});
 }
 
 Json PointJson(const Map& map, const Layout& layout, PortId id) {
   const Node& node = *map.fabric.Find(id.node);
   const Port& port = node.port(id.port);
   const Routes& routes = map.routing.routes;
-  Json::Object json = {{"guid", port.guid}, {"name", DisplayName(node)}, {"lid", ToJson(port.lid)}};
+  Json json = {{"guid", port.guid}, {"name", DisplayName(node)}, {"lid", ToJson(port.lid)}};
   if (node.guid != port.guid) json["node_guid"] = node.guid;
   if (port.lmc > 0) json["lmc"] = port.lmc;
   if (const auto column = routes.IndexOf({port.guid})) json["column"] = *column;
@@ -92,25 +92,25 @@ std::string_view LinkState(const Map& map, PortId near) {
 Json LinkJson(const Map& map, const Points& points, const Loads& loads, PortId near) {
   const PortId far = *map.fabric.Find(near)->peer;
   const auto load = [&](PortId port) { return loads.contains(port) ? loads.at(port) : 0; };
-  Json::Object json = {{"ends", Json::Array{points.Of(near), points.Of(far)}},
-                       {"ports", Json::Array{Raw(near.port), Raw(far.port)}},
-                       {"load", Json::Array{load(near), load(far)}},
-                       {"rate", RateOf(SlowerEnd(map.fabric, near))}};
+  Json json = {{"ends", Json::array({points.Of(near), points.Of(far)})},
+               {"ports", Json::array({Raw(near.port), Raw(far.port)})},
+               {"load", Json::array({load(near), load(far)})},
+               {"rate", RateOf(SlowerEnd(map.fabric, near))}};
   if (const std::string_view state = LinkState(map, near); !state.empty()) json["state"] = state;
   return json;
 }
 
 Json HostJson(const Points& points, const Host& host) {
-  return Json::Object{
+  return Json{
       {"name", host.name},
       {"points", ArrayOf(host.ports, [&](const EndPort* end) { return points.Of(end->id); })},
-      {"devices", ArrayOf(host.devices)}};
+      {"devices", host.devices}};
 }
 
 // A finding may name a cable or a node that the map lacks, which is then left out.
 Json FindingJson(const Fabric& fabric, const Points& points, const std::vector<PortId>& cables,
                  const Finding& finding) {
-  Json::Array links;
+  std::vector<Json> links;
   for (const PortId id : finding.cables) {
     const Port* port = fabric.Find(id);
     if (!port || !port->peer) continue;
@@ -118,28 +118,28 @@ Json FindingJson(const Fabric& fabric, const Points& points, const std::vector<P
                        cables.begin());
   }
   const std::set<Guid> nodes(finding.nodes.begin(), finding.nodes.end());
-  Json::Array concerned;
+  std::vector<Json> concerned;
   for (std::size_t i = 0; i < points.all().size() && !nodes.empty(); ++i) {
     if (nodes.contains(points.all()[i].node)) concerned.emplace_back(i);
   }
-  return Json::Object{{"severity", ToString(finding.severity)},
-                      {"kind", finding.kind},
-                      {"summary", finding.summary},
-                      {"next_step", finding.next_step},
-                      {"links", std::move(links)},
-                      {"points", std::move(concerned)}};
+  return {{"severity", ToString(finding.severity)},
+          {"kind", finding.kind},
+          {"summary", finding.summary},
+          {"next_step", finding.next_step},
+          {"links", std::move(links)},
+          {"points", std::move(concerned)}};
 }
 
 Json GroupJson(const Layout::Group& group) {
-  return Json::Object{{"kind", group.is_pod ? "pod" : "plane"},
-                      {"points", ArrayOf(group.members)},
-                      {"span", SpanJson(group.span)}};
+  return {{"kind", group.is_pod ? "pod" : "plane"},
+          {"points", group.members},
+          {"span", SpanJson(group.span)}};
 }
 
 Json StackJson(const Points& points, const Layout::Stack& stack) {
-  return Json::Object{{"switch", stack.row ? Json(*stack.row) : Json()},
-                      {"points", ArrayOf(stack.ports, [&](PortId id) { return points.Of(id); })},
-                      {"span", SpanJson(stack.span)}};
+  return {{"switch", stack.row ? Json(*stack.row) : Json()},
+          {"points", ArrayOf(stack.ports, [&](PortId id) { return points.Of(id); })},
+          {"span", SpanJson(stack.span)}};
 }
 
 // The columns one after another, in the one compression that every browser can undo.
@@ -168,14 +168,14 @@ Json PageData(const Subject& subject) {
   const Points points(fabric);
   const std::vector<PortId> cables = CablesOf(fabric);
 
-  Json::Object data = {{"title", subject.title},
-                       {"epoch", Raw(map.epoch)},
-                       {"changed_at", map.changed_at},
-                       {"census", ToJson(Count(fabric))},
-                       {"tables", subject.routed.Origin()},
-                       {"approximate", !AdaptiveSwitches(fabric).empty()},
-                       {"shape", layout.ring ? "ring" : "tree"},
-                       {"route", Json()}};
+  Json data = {{"title", subject.title},
+               {"epoch", Raw(map.epoch)},
+               {"changed_at", map.changed_at},
+               {"census", ToJson(Count(fabric))},
+               {"tables", subject.routed.Origin()},
+               {"approximate", !AdaptiveSwitches(fabric).empty()},
+               {"shape", layout.ring ? "ring" : "tree"},
+               {"route", Json()}};
   data["points"] = ArrayOf(points.all(), [&](PortId id) { return PointJson(map, layout, id); });
   data["links"] = ArrayOf(cables, [&](PortId id) { return LinkJson(map, points, loads, id); });
   data["hosts"] =
@@ -187,12 +187,12 @@ Json PageData(const Subject& subject) {
     return FindingJson(fabric, points, cables, finding);
   });
   data["unchecked"] = ArrayOf(subject.diagnosis.unchecked, [](const Diagnosis::Gap& gap) {
-    return Json::Object{{"check", gap.check}, {"reason", gap.reason}};
+    return Json{{"check", gap.check}, {"reason", gap.reason}};
   });
   data["entries"] = PackedTables(map.routing.routes);
   if (subject.route) {
     const auto point = [&](Guid port) { return points.Of(fabric.FindEndPort(port)->id); };
-    data["route"] = Json::Array{point(subject.route->first), point(subject.route->second)};
+    data["route"] = Json::array({point(subject.route->first), point(subject.route->second)});
   }
   return data;
 }

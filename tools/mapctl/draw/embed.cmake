@@ -6,7 +6,7 @@ foreach(name IN LISTS SCRIPTS)
   file(READ ${name} part)
   string(APPEND script "${part}\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"tools/mapctl/draw/html.h\"
+file(WRITE "${OUTPUT}" "#include \"tools/mapctl/draw/page.h\"
 namespace mapperd::mapctl::draw {
 const char* const kPageHtml = R\"embedded(${html})embedded\";
 const char* const kPageStyle = R\"embedded(${style})embedded\";

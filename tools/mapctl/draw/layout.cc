@@ -17,7 +17,7 @@ using Rows = std::vector<Row>;
 constexpr Row kSmallestRing = 4;  // Fewer switches read better in a line.
 
 // Part `index` of `count` equal parts.
-Span FileImage(Span whole, std::size_t index, std::size_t count) {
+Span Part(Span whole, std::size_t index, std::size_t count) {
   return {whole.start + whole.width * index / count, whole.width / count};
 }
 
@@ -107,8 +107,7 @@ class Arranger {
   }
 
   void Spread(const Rows& rows, Span whole, std::size_t places) {
-    for (std::size_t i = 0; i < rows.size(); ++i)
-      layout_.spans[rows[i]] = FileImage(whole, i, places);
+    for (std::size_t i = 0; i < rows.size(); ++i) layout_.spans[rows[i]] = Part(whole, i, places);
   }
 
   void AddStack(Row row, Span span) {
@@ -169,11 +168,9 @@ class Arranger {
     const std::vector<Span> spans = Divide(sizes);
 
     for (std::size_t i = 0; i < pods.size(); ++i) PlacePod(pods[i], spans[i]);
-    for (std::size_t i = 0; i < high.size(); ++i)
-      AddStack(high[i], FileImage(spans.back(), i, others));
+    for (std::size_t i = 0; i < high.size(); ++i) AddStack(high[i], Part(spans.back(), i, others));
     if (!loose_.empty()) {
-      layout_.stacks.push_back(
-          {std::nullopt, loose_, FileImage(spans.back(), high.size(), others)});
+      layout_.stacks.push_back({std::nullopt, loose_, Part(spans.back(), high.size(), others)});
     }
   }
 
@@ -182,8 +179,7 @@ class Arranger {
     const Rows spines_with_hosts = WithOwnStack(pod, 1);
     Spread(floor, span, floor.size() + spines_with_hosts.size());
     std::ranges::copy(spines_with_hosts, std::back_inserter(floor));
-    for (std::size_t i = 0; i < floor.size(); ++i)
-      AddStack(floor[i], FileImage(span, i, floor.size()));
+    for (std::size_t i = 0; i < floor.size(); ++i) AddStack(floor[i], Part(span, i, floor.size()));
 
     Rows spines = InTier(pod, 1);
     std::ranges::stable_sort(spines, {}, [&](Row row) { return Pull(row, span); });
@@ -241,7 +237,7 @@ class Arranger {
     Spread(order, {0, 1}, places);
     for (const Row row : order) AddStack(row, layout_.spans[row]);
     if (!loose_.empty()) {
-      layout_.stacks.push_back({std::nullopt, loose_, FileImage({0, 1}, order.size(), places)});
+      layout_.stacks.push_back({std::nullopt, loose_, Part({0, 1}, order.size(), places)});
     }
   }
 

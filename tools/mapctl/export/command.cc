@@ -41,7 +41,7 @@ constexpr std::size_t kMostRangesTold = 6;
 
 struct Exported {
   std::string text;
-  Json::Object json;
+  Json json;
 };
 
 absl::StatusOr<Format> ParseFormat(const std::string& word) {
@@ -57,7 +57,7 @@ absl::StatusOr<Format> ParseFormat(const std::string& word) {
                                    : "choose slurm-tree, slurm-block, ibnetdiscover or graphviz"));
 }
 
-absl::StatusOr<Names> HostsAskedFor(const Options& options) {
+absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
   if (!options.hosts) return Names();
   if (std::error_code absent;
       options.hosts->starts_with('@') &&
@@ -90,7 +90,7 @@ void RemarkOn(const Names& hosts, std::string_view what) {
       fmt::format("{}: {} ({})", what, absl::StrJoin(ranges, ","), Counted(hosts.size(), "host")));
 }
 
-void Explain(const Placement& placement, const Options& options) {
+void Explain(const Placement& placement, const ExportOptions& options) {
   if (!placement.rail.empty()) {
     Remark(fmt::format("hosts are placed by the rail {}; --rail chooses among {}", placement.rail,
                        absl::StrJoin(placement.devices, ", ")));
@@ -113,31 +113,32 @@ void Explain(const Placement& placement, const Options& options) {
   }
 }
 
-Json::Object ToJson(const Placement& placement) {
-  Json::Array off_rail;
+Json ToJson(const Placement& placement) {
+  std::vector<Json> off_rail;
   for (const auto& [device, hosts] : placement.off_rail) {
     for (const std::string& host : hosts) {
-      off_rail.emplace_back(Json::Object{{"host", host}, {"device", device}});
+      off_rail.emplace_back(Json{{"host", host}, {"device", device}});
     }
   }
   return {{"rail", placement.rail.empty() ? Json() : Json(placement.rail)},
           {"off_rail", std::move(off_rail)},
-          {"absent", ArrayOf(placement.absent)},
-          {"unknown", ArrayOf(placement.unknown)},
-          {"unnamed", ArrayOf(placement.unnamed)},
-          {"switchless", ArrayOf(placement.switchless)}};
+          {"absent", placement.absent},
+          {"unknown", placement.unknown},
+          {"unnamed", placement.unnamed},
+          {"switchless", placement.switchless}};
 }
 
-Json::Array ToJson(const std::vector<SlurmGroup>& groups) {
+Json ToJson(const std::vector<SlurmGroup>& groups) {
   return ArrayOf(groups, [](const SlurmGroup& group) {
-    return Json::Object{{"name", group.name},
-                        {"level", group.level},
-                        {"hosts", ArrayOf(group.hosts)},
-                        {"switches", ArrayOf(group.switches)}};
+    return Json{{"name", group.name},
+                {"level", group.level},
+                {"hosts", group.hosts},
+                {"switches", group.switches}};
   });
 }
 
-Exported ExportTree(const Fabric& fabric, const Placement& placement, const Options& options) {
+Exported ExportTree(const Fabric& fabric, const Placement& placement,
+                    const ExportOptions& options) {
   const SlurmTree tree = TreeOf(fabric, placement);
   Explain(placement, options);
   RemarkOn(placement.unknown, "not in the map, so put on the switch \"unplaced\"");
@@ -152,7 +153,7 @@ Exported ExportTree(const Fabric& fabric, const Placement& placement, const Opti
 }
 
 absl::StatusOr<Exported> ExportBlocks(const Fabric& fabric, const Placement& placement,
-                                      const Options& options) {
+                                      const ExportOptions& options) {
   const absl::StatusOr<SlurmBlocks> blocks = BlocksOf(fabric, placement, options.block_sizes);
   if (!blocks.ok()) return Blamed(blocks.status());
   Explain(placement, options);
@@ -181,11 +182,12 @@ absl::StatusOr<Exported> ExportBlocks(const Fabric& fabric, const Placement& pla
   }
   return Exported{FormatTopology(*blocks),
                   {{"blocks", ToJson(blocks->blocks)},
-                   {"lodgers", ArrayOf(blocks->lodgers)},
-                   {"block_sizes", ArrayOf(blocks->sizes)}}};
+                   {"lodgers", blocks->lodgers},
+                   {"block_sizes", blocks->sizes}}};
 }
 
-absl::StatusOr<Exported> ExportSlurm(Format format, const Fabric& fabric, const Options& options) {
+absl::StatusOr<Exported> ExportSlurm(Format format, const Fabric& fabric,
+                                     const ExportOptions& options) {
   const absl::StatusOr<Names> hosts = HostsAskedFor(options);
   if (!hosts.ok()) return hosts.status();
   const absl::StatusOr<Placement> placement = PlaceHosts(fabric, options.rail, *hosts);
@@ -193,7 +195,7 @@ absl::StatusOr<Exported> ExportSlurm(Format format, const Fabric& fabric, const 
   absl::StatusOr<Exported> exported = format == Format::kSlurmTree
                                           ? ExportTree(fabric, *placement, options)
                                           : ExportBlocks(fabric, *placement, options);
-  if (exported.ok()) exported->json.merge(ToJson(*placement));
+  if (exported.ok()) exported->json.update(ToJson(*placement));
   return exported;
 }
 
@@ -214,7 +216,7 @@ void TellIbsimsOptions(const Fabric& fabric) {
   }
 }
 
-absl::StatusOr<Exported> Export(Format format, const Fabric& fabric, const Options& options) {
+absl::StatusOr<Exported> Export(Format format, const Fabric& fabric, const ExportOptions& options) {
   if (format == Format::kGraphviz)
     return Exported{FormatGraphviz(fabric), mapctl::ToJson(Count(fabric))};
   if (format != Format::kIbnetdiscover) return ExportSlurm(format, fabric, options);
@@ -224,7 +226,7 @@ absl::StatusOr<Exported> Export(Format format, const Fabric& fabric, const Optio
 
 }  // namespace
 
-Result RunExport(const Options& options) {
+Result RunExport(const ExportOptions& options) {
   const absl::StatusOr<Format> format = ParseFormat(options.words[0]);
   if (!format.ok()) return format.status();
   if (*format != Format::kSlurmBlock && !options.block_sizes.empty()) {

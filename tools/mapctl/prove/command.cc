@@ -19,7 +19,7 @@ using prove::Target;
 
 // A process is a job with no hosts. Where the user has not said which is meant, what cannot be
 // theirs, or cannot be asked here, does not count.
-absl::StatusOr<Job> Find(const Target& target, bool is_guess, const Options& options) {
+absl::StatusOr<Job> Find(const Target& target, bool is_guess, const ProveOptions& options) {
   if (target.kind == Target::Kind::kProcess) {
     const auto facts = prove::FactsOf(Pid{target.id});
     if (facts && (!is_guess || geteuid() == 0 || facts->user == geteuid())) return Job{target};
@@ -29,7 +29,7 @@ absl::StatusOr<Job> Find(const Target& target, bool is_guess, const Options& opt
   return prove::FindJob(target, options.timeout);
 }
 
-absl::StatusOr<Job> Choose(const std::string& word, const Options& options) {
+absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options) {
   const std::vector<Target> meanings = prove::Meanings(word);
   if (meanings.empty()) {
     return WrongCall(fmt::format(
@@ -67,7 +67,7 @@ Evidence WatchProcess(Pid pid, std::chrono::milliseconds time) {
 
 }  // namespace
 
-Result RunProve(const Options& options) {
+Result RunProve(const ProveOptions& options) {
   const std::string& word = options.words.front();
   const absl::StatusOr<Job> job = Choose(word, options);
   if (IsWrongCall(job.status())) return job.status();

@@ -1,4 +1,6 @@
-#include "tools/mapctl/prove/exec.h"
+// mapctl exec --prove: runs a job with a JobMonitor around each rank. Each monitor sends its report
+// back on the rank's standard error. The proof is printed there too, once the job has ended. If
+// the job fails, mapctl exits as the job did.
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "common/base/random.h"
 #include "fmt/format.h"
+#include "tools/mapctl/jobs/launch.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/prove/child.h"
 #include "tools/mapctl/prove/frames.h"
@@ -118,23 +121,21 @@ void Sift(int errors, int stop, Sieve& sieve) {
 }
 
 // The places in the command line before which a rank's witness goes.
-absl::StatusOr<std::vector<std::size_t>> RankCommands(const mapctl::Launch& launch,
-                                                      const std::string& hook) {
+absl::StatusOr<std::vector<std::size_t>> RankCommands(const mapctl::Launch& launch) {
   const Words& argv = launch.argv;
   std::vector<std::size_t> places;
   for (std::size_t i = 0; i < argv.size(); ++i) {
     if (launch.launcher == Launcher::kSrun && fs::path(argv[i]).stem() == "srun")
       return SrunPrograms(argv, i);
-    if (launch.launcher == Launcher::kHydra && argv[i] == hook) places.push_back(i);
+    if (launch.launcher == Launcher::kHydra && argv[i] == launch.hook) places.push_back(i);
   }
   if (launch.launcher == Launcher::kNone) return places;
   if (absl::Status status = CheckMpirunOptions(argv); !status.ok()) return status;
   return places;
 }
 
-absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& hook,
-                          const std::string& token) {
-  const auto places = RankCommands(launch, hook);
+absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& token) {
+  const auto places = RankCommands(launch);
   if (!places.ok()) return mapctl::WrongCall(std::string(places.status().message()));
   const Words witness = {fs::read_symlink("/proc/self/exe"), "prove-rank", token};
   for (auto at = places->rbegin(); at != places->rend(); ++at) {
@@ -142,7 +143,8 @@ absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& hook,
   }
   // Open MPI has the hook at the start of a setting.
   const auto lead = [&](std::string& agent) {
-    if (agent.starts_with(hook)) agent = fmt::format("{} {}", fmt::join(witness, " "), agent);
+    if (agent.starts_with(launch.hook))
+      agent = fmt::format("{} {}", fmt::join(witness, " "), agent);
   };
   for (auto& [name, value] : launch.environment) {
     if (name.ends_with("_agent")) lead(value);
@@ -181,11 +183,9 @@ std::vector<Evidence> Decoded(const std::vector<std::string>& reports) {
   return all;
 }
 
-}  // namespace
-
-mapctl::Result ExecAndProve(mapctl::Launch launch, const std::string& hook, bool json) {
+mapctl::Result ExecAndProve(mapctl::Launch launch, bool json) {
   const std::string token = RandomHex(32);
-  if (absl::Status status = AddWitnesses(launch, hook, token); !status.ok()) return status;
+  if (absl::Status status = AddWitnesses(launch, token); !status.ok()) return status;
   std::optional<Witness> witness;  // For a script or a plain program.
   if (launch.launcher == Launcher::kNone) Preload(launch.environment, witness.emplace().Expect());
 
@@ -219,9 +219,15 @@ mapctl::Result ExecAndProve(mapctl::Launch launch, const std::string& hook, bool
   return VerdictOf(proof);
 }
 
+}  // namespace
 }  // namespace mapperd::prove
 
 namespace mapperd::mapctl {
+
+Result RunExecAndProve(const Options& options) {
+  ASSIGN_OR_RETURN(Launch launch, PlanLaunch(options.words));
+  return prove::ExecAndProve(std::move(launch), options.json);
+}
 
 Result RunProveRank(const std::vector<std::string>& words) {
   if (words.size() < 2) return WrongCall("prove-rank is for `mapctl exec --prove` to run");

@@ -25,20 +25,18 @@ Ending EndingOf(Finding finding) {
   return {"unproven", "Not proven", mapctl::Verdict::kUnproven};
 }
 
-Json::Object BytesJson(const Row& row, bool has_evidence) {
+Json BytesJson(const Row& row, bool has_evidence) {
   const auto cell = [&](Network network) -> Json {
     if (!has_evidence) return {};
-    return Json::Object{{"bytes", row.own[network] + row.shared[network]},
-                        {"shared_bytes", row.shared[network]}};
+    return Json{{"bytes", row.own[network] + row.shared[network]},
+                {"shared_bytes", row.shared[network]}};
   };
   return {{"rdma", cell(kRdma)}, {"ipoib", cell(kIpoib)}, {"ethernet", cell(kEthernet)}};
 }
 
-Json::Object RowJson(const Row& row) {
-  Json::Object object = BytesJson(row, row.HasEvidence());
-  object.insert({{"host", row.host},
-                 {"notes", mapctl::ArrayOf(row.notes)},
-                 {"gaps", mapctl::ArrayOf(row.gaps)}});
+Json RowJson(const Row& row) {
+  Json object = BytesJson(row, row.HasEvidence());
+  object.update({{"host", row.host}, {"notes", row.notes}, {"gaps", row.gaps}});
   return object;
 }
 
@@ -65,11 +63,10 @@ std::string ToText(const Proof& proof, bool json) {
   const Ending ending = EndingOf(proof.finding);
   const bool has_total = std::ranges::any_of(proof.rows, &Row::HasEvidence);
   if (json) {
-    return ToString(Json::Object{{"verdict", ending.key},
-                                 {"reason", proof.reason},
-                                 {"hosts", mapctl::ArrayOf(proof.rows, RowJson)},
-                                 {"total", BytesJson(proof.total, has_total)}}) +
-           '\n';
+    return mapctl::FormatJson({{"verdict", ending.key},
+                               {"reason", proof.reason},
+                               {"hosts", mapctl::ArrayOf(proof.rows, RowJson)},
+                               {"total", BytesJson(proof.total, has_total)}});
   }
   mapctl::TextTable table;
   table.Add("HOST", "RDMA", "IPOIB", "ETHERNET", "NOTES");

@@ -1,8 +1,8 @@
-#include "tools/mapctl/syntax.h"
+#include "tools/mapctl/cli/syntax.h"
 
 #include "core/util/spelling.h"
 #include "fmt/core.h"
-#include "tools/mapctl/help.h"
+#include "tools/mapctl/cli/help.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -11,18 +11,23 @@ using enum Offer;
 using Parameters = std::vector<Parameter>;
 constexpr int kAny = Parameter::kAny;
 
-Parameter Words(std::string_view value, std::string_view help, Parameter::Rules rules = {}) {
-  return {"", value, &Options::words, help, std::move(rules)};
-}
-
-Parameter Option(std::string_view name, std::string_view value, Parameter::Member member,
+// If a command lists a member of another command's options, parsing throws std::bad_cast.
+template <typename Owner, typename Value>
+Parameter Option(std::string_view name, std::string_view value, Value Owner::* member,
                  std::string_view help, Parameter::Rules rules = {}) {
-  return {name, value, member, help, std::move(rules)};
+  const auto target = [member](Options& options) {
+    return &(dynamic_cast<Owner&>(options).*member);
+  };
+  return {name, value, target, help, std::move(rules)};
 }
 
-Parameter Flag(std::string_view name, bool Options::* member, std::string_view help,
+Parameter Words(std::string_view value, std::string_view help, Parameter::Rules rules = {}) {
+  return Option("", value, &Options::words, help, std::move(rules));
+}
+
+Parameter Flag(std::string_view name, auto member, std::string_view help,
                Parameter::Rules rules = {}) {
-  return {name, "", member, help, std::move(rules)};
+  return Option(name, "", member, help, std::move(rules));
 }
 
 Parameter JsonFlag() { return Flag("--json", &Options::json, "Print JSON"); }
@@ -31,19 +36,19 @@ Parameter Timeout(std::string_view help = "Give up after this long (default: 1m)
   return Option("--timeout", "TIME", &Options::timeout, help);
 }
 
-Parameter Output() {
-  return Option("--output", "PATH", &Options::output, "Write to this file",
+Parameter Output(auto member) {
+  return Option("--output", "PATH", member, "Write to this file",
                 {.offer = kFiles, .short_name = "-o"});
 }
 
-Parameter Nodes(std::string_view name, std::vector<std::string> Options::* member,
+Parameter Nodes(std::string_view name, std::vector<std::string> SetupOptions::* member,
                 std::string_view help, bool is_required = false) {
   return Option(name, "HOST[:PORT],...", member, help,
                 {.offer = kHosts, .has_commas = true, .is_required = is_required});
 }
 
 Parameter Days() {
-  return Option("--days", "N", &Options::days, "How long the credentials last (default: 3650)",
+  return Option("--days", "N", &SetupOptions::days, "How long the credentials last (default: 3650)",
                 {.highest = 36500});
 }
 
@@ -61,21 +66,35 @@ Parameters Reading(Parameters own = {}) {
 }
 
 Parameters Changing(Parameters own = {}) {
-  own.insert(own.end(),
-             {Flag("--dry-run", &Options::dry_run, "Say what would happen, and change nothing"),
-              Flag("--wait", &Options::wait, "Wait until the switches hold the change"), Timeout(),
-              JsonFlag()});
+  own.insert(own.end(), {Flag("--dry-run", &ChangeOptions::dry_run,
+                              "Say what would happen, and change nothing"),
+                         Flag("--wait", &Options::wait, "Wait until the switches hold the change"),
+                         Timeout(), JsonFlag()});
   return own;
 }
 
 Parameter Force() {
-  return Flag("--force", &Options::force, "Go on where no order of writes is safe");
+  return Flag("--force", &ChangeOptions::force, "Go on where no order of writes is safe");
 }
 
-Command Define(std::string_view name, std::string_view summary,
-               std::function<Result(const Options&)> run, Parameters parameters,
-               std::vector<Example> examples) {
-  return {name, summary, std::move(run), std::move(parameters), std::move(examples)};
+template <typename Own>
+Command Define(std::string_view name, std::string_view summary, Result (*run)(const Own&),
+               Parameters parameters, std::vector<Example> examples) {
+  return {name,
+          summary,
+          []() -> std::unique_ptr<Options> { return std::make_unique<Own>(); },
+          [run](const Options& options) { return run(static_cast<const Own&>(options)); },
+          std::move(parameters),
+          std::move(examples)};
+}
+
+template <AdminChange::Kind kKind>
+Result Change(const ChangeOptions& options) {
+  return RunChange(kKind, options);
+}
+
+Result Exec(const ExecOptions& options) {
+  return options.prove ? RunExecAndProve(options) : RunExec(options);
 }
 
 std::vector<Command> LookingCommands() {
@@ -90,7 +109,7 @@ std::vector<Command> LookingCommands() {
       Define("hosts", "List the hosts and their ports", RunAnyHosts,
              Reading({Words("[NAME...]", "Only these hosts",
                             {.offer = kHosts, .least = 0, .most = kAny}),
-                      Option("--cluster", "PEER", &Options::cluster,
+                      Option("--cluster", "PEER", &HostsOptions::cluster,
                              "Those of this peer, with their addresses",
                              {.excludes = {"--file", "--tables", "--node-name-map"}})}),
              {{"See where two hosts are cabled", "mapctl hosts node0001 node0042"},
@@ -110,11 +129,11 @@ std::vector<Command> LookingCommands() {
       Define("nodes", "List the daemons: role, epoch, lag and when last heard", RunNodes, Reading(),
              {{"Find the daemons that are behind or lost", "mapctl nodes"}}),
       Define("history", "List the last epochs and their causes", RunHistory,
-             Reading({Option("--count", "N", &Options::count, "Show this many (default: 20)",
+             Reading({Option("--count", "N", &HistoryOptions::count, "Show this many (default: 20)",
                              {.highest = 1000})}),
              {{"See the last five changes", "mapctl history --count 5"}}),
       Define("watch", "Print a line for each change", RunWatch,
-             Reading({Option("--count", "N", &Options::count,
+             Reading({Option("--count", "N", &HistoryOptions::count,
                              "End after N lines; the first is the present state",
                              {.highest = 1'000'000'000})}),
              {{"Follow the fabric during maintenance", "mapctl watch"},
@@ -133,16 +152,16 @@ std::vector<Command> LookingCommands() {
 
 std::vector<Command> CheckingCommands() {
   return {
-      Define(
-          "doctor", "Say what is wrong with the fabric, and what to do", RunDoctor,
-          Reading(
-              {Option("--master", "NAME,...", &Options::masters, "The nodes that may be the master",
-                      {.offer = kHostsAndSwitches, .has_commas = true}),
-               Flag("--all", &Options::all, "List every finding, not the first few of a kind")}),
-          {{"Examine the live fabric", "mapctl doctor"},
-           {"Also check who manages the subnet", "mapctl doctor --master node0001,node0002"},
-           {"Examine a dump and the switches' tables",
-            "mapctl doctor --file site.ibnet --tables lfts/"}}),
+      Define("doctor", "Say what is wrong with the fabric, and what to do", RunDoctor,
+             Reading({Option("--master", "NAME,...", &DoctorOptions::masters,
+                             "The nodes that may be the master",
+                             {.offer = kHostsAndSwitches, .has_commas = true}),
+                      Flag("--all", &DoctorOptions::all,
+                           "List every finding, not the first few of a kind")}),
+             {{"Examine the live fabric", "mapctl doctor"},
+              {"Also check who manages the subnet", "mapctl doctor --master node0001,node0002"},
+              {"Examine a dump and the switches' tables",
+               "mapctl doctor --file site.ibnet --tables lfts/"}}),
       Define("verify", "Look for lost pairs and loops, and score the balance", RunVerify, Reading(),
              {{"Check the routes in use", "mapctl verify"},
               {"Check tables that ibroute printed",
@@ -154,9 +173,9 @@ std::vector<Command> CheckingCommands() {
               {"See what one epoch changed", "mapctl diff 41 42"},
               {"Compare a saved map with a dump", "mapctl diff monday.map --file site.ibnet"}}),
       Define("plan", "Route a fabric offline, verify and score it", RunPlan,
-             Reading({Option("--lfts", "PATH", &Options::lfts,
+             Reading({Option("--lfts", "PATH", &PlanOptions::lfts,
                              "Write tables for OpenSM's file engine", {kFiles}),
-                      Option("--save", "PATH", &Options::save, "Write the plan as a saved map",
+                      Option("--save", "PATH", &PlanOptions::save, "Write the plan as a saved map",
                              {kFiles})}),
              {{"Compare mapperd's routes with those in use", "mapctl plan"},
               {"Route a dump, and write tables for OpenSM",
@@ -167,9 +186,10 @@ std::vector<Command> CheckingCommands() {
 std::vector<Command> WritingCommands() {
   return {
       Define("draw", "Draw the fabric as one HTML page", RunDraw,
-             Reading({Output(), Option("--route", "FROM TO", &Options::route,
-                                       "Open with the route between these two shown",
-                                       {.offer = kHostsAndSwitches, .least = 2, .most = 2})}),
+             Reading({Output(&DrawOptions::output),
+                      Option("--route", "FROM TO", &DrawOptions::route,
+                             "Open with the route between these two shown",
+                             {.offer = kHostsAndSwitches, .least = 2, .most = 2})}),
              {{"Draw the live fabric", "mapctl draw -o fabric.html"},
               {"Draw a dump, with one route marked",
                "mapctl draw --file site.ibnet --route node0001 node0042 > site.html"}}),
@@ -178,12 +198,12 @@ std::vector<Command> WritingCommands() {
           Reading({Words("FORMAT", "{}",
                          {.choices = {"slurm-tree", "slurm-block", "ibnetdiscover", "graphviz"},
                           .has_aliases = true}),
-                   Output(),
-                   Option("--rail", "DEVICE", &Options::rail,
+                   Output(&ExportOptions::output),
+                   Option("--rail", "DEVICE", &ExportOptions::rail,
                           "For Slurm: place each host by this adapter"),
-                   Option("--hosts", "HOSTS", &Options::hosts,
+                   Option("--hosts", "HOSTS", &ExportOptions::hosts,
                           "For Slurm: only these; a list, or @FILE", {kHosts}),
-                   Option("--block-sizes", "N,...", &Options::block_sizes,
+                   Option("--block-sizes", "N,...", &ExportOptions::block_sizes,
                           "For slurm-block: its BlockSizes", {.has_commas = true})}),
           {{"Write Slurm's topology.conf", "mapctl export slurm-tree -o topology.conf"},
            {"Write blocks, by each host's first adapter", "mapctl export slurm-block --rail HCA-1"},
@@ -206,22 +226,18 @@ std::vector<Command> WritingCommands() {
 
 std::vector<Command> JobCommands() {
   return {
-      Define("exec", "Run a command with its data on the fabric", RunExec,
-             {{"",
-               "-- COMMAND...",
-               &Options::command,
-               "mpirun, srun or any other program",
-               {kProgram}},
-              Flag("--prove", &Options::prove, "Then show which network its bytes took"),
+      Define("exec", "Run a command with its data on the fabric", Exec,
+             {Words("-- COMMAND...", "mpirun, srun or any other program", {kProgram}),
+              Flag("--prove", &ExecOptions::prove, "Then show which network its bytes took"),
               Flag("--json", &Options::json, "Print that proof as JSON", {.needs = "--prove"})},
              {{"Start an MPI job on the fabric", "mapctl exec -- mpirun -n 64 ./solver"},
               {"Start one under Slurm, and see that it used the fabric",
                "mapctl exec --prove -- srun ./solver"}}),
       Define("prove", "Show which network a running job's bytes take", RunProve,
              {Words("JOB", "A number, pid:N, slurm:N[_TASK] or sge:N[.TASK]"),
-              Option("--for", "TIME", &Options::watch, "Watch for this long (default: 1s)"),
+              Option("--for", "TIME", &ProveOptions::watch, "Watch for this long (default: 1s)"),
               Timeout("Give up on a host after this long (default: 1m)"),
-              Option("--remote-shell", "COMMAND", &Options::remote_shell,
+              Option("--remote-shell", "COMMAND", &ProveOptions::remote_shell,
                      "Reach the hosts by this command"),
               JsonFlag()},
              {{"Watch a Slurm job for ten seconds", "mapctl prove slurm:4711 --for 10s"},
@@ -235,11 +251,12 @@ std::vector<Command> JobCommands() {
           "hostfile", "Write a job's hosts in the order of the fabric", RunHostfile,
           Reading({Words("[PATH]", "A host file, or - (default: the scheduler's list)",
                          {.offer = kFiles, .least = 0}),
-                   Option("--hosts", "LIST", &Options::hosts, "A list such as node[01-16],login1",
-                          {.offer = kHosts, .excludes = {""}}),
-                   Option("--format", "NAME", &Options::format, "{} (default: the first)",
+                   Option("--hosts", "LIST", &HostfileOptions::hosts,
+                          "A list such as node[01-16],login1", {.offer = kHosts, .excludes = {""}}),
+                   Option("--format", "NAME", &HostfileOptions::format, "{} (default: the first)",
                           {.choices = {"openmpi", "hydra", "gridengine"}}),
-                   Option("--names", "KIND", &Options::names, "Host names: {} (default: the first)",
+                   Option("--names", "KIND", &HostfileOptions::names,
+                          "Host names: {} (default: the first)",
                           {.choices = {"given", "fabric", "addresses"}})}),
           {{"In a job, order the hosts that the scheduler gave", "mapctl hostfile > hosts"},
            {"Rewrite a host file for MPICH, with addresses on the fabric",
@@ -248,9 +265,9 @@ std::vector<Command> JobCommands() {
             "mapctl hostfile --hosts 'node[0001-0016]' --file site.ibnet"}}),
       Define("pick", "Choose the closest healthy hosts", RunPick,
              Reading({Words("COUNT", "How many"),
-                      Option("--near", "HOSTS", &Options::near, "The job's hosts: a list, or @FILE",
-                             {kHosts}),
-                      Option("--from", "HOSTS", &Options::from,
+                      Option("--near", "HOSTS", &PickOptions::near,
+                             "The job's hosts: a list, or @FILE", {kHosts}),
+                      Option("--from", "HOSTS", &PickOptions::from,
                              "Those to choose among (default: all)", {kHosts})}),
              {{"Find four more hosts for a job", "mapctl pick 4 --near 'node[0001-0008]'"},
               {"Find the most compact 16 of the idle hosts", "mapctl pick 16 --from @idle.txt"}}),
@@ -263,27 +280,26 @@ std::vector<Command> JobCommands() {
 
 std::vector<Command> ChangingCommands() {
   using enum AdminChange::Kind;
-  const auto change = [](AdminChange::Kind kind) { return std::bind_front(RunChange, kind); };
   const Parameter drainable =
       Words("KIND NAME...", "{}, and then their names; a link is NODE:PORT",
             {.offer = kDrainable, .choices = {"host", "switch", "link"}, .least = 2, .most = kAny});
   return {
-      Define("drain", "Move routes off a link, a switch or a host", change(kDrain),
+      Define("drain", "Move routes off a link, a switch or a host", Change<kDrain>,
              Changing({drainable, Force()}),
              {{"Clear a cable before it is pulled", "mapctl drain link leaf001:19 --wait"},
               {"See what it would cost to do without a switch",
                "mapctl drain switch spine002 --dry-run"}}),
-      Define("undrain", "Let routes return", change(kUndrain), Changing({drainable, Force()}),
+      Define("undrain", "Let routes return", Change<kUndrain>, Changing({drainable, Force()}),
              {{"Put a switch back to work", "mapctl undrain switch spine002 --wait"}}),
-      Define("freeze", "Let only repairs move routes", change(kFreeze), Changing(),
+      Define("freeze", "Let only repairs move routes", Change<kFreeze>, Changing(),
              {{"Keep the routes still during a benchmark", "mapctl freeze --wait"}}),
-      Define("thaw", "End a freeze", change(kThaw), Changing(),
+      Define("thaw", "End a freeze", Change<kThaw>, Changing(),
              {{"Let routes go home again", "mapctl thaw --wait"}}),
       Define(
-          "rebalance", "Spread the routes anew", change(kRebalance), Changing({Force()}),
+          "rebalance", "Spread the routes anew", Change<kRebalance>, Changing({Force()}),
           {{"See what it would gain, and how many routes would move", "mapctl rebalance --dry-run"},
            {"Do it", "mapctl rebalance --wait"}}),
-      Define("rollback", "Return to the routes of an earlier epoch", change(kRollback),
+      Define("rollback", "Return to the routes of an earlier epoch", Change<kRollback>,
              Changing({Words("EPOCH", "One that `mapctl history` lists"), Force()}),
              {{"Undo a rebalance that made epoch 42", "mapctl rollback 41 --wait"}}),
   };
@@ -291,30 +307,31 @@ std::vector<Command> ChangingCommands() {
 
 std::vector<Command> SettingUpCommands() {
   return {
-      Define(
-          "init", "Write the credentials and settings of a new cluster", RunInit,
-          {Words("CLUSTER FOLDER", "Its name, and a new folder for its files",
-                 {.offer = kFiles, .least = 2, .most = 2}),
-           Nodes("--candidates", &Options::candidates, "The nodes that may lead", true),
-           Nodes("--etcd", &Options::etcd, "etcd's members (default: the candidates, if several)"),
-           Option("--mode", "MODE", &Options::mode, "{} (default: the first)",
-                  {.choices = {"observe", "route"}}),
-           Days(), JsonFlag()},
-          {{"Set up a cluster with one head node",
-            "mapctl init alpha alpha-keys --candidates head1"},
-           {"Set up one that survives the loss of a head node",
-            "mapctl init beta beta-keys --candidates head1,head2 --etcd head1,head2,login1"}}),
-      Define("renew", "Write new credentials for a cluster", RunRenew,
-             {Words("FOLDER", "The one that `mapctl init` wrote", {kFiles}),
-              Nodes("--add-candidates", &Options::candidates, "More nodes that may lead"),
-              Nodes("--etcd", &Options::etcd, "etcd's members, for a cluster that has had none"),
-              Option("--authority", "STEP", &Options::authority_step, "Change it: {}",
-                     {.choices = {"trust-both", "switch", "drop-old"}}),
+      Define("init", "Write the credentials and settings of a new cluster", RunInit,
+             {Words("CLUSTER FOLDER", "Its name, and a new folder for its files",
+                    {.offer = kFiles, .least = 2, .most = 2}),
+              Nodes("--candidates", &SetupOptions::candidates, "The nodes that may lead", true),
+              Nodes("--etcd", &SetupOptions::etcd,
+                    "etcd's members (default: the candidates, if several)"),
+              Option("--mode", "MODE", &SetupOptions::mode, "{} (default: the first)",
+                     {.choices = {"observe", "route"}}),
               Days(), JsonFlag()},
-             {{"Replace the credentials before they expire", "mapctl renew alpha-keys"},
-              {"Add a head node", "mapctl renew beta-keys --add-candidates head3"},
-              {"Begin a change of authority, after a leak",
-               "mapctl renew alpha-keys --authority trust-both"}}),
+             {{"Set up a cluster with one head node",
+               "mapctl init alpha alpha-keys --candidates head1"},
+              {"Set up one that survives the loss of a head node",
+               "mapctl init beta beta-keys --candidates head1,head2 --etcd head1,head2,login1"}}),
+      Define(
+          "renew", "Write new credentials for a cluster", RunRenew,
+          {Words("FOLDER", "The one that `mapctl init` wrote", {kFiles}),
+           Nodes("--add-candidates", &SetupOptions::candidates, "More nodes that may lead"),
+           Nodes("--etcd", &SetupOptions::etcd, "etcd's members, for a cluster that has had none"),
+           Option("--authority", "STEP", &SetupOptions::authority_step, "Change it: {}",
+                  {.choices = {"trust-both", "switch", "drop-old"}}),
+           Days(), JsonFlag()},
+          {{"Replace the credentials before they expire", "mapctl renew alpha-keys"},
+           {"Add a head node", "mapctl renew beta-keys --add-candidates head3"},
+           {"Begin a change of authority, after a leak",
+            "mapctl renew alpha-keys --authority trust-both"}}),
       Define(
           "help", "List the commands, or explain one", RunHelp,
           {Words("[COMMAND]", "The one to explain", {.offer = kCommands, .least = 0}), JsonFlag()},

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "mapclient_settings.h"
-#include "tools/mapctl/rank.h"
+#include "tools/mapctl/jobs/rank.h"
 
 static int IsFirstOnHost(void) {
   const char* const names[] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"};

@@ -1,4 +1,4 @@
-#include "tools/mapctl/help.h"
+#include "tools/mapctl/cli/help.h"
 
 #include "fmt/format.h"
 #include "tools/mapctl/output.h"
@@ -31,16 +31,16 @@ void PrintExamples(const std::vector<Example>& examples) {
 
 Json CommandJson(const Command& command) {
   const auto parameter = [](const Parameter& it) {
-    return Json::Object{{"heading", Heading(it)}, {"meaning", Meaning(it)}};
+    return Json{{"heading", Heading(it)}, {"meaning", Meaning(it)}};
   };
   const auto example = [](const Example& it) {
-    return Json::Object{{"purpose", it.purpose}, {"line", it.line}};
+    return Json{{"purpose", it.purpose}, {"line", it.line}};
   };
-  return Json::Object{{"name", command.name},
-                      {"summary", command.summary},
-                      {"usage", Usage(command)},
-                      {"parameters", ArrayOf(command.parameters, parameter)},
-                      {"examples", ArrayOf(command.examples, example)}};
+  return {{"name", command.name},
+          {"summary", command.summary},
+          {"usage", Usage(command)},
+          {"parameters", ArrayOf(command.parameters, parameter)},
+          {"examples", ArrayOf(command.examples, example)}};
 }
 
 }  // namespace
@@ -98,9 +98,9 @@ Result RunHelp(const Options& options) {
     options.json ? PrintJson(CommandJson(**command)) : PrintHelp(**command);
   } else if (options.json) {
     const auto group = [](const CommandGroup& it) {
-      return Json::Object{{"title", it.title}, {"commands", ArrayOf(it.commands, CommandJson)}};
+      return Json{{"title", it.title}, {"commands", ArrayOf(it.commands, CommandJson)}};
     };
-    PrintJson(Json::Object{{"groups", ArrayOf(CommandGroups(), group)}});
+    PrintJson({{"groups", ArrayOf(CommandGroups(), group)}});
   } else {
     PrintOverview();
   }

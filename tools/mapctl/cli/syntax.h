@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <variant>
@@ -26,11 +27,10 @@ enum class Offer {
 struct Parameter {
   static constexpr int kAny = -1;
 
-  template <typename... Types>
-  using MemberOf = std::variant<Types Options::*...>;
-  using Member =
-      MemberOf<bool, int, std::optional<int>, std::vector<int>, std::chrono::milliseconds,
-               std::string, std::optional<std::string>, std::vector<std::string>>;
+  // Points to the member of a command's options that receives the value.
+  using Target =
+      std::variant<bool*, int*, std::optional<int>*, std::vector<int>*, std::chrono::milliseconds*,
+                   std::string*, std::optional<std::string>*, std::vector<std::string>*>;
 
   struct Rules {
     Offer offer = Offer::kNothing;
@@ -48,7 +48,7 @@ struct Parameter {
 
   std::string_view name;   // "--file".
   std::string_view value;  // "PATH", or empty for a flag.
-  Member member;
+  std::function<Target(Options&)> target;
   std::string_view help;  // "{}" stands for the choices.
   Rules rules;
 };
@@ -61,6 +61,7 @@ struct Example {
 struct Command {
   std::string_view name;
   std::string_view summary;
+  std::unique_ptr<Options> (*new_options)();  // Of the type that `run` and `parameters` expect.
   std::function<Result(const Options&)> run;
   std::vector<Parameter> parameters;
   std::vector<Example> examples;

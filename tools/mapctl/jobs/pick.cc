@@ -31,7 +31,7 @@ absl::StatusOr<Indexes> Find(const Snapshot& map, const std::vector<ListedHost>&
 }
 
 absl::Status Print(const mapc_snapshot* map, const Indexes& picked, bool json) {
-  Json::Array hosts;
+  std::vector<Json> hosts;
   for (const std::uint32_t index : picked) {
     mapc_host host;
     mapc_port port;
@@ -39,15 +39,15 @@ absl::Status Print(const mapc_snapshot* map, const Indexes& picked, bool json) {
     if (status == MAPC_OK) status = mapc_snapshot_port(map, index, 0, &port, sizeof(port));
     if (status != MAPC_OK) return Failure(status);
     if (!json) PrintLine(host.name);
-    hosts.emplace_back(Json::Object{{"name", host.name}, {"leaf", port.leaf_name}});
+    hosts.emplace_back(Json{{"name", host.name}, {"leaf", port.leaf_name}});
   }
-  if (json) PrintJson(Json::Object{{"hosts", std::move(hosts)}});
+  if (json) PrintJson({{"hosts", std::move(hosts)}});
   return absl::OkStatus();
 }
 
 }  // namespace
 
-Result RunPick(const Options& options) {
+Result RunPick(const PickOptions& options) {
   std::size_t count = 0;
   if (!absl::SimpleAtoi(options.words[0], &count) || count == 0 || count > kMaxListedHosts) {
     return WrongCall(

@@ -13,8 +13,8 @@ Result RunSave(const Options& options) {
   const std::string& path = options.words[0];
   if (absl::Status status = SaveMap(options, path, *map); !status.ok()) return status;
   if (options.json) {
-    Json::Object json = ToJson(Count(map->fabric));
-    json.insert({{"path", path}, {"epoch", Raw(map->epoch)}});
+    Json json = ToJson(Count(map->fabric));
+    json.update({{"path", path}, {"epoch", Raw(map->epoch)}});
     PrintJson(json);
   } else {
     // Not on standard output, which may be the file.
@@ -27,7 +27,7 @@ Result RunGenerate(const Options& options) {
   const absl::StatusOr<Fabric> fabric = Generate(options.words[0]);
   if (!fabric.ok()) return WrongCall(std::string(fabric.status().message()));
   if (options.json) {
-    Json::Object json = ToJson(Count(*fabric));
+    Json json = ToJson(Count(*fabric));
     json["name"] = options.words[0];
     PrintJson(json);
   } else {

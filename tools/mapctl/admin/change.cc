@@ -57,16 +57,16 @@ absl::Status AddTargets(const Client& client, std::span<const std::string> words
 }
 
 Json OutcomeJson(const ChangeOutcome& outcome, bool dry_run, Json installed) {
-  return Json::Object{{"epoch", Raw(outcome.epoch)},
-                      {"changed", outcome.changed},
-                      {"dry_run", dry_run},
-                      {"installed", std::move(installed)},
-                      {"routes", ToJson(outcome.routes)},
-                      {"waves", outcome.waves},
-                      {"entries", outcome.entries},
-                      {"paused", outcome.paused},
-                      {"balance_before", outcome.balance_before},
-                      {"balance_after", outcome.balance_after}};
+  return {{"epoch", Raw(outcome.epoch)},
+          {"changed", outcome.changed},
+          {"dry_run", dry_run},
+          {"installed", std::move(installed)},
+          {"routes", ToJson(outcome.routes)},
+          {"waves", outcome.waves},
+          {"entries", outcome.entries},
+          {"paused", outcome.paused},
+          {"balance_before", outcome.balance_before},
+          {"balance_after", outcome.balance_after}};
 }
 
 void Print(const ChangeOutcome& outcome, bool dry_run) {
@@ -91,7 +91,7 @@ void Print(const ChangeOutcome& outcome, bool dry_run) {
 
 }  // namespace
 
-Result RunChange(AdminChange::Kind kind, const Options& options) {
+Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   AdminChange change{.kind = kind, .dry_run = options.dry_run, .force = options.force};
   if (kind == AdminChange::Kind::kRollback) {
     const std::optional<Epoch> epoch = ParseEpoch(options.words[0]);

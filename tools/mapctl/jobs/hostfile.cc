@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<ListedHost>> ReadSlurms(const char* list) {
   return status.ok() ? hosts : status;
 }
 
-absl::StatusOr<std::vector<ListedHost>> ReadHosts(const Options& options) {
+absl::StatusOr<std::vector<ListedHost>> ReadHosts(const HostfileOptions& options) {
   if (options.hosts) return ReadHostOption("--hosts", *options.hosts);
   const char* path = options.words.empty() ? Variable("PE_HOSTFILE") : options.words[0].c_str();
   if (path) {
@@ -159,13 +159,13 @@ void NameAndJudge(const mapc_snapshot* map, const std::string& names, HostForm f
   }
 }
 
-Json::Object ToJson(const PlacedHost& host) {
+Json ToJson(const PlacedHost& host) {
   const auto if_known = [](std::uint32_t number) {
     return number == MAPC_NONE ? Json() : Json(number);
   };
   return {{"name", host.written},
           {"given", host.listed.name},
-          {"slots", host.listed.slots ? Json(*host.listed.slots) : Json()},
+          {"slots", host.listed.slots},
           {"state", StateOf(host.place)},
           {"leaf", if_known(host.place.leaf)},
           {"pod", if_known(host.place.pod)},
@@ -174,7 +174,7 @@ Json::Object ToJson(const PlacedHost& host) {
 
 }  // namespace
 
-Result RunHostfile(const Options& options) {
+Result RunHostfile(const HostfileOptions& options) {
   const HostForm form = options.format == "hydra"        ? HostForm::kHydra
                         : options.format == "gridengine" ? HostForm::kGridEngine
                                                          : HostForm::kOpenMpi;
@@ -203,7 +203,7 @@ Result RunHostfile(const Options& options) {
     Remark("Grid Engine starts tasks only by its own names: do not make this the PE_HOSTFILE");
   }
   if (options.json) {
-    PrintJson(Json::Object{{"hosts", ArrayOf(*hosts, ToJson)}});
+    PrintJson({{"hosts", ArrayOf(*hosts, ToJson)}});
   } else {
     PrintRaw(text);
   }

@@ -59,9 +59,9 @@ const Port* LinkOut(const Fabric& fabric, const Stop& stop) {
 
 Json StopJson(const Fabric& fabric, const Stop& stop) {
   const auto number = [](std::optional<PortNum> port) { return port ? Json(Raw(*port)) : Json(); };
-  Json::Object json = {{"guid", stop.node->guid}, {"name", DisplayName(*stop.node)},
-                       {"lid", ToJson(stop.lid)}, {"switch", stop.node->IsSwitch()},
-                       {"in", number(stop.in)},   {"out", number(stop.out)}};
+  Json json = {{"guid", stop.node->guid}, {"name", DisplayName(*stop.node)},
+               {"lid", ToJson(stop.lid)}, {"switch", stop.node->IsSwitch()},
+               {"in", number(stop.in)},   {"out", number(stop.out)}};
   if (const Port* link = LinkOut(fabric, stop)) AddRate(*link, json);
   return json;
 }
@@ -100,15 +100,15 @@ Result RunRoute(const Options& options) {
   const auto adaptive =
       std::ranges::find_if(stops, [](const Stop& it) { return it.node->adaptive; });
   if (options.json) {
-    PrintJson(Json::Object{
-        {"epoch", Raw(map.epoch)},
-        {"tables", loaded->Origin()},
-        {"from", (*from)->guid},
-        {"to", (*to)->guid},
-        {"delivered", delivered},
-        {"approximate", adaptive != stops.end()},
-        {"ending", ToString(ending)},
-        {"hops", ArrayOf(stops, [&](const Stop& stop) { return StopJson(map.fabric, stop); })}});
+    PrintJson(
+        {{"epoch", Raw(map.epoch)},
+         {"tables", loaded->Origin()},
+         {"from", (*from)->guid},
+         {"to", (*to)->guid},
+         {"delivered", delivered},
+         {"approximate", adaptive != stops.end()},
+         {"ending", ToString(ending)},
+         {"hops", ArrayOf(stops, [&](const Stop& stop) { return StopJson(map.fabric, stop); })}});
   } else {
     PrintStops(map.fabric, stops);
     if (delivered) {

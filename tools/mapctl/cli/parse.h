@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "tools/mapctl/syntax.h"
+#include "tools/mapctl/cli/syntax.h"
 
 namespace mapperd::mapctl {
 
 // `arguments` follow the command's name. Empty if they ask for help; any error is a WrongCall.
-absl::StatusOr<std::optional<Options>> Parse(const Command& command,
-                                             std::vector<std::string> arguments);
+absl::StatusOr<std::unique_ptr<Options>> Parse(const Command& command,
+                                               std::vector<std::string> arguments);
 
 }  // namespace mapperd::mapctl

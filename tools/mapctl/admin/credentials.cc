@@ -15,8 +15,8 @@
 #include "core/formats/lines.h"
 #include "core/util/counting.h"
 #include "fmt/format.h"
+#include "tools/mapctl/admin/cluster_bundle.h"
 #include "tools/mapctl/commands.h"
-#include "tools/mapctl/kit.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
@@ -52,7 +52,7 @@ absl::Status AddAddresses(const std::vector<std::string>& typed, int default_por
 }
 
 // Adds the nodes that the command line names.
-absl::Status AddNodes(const Options& options, Settings& cluster) {
+absl::Status AddNodes(const SetupOptions& options, Settings& cluster) {
   if (!options.etcd.empty() && !cluster.etcd.empty()) {
     return WrongCall("this cluster has its etcd members already, and mapctl does not change them");
   }
@@ -129,15 +129,15 @@ void PrintFiles(const fs::path& folder, const std::vector<KitFile>& files) {
 }
 
 Json Describe(const fs::path& folder, const KitFile& file) {
-  return Json::Object{{"path", (folder / file.path).string()},
-                      {"node", file.node},
-                      {"destination", file.destination},
-                      {"owner", file.owner},
-                      {"mode", fmt::format("{:04o}", file.mode())}};
+  return {{"path", (folder / file.path).string()},
+          {"node", file.node},
+          {"destination", file.destination},
+          {"owner", file.owner},
+          {"mode", fmt::format("{:04o}", file.mode())}};
 }
 
 // Writes `files` and new credentials, and says what to do with them.
-Result Issue(const Options& options, const Settings& cluster, const Authority& authority,
+Result Issue(const SetupOptions& options, const Settings& cluster, const Authority& authority,
              std::vector<KitFile> files, const std::vector<std::string>& advice) {
   const fs::path folder = options.words.back();
   const Time expires_at = WallTime() + std::chrono::days(options.days);
@@ -150,10 +150,10 @@ Result Issue(const Options& options, const Settings& cluster, const Authority& a
   all.push_back({kAuthorityFile, kSecret, authority.Pem()});
   if (absl::Status status = WriteFiles(folder, all); !status.ok()) return status;
   if (options.json) {
-    PrintJson(Json::Object{{"cluster", cluster.cluster},
-                           {"expires_at", expires_at},
-                           {"files", ArrayOf(files, std::bind_front(Describe, folder))},
-                           {"advice", ArrayOf(advice)}});
+    PrintJson({{"cluster", cluster.cluster},
+               {"expires_at", expires_at},
+               {"files", ArrayOf(files, std::bind_front(Describe, folder))},
+               {"advice", advice}});
     return Verdict::kFine;
   }
   PrintFiles(folder, files);
@@ -205,7 +205,7 @@ constexpr char kStartEtcd[] =
     "On each etcd member, install etcd-server, copy its files, and run "
     "`systemctl restart --no-block etcd`.";
 
-std::vector<std::string> RenewalAdvice(const Options& options, const Settings& was,
+std::vector<std::string> RenewalAdvice(const SetupOptions& options, const Settings& was,
                                        const Settings& cluster, const Authority& authority) {
   std::vector<std::string> advice = {
       "Copy them at any pace: mapperd and etcd take up a new credential while they run."};
@@ -226,7 +226,7 @@ std::vector<std::string> RenewalAdvice(const Options& options, const Settings& w
 
 }  // namespace
 
-Result RunInit(const Options& options) {
+Result RunInit(const SetupOptions& options) {
   const fs::path folder = options.words[1];
   Settings cluster;
   cluster.cluster = options.words[0];
@@ -255,7 +255,7 @@ Result RunInit(const Options& options) {
                advice);
 }
 
-Result RunRenew(const Options& options) {
+Result RunRenew(const SetupOptions& options) {
   const fs::path folder = options.words[0];
   const auto lock = Lock(folder);
   if (!lock.ok()) return lock.status();

@@ -1,5 +1,5 @@
 // The one file that includes CLI11, which is slow to compile.
-#include "tools/mapctl/parse.h"
+#include "tools/mapctl/cli/parse.h"
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -10,7 +10,7 @@
 #include "common/config/settings.h"
 #include "core/util/spelling.h"
 #include "fmt/core.h"
-#include "tools/mapctl/help.h"
+#include "tools/mapctl/cli/help.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -50,15 +50,14 @@ CLI::Option* Declare(CLI::App& app, const Parameter& parameter, Options& options
   if (is_words)
     std::ranges::copy_if(parameter.value, std::back_inserter(name), absl::ascii_isupper);
   if (!rules.short_name.empty()) name += fmt::format(",{}", rules.short_name);
-  CLI::Option* option =
-      std::visit([&](auto member) { return Bind(app, name, options.*member); }, parameter.member);
+  const Parameter::Target target = parameter.target(options);
+  CLI::Option* option = std::visit([&](auto* value) { return Bind(app, name, *value); }, target);
   option->required(is_words ? rules.least > 0 : rules.is_required);
   if (is_words || rules.least > 1) option->expected(rules.least, rules.most);
   if (!parameter.value.empty()) option->type_name(std::string(parameter.value));
   if (rules.has_commas) option->delimiter(',');
   if (rules.highest > 0) option->check(CLI::Range(1, rules.highest));
-  if (rules.offer == Offer::kFiles ||
-      std::holds_alternative<std::string Options::*>(parameter.member)) {
+  if (rules.offer == Offer::kFiles || std::holds_alternative<std::string*>(target)) {
     // An empty value, as from a variable that is not set, must not pass for an option not given.
     option->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
   }
@@ -88,7 +87,7 @@ class Parser {
   explicit Parser(const Command& command) : command_(command), words_(command.Words()) {
     for (const Parameter& parameter : command.parameters) {
       if (parameter.rules.offer == Offer::kProgram) continue;
-      declared_[parameter.name] = Declare(app_, parameter, options_);
+      declared_[parameter.name] = Declare(app_, parameter, *options_);
     }
     for (const auto& [name, option] : declared_) {
       const Parameter::Rules& rules = command.Option(name)->rules;
@@ -97,11 +96,11 @@ class Parser {
     }
   }
 
-  absl::StatusOr<std::optional<Options>> Parse(std::vector<std::string> arguments) {
+  absl::StatusOr<std::unique_ptr<Options>> Parse(std::vector<std::string> arguments) {
     // CLI11 gives words such as "[a,b]" and "++" a meaning, so it never sees a job's command.
     if (const auto dashes = std::ranges::find(arguments, "--");
         dashes != arguments.end() && words_ && words_->rules.offer == Offer::kProgram) {
-      options_.command.assign(dashes + 1, arguments.end());
+      options_->words.assign(dashes + 1, arguments.end());
       arguments.erase(dashes, arguments.end());
     }
     typed_ = arguments;
@@ -110,12 +109,12 @@ class Parser {
     try {
       app_.parse(arguments);
     } catch (const CLI::Success&) {
-      return std::optional<Options>();
+      return std::unique_ptr<Options>();
     } catch (const CLI::ParseError& error) {
       fault = error.what();
     }
     if (std::string plainer = PlainFault(); !plainer.empty()) fault = std::move(plainer);
-    if (fault.empty()) return std::optional(options_);
+    if (fault.empty()) return std::move(options_);
     if (!fault.ends_with('?')) fault += fmt::format("; see `mapctl {} --help`", command_.name);
     return WrongCall(fault);
   }
@@ -153,7 +152,7 @@ class Parser {
 
   const Command& command_;
   const Parameter* words_;
-  Options options_;
+  std::unique_ptr<Options> options_ = command_.new_options();
   CLI::App app_;
   std::map<std::string_view, CLI::Option*> declared_;
   std::vector<std::string> typed_;
@@ -161,8 +160,8 @@ class Parser {
 
 }  // namespace
 
-absl::StatusOr<std::optional<Options>> Parse(const Command& command,
-                                             std::vector<std::string> arguments) {
+absl::StatusOr<std::unique_ptr<Options>> Parse(const Command& command,
+                                               std::vector<std::string> arguments) {
   return Parser(command).Parse(std::move(arguments));
 }
 

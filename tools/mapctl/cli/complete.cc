@@ -1,15 +1,15 @@
-#include "tools/mapctl/complete.h"
+#include "tools/mapctl/cli/complete.h"
 
 #include <cstdlib>
 #include <filesystem>
 
 #include "core/fabric/find.h"
 #include "core/util/printable.h"
+#include "tools/mapctl/cli/shell_line.h"
+#include "tools/mapctl/cli/syntax.h"
 #include "tools/mapctl/output.h"
-#include "tools/mapctl/shell_line.h"
 #include "tools/mapctl/snapshot.h"
 #include "tools/mapctl/source.h"
-#include "tools/mapctl/syntax.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -53,7 +53,8 @@ Place PlaceOfLast(const Command& command, const Words& words) {
 
 // The map that the line would read. None if that could block, or eat a pipe's contents.
 std::optional<Options> SourceIn(const Words& words) {
-  Options source{.timeout = std::chrono::seconds(2)};
+  Options source;
+  source.timeout = std::chrono::seconds(2);
   for (const auto& [name, path] : {std::pair<std::string, std::string*>{"--file", &source.file},
                                    {"--node-name-map", &source.node_name_map}}) {
     for (std::size_t i = 1; i < words.size(); ++i) {

@@ -36,29 +36,28 @@ std::string Text(const Status::Cable& cable) {
   return cable.has_b() ? end(cable.a()) + " - " + end(cable.b()) : end(cable.a());
 }
 
-Json::Object ToJson(const Status::Cable& cable) {
+Json ToJson(const Status::Cable& cable) {
   const auto end = [](const Status::Place& at) -> Json {
-    return Json::Object{{"guid", Guid{at.guid()}}, {"name", at.name()}, {"port", at.port()}};
+    return Json{{"guid", Guid{at.guid()}}, {"name", at.name()}, {"port", at.port()}};
   };
   return {{"a", end(cable.a())}, {"b", cable.has_b() ? end(cable.b()) : Json()}};
 }
 
 Json ToJson(const Status& status, bool live) {
   const auto manager = [](const Status::Manager& it) {
-    return Json::Object{{"port_guid", Guid{it.port_guid()}},
-                        {"name", it.name()},
-                        {"state", StateOf(it)},
-                        {"priority", it.priority()}};
+    return Json{{"port_guid", Guid{it.port_guid()}},
+                {"name", it.name()},
+                {"state", StateOf(it)},
+                {"priority", it.priority()}};
   };
   const auto hold = [](const Status::Hold& it) {
-    return Json::Object{
-        {"link", ToJson(it.link())}, {"strikes", it.strikes()}, {"held", it.held()}};
+    return Json{{"link", ToJson(it.link())}, {"strikes", it.strikes()}, {"held", it.held()}};
   };
   const auto link = [](const Status::Cable& it) { return ToJson(it); };
   const auto node = [](const Status::Place& it) {
-    return Json::Object{{"guid", Guid{it.guid()}}, {"name", it.name()}};
+    return Json{{"guid", Guid{it.guid()}}, {"name", it.name()}};
   };
-  return Json::Object{
+  return Json{
       {"cluster", status.cluster()},
       {"mode", ModeOf(status)},
       {"epoch", status.epoch()},
@@ -75,12 +74,12 @@ Json ToJson(const Status& status, bool live) {
       {"problems", ArrayOf(status.problems())},
       {"notes", ArrayOf(status.notes())},
       {"holds", ArrayOf(status.holds(), hold)},
-      {"drains", Json::Object{{"links", ArrayOf(status.drained_links(), link)},
-                              {"nodes", ArrayOf(status.drained_nodes(), node)}}},
+      {"drains", Json{{"links", ArrayOf(status.drained_links(), link)},
+                      {"nodes", ArrayOf(status.drained_nodes(), node)}}},
       {"frozen", status.frozen()},
-      {"counters", Json::Object{{"probes_sent", status.probes_sent()},
-                                {"blocks_written", status.blocks_written()},
-                                {"blocks_mended", status.blocks_mended()}}},
+      {"counters", Json{{"probes_sent", status.probes_sent()},
+                        {"blocks_written", status.blocks_written()},
+                        {"blocks_mended", status.blocks_mended()}}},
       {"changed_at", TimeOf(status.changed_at_ms())},
       {"confirmed_at", TimeOf(status.confirmed_at_ms())},
   };

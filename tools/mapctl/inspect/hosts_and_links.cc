@@ -45,24 +45,24 @@ absl::StatusOr<std::vector<Host>> ChosenHosts(const Map& map, const Options& opt
 }
 
 Json HostJson(const Fabric& fabric, const Host& host) {
-  Json::Array ports;
+  std::vector<Json> ports;
   for (std::size_t i = 0; i < host.ports.size(); ++i) {
     const EndPort& end = *host.ports[i];
     const Port& port = *fabric.Find(end.id);
-    Json::Object json = {{"guid", end.guid},
-                         {"device", host.devices[i]},
-                         {"port", Raw(end.id.port)},
-                         {"lid", ToJson(end.lid)},
-                         {"lmc", end.lmc},
-                         {"state", ToString(port.state)},
-                         {"peer", ToJson(fabric, *port.peer)}};
+    Json json = {{"guid", end.guid},
+                 {"device", host.devices[i]},
+                 {"port", Raw(end.id.port)},
+                 {"lid", ToJson(end.lid)},
+                 {"lmc", end.lmc},
+                 {"state", ToString(port.state)},
+                 {"peer", ToJson(fabric, *port.peer)}};
     AddRate(port, json);
     ports.emplace_back(std::move(json));
   }
-  return Json::Object{{"name", host.name},
-                      {"name_source", ToString(host.source)},
-                      {"present", std::ranges::any_of(host.ports, &EndPort::present)},
-                      {"ports", std::move(ports)}};
+  return {{"name", host.name},
+          {"name_source", ToString(host.source)},
+          {"present", std::ranges::any_of(host.ports, &EndPort::present)},
+          {"ports", std::move(ports)}};
 }
 
 struct Link {
@@ -147,9 +147,9 @@ Result RunHosts(const Options& options) {
   const auto hosts = ChosenHosts(*map, options);
   if (!hosts.ok()) return hosts.status();
   if (options.json) {
-    PrintJson(Json::Object{
-        {"epoch", Raw(map->epoch)},
-        {"hosts", ArrayOf(*hosts, [&](const Host& host) { return HostJson(map->fabric, host); })}});
+    PrintJson({{"epoch", Raw(map->epoch)}, {"hosts", ArrayOf(*hosts, [&](const Host& host) {
+                                              return HostJson(map->fabric, host);
+                                            })}});
     return Verdict::kFine;
   }
   const auto labels = LabelsOf(map->fabric);
@@ -177,14 +177,14 @@ Result RunLinks(const Options& options) {
   if (!links.ok()) return links.status();
   if (options.json) {
     const auto describe = [&](const Link& link) {
-      Json::Object json = {
+      Json json = {
           {"a", ToJson(fabric, link.a)},   {"b", ToJson(fabric, link.b)},
           {"state", ToString(link.state)}, {"down_since", link.slower.down_since.value_or(Time{})},
           {"drained", link.drained},       {"held", link.held}};
       AddRate(link.slower, json);
       return json;
     };
-    PrintJson(Json::Object{{"epoch", Raw(map->epoch)}, {"links", ArrayOf(*links, describe)}});
+    PrintJson({{"epoch", Raw(map->epoch)}, {"links", ArrayOf(*links, describe)}});
     return Verdict::kFine;
   }
   const auto labels = LabelsOf(fabric);

@@ -1,4 +1,4 @@
-#include "tools/mapctl/kit.h"
+#include "tools/mapctl/admin/cluster_bundle.h"
 
 #include <arpa/inet.h>
 

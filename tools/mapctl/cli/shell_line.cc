@@ -1,4 +1,4 @@
-#include "tools/mapctl/shell_line.h"
+#include "tools/mapctl/cli/shell_line.h"
 
 #include "absl/strings/ascii.h"
 

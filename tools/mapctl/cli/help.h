@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/mapctl/syntax.h"
+#include "tools/mapctl/cli/syntax.h"
 
 namespace mapperd::mapctl {
 

@@ -11,33 +11,27 @@ namespace {
 constexpr int kEpochsShown = 20;
 constexpr std::chrono::seconds kUsualChange{3};
 
-Json::Object RecordJson(const EpochRecord& record) {
+Json RecordJson(const EpochRecord& record) {
   const auto step = [](const EpochRecord::Step& it) {
-    return Json::Object{{"name", it.name}, {"ms", it.took.count() / 1000.0}};
+    return Json{{"name", it.name}, {"ms", it.took.count() / 1000.0}};
   };
-  return {{"epoch", Raw(record.epoch)},
-          {"at", record.at},
-          {"cause", record.cause},
-          {"routes", ToJson(record.routes)},
-          {"paused", record.paused},
-          {"waves", record.waves},
-          {"blocks", record.blocks},
-          {"steps", ArrayOf(record.steps, step)},
-          {"asked", record.asked},
-          {"acknowledged", record.acknowledged},
-          {"silent", ArrayOf(record.silent)},
-          {"objections", ArrayOf(record.objections)}};
+  return {{"epoch", Raw(record.epoch)}, {"at", record.at},
+          {"cause", record.cause},      {"routes", ToJson(record.routes)},
+          {"paused", record.paused},    {"waves", record.waves},
+          {"blocks", record.blocks},    {"steps", ArrayOf(record.steps, step)},
+          {"asked", record.asked},      {"acknowledged", record.acknowledged},
+          {"silent", record.silent},    {"objections", record.objections}};
 }
 
 // A file holds one epoch, and nothing of its story.
-absl::StatusOr<EpochRecord> RecordOfFile(const Options& options) {
+absl::StatusOr<EpochRecord> RecordOfFile(const HistoryOptions& options) {
   const absl::StatusOr<Map> map = LoadMap(options);
   if (!map.ok()) return map.status();
   return EpochRecord{
       .epoch = map->epoch, .at = map->changed_at, .cause = "read from " + options.file};
 }
 
-absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const Options& options) {
+absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const HistoryOptions& options) {
   if (options.file.empty()) {
     const Progress progress("asking the daemon");
     const auto client = ConnectToRead(options);
@@ -75,7 +69,7 @@ std::string CauseAndAnswers(const EpochRecord& record) {
 void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
   const EpochRecord& record = event.record;
   if (as_json) {
-    Json::Object json = RecordJson(record);
+    Json json = RecordJson(record);
     json["installed"] = event.installed;
     return PrintJson(json);
   }
@@ -101,7 +95,7 @@ bool PassesSoon(Epoch epoch) {
 // Prints events. Every change passes through "not installed", so people see that only if it lasts.
 class Watcher {
  public:
-  explicit Watcher(const Options& options) : options_(options) {}
+  explicit Watcher(const HistoryOptions& options) : options_(options) {}
 
   // False once --count lines are printed.
   bool Take(const WatchEvent& event) {
@@ -126,7 +120,7 @@ class Watcher {
     return ++printed_ != options_.count;
   }
 
-  const Options& options_;
+  const HistoryOptions& options_;
   std::optional<WatchEvent> last_;  // That was printed.
   std::optional<WatchEvent> held_;  // A new epoch, which gets its line even if never installed.
   std::int64_t printed_ = 0;
@@ -134,11 +128,11 @@ class Watcher {
 
 }  // namespace
 
-Result RunHistory(const Options& options) {
+Result RunHistory(const HistoryOptions& options) {
   const auto records = LoadHistory(options);
   if (!records.ok()) return records.status();
   if (options.json) {
-    PrintJson(Json::Object{{"epochs", ArrayOf(*records, RecordJson)}});
+    PrintJson({{"epochs", ArrayOf(*records, RecordJson)}});
     return Verdict::kFine;
   }
   TextTable table;
@@ -153,7 +147,7 @@ Result RunHistory(const Options& options) {
   return Verdict::kFine;
 }
 
-Result RunWatch(const Options& options) {
+Result RunWatch(const HistoryOptions& options) {
   if (!options.file.empty()) {
     const auto record = RecordOfFile(options);
     if (!record.ok()) return record.status();

@@ -1,8 +1,8 @@
 // mapctl: finds the command, runs it, and turns its result into the exit status.
-#include "tools/mapctl/complete.h"
-#include "tools/mapctl/help.h"
+#include "tools/mapctl/cli/complete.h"
+#include "tools/mapctl/cli/help.h"
+#include "tools/mapctl/cli/parse.h"
 #include "tools/mapctl/output.h"
-#include "tools/mapctl/parse.h"
 
 namespace mapperd::mapctl {
 namespace {

@@ -41,14 +41,14 @@ class Side {
     return fmt::format("{} - {}", Text(cable.first), Text(cable.second));
   }
 
-  Json::Object ToJson(Guid node) const { return {{"guid", node}, {"name", labels_.at(node)}}; }
+  Json ToJson(Guid node) const { return {{"guid", node}, {"name", labels_.at(node)}}; }
   Json ToJson(PortId end) const {
-    Json::Object json = ToJson(end.node);
+    Json json = ToJson(end.node);
     json["port"] = Raw(end.port);
     return json;
   }
   Json ToJson(const Cable& cable) const {
-    return Json::Object{{"from", ToJson(cable.first)}, {"to", ToJson(cable.second)}};
+    return Json{{"from", ToJson(cable.first)}, {"to", ToJson(cable.second)}};
   }
 
  private:
@@ -87,13 +87,12 @@ void PrintCabling(const CablingDifferences& cabling, const Side& plan, const Sid
   }
 }
 
-Json::Object CablingJson(const CablingDifferences& cabling, const Side& plan, const Side& found) {
+Json CablingJson(const CablingDifferences& cabling, const Side& plan, const Side& found) {
   const auto both = [&](const auto& pair) {
-    return Json::Object{{"planned", plan.ToJson(pair.planned)},
-                        {"found", found.ToJson(pair.found)}};
+    return Json{{"planned", plan.ToJson(pair.planned)}, {"found", found.ToJson(pair.found)}};
   };
   const auto moved = [&](const Move& move) {
-    Json::Object json = both(move);
+    Json json = both(move);
     json["swapped_with"] = move.swapped_with ? found.ToJson(*move.swapped_with) : Json();
     return json;
   };
@@ -159,8 +158,8 @@ Result RunDiff(const Options& options) {
   const Verdict verdict =
       cabling.AsPlanned() || ParseEpoch(options.words[0]) ? Verdict::kFine : Verdict::kFinding;
   if (options.json) {
-    Json::Object json = CablingJson(cabling, plan, found);
-    json.insert({{"changes", ArrayOf(changes)}, {"routes", routes ? ToJson(*routes) : Json()}});
+    Json json = CablingJson(cabling, plan, found);
+    json.update({{"changes", changes}, {"routes", routes ? ToJson(*routes) : Json()}});
     PrintJson(json);
     return verdict;
   }

@@ -47,7 +47,7 @@ std::string Ago(std::chrono::milliseconds time) {
   return time < 2h ? fmt::format("{} min ago", time / 1min) : fmt::format("{} h ago", time / 1h);
 }
 
-Json::Object ToJson(const NodeStatus& node) {
+Json ToJson(const NodeStatus& node) {
   const auto if_heard = [&](Json value) { return node.silent_for ? std::move(value) : Json(); };
   return {{"name", node.name},
           {"state", StateOf(node)},
@@ -66,7 +66,7 @@ Result RunNodes(const Options& options) {
   const auto nodes = LoadNodes(options);
   if (!nodes.ok()) return nodes.status();
   if (options.json) {
-    PrintJson(Json::Object{{"nodes", ArrayOf(*nodes, ToJson)}});
+    PrintJson({{"nodes", ArrayOf(*nodes, ToJson)}});
     return Verdict::kFine;
   }
   TextTable table;

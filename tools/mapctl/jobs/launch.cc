@@ -1,4 +1,4 @@
-#include "tools/mapctl/launch.h"
+#include "tools/mapctl/jobs/launch.h"
 
 #include <unistd.h>
 
@@ -11,9 +11,10 @@
 #include "absl/strings/str_split.h"
 #include "common/base/files.h"
 #include "common/base/job_variables.h"
+#include "mapclient_settings.h"
 #include "tools/mapctl/commands.h"
+#include "tools/mapctl/jobs/rank.h"
 #include "tools/mapctl/output.h"
-#include "tools/mapctl/rank.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -155,7 +156,7 @@ std::optional<std::size_t> HydraArity(std::string_view option, std::string_view 
 }
 
 // Hydra has no way to wrap its ranks, so the hook goes before the program of each part.
-absl::Status HookHydra(Words& argv, std::size_t at, const Words& hook) {
+absl::Status HookHydra(Words& argv, std::size_t at, const std::string& hook) {
   while (++at < argv.size()) {
     if (argv[at].starts_with('-')) {
       const auto arity = HydraArity(argv[at], at + 1 < argv.size() ? argv[at + 1] : "");
@@ -167,7 +168,7 @@ absl::Status HookHydra(Words& argv, std::size_t at, const Words& hook) {
       }
       at += *arity;
     } else if (argv[at] != ":") {
-      argv.insert(argv.begin() + at, hook.begin(), hook.end());
+      argv.insert(argv.begin() + at, hook);
       at = std::find(argv.begin() + at, argv.end(), ":") - argv.begin();
     }
   }
@@ -175,15 +176,14 @@ absl::Status HookHydra(Words& argv, std::size_t at, const Words& hook) {
 }
 
 // An agent of the user's own, such as valgrind, runs behind the hook.
-absl::Status HookOpenMpi(Launch& launch, const Words& hook) {
-  for (const std::string& word : hook) {
-    if (!absl::StrContains(word, ' ')) continue;
+absl::Status HookOpenMpi(Launch& launch) {
+  const std::string& hook = launch.hook;
+  if (absl::StrContains(hook, ' ')) {
     return absl::FailedPreconditionError(fmt::format(
-        "Open MPI cannot run '{}', as it has a space; install mapperd elsewhere", word));
+        "Open MPI cannot run '{}', as it has a space; install mapperd elsewhere", hook));
   }
-  const std::string ours = absl::StrJoin(hook, " ");
   const auto chain = [&](std::string& agent) {
-    if (!agent.starts_with(ours)) agent = agent.empty() ? ours : ours + ' ' + agent;
+    if (!agent.starts_with(hook)) agent = agent.empty() ? hook : hook + ' ' + agent;
   };
   chain(launch.environment["OMPI_MCA_orte_fork_agent"]);
   chain(launch.environment["PRTE_MCA_odls_base_exec_agent"]);
@@ -198,7 +198,8 @@ absl::Status HookOpenMpi(Launch& launch, const Words& hook) {
 }
 
 // srun has one task prolog, so the hook runs the user's in its turn.
-void HookSrun(Launch& launch, const std::string& hook) {
+void HookSrun(Launch& launch) {
+  const std::string& hook = launch.hook;
   const auto replace = [&](const std::string& users) {
     if (!users.empty() && users != hook) launch.environment[RANK_NEXT_PROLOG_VARIABLE] = users;
     return hook;
@@ -215,8 +216,9 @@ void HookSrun(Launch& launch, const std::string& hook) {
   }
 }
 
-}  // namespace
+using JobSettings = std::shared_ptr<mapc_settings>;
 
+// Returns the settings that libmapclient chooses for this host, given this process's environment.
 absl::StatusOr<JobSettings> OpenJobSettings() {
   mapc_settings* settings = nullptr;
   const mapc_status status = mapc_settings_open(nullptr, nullptr, &settings);
@@ -224,18 +226,25 @@ absl::StatusOr<JobSettings> OpenJobSettings() {
   return JobSettings(settings, mapc_settings_close);
 }
 
-absl::StatusOr<std::string> RankHook() {
+// The variables that the user has set, and that libmapclient therefore leaves alone.
+Words KeptVariables(const mapc_settings* settings) {
+  Words kept;
+  while (const char* name = mapc_settings_kept(settings, kept.size())) kept.emplace_back(name);
+  return kept;
+}
+
+}  // namespace
+
+absl::StatusOr<Launch> PlanLaunch(Words command) {
+  if (command.empty()) {
+    return WrongCall("give the command after --, as in `mapctl exec -- mpirun ./solver`");
+  }
   std::error_code unknown;
   const fs::path hook = fs::read_symlink("/proc/self/exe", unknown).replace_filename(kHookName);
   if (access(hook.c_str(), X_OK) != 0) return FileError("run", hook);
-  return hook.native();
-}
-
-absl::StatusOr<Launch> PlanLaunch(Words command, const Words& hook) {
-  const absl::StatusOr<JobSettings> opened = OpenJobSettings();
-  if (!opened.ok()) return opened.status();
-  const mapc_settings* settings = opened->get();
-  Launch launch{.argv = std::move(command)};
+  ASSIGN_OR_RETURN(const JobSettings opened, OpenJobSettings());
+  const mapc_settings* settings = opened.get();
+  Launch launch{.argv = std::move(command), .hook = hook};
   auto& environment = launch.environment;
   for (char** entry = environ; *entry; ++entry) {
     const char* equals = std::strchr(*entry, '=');
@@ -255,31 +264,63 @@ absl::StatusOr<Launch> PlanLaunch(Words command, const Words& hook) {
     environment.erase(name);
     if (const char* value = mapc_settings_value(settings, i)) environment[name] = value;
   }
-  Words kept;
-  while (const char* name = mapc_settings_kept(settings, kept.size())) kept.emplace_back(name);
+  const Words kept = KeptVariables(settings);
   if (!kept.empty()) environment[MAPC_KEEP_VARIABLE] = absl::StrJoin(kept, ",");
   if (const char* run_dir = std::getenv("MAPPERD_RUN_DIR")) {
     environment[RANK_RUN_DIR_VARIABLE] = run_dir;
   }
 
-  absl::Status status;
   if (launch.launcher == Launcher::kHydra) {
-    status = HookHydra(launch.argv, at, hook);
+    RETURN_IF_ERROR(HookHydra(launch.argv, at, launch.hook));
   } else {
-    // Under Slurm, Open MPI starts its daemons by srun, and they are not its ranks.
-    if (launch.launcher != Launcher::kOpenMpi) HookSrun(launch, hook.front());
-    if (launch.launcher != Launcher::kSrun) status = HookOpenMpi(launch, hook);
+    // Under Slurm, Open MPI starts its daemons with srun. They are not ranks, and get no hook.
+    if (launch.launcher != Launcher::kOpenMpi) HookSrun(launch);
+    if (launch.launcher != Launcher::kSrun) RETURN_IF_ERROR(HookOpenMpi(launch));
   }
-  if (!status.ok()) return status;
   return launch;
 }
 
-void Become(Launch launch) {
+Result RunExec(const Options& options) {
+  ASSIGN_OR_RETURN(Launch launch, PlanLaunch(options.words));
   Words entries = mapclient::EntriesOf(launch.environment);
   execvpe(launch.argv[0].c_str(), Pointers(launch.argv).data(), Pointers(entries).data());
   const int cause = errno;
   Remark(fmt::format("cannot run {}: {}", launch.argv[0], std::strerror(cause)));
   std::_Exit(cause == ENOENT ? 127 : 126);
+}
+
+Result RunEnv(const Options& options) {
+  ASSIGN_OR_RETURN(const JobSettings opened, OpenJobSettings());
+  const mapc_settings* settings = opened.get();
+  Json set = Json::object();
+  Words unset;
+  std::string script;  // It has no comments, since an unquoted $(mapctl env) becomes one line.
+  for (std::uint32_t i = 0; const char* name = mapc_settings_name(settings, i); ++i) {
+    if (const char* value = mapc_settings_value(settings, i)) {
+      set[name] = value;
+      script += fmt::format("export {}={};\n", name, mapclient::ShellWord(value));
+    } else {
+      unset.emplace_back(name);
+      script += fmt::format("unset {};\n", name);
+    }
+  }
+  const Words kept = KeptVariables(settings);
+  const mapc_transport transport = mapc_settings_transport(settings);
+  const bool has_device = transport != MAPC_TRANSPORT_NONE;
+  if (options.json) {
+    const Json transport_name = transport == MAPC_TRANSPORT_VERBS ? "verbs" : "ip";
+    PrintJson({{"transport", has_device ? transport_name : Json()},
+               {"summary", mapc_settings_text(settings)},
+               {"set", set},
+               {"unset", unset},
+               {"kept", kept}});
+  } else {
+    PrintRaw(script);
+    if (!kept.empty()) Remark("left to your own settings: " + absl::StrJoin(kept, ", "));
+  }
+  if (has_device) return Verdict::kFine;
+  Remark(fmt::format("no device is chosen: {}", mapc_settings_text(settings)));
+  return Verdict::kFinding;
 }
 
 }  // namespace mapperd::mapctl

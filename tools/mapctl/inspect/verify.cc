@@ -50,7 +50,7 @@ Judgement Judge(const Map& map) {
   return judgement;
 }
 
-Json::Object JudgementJson(const Fabric& fabric, const Judgement& judgement) {
+Json JudgementJson(const Fabric& fabric, const Judgement& judgement) {
   const auto cycle = [&](const Cycle& it) {
     return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
   };
@@ -64,8 +64,8 @@ Json::Object JudgementJson(const Fabric& fabric, const Judgement& judgement) {
           {"looping_destinations", report.looping_destinations},
           {"credit_loop", cycle(report.credit_loop)},
           {"host_credit_loop", cycle(report.host_credit_loop)},
-          {"findings", ArrayOf(judgement.findings)},
-          {"remarks", ArrayOf(judgement.remarks)},
+          {"findings", judgement.findings},
+          {"remarks", judgement.remarks},
           {"balance", balance ? ToJson(*balance) : Json()}};
 }
 
@@ -88,7 +88,7 @@ Verdict VerdictOf(const Judgement& judgement) {
   return judgement.findings.empty() ? Verdict::kFine : Verdict::kFinding;
 }
 
-absl::Status WritePlan(const Options& options, const Map& plan, const Report& report) {
+absl::Status WritePlan(const PlanOptions& options, const Map& plan, const Report& report) {
   if (options.lfts.empty() && options.save.empty()) return absl::OkStatus();
   if (!report.Safe()) return absl::InternalError("the plan does not verify, so it was not written");
   const Progress progress("writing the plan");
@@ -108,7 +108,7 @@ Result RunVerify(const Options& options) {
   const Map& map = loaded->map;
   const Judgement judgement = Judge(map);
   if (options.json) {
-    Json::Object json = JudgementJson(map.fabric, judgement);
+    Json json = JudgementJson(map.fabric, judgement);
     json["epoch"] = Raw(map.epoch);
     json["tables"] = loaded->Origin();
     PrintJson(json);
@@ -120,7 +120,7 @@ Result RunVerify(const Options& options) {
   return VerdictOf(judgement);
 }
 
-Result RunPlan(const Options& options) {
+Result RunPlan(const PlanOptions& options) {
   if (!options.lfts.empty() && options.lfts == options.save) {
     return WrongCall("--lfts and --save need a file each");
   }
@@ -132,9 +132,9 @@ Result RunPlan(const Options& options) {
   }
   const Map plan = RoutedAnew(*given);
   const Judgement judgement = Judge(plan);
-  Json::Object json = JudgementJson(plan.fabric, judgement);
-  json.merge(ToJson(Count(plan.fabric)));
-  json.insert({{"present", Json()}, {"routes", Json()}});
+  Json json = JudgementJson(plan.fabric, judgement);
+  json.update(ToJson(Count(plan.fabric)));
+  json.update({{"present", Json()}, {"routes", Json()}});
   TextTable table = TableFor(plan.fabric);
   AddJudgement(table, "Planned", judgement);
   if (HasTables(*given, options)) {
