@@ -149,10 +149,10 @@ class Daemon {
     if (is_candidate_) {
       if (absl::Status started = StartInstaller(); !started.ok()) return started;
     }
-    inventory_ =
-        InventoryWatch::Start({settings_.host_name == ThisHostName() ? "" : settings_.host_name,
-                               settings_.port_guids, settings_.fabric_interfaces},
-                              std::bind_front(&Daemon::Report, this));
+    inventory_ = std::make_unique<InventoryWatch>(
+        InventoryWatch::Options{settings_.host_name == ThisHostName() ? "" : settings_.host_name,
+                                settings_.port_guids, settings_.fabric_interfaces},
+        std::bind_front(&Daemon::Report, this));
     if (UsesSqlite()) Elect({.term = Term{}});
     if (coordinator_) {
       coordinator_->Start(*agent_, *installer_, [this](InstallRequest release) {
@@ -210,8 +210,9 @@ class Daemon {
     if (!etcd_ || settings_.mode != Mode::kObserve) return;
     // With no master to be beside, the lead belongs to a candidate that can see the fabric.
     const auto is_usable = [&](const HostReport::Port& port) {
-      const auto seen = std::ranges::find(inventory.sightings, port.guid, &PortObservation::port);
-      return seen != inventory.sightings.end() && IsUnicast(seen->lid) &&
+      const auto seen =
+          std::ranges::find(inventory.observations, port.guid, &PortObservation::port);
+      return seen != inventory.observations.end() && IsUnicast(seen->lid) &&
              seen->state == PortState::kActive &&
              (settings_.adapter.empty() || port.device == settings_.adapter) &&
              (settings_.port == 0 || Raw(port.number) == settings_.port);

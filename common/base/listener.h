@@ -1,5 +1,6 @@
-// Accepts connections on a unix socket. gRPC's own listener will not do: it hides who connects, and
-// stops for good once the process has run out of descriptors.
+// Listens on a unix socket, and shares its connections out among local users. gRPC's own listener
+// cannot do this job: it hides which user connects, and it stops accepting permanently once the
+// process has run out of descriptors.
 #pragma once
 
 #include <sys/types.h>
@@ -8,64 +9,68 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/base/files.h"
+#include "common/base/acceptor.h"
 
 namespace mapperd {
 
-// How many connections a socket carries. The last of them are kept for users who have few, so a
-// handful of greedy users cannot lock the others out.
+// Limits how many connections or streams are open at once. The last `reserved` slots are for users
+// who hold fewer than `few`, so that a handful of greedy users cannot lock the others out.
 struct Quota {
   int total = 0;
   int for_one_user = 0;
-  int reserved = 0;  // Part of the total.
+  int reserved = 0;  // Included in `total`.
   int few = 0;
 
+  // Whether a user who holds `open_by_user` of the `open` slots may take one more.
   bool Admits(int open, int open_by_user) const {
     return open_by_user < few ? open < total
                               : open_by_user < for_one_user && open < total - reserved;
   }
 };
 
+// Any thread may start or destroy a Listener.
 class Listener {
  public:
+  // The permissions of the socket file.
   struct Access {
     mode_t mode = 0600;
     std::optional<gid_t> group;
   };
-  // Takes a non-blocking connection, on the listener's thread. The connection counts against the
-  // quota until its descriptor is closed, by whomever.
-  using Taker = std::function<void(Descriptor)>;
+  // Runs on the loop, and gets a non-blocking connection with the user who made it. The connection
+  // counts against the quota until its descriptor is closed, whoever closes it.
+  using Handler = std::function<void(Descriptor connection, uid_t user)>;
 
   // Replaces a socket at `path`, but no other kind of file. Nobody can connect before `access` is
-  // in force. Connections beyond the quota are closed at once.
-  static absl::StatusOr<std::unique_ptr<Listener>> Start(const std::filesystem::path& path,
-                                                         Access access, Quota quota, Taker take);
-  ~Listener();  // Removes the socket.
+  // in force. Connections beyond the quota are closed at once. `loop` must outlive the listener.
+  static absl::StatusOr<std::unique_ptr<Listener>> Start(EventLoop& loop,
+                                                         const std::filesystem::path& path,
+                                                         Access access, Quota quota,
+                                                         Handler on_connection);
+  ~Listener();  // Removes the socket file. The handler is not called afterwards.
 
  private:
   struct Connection {
     int fd;
-    ino_t inode;  // Tells it from a later use of the same descriptor number.
+    ino_t inode;  // Tells the connection from a later use of the same descriptor number.
     uid_t user;
   };
 
-  Listener(std::filesystem::path path, Descriptor socket, Quota quota, Taker take);
-  void Run(const std::stop_token& stop);
-  bool Admit(const Descriptor& connection);
+  Listener(std::filesystem::path path, Quota quota, Handler on_connection)
+      : path_(std::move(path)), quota_(quota), on_connection_(std::move(on_connection)) {}
 
-  std::filesystem::path path_;
-  Descriptor socket_;
-  Quota quota_;
-  Taker take_;
-  std::vector<Connection> connections_;  // Some may have been closed since.
-  std::jthread thread_;
+  void Admit(Descriptor connection);
+
+  const std::filesystem::path path_;
+  const Quota quota_;
+  const Handler on_connection_;
+  std::vector<Connection> connections_;  // May include connections that have since been closed.
+  std::optional<Acceptor> acceptor_;
 };
 
-// A non-blocking connection to whoever listens at `path`.
+// Connects to the unix socket at `path`, and returns a non-blocking descriptor.
 absl::StatusOr<Descriptor> Dial(const std::filesystem::path& path);
 
 }  // namespace mapperd

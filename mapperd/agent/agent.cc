@@ -109,10 +109,10 @@ class TreeAgent final : public Agent, TreeIo {
   }
 
   void Report(const Inventory& inventory) override {
-    registry_.SetProblem(StatusRegistry::Topic::kInventory, inventory.trouble);
+    registry_.SetProblem(StatusRegistry::Topic::kInventory, inventory.error);
     Post([=, this] {
       intro_.report = std::make_shared<const HostReport>(inventory.report);
-      intro_.sightings = inventory.sightings;
+      intro_.sightings = inventory.observations;
       std::vector<Guid> ports(inventory.report.ports.size());
       std::ranges::transform(inventory.report.ports, ports.begin(), &HostReport::Port::guid);
       archive_.SetOwnPorts(std::move(ports)).IgnoreError();  // The next activation will say.

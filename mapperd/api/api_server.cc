@@ -108,11 +108,12 @@ class ApiServer::Impl {
   }
 
   absl::Status Listen(const std::filesystem::path& run_dir, Listener::Access admins) {
-    auto admin = Listener::Start(run_dir / kAdminSocket, admins, kAdminQuota,
-                                 std::bind_front(&RpcServer::Serve, &admin_));
+    auto admin =
+        Listener::Start(loop_, run_dir / kAdminSocket, admins, kAdminQuota,
+                        [this](Descriptor socket, uid_t) { admin_.Serve(std::move(socket)); });
     if (!admin.ok()) return admin.status();
-    auto api = Listener::Start(run_dir / kApiSocket, {.mode = 0666}, kApiQuota,
-                               std::bind_front(&RpcServer::Serve, &api_));
+    auto api = Listener::Start(loop_, run_dir / kApiSocket, {.mode = 0666}, kApiQuota,
+                               [this](Descriptor socket, uid_t) { api_.Serve(std::move(socket)); });
     if (!api.ok()) return api.status();
     listeners_ = {*std::move(admin), *std::move(api)};
     return absl::OkStatus();
@@ -269,6 +270,7 @@ class ApiServer::Impl {
   // Separate servers, so that no load on the first delays an admin.
   RpcServer api_;
   RpcServer admin_;
+  EventLoop loop_;
   std::array<std::unique_ptr<Listener>, 2> listeners_;
 };
 

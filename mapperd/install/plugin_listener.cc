@@ -1,47 +1,35 @@
 #include "mapperd/install/plugin_listener.h"
 
-#include <sys/socket.h>
+#include <fcntl.h>
 #include <unistd.h>
-
-#include <future>
 
 #include "proto/opensm.pb.h"
 
 namespace mapperd {
 
 PluginListener::PluginListener(Descriptor socket, std::filesystem::path path, Receiver receiver)
-    : socket_(std::move(socket)),
-      path_(std::move(path)),
-      receiver_(std::move(receiver)),
-      acceptor_([this](const std::stop_token& stop) { Accept(stop); }) {}
+    : path_(std::move(path)), receiver_(std::move(receiver)) {
+  acceptor_.emplace(loop_, std::move(socket), std::bind_front(&PluginListener::StartReader, this));
+}
 
 PluginListener::~PluginListener() {
   unlink(path_.c_str());
-  acceptor_.request_stop();
-  shutdown(socket_.get(), SHUT_RDWR);
+  acceptor_.reset();
+  for (const Reader& reader : readers_) reader.connection->HangUp();
 }
 
-void PluginListener::Accept(const std::stop_token& stop) {
-  using namespace std::chrono_literals;
-  std::list<std::pair<Connection, std::future<void>>> readers;
-  while (!stop.stop_requested()) {
-    Descriptor accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    readers.remove_if(
-        [](const auto& reader) { return reader.second.wait_for(0s) == std::future_status::ready; });
-    if (!accepted) {
-      if (!stop.stop_requested()) std::this_thread::sleep_for(100ms);  // Out of descriptors.
-      continue;
-    }
-    const auto wire = std::make_shared<opensm::Wire>(std::move(accepted));
-    readers.emplace_back(wire, std::async(std::launch::async, [this, wire] {
-                           for (opensm::ToDaemon message; wire->Receive(message);) {
-                             receiver_(wire, &message);
-                           }
-                           wire->HangUp();
-                           receiver_(wire, nullptr);
-                         }));
-  }
-  for (const auto& [wire, reader] : readers) wire->HangUp();
+void PluginListener::StartReader(Descriptor socket) {
+  readers_.remove_if([](const Reader& reader) {
+    return reader.done.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  fcntl(socket.get(), F_SETFL, 0);  // The connection's threads use blocking I/O.
+  const auto connection = std::make_shared<opensm::Wire>(std::move(socket));
+  const auto read_all = [this, connection] {
+    for (opensm::ToDaemon message; connection->Receive(message);) receiver_(connection, &message);
+    connection->HangUp();
+    receiver_(connection, nullptr);
+  };
+  readers_.push_back({connection, std::async(std::launch::async, read_all)});
 }
 
 }  // namespace mapperd

@@ -3,10 +3,12 @@
 
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <list>
 #include <memory>
-#include <thread>
+#include <optional>
 
+#include "common/base/acceptor.h"
 #include "mapperd/opensm/protocol/wire.h"
 
 namespace mapperd {
@@ -14,23 +16,31 @@ namespace opensm {
 class ToDaemon;
 }
 
+// Each connection has a reader thread, since a message may hold every LFT of the fabric.
 class PluginListener {
  public:
   using Connection = std::shared_ptr<opensm::Wire>;
-  // Called on the connection's own thread with each message, and last with null.
+  // Called on the connection's reader thread with each message, and with null when the connection
+  // has ended. It may block.
   using Receiver = std::function<void(const Connection&, const opensm::ToDaemon*)>;
 
-  // `socket` is listening at `path`, which is removed at the end.
+  // `socket` is listening at `path`.
   PluginListener(Descriptor socket, std::filesystem::path path, Receiver receiver);
-  ~PluginListener();
+  ~PluginListener();  // Removes `path`, closes every connection, and waits for the readers.
 
  private:
-  void Accept(const std::stop_token& stop);
+  struct Reader {
+    Connection connection;
+    std::future<void> done;
+  };
 
-  const Descriptor socket_;
+  void StartReader(Descriptor socket);
+
   const std::filesystem::path path_;
   const Receiver receiver_;
-  std::jthread acceptor_;
+  std::list<Reader> readers_;
+  EventLoop loop_;
+  std::optional<Acceptor> acceptor_;
 };
 
 }  // namespace mapperd

@@ -28,8 +28,9 @@ PortState StateOf(ibv_port_state state) {
   }
 }
 
-// Empties the queue, and says whether the device lives. The ports are read anew whatever happened.
-bool TakeEvents(ibv_context* context) {
+// Drains the event queue, and returns whether the device is still alive. The other events need no
+// handling, since the caller reads every port again.
+bool DrainEvents(ibv_context* context) {
   ibv_async_event event{};
   while (ibv_get_async_event(context, &event) == 0) {
     ibv_ack_async_event(&event);
@@ -44,20 +45,20 @@ std::string FirstWordOf(const std::filesystem::path& file) {
   return word;
 }
 
-// Where the device sits in the machine. A software device sits nowhere.
-void Locate(const ibv_device& device, HostReport::Port& port) {
+// Sets the PCI address and NUMA node of `port`. A software device has neither.
+void ReadLocation(const ibv_device& device, HostReport::Port& port) {
   if (device.ibdev_path[0] == '\0') return;
   const std::filesystem::path parent = std::filesystem::path(device.ibdev_path) / "device";
   std::error_code missing;
   if (std::filesystem::canonical(parent / "subsystem", missing).filename() != "pci") return;
   port.pci_address = Printable(std::filesystem::canonical(parent, missing).filename().string());
-  int node = -1;  // Also what the kernel says when it does not know.
+  int node = -1;  // The kernel also reports -1 when it does not know.
   if (absl::SimpleAtoi(FirstWordOf(parent / "numa_node"), &node) && node >= 0) {
     port.numa_node = node;
   }
 }
 
-// Empty if any of it cannot be read.
+// Returns the port's valid P_Keys, or none at all if any slot cannot be read.
 std::vector<PKey> QueryKeys(ibv_context* context, int port, int slots) {
   constexpr std::uint16_t kPartitionBits = 0x7fff;
   std::vector<PKey> keys;
@@ -81,8 +82,8 @@ std::optional<std::vector<AdapterPort>> QueryPorts(ibv_context* context, const s
     ibv_gid gid{};
     if (ibv_query_gid(context, number, 0, &gid) != 0 || gid.global.interface_id == 0) continue;
     HostReport::Port identity{Guid{be64toh(gid.global.interface_id)}, name, PortNum(number)};
-    Locate(*context->device, identity);
-    // Before that, the subnet manager may not have set them.
+    ReadLocation(*context->device, identity);
+    // The SM may not set the subnet prefix and the P_Keys until the port becomes active.
     if (StateOf(port.state) == PortState::kActive && port.link_layer != IBV_LINK_LAYER_ETHERNET) {
       identity.subnet_prefix = be64toh(gid.global.subnet_prefix);
       identity.keys = QueryKeys(context, number, port.pkey_tbl_len);
@@ -90,7 +91,7 @@ std::optional<std::vector<AdapterPort>> QueryPorts(ibv_context* context, const s
     ports.push_back({.identity = std::move(identity),
                      .state = StateOf(port.state),
                      .lid = IsUnicast(Lid{port.lid}) ? Lid{port.lid} : Lid{},
-                     .manager = IsUnicast(Lid{port.sm_lid}) ? Lid{port.sm_lid} : Lid{}});
+                     .sm_lid = IsUnicast(Lid{port.sm_lid}) ? Lid{port.sm_lid} : Lid{}});
   }
   return ports;
 }
@@ -100,8 +101,8 @@ std::optional<std::vector<AdapterPort>> QueryPorts(ibv_context* context, const s
 void Adapters::Close::operator()(ibv_context* context) const { ibv_close_device(context); }
 
 absl::Status Adapters::Read(ibv_device* listed, const std::string& name, Device& device) {
-  // A driver that is loaded again brings a new device of the old name.
-  if (device.context && (device.context->device != listed || !TakeEvents(device.context.get()))) {
+  // Reloading a driver creates a new device with the old name.
+  if (device.context && (device.context->device != listed || !DrainEvents(device.context.get()))) {
     device.context.reset();
   }
   if (!device.context) {
@@ -112,8 +113,9 @@ absl::Status Adapters::Read(ibv_device* listed, const std::string& name, Device&
   }
   auto ports = QueryPorts(device.context.get(), name);
   if (!ports) return FileError("read the ports of the adapter", name);
-  // A port that goes down keeps what it was last given, or each flap would change the report.
-  // WithReports cannot see to that for a port of another subnet, which its map lacks.
+  // A port that goes down keeps its last subnet prefix and P_Keys. Otherwise every flap would
+  // change the report. WithReports does the same on the coordinator, but only for ports in its map,
+  // which excludes the ports on other subnets.
   for (AdapterPort& port : *ports) {
     for (const AdapterPort& before : device.ports) {
       if (port.state == PortState::kActive || before.identity.guid != port.identity.guid) continue;
@@ -131,23 +133,23 @@ absl::Status Adapters::Refresh() {
       ibv_get_device_list(&count), ibv_free_device_list);
   if (!list && errno != ENOSYS) {
     absl::Status failure = FileError("list", "the adapters");
-    // What is left unread would wake the caller again at once.
+    // Close the devices, or their unread events would wake the caller again at once.
     for (auto& [name, device] : devices_) device.context.reset();
     return failure;
   }
-  absl::Status trouble;
+  absl::Status error;
   std::map<std::string, Device> present;
   for (ibv_device* listed : std::span(list.get(), list ? count : 0)) {
     const std::string name = Printable(ibv_get_device_name(listed));
     Device& device = present[name] = std::move(devices_[name]);
     if (const absl::Status read = Read(listed, name, device); !read.ok()) {
-      trouble.Update(read);
+      error.Update(read);
       device.context.reset();
       for (AdapterPort& port : device.ports) port = {.identity = port.identity};
     }
   }
   devices_ = std::move(present);
-  return trouble;
+  return error;
 }
 
 std::vector<AdapterPort> Adapters::Ports() const {
@@ -158,7 +160,7 @@ std::vector<AdapterPort> Adapters::Ports() const {
   return ports;
 }
 
-std::vector<int> Adapters::Descriptors() const {
+std::vector<int> Adapters::EventDescriptors() const {
   std::vector<int> descriptors;
   for (const auto& [name, device] : devices_) {
     if (device.context) descriptors.push_back(device.context->async_fd);

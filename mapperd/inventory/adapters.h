@@ -1,4 +1,4 @@
-// This host's RDMA devices, through libibverbs.
+// Reads this host's RDMA devices through libibverbs.
 #pragma once
 
 #include <map>
@@ -17,23 +17,26 @@ namespace mapperd {
 struct AdapterPort {
   HostReport::Port identity;
   PortState state = PortState::kDown;
-  Lid lid{};      // Zero on Ethernet, like the next.
-  Lid manager{};  // The LID of the subnet manager.
+  // Both LIDs are zero on Ethernet.
+  Lid lid{};
+  Lid sm_lid{};
 
   friend bool operator==(const AdapterPort&, const AdapterPort&) = default;
 };
 
-// Keeps each device open for its events. It makes no queue and registers no memory, and the kernel
-// gives every process its own copy of an event, so jobs notice nothing.
+// Keeps each device open to receive its asynchronous events. Jobs are not affected: this class
+// creates no queue and registers no memory, and the kernel gives each process its own copy of an
+// event. For use on one thread.
 class Adapters {
  public:
-  // Takes the events that wait, opens new devices, closes dead ones, and reads every port. Never
-  // waits for an event. The ports of a device that is there but fails count as down, and the error
-  // names it. A kernel without verbs simply has no devices.
+  // Consumes pending events, opens new devices, closes dead devices, and reads every port. It never
+  // waits for an event. If a device is listed but fails, its ports count as down, and the error
+  // names the device. A kernel without verbs has no devices, which is not an error.
   absl::Status Refresh();
 
-  std::vector<AdapterPort> Ports() const;  // By device and number.
-  std::vector<int> Descriptors() const;    // When one can be read, call Refresh.
+  std::vector<AdapterPort> Ports() const;  // Sorted by device name, then by port number.
+  // Call Refresh when one of these becomes readable. They are valid until the next Refresh.
+  std::vector<int> EventDescriptors() const;
 
  private:
   struct Close {

@@ -1,4 +1,4 @@
-// This host's network interfaces, and which of them are worth a place in the map.
+// Reads this host's network interfaces, and chooses those that belong in the map.
 #pragma once
 
 #include <string>
@@ -9,21 +9,22 @@
 
 namespace mapperd {
 
-// An interface as the kernel describes it. The loopback is none, nor is one that is shut.
+// An interface as the kernel describes it.
 struct NetDevice {
   int index = 0;
-  std::string kind;                 // "bond", "veth" and so on. A network card has none.
-  int parent = 0;                   // What a VLAN or the like rests on, or zero.
-  int master = 0;                   // The bond or bridge that it is part of, or zero.
-  HostReport::Interface interface;  // With only the addresses that are global and lasting.
+  std::string kind;                 // "bond", "veth" and so on. Empty for a network card.
+  int parent = 0;                   // The index of the device under a VLAN, or zero.
+  int master = 0;                   // The index of its bond or bridge, or zero.
+  HostReport::Interface interface;  // Has only the global, permanent addresses.
 };
 
+// Leaves out the loopback, and interfaces that are administratively down.
 absl::StatusOr<std::vector<NetDevice>> ReadNetDevices();
 
-// Those that have an address, and rest on hardware or are `declared` to be on the fabric. This
-// leaves out the bridges and tunnels that come and go with containers. Inside a container nothing
-// is hardware, and all count.
-std::vector<HostReport::Interface> LastingInterfaces(const std::vector<NetDevice>& devices,
-                                                     const std::vector<std::string>& declared = {});
+// Returns the interfaces that have an address, and that are backed by hardware or `declared` to be
+// on the fabric. This leaves out the bridges and tunnels that come and go with containers. Inside a
+// container no interface is backed by hardware, so every interface with an address counts.
+std::vector<HostReport::Interface> StableInterfaces(const std::vector<NetDevice>& devices,
+                                                    const std::vector<std::string>& declared = {});
 
 }  // namespace mapperd

@@ -3,209 +3,190 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
-#include <poll.h>
-#include <sys/eventfd.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <systemd/sd-id128.h>
 
 #include <algorithm>
 #include <array>
 #include <map>
-#include <thread>
 
 #include "common/base/files.h"
 #include "common/base/log.h"
 #include "common/codec/report_codec.h"
 #include "common/config/settings.h"
 #include "fmt/core.h"
-#include "mapperd/inventory/adapters.h"
 #include "mapperd/inventory/interfaces.h"
 
 namespace mapperd {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr std::size_t kMaxReportedPorts = 64;
 
-constexpr std::size_t kMostPorts = 64;
-
-// The kernel announces a device, and udev does so again once it has set its name and mode.
+// Netlink groups. The kernel announces a new device, and udev announces the device again after
+// setting its name and permissions.
 constexpr std::uint32_t kKernelAndUdev = 1 | 2;
-constexpr std::uint32_t kLinksAndAddresses = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR;
+constexpr std::uint32_t kInterfacesAndAddresses =
+    RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR;
 constexpr char kHostNameFile[] = "/proc/sys/kernel/hostname";
 
-// A failure may pass with no word from the kernel, so it is tried again, ever more rarely.
-constexpr std::chrono::milliseconds kFirstRetry = 1s;
-constexpr std::chrono::milliseconds kLastRetry = 1h;
-
+// A number that changes at each boot, but not when the daemon restarts.
 std::uint64_t Incarnation() {
   sd_id128_t boot{};
   sd_id128_get_boot(&boot);
   return boot.qwords[0] ^ boot.qwords[1];
 }
 
-// Empties a netlink socket, and says whether a message held `word` or was lost. A message only ever
-// prompts a fresh look, so it matters little who sent it.
-bool Heard(const Descriptor& socket, std::string_view word) {
+// Returns a socket that receives the messages of `groups`, or -1 with errno set.
+int OpenNetlink(int protocol, std::uint32_t groups) {
+  Descriptor socket(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
+  const sockaddr_nl address{.nl_family = AF_NETLINK, .nl_groups = groups};
+  const bool bound = socket && bind(socket.get(), reinterpret_cast<const sockaddr*>(&address),
+                                    sizeof address) == 0;
+  return bound ? socket.Release() : -1;
+}
+
+// Drains a netlink socket. Returns true if a message contained `text`, or if messages were lost. A
+// message only triggers a fresh read of the real state, so its sender need not be checked.
+bool DrainNetlink(int socket, std::string_view text) {
   std::array<char, 8192> message{};
-  bool heard = false;
+  bool found = false;
   for (;;) {
-    const ssize_t size = recv(socket.get(), message.data(), message.size(), 0);
-    if (size == 0 || (size < 0 && errno != ENOBUFS)) return heard;
-    heard |= size < 0 || std::string_view(message.data(), size).find(word) != std::string::npos;
+    const ssize_t size = recv(socket, message.data(), message.size(), 0);
+    if (size == 0 || (size < 0 && errno != ENOBUFS)) return found;
+    found |= size < 0 || std::string_view(message.data(), size).find(text) != std::string::npos;
   }
 }
 
 std::string Describe(const AdapterPort& port) {
   std::string text(ToString(port.state));
   if (port.lid != Lid{}) text += fmt::format(", LID {}", Raw(port.lid));
-  if (port.manager != Lid{}) text += fmt::format(", subnet manager at LID {}", Raw(port.manager));
+  if (port.sm_lid != Lid{}) text += fmt::format(", subnet manager at LID {}", Raw(port.sm_lid));
   return text;
 }
 
 void LogChanges(const std::vector<AdapterPort>& before, const std::vector<AdapterPort>& after) {
-  const auto say = [](const HostReport::Port& port, const std::string& news) {
+  const auto log = [](const HostReport::Port& port, const std::string& state) {
     Log(Severity::kInfo, fmt::format("{} port {} ({}) is {}", port.device, Raw(port.number),
-                                     ToString(port.guid), news));
+                                     ToString(port.guid), state));
   };
   for (const AdapterPort& port : before) {
     if (std::ranges::none_of(after, [&](const AdapterPort& now) {
           return now.identity.guid == port.identity.guid &&
                  now.identity.device == port.identity.device;
         })) {
-      say(port.identity, "gone");
+      log(port.identity, "gone");
     }
   }
   for (const AdapterPort& port : after) {
-    if (std::ranges::count(before, port) == 0) say(port.identity, Describe(port));
+    if (std::ranges::count(before, port) == 0) log(port.identity, Describe(port));
   }
 }
 
-// A host can have hundreds of virtual functions. Those that no subnet manager knows give way.
+// A host can have hundreds of virtual functions, which is more than a report holds. The configured
+// ports come first, and then the ports to which an SM has given a LID.
 void AddPorts(const std::vector<Guid>& configured, std::vector<AdapterPort> seen,
               Inventory& inventory) {
   std::map<Guid, HostReport::Port> ports;
   for (const Guid guid : configured) {
-    if (ports.size() < kMostPorts) ports[guid] = {.guid = guid};
+    if (ports.size() < kMaxReportedPorts) ports[guid] = {.guid = guid};
   }
   std::ranges::stable_partition(seen, [](const AdapterPort& port) { return port.lid != Lid{}; });
   for (const AdapterPort& port : seen) {
     const Guid guid = port.identity.guid;
-    if (ports.contains(guid) ? !ports[guid].device.empty() : ports.size() == kMostPorts) continue;
+    if (ports.contains(guid) ? !ports[guid].device.empty() : ports.size() == kMaxReportedPorts)
+      continue;
     ports[guid] = port.identity;
-    inventory.sightings.push_back({guid, port.state, port.lid});
+    inventory.observations.push_back({guid, port.state, port.lid});
   }
   for (const auto& [guid, port] : ports) inventory.report.ports.push_back(port);
-  std::ranges::sort(inventory.sightings, {}, &PortObservation::port);
+  std::ranges::sort(inventory.observations, {}, &PortObservation::port);
 }
-
-class Watch : public InventoryWatch {
- public:
-  Watch(Given given, std::function<void(const Inventory&)> listener)
-      : given_(std::move(given)), listener_(std::move(listener)) {
-    // Subscribe first, so that nothing falls between the first look and the first event.
-    stop_ = Checked(eventfd(0, EFD_CLOEXEC), "changes");
-    device_news_ = Checked(Subscribe(NETLINK_KOBJECT_UEVENT, kKernelAndUdev), "new adapters");
-    address_news_ = Checked(Subscribe(NETLINK_ROUTE, kLinksAndAddresses), "addresses");
-    if (given_.host_name.empty()) {
-      name_news_ = Checked(open(kHostNameFile, O_RDONLY | O_CLOEXEC), kHostNameFile);
-    }
-    LookAtAdapters();
-    LookAtInterfaces();
-    told_ = Take();
-    listener_(told_);
-    if (stop_) thread_ = std::jthread([this] { Run(); });
-  }
-
-  ~Watch() override { eventfd_write(stop_.get(), 1); }
-
- private:
-  static int Subscribe(int protocol, std::uint32_t groups) {
-    Descriptor socket(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
-    const sockaddr_nl address{.nl_family = AF_NETLINK, .nl_groups = groups};
-    const bool bound = socket && bind(socket.get(), reinterpret_cast<const sockaddr*>(&address),
-                                      sizeof address) == 0;
-    return bound ? socket.Release() : -1;
-  }
-
-  Descriptor Checked(int descriptor, const char* subject) {
-    if (descriptor < 0) deafness_.Update(FileError("follow", subject));
-    return Descriptor(descriptor);
-  }
-
-  void Run() {
-    enum Source { kStop, kDevices, kAddresses, kName, kFirstAdapter };
-    for (std::chrono::milliseconds retry = kFirstRetry;;) {
-      std::vector<pollfd> sources = {{stop_.get(), POLLIN},
-                                     {device_news_.get(), POLLIN},
-                                     {address_news_.get(), POLLIN},
-                                     {name_news_.get(), POLLPRI}};
-      for (const int events : adapters_.Descriptors()) sources.push_back({events, POLLIN});
-      const bool failing = !adapter_trouble_.ok() || !interface_trouble_.ok();
-      if (!failing) retry = kFirstRetry;
-      const bool again = poll(sources.data(), sources.size(), failing ? retry.count() : -1) == 0;
-      if (again) retry = std::min(2 * retry, kLastRetry);
-      if (sources[kStop].revents != 0) return;
-
-      const bool port_event = std::any_of(sources.begin() + kFirstAdapter, sources.end(),
-                                          [](const pollfd& source) { return source.revents != 0; });
-      if (Heard(device_news_, "SUBSYSTEM=infiniband") || port_event || again) LookAtAdapters();
-      if (Heard(address_news_, "") || again) LookAtInterfaces();
-      if (Inventory now = Take(); now != told_) {
-        told_ = std::move(now);
-        listener_(told_);
-      }
-    }
-  }
-
-  void LookAtAdapters() {
-    const std::vector<AdapterPort> before = adapters_.Ports();
-    adapter_trouble_ = adapters_.Refresh();
-    LogChanges(before, adapters_.Ports());
-  }
-
-  void LookAtInterfaces() {
-    const absl::StatusOr<std::vector<NetDevice>> devices = ReadNetDevices();
-    interface_trouble_ = devices.status();
-    if (devices.ok()) interfaces_ = LastingInterfaces(*devices, given_.fabric_interfaces);
-  }
-
-  Inventory Take() const {
-    Inventory inventory{
-        .report = {.name = given_.host_name.empty() ? ThisHostName() : given_.host_name,
-                   .incarnation = incarnation_,
-                   .interfaces = interfaces_}};
-    AddPorts(given_.port_guids, adapters_.Ports(), inventory);
-    inventory.report = Trimmed(std::move(inventory.report));
-    for (const absl::Status* trouble : {&adapter_trouble_, &interface_trouble_, &deafness_}) {
-      inventory.trouble.Update(*trouble);
-    }
-    return inventory;
-  }
-
-  const Given given_;
-  const std::function<void(const Inventory&)> listener_;
-  const std::uint64_t incarnation_ = Incarnation();
-
-  Descriptor stop_;
-  Descriptor device_news_;
-  Descriptor address_news_;
-  Descriptor name_news_;
-  absl::Status deafness_;  // Why one of those is missing.
-
-  Adapters adapters_;
-  absl::Status adapter_trouble_;
-  std::vector<HostReport::Interface> interfaces_;
-  absl::Status interface_trouble_;
-  Inventory told_;
-
-  std::jthread thread_;
-};
 
 }  // namespace
 
-std::unique_ptr<InventoryWatch> InventoryWatch::Start(
-    Given given, std::function<void(const Inventory&)> listener) {
-  return std::make_unique<Watch>(std::move(given), std::move(listener));
+InventoryWatch::InventoryWatch(Options options, std::function<void(const Inventory&)> on_change)
+    : options_(std::move(options)), on_change_(std::move(on_change)), incarnation_(Incarnation()) {
+  loop_.Call([this] {
+    // Subscribe before the first read, so that no change falls between the two.
+    Subscribe(OpenNetlink(NETLINK_KOBJECT_UEVENT, kKernelAndUdev), EPOLLIN, "new adapters",
+              [this](int socket) {
+                if (DrainNetlink(socket, "SUBSYSTEM=infiniband")) ReadAdapters();
+              });
+    Subscribe(OpenNetlink(NETLINK_ROUTE, kInterfacesAndAddresses), EPOLLIN, "addresses",
+              [this](int socket) {
+                if (DrainNetlink(socket, "")) ReadInterfaces();
+              });
+    if (options_.host_name.empty()) {  // Report reads the name itself.
+      Subscribe(open(kHostNameFile, O_RDONLY | O_CLOEXEC), EPOLLPRI, kHostNameFile, [](int) {});
+    }
+    retry_timer_ = loop_.At(kNever, [this] { Retry(); });
+    ReadAdapters();
+    ReadInterfaces();
+    Report();
+  });
+}
+
+InventoryWatch::~InventoryWatch() {
+  loop_.Call([this] {
+    subscriptions_.clear();
+    adapter_watches_.clear();
+    retry_timer_ = {};
+  });
+}
+
+void InventoryWatch::Subscribe(int fd, std::uint32_t events, const char* subject,
+                               const std::function<void(int fd)>& on_event) {
+  Subscription& subscription = subscriptions_.emplace_back(Descriptor(fd));
+  if (subscription.descriptor) {
+    subscription.watch = loop_.Watch(fd, events, [this, fd, on_event](std::uint32_t) {
+      on_event(fd);
+      Report();
+    });
+  }
+  if (!subscription.watch) subscription_error_.Update(FileError("follow", subject));
+}
+
+void InventoryWatch::ReadAdapters() {
+  adapter_watches_.clear();  // Refresh may close their descriptors.
+  const std::vector<AdapterPort> before = adapters_.Ports();
+  adapters_error_ = adapters_.Refresh();
+  LogChanges(before, adapters_.Ports());
+  for (const int fd : adapters_.EventDescriptors()) {
+    adapter_watches_.push_back(loop_.Watch(fd, EPOLLIN, [this](std::uint32_t) {
+      ReadAdapters();
+      Report();
+    }));
+    if (!adapter_watches_.back()) adapters_error_.Update(FileError("follow", "the adapters"));
+  }
+}
+
+void InventoryWatch::ReadInterfaces() {
+  const absl::StatusOr<std::vector<NetDevice>> devices = ReadNetDevices();
+  interfaces_error_ = devices.status();
+  if (devices.ok()) interfaces_ = StableInterfaces(*devices, options_.fabric_interfaces);
+}
+
+// A failure can clear without any event from the kernel, so failed reads are retried with backoff.
+void InventoryWatch::Retry() {
+  retry_delay_ = std::min(2 * retry_delay_, kMaxRetryDelay);
+  ReadAdapters();
+  ReadInterfaces();
+  Report();
+}
+
+void InventoryWatch::Report() {
+  Inventory inventory{
+      .report = {.name = options_.host_name.empty() ? ThisHostName() : options_.host_name,
+                 .incarnation = incarnation_,
+                 .interfaces = interfaces_}};
+  AddPorts(options_.port_guids, adapters_.Ports(), inventory);
+  inventory.report = Trimmed(std::move(inventory.report));
+  inventory.error = adapters_error_.ok() ? interfaces_error_ : adapters_error_;
+  if (inventory.error.ok()) retry_delay_ = kFirstRetryDelay;
+  retry_timer_.SetTime(inventory.error.ok() ? kNever : Clock::now() + retry_delay_);
+  inventory.error.Update(subscription_error_);
+  if (inventory != reported_) on_change_(reported_.emplace(std::move(inventory)));
 }
 
 }  // namespace mapperd

@@ -30,11 +30,12 @@ absl::StatusOr<std::unique_ptr<Reception>> Reception::Start(const std::filesyste
   std::unique_ptr<Reception> reception(new Reception(std::move(handler), std::move(logins)));
   Reception* self = reception.get();
   if (self->inbox_->fd() < 0) return FileError("listen on", socket);
-  auto listener = Listener::Start(socket, {.mode = 0666}, kQuota, [self](Descriptor connection) {
-    self->inbox_->Post([self, held = std::make_shared<Descriptor>(std::move(connection))] {
-      self->Welcome(std::move(*held));
-    });
-  });
+  auto listener = Listener::Start(
+      self->loop_, socket, {.mode = 0666}, kQuota, [self](Descriptor connection, uid_t) {
+        self->inbox_->Post([self, held = std::make_shared<Descriptor>(std::move(connection))] {
+          self->Welcome(std::move(*held));
+        });
+      });
   if (!listener.ok()) return listener.status();
   self->listener_ = *std::move(listener);
   self->thread_ = std::jthread(std::bind_front(&Reception::Run, self));

@@ -56,6 +56,7 @@ class Reception {
   std::uint64_t last_number_ = 0;
   std::map<uid_t, Clock::time_point> paid_at_;  // When each user's recent requests are paid off.
   std::jthread thread_;
+  EventLoop loop_;
   std::unique_ptr<Listener> listener_;
 };
 

@@ -53,8 +53,9 @@ class RemoteWireTest : public testing::Test {
                                  .now = [] { return std::nullopt; },
                                  .streams = streams}));
     endpoint_.emplace(std::vector<std::vector<Method>>(), streams);
-    listener_ = Must(Listener::Start(socket_, {}, {.total = 999, .for_one_user = 999},
-                                     std::bind_front(&RpcServer::Serve, &*endpoint_)));
+    listener_ = Must(
+        Listener::Start(loop_, socket_, {}, {.total = 999, .for_one_user = 999},
+                        [this](Descriptor socket, uid_t) { endpoint_->Serve(std::move(socket)); }));
   }
   void ServeTheSource() { Serve(publisher_.source().streams().at(MapSource::kPath)); }
   void Play(const std::vector<std::string>& lines, const absl::Status& end = absl::OkStatus()) {
@@ -88,6 +89,7 @@ class RemoteWireTest : public testing::Test {
   std::atomic<int> links_opened_ = 0;
   std::unique_ptr<Connections> links_;
   std::optional<RpcServer> endpoint_;
+  EventLoop loop_;
   std::unique_ptr<Listener> listener_;
 };
 

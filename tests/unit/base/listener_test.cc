@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-#include <mutex>
+#include <set>
 
 #include "gmock/gmock.h"
 #include "tests/support/as_user.h"
@@ -22,11 +22,13 @@ class ListenerTest : public testing::Test {
   // Greets each connection that it admits, and keeps it.
   absl::Status Start(Quota quota = {.total = 9, .for_one_user = 9}) {
     std::filesystem::permissions(scratch_.path(), std::filesystem::perms{0711});
-    auto listener = Listener::Start(path_, {.mode = 0666}, quota, [this](Descriptor connection) {
-      const std::lock_guard lock(mutex_);
-      send(connection.get(), "!", 1, MSG_NOSIGNAL);
-      taken_.push_back(std::move(connection));
-    });
+    auto listener = Listener::Start(loop_, path_, {.mode = 0666}, quota,
+                                    [this](Descriptor connection, uid_t user) {
+                                      const MutexLock lock(mutex_);
+                                      send(connection.get(), "!", 1, MSG_NOSIGNAL);
+                                      users_.insert(user);
+                                      taken_.push_back(std::move(connection));
+                                    });
     if (!listener.ok()) return listener.status();
     listener_ = *std::move(listener);
     return absl::OkStatus();
@@ -46,8 +48,10 @@ class ListenerTest : public testing::Test {
 
   test::ScratchDir scratch_;
   const std::filesystem::path path_ = scratch_ / "test.sock";
-  std::mutex mutex_;
-  std::vector<Descriptor> taken_;
+  Mutex mutex_;
+  std::vector<Descriptor> taken_ ABSL_GUARDED_BY(mutex_);
+  std::set<uid_t> users_ ABSL_GUARDED_BY(mutex_);
+  EventLoop loop_;
   std::unique_ptr<Listener> listener_;
 };
 
@@ -55,7 +59,7 @@ TEST_F(ListenerTest, AClosedConnectionFreesItsPlaceThoughItsNumberIsReused) {
   ASSERT_TRUE(Start({.total = 9, .for_one_user = 3}).ok());
   EXPECT_EQ(Admitted(5), 3);
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const Descriptor other(socket(AF_UNIX, SOCK_STREAM, 0));
     ASSERT_GE(dup2(other.get(), taken_[0].get()), 0);
   }
@@ -70,6 +74,8 @@ TEST_F(ListenerTest, GreedyUsersLeaveRoomForOthers) {
     test::AsUser(user, user, [&] { admitted.push_back(Admitted(6)); });
   }
   EXPECT_THAT(admitted, testing::ElementsAre(4, 3, 2, 1, 0));
+  const MutexLock lock(mutex_);
+  EXPECT_THAT(users_, testing::ElementsAre(60001, 60002, 60003, 60004));
 }
 
 TEST_F(ListenerTest, AcceptsAgainAfterRunningOutOfDescriptors) {
@@ -83,8 +89,6 @@ TEST_F(ListenerTest, AcceptsAgainAfterRunningOutOfDescriptors) {
   getrlimit(RLIMIT_NOFILE, &usual);
   const rlimit none{1, usual.rlim_max};
   setrlimit(RLIMIT_NOFILE, &none);
-  // An accept that waits already has its descriptor, so it is the second caller who meets the
-  // limit.
   for (const Descriptor& caller : callers) {
     EXPECT_EQ(connect(caller.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
   }

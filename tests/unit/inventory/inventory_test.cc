@@ -25,12 +25,12 @@ std::string Summary(const Inventory& inventory) {
   std::string text = inventory.report.name;
   for (const HostReport::Port& port : inventory.report.ports) {
     text += fmt::format(", {}={}:{}", Raw(port.guid), port.device, Raw(port.number));
-    for (const PortObservation& seen : inventory.sightings) {
+    for (const PortObservation& seen : inventory.observations) {
       if (seen.port == port.guid)
         text += fmt::format(" {} {}", ToString(seen.state), Raw(seen.lid));
     }
   }
-  return inventory.trouble.ok() ? text : text + "; " + std::string(inventory.trouble.message());
+  return inventory.error.ok() ? text : text + "; " + std::string(inventory.error.message());
 }
 
 std::string Addresses(const Inventory& inventory) {
@@ -46,23 +46,26 @@ class InventoryTest : public testing::Test {
   InventoryTest() { setenv("FAKE_VERBS_DIR", verbs_.Environment()["FAKE_VERBS_DIR"].c_str(), 1); }
 
   void Start(const std::string& name = "n1", const std::vector<Guid>& guids = {}) {
-    watch_ = InventoryWatch::Start({name, guids}, [this](const Inventory& inventory) {
-      const std::lock_guard lock(mutex_);
-      EXPECT_TRUE(told_.empty() || told_.back() != inventory) << "told of no change";
-      told_.push_back(inventory);
-      changed_.notify_all();
-    });
+    watch_ = std::make_unique<InventoryWatch>(
+        InventoryWatch::Options{name, guids}, [this](const Inventory& inventory) {
+          const std::lock_guard lock(mutex_);
+          EXPECT_TRUE(reported_.empty() || reported_.back() != inventory)
+              << "reported without a change";
+          reported_.push_back(inventory);
+          changed_.notify_all();
+        });
   }
 
   Inventory Last() {
     const std::lock_guard lock(mutex_);
-    return told_.back();
+    return reported_.back();
   }
 
   void Await(const std::string& want, std::string (*show)(const Inventory&) = Summary) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::seconds(30), [&] { return show(told_.back()) == want; });
-    EXPECT_EQ(show(told_.back()), want);
+    changed_.wait_for(lock, std::chrono::seconds(30),
+                      [&] { return show(reported_.back()) == want; });
+    EXPECT_EQ(show(reported_.back()), want);
   }
 
   // Runs `story` on a thread with a network and a host name of its own.
@@ -80,7 +83,7 @@ class InventoryTest : public testing::Test {
   test::FakeVerbs verbs_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Inventory> told_;
+  std::vector<Inventory> reported_;
   std::unique_ptr<InventoryWatch> watch_;
 };
 
@@ -103,7 +106,8 @@ TEST_F(InventoryTest, SaysWhereADeviceSitsAndKeepsItsKeysWhileItIsDown) {
                                               {Guid{2}, "soft0", PortNum{1}}};
   EXPECT_EQ(Last().report.ports, want);
   verbs_.Set("mlx5_0", PortNum{1}, {Guid{1}, PortState::kDown});
-  Await("Down", [](const Inventory& now) { return std::string(ToString(now.sightings[0].state)); });
+  Await("Down",
+        [](const Inventory& now) { return std::string(ToString(now.observations[0].state)); });
   EXPECT_EQ(Last().report.ports, want);
 }
 
@@ -207,8 +211,8 @@ TEST(InterfacesTest, ContainersChangeNothing) {
       {.index = 7, .kind = "veth", .master = 6, .interface = named("veth1f")},
       {.index = 8, .kind = "veth", .master = 1, .interface = named("veth2e")},
       {.index = 9, .kind = "dummy", .interface = named("kube-ipvs0")}};
-  EXPECT_THAT(LastingInterfaces(devices), ElementsAre(Field(&HostReport::Interface::name, "br0"),
-                                                      Field(&HostReport::Interface::name, "ib0")));
+  EXPECT_THAT(StableInterfaces(devices), ElementsAre(Field(&HostReport::Interface::name, "br0"),
+                                                     Field(&HostReport::Interface::name, "ib0")));
 }
 
 }  // namespace

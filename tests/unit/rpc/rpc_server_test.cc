@@ -76,9 +76,10 @@ class EndpointTest : public testing::Test {
   std::atomic<int> accepted_ = 0;
   test::ScratchDir folder_;
   RpcServer endpoint_{{{{kWork, std::bind_front(&EndpointTest::Accept, this)}}}};
+  EventLoop loop_;
   std::unique_ptr<Listener> listener_ =
-      Listener::Start(folder_ / "socket", {.mode = 0666}, {.total = 99, .for_one_user = 99},
-                      std::bind_front(&RpcServer::Serve, &endpoint_))
+      Listener::Start(loop_, folder_ / "socket", {.mode = 0666}, {.total = 99, .for_one_user = 99},
+                      [this](Descriptor socket, uid_t) { endpoint_.Serve(std::move(socket)); })
           .value();
 };
 
