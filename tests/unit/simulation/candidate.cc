@@ -2,269 +2,302 @@
 
 #include "core/routing/repair.h"
 #include "core/routing/router.h"
-#include "core/verify/disturbance.h"
 #include "tests/unit/simulation/cluster.h"
 
 namespace mapperd::test {
-namespace {
-
-constexpr Duration kRetry = 500ms;
-
-bool MovesWorkingRoute(const Map& from, const Map& to) {
-  return Compare(from.fabric, from.routing.routes, to.fabric, to.routing.routes).excess > 0;
-}
-
-}  // namespace
 
 Instant Candidate::now() const { return cluster_.stage.now(); }
 
 bool Candidate::Step() {
-  if (is_committing()) return Finish();
-  return FollowMaster() || FollowLease() || Load() || FollowVerdicts() || HearMembers() ||
-         Judge() || Begin() || RepairAlone() || Heartbeat();
+  if (round_) return HearMembers() || JudgeRound() || SendHeartbeat();
+  return FollowMaster() || FollowLease() || FollowNotices() || FollowFabric() || HearMembers() ||
+         TakeAnswerOrTick() || DraftForCommit() || DraftProvisional() || ProposeDrain() ||
+         SendHeartbeat();
 }
 
 Instant Candidate::NextStep() const {
-  if (is_committing()) return tree::kNoTime;
-  Instant next = change_ ? change_->round->NextJudgement(now()) : tree::kNoTime;
-  for (const Instant at :
-       {retry_at_, alone_again_at_, beat_at_, debouncer_.due(), custody_.alone_from()}) {
-    if (at > now()) next = std::min(next, at);
-  }
-  return next;
+  if (round_) return std::min(round_->round.NextJudgement(now()), heartbeat_at_);
+  return std::min(
+      {machine_.next_tick(), DraftDue(), machine_.provisional_draft_due(), heartbeat_at_});
 }
 
-bool Candidate::SeesFault() const { return custody_.base()->fabric != cluster_.switches.fabric(); }
+void Candidate::Handle(commit::Event event) {
+  const Time wall{std::chrono::floor<Time::duration>(now().time_since_epoch())};
+  for (const commit::Effect& effect : machine_.Step(std::move(event), {now(), wall})) {
+    std::visit([this](const auto& alternative) { this->Run(alternative); }, effect);
+  }
+}
+
+// Events.
 
 bool Candidate::FollowMaster() {
   const Switches::Master& master = cluster_.switches.master();
   if (std::exchange(master_run_, master.run) == master.run) return false;
-  const bool is_beside = master.beside == daemon_.index();
-  change_.reset();
-  custody_.SetBesideMaster(false, now());
-  custody_.SetBesideMaster(is_beside, now());
-  cluster_.etcd.Claim(daemon_.index(), is_beside);
-  const MapPtr& held = cluster_.switches.held();
-  if (is_beside && held && !cluster_.stage.Has(Plant::kIgnoreSwitches)) custody_.ActAlone(*held);
-  if (is_loaded_ && !held && custody_.base()->epoch != Epoch{}) Install(custody_.base());
+  const bool is_local = master.candidate == daemon_.index();
+  cluster_.etcd.Claim(daemon_.index(), is_local);
+  Handle(commit::LocalMasterChanged{false});
+  if (!is_local) return true;
+  Handle(commit::LocalMasterChanged{true});
+  if (cluster_.stage.Has(Plant::kIgnoreSwitches)) return true;
+  snapshot_map_ = cluster_.switches.held();
+  Handle(commit::LftsRead{++snapshot_, snapshot_map_ ? snapshot_map_->routing.routes : Routes()});
   return true;
+}
+
+bool Candidate::HasLeaseChanged() const {
+  const Etcd::View view = cluster_.etcd.view(daemon_.index());
+  return view.term != lease_.term || (view.leader >= 0 && view.leader != lease_.leader);
 }
 
 bool Candidate::FollowLease() {
-  const Etcd::View view = cluster_.etcd.view(daemon_.index());
-  const bool has_passed = view.leader >= 0 && view.leader != leader_;
-  if (view.term == term_ && !has_passed) return false;
-  if (term_ != 0 || (view.term == 0 && leader_ >= 0)) {
-    custody_.StepDown();
+  if (!HasLeaseChanged()) return false;
+  const Etcd::View last = std::exchange(lease_, cluster_.etcd.view(daemon_.index()));
+  if (last.term != 0 || (lease_.term == 0 && last.leader >= 0)) {
     daemon_.relay().Follow(now());
-    change_.reset();
-    prints_.clear();
-    beat_at_ = tree::kNoTime;
+    compiled_.clear();
+    digests_.clear();
+    announced_.reset();
+    heartbeat_at_ = tree::kNoTime;
   }
-  term_ = view.term;
-  leader_ = view.leader;
-  is_loaded_ = false;
-  retry_at_ = {};
+  if (lease_.term != 0) {
+    daemon_.relay().Lead(now());
+    members_version_.reset();
+    Handle(commit::Elected{});
+  } else if (last.term != 0) {
+    Handle(commit::Deposed{});
+  }
   return true;
 }
 
-bool Candidate::Load() {
-  if (term_ == 0 || is_loaded_ || now() < retry_at_) return false;
-  if (!cluster_.etcd.Answers(daemon_.index())) {
-    retry_at_ = now() + kRetry;
+bool Candidate::FollowNotices() {
+  if (const commit::EpochSeen highest = daemon_.highest(); highest.epoch > seen_epoch_) {
+    seen_epoch_ = highest.epoch;
+    Handle(highest);
     return true;
   }
-  const Entry& latest = cluster_.etcd.latest();
-  is_loaded_ = true;
-  has_failed_ = false;
-  intros_ = latest.intros;
-  intros_.resize(cluster_.size());
-  members_version_.reset();
-  custody_.Lead(latest.map);
-  daemon_.relay().Lead(now());
-  if (latest.map->epoch == Epoch{}) return true;
-  if (!custody_.is_provisional()) Install(latest.map);
-  // It goes on from the edition that the nodes hold if it can, or else the epoch gets another.
-  const std::shared_ptr<const CommitNotice> active = daemon_.relay().active();
-  const bool can_reprint = active && active->record.epoch == latest.map->epoch &&
-                           daemon_.Whole(TagOf(active->digest)).ok();
-  digest_ = can_reprint ? active->digest : Print(latest.map);
-  prints_.insert(TagOf(digest_));
-  Announce(latest.map->epoch, digest_);
+  const std::shared_ptr<const CommitNotice>& active = daemon_.relay().active();
+  if (!active || active->record.epoch <= machine_.maps().committed()->epoch ||
+      !machine_.CanFollow()) {
+    return false;
+  }
+  Handle(commit::MapFollowed{cluster_.edition(TagOf(active->digest)).map});
   return true;
 }
 
-bool Candidate::FollowVerdicts() {
-  const std::shared_ptr<const CommitNotice>& active = daemon_.relay().active();
-  return active && active->record.epoch > custody_.committed()->epoch &&
-         custody_.Follow(cluster_.edition(TagOf(active->digest)).map);
+bool Candidate::FollowFabric() {
+  if (new_reports_ > 0) {
+    Handle(commit::HostsReported{std::exchange(new_reports_, 0)});
+    return true;
+  }
+  if (seen_ == &cluster_.switches.fabric()) return false;
+  seen_ = &cluster_.switches.fabric();
+  Handle(commit::FabricChanged{});
+  return true;
 }
 
 bool Candidate::HearMembers() {
-  const TreeNode& relay = daemon_.relay();
-  if (!is_loaded_ || members_version_ == relay.members_version()) return false;
-  members_version_ = relay.members_version();
-  const std::vector<Member> members = relay.Members(now());
-  std::size_t news = 0;
+  const TreeNode& node = daemon_.relay();
+  if (lease_.term == 0 || members_version_ == node.members_version()) return false;
+  members_version_ = node.members_version();
+  report_versions_.resize(cluster_.size());
+  const std::vector<Member> members = node.Members(now());
   for (const Member& member : members) {
-    if (change_) change_->asked.insert(member.id);
+    if (round_) round_->asked.insert(member.id);
     if (!member.intro) continue;
-    const NodeReport intro = NodeReport::From(member.intro);
-    news += intro.version > intros_[intro.node];
-    intros_[intro.node] = std::max(intros_[intro.node], intro.version);
+    const NodeReport report = NodeReport::From(member.intro);
+    if (report.version <= report_versions_[report.node]) continue;
+    report_versions_[report.node] = report.version;
+    ++new_reports_;
+    if (report.later_epoch.epoch != Epoch{}) answers_.emplace_back(report.later_epoch);
   }
-  if (news > 0) debouncer_.Add(news, now());
-  if (change_) change_->round->Hear(members);
+  if (round_) round_->round.Hear(members);
   return true;
 }
 
-Map Candidate::Repaired(const Policy& policy) const {
-  const Map& base = *custody_.base();
-  Map next = base;
-  next.mode = Mode::kRoute;
-  next.fabric = cluster_.switches.fabric();
-  next.policy = policy;
-  next.routing = base.fabric.nodes().empty() ? RouteFabric(next.fabric) : Repair(base, next);
+bool Candidate::JudgeRound() {
+  const bool is_interrupted = HasLeaseChanged() || master_run_ != cluster_.switches.master().run ||
+                              (!round_->is_repair && seen_ != &cluster_.switches.fabric());
+  Round::Result result = Round::Result::kOpen;
+  if (!is_interrupted) {
+    result = round_->round.Judge(
+        now(), [&] { return round_->is_repair || cluster_.stage.Has(Plant::kNoMajority); });
+    if (result == Round::Result::kOpen) return false;
+    cluster_.rounds.push_back({result, now() - round_->started_at});
+  }
+  const OpenRound ended = *std::exchange(round_, std::nullopt);
+  const auto& staged_by = cluster_.edition(TagOf(ended.digest)).staged_by;
+  const std::size_t staged =
+      std::ranges::count_if(ended.asked, [&](MemberId id) { return staged_by.contains(id); });
+  had_majority_ = 2 * staged > ended.asked.size();
+  Handle(commit::RoundEnded{result, ended.request.record, result == Round::Result::kObjected});
+  return true;
+}
+
+bool Candidate::TakeAnswerOrTick() {
+  if (answers_.empty()) {
+    if (now() < machine_.next_tick()) return false;
+    Handle(commit::Tick{});
+    return true;
+  }
+  commit::Event answer = std::move(answers_.front());
+  answers_.pop_front();
+  Handle(std::move(answer));
+  return true;
+}
+
+// Drafts. These always take over the routes of an LFT snapshot, so that no working route moves.
+
+const Map& Candidate::RoutesInSwitches() const {
+  return machine_.maps().snapshot() && snapshot_map_ ? *snapshot_map_ : *machine_.maps().base();
+}
+
+std::shared_ptr<Map> Candidate::Repaired(const Policy& policy) const {
+  const Map& base = RoutesInSwitches();
+  const auto next = std::make_shared<Map>(base);
+  next->mode = Mode::kRoute;
+  next->fabric = *seen_;
+  next->policy = policy;
+  next->routing = commit::IsEmpty(base) ? RouteFabric(next->fabric) : Repair(base, *next);
   return next;
 }
 
-bool Candidate::Begin() {
-  if (!is_loaded_ || change_ || now() < retry_at_) return false;
-  const bool sees_fault = SeesFault();
-  const bool must_adopt = custody_.is_provisional() && !cluster_.stage.Has(Plant::kNeverAdopt);
-  // A commit that timed out may land at any time, and only another one settles which is the latest.
-  const bool is_in_doubt = has_failed_ && !cluster_.stage.Has(Plant::kShrugOffTimeout);
-  if (!sees_fault && !must_adopt && !is_in_doubt && !wish_ && now() < debouncer_.due())
-    return false;
-  const Map& base = *custody_.base();
-  const bool is_wished = wish_ && !sees_fault;
-  Policy policy = custody_.committed()->policy;
-  if (is_wished && policy.drained_links.erase(Switches::Cable(*wish_)) == 0) {
-    policy.drained_links = {Switches::Cable(*wish_)};
+Instant Candidate::DraftDue() const {
+  const bool skips_adoption = cluster_.stage.Has(Plant::kNeverAdopt) &&
+                              machine_.maps().is_provisional() &&
+                              machine_.maps().base()->fabric == *seen_;
+  return skips_adoption ? tree::kNoTime : machine_.draft_due();
+}
+
+bool Candidate::DraftForCommit() {
+  if (now() < DraftDue()) return false;
+  const commit::MapTracker& maps = machine_.maps();
+  const std::shared_ptr<Map> next = Repaired(maps.committed()->policy);
+  if (maps.snapshot() && !maps.snapshot()->is_foreign &&
+      RoutesInSwitches().routing.routes != maps.base()->routing.routes) {
+    Handle(commit::HistoryNeeded{next});
+    return true;
   }
-  Map next = Repaired(policy);
-  if (is_wished) next.routing = GoHome(next, Reorder::kIfNeeded);
-  next.epoch = Epoch{Raw(base.epoch) + 1};
-  const bool is_repair =
-      next.routing.routes != base.routing.routes && !MovesWorkingRoute(base, next);
-  const MapPtr map = std::make_shared<const Map>(std::move(next));
-  const Digest digest = Print(map);
-  const ShortDigest last = base.epoch == Epoch{} ? ShortDigest{} : TagOf(digest_);
-  change_.emplace(Change{.entry = {map, intros_},
-                         .offer = {std::make_shared<const Proposal>(Proposal{map->epoch, digest}),
-                                   last, PatchFor(last, digest)},
-                         .is_repair = is_repair,
-                         .is_wished = is_wished});
-  Propose(/*has_probed=*/false);
+  next->cluster = cluster_.WithReports(*maps.committed(), report_versions_);
+  Handle(commit::FabricDrafted{next});
   return true;
 }
 
-void Candidate::Propose(bool has_probed) {
-  const Proposal& proposal = *change_->offer.proposal;
-  change_->round.emplace(TagOf(proposal.digest), now(), has_probed);
-  change_->started_at = now();
-  change_->asked.clear();
+bool Candidate::DraftProvisional() {
+  if (now() < machine_.provisional_draft_due()) return false;
+  Handle(commit::ProvisionalDrafted{Repaired(RoutesInSwitches().policy)});
+  return true;
+}
+
+bool Candidate::ProposeDrain() {
+  if (!requested_drain_ || !machine_.is_in_sync()) return false;
+  proposed_drain_ = *std::exchange(requested_drain_, std::nullopt);
+  Policy policy = machine_.maps().committed()->policy;
+  const PortId cable = Switches::Cable(proposed_drain_);
+  if (policy.drained_links.erase(cable) == 0) policy.drained_links = {cable};
+  const std::shared_ptr<Map> next = Repaired(policy);
+  next->routing = GoHome(*next, Reorder::kIfNeeded);
+  Handle(commit::ChangeProposed{next});
+  return true;
+}
+
+// Effects.
+
+Etcd::Done Candidate::AnswerWith(commit::CallId call, std::function<commit::Event()> success) {
+  return [weak = weak_from_this(), call, success = std::move(success)](Etcd::Failure failure) {
+    const std::shared_ptr<Candidate> self = weak.lock();
+    if (!self) return;  // The daemon has crashed.
+    using Kind = commit::StoreFailed::Kind;
+    if (failure == Kind::kUnknown && self->cluster_.stage.Has(Plant::kShrugOffTimeout)) {
+      failure = Kind::kRefused;
+    }
+    self->answers_.push_back(
+        failure ? commit::StoreFailed{call, *failure, absl::UnknownError("the store failed")}
+                : success());
+    self->daemon_.Wake();
+  };
+}
+
+void Candidate::Run(const commit::LoadLatest& effect) {
+  cluster_.etcd.Read(daemon_.index(), AnswerWith(effect.call, [this, call = effect.call] {
+                       return commit::Loaded{call, cluster_.etcd.latest().map};
+                     }));
+}
+
+void Candidate::Run(const commit::ReadHistory& effect) {
+  cluster_.etcd.Read(daemon_.index(), AnswerWith(effect.call, [call = effect.call] {
+                       return commit::HistoryRead{call, /*is_foreign=*/true};
+                     }));
+}
+
+void Candidate::Run(const commit::WriteMap& effect) {
+  cluster_.etcd.Commit(
+      daemon_.index(), lease_.term, effect.previous,
+      {effect.next, std::exchange(had_majority_, false)},
+      AnswerWith(effect.call, [effect] { return commit::Written{effect.call, effect.record}; }));
+}
+
+void Candidate::Run(const commit::RunRound& effect) {
+  const ShortDigest last = announced_ ? TagOf(Compile(announced_)) : ShortDigest{};
+  const Digest digest = Compile(effect.next);
+  round_.emplace(OpenRound{.request = effect,
+                           .digest = digest,
+                           .round = Round(TagOf(digest), now(), effect.has_probed),
+                           .started_at = now(),
+                           .is_repair = machine_.IsRepair()});
   members_version_.reset();
-  daemon_.relay().Propose(change_->offer, now());
-  if (cluster_.stage.Has(Plant::kActivateOnProposal)) Announce(proposal.epoch, proposal.digest);
+  daemon_.relay().Propose({std::make_shared<const Proposal>(Proposal{effect.next->epoch, digest}),
+                           last, PatchFor(last, digest)},
+                          now());
+  if (cluster_.stage.Has(Plant::kActivateOnProposal)) Announce(effect.next);
 }
 
-bool Candidate::Judge() {
-  if (!change_) return false;
-  if (!change_->is_repair && change_->entry.map->fabric != cluster_.switches.fabric()) {
-    change_.reset();
-    return true;
+void Candidate::Run(const commit::Install& effect) {
+  const Switches::Master& master = cluster_.switches.master();
+  MapPtr map = effect.map;
+  if (effect.is_provisional && cluster_.stage.Has(Plant::kGoHomeAlone)) {
+    const auto home = std::make_shared<Map>(*map);
+    home->routing = GoHome(*map, Reorder::kIfNeeded);
+    map = home;
   }
-  const Round::Result result = change_->round->Judge(
-      now(), [&] { return change_->is_repair || cluster_.stage.Has(Plant::kNoMajority); });
-  if (result == Round::Result::kOpen) return false;
-  cluster_.rounds.push_back({result, now() - change_->started_at});
-  if (result == Round::Result::kObjected) {
-    Propose(/*has_probed=*/true);
-  } else if (result == Round::Result::kFailed) {
-    change_.reset();
-  } else {
-    const auto& staged_by = cluster_.edition(TagOf(change_->offer.proposal->digest)).staged_by;
-    const std::size_t staged =
-        std::ranges::count_if(change_->asked, [&](MemberId id) { return staged_by.contains(id); });
-    change_->entry.had_majority = 2 * staged > change_->asked.size();
-    change_->round.reset();
-    cluster_.etcd.Commit(daemon_.index(), term_, change_->entry,
-                         [weak = weak_from_this()](const absl::Status& outcome) {
-                           const std::shared_ptr<Candidate> self = weak.lock();
-                           if (!self) return;
-                           self->change_->outcome = outcome;
-                           self->daemon_.Wake();
-                         });
+  // Like the real installer, this writes nothing before the LFT snapshot has been reconciled.
+  if (master.candidate == daemon_.index() && master.run == master_run_ &&
+      effect.snapshot == snapshot_) {
+    cluster_.switches.Install(map, daemon_.index());
   }
+  if (!effect.is_provisional) Announce(map);
+}
+
+void Candidate::Run(const commit::ChangeEnded& effect) {
+  if (effect.result == commit::ChangeEnded::Result::kInterrupted && !requested_drain_) {
+    requested_drain_ = proposed_drain_;
+  }
+}
+
+// A new coordinator goes on with the map file set that the nodes hold, if its own copy is sound.
+Digest Candidate::Compile(const MapPtr& map) {
+  const auto [entry, is_new] = digests_.try_emplace(map);
+  if (!is_new) return entry->second;
+  const std::shared_ptr<const CommitNotice> active = daemon_.relay().active();
+  const bool is_active = active && cluster_.edition(TagOf(active->digest)).map == map &&
+                         daemon_.Whole(TagOf(active->digest)).ok();
+  entry->second = is_active ? active->digest : cluster_.AddEdition(map);
+  compiled_.insert(TagOf(entry->second));
+  return entry->second;
+}
+
+void Candidate::Announce(const MapPtr& map) {
+  if (lease_.term == 0) return;
+  announced_ = map;
+  heartbeat_at_ = now() + tree::kBeat;
+  const CommitNotice notice{.record = {.epoch = map->epoch, .at = map->changed_at},
+                            .digest = Compile(map)};
+  daemon_.relay().Announce(std::make_shared<const CommitNotice>(notice), now());
+}
+
+bool Candidate::SendHeartbeat() {
+  if (now() < heartbeat_at_) return false;
+  Announce(announced_);
   return true;
-}
-
-bool Candidate::Finish() {
-  if (!change_->outcome) return false;
-  const Change change = *std::move(change_);
-  change_.reset();
-  if (change.is_wished) wish_.reset();
-  has_failed_ = !change.outcome->ok();
-  if (has_failed_) {
-    is_loaded_ = !absl::IsAborted(*change.outcome);
-    retry_at_ = now() + kRetry;
-    return true;
-  }
-  if (change.entry.intros == intros_) debouncer_.Clear();
-  // What came during the round is gathered anew.
-  if (debouncer_.due() <= now()) {
-    debouncer_.Clear();
-    debouncer_.Add(0, now());
-  }
-  custody_.Commit(change.entry.map);
-  Install(change.entry.map);
-  digest_ = change.offer.proposal->digest;
-  Announce(change.entry.map->epoch, digest_);
-  return true;
-}
-
-bool Candidate::RepairAlone() {
-  if ((is_loaded_ && !has_failed_) || !custody_.MayActAlone(now()) || now() < alone_again_at_ ||
-      !SeesFault()) {
-    return false;
-  }
-  Map next = Repaired(custody_.base()->policy);
-  if (cluster_.stage.Has(Plant::kGoHomeAlone)) {
-    next.routing = GoHome(next, Reorder::kIfNeeded);
-  } else if (MovesWorkingRoute(*custody_.base(), next)) {
-    alone_again_at_ = now() + kRetry;
-    return true;
-  }
-  change_.reset();  // It was made from another base.
-  custody_.ActAlone(std::move(next));
-  Install(custody_.base());
-  return true;
-}
-
-bool Candidate::Heartbeat() {
-  if (now() < beat_at_) return false;
-  Announce(custody_.committed()->epoch, digest_);
-  return true;
-}
-
-void Candidate::Install(MapPtr map) {
-  if (custody_.is_beside_master() && master_run_ == cluster_.switches.master().run) {
-    cluster_.switches.Install(std::move(map), daemon_.index());
-  }
-}
-
-Digest Candidate::Print(MapPtr map) {
-  const Digest digest = cluster_.AddEdition(std::move(map));
-  prints_.insert(TagOf(digest));
-  return digest;
-}
-
-void Candidate::Announce(Epoch epoch, const Digest& digest) {
-  beat_at_ = now() + tree::kBeat;
-  daemon_.relay().Announce(std::make_shared<const CommitNotice>(
-                               CommitNotice{.record = {.epoch = epoch}, .digest = digest}),
-                           now());
 }
 
 }  // namespace mapperd::test

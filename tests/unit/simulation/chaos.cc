@@ -87,7 +87,7 @@ class Chaos {
 
   void Strike() {
     Daemon& victim = Victim();
-    switch (stage_.Below(14)) {
+    switch (stage_.Below(18)) {
       case 0:
       case 1:
         return Crash(victim);
@@ -110,8 +110,7 @@ class Chaos {
         cluster_.etcd.SetQuorum(false);
         return Later([this] { cluster_.etcd.SetQuorum(true); });
       case 9:
-        cluster_.etcd.set_is_slow(true);
-        return Later([this] { cluster_.etcd.set_is_slow(false); });
+        return HarmStore(Etcd::Health::kTimesOut);
       case 10:
         cluster_.MoveMaster(-1);
         return Later([this] { cluster_.MoveMaster(stage_.Below(cluster_.candidates())); });
@@ -119,10 +118,23 @@ class Chaos {
         return victim.DamageEditions();
       case 12:
         return Flaw(stage_.OneIn(2) ? victim.flaws.has_full_disk : victim.flaws.alters_patches);
+      case 13:
+        return HarmStore(Etcd::Health::kSlow);
+      case 14:
+        return HarmStore(Etcd::Health::kHung);
+      case 15:
+        return HarmStore(Etcd::Health::kFull);
+      case 16:
+        return cluster_.etcd.Restore(stage_.Below(cluster_.etcd.size() + 1));
       default:
         network_.set_latency(stage_.UpTo(300ms));
         return Later([this] { network_.set_latency(500us); });
     }
+  }
+
+  void HarmStore(Etcd::Health health) {
+    cluster_.etcd.SetHealth(health);
+    Later([this] { cluster_.etcd.SetHealth(Etcd::Health::kSound); });
   }
 
   void Crash(Daemon& victim) {
@@ -208,9 +220,7 @@ Life Live(std::uint64_t seed, Plant plant) {
           .healing = healing,
           .events = cluster.stage.events(),
           .epochs = Raw(cluster.epoch()),
-          .terms = cluster.etcd.terms(),
-          .late_commits = cluster.etcd.late_commits(),
-          .fenced_commits = cluster.etcd.fenced_commits(),
+          .store = cluster.etcd.counts(),
           .provisional_installs = cluster.switches.provisional_installs(),
           .moves = cluster.switches.moves(),
           .failed_rounds = rounds(Round::Result::kFailed),

@@ -1,7 +1,7 @@
 // One seeded life of a small cluster: it boots, all goes wrong for a while, and then it heals.
 #pragma once
 
-#include "tests/unit/simulation/stage.h"
+#include "tests/unit/simulation/etcd.h"
 
 namespace mapperd::test {
 
@@ -14,9 +14,7 @@ struct Life {
   std::uint64_t events = 0;
   // What it went through, so that a run which tried nothing cannot pass.
   std::uint64_t epochs = 0;
-  int terms = 0;
-  int late_commits = 0;
-  int fenced_commits = 0;
+  Etcd::Counts store;
   int provisional_installs = 0;
   int moves = 0;
   int failed_rounds = 0;

@@ -28,9 +28,13 @@ TEST(ChaosTest, EveryPromiseHoldsAndAllConverge) {
     healings.push_back(life.healing);
     seen["events"] += life.events;
     seen["epochs"] += life.epochs;
-    seen["terms"] += life.terms;
-    seen["commits that timed out and landed"] += life.late_commits;
-    seen["commits that were fenced"] += life.fenced_commits;
+    seen["terms"] += life.store.terms;
+    seen["commits that timed out and landed"] += life.store.late_commits;
+    seen["commits that were fenced"] += life.store.fenced_commits;
+    seen["calls to a slow store"] += life.store.slow_calls;
+    seen["calls to a hung store"] += life.store.hung_calls;
+    seen["commits that a full store refused"] += life.store.refused_commits;
+    seen["jumps of a restored store"] += life.store.epoch_jumps;
     seen["provisional installs"] += life.provisional_installs;
     seen["installs that moved working routes"] += life.moves;
     seen["rounds without a majority"] += life.failed_rounds;

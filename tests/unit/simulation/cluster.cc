@@ -11,6 +11,7 @@ Cluster::Cluster(std::uint64_t seed, int candidates, int agents, Plant plant)
   for (int i = 0; i < candidates + agents; ++i) {
     daemons_.emplace_back(*this, i, i < candidates ? Role::kCandidate : Role::kAgent);
   }
+  report_versions_[""].resize(size());
   switches.MoveMaster(0);
 }
 
@@ -37,6 +38,17 @@ Digest Cluster::AddEdition(MapPtr map) {
   return digest;
 }
 
+const std::vector<int>& Cluster::ReportsIn(const Map& map) const {
+  return report_versions_.at(map.cluster);
+}
+
+std::string Cluster::WithReports(const Map& map, const std::vector<int>& versions) {
+  std::vector<int> later = ReportsIn(map);
+  for (std::size_t i = 0; i < versions.size(); ++i) later[i] = std::max(later[i], versions[i]);
+  if (later == ReportsIn(map)) return map.cluster;
+  return report_versions_.emplace(std::to_string(report_versions_.size()), later).first->first;
+}
+
 void Cluster::Boot(int first, int end, Duration over) {
   for (int i = first; i < end; ++i) stage.After(stage.UpTo(over), [this, i] { daemon(i).Start(); });
 }
@@ -57,7 +69,7 @@ void Cluster::MoveMaster(int beside) {
 
 void Cluster::Wish(int cable) {
   if (Daemon* coordinator = leader()) {
-    coordinator->candidate()->Wish(cable);
+    coordinator->candidate()->RequestDrain(cable);
     coordinator->Wake();
   }
 }
@@ -72,21 +84,21 @@ std::string Cluster::Unsettled() {
   const Entry& latest = etcd.latest();
   if (!coordinator || !coordinator->candidate()->is_idle()) return "no coordinator is idle";
   if (latest.map->fabric != switches.fabric()) return "the map is not of this fabric";
-  const int beside = switches.master().beside;
+  const int beside = switches.master().candidate;
   if (beside >= 0 && IsLive(daemon(beside))) {
     if (coordinator->index() != beside) return "the lead is not beside the master";
-    if (coordinator->candidate()->custody().is_provisional() || !switches.held() ||
+    if (coordinator->candidate()->machine().maps().is_provisional() || !switches.held() ||
         switches.held()->routing.routes != latest.map->routing.routes) {
       return "the switches' routes are not adopted";
     }
   }
+  const std::vector<int>& reports = ReportsIn(*latest.map);
   std::size_t live = 0;
   for (Daemon& node : daemons_) {
     if (!IsLive(node)) continue;
     ++live;
     const bool is_behind = !node.IsAt(epoch()) && !node.flaws.has_full_disk;
-    if (is_behind || !node.relay().is_led() ||
-        latest.intros[node.index()] != node.intro_version()) {
+    if (is_behind || !node.relay().is_led() || reports[node.index()] != node.intro_version()) {
       return fmt::format("node {} is at epoch {} of {}, or not in the map: {} {}", node.index(),
                          Raw(node.epoch()), Raw(epoch()), node.relay().uplink().trouble(),
                          node.relay().fault().ToString());

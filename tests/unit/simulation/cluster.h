@@ -33,6 +33,11 @@ class Cluster {
   MapFileSet& edition(ShortDigest tag) { return editions_.at(tag); }
   Digest AddEdition(MapPtr map);
 
+  // A simulated map holds the version of each node's report. Its field `cluster` names that list.
+  const std::vector<int>& ReportsIn(const Map& map) const;
+  // Returns the name of the list that has the later of `map`'s versions and `versions`.
+  std::string WithReports(const Map& map, const std::vector<int>& versions);
+
   void Boot(int first, int end, Duration over);
   void ToggleCable(int cable);
   void MoveMaster(int beside);
@@ -56,6 +61,7 @@ class Cluster {
   const int candidates_;
   std::deque<Daemon> daemons_;
   std::map<ShortDigest, MapFileSet> editions_;
+  std::map<std::string, std::vector<int>> report_versions_;
 };
 
 }  // namespace mapperd::test

@@ -40,7 +40,7 @@ void Daemon::Start() {
     self.candidates.push_back(fmt::format("{}:{}", i, kPort));
   }
   tree_node_.emplace(*this, self, active_,
-                     cluster_.stage.Has(Plant::kForgetFloor) ? Epoch{} : highest_);
+                     cluster_.stage.Has(Plant::kForgetFloor) ? Epoch{} : highest_.epoch);
   if (role_ == Role::kCandidate) candidate_ = std::make_shared<Candidate>(cluster_, *this);
   Reintroduce();
 }
@@ -72,7 +72,7 @@ void Daemon::Resume() {
 
 void Daemon::Reintroduce() {
   if (!tree_node_ || host().is_paused) return;
-  tree_node_->Introduce(BytesOf(NodeReport{index_, ++intro_version_}), now());
+  tree_node_->Introduce(BytesOf(NodeReport{index_, ++intro_version_, later_epoch_}), now());
   Wake();
 }
 
@@ -148,7 +148,7 @@ void Daemon::KeepOnly(std::span<const ShortDigest> editions) {
 }
 
 absl::StatusOr<Patch> Daemon::Whole(ShortDigest edition) {
-  if (!IsSound(edition) && !(candidate_ && candidate_->HasPrint(edition))) {
+  if (!IsSound(edition) && !(candidate_ && candidate_->HasCompiled(edition))) {
     return absl::NotFoundError("no such edition");
   }
   const Digest& digest = cluster_.edition(edition).digest;
@@ -163,15 +163,15 @@ std::optional<Objection> Daemon::Check(ShortDigest edition) {
 absl::Status Daemon::Activate(const std::shared_ptr<const CommitNotice>& verdict) {
   test::Stage& stage = cluster_.stage;
   const ShortDigest tag = TagOf(verdict->digest);
-  const Entry* entry = cluster_.etcd.Find(verdict->record.epoch);
   stage.Require(HasStaged(tag), "an edition is activated before it is staged", index_);
-  stage.Require(entry, "a map is activated before its commit", index_);
-  stage.Require(entry && entry->map == cluster_.edition(tag).map, "one epoch has two maps", index_);
-  stage.Require(verdict->record.epoch >= highest_, "an epoch has gone back", index_);
+  stage.Require(cluster_.etcd.HasCommitted(verdict->record.epoch),
+                "a map is activated before its commit", index_);
+  stage.Require(cluster_.etcd.Find(cluster_.edition(tag).map), "one epoch has two maps", index_);
+  stage.Require(verdict->record.epoch >= highest_.epoch, "an epoch has gone back", index_);
   if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
   if (!IsSound(tag)) return absl::FailedPreconditionError("a damaged file");
   active_ = verdict;
-  highest_ = verdict->record.epoch;
+  highest_ = {verdict->record.epoch, verdict->record.at};
   return absl::OkStatus();
 }
 
@@ -182,7 +182,19 @@ void Daemon::OnAccepted(ConnectionId link, int dialer) {
   Wake();
 }
 
+// As the real agent does, it tells a coordinator whose store is behind this node.
+void Daemon::CompareEpochs(const EpochRecord& announced) {
+  const bool is_ahead = announced.epoch < highest_.epoch ||
+                        (announced.epoch == highest_.epoch && announced.at != highest_.changed_at);
+  if (!is_ahead || !tree_node_->is_led() || later_epoch_.epoch == highest_.epoch) return;
+  later_epoch_ = highest_;
+  tree_node_->Introduce(BytesOf(NodeReport{index_, ++intro_version_, later_epoch_}), now());
+}
+
 void Daemon::OnMessage(ConnectionId link, Message message) {
+  if (const auto* activate = std::get_if<mapperd::Activate>(&message)) {
+    CompareEpochs(activate->verdict->record);
+  }
   tree_node_->OnMessage(link, std::move(message), now());
   Wake();
 }

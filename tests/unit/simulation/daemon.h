@@ -17,7 +17,8 @@ Bytes PatchFor(ShortDigest base, const Digest& digest);
 
 struct NodeReport {
   int node = 0;
-  int version = 0;  // Grows with each change, and each start.
+  int version = 0;                // Grows with each change, and each start.
+  commit::EpochSeen later_epoch;  // Set if the node is ahead of its coordinator.
 
   static NodeReport From(const Bytes& bytes);
 };
@@ -57,6 +58,7 @@ class Daemon final : public TreeIo, public Network::Listener {
   bool IsAt(Epoch wanted) const {
     return active_ && epoch() == wanted && IsSound(TagOf(active_->digest));
   }
+  const commit::EpochSeen& highest() const { return highest_; }
   std::uint64_t wakes() const { return wakes_; }
 
   ConnectionId Dial(const std::string& address) override;
@@ -77,6 +79,7 @@ class Daemon final : public TreeIo, public Network::Listener {
   Network::Host& host();
   bool IsSound(ShortDigest edition) const;
   void SetTimer();
+  void CompareEpochs(const EpochRecord& announced);
 
   Cluster& cluster_;
   const int index_;
@@ -91,7 +94,8 @@ class Daemon final : public TreeIo, public Network::Listener {
 
   std::map<ShortDigest, bool> editions_;  // Whether each is sound.
   std::shared_ptr<const CommitNotice> active_;
-  Epoch highest_{};  // That its readers have seen.
+  commit::EpochSeen highest_;      // The highest epoch that this node's readers have seen.
+  commit::EpochSeen later_epoch_;  // As in its last report.
 };
 
 }  // namespace mapperd::test

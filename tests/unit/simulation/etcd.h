@@ -1,7 +1,10 @@
-// A model of etcd as store/consensus.h describes it: one lease, and a fenced compare-and-swap.
+// A model of etcd, as the election and the store use it: one lease, and a fenced compare-and-swap.
+// Its store can also fail as a disk does, and be restored from a backup.
 #pragma once
 
-#include "absl/status/status.h"
+#include <map>
+
+#include "core/commit/commit_events.h"
 #include "tests/unit/simulation/network.h"
 
 namespace mapperd::test {
@@ -9,7 +12,6 @@ namespace mapperd::test {
 // A map in the store.
 struct Entry {
   MapPtr map = std::make_shared<const Map>();
-  std::vector<int> intros;    // For each node, the version of its intro that the map holds.
   bool had_majority = false;  // By what the nodes did, not by what a Round counted.
 };
 
@@ -23,25 +25,50 @@ class Etcd {
     int leader = -1;
   };
 
+  enum class Health {
+    kSound,
+    kTimesOut,  // Commits get no answer, and may take effect up to five seconds later.
+    kSlow,      // Every call succeeds after kSlowCall.
+    kHung,      // No call is answered until the store has another health.
+    kFull,      // Commits are refused.
+  };
+  static constexpr Duration kSlowCall = 1500ms;
+
+  using Failure = std::optional<commit::StoreFailed::Kind>;  // Empty for a success.
+  using Done = std::function<void(Failure)>;
+
+  // How often each of these has happened.
+  struct Counts {
+    int terms = 0;
+    int late_commits = 0;  // They timed out, and took effect.
+    int fenced_commits = 0;
+    int slow_calls = 0;
+    int hung_calls = 0;
+    int refused_commits = 0;
+    int epoch_jumps = 0;
+  };
+
   // The candidates are the first hosts. `on_view` is called when one's view has changed.
   Etcd(Stage& stage, Network& network, int candidates, int host, std::function<void(int)> on_view);
 
   void SetQuorum(bool has_quorum);
-  void set_is_slow(bool is_slow) { is_slow_ = is_slow; }  // Commits time out, and land late.
+  void SetHealth(Health health);
+  // Loses all but the first `epochs` maps, and the lease.
+  void Restore(std::size_t epochs);
 
   const View& view(int candidate) const { return clients_[candidate].view; }
   void Claim(int candidate, bool is_beside_master);
   void Forget(int candidate);  // Its process has ended. Its lease runs on.
   bool Answers(int candidate) const;
-  void Commit(int candidate, int term, Entry entry, const std::function<void(absl::Status)>& done);
+  void Read(int candidate, const Done& done);  // After a success, `done` may read latest().
+  void Commit(int candidate, int term, MapPtr previous, Entry entry, const Done& done);
 
   const Entry& latest() const { return entries_.back(); }
-  const Entry* Find(Epoch epoch) const {
-    return Raw(epoch) < entries_.size() ? &entries_[Raw(epoch)] : nullptr;
-  }
-  int terms() const { return terms_; }
-  int late_commits() const { return late_commits_; }
-  int fenced_commits() const { return fenced_commits_; }
+  std::size_t size() const { return entries_.size() - 1; }
+  // These two also know of the commits that a restore has lost.
+  const Entry* Find(const MapPtr& map) const;
+  bool HasCommitted(Epoch epoch) const { return ever_.contains(epoch); }
+  const Counts& counts() const { return counts_; }
 
  private:
   struct Client {
@@ -52,7 +79,8 @@ class Etcd {
 
   void Poll();
   void Renew(int candidate);
-  absl::Status Apply(int candidate, int term, const Entry& entry);
+  void Call(int candidate, bool times_out, const std::function<Failure()>& work, const Done& done);
+  Failure Apply(int candidate, int term, const Map& previous, const Entry& entry);
 
   Stage& stage_;
   Network& network_;
@@ -60,14 +88,14 @@ class Etcd {
   const std::function<void(int)> on_view_;
   std::vector<Client> clients_;
   bool has_quorum_ = true;
-  bool is_slow_ = false;
+  Health health_ = Health::kSound;
+  std::vector<std::function<void()>> hung_calls_;
   View lease_;
   Instant expires_at_;
-  int terms_ = 0;
   int claims_ = 0;
-  int late_commits_ = 0;
-  int fenced_commits_ = 0;
-  std::vector<Entry> entries_{1};  // By epoch.
+  Counts counts_;
+  std::vector<Entry> entries_{1};  // The history, after the empty map of a new store.
+  std::multimap<Epoch, Entry> ever_;
 };
 
 }  // namespace mapperd::test

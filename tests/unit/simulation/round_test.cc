@@ -1,9 +1,7 @@
-// Stories of the coordinator's three small machines: Round, CommitState and Debouncer.
+// How a Round judges the nodes' answers.
 
 #include "core/tree/round.h"
 
-#include "core/commit/commit_state.h"
-#include "core/commit/debouncer.h"
 #include "gtest/gtest.h"
 
 namespace mapperd::test {
@@ -64,104 +62,6 @@ TEST(RoundTest, JudgesByWhatItHasHeard) {
     EXPECT_EQ(round.Judge(now, [&] { return story.is_repair; }), story.want) << story.why;
     EXPECT_TRUE(story.want != kOpen || round.NextJudgement(now) > now) << story.why;
   }
-}
-
-// `routes` stands for its tables.
-CommitState::MapPtr MapOf(std::uint64_t epoch, std::uint64_t routes) {
-  Map map{.epoch = Epoch{epoch}, .fabric = Fabric({Node{.guid = Guid{1}, .ports = {Port{}}}})};
-  map.routing.routes.switches = {Guid{routes}};
-  return std::make_shared<const Map>(std::move(map));
-}
-
-TEST(CustodyTest, ActsAloneOnlyBesideTheMasterOnceTheLeaseHasHadItsChance) {
-  CommitState custody;
-  custody.Lead(MapOf(1, 1));
-  EXPECT_FALSE(custody.MayActAlone(kStart));
-  custody.SetBesideMaster(true, kStart);
-  EXPECT_TRUE(custody.MayActAlone(kStart));
-  custody.StepDown();
-  EXPECT_FALSE(custody.MayActAlone(kStart + CommitState::kGrace - 1ms));
-  EXPECT_TRUE(custody.MayActAlone(kStart + CommitState::kGrace));
-}
-
-TEST(CustodyTest, ProvisionalRoutesStayTheBaseUntilACommitAdoptsThem) {
-  CommitState custody;
-  ASSERT_TRUE(custody.Follow(MapOf(3, 1)));
-  EXPECT_FALSE(custody.Follow(MapOf(2, 1)));
-  custody.SetBesideMaster(true, kStart);
-  custody.ActAlone(*MapOf(9, 2));
-  EXPECT_EQ(*custody.base(), *MapOf(3, 2));
-  EXPECT_FALSE(custody.Follow(MapOf(4, 3)));
-  custody.Lead(MapOf(5, 4));
-  EXPECT_EQ(*custody.base(), *MapOf(5, 2));
-  EXPECT_TRUE(custody.is_provisional());
-  custody.Commit(MapOf(6, 2));
-  EXPECT_FALSE(custody.is_provisional());
-}
-
-TEST(CustodyTest, RoutesKeepThePolicyThatTheyWereMadeForSoThatARepairSeesANewDrain) {
-  CommitState custody;
-  custody.SetBesideMaster(true, kStart);
-  custody.Commit(MapOf(2, 2));
-  Map drained = *MapOf(3, 3);
-  drained.policy.drained_nodes = {Guid{9}};
-  custody.Lead(std::make_shared<const Map>(drained));
-  EXPECT_EQ(custody.base()->policy, Policy());
-  EXPECT_EQ(custody.committed()->policy, drained.policy);
-}
-
-TEST(CustodyTest, WhatWasCommittedButNeverInstalledIsNoBase) {
-  CommitState custody;
-  custody.SetBesideMaster(true, kStart);
-  custody.Lead(MapOf(1, 1));
-  custody.Commit(MapOf(2, 2));
-  custody.Lead(MapOf(3, 2));
-  EXPECT_FALSE(custody.is_provisional());
-  custody.Lead(MapOf(4, 3));
-  EXPECT_EQ(*custody.base(), *MapOf(4, 2));
-}
-
-TEST(CustodyTest, ARepairWhoseCommitLandedAfterAllNeedsNoOther) {
-  CommitState custody;
-  custody.SetBesideMaster(true, kStart);
-  custody.Lead(MapOf(1, 1));
-  custody.ActAlone(*MapOf(2, 2));
-  custody.Lead(MapOf(2, 2));
-  EXPECT_FALSE(custody.is_provisional());
-}
-
-TEST(CustodyTest, ProvisionalRoutesEndWithTheirMaster) {
-  CommitState custody;
-  custody.SetBesideMaster(true, kStart);
-  custody.ActAlone(*MapOf(0, 2));
-  custody.SetBesideMaster(false, kStart);
-  custody.Lead(MapOf(1, 1));
-  EXPECT_EQ(*custody.base(), *MapOf(1, 1));
-}
-
-TEST(GatheringTest, PostponingEnds) {
-  Debouncer gathering;
-  EXPECT_FALSE(gathering.Postpone(kStart));
-  gathering.Add(1, kStart);
-  EXPECT_TRUE(gathering.Postpone(kStart + 20ms));
-  EXPECT_EQ(gathering.due(), kStart + 1020ms);
-  EXPECT_FALSE(gathering.Postpone(kStart + Debouncer::kLongestWait));
-}
-
-TEST(GatheringTest, ALoneChangeIsQuickAndACrowdWaitsForQuiet) {
-  Debouncer gathering;
-  Instant now = kStart;
-  EXPECT_EQ(gathering.due(), tree::kNoTime);
-  gathering.Add(1, now);
-  EXPECT_EQ(gathering.due(), now + 20ms);
-  gathering.Add(1000, now);
-  EXPECT_EQ(gathering.due(), now + 2020ms);
-  for (int i = 0; i < 14; ++i) gathering.Add(100, now += 1s);
-  EXPECT_EQ(gathering.due(), kStart + Debouncer::kLongestWait);
-  gathering.Clear();
-  EXPECT_EQ(gathering.due(), tree::kNoTime);
-  gathering.Add(1, now += 40s);
-  EXPECT_EQ(gathering.due(), now + 20ms);
 }
 
 }  // namespace

@@ -39,8 +39,8 @@ const Fabric& Switches::fabric() const {
 }
 
 void Switches::Install(MapPtr map, int candidate) {
-  const Entry* entry = etcd_.Find(map->epoch);
-  const bool is_committed = entry && entry->map == map;
+  const Entry* entry = etcd_.Find(map);
+  const bool is_committed = entry != nullptr;
   provisional_installs_ += !is_committed;
   if (held_ && held_->routing.routes != map->routing.routes &&
       Compare(held_->fabric, held_->routing.routes, map->fabric, map->routing.routes).excess > 0) {

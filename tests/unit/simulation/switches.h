@@ -13,7 +13,7 @@ class Switches {
 
   // One run of a master. A new one starts from what the switches hold.
   struct Master {
-    int beside = -1;  // A candidate, or none.
+    int candidate = -1;  // The candidate on its node, or -1 if there is none.
     int run = 0;
   };
 
@@ -22,7 +22,7 @@ class Switches {
   const Fabric& fabric() const;  // As it is now.
   void Toggle(int cable) { cut_ ^= 1 << cable; }
   const Master& master() const { return master_; }
-  void MoveMaster(int beside) { master_ = {beside, master_.run + 1}; }
+  void MoveMaster(int candidate) { master_ = {candidate, master_.run + 1}; }
 
   const MapPtr& held() const { return held_; }  // The map whose routes are in the tables, or null.
   // Checks that no working route moves but by a commit that a majority has acknowledged.

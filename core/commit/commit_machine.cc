@@ -1,0 +1,528 @@
+#include "core/commit/commit_machine.h"
+
+#include "absl/strings/str_join.h"
+#include "core/util/check.h"
+#include "core/verify/disturbance.h"
+#include "fmt/core.h"
+
+namespace mapperd::commit {
+namespace {
+
+using enum State;
+using Result = ChangeEnded::Result;
+using Topic = ShowProblem::Topic;
+using tree::kNoTime;
+
+// A store that was restored may have given one epoch number to two maps. Their times differ.
+bool IsSameCommit(const Map& a, const Map& b) {
+  return a.epoch == b.epoch && a.changed_at == b.changed_at;
+}
+
+// A new store expects a previous map of epoch 0, whatever its own first epoch is.
+MapPtr AsStored(MapPtr previous) {
+  return IsEmpty(*previous) ? std::make_shared<const Map>() : std::move(previous);
+}
+
+absl::Status StoreTimeout() {
+  return absl::UnavailableError(
+      "the store has taken over a second to answer, so changes are refused and broken routes are "
+      "repaired without a commit: check the disk of state_dir, or etcd");
+}
+
+}  // namespace
+
+std::vector<Effect> CommitMachine::Step(Event event, Now now) {
+  MAPPERD_CHECK((state_ == kAgreeing) == std::holds_alternative<RoundEnded>(event));
+  now_ = now;
+  const Epoch epoch_before = maps_.committed()->epoch;
+  std::visit([this](auto& alternative) { this->On(std::move(alternative)); }, event);
+  if (state_ == kIdle && IsBelowMinEpoch(*maps_.committed())) ScheduleLoad(now.steady);
+
+  MAPPERD_CHECK(maps_.committed()->epoch >= epoch_before);
+  MAPPERD_CHECK(!maps_.is_provisional() || maps_.has_local_master());
+  MAPPERD_CHECK(proposal_.has_value() ==
+                (state_ == kAgreeing || state_ == kCommitting || state_ == kInDoubt));
+  MAPPERD_CHECK(!proposal_ || proposal_->previous == maps_.committed());
+  return std::exchange(effects_, {});
+}
+
+Instant CommitMachine::draft_due() const {
+  if (state_ != kIdle) return kNoTime;
+  return is_in_sync_ ? std::min(draft_at_, debouncer_.due()) : draft_at_;
+}
+
+Instant CommitMachine::provisional_draft_due() const {
+  return needs_provisional_draft_ && state_ != kAgreeing && !is_awaiting_store() ? MayRepairFrom()
+                                                                                 : kNoTime;
+}
+
+bool CommitMachine::is_awaiting_store() const {
+  return call_ && state_ != kInDoubt && timer_ != kNoTime;
+}
+
+void CommitMachine::Enter(State state, Instant timer) {
+  state_ = state;
+  timer_ = timer;
+  call_.reset();
+}
+
+// Starts a call other than a commit. A repair does not wait for a store that has just failed.
+CallId CommitMachine::CallStore(State state) {
+  Enter(state, is_store_failing_ ? kNoTime : now_.steady + kStoreTimeout);
+  return call_.emplace(CallId{++calls_});
+}
+
+void CommitMachine::ShowStoreError(const absl::Status& error) {
+  is_store_failing_ = !error.ok();
+  Emit(ShowProblem{Topic::kStore, error});
+}
+
+void CommitMachine::On(Tick) {
+  if (now_.steady < timer_) return;
+  timer_ = kNoTime;
+  if (state_ == kLoadPending) {
+    LoadLatest load{CallStore(kLoading), {maps_.committed()}};
+    if (unresolved_) load.known.push_back(unresolved_->map);
+    Emit(std::move(load));
+  } else if (state_ == kCommitting) {
+    OnCommitTimeout();
+  } else if (state_ == kInDoubt) {
+    Fail(*proposal_, Result::kInDoubt, StoreTimeout());  // The admin has waited long enough.
+  } else {
+    ShowStoreError(StoreTimeout());  // The call goes on, but repairs no longer wait for it.
+  }
+}
+
+// This candidate's role.
+
+void CommitMachine::On(Elected) {
+  if (proposal_) LeaveInDoubt(absl::UnavailableError("the lease was lost during the commit"));
+  ScheduleLoad(now_.steady);
+}
+
+void CommitMachine::On(Deposed) {
+  if (proposal_) LeaveInDoubt(absl::UnavailableError("the lease was lost during the commit"));
+  Enter(kFollower);
+  is_in_sync_ = false;
+  needs_provisional_draft_ = true;
+  ShowStoreError(absl::OkStatus());
+  Emit(ShowProblem{Topic::kRound});
+  Emit(ShowProblem{Topic::kRoutes});
+  if (!maps_.has_local_master()) Emit(StandBy{maps_.committed()});
+}
+
+void CommitMachine::On(LocalMasterChanged event) {
+  if (!maps_.has_local_master()) local_master_since_ = now_.steady;
+  maps_.SetLocalMaster(event.is_present);
+  if (!event.is_present && state_ == kFollower) Emit(StandBy{maps_.committed()});
+  On(RedraftNeeded{});
+}
+
+void CommitMachine::On(MapFollowed event) {
+  if (!CanFollow() || !maps_.Follow(event.map, event.is_installed)) return;
+  Emit(StandBy{std::move(event.map)});
+  Emit(BaseReplaced{});
+  On(RedraftNeeded{});
+}
+
+void CommitMachine::On(EpochSeen event) {
+  if (event.epoch >= min_epoch_.epoch) min_epoch_ = event;
+}
+
+// The fabric.
+
+void CommitMachine::On(LftsRead event) {
+  const bool differed = maps_.snapshot() && maps_.snapshot()->differs_from_base;
+  maps_.snapshot() = PendingSnapshot{
+      .id = event.snapshot, .routes = std::move(event.routes), .differs_from_base = differed};
+  if (state_ == kReadingHistory) Enter(kIdle);  // The answer would be about the last snapshot.
+  On(RedraftNeeded{});
+}
+
+void CommitMachine::On(DriftFound) {
+  if (maps_.ForgetInherited()) Emit(maps_.InstallBase());
+}
+
+void CommitMachine::On(FabricChanged event) {
+  debouncer_.Add(1, now_.steady);
+  // An objection that the probe confirms goes into the very next proposal.
+  if (event.confirms_objection) debouncer_.Clear();
+  On(RedraftNeeded{});
+}
+
+void CommitMachine::On(HostsReported event) { debouncer_.Add(event.count, now_.steady); }
+
+void CommitMachine::On(RedraftNeeded) {
+  draft_at_ = now_.steady;
+  needs_provisional_draft_ |= state_ != kIdle;
+}
+
+// Loading.
+
+bool CommitMachine::HasLoaded() const {
+  return state_ != kFollower && state_ != kLoadPending && state_ != kLoading &&
+         state_ != kSkippingEpochs;
+}
+
+// A restored store may have made another map of the very epoch that nodes have seen.
+bool CommitMachine::IsBelowMinEpoch(const Map& map) const {
+  if (map.epoch != min_epoch_.epoch) return map.epoch < min_epoch_.epoch;
+  return !IsEmpty(map) && map.changed_at != min_epoch_.changed_at;
+}
+
+// The load starts at a Tick, so that the caller can first deliver the other events that it has.
+void CommitMachine::ScheduleLoad(Instant at) {
+  Enter(kLoadPending, at);
+  is_in_sync_ = false;
+  needs_provisional_draft_ = true;
+}
+
+void CommitMachine::On(Loaded event) {
+  if (call_ != event.call) return;
+  ShowStoreError(absl::OkStatus());
+  FinishLoad(std::move(event.latest));
+}
+
+void CommitMachine::FinishLoad(MapPtr latest) {
+  const MapPtr own = maps_.committed();
+  if (own->epoch > min_epoch_.epoch) min_epoch_ = {own->epoch, own->changed_at};
+  if (IsEmpty(*latest) ? !IsEmpty(*own) : IsBelowMinEpoch(*latest)) {
+    // If this node has the later map, the store continues from that map, so that no drain is lost.
+    return SkipEpochs(latest, !IsEmpty(*own) && own->epoch > latest->epoch ? *own : *latest);
+  }
+  if (IsEmpty(*latest)) {
+    latest = std::make_shared<const Map>(Map{.epoch = min_epoch_.epoch});
+  } else if (IsSameCommit(*latest, *own)) {
+    latest = own;
+  }
+
+  Enter(kIdle);
+  draft_at_ = now_.steady;
+  needs_provisional_draft_ = false;
+  if (maps_.snapshot()) maps_.snapshot()->is_foreign.reset();
+  const MapPtr base_before = maps_.base();
+  if (unresolved_ && latest != own && IsSameCommit(*latest, *unresolved_->map)) {
+    Accept(*std::exchange(unresolved_, std::nullopt));
+  } else {
+    maps_.Rebase(latest);
+    if (!is_store_shared_) maps_.ForgetInherited();
+    if (!IsEmpty(*latest)) {
+      Emit(EpochCommitted{latest->epoch});
+      // A standalone daemon asks the plug-in before it calls a map installed. In a cluster that
+      // would unsettle every node at each change of coordinator.
+      if (!maps_.installer_has_base()) {
+        Emit(Publish{.map = latest, .is_installed = maps_.IsInherited()});
+      } else if (is_store_shared_ && !maps_.is_provisional()) {
+        Emit(maps_.InstallBase());
+      }
+    }
+  }
+  if (!maps_.is_provisional() && maps_.base() != base_before) Emit(BaseReplaced{});
+}
+
+// One commit passes the minimum epoch, however far ahead that is. It needs no round, since
+// `contents` has been agreed before.
+void CommitMachine::SkipEpochs(const MapPtr& latest, const Map& contents) {
+  const auto next = std::make_shared<Map>(contents);
+  next->epoch = Epoch{Raw(min_epoch_.epoch) + 1};
+  next->changed_at = now_.wall;
+  skipping_to_ = next;
+  Emit(WriteMap{CallStore(kSkippingEpochs),
+                AsStored(latest),
+                next,
+                {.epoch = next->epoch,
+                 .at = next->changed_at,
+                 .cause = "the store was behind the epoch that nodes have seen"}});
+}
+
+// Reading the history.
+
+void CommitMachine::On(HistoryNeeded event) {
+  MAPPERD_CHECK(state_ == kIdle && maps_.snapshot());
+  is_in_sync_ = false;
+  draft_at_ = kNoTime;
+  needs_provisional_draft_ = true;
+  Emit(ReadHistory{CallStore(kReadingHistory), maps_.snapshot()->routes, std::move(event.draft)});
+}
+
+void CommitMachine::On(HistoryRead event) {
+  if (call_ != event.call) return;
+  Enter(kIdle);
+  ShowStoreError(absl::OkStatus());
+  if (maps_.snapshot()) maps_.snapshot()->is_foreign = event.is_foreign;
+  draft_at_ = now_.steady;
+  needs_provisional_draft_ = false;
+}
+
+// Committing.
+
+void CommitMachine::On(FabricDrafted event) {
+  MAPPERD_CHECK(state_ == kIdle);
+  draft_at_ = now_.steady + kRedraftInterval;
+  needs_provisional_draft_ = false;
+  if (Defer(event)) return;
+  Propose(Proposal::Origin::kFabric, event.map, std::move(event.record));
+  if (state_ != kAgreeing) debouncer_.Clear();
+}
+
+void CommitMachine::On(ChangeProposed event) {
+  MAPPERD_CHECK(is_in_sync());
+  Propose(Proposal::Origin::kChange, event.map, std::move(event.record));
+}
+
+// Returns true if the draft changes no route, and should wait to share an epoch with later changes.
+bool CommitMachine::Defer(const FabricDrafted& draft) {
+  const Map& base = *maps_.base();
+  if (!is_in_sync_ || !maps_.is_settled() || debouncer_.due() == kNoTime ||
+      draft.map->holds != base.holds || draft.map->routing != base.routing) {
+    return false;
+  }
+  return now_.steady < debouncer_.due() || (draft.awaits_sweep && debouncer_.Postpone(now_.steady));
+}
+
+void CommitMachine::Propose(Proposal::Origin origin, const std::shared_ptr<Map>& draft,
+                            EpochRecord record) {
+  const MapPtr previous = maps_.committed();
+  draft->epoch = previous->epoch;
+  draft->changed_at = previous->changed_at;
+  // The routes are compared first, since that is quick and settles the question after a fault.
+  const bool differs = draft->routing.routes != previous->routing.routes || *draft != *previous;
+  const bool must_void = unresolved_ && previous->epoch < unresolved_->map->epoch;
+  Proposal proposal{.origin = origin,
+                    .previous = previous,
+                    .map = previous,
+                    .snapshot = maps_.snapshot() ? maps_.snapshot()->id : 0};
+  if (!differs && !must_void) {
+    ShowStoreError(absl::OkStatus());
+    Emit(ShowProblem{Topic::kRound});
+    if (maps_.is_settled() && !has_failed_) {
+      is_in_sync_ = true;
+      retry_delay_ = kRetryDelay;
+      if (origin == Proposal::Origin::kChange) Emit(ChangeEnded{.epoch = previous->epoch});
+      return;
+    }
+  }
+  has_failed_ = true;  // Until Accept.
+  proposal.report = verifier_.Check(draft->fabric, draft->routing.routes);
+  if (const absl::Status safe = CheckSafe(*draft, proposal.report); !safe.ok()) {
+    return Fail(proposal, Result::kFailed, safe);
+  }
+  if (!differs && !must_void) return Accept(std::move(proposal));
+
+  draft->epoch = record.epoch = Epoch{Raw(previous->epoch) + 1};
+  draft->changed_at = record.at = now_.wall;
+  if (record.cause.empty()) {
+    record.cause = differs ? "settings changed" : "a commit that timed out is void";
+  }
+  if (maps_.is_provisional()) record.cause = "provisional routes adopted: " + record.cause;
+  proposal.map = draft;
+  proposal_ = std::move(proposal);
+  Enter(kAgreeing);
+  Emit(RunRound{previous, draft, std::move(record), has_probed_});
+}
+
+// Shows a problem, and returns it, if the map's routes must not be installed.
+absl::Status CommitMachine::CheckSafe(const Map& map, const Report& report) {
+  const bool is_inherited = map.routing.fit == Routing::Fit::kInherited;
+  if (map.mode == Mode::kObserve ||
+      (is_inherited ? report.looping_destinations == 0 : report.Safe())) {
+    return absl::OkStatus();
+  }
+  absl::Status error = absl::InternalError(fmt::format(
+      "the next routes failed verification and are not installed: {}. The switches keep epoch "
+      "{}. Please report this with the output of `mapctl save` and of ibnetdiscover",
+      absl::StrJoin(Describe(map.fabric, report), "; "), Raw(maps_.committed()->epoch)));
+  Emit(ShowProblem{Topic::kRoutes, error});
+  return error;
+}
+
+bool CommitMachine::IsRepair() const {
+  MAPPERD_CHECK(state_ == kAgreeing);
+  const Map& next = *proposal_->map;
+  return (maps_.snapshot() || next.routing.routes != maps_.committed()->routing.routes) &&
+         !maps_.MovesWorkingRoutes(next);
+}
+
+void CommitMachine::On(RoundEnded event) {
+  EpochRecord& record = event.record;
+  // The history keeps an objection that a probe has confirmed, though the next round has none.
+  if (event.result != Round::Result::kAgreed && !record.objections.empty()) {
+    objections_ = record.objections;
+  }
+  if (record.objections.empty()) record.objections = objections_;
+  has_probed_ |= event.disputes_ports;
+
+  const bool is_from_fabric = proposal_->origin == Proposal::Origin::kFabric;
+  if (event.result == Round::Result::kOpen || event.result == Round::Result::kObjected) {
+    TakeProposal();
+    if (is_from_fabric) return On(RedraftNeeded{});
+    return Emit(ChangeEnded{.result = Result::kInterrupted});
+  }
+  if (is_from_fabric) debouncer_.Clear();
+  if (event.result == Round::Result::kFailed) {
+    const absl::Status error = absl::UnavailableError(fmt::format(
+        "only {} of {} nodes acknowledged the next map, and all but a repair needs a majority: see "
+        "`mapctl nodes`",
+        record.acknowledged, record.asked));
+    Emit(ShowProblem{Topic::kRound, error});
+    Proposal proposal = TakeProposal();
+    return Fail(proposal, Result::kFailed, error);
+  }
+  proposal_->record = record;
+  Enter(kCommitting, now_.steady + kStoreTimeout);
+  Emit(WriteMap{call_.emplace(CallId{++calls_}), AsStored(proposal_->previous), proposal_->map,
+                std::move(record)});
+  Emit(ShowProblem{Topic::kRound});
+}
+
+void CommitMachine::OnCommitTimeout() {
+  const bool is_from_fabric = proposal_->origin == Proposal::Origin::kFabric;
+  state_ = kInDoubt;
+  timer_ = is_from_fabric ? kNoTime : now_.steady + kDoubtTimeout;
+  needs_provisional_draft_ = true;
+  // A proposal that is a repair goes to the switches as it is. That saves routing again, and if the
+  // write then succeeds, the switches already hold the committed map.
+  const Map& map = *proposal_->map;
+  if (is_from_fabric && map.mode == Mode::kRoute && maps_.has_local_master() &&
+      proposal_->snapshot == (maps_.snapshot() ? maps_.snapshot()->id : 0) && NeedsRepair(map) &&
+      !maps_.MovesWorkingRoutes(map)) {
+    InstallProvisional(map, proposal_->record.cause);
+  }
+  ShowStoreError(StoreTimeout());
+}
+
+void CommitMachine::On(Written event) {
+  if (call_ != event.call) return;
+  if (state_ == kSkippingEpochs) return On(Loaded{event.call, std::move(skipping_to_)});
+  if (state_ == kInDoubt) draft_at_ = now_.steady;
+  needs_provisional_draft_ = false;
+  proposal_->record = std::move(event.record);
+  Accept(TakeProposal());
+  ShowStoreError(absl::OkStatus());
+}
+
+void CommitMachine::On(const StoreFailed& event) {
+  if (call_ != event.call) return;
+  ShowStoreError(event.error);
+  if (state_ == kLoading || state_ == kSkippingEpochs) {
+    ScheduleLoad(now_.steady + kRetryDelay);
+  } else if (state_ == kReadingHistory) {
+    // Without the history, this daemon's own half-installed routes could be taken for foreign ones.
+    Enter(kIdle);
+    RetryLater();
+  } else if (event.kind == StoreFailed::Kind::kUnknown) {
+    LeaveInDoubt(event.error);
+    ScheduleLoad(now_.steady);
+  } else {
+    Proposal proposal = TakeProposal();
+    const bool is_conflict = event.kind == StoreFailed::Kind::kConflict;
+    Fail(proposal, Result::kFailed,
+         is_conflict ? absl::UnavailableError(event.error.message()) : event.error);
+    if (is_conflict) ScheduleLoad(now_.steady);
+  }
+}
+
+// Takes in a map that the store holds: a new epoch, or the committed map verified again.
+void CommitMachine::Accept(Proposal proposal) {
+  const MapPtr& map = proposal.map;
+  const bool is_new = map != proposal.previous;
+  has_failed_ = false;
+  if (is_new) {
+    has_probed_ = false;
+    objections_.clear();
+    unresolved_.reset();
+    Emit(EpochCommitted{map->epoch});
+  }
+  proposal.is_overtaken ? maps_.Rebase(map) : maps_.Commit(map);
+  is_in_sync_ = !maps_.is_provisional();
+  retry_delay_ = kRetryDelay;
+  if (maps_.is_provisional()) {
+    // Installing the map now could undo a repair. The next commit adopts the provisional routes.
+    Emit(Publish{.map = map, .previous = proposal.previous, .record = proposal.record});
+  } else {
+    maps_.MarkReconciled(proposal.snapshot);
+    Install install = maps_.InstallBase();
+    if (is_new) install.previous = proposal.previous;
+    install.record = proposal.record;
+    Emit(std::move(install));
+    Emit(MapAccepted{map, std::move(proposal.report)});
+  }
+  if (is_new) Emit(LogLine{fmt::format("epoch {}: {}", Raw(map->epoch), proposal.record.cause)});
+  if (proposal.origin == Proposal::Origin::kChange && !proposal.is_answered) {
+    Emit(ChangeEnded{maps_.is_provisional() ? Result::kOvertaken : Result::kCommitted, map->epoch});
+  }
+}
+
+void CommitMachine::Fail(Proposal& proposal, Result result, const absl::Status& error) {
+  if (proposal.origin == Proposal::Origin::kFabric) return RetryLater();
+  if (!std::exchange(proposal.is_answered, true)) {
+    Emit(ChangeEnded{.result = result, .error = error});
+  }
+}
+
+// Gives up the call that writes the proposal, although the write may still take effect.
+void CommitMachine::LeaveInDoubt(const absl::Status& error) {
+  unresolved_ = TakeProposal();
+  Fail(*unresolved_, Result::kInDoubt, error);
+}
+
+// The fabric's changes could not be committed, so broken routes are repaired provisionally.
+void CommitMachine::RetryLater() {
+  is_in_sync_ = false;
+  needs_provisional_draft_ = true;
+  draft_at_ = std::min(draft_at_, now_.steady + retry_delay_);
+  retry_delay_ = std::min<Instant::duration>(2 * retry_delay_, kMaxRetryDelay);
+}
+
+CommitMachine::Proposal CommitMachine::TakeProposal() {
+  MAPPERD_CHECK(proposal_.has_value());
+  Enter(kIdle);
+  return *std::exchange(proposal_, std::nullopt);
+}
+
+// Provisional routes.
+
+Instant CommitMachine::MayRepairFrom() const {
+  if (!maps_.has_local_master()) return kNoTime;
+  return HasLoaded() ? local_master_since_ : local_master_since_ + kLeaseGrace;
+}
+
+void CommitMachine::On(const ProvisionalDrafted& event) {
+  MAPPERD_CHECK(now_.steady >= provisional_draft_due());
+  needs_provisional_draft_ = false;
+  if (!event.map) return;
+  const Map& next = *event.map;
+  if (!NeedsRepair(next)) return;
+  if (!CheckSafe(next, verifier_.Check(next.fabric, next.routing.routes)).ok()) return;
+  if (!maps_.MovesWorkingRoutes(next)) return InstallProvisional(next, event.cause);
+  Emit(ShowProblem{Topic::kRoutes,
+                   absl::UnavailableError("a repair has to move working routes to stay free of "
+                                          "deadlock, and so waits until a map can be committed")});
+}
+
+// Whether the switches need `next` before it can be committed.
+bool CommitMachine::NeedsRepair(const Map& next) {
+  const Map& base = *maps_.base();
+  if (!maps_.snapshot()) {
+    return next.routing.routes != base.routing.routes ||
+           (maps_.is_provisional() && next.fabric != base.fabric);
+  }
+  // LFTs that reach every port are left alone: they may be part of the way to a later epoch.
+  const Routes lfts = Align(maps_.snapshot()->routes, next.fabric);
+  maps_.snapshot()->differs_from_base =
+      Compare(base.fabric, base.routing.routes, next.fabric, lfts).moved > 0;
+  const Report report = verifier_.Check(next.fabric, lfts);
+  return report.hosts.unreachable + report.others.unreachable > 0;
+}
+
+void CommitMachine::InstallProvisional(const Map& next, const std::string& cause) {
+  if (proposal_) proposal_->is_overtaken = true;
+  if (unresolved_) unresolved_->is_overtaken = true;
+  maps_.SetProvisional(next);
+  if (maps_.snapshot()) maps_.MarkReconciled(maps_.snapshot()->id);
+  Emit(maps_.InstallBase());
+  Emit(ShowProblem{Topic::kRoutes});
+  Emit(LogLine{"provisional routes: " + (cause.empty() ? "the fabric is unchanged" : cause)});
+}
+
+}  // namespace mapperd::commit

@@ -1,0 +1,76 @@
+#include "core/commit/map_tracker.h"
+
+#include "core/verify/disturbance.h"
+
+namespace mapperd::commit {
+
+bool MapTracker::MovesWorkingRoutes(const Map& next) const {
+  const Routes& routes = next.routing.routes;
+  const Disturbance change =
+      snapshot_ ? Compare(next.fabric, Align(snapshot_->routes, next.fabric), next.fabric, routes)
+                : Compare(base()->fabric, base()->routing.routes, next.fabric, routes);
+  return change.excess > 0;
+}
+
+void MapTracker::SetLocalMaster(bool is_present) {
+  if (!is_present) {
+    snapshot_.reset();
+    installer_has_base_ = false;  // The installer may have a provisional map, which is void now.
+  }
+  if (std::exchange(has_local_master_, is_present) == is_present) return;
+  provisional_.reset();
+  has_served_master_ = false;
+}
+
+bool MapTracker::Follow(MapPtr map, bool is_installed) {
+  if (!CanFollow() || map->epoch < committed_->epoch) return false;
+  inherited_ = is_installed ? map : nullptr;
+  committed_ = std::move(map);
+  installer_has_base_ = false;
+  return true;
+}
+
+void MapTracker::Commit(MapPtr map) {
+  committed_ = std::move(map);
+  provisional_.reset();
+  has_served_master_ = has_local_master_;
+}
+
+void MapTracker::Rebase(MapPtr latest) {
+  const MapPtr own = base();
+  const bool keeps_own =
+      provisional_ || (has_served_master_ && own->routing.routes != latest->routing.routes);
+  installer_has_base_ &= latest == committed_;
+  committed_ = std::move(latest);
+  if (keeps_own) SetProvisional(*own);
+}
+
+void MapTracker::SetProvisional(Map map) {
+  map.epoch = committed_->epoch;
+  map.changed_at = committed_->changed_at;
+  provisional_ = map == *committed_ ? nullptr : std::make_shared<const Map>(std::move(map));
+  has_served_master_ = has_local_master_;
+  inherited_.reset();
+}
+
+void MapTracker::MarkReconciled(std::uint64_t snapshot) {
+  if (!snapshot_ || snapshot_->id != snapshot) return;
+  reconciled_snapshot_ = snapshot;
+  snapshot_.reset();
+}
+
+bool MapTracker::IsInherited() const {
+  return inherited_ && inherited_->routing.routes == committed_->routing.routes;
+}
+
+Install MapTracker::InstallBase() {
+  // A local master's plug-in can say what is installed, so no earlier coordinator's word is needed.
+  if (has_local_master_ || !IsInherited()) inherited_.reset();
+  installer_has_base_ = true;
+  return {.map = base(),
+          .is_provisional = is_provisional(),
+          .is_inherited = inherited_ != nullptr,
+          .snapshot = reconciled_snapshot_};
+}
+
+}  // namespace mapperd::commit

@@ -1,0 +1,79 @@
+// Tracks a candidate's committed map and what the switches hold, for CommitMachine. The two differ
+// while routes are provisional, and after a new master SM has found other routes in the LFTs.
+#pragma once
+
+#include <optional>
+
+#include "core/commit/commit_events.h"
+
+namespace mapperd::commit {
+
+inline bool IsEmpty(const Map& map) { return map.fabric.nodes().empty(); }
+
+// LFTs that were read from the switches, and that no map has been reconciled with yet.
+struct PendingSnapshot {
+  std::uint64_t id = 0;
+  Routes routes;
+  std::optional<bool> is_foreign;  // The history's answer, if the history has been asked.
+  bool differs_from_base = false;  // It holds other host routes than the base map.
+};
+
+class MapTracker {
+ public:
+  const MapPtr& committed() const { return committed_; }  // Never null.
+  // The map that the next draft builds on: the provisional map if there is one, else the committed
+  // map. A provisional map has the committed epoch, but keeps the policy that its routes were made
+  // for. A draft that is to be committed takes its policy from committed().
+  const MapPtr& base() const { return provisional_ ? provisional_ : committed_; }
+  bool is_provisional() const { return provisional_ != nullptr; }
+  bool has_local_master() const { return has_local_master_; }
+  const std::optional<PendingSnapshot>& snapshot() const { return snapshot_; }
+  std::optional<PendingSnapshot>& snapshot() { return snapshot_; }
+
+  // True if the switches are known to hold routes that no commit has adopted.
+  bool has_uncommitted_routes() const {
+    return provisional_ || (snapshot_ && snapshot_->differs_from_base);
+  }
+  bool installer_has_base() const { return installer_has_base_; }
+  // True once the installer has the committed map, and no LFT snapshot is waiting.
+  bool is_settled() const { return installer_has_base_ && !snapshot_ && !provisional_; }
+  // Whether installing `next` would move a host route that works in the switches now.
+  bool MovesWorkingRoutes(const Map& next) const;
+
+  // Provisional routes end with their master. The next master starts from an LFT snapshot.
+  void SetLocalMaster(bool is_present);
+
+  // False on the master's node once there is a map: no other candidate can install routes.
+  bool CanFollow() const { return !has_local_master_ || IsEmpty(*base()); }
+  // Takes another coordinator's map as the committed map. Returns false, and changes nothing, for
+  // an older epoch or unless CanFollow().
+  bool Follow(MapPtr map, bool is_installed);
+  // `map` was drafted from the present base, and so adopts any provisional routes.
+  void Commit(MapPtr map);
+  // `latest` is committed, but was not drafted from the present base. If this candidate has given
+  // the switches other routes, those stay the base, since `latest` was never installed.
+  void Rebase(MapPtr latest);
+  // Makes `map` the base. It is provisional unless it equals the committed map.
+  void SetProvisional(Map map);
+  // The base map has been reconciled with this LFT snapshot. A later snapshot stays pending.
+  void MarkReconciled(std::uint64_t snapshot);
+
+  // Whether an earlier coordinator has said that it installed the committed map's routes.
+  bool IsInherited() const;
+  // Stops trusting the earlier coordinator. Returns whether it was trusted until now.
+  bool ForgetInherited() { return std::exchange(inherited_, nullptr) != nullptr; }
+
+  Install InstallBase();  // The caller must emit the result.
+
+ private:
+  MapPtr committed_ = std::make_shared<const Map>();
+  MapPtr provisional_;
+  MapPtr inherited_;  // The followed map, if its coordinator had installed it.
+  std::optional<PendingSnapshot> snapshot_;
+  std::uint64_t reconciled_snapshot_ = 0;
+  bool has_local_master_ = false;
+  bool has_served_master_ = false;  // This candidate made base() for the present local master.
+  bool installer_has_base_ = false;
+};
+
+}  // namespace mapperd::commit

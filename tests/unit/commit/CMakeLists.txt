@@ -1,0 +1,1 @@
+mapperd_test(commit_test LABEL unit DEPS commit)
