@@ -115,7 +115,7 @@ class Daemon {
       absl::Status opened = Keep(OpenSqliteStore(settings_.state_dir, options), store_);
       if (!opened.ok()) return opened;
     } else {
-      etcd_ = EtcdCluster::Connect(EtcdClusterOptionsOf(settings_), *keyring_);
+      etcd_ = std::make_unique<EtcdCluster>(EtcdClusterOptionsOf(settings_), *keyring_);
       store_ = etcd_->StoreFor(std::nullopt);
     }
     coordinator_ = Coordinator::Create({settings_, std::move(names_), registry_, store_});
@@ -236,7 +236,7 @@ class Daemon {
   void Elect(const Leadership& now) {
     const std::lock_guard lock(election_mutex_);
     if (is_stopping_) return;
-    registry_.SetProblem(StatusRegistry::Topic::kConsensus, now.trouble);
+    registry_.SetProblem(StatusRegistry::Topic::kConsensus, now.error);
     const bool has_new_leader =
         !now.leader.empty() && std::exchange(leader_, now.leader) != leader_;
     if (std::exchange(term_, now.term) != now.term) {

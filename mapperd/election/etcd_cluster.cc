@@ -1,34 +1,35 @@
 #include "mapperd/election/etcd_cluster.h"
 
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
 #include "common/config/settings.h"
-#include "mapperd/election/election.h"
-#include "mapperd/store/etcd_store.h"
+#include "core/util/printable.h"
+#include "core/util/status_macros.h"
 
 namespace mapperd {
 namespace {
 
-class EtcdConsensus final : public EtcdCluster {
- public:
-  EtcdConsensus(EtcdClusterOptions options, const Keyring& keyring)
-      : options_(std::move(options)),
-        client_(etcd::Client::Connect(options_.members, keyring)),
-        election_(*client_, options_) {}
+using namespace std::chrono_literals;
+using etcd::Get;
+using etcd::KeyValue;
+using etcd::ModRevisionIs;
+using etcd::Put;
 
-  void Campaign(std::function<void(const Leadership&)> listener) override {
-    election_.Campaign(std::move(listener));
-  }
+// The election polls instead of watching. A watch on a stopped member is silent, and etcd 3.4 can
+// lose a watch's events.
+constexpr auto kLeaderPollInterval = 500ms;
+constexpr auto kFollowerPollInterval = 250ms;
 
-  void Claim(bool is_beside_master) override { election_.Claim(is_beside_master); }
+// Returns the revision at which a claim was first made. A claim that is written again under a new
+// lease holds that revision as its value. So a candidate that wakes from a long pause, and still
+// believes that it has the master SM, does not outrank its successor.
+etcd::Revision FirstRevisionOf(const KeyValue& claim) {
+  etcd::Revision first = 0;
+  return absl::SimpleAtoi(claim.value, &first) && first != 0 ? first : claim.mod_revision;
+}
 
-  std::unique_ptr<Store> StoreFor(std::optional<Term> term) override {
-    return etcd::MakeStore(*client_, etcd::Keys(options_.cluster), term, options_.store);
-  }
-
- private:
-  const EtcdClusterOptions options_;
-  const std::unique_ptr<etcd::Client> client_;
-  etcd::Election election_;
-};
+bool IsClaiming(std::uint64_t claim_changes) { return claim_changes % 2 == 1; }
 
 }  // namespace
 
@@ -40,9 +41,155 @@ EtcdClusterOptions EtcdClusterOptionsOf(const Settings& settings) {
           .store = {.history = static_cast<std::size_t>(settings.history_epochs)}};
 }
 
-std::unique_ptr<EtcdCluster> EtcdCluster::Connect(EtcdClusterOptions options,
-                                                  const Keyring& keyring) {
-  return std::make_unique<EtcdConsensus>(std::move(options), keyring);
+EtcdCluster::EtcdCluster(EtcdClusterOptions options, const Keyring& keyring)
+    : options_(std::move(options)),
+      keys_(options_.cluster),
+      client_(etcd::Client::Connect(options_.members, keyring)) {}
+
+EtcdCluster::~EtcdCluster() {
+  thread_ = {};                                             // Stops and joins the thread.
+  if (lease_) client_->LeaseRevoke(*lease_).IgnoreError();  // On failure, the lease just expires.
+}
+
+void EtcdCluster::Campaign(std::function<void(const Leadership&)> listener) {
+  listener_ = std::move(listener);
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
+
+void EtcdCluster::Claim(bool has_local_master_sm) {
+  const MutexLock lock(mutex_);
+  if (has_local_master_sm == IsClaiming(claim_changes_)) return;
+  ++claim_changes_;
+  claim_changed_.notify_one();
+}
+
+std::unique_ptr<Store> EtcdCluster::StoreFor(std::optional<Term> term) {
+  return etcd::MakeStore(*client_, keys_, term, options_.store);
+}
+
+void EtcdCluster::Run(const std::stop_token& stop) {
+  std::uint64_t claim_changes = 0;
+  Clock::time_point next_poll = Clock::now();
+  while (true) {
+    {
+      const MutexLock lock(mutex_);
+      claim_changed_.wait_until(mutex_, stop, std::min(next_poll, TermEnd()), [&] {
+        mutex_.AssumeHeld();
+        return claim_changes_ != claim_changes;
+      });
+      claim_changes = claim_changes_;
+    }
+    if (stop.stop_requested()) return;
+    NotifyListener();
+    const Clock::time_point start = Clock::now();
+    const absl::Status status = Poll(start, claim_changes);
+    // The message of a lasting failure varies, so only a change of code counts as news.
+    if (status.code() != state_.error.code()) state_.error = status;
+    if (!status.ok() && !state_.term) state_.leader.clear();
+    NotifyListener();
+
+    next_poll = start + (status.ok() && state_.term ? kLeaderPollInterval : kFollowerPollInterval);
+    if (status.ok() && lease_) next_poll = std::min(next_poll, NextRenewal());
+  }
+}
+
+// Ends the term if its lease has run out, and tells the listener of any change.
+void EtcdCluster::NotifyListener() {
+  if (Clock::now() >= TermEnd()) state_ = {.error = state_.error};
+  if (state_ == notified_) return;
+  notified_ = state_;
+  listener_(state_);
+}
+
+// Renews the lease, updates this candidate's claim, and takes the leader key if it is our turn.
+absl::Status EtcdCluster::Poll(Clock::time_point now, std::uint64_t claim_changes) {
+  RETURN_IF_ERROR(RenewLeaseIfDue(now));
+  ASSIGN_OR_RETURN(ElectionKeys seen, ReadKeys());
+  const bool is_open_to_all = seen.leader.mod_revision == 0 && seen.claims.empty();
+  if (!lease_) {
+    if (!IsClaiming(claim_changes) && !is_open_to_all) return absl::OkStatus();
+    ASSIGN_OR_RETURN(lease_, client_->LeaseGrant(options_.lease));
+    renewed_at_ = now;
+  }
+  ASSIGN_OR_RETURN(const bool changed, SyncClaim(claim_changes, seen));
+  if (changed) {
+    ASSIGN_OR_RETURN(seen, ReadKeys());
+  }
+  // The leader key may be ours although we have no term. That follows an outage in which we gave
+  // up the term, but etcd extended the lease.
+  const auto newest = std::ranges::max_element(seen.claims, {}, FirstRevisionOf);
+  const bool is_our_turn = newest != seen.claims.end()
+                               ? newest->lease == *lease_
+                               : seen.leader.mod_revision == 0 || seen.leader.lease == *lease_;
+  return is_our_turn && !state_.term ? TakeLeaderKey(seen) : absl::OkStatus();
+}
+
+absl::Status EtcdCluster::RenewLeaseIfDue(Clock::time_point now) {
+  if (!lease_ || now < NextRenewal()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const bool is_alive, client_->LeaseKeepAlive(*lease_, TermEnd()));
+  if (!is_alive) {
+    lease_.reset();
+    if (state_.term) state_ = {};
+  }
+  NotifyListener();  // Before `renewed_at_` moves, since a late answer must not save the term.
+  renewed_at_ = now;
+  return absl::OkStatus();
+}
+
+// Also brings `state_` up to date with the leader key.
+absl::StatusOr<EtcdCluster::ElectionKeys> EtcdCluster::ReadKeys() {
+  const etcd::TxnRequest read{.success = {Get{{keys_.Format()}}, Get{{keys_.Leader()}},
+                                          Get{etcd::PrefixRange(keys_.Claims())}}};
+  ASSIGN_OR_RETURN(const etcd::TxnResponse found, client_->Txn(read, TermEnd()));
+  ElectionKeys seen{found.First(0), found.First(1), found.responses[2]};
+  if (absl::Status known = keys_.CheckFormat(seen.format); !known.ok()) {
+    lease_
+        .reset();  // The lease is left to expire, so that a candidate of a newer release may lead.
+    state_.term.reset();
+    return known;
+  }
+  if (state_.term != static_cast<Term>(seen.leader.mod_revision)) state_.term.reset();
+  const bool is_our_ended_term = !state_.term && seen.leader.lease == lease_;
+  state_.leader = is_our_ended_term ? "" : Printable(seen.leader.value);
+  return seen;
+}
+
+// Writes or deletes this candidate's claim key, and returns whether that was needed.
+absl::StatusOr<bool> EtcdCluster::SyncClaim(std::uint64_t claim_changes, const ElectionKeys& seen) {
+  const std::string key = keys_.Claim(*lease_);
+  const auto ours = std::ranges::find(seen.claims, key, &KeyValue::key);
+  const etcd::Revision mod_revision = ours == seen.claims.end() ? 0 : ours->mod_revision;
+  const bool claims = IsClaiming(claim_changes);
+  const bool is_new = claim_changes != synced_claim_changes_;
+  if (claims ? mod_revision != 0 && !is_new : mod_revision == 0) return false;
+
+  const Put put{key, std::to_string(is_new ? 0 : claimed_at_), *lease_};
+  const etcd::TxnRequest sync{{ModRevisionIs{key, mod_revision}},
+                              {claims ? etcd::RequestOp(put) : etcd::Delete{{key}}}};
+  ASSIGN_OR_RETURN(const etcd::TxnResponse response, client_->Txn(sync, TermEnd()));
+  if (is_new) claimed_at_ = response.revision;
+  synced_claim_changes_ = claim_changes;
+  return true;
+}
+
+absl::Status EtcdCluster::TakeLeaderKey(const ElectionKeys& seen) {
+  etcd::TxnRequest take{{ModRevisionIs{keys_.Leader(), seen.leader.mod_revision},
+                         ModRevisionIs{keys_.Format(), seen.format.mod_revision}},
+                        {Put{keys_.Leader(), options_.name, *lease_}},
+                        {Get{{keys_.Leader()}}}};
+  if (seen.format.mod_revision == 0) {
+    take.success.emplace_back(Put{keys_.Format(), std::string(etcd::kFormatVersion)});
+  }
+  ASSIGN_OR_RETURN(const etcd::TxnResponse response, client_->Txn(take));
+  // A failure may be that of a duplicate, in which case the key is ours all the same.
+  const KeyValue leader = response.succeeded
+                              ? KeyValue{{}, options_.name, response.revision, *lease_}
+                              : response.First(0);
+  if (leader.lease == *lease_ && leader.mod_revision != seen.leader.mod_revision) {
+    state_.term = static_cast<Term>(leader.mod_revision);
+  }
+  state_.leader = Printable(leader.value);
+  return absl::OkStatus();
 }
 
 }  // namespace mapperd

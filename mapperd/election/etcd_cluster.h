@@ -1,32 +1,37 @@
-// What several candidates share through etcd: the right to lead, and the committed maps.
+// One candidate's use of etcd: the election of the coordinator, and the store that it fences.
+//
+// Each candidate has an etcd lease of its own. Its claim key is attached to that lease, and so is
+// the leader key while it leads. Leadership is never handed over. The candidate whose turn it is
+// takes the leader key itself, so leadership cannot pass to a dead candidate.
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/trust/credential.h"
-#include "mapperd/store/store.h"
+#include "mapperd/store/etcd_store.h"
 
 namespace mapperd {
 
-enum class Term : std::uint64_t {};  // One unbroken hold of the lease: the fence of its writes.
-
 struct Leadership {
-  std::optional<Term> term;  // Set while we lead, as far as we know.
-  std::string leader;        // Its name, or empty if there is none or etcd cannot say.
-  absl::Status trouble;      // Why etcd cannot say, for the admin.
+  std::optional<Term> term;  // Set while this candidate leads, as far as it knows.
+  std::string leader;        // The leader's name. Empty if there is none, or if etcd cannot say.
+  absl::Status error;        // Why etcd cannot say, for the admin.
 
   friend bool operator==(const Leadership&, const Leadership&) = default;
 };
 
 struct EtcdClusterOptions {
-  std::vector<std::string> members;  // "HOST:PORT".
+  std::vector<std::string> members;  // Each is "HOST:PORT". Must not be empty.
   std::string cluster;               // Several clusters may share one etcd.
-  std::string name;                  // This candidate's, for people. It need not be unique.
+  std::string name;                  // This candidate's name, for people. It need not be unique.
   std::chrono::seconds lease{3};
   StoreOptions store;
 };
@@ -37,29 +42,72 @@ EtcdClusterOptions EtcdClusterOptionsOf(const Settings& settings);
 // Any thread may call it.
 class EtcdCluster {
  public:
-  // `keyring` must outlive the result, and `members` must not be empty.
-  // Does not wait for etcd. New connections use the keyring's credential of that moment.
-  static std::unique_ptr<EtcdCluster> Connect(EtcdClusterOptions options, const Keyring& keyring);
-  virtual ~EtcdCluster() =
-      default;  // Gives up the lease, so that another need not wait for its end.
+  // Does not wait for etcd. `keyring` must outlive this object. Each new connection uses the
+  // keyring's current credential.
+  EtcdCluster(EtcdClusterOptions options, const Keyring& keyring);
+  // Revokes the lease, so that another candidate need not wait for it to expire.
+  ~EtcdCluster();
 
-  // Stands for election from now on, on a thread of its own, where `listener` hears of each change.
-  // Call it once. The listener must not block: that thread also renews the lease.
-  // A term is greater than all before it, and once ended it never returns.
-  // A term ends for us no later than one lease after its last renewal was sent.
-  virtual void Campaign(std::function<void(const Leadership&)> listener) = 0;
+  // Takes part in the election from now on, on a thread of its own. Call it once. `listener` runs
+  // on that thread at each change. It must not block, since the thread also renews the lease.
+  //
+  // Each term is greater than all earlier terms, and a term that has ended never resumes. The
+  // listener hears that a term has ended no later than one lease after the last renewal was sent.
+  void Campaign(std::function<void(const Leadership&)> listener);
 
-  // The lead belongs beside the master OpenSM. It passes to the live candidate whose claim is the
-  // newest, within about half a second. With no claim, whoever leads stays. Never blocks.
-  // A claim is as old as its last change from false to true, so repeating it changes nothing. The
-  // old leader is fenced at once, but may hear of it up to half a second after the new one.
-  virtual void Claim(bool is_beside_master) = 0;
+  // Claims the leadership, or withdraws the claim. The coordinator should run on the master SM's
+  // node, so a candidate claims while it has a local master SM. Never blocks.
+  //
+  // Within about half a second, the live candidate with the newest claim leads. With no claim, the
+  // leader stays. A claim dates from its last change from false to true, so repeating it changes
+  // nothing. The old leader is fenced at once, but may learn that up to half a second later.
+  void Claim(bool has_local_master_sm);
 
-  // The store, which must not outlive this object. Its writes are Aborted unless `term` still holds
-  // the lease in etcd at that moment; with no term it only reads. Without a quorum every call is
-  // Unavailable within about a second. A Commit that was Unavailable may have happened, or still
-  // happen: the next one is then Aborted, and Latest() tells.
-  virtual std::unique_ptr<Store> StoreFor(std::optional<Term> term) = 0;
+  // Returns a store that is fenced by `term`; see etcd::MakeStore(). It must not outlive this
+  // object.
+  std::unique_ptr<Store> StoreFor(std::optional<Term> term);
+
+  etcd::Client& client() { return *client_; }
+
+ private:
+  // The election's keys, as of one revision.
+  struct ElectionKeys {
+    etcd::KeyValue format;
+    etcd::KeyValue leader;
+    std::vector<etcd::KeyValue> claims;
+  };
+
+  void Run(const std::stop_token& stop);
+  absl::Status Poll(Clock::time_point now, std::uint64_t claim_changes);
+  absl::Status RenewLeaseIfDue(Clock::time_point now);
+  absl::StatusOr<ElectionKeys> ReadKeys();
+  absl::StatusOr<bool> SyncClaim(std::uint64_t claim_changes, const ElectionKeys& seen);
+  absl::Status TakeLeaderKey(const ElectionKeys& seen);
+  void NotifyListener();
+  Clock::time_point TermEnd() const { return state_.term ? renewed_at_ + options_.lease : kNever; }
+  // With six renewals for each lease, a term survives an outage of five sixths of the lease.
+  Clock::time_point NextRenewal() const {
+    return renewed_at_ + Clock::duration(options_.lease) / 6;
+  }
+
+  const EtcdClusterOptions options_;
+  const etcd::Keys keys_;
+  const std::unique_ptr<etcd::Client> client_;
+
+  Mutex mutex_;
+  std::condition_variable_any claim_changed_;
+  std::uint64_t claim_changes_ ABSL_GUARDED_BY(mutex_) = 0;  // Odd while this candidate claims.
+
+  // Only the election's thread uses these.
+  std::function<void(const Leadership&)> listener_;
+  Leadership state_;
+  Leadership notified_;
+  std::optional<etcd::LeaseId> lease_;
+  Clock::time_point renewed_at_;            // When the last successful renewal was sent.
+  std::uint64_t synced_claim_changes_ = 0;  // The value of `claim_changes_` that etcd last got.
+  etcd::Revision claimed_at_ = 0;           // When that change first reached etcd.
+
+  std::jthread thread_;
 };
 
 }  // namespace mapperd

@@ -3,120 +3,107 @@
 #include <future>
 
 #include "common/base/folders.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
-#include "mapperd/election/election.h"
-#include "mapperd/store/etcd_store.h"
 #include "mapperd/store/etcd_tables.h"
 #include "mapperd/store/store_file.h"
 
 namespace mapperd {
 namespace {
 
-constexpr std::chrono::seconds kWaitForLead{10};
+constexpr std::chrono::seconds kElectionTimeout{10};
 
+// Opens the SQLite store for reading. Returns NotFound if it is missing or holds no map.
 absl::StatusOr<CheckedFile> OpenHistory(const std::filesystem::path& state_dir) {
   const std::filesystem::path path = state_dir / kStoreFile;
   std::error_code unknown;
   const bool had_log = std::filesystem::exists(path.string() + "-wal", unknown) || unknown;
-  absl::StatusOr<CheckedFile> file = InspectStoreFile(path);
-  // SQLite makes an empty log even to read, and removes it only from a store that it may write.
-  if (file.ok() && !had_log) file->database.Trust();
-  if (!file.ok() || file->extent.latest != 0) return file;
+  ASSIGN_OR_RETURN(CheckedFile file, CheckStoreFile(path));
+  // SQLite creates an empty log even to read, and removes that log only in its final checkpoint.
+  if (!had_log) file.database.CheckpointOnClose();
+  if (!file.extent.epochs.empty()) return file;
   return absl::NotFoundError(fmt::format("the store {} holds no map", path.string()));
 }
 
-using RowJob = absl::FunctionRef<absl::Status(StoreTable, std::uint64_t, std::string_view)>;
-
-absl::Status ForEachRow(Database& database, RowJob job) {
+absl::Status ForEachRow(
+    Database& database,
+    absl::FunctionRef<absl::Status(StoreTable, std::uint64_t, std::string_view)> visit) {
   for (const StoreTable table : kStoreTables) {
-    absl::Status status = database.ForEach(
+    RETURN_IF_ERROR(database.ForEach(
         fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", NameOf(table)),
-        [&](std::int64_t epoch, std::string_view bytes) { return job(table, epoch, bytes); });
-    if (!status.ok()) return status;
+        [&](std::int64_t epoch, std::string_view bytes) { return visit(table, epoch, bytes); }));
   }
   return absl::OkStatus();
 }
 
-absl::Status Copy(Database& database, etcd::Tables& tables) {
-  if (absl::Status cleared = tables.Clear(); !cleared.ok()) return cleared;
-  absl::Status copied =
-      ForEachRow(database, [&](StoreTable table, std::uint64_t epoch, std::string_view bytes) {
-        return tables.Add(table, epoch, bytes);
-      });
-  if (!copied.ok()) return copied;
+absl::Status CopyAndVerify(Database& database, etcd::Tables& tables) {
+  RETURN_IF_ERROR(tables.Clear());
+  RETURN_IF_ERROR(ForEachRow(database, std::bind_front(&etcd::Tables::Add, &tables)));
   return ForEachRow(database, [&](StoreTable table, std::uint64_t epoch, std::string_view bytes) {
-    const absl::StatusOr<std::vector<std::string>> rows = tables.Read(table, epoch, epoch);
-    if (!rows.ok() || (rows->size() == 1 && rows->front() == bytes)) return rows.status();
+    std::vector<std::string> rows;
+    RETURN_IF_ERROR(tables.Read(table, epoch, epoch, rows));
+    if (rows.size() == 1 && rows.front() == bytes) return absl::OkStatus();
     return absl::DataLossError(
         fmt::format("etcd did not give back epoch {} of {} as written", epoch, NameOf(table)));
   });
 }
 
-// The lead fences the copy: no candidate starts a history meanwhile, and no earlier move writes on.
-absl::Status CopyAsLeader(Database& database, Head latest, etcd::Client& client,
-                          const EtcdClusterOptions& options) {
-  std::promise<Term> won;
-  std::once_flag once;
-  etcd::Election election(client, options);
-  election.Claim(true);
-  election.Campaign([&](const Leadership& now) {
-    if (now.term) std::call_once(once, [&] { won.set_value(*now.term); });
+// The term fences the copy: no candidate starts a history meanwhile, and no earlier move goes on
+// writing.
+absl::StatusOr<Term> WinElection(EtcdCluster& cluster, std::chrono::seconds lease) {
+  auto won = std::make_shared<std::promise<Term>>();
+  std::future<Term> term = won->get_future();
+  cluster.Claim(true);
+  cluster.Campaign([won](const Leadership& now) mutable {
+    if (won && now.term) std::exchange(won, nullptr)->set_value(*now.term);
   });
-  std::future<Term> term = won.get_future();
-  if (term.wait_for(kWaitForLead) != std::future_status::ready) {
-    // A grant is the first thing that a full etcd refuses, and its error says more.
-    if (const auto lease = client.Grant(options.lease); !lease.ok()) return lease.status();
-    return absl::UnavailableError("cannot take the lead in etcd: stop every candidate first");
-  }
-  etcd::Tables tables(client, etcd::Keys(options.cluster), term.get());
-  absl::Status copied = Copy(database, tables);
-  return copied.ok() ? tables.Publish(latest) : copied;
+  if (term.wait_for(kElectionTimeout) == std::future_status::ready) return term.get();
+  // A lease is the first thing that a full etcd refuses, and that error is more helpful.
+  RETURN_IF_ERROR(cluster.client().LeaseGrant(lease).status());
+  return absl::UnavailableError("cannot take the lead in etcd: stop every candidate first");
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> MoveToEtcd(const std::filesystem::path& state_dir,
                                        const EtcdClusterOptions& options, const Keyring& keyring) {
-  const absl::StatusOr<Descriptor> lock = LockFolder(state_dir);
-  if (!lock.ok()) return lock.status();
-  absl::StatusOr<CheckedFile> file = OpenHistory(state_dir);
-  if (!file.ok()) return file.status();
-  const std::string path = file->database.path().string();
-  const StoreExtent extent = file->extent;
-  const auto rows = ReadRowsOf(file->database, extent.latest);
-  if (!rows.ok()) return rows.status();
-  const absl::StatusOr<Map> latest = Replay(*rows, Epoch{extent.latest});
+  ASSIGN_OR_RETURN(const Descriptor lock, LockFolder(state_dir));
+  ASSIGN_OR_RETURN(CheckedFile file, OpenHistory(state_dir));
+  const std::string path = file.database.path().string();
+  const EpochSet& epochs = file.extent.epochs;
+  ASSIGN_OR_RETURN(const auto rows, ReadRowsToReplay(file.database, Epoch{epochs.latest()}));
+  const absl::StatusOr<Map> latest = Replay(rows, Epoch{epochs.latest()});
   if (!latest.ok()) return DamagedStore(path, std::string(latest.status().message()));
 
-  const std::unique_ptr<etcd::Client> client = etcd::Client::Connect(options.members, keyring);
-  const etcd::Keys keys(options.cluster);
-  const std::unique_ptr<Store> store = etcd::MakeStore(*client, keys, std::nullopt, options.store);
-  const absl::StatusOr<Head> head = store->ReadHead();
-  if (!head.ok()) return head.status();
-  if (*head == Head{}) {
-    absl::Status copied = CopyAsLeader(file->database, HeadOf(*latest), *client, options);
-    if (!copied.ok()) return copied;
-    return fmt::format("moved epochs {} to {} into etcd; {} is no longer used", extent.oldest,
-                       extent.latest, path);
+  EtcdCluster cluster(options, keyring);
+  const std::unique_ptr<Store> store = cluster.StoreFor(std::nullopt);
+  ASSIGN_OR_RETURN(const Head head, store->ReadHead());
+  if (head == Head{}) {
+    ASSIGN_OR_RETURN(const Term term, WinElection(cluster, options.lease));
+    etcd::Tables tables(cluster.client(), etcd::Keys(options.cluster), term);
+    RETURN_IF_ERROR(CopyAndVerify(file.database, tables));
+    RETURN_IF_ERROR(tables.Publish(epochs, HeadOf(*latest)));
+    return fmt::format("moved epochs {} to {} into etcd; {} is no longer used", epochs.oldest(),
+                       epochs.latest(), path);
   }
-  const absl::StatusOr<Map> there = store->MapAt(latest->epoch);
-  if (!there.ok() && !absl::IsNotFound(there.status())) return there.status();
-  if (there.ok() && *there == *latest) return fmt::format("{} is in etcd already", path);
+  const absl::StatusOr<Map> in_etcd = store->MapAt(latest->epoch);
+  if (!in_etcd.ok() && !absl::IsNotFound(in_etcd.status())) return in_etcd.status();
+  if (in_etcd.ok() && *in_etcd == *latest) return fmt::format("{} is in etcd already", path);
   return absl::FailedPreconditionError(
       fmt::format("etcd has a history for this cluster, up to epoch {}, which does not hold epoch "
                   "{} of {}; nothing was moved",
-                  Raw(head->epoch), extent.latest, path));
+                  Raw(head.epoch), epochs.latest(), path));
 }
 
 absl::Status RefuseUnmovedStore(const std::filesystem::path& state_dir, Store& etcd_store) {
-  const absl::StatusOr<Head> head = etcd_store.ReadHead();
-  if (!head.ok() || *head != Head{}) return head.status();
+  ASSIGN_OR_RETURN(const Head head, etcd_store.ReadHead());
+  if (head != Head{}) return absl::OkStatus();
   const absl::StatusOr<CheckedFile> file = OpenHistory(state_dir);
   if (!file.ok()) return absl::IsNotFound(file.status()) ? absl::OkStatus() : file.status();
   return absl::FailedPreconditionError(
       fmt::format("{} holds this cluster's maps and drains up to epoch {}, and etcd has none: stop "
                   "mapperd and run `mapperd --config FILE --move-to-etcd`",
-                  file->database.path().string(), file->extent.latest));
+                  file->database.path().string(), file->extent.epochs.latest()));
 }
 
 }  // namespace mapperd

@@ -7,11 +7,11 @@
 
 #include <atomic>
 #include <list>
-#include <mutex>
 
 #include "absl/strings/match.h"
-#include "core/fabric/fabric.h"
+#include "common/base/mutex.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/format.h"
 #include "proto/etcd.pb.h"
 
@@ -21,15 +21,16 @@ namespace {
 using namespace std::chrono_literals;
 using Message = google::protobuf::MessageLite;
 
-constexpr auto kPatience = 1s;
-// A healthy member answers in a few milliseconds, and in 50 more for each MiB.
-constexpr auto kSecondOpinionAfter = 40ms;
+constexpr auto kTimeout = 1s;
+// A healthy member answers in a few milliseconds, plus about 50 ms for each MiB.
+constexpr auto kHedgeDelay = 40ms;
 constexpr auto kAllowancePerKiB = 200us;
-// Once all have been asked. What etcd took in while it had a dead leader is never answered.
-constexpr auto kAskAgainAfter = 100ms;
-constexpr int kMaxAnswerBytes = 64 << 20;
+// The delay once every member has been asked. Requests are still repeated then, because etcd never
+// answers a request that it accepted while its own leader was dead.
+constexpr auto kRetryDelay = 100ms;
+constexpr int kMaxResponseBytes = 64 << 20;
 
-// gRPC would take a time_point for one of the wall clock, which may be set at any moment.
+// gRPC would read a time_point as one of the wall clock, which may be set at any moment.
 gpr_timespec ForGrpc(Clock::time_point time) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                       gpr_time_from_nanos((time - Clock::now()) / 1ns, GPR_TIMESPAN));
@@ -37,7 +38,7 @@ gpr_timespec ForGrpc(Clock::time_point time) {
 
 std::shared_ptr<grpc::Channel> Dial(const std::string& member, const Credential::Tls& tls) {
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxAnswerBytes);
+  arguments.SetMaxReceiveMessageSize(kMaxResponseBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -45,8 +46,8 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& member, const Credential:
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2000);  // In truth, the time to connect.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);  // etcd hangs up on pings under 5 s apart.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2000);  // Really the connect timeout.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);       // etcd rejects pings under 5 s apart.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 3000);
   return grpc::CreateCustomChannel(
       "dns:///" + member, grpc::SslCredentials({tls.etcd_authorities, tls.key, tls.certificate}),
@@ -56,35 +57,35 @@ std::shared_ptr<grpc::Channel> Dial(const std::string& member, const Credential:
 template <typename Request>
 void SetRange(const Range& range, Request* request) {
   request->set_key(range.key);
-  request->set_end(range.end);
+  request->set_range_end(range.end);
 }
 
-void ToWire(const Operation& operation, wire::Operation* message) {
+void ToWire(const RequestOp& operation, wire::RequestOp* message) {
   if (const auto* get = std::get_if<Get>(&operation)) {
-    SetRange(get->range, message->mutable_get());
-    message->mutable_get()->set_limit(get->limit);
+    SetRange(get->range, message->mutable_request_range());
+    message->mutable_request_range()->set_limit(get->limit);
   } else if (const auto* put = std::get_if<Put>(&operation)) {
-    message->mutable_put()->set_key(put->key);
-    message->mutable_put()->set_value(put->value);
-    message->mutable_put()->set_lease(Raw(put->lease));
+    message->mutable_request_put()->set_key(put->key);
+    message->mutable_request_put()->set_value(put->value);
+    message->mutable_request_put()->set_lease(Raw(put->lease));
   } else {
-    SetRange(std::get<Delete>(operation).range, message->mutable_remove());
+    SetRange(std::get<Delete>(operation).range, message->mutable_request_delete_range());
   }
 }
 
-void ToWire(const Condition& condition, wire::Condition* message) {
-  message->set_subject(wire::Condition::WRITTEN_AT);
-  if (const auto* written = std::get_if<WrittenAt>(&condition)) {
-    message->set_key(written->key);
-    message->set_written_at(written->revision);
-  } else if (const auto* unchanged = std::get_if<UnchangedSince>(&condition)) {
+void ToWire(const Compare& compare, wire::Compare* message) {
+  message->set_target(wire::Compare::MOD);
+  if (const auto* exact = std::get_if<ModRevisionIs>(&compare)) {
+    message->set_key(exact->key);
+    message->set_mod_revision(exact->revision);
+  } else if (const auto* unchanged = std::get_if<UnchangedSince>(&compare)) {
     SetRange(unchanged->range, message);
-    message->set_relation(wire::Condition::LESS);
-    message->set_written_at(unchanged->revision + 1);
+    message->set_result(wire::Compare::LESS);
+    message->set_mod_revision(unchanged->revision + 1);
   } else {
-    message->set_subject(wire::Condition::VALUE);
-    message->set_key(std::get<HasValue>(condition).key);
-    message->set_value(std::get<HasValue>(condition).value);
+    message->set_target(wire::Compare::VALUE);
+    message->set_key(std::get<ValueIs>(compare).key);
+    message->set_value(std::get<ValueIs>(compare).value);
   }
 }
 
@@ -92,7 +93,7 @@ bool IsFull(const grpc::Status& status) {
   return absl::StrContains(status.error_message(), "database space exceeded");
 }
 
-// Whether any other member would say the same.
+// Whether every other member would give the same answer, so that failing over is pointless.
 bool IsFinal(const grpc::Status& status) {
   const grpc::StatusCode code = status.error_code();
   return code == grpc::OK || code == grpc::INVALID_ARGUMENT || code == grpc::NOT_FOUND ||
@@ -110,46 +111,55 @@ absl::Status FromGrpc(const grpc::Status& status) {
           "etcd refuses a request: " + Printable(status.error_message())};
 }
 
-// One request, on its way to one or more members.
-class Inquiry {
+using Channels = std::vector<std::shared_ptr<grpc::Channel>>;
+
+// One request, sent to one member after another until a member gives a final answer.
+class HedgedCall {
  public:
   struct Attempt {
     std::size_t member = 0;
     grpc::ClientContext context;
     std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
-    grpc::ByteBuffer answer;
+    grpc::ByteBuffer response;
     grpc::Status status;
   };
 
-  Inquiry(std::string method, const Message& request, Clock::time_point deadline)
+  HedgedCall(std::string method, const Message& request, Clock::time_point deadline)
       : method_(std::move(method)), deadline_(deadline) {
     const grpc::Slice bytes(request.SerializeAsString());
     request_ = grpc::ByteBuffer(&bytes, 1);
   }
-  ~Inquiry() {
+  ~HedgedCall() {
     for (void* tag = nullptr; pending_ > 0; --pending_) {
       bool ok = false;
       queue_.Next(&tag, &ok);
     }
   }
 
-  Clock::time_point deadline() const { return deadline_; }
-
-  void Ask(std::size_t member, const std::shared_ptr<grpc::Channel>& channel) {
-    Attempt& attempt = attempts_.emplace_back();
-    attempt.member = member;
-    attempt.context.set_deadline(ForGrpc(deadline_));
-    attempt.context.AddMetadata("hasleader", "true");  // Else one without a leader says nothing.
-    attempt.reader =
-        grpc::GenericStub(channel).PrepareUnaryCall(&attempt.context, method_, request_, &queue_);
-    attempt.reader->StartCall();
-    attempt.reader->Finish(&attempt.answer, &attempt.status, &attempt);
-    ++pending_;
+  // Asks the members in turn, starting at `first`. Returns the first attempt with a final answer,
+  // or null at the deadline. Each member's latest error goes into `errors`.
+  Attempt* Run(const Channels& channels, std::size_t first, Clock::duration allowance,
+               std::vector<std::string>& errors) {
+    for (std::size_t asked = 0; Clock::now() < deadline_;) {
+      const std::size_t member = (first + asked++) % channels.size();
+      Start(member, channels[member]);
+      const auto delay = asked < channels.size() ? kHedgeDelay : kRetryDelay;
+      const Clock::time_point until = std::min(deadline_, Clock::now() + allowance + delay);
+      while (Attempt* ended = Await(until)) {
+        if (IsFinal(ended->status)) return ended;
+        if (ended->status.error_code() != grpc::DEADLINE_EXCEEDED) {
+          errors[ended->member] = Printable(ended->status.error_message());
+        }
+        // After a failure the next member is asked at once, but a new round always waits.
+        if (ended->member == member && asked % channels.size() != 0) break;
+      }
+    }
+    return nullptr;
   }
 
-  // Calls off the attempts that are still out, and says whether all have ended. One that is half
-  // sent to a dead member ends only with its connection, which can take seconds.
-  bool Abandon() {
+  // Cancels the pending attempts, and returns whether all of them have ended. An attempt that is
+  // half sent to a dead member ends only with its connection, which can take seconds.
+  bool Cancel() {
     if (pending_ == 0) return true;
     for (Attempt& attempt : attempts_) attempt.context.TryCancel();
     while (pending_ > 0 && Await(Clock::now()) != nullptr) {
@@ -157,7 +167,21 @@ class Inquiry {
     return pending_ == 0;
   }
 
-  // The next attempt to end, or null at `until`.
+ private:
+  void Start(std::size_t member, const std::shared_ptr<grpc::Channel>& channel) {
+    Attempt& attempt = attempts_.emplace_back();
+    attempt.member = member;
+    attempt.context.set_deadline(ForGrpc(deadline_));
+    // With this, a member that has no leader returns an error instead of staying silent.
+    attempt.context.AddMetadata("hasleader", "true");
+    attempt.reader =
+        grpc::GenericStub(channel).PrepareUnaryCall(&attempt.context, method_, request_, &queue_);
+    attempt.reader->StartCall();
+    attempt.reader->Finish(&attempt.response, &attempt.status, &attempt);
+    ++pending_;
+  }
+
+  // Returns the next attempt to end, or null at `until`.
   Attempt* Await(Clock::time_point until) {
     void* tag = nullptr;
     bool ok = false;
@@ -166,7 +190,6 @@ class Inquiry {
     return static_cast<Attempt*>(tag);
   }
 
- private:
   const std::string method_;
   const Clock::time_point deadline_;
   grpc::ByteBuffer request_;
@@ -180,134 +203,115 @@ class GrpcClient final : public Client {
   GrpcClient(std::vector<std::string> members, TlsSource tls)
       : members_(std::move(members)), tls_(std::move(tls)) {}
 
-  absl::StatusOr<Outcome> Run(const Transaction& transaction, Clock::time_point deadline) override {
-    wire::Transaction request;
-    for (const Condition& each : transaction.conditions) ToWire(each, request.add_conditions());
-    for (const Operation& each : transaction.then) ToWire(each, request.add_then());
-    for (const Operation& each : transaction.otherwise) ToWire(each, request.add_otherwise());
-    wire::Outcome answer;
-    absl::Status ran = Call("KV/Txn", request, answer, deadline, transaction.answer_bytes);
-    if (!ran.ok()) return ran;
-    if (answer.results_size() != (answer.held() ? request.then() : request.otherwise()).size()) {
+  absl::StatusOr<TxnResponse> Txn(const TxnRequest& txn, Clock::time_point deadline) override {
+    wire::TxnRequest request;
+    for (const Compare& each : txn.compare) ToWire(each, request.add_compare());
+    for (const RequestOp& each : txn.success) ToWire(each, request.add_success());
+    for (const RequestOp& each : txn.failure) ToWire(each, request.add_failure());
+    wire::TxnResponse response;
+    RETURN_IF_ERROR(Call("KV/Txn", request, response, deadline, txn.response_bytes));
+    const auto& operations = response.succeeded() ? request.success() : request.failure();
+    if (response.responses_size() != operations.size()) {
       return absl::InternalError("etcd's answer does not fit the request");
     }
-    Outcome outcome{answer.held(), answer.header().revision()};
-    for (wire::Outcome::Result& result : *answer.mutable_results()) {
-      std::vector<Entry>& found = outcome.found.emplace_back();
-      for (wire::Entry& entry : *result.mutable_found()->mutable_entries()) {
-        found.push_back({entry.key(), std::move(*entry.mutable_value()), entry.written_at(),
-                         LeaseId{entry.lease()}});
+    TxnResponse result{response.succeeded(), response.header().revision()};
+    for (wire::ResponseOp& operation : *response.mutable_responses()) {
+      std::vector<KeyValue>& found = result.responses.emplace_back();
+      for (wire::KeyValue& kv : *operation.mutable_response_range()->mutable_kvs()) {
+        found.push_back(
+            {kv.key(), std::move(*kv.mutable_value()), kv.mod_revision(), LeaseId{kv.lease()}});
       }
     }
-    return outcome;
+    return result;
   }
 
   absl::Status Compact(Revision revision) override {
-    wire::Compaction request;
+    wire::CompactionRequest request;
     request.set_revision(revision);
-    wire::Done done;
-    absl::Status status = Call("KV/Compact", request, done);
-    return absl::IsOutOfRange(status) ? absl::OkStatus() : status;  // Compacted further already.
+    wire::CompactionResponse response;
+    absl::Status status = Call("KV/Compact", request, response);
+    // OutOfRange means that etcd has already been compacted further.
+    return absl::IsOutOfRange(status) ? absl::OkStatus() : status;
   }
 
-  absl::StatusOr<LeaseId> Grant(std::chrono::seconds length) override {
-    wire::LeaseWish request;
-    request.set_seconds(length.count());
-    wire::Lease lease;
-    if (absl::Status got = Call("Lease/LeaseGrant", request, lease); !got.ok()) return got;
-    return LeaseId{lease.id()};
+  absl::StatusOr<LeaseId> LeaseGrant(std::chrono::seconds ttl) override {
+    wire::LeaseGrantRequest request;
+    request.set_ttl(ttl.count());
+    wire::LeaseGrantResponse response;
+    RETURN_IF_ERROR(Call("Lease/LeaseGrant", request, response));
+    return LeaseId{response.id()};
   }
 
-  // The method is a stream, but one message each way is the same on the wire as a plain call.
-  absl::StatusOr<bool> Renew(LeaseId lease, Clock::time_point deadline) override {
-    wire::Lease renewed;
-    absl::Status status = Call("Lease/LeaseKeepAlive", Named(lease), renewed, deadline);
-    if (!status.ok()) return status;
-    return renewed.seconds() > 0;
+  // The method is a stream, but one message each way is the same on the wire as a unary call.
+  absl::StatusOr<bool> LeaseKeepAlive(LeaseId lease, Clock::time_point deadline) override {
+    wire::LeaseKeepAliveRequest request;
+    request.set_id(Raw(lease));
+    wire::LeaseKeepAliveResponse response;
+    RETURN_IF_ERROR(Call("Lease/LeaseKeepAlive", request, response, deadline));
+    return response.ttl() > 0;
   }
 
-  absl::Status Revoke(LeaseId lease) override {
-    wire::Done done;
-    return Call("Lease/LeaseRevoke", Named(lease), done);
+  absl::Status LeaseRevoke(LeaseId lease) override {
+    wire::LeaseRevokeRequest request;
+    request.set_id(Raw(lease));
+    wire::LeaseRevokeResponse response;
+    return Call("Lease/LeaseRevoke", request, response);
   }
 
  private:
-  static wire::LeaseName Named(LeaseId lease) {
-    wire::LeaseName name;
-    name.set_id(Raw(lease));
-    return name;
-  }
-
-  // One for each member, since a certificate names only its own.
-  std::vector<std::shared_ptr<grpc::Channel>> Channels() {
-    const std::lock_guard lock(mutex_);
-    if (auto current = tls_(); current != in_use_) {
-      in_use_ = std::move(current);
+  // Each member has a channel of its own, since a member's certificate names only that member.
+  Channels CurrentChannels() {
+    const MutexLock lock(mutex_);
+    if (auto current = tls_(); current != tls_in_use_) {
+      tls_in_use_ = std::move(current);
       channels_.clear();
       for (const std::string& member : members_) {
-        channels_.push_back(Dial(member, *in_use_));
+        channels_.push_back(Dial(member, *tls_in_use_));
         channels_.back()->GetState(/*try_to_connect=*/true);  // Ready for the first failover.
       }
     }
     return channels_;
   }
 
-  absl::Status Call(std::string_view method, const Message& request, Message& answer,
-                    Clock::time_point deadline = kNever, std::size_t answer_bytes = 0) {
+  absl::Status Call(std::string_view method, const Message& request, Message& response,
+                    Clock::time_point deadline = kNever, std::size_t response_bytes = 0) {
     const Clock::duration allowance =
-        kAllowancePerKiB * static_cast<int>((request.ByteSizeLong() + answer_bytes) >> 10);
-    deadline = std::min(deadline, Clock::now() + kPatience + allowance);
-    auto inquiry =
-        std::make_unique<Inquiry>(fmt::format("/etcdserverpb.{}", method), request, deadline);
-    absl::Status status = Pursue(*inquiry, allowance, answer);
-    const std::lock_guard lock(mutex_);
-    abandoned_.push_back(std::move(inquiry));
-    std::erase_if(abandoned_, [](const auto& each) { return each->Abandon(); });
-    return status;
-  }
-
-  absl::Status Pursue(Inquiry& inquiry, Clock::duration allowance, Message& answer) {
-    const auto channels = Channels();
-    const Clock::time_point deadline = inquiry.deadline();
-    std::vector<std::string> excuses(members_.size(), "no answer");
-    const std::size_t first = last_to_answer_;
-    for (std::size_t asked = 0; Clock::now() < deadline;) {
-      const std::size_t member = (first + asked++) % members_.size();
-      inquiry.Ask(member, channels[member]);
-      const bool ends_round = asked % members_.size() == 0;
-      const Clock::time_point until =
-          std::min(deadline, Clock::now() + allowance +
-                                 (asked < members_.size() ? kSecondOpinionAfter : kAskAgainAfter));
-      while (Inquiry::Attempt* ended = inquiry.Await(until)) {
-        if (IsFinal(ended->status)) {
-          last_to_answer_ = ended->member;
-          if (!ended->status.ok()) return FromGrpc(ended->status);
-          return FromGrpc(grpc::SerializationTraits<Message>::Deserialize(&ended->answer, &answer));
-        }
-        if (ended->status.error_code() != grpc::DEADLINE_EXCEEDED) {
-          excuses[ended->member] = Printable(ended->status.error_message());
-        }
-        if (ended->member == member && !ends_round) break;
-      }
+        kAllowancePerKiB * static_cast<int>((request.ByteSizeLong() + response_bytes) >> 10);
+    auto call =
+        std::make_unique<HedgedCall>(fmt::format("/etcdserverpb.{}", method), request,
+                                     std::min(deadline, Clock::now() + kTimeout + allowance));
+    std::vector<std::string> errors(members_.size(), "no answer");
+    absl::Status status;
+    if (auto* answered = call->Run(CurrentChannels(), last_to_answer_, allowance, errors)) {
+      last_to_answer_ = answered->member;
+      status = FromGrpc(answered->status.ok() ? grpc::SerializationTraits<Message>::Deserialize(
+                                                    &answered->response, &response)
+                                              : answered->status);
+    } else {
+      for (std::size_t i = 0; i < members_.size(); ++i) errors[i].insert(0, members_[i] + ": ");
+      status = absl::UnavailableError(
+          fmt::format("etcd has no quorum, cannot be reached, or refuses our credential ({})",
+                      fmt::join(errors, "; ")));
     }
-    for (std::size_t i = 0; i < members_.size(); ++i) excuses[i].insert(0, members_[i] + ": ");
-    return absl::UnavailableError(
-        fmt::format("etcd has no quorum, cannot be reached, or refuses our credential ({})",
-                    fmt::join(excuses, "; ")));
+    const MutexLock lock(mutex_);
+    cancelled_.push_back(std::move(call));
+    std::erase_if(cancelled_, [](const auto& each) { return each->Cancel(); });
+    return status;
   }
 
   const std::vector<std::string> members_;
   const TlsSource tls_;
   std::atomic<std::size_t> last_to_answer_ = 0;
-  std::mutex mutex_;
-  std::shared_ptr<const Credential::Tls> in_use_;
-  std::vector<std::shared_ptr<grpc::Channel>> channels_;
-  std::vector<std::unique_ptr<Inquiry>> abandoned_;
+  Mutex mutex_;
+  std::shared_ptr<const Credential::Tls> tls_in_use_ ABSL_GUARDED_BY(mutex_);
+  Channels channels_ ABSL_GUARDED_BY(mutex_);
+  // Calls that still have an attempt pending. Destroying one would wait for that attempt.
+  std::vector<std::unique_ptr<HedgedCall>> cancelled_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-Range Under(const std::string& prefix) {
+Range PrefixRange(const std::string& prefix) {
   Range range{prefix, prefix};
   ++range.end.back();
   return range;

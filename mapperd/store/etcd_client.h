@@ -1,4 +1,5 @@
-// Calls to an etcd cluster over mutual TLS, which pass over a member that is dead or slow.
+// A client of etcd's v3 API over mutual TLS, which fails over from a dead or slow member. The types
+// follow etcd's own messages, so etcd's documentation applies to them.
 #pragma once
 
 #include <cstdint>
@@ -14,26 +15,26 @@
 
 namespace mapperd::etcd {
 
-using Revision = std::int64_t;  // etcd's count of writes. An absent key was written at 0.
+using Revision = std::int64_t;  // Counts the writes to the whole of etcd.
 enum class LeaseId : std::int64_t {};
 
-struct Entry {
+struct KeyValue {
   std::string key;
   std::string value;
-  Revision written_at = 0;
+  Revision mod_revision = 0;  // When the key was last written, or 0 if the key is absent.
   LeaseId lease{};
 };
 
-// `key` alone, or the keys from there up to `end`, which is left out.
+// The keys from `key` up to but not including `end`. With an empty `end`, `key` alone.
 struct Range {
   std::string key;
   std::string end;
 };
-Range Under(const std::string& prefix);  // `prefix` ends with a slash.
+Range PrefixRange(const std::string& prefix);  // `prefix` must end with a slash.
 
 struct Get {
   Range range;
-  std::int64_t limit = 0;  // Zero for all.
+  std::int64_t limit = 0;  // 0 for no limit.
 };
 struct Put {
   std::string key;
@@ -43,65 +44,70 @@ struct Put {
 struct Delete {
   Range range;
 };
-using Operation = std::variant<Get, Put, Delete>;
+using RequestOp = std::variant<Get, Put, Delete>;
 
-struct WrittenAt {
+struct ModRevisionIs {
   std::string key;
   Revision revision = 0;
 };
-struct UnchangedSince {  // But for deletions.
+// No key in the range was written after `revision`. Deletions go unnoticed.
+struct UnchangedSince {
   Range range;
   Revision revision = 0;
 };
-struct HasValue {
+struct ValueIs {
   std::string key;
   std::string value;
 };
-using Condition = std::variant<WrittenAt, UnchangedSince, HasValue>;
+using Compare = std::variant<ModRevisionIs, UnchangedSince, ValueIs>;
 
-struct Transaction {
-  std::vector<Condition> conditions;
-  std::vector<Operation> then;
-  std::vector<Operation> otherwise;
-  std::size_t answer_bytes = 0;  // A guess, so that a member with much to send is not thought slow.
+// Runs `success` if every comparison holds, and otherwise `failure`, as one atomic step.
+struct TxnRequest {
+  std::vector<Compare> compare;
+  std::vector<RequestOp> success;
+  std::vector<RequestOp> failure;
+  // An estimate of the response's size, so that a member with much to send is not taken for slow.
+  std::size_t response_bytes = 0;
 };
 
-struct Outcome {
-  bool held = false;  // Whether the conditions did.
+struct TxnResponse {
+  bool succeeded = false;  // Whether every comparison held.
   Revision revision = 0;
-  std::vector<std::vector<Entry>> found;  // For each operation that ran, by key.
+  std::vector<std::vector<KeyValue>> responses;  // For each operation that ran, sorted by key.
 
-  // What that operation found first, or an entry written at 0.
-  Entry First(std::size_t operation) const {
-    return found[operation].empty() ? Entry() : found[operation].front();
+  // The first key that the operation found, or an empty KeyValue if it found none.
+  KeyValue First(std::size_t operation) const {
+    return responses[operation].empty() ? KeyValue() : responses[operation].front();
   }
 };
 
-// A request goes to the member that last answered, and to the others too if that one is slow. So it
-// may be carried out more than once, even long after the call has returned, and the answer may be
-// that of a repeat: every write needs conditions that make this harmless.
+// Requests are hedged. Each goes to the member that last answered, and also to the other members if
+// that member is slow. A request may therefore run more than once, even long after the call has
+// returned, and the response may be that of a duplicate. Every write needs comparisons that make a
+// duplicate harmless.
 //
-// Any thread may call it. A call takes about a second at most, and ends by `deadline`.
+// Any thread may call it. A call takes at most about a second, and also ends by `deadline`.
 //   Unavailable        no member answered, or none has a quorum
-//   ResourceExhausted  etcd is full; even so, the write that filled it may have been carried out
+//   ResourceExhausted  etcd is full, though the write that filled it may have been applied
 class Client {
  public:
   using TlsSource = std::function<std::shared_ptr<const Credential::Tls>()>;
 
-  // Does not wait for etcd. It connects anew whenever `tls` gives another object.
+  // Does not wait for etcd. The client reconnects whenever `tls` returns a different object, or
+  // `keyring` has a new credential. `keyring` must outlive the client.
   static std::unique_ptr<Client> Connect(std::vector<std::string> members, TlsSource tls);
   static std::unique_ptr<Client> Connect(std::vector<std::string> members, const Keyring& keyring);
   virtual ~Client() = default;
 
-  virtual absl::StatusOr<Outcome> Run(const Transaction& transaction,
-                                      Clock::time_point deadline = kNever) = 0;
+  virtual absl::StatusOr<TxnResponse> Txn(const TxnRequest& request,
+                                          Clock::time_point deadline = kNever) = 0;
   // Drops the values that had been replaced or deleted by `revision`, whoever wrote them.
   virtual absl::Status Compact(Revision revision) = 0;
 
-  virtual absl::StatusOr<LeaseId> Grant(std::chrono::seconds length) = 0;
-  // False if the lease has ended.
-  virtual absl::StatusOr<bool> Renew(LeaseId lease, Clock::time_point deadline) = 0;
-  virtual absl::Status Revoke(LeaseId lease) = 0;
+  virtual absl::StatusOr<LeaseId> LeaseGrant(std::chrono::seconds ttl) = 0;
+  // Renews the lease. Returns false if the lease has expired.
+  virtual absl::StatusOr<bool> LeaseKeepAlive(LeaseId lease, Clock::time_point deadline) = 0;
+  virtual absl::Status LeaseRevoke(LeaseId lease) = 0;
 };
 
 }  // namespace mapperd::etcd

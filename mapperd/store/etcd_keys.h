@@ -1,4 +1,4 @@
-// Where one cluster keeps what in etcd. docs/etcd.md describes each key.
+// The names of one cluster's keys in etcd. docs/etcd.md describes each key.
 #pragma once
 
 #include <string>
@@ -9,11 +9,11 @@
 
 namespace mapperd::etcd {
 
-inline constexpr std::string_view kFormat = "1";
+inline constexpr std::string_view kFormatVersion = "1";
 
 class Keys {
  public:
-  // A cluster's name has no slash, so its keys never lie under another's.
+  // A cluster's name has no slash, so its keys never lie under another cluster's prefix.
   explicit Keys(const std::string& cluster) : root_("/mapperd/" + cluster + "/") {}
 
   const std::string& root() const { return root_; }
@@ -23,22 +23,31 @@ class Keys {
   std::string Claim(LeaseId lease) const;
   std::string HeadKey() const { return root_ + "head"; }
 
-  std::string Tables() const { return root_ + "tables/"; }  // Holds all of the following.
+  // The prefix of all the keys below. Each range covers the epochs in [from, before).
+  std::string Tables() const { return root_ + "tables/"; }
   std::string Row(StoreTable table, std::uint64_t epoch) const;
-  Range Rows(StoreTable table, std::uint64_t from = 0, std::uint64_t before = UINT64_MAX) const;
+  Range Rows(StoreTable table, std::uint64_t from = 1, std::uint64_t before = UINT64_MAX) const;
   std::string Upload(StoreTable table, std::uint64_t epoch) const;
   Range Uploads(StoreTable table) const;
   std::string Chunk(StoreTable table, std::uint64_t epoch, std::size_t index) const;
   Range Chunks(StoreTable table, std::uint64_t from, std::uint64_t before) const;
 
-  // Of a row or an upload. Zero for any other key.
+  // Marks a jump to `epoch`. The key's value is the epoch before the gap.
+  //
+  // The name is chosen for releases that know nothing of gaps, and would take a gap for damage.
+  // Such a release reads its oldest epoch from the end of the first key among the records' rows.
+  // These keys sort before those rows, newest first, so it sees only the epochs since the last gap.
+  std::string Jump(std::uint64_t epoch) const;
+  Range JumpsUpTo(std::uint64_t epoch) const;  // Includes a jump to `epoch`.
+
+  // Returns the epoch in the key of a row, an upload or a jump.
   static std::uint64_t EpochOf(const std::string& key);
 
-  // FailedPrecondition unless `found`, the entry at Format(), is absent or ours.
-  absl::Status CheckFormat(const Entry& found) const;
+  // `format` is what etcd holds at Format(). FailedPrecondition if that is another version.
+  absl::Status CheckFormat(const KeyValue& format) const;
 
  private:
-  std::string Of(std::string_view kind, StoreTable table, std::uint64_t epoch) const;
+  std::string EpochKey(std::string_view kind, StoreTable table, std::uint64_t epoch) const;
 
   std::string root_;
 };

@@ -1,138 +1,105 @@
 #include "mapperd/store/etcd_store.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "common/codec/codec.h"
+#include "core/util/status_macros.h"
 #include "mapperd/store/etcd_tables.h"
 
 namespace mapperd::etcd {
 namespace {
 
-// It keeps no copy of what etcd holds, since another candidate may change that at any time.
+// Caches nothing of what etcd holds, since another candidate may change that at any time.
 class EtcdStore final : public Store {
  public:
   EtcdStore(Client& client, Keys keys, std::optional<Term> term, StoreOptions options)
       : client_(client), tables_(client, std::move(keys), term), options_(options) {}
 
-  absl::StatusOr<Head> ReadHead() override {
-    if (absl::Status sound = Damage(); !sound.ok()) return sound;
-    return Noting(tables_.ReadHead());
-  }
+  absl::StatusOr<Head> ReadHead() override { return tables_.ReadHead(); }
 
   absl::StatusOr<std::optional<Map>> Latest() override { return Rebuild(std::nullopt); }
 
   absl::StatusOr<Map> MapAt(Epoch epoch) override {
-    absl::StatusOr<std::optional<Map>> map = Rebuild(epoch);
-    if (!map.ok()) return map.status();
-    return **std::move(map);
+    ASSIGN_OR_RETURN(std::optional<Map> map, Rebuild(epoch));
+    return *std::move(map);
   }
 
   absl::Status Commit(const Map& previous, const Map& next, const EpochRecord& record) override {
-    const absl::StatusOr<EncodedCommit> rows = EncodeCommit(previous, next, record);
-    if (!rows.ok()) return rows.status();
-    const std::lock_guard lock(committing_);
-    absl::Status status = Damage();
-    if (status.ok() && previous.epoch == Epoch{}) status = tables_.Clear();
-    return status.ok() ? tables_.Append(HeadOf(previous), HeadOf(next), *rows) : status;
+    ASSIGN_OR_RETURN(const EncodedCommit rows, EncodeCommit(previous, next, record));
+    const MutexLock lock(commit_mutex_);
+    if (previous.epoch == Epoch{}) RETURN_IF_ERROR(tables_.Clear());
+    return tables_.Append(HeadOf(previous), HeadOf(next), rows);
   }
 
   absl::Status Amend(const EpochRecord& record) override {
-    const absl::StatusOr<Survey> survey = Look();
-    if (!survey.ok()) return survey.status();
-    absl::Status kept = survey->extent.CheckKept(record.epoch, options_);
-    return kept.ok() ? tables_.ReplaceRecord(Raw(record.epoch), EncodeRecord(record)) : kept;
+    ASSIGN_OR_RETURN(const TableIndex index, tables_.LoadIndex());
+    RETURN_IF_ERROR(index.extent.CheckKept(record.epoch, options_));
+    return tables_.ReplaceRecord(Raw(record.epoch), EncodeRecord(record));
   }
 
-  absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) override {
-    const absl::StatusOr<Survey> survey = Look();
-    if (!survey.ok()) return survey.status();
-    const std::uint64_t latest = survey->extent.latest;
-    const std::uint64_t from = latest + 1 - std::min<std::uint64_t>(most, latest);
-    absl::StatusOr<std::vector<std::string>> rows = tables_.Read(
-        StoreTable::kRecords, std::max(from, survey->extent.OldestKept(options_)), latest);
-    if (!rows.ok()) return rows.status();
-    std::ranges::reverse(*rows);
-    absl::StatusOr<std::vector<EpochRecord>> records = DecodeRecords(*rows);
-    return records.ok() ? std::move(records) : Distrust(records.status());
+  absl::StatusOr<std::vector<EpochRecord>> History(std::size_t limit) override {
+    ASSIGN_OR_RETURN(const TableIndex index, tables_.LoadIndex());
+    const EpochSet wanted = index.extent.Kept(options_).Newest(limit);
+    std::vector<std::string> rows;
+    for (const auto [first, last] : wanted.runs()) {
+      RETURN_IF_ERROR(tables_.Read(StoreTable::kRecords, first, last, rows));
+    }
+    absl::StatusOr<std::vector<EpochRecord>> records = DecodeHistory(rows);
+    if (!records.ok()) return tables_.MarkDamaged(std::string(records.status().message()));
+    return records;
   }
 
   absl::Status Compact(const Map& latest) override {
-    const std::lock_guard lock(compacting_);
+    const MutexLock lock(compact_mutex_);
     if (HeadOf(latest) == compacted_) return absl::OkStatus();
-    const absl::StatusOr<Survey> survey = Look();
-    if (!survey.ok()) return survey.status();
-    if (HeadOf(latest) != survey->head || survey->head == Head{}) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const TableIndex index, tables_.LoadIndex());
+    if (HeadOf(latest) != index.head || index.head == Head{}) return absl::OkStatus();
 
-    absl::Status status = tables_.Prune(*survey, survey->extent.OldestKept(options_));
-    if (status.ok() && survey->extent.IsSnapshotDue(options_)) {
-      const absl::StatusOr<std::string> bytes = CheckAndEncodeMap(latest);
-      if (!bytes.ok()) return bytes.status();
-      status = tables_.Add(StoreTable::kSnapshots, Raw(latest.epoch), *bytes);
-      // We never read a past revision. The lag is for whoever else uses this etcd.
-      if (status.ok()) status = client_.Compact(survey->snapshots.back().written_at);
+    RETURN_IF_ERROR(tables_.Prune(index, index.extent.Kept(options_).oldest()));
+    if (index.extent.IsSnapshotDue(options_)) {
+      ASSIGN_OR_RETURN(const std::string bytes, CheckAndEncodeMap(latest));
+      RETURN_IF_ERROR(tables_.Add(StoreTable::kSnapshots, Raw(latest.epoch), bytes));
+      // mapperd never reads a past revision. Compacting only up to the previous snapshot leaves
+      // some revisions for any other user of this etcd.
+      RETURN_IF_ERROR(client_.Compact(index.snapshots.back().mod_revision));
     }
-    if (status.ok()) compacted_ = survey->head;
-    return status;
+    compacted_ = index.head;
+    return absl::OkStatus();
   }
 
  private:
-  absl::StatusOr<Survey> Look() {
-    if (absl::Status sound = Damage(); !sound.ok()) return sound;
-    return Noting(tables_.Look());
-  }
-
-  // The map of `wanted`, or else the latest.
+  // Returns the map of `wanted`, or with no epoch the latest map, if there is one.
   absl::StatusOr<std::optional<Map>> Rebuild(std::optional<Epoch> wanted) {
+    // The leader may prune rows while they are being read, so a failed replay is tried again. The
+    // store is damaged only if a new index still points to the rows that failed.
     absl::Status failure;
-    std::pair<std::uint64_t, Epoch> failed;
+    std::pair<std::uint64_t, Epoch> failed_rows;
     while (true) {
-      const absl::StatusOr<Survey> survey = Look();
-      if (!survey.ok()) return survey.status();
-      if (!wanted && survey->head == Head{}) return std::nullopt;
-      const Epoch epoch = wanted.value_or(survey->head.epoch);
-      if (absl::Status kept = survey->extent.CheckKept(epoch, options_); !kept.ok()) return kept;
-      // Rows may be pruned while they are read. Only those that are still needed are damaged.
-      const std::uint64_t base = survey->BaseOf(Raw(epoch));
-      if (failed == std::pair(base, epoch)) return Distrust(failure);
+      ASSIGN_OR_RETURN(const TableIndex index, tables_.LoadIndex());
+      if (!wanted && index.head == Head{}) return std::nullopt;
+      const Epoch epoch = wanted.value_or(index.head.epoch);
+      RETURN_IF_ERROR(index.extent.CheckKept(epoch, options_));
+      const std::uint64_t base = index.BaseSnapshot(Raw(epoch));
+      if (failed_rows == std::pair(base, epoch)) {
+        return tables_.MarkDamaged(std::string(failure.message()));
+      }
 
-      auto rows = tables_.Read(StoreTable::kSnapshots, base, base);
-      if (!rows.ok()) return rows.status();
-      auto deltas = tables_.Read(StoreTable::kDeltas, base + 1, Raw(epoch));
-      if (!deltas.ok()) return deltas.status();
-      std::ranges::move(*deltas, std::back_inserter(*rows));
-      absl::StatusOr<Map> map = Replay(*rows, epoch);
+      std::vector<std::string> rows;
+      RETURN_IF_ERROR(tables_.Read(StoreTable::kSnapshots, base, base, rows));
+      RETURN_IF_ERROR(tables_.Read(StoreTable::kDeltas, base + 1, Raw(epoch), rows));
+      absl::StatusOr<Map> map = Replay(rows, epoch);
       if (map.ok()) return std::optional(*std::move(map));
       failure = map.status();
-      failed = {base, epoch};
+      failed_rows = {base, epoch};
     }
-  }
-
-  absl::Status Damage() {
-    const std::lock_guard lock(mutex_);
-    return damage_;
-  }
-
-  template <typename T>
-  absl::StatusOr<T> Noting(absl::StatusOr<T> result) {
-    const std::lock_guard lock(mutex_);
-    if (absl::IsDataLoss(result.status())) damage_ = result.status();
-    return result;
-  }
-
-  absl::Status Distrust(const absl::Status& cause) {
-    const std::lock_guard lock(mutex_);
-    return damage_ = tables_.Damaged(std::string(cause.message()));
   }
 
   Client& client_;
   Tables tables_;
   const StoreOptions options_;
-  std::mutex committing_;  // Two uploads of one epoch would undo each other.
-  std::mutex compacting_;
-  Head compacted_;  // There is nothing more to do for it.
-  std::mutex mutex_;
-  absl::Status damage_;
+  Mutex commit_mutex_;  // Without it, two uploads of one epoch would keep undoing each other.
+  Mutex compact_mutex_;
+  Head compacted_ ABSL_GUARDED_BY(compact_mutex_);  // The last head that needed no more work.
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A history's three tables as keys of etcd, with large rows in chunks.
+// A history's three tables as keys in etcd. Large rows are uploaded in chunks, and every write is
+// fenced by the leader's term.
 #pragma once
 
 #include <optional>
@@ -6,70 +7,76 @@
 #include <string_view>
 #include <vector>
 
-#include "mapperd/election/etcd_cluster.h"
-#include "mapperd/store/etcd_keys.h"
+#include "mapperd/store/etcd_store.h"
 
 namespace mapperd::etcd {
 
 inline constexpr std::size_t kChunkBytes = 512 << 10;  // etcd takes requests of up to 1.5 MiB.
 
-// What the tables held at one moment. While there is no head they count as empty.
-struct Survey {
+// Which rows the tables held at one revision. While there is no head, the tables count as empty.
+struct TableIndex {
   struct Row {
     StoreTable table{};
     std::uint64_t epoch = 0;
-    Revision written_at = 0;
+    Revision mod_revision = 0;
   };
   Revision revision = 0;
   Head head;
   StoreExtent extent;
   std::vector<Row> snapshots;  // Oldest first.
-  std::vector<Row> uploads;    // Begun, and neither finished nor cleared.
+  std::vector<Row> uploads;    // Those that were begun, and neither finished nor cleared.
 
-  // The epoch of the snapshot that `epoch` is rebuilt from, or 0.
-  std::uint64_t BaseOf(std::uint64_t epoch) const;
+  // Returns the epoch of the snapshot from which `epoch` is rebuilt, or 0 if there is none.
+  std::uint64_t BaseSnapshot(std::uint64_t epoch) const;
 };
 
-// Any thread may call it. Every write is Aborted unless `term` holds the lease at that moment.
+// Any thread may call it. Every write is Aborted unless `term` is the current term at that moment.
 class Tables {
  public:
   Tables(Client& client, Keys keys, std::optional<Term> term)
       : client_(client), keys_(std::move(keys)), term_(term) {}
 
   absl::StatusOr<Head> ReadHead();
-  absl::StatusOr<Survey> Look();
-  // Those rows that there are. One that has lost a chunk comes back short.
-  absl::StatusOr<std::vector<std::string>> Read(StoreTable table, std::uint64_t from,
-                                                std::uint64_t last);
+  absl::StatusOr<TableIndex> LoadIndex();
+  // Appends to `rows` those rows from `first` to `last` that exist. A row that has lost a chunk is
+  // cut short. The cost grows with the size of the range, so the range should not span a gap.
+  absl::Status Read(StoreTable table, std::uint64_t first, std::uint64_t last,
+                    std::vector<std::string>& rows);
 
-  // Moves the head and adds the rows, all at one moment: in one call to etcd, for a small delta.
+  // Moves the head and adds the commit's rows, atomically. A small delta takes one call to etcd.
   absl::Status Append(Head previous, Head next, const EncodedCommit& rows);
-  absl::Status Add(StoreTable table, std::uint64_t epoch, std::string_view bytes);  // A new row.
+  // Adds one row, unless the row exists.
+  absl::Status Add(StoreTable table, std::uint64_t epoch, std::string_view bytes);
   absl::Status ReplaceRecord(std::uint64_t epoch, const std::string& bytes);
-  // Removes what is not needed for the epochs from `oldest`, and uploads that cannot be finished.
-  // It must not run beside an Add.
-  absl::Status Prune(const Survey& survey, std::uint64_t oldest);
+  // Deletes whatever the epochs from `oldest` on do not need, and uploads that can no longer
+  // finish. It must not run at the same time as Add().
+  absl::Status Prune(const TableIndex& index, std::uint64_t oldest);
 
-  // These two are Aborted if there is a head.
-  absl::Status Clear();               // Removes what an unfinished move or first commit left.
-  absl::Status Publish(Head latest);  // Makes the rows that were added the history.
+  // Deletes what an unfinished move or first commit left. Aborted if there is a head.
+  absl::Status Clear();
+  // Turns the rows that Add() wrote for `epochs` into the history. Aborted if there is a head.
+  absl::Status Publish(const EpochSet& epochs, Head latest);
 
-  absl::Status Damaged(std::string_view cause) const;  // DataLoss, with what the admin should do.
+  // Returns DataLoss with what the admin should do. From then on, every call returns the same.
+  absl::Status MarkDamaged(std::string_view cause);
 
  private:
-  absl::StatusOr<Outcome> Fetch(std::vector<Operation> gets, std::size_t answer_bytes = 0);
-  absl::StatusOr<Outcome> Write(Transaction transaction);
-  absl::StatusOr<Head> ParseHead(const Entry& entry) const;
-  Condition HeadIs(Head head) const;
+  absl::StatusOr<TxnResponse> Fetch(std::vector<RequestOp> gets, std::size_t response_bytes = 0);
+  absl::StatusOr<KeyValue> FetchKey(std::string key, std::size_t response_bytes = 0);
+  absl::StatusOr<TxnResponse> FencedWrite(TxnRequest txn);
+  absl::StatusOr<Head> ParseHead(const KeyValue& head);
+  Compare HeadIs(Head head) const;
   absl::StatusOr<bool> Insert(StoreTable table, std::uint64_t epoch, std::string_view bytes,
-                              Transaction transaction);
-  absl::StatusOr<std::optional<WrittenAt>> Upload(StoreTable table, std::uint64_t epoch,
-                                                  std::string_view bytes, const std::string& label);
-  absl::StatusOr<std::string> Assemble(StoreTable table, const Entry& row);
+                              TxnRequest txn);
+  absl::StatusOr<std::optional<ModRevisionIs>> Upload(StoreTable table, std::uint64_t epoch,
+                                                      std::string_view bytes,
+                                                      const std::string& header);
+  absl::StatusOr<std::string> Assemble(StoreTable table, const KeyValue& row);
 
   Client& client_;
   const Keys keys_;
   const std::optional<Term> term_;
+  DamageLatch damage_;
 };
 
 }  // namespace mapperd::etcd

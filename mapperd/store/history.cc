@@ -1,5 +1,6 @@
 #include "mapperd/store/history.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "common/codec/codec.h"
@@ -12,36 +13,68 @@ std::string_view NameOf(StoreTable table) {
   return kNames[static_cast<std::size_t>(table)];
 }
 
-std::uint64_t StoreExtent::OldestKept(const StoreOptions& options) const {
-  return latest - oldest >= options.history ? latest - options.history + 1 : oldest;
+void EpochSet::Append(std::uint64_t first, std::uint64_t last) {
+  if (empty() || first != latest() + 1) runs_.push_back({.first = first});
+  runs_.back().last = last;
+}
+
+bool EpochSet::Contains(std::uint64_t epoch) const {
+  const auto run = std::ranges::lower_bound(runs_, epoch, {}, &Run::last);
+  return run != runs_.end() && run->first <= epoch;
+}
+
+EpochSet EpochSet::Newest(std::uint64_t count) const {
+  EpochSet newest;
+  for (auto run = runs_.rbegin(); run != runs_.rend() && count > 0; ++run) {
+    const std::uint64_t taken = std::min(count, run->last - run->first + 1);
+    newest.runs_.push_back({run->last - taken + 1, run->last});
+    count -= taken;
+  }
+  std::ranges::reverse(newest.runs_);
+  return newest;
 }
 
 absl::Status StoreExtent::CheckKept(Epoch epoch, const StoreOptions& options) const {
-  if (latest == 0) return absl::NotFoundError("no map has been committed yet");
-  if (Raw(epoch) >= OldestKept(options) && Raw(epoch) <= latest) return absl::OkStatus();
-  return absl::NotFoundError(
-      fmt::format("epoch {} is not in the history: the oldest is {} and the latest is {}",
-                  Raw(epoch), OldestKept(options), latest));
+  const EpochSet kept = Kept(options);
+  if (kept.empty()) return absl::NotFoundError("no map has been committed yet");
+  if (kept.Contains(Raw(epoch))) return absl::OkStatus();
+  const auto after = std::ranges::lower_bound(kept.runs(), Raw(epoch), {}, &EpochSet::Run::last);
+  const std::string reason =
+      after == kept.runs().begin() || after == kept.runs().end()
+          ? fmt::format("the oldest is {} and the latest is {}", kept.oldest(), kept.latest())
+          : fmt::format("the store jumped from epoch {} to {}, as it does after a restore",
+                        std::prev(after)->last, after->first);
+  return absl::NotFoundError(fmt::format("epoch {} is not in the history: {}", Raw(epoch), reason));
+}
+
+absl::Status DamageLatch::status() const {
+  const MutexLock lock(mutex_);
+  return status_;
+}
+
+absl::Status DamageLatch::Set(const absl::Status& damage) {
+  const MutexLock lock(mutex_);
+  status_.Update(damage);
+  return status_;
 }
 
 absl::StatusOr<EncodedCommit> EncodeCommit(const Map& previous, const Map& next,
                                            const EpochRecord& record) {
-  constexpr Epoch kLastEpoch{std::numeric_limits<std::int64_t>::max()};
-  const bool first = previous.epoch == Epoch{};
+  constexpr Epoch kEpochLimit{std::numeric_limits<std::int64_t>::max()};  // SQLite's largest key.
   const std::uint64_t epoch = Raw(next.epoch);
-  if (record.epoch != next.epoch || epoch == 0 || next.epoch >= kLastEpoch ||
-      (!first && epoch != Raw(previous.epoch) + 1)) {
+  if (record.epoch != next.epoch || next.epoch <= previous.epoch || next.epoch >= kEpochLimit) {
     return absl::InvalidArgumentError(
         fmt::format("a map of epoch {} with a record of epoch {} cannot follow epoch {}", epoch,
                     Raw(record.epoch), Raw(previous.epoch)));
   }
+  const bool is_delta = previous.epoch != Epoch{} && epoch == Raw(previous.epoch) + 1;
   absl::StatusOr<std::string> bytes =
-      first ? CheckAndEncodeMap(next) : CheckAndEncodeDelta(previous, next);
+      is_delta ? CheckAndEncodeDelta(previous, next) : CheckAndEncodeMap(next);
   if (!bytes.ok()) {
     return absl::InvalidArgumentError(
         fmt::format("cannot commit epoch {}: {}", epoch, std::string(bytes.status().message())));
   }
-  return EncodedCommit{first ? StoreTable::kSnapshots : StoreTable::kDeltas, *std::move(bytes),
+  return EncodedCommit{is_delta ? StoreTable::kDeltas : StoreTable::kSnapshots, *std::move(bytes),
                        EncodeRecord(record)};
 }
 
@@ -60,10 +93,10 @@ absl::StatusOr<Map> Replay(std::span<const std::string> rows, Epoch epoch) {
                   map.ok() ? "it is missing" : std::string(map.status().message())));
 }
 
-absl::StatusOr<std::vector<EpochRecord>> DecodeRecords(std::span<const std::string> rows) {
+absl::StatusOr<std::vector<EpochRecord>> DecodeHistory(std::span<const std::string> rows) {
   std::vector<EpochRecord> records;
-  for (const std::string& row : rows) {
-    absl::StatusOr<EpochRecord> record = DecodeRecord(row);
+  for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
+    absl::StatusOr<EpochRecord> record = DecodeRecord(*row);
     if (!record.ok()) return absl::DataLossError("a record of its history cannot be read");
     records.push_back(*std::move(record));
   }

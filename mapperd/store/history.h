@@ -1,5 +1,8 @@
-// What every kind of Store has in common. A history is three tables of bytes by epoch: a record for
-// each epoch, a delta for each but the first, and now and then a snapshot.
+// What the SQLite store and the etcd store have in common.
+//
+// A history is three tables of encoded bytes, each keyed by epoch. Every epoch has a record. The
+// first epoch, and the first epoch after each gap, has a snapshot: the whole map. Every other epoch
+// has a delta from the epoch before it, and now and then a snapshot as well.
 #pragma once
 
 #include <array>
@@ -9,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "mapperd/store/store.h"
 
 namespace mapperd {
@@ -18,39 +22,77 @@ inline constexpr std::array kStoreTables = {StoreTable::kRecords, StoreTable::kD
                                             StoreTable::kSnapshots};
 std::string_view NameOf(StoreTable table);
 
-// The epochs that the tables hold, all 0 in a new store.
-struct StoreExtent {
-  std::uint64_t oldest = 0;
-  std::uint64_t latest = 0;
-  std::uint64_t snapshot = 0;  // The newest.
+// A set of epochs, held as runs of consecutive epochs with a gap between each run and the next.
+class EpochSet {
+ public:
+  struct Run {
+    std::uint64_t first = 0;
+    std::uint64_t last = 0;
 
-  // The bound on the history holds at once, whether or not the older epochs are pruned yet.
-  std::uint64_t OldestKept(const StoreOptions& options) const;
-  absl::Status CheckKept(Epoch epoch, const StoreOptions& options) const;
+    friend bool operator==(const Run&, const Run&) = default;
+  };
+
+  // Adds the epochs from `first` to `last`, which must come after all those in the set.
+  void Append(std::uint64_t first, std::uint64_t last);
+
+  const std::vector<Run>& runs() const { return runs_; }  // Oldest first.
+  bool empty() const { return runs_.empty(); }
+  std::uint64_t oldest() const { return empty() ? 0 : runs_.front().first; }
+  std::uint64_t latest() const { return empty() ? 0 : runs_.back().last; }
+  bool Contains(std::uint64_t epoch) const;
+  EpochSet Newest(std::uint64_t count) const;
+
+  friend bool operator==(const EpochSet&, const EpochSet&) = default;
+
+ private:
+  std::vector<Run> runs_;
+};
+
+// What the tables hold.
+struct StoreExtent {
+  EpochSet epochs;  // Those that have a record.
+  std::uint64_t newest_snapshot = 0;
+
+  // The epochs that callers may read. The limit holds even before the older epochs are pruned.
+  EpochSet Kept(const StoreOptions& options) const { return epochs.Newest(options.history); }
+  absl::Status CheckKept(Epoch epoch, const StoreOptions& options) const;  // OK or NotFound.
   bool IsSnapshotDue(const StoreOptions& options) const {
-    return latest - snapshot >= options.snapshot_every;
+    return epochs.latest() - newest_snapshot >= options.snapshot_every;
   }
 };
 
-// All maps of epoch 0 have the head of a new store.
+// Remembers the first sign that a store is damaged. Any thread may call it.
+class DamageLatch {
+ public:
+  absl::Status status() const;                   // OK until Set() is called.
+  absl::Status Set(const absl::Status& damage);  // Returns status().
+
+ private:
+  mutable Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Every map of epoch 0 has the head of a new store.
 inline Head HeadOf(const Map& map) {
   return map.epoch == Epoch{} ? Head{} : Head{map.epoch, map.changed_at};
 }
 
 // The two rows that a commit adds.
 struct EncodedCommit {
-  StoreTable table;  // For `map`.
+  StoreTable table;  // Where `map` goes: kSnapshots for a first commit or a jump, else kDeltas.
   std::string map;
   std::string record;
 };
-// Checks the arguments of Store::Commit.
+// Also checks the arguments of Store::Commit().
 absl::StatusOr<EncodedCommit> EncodeCommit(const Map& previous, const Map& next,
                                            const EpochRecord& record);
-absl::Status DoesNotFollow(Epoch next, Epoch latest);  // Aborted.
+// The Aborted status of a commit whose `previous` is not the latest map.
+absl::Status DoesNotFollow(Epoch next, Epoch latest);
 
-// The messages of these two say how the store is damaged.
-// `rows` is a snapshot, then the deltas from there to `epoch`.
+// Rebuilds a map. `rows` is a snapshot, followed by the deltas from there to `epoch`.
+// On failure, the message says how the store is damaged.
 absl::StatusOr<Map> Replay(std::span<const std::string> rows, Epoch epoch);
-absl::StatusOr<std::vector<EpochRecord>> DecodeRecords(std::span<const std::string> rows);
+// Decodes `rows`, which are oldest first, into records that are newest first. Fails as Replay().
+absl::StatusOr<std::vector<EpochRecord>> DecodeHistory(std::span<const std::string> rows);
 
 }  // namespace mapperd

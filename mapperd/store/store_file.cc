@@ -8,6 +8,7 @@
 
 #include "absl/strings/numbers.h"
 #include "common/codec/envelope.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -17,22 +18,11 @@ constexpr int kApplicationId = 0x4d415044;  // "MAPD".
 constexpr int kSchemaVersion = 1;
 constexpr int kPageBytes = 4096;
 
-std::string MarkPath(const std::filesystem::path& database) { return database.string() + "-epoch"; }
-
-// The file appears whole, by rename, so an empty one is always damage and never a first start.
-absl::Status Create(const std::filesystem::path& path) {
-  absl::StatusOr<std::string> image = Database::Image(
-      fmt::format("PRAGMA page_size = {}; PRAGMA application_id = {}; PRAGMA user_version = {};"
-                  "CREATE TABLE records (epoch INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
-                  "CREATE TABLE deltas (epoch INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
-                  "CREATE TABLE snapshots (epoch INTEGER PRIMARY KEY, bytes BLOB NOT NULL);",
-                  kPageBytes, kApplicationId, kSchemaVersion));
-  if (!image.ok()) return image.status();
-  unlink(MarkPath(path).c_str());
-  return ReplaceFile(path, *image);
+std::string EpochFilePath(const std::filesystem::path& database) {
+  return database.string() + "-epoch";
 }
 
-// Comes before SQLite, which deletes the log of a database that is missing or empty.
+// Must run before SQLite opens the file, since SQLite deletes the log of a missing or empty file.
 absl::Status CheckPresent(const std::filesystem::path& path) {
   struct stat about{};
   if (stat(path.c_str(), &about) == 0) {
@@ -48,137 +38,122 @@ absl::Status CheckPresent(const std::filesystem::path& path) {
 }
 
 absl::Status CheckVersion(Database& database) {
-  const absl::StatusOr<std::int64_t> id = database.Number("PRAGMA application_id");
-  if (!id.ok()) return id.status();
-  const absl::StatusOr<std::int64_t> version = database.Number("PRAGMA user_version");
-  if (!version.ok()) return version.status();
-  if (*id != kApplicationId || *version < 1) return database.Distrust("it is not a store of maps");
-  if (*version == kSchemaVersion) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::int64_t id, database.Number("PRAGMA application_id"));
+  ASSIGN_OR_RETURN(const std::int64_t version, database.Number("PRAGMA user_version"));
+  if (id != kApplicationId || version < 1) return database.MarkDamaged("it is not a store of maps");
+  if (version == kSchemaVersion) return absl::OkStatus();
   return absl::FailedPreconditionError(
       fmt::format("the store {} has schema version {}, and this release reads up to {}: run the "
                   "newer mapperd that wrote it, or set another state_dir",
-                  database.path().string(), *version, kSchemaVersion));
+                  database.path().string(), version, kSchemaVersion));
 }
 
-absl::Status CheckPages(Database& database) {
-  return database.ForEach("SELECT 0, quick_check FROM pragma_quick_check(1)",
-                          [&](std::int64_t, std::string_view verdict) {
-                            return verdict == "ok" ? absl::OkStatus()
-                                                   : database.Distrust("its pages do not add up");
-                          });
+// Checks the checksum of every row of `table`, and returns the rows' epochs.
+absl::StatusOr<EpochSet> CheckTable(Database& database, std::string_view table,
+                                    codec::Content content) {
+  EpochSet epochs;
+  const auto check = [&](std::int64_t epoch, std::string_view bytes) {
+    epochs.Append(epoch, epoch);
+    if (codec::MessageReader::Open(content, bytes).ok()) return absl::OkStatus();
+    return database.MarkDamaged(fmt::format("epoch {} fails its checksum in {}", epoch, table));
+  };
+  RETURN_IF_ERROR(
+      database.ForEach(fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", table), check));
+  return epochs;
 }
 
-struct Span {
-  std::uint64_t first = 0, last = 0, count = 0;
-
-  bool Is(std::uint64_t from, std::uint64_t to) const {
-    return from > to ? count == 0 : first == from && last == to && count == to - from + 1;
+// Whether each run of records is built from a snapshot and an unbroken chain of deltas, with no
+// delta left over. That tells a jump from lost rows, since a jump has a snapshot and no delta.
+bool IsComplete(const EpochSet& records, const EpochSet& deltas, const EpochSet& snapshots) {
+  if (snapshots.oldest() > records.oldest() || snapshots.latest() > records.latest()) return false;
+  EpochSet needed;
+  for (const auto [first, last] : records.runs()) {
+    // The oldest run may have been pruned, and its snapshot then lies before its first record.
+    const std::uint64_t base = first == records.oldest() ? snapshots.oldest() : first;
+    if (!snapshots.Contains(base)) return false;
+    if (base < last) needed.Append(base + 1, last);
   }
-};
-
-absl::Status CheckTable(Database& database, std::string_view table, codec::Content content,
-                        Span& span) {
-  return database.ForEach(
-      fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", table),
-      [&](std::int64_t epoch, std::string_view bytes) {
-        if (span.count++ == 0) span.first = epoch;
-        span.last = epoch;
-        if (codec::MessageReader::Open(content, bytes).ok()) {
-          return absl::OkStatus();
-        }
-        return database.Distrust(fmt::format("epoch {} fails its checksum in {}", epoch, table));
-      });
+  return deltas == needed;
 }
 
 absl::StatusOr<StoreExtent> CheckContent(Database& database) {
-  Span records, deltas, snapshots;
-  absl::Status status = CheckPages(database);
-  status.Update(CheckTable(database, "records", codec::Content::kRecord, records));
-  status.Update(CheckTable(database, "deltas", codec::Content::kDelta, deltas));
-  status.Update(CheckTable(database, "snapshots", codec::Content::kMap, snapshots));
-  if (!status.ok()) return status;
-
-  const bool is_new = records.count + deltas.count + snapshots.count == 0;
-  const bool is_whole = snapshots.count > 0 && records.Is(records.first, records.last) &&
-                        snapshots.first <= records.first && snapshots.last <= records.last &&
-                        deltas.Is(snapshots.first + 1, records.last);
-  if (!is_new && !is_whole) return database.Distrust("some epochs are missing");
-  if (const std::uint64_t mark = EpochMark::Read(database.path()); mark > records.last) {
-    return database.Distrust(
+  ASSIGN_OR_RETURN(const std::int64_t pages_are_sound,
+                   database.Number("SELECT quick_check = 'ok' FROM pragma_quick_check(1)"));
+  if (!pages_are_sound) return database.MarkDamaged("its pages do not add up");
+  using codec::Content;
+  ASSIGN_OR_RETURN(const EpochSet records, CheckTable(database, "records", Content::kRecord));
+  ASSIGN_OR_RETURN(const EpochSet deltas, CheckTable(database, "deltas", Content::kDelta));
+  ASSIGN_OR_RETURN(const EpochSet snapshots, CheckTable(database, "snapshots", Content::kMap));
+  if (!IsComplete(records, deltas, snapshots)) {
+    return database.MarkDamaged("some epochs are missing");
+  }
+  const std::string epoch_file = EpochFilePath(database.path());
+  std::uint64_t committed = 0;
+  if (absl::SimpleAtoi(ReadFile(epoch_file, 64).value_or(""), &committed) &&
+      committed > records.latest()) {
+    return database.MarkDamaged(
         fmt::format("it ends at epoch {}, though epoch {} was committed; to go on from the earlier "
                     "one, remove {}",
-                    records.last, mark, MarkPath(database.path())));
+                    records.latest(), committed, epoch_file));
   }
-  return StoreExtent{.oldest = records.first, .latest = records.last, .snapshot = snapshots.last};
+  return StoreExtent{records, snapshots.latest()};
 }
 
 }  // namespace
 
-std::uint64_t EpochMark::Read(const std::filesystem::path& database) {
-  std::uint64_t epoch = 0;
-  return absl::SimpleAtoi(ReadFile(MarkPath(database), 64).value_or(""), &epoch) ? epoch : 0;
-}
+EpochFile::EpochFile(const std::filesystem::path& database)
+    : file_(open(EpochFilePath(database).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644)) {}
 
-EpochMark::EpochMark(const std::filesystem::path& database)
-    : file_(open(MarkPath(database).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644)) {}
-
-void EpochMark::Set(std::uint64_t epoch) {
-  // The commit is durable already, and a mark that falls behind does no harm.
+void EpochFile::Set(std::uint64_t epoch) {
+  // A failure is ignored: the commit is durable already, and a file that falls behind is harmless.
   const std::string text = fmt::format("{:<20}\n", epoch);
   std::ignore = pwrite(file_.get(), text.data(), text.size(), 0);
 }
 
-absl::StatusOr<CheckedFile> InspectStoreFile(const std::filesystem::path& path) {
-  if (absl::Status present = CheckPresent(path); !present.ok()) return present;
-  absl::StatusOr<Database> database = Database::Open(path);
-  if (!database.ok()) return database.status();
-  // No other program can then delay a commit, and no shared-memory file needs room on a full disk.
-  absl::Status status = database->Run("PRAGMA locking_mode = EXCLUSIVE");
-  if (status.ok()) status = CheckVersion(*database);
-  if (!status.ok()) return status;
-  const absl::StatusOr<StoreExtent> extent = CheckContent(*database);
-  if (!extent.ok()) return extent.status();
-  return CheckedFile{*std::move(database), *extent};
+// The file appears whole, by rename. An empty file is therefore always damage, never a first start.
+absl::Status CreateStoreFileIfMissing(const std::filesystem::path& path) {
+  if (!absl::IsNotFound(CheckPresent(path))) return absl::OkStatus();
+  const std::string schema = fmt::format(
+      "PRAGMA page_size = {}; PRAGMA application_id = {}; PRAGMA user_version = {};"
+      "CREATE TABLE records (epoch INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
+      "CREATE TABLE deltas (epoch INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
+      "CREATE TABLE snapshots (epoch INTEGER PRIMARY KEY, bytes BLOB NOT NULL);",
+      kPageBytes, kApplicationId, kSchemaVersion);
+  ASSIGN_OR_RETURN(const std::string image, Database::Image(schema));
+  unlink(EpochFilePath(path).c_str());
+  return ReplaceFile(path, image);
 }
 
-absl::StatusOr<StoreFile> OpenStoreFile(const std::filesystem::path& path) {
-  if (absl::IsNotFound(CheckPresent(path))) {
-    if (absl::Status created = Create(path); !created.ok()) return created;
-  }
-  absl::StatusOr<CheckedFile> file = InspectStoreFile(path);
-  if (!file.ok()) return file.status();
-
-  // Compact() empties the log. The automatic checkpoint is only for a daemon that is never idle.
-  absl::Status status = file->database.Run(
-      "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 16384;"
-      "PRAGMA journal_size_limit = 8388608");
-  if (!status.ok()) return status;
-  file->database.Trust();
-  return StoreFile{std::move(file->database), file->extent, EpochMark(path)};
+absl::StatusOr<CheckedFile> CheckStoreFile(const std::filesystem::path& path) {
+  RETURN_IF_ERROR(CheckPresent(path));
+  ASSIGN_OR_RETURN(Database database, Database::Open(path));
+  // With this, the check also fails if this very process has the store open.
+  RETURN_IF_ERROR(database.Run("PRAGMA locking_mode = EXCLUSIVE"));
+  RETURN_IF_ERROR(CheckVersion(database));
+  ASSIGN_OR_RETURN(StoreExtent extent, CheckContent(database));
+  return CheckedFile{std::move(database), std::move(extent)};
 }
 
 absl::StatusOr<std::vector<std::string>> ReadRows(Database& database, std::string_view source) {
   std::vector<std::string> rows;
-  absl::Status read = database.ForEach(fmt::format("SELECT epoch, bytes FROM {}", source),
-                                       [&](std::int64_t, std::string_view bytes) {
-                                         rows.emplace_back(bytes);
-                                         return absl::OkStatus();
-                                       });
-  if (!read.ok()) return read;
+  const auto keep = [&](std::int64_t, std::string_view bytes) {
+    rows.emplace_back(bytes);
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(
+      database.ForEach(fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", source), keep));
   return rows;
 }
 
-std::string BaseOf(std::uint64_t epoch) {
+std::string BaseSnapshotSql(std::uint64_t epoch) {
   return fmt::format("(SELECT max(epoch) FROM snapshots WHERE epoch <= {})", epoch);
 }
 
-absl::StatusOr<std::vector<std::string>> ReadRowsOf(Database& database, std::uint64_t epoch) {
-  return ReadRows(
-      database,
-      fmt::format(
-          "snapshots WHERE epoch = {0} UNION ALL "
-          "SELECT epoch, bytes FROM deltas WHERE epoch > {0} AND epoch <= {1} ORDER BY epoch",
-          BaseOf(epoch), epoch));
+absl::StatusOr<std::vector<std::string>> ReadRowsToReplay(Database& database, Epoch epoch) {
+  return ReadRows(database,
+                  fmt::format("snapshots WHERE epoch = {0} UNION ALL "
+                              "SELECT epoch, bytes FROM deltas WHERE epoch > {0} AND epoch <= {1}",
+                              BaseSnapshotSql(Raw(epoch)), Raw(epoch)));
 }
 
 }  // namespace mapperd

@@ -1,5 +1,5 @@
-// The SQLite store's files: how they are created, and checked before anything is written to them.
-// There are three tables, `records`, `deltas` and `snapshots`, each of (epoch, bytes).
+// The SQLite store's files: how they are created, checked and queried. The database has the tables
+// `records`, `deltas` and `snapshots`, each with the columns (epoch, bytes).
 #pragma once
 
 #include <cstdint>
@@ -12,40 +12,37 @@
 
 namespace mapperd {
 
-// The last epoch whose commit returned, noted beside the database. SQLite takes a damaged or
-// missing write-ahead log for one that a crash cut short, and silently goes back to an earlier
-// commit: this tells the two apart. It is not synced, so it may be behind but never ahead.
-class EpochMark {
+// A small file beside the database that holds the last epoch whose commit returned.
+//
+// SQLite treats a damaged or missing write-ahead log as one that a crash cut short, and silently
+// goes back to an earlier commit. This file reveals such a loss. It is not synced, so it may be
+// behind the database, but it is never ahead.
+class EpochFile {
  public:
-  static std::uint64_t Read(const std::filesystem::path& database);  // 0 if there is none.
-  explicit EpochMark(const std::filesystem::path& database);
+  explicit EpochFile(const std::filesystem::path& database);
   void Set(std::uint64_t epoch);
 
  private:
   Descriptor file_;
 };
 
-struct StoreFile {
-  Database database;
-  StoreExtent extent;
-  EpochMark mark;
-};
-
-absl::StatusOr<StoreFile> OpenStoreFile(const std::filesystem::path& path);
+// Creates an empty store at `path`, unless there is a store there or the remains of one.
+absl::Status CreateStoreFileIfMissing(const std::filesystem::path& path);
 
 struct CheckedFile {
-  Database database;
+  Database database;  // No other connection can use the file while this one is open.
   StoreExtent extent;
 };
 
-// Checks a store as OpenStoreFile does, for a caller that only reads. NotFound if there is none.
-absl::StatusOr<CheckedFile> InspectStoreFile(const std::filesystem::path& path);
+// Checks the version, the pages, every row's checksum, and that no epoch is missing. Writes
+// nothing. Returns NotFound if there is no store, and otherwise fails as OpenSqliteStore().
+absl::StatusOr<CheckedFile> CheckStoreFile(const std::filesystem::path& path);
 
-// The bytes of the rows that `source` selects: the SQL that follows FROM.
+// Returns the bytes of the selected rows, oldest first. `source` is the SQL that follows FROM.
 absl::StatusOr<std::vector<std::string>> ReadRows(Database& database, std::string_view source);
-// The snapshot that `epoch` is rebuilt from, as SQL.
-std::string BaseOf(std::uint64_t epoch);
-// What Replay() needs for `epoch`.
-absl::StatusOr<std::vector<std::string>> ReadRowsOf(Database& database, std::uint64_t epoch);
+// Returns an SQL expression for the epoch of the snapshot from which `epoch` is rebuilt.
+std::string BaseSnapshotSql(std::uint64_t epoch);
+// Returns the rows that Replay() needs for `epoch`.
+absl::StatusOr<std::vector<std::string>> ReadRowsToReplay(Database& database, Epoch epoch);
 
 }  // namespace mapperd

@@ -20,8 +20,8 @@ class TrustTest : public ClusterTest {
 
   absl::Status ReadEtcd(const std::filesystem::path& credential) {
     const std::unique_ptr<Keyring> keyring = OpenKeyring(credential);
-    const auto consensus = EtcdCluster::Connect({cluster().etcd().addresses(), "test"}, *keyring);
-    return consensus->StoreFor(std::nullopt)->ReadHead().status();
+    EtcdCluster etcd({cluster().etcd().addresses(), "test"}, *keyring);
+    return etcd.StoreFor(std::nullopt)->ReadHead().status();
   }
 
   // The path of a stranger's credential that believes our authority, so that only we can refuse.

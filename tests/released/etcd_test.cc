@@ -30,7 +30,7 @@ TEST(ReleasedEtcdTest, HoldsEveryEpochAndTakesTheNext) {
   next.changed_at = Time{std::chrono::milliseconds{1798888446000}};
   ASSERT_OK(store->Commit(latest, next, RecordOf(next)));
   std::map<std::string, std::string> changed;
-  for (const etcd::Entry& entry : site.Entries()) {
+  for (const etcd::KeyValue& entry : site.Entries()) {
     if (std::ranges::count(released, std::pair(entry.key, entry.value)) == 0) {
       changed[entry.key.substr(std::strlen("/mapperd/test-only/"))] = entry.value;
     }

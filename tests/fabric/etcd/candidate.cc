@@ -7,23 +7,22 @@
 namespace mapperd::test {
 
 Candidate::Candidate(EtcdClusterOptions options, const std::filesystem::path& credential)
-    : keyring_(OpenKeyring(credential)),
-      consensus_(EtcdCluster::Connect(std::move(options), *keyring_)) {
-  consensus_->Campaign([this](const Leadership& news) {
-    const std::lock_guard lock(mutex_);
+    : keyring_(OpenKeyring(credential)), cluster_(std::move(options), *keyring_) {
+  cluster_.Campaign([this](const Leadership& news) {
+    const MutexLock lock(mutex_);
     heard_.push_back(news);
   });
 }
 
 std::vector<Leadership> Candidate::heard() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return heard_;
 }
 
 Term Candidate::AwaitLead() const {
   std::optional<Term> term;
   if (WaitUntil([&] { return (term = now().term).has_value(); })) return *term;
-  throw std::runtime_error("never led: " + now().trouble.ToString());
+  throw std::runtime_error("never led: " + now().error.ToString());
 }
 
 EtcdSite::EtcdSite(std::size_t members, std::vector<std::string> flags)
@@ -34,7 +33,7 @@ EtcdSite::EtcdSite(std::size_t members, std::vector<std::string> flags)
               .cluster = "test",
               .lease = std::chrono::seconds(600),
               .store = {.history = 10, .snapshot_every = 4}},
-      keyring(OpenKeyring(credentials.Candidate("onlooker"))),
+      keyring(OpenKeyring(credentials.Candidate("observer"))),
       client(etcd::Client::Connect(options.members, *keyring)) {}
 
 std::unique_ptr<Candidate> EtcdSite::Campaign(const std::string& name) {
@@ -42,12 +41,12 @@ std::unique_ptr<Candidate> EtcdSite::Campaign(const std::string& name) {
   return std::make_unique<Candidate>(options, credentials.Candidate(name));
 }
 
-std::vector<etcd::Entry> EtcdSite::Entries(const std::string& prefix) const {
-  return client->Run({.then = {etcd::Get{etcd::Under(prefix)}}}).value().found[0];
+std::vector<etcd::KeyValue> EtcdSite::Entries(const std::string& prefix) const {
+  return client->Txn({.success = {etcd::Get{etcd::PrefixRange(prefix)}}}).value().responses[0];
 }
 
-void EtcdSite::Write(etcd::Operation operation) const {
-  std::ignore = client->Run({.then = {std::move(operation)}}).value();
+void EtcdSite::Write(etcd::RequestOp operation) const {
+  std::ignore = client->Txn({.success = {std::move(operation)}}).value();
 }
 
 absl::Status Commit(Store& store, const std::vector<Map>& maps, std::size_t epoch) {

@@ -1,7 +1,5 @@
-// Candidates with nothing but their consensus, and an etcd for them.
+// Test candidates that do nothing but take part in the election, and a real etcd for them.
 #pragma once
-
-#include <mutex>
 
 #include "mapperd/election/etcd_cluster.h"
 #include "mapperd/store/etcd_client.h"
@@ -11,38 +9,38 @@
 
 namespace mapperd::test {
 
-// Stands from its start.
+// Campaigns from its construction on, and records every change of leadership that it hears of.
 class Candidate {
  public:
   Candidate(EtcdClusterOptions options, const std::filesystem::path& credential);
 
-  EtcdCluster& consensus() { return *consensus_; }
+  EtcdCluster& cluster() { return cluster_; }
   Keyring& keyring() { return *keyring_; }
   std::vector<Leadership> heard() const;
   Leadership now() const { return heard().back(); }
-  Term AwaitLead() const;  // Throws if it never comes.
-  std::unique_ptr<Store> LeadersStore() { return consensus_->StoreFor(AwaitLead()); }
+  Term AwaitLead() const;  // Throws if this candidate never leads.
+  std::unique_ptr<Store> LeadersStore() { return cluster_.StoreFor(AwaitLead()); }
 
  private:
-  mutable std::mutex mutex_;
-  std::vector<Leadership> heard_ = {Leadership()};
+  mutable Mutex mutex_;
+  std::vector<Leadership> heard_ ABSL_GUARDED_BY(mutex_) = {Leadership()};
   std::unique_ptr<Keyring> keyring_;
-  std::unique_ptr<EtcdCluster> consensus_;
+  EtcdCluster cluster_;
 };
 
-// Its methods throw if etcd fails them.
+// The methods throw if a request to etcd fails.
 struct EtcdSite {
   explicit EtcdSite(std::size_t members = 1, std::vector<std::string> flags = {});
 
   std::unique_ptr<Candidate> Campaign(const std::string& name);
-  std::vector<etcd::Entry> Entries(const std::string& prefix = "/") const;
-  void Write(etcd::Operation operation) const;
+  std::vector<etcd::KeyValue> Entries(const std::string& prefix = "/") const;
+  void Write(etcd::RequestOp operation) const;
 
   ScratchDir scratch;
   Credentials credentials{scratch / "credentials"};
   std::unique_ptr<Etcd> etcd;
-  EtcdClusterOptions
-      options;  // For the next to stand. No lease runs out unless a test shortens it.
+  // For the next candidate. No lease expires unless a test shortens it.
+  EtcdClusterOptions options;
   std::unique_ptr<Keyring> keyring;
   std::unique_ptr<etcd::Client> client;
 };

@@ -1,3 +1,4 @@
+// The election of the coordinator, against a real etcd.
 #include <gmock/gmock.h>
 
 #include "tests/fabric/etcd/candidate.h"
@@ -12,9 +13,9 @@ bool Follows(const Candidate& candidate, const std::string& leader) {
   return WaitUntil([&] { return candidate.now() == Leadership{.leader = leader}; });
 }
 
-std::string TroubleOf(const Candidate& candidate) {
-  EXPECT_TRUE(WaitUntil([&] { return !candidate.now().trouble.ok(); }));
-  return candidate.now().trouble.ToString();
+std::string ErrorOf(const Candidate& candidate) {
+  EXPECT_TRUE(WaitUntil([&] { return !candidate.now().error.ok(); }));
+  return candidate.now().error.ToString();
 }
 
 // The terms that it was told of, with a gap wherever it lost one.
@@ -29,23 +30,23 @@ std::vector<std::optional<Term>> TermsOf(const Candidate& candidate) {
 
 TEST(ElectionTest, OneOfManyLeadsAndAnotherFollowsAtOnceWhenItLeaves) {
   EtcdSite site;
-  std::map<std::string, std::unique_ptr<Candidate>> standing;
-  for (const char* name : {"a", "b", "c", "d"}) standing[name] = site.Campaign(name);
+  std::map<std::string, std::unique_ptr<Candidate>> candidates;
+  for (const char* name : {"a", "b", "c", "d"}) candidates[name] = site.Campaign(name);
   Term last{};
-  while (!standing.empty()) {
+  while (!candidates.empty()) {
     std::string leader;
     ASSERT_TRUE(WaitUntil([&] {
-      leader = standing.begin()->second->now().leader;
-      return standing.contains(leader);
+      leader = candidates.begin()->second->now().leader;
+      return candidates.contains(leader);
     }));
-    const Term term = standing[leader]->AwaitLead();
+    const Term term = candidates[leader]->AwaitLead();
     EXPECT_GT(term, std::exchange(last, term));
-    for (const auto& [name, other] : standing) {
+    for (const auto& [name, other] : candidates) {
       if (name == leader) continue;
       EXPECT_TRUE(Follows(*other, leader));
       EXPECT_THAT(TermsOf(*other), testing::IsEmpty());
     }
-    standing.erase(leader);
+    candidates.erase(leader);
   }
 }
 
@@ -55,14 +56,14 @@ TEST(ElectionTest, TheNewestClaimLeadsAndTheDeposedWriteNothing) {
   const auto a = site.Campaign("a");
   const auto old = a->LeadersStore();
   for (std::size_t epoch = 1; epoch <= 5; ++epoch) ASSERT_OK(Commit(*old, maps, epoch));
-  a->consensus().Claim(true);
+  a->cluster().Claim(true);
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").size() == 1; }));
 
   const auto b = site.Campaign("b");
-  b->consensus().Claim(true);
+  b->cluster().Claim(true);
   const Term of_b = b->AwaitLead();
-  a->consensus().Claim(true);  // No newer for being said again.
-  const auto reader = b->consensus().StoreFor(std::nullopt);
+  a->cluster().Claim(true);  // No newer for being said again.
+  const auto reader = b->cluster().StoreFor(std::nullopt);
   for (Store* store : {old.get(), reader.get()}) {
     EXPECT_TRUE(absl::IsAborted(Commit(*store, maps, 6)));
     EXPECT_TRUE(absl::IsAborted(store->Amend(RecordOf(maps[0]))));
@@ -72,34 +73,34 @@ TEST(ElectionTest, TheNewestClaimLeadsAndTheDeposedWriteNothing) {
   EXPECT_TRUE(Follows(*a, "b"));
   EXPECT_THAT(TermsOf(*b), testing::ElementsAre(of_b));
 
-  b->consensus().Claim(false);
+  b->cluster().Claim(false);
   const Term again = a->AwaitLead();
   EXPECT_GT(again, of_b);
   EXPECT_TRUE(absl::IsAborted(Commit(*old, maps, 6)));
 
-  a->consensus().Claim(false);
+  a->cluster().Claim(false);
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").empty(); }));
   EXPECT_TRUE(Follows(*b, "a"));
-  ASSERT_OK(Commit(*a->consensus().StoreFor(again), maps, 6));
+  ASSERT_OK(Commit(*a->cluster().StoreFor(again), maps, 6));
 }
 
 TEST(ElectionTest, AClaimThatOutlivesItsLeaseGrowsNoNewer) {
   EtcdSite site;
   site.options.lease = 3s;
   const auto a = site.Campaign("a");
-  a->consensus().Claim(true);
+  a->cluster().Claim(true);
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").size() == 1; }));
   const etcd::LeaseId lost = site.Entries("/mapperd/test/claims/")[0].lease;
   const auto b = site.Campaign("b");
-  b->consensus().Claim(true);
+  b->cluster().Claim(true);
   const Term term = b->AwaitLead();
 
-  ASSERT_OK(site.client->Revoke(lost));
+  ASSERT_OK(site.client->LeaseRevoke(lost));
   ASSERT_TRUE(WaitUntil([&] { return site.Entries("/mapperd/test/claims/").size() == 2; }));
   const auto c = site.Campaign("c");
   EXPECT_TRUE(Follows(*c, "b"));
   EXPECT_TRUE(Follows(*a, "b"));
-  ASSERT_OK(Commit(*b->consensus().StoreFor(term), RandomHistory(1, 1), 1));
+  ASSERT_OK(Commit(*b->cluster().StoreFor(term), RandomHistory(1, 1), 1));
 }
 
 class LeaderFailureTest : public testing::TestWithParam<int> {};
@@ -111,11 +112,11 @@ TEST_P(LeaderFailureTest, AnotherLeadsAndTheFirstCommitsNothing) {
                 site.options.members[0]}});
   ASSERT_OK(child);
   ASSERT_OK(child->Ask("", "ready> "));
-  const auto heir = site.Campaign("heir");
-  ASSERT_TRUE(Follows(*heir, "child"));
+  const auto successor = site.Campaign("heir");
+  ASSERT_TRUE(Follows(*successor, "child"));
 
   child->Signal(GetParam());
-  const auto store = heir->LeadersStore();
+  const auto store = successor->LeadersStore();
   if (GetParam() == SIGSTOP) {
     child->Signal(SIGCONT);
     EXPECT_THAT(child->Ask("commit", "ready> ").value(), HasSubstr("does not hold the lead"));
@@ -161,7 +162,7 @@ TEST(ElectionTest, WithoutAQuorumTheTermEndsAndANewOneBeginsWhenItIsBack) {
   site.etcd->Kill(0);
   site.etcd->Kill(1);
   ASSERT_TRUE(WaitUntil([&] { return !leader->now().term; }));
-  EXPECT_THAT(TroubleOf(*leader), HasSubstr("no quorum"));
+  EXPECT_THAT(ErrorOf(*leader), HasSubstr("no quorum"));
   EXPECT_EQ(leader->now().leader, "");
   EXPECT_THAT(old->Latest().status().ToString(),
               testing::AllOf(HasSubstr("UNAVAILABLE"), HasSubstr(site.options.members[0]),
@@ -169,7 +170,7 @@ TEST(ElectionTest, WithoutAQuorumTheTermEndsAndANewOneBeginsWhenItIsBack) {
 
   ASSERT_OK(site.etcd->Restart(1));
   EXPECT_GT(leader->AwaitLead(), term);
-  ASSERT_OK(leader->now().trouble);
+  ASSERT_OK(leader->now().error);
   EXPECT_TRUE(absl::IsAborted(Commit(*old, maps, 2)));
   ASSERT_OK(Commit(*leader->LeadersStore(), maps, 2));
 }
@@ -177,7 +178,7 @@ TEST(ElectionTest, WithoutAQuorumTheTermEndsAndANewOneBeginsWhenItIsBack) {
 TEST(ElectionTest, EtcdRefusesAnAgentAndAStranger) {
   EtcdSite site;
   Credentials others(site.scratch / "others");
-  ASSERT_OK(site.client->Run({}));
+  ASSERT_OK(site.client->Txn({}));
   // Each believes our etcd, so that the refusal is etcd's and not its own.
   for (const auto& file : {site.credentials.Agent(), others.Candidate("a")}) {
     Credential::Tls tls = OpenKeyring(file)->current()->tls();
@@ -185,8 +186,9 @@ TEST(ElectionTest, EtcdRefusesAnAgentAndAStranger) {
     const auto client = etcd::Client::Connect(
         site.options.members,
         [shared = std::make_shared<const Credential::Tls>(tls)] { return shared; });
-    EXPECT_THAT(client->Run({.then = {etcd::Put{"/mapperd/test/leader", "x"}}}).status().ToString(),
-                HasSubstr("refuses our credential"));
+    EXPECT_THAT(
+        client->Txn({.success = {etcd::Put{"/mapperd/test/leader", "x"}}}).status().ToString(),
+        HasSubstr("refuses our credential"));
   }
   EXPECT_THAT(site.Entries(), testing::IsEmpty());
 }
@@ -194,7 +196,7 @@ TEST(ElectionTest, EtcdRefusesAnAgentAndAStranger) {
 TEST(ElectionTest, WeRefuseAStrangersEtcd) {
   EtcdSite site;
   const Candidate stranger(site.options, Credentials(site.scratch / "others").Candidate("a"));
-  EXPECT_THAT(TroubleOf(stranger), HasSubstr("certificate verify failed"));
+  EXPECT_THAT(ErrorOf(stranger), HasSubstr("certificate verify failed"));
   EXPECT_THAT(site.Entries(), testing::IsEmpty());
 }
 
@@ -206,7 +208,7 @@ TEST(ElectionTest, AReplacedCredentialIsTakenUpWithinTheTerm) {
     std::filesystem::rename(site.credentials.Candidate("a"), file);
     ASSERT_OK(candidate.keyring().Refresh());
   };
-  EXPECT_THAT(TroubleOf(candidate), HasSubstr("refuses our credential"));
+  EXPECT_THAT(ErrorOf(candidate), HasSubstr("refuses our credential"));
   replace();
   const auto store = candidate.LeadersStore();
   replace();
@@ -217,9 +219,9 @@ TEST(ElectionTest, ANewerFormatIsNeitherLedNorRead) {
   EtcdSite site;
   site.Write(etcd::Put{"/mapperd/test/format", "2"});
   const auto candidate = site.Campaign("a");
-  candidate->consensus().Claim(true);
-  EXPECT_THAT(TroubleOf(*candidate), HasSubstr("format version 2"));
-  const auto store = candidate->consensus().StoreFor(std::nullopt);
+  candidate->cluster().Claim(true);
+  EXPECT_THAT(ErrorOf(*candidate), HasSubstr("format version 2"));
+  const auto store = candidate->cluster().StoreFor(std::nullopt);
   EXPECT_TRUE(absl::IsFailedPrecondition(store->ReadHead().status()));
   EXPECT_TRUE(absl::IsFailedPrecondition(store->Latest().status()));
   EXPECT_EQ(site.Entries().size(), 1);

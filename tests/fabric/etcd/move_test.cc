@@ -15,7 +15,7 @@ class MoveTest : public testing::Test {
  protected:
   MoveTest() { site_.options.store.history = 1000; }
 
-  // The files are taken as a kill would leave them, with commits that are only in the log.
+  // Puts `maps` in the SQLite store as a kill would leave it, with some commits only in the log.
   void Keep(const std::vector<Map>& maps, std::size_t history = 1000) {
     const ScratchDir live;
     const auto store =
@@ -54,9 +54,8 @@ class MoveTest : public testing::Test {
 
   EtcdSite site_;
   const std::filesystem::path state_ = site_.scratch / "state";
-  const std::unique_ptr<EtcdCluster> onlooker_ =
-      EtcdCluster::Connect({.members = site_.options.members, .cluster = "test"}, *site_.keyring);
-  const std::unique_ptr<Store> in_etcd_ = onlooker_->StoreFor(std::nullopt);
+  EtcdCluster observer_{{.members = site_.options.members, .cluster = "test"}, *site_.keyring};
+  const std::unique_ptr<Store> in_etcd_ = observer_.StoreFor(std::nullopt);
 };
 
 TEST_F(MoveTest, MovesTheWholeHistoryOnceAndOnlyReadsTheFiles) {
@@ -82,6 +81,16 @@ TEST_F(MoveTest, MovesTheWholeHistoryOnceAndOnlyReadsTheFiles) {
   EXPECT_THAT(Move().output, HasSubstr("is in etcd already"));
   EXPECT_TRUE(in_etcd_->Latest().value() == maps[30]);
   EXPECT_TRUE(StoreFiles() == files);
+}
+
+TEST_F(MoveTest, MovesAHistoryWithGaps) {
+  const std::vector<Map> all = RandomHistory(7, 40);
+  const std::vector<Map> maps = {all[0], all[1], all[19], all[38], all[39]};
+  Keep(maps);
+  EXPECT_THAT(Move().output, HasSubstr("moved epochs 1 to 40"));
+  EXPECT_EQ(in_etcd_->History(99).value().size(), maps.size());
+  for (const Map& map : maps) EXPECT_TRUE(in_etcd_->MapAt(map.epoch).value() == map);
+  EXPECT_THAT(in_etcd_->MapAt(Epoch{30}).status().ToString(), HasSubstr("from epoch 20 to 39"));
 }
 
 TEST_F(MoveTest, AStoreThatWasClosedCleanlyIsLeftAsItIsToo) {

@@ -1,3 +1,4 @@
+// The etcd store against a real etcd: the contract of every store, and what etcd can do to it.
 #include <gmock/gmock.h>
 
 #include <ranges>
@@ -28,30 +29,30 @@ Opener InEtcd(const std::filesystem::path&) {
 
 INSTANTIATE_TEST_SUITE_P(Etcd, StoreContract, testing::Values(&InEtcd));
 
-// Stands between the tables and the real client, to mistreat their requests as a network can.
-class Meddler final : public etcd::Client {
+// Wraps the real client, and drops or duplicates requests as a network can.
+class FaultyClient final : public etcd::Client {
  public:
-  explicit Meddler(Client& real) : real_(real) {}
+  explicit FaultyClient(Client& real) : real_(real) {}
 
-  absl::StatusOr<etcd::Outcome> Run(const etcd::Transaction& transaction,
-                                    Clock::time_point deadline) override {
+  absl::StatusOr<etcd::TxnResponse> Txn(const etcd::TxnRequest& transaction,
+                                        Clock::time_point deadline) override {
     if (sent.size() >= cut_after) return absl::UnavailableError("cut off");
     sent.push_back(transaction);
-    if (repeats) real_.Run(transaction, deadline).IgnoreError();
-    return real_.Run(transaction, deadline);
+    if (repeats) real_.Txn(transaction, deadline).IgnoreError();
+    return real_.Txn(transaction, deadline);
   }
   absl::Status Compact(etcd::Revision revision) override { return real_.Compact(revision); }
-  absl::StatusOr<etcd::LeaseId> Grant(std::chrono::seconds length) override {
-    return real_.Grant(length);
+  absl::StatusOr<etcd::LeaseId> LeaseGrant(std::chrono::seconds length) override {
+    return real_.LeaseGrant(length);
   }
-  absl::StatusOr<bool> Renew(etcd::LeaseId lease, Clock::time_point deadline) override {
-    return real_.Renew(lease, deadline);
+  absl::StatusOr<bool> LeaseKeepAlive(etcd::LeaseId lease, Clock::time_point deadline) override {
+    return real_.LeaseKeepAlive(lease, deadline);
   }
-  absl::Status Revoke(etcd::LeaseId lease) override { return real_.Revoke(lease); }
+  absl::Status LeaseRevoke(etcd::LeaseId lease) override { return real_.LeaseRevoke(lease); }
 
-  std::vector<etcd::Transaction> sent;
+  std::vector<etcd::TxnRequest> sent;
   std::size_t cut_after = SIZE_MAX;
-  bool repeats = false;  // The answer is then that to the second copy.
+  bool repeats = false;  // Sends each request twice, and returns the second response.
 
  private:
   Client& real_;
@@ -59,34 +60,34 @@ class Meddler final : public etcd::Client {
 
 class EtcdStoreTest : public testing::Test {
  protected:
-  std::unique_ptr<Store> Meddled() {
-    return etcd::MakeStore(meddler_, etcd::Keys("test"), leader_->AwaitLead(), site_.options.store);
+  std::unique_ptr<Store> FaultyStore() {
+    return etcd::MakeStore(faulty_, etcd::Keys("test"), leader_->AwaitLead(), site_.options.store);
   }
 
   EtcdSite site_;
-  Meddler meddler_{*site_.client};
+  FaultyClient faulty_{*site_.client};
   std::unique_ptr<Candidate> leader_ = site_.Campaign("a");
-  std::unique_ptr<Store> store_ = Meddled();
+  std::unique_ptr<Store> store_ = FaultyStore();
 };
 
 TEST_F(EtcdStoreTest, ASmallCommitIsOneRequestAndAnIdleCompactNone) {
   const std::vector<Map> maps = RandomHistory(1, 2);
   ASSERT_OK(Commit(*store_, maps, 1));
-  meddler_.sent.clear();
+  faulty_.sent.clear();
   ASSERT_OK(Commit(*store_, maps, 2));
-  EXPECT_EQ(meddler_.sent.size(), 1);
+  EXPECT_EQ(faulty_.sent.size(), 1);
   ASSERT_OK(store_->Compact(maps[1]));
-  meddler_.sent.clear();
+  faulty_.sent.clear();
   ASSERT_OK(store_->Compact(maps[1]));
-  EXPECT_THAT(meddler_.sent, IsEmpty());
+  EXPECT_THAT(faulty_.sent, IsEmpty());
 }
 
 TEST_F(EtcdStoreTest, ALargeCommitThatIsCutOffAtAnyStepShowsNothing) {
   const std::vector<Map> maps = BulkyHistory(2);
-  const auto reader = leader_->consensus().StoreFor(std::nullopt);
+  const auto reader = leader_->cluster().StoreFor(std::nullopt);
   for (std::size_t epoch = 1; epoch <= 2; ++epoch) {
-    for (meddler_.cut_after = 0;; ++meddler_.cut_after) {
-      meddler_.sent.clear();
+    for (faulty_.cut_after = 0;; ++faulty_.cut_after) {
+      faulty_.sent.clear();
       if (Commit(*store_, maps, epoch).ok()) break;
       ASSERT_EQ(Raw(reader->ReadHead().value().epoch), epoch - 1);
       ASSERT_EQ(reader->History(9).value().size(), epoch - 1);
@@ -102,10 +103,10 @@ TEST_F(EtcdStoreTest, TheChunksOfAFailedOrDeposedWriterAreCleared) {
   std::vector<Map> maps = {bulky[0], NextMap(bulky[0], bulky[0].fabric), bulky[1]};
   maps[2].epoch = Epoch{3};
   const auto abandon = [&](const std::vector<Map>& history, std::size_t epoch) {
-    meddler_.cut_after = meddler_.sent.size() + 4;
+    faulty_.cut_after = faulty_.sent.size() + 4;
     EXPECT_FALSE(Commit(*store_, history, epoch).ok());
     EXPECT_THAT(site_.Entries(kDeltaChunks), testing::SizeIs(2));
-    meddler_.cut_after = SIZE_MAX;
+    faulty_.cut_after = SIZE_MAX;
   };
   ASSERT_OK(Commit(*store_, maps, 1));
   abandon(bulky, 2);
@@ -116,18 +117,18 @@ TEST_F(EtcdStoreTest, TheChunksOfAFailedOrDeposedWriterAreCleared) {
   abandon(maps, 3);
   leader_.reset();
   leader_ = site_.Campaign("b");
-  const auto heirs = leader_->LeadersStore();
-  ASSERT_OK(heirs->Compact(maps[1]));
+  const auto successor = leader_->LeadersStore();
+  ASSERT_OK(successor->Compact(maps[1]));
   EXPECT_TRUE(absl::IsAborted(Commit(*store_, maps, 3)));
   EXPECT_THAT(site_.Entries(kDeltaChunks), IsEmpty());
   EXPECT_THAT(site_.Entries(kDeltaUploads), IsEmpty());
-  EXPECT_TRUE(heirs->Latest().value() == maps[1]);
+  EXPECT_TRUE(successor->Latest().value() == maps[1]);
 }
 
 TEST_F(EtcdStoreTest, ARequestThatArrivesTwiceOrLateDoesNoHarm) {
   site_.options.store = {.history = 2, .snapshot_every = 2};
-  store_ = Meddled();
-  meddler_.repeats = true;
+  store_ = FaultyStore();
+  faulty_.repeats = true;
   std::vector<Map> maps = BulkyHistory(3);
   maps.push_back(NextMap(maps[2], maps[2].fabric));
   EpochRecord amended;
@@ -137,18 +138,45 @@ TEST_F(EtcdStoreTest, ARequestThatArrivesTwiceOrLateDoesNoHarm) {
     for (amended.waves = 1; amended.waves < 3; ++amended.waves) ASSERT_OK(store_->Amend(amended));
     ASSERT_OK(store_->Compact(maps[epoch - 1]));
   }
-  for (const etcd::Transaction& late : meddler_.sent | std::views::reverse) {
-    ASSERT_OK(site_.client->Run(late));
+  for (const etcd::TxnRequest& late : faulty_.sent | std::views::reverse) {
+    ASSERT_OK(site_.client->Txn(late));
   }
   EXPECT_TRUE(store_->MapAt(Epoch{3}).value() == maps[2]);
   EXPECT_TRUE(store_->Latest().value() == maps[3]);
   EXPECT_EQ(store_->History(1).value().at(0).waves, 2);
 }
 
+// A release that knows nothing of gaps takes its oldest epoch from the first key among the records.
+TEST_F(EtcdStoreTest, AnOlderReleaseSeesOnlyTheEpochsSinceTheLastJump) {
+  const auto oldest_for_older_release = [&] {
+    const std::string key = site_.Entries("/mapperd/test/tables/records/rows/").at(0).key;
+    return std::stoull(key.substr(key.rfind('/') + 1));
+  };
+  const std::vector<Map> all = RandomHistory(1, 50);
+  std::vector<Map> maps = {all[0], all[1], all[19], all[20]};
+  maps.insert(maps.end(), all.begin() + 39, all.end());
+  const std::vector<std::uint64_t> expected = {1,  1,  20, 20, 40, 40, 40, 40,
+                                               40, 40, 40, 40, 40, 40, 41};
+  faulty_.repeats = true;
+  for (std::size_t i = 0; i < maps.size(); ++i) {
+    ASSERT_OK(Commit(*store_, maps, i + 1));
+    ASSERT_OK(store_->Compact(maps[i]));
+    EXPECT_EQ(oldest_for_older_release(), expected.at(i)) << "at epoch " << Raw(maps[i].epoch);
+  }
+  EXPECT_EQ(site_.Entries("/mapperd/test/tables/records/").size(), 10);
+}
+
+TEST_F(EtcdStoreTest, AJumpThatHasLostItsSnapshotIsDamage) {
+  const std::vector<Map> all = RandomHistory(1, 20);
+  for (const std::size_t i : {1, 2}) ASSERT_OK(Commit(*store_, {all[0], all[19]}, i));
+  site_.Write(etcd::Delete{{etcd::Keys("test").Row(StoreTable::kSnapshots, 20)}});
+  EXPECT_THAT(store_->Latest().status().ToString(), HasSubstr("some epochs are missing"));
+}
+
 TEST_F(EtcdStoreTest, ADamagedStoreSaysSoAndIsNotWrittenAgain) {
   const std::vector<Map> maps = RandomHistory(1, 4);
   for (std::size_t epoch = 1; epoch <= 3; ++epoch) ASSERT_OK(Commit(*store_, maps, epoch));
-  for (const etcd::Entry& entry : site_.Entries("/mapperd/test/")) {
+  for (const etcd::KeyValue& entry : site_.Entries("/mapperd/test/")) {
     if (!entry.key.ends_with("head") && entry.key.find("/tables/") == std::string::npos) continue;
     SCOPED_TRACE(entry.key);
     site_.Write(etcd::Put{entry.key, "x" + entry.value});
@@ -169,7 +197,7 @@ TEST(EtcdSpaceTest, CompactionKeepsEtcdWithinItsQuotaAndLeavesOtherClustersAlone
   const auto theirs = [&] {
     std::vector<std::pair<std::string, etcd::Revision>> all;
     for (const auto& entry : site.Entries("/mapperd/test2/")) {
-      all.emplace_back(entry.key, entry.written_at);
+      all.emplace_back(entry.key, entry.mod_revision);
     }
     return all;
   };
@@ -204,17 +232,17 @@ TEST(EtcdSpaceTest, AFullEtcdSaysWhatToDoAndStillReads) {
 
 TEST(EtcdQuorumTest, ACommitThatTimedOutMayStillLand) {
   EtcdSite site(3);
-  const std::size_t chief = site.etcd->Leader();
-  site.options.members = {site.options.members[chief]};
+  const std::size_t etcd_leader = site.etcd->Leader();
+  site.options.members = {site.options.members[etcd_leader]};
   const auto leader = site.Campaign("a");
   const auto store = leader->LeadersStore();
   const std::vector<Map> maps = RandomHistory(1, 3);
   ASSERT_OK(Commit(*store, maps, 1));
 
-  for (const std::size_t other : {1, 2}) site.etcd->Stop((chief + other) % 3);
+  for (const std::size_t other : {1, 2}) site.etcd->Stop((etcd_leader + other) % 3);
   EXPECT_TRUE(absl::IsUnavailable(Commit(*store, maps, 2)));
   // With this one alone, only a log that holds the commit can win etcd's election.
-  site.etcd->Continue((chief + 1) % 3);
+  site.etcd->Continue((etcd_leader + 1) % 3);
   ASSERT_TRUE(WaitUntil([&] { return store->ReadHead().value_or(Head{}).epoch == Epoch{2}; }));
   EXPECT_TRUE(absl::IsAborted(Commit(*store, maps, 2)));
   EXPECT_TRUE(store->Latest().value() == maps[1]);

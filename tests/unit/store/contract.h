@@ -29,6 +29,9 @@ class StoreContract : public testing::TestWithParam<Opener (*)(const std::filesy
   absl::Status Commit(std::size_t epoch) {
     return store_->Commit(At(epoch - 1), At(epoch), RecordOf(At(epoch)));
   }
+  absl::Status Jump(std::size_t from, std::size_t to) {
+    return store_->Commit(At(from), At(to), RecordOf(At(to)));
+  }
   Map Latest() { return store_->Latest().value().value_or(Map{}); }
 
   const Map none_;

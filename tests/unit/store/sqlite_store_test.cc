@@ -1,12 +1,15 @@
 // What can happen to the SQLite store's files.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sched.h>
+#include <sqlite3.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <fstream>
+#include <future>
 #include <map>
 
 #include "common/base/files.h"
@@ -15,6 +18,7 @@
 #include "mapperd/store/store.h"
 #include "tests/unit/store/contract.h"
 #include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 namespace {
@@ -132,6 +136,95 @@ TEST_F(SqliteStoreTest, ANewerStoreIsRefusedUntouched) {
   Files files = ReadFolder(scratch_.path());
   ASSERT_TRUE(files.contains(kLog));
   EXPECT_THAT(TryOpen(files).ToString(), HasSubstr("schema version 2"));
+}
+
+TEST_F(SqliteStoreTest, LostRowsAreNotTakenForAJump) {
+  {
+    const auto store = Open();
+    for (std::size_t index = 0; index < 4; ++index) ASSERT_OK(Commit(*store, index));
+    ASSERT_OK(store->Commit(maps_[3], maps_[19], RecordOf(maps_[19])));
+    ASSERT_OK(Commit(*store, 20));
+  }
+  for (const char* loss :
+       {"DELETE FROM snapshots WHERE epoch = 20", "DELETE FROM records WHERE epoch = 20",
+        "DELETE FROM records WHERE epoch = 4", "DELETE FROM deltas WHERE epoch = 4",
+        "DELETE FROM records WHERE epoch = 2; DELETE FROM deltas WHERE epoch = 2"}) {
+    const ScratchDir folder;
+    std::filesystem::copy(scratch_.path(), folder.path());
+    ASSERT_OK(Database::Open(folder / kDb)->Run(loss));
+    EXPECT_THAT(OpenSqliteStore(folder.path()).status().ToString(),
+                HasSubstr("some epochs are missing"))
+        << loss;
+  }
+}
+
+// While an object of this class exists, SQLite's writes to its files hang.
+class HungDisk {
+ public:
+  HungDisk() {
+    is_hung_ = true;
+    was_reached_ = false;
+    for (const char* call : {"pwrite", "pwrite64"}) {
+      vfs_->xSetSystemCall(vfs_, call, reinterpret_cast<sqlite3_syscall_ptr>(&Write));
+    }
+  }
+  ~HungDisk() { vfs_->xSetSystemCall(vfs_, nullptr, nullptr); }
+
+  static bool was_reached() { return was_reached_; }
+  static void Recover() {
+    is_hung_ = false;
+    is_hung_.notify_all();
+  }
+
+ private:
+  static ssize_t Write(int fd, const void* bytes, std::size_t size, off_t offset) {
+    was_reached_ = true;
+    is_hung_.wait(true);
+    return pwrite(fd, bytes, size, offset);
+  }
+
+  static inline std::atomic<bool> is_hung_;
+  static inline std::atomic<bool> was_reached_;
+  sqlite3_vfs* const vfs_ = sqlite3_vfs_find("unix");
+};
+
+TEST_F(SqliteStoreTest, ReadsGoOnWhileAWriteHangs) {
+  const auto store = Open();
+  for (std::size_t index = 0; index < 3; ++index) ASSERT_OK(Commit(*store, index));
+  EpochRecord amended = RecordOf(maps_[0]);
+  amended.cause = "amended";
+  const std::pair<const char*, std::function<absl::Status()>> kWrites[] = {
+      {"a checkpoint", [&] { return store->Compact(maps_[2]); }},
+      {"an amendment", [&] { return store->Amend(amended); }},
+      {"a commit", [&] { return Commit(*store, 3); }},
+  };
+  for (const auto& [what, write] : kWrites) {
+    SCOPED_TRACE(what);
+    const HungDisk disk;
+    auto written = std::async(std::launch::async, write);
+    EXPECT_TRUE(WaitUntil(HungDisk::was_reached));
+    auto read = std::async(std::launch::async, [&] {
+      EXPECT_EQ(store->ReadHead().value().epoch, Epoch{3});
+      EXPECT_EQ(store->History(9).value().size(), 3);
+      EXPECT_TRUE(store->MapAt(Epoch{2}).value() == maps_[1]);
+      EXPECT_TRUE(store->Latest().value() == maps_[2]);
+    });
+    EXPECT_EQ(read.wait_for(kDeadline), std::future_status::ready);
+    HungDisk::Recover();
+    ASSERT_OK(written.get());
+  }
+  EXPECT_EQ(store->History(9).value().at(3), amended);
+}
+
+TEST_F(SqliteStoreTest, AnotherProcessIsLockedOut) {
+  const auto store = Open();
+  ASSERT_FALSE(OpenSqliteStore(scratch_.path()).ok());  // This must not release the lock.
+  // The lock of an open file description conflicts with SQLite's, as another process's would.
+  const Descriptor file(open((scratch_ / kDb).c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock lock{.l_type = F_RDLCK};
+  ASSERT_EQ(fcntl(file.get(), F_OFD_GETLK, &lock), 0);
+  EXPECT_EQ(lock.l_type, F_WRLCK);
+  EXPECT_FALSE(exists(scratch_ / (kDb + "-shm")));
 }
 
 TEST_F(SqliteStoreTest, ASecondOpenerIsRefused) {
