@@ -5,7 +5,7 @@
 
 #include "fmt/core.h"
 
-namespace mapperd::edition {
+namespace mapperd::mapfile {
 
 Digest Sha256(std::string_view bytes) {
   Digest digest{};
@@ -15,7 +15,7 @@ Digest Sha256(std::string_view bytes) {
 
 Digest DigestOf(std::span<const layout::File> files) { return Sha256(layout::BytesOf(files)); }
 
-FileImage MakePart(layout::FileKind kind, std::string bytes) {
+FileImage MakeFileImage(layout::FileKind kind, std::string bytes) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
   return {{kind, owner->size(), Sha256(*owner)}, *owner, owner};
 }
@@ -31,4 +31,4 @@ absl::StatusOr<std::shared_ptr<char>> MapPages(std::size_t size, Fill fill) {
                                [length](char* at) { munmap(at, length); });
 }
 
-}  // namespace mapperd::edition
+}  // namespace mapperd::mapfile

@@ -7,6 +7,7 @@
 #include "common/mapfile/reader/ip_address.h"
 #include "core/fabric/host_report.h"
 #include "core/fabric/path_rules.h"
+#include "core/fabric/pkey_bits.h"
 #include "core/routing/locality.h"
 
 namespace mapperd::layout {
@@ -21,7 +22,8 @@ const HostReport::Port* ReportedPort(const Fabric& fabric, const EndPort& end) {
   return found == report->ports.end() ? nullptr : &*found;
 }
 
-// The manager's word, or else what all the agents say.
+// Returns the subnet prefix that the SM reports, or else the prefix on which all agents agree, or
+// 0.
 std::uint64_t PrefixOf(const Map& map) {
   if (map.paths.rules) return map.paths.rules->subnet_prefix;
   std::uint64_t prefix = 0;
@@ -60,12 +62,13 @@ std::vector<Place> PlacesOf(const Fabric& fabric, Hosts hosts) {
   return places;
 }
 
-// For each row. A leaf has a rail if all its hosts of several ports, two at least, are cabled to it
-// by the same device and port.
+// Returns the rail of each switch, by row, or kNone. Only hosts with several ports count. A leaf is
+// on a rail if at least two such hosts are cabled to it, all through the same device name and port
+// number.
 std::vector<std::uint32_t> RailsOf(const Fabric& fabric, Hosts hosts) {
   std::map<std::pair<std::string, PortNum>, std::uint32_t> numbers;
   std::vector<std::uint32_t> rails(fabric.switches().size(), kNone);
-  std::vector<int> witnesses(rails.size());
+  std::vector<int> hosts_seen(rails.size());
   for (const mapperd::Host& host : hosts) {
     for (std::size_t i = 0; host.ports.size() > 1 && i < host.ports.size(); ++i) {
       const std::optional<Row> row = host.ports[i]->row;
@@ -73,30 +76,31 @@ std::vector<std::uint32_t> RailsOf(const Fabric& fabric, Hosts hosts) {
       const std::uint32_t rail =
           numbers.try_emplace({host.devices[i], host.ports[i]->id.port}, numbers.size())
               .first->second;
-      rails[*row] = witnesses[*row]++ == 0 || rails[*row] == rail ? rail : kNone;
+      rails[*row] = hosts_seen[*row]++ == 0 || rails[*row] == rail ? rail : kNone;
     }
   }
   for (Row row = 0; row < rails.size(); ++row) {
-    if (witnesses[row] < 2) rails[row] = kNone;
+    if (hosts_seen[row] < 2) rails[row] = kNone;
   }
   return rails;
 }
 
-// Gives each port the manager's table for it, or else its agent's.
+// Gives each port the P_Key table that the SM reports for it, or else the table that its agent
+// reports. Ports with equal tables share one record.
 class KeyTables {
  public:
   KeyTables(const PathRules* rules, HostDetails& details) : details_(details) {
     if (!rules) return;
     for (const auto& [keys, ports] : rules->members) {
       const std::uint32_t table = Add(keys, rules->is_tailored ? nullptr : rules);
-      for (const Guid port : ports) told_[port] = table;
+      for (const Guid port : ports) from_sm_[port] = table;
     }
   }
 
   std::uint32_t Of(Guid port, const HostReport::Port* reported) {
-    if (const auto told = told_.find(port); told != told_.end()) return told->second;
+    if (const auto from_sm = from_sm_.find(port); from_sm != from_sm_.end()) return from_sm->second;
     if (!reported || reported->keys.empty()) return kNone;
-    const auto [entry, is_new] = reported_.try_emplace(reported->keys);
+    const auto [entry, is_new] = from_agents_.try_emplace(reported->keys);
     if (is_new) entry->second = Add(reported->keys, nullptr);
     return entry->second;
   }
@@ -108,7 +112,7 @@ class KeyTables {
     for (const PKey key : keys) {
       Key& added = details_.keys.emplace_back(Key{Raw(key)});
       if (!rules) continue;
-      // For a partition that it no longer has, the SA gives SL 0.
+      // The SA gives SL 0 for a partition that the SM no longer has.
       const auto level = rules->service_levels.find(static_cast<PKey>(Raw(key) & kPartitionBits));
       added.service_level = level == rules->service_levels.end() ? 0 : level->second;
     }
@@ -116,8 +120,8 @@ class KeyTables {
   }
 
   HostDetails& details_;
-  absl::flat_hash_map<Guid, std::uint32_t> told_;
-  std::map<std::vector<PKey>, std::uint32_t> reported_;
+  absl::flat_hash_map<Guid, std::uint32_t> from_sm_;
+  std::map<std::vector<PKey>, std::uint32_t> from_agents_;
 };
 
 void AddAddresses(const HostReport& report, const mapperd::Host& host, std::uint32_t index,
@@ -144,7 +148,7 @@ void AddAddresses(const HostReport& report, const mapperd::Host& host, std::uint
   }
 }
 
-std::vector<std::uint32_t> SoleAddresses(const std::vector<Address>& addresses) {
+std::vector<std::uint32_t> UniqueAddresses(const std::vector<Address>& addresses) {
   std::map<IpAddress, std::uint32_t> first;
   for (std::uint32_t i = 0; i < addresses.size(); ++i) {
     std::uint32_t& known = first.try_emplace(addresses[i].bytes, i).first->second;
@@ -157,8 +161,8 @@ std::vector<std::uint32_t> SoleAddresses(const std::vector<Address>& addresses) 
   return sole;
 }
 
-// The names that are not a host's own: those from its lesser sources, and the short forms of all.
-// One that another host has too names neither.
+// Returns the hosts' aliases, in lower case: their names from sources of lower precedence, and
+// every name without its domain. An alias that two hosts share is left out.
 std::map<std::string, std::uint32_t> AliasesOf(const Fabric& fabric, Hosts hosts) {
   std::map<std::string, std::uint32_t> aliases;
   for (std::uint32_t index = 0; index < hosts.size(); ++index) {
@@ -221,7 +225,7 @@ HostDetails::HostDetails(const Map& map, Hosts hosts, ImageBuilder& builder)
     }
     place.addresses = addresses.size() - place.first_address;
   }
-  sole_addresses = SoleAddresses(addresses);
+  unique_addresses = UniqueAddresses(addresses);
   for (const auto& [name, host] : AliasesOf(fabric, hosts)) {
     aliases.push_back({builder.AddText(name), host});
     alias_hashes.push_back(HashName(name));

@@ -1,5 +1,5 @@
-// The sections of the hosts file that runtimes choose by: places, rails, addresses, further names
-// and P_Keys.
+// The sections of the hosts file from which MPI and other runtimes choose devices and peers:
+// places, rails, IP addresses, aliases and P_Keys.
 #pragma once
 
 #include <span>
@@ -12,21 +12,21 @@
 namespace mapperd::layout {
 
 struct HostDetails {
-  // Puts its texts into `builder`.
+  // Adds the strings that the records refer to to `builder`.
   HostDetails(const Map& map, std::span<const mapperd::Host> hosts, ImageBuilder& builder);
 
   Subnet subnet;
   std::vector<Place> places;
   std::vector<PortDetail> ports;
   std::vector<Address> addresses;
-  std::vector<std::uint32_t> sole_addresses;  // The indexes of those that one host alone has.
+  std::vector<std::uint32_t> unique_addresses;  // Indexes of the addresses that only one host has.
   std::vector<Alias> aliases;
   std::vector<std::uint64_t> alias_hashes;
   std::vector<KeyTable> key_tables;
   std::vector<Key> keys;
 };
 
-// The first of the host's adapters that has its agent's report, or null.
+// Returns the first of the host's adapters that carries its agent's report, or null.
 const Node* ReporterOf(const Fabric& fabric, const mapperd::Host& host);
 
 }  // namespace mapperd::layout

@@ -9,7 +9,8 @@
 namespace mapperd::layout {
 namespace {
 
-// The slots of a table in which index i has hashes[i]. At most half are taken.
+// Returns the slots of a hash table in which index i has the hash hashes[i]. It is at most half
+// full.
 std::vector<std::uint32_t> HashTable(const std::vector<std::uint64_t>& hashes) {
   std::vector<std::uint32_t> slots(std::bit_ceil(2 * hashes.size()), kNone);
   const std::size_t mask = slots.size() - 1;
@@ -22,18 +23,19 @@ std::vector<std::uint32_t> HashTable(const std::vector<std::uint64_t>& hashes) {
 }
 
 std::vector<std::uint32_t> AddressTable(const HostDetails& details) {
-  std::vector<std::uint64_t> hashes(details.sole_addresses.size());
-  std::ranges::transform(details.sole_addresses, hashes.begin(), [&](std::uint32_t index) {
+  std::vector<std::uint64_t> hashes(details.unique_addresses.size());
+  std::ranges::transform(details.unique_addresses, hashes.begin(), [&](std::uint32_t index) {
     return HashAddress(details.addresses[index].bytes);
   });
   std::vector<std::uint32_t> slots = HashTable(hashes);
   for (std::uint32_t& slot : slots) {
-    if (slot != kNone) slot = details.sole_addresses[slot];
+    if (slot != kNone) slot = details.unique_addresses[slot];
   }
   return slots;
 }
 
-// In the order of the fabric's end ports, with no host, device or LID yet.
+// Returns a record for each of the fabric's end ports, in their order, with no host, device or LID
+// yet.
 std::vector<Port> PortsOf(const Fabric& fabric) {
   std::vector<Port> ports;
   std::uint32_t column = 0;
@@ -49,15 +51,16 @@ std::vector<Port> PortsOf(const Fabric& fabric) {
     if (end.role == EndPort::Role::kSwitch) continue;
     const mapperd::Port& near = *fabric.Find(end.id);
     const mapperd::Port& far = *fabric.Find(*near.peer);
-    port.megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far));
-    port.mtu = Agreed(near.mtu, far.mtu);
-    port.rate = Agreed(RateOf(near), RateOf(far));
+    port.megabits_per_second = LinkValue(MegabitsPerSecond(near), MegabitsPerSecond(far));
+    port.mtu = LinkValue(near.mtu, far.mtu);
+    port.rate = LinkValue(RateOf(near), RateOf(far));
     if (!end.row) port.peer = Raw(far.guid);
   }
   return ports;
 }
 
-// Gives each port its LID. As in LidsOf(), a remembered port loses its LID to a present one.
+// Gives each port its LID, and returns the table of ports by LID. As in LidsOf(), an absent port
+// that is only remembered loses its LID to a present port.
 std::vector<std::uint32_t> AssignLids(HostsIndex& index, std::span<Port> ports) {
   std::vector<std::uint32_t> by_lid;
   for (const bool present : {true, false}) {
@@ -68,10 +71,10 @@ std::vector<std::uint32_t> AssignLids(HostsIndex& index, std::span<Port> ports) 
       if (by_lid.size() < past) by_lid.resize(past, kNone);
       const auto lids = std::span(by_lid).subspan(Raw(end.lid), past - Raw(end.lid));
       const bool taken = std::ranges::any_of(lids, [](std::uint32_t at) { return at != kNone; });
-      index.contested_lids |= taken;
+      index.has_lid_conflicts |= taken;
       if (taken && !present) continue;
-      ports[index.places[i]].lid = Raw(end.lid);
-      std::ranges::replace(lids, kNone, index.places[i]);
+      ports[index.port_indexes[i]].lid = Raw(end.lid);
+      std::ranges::replace(lids, kNone, index.port_indexes[i]);
     }
   }
   return by_lid;
@@ -93,12 +96,12 @@ std::uint32_t StoredSource(NameSource source) {
 
 }  // namespace
 
-bool HostsIndex::Serves(const Map& map, std::span<const Node* const> touched) const {
+bool HostsIndex::IsValidFor(const Map& map, std::span<const Node* const> changed) const {
   if (paths != map.paths) return false;
-  if (contested_names && !std::ranges::all_of(touched, &Node::IsSwitch)) return false;
+  if (has_name_conflicts && !std::ranges::all_of(changed, &Node::IsSwitch)) return false;
   return std::ranges::equal(ends, map.fabric.end_ports(), [&](const EndPort& a, const EndPort& b) {
     return std::tie(a.guid, a.id, a.role, a.row) == std::tie(b.guid, b.id, b.role, b.row) &&
-           (!contested_lids || a.present == b.present);
+           (!has_lid_conflicts || a.present == b.present);
   });
 }
 
@@ -106,19 +109,19 @@ std::string HostsImage(const Map& map, HostsIndex& index) {
   const Fabric& fabric = map.fabric;
   index.paths = map.paths;
   index.ends.assign(fabric.end_ports().begin(), fabric.end_ports().end());
-  index.places.resize(index.ends.size());
+  index.port_indexes.resize(index.ends.size());
   const std::vector<Port> by_end = PortsOf(fabric);
   ImageBuilder builder;
-  builder.AddText("");  // What a Text that is left at zero stands for.
+  builder.AddText("");  // A default Text then reads as "".
   std::vector<Host> hosts;
   std::vector<Port> ports;
   const auto add_port = [&](const EndPort& end) -> Port& {
     const std::size_t at = &end - fabric.end_ports().data();
-    index.places[at] = ports.size();
+    index.port_indexes[at] = ports.size();
     return ports.emplace_back(by_end[at]);
   };
   std::vector<std::uint64_t> name_hashes;
-  const std::vector<mapperd::Host> named = HostsOf(fabric, index.contested_names);
+  const std::vector<mapperd::Host> named = HostsOf(fabric, index.has_name_conflicts);
   for (const mapperd::Host& host : named) {
     const Node* reporter = ReporterOf(fabric, host);
     index.reporters.push_back(reporter ? reporter->guid : Guid{});
@@ -173,8 +176,8 @@ void SetStates(const Fabric& fabric, const Node& node, const HostsIndex& index,
     const EndPort* end = port.guid == Guid{} ? nullptr : fabric.FindEndPort(port.guid);
     if (!end || end->id.node != node.guid) continue;
     const PortState state = node.IsSwitch() ? PortState::kActive : node.port(end->id.port).state;
-    // PortInfo counts from 1.
-    states[index.places[end - fabric.end_ports().data()]] =
+    // The file has PortInfo's values, which start at 1.
+    states[index.port_indexes[end - fabric.end_ports().data()]] =
         Raw(end->present ? state : PortState::kDown) + 1;
   }
 }
@@ -191,7 +194,7 @@ std::string StatesImage(const Map& map, const HostsIndex& index,
   std::vector<std::uint32_t> drained;
   for (std::size_t end = 0; !map.policy.drained_nodes.empty() && end < index.ends.size(); ++end) {
     if (map.policy.drained_nodes.contains(index.ends[end].id.node)) {
-      drained.push_back(index.places[end]);
+      drained.push_back(index.port_indexes[end]);
     }
   }
   std::ranges::sort(drained);

@@ -10,22 +10,27 @@
 
 namespace mapperd::layout {
 
-// Where a hosts file has each end port. It serves for any fabric that the file does.
+// Records where a hosts file keeps each end port. The index stays valid for as long as the file
+// does.
 struct HostsIndex {
   std::vector<EndPort> ends;
-  std::vector<std::uint32_t> places;  // For each of the ends.
-  std::vector<Guid> reporters;        // For each host, the adapter that has its report, or zero.
+  std::vector<std::uint32_t> port_indexes;  // For each of `ends`, its index in the file.
+  std::vector<Guid> reporters;  // For each host, the adapter with its agent's report, or 0.
   KnownRules paths;
-  bool contested_names = false, contested_lids = false;  // They go to whoever is present.
+  // Whether two hosts claim one name, or two ports one LID. The claimant that is present wins, so
+  // the file then depends on which nodes are present.
+  bool has_name_conflicts = false, has_lid_conflicts = false;
 
-  // Whether the file is also that of `map`, in which `touched` differ from the last that it served
-  // only in what is up and present, and in incarnations.
-  bool Serves(const Map& map, std::span<const Node* const> touched) const;
+  // Whether the hosts file can be kept for `map`. The caller guarantees that since the previous map
+  // only the `changed` nodes differ, and only in port states, presence and incarnations.
+  bool IsValidFor(const Map& map, std::span<const Node* const> changed) const;
 };
 
+// Returns the bytes of the hosts file, and fills in `index`.
 std::string HostsImage(const Map& map, HostsIndex& index);
 
-// Sets the states of the end ports of `node`, in the order of the hosts file.
+// Updates the entries of `states` for the end ports of `node`. `states` is in the order of the
+// hosts file.
 void SetStates(const Fabric& fabric, const Node& node, const HostsIndex& index,
                std::vector<std::uint8_t>& states);
 std::string StatesImage(const Map& map, const HostsIndex& index,

@@ -1,4 +1,4 @@
-// Gathers sections into a file of map_layout.h. Equal inputs give equal bytes.
+// Builds a file in the format of map_layout.h from its sections. Equal inputs give equal bytes.
 #pragma once
 
 #include <string>
@@ -11,16 +11,16 @@
 
 namespace mapperd::layout {
 
-// It copies nothing until Finish(), so what it is given must last.
+// Records are not copied until Finish(), so they must stay alive until then.
 class ImageBuilder {
  public:
   template <typename Records>
   void Add(Kind kind, const Records& records) {
     Add({.kind = kind, .stride = sizeof(records[0])}, {BytesOf(records)});
   }
-  // The section's offset and count are worked out from the pieces.
+  // Adds a section that is the concatenation of `pieces`. Its offset and count are computed.
   void Add(Section section, std::vector<std::string_view> pieces);
-  Text AddText(std::string_view text);  // Copies it, made Printable().
+  Text AddText(std::string_view text);  // Copies `text`, escaped by Printable().
 
   std::string Finish() &&;
 
@@ -30,12 +30,13 @@ class ImageBuilder {
   std::string text_;
 };
 
-// The index into kRates of a port's link.
+// Returns the index into kRates of the rate of a port's link.
 std::uint8_t RateOf(const mapperd::Port& port);
 
-// Ends may disagree on a cable's rate and MTU, and the lesser holds. 0 is unknown.
+// Returns a link's rate or MTU, given what its two ends report. The lower value holds, except that
+// 0 means unknown.
 template <typename Number>
-Number Agreed(Number a, Number b) {
+Number LinkValue(Number a, Number b) {
   return a == 0 || b == 0 ? std::max(a, b) : std::min(a, b);
 }
 

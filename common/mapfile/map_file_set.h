@@ -1,31 +1,49 @@
-// An edition is one map as the files that every node keeps. The coordinator prints it once; other
-// nodes patch bytes and check a digest, and need not understand what they hold.
+// A map file set is one map in the form of the files that every node keeps. The coordinator
+// compiles the files once. Other nodes only apply a patch to their bytes and check a digest, so
+// they need not understand what the files contain.
 #pragma once
 
-#include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/mapfile/folder.h"
 #include "core/fabric/cluster_ids.h"
 #include "core/fabric/host_report.h"
 #include "core/fabric/map.h"
 
 namespace mapperd {
 
-// Immutable, and holds next to no memory. Any thread may call it, for as long as it has the
-// pointer.
+// A list of files in a folder. It is immutable and safe on any thread. It keeps no file's contents
+// in memory, so each call reads the disk, and returns FailedPrecondition if a file is missing or
+// damaged. MapFileStore keeps the files for as long as somebody holds the pointer that it gave out.
 class MapFileSet {
  public:
-  virtual ~MapFileSet() = default;
+  MapFileSet(mapfile::Folder folder, std::vector<layout::File> files)
+      : folder_(std::move(folder)), files_(std::move(files)), digest_(mapfile::DigestOf(files_)) {}
 
-  virtual const Digest& digest() const = 0;
-  // The whole map, equal to the one that was printed.
-  virtual absl::StatusOr<Map> ReadMap() const = 0;
-  // A patch that makes this edition from nothing.
-  virtual absl::StatusOr<std::string> Whole() const = 0;
-  // What it says of a port, if it has it. One that is only remembered is kDown. Takes microseconds.
-  virtual std::optional<PortObservation> FindPort(Guid port) const = 0;
+  const Digest& digest() const { return digest_; }
+  const mapfile::Folder& folder() const { return folder_; }
+  std::span<const layout::File> files() const { return files_; }
+
+  // Decodes the whole map, which equals the map that was compiled.
+  absl::StatusOr<Map> ReadMap() const;
+  absl::StatusOr<std::vector<mapfile::FileImage>> ReadAll() const;
+  // Returns a patch that creates this file set on a node that has none.
+  absl::StatusOr<std::string> Whole() const;
+  // Returns the state and LID that the map has for a port, or nothing if it lacks the port. A port
+  // that is absent, and that the map only remembers, is kDown. Takes microseconds.
+  std::optional<PortObservation> FindPort(Guid port) const;
+
+ private:
+  absl::StatusOr<layout::File> FileOf(layout::FileKind kind) const;
+  absl::StatusOr<mapfile::FileImage> Read(layout::FileKind kind) const;
+
+  const mapfile::Folder folder_;
+  const std::vector<layout::File> files_;
+  const Digest digest_;
 };
 
 }  // namespace mapperd

@@ -4,153 +4,138 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/base/files.h"
 #include "common/mapfile/patch.h"
-#include "common/mapfile/stored_file_set.h"
+#include "core/util/status_macros.h"
 
 namespace mapperd {
-namespace edition {
 namespace {
+
+using mapfile::Folder;
 
 Folder SavedCopy(const std::filesystem::path& state_dir) {
   return {state_dir / "edition", Folder::Sync::kYes};
 }
 
+// Goes on after a failure, so that every damaged file is marked.
 absl::Status CheckAll(const Folder& folder, std::span<const layout::File> files) {
   absl::Status status;
   for (const layout::File& file : files) status.Update(folder.Check(file));
   return status;
 }
 
-class FolderShelf final : public MapFileStore {
- public:
-  // The run folder is not synced: what a power cut leaves there is checked like anything else.
-  explicit FolderShelf(const std::filesystem::path& run_dir)
-      : folder_(run_dir, Folder::Sync::kNo), rooted_(folder_.Rooted()) {
-    Sweep();
-    const std::optional<Listing> root = folder_.ReadRoot();
-    if (!root) return;
-    label_.epoch = root->label.epoch;
-    bool sound = !root->files.empty();
-    for (const layout::File& file : root->files) sound &= folder_.Read(file).ok();
-    if (!sound) return;
-    active_ = Track(root->files);
-    label_ = root->label;
-  }
-
-  void Restore(const Folder& saved) {
-    std::optional<Listing> root = saved.ReadRoot();
-    // No job may see epochs go back.
-    if (!root || root->files.empty() || root->label.epoch < label_.epoch) return;
-    root->label.installed = false;
-    label_.own_ports = root->label.own_ports;
-    if (folder_.CopyFrom(saved, root->files).ok()) {
-      Activate(Track(root->files), root->label).IgnoreError();  // The next call will say.
-    }
-    Sweep();
-  }
-
-  std::shared_ptr<const MapFileSet> active() const override { return active_; }
-  const RootMetadata& label() const override { return label_; }
-
-  absl::StatusOr<std::shared_ptr<const MapFileSet>> Stage(const MapFileSet* base,
-                                                          std::string_view patch,
-                                                          const Digest& digest) override {
-    Sweep();  // For the room.
-    absl::StatusOr<std::vector<layout::File>> files = ApplyPatch(
-        base ? StoredFileSet::Of(*base).files() : std::span<const layout::File>(), patch, digest,
-        [&](const layout::File& file) { return folder_.Read(file); },
-        [&](const FileImage& part) { return folder_.Write(part); });
-    absl::Status status = files.ok() ? CheckAll(folder_, *files) : files.status();
-    if (status.ok()) return Track(*std::move(files));
-    Sweep();
-    return status;
-  }
-
-  absl::Status Activate(std::shared_ptr<const MapFileSet> edition, RootMetadata label) override {
-    const std::span<const layout::File> files = StoredFileSet::Of(*edition).files();
-    label.own_ports = label_.own_ports;
-    absl::Status status = CheckAll(folder_, files);
-    if (status.ok()) status = folder_.WriteRoot(label, files);
-    if (!status.ok()) return status;
-    const bool is_news = !active_ || active_->digest() != edition->digest();
-    active_ = std::move(edition);
-    label_ = std::move(label);
-    rooted_.clear();
-    if (is_news || !pipe_) status = Wake();
-    Sweep();
-    return status;
-  }
-
-  absl::Status SetOwnPorts(std::vector<Guid> ports) override {
-    if (std::exchange(label_.own_ports, ports) == ports || !active_) return absl::OkStatus();
-    return folder_.WriteRoot(label_, StoredFileSet::Of(*active_).files());
-  }
-
- private:
-  std::shared_ptr<const MapFileSet> Track(std::vector<layout::File> files) {
-    auto edition = std::make_shared<const StoredFileSet>(folder_, std::move(files));
-    editions_.push_back(edition);
-    return edition;
-  }
-
-  void Sweep() {
-    Names keep = rooted_;
-    std::erase_if(editions_, [&](const std::weak_ptr<const StoredFileSet>& tracked) {
-      const std::shared_ptr<const StoredFileSet> edition = tracked.lock();
-      if (edition) keep.merge(NamesOf(edition->files()));
-      return !edition;
-    });
-    folder_.Sweep(keep);
-  }
-
-  // Closing the last writing end of a pipe hangs up on all its readers, however many, and costs the
-  // writer no state. The next pipe is in place first, so a woken watcher finds that one.
-  absl::Status Wake() {
-    const std::filesystem::path name = folder_.path() / layout::kWakePipe;
-    const std::string draft = name.string() + ".new";
-    // Watchers that outlived an earlier writer still hold its pipe.
-    const Descriptor inherited(open(name.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
-    const Descriptor old = std::exchange(pipe_, Descriptor());
-    unlink(draft.c_str());
-    if (mkfifo(draft.c_str(), 0600) != 0) return FileError("create", name);
-    Descriptor next(open(draft.c_str(), O_RDWR | O_CLOEXEC));
-    if (!next || fchmod(next.get(), 0644) != 0 || rename(draft.c_str(), name.c_str()) != 0) {
-      return FileError("create", name);
-    }
-    pipe_ = std::move(next);
-    return absl::OkStatus();
-  }
-
-  const Folder folder_;
-  Names rooted_;  // By an earlier daemon's root, until that is replaced.
-  std::vector<std::weak_ptr<const StoredFileSet>> editions_;
-  std::shared_ptr<const MapFileSet> active_;
-  RootMetadata label_;
-  Descriptor pipe_;
-};
-
 }  // namespace
-}  // namespace edition
 
 std::unique_ptr<MapFileStore> MapFileStore::Open(const std::filesystem::path& run_dir,
                                                  const std::filesystem::path& state_dir) {
-  auto shelf = std::make_unique<edition::FolderShelf>(run_dir);
-  if (!shelf->active() && !state_dir.empty()) shelf->Restore(edition::SavedCopy(state_dir));
-  return shelf;
+  std::unique_ptr<MapFileStore> store(new MapFileStore(run_dir));
+  if (!store->active_ && !state_dir.empty()) store->Restore(SavedCopy(state_dir));
+  return store;
 }
 
-absl::Status SaveEdition(const std::filesystem::path& state_dir, const MapFileSet& edition,
-                         const RootMetadata& label) {
-  const auto& shelved = edition::StoredFileSet::Of(edition);
-  const edition::Folder saved = edition::SavedCopy(state_dir);
-  edition::Names keep = saved.Rooted();
-  absl::Status status = saved.CopyFrom(shelved.folder(), shelved.files());
-  if (status.ok()) status = saved.WriteRoot(label, shelved.files());
-  // After a failure either root may be the one that lasts.
+// The run folder is never synced. The digests find whatever a power cut damages there.
+MapFileStore::MapFileStore(const std::filesystem::path& run_dir)
+    : folder_(run_dir, Folder::Sync::kNo), inherited_(folder_.NamesInRoot()) {
+  RemoveUnusedFiles();
+  const std::optional<mapfile::RootContents> root = folder_.ReadRoot();
+  if (!root) return;
+  metadata_.epoch = root->metadata.epoch;
+  bool is_intact = !root->files.empty();
+  for (const layout::File& file : root->files) is_intact &= folder_.Read(file).ok();
+  if (!is_intact) return;
+  active_ = Track(root->files);
+  metadata_ = root->metadata;
+}
+
+void MapFileStore::Restore(const Folder& saved) {
+  std::optional<mapfile::RootContents> root = saved.ReadRoot();
+  // No job may see epochs go back.
+  if (!root || root->files.empty() || root->metadata.epoch < metadata_.epoch) return;
+  root->metadata.installed = false;
+  metadata_.own_ports = root->metadata.own_ports;
+  if (folder_.CopyFrom(saved, root->files).ok()) {
+    // If the folder cannot be written, the next call will fail too, and report it.
+    Activate(Track(root->files), root->metadata).IgnoreError();
+  }
+  RemoveUnusedFiles();
+}
+
+absl::StatusOr<std::shared_ptr<const MapFileSet>> MapFileStore::Stage(const MapFileSet* base,
+                                                                      std::string_view patch,
+                                                                      const Digest& digest) {
+  RemoveUnusedFiles();  // To make room.
+  absl::StatusOr<std::vector<layout::File>> files = mapfile::ApplyPatch(
+      base ? base->files() : std::span<const layout::File>(), patch, digest, folder_);
+  absl::Status status = files.ok() ? CheckAll(folder_, *files) : files.status();
+  if (status.ok()) return Track(*std::move(files));
+  RemoveUnusedFiles();
+  return status;
+}
+
+absl::Status MapFileStore::Activate(std::shared_ptr<const MapFileSet> file_set,
+                                    RootMetadata metadata) {
+  metadata.own_ports = metadata_.own_ports;
+  RETURN_IF_ERROR(CheckAll(folder_, file_set->files()));
+  RETURN_IF_ERROR(folder_.WriteRoot(metadata, file_set->files()));
+  const bool has_changed = !active_ || active_->digest() != file_set->digest();
+  active_ = std::move(file_set);
+  metadata_ = std::move(metadata);
+  inherited_.clear();
+  absl::Status status = has_changed || !wake_pipe_ ? WakeWatchers() : absl::OkStatus();
+  RemoveUnusedFiles();
+  return status;
+}
+
+absl::Status MapFileStore::SetOwnPorts(std::vector<Guid> ports) {
+  if (std::exchange(metadata_.own_ports, ports) == ports || !active_) return absl::OkStatus();
+  return folder_.WriteRoot(metadata_, active_->files());
+}
+
+std::shared_ptr<const MapFileSet> MapFileStore::Track(std::vector<layout::File> files) {
+  auto file_set = std::make_shared<const MapFileSet>(folder_, std::move(files));
+  file_sets_.push_back(file_set);
+  return file_set;
+}
+
+void MapFileStore::RemoveUnusedFiles() {
+  mapfile::FileNames keep = inherited_;
+  std::erase_if(file_sets_, [&](const std::weak_ptr<const MapFileSet>& tracked) {
+    const std::shared_ptr<const MapFileSet> file_set = tracked.lock();
+    if (file_set) keep.merge(mapfile::NamesOf(file_set->files()));
+    return !file_set;
+  });
+  folder_.RemoveAllExcept(keep);
+}
+
+// Closing the last write end of a pipe gives POLLHUP to all its readers, so the writer needs no
+// list of watchers. The next pipe is put in place before the old pipe closes, so that a watcher
+// that wakes up opens the new pipe.
+absl::Status MapFileStore::WakeWatchers() {
+  const std::filesystem::path name = folder_.path() / layout::kWakePipe;
+  const std::string temporary = name.string() + ".new";
+  // Watchers that outlived an earlier daemon still hold that daemon's pipe. Wake them too.
+  const Descriptor inherited(open(name.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+  const Descriptor old = std::exchange(wake_pipe_, Descriptor());
+  unlink(temporary.c_str());
+  if (mkfifo(temporary.c_str(), 0600) != 0) return FileError("create", name);
+  Descriptor next(open(temporary.c_str(), O_RDWR | O_CLOEXEC));
+  if (!next || fchmod(next.get(), 0644) != 0 || rename(temporary.c_str(), name.c_str()) != 0) {
+    return FileError("create", name);
+  }
+  wake_pipe_ = std::move(next);
+  return absl::OkStatus();
+}
+
+absl::Status SaveEdition(const std::filesystem::path& state_dir, const MapFileSet& file_set,
+                         const RootMetadata& metadata) {
+  const Folder saved = SavedCopy(state_dir);
+  mapfile::FileNames keep = saved.NamesInRoot();
+  absl::Status status = saved.CopyFrom(file_set.folder(), file_set.files());
+  if (status.ok()) status = saved.WriteRoot(metadata, file_set.files());
+  // After a failure, a power cut could leave the old root or the new root, so both keep their
+  // files.
   if (status.ok()) keep.clear();
-  keep.merge(saved.Rooted());
-  saved.Sweep(keep);
+  keep.merge(saved.NamesInRoot());
+  saved.RemoveAllExcept(keep);
   return status;
 }
 

@@ -1,60 +1,69 @@
-// A node's editions: the active one, which libmapclient reads, and those staged to follow it.
+// A node's map file sets: the active set, which libmapclient reads, and the sets that are staged to
+// follow it.
 #pragma once
 
 #include <filesystem>
 #include <memory>
-#include <string>
 #include <string_view>
+#include <vector>
 
+#include "common/base/files.h"
 #include "common/mapfile/map_file_set.h"
 
 namespace mapperd {
 
-// What is said of an edition, beside its files.
-struct RootMetadata {
-  std::string cluster;
-  Epoch epoch{};
-  Time changed_at{};
-  Time confirmed_at{};
-  bool installed = false;
-  std::string proof;  // Any bytes, kept for the next start: the coordinator's signed word.
-  std::vector<Guid> own_ports;  // This node's. Only SetOwnPorts() changes them.
-};
-
-// For one thread, and one shelf in a folder: see LockFolder(). After a failure readers still see a
-// whole map, and the call may be tried again. The active edition's files outlive the shelf.
+// Use it from one thread. A run folder may have only one store, which LockFolder() ensures. After
+// a failed call, readers still see a whole map, and the call may be retried. The files of the
+// active set stay when the store is destroyed.
 class MapFileStore {
  public:
-  // Finds the edition that was active: in `run_dir`, else the one saved in `state_dir`, which it
-  // activates again, as not installed. What is missing or damaged counts as none, as does a
-  // saved one that is older than the last root. An empty `state_dir` has none.
+  // Finds the set that was last active in `run_dir`. If that is missing or damaged, it activates
+  // the copy saved in `state_dir`, marked as not installed. It ignores a saved copy that is
+  // damaged, or older than the root in `run_dir`. An empty `state_dir` means that there is no copy.
   static std::unique_ptr<MapFileStore> Open(const std::filesystem::path& run_dir,
                                             const std::filesystem::path& state_dir);
-  virtual ~MapFileStore() = default;
 
-  virtual std::shared_ptr<const MapFileSet> active() const = 0;  // Or null.
-  // The active edition's. With none, its epoch is still that of the last root that readers saw.
-  virtual const RootMetadata& label() const = 0;
+  std::shared_ptr<const MapFileSet> active() const { return active_; }  // Null if there is none.
+  // The metadata of the active set. Even without an active set, its epoch is that of the last root
+  // that readers saw.
+  const RootMetadata& label() const { return metadata_; }
 
-  // Writes the files of the edition that `patch`, which may be any bytes, makes of `base`, or of
-  // nothing. Readers see no change. The files go some time after the last pointer does.
-  //   DataLoss, OutOfRange  the patch is bad, too large, or gives another digest
-  //   any other             the folder cannot be written, or `base` was damaged there
-  virtual absl::StatusOr<std::shared_ptr<const MapFileSet>> Stage(const MapFileSet* base,
-                                                                  std::string_view patch,
-                                                                  const Digest& digest) = 0;
+  // Applies `patch` to `base`, which is null for a full patch, and writes the resulting files. The
+  // patch is untrusted. Readers see no change. Once the last pointer to the result is gone, a later
+  // call removes its files.
+  //   DataLoss, OutOfRange  the patch is malformed or too large, or does not give `digest`
+  //   FailedPrecondition    a file of `base` is missing or damaged: stage a full patch to repair it
+  //   any other             the folder cannot be read or written
+  absl::StatusOr<std::shared_ptr<const MapFileSet>> Stage(const MapFileSet* base,
+                                                          std::string_view patch,
+                                                          const Digest& digest);
 
-  // Swaps the root, and wakes the watchers unless the edition is the active one already. The
-  // edition is one that this shelf gave. FailedPrecondition, here or from Stage() or an edition,
-  // means that a file is missing or damaged: staging a whole patch mends it.
-  virtual absl::Status Activate(std::shared_ptr<const MapFileSet> edition, RootMetadata label) = 0;
-  // Tells readers which host they are on, now or with the first edition.
-  virtual absl::Status SetOwnPorts(std::vector<Guid> ports) = 0;
+  // Makes `file_set`, which must come from this store, the one that readers see, by replacing the
+  // root. Wakes the watchers unless that set was already active.
+  //   FailedPrecondition  one of its files is missing or damaged: stage a full patch to repair it
+  absl::Status Activate(std::shared_ptr<const MapFileSet> file_set, RootMetadata metadata);
+  // Tells readers which host they are on. Without an active set, this takes effect at Activate().
+  absl::Status SetOwnPorts(std::vector<Guid> ports);
+
+ private:
+  explicit MapFileStore(const std::filesystem::path& run_dir);
+  void Restore(const mapfile::Folder& saved);
+  std::shared_ptr<const MapFileSet> Track(std::vector<layout::File> files);
+  void RemoveUnusedFiles();
+  absl::Status WakeWatchers();
+
+  const mapfile::Folder folder_;
+  mapfile::FileNames inherited_;  // Listed by an earlier daemon's root, and kept until Activate().
+  std::vector<std::weak_ptr<const MapFileSet>> file_sets_;
+  std::shared_ptr<const MapFileSet> active_;
+  RootMetadata metadata_;
+  Descriptor wake_pipe_;
 };
 
-// Keeps a copy in `state_dir` for after a reboot, and writes only the files that it lacks. A
-// failure or a power cut leaves the last copy. It waits for the disk, so give it a thread.
-absl::Status SaveEdition(const std::filesystem::path& state_dir, const MapFileSet& edition,
-                         const RootMetadata& label);
+// Saves a copy of `file_set` in `state_dir`, for use after a reboot. Writes only the files that the
+// last copy lacks. A failure or a power cut leaves the last copy whole. It waits for fsync, so call
+// it on a thread that may block.
+absl::Status SaveEdition(const std::filesystem::path& state_dir, const MapFileSet& file_set,
+                         const RootMetadata& metadata);
 
 }  // namespace mapperd

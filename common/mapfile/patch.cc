@@ -8,19 +8,22 @@
 #include <optional>
 
 #include "core/fabric/ids.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "google/protobuf/io/coded_stream.h"
 
-namespace mapperd::edition {
+namespace mapperd::mapfile {
 namespace {
 
 using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
 constexpr std::uint64_t kVersion = 1;
-// A file's digest is a third of a small patch, so it is sent only for the files past this many
-// bytes in all. Those are made once the edition's digest has vouched for their sizes.
-constexpr std::size_t kMaxUnvouchedBytes = 4 << 20;
+// A file's digest would be a third of a small patch. So a patch omits the digests of its files up
+// to this many bytes in total, and the receiver builds those files before it can verify anything.
+// The other files carry digests, and are built only after the file set's digest has confirmed their
+// sizes.
+constexpr std::size_t kMaxUnverifiedBytes = 4 << 20;
 
 enum class Method : std::uint8_t { kKeep, kRuns, kZstd };
 constexpr std::uint64_t kHasDigest = 4;  // Added to the method.
@@ -30,7 +33,7 @@ void AppendNumber(std::uint64_t number, std::string& bytes) {
   bytes.append(varint.data(), CodedOutputStream::WriteVarint64ToArray(number, varint.data()));
 }
 
-// After a failure, all that it reads is zero or empty.
+// Reads varints and byte strings. After the first failure, every read returns zero or empty.
 class Reader {
  public:
   explicit Reader(std::string_view bytes) : rest_(bytes) {}
@@ -62,9 +65,10 @@ class Reader {
   bool ok_ = true;
 };
 
-// The stretches in which two files of one size differ. Nothing if there are many.
-std::optional<std::string> Runs(std::string_view from, std::string_view to) {
-  constexpr std::size_t kStride = 64;  // Equal stretches are skipped this many bytes at a time.
+// Encodes the byte ranges in which two files differ. Returns nothing if their sizes differ, or if
+// the encoding grows past about a sixteenth of the file.
+std::optional<std::string> DiffRuns(std::string_view from, std::string_view to) {
+  constexpr std::size_t kStride = 64;  // Equal ranges are skipped in steps of this size.
   constexpr std::size_t kGap = 3;      // A shorter gap costs less to send than to skip.
   if (from.size() != to.size()) return std::nullopt;
   std::string runs;
@@ -100,10 +104,11 @@ bool ApplyRuns(std::string_view from, std::string_view runs, std::span<char> to)
 }
 
 std::string Compress(std::string_view from, std::string_view to) {
-  constexpr std::size_t kLongRange = 256 << 10;  // The plain matcher loses its way in more.
+  // In a larger file, zstd's default matcher misses most matches.
+  constexpr std::size_t kLongRange = 256 << 10;
   const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> zstd(ZSTD_createCCtx(), ZSTD_freeCCtx);
-  const std::size_t room = ZSTD_compressBound(to.size());
-  const absl::StatusOr<std::shared_ptr<char>> frame = MapPages(room, Fill::kSome);
+  const std::size_t capacity = ZSTD_compressBound(to.size());
+  const absl::StatusOr<std::shared_ptr<char>> frame = MapPages(capacity, Fill::kSome);
   if (!zstd || !frame.ok()) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(zstd.get(), ZSTD_c_contentSizeFlag, 0);
   if (!from.empty()) {
@@ -112,13 +117,13 @@ std::string Compress(std::string_view from, std::string_view to) {
     ZSTD_CCtx_setParameter(zstd.get(), ZSTD_c_enableLongDistanceMatching, from.size() > kLongRange);
     ZSTD_CCtx_refPrefix(zstd.get(), from.data(), from.size());
   }
-  const std::size_t size = ZSTD_compress2(zstd.get(), frame->get(), room, to.data(), to.size());
-  if (ZSTD_isError(size)) throw std::bad_alloc();  // With that much room, nothing else can fail.
+  const std::size_t size = ZSTD_compress2(zstd.get(), frame->get(), capacity, to.data(), to.size());
+  if (ZSTD_isError(size)) throw std::bad_alloc();  // Only allocation can fail here.
   return {frame->get(), size};
 }
 
-// In one call, so that the frame cannot ask for a window of its own.
-bool Expand(std::string_view from, std::string_view frame, std::span<char> to) {
+// Decompresses in one call, so that the frame cannot make zstd allocate a window of its choosing.
+bool Decompress(std::string_view from, std::string_view frame, std::span<char> to) {
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!zstd) throw std::bad_alloc();
   ZSTD_DCtx_refPrefix(zstd.get(), from.data(), from.size());
@@ -126,11 +131,11 @@ bool Expand(std::string_view from, std::string_view frame, std::span<char> to) {
          to.size();
 }
 
-absl::Status Bad(std::string_view cause) {
+absl::Status BadPatch(std::string_view cause) {
   return absl::DataLossError(fmt::format("the patch is bad: {}", cause));
 }
 
-// How one file is made.
+// One entry of a patch, which says how to build one file.
 struct Step {
   Method method = Method::kKeep;
   bool has_digest = false;
@@ -140,11 +145,13 @@ struct Step {
 };
 
 absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Reader& reader) {
-  const std::uint64_t how = reader.Number();
+  const std::uint64_t method_and_flags = reader.Number();
   const std::uint64_t source = reader.Number();
-  if ((how & ~kHasDigest) > Raw(Method::kZstd)) return Bad("it has an unknown method");
-  if (source > from.size()) return Bad("it is for another edition");
-  Step step{.method = static_cast<Method>(how & ~kHasDigest), .has_digest = how >= kHasDigest};
+  if ((method_and_flags & ~kHasDigest) > Raw(Method::kZstd))
+    return BadPatch("it has an unknown method");
+  if (source > from.size()) return BadPatch("it is for another map file set");
+  Step step{.method = static_cast<Method>(method_and_flags & ~kHasDigest),
+            .has_digest = method_and_flags >= kHasDigest};
   if (source > 0) {
     step.old = &from[source - 1];
     step.file = *step.old;
@@ -156,9 +163,9 @@ absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Reader& reader
     if (step.has_digest) reader.Into(step.file.digest);
     step.payload = reader.Bytes(reader.Number());
   }
-  if (!reader.ok()) return Bad("it is cut short");
+  if (!reader.ok()) return BadPatch("it is cut short");
   if (!layout::IsWord(step.file.kind) || (!step.old && step.method != Method::kZstd)) {
-    return Bad("it has an impossible file");
+    return BadPatch("it has an impossible file");
   }
   return step;
 }
@@ -167,103 +174,95 @@ absl::StatusOr<std::vector<Step>> ReadSteps(std::span<const layout::File> from,
                                             std::string_view patch) {
   Reader reader(patch);
   if (const std::uint64_t version = reader.Number(); version != kVersion) {
-    return Bad(fmt::format("it has version {}, and this release reads {}", version, kVersion));
+    return BadPatch(fmt::format("it has version {}, and this release reads {}", version, kVersion));
   }
   std::vector<Step> steps;
-  std::size_t unvouched = 0;
+  std::size_t unverified = 0;
   while (reader.more()) {
-    const absl::StatusOr<Step> step = ReadStep(from, reader);
-    if (!step.ok()) return step.status();
-    if (step->method != Method::kKeep && !step->has_digest) unvouched += step->file.size;
-    if (steps.size() == kMaxFiles || step->file.size > kMaxFileBytes ||
-        unvouched > kMaxUnvouchedBytes) {
+    ASSIGN_OR_RETURN(const Step step, ReadStep(from, reader));
+    if (step.method != Method::kKeep && !step.has_digest) unverified += step.file.size;
+    if (steps.size() == kMaxFiles || step.file.size > kMaxFileBytes ||
+        unverified > kMaxUnverifiedBytes) {
       return absl::OutOfRangeError(fmt::format(
           "the patch is past the limits of {} files, {} MiB in each and {} MiB without a digest",
-          kMaxFiles, kMaxFileBytes >> 20, kMaxUnvouchedBytes >> 20));
+          kMaxFiles, kMaxFileBytes >> 20, kMaxUnverifiedBytes >> 20));
     }
-    steps.push_back(*step);
+    steps.push_back(step);
   }
   return steps;
 }
 
-absl::StatusOr<FileImage> Make(
-    const Step& step, absl::FunctionRef<absl::StatusOr<FileImage>(const layout::File&)> read) {
-  const absl::StatusOr<FileImage> old = step.old ? read(*step.old) : FileImage{};
-  if (!old.ok()) return old.status();
-  const absl::StatusOr<std::shared_ptr<char>> pages = MapPages(step.file.size, Fill::kAll);
-  if (!pages.ok()) return pages.status();
-  const auto apply = step.method == Method::kRuns ? ApplyRuns : Expand;
-  if (!apply(old->bytes, step.payload, {pages->get(), step.file.size})) {
-    return Bad("it does not fit its file");
+absl::StatusOr<FileImage> ApplyStep(const Step& step, const Folder& folder) {
+  ASSIGN_OR_RETURN(const FileImage old, step.old ? folder.Read(*step.old) : FileImage{});
+  ASSIGN_OR_RETURN(const std::shared_ptr<char> pages, MapPages(step.file.size, Fill::kAll));
+  const auto apply = step.method == Method::kRuns ? ApplyRuns : Decompress;
+  if (!apply(old.bytes, step.payload, {pages.get(), step.file.size})) {
+    return BadPatch("it does not fit its file");
   }
-  const std::string_view bytes(pages->get(), step.file.size);
-  return FileImage{{step.file.kind, bytes.size(), Sha256(bytes)}, bytes, *pages};
+  const std::string_view bytes(pages.get(), step.file.size);
+  return FileImage{{step.file.kind, bytes.size(), Sha256(bytes)}, bytes, pages};
 }
 
 }  // namespace
 
 std::string MakePatch(std::span<const FileImage> from, std::span<const FileImage> to) {
-  constexpr std::size_t kFewRuns = 256;  // Bytes. zstd would save next to nothing on these.
+  constexpr std::size_t kFewRuns = 256;  // In bytes. zstd would save almost nothing.
   std::string patch;
   AppendNumber(kVersion, patch);
-  std::size_t unvouched = 0;
-  for (const FileImage& part : to) {
-    const auto old = std::ranges::find(from, part.file.kind, [](auto& p) { return p.file.kind; });
+  std::size_t unverified = 0;
+  for (const FileImage& image : to) {
+    const auto old = std::ranges::find(from, image.file.kind, [](auto& p) { return p.file.kind; });
     const std::size_t source = old == from.end() ? 0 : old - from.begin() + 1;
-    if (source > 0 && old->file == part.file) {
+    if (source > 0 && old->file == image.file) {
       AppendNumber(Raw(Method::kKeep), patch);
       AppendNumber(source, patch);
       continue;
     }
     Method method = Method::kRuns;
-    std::optional<std::string> payload = source > 0 ? Runs(old->bytes, part.bytes) : std::nullopt;
-    if (!payload || payload->size() > kFewRuns + part.bytes.size() / 64) {
-      std::string frame = Compress(source > 0 ? old->bytes : "", part.bytes);
+    std::optional<std::string> payload =
+        source > 0 ? DiffRuns(old->bytes, image.bytes) : std::nullopt;
+    if (!payload || payload->size() > kFewRuns + image.bytes.size() / 64) {
+      std::string frame = Compress(source > 0 ? old->bytes : "", image.bytes);
       if (!payload || frame.size() < payload->size()) {
         method = Method::kZstd;
         payload = std::move(frame);
       }
     }
-    const bool has_digest = unvouched + part.bytes.size() > kMaxUnvouchedBytes;
-    if (!has_digest) unvouched += part.bytes.size();
+    const bool has_digest = unverified + image.bytes.size() > kMaxUnverifiedBytes;
+    if (!has_digest) unverified += image.bytes.size();
     AppendNumber(Raw(method) + (has_digest ? kHasDigest : 0), patch);
     AppendNumber(source, patch);
-    if (source == 0) patch.append(part.file.kind.begin(), part.file.kind.end());
-    AppendNumber(part.bytes.size(), patch);
-    if (has_digest) patch.append(part.file.digest.begin(), part.file.digest.end());
+    if (source == 0) patch.append(image.file.kind.begin(), image.file.kind.end());
+    AppendNumber(image.bytes.size(), patch);
+    if (has_digest) patch.append(image.file.digest.begin(), image.file.digest.end());
     AppendNumber(payload->size(), patch);
     patch += *payload;
   }
   return patch;
 }
 
-absl::StatusOr<std::vector<layout::File>> ApplyPatch(
-    std::span<const layout::File> from, std::string_view patch, const Digest& digest,
-    absl::FunctionRef<absl::StatusOr<FileImage>(const layout::File&)> read,
-    absl::FunctionRef<absl::Status(const FileImage&)> write) {
-  const absl::StatusOr<std::vector<Step>> steps = ReadSteps(from, patch);
-  if (!steps.ok()) return steps.status();
+absl::StatusOr<std::vector<layout::File>> ApplyPatch(std::span<const layout::File> from,
+                                                     std::string_view patch, const Digest& digest,
+                                                     const Folder& folder) {
+  ASSIGN_OR_RETURN(const std::vector<Step> steps, ReadSteps(from, patch));
+  // The small files come without digests, so the list's digest is known only once they are built.
   std::vector<layout::File> files;
-  std::vector<FileImage> made;
-  for (const Step& step : *steps) {
+  std::vector<FileImage> small_files;
+  for (const Step& step : steps) {
     files.push_back(step.file);
     if (step.method == Method::kKeep || step.has_digest) continue;
-    const absl::StatusOr<FileImage> part = Make(step, read);
-    if (!part.ok()) return part.status();
-    files.back() = made.emplace_back(*part).file;
+    ASSIGN_OR_RETURN(const FileImage image, ApplyStep(step, folder));
+    files.back() = small_files.emplace_back(image).file;
   }
-  if (DigestOf(files) != digest) return Bad("it gives another digest");
-  for (const Step& step : *steps) {
+  if (DigestOf(files) != digest) return BadPatch("it gives another digest");
+  for (const Step& step : steps) {
     if (step.method == Method::kKeep || !step.has_digest) continue;
-    const absl::StatusOr<FileImage> part = Make(step, read);
-    if (!part.ok()) return part.status();
-    if (part->file != step.file) return Bad("it gives a file another digest");
-    if (absl::Status written = write(*part); !written.ok()) return written;
+    ASSIGN_OR_RETURN(const FileImage image, ApplyStep(step, folder));
+    if (image.file != step.file) return BadPatch("it gives a file another digest");
+    RETURN_IF_ERROR(folder.Write(image));
   }
-  for (const FileImage& part : made) {
-    if (absl::Status written = write(part); !written.ok()) return written;
-  }
+  for (const FileImage& image : small_files) RETURN_IF_ERROR(folder.Write(image));
   return files;
 }
 
-}  // namespace mapperd::edition
+}  // namespace mapperd::mapfile

@@ -9,11 +9,12 @@
 namespace mapperd::layout {
 namespace {
 
-// Lists the records that differ from those that `base` starts with.
+// Compares `records` with the records at the start of `base`, and appends those that differ, with
+// their indexes.
 template <typename Record, typename Index>
 void Compare(std::string_view base, const std::vector<Record>& records, std::vector<Index>& indexes,
              std::vector<Record>& differing) {
-  constexpr std::size_t kStride = 32;  // Equal stretches are skipped this many records at a time.
+  constexpr std::size_t kStride = 32;  // Equal records are skipped this many at a time.
   const auto same = [&](std::size_t at, std::size_t count) {
     return std::memcmp(&base[at * sizeof(Record)], &records[at], count * sizeof(Record)) == 0;
   };
@@ -55,10 +56,10 @@ void Tables::SetCables(const Fabric& fabric, Row row) {
     if (!peer_row) continue;
     const mapperd::Port& far = fabric.SwitchAt(*peer_row).port(near.peer->port);
     cable = {.peer_row = *peer_row,
-             .megabits_per_second = Agreed(MegabitsPerSecond(near), MegabitsPerSecond(far)),
-             .mtu = Agreed(near.mtu, far.mtu),
+             .megabits_per_second = LinkValue(MegabitsPerSecond(near), MegabitsPerSecond(far)),
+             .mtu = LinkValue(near.mtu, far.mtu),
              .peer_port = Raw(near.peer->port),
-             .rate = Agreed(RateOf(near), RateOf(far))};
+             .rate = LinkValue(RateOf(near), RateOf(far))};
   }
 }
 
@@ -107,7 +108,7 @@ std::optional<Overlay> TablesBase::Differences(const Tables& tables,
   }
   Overlay overlay;
   Compare(*cables_, tables.cables, overlay.cable_indexes, overlay.cables);
-  std::size_t next = 0;  // Among the columns that `last` has entries in.
+  std::size_t next = 0;  // An index into last.column_indexes.
   for (std::size_t column = 0; column < tables.columns.size(); ++column) {
     const std::size_t begin = last.column_starts[next];
     if (next < last.column_indexes.size() && last.column_indexes[next] == column) ++next;

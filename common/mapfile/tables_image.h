@@ -1,4 +1,4 @@
-// Turns a map into the tables file of map_layout.h, or into an overlay on an earlier one.
+// Turns a map into the tables file of map_layout.h, or into an overlay on an earlier tables file.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 
 namespace mapperd::layout {
 
-// All that a tables file depends on.
+// Everything that a tables file contains.
 struct Tables {
   Tables() = default;
   Tables(const Fabric& fabric, std::vector<Column> routes);
@@ -22,7 +22,7 @@ struct Tables {
 };
 std::string TablesImage(const Tables& tables);
 
-// The records in which some tables differ from a tables file.
+// The records in which a map's tables differ from a tables file. layout::Kind describes each list.
 struct Overlay {
   std::vector<std::uint32_t> cable_indexes;
   std::vector<Cable> cables;
@@ -33,14 +33,18 @@ struct Overlay {
 };
 std::string OverlayImage(const Map& map, const Overlay& overlay);
 
-// A tables file, whose bytes must outlive this. One that cannot be read fits no tables.
+// A view of a tables file, whose bytes must outlive this object. If the file cannot be read,
+// Differences() always returns nothing.
 class TablesBase {
  public:
   TablesBase() = default;
   explicit TablesBase(std::string_view image);
 
-  // Nothing if the shapes differ, or more than `limit` bytes do. `last` is the result for
-  // `last_columns`, which may be none, and spares comparing those again.
+  // Returns the overlay that turns the file into `tables`. Returns nothing if the switches or the
+  // number of columns differ, or if the overlay would exceed `limit` bytes.
+  //
+  // `last` is the previous result, which was for `last_columns`. A column that has not changed
+  // since then is not compared again. Both may be empty.
   std::optional<Overlay> Differences(const Tables& tables, const std::vector<Column>& last_columns,
                                      const Overlay& last, std::size_t limit) const;
 

@@ -9,7 +9,7 @@
 
 namespace mapclient {
 
-namespace edition = mapperd::edition;
+namespace mapfile = mapperd::mapfile;
 namespace layout = mapperd::layout;
 
 struct Assembler::Piece {
@@ -85,7 +85,7 @@ mapc_status Assembler::Begin(std::string_view root) {
   const layout::Opened opened = file.View(root);
   if (opened == layout::Opened::kNewer) return MAPC_ERR_VERSION;
   const std::uint64_t count = file.Count(layout::Kind::kFiles);
-  if (opened != layout::Opened::kOk || root.size() > kMostRootBytes || count > edition::kMaxFiles) {
+  if (opened != layout::Opened::kOk || root.size() > kMostRootBytes || count > mapfile::kMaxFiles) {
     return MAPC_ERR_DAMAGED;
   }
   root_ = root;
@@ -96,7 +96,7 @@ mapc_status Assembler::Begin(std::string_view root) {
   for (std::uint64_t index = 0; index < count; ++index) {
     const auto listed = file.Read<layout::File>(layout::Kind::kFiles, index);
     if (!listed || !layout::IsWord(listed->kind) || !kinds.insert(listed->kind).second ||
-        listed->size > edition::kMaxFileBytes) {
+        listed->size > mapfile::kMaxFileBytes) {
       return MAPC_ERR_DAMAGED;
     }
     bytes += listed->size;
@@ -112,7 +112,7 @@ mapc_status Assembler::Continue(const Piece& piece) {
   const layout::File listed = lacking_.front();
   if (!draft_) {
     // Pages of its own go back to the system with the last snapshot.
-    auto pages = edition::MapPages(listed.size, edition::Fill::kSome);
+    auto pages = mapfile::MapPages(listed.size, mapfile::Fill::kSome);
     if (!pages.ok()) return MAPC_ERR_SYSTEM;
     draft_ = *std::move(pages);
     filled_ = 0;
@@ -128,7 +128,7 @@ mapc_status Assembler::Continue(const Piece& piece) {
   std::ranges::copy(piece.data, draft_.get() + filled_ + piece.kept);
   filled_ += piece.kept + piece.data.size();
   if (filled_ < listed.size) return MAPC_OK;
-  if (edition::Sha256({draft_.get(), listed.size}) != listed.digest) {
+  if (mapfile::Sha256({draft_.get(), listed.size}) != listed.digest) {
     held_.erase(listed.kind);  // The daemon's copy of the old one may be what is damaged.
     return MAPC_ERR_DAMAGED;
   }

@@ -1,8 +1,11 @@
 // Follows routes through the tables, and makes path records of them as OpenSM's SA does.
+#include "core/fabric/pkey_bits.h"
 #include "libmapclient/src/records.h"
 
 namespace mapclient {
 namespace {
+
+using mapperd::SamePartition;
 
 constexpr std::uint8_t kNoRoute = 255;
 
@@ -99,19 +102,19 @@ mapc_status ChooseKey(const mapc_snapshot& snapshot, const FoundPort& from, cons
   for (std::uint32_t i = 0; i < ours->keys; ++i) {
     const auto key = key_at(*ours, i);
     if (!key) return MAPC_ERR_DAMAGED;
-    if (wanted != 0 && !layout::SamePartition(key->pkey, wanted)) continue;
+    if (wanted != 0 && !SamePartition(key->pkey, wanted)) continue;
     for (std::uint32_t j = 0; j < theirs->keys; ++j) {
       const auto other = key_at(*theirs, j);
       if (!other) return MAPC_ERR_DAMAGED;
-      if (!layout::SamePartition(key->pkey, other->pkey) ||
-          (key->pkey | other->pkey) <= layout::kPartitionBits) {
+      if (!SamePartition(key->pkey, other->pkey) ||
+          (key->pkey | other->pkey) <= mapperd::kPartitionBits) {
         continue;
       }
       if (std::max(key->service_level, other->service_level) != layout::kUnknownLevel) {
         chosen = *key;
         return MAPC_OK;
       }
-      if (chosen.pkey != 0 && !layout::SamePartition(chosen.pkey, key->pkey)) {
+      if (chosen.pkey != 0 && !SamePartition(chosen.pkey, key->pkey)) {
         chosen.pkey = 0;
         return MAPC_OK;
       }

@@ -6,7 +6,6 @@
 #include <mutex>
 
 #include "common/base/files.h"
-#include "common/mapfile/stored_file_set.h"
 #include "fmt/core.h"
 #include "proto/files.pb.h"
 
@@ -51,7 +50,7 @@ std::size_t EndOfRun(std::string_view old, std::string_view now, std::size_t sta
 
 class MapSource::Impl {
  public:
-  void Publish(const edition::StoredFileSet& edition, const RootMetadata& label) {
+  void Publish(const MapFileSet& edition, const RootMetadata& label) {
     auto notice = std::make_shared<Notice>();
     OpenFiles files;
     for (const layout::FileKind& kind : kServedKinds) {
@@ -62,7 +61,7 @@ class MapSource::Impl {
       files.push_back(std::make_shared<OpenFile>(*listed, Descriptor(opened)));
       notice->files.push_back(*listed);
     }
-    notice->root = edition::RootImage(edition::RootFor::kRemoteReader, label, notice->files);
+    notice->root = mapfile::RootImage(mapfile::RootFor::kRemoteReader, label, notice->files);
     const auto shown = std::pair(edition.digest(), label.installed);
 
     const std::lock_guard lock(mutex_);
@@ -185,7 +184,7 @@ MapSource::MapSource() : impl_(std::make_unique<Impl>()) {}
 MapSource::~MapSource() = default;
 
 void MapSource::Publish(const MapFileSet& edition, const RootMetadata& label) {
-  impl_->Publish(edition::StoredFileSet::Of(edition), label);
+  impl_->Publish(edition, label);
 }
 
 Streams MapSource::streams() { return {{kPath, std::bind_front(&Impl::Open, impl_.get())}}; }

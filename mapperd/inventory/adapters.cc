@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "common/base/files.h"
+#include "core/fabric/pkey_bits.h"
 #include "core/util/printable.h"
 
 namespace mapperd {
@@ -60,7 +61,6 @@ void ReadLocation(const ibv_device& device, HostReport::Port& port) {
 
 // Returns the port's valid P_Keys, or none at all if any slot cannot be read.
 std::vector<PKey> QueryKeys(ibv_context* context, int port, int slots) {
-  constexpr std::uint16_t kPartitionBits = 0x7fff;
   std::vector<PKey> keys;
   for (int slot = 0; slot < slots; ++slot) {
     __be16 key = 0;

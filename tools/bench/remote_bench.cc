@@ -50,7 +50,7 @@ void TimeAFetch(Publisher& publisher) {
       const std::filesystem::path kind = file.path().stem().extension();
       if (kind != ".hosts" && kind != ".states" && kind != ".tables" && kind != ".overlay")
         continue;
-      edition::Sha256(ReadFile(file, edition::kMaxFileBytes).value());
+      mapfile::Sha256(ReadFile(file, mapfile::kMaxFileBytes).value());
     }
   });
   fmt::print(

@@ -14,24 +14,24 @@
 #include <string_view>
 #include <type_traits>
 
-#include "core/util/printable.h"
-
 namespace mapperd::layout {
 
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr char kRootFile[] = "map.root";
 inline constexpr char kFilePrefix[] = "map.";
-// A named pipe that the writer holds open, and replaces and closes to wake every watcher.
+// A named pipe that the writer holds open. To wake every watcher, the writer replaces the pipe and
+// closes the old one.
 inline constexpr char kWakePipe[] = "map.wake";
 
-// A word of small letters, filled up with at least one zero.
+// Lower-case letters, padded with at least one zero byte. IsWord() checks this.
 using FileKind = std::array<char, 8>;
 inline constexpr FileKind kHostsFile = {"hosts"};
 inline constexpr FileKind kTablesFile = {"tables"};
 inline constexpr FileKind kOverlayFile = {"overlay"};
 inline constexpr FileKind kStatesFile = {"states"};
-// Only daemons read these: an encoded map, and the halves of a delta from it to the edition's.
+// Only daemons read these three: an encoded base map, and the two halves of the delta from the base
+// to the current map.
 inline constexpr FileKind kBaseFile = {"base"};
 inline constexpr FileKind kNodesFile = {"nodes"};
 inline constexpr FileKind kColumnsFile = {"columns"};
@@ -42,7 +42,7 @@ inline bool IsWord(const FileKind& kind) {
          std::all_of(end, kind.end(), [](char c) { return c == '\0'; });
 }
 
-// One file of an edition. The SHA-256 of these records, in order, is the edition's digest.
+// One file of a map file set. The set's digest is the SHA-256 of these records, in order.
 struct File {
   FileKind kind{};
   std::uint64_t size = 0;
@@ -51,7 +51,7 @@ struct File {
   friend bool operator==(const File&, const File&) = default;
 };
 
-// "map.hosts.DIGEST". The kind must be a word.
+// Returns "map.KIND.DIGEST". The kind must pass IsWord().
 inline std::string FileName(const File& file) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string name = std::string(kFilePrefix) + file.kind.data() + '.';
@@ -67,8 +67,8 @@ std::string_view BytesOf(const Records& records) {
   return {reinterpret_cast<const char*>(all.data()), all.size_bytes()};
 }
 
-// The root and the files that jobs read are each: Header, Sections, their data, a
-// checksum for each block of all that, and Trailer.
+// The root and each file that jobs read consist of a Header, the Sections, the sections' data, one
+// checksum for each block of all that, and a Trailer.
 
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'm', 'a', 'p', 'f', 'i', 'l', 'e'};
 inline constexpr std::uint32_t kMajorVersion = 1;
@@ -87,9 +87,9 @@ enum class Kind : std::uint16_t {
   kRoot,
   // The hosts file:
   kHosts,
-  kPorts,        // Each host's together, then those of switches and aggregation nodes.
+  kPorts,        // Grouped by host, then those of switches and aggregation nodes.
   kLeaves,       // By row.
-  kHostsByName,  // Hash tables of indexes: a power of two of slots, probed linearly up to a kNone.
+  kHostsByName,  // Hash tables of indexes have 2^n slots, probed linearly up to a kNone.
   kPortsByGuid,
   kPortsByLid,  // Indexed by LID.
   // The tables file:
@@ -97,30 +97,30 @@ enum class Kind : std::uint16_t {
   kCables,
   kEntries,  // Bytes: column after column, each with a port number for every row.
   // The overlay. Its own kCables and kEntries replace those of the tables file:
-  kCableIndexes,   // For each of its cables, ascending.
-  kColumnIndexes,  // Those in which it has entries, ascending.
-  kColumnStarts,   // Where the entries of each start, and last where they all end.
-  kEntryRows,      // For each of its entries, ascending within a column. 16 bits.
-  kUnreadRows,     // Ascending. The blank entries of these switches are unknown.
+  kCableIndexes,   // For each of its cables, the index in the tables file. Ascending.
+  kColumnIndexes,  // The columns in which it has entries. Ascending.
+  kColumnStarts,   // Where each such column's entries start, and then where the last ends.
+  kEntryRows,      // The 16-bit row of each of its entries. Ascending within a column.
+  kUnreadRows,     // Switches whose LFT was not fully read, so blanks are unknown. Ascending.
   // The states file:
   kPortStates,  // Bytes: a mapc_port_state for each of the hosts file's ports.
   // The root again:
   kFiles,
-  kProof,     // Bytes, for the daemon.
+  kProof,     // Bytes: RootMetadata::proof, which only the daemon reads.
   kOwnPorts,  // The GUIDs of this node's ports.
   // The hosts file again:
   kSubnet,
   kPlaces,            // For each host.
   kPortDetails,       // For each of the hosts' ports.
-  kAddresses,         // Each host's together.
-  kAliases,           // In kHostsByName, these follow the hosts.
-  kAddressesByBytes,  // A hash table, of those that one host alone has.
+  kAddresses,         // Grouped by host.
+  kAliases,           // In kHostsByName, alias i has the index i + the number of hosts.
+  kAddressesByBytes,  // A hash table of the addresses that only one host has.
   kKeyTables,
   kKeys,
   // The states file again:
   kIncarnations,  // 64 bits for each host, or none if no host has an agent.
-  kDrainedPorts,  // Indexes, ascending.
-  kAdaptiveRows,  // Of the present switches that may route adaptively, ascending.
+  kDrainedPorts,  // Indexes into kPorts. Ascending.
+  kAdaptiveRows,  // The present switches that may route adaptively. Ascending.
 
   kKnown  // How many kinds this release knows.
 };
@@ -130,14 +130,14 @@ inline constexpr std::uint16_t kSectionVersion = 1;
 struct Section {
   Kind kind{};
   std::uint16_t version = kSectionVersion;
-  std::uint32_t stride = 0;  // A record's size, which may be more than a reader knows.
+  std::uint32_t stride = 0;  // A record's size. A newer writer's records may be longer.
   std::uint64_t offset = 0;
   std::uint64_t count = 0;
 };
 
 struct Trailer {
-  std::uint64_t data_bytes = 0;  // Up to the checksums.
-  std::uint64_t digest = 0;      // Checksum() of the checksums, which tells roots apart.
+  std::uint64_t data_bytes = 0;  // The offset of the checksums.
+  std::uint64_t digest = 0;      // Checksum() of the checksums. It identifies the contents.
 };
 
 inline std::uint64_t Checksum(std::string_view bytes) {
@@ -165,15 +165,15 @@ struct Host {
   std::uint32_t name_source = 0;  // As mapc_name_source.
 };
 
-// An end port, with its own cable. Its state is kept apart, so a reboot changes nothing here.
+// An end port and its cable. Its state is in the states file, so a reboot changes nothing here.
 struct Port {
   std::uint64_t guid = 0;
   std::uint64_t node = 0;
-  std::uint64_t peer = 0;  // The GUID of the adapter's port that it is cabled straight to, or 0.
+  std::uint64_t peer = 0;  // The far port's GUID if it is cabled straight to an adapter, or 0.
   Text device;
   std::uint32_t host = kNone;
-  std::uint32_t row = kNone;     // The last switch on the way to it.
-  std::uint32_t column = kNone;  // That of its first LID.
+  std::uint32_t row = kNone;     // The switch that it is cabled to, or belongs to.
+  std::uint32_t column = kNone;  // The routing column of its first LID.
   std::uint32_t megabits_per_second = 0;
   std::uint16_t lid = 0;
   std::uint16_t mtu = 0;
@@ -190,11 +190,11 @@ struct Leaf {
 
 struct Switch {
   std::uint64_t guid = 0;
-  std::uint32_t first_cable = 0;  // One for each port, from port 0.
+  std::uint32_t first_cable = 0;  // A switch has one Cable for each port, from port 0.
   std::uint32_t cables = 0;
 };
 
-// Left as it is here unless the cable is up and leads to a switch.
+// A Cable keeps these defaults unless its link is up and leads to a switch.
 struct Cable {
   std::uint32_t peer_row = kNone;
   std::uint32_t megabits_per_second = 0;
@@ -203,10 +203,10 @@ struct Cable {
   std::uint8_t rate = 0;  // An index into kRates.
 };
 
-// The rates of a path record, slowest first. The first stands for one that is unknown.
+// The rates that a path record can hold, slowest first. The first entry means unknown.
 struct Rate {
   std::uint8_t code;                  // As in ibv_rate.
-  std::uint32_t megabits_per_second;  // Of data. FDR10 goes by QDR's.
+  std::uint32_t megabits_per_second;  // The data rate. FDR10 counts as QDR.
 };
 inline constexpr std::array<Rate, 24> kRates = {
     {{0, 0},       {2, 2000},    {5, 4000},    {3, 8000},    {11, 13636},  {6, 16000},
@@ -244,7 +244,7 @@ struct Address {
   Text text;
   Text interface;
   std::uint32_t host = kNone;
-  std::uint32_t port = kNone;  // Among the host's.
+  std::uint32_t port = kNone;  // An index among the host's ports.
   std::uint16_t prefix_length = 0;
   Network network = kOther;
 };
@@ -259,19 +259,14 @@ struct KeyTable {
   std::uint32_t keys = 0;
 };
 
-inline constexpr std::uint16_t kPartitionBits = 0x7fff;  // The top bit marks a full member.
-constexpr bool SamePartition(std::uint16_t a, std::uint16_t b) {
-  return ((a ^ b) & kPartitionBits) == 0;
-}
-
 inline constexpr std::uint16_t kUnknownLevel = 255;
 struct Key {
   std::uint16_t pkey = 0;
-  std::uint16_t service_level = kUnknownLevel;  // Known only if the table is the SA's own.
+  std::uint16_t service_level = kUnknownLevel;  // Known only for a table that the SM reported.
 };
 
-// A reader refuses a record that is shorter than it knows, so one that grows needs a reader that
-// fills in what older files lack.
+// A reader refuses a record that is shorter than its own struct. So if a record grows, the reader
+// must learn to fill in the fields that older files lack.
 static_assert(sizeof(Header) == 16 && sizeof(Section) == 24 && sizeof(Trailer) == 16 &&
               sizeof(Root) == 40 && sizeof(File) == 48 && sizeof(Host) == 20 &&
               sizeof(Port) == 56 && sizeof(Leaf) == 16 && sizeof(Switch) == 16 &&
@@ -294,7 +289,8 @@ inline std::uint64_t HashName(std::string_view name) {
   return HashGuid(hash);
 }
 
-// Without its domain. What starts as an IP address does has none.
+// Returns `name` without its domain. A name whose first label is all digits, like an IP address, is
+// returned whole.
 constexpr std::string_view ShortName(std::string_view name) {
   const std::string_view first = name.substr(0, name.find('.'));
   return first.find_first_not_of("0123456789") == std::string_view::npos ? name : first;

@@ -14,8 +14,8 @@ namespace mapperd::layout {
 
 enum class Opened { kOk, kMissing, kDamaged, kNewer, kSystemError /* See errno. */ };
 
-// Trusts nothing in the file: each read is checked against the bounds, and each block against its
-// checksum when it is first read. Any number of threads may read; none blocks or allocates.
+// The file is untrusted: every read is bounds-checked, and each block is compared with its checksum
+// when it is first read. Any number of threads may read at once. No read blocks or allocates.
 class MappedFile {
  public:
   MappedFile() = default;
@@ -23,14 +23,15 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  // Call it once. It keeps no descriptor, and touches only the pages of the list of sections.
+  // Maps the file. Call Open() or View() once. It keeps no descriptor open, and touches only the
+  // pages of the section list and its checksums.
   Opened Open(const char* path);
-  Opened View(std::string_view bytes);  // In place of Open(). They must outlive this.
+  Opened View(std::string_view bytes);  // Reads from memory. `bytes` must outlive this object.
 
   std::uint64_t digest() const { return trailer_.digest; }
-  std::uint64_t Count(Kind kind) const { return section(kind).count; }  // 0 if there is none.
+  std::uint64_t Count(Kind kind) const { return section(kind).count; }  // 0 if absent.
 
-  // Nothing if the record is missing or damaged; likewise those that follow.
+  // Read(), Bytes() and Search() return nothing if the data is missing or damaged.
   template <typename Record>
   std::optional<Record> Read(Kind kind, std::uint64_t index) const {
     const Section& array = section(kind);
@@ -41,10 +42,11 @@ class MappedFile {
     std::memcpy(&record, data_ + offset, sizeof(Record));
     return record;
   }
-  std::optional<std::string_view> Read(Text text) const;   // A zero byte follows it.
+  std::optional<std::string_view> Read(Text text) const;   // A zero byte follows the result.
   std::optional<std::string_view> Bytes(Kind kind) const;  // The whole section.
 
-  // The place of `key` among the ascending numbers from `begin` up to `end`, or kNone.
+  // Binary search in a section of ascending numbers, from index `begin` up to `end`. Returns the
+  // index of `key`, or kNone.
   template <typename Number>
   std::optional<std::uint32_t> Search(Kind kind, std::uint64_t key, std::uint64_t begin,
                                       std::uint64_t end) const {
@@ -59,7 +61,7 @@ class MappedFile {
       std::memcpy(&number, data_ + array.offset + index * sizeof(Number), sizeof(Number));
       return number;
     };
-    // With no branch on what is read, which could not be foreseen.
+    // Branch-free, since the processor could not predict these comparisons.
     for (std::uint64_t left = end - begin; left > 1; left -= left / 2) {
       begin += at(begin + left / 2) <= key ? left / 2 : 0;
     }
@@ -74,7 +76,7 @@ class MappedFile {
   Opened ReadSections();
   bool VerifyBlock(std::uint64_t block) const;
 
-  // The range is within the data, and not empty.
+  // The range must be within the data, and not empty.
   bool Verify(std::uint64_t offset, std::uint64_t size) const {
     for (auto block = offset / kBlockBytes; block * kBlockBytes < offset + size; ++block) {
       if (!verified_[block].load(std::memory_order_relaxed) && !VerifyBlock(block)) return false;
@@ -92,15 +94,16 @@ class MappedFile {
 
 enum class Found { kYes, kNo, kDamaged };
 
-// Offers `judge` each index that the hash table holds for `hash`, until it answers other than kNo.
-template <typename Judge>
-Found Probe(const MappedFile& file, Kind table, std::uint64_t hash, Judge judge) {
+// Calls `match` with each index that the hash table holds for `hash`, until it returns something
+// other than kNo.
+template <typename Matcher>
+Found Probe(const MappedFile& file, Kind table, std::uint64_t hash, Matcher match) {
   const std::uint64_t slots = file.Count(table);
   for (std::uint64_t step = 0; step < slots; ++step) {
     const auto index = file.Read<std::uint32_t>(table, (hash + step) & (slots - 1));
     if (!index) break;
     if (*index == kNone) return Found::kNo;
-    if (const Found found = judge(*index); found != Found::kNo) return found;
+    if (const Found found = match(*index); found != Found::kNo) return found;
   }
   return Found::kDamaged;
 }

@@ -7,39 +7,39 @@ namespace mapperd {
 
 class MapFileWriter::Folder {
  public:
-  explicit Folder(const std::filesystem::path& path) : shelf_(MapFileStore::Open(path, {})) {}
+  explicit Folder(const std::filesystem::path& path) : store_(MapFileStore::Open(path, {})) {}
 
-  const RootMetadata& label() const { return shelf_->label(); }
+  const RootMetadata& label() const { return store_->label(); }
 
   absl::Status Publish(const Map& map, std::optional<Time> confirmed_at, bool installed) {
-    std::shared_ptr<const MapFileSet> active = shelf_->active();
-    if (!print_ && active) print_ = Recompile(*active).value_or(nullptr);
-    const absl::StatusOr<std::shared_ptr<const MapImage>> printed = CompileMap(print_.get(), map);
-    if (!printed.ok()) return printed.status();
-    print_ = *printed;
-    auto staged = shelf_->Stage(active.get(), print_->patch(), print_->digest());
-    if (!staged.ok()) staged = shelf_->Stage(nullptr, print_->Whole(), print_->digest());
+    std::shared_ptr<const MapFileSet> active = store_->active();
+    if (!image_ && active) image_ = Recompile(*active).value_or(nullptr);
+    const absl::StatusOr<std::shared_ptr<const MapImage>> compiled = CompileMap(image_.get(), map);
+    if (!compiled.ok()) return compiled.status();
+    image_ = *compiled;
+    auto staged = store_->Stage(active.get(), image_->patch(), image_->digest());
+    if (!staged.ok()) staged = store_->Stage(nullptr, image_->Whole(), image_->digest());
     if (!staged.ok()) return staged.status();
-    const bool same = active && active->digest() == print_->digest();
+    const bool same = active && active->digest() == image_->digest();
     active.reset();  // So that its files go at once.
-    if (same && !confirmed_at) return shelf_->Activate(*staged, label());
-    return shelf_->Activate(*staged, {map.cluster, map.epoch, map.changed_at,
+    if (same && !confirmed_at) return store_->Activate(*staged, label());
+    return store_->Activate(*staged, {map.cluster, map.epoch, map.changed_at,
                                       confirmed_at.value_or(map.changed_at), installed});
   }
 
   absl::Status Confirm(Time confirmed_at, bool installed) {
-    if (!print_ || !shelf_->active()) {
+    if (!image_ || !store_->active()) {
       return absl::FailedPreconditionError("no map has been published to confirm");
     }
     RootMetadata next = label();
     next.confirmed_at = confirmed_at;
     next.installed = installed;
-    return shelf_->Activate(shelf_->active(), std::move(next));
+    return store_->Activate(store_->active(), std::move(next));
   }
 
  private:
-  const std::unique_ptr<MapFileStore> shelf_;
-  std::shared_ptr<const MapImage> print_;
+  const std::unique_ptr<MapFileStore> store_;
+  std::shared_ptr<const MapImage> image_;
 };
 
 MapFileWriter::MapFileWriter(const std::filesystem::path& run_dir)

@@ -1,4 +1,4 @@
-// Prints maps and puts them on a shelf, as a daemon would, for libmapclient to read.
+// Compiles maps and activates them in a run folder, as a daemon would, for libmapclient to read.
 #pragma once
 
 #include <filesystem>

@@ -15,12 +15,12 @@ inline void PublishAs(const std::filesystem::path& run_dir, const Fabric& fabric
   const std::array reports = {std::make_shared<const HostReport>(report)};
   Map map = FirstMap(WithReports(fabric, reports).value_or(fabric));
   map.policy.drained_nodes.insert(drained.begin(), drained.end());
-  const auto print = CompileMap(nullptr, map).value();
-  const std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(run_dir, {});
+  const auto image = CompileMap(nullptr, map).value();
+  const std::unique_ptr<MapFileStore> store = MapFileStore::Open(run_dir, {});
   std::vector<Guid> ports(report.ports.size());
   std::ranges::transform(report.ports, ports.begin(), &HostReport::Port::guid);
-  absl::Status status = shelf->SetOwnPorts(ports);
-  status.Update(shelf->Activate(shelf->Stage(nullptr, print->Whole(), print->digest()).value(),
+  absl::Status status = store->SetOwnPorts(ports);
+  status.Update(store->Activate(store->Stage(nullptr, image->Whole(), image->digest()).value(),
                                 {map.cluster, map.epoch}));
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }

@@ -285,15 +285,15 @@ TEST_F(RuntimeTest, EachLocalSubnetKnowsWhichHostThisIs) {
   Show();
   const std::string second = run_dir_.string() + "-storage";
   std::filesystem::create_directory(run_dir_.string() + "-empty");
-  const auto shelf = MapFileStore::Open(second, {});
-  const auto print = CompileMap(nullptr, map_).value();
-  ASSERT_OK(shelf->SetOwnPorts({Guid{1}, PortOf(5)}));
-  ASSERT_OK(shelf->Activate(shelf->Stage(nullptr, print->patch(), print->digest()).value(), {}));
+  const auto store = MapFileStore::Open(second, {});
+  const auto image = CompileMap(nullptr, map_).value();
+  ASSERT_OK(store->SetOwnPorts({Guid{1}, PortOf(5)}));
+  ASSERT_OK(store->Activate(store->Stage(nullptr, image->patch(), image->digest()).value(), {}));
   EXPECT_THAT(mapclient::Subnets((run_dir_ / "").c_str()).value(), ElementsAre(run_dir_, second));
   EXPECT_THAT(mapclient::Subnets((scratch_ / "none/run").c_str()).value(), ElementsAre());
   EXPECT_EQ(Show().Self().status(), MAPC_ERR_UNKNOWN_HOST);
   EXPECT_EQ(mapclient::Snapshot::Open(second.c_str())->Self().value(), 5);
-  ASSERT_OK(shelf->SetOwnPorts({PortOf(2)}));
+  ASSERT_OK(store->SetOwnPorts({PortOf(2)}));
   EXPECT_EQ(mapclient::Snapshot::Open(second.c_str())->Self().value(), 2);
 }
 

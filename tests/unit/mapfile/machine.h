@@ -1,4 +1,4 @@
-// One node's folders and shelf, and what a job on it sees.
+// One node's folders and MapFileStore, and what a job on that node sees.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -15,7 +15,7 @@ namespace mapperd::test {
 
 using MapImagePtr = std::shared_ptr<const MapImage>;
 
-inline RootMetadata LabelOf(const Map& map) {
+inline RootMetadata MetadataOf(const Map& map) {
   return {map.cluster, map.epoch, map.changed_at, map.changed_at, true, {"signed\0\xff", 8}};
 }
 
@@ -24,7 +24,7 @@ inline std::set<std::filesystem::path> FilesIn(const std::filesystem::path& fold
   return {std::filesystem::directory_iterator(folder, missing), {}};
 }
 
-// The first whose name has the form map.KIND.DIGEST.
+// Returns the first file whose name has the form map.KIND.DIGEST.
 inline std::filesystem::path FileOf(const std::filesystem::path& folder, const std::string& kind) {
   for (const std::filesystem::path& file : FilesIn(folder)) {
     if (file.stem() == "map." + kind) return file;
@@ -34,21 +34,21 @@ inline std::filesystem::path FileOf(const std::filesystem::path& folder, const s
 
 struct Machine {
   absl::Status Take(std::string_view patch, const Digest& digest, const Map& map) const {
-    const auto staged = shelf->Stage(shelf->active().get(), patch, digest);
-    return staged.ok() ? shelf->Activate(*staged, LabelOf(map)) : staged.status();
+    const auto staged = store->Stage(store->active().get(), patch, digest);
+    return staged.ok() ? store->Activate(*staged, MetadataOf(map)) : staged.status();
   }
-  absl::Status Take(const MapImagePtr& print, const Map& map) const {
-    return Take(print->patch(), print->digest(), map);
+  absl::Status Take(const MapImagePtr& image, const Map& map) const {
+    return Take(image->patch(), image->digest(), map);
   }
   void Restart() {
-    shelf.reset();
-    shelf = MapFileStore::Open(run_dir, state_dir);
+    store.reset();
+    store = MapFileStore::Open(run_dir, state_dir);
   }
   void Reboot() {
     std::filesystem::remove_all(run_dir);
     Restart();
   }
-  // Null if libmapclient finds no sound map.
+  // Null if libmapclient finds no intact map.
   std::shared_ptr<mapc_snapshot> Snapshot() const {
     mapc_snapshot* snapshot = nullptr;
     mapc_snapshot_open(run_dir.c_str(), &snapshot);
@@ -62,7 +62,7 @@ struct Machine {
 
   const ScratchDir scratch;
   const std::filesystem::path run_dir = scratch / "run", state_dir = scratch / "state";
-  std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(run_dir, state_dir);
+  std::unique_ptr<MapFileStore> store = MapFileStore::Open(run_dir, state_dir);
 };
 
 }  // namespace mapperd::test

@@ -53,8 +53,8 @@ Map RandomFaults(const Map& map, const Fabric& whole, std::mt19937_64& random) {
   return next;
 }
 
-// Adapters claim, two by two, one name, or one LID.
-Fabric Contested(const Fabric& fabric, bool names) {
+// Makes each pair of adapters claim the same name, or the same LID.
+Fabric WithConflicts(const Fabric& fabric, bool names) {
   std::vector<Node> nodes(fabric.nodes().begin(), fabric.nodes().end());
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (nodes[i].IsSwitch()) continue;
@@ -64,48 +64,48 @@ Fabric Contested(const Fabric& fabric, bool names) {
   return Fabric(std::move(nodes));
 }
 
-void ExpectFindsEveryPort(const MapFileSet& edition, const Map& map) {
+void ExpectFindsEveryPort(const MapFileSet& file_set, const Map& map) {
   for (const EndPort& end : map.fabric.end_ports()) {
     if (end.role == EndPort::Role::kSwitch) continue;
-    const PortObservation found = edition.FindPort(end.guid).value();
+    const PortObservation found = file_set.FindPort(end.guid).value();
     EXPECT_EQ(found.state, end.present ? map.fabric.Find(end.id)->state : PortState::kDown);
     if (end.present && IsUnicast(end.lid)) {
       EXPECT_EQ(found.lid, end.lid);
     }
   }
-  EXPECT_FALSE(edition.FindPort(Guid{1}));
+  EXPECT_FALSE(file_set.FindPort(Guid{1}));
 }
 
-TEST(PressTest, AChainOfPatchesGivesWhatAFreshPrintDoes) {
+TEST(MapCompilerTest, AChainOfPatchesGivesWhatAFreshCompilationDoes) {
   std::map<std::string, int> rewrites;
   int epochs = 0;
   for (std::uint64_t seed = 1; seed <= 6; ++seed) {
     std::mt19937_64 random(seed);
     Map map = FirstMap(RandomFabric(seed, seed == 6 ? 24 : 7));
-    if (seed % 3 != 0) map = NextMap(map, Contested(map.fabric, seed % 3 == 1));
+    if (seed % 3 != 0) map = NextMap(map, WithConflicts(map.fabric, seed % 3 == 1));
     Fabric whole = map.fabric;
     const Machine follower, latecomer, fresh;
-    MapImagePtr print;
+    MapImagePtr image;
     for (int step = 0; step < 24; ++step, ++epochs) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", step " << step);
-      const MapImagePtr last = std::exchange(print, CompileMap(print.get(), map).value());
+      const MapImagePtr last = std::exchange(image, CompileMap(image.get(), map).value());
       if (last) {
-        const MapImagePtr resumed = Recompile(*follower.shelf->active()).value();
+        const MapImagePtr resumed = Recompile(*follower.store->active()).value();
         ASSERT_EQ(resumed->digest(), last->digest());
         const MapImagePtr next = CompileMap(resumed.get(), map).value();
-        ASSERT_EQ(next->patch(), print->patch());
-        ASSERT_EQ(CompileMap(next.get(), map).value()->digest(), print->digest());
+        ASSERT_EQ(next->patch(), image->patch());
+        ASSERT_EQ(CompileMap(next.get(), map).value()->digest(), image->digest());
       }
       const std::set<std::filesystem::path> before = FilesIn(follower.run_dir);
-      ASSERT_OK(follower.Take(print, map));
+      ASSERT_OK(follower.Take(image, map));
       for (const char* kind : {"hosts", "tables", "base"}) {
         rewrites[kind] += !before.contains(FileOf(follower.run_dir, kind));
       }
-      const std::shared_ptr<const MapFileSet> edition = follower.shelf->active();
-      ASSERT_TRUE(edition->ReadMap().value() == map);
-      ExpectFindsEveryPort(*edition, map);
-      ASSERT_EQ(edition->Whole().value(), print->Whole());
-      ASSERT_OK(latecomer.shelf->Stage(nullptr, print->Whole(), print->digest()));
+      const std::shared_ptr<const MapFileSet> file_set = follower.store->active();
+      ASSERT_TRUE(file_set->ReadMap().value() == map);
+      ExpectFindsEveryPort(*file_set, map);
+      ASSERT_EQ(file_set->Whole().value(), image->Whole());
+      ASSERT_OK(latecomer.store->Stage(nullptr, image->Whole(), image->digest()));
       ASSERT_OK(fresh.Take(CompileMap(nullptr, map).value(), map));
       ASSERT_EQ(Answers(follower, map), Answers(fresh, map));
 
@@ -120,21 +120,21 @@ TEST(PressTest, AChainOfPatchesGivesWhatAFreshPrintDoes) {
   }
 }
 
-TEST(PressTest, EachEpochOfARebootIsATinyPatchEvenWhileASwitchIsDown) {
+TEST(MapCompilerTest, EachEpochOfARebootIsATinyPatchEvenWhileASwitchIsDown) {
   const Fabric all = Generate("ft3-1024").value();
   std::vector<std::shared_ptr<const HostReport>> reports;
   for (const Host& host : HostsOf(all)) reports.push_back(ReportOf(host, 1));
   Map map = FirstMap(WithReports(all, reports).value());
-  MapImagePtr print = CompileMap(nullptr, map).value();
+  MapImagePtr image = CompileMap(nullptr, map).value();
   const auto patch_bytes = [&](Map next) {
     map = std::move(next);
-    print = CompileMap(print.get(), map).value();
-    return print->patch().size();
+    image = CompileMap(image.get(), map).value();
+    return image->patch().size();
   };
   const Fabric whole = WithoutNodes(all, all.switches().last(1));
   Map repaired = NextMap(map, whole);
   repaired.routing = Repair(map, repaired);
-  EXPECT_LT(patch_bytes(repaired), print->Whole().size() / 8);
+  EXPECT_LT(patch_bytes(repaired), image->Whole().size() / 8);
 
   const std::vector<Host> hosts = HostsOf(whole);
   for (const Host& host : std::span(hosts).first(10)) {
@@ -151,7 +151,7 @@ TEST(PressTest, EachEpochOfARebootIsATinyPatchEvenWhileASwitchIsDown) {
   }
 }
 
-TEST(PressTest, AMapThatCouldNotBeReadBackIsRefused) {
+TEST(MapCompilerTest, AMapThatCouldNotBeReadBackIsRefused) {
   Map map = FirstMap(FatTree2(4));
   const MapImagePtr first = CompileMap(nullptr, map).value();
   map.routing.routes.columns.pop_back();
@@ -159,12 +159,12 @@ TEST(PressTest, AMapThatCouldNotBeReadBackIsRefused) {
   EXPECT_FALSE(CompileMap(first.get(), map).ok());
 }
 
-TEST(PressTest, AnEmptyMapIsAnEditionToo) {
+TEST(MapCompilerTest, AnEmptyMapCanBeCompiled) {
   const Machine machine;
   const MapImagePtr first = CompileMap(nullptr, {}).value();
   ASSERT_OK(machine.Take(first, {}));
   ASSERT_OK(machine.Take(CompileMap(first.get(), {}).value(), {}));
-  EXPECT_TRUE(machine.shelf->active()->ReadMap().value() == Map{});
+  EXPECT_TRUE(machine.store->active()->ReadMap().value() == Map{});
   EXPECT_TRUE(machine.Snapshot());
 }
 

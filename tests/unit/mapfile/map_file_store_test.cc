@@ -8,7 +8,6 @@
 
 #include "common/base/files.h"
 #include "common/mapfile/patch.h"
-#include "common/mapfile/stored_file_set.h"
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
 #include "tests/unit/mapfile/machine.h"
@@ -16,7 +15,7 @@
 namespace mapperd::test {
 namespace {
 
-using edition::FileImage;
+using mapfile::FileImage;
 
 constexpr std::array kKinds = {"base", "nodes", "columns", "hosts", "states", "tables", "overlay"};
 
@@ -45,20 +44,20 @@ class FullDisk {
   rlimit before_{};
 };
 
-Digest DigestOf(std::span<const FileImage> parts) {
+Digest DigestOf(std::span<const FileImage> images) {
   std::vector<layout::File> files;
-  for (const FileImage& part : parts) files.push_back(part.file);
-  return edition::DigestOf(files);
+  for (const FileImage& image : images) files.push_back(image.file);
+  return mapfile::DigestOf(files);
 }
 
 // The first map is active. The second is a small patch on it, and the third a large one.
-class ShelfTest : public testing::Test, protected Machine {
+class MapFileStoreTest : public testing::Test, protected Machine {
  protected:
   void SetUp() override { ASSERT_OK(Take(first_, first_map_)); }
-  absl::Status Save() const { return SaveEdition(state_dir, *shelf->active(), shelf->label()); }
-  absl::Status Mend() const { return Take(first_->Whole(), first_->digest(), first_map_); }
+  absl::Status Save() const { return SaveEdition(state_dir, *store->active(), store->label()); }
+  absl::Status Repair() const { return Take(first_->Whole(), first_->digest(), first_map_); }
   bool Holds(const Map& map) const {
-    return shelf->active() && shelf->active()->ReadMap().value() == map &&
+    return store->active() && store->active()->ReadMap().value() == map &&
            EpochSeen() == Raw(map.epoch);
   }
 
@@ -72,34 +71,34 @@ class ShelfTest : public testing::Test, protected Machine {
   const std::filesystem::path saved_ = state_dir / "edition";
 };
 
-TEST_F(ShelfTest, AStagedEditionIsUnseenAndLastsAsLongAsItsPointer) {
+TEST_F(MapFileStoreTest, AStagedSetIsUnseenAndLastsAsLongAsItsPointer) {
   const auto files = FilesIn(run_dir);
-  auto staged = shelf->Stage(shelf->active().get(), third_->patch(), third_->digest()).value();
-  ASSERT_OK(shelf->Activate(shelf->active(), shelf->label()));
+  auto staged = store->Stage(store->active().get(), third_->patch(), third_->digest()).value();
+  ASSERT_OK(store->Activate(store->active(), store->label()));
   EXPECT_TRUE(Holds(first_map_));
   EXPECT_TRUE(staged->ReadMap().value() == third_map_);
   staged.reset();
-  ASSERT_OK(shelf->Activate(shelf->active(), shelf->label()));
+  ASSERT_OK(store->Activate(store->active(), store->label()));
   EXPECT_EQ(FilesIn(run_dir), files);
 
-  const std::shared_ptr<const MapFileSet> old = shelf->active();
+  const std::shared_ptr<const MapFileSet> old = store->active();
   ASSERT_OK(Take(third_, third_map_));
   EXPECT_TRUE(old->ReadMap().value() == first_map_);
 }
 
-TEST_F(ShelfTest, ADamagedPatchIsRefusedAndLeavesNothing) {
+TEST_F(MapFileStoreTest, ADamagedPatchIsRefusedAndLeavesNothing) {
   const auto files = FilesIn(run_dir);
   std::mt19937_64 random(1);
   for (int trial = 0; trial < 1500; ++trial) {
-    const MapImagePtr& print = trial % 5 == 0 ? third_ : second_;
-    std::string patch = print->patch();
+    const MapImagePtr& image = trial % 5 == 0 ? third_ : second_;
+    std::string patch = image->patch();
     const std::size_t at = random() % patch.size();
     if (trial % 3 == 0) patch.resize(at);
     if (trial % 3 == 1) patch[at] = static_cast<char>(patch[at] ^ 1 << random() % 8);
     if (trial % 3 == 2) patch.insert(at, 1 + random() % 9, '\xff');
-    auto staged = shelf->Stage(shelf->active().get(), patch, print->digest());
-    if (staged.ok()) {  // A frame has bits that say nothing of its content.
-      ASSERT_EQ((*staged)->Whole().value(), print->Whole());
+    auto staged = store->Stage(store->active().get(), patch, image->digest());
+    if (staged.ok()) {  // Some bits of a zstd frame do not affect its content.
+      ASSERT_EQ((*staged)->Whole().value(), image->Whole());
       continue;
     }
     ASSERT_TRUE(IsDataLoss(staged.status()) || IsOutOfRange(staged.status()))
@@ -107,59 +106,58 @@ TEST_F(ShelfTest, ADamagedPatchIsRefusedAndLeavesNothing) {
     ASSERT_EQ(FilesIn(run_dir), files);
   }
   EXPECT_TRUE(IsDataLoss(Take(second_->patch(), third_->digest(), third_map_)));
-  EXPECT_TRUE(IsDataLoss(shelf->Stage(nullptr, second_->patch(), second_->digest()).status()));
+  EXPECT_TRUE(IsDataLoss(store->Stage(nullptr, second_->patch(), second_->digest()).status()));
   EXPECT_TRUE(Holds(first_map_));
 }
 
-TEST_F(ShelfTest, ALargeFileIsMadeOnlyOnceTheDigestVouchesForItsSize) {
+TEST_F(MapFileStoreTest, ALargeFileIsBuiltOnlyAfterTheDigestConfirmsItsSize) {
   const auto files = FilesIn(run_dir);
-  const std::array parts = {edition::MakePart({"one"}, std::string(5 << 20, '1')),
-                            edition::MakePart({"two"}, std::string(5 << 20, '2'))};
-  const std::string patch = edition::MakePatch({}, parts);
-  // Its second frame cannot be expanded, so the error tells whether that was tried.
+  const std::array images = {mapfile::MakeFileImage({"one"}, std::string(5 << 20, '1')),
+                             mapfile::MakeFileImage({"two"}, std::string(5 << 20, '2'))};
+  const std::string patch = mapfile::MakePatch({}, images);
+  // The second zstd frame is broken, so the error shows whether it was decompressed.
   std::string broken = patch;
   broken[broken.rfind("\x28\xb5\x2f\xfd")] = 0;
   EXPECT_EQ(Take(broken, first_->digest(), {}).message(),
             "the patch is bad: it gives another digest");
-  EXPECT_EQ(Take(broken, DigestOf(parts), {}).message(),
+  EXPECT_EQ(Take(broken, DigestOf(images), {}).message(),
             "the patch is bad: it does not fit its file");
   std::string forged = patch;
   forged[forged.rfind('2')] = '3';
-  EXPECT_TRUE(IsDataLoss(Take(forged, DigestOf(parts), {})));
+  EXPECT_TRUE(IsDataLoss(Take(forged, DigestOf(images), {})));
   EXPECT_EQ(FilesIn(run_dir), files);
 
   using namespace std::string_view_literals;
-  constexpr auto kUnvouched = "\x01\x02\x00huge\0\0\0\0\x80\x80\x80\x04\x00"sv;  // 8 MiB.
-  EXPECT_TRUE(IsOutOfRange(Take(kUnvouched, first_->digest(), {})));
-  const std::vector<FileImage> many(33, edition::MakePart({"a"}, ""));
-  EXPECT_TRUE(IsOutOfRange(Take(edition::MakePatch({}, many), DigestOf(many), {})));
-  const std::array escaping = {edition::MakePart({"a/../b"}, "")};
-  EXPECT_TRUE(IsDataLoss(Take(edition::MakePatch({}, escaping), DigestOf(escaping), {})));
-  ASSERT_OK(shelf->Stage(nullptr, patch, DigestOf(parts)));
+  constexpr auto kUnverified = "\x01\x02\x00huge\0\0\0\0\x80\x80\x80\x04\x00"sv;  // 8 MiB.
+  EXPECT_TRUE(IsOutOfRange(Take(kUnverified, first_->digest(), {})));
+  const std::vector<FileImage> many(33, mapfile::MakeFileImage({"a"}, ""));
+  EXPECT_TRUE(IsOutOfRange(Take(mapfile::MakePatch({}, many), DigestOf(many), {})));
+  const std::array escaping = {mapfile::MakeFileImage({"a/../b"}, "")};
+  EXPECT_TRUE(IsDataLoss(Take(mapfile::MakePatch({}, escaping), DigestOf(escaping), {})));
+  ASSERT_OK(store->Stage(nullptr, patch, DigestOf(images)));
 }
 
-TEST_F(ShelfTest, ANewerReleasesFilesAreStagedRelayedAndSaved) {
-  const std::vector<FileImage> known =
-      edition::StoredFileSet::Of(*shelf->active()).ReadAll().value();
+TEST_F(MapFileStoreTest, ANewerReleasesFilesAreStagedRelayedAndSaved) {
+  const std::vector<FileImage> known = store->active()->ReadAll().value();
   std::vector<FileImage> newer = known;
-  newer.insert(newer.begin(), edition::MakePart({"later"}, "anything"));
-  ASSERT_OK(Take(edition::MakePatch(known, newer), DigestOf(newer), first_map_));
+  newer.insert(newer.begin(), mapfile::MakeFileImage({"later"}, "anything"));
+  ASSERT_OK(Take(mapfile::MakePatch(known, newer), DigestOf(newer), first_map_));
   ASSERT_OK(Save());
   Reboot();
   EXPECT_TRUE(Holds(first_map_));
 
   const Machine child;
-  ASSERT_OK(child.Take(shelf->active()->Whole().value(), DigestOf(newer), first_map_));
+  ASSERT_OK(child.Take(store->active()->Whole().value(), DigestOf(newer), first_map_));
   EXPECT_EQ(ReadFile(FileOf(child.run_dir, "later"), 99).value(), "anything");
-  // An older coordinator goes on from there.
+  // A coordinator of this, older release can go on from those files.
   ASSERT_OK(
-      child.Take(CompileMap(Recompile(*shelf->active())->get(), second_map_).value(), second_map_));
-  EXPECT_EQ(child.shelf->active()->digest(), second_->digest());
+      child.Take(CompileMap(Recompile(*store->active())->get(), second_map_).value(), second_map_));
+  EXPECT_EQ(child.store->active()->digest(), second_->digest());
 }
 
-TEST_F(ShelfTest, ARestartKeepsTheLabelAndClearsWhatWasOnlyStaged) {
+TEST_F(MapFileStoreTest, ARestartKeepsTheMetadataAndClearsWhatWasOnlyStaged) {
   const auto files = FilesIn(run_dir);
-  const auto staged = shelf->Stage(nullptr, third_->Whole(), third_->digest());
+  const auto staged = store->Stage(nullptr, third_->Whole(), third_->digest());
   std::ofstream(run_dir / "map.draft") << "half a file";
   Restart();
   EXPECT_EQ(FilesIn(run_dir), files);
@@ -167,11 +165,11 @@ TEST_F(ShelfTest, ARestartKeepsTheLabelAndClearsWhatWasOnlyStaged) {
   const auto facts = [](const RootMetadata& l) {
     return std::tuple(l.cluster, l.epoch, l.changed_at, l.confirmed_at, l.installed, l.proof);
   };
-  EXPECT_EQ(facts(shelf->label()), facts(LabelOf(first_map_)));
+  EXPECT_EQ(facts(store->label()), facts(MetadataOf(first_map_)));
   ASSERT_OK(Take(second_, second_map_));
 }
 
-TEST_F(ShelfTest, ARebootServesTheSavedCopyAsNotInstalled) {
+TEST_F(MapFileStoreTest, ARebootServesTheSavedCopyAsNotInstalled) {
   const mode_t mask = umask(077);
   ASSERT_OK(Save());
   create_hard_link(FileOf(saved_, "tables"), scratch / "pin");
@@ -182,14 +180,14 @@ TEST_F(ShelfTest, ARebootServesTheSavedCopyAsNotInstalled) {
   Reboot();
   umask(mask);
   EXPECT_TRUE(Holds(second_map_));
-  EXPECT_FALSE(shelf->label().installed);
-  EXPECT_EQ(shelf->label().proof, LabelOf(second_map_).proof);
+  EXPECT_FALSE(store->label().installed);
+  EXPECT_EQ(store->label().proof, MetadataOf(second_map_).proof);
   for (const std::filesystem::path& file : FilesIn(run_dir)) {
     EXPECT_EQ(status(file).permissions(), std::filesystem::perms{0644}) << file;
   }
 }
 
-TEST_F(ShelfTest, TheSavedCopyMendsTheRunFolderButNeverTakesEpochsBack) {
+TEST_F(MapFileStoreTest, TheSavedCopyRepairsTheRunFolderButNeverTakesEpochsBack) {
   ASSERT_OK(Save());
   Damage(FileOf(run_dir, "tables"), true);
   Restart();
@@ -198,37 +196,37 @@ TEST_F(ShelfTest, TheSavedCopyMendsTheRunFolderButNeverTakesEpochsBack) {
   ASSERT_OK(Take(second_, second_map_));
   Damage(FileOf(run_dir, "base"));
   Restart();
-  EXPECT_EQ(shelf->active(), nullptr);
-  EXPECT_EQ(shelf->label().epoch, second_map_.epoch);
+  EXPECT_EQ(store->active(), nullptr);
+  EXPECT_EQ(store->label().epoch, second_map_.epoch);
   EXPECT_EQ(EpochSeen(), 2) << "jobs keep what they can still read";
 }
 
-TEST_F(ShelfTest, DamageInTheRunFolderIsFoundAndAWholePatchMendsIt) {
+TEST_F(MapFileStoreTest, DamageInTheRunFolderIsFoundAndAFullPatchRepairsIt) {
   for (const char* kind : kKinds) {
     for (const std::string_view how : {"written", "removed", "silent"}) {
       SCOPED_TRACE(testing::Message() << kind << " " << how);
       Damage(FileOf(run_dir, kind), how == "silent");
       if (how == "removed") remove(FileOf(run_dir, kind));
       if (how == "silent") {
-        EXPECT_TRUE(IsFailedPrecondition(shelf->active()->Whole().status()));
+        EXPECT_TRUE(IsFailedPrecondition(store->active()->Whole().status()));
       }
-      EXPECT_TRUE(IsFailedPrecondition(shelf->Activate(shelf->active(), shelf->label())));
+      EXPECT_TRUE(IsFailedPrecondition(store->Activate(store->active(), store->label())));
       EXPECT_TRUE(IsFailedPrecondition(Take(second_, second_map_)));
-      ASSERT_OK(Mend());
-      EXPECT_EQ(shelf->active()->Whole().value(), first_->Whole());
+      ASSERT_OK(Repair());
+      EXPECT_EQ(store->active()->Whole().value(), first_->Whole());
     }
   }
 }
 
-TEST_F(ShelfTest, ADamagedSavedCopyCountsAsNoneUntilTheNextSave) {
+TEST_F(MapFileStoreTest, ADamagedSavedCopyCountsAsNoneUntilTheNextSave) {
   ASSERT_OK(Save());
   for (const std::filesystem::path& file : FilesIn(saved_)) {
     SCOPED_TRACE(file);
     Damage(file, true);
     Reboot();
-    EXPECT_EQ(shelf->active(), nullptr);
+    EXPECT_EQ(store->active(), nullptr);
     EXPECT_TRUE(FilesIn(run_dir).empty());
-    ASSERT_OK(Mend());
+    ASSERT_OK(Repair());
     ASSERT_OK(Save());
     Damage(file);
     ASSERT_OK(Save());
@@ -237,20 +235,20 @@ TEST_F(ShelfTest, ADamagedSavedCopyCountsAsNoneUntilTheNextSave) {
   }
 }
 
-TEST_F(ShelfTest, ANewerReleasesRootKeepsItsFilesUntilItIsReplaced) {
+TEST_F(MapFileStoreTest, ANewerReleasesRootKeepsItsFilesUntilItIsReplaced) {
   std::string root = ReadFile(run_dir / "map.root", 1 << 20).value();
   ++root[offsetof(layout::Header, major_version)];
   ASSERT_OK(ReplaceFile(run_dir / "map.root", root));
   const auto files = FilesIn(run_dir);
   Restart();
-  EXPECT_EQ(shelf->active(), nullptr);
+  EXPECT_EQ(store->active(), nullptr);
   EXPECT_FALSE(Take(second_, second_map_).ok());
   EXPECT_EQ(FilesIn(run_dir), files);
   ASSERT_OK(Take(third_->Whole(), third_->digest(), third_map_));
   EXPECT_EQ(FilesIn(run_dir).size(), files.size());
 }
 
-TEST_F(ShelfTest, AFullDiskLeavesWhatWasThere) {
+TEST_F(MapFileStoreTest, AFullDiskLeavesWhatWasThere) {
   ASSERT_OK(Save());
   const auto files = FilesIn(run_dir), saved_files = FilesIn(saved_);
   const auto when_full = [](rlim_t room, auto call) {
@@ -263,11 +261,11 @@ TEST_F(ShelfTest, AFullDiskLeavesWhatWasThere) {
     EXPECT_EQ(FilesIn(run_dir), files);
   }
   const auto staged =
-      shelf->Stage(shelf->active().get(), third_->patch(), third_->digest()).value();
-  const auto activate = [&] { return shelf->Activate(staged, LabelOf(third_map_)); };
+      store->Stage(store->active().get(), third_->patch(), third_->digest()).value();
+  const auto activate = [&] { return store->Activate(staged, MetadataOf(third_map_)); };
   EXPECT_EQ(when_full(10, activate), kFull);
   EXPECT_TRUE(Holds(first_map_));
-  EXPECT_EQ(shelf->label().epoch, first_map_.epoch);
+  EXPECT_EQ(store->label().epoch, first_map_.epoch);
   ASSERT_OK(activate());
 
   EXPECT_EQ(when_full(5000, [&] { return Save(); }), kFull);

@@ -16,7 +16,7 @@ namespace mapperd::mapctl {
 namespace {
 
 std::string PolicyHash(std::string_view source) {
-  const auto digest = edition::Sha256(source);
+  const auto digest = mapfile::Sha256(source);
   return "sha256-" + absl::Base64Escape(std::string(digest.begin(), digest.end()));
 }
 
