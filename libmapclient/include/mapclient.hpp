@@ -1,6 +1,13 @@
-// libmapclient for C++17 and later: handles that close themselves, and results in place of output
-// parameters. mapclient.h has each function's contract. Nothing here throws but Result::value()
-// and the growth of a vector.
+// libmapclient for C++17 and later. Handles close themselves, and functions return a Result instead
+// of filling an output parameter.
+//
+//   const mapclient::Snapshot map = mapclient::Snapshot::Open().value();
+//   if (const auto host = map.FindName("node7")) std::cout << map.Port(*host).value().lid;
+//
+// Each method wraps the C function of the same name: Snapshot::FindName calls
+// mapc_snapshot_find_name, for example. mapclient.h gives each function's errors, cost and rules
+// for threads. Only Result::value() throws mapclient::Error. Whatever allocates may throw
+// std::bad_alloc.
 #ifndef MAPCLIENT_HPP
 #define MAPCLIENT_HPP
 
@@ -16,6 +23,7 @@
 
 namespace mapclient {
 
+// Thrown by Result::value() when there is no value.
 class Error : public std::runtime_error {
  public:
   explicit Error(mapc_status status) : runtime_error(mapc_status_text(status)), status_(status) {}
@@ -25,7 +33,7 @@ class Error : public std::runtime_error {
   mapc_status status_;
 };
 
-// A value, or the status that says why there is none.
+// Either a value, or the status that says why there is none. It converts to true if it has a value.
 template <typename T>
 class [[nodiscard]] Result {
  public:
@@ -33,9 +41,10 @@ class [[nodiscard]] Result {
 
   mapc_status status() const { return status_; }
   explicit operator bool() const { return status_ == MAPC_OK; }
-  // These two need a value, and the next two throw Error without one.
+  // Use * and -> only if there is a value.
   const T& operator*() const { return value_; }
   const T* operator->() const { return &value_; }
+  // Returns the value, or throws Error if there is none.
   const T& value() const& { return *this ? value_ : throw Error(status_); }
   T value() && { return *this ? std::move(value_) : throw Error(status_); }
 
@@ -44,12 +53,15 @@ class [[nodiscard]] Result {
   T value_;
 };
 
+// A host's index, and the index of a port within that host.
 struct HostPort {
   std::uint32_t host = MAPC_NONE;
   std::uint32_t port = MAPC_NONE;
 };
 
-// Copies share one snapshot, which closes with the last. Strings last as long as it does.
+// Copies share one mapc_snapshot, which is closed when the last copy is destroyed. The strings in
+// results are valid until then. On a default-constructed Snapshot, every look-up returns
+// MAPC_ERR_INVALID.
 class Snapshot {
  public:
   Snapshot() = default;
@@ -121,10 +133,11 @@ class Snapshot {
     return {status, std::move(places)};
   }
 
-  // A null `from` stands for every host.
+  // If `from` is null, every host is a candidate.
   Result<std::vector<std::uint32_t>> Pick(std::size_t count, const std::vector<std::uint32_t>& near,
                                           const std::vector<std::uint32_t>* from = nullptr) const {
-    const std::uint32_t none = 0;  // An empty vector may have no data, which would mean all.
+    // An empty vector's data() may be null, which would mean every host.
+    const std::uint32_t none = 0;
     const std::uint32_t* first = !from ? nullptr : from->empty() ? &none : from->data();
     std::vector<std::uint32_t> picked(count);
     const mapc_status status =
@@ -156,7 +169,7 @@ class Snapshot {
   std::shared_ptr<mapc_snapshot> handle_;
 };
 
-// The run folder of each local subnet.
+// Returns the run folder of each local subnet, as mapc_subnets_open lists them.
 inline Result<std::vector<std::string>> Subnets(const char* run_dir = nullptr) {
   mapc_subnets* opened = nullptr;
   const mapc_status status = mapc_subnets_open(run_dir, &opened);
@@ -168,7 +181,7 @@ inline Result<std::vector<std::string>> Subnets(const char* run_dir = nullptr) {
   return {status, std::move(run_dirs)};
 }
 
-// Copies share one watch.
+// Copies share one mapc_watch, which is closed when the last copy is destroyed.
 class Watch {
  public:
   static Result<Watch> Open(const char* run_dir = nullptr, const Snapshot& seen = {}) {

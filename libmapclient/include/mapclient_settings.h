@@ -1,7 +1,8 @@
-/* The environment variables that put a job on the fabric, on this host: for Open MPI, and for UCX,
- * libfabric and NCCL, which carry the data of MPICH and others. Link with -lmapclient.
+/* Works out the environment variables that make a job use this host's InfiniBand devices. They
+ * cover Open MPI, and also UCX, libfabric and NCCL, which carry the data of MPICH and other
+ * runtimes. Link with -lmapclient.
  *
- * Call it on each host, as late as can be before the job's program starts, and apply the changes:
+ * A launcher does this on each host, as late as possible before the job's program starts:
  *
  *   mapc_settings* settings;
  *   if (mapc_settings_open(NULL, environment, &settings) == MAPC_OK) {
@@ -13,11 +14,16 @@
  *     mapc_settings_close(settings);
  *   }
  *
- * What the user has set stays as it is, in the environment or in a runtime's own files, and nothing
- * is set that conflicts with it. One of the changes is to OMPI_MAPPERD_SET, which records the
- * others. It travels with them, so a later call, on any host, tells them from the user's and
- * replaces or removes them. Every variable that Open MPI forwards by itself holds on any host of
- * the same IP networks, whatever its devices are called. */
+ * The user's choices win. The library never overrides what the user has set, in the environment or
+ * in a runtime's configuration files, and it sets nothing that would conflict with those settings.
+ *
+ * The library records the variables that it sets in one more variable, OMPI_MAPPERD_SET. If the
+ * environment is then copied to another host, a call on that host uses the record to tell the
+ * library's variables from the user's, and replaces or removes the library's.
+ *
+ * Open MPI forwards variables that begin with OMPI_ to other hosts. The library gives those
+ * variables values that hold on every host of the same IP networks, whatever its devices are
+ * called. */
 #ifndef MAPCLIENT_SETTINGS_H
 #define MAPCLIENT_SETTINGS_H
 
@@ -27,42 +33,56 @@
 extern "C" {
 #endif
 
-/* Names of variables, between commas, that count as the user's though they are not set here; or
- * "all". Open MPI forwards only what begins with OMPI_, so a launcher puts here the names that
- * mapc_settings_kept gives it, and the other hosts then keep their hands off too. */
+/* An input: a comma-separated list of variables that the library must leave to the user, even if
+ * they are not set on this host. The value "all" stands for every variable.
+ *
+ * Open MPI does not forward a user's UCX_NET_DEVICES, for example, so other hosts cannot see that
+ * the user set it. A launcher therefore lists here the names from mapc_settings_kept. */
 #define MAPC_KEEP_VARIABLE "OMPI_MAPPERD_KEEP"
 
-/* One of the changes: this host's IPv4 networks on the fabric. An Open MPI job hangs if its hosts
- * disagree on the networks for TCP, so a host with no map follows this one, where it is on them. */
+/* An output and an input: the IPv4 networks that this host has on the fabric. An Open MPI job hangs
+ * if its hosts disagree about the networks for TCP. So a host that has no map reads this variable,
+ * as forwarded from another host, and uses those of the networks on which it has an address. */
 #define MAPC_NETWORKS_VARIABLE "OMPI_MAPPERD_NETWORKS"
 
-/* It never changes, and threads may share it. Its strings last until it is closed. */
+/* A list of changes to an environment. It never changes, and threads may share it. Its strings are
+ * valid until it is closed. */
 typedef struct mapc_settings mapc_settings;
 
-/* Works out the changes to `environment`, a list of "NAME=VALUE" that ends with NULL; NULL means
- * that of this process. It reads the maps of all the subnets that mapc_subnets_open finds for
- * run_dir, and needs no running daemon. A map that is missing or damaged is no error: the changes
- * then only remove what was set on another host, and follow MAPC_NETWORKS_VARIABLE.
- *   MAPC_ERR_SYSTEM */
+/* Works out the changes to `environment`, but does not apply them. `environment` is a
+ * NULL-terminated array of "NAME=VALUE", or NULL for this process's environment. The caller closes
+ * *settings.
+ *
+ * The call reads the runtimes' configuration files, and the maps of all the subnets that
+ * mapc_subnets_open finds for `run_dir`. It needs no running daemon.
+ *
+ * A missing or damaged map is not an error. The changes then only remove what the library set on
+ * another host, and apply MAPC_NETWORKS_VARIABLE.
+ *   MAPC_ERR_INVALID  `settings` is NULL
+ *   MAPC_ERR_SYSTEM   a system call or an allocation failed; errno has the cause */
 MAPC_API mapc_status mapc_settings_open(const char* run_dir, const char* const* environment,
                                         mapc_settings** settings);
-MAPC_API void mapc_settings_close(mapc_settings* settings); /* NULL is ignored. */
+/* Frees the list and its strings. NULL is ignored. */
+MAPC_API void mapc_settings_close(mapc_settings* settings);
 
-/* The variable of each change, and NULL from the last one on. */
+/* Returns the name of the variable in the change at `index`, or NULL if index is past the end. */
 MAPC_API const char* mapc_settings_name(const mapc_settings* settings, uint32_t index);
-/* Its new value, or NULL if it is to be removed. */
+/* Returns the new value in the change at `index`, or NULL if the variable is to be removed. */
 MAPC_API const char* mapc_settings_value(const mapc_settings* settings, uint32_t index);
-/* Each variable that is left to the user, and NULL from the last one on. */
+/* Returns the name of a variable that the library has left to the user, or NULL if `index` is past
+ * the last such variable. This list is separate from the list of changes. */
 MAPC_API const char* mapc_settings_kept(const mapc_settings* settings, uint32_t index);
 
 typedef enum mapc_transport {
-  MAPC_TRANSPORT_NONE = 0, /* No device is chosen. */
-  MAPC_TRANSPORT_IP = 1,   /* There is no Active verbs device, so TCP over the fabric. */
-  MAPC_TRANSPORT_VERBS = 2
+  MAPC_TRANSPORT_NONE = 0, /* No device was chosen. */
+  MAPC_TRANSPORT_IP = 1,   /* TCP over the fabric, because no verbs device is Active. */
+  MAPC_TRANSPORT_VERBS = 2 /* RDMA. */
 } mapc_transport;
 
+/* Returns how this host can use the fabric. */
 MAPC_API mapc_transport mapc_settings_transport(const mapc_settings* settings);
-/* For people: "RDMA on mlx5_0:1", "TCP on ib0", or why none is chosen. Never NULL. */
+/* Returns the choice as text for people, such as "RDMA on mlx5_0:1" or "TCP on ib0", or the reason
+ * why no device was chosen. Never NULL. */
 MAPC_API const char* mapc_settings_text(const mapc_settings* settings);
 
 #ifdef __cplusplus
