@@ -161,9 +161,11 @@ class Daemon {
     }
     server_ = std::make_unique<ApiServer>(*backend_, source_.streams());
     registry_.Listen(
-        [this, problems = std::vector<std::string>()](const DaemonStatus& condition) mutable {
+        [this, problems = std::vector<Problem>()](const DaemonStatus& condition) mutable {
           server_->SetCondition(condition);
-          if (std::exchange(problems, condition.problems) != problems) agent_->NoteNewProblems();
+          if (condition.problems == problems) return;
+          problems = condition.problems;
+          agent_->NoteNewProblems();
         });
     absl::Status status = agent_->Start(
         {.on_map = std::bind_front(&Daemon::Follow, this),
@@ -236,9 +238,10 @@ class Daemon {
   void Elect(const Leadership& now) {
     const std::lock_guard lock(election_mutex_);
     if (is_stopping_) return;
-    registry_.SetProblem(StatusRegistry::Topic::kConsensus, now.error);
+    registry_.SetProblem(StatusRegistry::Topic::kElection, ProblemKind::kEtcdUnavailable,
+                         now.error);
     const bool has_new_leader =
-        !now.leader.empty() && std::exchange(leader_, now.leader) != leader_;
+        !now.leader.empty() && std::exchange(leader_, now.leader) != now.leader;
     if (std::exchange(term_, now.term) != now.term) {
       Log(Severity::kInfo, now.term ? "this node is the coordinator" : "this node no longer leads");
       agent_->SetLeading(now.term.has_value());

@@ -80,7 +80,7 @@ PortId PortOf(const v1::PortId& message) {
 
 Time TimeOf(std::int64_t ms) { return Time(std::chrono::milliseconds(ms)); }
 
-// The kMostOfHealth items of the greatest `weight`, in their order.
+// Returns the kMostOfHealth items of the greatest `weight`, in their original order.
 template <typename T, typename Weight>
 std::vector<const T*> Worst(const std::vector<T>& items, Weight weight) {
   std::vector<const T*> worst;
@@ -102,10 +102,10 @@ Status StatusOf(const Map& map) {
   status.set_mode(static_cast<v1::Mode>(map.mode));
   status.set_epoch(Raw(map.epoch));
   status.set_changed_at_ms(map.changed_at.time_since_epoch().count());
-  const FabricCounts census = Count(fabric);
-  status.set_switches(census.switches);
-  status.set_adapters(census.adapters);
-  status.set_links(census.links);
+  const FabricCounts counts = Count(fabric);
+  status.set_switches(counts.switches);
+  status.set_adapters(counts.adapters);
+  status.set_links(counts.links);
   status.set_hosts(std::ranges::count_if(HostsOf(fabric), [](const Host& host) {
     return std::ranges::any_of(host.ports, &EndPort::present);
   }));
@@ -130,7 +130,7 @@ Status StatusOf(const Map& map) {
 }
 
 void AddCondition(const DaemonStatus& condition, Status& status) {
-  if (!condition.cluster.empty()) {  // Until the daemon has spoken, the map's stand.
+  if (!condition.cluster.empty()) {  // Otherwise the map's own cluster and mode are shown.
     status.set_cluster(Printable(condition.cluster));
     if (condition.role == Role::kCandidate) status.set_mode(static_cast<v1::Mode>(condition.mode));
   }
@@ -142,7 +142,10 @@ void AddCondition(const DaemonStatus& condition, Status& status) {
   status.set_committed(std::max(Raw(condition.committed), status.epoch()));
   status.set_installed(IsInstalled(condition, Epoch{status.epoch()}));
   status.set_confirmed_at_ms(condition.confirmed_at.time_since_epoch().count());
-  for (const std::string& problem : condition.problems) status.add_problems(Printable(problem));
+  for (const Problem& problem : condition.problems) {
+    status.add_problems(Printable(problem.message));
+    *status.add_problem_details() = ToProto(problem);
+  }
   for (const std::string& note : condition.notes) status.add_notes(Printable(note));
   status.set_probes_sent(condition.probes_sent);
   status.set_blocks_written(condition.blocks_written);
@@ -192,7 +195,37 @@ std::vector<std::string> TopologyParts(const Map& map) {
   return parts;
 }
 
-// The kinds have the same order, after UNSPECIFIED.
+static_assert(Raw(Problem::Subject::Type::kAddress) == v1::Problem::Subject::Type_MAX);
+
+v1::Problem ToProto(const Problem& problem) {
+  v1::Problem message;
+  message.set_kind(std::string(ToString(problem.kind)));
+  if (problem.severity == Problem::Severity::kCritical) message.set_severity(v1::Problem::CRITICAL);
+  message.set_message(Printable(problem.message));
+  for (const Problem::Subject& subject : problem.subjects) {
+    v1::Problem::Subject& added = *message.add_subjects();
+    added.set_type(static_cast<v1::Problem::Subject::Type>(subject.type));
+    added.set_name(Printable(subject.name));
+    added.set_guid(Raw(subject.id.node));
+    added.set_port(Raw(subject.id.port));
+  }
+  return message;
+}
+
+Problem FromProto(const std::string& message, const v1::Problem& details) {
+  Problem problem(ProblemKindNamed(details.kind()), message);
+  problem.severity = details.severity() == v1::Problem::CRITICAL ? Problem::Severity::kCritical
+                                                                 : Problem::Severity::kWarning;
+  for (const v1::Problem::Subject& subject : details.subjects()) {
+    if (!v1::Problem::Subject::Type_IsValid(subject.type())) continue;
+    problem.subjects.push_back({static_cast<Problem::Subject::Type>(subject.type()),
+                                Printable(subject.name()),
+                                {Guid{subject.guid()}, static_cast<PortNum>(subject.port())}});
+  }
+  return problem;
+}
+
+// The two enums list the kinds in the same order, after UNSPECIFIED.
 static_assert(Raw(AdminChange::Kind::kRollback) + 1 == v1::ApplyRequest::ROLLBACK);
 
 v1::ApplyRequest ToProto(const AdminChange& change) {
@@ -347,8 +380,8 @@ Health FromProto(const v1::GetHealthResponse& response) {
     health.flaps.push_back({PortOf(flap.link()), flap.failures(), TimeOf(flap.last_ms())});
   }
   for (const auto& rise : response.rises()) {
-    if (!v1::GetHealthResponse::Rise::Counter_IsValid(rise.counter()))
-      continue;  // A later release's.
+    // A later release may report more counters.
+    if (!v1::GetHealthResponse::Rise::Counter_IsValid(rise.counter())) continue;
     health.rises.push_back({PortOf(rise.port()), static_cast<Rise::Counter>(rise.counter()),
                             rise.by(), TimeOf(rise.from_ms()), TimeOf(rise.to_ms()),
                             rise.saturated()});

@@ -1,4 +1,5 @@
-// What `mapctl status` says about a map. Pure.
+// Finds the problems that `mapctl status` shows about a map: faults in its routes, the lack of a
+// master subnet manager (SM), and adaptive routing. Pure.
 #pragma once
 
 #include <chrono>
@@ -7,25 +8,29 @@
 #include <vector>
 
 #include "core/fabric/map.h"
+#include "core/fabric/problem.h"
 #include "core/verify/report.h"
 
 namespace mapperd {
 
-// Each problem is one line that says what to do.
-std::vector<std::string> ProblemsOfRoutes(const Map& map, const Report& report);
+// Returns the worst fault that `report` finds in the routes of `map`, or no problem if they are
+// safe.
+std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& report);
 
-// A manager that is discovering is about to be master, unless that lasts.
+// Reports that no SM is master. An SM in the Discovering state is normally about to become master,
+// so it counts as a problem only after two minutes.
 class ManagerWatch {
  public:
   using Instant = std::chrono::steady_clock::time_point;
-  std::vector<std::string> Problems(const Fabric& fabric, Instant now);
+  std::vector<Problem> Problems(const Fabric& fabric, Instant now);
 
  private:
   std::optional<Instant> discovering_since_;
 };
 
-// For these, of which there must be some: the caveat, and why route mode only observes.
+// In both functions, `switches` may have adaptive routing turned on, and must not be empty. The
+// note says that the map's routes are approximate. The problem says why route mode only observes.
 std::string NoteOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
-std::string ProblemOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
+Problem ProblemOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
 
 }  // namespace mapperd

@@ -56,5 +56,6 @@ void CheckErrors(DoctorContext& context);
 void CheckRates(DoctorContext& context);
 void CheckUplinks(DoctorContext& context);
 void CheckHosts(DoctorContext& context);
+void CheckDaemonProblems(DoctorContext& context);  // After all the other checks.
 
 }  // namespace mapperd::doctor

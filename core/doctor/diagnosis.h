@@ -12,6 +12,7 @@
 #include "core/doctor/finding.h"
 #include "core/fabric/health.h"
 #include "core/fabric/map.h"
+#include "core/fabric/problem.h"
 #include "core/util/parallel.h"
 #include "core/util/printable.h"
 #include "core/verify/balance.h"
@@ -37,7 +38,7 @@ struct Evidence {
   absl::StatusOr<Health> health = absl::NotFoundError("a file holds no counters and no history");
   absl::StatusOr<std::vector<Daemon>> daemons =
       absl::NotFoundError("a file does not say which daemons run");
-  std::vector<std::string> problems;  // The daemon's own.
+  std::vector<Problem> problems;  // The daemon's own.
 };
 
 struct Diagnosis {

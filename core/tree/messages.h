@@ -11,6 +11,7 @@
 
 #include "core/fabric/cluster_ids.h"
 #include "core/fabric/map.h"
+#include "core/fabric/problem.h"
 
 namespace mapperd {
 
@@ -55,8 +56,8 @@ struct CommitNotice {
   Digest digest{};
   Time confirmed_at{};
   bool installed = false;
-  std::vector<std::string> problems;  // The coordinator's.
-  std::string coordinator;            // The signer, like the next.
+  std::vector<Problem> problems;  // The coordinator's.
+  std::string coordinator;        // The signer, like the next.
   std::string cluster;
   SignedMessage seal;
 

@@ -41,7 +41,10 @@ void ParentConnection::Rest() {
 }
 
 void ParentConnection::Leave(const std::string& why, Instant now) {
-  if (link_) trouble_ = fmt::format("{}: {}", address_, why);
+  if (link_) {
+    failed_address_ = address_;
+    trouble_ = fmt::format("{}: {}", address_, why);
+  }
   if (place_) short_stays_ = now < placed_at_ + kShortStay ? short_stays_ + 1 : 0;
   failures_ = place_ ? short_stays_ : link_ ? failures_ + 1 : 0;
   Rest();

@@ -17,7 +17,9 @@ class ParentConnection {
   std::optional<ConnectionId> parent() const { return place_ ? link_ : std::nullopt; }
   const std::optional<JoinReply>& place() const { return place_; }  // Set while there is a parent.
   bool Owns(ConnectionId link) const { return link == link_; }
-  const std::string& trouble() const { return trouble_; }  // Why the last attempt failed.
+  // Why the last attempt failed, as "ADDRESS: REASON". Empty once the node has a parent.
+  const std::string& trouble() const { return trouble_; }
+  const std::string& failed_address() const { return failed_address_; }  // Of that attempt.
 
   void Rest();  // Has no parent, and seeks none until Leave.
   // Drops the parent, or the attempt that is under way, and tries the next candidate.
@@ -44,6 +46,7 @@ class ParentConnection {
   std::string address_;
   std::optional<JoinReply> place_;
   std::string trouble_;
+  std::string failed_address_;
   std::size_t next_candidate_;
   std::size_t failures_ = 0;  // Since there last was a parent.
   std::size_t short_stays_ =

@@ -38,6 +38,21 @@ groups:
           summary: "mapperd on {{ $labels.instance }} shows a problem."
           description: "Run `mapctl status` there, which says what to do."
 
+      # The other candidates repeat the coordinator's problems, so a cluster gets one alert for each
+      # kind. The kinds that are left out have alerts of their own.
+      - alert: MapperdCriticalProblem
+        expr: >-
+          max by (cluster, kind) (
+            mapperd_problems_by_kind{severity="critical",
+              kind!~"provisional-routes|not-installed|no-plugin|duplicate-guid"}
+            * on (job, instance) group_left (cluster) mapperd_info
+          ) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Cluster {{ $labels.cluster }} has a critical problem: {{ $labels.kind }}."
+          description: "Run `mapctl status` on each candidate, which says what to do."
+
       - alert: MapperdMapStale
         expr: time() - mapperd_confirmed_timestamp_seconds > 600
         for: 2m
@@ -79,7 +94,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} repairs routes that it cannot commit."
-          description: "Mend etcd's quorum, or make room on its state disk: `mapctl status` says which."
+          description: "Restore etcd's quorum, or make room on its state disk: `mapctl status` says which."
 
       - alert: MapperdTablesDrift
         expr: >-
@@ -95,7 +110,7 @@ groups:
         for: 1d
         labels: {severity: info}
         annotations:
-          summary: "The routes have been frozen for a day, so none returns to a mended link."
+          summary: "The routes have been frozen for a day, so none returns to a repaired link."
           description: "Run `mapctl thaw` if the maintenance is over."
 
   - name: mapperd-fabric

@@ -109,7 +109,8 @@ class TreeAgent final : public Agent, TreeIo {
   }
 
   void Report(const Inventory& inventory) override {
-    registry_.SetProblem(StatusRegistry::Topic::kInventory, inventory.error);
+    registry_.SetProblem(StatusRegistry::Topic::kInventory, ProblemKind::kInventoryFailed,
+                         inventory.error);
     Post([=, this] {
       intro_.report = std::make_shared<const HostReport>(inventory.report);
       intro_.sightings = inventory.observations;

@@ -6,7 +6,9 @@
 namespace mapperd {
 namespace {
 
-constexpr std::size_t kMostProblems = 4;
+// Every node receives the commit notice at each heartbeat, so it stays small.
+constexpr std::size_t kMaxProblems = 4;
+constexpr std::size_t kMaxSubjects = 8;
 constexpr std::chrono::seconds kProblemDelay{1};
 
 }  // namespace
@@ -14,7 +16,8 @@ constexpr std::chrono::seconds kProblemDelay{1};
 absl::StatusOr<Digest> LeaderPublisher::ProposeMessage(const std::shared_ptr<const Map>& map,
                                                        const Map* previous) {
   const absl::StatusOr<Patch> parcel = archive_.PrintOf(map, previous);
-  registry_.SetProblem(StatusRegistry::Topic::kEdition, parcel.status());
+  registry_.SetProblem(StatusRegistry::Topic::kMapCompiler, ProblemKind::kMapCompileFailed,
+                       parcel.status());
   if (!parcel.ok()) return parcel.status();
   if (parcel->patch) {
     const auto credential = keyring_ ? keyring_->current() : nullptr;
@@ -47,15 +50,18 @@ bool LeaderPublisher::Announce(const std::shared_ptr<const Map>& map, const Epoc
               .digest = *digest,
               .confirmed_at = tree_node_.active() ? tree_node_.active()->confirmed_at : Time(),
               .installed = installed,
-              .problems = verdict_ ? verdict_->problems : std::vector<std::string>(),
+              .problems = verdict_ ? verdict_->problems : std::vector<Problem>(),
               .cluster = map->cluster};
   if (is_news) Repeat();
   return true;
 }
 
-std::vector<std::string> LeaderPublisher::ProblemsToTell() const {
-  std::vector<std::string> problems = registry_.Read().problems;
-  if (problems.size() > kMostProblems) problems.resize(kMostProblems);
+std::vector<Problem> ProblemsForNotice(std::vector<Problem> problems) {
+  std::ranges::stable_sort(problems, {}, &Problem::severity);
+  while (problems.size() > kMaxProblems) problems.pop_back();
+  for (Problem& problem : problems) {
+    if (problem.subjects.size() > kMaxSubjects) problem.subjects.resize(kMaxSubjects);
+  }
   return problems;
 }
 
@@ -63,14 +69,14 @@ void LeaderPublisher::Repeat() {
   const auto credential = keyring_ ? keyring_->current() : nullptr;
   verdict_->confirmed_at =
       std::max({verdict_->confirmed_at, registry_.Read().confirmed_at, verdict_->record.at});
-  verdict_->problems = ProblemsToTell();
+  verdict_->problems = ProblemsForNotice(registry_.Read().problems);
   if (credential) verdict_->coordinator = credential->identity().name;
   tree_node_.Announce(Sign(*verdict_, credential.get()), Clock::now());
   repeat_at_ = Clock::now() + tree::kBeat;
 }
 
 void LeaderPublisher::NoteNewProblems() {
-  if (verdict_ && verdict_->problems != ProblemsToTell()) {
+  if (verdict_ && verdict_->problems != ProblemsForNotice(registry_.Read().problems)) {
     repeat_at_ = std::min(repeat_at_, Clock::now() + kProblemDelay);
   }
 }

@@ -8,6 +8,10 @@
 
 namespace mapperd {
 
+// Chooses which of the coordinator's problems the other nodes are told: the few most severe, most
+// severe first, each with its first few subjects.
+std::vector<Problem> ProblemsForNotice(std::vector<Problem> problems);
+
 // For the node's thread. There is one for each stretch of leading.
 class LeaderPublisher {
  public:
@@ -26,7 +30,6 @@ class LeaderPublisher {
 
  private:
   absl::StatusOr<Digest> ProposeMessage(const std::shared_ptr<const Map>& map, const Map* previous);
-  std::vector<std::string> ProblemsToTell() const;
   void Repeat();
 
   TreeNode& tree_node_;

@@ -6,6 +6,7 @@
 #include "common/codec/node_codec.h"
 #include "common/codec/report_codec.h"
 #include "common/config/settings.h"
+#include "common/rpc/api_messages.h"
 #include "core/tree/timing.h"
 #include "core/util/printable.h"
 #include "proto/tree.pb.h"
@@ -100,7 +101,7 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> VerdictOf(absl::StatusOr<Ope
   CommitNotice verdict{.record = FromProto(said.record()),
                        .digest = opened->digest,
                        .installed = said.installed(),
-                       .problems = {said.problems().begin(), said.problems().end()},
+                       .problems = ProblemsOf(said),
                        .coordinator = opened->signer.name,
                        .cluster = opened->signer.cluster,
                        .seal = std::move(opened->seal)};
@@ -319,7 +320,11 @@ std::shared_ptr<const CommitNotice> Sign(CommitNotice verdict, const Credential*
   ToProto(verdict.record, said.mutable_record());
   said.set_confirmed_after_ms((verdict.confirmed_at - verdict.record.at).count());
   said.set_installed(verdict.installed);
-  for (const std::string& problem : verdict.problems) said.add_problems(Text(problem));
+  for (const Problem& problem : verdict.problems) {
+    said.add_problems(Text(problem.message));
+    *said.add_problem_details() = ToProto(problem);
+    said.mutable_problem_details()->rbegin()->clear_message();
+  }
   verdict.seal = SealOf(word, verdict.digest, credential);
   return std::make_shared<const CommitNotice>(std::move(verdict));
 }

@@ -16,20 +16,24 @@ void TreeStatus::ShowTree(const TreeNode& relay, Instant now) {
   const std::string& trouble = relay.uplink().trouble();
   if (is_led || relay.uplink().parent()) {
     troubles_.clear();
-  } else if (const std::string address = trouble.substr(0, trouble.find(": "));
+  } else if (const std::string& address = relay.uplink().failed_address();
              !trouble.empty() &&
              (troubles_.size() < kMostTroubles || troubles_.contains(address))) {
     troubles_[address] = trouble;
   }
-  std::vector<std::string> problems;
+  std::vector<Problem> problems;
   if (!is_led && now >= unled_since_ + kGrace) {
-    std::string causes;
-    for (const auto& [address, text] : troubles_) causes += "; " + text;
-    problems.push_back("there is no coordinator within reach, so this node's map stays as it is" +
-                       (troubles_.empty() ? ": see `mapctl status` on a candidate" : causes));
+    Problem& problem = problems.emplace_back(
+        ProblemKind::kNoCoordinator,
+        "there is no coordinator within reach, so this node's map stays as it is");
+    if (troubles_.empty()) problem.message += ": see `mapctl status` on a candidate";
+    for (const auto& [address, text] : troubles_) {
+      problem.message += "; " + text;
+      problem.subjects.push_back({Problem::Subject::Type::kAddress, address});
+    }
   }
   registry_.SetProblems(StatusRegistry::Topic::kTree, std::move(problems));
-  registry_.SetProblem(StatusRegistry::Topic::kMapFile, relay.fault());
+  registry_.SetProblem(StatusRegistry::Topic::kMapFile, ProblemKind::kMapFileFailed, relay.fault());
   if (!is_led || relay.is_leading()) registry_.SetProblems(StatusRegistry::Topic::kCoordinator, {});
   registry_.Update([&](DaemonStatus& condition) {
     condition.leading = relay.is_leading();
@@ -56,10 +60,10 @@ void TreeStatus::ShowLag(const TreeNode& relay, Instant now) {
 }
 
 void TreeStatus::ShowVerdict(const CommitNotice& verdict, bool is_installed) {
-  std::vector<std::string> problems;
-  problems.reserve(verdict.problems.size());
-  for (const std::string& problem : verdict.problems) {
-    problems.push_back(fmt::format("on {}, {}", verdict.coordinator, problem));
+  std::vector<Problem> problems = verdict.problems;
+  for (Problem& problem : problems) {
+    problem.message = fmt::format("on {}, {}", verdict.coordinator, problem.message);
+    problem.subjects.push_back({Problem::Subject::Type::kHost, verdict.coordinator});
   }
   registry_.SetProblems(StatusRegistry::Topic::kCoordinator, std::move(problems));
   registry_.Update([&](DaemonStatus& condition) {
@@ -72,11 +76,17 @@ void TreeStatus::ShowVerdict(const CommitNotice& verdict, bool is_installed) {
 void TreeStatus::ShowCredential(Keyring& keyring, std::optional<Time> now) {
   const absl::Status status = keyring.Refresh();
   const Identity identity = keyring.current()->identity();
-  std::vector<std::string> problems;
+  std::vector<Problem> problems;
   std::vector<std::string> notes;
-  if (!status.ok()) problems.emplace_back(status.message());
+  if (!status.ok()) {
+    problems.emplace_back(ProblemKind::kCredentialUnreadable, std::string(status.message()));
+  }
   if (const std::optional<std::string> notice = now ? ExpiryNotice(identity, *now) : std::nullopt) {
-    (now >= identity.expires_at ? problems : notes).push_back(*notice);
+    if (now >= identity.expires_at) {
+      problems.emplace_back(ProblemKind::kCredentialExpired, *notice);
+    } else {
+      notes.push_back(*notice);
+    }
   }
   registry_.SetProblems(StatusRegistry::Topic::kCredential, std::move(problems));
   registry_.SetNotes(StatusRegistry::Topic::kCredential, std::move(notes));

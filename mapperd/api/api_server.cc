@@ -183,7 +183,9 @@ class ApiServer::Impl {
       if (!active->summary) {
         const auto map = active->read();
         if (map.ok()) active->summary = StatusOf(**map);
-        if (!map.ok()) condition.problems.emplace_back(map.status().message());
+        if (!map.ok())
+          condition.problems.emplace_back(ProblemKind::kMapFileFailed,
+                                          std::string(map.status().message()));
       }
       status = active->summary.value_or(status);
       status.set_epoch(Raw(active->epoch));

@@ -29,7 +29,7 @@ void Committer::ShowCustody() {
   const bool is_provisional = custody_.is_provisional() || holds_other_routes_;
   parts_.registry.Update([&](DaemonStatus& condition) { condition.provisional = is_provisional; });
   parts_.registry.SetProblem(
-      StatusRegistry::Topic::kProvisional,
+      StatusRegistry::Topic::kProvisional, ProblemKind::kProvisionalRoutes,
       is_provisional ? absl::UnavailableError("the switches hold provisional routes, as no map "
                                               "could be committed. No working route "
                                               "has moved, and the next commit adopts them")
@@ -93,7 +93,8 @@ bool Committer::LoadIfDue() {
   const absl::Status status = Load();
   is_loaded_ = status.ok();
   load_at_ = Clock::now() + (absl::IsCancelled(status) ? Clock::duration() : kRetry);
-  if (!absl::IsCancelled(status)) parts_.registry.SetProblem(StatusRegistry::Topic::kStore, status);
+  if (!absl::IsCancelled(status))
+    parts_.registry.SetProblem(StatusRegistry::Topic::kStore, ProblemKind::kStoreFailed, status);
   return is_loaded_ && !custody_.is_provisional() && custody_.base() != before;
 }
 
@@ -171,7 +172,8 @@ absl::Status Committer::Judge(const Map& next, const Report& report) {
       "the next routes failed verification and are not installed: {}. The switches keep epoch "
       "{}. Please report this with the output of `mapctl save` and of ibnetdiscover",
       absl::StrJoin(Describe(next.fabric, report), "; "), Raw(custody_.committed()->epoch)));
-  parts_.registry.SetProblem(StatusRegistry::Topic::kRoutes, status);
+  parts_.registry.SetProblem(StatusRegistry::Topic::kRoutes, ProblemKind::kVerificationFailed,
+                             status);
   return status;
 }
 
@@ -200,7 +202,8 @@ absl::Status Committer::Agree(const std::shared_ptr<const Map>& next, EpochRecor
   if (!status.ok() && !record.objections.empty()) objections_ = record.objections;
   if (record.objections.empty()) record.objections = objections_;
   has_probed_ |= !disputed.empty();
-  if (!absl::IsCancelled(status)) parts_.registry.SetProblem(StatusRegistry::Topic::kRound, status);
+  if (!absl::IsCancelled(status))
+    parts_.registry.SetProblem(StatusRegistry::Topic::kRound, ProblemKind::kNoMajority, status);
   return status;
 }
 
@@ -235,7 +238,7 @@ absl::Status Committer::Commit(const std::shared_ptr<Map>& draft, EpochRecord re
     if (record.asked > 0) stopwatch.Lap("agree", record);
     const Map none;
     absl::Status status = store_->Commit(IsEmpty(*before) ? none : *before, *map, record);
-    parts_.registry.SetProblem(StatusRegistry::Topic::kStore, status);
+    parts_.registry.SetProblem(StatusRegistry::Topic::kStore, ProblemKind::kStoreFailed, status);
     if (absl::IsAborted(status) || absl::IsUnavailable(status)) {
       if (absl::IsUnavailable(status)) in_doubt_ = map;
       SetStore(store_);  // What is the latest map now is for the store to say.
@@ -282,8 +285,9 @@ void Committer::ActAlone(Map next, const std::string& cause) {
   if (MovesWorkingRoutes(next)) {
     return parts_.registry.SetProblems(
         StatusRegistry::Topic::kRoutes,
-        {"a repair has to move working routes to stay free of deadlock, and "
-         "so waits until a map can be committed"});
+        {{ProblemKind::kRepairBlocked,
+          "a repair has to move working routes to stay free of deadlock, and "
+          "so waits until a map can be committed"}});
   }
   parts_.registry.SetProblems(StatusRegistry::Topic::kRoutes, {});
   custody_.ActAlone(std::move(next));

@@ -301,8 +301,9 @@ class FabricCoordinator final : public Coordinator {
       route_updater_->Restart(base);
     }
     using Lines = std::vector<std::string>;
-    registry_.SetProblems(StatusRegistry::Topic::kAdaptive,
-                          declines ? Lines{ProblemOfAdaptive(seen, adaptive)} : Lines());
+    registry_.SetProblems(
+        StatusRegistry::Topic::kAdaptive,
+        declines ? std::vector{ProblemOfAdaptive(seen, adaptive)} : std::vector<Problem>());
     registry_.SetNotes(StatusRegistry::Topic::kAdaptive,
                        adaptive.empty() ? Lines() : Lines{NoteOfAdaptive(seen, adaptive)});
   }

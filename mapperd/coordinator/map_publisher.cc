@@ -57,7 +57,8 @@ void MapPublisher::Run(const std::stop_token& stop) {
     }
     absl::Status status =
         registry_.Read().leading ? active_.store->Compact(*active_.map) : absl::OkStatus();
-    registry_.SetProblem(StatusRegistry::Topic::kCompaction, status);
+    registry_.SetProblem(StatusRegistry::Topic::kCompaction, ProblemKind::kCompactionFailed,
+                         status);
     if (!status.ok()) retry_at = Clock::now() + kRetry;
   }
 }

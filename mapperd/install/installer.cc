@@ -36,6 +36,7 @@ struct Obstacle {
   enum class Kind { kNone, kInterrupted, kWaiting, kNoPlugin, kFailedWrite, kLasting };
   Kind kind = Kind::kNone;
   std::string text;
+  std::vector<Problem::Subject> subjects;
 };
 
 Plugins::Ways WaysFrom(const Fabric& fabric, Guid port) {
@@ -156,7 +157,7 @@ class PluginInstaller final : public Installer {
     plugins_.Follow(std::move(mail.watched));
     waiting_since_ = kNever;
     PostNotes(std::nullopt);
-    Post("");
+    Post({});
   }
 
   void TellOfMaster() {
@@ -191,13 +192,15 @@ class PluginInstaller final : public Installer {
       retry_at_ = now + std::exchange(retry_after_, std::min(2 * retry_after_, kLongestRetry));
     }
     if (now < shown_from) retry_at_ = shown_from;
-    Post(now < shown_from ? "" : obstacle.text);
+    Post(now < shown_from ? Obstacle() : obstacle);
   }
 
-  void Post(const std::string& problem) {
-    registry_.SetProblem(
-        StatusRegistry::Topic::kInstall,
-        problem.empty() ? absl::OkStatus() : absl::UnavailableError("not installed: " + problem));
+  void Post(const Obstacle& obstacle) {
+    if (obstacle.text.empty()) return registry_.SetProblems(StatusRegistry::Topic::kInstall, {});
+    const ProblemKind kind =
+        obstacle.kind == Kind::kNoPlugin ? ProblemKind::kNoPlugin : ProblemKind::kNotInstalled;
+    registry_.SetProblems(StatusRegistry::Topic::kInstall,
+                          {{kind, "not installed: " + obstacle.text, obstacle.subjects}});
   }
 
   void PostNotes(const std::optional<Plugins::Master>& master) {
@@ -231,7 +234,8 @@ class PluginInstaller final : public Installer {
                     "mapperd,no_fallback` in its opensm.conf and restart it. If they are there, "
                     "see its log: it loads only a plug-in built for its own version. If it is on "
                     "another node, that needs a candidate that can reach etcd",
-                    end ? DisplayName(fabric, end->id) : ToString(other->port), path_.string())};
+                    end ? DisplayName(fabric, end->id) : ToString(other->port), path_.string()),
+        {SubjectOf(fabric, end ? end->id.node : other->port)}};
   }
 
   Obstacle Attempt(const std::stop_token& stop) {
@@ -261,9 +265,11 @@ class PluginInstaller final : public Installer {
     Plugins::Ways ways = WaysFrom(map.fabric, master.port);
     Plugins::Written last{.held = master.holding->routes};
     const auto write = [&](const Routes& routes) {
-      std::optional<Plugins::Written> written = plugins_.Write(
-          master, last.held, routes, ways, stop,
-          [&] { Post("OpenSM is slow to write a wave: see whether it and the switches answer"); });
+      std::optional<Plugins::Written> written =
+          plugins_.Write(master, last.held, routes, ways, stop, [&] {
+            Post({Kind::kWaiting,
+                  "OpenSM is slow to write a wave: see whether it and the switches answer"});
+          });
       if (!written) return false;
       last = *std::move(written);
       Tally(last);
@@ -324,7 +330,8 @@ class PluginInstaller final : public Installer {
     return {Kind::kFailedWrite,
             fmt::format("{} does not take its table. The write is tried again; if this lasts, "
                         "check the switch",
-                        ListSome(release_.map->fabric, switches))};
+                        ListSome(release_.map->fabric, switches)),
+            SubjectsOf(release_.map->fabric, switches)};
   }
 
   const std::filesystem::path path_;

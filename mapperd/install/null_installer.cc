@@ -37,7 +37,7 @@ class Bystander final : public Installer {
       routing_.insert(from);
     }
     registry_.SetProblem(
-        StatusRegistry::Topic::kInstall,
+        StatusRegistry::Topic::kInstall, ProblemKind::kPluginInObserveMode,
         routing_.empty()
             ? absl::OkStatus()
             : absl::FailedPreconditionError(

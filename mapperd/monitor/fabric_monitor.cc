@@ -122,7 +122,7 @@ FabricMonitor::Sighting FabricMonitor::Look(const SmEvents& news) {
   registry_.Update([&](DaemonStatus& condition) {
     condition.probes_sent += probes - std::exchange(probes_counted_, probes);
   });
-  registry_.SetProblem(StatusRegistry::Topic::kPort, status);
+  registry_.SetProblem(StatusRegistry::Topic::kPort, ProblemKind::kNoFabricAccess, status);
   SetPaces();
   starvation_.Note(paces_.scans.probes_per_second > 0 && (audits_.owes() || samples_.owes()),
                    Clock::now());

@@ -22,12 +22,15 @@ void HealthWatch::Post() {
   const Clock::time_point start = Clock::now();
   if (!fabric_ || start < post_at_) return;
 
-  std::vector<std::string> problems;
+  std::vector<Problem> problems;
   problems.reserve(duplicates_.size());
   for (const Duplicate& duplicate : duplicates_) {
-    problems.push_back(fmt::format(
-        "the node behind {} has the GUID of another, {}, and is left out: give it one of its own",
-        DisplayName(*fabric_, duplicate.behind), ToString(duplicate.node)));
+    problems.emplace_back(
+        ProblemKind::kDuplicateGuid,
+        fmt::format("the node behind {} has the GUID of another, {}, and is left out: give it one "
+                    "of its own",
+                    DisplayName(*fabric_, duplicate.behind), ToString(duplicate.node)),
+        std::vector{SubjectOf(*fabric_, duplicate.behind), SubjectOf(*fabric_, duplicate.node)});
   }
   Health health = log_.Report(*fabric_, WallTime());
   health.duplicates = duplicates_;

@@ -5,8 +5,8 @@
 #include <prometheus/metric_family.h>
 
 #include <map>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
 
@@ -18,7 +18,7 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Seconds = std::chrono::duration<double>;
 
-// One scrape's metrics.
+// The metrics of one scrape.
 struct Page {
   MetricFamily& Add(const std::string& name, const char* help, MetricType type) {
     return families.emplace_back(MetricFamily{"mapperd_" + name, help, type});
@@ -39,7 +39,7 @@ struct Page {
   std::vector<MetricFamily> families;
 };
 
-void AddCondition(const DaemonStatus& now, Page& page) {
+void AddStatus(const DaemonStatus& now, Page& page) {
   page.Gauge("info", "What this daemon is, in labels.", 1,
              {{"cluster", Printable(now.cluster)},
               {"coordinator", Printable(now.coordinator)},
@@ -59,6 +59,20 @@ void AddCondition(const DaemonStatus& now, Page& page) {
   page.Counter("probes_sent", "Probes sent into the fabric.", now.probes_sent);
   page.Counter("blocks_written", "Table blocks written.", now.blocks_written);
   page.Counter("blocks_mended", "Table blocks found to differ from the map.", now.blocks_mended);
+}
+
+// Every kind has a series even at zero, so that a graph or an alert sees a problem clear.
+void AddProblems(const std::vector<Problem>& problems, Page& page) {
+  std::map<std::pair<ProblemKind, Problem::Severity>, double> counts;
+  for (const ProblemKindInfo& info : AllProblemKinds()) counts[{info.kind, info.severity}] = 0;
+  for (const Problem& problem : problems) ++counts[{problem.kind, problem.severity}];
+  MetricFamily& family =
+      page.Add("problems_by_kind", "Problems of this kind and severity.", MetricType::Gauge);
+  for (const auto& [key, count] : counts) {
+    family.metric.push_back({.label = {{"kind", std::string(ToString(key.first))},
+                                       {"severity", std::string(ToString(key.second))}},
+                             .gauge = {count}});
+  }
 }
 
 void AddHealth(const Health& health, Page& page) {
@@ -86,10 +100,10 @@ void AddHealth(const Health& health, Page& page) {
 
 Page PageOf(const Map& map) {
   Page page;
-  const FabricCounts census = Count(map.fabric);
-  page.Gauge("switches", "Switches that are present.", census.switches);
-  page.Gauge("adapters", "Channel adapters that are present.", census.adapters);
-  page.Gauge("links", "Cables that are up.", census.links);
+  const FabricCounts counts = Count(map.fabric);
+  page.Gauge("switches", "Switches that are present.", counts.switches);
+  page.Gauge("adapters", "Channel adapters that are present.", counts.adapters);
+  page.Gauge("links", "Cables that are up.", counts.links);
   page.Gauge("held_links", "Links in hold-down.", std::ranges::count(map.holds, true, &Hold::held));
   page.Gauge("drained_links", "Links that admins have drained.", map.policy.drained_links.size());
   page.Gauge("drained_nodes", "Drained switches and adapters.", map.policy.drained_nodes.size());
@@ -98,8 +112,8 @@ Page PageOf(const Map& map) {
   return page;
 }
 
-// The sums of the epochs' records.
-class Tally {
+// The sums over the records of all epochs that this daemon has seen completed.
+class EpochTotals {
  public:
   void Add(const EpochRecord& record) {
     static const std::vector<double> kBuckets = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
@@ -111,7 +125,7 @@ class Tally {
     paused_ += record.paused;
     waves_ += record.waves;
     objections_ += record.objections.size();
-    // The record names only the first few of the silent.
+    // record.silent names only the first few nodes, so their number is computed.
     const std::size_t answered = record.acknowledged + record.objections.size();
     silent_ = record.asked - std::min<std::size_t>(record.asked, answered);
     for (const EpochRecord::Step& step : record.steps) {
@@ -146,66 +160,62 @@ class Tally {
   std::map<std::string, prometheus::Histogram> steps_;
 };
 
-struct Source : prometheus::Collectable {
-  explicit Source(const StatusRegistry& posted) : registry(posted) {}
+}  // namespace
+
+// Builds the page for each scrape, on one of the web server's threads.
+struct Metrics::Collector : prometheus::Collectable {
+  explicit Collector(const StatusRegistry& status_registry) : registry(status_registry) {}
 
   std::vector<MetricFamily> Collect() const override {
-    const DaemonStatus condition = registry.Read();
-    const std::lock_guard lock(mutex);
+    const DaemonStatus status = registry.Read();
+    const MutexLock lock(mutex);
     Page page = of_map;
-    AddCondition(condition, page);
-    if (condition.health) AddHealth(*condition.health, page);
-    tally.AddTo(page);
+    AddStatus(status, page);
+    AddProblems(status.problems, page);
+    if (status.health) AddHealth(*status.health, page);
+    totals.AddTo(page);
     return std::move(page.families);
   }
 
   const StatusRegistry& registry;
-  mutable std::mutex mutex;  // Guards the rest.
-  Page of_map;
-  Tally tally;
+  mutable Mutex mutex;
+  Page of_map ABSL_GUARDED_BY(mutex);
+  EpochTotals totals ABSL_GUARDED_BY(mutex);
 };
-
-class Exposed : public Metrics {
- public:
-  // The timeout keeps a scraper that says nothing from holding a thread for long.
-  Exposed(const std::string& address, const StatusRegistry& registry)
-      : source_(std::make_shared<Source>(registry)),
-        exposer_({"listening_ports", address, "num_threads", "2", "request_timeout_ms", "2000"}) {
-    exposer_.RegisterCollectable(source_);
-    port_ = exposer_.GetListeningPorts().front();
-  }
-
-  void Count(const Map& map) override {
-    Page page = PageOf(map);
-    const std::lock_guard lock(source_->mutex);
-    source_->of_map = std::move(page);
-  }
-
-  void Observe(const EpochRecord& record) override {
-    const std::lock_guard lock(source_->mutex);
-    source_->tally.Add(record);
-  }
-
-  int port() const override { return port_; }
-
- private:
-  std::shared_ptr<Source> source_;
-  prometheus::Exposer exposer_;
-  int port_ = 0;
-};
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Metrics>> Metrics::Start(const std::string& address,
                                                         const StatusRegistry& registry) {
   try {
-    return std::make_unique<Exposed>(address, registry);
-  } catch (const std::exception&) {  // The web server does not say which it is.
+    return std::unique_ptr<Metrics>(new Metrics(address, registry));
+  } catch (const std::exception&) {  // The web server's exception does not give the cause.
     return absl::UnavailableError(fmt::format(
         "cannot serve metrics at {}: the port is taken or privileged, or the address is "
         "not this host's; correct the setting metrics",
         Printable(address)));
   }
 }
+
+// The timeout keeps a client that sends no request from holding a thread for long.
+Metrics::Metrics(const std::string& address, const StatusRegistry& registry)
+    : collector_(std::make_shared<Collector>(registry)),
+      exposer_(std::make_unique<prometheus::Exposer>(std::vector<std::string>{
+          "listening_ports", address, "num_threads", "2", "request_timeout_ms", "2000"})) {
+  exposer_->RegisterCollectable(collector_);
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::Count(const Map& map) {
+  Page page = PageOf(map);
+  const MutexLock lock(collector_->mutex);
+  collector_->of_map = std::move(page);
+}
+
+void Metrics::Observe(const EpochRecord& record) {
+  const MutexLock lock(collector_->mutex);
+  collector_->totals.Add(record);
+}
+
+int Metrics::port() const { return exposer_->GetListeningPorts().front(); }
 
 }  // namespace mapperd

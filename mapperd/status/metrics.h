@@ -1,4 +1,4 @@
-// The page that Prometheus reads. docs/metrics.md lists what is on it.
+// Serves the metrics that Prometheus scrapes. docs/metrics.md lists them.
 #pragma once
 
 #include <memory>
@@ -8,21 +8,32 @@
 #include "core/fabric/map.h"
 #include "mapperd/status/status_registry.h"
 
+namespace prometheus {
+class Exposer;
+}
+
 namespace mapperd {
 
+// Any thread may call it, and a slow scraper never delays a call.
 class Metrics {
  public:
-  // Serves /metrics at `address`, which is "HOST:PORT". Each scrape reads `board`, which must
+  // Serves /metrics at `address`, which is "HOST:PORT". Each scrape reads `registry`, which must
   // outlive the result.
   static absl::StatusOr<std::unique_ptr<Metrics>> Start(const std::string& address,
                                                         const StatusRegistry& registry);
-  virtual ~Metrics() = default;
+  ~Metrics();
 
-  // Any thread may call these, and no scraper can delay them.
-  virtual void Count(const Map& map) = 0;               // The newest map. It is not kept.
-  virtual void Observe(const EpochRecord& record) = 0;  // Once for each epoch, when it is complete.
+  void Count(const Map& map);               // Takes the counts of the newest map, and keeps no map.
+  void Observe(const EpochRecord& record);  // Call once for each epoch, when it is complete.
 
-  virtual int port() const = 0;  // The one that the kernel chose, if `address` has port 0.
+  int port() const;  // If `address` has port 0, this is the port that the kernel chose.
+
+ private:
+  struct Collector;
+  Metrics(const std::string& address, const StatusRegistry& registry);
+
+  const std::shared_ptr<Collector> collector_;
+  const std::unique_ptr<prometheus::Exposer> exposer_;
 };
 
 }  // namespace mapperd

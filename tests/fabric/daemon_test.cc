@@ -243,9 +243,9 @@ TEST_F(RefusalTest, AMisspeltSettingASecondDaemonAndADamagedStore) {
 TEST_F(RefusalTest, AnAdapterThatIsNotThereIsNamedOnceAndWaitedFor) {
   Make(FatTree2(4)).StartDaemon("adapter = 'mlx5_9'");
   WaitForProblem("mlx5_9");
-  EXPECT_EQ(CountOf(site().DaemonLog(), "mlx5_9"), 1);
   EXPECT_EQ(site().Mapctl({"hosts"}).status, 1);
   EXPECT_EQ(site().daemon().Stop(), 0);
+  EXPECT_EQ(CountOf(site().DaemonLog(), "mlx5_9"), 1);
 }
 
 }  // namespace

@@ -100,3 +100,34 @@ tests:
       - expr: *firing
         eval_time: 24h5m
         exp_samples: [{labels: '{alertname="MapperdLeftFrozen"}', value: 1}]
+
+  - name: a lasting critical problem fires once for its cluster, unless its kind has its own alert
+    interval: 1m
+    input_series:
+      - {series: 'mapperd_info{job="mapperd",instance="a",cluster="c"}', values: 1x30}
+      - {series: 'mapperd_info{job="mapperd",instance="b",cluster="c"}', values: 1x30}
+      - series: mapperd_problems_by_kind{job="mapperd",instance="a",kind="no-master",severity="critical"}
+        values: 0x10 1x10 0x10
+      - series: mapperd_problems_by_kind{job="mapperd",instance="b",kind="no-master",severity="critical"}
+        values: 0x10 1x10 0x10
+      - series: mapperd_problems_by_kind{job="mapperd",instance="a",kind="unreachable",severity="critical"}
+        values: 0 1 1 0x28
+      - series: mapperd_problems_by_kind{job="mapperd",instance="a",kind="no-plugin",severity="critical"}
+        values: 1x30
+      - series: mapperd_problems_by_kind{job="mapperd",instance="a",kind="no-majority",severity="warning"}
+        values: 1x30
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - {expr: *firing, eval_time: 10m}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="MapperdCriticalProblem"}', value: 1}]
+      - {expr: *firing, eval_time: 25m}
+    alert_rule_test:
+      - alertname: MapperdCriticalProblem
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {cluster: c, kind: no-master, severity: critical}
+            exp_annotations:
+              summary: "Cluster c has a critical problem: no-master."
+              description: Run `mapctl status` on each candidate, which says what to do.

@@ -12,6 +12,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+Problem NoMaster() {
+  return {ProblemKind::kNoMaster,
+          "no master",
+          {{Problem::Subject::Type::kPort, "leaf1", {Guid{7}, PortNum{3}}}}};
+}
+
 class WireTest : public testing::Test {
  protected:
   std::shared_ptr<const CommitNotice> VerdictBy(const Credential& signer) const {
@@ -19,7 +25,7 @@ class WireTest : public testing::Test {
                              .digest = {1, 2, 3},
                              .confirmed_at = Time(9s),
                              .installed = true,
-                             .problems = {"no master"}},
+                             .problems = {NoMaster()}},
                 &signer);
   }
   template <typename Kind>
@@ -47,7 +53,7 @@ TEST_F(WireTest, AVerdictNamesItsSignerWhoseCertificateCrossesOnce) {
   EXPECT_EQ(verdict.record, message.verdict->record);
   EXPECT_EQ(verdict.digest, message.verdict->digest);
   EXPECT_EQ(verdict.confirmed_at, Time(9s));
-  EXPECT_THAT(verdict.problems, testing::ElementsAre("no master"));
+  EXPECT_THAT(verdict.problems, testing::ElementsAre(NoMaster()));
   EXPECT_EQ(verdict.coordinator, "head1");
   EXPECT_EQ(OpenProof(ProofOf(verdict), agent_.get()).value()->record.epoch, Epoch{7});
 }

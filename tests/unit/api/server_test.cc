@@ -101,7 +101,8 @@ class ServerTest : public testing::Test {
 };
 
 TEST_F(ServerTest, BeforeTheFirstMapStatusAnswersAndTheRestSayWhy) {
-  daemon_.server().SetCondition({.cluster = "alpha", .problems = {"no adapter \xff"}});
+  daemon_.server().SetCondition(
+      {.cluster = "alpha", .problems = {{ProblemKind::kNoFabricAccess, "no adapter \xff"}}});
   const v1::GetStatusResponse status = Connect()->GetStatus().value();
   EXPECT_EQ(status.cluster(), "alpha");
   EXPECT_EQ(status.epoch(), 0);

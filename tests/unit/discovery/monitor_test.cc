@@ -333,8 +333,10 @@ TEST(ManagerWatchTest, DiscoveringIsAProblemOnlyWhenItLasts) {
   using enum SubnetManager::State;
   EXPECT_THAT(problems(kDiscovering, 0s), IsEmpty());
   EXPECT_THAT(problems(kDiscovering, 119s), IsEmpty());
-  EXPECT_THAT(problems(kDiscovering, 120s),
-              ElementsAre(testing::HasSubstr("on node0001 HCA-1 port 1 has been discovering")));
+  EXPECT_THAT(
+      problems(kDiscovering, 120s),
+      ElementsAre(testing::Field(
+          &Problem::message, testing::HasSubstr("on node0001 HCA-1 port 1 has been discovering"))));
   EXPECT_THAT(problems(kMaster, 130s), IsEmpty());
   EXPECT_THAT(problems(kDiscovering, 140s), IsEmpty());
 }

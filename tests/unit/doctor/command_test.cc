@@ -114,14 +114,15 @@ TEST_F(DoctorTest, ExaminesADumpThatOtherCommandsRefuseForADuplicateGuid) {
 }
 
 TEST_F(DoctorTest, SaysWhatTheDaemonSaysAndWhereToAskForTheRest) {
-  daemon_.server().SetCondition({.problems = {"no adapter"}});
+  daemon_.server().SetCondition({.problems = {{ProblemKind::kNoFabricAccess, "no adapter"}}});
   ExpectError("doctor", 1, "no map to examine: no adapter");
   Serve();
   EXPECT_THAT(Mapctl("doctor --master node0001").output, HasSubstr("No findings"));
   EXPECT_THAT(Mapctl("doctor --master node0002,node0003", 1).output, HasSubstr("does not name"));
   ExpectError("doctor --master nod0001", 1, "node0001");
 
-  daemon_.server().SetCondition({.problems = {"the disk is full"}, .coordinator = "head2"});
+  daemon_.server().SetCondition(
+      {.problems = {{ProblemKind::kStoreFailed, "the disk is full"}}, .coordinator = "head2"});
   EXPECT_THAT(Mapctl("doctor", 1).output,
               AllOf(HasSubstr("the disk is full"),
                     HasSubstr("counters: only the coordinator watches links and counters: ask on "

@@ -436,7 +436,7 @@ TEST_F(DiagnosisTest, JudgesTheMaster) {
   EXPECT_THAT(Findings(), IsEmpty());
 }
 
-TEST_F(DiagnosisTest, KnowsTheDaemonsWordsForALackOfAMaster) {
+TEST_F(DiagnosisTest, ReportsALackOfAMasterOnce) {
   const Guid one = PortGuid("node0001 HCA-1");
   using Managers = std::vector<SubnetManager>;
   for (const Managers& managers :
@@ -450,12 +450,28 @@ TEST_F(DiagnosisTest, KnowsTheDaemonsWordsForALackOfAMaster) {
   }
 }
 
+TEST_F(DiagnosisTest, ClassifiesAProblemByItsKindAndNeverByItsWording) {
+  evidence_.problems = {{ProblemKind::kOther, "the master has no mapperd plug-in"}};
+  EXPECT_THAT(Findings(), ElementsAre("warning daemon: the master has no mapperd plug-in"));
+
+  evidence_.problems = {
+      {ProblemKind::kNoPlugin,
+       "reworded",
+       {SubjectOf(map_.fabric, Named("leaf001")), SubjectOf(map_.fabric, At("leaf002"))}}};
+  EXPECT_THAT(Findings(), ElementsAre("critical unexpected-master: reworded"));
+  const Finding finding = Diagnose(map_, evidence_).findings.at(0);
+  EXPECT_THAT(finding.nodes, ElementsAre(Named("leaf001")));
+  EXPECT_THAT(finding.cables, ElementsAre(At("leaf002")));
+}
+
 TEST_F(DiagnosisTest, KeepsAProblemOfTheDaemonsThatNoCheckHasFound) {
-  evidence_.problems = {"the disk is full", "host routes form a credit loop"};
+  evidence_.problems = {{ProblemKind::kStoreFailed, "the disk is full"},
+                        {ProblemKind::kCreditLoop, "host routes form a credit loop"}};
   EXPECT_THAT(Findings(), AllOf(SizeIs(2), Each(StartsWith("warning daemon: ")),
                                 Contains(HasSubstr("the disk is full"))));
-  evidence_.problems = {"on head, the node behind a has the GUID of another",
-                        "on head, the node behind b has the GUID of another"};
+  evidence_.problems = {
+      {ProblemKind::kDuplicateGuid, "on head, the node behind a has the GUID of another"},
+      {ProblemKind::kDuplicateGuid, "on head, the node behind b has the GUID of another"}};
   EXPECT_THAT(Findings(), AllOf(SizeIs(2), Each(StartsWith("critical duplicate-guid: on head"))));
 }
 

@@ -71,7 +71,22 @@ TEST_F(MapctlDaemonTest, StatusShowsEverythingAndFailsOnAProblem) {
                                    {"changed_at", R"("1970-01-02T00:00:00.500Z")"},
                                    {"drains.links.0.b.name", R"("spine001")"},
                                    {"holds.0.strikes", "2"}}));
-  daemon_.server().SetCondition({.problems = {"no subnet manager"}, .probes_sent = 7});
+  daemon_.server().SetCondition(
+      {.problems = {{ProblemKind::kNoMaster,
+                     "no subnet manager",
+                     {{Problem::Subject::Type::kPort, "leaf001", {Guid{7}, PortNum{3}}},
+                      {Problem::Subject::Type::kHost, "head1"}}}},
+       .probes_sent = 7});
+  EXPECT_THAT(Json("status", 1),
+              Has({{"problems.0", R"("no subnet manager")"},
+                   {"problem_details.0.message", R"("no subnet manager")"},
+                   {"problem_details.0.kind", R"("no-master")"},
+                   {"problem_details.0.severity", R"("critical")"},
+                   {"problem_details.0.subjects.0.type", R"("port")"},
+                   {"problem_details.0.subjects.0.guid", R"("0x0000000000000007")"},
+                   {"problem_details.0.subjects.0.port", "3"},
+                   {"problem_details.0.subjects.1.name", R"("head1")"},
+                   {"problem_details.0.subjects.1.guid", "null"}}));
   EXPECT_EQ(Mapctl("status", 1).output, R"(Cluster      alpha
 Mode         route
 Epoch        5000000000, not installed

@@ -34,13 +34,13 @@ class MetricsTest : public testing::Test {
   std::unique_ptr<Metrics> metrics_ = Metrics::Start("127.0.0.1:0", registry_).value();
 };
 
-TEST_F(MetricsTest, ServesTheConditionTheMapAndTheRecords) {
+TEST_F(MetricsTest, ServesTheStatusTheMapAndTheRecords) {
   EXPECT_THAT(Scrape(), Not(testing::AnyOf(HasSubstr("timestamp"), HasSubstr("mapperd_links"))));
-  registry_.Update([](DaemonStatus& condition) {
-    condition.coordinator = "a\"} 1\n\xff";
-    condition.committed = Epoch{12};
-    condition.confirmed_at = Time{1'800'000'000'500ms};
-    condition.probes_sent = 5'000'000'001;
+  registry_.Update([](DaemonStatus& status) {
+    status.coordinator = "a\"} 1\n\xff";
+    status.committed = Epoch{12};
+    status.confirmed_at = Time{1'800'000'000'500ms};
+    status.probes_sent = 5'000'000'001;
   });
   metrics_->Count({.fabric = FatTree3(4),
                    .policy = {.drained_nodes = {Guid{1}}},
@@ -65,10 +65,22 @@ TEST_F(MetricsTest, ServesTheConditionTheMapAndTheRecords) {
               HasSubstr("cannot serve metrics at " + taken));
 }
 
-TEST_F(MetricsTest, CountsWhatAilsTheFabricOnlyWhereItIsProbed) {
+TEST_F(MetricsTest, CountsProblemsByKindAndSeverity) {
+  Problem of_later_release(ProblemKind::kOther, "the fabric is on fire");
+  of_later_release.severity = Problem::Severity::kCritical;
+  registry_.SetProblems(StatusRegistry::Topic::kDuplicates,
+                        {{ProblemKind::kDuplicateGuid, "a"}, {ProblemKind::kDuplicateGuid, "b"}});
+  registry_.SetProblems(StatusRegistry::Topic::kCoordinator, {of_later_release});
+  ExpectLines({"problems 3", R"(problems_by_kind{kind="duplicate-guid",severity="critical"} 2)",
+               R"(problems_by_kind{kind="other",severity="critical"} 1)",
+               R"(problems_by_kind{kind="other",severity="warning"} 0)",
+               R"(problems_by_kind{kind="no-master",severity="critical"} 0)"});
+}
+
+TEST_F(MetricsTest, CountsFabricFaultsOnlyOnTheDaemonThatProbes) {
   EXPECT_THAT(Scrape(), Not(HasSubstr("flapping_links")));
-  registry_.Update([](DaemonStatus& condition) {
-    condition.health = std::make_shared<Health>(
+  registry_.Update([](DaemonStatus& status) {
+    status.health = std::make_shared<Health>(
         Health{.duplicates = {{}},
                .flaps = {{}, {}},
                .rises = {{.by = 50}, {.by = 7}, {.counter = Rise::Counter::kTransmitDiscards}},
@@ -81,16 +93,16 @@ TEST_F(MetricsTest, CountsWhatAilsTheFabricOnlyWhereItIsProbed) {
 }
 
 TEST_F(MetricsTest, TheAlertRulesNameOnlyWhatIsOnThePage) {
-  registry_.Update([](DaemonStatus& condition) {
-    condition.mode = Mode::kRoute;
-    condition.confirmed_at = condition.credential_expires_at = Time{1s};
-    condition.health = std::make_shared<Health>();
+  registry_.Update([](DaemonStatus& status) {
+    status.mode = Mode::kRoute;
+    status.confirmed_at = status.credential_expires_at = Time{1s};
+    status.health = std::make_shared<Health>();
   });
   metrics_->Count({.fabric = FatTree2(4)});
   const std::string page = Scrape();
   const std::string rules = ReadFile(test::Built("deploy/prometheus/alerts.yml"), 1 << 20).value();
   // A metric, and the label that it is selected by, if any.
-  const std::regex selector(R"((mapperd_\w+)(?:\{(\w+)!?=("\w+")\})?)");
+  const std::regex selector(R"((mapperd_\w+)(?:\{(\w+)!?=("\w+")[,}])?)");
   int selectors = 0;
   for (std::sregex_iterator at(rules.begin(), rules.end(), selector), end; at != end; ++at) {
     const std::string rest =

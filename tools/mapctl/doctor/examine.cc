@@ -46,7 +46,7 @@ absl::StatusOr<std::vector<std::string>> AskDaemon(const Options& options, Evide
   const auto client = ConnectToRead(options);
   const auto status = client.ok() ? client->GetStatus() : client.status();
   if (!status.ok()) return status.status();
-  evidence.problems.assign(status->problems().begin(), status->problems().end());
+  evidence.problems = ProblemsOf(*status);
   std::vector<std::string> notes(status->notes().begin(), status->notes().end());
   if (status->mode() == v1::MODE_ROUTE && !status->installed() && options.tables.empty()) {
     notes.emplace_back("these are the map's routes, and the switches may hold others just now");
@@ -67,8 +67,10 @@ absl::StatusOr<std::vector<std::string>> AskDaemon(const Options& options, Evide
 // A daemon with no map has problems that say why.
 absl::Status WithProblems(const absl::Status& error, const Evidence& evidence) {
   if (!absl::IsFailedPrecondition(error) || evidence.problems.empty()) return error;
-  return absl::FailedPreconditionError("mapperd has no map to examine: " +
-                                       absl::StrJoin(evidence.problems, "; "));
+  return absl::FailedPreconditionError(
+      "mapperd has no map to examine: " +
+      absl::StrJoin(evidence.problems, "; ",
+                    [](std::string* text, const Problem& problem) { *text += problem.message; }));
 }
 
 }  // namespace

@@ -43,6 +43,22 @@ Json ToJson(const Status::Cable& cable) {
   return {{"a", end(cable.a())}, {"b", cable.has_b() ? end(cable.b()) : Json()}};
 }
 
+Json SubjectToJson(const Problem::Subject& subject) {
+  using enum Problem::Subject::Type;
+  return Json{
+      {"type", ToString(subject.type)},
+      {"name", subject.name},
+      {"guid", subject.type == kNode || subject.type == kPort ? Json(subject.id.node) : Json()},
+      {"port", subject.type == kPort ? Json(Raw(subject.id.port)) : Json()}};
+}
+
+Json ProblemToJson(const Problem& problem) {
+  return Json{{"kind", ToString(problem.kind)},
+              {"severity", ToString(problem.severity)},
+              {"subjects", ArrayOf(problem.subjects, SubjectToJson)},
+              {"message", problem.message}};
+}
+
 Json ToJson(const Status& status, bool live) {
   const auto manager = [](const Status::Manager& it) {
     return Json{{"port_guid", Guid{it.port_guid()}},
@@ -72,6 +88,7 @@ Json ToJson(const Status& status, bool live) {
       {"hosts", status.hosts()},
       {"managers", ArrayOf(status.managers(), manager)},
       {"problems", ArrayOf(status.problems())},
+      {"problem_details", ArrayOf(ProblemsOf(status), ProblemToJson)},
       {"notes", ArrayOf(status.notes())},
       {"holds", ArrayOf(status.holds(), hold)},
       {"drains", Json{{"links", ArrayOf(status.drained_links(), link)},
