@@ -1,7 +1,7 @@
-// GUIDs and LIDs that more than one port answers to.
+// Finds GUIDs and LIDs that more than one port uses.
 #include <algorithm>
 
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "fmt/core.h"
 
 namespace mapperd::doctor {
@@ -11,12 +11,12 @@ constexpr char kNewGuid[] =
     "Give one of them a GUID of its own, with the maker's firmware tool, or unplug it. A cable "
     "that was moved while the fabric was read looks the same, so look again first.";
 
-// A switch's address belongs to no cable.
-std::string Place(const DoctorContext& context, PortId port) {
+// Names the port's cable, or the switch for port 0, which has no cable.
+std::string LocationOf(const DoctorContext& context, PortId port) {
   return port.port == PortNum{0} ? context.Name(port.node) : context.CableName(port);
 }
 
-Finding OfBoth(PortId a, PortId b, Finding finding) {
+Finding WithPorts(PortId a, PortId b, Finding finding) {
   for (const PortId port : {a, b}) {
     if (port.port == PortNum{0}) {
       finding.nodes.push_back(port.node);
@@ -27,7 +27,8 @@ Finding OfBoth(PortId a, PortId b, Finding finding) {
   return finding;
 }
 
-// Where the fabric has the holder of a node's or a port's GUID.
+// Returns the port in the map that has this port GUID, or a port of the node that has this node
+// GUID.
 std::optional<PortId> HolderOf(const Fabric& fabric, Guid guid) {
   if (const EndPort* end = fabric.FindEndPort(guid)) return end->id;
   const Node* node = fabric.Find(guid);
@@ -44,7 +45,7 @@ void AddLeftOut(DoctorContext& context, const Duplicate& duplicate) {
                .kind = "duplicate-guid",
                .summary = fmt::format("the node behind {} has the GUID {}, as has {}",
                                       context.Name(duplicate.behind), ToString(duplicate.node),
-                                      is_other ? Place(context, *holder) : "another"),
+                                      is_other ? LocationOf(context, *holder) : "another"),
                .next_step = kNewGuid,
                .nodes = {holder ? holder->node : duplicate.node, duplicate.behind.node}});
 }
@@ -57,11 +58,12 @@ void CheckPortGuids(DoctorContext& context) {
       if (node.IsSwitch() ? number > 0 : !port.LinkIsUp()) continue;
       const EndPort* kept = context.fabric.FindEndPort(port.guid);
       if (!kept || kept->id == id) continue;
-      context.Add(OfBoth(kept->id, id,
-                         {kCritical, "duplicate-guid",
-                          fmt::format("{} has the port GUID {}, as has {}", Place(context, id),
-                                      ToString(port.guid), Place(context, kept->id)),
-                          kNewGuid}));
+      context.Add(
+          WithPorts(kept->id, id,
+                    {kCritical, "duplicate-guid",
+                     fmt::format("{} has the port GUID {}, as has {}", LocationOf(context, id),
+                                 ToString(port.guid), LocationOf(context, kept->id)),
+                     kNewGuid}));
     }
   }
 }
@@ -74,11 +76,11 @@ void CheckLids(DoctorContext& context) {
       const auto [holder, is_new] = holders.try_emplace(lid, end.id);
       if (is_new) continue;
       context.Add(
-          OfBoth(holder->second, end.id,
-                 {kCritical, "duplicate-lid",
-                  fmt::format("{} has LID {}, as has {}", Place(context, end.id), lid,
-                              Place(context, holder->second)),
-                  "Have the subnet manager sweep (`kill -HUP` for OpenSM), and read its log."}));
+          WithPorts(holder->second, end.id,
+                    {kCritical, "duplicate-lid",
+                     fmt::format("{} has LID {}, as has {}", LocationOf(context, end.id), lid,
+                                 LocationOf(context, holder->second)),
+                     "Have the subnet manager sweep (`kill -HUP` for OpenSM), and read its log."}));
       break;
     }
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 
 namespace mapperd::doctor {
 namespace {

@@ -1,20 +1,20 @@
-// Links that flap, and error counters that rise.
+// Finds links that flap, and error counters that rise.
 #include <algorithm>
 #include <array>
 #include <functional>
 
 #include "absl/strings/str_join.h"
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/util/counting.h"
 #include "fmt/format.h"
 
 namespace mapperd::doctor {
 namespace {
 
-// A sound link may have this many in an hour: at 10^-12 errors a bit, 4x QDR has about as many.
+// A healthy link may have this many in an hour: that is a bit error rate of about 10^-12 at 4x QDR.
 constexpr std::uint64_t kFewSymbolErrors = 120;
 
-// As perfquery has them.
+// The names that perfquery prints, in the order of Rise::Counter.
 constexpr std::array kCounterNames = {
     "SymbolErrorCounter",       "LinkErrorRecoveryCounter",     "PortRcvErrors",
     "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "PortXmitDiscards"};
@@ -26,8 +26,8 @@ bool BlamesCable(const Rise& rise) {
                               rise.by > kFewSymbolErrors);
 }
 
-// `rises` are those at the two ends of one cable.
-Finding OfRises(const DoctorContext& context, const std::vector<Rise>& rises) {
+// `rises` holds the counters that rose at either end of one cable.
+Finding RisingErrorsFinding(const DoctorContext& context, const std::vector<Rise>& rises) {
   const PortId end = rises[0].port;
   const std::string counters = absl::StrJoin(rises, ", ", [&](std::string* text, const Rise& rise) {
     *text += fmt::format("{} +{} at the {} end{}", kCounterNames[Raw(rise.counter)], rise.by,
@@ -55,7 +55,8 @@ void CheckCounters(DoctorContext& context, const Health& health) {
   }
   std::multimap<std::uint64_t, Finding, std::greater<>> largest_first;
   for (const auto& [cable, rises] : by_cable) {
-    largest_first.emplace(std::ranges::max(rises, {}, &Rise::by).by, OfRises(context, rises));
+    largest_first.emplace(std::ranges::max(rises, {}, &Rise::by).by,
+                          RisingErrorsFinding(context, rises));
   }
   for (auto& [by, finding] : largest_first) context.Add(std::move(finding));
 

@@ -1,14 +1,15 @@
-// How much better mapperd's routes would spread the traffic.
+// Measures how much better mapperd's routes would balance the traffic than the current routes do.
 #include <algorithm>
 
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/routing/router.h"
 
 namespace mapperd::doctor {
 namespace {
 
-// Whether the scores compare like with like, and new routes are the admin's to have.
-bool IsFair(const DoctorContext& context) {
+// The scores are not comparable if hosts are unreachable, if a freeze, a drain or a hold-down
+// restricts the routes, or if switches route adaptively.
+bool IsGainMeaningful(const DoctorContext& context) {
   const Policy& policy = context.map.policy;
   return context.diagnosis.host_pairs->unreachable == 0 && !policy.frozen &&
          policy.drained_links.empty() && policy.drained_nodes.empty() &&
@@ -18,18 +19,18 @@ bool IsFair(const DoctorContext& context) {
 
 }  // namespace
 
-void CheckGain(DoctorContext& context, ParallelFor parallel) {
+void CheckGain(DoctorContext& context) {
   const Fabric& fabric = context.fabric;
   Diagnosis& diagnosis = context.diagnosis;
-  diagnosis.computed = RouteFabric(fabric, parallel);
-  diagnosis.attainable = ScoreBalance(fabric, diagnosis.computed.routes, parallel);
+  diagnosis.computed = RouteFabric(fabric, context.parallel);
+  diagnosis.attainable = ScoreBalance(fabric, diagnosis.computed.routes, context.parallel);
   if (!diagnosis.host_pairs) return;
   if (diagnosis.host_pairs->unknown > 0) {
     return context.Skip("gain", "routes that are unknown cannot be scored");
   }
   const Balance now =
-      diagnosis.balance.emplace(ScoreBalance(fabric, context.map.routing.routes, parallel));
-  if (!IsFair(context) || now.random == 0 || now.shift == 0) return;
+      diagnosis.balance.emplace(ScoreBalance(fabric, context.map.routing.routes, context.parallel));
+  if (!IsGainMeaningful(context) || now.random == 0 || now.shift == 0) return;
   diagnosis.gain = Balance{diagnosis.attainable.random / now.random - 1,
                            diagnosis.attainable.shift / now.shift - 1};
 }

@@ -1,8 +1,8 @@
-// Hosts without a name, and hosts without an agent.
+// Finds hosts that have no unique name, and hosts that have no live agent.
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/fabric/host_report.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
@@ -27,19 +27,20 @@ void CheckName(DoctorContext& context, const Host& host, PortId end) {
 
 void CheckAgent(DoctorContext& context, const Host& host, PortId end,
                 const absl::flat_hash_set<std::string>& live) {
-  bool had_one = false;
+  bool had_agent = false;
   for (const EndPort* port : host.ports) {
     const auto& report = context.fabric.Find(port->id.node)->reported.host;
     if (report && live.contains(Printable(report->name))) return;
-    had_one |= report != nullptr;
+    had_agent |= report != nullptr;
   }
-  if (!had_one && live.contains(host.name)) return;  // Its report is on the way.
-  context.Add({.severity = had_one ? kWarning : kAdvice,
+  if (!had_agent && live.contains(host.name))
+    return;  // The agent's report has not reached the map yet.
+  context.Add({.severity = had_agent ? kWarning : kAdvice,
                .kind = "no-agent",
                .summary = fmt::format("{} is on the fabric, but {}: {}", host.name,
-                                      had_one ? "its agent is silent" : "has no agent",
+                                      had_agent ? "its agent is silent" : "has no agent",
                                       context.CableName(end)),
-               .next_step = had_one
+               .next_step = had_agent
                                 ? "See whether mapperd runs there, and what its `mapctl status` "
                                   "says. Until then the host's map is not renewed."
                                 : "Start mapperd there, if its jobs are to have the map.",

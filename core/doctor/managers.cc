@@ -1,8 +1,8 @@
-// Which subnet manager is master.
+// Checks that exactly one subnet manager (SM) is master, and that it runs where it should.
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/fabric/host_report.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
@@ -31,7 +31,7 @@ bool IsKnownAsNoCandidate(const DoctorContext& context, const SubnetManager& man
   });
 }
 
-void CheckPlace(DoctorContext& context, const SubnetManager& manager) {
+void CheckLocation(DoctorContext& context, const SubnetManager& manager) {
   const bool is_master = manager.state == State::kMaster;
   const auto add = [&](Finding::Severity if_master, std::string_view fault, std::string next_step) {
     context.Add(
@@ -76,7 +76,7 @@ void CheckManagers(DoctorContext& context) {
   for (const SubnetManager& manager : managers) {
     if (manager.state == State::kMaster) masters.push_back(manager);
     if (manager.state == State::kMaster || manager.state == State::kStandby) {
-      CheckPlace(context, manager);
+      CheckLocation(context, manager);
     }
   }
   if (masters.size() == 1) {

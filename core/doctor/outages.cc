@@ -1,15 +1,15 @@
-// Switches, hosts and cables that are down, and links that are up but carry nothing. What an admin
-// has drained is being worked on, and is no news.
+// Finds switches, hosts and cables that are down, and links that are up but carry no traffic.
+// Drained links and switches are under maintenance, and are not reported.
 #include <algorithm>
 
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/util/counting.h"
 #include "fmt/core.h"
 
 namespace mapperd::doctor {
 namespace {
 
-// Down, and not because a switch is.
+// True if the link is down, is not drained, and does not end at a switch that is itself down.
 bool IsDownItself(const DoctorContext& context, PortId end) {
   const auto is_absent_switch = [&](Guid guid) {
     const Node& node = *context.fabric.Find(guid);
@@ -61,7 +61,8 @@ bool HasLiveDaemon(const DoctorContext& context, const Host& host) {
          });
 }
 
-// A host that shows no other sign of life may only be switched off.
+// A host with no other link up and no live daemon may simply be switched off, so it gets only
+// advice.
 void CheckHostLinks(DoctorContext& context, const Host& host) {
   std::vector<PortId> down;
   for (const EndPort* end : host.ports) {

@@ -1,10 +1,11 @@
-// Slow and narrow links. A map does not hold what a port could do, so a link is judged by the links
-// that are like it, and by the least that the chips at its ends are sold with.
+// Finds slow and narrow links. The map does not record what rates a port supports. A link is
+// therefore compared with similar links, and with the lowest speed at which the chips at its ends
+// are sold.
 #include <algorithm>
 #include <array>
 #include <tuple>
 
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/util/counting.h"
 #include "fmt/core.h"
 
@@ -12,11 +13,13 @@ namespace mapperd::doctor {
 namespace {
 
 constexpr int kFullWidth = 4;
-constexpr std::size_t kMostUnsplitPorts = 65;  // Quantum-2's 64, and its aggregation node's.
-constexpr int kOutnumbered = 3;  // How many faster links make one slow link stand out.
-constexpr int kBatch = 4;        // So many hosts of a switch at one rate were bought that way.
+constexpr std::size_t kMaxUnsplitPorts = 65;  // Quantum-2 has 64, and one for its aggregation node.
+// A slow host link is reported only if faster links outnumber the others by this factor.
+constexpr int kOutnumbered = 3;
+// If this many hosts of one switch run at the same low rate, they were probably bought that way.
+constexpr int kBatch = 4;
 
-// One chip is sold at several speeds, so its id tells only one that every model reaches.
+// A chip is sold at several speeds, so its device id gives only the speed that every model reaches.
 struct Chip {
   std::uint16_t device_id;
   Speed least;
@@ -62,11 +65,11 @@ struct Link {
 
 struct Fault {
   bool is_narrow = false;
-  std::string proof;  // Continues "runs at 4x DDR, ".
+  std::string reason;  // Continues "runs at 4x DDR, ".
   Finding::Severity severity = kWarning;
 };
 
-// Those that carry jobs' traffic, at a known rate.
+// Returns the links that carry jobs' traffic and whose rate is known.
 std::vector<Link> LinksOf(const DoctorContext& context) {
   std::vector<Link> links;
   for (const PortId end : context.cables()) {
@@ -85,9 +88,9 @@ std::vector<Link> LinksOf(const DoctorContext& context) {
   return links;
 }
 
-class Judge {
+class RateChecker {
  public:
-  Judge(const Fabric& fabric, std::span<const Link> links) : fabric_(fabric) {
+  RateChecker(const Fabric& fabric, std::span<const Link> links) : fabric_(fabric) {
     for (const Link& link : links) {
       for (const Guid node : {link.near.node, link.far.node}) {
         by_node_[node].push_back(&link);
@@ -106,7 +109,8 @@ class Judge {
   }
 
  private:
-  // The maker and the device at each end. `ibnetdiscover -p` tells only the maker, by the GUID.
+  // The vendor and device ids at each end. The output of `ibnetdiscover -p` has neither, so the
+  // vendor is then taken from the GUID.
   using Models = std::array<std::uint64_t, 2>;
 
   Models ModelsOf(const Link& link) const {
@@ -120,7 +124,7 @@ class Judge {
 
   bool JoinsSwitches(const Link& link) const { return fabric_.Find(link.near.node)->IsSwitch(); }
 
-  // Each end must show, on another cable, that it can do better.
+  // A link between switches is reported only if both switches have a faster or wider link.
   std::optional<Fault> AmongSwitches(const Link& link) const {
     std::optional<Rate> both_reach;
     bool both_are_wider = true;
@@ -147,12 +151,13 @@ class Judge {
                  fmt::format("though both switches reach {} on other cables", Text(*both_reach))};
   }
 
-  // It must be rare among the links between the same two models, and no habit of its switch.
+  // A host link is reported only if its rate is rare among the links between the same two models,
+  // and is not usual on its switch.
   std::optional<Fault> AmongHosts(const Link& link) const {
     const Models models = ModelsOf(link);
     int faster = 0;
     int others = 0;
-    std::pair<int, Rate> usual;  // The commonest of the faster rates, after its count.
+    std::pair<int, Rate> usual;  // The count and the rate of the commonest faster links.
     for (const auto& [rate, count] : host_rates_.at(models)) {
       const bool is_faster = rate.megabits > link.rate.megabits;
       (is_faster ? faster : others) += count;
@@ -160,12 +165,12 @@ class Judge {
     }
     if (faster < kOutnumbered * others) return std::nullopt;
 
-    const std::vector<const Link*>& beside = by_node_.at(link.far.node);
-    const auto alike = std::ranges::count_if(beside, [&](const Link* other) {
+    const std::vector<const Link*>& of_switch = by_node_.at(link.far.node);
+    const auto alike = std::ranges::count_if(of_switch, [&](const Link* other) {
       return !JoinsSwitches(*other) && other->rate == link.rate && ModelsOf(*other) == models;
     });
     const bool switch_can = std::ranges::any_of(
-        beside, [&](const Link* other) { return other->rate.megabits > link.rate.megabits; });
+        of_switch, [&](const Link* other) { return other->rate.megabits > link.rate.megabits; });
     if (alike >= kBatch || !switch_can) return std::nullopt;
 
     Fault fault{link.rate.speed >= usual.second.speed,
@@ -175,16 +180,16 @@ class Judge {
     if (link.rate.lanes >= kFullWidth) return std::nullopt;
     if (link.rate.speed < Speed::kHdr) return fault;
     if (IsSplit(link.far)) return std::nullopt;
-    fault.severity = kAdvice;  // HDR100 and NDR200 adapters have the ids of the full ones.
+    fault.severity = kAdvice;  // HDR100 and NDR200 adapters share ids with 4x ones.
     return fault;
   }
 
-  // A splitter cable makes an odd port and the next into two of half the width.
+  // A splitter cable turns an odd-numbered port and the next port into two ports of half the width.
   bool IsSplit(PortId port) const {
     const int number = Raw(port.port);
     const Port* twin =
         fabric_.Find({port.node, static_cast<PortNum>(number % 2 == 1 ? number + 1 : number - 1)});
-    return fabric_.Find(port.node)->ports.size() - 1 > kMostUnsplitPorts ||
+    return fabric_.Find(port.node)->ports.size() - 1 > kMaxUnsplitPorts ||
            (twin && twin->peer && twin->lanes == 2);
   }
 
@@ -197,15 +202,15 @@ class Judge {
 
 void CheckRates(DoctorContext& context) {
   const std::vector<Link> links = LinksOf(context);
-  const Judge judge(context.fabric, links);
+  const RateChecker checker(context.fabric, links);
   for (const Link& link : links) {
-    const std::optional<Fault> fault = judge.FaultOf(link);
+    const std::optional<Fault> fault = checker.FaultOf(link);
     if (!fault) continue;
     context.Add(
         {fault->severity,
          fault->is_narrow ? "narrow-link" : "slow-link",
          fmt::format("{} runs at {}, {}", context.CableName(link.near), Text(link.rate),
-                     fault->proof),
+                     fault->reason),
          "See with `ibportstate` what both ends support. If that is more, reseat the cable, "
          "and replace it if the link comes back no better.",
          {link.near}});

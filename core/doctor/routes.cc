@@ -1,10 +1,10 @@
-// Hosts that cannot reach each other, and loops. Routes to and from switches are not judged: stock
-// engines leave them out or loop them, and no job uses them.
+// Finds hosts that cannot reach each other, forwarding loops and credit loops. Routes to and from
+// switches are not checked: OpenSM's own engines omit or loop them, and no job uses them.
 #include <algorithm>
 #include <functional>
 
 #include "absl/strings/str_join.h"
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/routing/graph.h"
 #include "core/util/counting.h"
 #include "core/verify/verifier.h"
@@ -13,7 +13,7 @@
 namespace mapperd::doctor {
 namespace {
 
-using Leaves = std::map<Row, std::vector<const EndPort*>>;  // With their present host ports.
+using Leaves = std::map<Row, std::vector<const EndPort*>>;  // Each leaf's present host ports.
 
 Leaves LeavesOf(const Fabric& fabric) {
   Leaves leaves;
@@ -26,38 +26,39 @@ Leaves LeavesOf(const Fabric& fabric) {
 }
 
 void CheckPartitions(DoctorContext& context, const Leaves& leaves,
-                     const std::vector<Row>& island_of) {
-  std::map<Row, std::vector<const EndPort*>> islands;
+                     const std::vector<Row>& component_of) {
+  std::map<Row, std::vector<const EndPort*>> components;
   for (const auto& [row, ports] : leaves) {
-    std::ranges::copy(ports, std::back_inserter(islands[island_of[row]]));
+    std::ranges::copy(ports, std::back_inserter(components[component_of[row]]));
   }
-  const auto mainland =
-      std::ranges::max_element(islands, {}, [](const auto& it) { return it.second.size(); });
-  for (const auto& [island, ports] : islands) {
-    if (island == mainland->first) continue;
+  const auto largest =
+      std::ranges::max_element(components, {}, [](const auto& it) { return it.second.size(); });
+  for (const auto& [component, ports] : components) {
+    if (component == largest->first) continue;
     Finding finding{
         kCritical, "partition",
         fmt::format("no cables join {} to the other {}, such as {} to {}",
-                    Counted(ports.size(), "host port"), mainland->second.size(),
-                    context.CableName(ports[0]->id), context.CableName(mainland->second[0]->id)),
+                    Counted(ports.size(), "host port"), largest->second.size(),
+                    context.CableName(ports[0]->id), context.CableName(largest->second[0]->id)),
         "Restore the cables between the parts. If they are separate subnets, examine each alone."};
-    for (Row row = 0; row < island_of.size(); ++row) {
-      if (island_of[row] == island) finding.nodes.push_back(context.fabric.switches()[row]);
+    for (Row row = 0; row < component_of.size(); ++row) {
+      if (component_of[row] == component) finding.nodes.push_back(context.fabric.switches()[row]);
     }
     context.Add(std::move(finding));
   }
 }
 
-// The pairs of hosts whose packets come to one bad end.
+// The pairs of hosts whose routes fail in the same way at the same place.
 struct Loss {
   Ending ending = Ending::kNoEntry;
   Cycle at;  // The last switch and its entry, or all of a forwarding loop.
   std::uint64_t pairs = 0;
-  PortId from;  // One of the pairs, like the next.
+  // One of the pairs, as an example.
+  PortId from;
   PortId to;
 };
 
-Cycle FromLeast(Cycle cycle) {
+Cycle RotatedToLeast(Cycle cycle) {
   std::ranges::rotate(cycle, std::ranges::min_element(cycle));
   return cycle;
 }
@@ -67,10 +68,11 @@ Cycle EndOf(const DoctorContext& context, const Route& route) {
   if (route.ending != Ending::kLoop) return at;
   const auto first = std::ranges::find(route.hops, context.Peer(at[0]).node, &Hop::node);
   for (auto hop = first; hop + 1 != route.hops.end(); ++hop) at.push_back({hop->node, hop->out});
-  return FromLeast(std::move(at));
+  return RotatedToLeast(std::move(at));
 }
 
-// Of the routes to the receiver's LIDs, one that fails, else one that is unknown, else any.
+// The receiver may have several LIDs. Returns a route that fails if there is one, else a route that
+// is unknown, else an empty Route.
 Route WorstRoute(const DoctorContext& context, const EndPort& from, const EndPort& to) {
   Route worst;
   for (int offset = 0; offset < 1 << to.lmc; ++offset) {
@@ -88,15 +90,15 @@ bool LacksEntry(const Routes& routes, Row row, const EndPort& to) {
   return !column || (*routes.columns[*column])[row] == kNoRoute;
 }
 
-// Largest first.
+// Returns the losses with the most pairs first.
 std::vector<Loss> FindLosses(const DoctorContext& context, const Leaves& leaves,
-                             const std::vector<Row>& island_of) {
+                             const std::vector<Row>& component_of) {
   std::map<std::pair<Ending, Cycle>, Loss> by_end;
   for (const auto& [last, receivers] : leaves) {
     for (const EndPort* to : receivers) {
       for (const auto& [first, senders] : leaves) {
         const std::size_t count = senders.size() - (first == last);
-        if (count == 0 || island_of[first] != island_of[last]) continue;
+        if (count == 0 || component_of[first] != component_of[last]) continue;
         const EndPort& from = *senders[senders[0] == to];
         const Route route = WorstRoute(context, from, *to);
         if (route.ending == Ending::kDelivered) continue;
@@ -124,7 +126,7 @@ std::string CycleName(const DoctorContext& context, const Cycle& cycle) {
                        [&](std::string* text, PortId end) { *text += context.CableName(end); });
 }
 
-Finding OfUnknown(const DoctorContext& context, const Loss& loss) {
+Finding UnknownRoutesFinding(const DoctorContext& context, const Loss& loss) {
   const Guid node = loss.at[0].node;
   const auto file = context.evidence.incomplete_files.find(node);
   const bool has_file = file != context.evidence.incomplete_files.end();
@@ -145,7 +147,7 @@ Finding OfUnknown(const DoctorContext& context, const Loss& loss) {
       .nodes = {node}};
 }
 
-Finding OfLost(const DoctorContext& context, const Loss& loss) {
+Finding LostRoutesFinding(const DoctorContext& context, const Loss& loss) {
   const PortId at = loss.at[0];
   std::string cause;
   if (loss.ending == Ending::kLoop) {
@@ -169,7 +171,7 @@ Finding OfLost(const DoctorContext& context, const Loss& loss) {
           .nodes = loss.ending == Ending::kNoEntry ? std::vector{at.node} : std::vector<Guid>{}};
 }
 
-Finding OfCreditLoop(const DoctorContext& context, const Cycle& cycle) {
+Finding CreditLoopFinding(const DoctorContext& context, const Cycle& cycle) {
   return {.severity = kCritical,
           .kind = "credit-loop",
           .summary = "routes between hosts form a credit loop, which can deadlock under load: " +
@@ -184,11 +186,11 @@ Finding OfCreditLoop(const DoctorContext& context, const Cycle& cycle) {
 
 }  // namespace
 
-void CheckRoutes(DoctorContext& context, ParallelFor parallel) {
+void CheckRoutes(DoctorContext& context) {
   const Leaves leaves = LeavesOf(context.fabric);
-  const std::vector<Row> island_of =
+  const std::vector<Row> component_of =
       routing::Graph(context.fabric).Components(routing::Use::kLastResort);
-  CheckPartitions(context, leaves, island_of);
+  CheckPartitions(context, leaves, component_of);
   if (context.evidence.tables == TableSource::kNone) {
     return context.Skip("routes",
                         "there are no tables, so unreachable pairs and loops cannot be found; "
@@ -201,17 +203,17 @@ void CheckRoutes(DoctorContext& context, ParallelFor parallel) {
                              count));
   }
 
-  const Report report = Verify(context.fabric, context.map.routing.routes, parallel);
+  const Report report = Verify(context.fabric, context.map.routing.routes, context.parallel);
   context.diagnosis.host_pairs = report.hosts;
-  Cycle credit_loop = FromLeast(report.host_credit_loop);
+  Cycle credit_loop = RotatedToLeast(report.host_credit_loop);
   if (report.hosts.unreachable + report.hosts.unknown > 0) {
-    for (const Loss& loss : FindLosses(context, leaves, island_of)) {
-      context.Add(loss.ending == Ending::kUnknown ? OfUnknown(context, loss)
-                                                  : OfLost(context, loss));
-      if (loss.at == credit_loop) credit_loop.clear();  // A forwarding loop is one too.
+    for (const Loss& loss : FindLosses(context, leaves, component_of)) {
+      context.Add(loss.ending == Ending::kUnknown ? UnknownRoutesFinding(context, loss)
+                                                  : LostRoutesFinding(context, loss));
+      if (loss.at == credit_loop) credit_loop.clear();  // Already reported as a forwarding loop.
     }
   }
-  if (!credit_loop.empty()) context.Add(OfCreditLoop(context, credit_loop));
+  if (!credit_loop.empty()) context.Add(CreditLoopFinding(context, credit_loop));
 }
 
 }  // namespace mapperd::doctor

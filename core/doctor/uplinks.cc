@@ -1,10 +1,11 @@
-// Cables that a tree lacks, though no map ever had them. Real trees are lopsided on purpose, so a
-// switch is compared only with its siblings: those of its tier that share its upper neighbours.
+// Finds cables that are missing from a tree, even though no map ever had them. Real trees are
+// uneven on purpose, so a switch is compared only with its siblings: the switches of its tier that
+// are cabled to most of the same switches above.
 #include <algorithm>
 #include <functional>
 
 #include "absl/strings/str_join.h"
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 #include "core/routing/tree.h"
 #include "core/util/counting.h"
 #include "fmt/core.h"
@@ -12,9 +13,9 @@
 namespace mapperd::doctor {
 namespace {
 
-// Cables that are down count: CheckOutages tells of those.
+// Cables that are down count as present here, because CheckOutages reports them.
 struct Switch {
-  std::map<Row, std::vector<PortNum>> above;  // Its own ports, by the switch that they lead to.
+  std::map<Row, std::vector<PortNum>> above;  // Uplink ports, by the switch that they lead to.
   std::set<Row> below;
   std::size_t uplinks = 0;
   std::size_t load = 0;  // Hosts, and cables from below.
@@ -38,7 +39,7 @@ std::vector<Switch> SwitchesOf(const routing::Graph& graph, const std::vector<in
   return switches;
 }
 
-// The commonest value that `measure` gives, and of equally common ones the greatest.
+// Returns the commonest value of `measure`. Of equally common values, returns the greatest.
 template <typename Range, typename Measure>
 std::size_t Usual(const Range& items, Measure measure) {
   std::map<std::size_t, std::size_t> counts;
@@ -63,20 +64,21 @@ std::vector<const Switch*> SiblingsOf(const std::vector<Switch>& switches, Row r
   return siblings;
 }
 
-// How many cables to one switch above `self` was meant to have at most, or 0 if nothing suggests
-// that it was meant to have more than it has.
+// Estimates the most cables that `self` should have to any one switch above. Returns 0 if nothing
+// suggests that a cable is missing.
 std::size_t IntendedBundle(const Switch& self, const std::vector<const Switch*>& siblings) {
   const std::size_t usual = Usual(siblings, &Switch::uplinks);
   if (self.load == 0 || self.uplinks >= usual) return 0;
-  // One with few uplinks and few hosts, such as a switch for management, is of another design.
+  // A switch with few uplinks and few hosts, such as a management switch, has a different design.
   const bool is_small = 2 * self.load < Usual(siblings, &Switch::load);
   if (is_small && 2 * self.uplinks <= usual) return 0;
   if (self.above.size() == 1 && 2 * self.uplinks > usual) return usual;
   return Usual(self.above, [](const auto& bundle) { return bundle.second.size(); });
 }
 
-// Whether it lacks a quarter of its siblings' uplinks or more, and as large a part of their load.
-// A half-filled rack is cabled so, but a dump looks the same if hosts are off and cables are dead.
+// True if `self` lacks at least a quarter of its siblings' uplinks, and at least the same share of
+// their load. A half-filled rack is cabled that way. But a dump looks the same if hosts are off and
+// cables are dead, so the finding remains as advice.
 bool IsScaledDown(const Switch& self, const std::vector<const Switch*>& siblings) {
   const std::size_t usual = Usual(siblings, &Switch::uplinks);
   return 4 * self.uplinks <= 3 * usual &&
@@ -105,9 +107,9 @@ std::vector<int> LikelyPorts(const Node& node, const std::vector<const Switch*>&
   return ports;
 }
 
-// Whether it has the usual uplinks, yet a sibling with the same load has more. Either that one is
-// special, or so many cables are missing that the usual number is itself short.
-bool IsUsualButOutdone(const Switch& self, const std::vector<const Switch*>& siblings) {
+// True if `self` has the usual number of uplinks, but a sibling with the same load has more. Either
+// that sibling is special, or so many cables are missing that the usual number is too low.
+bool HasBetterCabledTwin(const Switch& self, const std::vector<const Switch*>& siblings) {
   return self.load > 0 && self.uplinks >= Usual(siblings, &Switch::uplinks) &&
          std::ranges::any_of(siblings, [&](const Switch* sibling) {
            return sibling->load == self.load && sibling->uplinks > self.uplinks;
@@ -166,7 +168,7 @@ void CheckUplinks(DoctorContext& context) {
     if (node.absent_since || !HasFreePort(node)) continue;
     const std::vector<const Switch*> siblings = SiblingsOf(switches, row);
     CheckSwitch(context, node, switches[row], siblings);
-    doubtful += IsUsualButOutdone(switches[row], siblings);
+    doubtful += HasBetterCabledTwin(switches[row], siblings);
   }
   if (doubtful == 0) return;
   context.Skip(

@@ -1,4 +1,4 @@
-#include "core/doctor/context.h"
+#include "core/doctor/checks.h"
 
 #include "absl/time/time.h"
 #include "core/fabric/labels.h"
@@ -7,10 +7,11 @@
 
 namespace mapperd::doctor {
 
-DoctorContext::DoctorContext(const Map& examined, const Evidence& known)
+DoctorContext::DoctorContext(const Map& examined, const Evidence& known, ParallelFor parallel_for)
     : map(examined),
       fabric(examined.fabric),
       evidence(known),
+      parallel(parallel_for),
       hosts_(HostsOf(fabric)),
       labels_(LabelsOf(fabric)) {
   for (const Node& node : fabric.nodes()) {
