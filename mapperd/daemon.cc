@@ -136,8 +136,8 @@ class Daemon {
         settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
     // With etcd, only an epoch that this cluster has signed counts: see Follow.
     if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
-    agent_ = Agent::Create(
-        {settings_, keyring_.get(), registry_, source_, std::move(shelf), saves, foreign_});
+    agent_ = std::make_unique<Agent>(Agent::Parts{settings_, keyring_.get(), registry_, source_,
+                                                  std::move(shelf), saves, foreign_});
     backend_.emplace(settings_, registry_, *agent_, coordinator_.get(), store_.get());
     exchange_.emplace(settings_, *agent_, std::move(embassy_),
                       std::bind_front(peers::Answer, std::cref(settings_)));

@@ -1,4 +1,5 @@
-// A node's children: who is admitted, what they have answered, and who has fallen silent.
+// A node's children in the agent tree: admits or redirects joining nodes, keeps each child's latest
+// subtree report, and drops children that stop answering.
 #pragma once
 
 #include <map>
@@ -11,33 +12,39 @@ namespace mapperd {
 
 class Children {
  public:
-  explicit Children(TreeIo& world) : io_(world) {}
+  explicit Children(TreeIo& io) : io_(io) {}
 
   std::size_t size() const { return children_.size(); }
-  std::uint32_t weight() const;                         // The nodes below.
-  std::optional<Role> RoleOf(ConnectionId link) const;  // Nothing unless it is a child's.
-  std::optional<Role> RoleOf(MemberId child) const;     // Likewise.
+  std::uint32_t weight() const;  // The number of nodes below this one.
+  // Both return nothing for a node that is not a child.
+  std::optional<Role> RoleOf(ConnectionId connection) const;
+  std::optional<Role> RoleOf(MemberId child) const;
   std::vector<ConnectionId> links() const;
-  std::vector<std::string> addresses() const;
-  bool HasAnswered() const;  // Everyone below, to all that was asked.
+  std::vector<std::string> addresses() const;  // Of the children that are agents.
+  bool HasAnswered() const;  // True if every node below has answered every message.
 
-  // Takes the node in, perhaps in another's place, or redirects it to a child and returns false.
-  bool Admit(ConnectionId link, Role role, std::string address, const Join& join, Instant now);
-  void Drop(ConnectionId link);
+  // Admits the node, possibly by evicting another child. If there is no room, redirects the node to
+  // a child and returns false.
+  bool Admit(ConnectionId connection, Role role, std::string address, const Join& join,
+             Instant now);
+  void Drop(ConnectionId connection);
 
-  // Sends a message that the child must answer with a roll.
-  void Ask(ConnectionId link, const Message& message, Instant now);
-  void OnRoll(ConnectionId link, SubtreeReport roll, Instant now);
-  // Whether to serve a FetchRequest, which gives the child time to stage. False for one that asks
-  // too much.
-  bool Grants(ConnectionId link, Instant now);
+  // Sends a message that the child must answer with a subtree report, and starts the child's
+  // timeout. It does not block.
+  void SendAndAwaitReport(ConnectionId connection, const Message& message, Instant now);
+  void OnSubtreeReport(ConnectionId connection, SubtreeReport report, Instant now);
+  // Counts a FetchRequest, and extends the child's timeout so that it can stage the answer. Returns
+  // false if the child fetches too often.
+  bool AllowFetch(ConnectionId connection, Instant now);
 
-  // Appends everyone below, each once, with the latest word of it.
+  // Appends every node below this one. A node that two children list appears once, with the more
+  // recent information.
   void List(Instant now, std::vector<Member>& members) const;
 
-  // Tells these nodes that their parent is lost.
-  void NudgeAll(const std::vector<std::string>& addresses, MemberId silent_parent);
-  // Drops the children that have fallen silent, and nudges theirs. Returns whether there were any.
+  // Dials each of `addresses`, and tells that node that its parent has stopped answering.
+  void SendParentFailed(const std::vector<std::string>& addresses, MemberId silent_parent);
+  // Drops the children that have timed out, and sends ParentFailed to their own children. Returns
+  // true if any child was dropped.
   bool DropSilent(Instant now);
   Instant NextTick() const;
 
@@ -47,20 +54,21 @@ class Children {
     Role role = Role::kAgent;
     std::string address;
     std::uint32_t weight = 1;
-    std::uint64_t asked = 0;
-    SubtreeReport roll;  // With every member's intro.
-    Instant rolled_at;
-    Instant busy_until;
-    Instant silent_at = tree::kNoTime;
-    int wants = 0;
-    Instant wants_counted_until;
+    std::uint64_t sent = 0;  // Messages that a subtree report must answer.
+    SubtreeReport report;    // The latest, with every member's node report filled in.
+    Instant reported_at;
+    Instant busy_until;  // The child is fetching a file set, and does not time out before this.
+    Instant timeout_at = tree::kNoTime;
+    int fetches = 0;
+    Instant fetches_counted_until;
   };
 
+  // Returns the child to which the joining agent is redirected, or nothing if there is room here.
   std::optional<ConnectionId> MakeRoom(const Join& join, Instant now);
 
   TreeIo& io_;
   std::map<ConnectionId, Child> children_;
-  absl::flat_hash_map<MemberId, int> redirected_;  // Lately, and how often.
+  absl::flat_hash_map<MemberId, int> redirected_;  // How often each was redirected recently.
   Instant redirected_at_;
 };
 

@@ -1,4 +1,8 @@
-// What nodes say to each other, in plain types. proto/tree.proto has the same for the wire.
+// The messages of the agent tree, as plain types. proto/tree.proto defines their wire format.
+//
+// The daemons of a cluster form a tree, with the coordinator at its root. Proposals and commit
+// notices flow down the tree, and subtree reports flow up. A map travels as a map file set, which
+// is identified by its digest.
 #pragma once
 
 #include <chrono>
@@ -21,15 +25,16 @@ inline Bytes Share(std::string bytes) {
   return std::make_shared<const std::string>(std::move(bytes));
 }
 
-// The start of a digest: enough to tell apart the editions that are about. Zero is none.
+// The first 8 bytes of a digest, which are enough to tell apart the file sets in use at one time.
+// Zero means no file set.
 enum class ShortDigest : std::uint64_t {};
 inline ShortDigest TagOf(const Digest& digest) {
-  ShortDigest tag{};
-  std::memcpy(&tag, digest.data(), sizeof(tag));
-  return tag;
+  ShortDigest short_digest{};
+  std::memcpy(&short_digest, digest.data(), sizeof(short_digest));
+  return short_digest;
 }
 
-// Two nodes can talk if each one's protocol is among those that the other speaks.
+// The versions of this protocol that a node speaks. Two nodes can talk if their ranges overlap.
 struct Protocols {
   std::uint32_t newest = 1;
   std::uint32_t oldest = 1;
@@ -37,98 +42,110 @@ struct Protocols {
   bool Overlap(Protocols other) const { return newest >= other.oldest && other.newest >= oldest; }
 };
 
-// A candidate's word. It is passed on as it came, so fields that a relay does not know survive.
+// A payload that a candidate has signed. Nodes forward it byte for byte, so fields that a
+// forwarding node does not know reach the nodes below.
 struct SignedMessage {
-  Bytes signer;
+  Bytes signer;  // The candidate's certificate.
   std::string body;
   std::string signature;
 };
 
+// Names the file set that the coordinator wants to commit as `epoch`.
 struct Proposal {
   Epoch epoch{};
   Digest digest{};
   SignedMessage seal;
 };
 
-// Says that an edition is committed, and that the switches have had their turn.
+// Says that a file set is committed, and that the coordinator has tried to install its routes.
 struct CommitNotice {
-  EpochRecord record;  // Its epoch and time are the map's. It has no steps and no names.
+  EpochRecord record;  // Has the map's epoch and time, but no steps and no names of nodes.
   Digest digest{};
   Time confirmed_at{};
   bool installed = false;
-  std::vector<Problem> problems;  // The coordinator's.
-  std::string coordinator;        // The signer, like the next.
-  std::string cluster;
+  std::vector<Problem> problems;  // The coordinator's most severe problems, most severe first.
+  std::string coordinator;        // From the signer's certificate.
+  std::string cluster;            // From the signer's certificate.
   SignedMessage seal;
 
-  // Another map of the same epoch, which only a store that was lost or restored can make.
+  // True if `other` is a different map with the same epoch. That can happen only after the store
+  // was lost or restored from a backup.
   bool Rivals(const CommitNotice& other) const {
     return record.epoch == other.record.epoch && record.at != other.record.at;
   }
 };
 
-// Makes the edition `digest` from `base`, or from nothing.
+// Builds the file set `digest` from the file set `base`. A "whole" patch has no base.
 struct Patch {
   ShortDigest base{};
   Digest digest{};
   Bytes patch;
 };
 
+// A node's reason not to accept a proposal.
 struct Objection {
-  Guid port{};  // The node sees it otherwise. Zero if it could not stage the proposal at all.
+  // The node's own port, whose state or LID differs from the proposed map. Zero if the node could
+  // not stage the proposal at all.
+  Guid port{};
   std::string reason;
 
   friend bool operator==(const Objection&, const Objection&) = default;
 };
 
-// One node, as those above it know it.
+// One node, as the nodes above it know it.
 struct Member {
   MemberId id{};
   Epoch active{};
-  ShortDigest answered{};  // The last proposal that it has acknowledged, or objected to.
+  ShortDigest answered{};  // The last proposal that the node acknowledged or objected to.
   std::shared_ptr<const Objection> objection;
   std::chrono::milliseconds silent_for{};
-  // What it says of itself, which relays do not read. In a roll, only if the parent lacks it.
+  // The node's encoded NodeReport, which only the coordinator decodes. A subtree report leaves it
+  // null if the parent already has it.
   Bytes intro;
 };
 
-// Up the tree.
+// Messages that go up the tree.
 
+// Asks to become a child. The answer is a JoinReply, a Redirect or a Refusal.
 struct Join {
   Protocols protocols;
   MemberId id{};
-  std::uint16_t port = 0;    // Where it listens for children.
-  std::uint32_t weight = 1;  // The nodes that it brings, itself included.
+  std::uint16_t port = 0;    // The TCP port on which the sender accepts children.
+  std::uint32_t weight = 1;  // The size of the sender's subtree, itself included.
 };
 
-// Everyone at and below the sender. One roll merges all their acknowledgements.
+// Lists the sender and every node below it, so one message carries all their acknowledgements.
 struct SubtreeReport {
-  std::uint64_t answers =
-      0;  // How many JoinReply, ProposeMessage and Activate messages the sender has had.
-  bool is_whole = false;  // Everyone below has answered those too.
+  // How many JoinReply, ProposeMessage and Activate messages the sender has received.
+  std::uint64_t answers = 0;
+  bool is_whole = false;  // Every node below the sender has answered those messages too.
   std::vector<Member> members;
-  std::vector<std::string> children;  // Their addresses, in case the sender falls silent.
+  // The addresses of the sender's children. They get ParentFailed if the sender stops answering.
+  std::vector<std::string> children;
 };
 
+// Asks the parent for a file set. The answer is Patches.
 struct FetchRequest {
   ShortDigest edition{};
-  std::vector<ShortDigest> held;
+  std::vector<ShortDigest> held;  // The file sets that can serve as a base.
 };
 
-// From a node's grandparent, on a link of its own.
+// Tells a node that its parent has stopped answering. The node's grandparent, or a new coordinator,
+// dials the node to send this one message.
 struct ParentFailed {
   MemberId silent_parent{};
 };
 
-// Down the tree.
+// Messages that go down the tree.
 
-// Admits a child, and comes again when it changes or nothing else has been said for a while.
+// Admits a child. It is sent again when it changes, and as the heartbeat of an idle connection.
 struct JoinReply {
   Protocols protocols;
   MemberId parent{};
-  std::uint32_t depth = 0;  // The parent's.
-  bool is_led = false;      // The coordinator is at the top.
-  // For a candidate, the coordinator's other children: its heir must tell them if it falls silent.
+  std::uint32_t depth = 0;  // The parent's depth. Every candidate has depth 0.
+  bool is_led = false;      // The root of the parent's tree is the coordinator.
+  // Only for a candidate: the addresses of the agents that are children of the coordinator. If this
+  // candidate takes over, it sends them ParentFailed.
   std::vector<std::string> siblings;
 
   friend bool operator==(const JoinReply& a, const JoinReply& b) {
@@ -136,6 +153,7 @@ struct JoinReply {
   }
 };
 
+// The sender has no room for another child. The receiver should ask the node at `address`.
 struct Redirect {
   std::string address;
 };
@@ -144,17 +162,20 @@ struct Refusal {
   std::string reason;
 };
 
+// Asks a child to stage the proposed file set, and to acknowledge it or object.
 struct ProposeMessage {
   std::shared_ptr<const Proposal> proposal;
   ShortDigest base{};
-  Bytes patch;  // Null if the child has to ask.
+  Bytes patch;  // If null, the child must fetch the file set.
 };
 
+// Asks a child to make a committed file set the active one.
 struct Activate {
   std::shared_ptr<const CommitNotice> verdict;
 };
 
-// Answers a FetchRequest, in the order in which they apply. Empty if the parent has moved on.
+// Answers a FetchRequest with patches in the order in which they apply. Empty if the parent no
+// longer has the file set.
 struct Patches {
   std::vector<Patch> parcels;
 };

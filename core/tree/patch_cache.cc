@@ -5,85 +5,89 @@
 namespace mapperd {
 namespace {
 
-constexpr std::size_t kMostHeld = 6;  // Commits run ahead of verdicts while the switches are slow.
-// Past these, a whole edition costs the child less than the patches would.
-constexpr std::size_t kMostLogged = 24;
-constexpr std::size_t kMostLoggedBytes = 512 << 10;
+// While the switches are slow to take their tables, several epochs are committed but not yet
+// active.
+constexpr std::size_t kMaxHeld = 6;
+// Beyond these limits, a whole file set costs the child less than the patches would.
+constexpr std::size_t kMaxPatches = 24;
+constexpr std::size_t kMaxPatchBytes = 512 << 10;
 
 }  // namespace
 
 bool PatchCache::Holds(ShortDigest edition) const {
-  return std::ranges::count(held_, edition, &Held::tag) > 0;
+  return std::ranges::count(held_, edition, &Held::short_digest) > 0;
 }
 
-std::vector<ShortDigest> PatchCache::tags() const {
-  std::vector<ShortDigest> tags(held_.size());
-  std::ranges::transform(held_, tags.begin(), &Held::tag);
-  return tags;
+std::vector<ShortDigest> PatchCache::held_digests() const {
+  std::vector<ShortDigest> held_digests(held_.size());
+  std::ranges::transform(held_, held_digests.begin(), &Held::short_digest);
+  return held_digests;
 }
 
-const Patch* PatchCache::FindParcel(ShortDigest edition) const {
+const Patch* PatchCache::FindPatch(ShortDigest edition) const {
   const auto found = std::ranges::find_if(
-      log_, [&](const Patch& parcel) { return TagOf(parcel.digest) == edition; });
-  return found == log_.end() ? nullptr : &*found;
+      recent_, [&](const Patch& patch) { return TagOf(patch.digest) == edition; });
+  return found == recent_.end() ? nullptr : &*found;
 }
 
 absl::Status PatchCache::Stage(std::span<const Patch> parcels, Epoch epoch) {
   absl::Status status =
-      parcels.size() <= kMostLogged ? absl::OkStatus() : absl::OutOfRangeError("too many patches");
+      parcels.size() <= kMaxPatches ? absl::OkStatus() : absl::OutOfRangeError("too many patches");
   for (std::size_t i = 0; status.ok() && i < parcels.size(); ++i) status = io_.Stage(parcels[i]);
   if (status.ok() && !parcels.empty()) {
-    for (const Patch& parcel : parcels) Remember(parcel);
-    const ShortDigest tag = TagOf(parcels.back().digest);
-    // Another of the same epoch was a proposal that came to nothing.
+    for (const Patch& patch : parcels) Remember(patch);
+    const ShortDigest short_digest = TagOf(parcels.back().digest);
+    // Another file set of the same epoch belongs to a proposal that was abandoned.
     std::erase_if(held_, [&](const Held& held) {
-      return held.tag == tag || (held.epoch == epoch && held.tag != active_);
+      return held.short_digest == short_digest ||
+             (held.epoch == epoch && held.short_digest != active_);
     });
-    held_.insert(tag == active_ ? held_.begin() : held_.end(), {tag, epoch});
-    if (held_.size() > kMostHeld) held_.erase(held_.begin() + (held_[0].tag == active_ ? 1 : 0));
+    held_.insert(short_digest == active_ ? held_.begin() : held_.end(), {short_digest, epoch});
+    if (held_.size() > kMaxHeld)
+      held_.erase(held_.begin() + (held_[0].short_digest == active_ ? 1 : 0));
   }
-  Sweep();
+  ReleaseUnheld();
   return status;
 }
 
 void PatchCache::SetActive(ShortDigest edition, Epoch epoch) {
   if (std::exchange(active_, edition) == edition) return;
-  std::erase_if(held_,
-                [&](const Held& held) { return held.epoch <= epoch || held.tag == edition; });
+  std::erase_if(
+      held_, [&](const Held& held) { return held.epoch <= epoch || held.short_digest == edition; });
   held_.insert(held_.begin(), {edition, epoch});
-  Sweep();
+  ReleaseUnheld();
 }
 
 void PatchCache::Forget(ShortDigest edition) {
-  std::erase_if(held_, [&](const Held& held) { return held.tag == edition; });
+  std::erase_if(held_, [&](const Held& held) { return held.short_digest == edition; });
 }
 
-void PatchCache::Sweep() {
-  std::vector<ShortDigest> kept = tags();
+void PatchCache::ReleaseUnheld() {
+  std::vector<ShortDigest> kept = held_digests();
   if (active_ != ShortDigest{} && !Holds(active_)) kept.push_back(active_);
   io_.KeepOnly(kept);
 }
 
-void PatchCache::Remember(const Patch& parcel) {
-  if (parcel.base == ShortDigest{} || FindParcel(TagOf(parcel.digest))) return;
-  log_.push_back(parcel);
+void PatchCache::Remember(const Patch& patch) {
+  if (patch.base == ShortDigest{} || FindPatch(TagOf(patch.digest))) return;
+  recent_.push_back(patch);
   std::size_t bytes = 0;
-  for (const Patch& logged : log_) bytes += logged.patch->size();
-  for (; log_.size() > kMostLogged || bytes > kMostLoggedBytes; log_.pop_front()) {
-    bytes -= log_.front().patch->size();
+  for (const Patch& recent : recent_) bytes += recent.patch->size();
+  for (; recent_.size() > kMaxPatches || bytes > kMaxPatchBytes; recent_.pop_front()) {
+    bytes -= recent_.front().patch->size();
   }
 }
 
-Patches PatchCache::Serve(const FetchRequest& want) {
+Patches PatchCache::Serve(const FetchRequest& request) {
   std::vector<Patch> chain;
-  for (const Patch* parcel = FindParcel(want.edition); parcel && chain.size() < kMostLogged;
-       parcel = FindParcel(parcel->base)) {
-    chain.insert(chain.begin(), *parcel);
-    if (std::ranges::count(want.held, parcel->base) > 0) return {std::move(chain)};
+  for (const Patch* patch = FindPatch(request.edition); patch && chain.size() < kMaxPatches;
+       patch = FindPatch(patch->base)) {
+    chain.insert(chain.begin(), *patch);
+    if (std::ranges::count(request.held, patch->base) > 0) return {std::move(chain)};
   }
-  absl::StatusOr<Patch> whole = io_.Whole(want.edition);
+  absl::StatusOr<Patch> whole = io_.Whole(request.edition);
   if (whole.ok()) return {{*std::move(whole)}};
-  Forget(want.edition);
+  Forget(request.edition);
   return {};
 }
 

@@ -1,4 +1,5 @@
-// The editions that a node holds, and the latest patches, for children that are a little behind.
+// Tracks which file sets a node has staged, and keeps the most recent patches. A child that is a
+// few epochs behind gets those patches instead of a whole file set.
 #pragma once
 
 #include <deque>
@@ -9,35 +10,40 @@ namespace mapperd {
 
 class PatchCache {
  public:
-  explicit PatchCache(TreeIo& world) : io_(world) {}
+  explicit PatchCache(TreeIo& io) : io_(io) {}
 
   bool Holds(ShortDigest edition) const;
-  std::vector<ShortDigest> tags() const;
-  const Patch* FindParcel(ShortDigest edition) const;
+  std::vector<ShortDigest> held_digests() const;
+  // Returns the recent patch that builds this file set, or null.
+  const Patch* FindPatch(ShortDigest edition) const;
 
-  // Stages a chain of parcels that ends in an edition of `epoch`. The active one is never let go.
+  // Stages a chain of patches that leads to a file set of `epoch`. Older file sets may be released
+  // to make room, but never the active one.
   absl::Status Stage(std::span<const Patch> parcels, Epoch epoch);
-  // Lets go of all else up to `epoch`. The edition is staged, or was before a restart.
+  // Releases every other file set up to `epoch`. The file set must be staged, or have been active
+  // before a restart.
   void SetActive(ShortDigest edition, Epoch epoch);
 
-  void Forget(ShortDigest edition);  // Its files are not to be trusted, so it must be staged anew.
+  // Stops trusting a file set whose files may be damaged, so that it is staged again.
+  void Forget(ShortDigest edition);
 
-  // The patches that lead from what a child holds to what it wants, or else the whole edition.
-  Patches Serve(const FetchRequest& want);
+  // Returns the patches that lead from a file set that the child holds to the one that it wants. If
+  // there is no such chain, returns a whole patch.
+  Patches Serve(const FetchRequest& request);
 
  private:
   struct Held {
-    ShortDigest tag{};
+    ShortDigest short_digest{};
     Epoch epoch{};
   };
 
-  void Remember(const Patch& parcel);
-  void Sweep();
+  void Remember(const Patch& patch);
+  void ReleaseUnheld();
 
   TreeIo& io_;
-  std::vector<Held> held_;  // The active one first, and then the oldest.
+  std::vector<Held> held_;  // The active file set first, then the others from oldest to newest.
   ShortDigest active_{};
-  std::deque<Patch> log_;
+  std::deque<Patch> recent_;
 };
 
 }  // namespace mapperd

@@ -17,7 +17,8 @@ void Round::Hear(std::span<const Member> members) {
   all_live_have_answered_ = !members.empty();
   for (const Member& member : members) {
     Member& known = asked_[member.id];
-    // One that could not stage it, perhaps when it was last proposed, may yet do so.
+    // An acknowledgement is final. A failure to stage is not: it may date from an earlier round for
+    // the same file set, and the node may yet succeed.
     if (has_staged(known) || (HasAnswered(known) && !HasAnswered(member))) continue;
     known = member;
     all_live_have_answered_ &= HasAnswered(member);

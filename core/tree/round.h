@@ -1,4 +1,4 @@
-// The coordinator's count of the answers to one proposal.
+// Counts the nodes' answers to one proposal, and decides when the coordinator may commit it. Pure.
 #pragma once
 
 #include <map>
@@ -11,9 +11,12 @@ namespace mapperd {
 
 class Round {
  public:
+  // A repair is agreed after this long, whoever has answered.
   static constexpr std::chrono::milliseconds kRepairWait{50};
+  // Any other change waits this long for every live node, and then needs a majority.
   static constexpr std::chrono::seconds kWait{2};
-  // A stopped relay may hide most of the cluster, and the tree mends only after kWait.
+  // A stopped node may hide most of the cluster below it, and its children find a new parent only
+  // after kWait. A round without a majority therefore stays open this long.
   static constexpr std::chrono::seconds kWaitForMajority{5};
 
   enum class Result {
@@ -23,22 +26,24 @@ class Round {
     kFailed,    // No majority.
   };
 
-  // With `has_probed`, an objection about a port has been looked into, and no longer stops a round.
+  // `has_probed` says that the ports in the last round's objections have been probed again. An
+  // objection about a port then no longer stops the round.
   Round(ShortDigest proposal, Instant start, bool has_probed)
       : proposal_(proposal), start_(start), has_probed_(has_probed) {}
 
-  // Takes in all who are live now. One that goes without an answer stays among the asked.
+  // Takes the nodes that are live now. A node that leaves without answering still counts as asked.
   void Hear(std::span<const Member> members);
 
-  // `is_repair` says that routes change and no working one moves. That is costly to find out, so it
-  // is asked only if it matters.
+  // `is_repair` returns true if the proposal changes routes but moves no working route. That is
+  // costly to compute, so it is called only when the result depends on it.
   Result Judge(Instant now, absl::FunctionRef<bool()> is_repair) const;
-  Instant NextJudgement(Instant now) const;  // If nothing more is heard.
+  // When the result can next change, if no more answers arrive.
+  Instant NextJudgement(Instant now) const;
 
-  // Each node that was asked, as it was when it answered, or else when it was last heard of.
+  // Each node that was asked, with its answer, or else with its latest report.
   const std::map<MemberId, Member>& asked() const { return asked_; }
   bool HasAnswered(const Member& member) const { return member.answered == proposal_; }
-  // Those that have staged it, whatever they think of their ports.
+  // The nodes that have staged the proposal, including those that object about a port.
   std::size_t acknowledged() const { return acknowledged_; }
 
  private:

@@ -1,4 +1,4 @@
-// The limits and times of the tree. docs/cluster.md has the same for admins.
+// The limits and timeouts of the agent tree.
 #pragma once
 
 #include <chrono>
@@ -9,23 +9,24 @@
 
 namespace mapperd::tree {
 
-inline constexpr Instant kNoTime = Instant::max();
+inline constexpr Instant kNoTime = Instant::max();  // A timer that is not set.
 
-inline constexpr std::size_t kFanOut = 8;  // Children that are agents, of any one node.
-// The largest subnet needs six levels. A node that finds itself deeper than this joins anew, which
-// also breaks a ring, where depths grow for ever.
+inline constexpr std::size_t kFanOut = 8;  // The most agents that are children of one node.
+// The largest subnet needs six levels. A node that finds itself deeper than this limit joins again.
+// That also breaks a cycle of parents, in which the depths grow without end.
 inline constexpr std::uint32_t kMaxDepth = 8;
 
-// What one child can make its parent keep, or pass on. The rest of its roll is ignored.
+// These limit what one child can make its parent store or forward. The parent ignores the rest of
+// the child's subtree report.
 inline constexpr std::size_t kMostMembers = 1 << 15;
 inline constexpr std::size_t kMostKeptIntroBytes = 32 << 20;
-inline constexpr std::size_t kMostReasons = 64;
+inline constexpr std::size_t kMaxObjectionReasons = 64;
 
-// Every wake-up is felt by a job, so an idle tree speaks seldom. A fault is found when it matters:
-// by the first message that a child does not answer.
+// Every wake-up of a daemon disturbs the jobs on its node, so an idle tree sends few heartbeats. A
+// dead child is found when it matters: by the first message that it does not answer.
 inline constexpr std::chrono::seconds kBeat{15};
-inline constexpr std::chrono::seconds kSilentChild{2};
-inline constexpr std::chrono::seconds kSilentParent{35};
-inline constexpr std::chrono::seconds kFetch{10};  // For a whole edition to arrive and be staged.
+inline constexpr std::chrono::seconds kSilentChild{2};    // For a child to answer a message.
+inline constexpr std::chrono::seconds kSilentParent{35};  // Two missed heartbeats, with a margin.
+inline constexpr std::chrono::seconds kFetch{10};  // For a whole file set to arrive and be staged.
 
 }  // namespace mapperd::tree

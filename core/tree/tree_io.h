@@ -1,5 +1,5 @@
-// All that a node's state machines do to the outside. The daemon has sockets and files behind it,
-// and a simulation has neither. No call comes back into the state machines.
+// All the I/O of a TreeNode. The daemon implements it with sockets and files, and the simulation in
+// memory. No method may call back into the TreeNode.
 #pragma once
 
 #include <span>
@@ -13,20 +13,24 @@ class TreeIo {
  public:
   virtual ~TreeIo() = default;
 
-  // A link delivers in order or breaks. What is sent before it opens waits.
+  // A connection delivers messages in order, or breaks. Messages that are sent before it has opened
+  // are queued.
   virtual ConnectionId Dial(const std::string& address) = 0;
-  virtual void Send(ConnectionId link, const Message& message) = 0;
-  virtual void Close(ConnectionId link) = 0;
+  virtual void Send(ConnectionId connection, const Message& message) = 0;
+  virtual void Close(ConnectionId connection) = 0;
 
-  // Makes an edition from one that is staged, and checks its digest. DataLoss or OutOfRange blame
-  // the parcel, and any other error this node. ResourceExhausted says that only room is lacking,
-  // here and in Activate, so that nothing is fetched again for it.
-  virtual absl::Status Stage(const Patch& parcel) = 0;
+  // Builds a file set from a staged base, checks its digest, and keeps it without activating it.
+  //   DataLoss, OutOfRange  the patch is bad
+  //   ResourceExhausted     the node lacks only disk space, so fetching again would not help
+  //   any other error       the fault is this node's
+  virtual absl::Status Stage(const Patch& patch) = 0;
+  // Releases every other staged file set.
   virtual void KeepOnly(std::span<const ShortDigest> editions) = 0;
-  // A parcel with no base. The coordinator has one even for an edition that it could not stage.
+  // Returns a patch with no base. On the coordinator, it works even if staging has failed.
   virtual absl::StatusOr<Patch> Whole(ShortDigest edition) = 0;
-  // Compares a staged edition with what this node sees of its own ports.
+  // Compares a staged file set with the state of this node's own ports.
   virtual std::optional<Objection> Check(ShortDigest edition) = 0;
+  // Shows a staged file set to this node's clients. ResourceExhausted means the same as in Stage().
   virtual absl::Status Activate(const std::shared_ptr<const CommitNotice>& verdict) = 0;
 };
 

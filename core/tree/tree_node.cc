@@ -7,13 +7,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kRetry = 1s;
-constexpr auto kCallerPatience = 5s;
-constexpr auto kOwnBeat = tree::kBeat + 2s;  // Only if the coordinator's has not come.
-// A roll goes up at once when all have answered, and otherwise after a pause that grows.
-constexpr std::chrono::milliseconds kLeastPause = 20ms;
-constexpr std::chrono::milliseconds kMostPause = 320ms;
-constexpr std::size_t kMostIntroBytes = 1 << 20;  // In one roll. A longer intro is not passed on.
+constexpr auto kRetryDelay = 1s;
+constexpr auto kFirstMessageTimeout = 5s;
+// Normally the coordinator's repeated commit notice is the heartbeat. A node sends its own
+// heartbeat only if that notice is late.
+constexpr auto kOwnHeartbeat = tree::kBeat + 2s;
+// A subtree report is sent as soon as the whole subtree has answered. Until then, partial reports
+// are sent after a delay that doubles each time.
+constexpr std::chrono::milliseconds kMinReportDelay = 20ms;
+constexpr std::chrono::milliseconds kMaxReportDelay = 320ms;
+// For all the node reports in one subtree report. A single larger node report is never forwarded.
+constexpr std::size_t kMaxNodeReportBytes = 1 << 20;
 
 bool IsWhole(std::span<const Patch> parcels) {
   return parcels.size() == 1 && parcels[0].base == ShortDigest{};
@@ -21,19 +25,19 @@ bool IsWhole(std::span<const Patch> parcels) {
 
 }  // namespace
 
-TreeNode::TreeNode(TreeIo& world, const Self& self, std::shared_ptr<const CommitNotice> last,
-                   Epoch floor)
-    : io_(world),
+TreeNode::TreeNode(TreeIo& io, const Self& self, std::shared_ptr<const CommitNotice> last,
+                   Epoch min_epoch)
+    : io_(io),
       self_(self),
-      uplink_(world, self.role, self.candidates, {self.protocols, self.id, self.port}),
-      brood_(world),
-      patches_(world),
-      floor_(floor),
+      parent_(io, self.role, self.candidates, {self.protocols, self.id, self.port}),
+      children_(io),
+      patches_(io),
+      min_epoch_(min_epoch),
       active_(std::move(last)),
       member_{.id = self.id} {
   if (!active_) return;
   member_.active = active_->record.epoch;
-  floor_ = std::max(floor_, member_.active);
+  min_epoch_ = std::max(min_epoch_, member_.active);
   patches_.SetActive(TagOf(active_->digest), member_.active);
 }
 
@@ -44,57 +48,58 @@ void TreeNode::Introduce(Bytes intro, Instant now) {
 
 void TreeNode::Lead(Instant now) {
   if (std::exchange(is_leading_, true)) return;
-  uplink_.Rest();
-  next_verdict_.reset();
-  next_offer_.reset();
+  parent_.Stop();
+  pending_notice_.reset();
+  pending_propose_.reset();
   staged_.reset();
-  if (former_place_) brood_.NudgeAll(former_place_->siblings, former_place_->parent);
-  former_place_.reset();
+  if (last_join_reply_)
+    children_.SendParentFailed(last_join_reply_->siblings, last_join_reply_->parent);
+  last_join_reply_.reset();
   NoteChange(now);
 }
 
 void TreeNode::Follow(Instant now) {
   if (std::exchange(is_leading_, false)) {
-    next_offer_.reset();
+    pending_propose_.reset();
     staged_.reset();
   }
-  for (const ConnectionId link : brood_.links()) {
-    if (brood_.RoleOf(link) == Role::kCandidate) brood_.Drop(link);
+  for (const ConnectionId connection : children_.links()) {
+    if (children_.RoleOf(connection) == Role::kCandidate) children_.Drop(connection);
   }
-  uplink_.Leave("it is no longer the coordinator", now);
+  parent_.Leave("it is no longer the coordinator", now);
   NoteChange(now);
 }
 
-void TreeNode::Propose(ProposeMessage offer, Instant now) {
-  if (is_leading_) TakeOffer(std::move(offer), now);
+void TreeNode::Propose(ProposeMessage propose, Instant now) {
+  if (is_leading_) OnPropose(std::move(propose), now);
 }
 
 void TreeNode::Announce(std::shared_ptr<const CommitNotice> verdict, Instant now) {
   if (!is_leading_) return;
-  TakeVerdict(std::move(verdict));
+  OnCommitNotice(std::move(verdict));
   retry_at_ = {};
   Advance(now);
 }
 
-void TreeNode::OnAccepted(ConnectionId link, Role role, std::string host, Instant now) {
-  callers_[link] = {role, std::move(host), now + kCallerPatience};
+void TreeNode::OnAccepted(ConnectionId connection, Role role, std::string host, Instant now) {
+  unidentified_[connection] = {role, std::move(host), now + kFirstMessageTimeout};
 }
 
-void TreeNode::OnMessage(ConnectionId link, Message message, Instant now) {
-  if (uplink_.Owns(link)) {
-    HearParent(std::move(message), now);
-  } else if (brood_.RoleOf(link)) {
-    HearChild(link, std::move(message), now);
-  } else if (const auto caller = callers_.extract(link)) {
-    HearCaller(link, caller.mapped(), message, now);
+void TreeNode::OnMessage(ConnectionId connection, Message message, Instant now) {
+  if (parent_.Owns(connection)) {
+    OnParentMessage(std::move(message), now);
+  } else if (children_.RoleOf(connection)) {
+    OnChildMessage(connection, std::move(message), now);
+  } else if (const auto peer = unidentified_.extract(connection)) {
+    OnFirstMessage(connection, peer.mapped(), message, now);
   }
 }
 
-void TreeNode::OnClosed(ConnectionId link, const std::string& why, Instant now) {
-  callers_.erase(link);
-  if (uplink_.Owns(link)) uplink_.Leave(why, now);
-  if (!brood_.RoleOf(link)) return;
-  brood_.Drop(link);
+void TreeNode::OnClosed(ConnectionId connection, const std::string& why, Instant now) {
+  unidentified_.erase(connection);
+  if (parent_.Owns(connection)) parent_.Leave(why, now);
+  if (!children_.RoleOf(connection)) return;
+  children_.Drop(connection);
   NoteChange(now);
 }
 
@@ -107,303 +112,325 @@ std::optional<std::string> TreeNode::WhyRefuse(Role role, const Join& join) cons
   if (join.id == self_.id || (role == Role::kCandidate && !is_leading_)) {
     return "it is not the coordinator";
   }
-  if (is_unfit_ && !is_leading_) return "it cannot keep a map";
+  if (cannot_store_ && !is_leading_) return "it cannot keep a map";
   return std::nullopt;
 }
 
-void TreeNode::HearCaller(ConnectionId link, const Caller& caller, const Message& message,
-                          Instant now) {
+void TreeNode::OnFirstMessage(ConnectionId connection, const Unidentified& peer,
+                              const Message& message, Instant now) {
   const Join* join = std::get_if<Join>(&message);
   if (!join) {
-    const ParentFailed* nudge = std::get_if<ParentFailed>(&message);
-    if (nudge && uplink_.place() && uplink_.place()->parent == nudge->silent_parent) {
-      uplink_.Leave("it does not answer the node above it", now);
+    const ParentFailed* failed = std::get_if<ParentFailed>(&message);
+    if (failed && parent_.place() && parent_.place()->parent == failed->silent_parent) {
+      parent_.Leave("it does not answer the node above it", now);
     }
-    return io_.Close(link);
+    return io_.Close(connection);
   }
-  if (std::optional<std::string> why = WhyRefuse(caller.role, *join)) {
-    io_.Send(link, Refusal{*std::move(why)});
-    return io_.Close(link);
+  if (std::optional<std::string> why = WhyRefuse(peer.role, *join)) {
+    io_.Send(connection, Refusal{*std::move(why)});
+    return io_.Close(connection);
   }
-  const std::size_t children = brood_.size();
-  const bool is_admitted =
-      brood_.Admit(link, caller.role, fmt::format("{}:{}", caller.host, join->port), *join, now);
-  if (is_admitted || brood_.size() != children) NoteChange(now);
+  const std::size_t size_before = children_.size();
+  const bool is_admitted = children_.Admit(connection, peer.role,
+                                           fmt::format("{}:{}", peer.host, join->port), *join, now);
+  if (is_admitted || children_.size() != size_before) NoteChange(now);
   if (!is_admitted) return;
-  brood_.Ask(link, PlaceFor(caller.role), now);
-  if (active_ && CanServe(active_->digest)) brood_.Ask(link, Activate{active_}, now);
+  children_.SendAndAwaitReport(connection, JoinReplyFor(peer.role), now);
+  if (active_ && CanServe(active_->digest))
+    children_.SendAndAwaitReport(connection, Activate{active_}, now);
   if (staged_ && CanServe(staged_->digest)) {
-    const Patch* parcel = patches_.FindParcel(TagOf(staged_->digest));
-    brood_.Ask(
-        link,
-        parcel ? ProposeMessage{staged_, parcel->base, parcel->patch} : ProposeMessage{staged_},
-        now);
+    const Patch* patch = patches_.FindPatch(TagOf(staged_->digest));
+    children_.SendAndAwaitReport(
+        connection,
+        patch ? ProposeMessage{staged_, patch->base, patch->patch} : ProposeMessage{staged_}, now);
   }
-  beat_at_ = std::min(beat_at_, now + kOwnBeat);
+  heartbeat_at_ = std::min(heartbeat_at_, now + kOwnHeartbeat);
 }
 
-void TreeNode::HearChild(ConnectionId link, Message message, Instant now) {
-  const FetchRequest* want = std::get_if<FetchRequest>(&message);
-  if (want && brood_.Grants(link, now)) return io_.Send(link, patches_.Serve(*want));
-  if (SubtreeReport* roll = std::get_if<SubtreeReport>(&message)) {
-    brood_.OnRoll(link, std::move(*roll), now);
+void TreeNode::OnChildMessage(ConnectionId connection, Message message, Instant now) {
+  const FetchRequest* request = std::get_if<FetchRequest>(&message);
+  if (request && children_.AllowFetch(connection, now))
+    return io_.Send(connection, patches_.Serve(*request));
+  if (SubtreeReport* report = std::get_if<SubtreeReport>(&message)) {
+    children_.OnSubtreeReport(connection, std::move(*report), now);
   } else {
-    brood_.Drop(link);  // Nothing comes from below that could pass for the coordinator's word.
+    children_.Drop(connection);  // A child must never send a proposal or a commit notice.
   }
   NoteChange(now);
 }
 
-void TreeNode::HearParent(Message message, Instant now) {
-  // Only a round waits for the roll. Otherwise one that is not whole would be a needless wake-up.
+void TreeNode::OnParentMessage(Message message, Instant now) {
+  // Only a round waits for subtree reports. After other messages, an early partial report would
+  // wake the parent for nothing.
   if (!std::holds_alternative<Patches>(message)) {
-    account_.pause = std::holds_alternative<ProposeMessage>(message) ? kLeastPause : kMostPause;
-    account_.spoke_at = now;
+    session_.report_delay =
+        std::holds_alternative<ProposeMessage>(message) ? kMinReportDelay : kMaxReportDelay;
+    session_.last_message_at = now;
   }
   if (const Redirect* redirect = std::get_if<Redirect>(&message)) {
-    return uplink_.OnRedirect(redirect->address, now);
+    return parent_.OnRedirect(redirect->address, now);
   }
   if (const Refusal* refusal = std::get_if<Refusal>(&message)) {
-    return uplink_.Leave(refusal->reason, now);
+    return parent_.Leave(refusal->reason, now);
   }
   JoinReply* place = std::get_if<JoinReply>(&message);
-  if (!place && !uplink_.parent()) return uplink_.Leave("it spoke before it gave a place", now);
+  if (!place && !parent_.parent())
+    return parent_.Leave("it sent a message before it admitted this node", now);
   if (place) {
-    uplink_.OnPlace(std::move(*place), now);
-    if (!uplink_.parent()) return;
-    if (self_.role == Role::kCandidate) former_place_ = uplink_.place();
-    if (account_.parent != uplink_.parent()) {
-      account_ = {.parent = uplink_.parent(), .pause = kLeastPause};
+    parent_.OnJoinReply(std::move(*place), now);
+    if (!parent_.parent()) return;
+    if (self_.role == Role::kCandidate) last_join_reply_ = parent_.place();
+    if (session_.parent != parent_.parent()) {
+      session_ = {.parent = parent_.parent(), .report_delay = kMinReportDelay};
       fetch_.reset();
-      next_verdict_.reset();
-      next_offer_.reset();
+      pending_notice_.reset();
+      pending_propose_.reset();
     }
   } else if (const Patches* parcels = std::get_if<Patches>(&message)) {
-    uplink_.OnHeard(now);
-    return TakeParcels(*parcels, now);
-  } else if (ProposeMessage* offer = std::get_if<ProposeMessage>(&message)) {
-    TakeOffer(std::move(*offer), now);
+    parent_.OnMessage(now);
+    return OnPatches(*parcels, now);
+  } else if (ProposeMessage* propose = std::get_if<ProposeMessage>(&message)) {
+    OnPropose(std::move(*propose), now);
   } else if (Activate* activate = std::get_if<Activate>(&message)) {
-    TakeVerdict(std::move(activate->verdict));
+    OnCommitNotice(std::move(activate->verdict));
     Advance(now);
   } else {
-    return uplink_.Leave("it spoke out of turn", now);
+    return parent_.Leave("it sent an unexpected message", now);
   }
-  uplink_.OnHeard(now);
-  ++account_.asked;
-  account_.owes_whole_roll = true;
+  parent_.OnMessage(now);
+  ++session_.received;
+  session_.owes_complete_report = true;
   NoteChange(now);
 }
 
-void TreeNode::TakeOffer(ProposeMessage offer, Instant now) {
-  if (offer.proposal->epoch <= floor_) return;
-  next_offer_ = std::move(offer);
+void TreeNode::OnPropose(ProposeMessage propose, Instant now) {
+  if (propose.proposal->epoch <= min_epoch_) return;
+  pending_propose_ = std::move(propose);
   if (is_leading_) retry_at_ = {};
   Advance(now);
 }
 
-void TreeNode::TakeVerdict(std::shared_ptr<const CommitNotice> verdict) {
+void TreeNode::OnCommitNotice(std::shared_ptr<const CommitNotice> verdict) {
   if (!is_leading_ && active_ && verdict->Rivals(*active_)) return;
-  // Within one epoch only the coordinator's side of a partition knows better than we do.
+  // A notice for the current epoch updates `installed` and the problems. It is accepted only from a
+  // tree that has the coordinator, because the other side of a partition may repeat an older
+  // notice.
   const Epoch epoch = verdict->record.epoch;
-  if (epoch > floor_ || (epoch == floor_ && (is_led() || member_.active < epoch))) {
-    next_verdict_ = std::move(verdict);
+  if (epoch > min_epoch_ || (epoch == min_epoch_ && (is_led() || member_.active < epoch))) {
+    pending_notice_ = std::move(verdict);
   }
 }
 
-void TreeNode::TakeParcels(const Patches& parcels, Instant now) {
+void TreeNode::OnPatches(const Patches& parcels, Instant now) {
   const std::optional<Fetch> fetch = std::exchange(fetch_, std::nullopt);
   if (!fetch) return;
   if (parcels.parcels.empty()) {
-    const bool is_still_wanted = next_verdict_ ? next_verdict_->digest == fetch->digest
-                                 : next_offer_ ? next_offer_->proposal->digest == fetch->digest
-                                               : false;
-    if (is_still_wanted) return uplink_.Leave("it lacks the map that it named", now);
+    const bool is_still_wanted = pending_notice_ ? pending_notice_->digest == fetch->digest
+                                 : pending_propose_
+                                     ? pending_propose_->proposal->digest == fetch->digest
+                                     : false;
+    if (is_still_wanted) return parent_.Leave("it lacks the map that it named", now);
   } else if (parcels.parcels.back().digest != fetch->digest ||
              (fetch->is_whole && !IsWhole(parcels.parcels))) {
-    return uplink_.Leave("it sent another map than the one asked for", now);
-  } else if (!Stage(parcels.parcels, fetch->epoch, now) && IsWhole(parcels.parcels) && !is_unfit_) {
-    uplink_.Leave(fmt::format("it sent a bad map: {}", std::string(fault_.message())), now);
+    return parent_.Leave("it sent another map than the one asked for", now);
+  } else if (!Stage(parcels.parcels, fetch->epoch, now) && IsWhole(parcels.parcels) &&
+             !cannot_store_) {
+    parent_.Leave(fmt::format("it sent a bad map: {}", std::string(error_.message())), now);
   }
   Advance(now);
 }
 
-// A patch that fails may be bad, or its base may be. Only the whole edition tells who is to blame.
+// If a patch fails, either the patch or its base may be bad. Only a whole patch shows which, so the
+// failure of any other patch is not recorded as an error.
 bool TreeNode::Stage(std::span<const Patch> parcels, Epoch epoch, Instant now) {
   const absl::Status status = patches_.Stage(parcels, epoch);
   wants_whole_ = !status.ok() && !absl::IsResourceExhausted(status);
-  return (!wants_whole_ || IsWhole(parcels)) && Note(status, now);
+  return (!wants_whole_ || IsWhole(parcels)) && RecordResult(status, now);
 }
 
-// Returns whether `status` is OK, and otherwise has the work tried again later.
-bool TreeNode::Note(const absl::Status& status, Instant now) {
-  fault_ = status;
-  is_unfit_ = !status.ok() && !absl::IsDataLoss(status) && !absl::IsOutOfRange(status);
+bool TreeNode::RecordResult(const absl::Status& status, Instant now) {
+  error_ = status;
+  cannot_store_ = !status.ok() && !absl::IsDataLoss(status) && !absl::IsOutOfRange(status);
   if (status.ok()) return true;
-  retry_at_ = now + (is_unfit_ ? tree::kBeat : kRetry);
-  if (is_unfit_ && !is_leading_) {
-    for (const ConnectionId link : brood_.links()) brood_.Drop(link);
+  retry_at_ = now + (cannot_store_ ? tree::kBeat : kRetryDelay);
+  if (cannot_store_ && !is_leading_) {
+    for (const ConnectionId connection : children_.links()) children_.Drop(connection);
   }
   NoteChange(now);
   return false;
 }
 
-// Whether the edition is staged. If not, it is asked for.
-bool TreeNode::Obtain(const Digest& digest, Epoch epoch, Instant now) {
-  const ShortDigest tag = TagOf(digest);
-  if (patches_.Holds(tag)) return true;
-  if (next_offer_ && next_offer_->proposal->digest == digest && next_offer_->patch &&
-      (next_offer_->base == ShortDigest{} || patches_.Holds(next_offer_->base))) {
-    const Patch parcel{next_offer_->base, digest, std::exchange(next_offer_->patch, nullptr)};
-    if (Stage({&parcel, 1}, epoch, now)) return true;
+bool TreeNode::StageOrFetch(const Digest& digest, Epoch epoch, Instant now) {
+  const ShortDigest short_digest = TagOf(digest);
+  if (patches_.Holds(short_digest)) return true;
+  if (pending_propose_ && pending_propose_->proposal->digest == digest && pending_propose_->patch &&
+      (pending_propose_->base == ShortDigest{} || patches_.Holds(pending_propose_->base))) {
+    const Patch patch{pending_propose_->base, digest,
+                      std::exchange(pending_propose_->patch, nullptr)};
+    if (Stage({&patch, 1}, epoch, now)) return true;
   }
   if (now < retry_at_) return false;
   if (is_leading_) {
-    const absl::StatusOr<Patch> whole = io_.Whole(tag);
-    return whole.ok() ? Stage({&*whole, 1}, epoch, now) : Note(whole.status(), now);
+    const absl::StatusOr<Patch> whole = io_.Whole(short_digest);
+    return whole.ok() ? Stage({&*whole, 1}, epoch, now) : RecordResult(whole.status(), now);
   }
-  if (!fetch_ && uplink_.parent()) {
-    const FetchRequest want{tag, wants_whole_ ? std::vector<ShortDigest>() : patches_.tags()};
-    fetch_ = {digest, epoch, want.held.empty(), now + 3 * tree::kFetch};
-    io_.Send(*uplink_.parent(), want);
+  if (!fetch_ && parent_.parent()) {
+    const FetchRequest request{short_digest,
+                               wants_whole_ ? std::vector<ShortDigest>() : patches_.held_digests()};
+    fetch_ = {digest, epoch, request.held.empty(), now + 3 * tree::kFetch};
+    io_.Send(*parent_.parent(), request);
   }
   return false;
 }
 
-// Works off the verdict that waits, and then the offer. The coordinator passes both on even if its
-// own disk fails it, since the others have nobody else to turn to.
+// The coordinator forwards notices and proposals even if its own disk fails, because the other
+// nodes have no other source.
 void TreeNode::Advance(Instant now) {
-  if (const std::shared_ptr<const CommitNotice> verdict = next_verdict_) {
-    const Epoch epoch = verdict->record.epoch;
-    const bool is_staged = Obtain(verdict->digest, epoch, now);
-    const bool is_active = is_staged && Note(io_.Activate(verdict), now);
-    if (is_staged && !is_active && !absl::IsResourceExhausted(fault_))
-      patches_.Forget(TagOf(verdict->digest));
-    if (!is_active && !is_leading_ && !is_unfit_) return;
-    if (is_active) {
-      member_.active = epoch;
-      patches_.SetActive(TagOf(verdict->digest), epoch);
-    }
-    if (is_active || is_leading_) {
-      active_ = std::exchange(next_verdict_, nullptr);
-      floor_ = epoch;
-      if (staged_ && staged_->epoch <= epoch) staged_.reset();
-      if (next_offer_ && next_offer_->proposal->epoch <= epoch) next_offer_.reset();
-      AskAll(Activate{verdict}, now);
-      NoteChange(now);
-    }
+  if (pending_notice_ && !ActivatePendingNotice(now)) return;
+  if (pending_propose_) AnswerPendingProposal(now);
+}
+
+bool TreeNode::ActivatePendingNotice(Instant now) {
+  const std::shared_ptr<const CommitNotice> verdict = pending_notice_;
+  const Epoch epoch = verdict->record.epoch;
+  const bool is_staged = StageOrFetch(verdict->digest, epoch, now);
+  const bool is_active = is_staged && RecordResult(io_.Activate(verdict), now);
+  if (is_active) {
+    member_.active = epoch;
+    patches_.SetActive(TagOf(verdict->digest), epoch);
+  } else if (is_staged && !absl::IsResourceExhausted(error_)) {
+    patches_.Forget(TagOf(verdict->digest));
   }
-  if (!next_offer_) return;
-  const ProposeMessage offer = *next_offer_;
-  const ShortDigest tag = TagOf(offer.proposal->digest);
-  const bool is_staged = Obtain(offer.proposal->digest, offer.proposal->epoch, now);
-  if (!is_staged && !is_unfit_ && !is_leading_) return;
+  // A node that cannot store maps goes on to the proposal, so that it can object.
+  if (!is_active && !is_leading_) return cannot_store_;
+
+  active_ = std::exchange(pending_notice_, nullptr);
+  min_epoch_ = epoch;
+  if (staged_ && staged_->epoch <= epoch) staged_.reset();
+  if (pending_propose_ && pending_propose_->proposal->epoch <= epoch) pending_propose_.reset();
+  SendToChildren(Activate{verdict}, now);
+  NoteChange(now);
+  return true;
+}
+
+void TreeNode::AnswerPendingProposal(Instant now) {
+  const ProposeMessage propose = *pending_propose_;
+  const ShortDigest proposed = TagOf(propose.proposal->digest);
+  const bool is_staged = StageOrFetch(propose.proposal->digest, propose.proposal->epoch, now);
+  if (!is_staged && !cannot_store_ && !is_leading_) return;
   const std::optional<Objection> objection =
-      is_staged ? io_.Check(tag) : Objection{.reason = std::string(fault_.message())};
-  member_.answered = tag;
+      is_staged ? io_.Check(proposed) : Objection{.reason = std::string(error_.message())};
+  member_.answered = proposed;
   member_.objection = objection ? std::make_shared<const Objection>(*objection) : nullptr;
-  next_offer_.reset();
+  pending_propose_.reset();
   NoteChange(now);
   if (!is_staged && !is_leading_) return;
-  staged_ = offer.proposal;
-  AskAll(offer, now);
+  staged_ = propose.proposal;
+  SendToChildren(propose, now);
 }
 
-JoinReply TreeNode::PlaceFor(Role child) const {
-  return {.protocols = self_.protocols,
-          .parent = self_.id,
-          // The candidates count as one level, so that an election moves nobody.
-          .depth = self_.role == Role::kAgent ? 1 + uplink_.place().value_or(JoinReply()).depth : 0,
-          .is_led = is_led(),
-          .siblings = child == Role::kCandidate ? brood_.addresses() : std::vector<std::string>()};
+JoinReply TreeNode::JoinReplyFor(Role child) const {
+  return {
+      .protocols = self_.protocols,
+      .parent = self_.id,
+      // All candidates have depth 0, so an election changes no agent's depth.
+      .depth = self_.role == Role::kAgent ? 1 + parent_.place().value_or(JoinReply()).depth : 0,
+      .is_led = is_led(),
+      .siblings = child == Role::kCandidate ? children_.addresses() : std::vector<std::string>()};
 }
 
-void TreeNode::UpdatePlace(Instant now) {
-  const JoinReply place = PlaceFor(is_leading_ ? Role::kCandidate : Role::kAgent);
-  const bool is_beat = now >= beat_at_;
-  if (place == told_ && !is_beat) return;
-  const bool concerns_all = is_beat || place.depth != told_.depth || place.is_led != told_.is_led;
-  told_ = place;
-  for (const ConnectionId link : brood_.links()) {
-    const Role role = *brood_.RoleOf(link);
-    if (concerns_all || role == Role::kCandidate) brood_.Ask(link, PlaceFor(role), now);
+void TreeNode::UpdateJoinReplies(Instant now) {
+  const JoinReply place = JoinReplyFor(is_leading_ ? Role::kCandidate : Role::kAgent);
+  const bool is_heartbeat = now >= heartbeat_at_;
+  if (place == sent_join_reply_ && !is_heartbeat) return;
+  const bool concerns_all = is_heartbeat || place.depth != sent_join_reply_.depth ||
+                            place.is_led != sent_join_reply_.is_led;
+  sent_join_reply_ = place;
+  for (const ConnectionId connection : children_.links()) {
+    const Role role = *children_.RoleOf(connection);
+    if (concerns_all || role == Role::kCandidate)
+      children_.SendAndAwaitReport(connection, JoinReplyFor(role), now);
   }
-  if (is_beat) beat_at_ = brood_.size() > 0 ? now + kOwnBeat : tree::kNoTime;
+  if (is_heartbeat) heartbeat_at_ = children_.size() > 0 ? now + kOwnHeartbeat : tree::kNoTime;
 }
 
-void TreeNode::AskAll(const Message& message, Instant now) {
-  UpdatePlace(now);  // A child judges a verdict by whether it is led.
-  for (const ConnectionId link : brood_.links()) brood_.Ask(link, message, now);
-  beat_at_ = brood_.size() > 0 ? now + kOwnBeat : tree::kNoTime;
+void TreeNode::SendToChildren(const Message& message, Instant now) {
+  UpdateJoinReplies(
+      now);  // A child needs to know whether there is a coordinator before it gets a notice.
+  for (const ConnectionId connection : children_.links())
+    children_.SendAndAwaitReport(connection, message, now);
+  heartbeat_at_ = children_.size() > 0 ? now + kOwnHeartbeat : tree::kNoTime;
 }
 
 void TreeNode::NoteChange(Instant now) {
   ++members_version_;
-  if (now - account_.spoke_at > kRetry) account_.pause = kLeastPause;
-  account_.roll_at = std::min(account_.roll_at, now + account_.pause);
+  if (now - session_.last_message_at > kRetryDelay) session_.report_delay = kMinReportDelay;
+  session_.report_at = std::min(session_.report_at, now + session_.report_delay);
 }
 
-bool TreeNode::IsSettled() const {
-  return (is_unfit_ || (!next_verdict_ && !next_offer_)) && brood_.HasAnswered();
+bool TreeNode::HasSubtreeAnswered() const {
+  return (cannot_store_ || (!pending_notice_ && !pending_propose_)) && children_.HasAnswered();
 }
 
 std::vector<Member> TreeNode::Members(Instant now) const {
   std::vector<Member> members = {member_};
-  brood_.List(now, members);
+  children_.List(now, members);
   return members;
 }
 
-void TreeNode::SendRoll(Instant now) {
-  SubtreeReport roll{.answers = account_.asked,
-                     .is_whole = IsSettled(),
-                     .members = Members(now),
-                     .children = brood_.addresses()};
-  if (roll.members.size() > tree::kMostMembers) roll.members.resize(tree::kMostMembers);
-  account_.owes_whole_roll &= !roll.is_whole;
-  account_.roll_at = tree::kNoTime;
-  account_.spoke_at = now;
-  account_.pause = std::min(2 * account_.pause, kMostPause);
+void TreeNode::SendSubtreeReport(Instant now) {
+  SubtreeReport report{.answers = session_.received,
+                       .is_whole = HasSubtreeAnswered(),
+                       .members = Members(now),
+                       .children = children_.addresses()};
+  if (report.members.size() > tree::kMostMembers) report.members.resize(tree::kMostMembers);
+  session_.owes_complete_report &= !report.is_whole;
+  session_.report_at = tree::kNoTime;
+  session_.last_message_at = now;
+  session_.report_delay = std::min(2 * session_.report_delay, kMaxReportDelay);
   absl::flat_hash_map<MemberId, Bytes> known;
   std::size_t bytes = 0;
-  for (Member& member : roll.members) {
-    Bytes& sent = known[member.id] = account_.intros[member.id];
+  for (Member& member : report.members) {
+    Bytes& sent = known[member.id] = session_.node_reports[member.id];
     const Bytes intro = std::exchange(member.intro, nullptr);
-    if (!intro || intro == sent || intro->size() > kMostIntroBytes) continue;
+    if (!intro || intro == sent || intro->size() > kMaxNodeReportBytes) continue;
     bytes += intro->size();
-    if (bytes <= kMostIntroBytes) {
+    if (bytes <= kMaxNodeReportBytes) {
       member.intro = sent = intro;
     } else {
-      account_.roll_at = now + kLeastPause;
+      session_.report_at = now + kMinReportDelay;
     }
   }
-  account_.intros = std::move(known);
-  io_.Send(*uplink_.parent(), std::move(roll));
+  session_.node_reports = std::move(known);
+  io_.Send(*parent_.parent(), std::move(report));
 }
 
 void TreeNode::Tick(Instant now) {
-  std::erase_if(callers_, [&](const auto& caller) {
-    if (now >= caller.second.expires_at) io_.Close(caller.first);
-    return now >= caller.second.expires_at;
+  std::erase_if(unidentified_, [&](const auto& peer) {
+    if (now >= peer.second.expires_at) io_.Close(peer.first);
+    return now >= peer.second.expires_at;
   });
-  if (brood_.DropSilent(now)) NoteChange(now);
-  if (fetch_ && now >= fetch_->expires_at) uplink_.Leave("it does not send the map", now);
-  uplink_.Tick(1 + brood_.weight(), now);
-  if (!uplink_.parent()) fetch_.reset();
+  if (children_.DropSilent(now)) NoteChange(now);
+  if (fetch_ && now >= fetch_->expires_at) parent_.Leave("it does not send the map", now);
+  parent_.Tick(1 + children_.weight(), now);
+  if (!parent_.parent()) fetch_.reset();
   if (retry_at_ != Instant() && now >= retry_at_) {
     retry_at_ = {};
     Advance(now);
   }
-  UpdatePlace(now);
-  if (uplink_.parent() && (now >= account_.roll_at || (account_.owes_whole_roll && IsSettled()))) {
-    SendRoll(now);
+  UpdateJoinReplies(now);
+  if (parent_.parent() &&
+      (now >= session_.report_at || (session_.owes_complete_report && HasSubtreeAnswered()))) {
+    SendSubtreeReport(now);
   }
 }
 
 Instant TreeNode::NextTick() const {
-  Instant next = std::min({uplink_.NextTick(), brood_.NextTick(), beat_at_,
-                           uplink_.parent() ? account_.roll_at : tree::kNoTime,
+  Instant next = std::min({parent_.NextTick(), children_.NextTick(), heartbeat_at_,
+                           parent_.parent() ? session_.report_at : tree::kNoTime,
                            retry_at_ == Instant() ? tree::kNoTime : retry_at_,
                            fetch_ ? fetch_->expires_at : tree::kNoTime});
-  for (const auto& [link, caller] : callers_) next = std::min(next, caller.expires_at);
+  for (const auto& [connection, peer] : unidentified_) next = std::min(next, peer.expires_at);
   return next;
 }
 

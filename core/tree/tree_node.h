@@ -1,4 +1,5 @@
-// One node's part in the tree: proposals and verdicts go down, and rolls come up.
+// One node's part in the agent tree: it stages proposals and activates commit notices from its
+// parent, forwards both to its children, and sends its parent subtree reports.
 #pragma once
 
 #include "core/tree/children.h"
@@ -7,121 +8,137 @@
 
 namespace mapperd {
 
-// A state machine for one thread. Time is passed in and must not decrease. Signatures are checked
-// before a message gets here. Call Tick after every other call, and at NextTick.
+// A state machine for one thread. The time is passed in, and must not decrease. The caller checks
+// signatures before it passes a message in. Call Tick() after every other call, and at NextTick().
 //
-// A node activates only what a verdict names, and never an earlier epoch than it has. It passes on
-// only what it has staged, so a child can always fetch from its parent.
+// A node activates only a file set that a commit notice names, and its epoch never goes back. It
+// forwards only what it has staged, so a child can always fetch a file set from its parent.
 class TreeNode {
  public:
   struct Self {
     MemberId id{};
     Role role = Role::kAgent;
     std::uint16_t port = 0;
-    std::vector<std::string> candidates;  // Empty for a daemon that is alone.
+    std::vector<std::string> candidates;  // Their addresses. Empty for a standalone daemon.
     Protocols protocols;
   };
 
-  // `last` is what was active before a restart, if the world still has its edition. No epoch below
-  // `floor` is activated.
-  TreeNode(TreeIo& world, const Self& self, std::shared_ptr<const CommitNotice> last, Epoch floor);
+  // `last` is the notice that was active before a restart, or null. `io` must still have its file
+  // set. No epoch below `min_epoch` is activated.
+  TreeNode(TreeIo& io, const Self& self, std::shared_ptr<const CommitNotice> last, Epoch min_epoch);
 
+  // Sets the encoded NodeReport that this node sends to the coordinator.
   void Introduce(Bytes intro, Instant now);
 
-  // For a link that another node has dialed. Its role is from its credential.
-  void OnAccepted(ConnectionId link, Role role, std::string host, Instant now);
-  void OnMessage(ConnectionId link, Message message, Instant now);
-  void OnClosed(ConnectionId link, const std::string& why, Instant now);
+  // Another node has dialed this one. `role` comes from that node's credential.
+  void OnAccepted(ConnectionId connection, Role role, std::string host, Instant now);
+  void OnMessage(ConnectionId connection, Message message, Instant now);
+  void OnClosed(ConnectionId connection, const std::string& why, Instant now);
   void Tick(Instant now);
   Instant NextTick() const;
 
-  // For candidates. Follow is also for when the lead has passed between two others.
+  // Only for candidates. Lead() makes this node the root. Follow() makes it look for the
+  // coordinator: call it when this node stops leading, and when any other node starts to lead.
   void Lead(Instant now);
   void Follow(Instant now);
-  // These two are ignored unless it leads.
-  void Propose(ProposeMessage offer, Instant now);
+  // Propose() and Announce() do nothing unless this node leads.
+  void Propose(ProposeMessage propose, Instant now);
   void Announce(std::shared_ptr<const CommitNotice> verdict, Instant now);
 
   bool is_leading() const { return is_leading_; }
-  bool is_led() const { return is_leading_ || (uplink_.place() && uplink_.place()->is_led); }
-  const ParentConnection& uplink() const { return uplink_; }
-  const Children& brood() const { return brood_; }
-  const std::shared_ptr<const CommitNotice>& active() const { return active_; }  // Or null.
-  const absl::Status& fault() const { return fault_; }  // Why it cannot stage or activate.
-  // This node first, then all below it.
+  // True if the root of this node's tree is the coordinator.
+  bool is_led() const { return is_leading_ || (parent_.place() && parent_.place()->is_led); }
+  const ParentConnection& uplink() const { return parent_; }
+  const Children& brood() const { return children_; }
+  const std::shared_ptr<const CommitNotice>& active() const { return active_; }  // May be null.
+  // Why the last attempt to stage or activate a file set failed.
+  const absl::Status& fault() const { return error_; }
+  // This node first, then every node below it.
   std::vector<Member> Members(Instant now) const;
-  std::uint64_t members_version() const { return members_version_; }  // Grows when they change.
+  // Increases whenever Members() may have changed.
+  std::uint64_t members_version() const { return members_version_; }
 
  private:
-  struct Caller {
+  // A node that has dialed this one, and has not sent its first message yet.
+  struct Unidentified {
     Role role = Role::kAgent;
     std::string host;
     Instant expires_at;
   };
+  // A FetchRequest that the parent has not answered yet.
   struct Fetch {
     Digest digest{};
     Epoch epoch{};
-    bool is_whole = false;
+    bool is_whole = false;  // The request offered no base.
     Instant expires_at;
   };
+  // What the current parent has sent and been sent. It starts afresh with each parent.
+  struct ParentSession {
+    std::optional<ConnectionId> parent;
+    std::uint64_t received = 0;  // Messages that a subtree report must answer.
+    bool owes_complete_report = false;
+    Instant report_at = tree::kNoTime;
+    Instant last_message_at;  // In either direction.
+    std::chrono::milliseconds report_delay{};
+    absl::flat_hash_map<MemberId, Bytes> node_reports;  // Those that the parent already has.
+  };
 
-  void HearCaller(ConnectionId link, const Caller& caller, const Message& message, Instant now);
+  void OnFirstMessage(ConnectionId connection, const Unidentified& peer, const Message& message,
+                      Instant now);
   std::optional<std::string> WhyRefuse(Role role, const Join& join) const;
-  void HearChild(ConnectionId link, Message message, Instant now);
-  void HearParent(Message message, Instant now);
-  void TakeOffer(ProposeMessage offer, Instant now);
-  void TakeVerdict(std::shared_ptr<const CommitNotice> verdict);
-  void TakeParcels(const Patches& parcels, Instant now);
+  void OnChildMessage(ConnectionId connection, Message message, Instant now);
+  void OnParentMessage(Message message, Instant now);
+  void OnPropose(ProposeMessage propose, Instant now);
+  void OnCommitNotice(std::shared_ptr<const CommitNotice> verdict);
+  void OnPatches(const Patches& parcels, Instant now);
 
+  // Handles the pending commit notice, and then the pending proposal, as far as their file sets
+  // can be staged.
   void Advance(Instant now);
-  bool Obtain(const Digest& digest, Epoch epoch, Instant now);
+  // Returns false if the pending proposal must wait for the notice.
+  bool ActivatePendingNotice(Instant now);
+  void AnswerPendingProposal(Instant now);
+  // Returns true if the file set is staged. Otherwise it asks the parent for the file set.
+  bool StageOrFetch(const Digest& digest, Epoch epoch, Instant now);
   bool Stage(std::span<const Patch> parcels, Epoch epoch, Instant now);
-  bool Note(const absl::Status& status, Instant now);
+  // Returns true if `status` is OK. Otherwise it schedules a retry.
+  bool RecordResult(const absl::Status& status, Instant now);
   bool CanServe(const Digest& digest) const { return is_leading_ || patches_.Holds(TagOf(digest)); }
 
-  JoinReply PlaceFor(Role child) const;
-  void UpdatePlace(Instant now);
-  void AskAll(const Message& message, Instant now);
+  JoinReply JoinReplyFor(Role child) const;
+  // Sends the children a new JoinReply if it has changed, or if a heartbeat is due.
+  void UpdateJoinReplies(Instant now);
+  void SendToChildren(const Message& message, Instant now);
+  // Schedules a subtree report, because Members() may have changed.
   void NoteChange(Instant now);
-  void SendRoll(Instant now);
-  bool IsSettled() const;
+  void SendSubtreeReport(Instant now);
+  bool HasSubtreeAnswered() const;
 
   TreeIo& io_;
   const Self self_;
-  ParentConnection uplink_;
-  Children brood_;
+  ParentConnection parent_;
+  ParentSession session_;
+  Children children_;
   PatchCache patches_;
-  std::map<ConnectionId, Caller> callers_;  // They have yet to say what they want.
+  std::map<ConnectionId, Unidentified> unidentified_;
   bool is_leading_ = false;
-  std::optional<JoinReply> former_place_;  // A candidate's, under the last coordinator.
+  std::optional<JoinReply> last_join_reply_;  // On a candidate: from the last coordinator.
 
-  Epoch floor_;
+  Epoch min_epoch_;
   std::shared_ptr<const CommitNotice> active_;
-  std::shared_ptr<const Proposal> staged_;            // Until a verdict has reached its epoch.
-  std::shared_ptr<const CommitNotice> next_verdict_;  // These two wait for their editions.
-  std::optional<ProposeMessage> next_offer_;
+  std::shared_ptr<const Proposal> staged_;  // Kept until a commit notice reaches its epoch.
+  std::shared_ptr<const CommitNotice> pending_notice_;  // Waits for its file set.
+  std::optional<ProposeMessage> pending_propose_;       // Waits for its file set.
   std::optional<Fetch> fetch_;
-  Instant retry_at_;
-  bool wants_whole_ = false;  // A patch has failed, perhaps on a damaged file.
-  absl::Status fault_;
-  bool is_unfit_ = false;  // The fault is this node's own, so it can serve no child.
+  Instant retry_at_;          // Zero if no retry is scheduled.
+  bool wants_whole_ = false;  // A patch has failed, perhaps because its base is damaged.
+  absl::Status error_;
+  bool cannot_store_ = false;  // error_ is this node's own fault, so it cannot serve children.
 
   Member member_;  // This node.
   std::uint64_t members_version_ = 0;
-  JoinReply told_;  // To the children that are candidates.
-  Instant beat_at_ = tree::kNoTime;
-
-  // What the present parent has been told.
-  struct Account {
-    std::optional<ConnectionId> parent;
-    std::uint64_t asked = 0;
-    bool owes_whole_roll = false;
-    Instant roll_at = tree::kNoTime;
-    Instant spoke_at;  // Either side, last.
-    std::chrono::milliseconds pause{};
-    absl::flat_hash_map<MemberId, Bytes> intros;
-  };
-  Account account_;
+  JoinReply sent_join_reply_;  // On the coordinator, the version that candidates get.
+  Instant heartbeat_at_ = tree::kNoTime;
 };
 
 }  // namespace mapperd

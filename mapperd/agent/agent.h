@@ -1,43 +1,50 @@
-// What every node runs: its place in the tree, its editions, and its reports. It is the shell
-// around a TreeNode. A daemon that is alone has one too, with no links.
+// The part of the daemon that every node runs. It keeps the node in the agent tree, stages and
+// activates map files, and sends the node's reports to the coordinator. TreeNode makes the
+// decisions, and Agent gives it a thread, connections and files. A standalone daemon has an Agent
+// too, with no connections.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
+#include <thread>
 
+#include "common/base/mailbox.h"
+#include "common/base/task_queue.h"
 #include "common/config/settings.h"
-#include "common/mapfile/map_file_store.h"
-#include "common/rpc/connections.h"
-#include "core/fabric/daemon_status.h"
+#include "mapperd/agent/leader_publisher.h"
+#include "mapperd/agent/map_persister.h"
 #include "mapperd/agent/map_source.h"
+#include "mapperd/agent/membership.h"
 #include "mapperd/agent/quorum.h"
-#include "mapperd/agent/tree_codec.h"
+#include "mapperd/agent/request_forwarder.h"
+#include "mapperd/agent/tree_status.h"
+#include "mapperd/agent/tree_transport.h"
 #include "mapperd/inventory/inventory.h"
-#include "mapperd/status/status_registry.h"
 
 namespace mapperd {
 
-// Has a thread of its own. Any thread may call it.
-class Agent : public Quorum {
+// Any thread may call the public methods. Most of them post a task to the agent's own thread.
+class Agent final : public Quorum, private TreeIo {
  public:
   using Done = std::function<void(absl::StatusOr<std::string>)>;
 
   struct Parts {
     const Settings& settings;
-    Keyring* keyring = nullptr;  // Null for a daemon that is alone.
+    Keyring* keyring = nullptr;  // Null for a standalone daemon.
     StatusRegistry& registry;
-    MapSource& source;  // Is given each active edition, and served on the TCP port.
-    std::unique_ptr<MapFileStore> shelf;
+    MapSource& source;  // Gets each active file set, and is served on the TCP port.
+    std::unique_ptr<MapFileStore> store;
     bool saves = false;                       // Keeps a copy of the map in state_dir.
     Connections::Foreign* foreign = nullptr;  // Gets the links with peer clusters, until Stop().
   };
 
-  // Called on the agent's thread, and must not block, but for the last.
+  // Except for `serve`, these run on the agent's thread and must not block.
   struct Listeners {
-    // Another node's map has become active, or what is said of it has changed.
+    // A map from another node has become active, or its `installed` has changed.
     std::function<void(std::shared_ptr<const MapFileSet>, const EpochRecord&, bool installed)>
         on_map;
-    // While it leads: how many nodes have said something new, and what they see of their ports.
+    // Only while this node leads: how many node reports have changed, and the port states in them.
     std::function<void(std::size_t, const std::vector<PortObservation>&)> on_reports;
     // A node has proved a later epoch than the coordinator's.
     std::function<void(Epoch, Time changed_at)> on_later_epoch;
@@ -46,27 +53,106 @@ class Agent : public Quorum {
     std::function<void(const std::string&, const Done&)> on_petition;
     std::function<void()> on_lead;
     std::function<void(const std::vector<Bytes>&)> on_holdings;
-    std::function<bool()> is_healthy;  // The watchdog is fed only while the other threads are too.
+    // Whether the daemon's other threads are alive. If not, systemd's watchdog is not reset.
+    std::function<bool()> is_healthy;
     std::function<absl::StatusOr<std::string>(const ForwardedRequest&)> serve;  // On other threads.
   };
 
-  static std::unique_ptr<Agent> Create(Parts parts);
+  explicit Agent(Parts parts);
+  ~Agent() override { Stop(); }
 
-  // Listens, if it has a credential, and has called on_map for the map from before the restart.
-  virtual absl::Status Start(Listeners listeners) = 0;
-  virtual void Stop() = 0;  // Every later call fails or does nothing.
+  // Listens on the TCP port, if the daemon has a credential. Before it returns, it calls on_map for
+  // the map that was active before the restart.
+  absl::Status Start(Listeners listeners);
+  void Stop();  // Every later call fails or does nothing.
 
-  virtual void SetLeading(bool is_leading) = 0;  // False also when the lead passes between others.
-  virtual void Report(const Inventory& inventory) = 0;
-  virtual void ReportHoldings(std::string holdings) = 0;
-  virtual void NoteNewProblems() = 0;  // On the board.
+  // Also call it with false when the lead passes between two other nodes.
+  void SetLeading(bool is_leading);
+  void Report(const Inventory& inventory);
+  void ReportHoldings(std::string holdings);
+  void NoteNewProblems();  // Call it when the problems in the StatusRegistry have changed.
 
   // Waits for the nearest node above that can answer.
-  virtual absl::StatusOr<std::string> Ask(ForwardedRequest errand) = 0;
+  absl::StatusOr<std::string> Ask(ForwardedRequest errand);
   // Does not wait. `done` must not block, and may never be called if the agent stops.
-  virtual void Ask(ForwardedRequest errand, Done done) = 0;
+  void Ask(ForwardedRequest errand, Done done);
 
-  virtual std::vector<NodeStatus> Nodes(const Map& map) const = 0;  // While it leads.
+  // Empty unless this node leads.
+  std::vector<NodeStatus> Nodes(const Map& map) const { return members_.Nodes(map, Clock::now()); }
+
+  // Quorum.
+  absl::Status RunRound(const RoundRequest& request, EpochRecord& record,
+                        std::set<Guid>& disputed) override;
+  bool Announce(std::shared_ptr<const Map> map, const EpochRecord& record, bool installed) override;
+  std::vector<std::shared_ptr<const HostReport>> Reports() const override {
+    return members_.Reports();
+  }
+
+ private:
+  using Task = std::function<void()>;
+
+  std::shared_ptr<const Credential> credential() const {
+    return keyring_ ? keyring_->current() : nullptr;
+  }
+  std::optional<Time> TrustedTime() const;
+  void Post(Task task);
+  // Runs `start` on the agent's thread, and waits until the callback that it gets has been called.
+  template <typename T>
+  absl::StatusOr<T> Await(std::function<void(std::function<void(absl::StatusOr<T>)>)> start);
+  TreeTransport::Listeners TransportListeners();
+
+  // The methods from here on run on the agent's thread.
+  void Run(const std::stop_token& stop);
+  void UpdateMembership(Clock::time_point now);
+  void RunPeriodicWork(Clock::time_point now);
+  void SendNodeReport();
+  void OnReceived(ConnectionId connection, Received received);
+  void ProveLaterEpochIfAhead(const CommitNotice& notice);
+  bool Serve(const ForwardedRequest& errand, const RequestForwarder::Done& done);
+  // Passes another node's map on to the daemon's other parts.
+  void Publish(const CommitNotice& notice, bool installed);
+
+  // TreeIo.
+  ConnectionId Dial(const std::string& address) override { return transport_->Dial(address); }
+  void Send(ConnectionId to, const Message& message) override { transport_->Send(to, message); }
+  void Close(ConnectionId connection) override { transport_->Close(connection); }
+  absl::Status Stage(const Patch& patch) override;
+  void KeepOnly(std::span<const ShortDigest> file_sets) override;
+  absl::StatusOr<Patch> Whole(ShortDigest file_set) override;
+  std::optional<Objection> Check(ShortDigest file_set) override;
+  absl::Status Activate(const std::shared_ptr<const CommitNotice>& notice) override;
+
+  const Settings settings_;
+  Keyring* const keyring_;
+  const Role role_;
+  StatusRegistry& registry_;
+  MapSource& source_;
+  Connections::Foreign* const foreign_;
+  Listeners listeners_;
+  Mailbox<std::vector<Task>> mailbox_;
+  bool is_stopped_ = false;                  // Guarded by the mailbox's lock.
+  std::atomic<Time> cluster_time_ = Time();  // From the last commit notice. Zero if unknown.
+  Membership members_;
+  Clock::time_point convening_since_ = kNever;  // Only the coordinator's thread uses it.
+
+  // Only the agent's thread uses these.
+  const std::unique_ptr<MapFileStore> store_;
+  std::map<ShortDigest, std::shared_ptr<const MapFileSet>> staged_;  // Includes the active one.
+  std::optional<Patch> last_whole_;  // Cached, because children tend to fetch at the same time.
+  TreeStatus tree_status_;
+  RequestForwarder forwarder_;
+  std::unique_ptr<TreeTransport> transport_;  // Null for a standalone daemon.
+  std::optional<TreeNode> tree_node_;
+  std::optional<LeaderPublisher> leader_publisher_;  // Set while this node leads.
+  std::optional<MapPersister> persister_;            // Set if Parts::saves is true.
+  NodeReport node_report_;
+  std::uint64_t members_version_ = 0;  // The TreeNode's version that members_ reflects.
+  std::pair<Digest, bool> published_;  // What on_map was last told: the map, and `installed`.
+  bool should_trim_ = false;           // Large buffers were freed since the last malloc_trim().
+
+  std::optional<TaskQueue> reader_{64};
+  std::optional<TaskQueue> changer_{16};
+  std::jthread thread_;
 };
 
 }  // namespace mapperd

@@ -2,19 +2,7 @@
 
 #include <malloc.h>
 
-#include <utility>
-
 namespace mapperd {
-namespace {
-
-// A node's disk should not feel every reboot in the cluster.
-constexpr std::chrono::minutes kSaveEvery{1};
-
-}  // namespace
-
-MapPersister::MapPersister(std::filesystem::path state_dir, const MapFileStore& shelf,
-                           StatusRegistry& registry)
-    : state_dir_(std::move(state_dir)), shelf_(shelf), registry_(registry) {}
 
 void MapPersister::ShowOutcome(const absl::Status& outcome, StatusRegistry& registry) {
   std::vector<std::string> notes;
@@ -24,28 +12,29 @@ void MapPersister::ShowOutcome(const absl::Status& outcome, StatusRegistry& regi
   registry.SetNotes(StatusRegistry::Topic::kSavedMap, std::move(notes));
 }
 
-// The last daemon may not have saved the edition that this one found active.
-void MapPersister::NoteActivation(bool is_new_edition) {
-  is_unsaved_ |= is_new_edition || !saved_at_;
+void MapPersister::NoteActivation(bool is_new) {
+  // The first activation always counts: the previous run may not have saved the active file set.
+  if (is_new || active_version_ == 0) ++active_version_;
 }
 
 void MapPersister::Tick(Clock::time_point now) {
-  if (!is_unsaved_ || (saved_at_ && now < *saved_at_ + kSaveEvery)) return;
-  const auto save = [this, edition = shelf_.active(), label = shelf_.label()] {
-    Save(*edition, label);
-  };
-  if (!worker_->Add(save)) return;
-  is_unsaved_ = false;
-  saved_at_ = now;
+  if (saved_version_ == active_version_ || now < next_save_at_) return;
+  const auto save = [this, file_set = store_.active(), metadata = store_.label(),
+                     version = active_version_] { Save(*file_set, metadata, version); };
+  if (writer_->Add(save)) next_save_at_ = now + kSaveInterval;
 }
 
 void MapPersister::Finish() {
-  worker_.reset();
-  if (std::exchange(is_unsaved_, false)) Save(*shelf_.active(), shelf_.label());
+  if (!writer_) return;
+  writer_.reset();
+  if (saved_version_ != active_version_) Save(*store_.active(), store_.label(), active_version_);
 }
 
-void MapPersister::Save(const MapFileSet& edition, const RootMetadata& label) const {
-  ShowOutcome(SaveEdition(state_dir_, edition, label), registry_);
+void MapPersister::Save(const MapFileSet& file_set, const RootMetadata& metadata,
+                        std::uint64_t version) {
+  const absl::Status outcome = SaveEdition(state_dir_, file_set, metadata);
+  if (outcome.ok()) saved_version_ = version;
+  ShowOutcome(outcome, registry_);
   malloc_trim(0);
 }
 

@@ -1,7 +1,9 @@
-// Keeps a copy of the active edition in state_dir, for after a reboot. It costs jobs nothing if
-// that fails: the node then waits for the cluster after a reboot.
+// Saves a copy of the active map file set in state_dir, so that the node has a map straight after a
+// reboot. A failed save does not affect running jobs: after a reboot, the node would only have to
+// wait for the cluster.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <optional>
 
@@ -12,28 +14,38 @@
 
 namespace mapperd {
 
-// For the node's thread, which it does not keep waiting for the disk until Finish().
+// Only the agent's thread may call it. Saves run on another thread, so only Finish() waits for the
+// disk.
 class MapPersister {
  public:
-  MapPersister(std::filesystem::path state_dir, const MapFileStore& shelf,
-               StatusRegistry& registry);
+  // The shortest time between two saves. Every reboot in the cluster makes a new map, and should
+  // not cost every node a write to its disk.
+  static constexpr std::chrono::minutes kSaveInterval{1};
 
-  // Tells the admin why there is no copy, or clears that note.
+  MapPersister(std::filesystem::path state_dir, const MapFileStore& store, StatusRegistry& registry)
+      : state_dir_(std::move(state_dir)), store_(store), registry_(registry) {}
+
+  // Posts a note that says why there is no saved copy. An OK status clears the note.
   static void ShowOutcome(const absl::Status& outcome, StatusRegistry& registry);
 
-  void NoteActivation(bool is_new_edition);
-  void Tick(Clock::time_point now);  // Starts a save, if one is due.
-  void Finish();                     // Saves what is left. Call nothing else afterwards.
+  // Call after each activation. `is_new` is false if the same file set was already active.
+  void NoteActivation(bool is_new);
+  // Starts a save if the active file set is unsaved, or its save has failed.
+  void Tick(Clock::time_point now);
+  // Saves the active file set if it is still unsaved. Call no other method afterwards, except
+  // Finish().
+  void Finish();
 
  private:
-  void Save(const MapFileSet& edition, const RootMetadata& label) const;
+  void Save(const MapFileSet& file_set, const RootMetadata& metadata, std::uint64_t version);
 
   const std::filesystem::path state_dir_;
-  const MapFileStore& shelf_;
+  const MapFileStore& store_;
   StatusRegistry& registry_;
-  bool is_unsaved_ = false;
-  std::optional<Clock::time_point> saved_at_;
-  std::optional<TaskQueue> worker_{1};
+  std::uint64_t active_version_ = 0;              // Counts the file sets that have become active.
+  std::atomic<std::uint64_t> saved_version_ = 0;  // Set when a save has succeeded.
+  Clock::time_point next_save_at_ = Clock::time_point::min();
+  std::optional<TaskQueue> writer_{1};
 };
 
 }  // namespace mapperd

@@ -23,50 +23,58 @@ std::vector<std::shared_ptr<const NodeReport>> Membership::Update(std::vector<Me
                                                                   const Children& brood,
                                                                   Instant now) {
   std::vector<std::shared_ptr<const NodeReport>> fresh;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [id, entry] : entries_) entry.is_live = false;
   for (const Member& member : members) {
     Entry& entry = entries_[member.id];
     entry.member = member;
     entry.is_live = true;
     entry.heard_at = now - member.silent_for;
-    // Only a credential makes a candidate, and each is connected straight to the coordinator.
+    // A member's own claim is not trusted. Every candidate is a direct child of the coordinator,
+    // which has seen its credential.
     entry.role = &member == members.data() ? Role::kCandidate
                                            : brood.RoleOf(member.id).value_or(Role::kAgent);
     if (!member.intro || member.intro == entry.bytes) continue;
     const Bytes before = std::exchange(entry.bytes, member.intro);
     if (before && *before == *member.intro) continue;
     absl::StatusOr<NodeReport> intro = DecodeIntro(*member.intro);
-    const bool is_news = intro.ok() && !(entry.intro && DifferOnlyInHoldings(*entry.intro, *intro));
+    const bool has_changed =
+        intro.ok() && !(entry.intro && DifferOnlyInHoldings(*entry.intro, *intro));
     entry.intro = intro.ok() ? std::make_shared<const NodeReport>(*std::move(intro)) : nullptr;
-    if (is_news) fresh.push_back(entry.intro);
+    if (has_changed) fresh.push_back(entry.intro);
   }
-  // Every restart leaves an entry behind. The older half of those goes now and then.
-  if (entries_.size() > 2 * members.size() + kSpareEntries) {
-    std::vector<Instant> gone;
-    for (const auto& [id, entry] : entries_) {
-      if (!entry.is_live) gone.push_back(entry.heard_at);
-    }
-    const auto middle = gone.begin() + std::ssize(gone) / 2;
-    std::ranges::nth_element(gone, middle);
-    absl::erase_if(entries_, [&](const auto& entry) {
-      return !entry.second.is_live && entry.second.heard_at <= *middle;
-    });
-  }
+  if (entries_.size() > 2 * members.size() + kSpareEntries) PruneEntries();
   members_ = std::make_shared<const std::vector<Member>>(std::move(members));
   changed_.notify_all();
   return fresh;
 }
 
+// A node gets a new id at every restart, and leaves its old entry behind. This removes the older
+// half of the entries that are not live.
+void Membership::PruneEntries() {
+  std::vector<Instant> gone;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.is_live) gone.push_back(entry.heard_at);
+  }
+  const auto middle = gone.begin() + std::ssize(gone) / 2;
+  std::ranges::nth_element(gone, middle);
+  absl::erase_if(entries_, [&](const auto& entry) {
+    return !entry.second.is_live && entry.second.heard_at <= *middle;
+  });
+}
+
 Membership::Members Membership::WaitForChange(const Members& known, Instant deadline) const {
-  std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, deadline, [&] { return members_ != known; });
+  const MutexLock lock(mutex_);
+  changed_.wait_until(mutex_, deadline, [&] {
+    mutex_.AssumeHeld();
+    return members_ != known;
+  });
   return members_;
 }
 
 std::vector<Member> Membership::Voters(const Fabric& fabric, ShortDigest proposal,
                                        std::map<MemberId, MemberId>& holders) const {
-  const auto seat_of = [&](const Entry& entry) -> std::optional<MemberId> {
+  const auto voter_id_of = [&](const Entry& entry) -> std::optional<MemberId> {
     if (entry.role == Role::kCandidate) return entry.member.id;
     if (!entry.intro) return std::nullopt;
     for (const HostReport::Port& port : entry.intro->report->ports) {
@@ -75,22 +83,22 @@ std::vector<Member> Membership::Voters(const Fabric& fabric, ShortDigest proposa
     }
     return std::nullopt;
   };
-  const auto merit = [&](const Member& member) {
+  const auto rank = [&](const Member& member) {
     return std::pair(member.answered == proposal, member.objection == nullptr);
   };
   std::vector<Member> voters;
-  absl::flat_hash_map<MemberId, std::size_t> seats;
-  const std::lock_guard lock(mutex_);
+  absl::flat_hash_map<MemberId, std::size_t> index_of;
+  const MutexLock lock(mutex_);
   for (const Member& member : *members_) {
-    const std::optional<MemberId> seat = seat_of(entries_.at(member.id));
-    if (!seat) continue;
-    const auto [at, is_new] = seats.emplace(*seat, voters.size());
+    const std::optional<MemberId> voter_id = voter_id_of(entries_.at(member.id));
+    if (!voter_id) continue;
+    const auto [at, is_new] = index_of.emplace(*voter_id, voters.size());
     if (is_new) voters.emplace_back();
     Member& voter = voters[at->second];
-    if (!is_new && merit(member) <= merit(voter)) continue;
+    if (!is_new && rank(member) <= rank(voter)) continue;
     voter = member;
-    voter.id = *seat;
-    holders[*seat] = member.id;
+    voter.id = *voter_id;
+    holders[*voter_id] = member.id;
   }
   return voters;
 }
@@ -100,14 +108,14 @@ std::string Membership::NameOf(const Entry& entry) {
 }
 
 std::string Membership::NameOf(MemberId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = entries_.find(id);
   return NameOf(found == entries_.end() ? Entry() : found->second);
 }
 
 std::vector<std::shared_ptr<const HostReport>> Membership::Reports() const {
   std::vector<std::shared_ptr<const HostReport>> reports;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Member& member : *members_) {
     if (const auto& intro = entries_.at(member.id).intro) reports.push_back(intro->report);
   }
@@ -116,7 +124,7 @@ std::vector<std::shared_ptr<const HostReport>> Membership::Reports() const {
 
 std::vector<Bytes> Membership::Holdings() const {
   std::vector<Bytes> holdings;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [id, entry] : entries_) {
     if (entry.is_live && entry.intro && entry.intro->holdings) {
       holdings.push_back(entry.intro->holdings);
@@ -133,30 +141,31 @@ std::vector<NodeStatus> Membership::Nodes(const Map& map, Instant now) const {
     const std::string name = Printable(node.reported.host->name);
     gone[name] = {.name = name};
   }
-  std::unique_lock lock(mutex_);
-  if (members_->empty()) return {};
-  const Member& coordinator = members_->front();
-  for (const auto& [id, entry] : entries_) {
-    const Member& member = entry.member;
-    NodeStatus node{.name = NameOf(entry),
-                    .role = entry.role,
-                    .is_coordinator = id == coordinator.id,
-                    .is_live = entry.is_live,
-                    .epoch = member.active,
-                    .lag = Raw(std::max(coordinator.active, member.active)) - Raw(member.active),
-                    .silent_for = std::chrono::floor<std::chrono::milliseconds>(
-                        id == coordinator.id ? Instant::duration() : now - entry.heard_at),
-                    .release = entry.intro ? entry.intro->release : "",
-                    .protocol = entry.intro ? entry.intro->protocol : 0,
-                    .objection = member.objection ? member.objection->reason : ""};
-    if (entry.is_live) {
-      nodes.push_back(std::move(node));
-    } else if (entry.intro) {
-      NodeStatus& latest = gone[node.name];
-      if (!latest.silent_for || node.silent_for < latest.silent_for) latest = std::move(node);
+  {
+    const MutexLock lock(mutex_);
+    if (members_->empty()) return {};
+    const Member& coordinator = members_->front();
+    for (const auto& [id, entry] : entries_) {
+      const Member& member = entry.member;
+      NodeStatus node{.name = NameOf(entry),
+                      .role = entry.role,
+                      .is_coordinator = id == coordinator.id,
+                      .is_live = entry.is_live,
+                      .epoch = member.active,
+                      .lag = Raw(std::max(coordinator.active, member.active)) - Raw(member.active),
+                      .silent_for = std::chrono::floor<std::chrono::milliseconds>(
+                          id == coordinator.id ? Instant::duration() : now - entry.heard_at),
+                      .release = entry.intro ? entry.intro->release : "",
+                      .protocol = entry.intro ? entry.intro->protocol : 0,
+                      .objection = member.objection ? member.objection->reason : ""};
+      if (entry.is_live) {
+        nodes.push_back(std::move(node));
+      } else if (entry.intro) {
+        NodeStatus& latest = gone[node.name];
+        if (!latest.silent_for || node.silent_for < latest.silent_for) latest = std::move(node);
+      }
     }
   }
-  lock.unlock();
   for (const NodeStatus& node : nodes) gone.erase(node.name);
   for (auto& [name, node] : gone) nodes.push_back(std::move(node));
   std::ranges::sort(nodes, NaturalLess, &NodeStatus::name);
@@ -164,12 +173,12 @@ std::vector<NodeStatus> Membership::Nodes(const Map& map, Instant now) const {
 }
 
 std::vector<std::string> Membership::Notes(Time now) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Entry* first_to_expire = nullptr;
-  const Entry* unfit = nullptr;
+  const Entry* cannot_store = nullptr;
   for (std::size_t i = 1; i < members_->size(); ++i) {
     const Entry& entry = entries_.at((*members_)[i].id);
-    if (entry.member.objection && entry.member.objection->port == Guid{}) unfit = &entry;
+    if (entry.member.objection && entry.member.objection->port == Guid{}) cannot_store = &entry;
     if (!entry.intro) continue;
     const auto key = [](const Entry& it) {
       return std::tie(it.intro->credential_expires_at, it.intro->report->name);
@@ -177,9 +186,9 @@ std::vector<std::string> Membership::Notes(Time now) const {
     if (!first_to_expire || key(entry) < key(*first_to_expire)) first_to_expire = &entry;
   }
   std::vector<std::string> notes;
-  if (unfit) {
+  if (cannot_store) {
     notes.push_back(fmt::format("{} cannot keep the map, and `mapctl nodes` shows any others: {}",
-                                NameOf(*unfit), unfit->member.objection->reason));
+                                NameOf(*cannot_store), cannot_store->member.objection->reason));
   }
   if (!first_to_expire) return notes;
   const Identity holder{.role = first_to_expire->role,

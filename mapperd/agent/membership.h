@@ -1,13 +1,13 @@
-// The coordinator's list of the nodes: who they are, and what they have answered.
+// The coordinator's list of the cluster's nodes: who they are, whether they are live, and what they
+// have answered.
 #pragma once
 
 #include <condition_variable>
-#include <mutex>
 
 #include "absl/container/flat_hash_map.h"
+#include "common/base/mutex.h"
 #include "core/fabric/daemon_status.h"
 #include "core/tree/children.h"
-#include "core/util/printable.h"
 #include "mapperd/agent/tree_codec.h"
 
 namespace mapperd {
@@ -17,31 +17,33 @@ class Membership {
  public:
   using Members = std::shared_ptr<const std::vector<Member>>;
 
-  // Takes all who are live, this node first, and returns the intros that are new in more than
-  // their holdings.
+  // `members` lists the live nodes, this node first. Returns the node reports that have changed in
+  // more than their published port names.
   std::vector<std::shared_ptr<const NodeReport>> Update(std::vector<Member> members,
                                                         const Children& brood, Instant now);
 
-  // The members, once they are others than `known` or at `deadline`.
+  // Returns the live members as soon as they differ from `known`, or else at `deadline`.
   Members WaitForChange(const Members& known, Instant deadline) const;
-  // Anyone can invent members, so only a candidate or the agent of an adapter in `fabric` has a
-  // vote. Returns one member for each seat, under the seat's id, and notes who that is in
-  // `holders`. Of rivals for a seat, the one that has acknowledged `proposal` speaks.
+  // Returns the members that have a vote in a round. Any agent can invent members, so there is only
+  // one vote for each candidate, and one for each host adapter in `fabric`. If several members
+  // claim one adapter, a member that has acknowledged `proposal` gets the vote. Each result has the
+  // voter's id in place of its own, and `holders` maps the voter's id back to the member's.
   std::vector<Member> Voters(const Fabric& fabric, ShortDigest proposal,
                              std::map<MemberId, MemberId>& holders) const;
-  std::string NameOf(MemberId id) const;  // Printable. Also of one that has just gone.
+  std::string NameOf(MemberId id) const;  // Printable. Also knows a node that has just left.
   std::vector<std::shared_ptr<const HostReport>> Reports() const;
   std::vector<Bytes> Holdings() const;  // Of the live nodes that have any.
 
-  // Those that are live, and the hosts of `map` whose agents are not.
+  // For `mapctl nodes`: the live nodes, and the hosts in `map` whose agents are not live.
   std::vector<NodeStatus> Nodes(const Map& map, Instant now) const;
-  // What an admin should know of the other nodes, a line each.
+  // Notes for `mapctl status` about the other nodes: a node that cannot store the map, and the
+  // credential that expires first.
   std::vector<std::string> Notes(Time now) const;
 
  private:
   struct Entry {
-    Bytes bytes;
-    std::shared_ptr<const NodeReport> intro;  // Null if it has not come, or cannot be read.
+    Bytes bytes;                              // The encoded node report.
+    std::shared_ptr<const NodeReport> intro;  // Null until a valid node report arrives.
     Role role = Role::kAgent;
     Member member;
     Instant heard_at;
@@ -49,11 +51,13 @@ class Membership {
   };
 
   static std::string NameOf(const Entry& entry);
+  void PruneEntries() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
-  Members members_ = std::make_shared<const std::vector<Member>>();
-  absl::flat_hash_map<MemberId, Entry> entries_;  // Also the latest of those that have gone.
+  mutable Mutex mutex_;
+  mutable std::condition_variable_any changed_;
+  Members members_ ABSL_GUARDED_BY(mutex_) = std::make_shared<const std::vector<Member>>();
+  // The live members, and the members that left most recently.
+  absl::flat_hash_map<MemberId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace mapperd

@@ -9,6 +9,7 @@
 #include "common/rpc/api_messages.h"
 #include "core/tree/timing.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "proto/tree.pb.h"
 
 namespace mapperd {
@@ -16,16 +17,17 @@ namespace {
 
 namespace pb = v1::tree;
 
-constexpr int kMostMembers = tree::kMostMembers;
-constexpr int kMostInList = 256;
-constexpr std::size_t kMaxIntroBytes = 64 << 10;
+constexpr int kMaxListSize = 256;
+constexpr std::size_t kMaxNodeReportBytes = 64 << 10;
 constexpr std::size_t kMaxTextBytes = 1024;
 
 absl::Status Malformed() { return absl::InvalidArgumentError("it sent a malformed message"); }
 
+// Makes text from another node safe to show, and limits its length.
 std::string Text(const std::string& text) { return Printable(text.substr(0, kMaxTextBytes)); }
 
-// A peer may only point us to an IP address, and not to a name or a socket's path.
+// Another node may direct this node only to an IP address, and never to a host name or a socket
+// path.
 bool IsNumeric(const std::string& address) {
   if (ParseAddress(address, 0) != address) return false;
   in_addr ipv4{};
@@ -54,58 +56,62 @@ void Set(Protocols protocols, pb::Protocols* message) {
 }
 Protocols Get(const pb::Protocols& message) { return {message.newest(), message.oldest()}; }
 
-SignedMessage SealOf(pb::SignedPayload& word, const Digest& digest, const Credential* credential) {
-  word.set_digest(digest.data(), digest.size());
-  SignedMessage seal{Share(credential ? credential->signer() : ""), word.SerializeAsString()};
+SignedMessage SignPayload(pb::SignedPayload& payload, const Digest& digest,
+                          const Credential* credential) {
+  payload.set_digest(digest.data(), digest.size());
+  SignedMessage seal{Share(credential ? credential->signer() : ""), payload.SerializeAsString()};
   if (credential) seal.signature = credential->Sign(seal.body);
   return seal;
 }
 
+// Leaves out what `seal` shares with `last`, and then makes `seal` the last.
 void Set(const SignedMessage& seal, SignedMessage& last, pb::SignedMessage* message) {
   if (!last.signer || *last.signer != *seal.signer) message->set_signer(*seal.signer);
-  message->set_shared(std::ranges::mismatch(seal.body, last.body).in1 - seal.body.begin());
-  message->set_body(seal.body.substr(message->shared()));
+  message->set_shared_prefix_size(std::ranges::mismatch(seal.body, last.body).in1 -
+                                  seal.body.begin());
+  message->set_body(seal.body.substr(message->shared_prefix_size()));
   last = seal;
   message->set_signature(seal.signature);
 }
 
 struct Opened {
   SignedMessage seal;
-  pb::SignedPayload word;
+  pb::SignedPayload payload;
   Digest digest{};
   Identity signer;
 };
 
+// Restores what Set() left out, checks the signature if there is a credential, and parses the body.
 absl::StatusOr<Opened> Open(const pb::SignedMessage& message, SignedMessage& last,
                             const Credential* credential) {
-  if (message.shared() > last.body.size()) return Malformed();
+  if (message.shared_prefix_size() > last.body.size()) return Malformed();
   last = {last.signer && message.signer().empty() ? last.signer : Share(message.signer()),
-          last.body.substr(0, message.shared()) + message.body(), message.signature()};
+          last.body.substr(0, message.shared_prefix_size()) + message.body(), message.signature()};
   Opened opened{.seal = last};
   if (credential) {
-    auto signer = credential->CheckSignature(*last.signer, last.body, last.signature);
-    if (!signer.ok()) return signer.status();
-    opened.signer = *std::move(signer);
+    ASSIGN_OR_RETURN(opened.signer,
+                     credential->CheckSignature(*last.signer, last.body, last.signature));
   }
-  if (!opened.word.ParseFromString(last.body)) return Malformed();
-  const std::optional<Digest> digest = DigestOf(opened.word.digest());
+  if (!opened.payload.ParseFromString(last.body)) return Malformed();
+  const std::optional<Digest> digest = DigestOf(opened.payload.digest());
   if (!digest) return Malformed();
   opened.digest = *digest;
   return opened;
 }
 
-absl::StatusOr<std::shared_ptr<const CommitNotice>> VerdictOf(absl::StatusOr<Opened> opened) {
+absl::StatusOr<std::shared_ptr<const CommitNotice>> NoticeOf(absl::StatusOr<Opened> opened) {
   if (!opened.ok()) return opened.status();
-  if (!opened->word.has_verdict()) return Malformed();
-  const pb::SignedPayload::CommitNotice& said = opened->word.verdict();
-  CommitNotice verdict{.record = FromProto(said.record()),
+  if (!opened->payload.has_commit_notice()) return Malformed();
+  const pb::SignedPayload::CommitNotice& notice_proto = opened->payload.commit_notice();
+  CommitNotice verdict{.record = FromProto(notice_proto.record()),
                        .digest = opened->digest,
-                       .installed = said.installed(),
-                       .problems = ProblemsOf(said),
+                       .installed = notice_proto.installed(),
+                       .problems = ProblemsOf(notice_proto),
                        .coordinator = opened->signer.name,
                        .cluster = opened->signer.cluster,
                        .seal = std::move(opened->seal)};
-  verdict.confirmed_at = verdict.record.at + std::chrono::milliseconds(said.confirmed_after_ms());
+  verdict.confirmed_at =
+      verdict.record.at + std::chrono::milliseconds(notice_proto.confirmed_after_ms());
   return std::make_shared<const CommitNotice>(std::move(verdict));
 }
 
@@ -120,53 +126,55 @@ class Writer {
     message.set_port(join.port);
     message.set_weight(join.weight);
   }
-  void operator()(const SubtreeReport& roll) const {
-    pb::SubtreeReport& message = *to_.mutable_roll();
-    message.set_answers(roll.answers);
-    message.set_whole(roll.is_whole);
-    for (const std::string& child : roll.children) message.add_children(child);
-    for (const Member& member : roll.members) {
+  void operator()(const SubtreeReport& report) const {
+    pb::SubtreeReport& message = *to_.mutable_subtree_report();
+    message.set_answers(report.answers);
+    message.set_complete(report.is_whole);
+    for (const std::string& child : report.children) message.add_children(child);
+    for (const Member& member : report.members) {
       pb::SubtreeReport::Member& added = *message.add_members();
       added.set_id(Raw(member.id));
       added.set_active(Raw(member.active));
       added.set_answered(Raw(member.answered));
       added.set_silent_for_ms(member.silent_for.count());
-      if (member.intro) added.set_intro(*member.intro);
+      if (member.intro) added.set_node_report(*member.intro);
       if (!member.objection) continue;
       added.mutable_objection()->set_port(Raw(member.objection->port));
       added.mutable_objection()->set_reason(Text(member.objection->reason));
     }
   }
-  void operator()(const FetchRequest& want) const {
-    to_.mutable_want()->set_edition(Raw(want.edition));
-    for (const ShortDigest tag : want.held) to_.mutable_want()->add_held(Raw(tag));
+  void operator()(const FetchRequest& fetch) const {
+    to_.mutable_fetch_request()->set_file_set(Raw(fetch.edition));
+    for (const ShortDigest held : fetch.held) to_.mutable_fetch_request()->add_held(Raw(held));
   }
-  void operator()(const ParentFailed& nudge) const { to_.set_nudge(Raw(nudge.silent_parent)); }
-  void operator()(const JoinReply& place) const {
-    pb::JoinReply& message = *to_.mutable_place();
-    Set(place.protocols, message.mutable_protocols());
-    message.set_parent(Raw(place.parent));
-    message.set_depth(place.depth);
-    message.set_led(place.is_led);
-    for (const std::string& sibling : place.siblings) message.add_siblings(sibling);
+  void operator()(const ParentFailed& failed) const {
+    to_.set_parent_failed(Raw(failed.silent_parent));
+  }
+  void operator()(const JoinReply& reply) const {
+    pb::JoinReply& message = *to_.mutable_join_reply();
+    Set(reply.protocols, message.mutable_protocols());
+    message.set_parent(Raw(reply.parent));
+    message.set_depth(reply.depth);
+    message.set_has_coordinator(reply.is_led);
+    for (const std::string& sibling : reply.siblings) message.add_siblings(sibling);
   }
   void operator()(const Redirect& redirect) const { to_.set_redirect(redirect.address); }
   void operator()(const Refusal& refusal) const { to_.set_refusal(Text(refusal.reason)); }
-  void operator()(const ProposeMessage& offer) const {
-    Set(offer.proposal->seal, last_, to_.mutable_offer()->mutable_proposal());
-    to_.mutable_offer()->set_base(Raw(offer.base));
-    if (offer.patch) to_.mutable_offer()->set_patch(*offer.patch);
+  void operator()(const ProposeMessage& propose) const {
+    Set(propose.proposal->seal, last_, to_.mutable_propose()->mutable_proposal());
+    to_.mutable_propose()->set_base(Raw(propose.base));
+    if (propose.patch) to_.mutable_propose()->set_patch(*propose.patch);
   }
   void operator()(const Activate& activate) const {
     Set(activate.verdict->seal, last_, to_.mutable_activate());
   }
   void operator()(const Patches& parcels) const {
-    pb::Patches& message = *to_.mutable_parcels();
-    for (const Patch& parcel : parcels.parcels) {
-      pb::Patches::Patch& added = *message.add_parcels();
-      added.set_base(Raw(parcel.base));
-      added.set_digest(parcel.digest.data(), parcel.digest.size());
-      added.set_patch(*parcel.patch);
+    pb::Patches& message = *to_.mutable_patches();
+    for (const Patch& patch : parcels.parcels) {
+      pb::Patches::Patch& added = *message.add_patches();
+      added.set_base(Raw(patch.base));
+      added.set_digest(patch.digest.data(), patch.digest.size());
+      added.set_patch(*patch.patch);
     }
   }
 
@@ -178,51 +186,52 @@ class Writer {
 absl::StatusOr<Received> Read(const pb::Join& join) {
   if (join.port() > 0xffff) return Malformed();
   return Join{Get(join.protocols()), MemberId{join.id()}, static_cast<std::uint16_t>(join.port()),
-              std::clamp<std::uint32_t>(join.weight(), 1, kMostMembers)};
+              std::clamp<std::uint32_t>(join.weight(), 1, tree::kMostMembers)};
 }
 
 absl::StatusOr<Received> Read(pb::SubtreeReport& message) {
-  if (message.members_size() > kMostMembers) return Malformed();
-  SubtreeReport roll{message.answers(), message.whole(), {}, Addresses(message.children())};
-  roll.members.reserve(message.members_size());
+  if (message.members().size() > int{tree::kMostMembers}) return Malformed();
+  SubtreeReport report{message.answers(), message.complete(), {}, Addresses(message.children())};
+  report.members.reserve(message.members_size());
   for (pb::SubtreeReport::Member& listed : *message.mutable_members()) {
-    if (listed.intro().size() > kMaxIntroBytes) return Malformed();
-    Member& member = roll.members.emplace_back(
+    if (listed.node_report().size() > kMaxNodeReportBytes) return Malformed();
+    Member& member = report.members.emplace_back(
         Member{.id = MemberId{listed.id()},
                .active = Epoch{listed.active()},
                .answered = ShortDigest{listed.answered()},
                .silent_for = std::chrono::milliseconds(listed.silent_for_ms())});
-    if (!listed.intro().empty()) member.intro = Share(std::move(*listed.mutable_intro()));
+    if (!listed.node_report().empty())
+      member.intro = Share(std::move(*listed.mutable_node_report()));
     if (!listed.has_objection()) continue;
     member.objection = std::make_shared<const Objection>(Guid{listed.objection().port()},
                                                          Text(listed.objection().reason()));
   }
-  return roll;
+  return report;
 }
 
 absl::StatusOr<Received> Read(const pb::FetchRequest& message) {
-  if (message.held_size() > kMostInList) return Malformed();
-  FetchRequest want{ShortDigest{message.edition()}};
-  for (const std::uint64_t tag : message.held()) want.held.push_back(ShortDigest{tag});
-  return want;
+  if (message.held_size() > kMaxListSize) return Malformed();
+  FetchRequest fetch{ShortDigest{message.file_set()}};
+  for (const std::uint64_t held : message.held()) fetch.held.push_back(ShortDigest{held});
+  return fetch;
 }
 
 absl::StatusOr<Received> Read(pb::Patches& message) {
-  if (message.parcels_size() > kMostInList) return Malformed();
+  if (message.patches_size() > kMaxListSize) return Malformed();
   Patches parcels;
-  for (pb::Patches::Patch& parcel : *message.mutable_parcels()) {
-    const std::optional<Digest> digest = DigestOf(parcel.digest());
+  for (pb::Patches::Patch& patch : *message.mutable_patches()) {
+    const std::optional<Digest> digest = DigestOf(patch.digest());
     if (!digest) return Malformed();
     parcels.parcels.push_back(
-        {ShortDigest{parcel.base()}, *digest, Share(std::move(*parcel.mutable_patch()))});
+        {ShortDigest{patch.base()}, *digest, Share(std::move(*patch.mutable_patch()))});
   }
   return parcels;
 }
 
 absl::StatusOr<Received> Read(pb::ProposeMessage& message, absl::StatusOr<Opened> opened) {
   if (!opened.ok()) return opened.status();
-  if (!opened->word.has_proposal()) return Malformed();
-  return ProposeMessage{std::make_shared<const Proposal>(Epoch{opened->word.proposal().epoch()},
+  if (!opened->payload.has_proposal()) return Malformed();
+  return ProposeMessage{std::make_shared<const Proposal>(Epoch{opened->payload.proposal().epoch()},
                                                          opened->digest, std::move(opened->seal)),
                         ShortDigest{message.base()},
                         message.has_patch() ? Share(std::move(*message.mutable_patch())) : nullptr};
@@ -268,30 +277,29 @@ absl::StatusOr<Received> TreeCodec::Decode(const std::string& bytes, const Crede
   switch (from.kind_case()) {
     case pb::Envelope::kJoin:
       return Read(from.join());
-    case pb::Envelope::kRoll:
-      return Read(*from.mutable_roll());
-    case pb::Envelope::kWant:
-      return Read(from.want());
-    case pb::Envelope::kNudge:
-      return ParentFailed{MemberId{from.nudge()}};
-    case pb::Envelope::kPlace:
-      return JoinReply{Get(from.place().protocols()), MemberId{from.place().parent()},
-                       from.place().depth(), from.place().led(),
-                       Addresses(from.place().siblings())};
+    case pb::Envelope::kSubtreeReport:
+      return Read(*from.mutable_subtree_report());
+    case pb::Envelope::kFetchRequest:
+      return Read(from.fetch_request());
+    case pb::Envelope::kParentFailed:
+      return ParentFailed{MemberId{from.parent_failed()}};
+    case pb::Envelope::kJoinReply:
+      return JoinReply{Get(from.join_reply().protocols()), MemberId{from.join_reply().parent()},
+                       from.join_reply().depth(), from.join_reply().has_coordinator(),
+                       Addresses(from.join_reply().siblings())};
     case pb::Envelope::kRedirect:
       if (!IsNumeric(from.redirect())) return Malformed();
       return Redirect{from.redirect()};
     case pb::Envelope::kRefusal:
       return Refusal{Text(from.refusal())};
-    case pb::Envelope::kOffer:
-      return Read(*from.mutable_offer(), Open(from.offer().proposal(), received_, &credential));
+    case pb::Envelope::kPropose:
+      return Read(*from.mutable_propose(), Open(from.propose().proposal(), received_, &credential));
     case pb::Envelope::kActivate: {
-      const auto verdict = VerdictOf(Open(from.activate(), received_, &credential));
-      if (!verdict.ok()) return verdict.status();
-      return Activate{*verdict};
+      ASSIGN_OR_RETURN(auto verdict, NoticeOf(Open(from.activate(), received_, &credential)));
+      return Activate{std::move(verdict)};
     }
-    case pb::Envelope::kParcels:
-      return Read(*from.mutable_parcels());
+    case pb::Envelope::kPatches:
+      return Read(*from.mutable_patches());
     case pb::Envelope::kErrand: {
       const pb::ForwardedRequest& errand = from.errand();
       const bool is_known = pb::ForwardedRequest::Kind_IsValid(errand.kind());
@@ -308,24 +316,24 @@ absl::StatusOr<Received> TreeCodec::Decode(const std::string& bytes, const Crede
 }
 
 std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential) {
-  pb::SignedPayload word;
-  word.mutable_proposal()->set_epoch(Raw(proposal.epoch));
-  proposal.seal = SealOf(word, proposal.digest, credential);
+  pb::SignedPayload payload;
+  payload.mutable_proposal()->set_epoch(Raw(proposal.epoch));
+  proposal.seal = SignPayload(payload, proposal.digest, credential);
   return std::make_shared<const Proposal>(std::move(proposal));
 }
 
 std::shared_ptr<const CommitNotice> Sign(CommitNotice verdict, const Credential* credential) {
-  pb::SignedPayload word;
-  pb::SignedPayload::CommitNotice& said = *word.mutable_verdict();
-  ToProto(verdict.record, said.mutable_record());
-  said.set_confirmed_after_ms((verdict.confirmed_at - verdict.record.at).count());
-  said.set_installed(verdict.installed);
+  pb::SignedPayload payload;
+  pb::SignedPayload::CommitNotice& notice_proto = *payload.mutable_commit_notice();
+  ToProto(verdict.record, notice_proto.mutable_record());
+  notice_proto.set_confirmed_after_ms((verdict.confirmed_at - verdict.record.at).count());
+  notice_proto.set_installed(verdict.installed);
   for (const Problem& problem : verdict.problems) {
-    said.add_problems(Text(problem.message));
-    *said.add_problem_details() = ToProto(problem);
-    said.mutable_problem_details()->rbegin()->clear_message();
+    notice_proto.add_problems(Text(problem.message));
+    *notice_proto.add_problem_details() = ToProto(problem);
+    notice_proto.mutable_problem_details()->rbegin()->clear_message();
   }
-  verdict.seal = SealOf(word, verdict.digest, credential);
+  verdict.seal = SignPayload(payload, verdict.digest, credential);
   return std::make_shared<const CommitNotice>(std::move(verdict));
 }
 
@@ -341,45 +349,47 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string&
   pb::SignedMessage message;
   if (!message.ParseFromString(proof)) return Malformed();
   SignedMessage none;
-  return VerdictOf(Open(message, none, credential));
+  return NoticeOf(Open(message, none, credential));
 }
 
 std::string EncodeIntro(const NodeReport& intro) {
   pb::NodeReport message;
   ToProto(*intro.report, message.mutable_report());
-  for (const PortObservation& sighting : intro.sightings) {
-    pb::NodeReport::Sighting& added = *message.add_sightings();
-    added.set_port(Raw(sighting.port));
-    added.set_state(static_cast<v1::NodeChange::Port::State>(sighting.state));
-    added.set_lid(Raw(sighting.lid));
+  for (const PortObservation& observation : intro.sightings) {
+    pb::NodeReport::PortObservation& added = *message.add_port_observations();
+    added.set_port(Raw(observation.port));
+    added.set_state(static_cast<v1::NodeChange::Port::State>(observation.state));
+    added.set_lid(Raw(observation.lid));
   }
   message.set_release(intro.release);
   message.set_protocol(intro.protocol);
   message.set_credential_expires_at_ms(codec::ToMs(intro.credential_expires_at));
   message.set_later_proof(intro.later_proof);
   if (intro.holdings) message.set_holdings(*intro.holdings);
-  // A parent would hang up on it, and the node's place in the tree matters more.
-  if (message.ByteSizeLong() > kMaxIntroBytes) message.clear_holdings();
+  // A parent closes the connection if a node report is too large. Staying in the tree matters more
+  // than the port names.
+  if (message.ByteSizeLong() > kMaxNodeReportBytes) message.clear_holdings();
 
   return message.SerializeAsString();
 }
 
 absl::StatusOr<NodeReport> DecodeIntro(const std::string& bytes) {
   pb::NodeReport message;
-  if (!message.ParseFromString(bytes) || message.sightings_size() > kMostInList) return Malformed();
-  absl::StatusOr<HostReport> report = FromProto(message.report());
-  if (!report.ok()) return report.status();
-  NodeReport intro{.report = std::make_shared<const HostReport>(*std::move(report)),
+  if (!message.ParseFromString(bytes) || message.port_observations_size() > kMaxListSize)
+    return Malformed();
+  ASSIGN_OR_RETURN(HostReport report, FromProto(message.report()));
+  NodeReport intro{.report = std::make_shared<const HostReport>(std::move(report)),
                    .release = Printable(message.release().substr(0, 32)),
                    .protocol = message.protocol(),
                    .credential_expires_at = codec::FromMs(message.credential_expires_at_ms()),
                    .later_proof = message.later_proof(),
                    .holdings = message.holdings().empty() ? nullptr : Share(message.holdings())};
   if (!codec::IsPlausible(intro.credential_expires_at)) return Malformed();
-  for (const pb::NodeReport::Sighting& sighting : message.sightings()) {
-    if (!v1::NodeChange::Port::State_IsValid(sighting.state())) continue;
-    intro.sightings.push_back({Guid{sighting.port()}, static_cast<PortState>(sighting.state()),
-                               static_cast<Lid>(sighting.lid())});
+  for (const pb::NodeReport::PortObservation& observation : message.port_observations()) {
+    if (!v1::NodeChange::Port::State_IsValid(observation.state())) continue;
+    intro.sightings.push_back({Guid{observation.port()},
+                               static_cast<PortState>(observation.state()),
+                               static_cast<Lid>(observation.lid())});
   }
   return intro;
 }

@@ -1,4 +1,5 @@
-// The tree's messages as bytes. Whatever comes in is checked here, signatures included.
+// Encodes and decodes the agent tree's messages, as proto/tree.proto defines them. Everything that
+// another node sends is validated here, including its signatures.
 #pragma once
 
 #include "common/trust/credential.h"
@@ -25,14 +26,15 @@ struct ForwardedReply {
 // A monostate is a kind of message that this release does not know.
 using Received = std::variant<std::monostate, Message, ForwardedRequest, ForwardedReply>;
 
-// One link's encoding. It remembers the last seal, so that a signer's certificate crosses the link
-// once, and so does the digest that a verdict shares with its proposal.
+// The codec of one connection. It remembers the last signed message in each direction. A signer's
+// certificate is therefore sent only once, and so is the digest that a commit notice shares with
+// its proposal.
 class TreeCodec {
  public:
   std::string Encode(const Message& message);
   static std::string Encode(const ForwardedRequest& errand);
   static std::string Encode(const ForwardedReply& reply);
-  // Accepts any bytes. A proposal or a verdict comes out only if a candidate has signed it.
+  // Accepts any bytes. Returns a proposal or a commit notice only if a candidate has signed it.
   absl::StatusOr<Received> Decode(const std::string& bytes, const Credential& credential);
 
  private:
@@ -40,23 +42,27 @@ class TreeCodec {
   SignedMessage received_;
 };
 
-// These fill in the seal. A daemon that is alone has no credential, and leaves it unsigned.
+// Both fill in the field `signed_message`. A standalone daemon passes no credential, and gets a
+// message with no signature.
 std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential);
 std::shared_ptr<const CommitNotice> Sign(CommitNotice verdict, const Credential* credential);
 
-// A verdict that stands by itself: for a restart, or to prove that an epoch was reached.
+// A proof is a signed commit notice that can be decoded without a connection's state. A node stores
+// one beside its map for the next start, and sends one to prove that it has a later epoch.
 std::string ProofOf(const CommitNotice& verdict);
 absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string& proof,
                                                               const Credential* credential);
 
+// What a node tells the coordinator about itself.
 struct NodeReport {
   std::shared_ptr<const HostReport> report;  // Never null.
   std::vector<PortObservation> sightings;
   std::string release;
   std::uint32_t protocol = 0;
   Time credential_expires_at{};
-  std::string later_proof;  // Of its own epoch, if the coordinator has named an earlier one.
-  Bytes holdings;           // The port names of its processes, or null.
+  // The proof of the node's active epoch, if the coordinator has announced an earlier epoch.
+  std::string later_proof;
+  Bytes holdings;  // The port names of its processes, or null.
 };
 std::string EncodeIntro(const NodeReport& intro);
 absl::StatusOr<NodeReport> DecodeIntro(const std::string& bytes);

@@ -5,81 +5,82 @@
 namespace mapperd {
 namespace {
 
-constexpr std::chrono::seconds kGrace{6};  // An election is no problem.
-constexpr std::size_t kMostTroubles = 4;
+// An election normally ends within this time, so a shorter lack of a coordinator is not a problem.
+constexpr std::chrono::seconds kElectionGrace{6};
+constexpr std::size_t kMaxErrors = 4;
 
 }  // namespace
 
-void TreeStatus::ShowTree(const TreeNode& relay, Instant now) {
-  const bool is_led = relay.is_led();
-  unled_since_ = is_led ? tree::kNoTime : std::min(unled_since_, now);
-  const std::string& trouble = relay.uplink().trouble();
-  if (is_led || relay.uplink().parent()) {
-    troubles_.clear();
-  } else if (const std::string& address = relay.uplink().failed_address();
-             !trouble.empty() &&
-             (troubles_.size() < kMostTroubles || troubles_.contains(address))) {
-    troubles_[address] = trouble;
+void TreeStatus::ShowTree(const TreeNode& node, Instant now) {
+  const bool is_led = node.is_led();
+  problem_at_ = is_led ? tree::kNoTime : std::min(problem_at_, now + kElectionGrace);
+  const ParentConnection& parent = node.uplink();
+  if (is_led || parent.parent()) {
+    errors_.clear();
+  } else if (!parent.trouble().empty() &&
+             (errors_.size() < kMaxErrors || errors_.contains(parent.failed_address()))) {
+    errors_[parent.failed_address()] = parent.trouble();
   }
   std::vector<Problem> problems;
-  if (!is_led && now >= unled_since_ + kGrace) {
-    Problem& problem = problems.emplace_back(
-        ProblemKind::kNoCoordinator,
-        "there is no coordinator within reach, so this node's map stays as it is");
-    if (troubles_.empty()) problem.message += ": see `mapctl status` on a candidate";
-    for (const auto& [address, text] : troubles_) {
-      problem.message += "; " + text;
-      problem.subjects.push_back({Problem::Subject::Type::kAddress, address});
-    }
-  }
+  if (now >= problem_at_) problems.push_back(NoCoordinator());
   registry_.SetProblems(StatusRegistry::Topic::kTree, std::move(problems));
-  registry_.SetProblem(StatusRegistry::Topic::kMapFile, ProblemKind::kMapFileFailed, relay.fault());
-  if (!is_led || relay.is_leading()) registry_.SetProblems(StatusRegistry::Topic::kCoordinator, {});
-  registry_.Update([&](DaemonStatus& condition) {
-    condition.leading = relay.is_leading();
-    condition.coordinator = relay.is_leading()         ? host_name_
-                            : is_led && relay.active() ? relay.active()->coordinator
-                                                       : "";
-    condition.active = relay.active() ? relay.active()->record.epoch : Epoch{};
-    condition.nodes = 1 + relay.brood().weight();
-    condition.children = relay.brood().size();
+  registry_.SetProblem(StatusRegistry::Topic::kMapFile, ProblemKind::kMapFileFailed, node.fault());
+  if (!is_led || node.is_leading()) registry_.SetProblems(StatusRegistry::Topic::kCoordinator, {});
+  registry_.Update([&](DaemonStatus& status) {
+    status.leading = node.is_leading();
+    status.coordinator = node.is_leading()         ? host_name_
+                         : is_led && node.active() ? node.active()->coordinator
+                                                   : "";
+    status.active = node.active() ? node.active()->record.epoch : Epoch{};
+    status.nodes = 1 + node.brood().weight();
+    status.children = node.brood().size();
   });
+}
+
+Problem TreeStatus::NoCoordinator() const {
+  Problem problem(ProblemKind::kNoCoordinator,
+                  "there is no coordinator within reach, so this node's map stays as it is");
+  if (errors_.empty()) problem.message += ": see `mapctl status` on a candidate";
+  for (const auto& [address, error] : errors_) {
+    problem.message += "; " + error;
+    problem.subjects.push_back({Problem::Subject::Type::kAddress, address});
+  }
+  return problem;
 }
 
 Instant TreeStatus::NextShow(Instant now) const {
-  return unled_since_ != tree::kNoTime && now < unled_since_ + kGrace ? unled_since_ + kGrace
-                                                                      : tree::kNoTime;
+  return now < problem_at_ ? problem_at_ : tree::kNoTime;
 }
 
-void TreeStatus::ShowLag(const TreeNode& relay, Instant now) {
-  const std::vector<Member> members = relay.Members(now);
-  registry_.Update([&](DaemonStatus& condition) {
-    condition.nodes_behind = std::ranges::count_if(
-        members, [&](const Member& member) { return member.active < condition.active; });
+void TreeStatus::ShowLag(const TreeNode& node, Instant now) {
+  const std::vector<Member> members = node.Members(now);
+  registry_.Update([&](DaemonStatus& status) {
+    status.nodes_behind = std::ranges::count_if(
+        members, [&](const Member& member) { return member.active < status.active; });
   });
 }
 
-void TreeStatus::ShowVerdict(const CommitNotice& verdict, bool is_installed) {
-  std::vector<Problem> problems = verdict.problems;
+void TreeStatus::ShowCommitNotice(const CommitNotice& notice, bool is_installed) {
+  std::vector<Problem> problems = notice.problems;
   for (Problem& problem : problems) {
-    problem.message = fmt::format("on {}, {}", verdict.coordinator, problem.message);
-    problem.subjects.push_back({Problem::Subject::Type::kHost, verdict.coordinator});
+    problem.message = fmt::format("on {}, {}", notice.coordinator, problem.message);
+    problem.subjects.push_back({Problem::Subject::Type::kHost, notice.coordinator});
   }
   registry_.SetProblems(StatusRegistry::Topic::kCoordinator, std::move(problems));
-  registry_.Update([&](DaemonStatus& condition) {
-    condition.committed = verdict.record.epoch;
-    condition.installed = is_installed;
-    condition.confirmed_at = verdict.confirmed_at;
+  registry_.Update([&](DaemonStatus& status) {
+    status.committed = notice.record.epoch;
+    status.installed = is_installed;
+    status.confirmed_at = notice.confirmed_at;
   });
 }
 
 void TreeStatus::ShowCredential(Keyring& keyring, std::optional<Time> now) {
-  const absl::Status status = keyring.Refresh();
+  const absl::Status reloaded = keyring.Refresh();
   const Identity identity = keyring.current()->identity();
   std::vector<Problem> problems;
   std::vector<std::string> notes;
-  if (!status.ok()) {
-    problems.emplace_back(ProblemKind::kCredentialUnreadable, std::string(status.message()));
+  if (!reloaded.ok()) {
+    problems.emplace_back(ProblemKind::kCredentialUnreadable, std::string(reloaded.message()));
   }
   if (const std::optional<std::string> notice = now ? ExpiryNotice(identity, *now) : std::nullopt) {
     if (now >= identity.expires_at) {
@@ -91,7 +92,7 @@ void TreeStatus::ShowCredential(Keyring& keyring, std::optional<Time> now) {
   registry_.SetProblems(StatusRegistry::Topic::kCredential, std::move(problems));
   registry_.SetNotes(StatusRegistry::Topic::kCredential, std::move(notes));
   registry_.Update(
-      [&](DaemonStatus& condition) { condition.credential_expires_at = identity.expires_at; });
+      [&](DaemonStatus& status) { status.credential_expires_at = identity.expires_at; });
 }
 
 }  // namespace mapperd

@@ -8,7 +8,7 @@
 namespace mapperd::test {
 namespace {
 
-struct NoWorld final : TreeIo {
+struct NullTreeIo final : TreeIo {
   ConnectionId Dial(const std::string&) override { return {}; }
   void Send(ConnectionId, const Message&) override {}
   void Close(ConnectionId) override {}
@@ -31,7 +31,7 @@ Member AgentOf(std::uint64_t id, Guid port, ShortDigest answered) {
           .intro = std::make_shared<const std::string>(EncodeIntro({.report = report}))};
 }
 
-TEST(RosterTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
+TEST(MembershipTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
   const Fabric fabric = FatTree2(4);
   const std::vector<const EndPort*> hosts = HostsInLeafOrder(fabric);
   std::vector<Member> members = {{.id = MemberId{1}, .answered = kProposal}};
@@ -41,47 +41,47 @@ TEST(RosterTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
   }
   for (const EndPort* host : hosts)
     members.push_back(AgentOf(Raw(host->guid), host->guid, kProposal));
-  NoWorld world;
-  Membership roster;
-  roster.Update(members, Children(world), {});
+  NullTreeIo io;
+  Membership membership;
+  membership.Update(members, Children(io), {});
 
   std::map<MemberId, MemberId> holders;
   Round round(kProposal, {}, false);
-  round.Hear(roster.Voters(fabric, kProposal, holders));
+  round.Hear(membership.Voters(fabric, kProposal, holders));
   EXPECT_EQ(round.asked().size(), 1 + hosts.size());
   EXPECT_EQ(round.Judge({}, [] { return false; }), Round::Result::kAgreed);
 }
 
-TEST(RosterTest, PortNamesAreNoNewsForTheMapAndGoWithTheirNode) {
-  NoWorld world;
-  Membership roster;
+TEST(MembershipTest, PortNamesDoNotChangeTheMapAndLeaveWithTheirNode) {
+  NullTreeIo io;
+  Membership membership;
   NodeReport intro{.report = std::make_shared<const HostReport>(HostReport{.name = "n"})};
-  const auto news = [&] {
+  const auto changed_reports = [&] {
     const Member member{.id = MemberId{1},
                         .intro = std::make_shared<std::string>(EncodeIntro(intro))};
-    return roster.Update({member}, Children(world), {}).size();
+    return membership.Update({member}, Children(io), {}).size();
   };
-  EXPECT_EQ(news(), 1);
+  EXPECT_EQ(changed_reports(), 1);
   intro.holdings = std::make_shared<std::string>("some");
-  EXPECT_EQ(news(), 0);
+  EXPECT_EQ(changed_reports(), 0);
   intro.holdings = std::make_shared<std::string>("more");
   intro.sightings = {{Guid{1}}};
-  EXPECT_EQ(news(), 1);
-  EXPECT_THAT(roster.Holdings(), testing::ElementsAre(testing::Pointee(std::string("more"))));
-  roster.Update({}, Children(world), {});
-  EXPECT_TRUE(roster.Holdings().empty());
+  EXPECT_EQ(changed_reports(), 1);
+  EXPECT_THAT(membership.Holdings(), testing::ElementsAre(testing::Pointee(std::string("more"))));
+  membership.Update({}, Children(io), {});
+  EXPECT_TRUE(membership.Holdings().empty());
 }
 
-TEST(RosterTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
-  NoWorld world;
-  Children brood(world);
+TEST(MembershipTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
+  NullTreeIo io;
+  Children brood(io);
   ASSERT_TRUE(brood.Admit(ConnectionId{1}, Role::kAgent, "127.0.0.1:1", {.id = MemberId{1}}, {}));
   const Bytes intro = std::make_shared<const std::string>(60'000, 'x');
-  SubtreeReport roll;
+  SubtreeReport report;
   for (std::uint64_t id = 1; id <= 2 * tree::kMostMembers; ++id) {
-    roll.members.push_back({.id = MemberId{id}, .intro = intro});
+    report.members.push_back({.id = MemberId{id}, .intro = intro});
   }
-  brood.OnRoll(ConnectionId{1}, std::move(roll), {});
+  brood.OnSubtreeReport(ConnectionId{1}, std::move(report), {});
   std::vector<Member> kept;
   brood.List({}, kept);
   EXPECT_EQ(kept.size(), tree::kMostMembers);

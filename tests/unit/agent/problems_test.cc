@@ -16,7 +16,7 @@ using Payload = v1::tree::SignedPayload;
 std::vector<Problem> Decode(const Payload::CommitNotice& notice) {
   Payload payload;
   payload.set_digest(std::string(sizeof(Digest), 'd'));
-  *payload.mutable_verdict() = notice;
+  *payload.mutable_commit_notice() = notice;
   v1::tree::SignedMessage proof;
   proof.set_body(payload.SerializeAsString());
   return OpenProof(proof.SerializeAsString(), nullptr).value()->problems;
@@ -39,7 +39,7 @@ TEST(NoticeProblemsTest, AnOlderAgentStillFindsTheMessages) {
   Payload payload;
   ASSERT_TRUE(payload.ParseFromString(
       Sign(CommitNotice{.problems = {{kNoMaster, "no master"}}}, nullptr)->seal.body));
-  EXPECT_THAT(payload.verdict().problems(), ElementsAre("no master"));
+  EXPECT_THAT(payload.commit_notice().problems(), ElementsAre("no master"));
 }
 
 TEST(NoticeProblemsTest, AnOlderCoordinatorsMessageIsShownAndNotParsed) {
@@ -66,7 +66,7 @@ TEST(NoticeProblemsTest, AnUnknownKindKeepsItsMessageSeverityAndKnownSubjects) {
 TEST(NoticeProblemsTest, AnAgentShowsTheKindAndNamesTheCoordinator) {
   StatusRegistry registry({});
   TreeStatus(registry, "node1")
-      .ShowVerdict({.problems = {{kNoMaster, "no master"}}, .coordinator = "head1"}, true);
+      .ShowCommitNotice({.problems = {{kNoMaster, "no master"}}, .coordinator = "head1"}, true);
   EXPECT_THAT(registry.Read().problems,
               ElementsAre(Problem(kNoMaster, "on head1, no master",
                                   {{Problem::Subject::Type::kHost, "head1"}})));

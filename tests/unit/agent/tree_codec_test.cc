@@ -18,9 +18,9 @@ Problem NoMaster() {
           {{Problem::Subject::Type::kPort, "leaf1", {Guid{7}, PortNum{3}}}}};
 }
 
-class WireTest : public testing::Test {
+class TreeCodecTest : public testing::Test {
  protected:
-  std::shared_ptr<const CommitNotice> VerdictBy(const Credential& signer) const {
+  std::shared_ptr<const CommitNotice> NoticeBy(const Credential& signer) const {
     return Sign(CommitNotice{.record = {.epoch = Epoch{7}, .at = Time(5s), .cause = "link down"},
                              .digest = {1, 2, 3},
                              .confirmed_at = Time(9s),
@@ -44,8 +44,8 @@ class WireTest : public testing::Test {
   TreeCodec in_;
 };
 
-TEST_F(WireTest, AVerdictNamesItsSignerWhoseCertificateCrossesOnce) {
-  const Activate message{VerdictBy(*head_)};
+TEST_F(TreeCodecTest, ANoticeNamesItsSignerWhoseCertificateIsSentOnce) {
+  const Activate message{NoticeBy(*head_)};
   const std::size_t first = TreeCodec().Encode(message).size();
   Pass<Activate>(message);
   EXPECT_LE(out_.Encode(message).size(), first - head_->signer().size() - sizeof(Digest));
@@ -58,9 +58,9 @@ TEST_F(WireTest, AVerdictNamesItsSignerWhoseCertificateCrossesOnce) {
   EXPECT_EQ(OpenProof(ProofOf(verdict), agent_.get()).value()->record.epoch, Epoch{7});
 }
 
-TEST_F(WireTest, OnlyACandidatesOwnWordComesOut) {
-  EXPECT_TRUE(absl::IsPermissionDenied(StatusOf(Activate{VerdictBy(*agent_)})));
-  CommitNotice altered = *VerdictBy(*head_);
+TEST_F(TreeCodecTest, AcceptsOnlyWhatACandidateHasSigned) {
+  EXPECT_TRUE(absl::IsPermissionDenied(StatusOf(Activate{NoticeBy(*agent_)})));
+  CommitNotice altered = *NoticeBy(*head_);
   altered.seal.body[4] ^= 1;
   EXPECT_TRUE(
       absl::IsPermissionDenied(StatusOf(Activate{std::make_shared<CommitNotice>(altered)})));
@@ -70,8 +70,8 @@ TEST_F(WireTest, OnlyACandidatesOwnWordComesOut) {
   EXPECT_FALSE(OpenProof(ProofOf(*Sign(CommitNotice(), nullptr)), agent_.get()).ok());
 }
 
-TEST_F(WireTest, ARelayPassesOnFieldsThatItDoesNotKnow) {
-  CommitNotice newer = *VerdictBy(*head_);
+TEST_F(TreeCodecTest, ANodeForwardsFieldsThatItDoesNotKnow) {
+  CommitNotice newer = *NoticeBy(*head_);
   newer.seal.body += "\xf8\x07\x01";  // Field 127.
   newer.seal.signature = head_->Sign(newer.seal.body);
   const Activate relayed = Pass<Activate>(Activate{std::make_shared<CommitNotice>(newer)});
@@ -79,7 +79,7 @@ TEST_F(WireTest, ARelayPassesOnFieldsThatItDoesNotKnow) {
   EXPECT_TRUE(std::holds_alternative<std::monostate>(in_.Decode("\xf8\x07\x01", *agent_).value()));
 }
 
-TEST_F(WireTest, APeerCanPointOnlyToAnIpAddress) {
+TEST_F(TreeCodecTest, APeerCanPointOnlyToAnIpAddress) {
   EXPECT_EQ(Pass<Redirect>(Redirect{"[::1]:7473"}).address, "[::1]:7473");
   for (const char* address : {"unix:1", "unix:/run/x", "head1:7473", "127.0.0.1", ""}) {
     EXPECT_FALSE(StatusOf(Redirect{address}).ok()) << address;
@@ -89,10 +89,10 @@ TEST_F(WireTest, APeerCanPointOnlyToAnIpAddress) {
       testing::ElementsAre("127.0.0.2:1"));
 }
 
-TEST_F(WireTest, DamagedMessagesNeverYieldAnotherVerdict) {
+TEST_F(TreeCodecTest, DamagedMessagesNeverYieldAnotherVerdict) {
   constexpr int kSeed = 4;
   std::mt19937 random(kSeed);
-  const Activate message{VerdictBy(*head_)};
+  const Activate message{NoticeBy(*head_)};
   const std::string whole = TreeCodec().Encode(message);
   int refused = 0;
   for (int i = 0; i < 500; ++i) {
@@ -108,7 +108,7 @@ TEST_F(WireTest, DamagedMessagesNeverYieldAnotherVerdict) {
   EXPECT_GT(refused, 450);
 }
 
-TEST_F(WireTest, AnErrandGoesUpOnlyWithTheRightToItAndFailsWithTheParent) {
+TEST_F(TreeCodecTest, AnErrandGoesUpOnlyWithTheRightToItAndFailsWithTheParent) {
   const ConnectionId parent{1};
   const ConnectionId child{2};
   std::vector<std::pair<ConnectionId, Received>> sent;
