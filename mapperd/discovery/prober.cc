@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "fmt/core.h"
-#include "mapperd/discovery/survey.h"
+#include "mapperd/discovery/discovery_pass.h"
 
 namespace mapperd {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "mapperd/discovery/draft.h"
+#include "mapperd/discovery/fabric_editor.h"
 #include "mapperd/discovery/smp.h"
 
 namespace mapperd {

@@ -11,10 +11,10 @@
 #include "core/formats/name_map.h"
 #include "mapperd/discovery/prober.h"
 #include "mapperd/install/installer.h"
-#include "mapperd/monitor/health_watch.h"
+#include "mapperd/monitor/health_monitor.h"
 #include "mapperd/monitor/probe_budget.h"
-#include "mapperd/monitor/subscription.h"
-#include "mapperd/monitor/sweep_meter.h"
+#include "mapperd/monitor/sweep_detector.h"
+#include "mapperd/monitor/trap_subscription.h"
 #include "mapperd/status/status_registry.h"
 
 namespace mapperd {

@@ -5,7 +5,7 @@
 #include "core/fabric/generate.h"
 #include "mapperd/monitor/health_log.h"
 #include "mapperd/monitor/probe_budget.h"
-#include "mapperd/monitor/sweep_meter.h"
+#include "mapperd/monitor/sweep_detector.h"
 #include "tests/unit/discovery/fake_fabric.h"
 
 namespace mapperd::test {

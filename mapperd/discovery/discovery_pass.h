@@ -9,9 +9,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "mapperd/discovery/courier.h"
-#include "mapperd/discovery/draft.h"
-#include "mapperd/discovery/reader.h"
+#include "mapperd/discovery/attribute_reader.h"
+#include "mapperd/discovery/dr_smp_sender.h"
+#include "mapperd/discovery/fabric_editor.h"
 #include "mapperd/discovery/route_finder.h"
 
 namespace mapperd {

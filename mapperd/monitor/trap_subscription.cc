@@ -1,4 +1,4 @@
-#include "mapperd/monitor/subscription.h"
+#include "mapperd/monitor/trap_subscription.h"
 
 #include "absl/container/flat_hash_set.h"
 #include "fmt/core.h"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
-#include "mapperd/discovery/pipeline.h"
+#include "mapperd/discovery/mad_pipeline.h"
 #include "mapperd/discovery/route_finder.h"
 
 namespace mapperd {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
-#include "mapperd/discovery/courier.h"
-#include "mapperd/discovery/draft.h"
+#include "mapperd/discovery/dr_smp_sender.h"
+#include "mapperd/discovery/fabric_editor.h"
 
 namespace mapperd {
 

@@ -1,4 +1,4 @@
-#include "mapperd/discovery/draft.h"
+#include "mapperd/discovery/fabric_editor.h"
 
 #include <algorithm>
 

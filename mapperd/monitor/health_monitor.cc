@@ -1,4 +1,4 @@
-#include "mapperd/monitor/health_watch.h"
+#include "mapperd/monitor/health_monitor.h"
 
 #include "fmt/core.h"
 

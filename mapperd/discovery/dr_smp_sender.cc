@@ -1,4 +1,4 @@
-#include "mapperd/discovery/courier.h"
+#include "mapperd/discovery/dr_smp_sender.h"
 
 #include <algorithm>
 #include <memory>

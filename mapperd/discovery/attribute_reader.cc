@@ -1,4 +1,4 @@
-#include "mapperd/discovery/reader.h"
+#include "mapperd/discovery/attribute_reader.h"
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include "mapperd/discovery/pipeline.h"
+#include "mapperd/discovery/mad_pipeline.h"
 
 #include <algorithm>
 

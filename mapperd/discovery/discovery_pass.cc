@@ -1,4 +1,4 @@
-#include "mapperd/discovery/survey.h"
+#include "mapperd/discovery/discovery_pass.h"
 
 #include <algorithm>
 #include <utility>
