@@ -12,36 +12,37 @@ void SetLink(Port& port, const PortInfo& info) {
   port.mtu = info.mtu;
 }
 
-bool Reader::IsNew(Guid node) const {
-  const Node* known = draft_.base().Find(node);
+bool AttributeReader::IsNew(Guid node) const {
+  const Node* known = editor_.base().Find(node);
   return known == nullptr || known->absent_since;
 }
 
-void Reader::Ask(PortId via, Guid node, Attribute attribute, PortNum modifier,
-                 std::function<void(const Answer*)> done) {
-  // A new node has just answered, and has no earlier values to fall back on.
-  const bool insist = IsNew(node) && attribute != Attribute::kMellanoxPortInfo;
-  courier_.Ask({.to = via,
-                .attribute = attribute,
-                .modifier = Raw(modifier),
-                .effort = insist ? Effort::kInsist : Effort::kNormal,
-                // An adapter is read right after its NodeInfo, before any cable can be moved.
-                .urgent = via.port != PortNum{0},
-                .done = std::move(done)});
+void AttributeReader::Get(PortId via, Guid node, Attribute attribute, PortNum modifier,
+                          std::function<void(const MadReply*)> done) {
+  // Try harder for a new node: it has just answered, and has no earlier values to fall back on.
+  const bool is_persistent = IsNew(node) && attribute != Attribute::kMellanoxPortInfo;
+  sender_.Get({.to = via,
+               .attribute = attribute,
+               .modifier = Raw(modifier),
+               .retry = is_persistent ? RetryPolicy::kPersistent : RetryPolicy::kNormal,
+               // Read an adapter straight after its NodeInfo, before anyone can move its cable.
+               .urgent = via.port != PortNum{0},
+               .done = std::move(done)});
 }
 
-void Reader::AfterPortZero(Guid node, std::function<void()> then) {
+void AttributeReader::AfterPortZero(Guid node, std::function<void()> then) {
   PortZero& zero = port_zeros_[node];
   if (zero.fields) return then();
   zero.waiting.push_back(std::move(then));
   if (std::exchange(zero.asked, true)) return;
   const PortId self{node, PortNum{0}};
-  Ask(self, node, Attribute::kPortInfo, self.port, [this, self, &zero](const Answer* answer) {
-    // A speed field that a switch does not support is reserved, and reads as zero.
-    zero.fields = answer != nullptr ? DecodeSpeedFields(answer->payload) : SpeedFields{};
-    if (answer != nullptr) {
-      zero.info = DecodePortInfo(answer->payload, *zero.fields);
-      Port& port = draft_.Edit(self);
+  Get(self, node, Attribute::kPortInfo, self.port, [this, self, &zero](const MadReply* reply) {
+    // The default is safe: a speed field that a switch does not support is reserved, and reads as
+    // zero.
+    zero.fields = reply != nullptr ? DecodeSpeedFields(reply->payload) : SpeedFields{};
+    if (reply != nullptr) {
+      zero.info = DecodePortInfo(reply->payload, *zero.fields);
+      Port& port = editor_.Edit(self);
       port.lid = zero.info->lid;
       port.lmc = zero.info->lmc;
       port.mtu = zero.info->mtu_capacity;
@@ -50,30 +51,30 @@ void Reader::AfterPortZero(Guid node, std::function<void()> then) {
   });
 }
 
-void Reader::Forget(Guid node) {
+void AttributeReader::Forget(Guid node) {
   if (PortZero& zero = port_zeros_[node]; zero.fields) zero = {};
 }
 
-void Reader::ReadPort(PortId via, PortId port, PortCallback done) {
-  if (!draft_.Find(port.node)->IsSwitch()) return ReadLink(via, port, {}, std::move(done));
+void AttributeReader::ReadPort(PortId via, PortId port, PortCallback done) {
+  if (!editor_.Find(port.node)->IsSwitch()) return ReadLink(via, port, {}, std::move(done));
   AfterPortZero(port.node, [this, via, port, done = std::move(done)] {
     ReadLink(via, port, port_zeros_[port.node].fields, done);
   });
 }
 
-void Reader::ReadLink(PortId via, PortId port, std::optional<SpeedFields> fields,
-                      PortCallback done) {
-  auto decode = [this, via, port, fields, done = std::move(done)](const Answer* answer) {
-    if (answer == nullptr) return done(nullptr);
+void AttributeReader::ReadLink(PortId via, PortId port, std::optional<SpeedFields> fields,
+                               PortCallback done) {
+  auto decode = [this, via, port, fields, done = std::move(done)](const MadReply* reply) {
+    if (reply == nullptr) return done(nullptr);
     PortInfo info =
-        DecodePortInfo(answer->payload, fields ? *fields : DecodeSpeedFields(answer->payload));
+        DecodePortInfo(reply->payload, fields ? *fields : DecodeSpeedFields(reply->payload));
     if (info.state == PortState::kDown || info.speed != Speed::kQdr ||
-        !MayRunFdr10(*draft_.Find(port.node))) {
+        !MayRunFdr10(*editor_.Find(port.node))) {
       return done(&info);
     }
-    Ask(via, port.node, Attribute::kMellanoxPortInfo, port.port,
-        [this, port, info, done](const Answer* extra) mutable {
-          const Port* known = draft_.base().Find(port);
+    Get(via, port.node, Attribute::kMellanoxPortInfo, port.port,
+        [this, port, info, done](const MadReply* extra) mutable {
+          const Port* known = editor_.base().Find(port);
           const bool was_fdr10 = known != nullptr && known->speed == Speed::kFdr10;
           if (extra != nullptr ? DecodeIsFdr10(extra->payload) : was_fdr10) {
             info.speed = Speed::kFdr10;
@@ -81,14 +82,14 @@ void Reader::ReadLink(PortId via, PortId port, std::optional<SpeedFields> fields
           done(&info);
         });
   };
-  Ask(via, port.node, Attribute::kPortInfo, port.port, std::move(decode));
+  Get(via, port.node, Attribute::kPortInfo, port.port, std::move(decode));
 }
 
-void Reader::ReadAdapter(PortId via, PortId port, bool thorough) {
+void AttributeReader::ReadAdapter(PortId via, PortId port, bool thorough) {
   ReadDescription(via, port.node);
   ReadPort(via, port, [this, via, port, thorough](const PortInfo* info) {
-    if (info == nullptr || !draft_.Peer(port)) return;
-    Port& entry = draft_.Edit(port);
+    if (info == nullptr || !editor_.Peer(port)) return;
+    Port& entry = editor_.Edit(port);
     SetLink(entry, *info);
     entry.lid = info->lid;
     entry.lmc = info->lmc;
@@ -96,56 +97,58 @@ void Reader::ReadAdapter(PortId via, PortId port, bool thorough) {
   });
 }
 
-void Reader::ReadSwitch(Guid node, bool thorough) {
+void AttributeReader::ReadSwitch(Guid node, bool thorough) {
   const PortId self{node, PortNum{0}};
   AfterPortZero(node, [this, self, thorough] {
     if (const auto& info = port_zeros_[self.node].info) ReadManager(self, self, *info, thorough);
   });
   ReadDescription(self, node);
-  Ask(self, node, Attribute::kSwitchInfo, {}, [this, node](const Answer* answer) {
-    if (answer == nullptr) return;
-    draft_.Edit(node).enhanced_port0 = DecodeSwitchInfo(answer->payload).enhanced_port0;
+  Get(self, node, Attribute::kSwitchInfo, {}, [this, node](const MadReply* reply) {
+    if (reply == nullptr) return;
+    editor_.Edit(node).enhanced_port0 = DecodeSwitchInfo(reply->payload).enhanced_port0;
   });
-  if ((thorough || IsNew(node)) && MayRouteAdaptively(*draft_.Find(node))) ReadAdaptive(node);
+  if ((thorough || IsNew(node)) && MayRouteAdaptively(*editor_.Find(node))) ReadAdaptive(node);
 }
 
-// A switch that lacks the attribute may refuse it or ignore it. Either counts as a no only if the
-// switch answers another question next. Otherwise the way to it is in doubt, and yes is the safe
-// guess until the next reading. A yes takes many more misses to be withdrawn.
-void Reader::ReadAdaptive(Guid node) {
+// A switch that lacks the attribute may refuse the query or ignore it. That means "not adaptive"
+// only if the switch then answers a SwitchInfo query. Otherwise the route may be at fault, and
+// "adaptive" is the safe guess until the next reading. A switch that is already marked adaptive
+// gets eight times the attempts before the mark is removed.
+void AttributeReader::ReadAdaptive(Guid node) {
   const PortId self{node, PortNum{0}};
-  const auto settle = [this, node](const Answer* other) {
-    draft_.Edit(node).adaptive = other == nullptr;
+  const auto on_switch_info = [this, node](const MadReply* other) {
+    editor_.Edit(node).adaptive = other == nullptr;
   };
-  courier_.Ask({.to = self,
-                .attribute = Attribute::kMellanoxAdaptiveRouting,
-                .effort = draft_.Find(node)->adaptive ? Effort::kInsist : Effort::kNormal,
-                .done = [this, self, settle](const Answer* answer) {
-                  if (answer != nullptr) {
-                    draft_.Edit(self.node).adaptive = DecodeIsAdaptive(answer->payload);
-                  } else {
-                    courier_.Ask({.to = self, .attribute = Attribute::kSwitchInfo, .done = settle});
-                  }
-                }});
+  sender_.Get(
+      {.to = self,
+       .attribute = Attribute::kMellanoxAdaptiveRouting,
+       .retry = editor_.Find(node)->adaptive ? RetryPolicy::kPersistent : RetryPolicy::kNormal,
+       .done = [this, self, on_switch_info](const MadReply* reply) {
+         if (reply != nullptr) {
+           editor_.Edit(self.node).adaptive = DecodeIsAdaptive(reply->payload);
+         } else {
+           sender_.Get({.to = self, .attribute = Attribute::kSwitchInfo, .done = on_switch_info});
+         }
+       }});
 }
 
-void Reader::ReadDescription(PortId via, Guid node) {
-  Ask(via, node, Attribute::kNodeDescription, {}, [this, node](const Answer* answer) {
-    if (answer != nullptr) draft_.Edit(node).description = DecodeDescription(answer->payload);
+void AttributeReader::ReadDescription(PortId via, Guid node) {
+  Get(via, node, Attribute::kNodeDescription, {}, [this, node](const MadReply* reply) {
+    if (reply != nullptr) editor_.Edit(node).description = DecodeDescription(reply->payload);
   });
 }
 
-void Reader::ReadManager(PortId via, PortId port, const PortInfo& info, bool thorough) {
-  const Guid guid = draft_.Edit(port).guid;
+void AttributeReader::ReadManager(PortId via, PortId port, const PortInfo& info, bool thorough) {
+  const Guid guid = editor_.Edit(port).guid;
   if (!info.runs_manager) {
-    draft_.managers().erase(guid);
+    editor_.managers().erase(guid);
     return;
   }
-  const bool is_new = draft_.managers().try_emplace(guid, SubnetManager{.port = guid}).second;
+  const bool is_new = editor_.managers().try_emplace(guid, SubnetManager{.port = guid}).second;
   if (!is_new && !thorough) return;
-  courier_.Ask(
-      {.to = via, .attribute = Attribute::kSmInfo, .done = [this, guid](const Answer* answer) {
-         if (answer != nullptr) draft_.managers()[guid] = DecodeSmInfo(answer->payload, guid);
+  sender_.Get(
+      {.to = via, .attribute = Attribute::kSmInfo, .done = [this, guid](const MadReply* reply) {
+         if (reply != nullptr) editor_.managers()[guid] = DecodeSmInfo(reply->payload, guid);
        }});
 }
 

@@ -1,4 +1,4 @@
-// Reads the attributes of nodes whose place is known, and enters them in a draft.
+// Reads the attributes of nodes that have been located, and stores them in a FabricEditor.
 #pragma once
 
 #include <functional>
@@ -11,29 +11,32 @@
 
 namespace mapperd {
 
-// Copies what PortInfo says of a link that is up.
+// Copies the state, width, speed and MTU from `info`, unless the port is Down.
 void SetLink(Port& port, const PortInfo& info);
 
-// Each `via` is a Question's `to`. What does not answer stays as it is in the draft.
-class Reader {
+// Each `via` says how to reach the node, as SmpQuery::to does. An attribute that gets no reply
+// keeps the value that it has in the editor.
+class AttributeReader {
  public:
-  using PortCallback = std::function<void(const PortInfo*)>;  // Null if there was no answer.
+  using PortCallback = std::function<void(const PortInfo*)>;  // Gets null if no reply came.
 
-  Reader(Courier& courier, Draft& draft) : courier_(courier), draft_(draft) {}
+  AttributeReader(DrSmpSender& sender, FabricEditor& editor) : sender_(sender), editor_(editor) {}
 
-  // Reads a port of any node, and changes nothing. The first for a switch also reads its port 0.
+  // Reads PortInfo for a port of any node, and passes it to `done` without storing it. The first
+  // call for a switch also reads and stores the switch's port 0.
   void ReadPort(PortId via, PortId port, PortCallback done);
 
-  // Each enters the link, LIDs, description and subnet manager. A manager answers in software and
-  // may be busy, so one that is known already is asked only if `thorough`. The same goes for
-  // whether a switch routes adaptively.
+  // ReadAdapter() and ReadSwitch() store the link, the LIDs, the description and any SM. An SM
+  // answers in software and may be busy, so a known SM is queried only if `thorough`. A known
+  // switch is also asked about adaptive routing only if `thorough`.
   void ReadAdapter(PortId via, PortId port, bool thorough);
   void ReadSwitch(Guid node, bool thorough);
 
-  // Has the switch's port 0 read again, when next it is needed.
+  // Drops the cached port 0 of a switch, so that it is read again when next needed.
   void Forget(Guid node);
 
  private:
+  // A switch's port 0, whose capability masks are needed to decode its other ports.
   struct PortZero {
     bool asked = false;
     std::optional<SpeedFields> fields;
@@ -42,16 +45,16 @@ class Reader {
   };
 
   bool IsNew(Guid node) const;
-  void Ask(PortId via, Guid node, Attribute attribute, PortNum modifier,
-           std::function<void(const Answer*)> done);
+  void Get(PortId via, Guid node, Attribute attribute, PortNum modifier,
+           std::function<void(const MadReply*)> done);
   void AfterPortZero(Guid node, std::function<void()> then);
   void ReadLink(PortId via, PortId port, std::optional<SpeedFields> fields, PortCallback done);
   void ReadAdaptive(Guid node);
   void ReadDescription(PortId via, Guid node);
   void ReadManager(PortId via, PortId port, const PortInfo& info, bool thorough);
 
-  Courier& courier_;
-  Draft& draft_;
+  DrSmpSender& sender_;
+  FabricEditor& editor_;
   absl::node_hash_map<Guid, PortZero> port_zeros_;
 };
 

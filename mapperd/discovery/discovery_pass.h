@@ -1,5 +1,9 @@
-// One pass over a fabric: it reads the ports that it is told to, and follows whatever differs from
-// what was seen before. Discovery is the survey that is told to read everything.
+// One pass over a fabric. It reads the ports in its scope, and follows every difference from the
+// fabric that was seen before. A full discovery is a pass whose scope is everything.
+//
+// The pass is driven by replies. ExaminePort() reads a port's PortInfo. If the link is up,
+// IdentifyPeer() reads NodeInfo through it, and OnPeerIdentified() records the cable and queues
+// whatever must be read at the far end.
 #pragma once
 
 #include <map>
@@ -16,82 +20,88 @@
 
 namespace mapperd {
 
-struct Scope {
+struct DiscoveryScope {
   bool everything = false;
-  std::vector<Guid> switches;      // Their ports and neighbours.
-  absl::flat_hash_set<Guid> deep;  // Of those, the ones whose end ports are all read too.
+  std::vector<Guid> switches;      // Read their ports, and identify their neighbours.
+  absl::flat_hash_set<Guid> deep;  // Those of `switches` whose end ports are all read too.
   std::vector<Guid> end_ports;
-  // Someone waits for the result: go by two routes, and do not wait for ports known to be mute.
-  bool hurry = false;
+  // Set when a repair waits for the result. Switches are then tried on two routes at once, and the
+  // pass does not wait for peers that are known to be silent.
+  bool low_latency = false;
 };
 
-// What one survey leaves for the next.
-struct Lore {
+// What one pass leaves for the next.
+struct DiscoveryCache {
   Depths depths;
-  absl::flat_hash_map<PortId, PortState> mute;  // Ports that were up, with no answer behind them.
-  std::map<PortId, Guid> duplicates;            // Ports that lead to a second node with one GUID.
+  // Ports whose link was up but whose peer did not answer, with the state of each.
+  absl::flat_hash_map<PortId, PortState> silent_peers;
+  // Ports that lead to a second node with a GUID that is already in use.
+  std::map<PortId, Guid> duplicates;
 };
 
-class Survey {
+class DiscoveryPass {
  public:
-  // `own` is our own node's NodeInfo, and `own_name` names its port. All else must outlive this.
-  Survey(Pipeline& pipeline, Lore& lore, const Fabric& seen, const Scope& scope,
-         const NodeInfo& own, std::string own_name);
+  // `own` is the local node's NodeInfo, and `own_name` names the local port in errors. The other
+  // arguments must outlive the pass.
+  DiscoveryPass(MadPipeline& pipeline, DiscoveryCache& cache, const Fabric& seen,
+                const DiscoveryScope& scope, const NodeInfo& own, std::string own_name);
 
-  // Call once. Aborted if a cable moved under it, so that it has to be done again.
+  // Call once. Returns Aborted if a cable moved during the pass, which must then be repeated.
   absl::Status Run(const std::function<bool()>& interrupted);
 
-  Draft& draft() { return draft_; }
+  FabricEditor& editor() { return editor_; }
 
  private:
-  enum class Dispute : std::uint8_t { kNone, kWaiting, kHeard };
-  // What this survey has learned of one port.
-  struct Note {
-    std::optional<PortInfo> reading;
-    int exams = 0;
+  // Whether the peer of a port contradicted the editor. See MayAcceptPeer().
+  enum class Conflict : std::uint8_t { kNone, kWaiting, kRechecked };
+  // What this pass has learned about one port.
+  struct PortProgress {
+    std::optional<PortInfo> port_info;
+    int examinations = 0;
     bool examined = false;
-    bool confirmed = false;  // NodeInfo has crossed its cable, one way or the other.
-    bool deep = false;       // An adapter behind it is read even if nothing has changed.
-    Dispute dispute = Dispute::kNone;
+    bool confirmed = false;  // A NodeInfo request has crossed its cable, in either direction.
+    bool deep = false;       // Read an adapter behind this port even if nothing has changed.
+    Conflict conflict = Conflict::kNone;
   };
 
-  absl::Status Settle(const std::function<bool()>& interrupted);
-  absl::Status Enter(const std::function<bool()>& interrupted);
-  void Begin();
-  void Prune();
+  absl::Status RunUntilIdle(const std::function<bool()>& interrupted);
+  absl::Status CheckLocalLink(const std::function<bool()>& interrupted);
+  void QueueScope();
+  void RemoveUnreachable();
 
-  void Visit(Guid node);
-  void Revisit(Guid node);
+  void VisitSwitch(Guid node);
+  void RevisitSwitch(Guid node);
   void ReadOwnAdapter();
-  void Examine(PortId port);
-  void Reexamine(PortId port);
-  void OnReading(PortId port, const PortInfo* info);
-  void Identify(PortId near);
-  void OnMute(PortId near);
-  void OnNeighbour(PortId near, const NodeInfo& info, const DirectedRoute& route);
-  void OnDoubt(Guid node, const Wear& tried);
-  bool MayClaim(PortId near, const NodeInfo& info);
-  bool Record(const NodeInfo& info);  // True for a node that is new, or has another shape now.
+  void ExaminePort(PortId port);
+  void ReexaminePort(PortId port);
+  void OnPortInfo(PortId port, const PortInfo* info);
+  void IdentifyPeer(PortId near);
+  void OnPeerSilent(PortId near);
+  void OnPeerIdentified(PortId near, const NodeInfo& info, const DirectedRoute& route);
+  void OnSwitchUnresponsive(Guid node, const PortPenalties& tried);
+  bool MayAcceptPeer(PortId near, const NodeInfo& info);
+  // Returns true if the node is new, or if its kind or number of ports has changed.
+  bool RecordNode(const NodeInfo& info);
   void Unplug(PortId port);
   std::vector<PortId> PortsOf(Guid node) const;
   bool ChangedSinceSeen(PortId port);
 
-  Pipeline& pipeline_;
-  Lore& lore_;
-  const Scope& scope_;
+  MadPipeline& pipeline_;
+  DiscoveryCache& cache_;
+  const DiscoveryScope& scope_;
   NodeInfo own_;
   std::string own_name_;
   PortId origin_;
-  Draft draft_;
+  FabricEditor editor_;
   bool everything_;
   RouteFinder finder_;
-  Courier courier_;
-  Reader reader_;
-  absl::flat_hash_map<PortId, Note> notes_;
-  absl::flat_hash_set<Guid> met_;
+  DrSmpSender sender_;
+  AttributeReader reader_;
+  absl::flat_hash_map<PortId, PortProgress> progress_;
+  absl::flat_hash_set<Guid> identified_;
   absl::flat_hash_set<Guid> visited_;
-  absl::flat_hash_set<Guid> doubled_;  // Switches whose GUID another one has too.
-  std::vector<PortId> disputed_;
+  absl::flat_hash_set<Guid> duplicated_;  // GUIDs that two switches share.
+  std::vector<PortId> conflicts_;
 };
 
 }  // namespace mapperd

@@ -7,135 +7,140 @@
 namespace mapperd {
 namespace {
 
-// Greetings do not queue behind the questions that are failing.
-constexpr PortNum kGreetingLane{255};
+// Verifications get a pipeline target of their own, under a port number that no node has, so that
+// they do not wait behind the queries that are failing.
+constexpr PortNum kVerificationPort{255};
 
 }  // namespace
 
-void Courier::Dispatch(Question question, bool repeated) {
-  Contact& contact = contacts_[question.to.node];
-  if (!contact.silent && (!contact.route || contact.greeting != 0)) {
-    const Guid node = question.to.node;
-    contact.waiting.emplace_back(std::move(question), repeated);
-    Greet(node);
+void DrSmpSender::Dispatch(SmpQuery query, bool is_resent) {
+  SwitchState& state = switches_[query.to.node];
+  if (!state.silent && (!state.route || state.verification != 0)) {
+    const Guid node = query.to.node;
+    state.waiting.emplace_back(std::move(query), is_resent);
+    VerifyRoute(node);
     return;
   }
-  contact.asked = true;
+  state.was_queried = true;
 
-  struct Errand {
-    Question question;
-    // The contact's `meetings` at the first and the latest attempt.
+  struct PendingQuery {
+    SmpQuery query;
+    // The switch's `route_version` at the first attempt and at the latest attempt.
     int first = 0;
     int latest = 0;
   };
-  const auto errand = std::make_shared<Errand>(Errand{std::move(question)});
-  const auto route = [this, errand, &contact](int misses) -> std::optional<DirectedRoute> {
-    const Question& asked = errand->question;
-    if (contact.silent || (asked.needed && !asked.needed())) return std::nullopt;
-    DirectedRoute whole = *contact.route;
-    errand->latest = contact.meetings;
-    if (misses == 0) errand->first = contact.meetings;
-    // The fault may lie on the way, so another route is sought while this one is tried again.
-    if (misses == 1 && errand->first == errand->latest && contact.greeting == 0 && !whole.empty()) {
-      finder_.AddWear(whole, contact.wear);
-      Greet(asked.to.node);
+  const auto pending = std::make_shared<PendingQuery>(PendingQuery{std::move(query)});
+  const auto route = [this, pending, &state](int misses) -> std::optional<DirectedRoute> {
+    const SmpQuery& current = pending->query;
+    if (state.silent || (current.needed && !current.needed())) return std::nullopt;
+    DirectedRoute full_route = *state.route;
+    pending->latest = state.route_version;
+    if (misses == 0) pending->first = state.route_version;
+    // The fault may be on the path to the switch. So verify another route while this one is
+    // retried.
+    if (misses == 1 && pending->first == pending->latest && state.verification == 0 &&
+        !full_route.empty()) {
+      finder_.Penalize(full_route, state.penalties);
+      VerifyRoute(current.to.node);
     }
-    if (asked.to.port != PortNum{0}) whole.push_back(asked.to.port);
-    return whole;
+    if (current.to.port != PortNum{0}) full_route.push_back(current.to.port);
+    return full_route;
   };
-  const auto done = [this, errand, repeated, &contact](const Answer* answer) {
-    // Attempts that were all spent on a route which is being replaced prove nothing.
-    const bool spent_in_vain = errand->first != 0 && errand->first == errand->latest &&
-                               (contact.greeting != 0 || contact.meetings != errand->latest);
-    if (answer == nullptr && spent_in_vain && !repeated) {
-      Dispatch(std::move(errand->question), true);
+  const auto done = [this, pending, is_resent, &state](const MadReply* reply) {
+    // If every attempt used a route that is being replaced, the silence proves nothing. The query
+    // is then sent once more.
+    const bool used_stale_route =
+        pending->first != 0 && pending->first == pending->latest &&
+        (state.verification != 0 || state.route_version != pending->latest);
+    if (reply == nullptr && used_stale_route && !is_resent) {
+      Dispatch(std::move(pending->query), true);
     } else {
-      errand->question.done(answer);
+      pending->query.done(reply);
     }
   };
-  const Question& asked = errand->question;
-  pipeline_.Submit({.lane = asked.to,
-                    .attribute = asked.attribute,
-                    .modifier = asked.modifier,
-                    .effort = asked.effort,
-                    .urgent = asked.urgent || hurry_,
+  const SmpQuery& sent = pending->query;
+  pipeline_.Submit({.target = sent.to,
+                    .attribute = sent.attribute,
+                    .modifier = sent.modifier,
+                    .retry = sent.retry,
+                    .urgent = sent.urgent || low_latency_,
                     .route = route,
                     .done = done});
 }
 
-void Courier::Greet(Guid node) {
-  Contact& contact = contacts_[node];
-  if (contact.greeting != 0) return;
-  const int number = contact.greeting = ++greetings_;
-  const auto route = [this, node, number, &contact](int misses) -> std::optional<DirectedRoute> {
-    if (contact.greeting != number) return std::nullopt;
-    if (misses >= 2 && doubt_) doubt_(node, contact.wear);
-    std::optional<DirectedRoute> next = finder_.Find(node, contact.wear);
-    if (next) finder_.AddWear(*next, contact.wear);
+void DrSmpSender::VerifyRoute(Guid node) {
+  SwitchState& state = switches_[node];
+  if (state.verification != 0) return;
+  const int id = state.verification = ++verifications_;
+  const auto route = [this, node, id, &state](int misses) -> std::optional<DirectedRoute> {
+    if (state.verification != id) return std::nullopt;
+    if (misses >= 2 && on_unresponsive_) on_unresponsive_(node, state.penalties);
+    std::optional<DirectedRoute> next = finder_.Find(node, state.penalties);
+    if (next) finder_.Penalize(*next, state.penalties);
     return next;
   };
-  const auto done = [this, node, number, &contact](const Answer* answer) {
-    if (contact.greeting != number) return;
-    if (answer != nullptr) return Met(node, answer->route);
-    contact.route.reset();
-    contact.silent = true;
-    EndGreeting(contact);
+  const auto done = [this, node, id, &state](const MadReply* reply) {
+    if (state.verification != id) return;
+    if (reply != nullptr) return NoteVerifiedRoute(node, reply->route);
+    state.route.reset();
+    state.silent = true;
+    EndVerification(state);
   };
-  pipeline_.Submit({.lane = {node, kGreetingLane},
+  pipeline_.Submit({.target = {node, kVerificationPort},
                     .attribute = Attribute::kNodeInfo,
-                    .effort = Effort::kInsist,
-                    .copies = hurry_ ? 2 : 1,
-                    .urgent = contact.route.has_value(),
+                    .retry = RetryPolicy::kPersistent,
+                    .copies = low_latency_ ? 2 : 1,
+                    .urgent = state.route.has_value(),
                     .expected = node,
                     .route = route,
                     .done = done});
 }
 
-void Courier::Met(Guid node, const DirectedRoute& route) {
-  Contact& contact = contacts_[node];
-  if (contact.route && contact.greeting == 0) return;
-  contact.route = route;
-  ++contact.meetings;
-  contact.silent = false;
-  EndGreeting(contact);
+void DrSmpSender::NoteVerifiedRoute(Guid node, const DirectedRoute& route) {
+  SwitchState& state = switches_[node];
+  if (state.route && state.verification == 0) return;
+  state.route = route;
+  ++state.route_version;
+  state.silent = false;
+  EndVerification(state);
 }
 
-void Courier::EndGreeting(Contact& contact) {
-  contact.greeting = 0;
-  for (auto& [question, repeated] : std::exchange(contact.waiting, {})) {
-    Dispatch(std::move(question), repeated);
+void DrSmpSender::EndVerification(SwitchState& state) {
+  state.verification = 0;
+  for (auto& [query, is_resent] : std::exchange(state.waiting, {})) {
+    Dispatch(std::move(query), is_resent);
   }
 }
 
-bool Courier::IsSilent(Guid node) const {
-  const auto found = contacts_.find(node);
-  return found != contacts_.end() && found->second.silent;
+bool DrSmpSender::IsSilent(Guid node) const {
+  const auto found = switches_.find(node);
+  return found != switches_.end() && found->second.silent;
 }
 
-std::vector<Guid> Courier::Silent() const {
+std::vector<Guid> DrSmpSender::Silent() const {
   std::vector<Guid> silent;
-  for (const auto& [node, contact] : contacts_) {
-    if (contact.silent) silent.push_back(node);
+  for (const auto& [node, state] : switches_) {
+    if (state.silent) silent.push_back(node);
   }
   return silent;
 }
 
-void Courier::CheckRoutes(const std::function<void(Guid)>& misled) {
+void DrSmpSender::RecheckRoutes(const std::function<void(Guid)>& on_misrouted) {
   std::vector<Guid> nodes;
-  for (const auto& [node, contact] : contacts_) {
-    if (contact.asked && contact.route && !contact.route->empty()) nodes.push_back(node);
+  for (const auto& [node, state] : switches_) {
+    if (state.was_queried && state.route && !state.route->empty()) nodes.push_back(node);
   }
   std::ranges::sort(nodes);
   for (const Guid node : nodes) {
-    pipeline_.Submit({.lane = {node, kGreetingLane},
+    pipeline_.Submit({.target = {node, kVerificationPort},
                       .attribute = Attribute::kNodeInfo,
-                      .effort = Effort::kGlance,
-                      .route = [this, node](int) { return contacts_[node].route; },
+                      .retry = RetryPolicy::kOnceQuickly,
+                      .route = [this, node](int) { return switches_[node].route; },
                       .done =
-                          [node, misled](const Answer* answer) {
-                            if (answer == nullptr) return;
-                            const std::optional<NodeInfo> info = DecodeNodeInfo(answer->payload);
-                            if (!info || info->guid != node) misled(node);
+                          [node, on_misrouted](const MadReply* reply) {
+                            if (reply == nullptr) return;
+                            const std::optional<NodeInfo> info = DecodeNodeInfo(reply->payload);
+                            if (!info || info->guid != node) on_misrouted(node);
                           }});
   }
 }

@@ -1,7 +1,7 @@
-// Carries questions to switches, and to whatever is behind their ports, around dead links.
+// Sends directed-route SMPs to switches and to their neighbours, and routes around dead links.
 //
-// Most answers do not say who gave them. So a switch is first greeted, with NodeInfo, and is then
-// asked only by a route on which it gave its own GUID.
+// Most replies do not say which node sent them. So a route to a switch is first verified: a
+// NodeInfo request on that route must return the switch's GUID. Queries use only verified routes.
 #pragma once
 
 #include <functional>
@@ -14,60 +14,69 @@
 
 namespace mapperd {
 
-struct Question {
-  // Port 0 means the node itself: a switch, or our own adapter. Any other means its neighbour.
+struct SmpQuery {
+  // With port 0, the query is for that node itself: a switch, or the local adapter. With any other
+  // port, the query is for the node behind that port.
   PortId to;
   Attribute attribute{};
   std::uint32_t modifier = 0;
-  Effort effort = Effort::kNormal;
+  RetryPolicy retry = RetryPolicy::kNormal;
   bool urgent = false;
-  std::function<bool()> needed;  // If set, checked as each attempt leaves.
-  std::function<void(const Answer*)> done;
+  std::function<bool()> needed;  // If set, called before each attempt. False ends the query.
+  std::function<void(const MadReply*)> done;  // Gets null if no reply came.
 };
 
-class Courier {
+class DrSmpSender {
  public:
-  // Told of a switch that has missed two greetings, and of the links on the routes that were tried.
-  using Doubt = std::function<void(Guid node, const Wear& tried)>;
+  // Called when a switch has missed two or more attempts to verify a route. `tried` holds the ports
+  // on the routes that were tried.
+  using UnresponsiveCallback = std::function<void(Guid node, const PortPenalties& tried)>;
 
-  // With `hurry`, a switch is greeted by two routes at once, so that one fault costs no wait, and
-  // questions for switches that have answered go ahead of greetings that may never be.
-  Courier(Pipeline& pipeline, RouteFinder& finder, bool hurry, Doubt doubt = {})
-      : pipeline_(pipeline), finder_(finder), hurry_(hurry), doubt_(std::move(doubt)) {}
+  // With `low_latency`, two routes to a switch are verified in parallel, so that a single fault
+  // causes no wait. Queries for verified switches then also go ahead of verifications, which may
+  // never be answered.
+  DrSmpSender(MadPipeline& pipeline, RouteFinder& finder, bool low_latency,
+              UnresponsiveCallback on_unresponsive = {})
+      : pipeline_(pipeline),
+        finder_(finder),
+        low_latency_(low_latency),
+        on_unresponsive_(std::move(on_unresponsive)) {}
 
-  void Ask(Question question) { Dispatch(std::move(question), false); }
-  // Takes note that `node` has just given its GUID by `route`.
-  void Met(Guid node, const DirectedRoute& route);
+  void Get(SmpQuery query) { Dispatch(std::move(query), false); }
+  // Records that `node` has just returned its GUID on `route`.
+  void NoteVerifiedRoute(Guid node, const DirectedRoute& route);
 
-  // The switches that answered by no route, or to which there was none.
+  // A switch is silent if it answered on no route, or if no route to it was found.
   bool IsSilent(Guid node) const;
   std::vector<Guid> Silent() const;
 
-  // Greets every switch that was asked something once more, and reports each whose route now leads
-  // elsewhere: a cable has moved, and some of its answers may be another's.
-  void CheckRoutes(const std::function<void(Guid)>& misled);
+  // Queues one more verification of the route to every switch that was queried. `on_misrouted` is
+  // called for each switch whose route now leads to another node. A cable has then moved, and some
+  // replies may have come from the wrong node.
+  void RecheckRoutes(const std::function<void(Guid)>& on_misrouted);
 
  private:
-  struct Contact {
-    std::optional<DirectedRoute> route;
-    int meetings = 0;  // How often `route` has been set.
-    Wear wear;
-    int greeting = 0;  // The number of the one that is under way, or 0.
+  struct SwitchState {
+    std::optional<DirectedRoute> route;  // The last route that was verified.
+    int route_version = 0;               // How often `route` has been set.
+    PortPenalties penalties;
+    int verification = 0;  // The id of the verification in progress, or 0.
     bool silent = false;
-    bool asked = false;
-    std::vector<std::pair<Question, bool>> waiting;  // For the greeting to end, as for Dispatch.
+    bool was_queried = false;
+    // Queries that wait for the verification, each with its `is_resent` flag for Dispatch().
+    std::vector<std::pair<SmpQuery, bool>> waiting;
   };
 
-  void Dispatch(Question question, bool repeated);
-  void Greet(Guid node);
-  void EndGreeting(Contact& contact);
+  void Dispatch(SmpQuery query, bool is_resent);
+  void VerifyRoute(Guid node);
+  void EndVerification(SwitchState& state);
 
-  Pipeline& pipeline_;
+  MadPipeline& pipeline_;
   RouteFinder& finder_;
-  bool hurry_;
-  Doubt doubt_;
-  absl::node_hash_map<Guid, Contact> contacts_;
-  int greetings_ = 0;
+  bool low_latency_;
+  UnresponsiveCallback on_unresponsive_;
+  absl::node_hash_map<Guid, SwitchState> switches_;
+  int verifications_ = 0;
 };
 
 }  // namespace mapperd

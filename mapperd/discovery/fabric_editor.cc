@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/util/check.h"
+
 namespace mapperd {
 namespace {
 
@@ -15,51 +17,53 @@ void DropRememberedCables(Node& node) {
 
 }  // namespace
 
-Draft::Draft(const Fabric& base) : base_(base) {
+FabricEditor::FabricEditor(const Fabric& base) : base_(base) {
   for (const SubnetManager& manager : base.managers()) managers_[manager.port] = manager;
 }
 
-const Node* Draft::Find(Guid node) const {
+const Node* FabricEditor::Find(Guid node) const {
   if (const auto found = edited_.find(node); found != edited_.end()) return &found->second;
   const Node* original = base_.Find(node);
   return original != nullptr && !original->absent_since ? original : nullptr;
 }
 
-std::optional<PortId> Draft::Peer(PortId port) const {
+std::optional<PortId> FabricEditor::Peer(PortId port) const {
   const Node* node = Find(port.node);
   if (node == nullptr || Raw(port.port) >= node->ports.size()) return std::nullopt;
   return node->port(port.port).LinkIsUp() ? node->port(port.port).peer : std::nullopt;
 }
 
-Node& Draft::Edit(Guid node) {
+Node& FabricEditor::Edit(Guid node) {
   const auto [entry, is_new] = edited_.try_emplace(node);
   if (is_new) {
-    entry->second = *base_.Find(node);
+    const Node* original = base_.Find(node);
+    MAPPERD_CHECK(original != nullptr);
+    entry->second = *original;
     DropRememberedCables(entry->second);
   }
   return entry->second;
 }
 
-void Draft::Put(Node node) {
+void FabricEditor::Put(Node node) {
   Node& place = edited_[node.guid];
   place = std::move(node);
 }
 
-void Draft::Link(PortId a, PortId b) {
+void FabricEditor::Link(PortId a, PortId b) {
   Edit(a) = {.state = PortState::kInit, .peer = b};
   Edit(b) = {.state = PortState::kInit, .peer = a};
 }
 
-void Draft::Cut(PortId port) {
+void FabricEditor::Cut(PortId port) {
   const std::optional<PortId> peer = Peer(port);
   if (!peer) return;
   for (const PortId end : {port, *peer}) {
     Edit(end) = {};
-    bereft_.push_back(end.node);
+    lost_cables_.push_back(end.node);
   }
 }
 
-std::vector<SubnetManager> Draft::PresentManagers() const {
+std::vector<SubnetManager> FabricEditor::PresentManagers() const {
   const auto holds = [](const Node* node, Guid port) {
     return node != nullptr && HasLink(*node) &&
            std::ranges::find(node->ports, port, &Port::guid) != node->ports.end();
@@ -76,7 +80,7 @@ std::vector<SubnetManager> Draft::PresentManagers() const {
   return present;
 }
 
-bool Draft::Differs(Guid node) const {
+bool FabricEditor::Differs(Guid node) const {
   const Node* before = base_.Find(node);
   const Node* now = Find(node);
   if (before == nullptr || now == nullptr) return now != nullptr;
@@ -93,7 +97,7 @@ bool Draft::Differs(Guid node) const {
   });
 }
 
-bool Draft::DiffersAt(Guid switch_guid) const {
+bool FabricEditor::DiffersAt(Guid switch_guid) const {
   const Node* node = Find(switch_guid);
   if (node == nullptr) return false;
   return Differs(switch_guid) || std::ranges::any_of(node->ports, [&](const Port& port) {
@@ -101,14 +105,14 @@ bool Draft::DiffersAt(Guid switch_guid) const {
          });
 }
 
-Fabric Draft::Finish(Guid origin) && {
+Fabric FabricEditor::Finish(Guid origin) && {
   std::vector<SubnetManager> managers = PresentManagers();
   std::vector<std::pair<Guid, Node*>> edits;
   edits.reserve(edited_.size());
   for (auto& [guid, node] : edited_) edits.emplace_back(guid, &node);
   std::ranges::sort(edits);
 
-  // Merging keeps the nodes in order, which spares Fabric a sort.
+  // Merging keeps the nodes in GUID order, so the Fabric need not sort them.
   std::vector<Node> nodes;
   nodes.reserve(base_.nodes().size() + edits.size());
   const auto add = [&](Node node) {

@@ -1,4 +1,5 @@
-// A fabric that is being corrected. Only the nodes that are edited are copied, until the end.
+// A mutable view of an immutable Fabric, in which discovery records what it reads. A node is copied
+// when it is first edited, and the rest only by Finish().
 #pragma once
 
 #include <map>
@@ -11,35 +12,36 @@
 
 namespace mapperd {
 
-class Draft {
+class FabricEditor {
  public:
-  // `base` must outlive the draft. What it only remembers is left out.
-  explicit Draft(const Fabric& base);
+  // `base` must outlive the editor. Its absent nodes and its down cables are treated as missing.
+  explicit FabricEditor(const Fabric& base);
 
   const Fabric& base() const { return base_; }
   const Node* Find(Guid node) const;
-  std::optional<PortId> Peer(PortId port) const;  // Of any port, even one that does not exist.
+  std::optional<PortId> Peer(PortId port) const;  // Empty if the port is down or does not exist.
 
-  // The node must exist. A reference lasts as long as the draft, but one from Find goes stale here.
+  // The node must exist. The reference is valid for the editor's lifetime. A pointer that Find()
+  // returned earlier for this node still points at the unedited copy.
   Node& Edit(Guid node);
   Port& Edit(PortId port) { return Edit(port.node).port(port.port); }
-  void Put(Node node);
+  void Put(Node node);  // Adds or replaces a node.
 
-  // Both ports must be free. They are in Init until they are edited.
+  // Cables two free ports together. Both start in the Init state.
   void Link(PortId a, PortId b);
-  // Blanks both ends of the port's cable, if it has one.
+  // Resets both ends of the port's cable, if it has one.
   void Cut(PortId port);
-  // The nodes that have lost a cable since the last call.
-  std::vector<Guid> TakeBereft() { return std::exchange(bereft_, {}); }
+  // Returns the nodes that have lost a cable since the last call.
+  std::vector<Guid> TakeNodesThatLostCables() { return std::exchange(lost_cables_, {}); }
 
-  // By port GUID. One whose port has gone is left out of the result.
+  // The SMs, by port GUID. PresentManagers() and Finish() omit an SM whose port has gone.
   std::map<Guid, SubnetManager>& managers() { return managers_; }
   std::vector<SubnetManager> PresentManagers() const;
 
-  // True if the switch, an adapter on it, or a manager on either is not as in the base.
+  // Whether the switch, an adapter on it, or an SM on either differs from the base.
   bool DiffersAt(Guid switch_guid) const;
 
-  // Leaves out the nodes that have no link, except `origin`.
+  // Returns the edited fabric. Nodes with no link are left out, except the node `origin`.
   Fabric Finish(Guid origin) &&;
 
  private:
@@ -48,7 +50,7 @@ class Draft {
   const Fabric& base_;
   absl::node_hash_map<Guid, Node> edited_;
   std::map<Guid, SubnetManager> managers_;
-  std::vector<Guid> bereft_;
+  std::vector<Guid> lost_cables_;
 };
 
 }  // namespace mapperd

@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::uint16_t kPortCounters = 0x12;
 
-// libibmad has no names for the fields of InformInfo. Those that are wider than a byte are
-// big-endian, and all ones stands for any.
+// The InformInfo attribute, for whose fields libibmad has no names. Fields wider than a byte are
+// big-endian, and a field of all ones is a wildcard.
 struct [[gnu::packed]] InformInfo {
   std::array<std::uint8_t, 16> issuer_gid{};
   std::uint16_t first_lid = 0xffff;
@@ -24,14 +24,14 @@ struct [[gnu::packed]] InformInfo {
   std::uint8_t subscribe = 0;
   std::uint16_t type = 0xffff;
   std::uint16_t trap = 0;
-  // Ending a subscription takes the number of the queue pair that made it. The time is 4 us times
-  // two to this power: about a second.
+  // QPN and RespTimeValue. To unsubscribe, the QPN must be that of the queue pair that subscribed.
+  // The response time is 4 us times 2^18, or about a second.
   std::uint32_t queue_pair_and_response_time = htobe32(1U << 8 | 18);
   std::uint32_t producer = htobe32(0xffffff);
 };
 static_assert(sizeof(InformInfo) == 36);
 
-// Traps 64 and 65 name a GID, whose second half is the port's GUID.
+// Traps 64 and 65 carry a GID. This is the offset of its second half, the port's GUID.
 constexpr std::size_t kNoticePortGuid = 24;
 
 }  // namespace
@@ -59,7 +59,7 @@ std::optional<PortCounters> DecodeCounters(Payload payload, PortNum port) {
                       .link_downed = static_cast<std::uint8_t>(field(IB_PC_LINK_DOWNED_F))};
 }
 
-// With no SM_Key: only the security traps need one.
+// No SM_Key is sent, since only a subscription to the security traps needs one.
 Datagram EncodeSubscription(Notice::Kind kind, bool subscribe) {
   umad_sa_packet packet{.mad_hdr = {.base_version = UMAD_BASE_VERSION,
                                     .mgmt_class = UMAD_CLASS_SUBN_ADM,

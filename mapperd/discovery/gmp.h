@@ -1,5 +1,6 @@
-// General management packets, which go by LID: a port's counters (IBA volume 1, 16.1) and the
-// subnet administrator's notices (13.4.11 and 15). Byte order stops here.
+// Encodes and decodes the general management packets (GMPs) that mapperd uses, which are
+// LID-routed: port counters (IBA volume 1, 16.1), and the notices of the subnet administrator (SA;
+// 13.4.11 and 15). Callers see only host byte order.
 #pragma once
 
 #include <array>
@@ -12,45 +13,48 @@
 namespace mapperd {
 
 struct PortCounters {
-  // Where each of `errors` stops, until someone clears it.
-  static constexpr std::array<std::uint16_t, 6> kTops = {0xffff, 0xff, 0xffff, 0xf, 0xf, 0xffff};
+  // The value at which each of `errors` saturates. It stays there until someone clears it.
+  static constexpr std::array<std::uint16_t, 6> kMaxValues = {0xffff, 0xff, 0xffff,
+                                                              0xf,    0xf,  0xffff};
 
-  std::array<std::uint16_t, kTops.size()> errors{};  // By Rise::Counter.
+  std::array<std::uint16_t, kMaxValues.size()> errors{};  // Indexed by Rise::Counter.
   std::uint8_t link_downed = 0;
 };
 
-// A switch's ports all answer at the LID of its port 0.
+// A port whose counters are wanted, and the LID to ask. For any port of a switch, that is the LID
+// of port 0.
 struct CounterQuery {
   PortId port;
   Lid lid{};
 };
 
 Datagram EncodeCountersGet(PortNum port);
-// Empty if they are another port's.
+// Returns nothing if the reply holds another port's counters.
 std::optional<PortCounters> DecodeCounters(Payload payload, PortNum port);
 
-// The manager's word that something has changed. It is no proof.
+// A trap that the SA has forwarded in a Report. It only says where to probe.
 struct Notice {
-  enum class Kind : std::uint16_t {  // By trap number.
+  enum class Kind : std::uint16_t {  // The values are the trap numbers.
     kPortArrived = 64,
     kPortLeft = 65,
-    kLinkChanged = 128,  // At some port of the switch.
-    kPortChanged = 144,  // Its description, or whether a manager runs there.
+    kLinkChanged = 128,  // At some port of the switch that has `lid`.
+    kPortChanged = 144,  // The description changed, or an SM started or stopped there.
   };
   static constexpr std::array kKinds = {Kind::kPortArrived, Kind::kPortLeft, Kind::kLinkChanged,
                                         Kind::kPortChanged};
   Kind kind{};
-  Guid port{};  // For the first two kinds.
-  Lid lid{};    // For the others.
+  Guid port{};  // Set for kPortArrived and kPortLeft.
+  Lid lid{};    // Set for kLinkChanged and kPortChanged.
 
   friend auto operator<=>(const Notice&, const Notice&) = default;
 };
 
-// The one Set that can be made. It goes to the administrator, and changes nothing in the fabric.
+// Encodes SubnAdmSet(InformInfo). This is the only Set that discovery sends. It goes to the SA, and
+// changes nothing in the fabric.
 Datagram EncodeSubscription(Notice::Kind kind, bool subscribe);
 
 bool IsReport(const Datagram& datagram);
-std::optional<Notice> DecodeReport(const Datagram& report);  // Empty for any other kind.
+std::optional<Notice> DecodeReport(const Datagram& report);  // Empty for a trap not in kKinds.
 Datagram EncodeReportResponse(const Datagram& report);
 
 }  // namespace mapperd

@@ -53,7 +53,7 @@ absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
     return absl::NotFoundError(
         fmt::format("the link layer is Ethernet on {}: use an InfiniBand port", Names(left)));
   }
-  if (!keep(&LocalPort::manages)) {
+  if (!keep(&LocalPort::can_send_smps)) {
     return absl::PermissionDeniedError(
         fmt::format("subnet management is disabled on {}, as on a virtual function: use the "
                     "physical adapter",

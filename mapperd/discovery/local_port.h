@@ -1,4 +1,4 @@
-// Chooses the port of this machine to probe from, and explains why there is none.
+// Chooses the port of this machine to probe from, or explains why no port will do.
 #pragma once
 
 #include <span>
@@ -13,19 +13,20 @@ struct LocalPort {
   std::string adapter;
   int number = 0;
   Guid guid{};
-  bool infiniband = true;  // False for Ethernet.
-  bool manages = true;     // False if it may not send subnet management packets.
+  bool infiniband = true;     // False for Ethernet.
+  bool can_send_smps = true;  // False if the port may not send SMPs.
   bool link_up = false;
 
   std::string name() const;  // "mlx5_0 port 1".
 };
 
-// The first of `ports` that `options` allows and that can be used. Errors are as for OpenUmad.
+// Returns the first of `ports` that `options` allows and that is usable. The errors are those of
+// OpenUmad().
 absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
                                           const ProbeOptions& options);
 
 absl::Status LinkDownError(std::string_view port_name);
-// For a umad device that could not be opened, with errno `cause`.
+// The error for a umad device that could not be opened. `cause` is the errno.
 absl::Status UmadDeviceError(std::string_view port_name, int cause);
 
 }  // namespace mapperd

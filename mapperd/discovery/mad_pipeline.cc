@@ -2,202 +2,211 @@
 
 #include <algorithm>
 
+#include "core/util/status_macros.h"
+
 namespace mapperd {
 namespace {
 
-// Management packets have no flow control, and a node's agent drops what it cannot queue. This is
-// also as many as OpenSM sends by default.
-constexpr int kLaneWidth = 4;
+// SMPs have no flow control, and a node's management agent drops what it cannot queue. Four is also
+// the number that OpenSM keeps outstanding by default.
+constexpr int kMaxOutstandingPerTarget = 4;
 
 }  // namespace
 
-void Pipeline::Submit(Request request) {
+void MadPipeline::Submit(MadRequest request) {
   const int normal = 1 + options_.retries;
-  const int attempts = std::array{1, 1, normal, 8 * normal}[Raw(request.effort)];
-  const auto job = std::make_shared<Job>(Job{.request = std::move(request), .unsent = attempts});
-  ++open_jobs_;
-  for (int copy = 0; copy < job->request.copies; ++copy) Enqueue(job);
+  const int attempts = std::array{1, 1, normal, 8 * normal}[Raw(request.retry)];
+  const auto transaction =
+      std::make_shared<Transaction>(Transaction{.request = std::move(request), .unsent = attempts});
+  ++open_transactions_;
+  for (int copy = 0; copy < transaction->request.copies; ++copy) Enqueue(transaction);
 }
 
-void Pipeline::Enqueue(const JobPtr& job) {
-  if (job->unsent == 0) return;
-  --job->unsent;
-  ++job->pending;
-  job->request.urgent ? queue_.push_front(job) : queue_.push_back(job);
+void MadPipeline::Enqueue(const TransactionPtr& transaction) {
+  if (transaction->unsent == 0) return;
+  --transaction->unsent;
+  ++transaction->pending;
+  transaction->request.urgent ? queue_.push_front(transaction) : queue_.push_back(transaction);
 }
 
-absl::Status Pipeline::Run(const std::function<bool()>& interrupted) {
+absl::Status MadPipeline::Run(const std::function<bool()>& interrupted) {
   absl::Status status;
-  while (status.ok() && open_jobs_ > 0) {
+  while (status.ok() && open_transactions_ > 0) {
     if (interrupted && interrupted()) {
       status = absl::CancelledError("probing was interrupted");
-      // The next run starts with an empty window, so this one's probes must have left it.
+      // The next run assumes an empty window, so wait until this run's probes have left it.
       while (in_window_ > 0 && AwaitEvent().ok()) {
       }
       break;
     }
     status = FillWindow();
-    if (status.ok() && open_jobs_ > 0) status = AwaitEvent();
+    if (status.ok() && open_transactions_ > 0) status = AwaitEvent();
   }
   queue_.clear();
-  lanes_.clear();
+  targets_.clear();
   attempts_.clear();
   in_window_ = 0;
-  open_jobs_ = 0;
+  open_transactions_ = 0;
   return status;
 }
 
-absl::Status Pipeline::Drain() {
-  constexpr int kMost = 10'000;  // A flood must not keep the caller for ever.
-  for (int taken = 0; taken < kMost; ++taken) {
-    const absl::StatusOr<std::optional<Transport::Arrival>> arrival = transport_.Receive({});
-    if (!arrival.ok() || !*arrival) return arrival.status();
-    Take(**arrival);
+absl::Status MadPipeline::Drain() {
+  constexpr int kMaxMads = 10'000;  // A flood of MADs must not block the caller for ever.
+  for (int taken = 0; taken < kMaxMads; ++taken) {
+    ASSIGN_OR_RETURN(const std::optional<MadTransport::ReceivedMad> received,
+                     transport_.Receive({}));
+    if (!received) break;
+    Handle(*received);
   }
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::FillWindow() {
+absl::Status MadPipeline::FillWindow() {
   while (in_window_ < options_.window && !queue_.empty()) {
-    const JobPtr job = std::move(queue_.front());
+    const TransactionPtr transaction = std::move(queue_.front());
     queue_.pop_front();
-    if (const auto lane = lanes_.find(job->request.lane);
-        lane != lanes_.end() && lane->second.in_window >= kLaneWidth) {
-      lane->second.parked.push_back(job);
-    } else if (absl::Status status = Launch(job); !status.ok()) {
-      return status;
+    if (const auto target = targets_.find(transaction->request.target);
+        target != targets_.end() && target->second.in_window >= kMaxOutstandingPerTarget) {
+      target->second.parked.push_back(transaction);
+    } else {
+      RETURN_IF_ERROR(SendAttempt(transaction));
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::Launch(const JobPtr& job) {
-  const Request& request = job->request;
+absl::Status MadPipeline::SendAttempt(const TransactionPtr& transaction) {
+  const MadRequest& request = transaction->request;
   std::optional<DirectedRoute> route;
-  if (!job->done) route = request.letter ? DirectedRoute{} : request.route(job->misses);
+  if (!transaction->done)
+    route = request.lid_routed ? DirectedRoute{} : request.route(transaction->misses);
   if (!route || route->size() > kMaxDirectedHops) {
-    Finish(job, nullptr);
-    Unpark(request.lane);
+    Finish(transaction, nullptr);
+    Unpark(request.target);
     return absl::OkStatus();
   }
   const auto id = static_cast<std::uint32_t>(++sent_);
-  const Letter letter =
-      request.letter
-          ? Letter{WithId(request.letter->datagram, id), request.letter->to}
-          : Letter{EncodeGet(id, *route, request.attribute, request.modifier, options_.m_key)};
-  job->ids.push_back(id);
-  attempts_.push_back({.job = job, .route = *std::move(route), .sent = transport_.Now()});
-  ++lanes_[request.lane].in_window;
+  const Datagram datagram = request.lid_routed ? WithId(request.lid_routed->datagram, id)
+                                               : EncodeGet(id, *route, request.attribute,
+                                                           request.modifier, options_.m_key);
+  transaction->ids.push_back(id);
+  attempts_.push_back(
+      {.transaction = transaction, .route = *std::move(route), .sent = transport_.Now()});
+  ++targets_[request.target].in_window;
   ++in_window_;
-  return transport_.Send(letter.datagram, letter.to);
+  return transport_.Send(datagram, request.lid_routed ? request.lid_routed->to : MadAddress{});
 }
 
-absl::Status Pipeline::AwaitEvent() {
-  while (!attempts_.empty() && !attempts_.front().job) attempts_.pop_front();
-  // Whatever has arrived is taken before anything expires: the delay may have been our own.
-  absl::StatusOr<std::optional<Transport::Arrival>> arrival = transport_.Receive({});
-  if (arrival.ok() && !*arrival) {
+absl::Status MadPipeline::AwaitEvent() {
+  while (!attempts_.empty() && !attempts_.front().transaction) attempts_.pop_front();
+  // Handle replies that have arrived before expiring anything: this thread may have been the slow
+  // one.
+  ASSIGN_OR_RETURN(std::optional<MadTransport::ReceivedMad> received, transport_.Receive({}));
+  if (!received) {
     const Clock::time_point now = transport_.Now();
-    Clock::time_point due = now + patience();
+    Clock::time_point due = now + overdue_after();
     for (const Attempt& attempt : attempts_) {
-      if (!attempt.job) continue;
-      due = std::min(due, attempt.sent + (attempt.in_window ? patience() : options_.timeout));
+      if (!attempt.transaction) continue;
+      due = std::min(due, attempt.sent + (attempt.in_window ? overdue_after() : options_.timeout));
       if (attempt.in_window) break;
     }
     if (due <= now) {
       Expire();
       return absl::OkStatus();
     }
-    arrival = transport_.Receive(due - now);
+    ASSIGN_OR_RETURN(received, transport_.Receive(due - now));
   }
-  if (arrival.ok() && *arrival) Take(**arrival);
-  return arrival.status();
+  if (received) Handle(*received);
+  return absl::OkStatus();
 }
 
-void Pipeline::Take(const Transport::Arrival& arrival) {
-  if (!arrival.lost && !IsResponse(arrival.datagram)) return unasked_(arrival);
-  if (arrival.lost && IsResponse(arrival.datagram)) return;  // Ours, under another's id.
-  const Response response = DecodeResponse(arrival.datagram);
-  Attempt* attempt = Find(response.id);
-  if (attempt == nullptr) return;  // Too late, or a second copy.
-  const JobPtr job = attempt->job;
-  const auto from_a_stranger = [&] {
+void MadPipeline::Handle(const MadTransport::ReceivedMad& received) {
+  if (!received.lost && !IsResponse(received.datagram)) return on_unsolicited_(received);
+  // A response that we sent has failed. Its transaction ID is not one of ours.
+  if (received.lost && IsResponse(received.datagram)) return;
+  const MadResponse response = DecodeResponse(received.datagram);
+  Attempt* attempt = FindAttempt(response.id);
+  if (attempt == nullptr) return;  // A late or duplicate reply.
+  const TransactionPtr transaction = attempt->transaction;
+  const auto is_from_wrong_node = [&] {
     const std::optional<NodeInfo> info = DecodeNodeInfo(response.payload);
-    return !info || info->guid != job->request.expected;
+    return !info || info->guid != transaction->request.expected;
   };
-  if (arrival.lost || response.outcome == Response::Outcome::kBusy ||
-      (job->request.expected && from_a_stranger())) {
-    Miss(*attempt);
+  if (received.lost || response.status == MadResponse::Status::kBusy ||
+      (transaction->request.expected && is_from_wrong_node())) {
+    Retry(*attempt);
     Abandon(*attempt);
     return;
   }
-  if (response.outcome == Response::Outcome::kRefused && job->request.refused) {
-    job->request.refused();
+  if (response.status == MadResponse::Status::kRefused && transaction->request.refused) {
+    transaction->request.refused();
   }
-  const Answer answer{response.payload, std::move(attempt->route)};
-  Finish(job, response.outcome == Response::Outcome::kAnswered ? &answer : nullptr);
+  const MadReply reply{response.payload, std::move(attempt->route)};
+  Finish(transaction, response.status == MadResponse::Status::kAnswered ? &reply : nullptr);
 }
 
-void Pipeline::Expire() {
+void MadPipeline::Expire() {
   const Clock::time_point now = transport_.Now();
   for (Attempt& attempt : attempts_) {
-    if (now - attempt.sent < patience()) break;
-    if (!attempt.job) continue;
-    Miss(attempt);
-    if (now - attempt.sent >= options_.timeout || attempt.job->request.effort == Effort::kGlance) {
+    if (now - attempt.sent < overdue_after()) break;
+    if (!attempt.transaction) continue;
+    Retry(attempt);
+    if (now - attempt.sent >= options_.timeout ||
+        attempt.transaction->request.retry == RetryPolicy::kOnceQuickly) {
       Abandon(attempt);
     }
   }
 }
 
-Pipeline::Attempt* Pipeline::Find(std::uint32_t id) {
+MadPipeline::Attempt* MadPipeline::FindAttempt(std::uint32_t id) {
   const std::uint32_t age = static_cast<std::uint32_t>(sent_) - id;  // Ids wrap around.
   if (age >= attempts_.size()) return nullptr;
   Attempt& attempt = attempts_[attempts_.size() - 1 - age];
-  return attempt.job ? &attempt : nullptr;
+  return attempt.transaction ? &attempt : nullptr;
 }
 
-void Pipeline::Unpark(PortId lane) {
-  const auto found = lanes_.find(lane);
-  if (found == lanes_.end()) return;
-  if (std::list<JobPtr>& parked = found->second.parked; !parked.empty()) {
+void MadPipeline::Unpark(PortId target) {
+  const auto found = targets_.find(target);
+  if (found == targets_.end()) return;
+  if (std::list<TransactionPtr>& parked = found->second.parked; !parked.empty()) {
     queue_.push_front(std::move(parked.front()));
     parked.pop_front();
   } else if (found->second.in_window == 0) {
-    lanes_.erase(found);
+    targets_.erase(found);
   }
 }
 
-void Pipeline::LeaveWindow(Attempt& attempt) {
+void MadPipeline::LeaveWindow(Attempt& attempt) {
   if (!std::exchange(attempt.in_window, false)) return;
   --in_window_;
-  --lanes_[attempt.job->request.lane].in_window;
-  Unpark(attempt.job->request.lane);
+  --targets_[attempt.transaction->request.target].in_window;
+  Unpark(attempt.transaction->request.target);
 }
 
-// An attempt is repeated when it leaves the window unanswered, though its answer may still come.
-void Pipeline::Miss(Attempt& attempt) {
+// Takes an unanswered attempt out of the window and queues a retry. A late reply to the first
+// attempt is still accepted, until Abandon().
+void MadPipeline::Retry(Attempt& attempt) {
   if (!attempt.in_window) return;
   LeaveWindow(attempt);
-  ++attempt.job->misses;
-  Enqueue(attempt.job);
+  ++attempt.transaction->misses;
+  Enqueue(attempt.transaction);
 }
 
-void Pipeline::Abandon(Attempt& attempt) {
-  const JobPtr job = std::move(attempt.job);
-  if (--job->pending == 0) Finish(job, nullptr);
+void MadPipeline::Abandon(Attempt& attempt) {
+  const TransactionPtr transaction = std::move(attempt.transaction);
+  if (--transaction->pending == 0) Finish(transaction, nullptr);
 }
 
-void Pipeline::Finish(const JobPtr& job, const Answer* answer) {
-  if (std::exchange(job->done, true)) return;
-  --open_jobs_;
-  for (const std::uint32_t id : job->ids) {
-    if (Attempt* attempt = Find(id)) {
+void MadPipeline::Finish(const TransactionPtr& transaction, const MadReply* reply) {
+  if (std::exchange(transaction->done, true)) return;
+  --open_transactions_;
+  for (const std::uint32_t id : transaction->ids) {
+    if (Attempt* attempt = FindAttempt(id)) {
       LeaveWindow(*attempt);
-      attempt->job.reset();
+      attempt->transaction.reset();
     }
   }
-  job->request.done(answer);
+  transaction->request.done(reply);
 }
 
 }  // namespace mapperd

@@ -1,4 +1,4 @@
-// Keeps a window of requests on their way, and repeats those that are overdue.
+// Sends MADs with a window of outstanding requests, and retries those that are overdue.
 #pragma once
 
 #include <cstdint>
@@ -10,107 +10,114 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "common/base/clock.h"
 #include "mapperd/discovery/smp.h"
 #include "mapperd/discovery/transport.h"
 
 namespace mapperd {
 
-enum class Effort : std::uint8_t {
-  kGlance,  // One attempt, given up as soon as it is overdue.
-  kOnce,    // One attempt, which has the whole timeout.
-  kNormal,
-  kInsist,  // Eight times the attempts, for when silence would cost a node.
+// How hard a request is tried. An attempt is overdue after a sixteenth of ProbeOptions::timeout.
+enum class RetryPolicy : std::uint8_t {
+  kOnceQuickly,  // One attempt, given up as soon as it is overdue.
+  kOnce,         // One attempt, which may take the whole timeout.
+  kNormal,       // One attempt, and ProbeOptions::retries more.
+  kPersistent,   // Eight times as many, for when silence would remove a node from the map.
 };
 
-struct Answer {
+struct MadReply {
   Payload payload;
-  DirectedRoute route;  // Of the attempt that was answered.
+  DirectedRoute route;  // The route of the attempt that was answered.
 };
 
-// A request that goes by LID. It gets its id as it leaves.
-struct Letter {
+// An encoded GMP and its destination. The transaction ID is filled in when it is sent.
+struct LidRoutedMad {
   Datagram datagram{};
   MadAddress to;
 };
 
-struct Request {
-  PortId lane;  // Requests for one node share a lane, which takes only a few at once.
+struct MadRequest {
+  // Identifies the node that must answer. Requests with one `target` are limited to four at once.
+  PortId target;
   Attribute attribute{};
   std::uint32_t modifier = 0;
-  Effort effort = Effort::kNormal;
-  int copies = 1;       // Attempts to start with, side by side.
-  bool urgent = false;  // Goes ahead of those that wait.
-  // For NodeInfo: an answer from any other node counts as a miss.
+  RetryPolicy retry = RetryPolicy::kNormal;
+  int copies = 1;       // How many attempts to send in parallel at the start.
+  bool urgent = false;  // Goes to the front of the queue.
+  // For a NodeInfo request: a reply with any other node GUID counts as a miss.
   std::optional<Guid> expected;
-  // Called for each attempt as it leaves, with the number missed so far. Nothing ends the request.
+  // Chooses the route as each attempt is sent. `misses` counts the attempts that have failed so
+  // far. Returning nothing ends the request.
   std::function<std::optional<DirectedRoute>(int misses)> route;
-  // Called once, with the first answer, or with null if none came or the node refused.
-  std::function<void(const Answer*)> done;
-  std::shared_ptr<const Letter> letter;  // If set, in place of the attribute and the route.
-  std::function<void()> refused;         // If set, called before `done` if the node refused.
+  // Called once: with the first reply, or with null if none came or the node refused.
+  std::function<void(const MadReply*)> done;
+  // If set, this MAD is sent, and `attribute`, `modifier` and `route` are ignored.
+  std::shared_ptr<const LidRoutedMad> lid_routed;
+  std::function<void()> refused;  // If set, called before `done` when the node refuses.
 };
 
-class Pipeline {
+class MadPipeline {
  public:
-  // `unasked` gets the requests that others send to us, whenever one is met.
-  Pipeline(Transport& transport, const ProbeOptions& options,
-           std::function<void(const Transport::Arrival&)> unasked)
-      : transport_(transport), options_(options), unasked_(std::move(unasked)) {}
+  // `on_unsolicited` is called from Run() or Drain() with each request that another port sends us.
+  MadPipeline(MadTransport& transport, const ProbeOptions& options,
+              std::function<void(const MadTransport::ReceivedMad&)> on_unsolicited)
+      : transport_(transport), options_(options), on_unsolicited_(std::move(on_unsolicited)) {}
 
   std::uint64_t sent() const { return sent_; }
 
-  // A request's callbacks are called only from Run, and may submit more.
-  void Submit(Request request);
-  // Works until every request is done. After an error or an interruption the rest are forgotten.
+  // Queues a request. Its callbacks are called only from Run(), and may submit more requests.
+  void Submit(MadRequest request);
+  // Sends and receives until every request is done. After an error or an interruption (Cancelled),
+  // the remaining requests are dropped and their callbacks are never called.
   absl::Status Run(const std::function<bool()>& interrupted);
-  // Between runs: takes what has arrived, and does not wait.
+  // Handles the MADs that have already arrived, without waiting. Call it between runs.
   absl::Status Drain();
 
  private:
-  using Clock = Transport::Clock;
-  struct Job {
-    Request request;
+  // A request and the state of its attempts.
+  struct Transaction {
+    MadRequest request;
     int unsent = 0;   // Attempts that may still be queued.
     int pending = 0;  // Attempts that are queued, or may yet be answered.
     int misses = 0;
     bool done = false;
     std::vector<std::uint32_t> ids;
   };
-  using JobPtr = std::shared_ptr<Job>;
+  using TransactionPtr = std::shared_ptr<Transaction>;
+  // One MAD that has been sent.
   struct Attempt {
-    JobPtr job;  // Null once no answer is expected.
+    TransactionPtr transaction;  // Null once no reply is expected.
     DirectedRoute route;
     Clock::time_point sent;
     bool in_window = true;
   };
-  struct Lane {
+  struct TargetQueue {
     int in_window = 0;
-    std::list<JobPtr> parked;
+    std::list<TransactionPtr> parked;  // Waiting for `in_window` to fall below the limit.
   };
 
-  Clock::duration patience() const { return Clock::duration(options_.timeout) / 16; }
-  void Enqueue(const JobPtr& job);
+  Clock::duration overdue_after() const { return Clock::duration(options_.timeout) / 16; }
+  void Enqueue(const TransactionPtr& transaction);
   absl::Status FillWindow();
-  absl::Status Launch(const JobPtr& job);
+  absl::Status SendAttempt(const TransactionPtr& transaction);
   absl::Status AwaitEvent();
-  void Take(const Transport::Arrival& arrival);
+  void Handle(const MadTransport::ReceivedMad& received);
   void Expire();
-  Attempt* Find(std::uint32_t id);
-  void Unpark(PortId lane);
+  Attempt* FindAttempt(std::uint32_t id);
+  void Unpark(PortId target);
   void LeaveWindow(Attempt& attempt);
-  void Miss(Attempt& attempt);
+  void Retry(Attempt& attempt);
   void Abandon(Attempt& attempt);
-  void Finish(const JobPtr& job, const Answer* answer);
+  void Finish(const TransactionPtr& transaction, const MadReply* reply);
 
-  Transport& transport_;
+  MadTransport& transport_;
   ProbeOptions options_;
-  std::function<void(const Transport::Arrival&)> unasked_;
-  std::deque<JobPtr> queue_;
-  absl::flat_hash_map<PortId, Lane> lanes_;
-  std::deque<Attempt> attempts_;  // By id, and so by age. The last has the id `sent_`.
+  std::function<void(const MadTransport::ReceivedMad&)> on_unsolicited_;
+  std::deque<TransactionPtr> queue_;
+  absl::flat_hash_map<PortId, TargetQueue> targets_;
+  std::deque<Attempt> attempts_;  // Oldest first, with consecutive ids that end at `sent_`.
   std::uint64_t sent_ = 0;
   int in_window_ = 0;
-  std::size_t open_jobs_ = 0;
+  std::size_t open_transactions_ = 0;
 };
 
 }  // namespace mapperd

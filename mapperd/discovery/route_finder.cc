@@ -7,30 +7,31 @@
 namespace mapperd {
 namespace {
 
-// In hops. The shortest way round a link of a fat tree is up to four hops longer.
-constexpr int kWearCost = 6;
+// The cost of one penalty, in hops. It must exceed the shortest detour round a link of a fat tree,
+// which adds up to four hops.
+constexpr int kPenaltyCost = 6;
 
-int CostOf(const Wear& wear, PortId port) {
-  const auto found = wear.find(port);
-  return found == wear.end() ? 0 : kWearCost * found->second;
+int CostOf(const PortPenalties& penalties, PortId port) {
+  const auto found = penalties.find(port);
+  return found == penalties.end() ? 0 : kPenaltyCost * found->second;
 }
 
 }  // namespace
 
-std::optional<Guid> RouteFinder::First() const {
+std::optional<Guid> RouteFinder::FirstSwitch() const {
   if (origin_.port == PortNum{0}) return origin_.node;
-  const std::optional<PortId> peer = draft_.Peer(origin_);
+  const std::optional<PortId> peer = editor_.Peer(origin_);
   return peer ? std::optional(peer->node) : std::nullopt;
 }
 
-Depths RouteFinder::Flood(Guid start) const {
+Depths RouteFinder::DepthsFrom(Guid start) const {
   Depths depths = {{start, 0}};
-  std::vector<const Node*> order = {draft_.Find(start)};
+  std::vector<const Node*> order = {editor_.Find(start)};
   for (std::size_t next = 0; next < order.size(); ++next) {
     const int depth = depths[order[next]->guid] + 1;
     for (const Port& port : order[next]->ports) {
       if (!port.LinkIsUp() || depths.contains(port.peer->node)) continue;
-      if (const Node* peer = draft_.Find(port.peer->node); peer->IsSwitch()) {
+      if (const Node* peer = editor_.Find(port.peer->node); peer->IsSwitch()) {
         depths[peer->guid] = depth;
         order.push_back(peer);
       }
@@ -39,15 +40,15 @@ Depths RouteFinder::Flood(Guid start) const {
   return depths;
 }
 
-// A* from the target back to the first switch, whose distance `depths_` estimates.
-std::optional<DirectedRoute> RouteFinder::Find(Guid target, const Wear& wear) {
+// An A* search from the target back to the first switch. `depths_` estimates the distance left.
+std::optional<DirectedRoute> RouteFinder::Find(Guid target, const PortPenalties& penalties) {
   if (target == origin_.node) return DirectedRoute{};
-  const std::optional<Guid> first = First();
-  if (!first || draft_.Find(*first) == nullptr || draft_.Find(target) == nullptr) {
+  const std::optional<Guid> first = FirstSwitch();
+  if (!first || editor_.Find(*first) == nullptr || editor_.Find(target) == nullptr) {
     return std::nullopt;
   }
   if (!depths_.contains(target)) {
-    for (const auto& [guid, depth] : Flood(*first)) depths_[guid] = depth;
+    for (const auto& [guid, depth] : DepthsFrom(*first)) depths_[guid] = depth;
   }
 
   struct Step {
@@ -55,20 +56,21 @@ std::optional<DirectedRoute> RouteFinder::Find(Guid target, const Wear& wear) {
     PortNum exit{};  // Toward the target.
   };
   absl::flat_hash_map<Guid, Step> steps = {{target, {}}};
-  using Entry = std::tuple<int, int, Guid>;  // The estimate in all, and the cost so far negated.
+  // The estimated total cost, the negated cost so far, and the switch.
+  using Entry = std::tuple<int, int, Guid>;
   std::priority_queue<Entry, std::vector<Entry>, std::greater<>> open;
   open.emplace(0, 0, target);
   while (!open.empty() && std::get<Guid>(open.top()) != *first) {
     const auto [estimate, negated_cost, guid] = open.top();
     open.pop();
     if (-negated_cost != steps[guid].cost) continue;
-    for (const Port& port : draft_.Find(guid)->ports) {
+    for (const Port& port : editor_.Find(guid)->ports) {
       if (!port.LinkIsUp()) continue;
       const PortId exit = *port.peer;
       const auto depth = depths_.find(exit.node);
-      if (depth == depths_.end() && !draft_.Find(exit.node)->IsSwitch()) continue;
+      if (depth == depths_.end() && !editor_.Find(exit.node)->IsSwitch()) continue;
       const int cost =
-          1 - negated_cost + CostOf(wear, exit) + CostOf(wear, {exit.node, PortNum{0}});
+          1 - negated_cost + CostOf(penalties, exit) + CostOf(penalties, {exit.node, PortNum{0}});
       const auto [step, is_new] = steps.try_emplace(exit.node);
       if (!is_new && step->second.cost <= cost) continue;
       step->second = {cost, exit.port};
@@ -79,22 +81,23 @@ std::optional<DirectedRoute> RouteFinder::Find(Guid target, const Wear& wear) {
 
   DirectedRoute route;
   if (origin_.port != PortNum{0}) route.push_back(origin_.port);
-  for (Guid at = *first; at != target; at = draft_.Peer({at, route.back()})->node) {
+  for (Guid at = *first; at != target; at = editor_.Peer({at, route.back()})->node) {
     route.push_back(steps[at].exit);
   }
   return route;
 }
 
-// What every route shares is not worn, or each search would cover the whole fabric to avoid it.
-void RouteFinder::AddWear(const DirectedRoute& route, Wear& wear) const {
-  const std::optional<Guid> first = First();
+// The local link and the first switch get no penalty. Every route uses them, so each search would
+// cover the whole fabric in trying to avoid them.
+void RouteFinder::Penalize(const DirectedRoute& route, PortPenalties& penalties) const {
+  const std::optional<Guid> first = FirstSwitch();
   Guid at = origin_.node;
   for (const PortNum exit : route) {
-    const std::optional<PortId> peer = draft_.Peer({at, exit});
+    const std::optional<PortId> peer = editor_.Peer({at, exit});
     if (!peer) return;
     if (PortId{at, exit} != origin_) {
-      ++wear[{at, exit}];
-      if (at != first) ++wear[{at, PortNum{0}}];
+      ++penalties[{at, exit}];
+      if (at != first) ++penalties[{at, PortNum{0}}];
     }
     at = peer->node;
   }

@@ -1,4 +1,4 @@
-// Finds directed routes to switches over the links that a draft holds.
+// Finds directed routes to switches, over the links in a FabricEditor.
 #pragma once
 
 #include <optional>
@@ -9,31 +9,34 @@
 
 namespace mapperd {
 
-// How often each port was left by, on routes that are better not taken again. A switch's port 0
-// stands for passing through that switch.
-using Wear = absl::flat_hash_map<PortId, int>;
+// For each exit port, the number of suspect routes that used it. Find() avoids these ports. A
+// penalty on a switch's port 0 applies to every route through that switch.
+using PortPenalties = absl::flat_hash_map<PortId, int>;
 
-// Each switch's distance from the first. It only guides the search, so it may be stale, and is
-// worth keeping: with it a route costs microseconds, whatever the fabric's size.
+// Each switch's distance in hops from the first switch. This is only the heuristic of an A* search,
+// so it may be stale. Keep it between searches: with it, a route costs microseconds in a fabric of
+// any size.
 using Depths = absl::flat_hash_map<Guid, int>;
 
 class RouteFinder {
  public:
-  RouteFinder(const Draft& draft, PortId origin, Depths& depths)
-      : draft_(draft), origin_(origin), depths_(depths) {}
+  RouteFinder(const FabricEditor& editor, PortId origin, Depths& depths)
+      : editor_(editor), origin_(origin), depths_(depths) {}
 
-  // A short route that avoids `wear` where it can. Empty if the switch is cut off.
-  std::optional<DirectedRoute> Find(Guid target, const Wear& wear = {});
-  void AddWear(const DirectedRoute& route, Wear& wear) const;
+  // Returns a short route that avoids penalized ports where it can, or nothing if no links lead to
+  // the switch.
+  std::optional<DirectedRoute> Find(Guid target, const PortPenalties& penalties = {});
+  // Adds a penalty for each link and switch on `route`.
+  void Penalize(const DirectedRoute& route, PortPenalties& penalties) const;
 
-  // The switches that can be reached from this one, with their distances.
-  Depths Flood(Guid start) const;
+  // Returns the switches that can be reached from `start`, with their distances from it.
+  Depths DepthsFrom(Guid start) const;
 
  private:
   // The switch at which all routes begin.
-  std::optional<Guid> First() const;
+  std::optional<Guid> FirstSwitch() const;
 
-  const Draft& draft_;
+  const FabricEditor& editor_;
   PortId origin_;
   Depths& depths_;
 };

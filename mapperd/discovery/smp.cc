@@ -36,14 +36,15 @@ std::uint16_t MtuField(Payload& payload, MAD_FIELDS field) {
   return code >= 1 && code <= 5 ? 128 << code : 0;
 }
 
-// Widths and speeds are coded as one bit each. Any other code gives zero: unknown.
+// Decodes a width or a speed, whose code has exactly one bit set. Any other code gives zero, which
+// means unknown.
 template <typename T, std::size_t N>
 T ByBit(std::uint32_t code, const std::array<T, N>& values) {
   return std::has_single_bit(code) && code < 1U << N ? values[std::countr_zero(code)] : T{};
 }
 
 Speed ActiveSpeed(Payload& payload, SpeedFields fields) {
-  // LinkSpeedExtActive2, which this libibmad has no name for, is bits 449 and 450.
+  // Bits 449 and 450 are LinkSpeedExtActive2, for which this libibmad has no name.
   if (fields.beyond_ndr && (payload[56] & 0x60) != 0) return Speed::kUnknown;
   if (const std::uint32_t code = Field(payload, IB_PORT_LINK_SPEED_EXT_ACTIVE_F);
       fields.extended && code != 0) {
@@ -81,13 +82,13 @@ bool IsResponse(const Datagram& datagram) {
   return (std::bit_cast<umad_smp>(datagram).method & UMAD_METHOD_RESP_MASK) != 0;
 }
 
-Response DecodeResponse(const Datagram& datagram) {
+MadResponse DecodeResponse(const Datagram& datagram) {
   const auto smp = std::bit_cast<umad_smp>(datagram);
   const int status = be16toh(smp.status) & ~UMAD_SMP_DIRECTION;
-  return {.id = static_cast<std::uint32_t>(be64toh(smp.tid)),  // The upper half is the kernel's.
-          .outcome = (status & UMAD_STATUS_BUSY) != 0 ? Response::Outcome::kBusy
-                     : status != 0                    ? Response::Outcome::kRefused
-                                                      : Response::Outcome::kAnswered,
+  return {.id = static_cast<std::uint32_t>(be64toh(smp.tid)),  // The kernel owns the upper half.
+          .status = (status & UMAD_STATUS_BUSY) != 0 ? MadResponse::Status::kBusy
+                    : status != 0                    ? MadResponse::Status::kRefused
+                                                     : MadResponse::Status::kAnswered,
           .payload = std::to_array(smp.data)};
 }
 
@@ -110,7 +111,7 @@ std::optional<NodeInfo> DecodeNodeInfo(Payload payload) {
   return possible ? std::optional(info) : std::nullopt;
 }
 
-Membership DecodeMembership(const Payload& block) {
+DefaultPartitionKey DecodeDefaultPartitionKey(const Payload& block) {
   constexpr int kFull = 0xffff;
   constexpr int kLimited = 0x7fff;
   for (const int key : {kFull, kLimited}) {
@@ -130,7 +131,8 @@ SpeedFields DecodeSpeedFields(Payload port_info) {
 }
 
 PortInfo DecodePortInfo(Payload payload, SpeedFields fields) {
-  // The codes start at 1 for Down. Linux knows a fifth, for an Active link that is recovering.
+  // The codes run from 1 (Down) to 4 (Active). Linux knows a fifth code, for an Active link that is
+  // recovering.
   const std::uint32_t state = std::clamp(Field(payload, IB_PORT_STATE_F), 1U, 4U);
   return {.state = static_cast<PortState>(state - 1),
           .lanes = ByBit(Field(payload, IB_PORT_LINK_WIDTH_ACTIVE_F),
@@ -145,7 +147,7 @@ PortInfo DecodePortInfo(Payload payload, SpeedFields fields) {
           .runs_manager = (Field(payload, IB_PORT_CAPMASK_F) & kIsSm) != 0};
 }
 
-// The attribute's number is in the vendors' range, so only devices known to have it are asked.
+// The attribute ID is in the vendor-specific range, so only devices known to have it are asked.
 bool MayRunFdr10(const Node& node) {
   const auto among = [&](int first, int last) {
     return node.device_id >= first && node.device_id <= last;
@@ -163,14 +165,15 @@ bool DecodeIsFdr10(Payload mellanox_port_info) {
 
 bool MayRouteAdaptively(const Node& node) {
   constexpr std::uint32_t kMellanox = 0x2c9;
-  constexpr std::uint16_t kInfiniScale4 = 0xbd36;  // The first that can. Later ones count upward.
+  // The first chip with adaptive routing. Later chips have higher ids.
+  constexpr std::uint16_t kInfiniScale4 = 0xbd36;
   return node.IsSwitch() &&
          (MayRunFdr10(node) || (node.vendor_id == kMellanox && node.device_id >= kInfiniScale4));
 }
 
-// Fallback routing leaves the table too, when a link fails.
+// Fallback routing counts as adaptive, because it also departs from the LFT when a link fails.
 bool DecodeIsAdaptive(const Payload& adaptive_routing) {
-  constexpr std::uint8_t kEnabled = 1U << 0;  // Of the first word, which is big-endian.
+  constexpr std::uint8_t kEnabled = 1U << 0;  // Bits of the first word, which is big-endian.
   constexpr std::uint8_t kFallbackEnabled = 1U << 4;
   return (adaptive_routing[3] & (kEnabled | kFallbackEnabled)) != 0;
 }

@@ -1,4 +1,5 @@
-// Directed-route subnet management packets (IBA volume 1, chapter 14). Byte order stops here.
+// Encodes and decodes directed-route subnet management packets (SMPs; IBA volume 1, chapter 14).
+// Callers see only host byte order.
 #pragma once
 
 #include <array>
@@ -12,7 +13,8 @@
 
 namespace mapperd {
 
-// The port by which a packet leaves each node, from ours on. Empty for our own node.
+// The exit port at each node on the way, starting with the local node. An empty route addresses the
+// local node itself.
 using DirectedRoute = std::vector<PortNum>;
 inline constexpr std::size_t kMaxDirectedHops = 63;
 
@@ -30,20 +32,21 @@ enum class Attribute : std::uint16_t {
 
 using Payload = std::array<std::uint8_t, 64>;
 
-// A Get is the only request that can be made.
+// Encodes a SubnGet. There is deliberately no way to encode a SubnSet.
 Datagram EncodeGet(std::uint32_t id, const DirectedRoute& route, Attribute attribute,
                    std::uint32_t modifier, std::uint64_t m_key);
 
-// These three serve every management class.
+// WithId(), IsResponse() and DecodeResponse() work on MADs of every management class. The id is the
+// lower half of the transaction ID.
 Datagram WithId(Datagram request, std::uint32_t id);
 bool IsResponse(const Datagram& datagram);
-struct Response {
-  enum class Outcome : std::uint8_t { kAnswered, kRefused, kBusy };
+struct MadResponse {
+  enum class Status : std::uint8_t { kAnswered, kRefused, kBusy };
   std::uint32_t id = 0;
-  Outcome outcome = Outcome::kAnswered;
+  Status status = Status::kAnswered;
   Payload payload{};
 };
-Response DecodeResponse(const Datagram& datagram);
+MadResponse DecodeResponse(const Datagram& datagram);
 
 struct NodeInfo {
   Guid guid{};
@@ -53,20 +56,22 @@ struct NodeInfo {
   std::uint32_t vendor_id = 0;
   std::uint16_t device_id = 0;
   Guid port_guid{};
-  PortNum entry{};  // The port by which the request came in.
+  PortNum entry{};  // LocalPortNum: the port through which the SMP entered the node.
 };
-// Empty if the fields describe no possible node.
+// Returns nothing if the fields are impossible, such as a zero GUID.
 std::optional<NodeInfo> DecodeNodeInfo(Payload payload);
 
-// A port's place in the default partition. Two limited members cannot talk to each other.
-struct Membership {
+// A port's membership of the default partition. Two limited members cannot talk to each other.
+struct DefaultPartitionKey {
   std::uint16_t key_index = 0;
   bool is_full = false;
 };
-// From the first block of its P_KeyTable. If it holds neither key, as if index 0 were limited.
-Membership DecodeMembership(const Payload& block);
+// Decodes the first block of a P_KeyTable. If the block has neither the full nor the limited
+// default key, the result is a limited member at index 0.
+DefaultPartitionKey DecodeDefaultPartitionKey(const Payload& block);
 
-// Which of PortInfo's speed fields are valid. A switch gives this for all its ports on port 0.
+// Which of PortInfo's speed fields are valid, according to the capability masks. A switch reports
+// its masks on port 0, for all its ports.
 struct SpeedFields {
   bool extended = true;  // FDR to NDR.
   bool beyond_ndr = false;
@@ -78,7 +83,7 @@ struct PortInfo {
   std::uint8_t lanes = 0;
   Speed speed = Speed::kUnknown;  // FDR10 shows as QDR.
   std::uint16_t mtu = 0;
-  // The rest is valid on end ports only.
+  // The fields below are valid on end ports only.
   std::uint16_t mtu_capacity = 0;
   Lid lid{};
   std::uint8_t lmc = 0;
@@ -88,11 +93,11 @@ struct PortInfo {
 };
 PortInfo DecodePortInfo(Payload payload, SpeedFields fields);
 
-// True for the devices that can tell FDR10 from QDR, by kMellanoxPortInfo.
+// Whether the device is known to have kMellanoxPortInfo, the attribute that tells FDR10 from QDR.
 bool MayRunFdr10(const Node& node);
 bool DecodeIsFdr10(Payload mellanox_port_info);
 
-// True for the switches that may have kMellanoxAdaptiveRouting.
+// Whether the node is a switch that may have kMellanoxAdaptiveRouting.
 bool MayRouteAdaptively(const Node& node);
 bool DecodeIsAdaptive(const Payload& adaptive_routing);
 
@@ -104,7 +109,7 @@ struct SwitchInfo {
 SwitchInfo DecodeSwitchInfo(Payload payload);
 
 SubnetManager DecodeSmInfo(Payload payload, Guid port);
-// SMInfo's ActCount. Empty unless the answer is that of the master at `port`.
+// Returns SMInfo's ActCount, or nothing unless the reply is from a master SM at `port`.
 std::optional<std::uint32_t> DecodeActivity(Payload sm_info, Guid port);
 std::string DecodeDescription(const Payload& payload);
 

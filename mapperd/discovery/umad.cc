@@ -1,4 +1,4 @@
-// The transport over libibumad.
+// MadTransport, implemented over libibumad.
 #include <endian.h>
 #include <infiniband/umad.h>
 #include <infiniband/umad_types.h>
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "common/config/settings.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "mapperd/discovery/local_port.h"
 #include "mapperd/discovery/smp.h"
@@ -37,8 +38,8 @@ std::vector<LocalPort> ListLocalPorts() {
                        .number = port->portnum,
                        .guid = Guid{be64toh(port->port_guid)},
                        .infiniband = std::string_view(port->link_layer) != "Ethernet",
-                       .manages = (be32toh(port->capmask) & kIsSmDisabled) == 0,
-                       // A switch's own port has no cable.
+                       .can_send_smps = (be32toh(port->capmask) & kIsSmDisabled) == 0,
+                       // On a switch the local port is port 0, which has no cable.
                        .link_up = port->portnum == 0 || port->phys_state == kPhysicalLinkUp});
     }
     umad_release_ca(&adapter);
@@ -48,7 +49,7 @@ std::vector<LocalPort> ListLocalPorts() {
   return ports;
 }
 
-class UmadTransport final : public Transport {
+class UmadTransport final : public MadTransport {
  public:
   UmadTransport(LocalPort port, int fd, int agent, std::chrono::milliseconds timeout)
       : port_(std::move(port)), fd_(fd), timeout_(timeout) {
@@ -62,8 +63,7 @@ class UmadTransport final : public Transport {
 
   absl::Status Send(const Datagram& datagram, const MadAddress& to) override {
     const umad_hdr header = std::bit_cast<umad_packet>(datagram).mad_hdr;
-    const absl::StatusOr<int> agent = AgentFor(header);
-    if (!agent.ok()) return agent.status();
+    ASSIGN_OR_RETURN(const int agent, AgentFor(header));
     Buffer buffer{};
     if (header.mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE) {
       umad_set_addr(&buffer, kPermissiveLid, 0, 0, 0);
@@ -73,20 +73,21 @@ class UmadTransport final : public Transport {
       umad_set_pkey(&buffer, to.key_index);
     }
     std::memcpy(umad_get_mad(&buffer), datagram.data(), datagram.size());
-    // The kernel passes on an answer only while it waits for one. Retries are the caller's.
+    // The kernel delivers a response only within the timeout given here. It is asked for no
+    // retries, because MadPipeline makes its own.
     const int wait = IsResponse(datagram) ? 0 : static_cast<int>(timeout_.count());
-    if (umad_send(fd_, *agent, &buffer, sizeof datagram, wait, 0) < 0) {
+    if (umad_send(fd_, agent, &buffer, sizeof datagram, wait, 0) < 0) {
       return UmadDeviceError(name(), errno);
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::optional<Arrival>> Receive(Clock::duration wait) override {
+  absl::StatusOr<std::optional<ReceivedMad>> Receive(Clock::duration wait) override {
     Buffer buffer{};
     int length = sizeof(Datagram);
     int result = umad_recv(fd_, &buffer, &length, 0);
     if (result == -EWOULDBLOCK && wait > Clock::duration::zero()) {
-      // However the wait ends, the read tells whether the port has failed.
+      // The result of the poll is not needed: the next read shows whether the port has failed.
       umad_poll(fd_, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count()));
       length = sizeof(Datagram);
       result = umad_recv(fd_, &buffer, &length, 0);
@@ -94,10 +95,11 @@ class UmadTransport final : public Transport {
     if (result == -EWOULDBLOCK || result == -EINTR) return std::nullopt;
     if (result < 0) return UmadDeviceError(name(), -result);
     const ib_mad_addr_t& from = *umad_get_mad_addr(&buffer);
-    Arrival arrival{.lost = umad_status(&buffer) != 0,
-                    .from = {Lid{be16toh(from.lid)}, from.sl, be32toh(from.qpn), from.pkey_index}};
-    std::memcpy(arrival.datagram.data(), umad_get_mad(&buffer), arrival.datagram.size());
-    return arrival;
+    ReceivedMad received{
+        .lost = umad_status(&buffer) != 0,
+        .from = {Lid{be16toh(from.lid)}, from.sl, be32toh(from.qpn), from.pkey_index}};
+    std::memcpy(received.datagram.data(), umad_get_mad(&buffer), received.datagram.size());
+    return received;
   }
 
  private:
@@ -105,8 +107,9 @@ class UmadTransport final : public Transport {
     std::array<std::uint8_t, sizeof(ib_user_mad) + sizeof(Datagram)> bytes;
   };
 
-  // The kernel gives a port's unasked datagrams of one class and method to a single agent, so a
-  // class is registered only once it is needed.
+  // Returns the umad agent for the MAD's management class, and registers it on first use.
+  // Registration is lazy because the kernel gives a port's unsolicited MADs of one class and method
+  // to a single agent, so registering for the SA's Reports would shut other programs out.
   absl::StatusOr<int> AgentFor(const umad_hdr& header) {
     if (const auto known = agents_.find(header.mgmt_class); known != agents_.end()) {
       return known->second;
@@ -130,7 +133,7 @@ class UmadTransport final : public Transport {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Transport>> OpenUmad(const ProbeOptions& options) {
+absl::StatusOr<std::unique_ptr<MadTransport>> OpenUmad(const ProbeOptions& options) {
   using std::chrono_literals::operator""ms;
   if (options.window < 1 || options.window > kMaxProbeWindow || options.timeout < 1ms ||
       options.timeout > 60'000ms || options.retries < 0 || options.retries > 100) {
@@ -138,20 +141,19 @@ absl::StatusOr<std::unique_ptr<Transport>> OpenUmad(const ProbeOptions& options)
         "probes need a window of 1 to {}, a timeout of 1 ms to 60 s, and 0 to 100 retries",
         kMaxProbeWindow));
   }
-  absl::StatusOr<LocalPort> port = ChooseLocalPort(ListLocalPorts(), options);
-  if (!port.ok()) return port.status();
+  ASSIGN_OR_RETURN(LocalPort port, ChooseLocalPort(ListLocalPorts(), options));
 
-  // libibumad turns every failure of open(2) into EIO, but leaves errno. Its other failures mean
-  // that there is no device to open.
-  const int fd = umad_open_port(port->adapter.c_str(), port->number);
-  if (fd < 0) return UmadDeviceError(port->name(), fd == -EIO ? errno : ENOENT);
+  // libibumad reports every failure of open(2) as EIO, but leaves the cause in errno. Its other
+  // errors mean that there is no device to open.
+  const int fd = umad_open_port(port.adapter.c_str(), port.number);
+  if (fd < 0) return UmadDeviceError(port.name(), fd == -EIO ? errno : ENOENT);
   const int agent = umad_register(fd, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, 0, nullptr);
   if (agent < 0) {
     const int cause = errno;
     umad_close_port(fd);
-    return UmadDeviceError(port->name(), cause);
+    return UmadDeviceError(port.name(), cause);
   }
-  return std::make_unique<UmadTransport>(*std::move(port), fd, agent, options.timeout);
+  return std::make_unique<UmadTransport>(std::move(port), fd, agent, options.timeout);
 }
 
 }  // namespace mapperd

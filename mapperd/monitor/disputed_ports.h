@@ -1,5 +1,5 @@
-// The ports that their own hosts see otherwise than the coordinator does. An agent's word only says
-// where to look.
+// Collects the host ports whose agents report another state or LID than the coordinator has seen,
+// so that they are probed. An agent's report only says where to look, and never goes into the map.
 #pragma once
 
 #include <map>
@@ -13,15 +13,18 @@ namespace mapperd {
 
 class DisputedPorts {
  public:
-  void Add(std::map<Guid, PortObservation> sightings);  // Each replaces an older one of its port.
-  std::set<Guid>& disputed() { return disputed_; }      // For a round to add its objections to.
+  // Each observation replaces any older one for the same port.
+  void Add(std::map<Guid, PortObservation> observations);
+  std::set<Guid>& disputed() { return disputed_; }  // A round adds the ports that agents object to.
 
+  // When MoveInto() should next be called.
   Clock::time_point due() const;
-  // Adds the places that are worth a probe to `news`, and forgets them.
-  void Raise(const Fabric& known, const Fabric& seen, SmEvents& news);
+  // Adds the disputed ports and their switches to `events`, and forgets them. `known` is the map's
+  // fabric, and `seen` is the monitor's.
+  void Raise(const Fabric& known, const Fabric& seen, SmEvents& events);
 
  private:
-  std::map<Guid, PortObservation> sightings_;
+  std::map<Guid, PortObservation> observations_;
   std::set<Guid> disputed_;
   Clock::time_point not_before_;
 };

@@ -2,6 +2,8 @@
 
 #include "core/fabric/changes.h"
 #include "core/fabric/pruning.h"
+#include "core/util/check.h"
+#include "core/util/status_macros.h"
 
 namespace mapperd {
 namespace {
@@ -9,9 +11,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kRetry = 1s;
-constexpr auto kLongestSweep = 10min;  // One that is cut short reports no end.
-constexpr auto kRestlessFor = 60s;
-constexpr int kManyChanges = 5;  // More than a reboot makes, and half of what mutes a switch.
+constexpr auto kMaxSweepTime = 10min;  // A sweep that is cut short reports no end.
+// How long a switch gets extra polls after a change.
+constexpr auto kRecentChangeWindow = 60s;
+// From this many changes on, a switch's traps may be suppressed. It is more than one reboot causes,
+// and half of the ten traps after which OpenSM suppresses them.
+constexpr int kManyChanges = 5;
 constexpr std::size_t kBlocksInSample = 8;
 
 ProbeOptions OptionsOf(const Settings& settings) {
@@ -23,7 +28,8 @@ ProbeOptions OptionsOf(const Settings& settings) {
           .retries = settings.probe_retries};
 }
 
-// What a probe would have found: the name map may have changed since.
+// Reduces a map's fabric to what discovery would have found. The mapped names are dropped too,
+// since the node-name map may have changed.
 Fabric AsSeen(const Fabric& known) {
   std::vector<Node> nodes(known.nodes().begin(), known.nodes().end());
   for (Node& node : nodes) {
@@ -39,8 +45,8 @@ bool LacksName(const Node& node, const NameMap& names) {
          (names.contains(node.guid) || std::ranges::any_of(node.ports, is_named));
 }
 
-// Those with a link that is not Active at both its ends.
-std::vector<Guid> RisingSwitches(const Fabric& fabric) {
+// The switches with a link that is up, but not yet Active at both ends.
+std::vector<Guid> ActivatingSwitches(const Fabric& fabric) {
   std::set<Guid> switches;
   for (const Node& node : fabric.nodes()) {
     for (const Port& port : node.ports) {
@@ -56,7 +62,8 @@ Clock::time_point DueAfter(const Pace& pace, std::uint64_t probes) {
   return Clock::now() + std::max<Clock::duration>(pace.shortest_round, pace.TimeFor(probes));
 }
 
-// Absent ports' entries harm nobody, and are left out.
+// Groups the map's LIDs by LFT block, each with its column. The LIDs of absent ports are left out,
+// since a wrong entry for them harms nobody.
 std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> ColumnsByBlock(const Map& map) {
   std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns;
   for (const EndPort& end : map.fabric.end_ports()) {
@@ -82,7 +89,7 @@ FabricMonitor::FabricMonitor(const Settings& settings, NameMap names, StatusRegi
       interrupted_(std::move(interrupted)),
       health_(registry),
       subscription_(registry) {
-  SetPaces();
+  UpdateBudget();
 }
 
 void FabricMonitor::Expect(const Fabric& known) {
@@ -102,18 +109,19 @@ void FabricMonitor::Rest() {
   registry_.SetProblems(StatusRegistry::Topic::kPort, {});
 }
 
-FabricMonitor::Sighting FabricMonitor::Look(const SmEvents& news) {
-  if (news.sweeping) sweeping_until_ = Clock::now() + (*news.sweeping ? kLongestSweep : 0s);
-  sighting_ = {};
-  if (restless_switches_.empty()) calm_at_ = Clock::now();
-  const bool has_news = news.IsUrgent() || news.addresses || news.holding || !news.doubted.empty();
+FabricMonitor::Sighting FabricMonitor::Look(const SmEvents& events) {
+  if (events.sweeping) sweeping_until_ = Clock::now() + (*events.sweeping ? kMaxSweepTime : 0s);
+  result_ = {};
+  if (recently_changed_.empty()) quiet_at_ = Clock::now();
+  const bool has_events =
+      events.IsUrgent() || events.addresses || events.holding || !events.doubted.empty();
 
   absl::Status status;
-  if (!in_sight_) {
-    if (!has_news && Clock::now() < retry_at_) return {};
+  if (!is_reachable_) {
+    if (!has_events && Clock::now() < retry_at_) return {};
     status = Discover();
-  } else if (has_news) {
-    status = FollowNews(news);
+  } else if (has_events) {
+    status = HandleSmEvents(events);
   } else if (const Check check = NextCheck(); Clock::now() >= check.due) {
     status = (this->*check.run)();
   }
@@ -123,269 +131,274 @@ FabricMonitor::Sighting FabricMonitor::Look(const SmEvents& news) {
     condition.probes_sent += probes - std::exchange(probes_counted_, probes);
   });
   registry_.SetProblem(StatusRegistry::Topic::kPort, ProblemKind::kNoFabricAccess, status);
-  SetPaces();
-  starvation_.Note(paces_.scans.probes_per_second > 0 && (audits_.owes() || samples_.owes()),
-                   Clock::now());
-  if (status.ok()) return sighting_;
-  Close();  // The adapter may come back under another name, or another may come up.
+  UpdateBudget();
+  starvation_.Note(
+      budget_.scans.probes_per_second > 0 && (audits_.has_backlog() || samples_.has_backlog()),
+      Clock::now());
+  if (status.ok()) return result_;
+  Close();  // The adapter may return under another name, or another port may come up.
   retry_at_ = Clock::now() + kRetry;
   return {};
-}
-
-absl::Status FabricMonitor::Open() {
-  absl::StatusOr<std::unique_ptr<Transport>> transport = OpenUmad(options_);
-  if (!transport.ok()) return transport.status();
-  prober_ = std::make_unique<Prober>(*std::move(transport), options_);
-  return absl::OkStatus();
 }
 
 void FabricMonitor::Close() {
   prober_.reset();
   probes_counted_ = 0;
-  in_sight_ = false;
-  meter_ = {};
+  is_reachable_ = false;
+  sweep_detector_ = {};
   subscription_.Reset();
 }
 
 absl::Status FabricMonitor::Discover() {
-  absl::Status status = prober_ ? absl::OkStatus() : Open();
-  if (status.ok()) status = Accept(prober_->Discover(*seen_));
-  sighting_.changed |= status.ok() && !in_sight_;
-  in_sight_ = status.ok();
+  if (!prober_) {
+    ASSIGN_OR_RETURN(std::unique_ptr<MadTransport> transport, OpenUmad(options_));
+    prober_ = std::make_unique<Prober>(std::move(transport), options_);
+  }
+  absl::Status status = UpdateSeen(prober_->Discover(*seen_));
+  result_.changed |= status.ok() && !is_reachable_;
+  is_reachable_ = status.ok();
   return status;
 }
 
-absl::Status FabricMonitor::FollowNews(const SmEvents& news) {
-  std::set<Guid> switches = news.suspect;
-  for (const Guid port : news.trapped) {
+// Handles traps, and the other SmEvents, by reading the switches and ports that they name.
+absl::Status FabricMonitor::HandleSmEvents(const SmEvents& events) {
+  std::set<Guid> switches = events.suspect;
+  for (const Guid port : events.trapped) {
     const EndPort* end = seen_->FindEndPort(port);
     if (!end) continue;
     switches.insert(end->id.node);
-    NoteRestless(end->id.node);
+    NoteRecentChange(end->id.node);
   }
-  if (news.addresses || news.holding) {
-    std::ranges::copy(RisingSwitches(*seen_), std::inserter(switches, switches.end()));
+  if (events.addresses || events.holding) {
+    std::ranges::copy(ActivatingSwitches(*seen_), std::inserter(switches, switches.end()));
   }
+  // With so many switches to read, discover the whole fabric instead.
   if (switches.size() > std::max<std::size_t>(seen_->switches().size() / 2, 4)) return Discover();
-  absl::Status status =
-      switches.empty()
-          ? absl::OkStatus()
-          : Accept(prober_->Refresh(*seen_, std::vector(switches.begin(), switches.end())));
-  if (status.ok() && news.addresses) status = FollowAddresses(*news.addresses);
-  if (status.ok()) status = FollowDoubts(news.doubted);
-  if (status.ok() && news.holding) managers_due_ = {};
-  return status;
+  if (!switches.empty()) {
+    const std::vector<Guid> to_refresh(switches.begin(), switches.end());
+    RETURN_IF_ERROR(UpdateSeen(prober_->Refresh(*seen_, to_refresh)));
+  }
+  if (events.addresses) RETURN_IF_ERROR(CheckAddresses(*events.addresses));
+  RETURN_IF_ERROR(CheckDisputedPorts(events.doubted));
+  if (events.holding) managers_due_ = {};
+  return absl::OkStatus();
 }
 
-// OpenSM's word only says where to look: the map holds what the ports themselves answer.
-absl::Status FabricMonitor::FollowAddresses(const std::vector<opensm::Address>& addresses) {
+// The LIDs that OpenSM reports only say where to probe. The map holds what the ports answer.
+absl::Status FabricMonitor::CheckAddresses(const std::vector<opensm::Address>& addresses) {
   std::vector<Guid> differing;
   for (const auto& [port, lid, lmc] : addresses) {
     const EndPort* end = seen_->FindEndPort(port);
     if (!end) return Discover();
     if (end->lid != lid || end->lmc != lmc) differing.push_back(port);
   }
-  return differing.empty() ? absl::OkStatus() : Accept(prober_->RefreshEndPorts(*seen_, differing));
+  return differing.empty() ? absl::OkStatus()
+                           : UpdateSeen(prober_->RefreshEndPorts(*seen_, differing));
 }
 
-absl::Status FabricMonitor::FollowDoubts(const std::set<Guid>& ports) {
+absl::Status FabricMonitor::CheckDisputedPorts(const std::set<Guid>& ports) {
   std::vector<Guid> present;
   std::ranges::copy_if(ports, std::back_inserter(present),
                        [&](Guid port) { return seen_->FindEndPort(port) != nullptr; });
-  return present.empty() ? absl::OkStatus() : Accept(prober_->RefreshEndPorts(*seen_, present));
+  return present.empty() ? absl::OkStatus() : UpdateSeen(prober_->RefreshEndPorts(*seen_, present));
 }
 
-void FabricMonitor::NoteRestless(Guid node) {
-  Restless& restless = restless_switches_[node];
-  restless = {Clock::now() + kRestlessFor, restless.changes + 1};
+void FabricMonitor::NoteRecentChange(Guid node) {
+  RecentChange& recent = recently_changed_[node];
+  recent = {Clock::now() + kRecentChangeWindow, recent.changes + 1};
 }
 
-void FabricMonitor::SetPaces() {
+void FabricMonitor::UpdateBudget() {
   const Clock::time_point now = Clock::now();
   const auto changes_often = [](const auto& entry) { return entry.second.changes >= kManyChanges; };
-  paces_ = PacesFor({.mode = mode_,
-                     .counters_are_new = health_.is_catching_up(),
-                     .is_warned = meter_.IsLegible(now) || subscription_.is_proven(),
-                     .is_sweeping = IsMasterAtWork(),
-                     .owes_scan = scans_.owes(),
-                     .owes_audit = audits_.owes(),
-                     .owes_samples = samples_.owes(),
-                     .is_starved = starvation_.is_long(),
-                     .may_be_muted = std::ranges::any_of(restless_switches_, changes_often)},
-                    probe_rate_);
-  restless_.SetPace(paces_.restless);
-  rising_.SetPace(paces_.rising);
-  polls_.SetPace(paces_.polls);
-  scans_.SetPace(paces_.scans);
-  audits_.SetPace(paces_.audits);
-  samples_.SetPace(paces_.samples);
-  counters_.SetPace(paces_.counters);
+  budget_ =
+      BudgetFor({.mode = mode_,
+                 .counters_are_new = health_.is_catching_up(),
+                 .has_change_signal = sweep_detector_.IsReliable(now) || subscription_.is_working(),
+                 .is_sweeping = IsMasterBusy(),
+                 .has_scan_backlog = scans_.has_backlog(),
+                 .has_audit_backlog = audits_.has_backlog(),
+                 .has_sample_backlog = samples_.has_backlog(),
+                 .is_starved = starvation_.is_starved(),
+                 .may_lose_traps = std::ranges::any_of(recently_changed_, changes_often)},
+                probe_rate_);
+  recent_polls_.SetPace(budget_.recent_polls);
+  activation_scans_.SetPace(budget_.activation_scans);
+  polls_.SetPace(budget_.polls);
+  scans_.SetPace(budget_.scans);
+  audits_.SetPace(budget_.audits);
+  samples_.SetPace(budget_.samples);
+  counters_.SetPace(budget_.counters);
 }
 
 FabricMonitor::Check FabricMonitor::NextCheck() const {
   const auto when = [](bool applies, Clock::time_point due) { return applies ? due : kNever; };
   const bool observes = mode_ == Mode::kObserve;
-  // A silent counter would hold up the next repair. But a link that flaps on must not stop them
-  // all.
+  // In route mode, counters wait while switches are changing, because a query that times out would
+  // delay the next repair. The wait is limited, so that one flapping link cannot stop them for
+  // ever.
   const Clock::time_point counters_due =
-      observes || restless_switches_.empty()
+      observes || recently_changed_.empty()
           ? counters_.due()
-          : std::max(counters_.due(), calm_at_ + 2 * kRestlessFor);
+          : std::max(counters_.due(), quiet_at_ + 2 * kRecentChangeWindow);
   return std::ranges::min(
-      {Check{when(observes, subscription_.due()), &FabricMonitor::AttendToNotices},
+      {Check{when(observes, subscription_.due()), &FabricMonitor::ReceiveTraps},
        Check{when(observes, activity_due_), &FabricMonitor::ReadActivity},
-       Check{when(!restless_switches_.empty(), restless_.due()), &FabricMonitor::PollRestless},
-       Check{when(!rising_switches_.empty(), rising_.due()), &FabricMonitor::ScanRising},
+       Check{when(!recently_changed_.empty(), recent_polls_.due()),
+             &FabricMonitor::PollRecentlyChanged},
+       Check{when(!activating_switches_.empty(), activation_scans_.due()),
+             &FabricMonitor::ScanActivating},
        Check{managers_due_, &FabricMonitor::ReadManagers},
        Check{polls_.due(), &FabricMonitor::Poll}, Check{scans_.due(), &FabricMonitor::Scan},
-       // A sweep reads every port itself, and these two would only slow it.
+       // A sweep reads every port itself. Audits and counter reads would only slow it.
        Check{when(!IsSweeping(), audits_.due()), &FabricMonitor::Audit},
        Check{when(!IsSweeping(), counters_due), &FabricMonitor::ReadCounters}},
       {}, &Check::due);
 }
 
-absl::Status FabricMonitor::AttendToNotices() {
-  const absl::StatusOr<SmEvents> news = subscription_.Attend(*prober_, *seen_);
-  return news.ok() ? FollowNews(*news) : news.status();
+absl::Status FabricMonitor::ReceiveTraps() {
+  ASSIGN_OR_RETURN(const SmEvents events, subscription_.Poll(*prober_, *seen_));
+  return HandleSmEvents(events);
 }
 
 absl::Status FabricMonitor::ReadActivity() {
   const absl::StatusOr<std::optional<std::uint32_t>> count = prober_->ReadActivity(*seen_);
-  activity_due_ = DueAfter(paces_.activity, 1);
+  activity_due_ = DueAfter(budget_.activity, 1);
   if (!count.ok() || !*count) return count.status();
-  using Event = SweepMeter::Event;
+  using Event = SweepDetector::Event;
   const std::size_t switches = seen_->switches().size();
-  const Event event = meter_.Note(**count, switches, Clock::now());
+  const Event event = sweep_detector_.Note(**count, switches, Clock::now());
   if (event == Event::kNone) return absl::OkStatus();
-  owes_quick_poll_ |= event == Event::kSweepBegan;
+  needs_quick_poll_ |= event == Event::kSweepBegan;
   if (event == Event::kSweepEnded || event == Event::kRestarted) subscription_.Renew();
-  scans_.Owe(switches);
-  audits_.Owe(switches);
+  scans_.SetBacklog(switches);
+  audits_.SetBacklog(switches);
   SampleAllTables();
-  sighting_.swept = true;
+  result_.swept = true;
   return absl::OkStatus();
 }
 
 absl::Status FabricMonitor::ReadManagers() {
   const std::uint64_t before = probes_sent();
   absl::StatusOr<std::vector<SubnetManager>> managers = prober_->ReadManagers(*seen_);
-  managers_due_ = DueAfter(paces_.managers, probes_sent() - before);
+  managers_due_ = DueAfter(budget_.managers, probes_sent() - before);
   if (!managers.ok() || std::ranges::equal(*managers, seen_->managers())) return managers.status();
-  return Accept(Fabric({seen_->nodes().begin(), seen_->nodes().end()}, *std::move(managers)));
+  return UpdateSeen(Fabric({seen_->nodes().begin(), seen_->nodes().end()}, *std::move(managers)));
 }
 
-absl::Status FabricMonitor::PollRestless() {
-  std::erase_if(restless_switches_,
+absl::Status FabricMonitor::PollRecentlyChanged() {
+  std::erase_if(recently_changed_,
                 [](const auto& entry) { return entry.second.until < Clock::now(); });
   std::vector<Guid> switches;
-  switches.reserve(restless_switches_.size());
-  for (const auto& [node, unused] : restless_switches_) switches.push_back(node);
-  return TakeTurn(restless_, switches, [&](auto some) { return prober_->Poll(*seen_, some); });
+  switches.reserve(recently_changed_.size());
+  for (const auto& [node, unused] : recently_changed_) switches.push_back(node);
+  return RunTurn(recent_polls_, switches, [&](auto some) { return prober_->Poll(*seen_, some); });
 }
 
-absl::Status FabricMonitor::ScanRising() {
-  if (Clock::now() >= rising_until_) rising_switches_.clear();
-  return TakeTurn(rising_, rising_switches_,
-                  [&](auto some) { return prober_->Scan(*seen_, some); });
+absl::Status FabricMonitor::ScanActivating() {
+  if (Clock::now() >= activating_until_) activating_switches_.clear();
+  return RunTurn(activation_scans_, activating_switches_,
+                 [&](auto some) { return prober_->Scan(*seen_, some); });
 }
 
 absl::Status FabricMonitor::Poll() {
-  return TakeTurn(polls_, seen_->switches(),
-                  [&](auto some) { return prober_->Poll(*seen_, some); });
+  return RunTurn(polls_, seen_->switches(), [&](auto some) { return prober_->Poll(*seen_, some); });
 }
 
 absl::Status FabricMonitor::Scan() {
-  // A sweep clears PortStateChange only when it has been round the whole fabric, so a poll of every
-  // switch at its start mostly finds the cause long before the scan would.
-  if (may_poll_quickly_ && std::exchange(owes_quick_poll_, false)) {
+  // A sweep clears PortStateChange only after it has discovered the whole fabric. So a quick poll
+  // of every switch at the start of a sweep usually finds the cause long before the scan would.
+  if (may_poll_quickly_ && std::exchange(needs_quick_poll_, false)) {
     may_poll_quickly_ = false;
     const Clock::time_point start = Clock::now();
     const std::uint64_t before = probes_sent();
     const absl::StatusOr<std::vector<Guid>> differing = prober_->Poll(*seen_, seen_->switches());
-    scans_.Yield(probes_sent() - before, start);
+    scans_.ChargeOtherWork(probes_sent() - before, start);
     return FollowUp(differing);
   }
   may_poll_quickly_ = true;
-  return TakeTurn(scans_, seen_->switches(),
-                  [&](auto some) { return prober_->Scan(*seen_, some); });
+  return RunTurn(scans_, seen_->switches(), [&](auto some) { return prober_->Scan(*seen_, some); });
 }
 
 absl::Status FabricMonitor::Audit() {
-  // Two adapters back to back have no switch to audit.
-  if (seen_->switches().empty()) {
-    if (absl::Status status = Discover(); !status.ok()) return status;
-  }
-  return TakeTurn(audits_, seen_->switches(),
-                  [&](auto some) { return prober_->Audit(*seen_, some, interrupted_); });
+  // Two adapters cabled back to back have no switch to audit.
+  if (seen_->switches().empty()) RETURN_IF_ERROR(Discover());
+  return RunTurn(audits_, seen_->switches(),
+                 [&](auto some) { return prober_->Audit(*seen_, some, interrupted_); });
 }
 
 absl::Status FabricMonitor::ReadCounters() {
-  health_.TakeTurn(counters_, *prober_, interrupted_);
+  health_.ReadCounters(counters_, *prober_, interrupted_);
   return absl::OkStatus();
 }
 
-absl::Status FabricMonitor::TakeTurn(RoundRobin& rota, std::span<const Guid> switches,
-                                     const Compare& compare) {
+absl::Status FabricMonitor::RunTurn(RoundRobin& schedule, std::span<const Guid> switches,
+                                    const Compare& compare) {
   const std::uint64_t before = probes_sent();
-  const absl::StatusOr<std::vector<Guid>> differing = compare(rota.Next(switches, Clock::now()));
-  rota.Spent(probes_sent() - before);
+  const absl::StatusOr<std::vector<Guid>> differing =
+      compare(schedule.Next(switches, Clock::now()));
+  schedule.RecordCost(probes_sent() - before);
   return FollowUp(differing);
 }
 
+// Refreshes the switches at which a background check has found a difference.
 absl::Status FabricMonitor::FollowUp(const absl::StatusOr<std::vector<Guid>>& differing) {
   if (!differing.ok() || differing->empty()) return differing.status();
-  absl::StatusOr<Fabric> fabric = prober_->Refresh(*seen_, *differing);
-  if (!fabric.ok()) return fabric.status();
+  ASSIGN_OR_RETURN(Fabric fabric, prober_->Refresh(*seen_, *differing));
   using Kind = FabricChange::Kind;
-  const std::vector<FabricChange> changes = Changes(*seen_, *fabric);
-  // A sweep makes links Active one by one, and routes would crowd onto the first that were seen.
-  const bool is_news = !std::ranges::all_of(changes, [](const FabricChange& change) {
+  const std::vector<FabricChange> changes = Changes(*seen_, fabric);
+  // Ignore a sweep's own work until the sweep ends. It makes links Active one by one, and routes
+  // would crowd onto the links that were seen first.
+  const bool is_topology_change = !std::ranges::all_of(changes, [](const FabricChange& change) {
     return change.kind == Kind::kLinkActive || change.kind == Kind::kLidChanged;
   });
-  if (IsSweeping() && !is_news) return absl::OkStatus();
-  // Asking for a sweep in the middle of one would start its discovery again.
-  sighting_.unannounced = is_news && !IsSweeping() && !interrupted_();
+  if (IsSweeping() && !is_topology_change) return absl::OkStatus();
+  // The caller asks OpenSM to sweep after an unannounced change. During a sweep, that would restart
+  // OpenSM's discovery.
+  result_.unannounced = is_topology_change && !IsSweeping() && !interrupted_();
   if (std::ranges::any_of(changes, [](const FabricChange& change) {
         return change.kind == Kind::kLinkDown || change.kind == Kind::kLinkNew;
       })) {
     subscription_.NoteUnannounced();
   }
-  for (const Guid node : *differing) NoteRestless(node);
-  return Accept(std::move(fabric));
+  for (const Guid node : *differing) NoteRecentChange(node);
+  return UpdateSeen(std::move(fabric));
 }
 
-absl::Status FabricMonitor::Accept(absl::StatusOr<Fabric> fabric) {
+absl::Status FabricMonitor::UpdateSeen(absl::StatusOr<Fabric> fabric) {
   if (!fabric.ok()) return fabric.status();
-  // A node keeps its name from one survey to the next, so only a new one costs a copy.
+  // A node keeps its mapped name from pass to pass, so the fabric is copied only for a new node.
   const auto lacks_name = [&](const Node& node) { return LacksName(node, names_); };
   if (!names_.empty() && std::ranges::any_of(fabric->nodes(), lacks_name)) {
     fabric = WithNames(*fabric, names_);
   }
   if (*fabric != *seen_) {
     seen_ = std::make_shared<const Fabric>(*std::move(fabric));
-    sighting_.changed = true;
-    if (mode_ == Mode::kObserve) rising_switches_ = RisingSwitches(*seen_);
-    rising_until_ = Clock::now() + kRestlessFor;
+    result_.changed = true;
+    if (mode_ == Mode::kObserve) activating_switches_ = ActivatingSwitches(*seen_);
+    activating_until_ = Clock::now() + kRecentChangeWindow;
   }
-  health_.See(seen_, prober_->duplicates());
+  health_.NoteFabric(seen_, prober_->duplicates());
   return absl::OkStatus();
 }
 
 std::vector<Table> FabricMonitor::ReadTables(std::span<const Guid> switches,
                                              std::vector<std::uint16_t> blocks) {
+  MAPPERD_CHECK(prober_ != nullptr);
   return prober_->ReadTables(*seen_, switches, {.blocks = std::move(blocks)});
 }
 
 void FabricMonitor::SampleAllTables() {
-  samples_.Owe(seen_->switches().size() * (columns_by_block_.size() / kBlocksInSample + 1));
+  samples_.SetBacklog(seen_->switches().size() * (columns_by_block_.size() / kBlocksInSample + 1));
 }
 
 FabricMonitor::Sample FabricMonitor::SampleTables(const Map& map) {
   const Clock::time_point now = Clock::now();
-  if (!in_sight_ || now < samples_.due()) return {};
+  if (!is_reachable_ || now < samples_.due()) return {};
   const std::uint64_t before = prober_->probes_sent();
   const Routes& routes = map.routing.routes;
-  if (std::exchange(indexed_, map.epoch) != map.epoch) columns_by_block_ = ColumnsByBlock(map);
+  if (std::exchange(indexed_epoch_, map.epoch) != map.epoch)
+    columns_by_block_ = ColumnsByBlock(map);
   auto& columns = columns_by_block_;
 
   // Each round reads the next few blocks of every switch.
@@ -414,10 +427,10 @@ FabricMonitor::Sample FabricMonitor::SampleTables(const Map& map) {
     };
     sample.agrees = true;
     if (std::ranges::none_of(options.blocks, has_drifted)) continue;
-    // Where one block has drifted the others may have: a switch can lose its whole table.
+    // If one block has drifted then others may have, since a switch can lose its whole LFT.
     for (const auto& [block, unused] : columns) sample.differing[table.node].push_back(block);
   }
-  samples_.Spent(std::max<std::uint64_t>(prober_->probes_sent() - before, some.size()));
+  samples_.RecordCost(std::max<std::uint64_t>(prober_->probes_sent() - before, some.size()));
   sample.agrees &= sample.differing.empty();
   return sample;
 }

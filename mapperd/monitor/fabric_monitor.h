@@ -1,5 +1,13 @@
-// Keeps a picture of the live fabric: it probes where news points, and everywhere else in the
-// background, within the probe rate.
+// Keeps an up-to-date picture of the live fabric. It probes at once where a trap points, and probes
+// everywhere else in the background, within the probe rate (see probe_budget.h).
+//
+// Traps are handled here, in FabricMonitor::HandleSmEvents(). They arrive in one of two ways:
+//   - In route mode, the OpenSM plug-in (OnTrap() in mapperd/opensm/plugin.cc) sends each link trap
+//     to mapperd/install, which makes SmEvents of it. The coordinator passes those to Probe().
+//   - In observe mode, the SA forwards traps as notices, and trap_subscription.h turns those into
+//     SmEvents.
+// A trap only says where to look. The monitor reads the ports of the switch that trapped, and the
+// coordinator makes the next map from what the ports themselves answer.
 #pragma once
 
 #include <map>
@@ -19,51 +27,56 @@
 
 namespace mapperd {
 
-// For one thread. Trouble with the local port goes on the board, and is tried again.
+// Use it from one thread. A failure of the local port is reported as a problem in the
+// StatusRegistry, and the port is opened again a second later.
 class FabricMonitor {
  public:
-  // `interrupted` says that urgent news is waiting.
+  // `interrupted` returns true while urgent SmEvents are waiting. Long background checks then stop.
   FabricMonitor(const Settings& settings, NameMap names, StatusRegistry& registry,
                 Interrupted interrupted);
 
-  void Expect(const Fabric& known);  // The last map's fabric, before the first Look.
-  void Rest();                       // Lets go of the local port, until the next Look.
+  // Supplies the last map's fabric. Call it before the first Probe().
+  void Expect(const Fabric& known);
+  // Unsubscribes, and closes the local port until the next Probe().
+  void Rest();
 
-  // What is present, with its mapped names. Null until the fabric has been discovered, and while it
-  // cannot be reached.
-  const Fabric* seen() const { return in_sight_ ? seen_.get() : nullptr; }
+  // The nodes and links that are present, with the names from the node-name map. Null until the
+  // fabric has been discovered, and while it cannot be reached.
+  const Fabric* seen() const { return is_reachable_ ? seen_.get() : nullptr; }
 
-  // Follows the news, or else does the background work that is due. Each call is short, unless it
-  // discovers the whole fabric.
   struct Sighting {
-    bool changed = false;
-    bool unannounced = false;  // No trap told of it, so OpenSM may not know.
-    bool swept = false;        // In observe mode: the master has been at work.
+    bool changed = false;      // seen() has changed.
+    bool unannounced = false;  // No trap reported the change, so OpenSM may not know of it.
+    bool swept = false;        // In observe mode: the master SM has swept or restarted.
   };
-  Sighting Look(const SmEvents& news);
-  Clock::time_point NextLook() const { return in_sight_ ? NextCheck().due : retry_at_; }
-  void PostHealth() { health_.Post(); }  // After each Look, once nothing waits for its result.
+  // Handles `events`, or, if there are none, runs the background check that is due. Each call is
+  // short, unless it has to discover the whole fabric.
+  Sighting Look(const SmEvents& events);
+  Clock::time_point NextLook() const { return is_reachable_ ? NextCheck().due : retry_at_; }
+  void PostHealth() { health_.Publish(); }  // Call after each Probe(), once no repair is waiting.
   void Unsubscribe();
 
-  // Whether the master is sweeping: by its plug-in's word, and by its count in observe mode.
+  // Whether the master SM is in a heavy sweep. IsSweeping() knows only what the plug-in has
+  // reported. IsMasterBusy() also goes by ActCount, which observe mode reads.
   bool IsSweeping() const { return Clock::now() < sweeping_until_; }
-  bool IsMasterAtWork() const { return IsSweeping() || meter_.IsSweeping(Clock::now()); }
+  bool IsMasterBusy() const { return IsSweeping() || sweep_detector_.IsSweeping(Clock::now()); }
 
-  const ProbeBudget& paces() const { return paces_; }
+  const ProbeBudget& budget() const { return budget_; }
   std::uint64_t probes_sent() const { return prober_ ? prober_->probes_sent() : 0; }
 
-  // These blocks of the switches' own tables, or else all. Needs seen().
+  // Reads these blocks of the switches' LFTs, or all blocks if none is given. seen() must not be
+  // null.
   std::vector<Table> ReadTables(std::span<const Guid> switches,
                                 std::vector<std::uint16_t> blocks = {});
-  // Reads a few blocks when that is due, and compares them with the map's.
   struct Sample {
-    bool agrees = false;  // Some were read, and none differs.
-    Blocks differing;
+    bool agrees = false;        // Some blocks were read, and none differs.
+    Blocks differing;           // All the blocks in use, of each switch where one differs.
     bool is_cut_short = false;  // A switch's LinearFDBTop is below a LID in use.
   };
+  // If a sample is due, reads a few LFT blocks and compares them with the routes of `map`.
   Sample SampleTables(const Map& map);
   Clock::time_point NextSample() const { return samples_.due(); }
-  void SampleAllTables();  // Hastens the samples until they have been over every block.
+  void SampleAllTables();  // Samples faster until every block has been read once.
 
  private:
   struct Check {
@@ -72,30 +85,31 @@ class FabricMonitor {
   };
   using Compare = std::function<absl::StatusOr<std::vector<Guid>>(std::span<const Guid>)>;
 
-  absl::Status Open();
   void Close();
   absl::Status Discover();
-  absl::Status FollowNews(const SmEvents& news);
-  absl::Status FollowAddresses(const std::vector<opensm::Address>& addresses);
-  absl::Status FollowDoubts(const std::set<Guid>& ports);
+  absl::Status HandleSmEvents(const SmEvents& events);
+  absl::Status CheckAddresses(const std::vector<opensm::Address>& addresses);
+  absl::Status CheckDisputedPorts(const std::set<Guid>& ports);
 
-  // The background checks. The one that has been due the longest is next.
+  // The background checks, which probe_budget.h describes. The most overdue check runs next.
   Check NextCheck() const;
-  absl::Status AttendToNotices();
+  absl::Status ReceiveTraps();
   absl::Status ReadActivity();
   absl::Status ReadManagers();
-  absl::Status PollRestless();
-  absl::Status ScanRising();
+  absl::Status PollRecentlyChanged();
+  absl::Status ScanActivating();
   absl::Status Poll();
   absl::Status Scan();
   absl::Status Audit();
   absl::Status ReadCounters();
-  absl::Status TakeTurn(RoundRobin& rota, std::span<const Guid> switches, const Compare& compare);
+  absl::Status RunTurn(RoundRobin& schedule, std::span<const Guid> switches,
+                       const Compare& compare);
   absl::Status FollowUp(const absl::StatusOr<std::vector<Guid>>& differing);
-  void NoteRestless(Guid node);
-  void SetPaces();
+  void NoteRecentChange(Guid node);
+  void UpdateBudget();
 
-  absl::Status Accept(absl::StatusOr<Fabric> fabric);
+  // Makes `fabric` the new seen(), or passes its error on.
+  absl::Status UpdateSeen(absl::StatusOr<Fabric> fabric);
 
   const ProbeOptions options_;
   const Mode mode_;
@@ -106,32 +120,34 @@ class FabricMonitor {
   std::unique_ptr<Prober> prober_;
   std::uint64_t probes_counted_ = 0;
   std::shared_ptr<const Fabric> seen_ = std::make_shared<const Fabric>();
-  bool in_sight_ = false;
-  Sighting sighting_;
+  bool is_reachable_ = false;
+  Sighting result_;
   Clock::time_point retry_at_;
   Clock::time_point sweeping_until_;
-  HealthWatch health_;
+  HealthMonitor health_;
 
-  // Observe mode has no plug-in to tell of traps and sweeps.
-  Subscription subscription_;
-  SweepMeter meter_;
-  bool owes_quick_poll_ = false;
-  bool may_poll_quickly_ = true;  // Not twice without a scan between.
-  // No trap tells that a link has become Active, so those that are not are watched for a while.
-  std::vector<Guid> rising_switches_;
-  Clock::time_point rising_until_;
+  // Observe mode has no plug-in to report traps and sweeps, so it has these two.
+  TrapSubscription subscription_;
+  SweepDetector sweep_detector_;
+  bool needs_quick_poll_ = false;  // A sweep has begun: see Scan().
+  bool may_poll_quickly_ = true;   // False until a scan has followed the last quick poll.
+  // Switches with a link that is up but not yet Active. No trap reports that a link has become
+  // Active, so these are scanned for a while.
+  std::vector<Guid> activating_switches_;
+  Clock::time_point activating_until_;
 
-  // OpenSM mutes a switch that traps often, so one that has changed is polled until it is quiet.
-  struct Restless {
+  // OpenSM suppresses the traps of a switch that sends many. So a switch that has changed is polled
+  // until it has been quiet for a minute.
+  struct RecentChange {
     Clock::time_point until;
     int changes = 0;
   };
-  std::map<Guid, Restless> restless_switches_;
-  Clock::time_point calm_at_;  // When there was last none.
-  Starvation starvation_;
-  ProbeBudget paces_;
-  RoundRobin restless_;
-  RoundRobin rising_;
+  std::map<Guid, RecentChange> recently_changed_;
+  Clock::time_point quiet_at_;  // When `recently_changed_` was last empty.
+  StarvationTimer starvation_;
+  ProbeBudget budget_;
+  RoundRobin recent_polls_;
+  RoundRobin activation_scans_;
   RoundRobin polls_;
   RoundRobin scans_;
   RoundRobin audits_;
@@ -139,8 +155,8 @@ class FabricMonitor {
   RoundRobin counters_;
   Clock::time_point managers_due_;
   Clock::time_point activity_due_;
-  // For the map of this epoch, each block's LIDs and their columns.
-  Epoch indexed_{};
+  // The LIDs in each LFT block, with their columns in the routes of the map `indexed_epoch_`.
+  Epoch indexed_epoch_{};
   std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns_by_block_;
 };
 

@@ -9,16 +9,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kMemory = 1h;
+constexpr auto kHistory = 1h;
 // A node that is away for longer is taken to have rebooted.
-constexpr auto kShortestReboot = 30s;
-// A node's links go one after another as it shuts down, and its firmware, its boot loader and its
-// driver each train them again.
-constexpr auto kShutdown = 10s;
-constexpr auto kBoot = 5min;
-// Reloading a host's driver looks like one or two short failures of its cable.
-constexpr std::uint64_t kFewestWithNode = 3;
-constexpr auto kLongestBackOff = 1h;
+constexpr auto kMinRebootTime = 30s;
+// The margins before and after a reboot in which link failures are not counted. A node's links go
+// down one by one as it shuts down. Its firmware, its boot loader and its driver then each train
+// the links again.
+constexpr auto kShutdownMargin = 10s;
+constexpr auto kBootMargin = 5min;
+// The fewest failures that make a host's cable a flap. Reloading the host's driver looks like one
+// or two short failures.
+constexpr std::uint64_t kMinHostFailures = 3;
+// A node that does not answer PortCounters is skipped for as long as it has been silent, up to
+// this.
+constexpr auto kMaxBackOff = 1h;
 
 PortState LinkState(const Fabric& fabric, PortId near, PortId far) {
   const Port* port = fabric.Find(near);
@@ -30,7 +34,7 @@ bool HasLid(const Node& node) {
   return std::ranges::any_of(node.ports, [](const Port& port) { return port.lid != Lid{}; });
 }
 
-// The end port that answers for a port's counters.
+// The end port whose performance management agent has this port's counters.
 PortId AgentOf(const Fabric& fabric, PortId port) {
   return fabric.RowOf(port.node) ? PortId{port.node, PortNum{0}} : port;
 }
@@ -40,7 +44,7 @@ std::uint64_t RiseOf(std::uint16_t before, std::uint16_t now) {
   return now >= before ? now - before : now;
 }
 
-// Calls `visit` with each port that is watched for `node`, which is a switch.
+// Calls `visit` with a query for each watched port of the switch `node`, and of its hosts.
 template <typename Visit>
 void ForEachWatched(const Fabric& fabric, const Node& node, Visit visit) {
   for (std::size_t number = 1; number < node.ports.size(); ++number) {
@@ -48,7 +52,7 @@ void ForEachWatched(const Fabric& fabric, const Node& node, Visit visit) {
     const std::optional<PortId> far = node.ports[number].peer;
     if (!far || LinkState(fabric, near, *far) != PortState::kActive) continue;
     const EndPort* end = fabric.FindEndPort(fabric.Find(*far)->guid);
-    if (end != nullptr && end->role == EndPort::Role::kAggregation) continue;  // It has no cable.
+    if (end != nullptr && end->role == EndPort::Role::kAggregation) continue;  // It is internal.
     if (IsUnicast(node.ports[0].lid)) visit(CounterQuery{near, node.ports[0].lid});
     if (end != nullptr && end->id == far && IsUnicast(end->lid))
       visit(CounterQuery{*far, end->lid});
@@ -68,7 +72,7 @@ void HealthLog::Add(Tallies& tallies, Tally tally) {
 }
 
 void HealthLog::NoteChange(const Fabric& before, const Fabric& after, Time now) {
-  // On its way up a link passes through Init and Armed; any step back is a failure.
+  // A link that comes up passes through Init and Armed to Active. Any step back is a failure.
   std::set<Cable> stepped_back;
   for (const Node& node : before.nodes()) {
     const Node* next = after.Find(node.guid);
@@ -88,7 +92,7 @@ void HealthLog::NoteChange(const Fabric& before, const Fabric& after, Time now) 
     }
   }
   for (const Cable& cable : stepped_back) {
-    // The other end may have been seen to do so already.
+    // Count the failure once, even if the two ends were seen to step back at different times.
     if (LinkState(after, cable.first, cable.second) <
         LinkState(before, cable.first, cable.second)) {
       NoteFailure(before, after, cable, now);
@@ -97,12 +101,12 @@ void HealthLog::NoteChange(const Fabric& before, const Fabric& after, Time now) 
   for (const Node& node : after.nodes()) {
     if (before.Find(node.guid) == nullptr) NoteReturn(node, now);
   }
-  DisownMovedLids(after);
+  ForgetMovedLids(after);
 }
 
-// An answer does not say whose it is, so a port's latest may have come from its old LID's new
-// owner.
-void HealthLog::DisownMovedLids(const Fabric& fabric) {
+// Forgets the counters of ports whose LID has changed. A reply does not say which port sent it, so
+// the latest reading may have come from the new owner of the old LID.
+void HealthLog::ForgetMovedLids(const Fabric& fabric) {
   std::set<PortId> moved;
   for (const auto& [port, reading] : readings_) {
     const Port* agent = fabric.Find(AgentOf(fabric, port));
@@ -110,7 +114,7 @@ void HealthLog::DisownMovedLids(const Fabric& fabric) {
   }
   for (const PortId port : moved) {
     readings_.erase(port);
-    contacts_.erase(AgentOf(fabric, port));
+    agents_.erase(AgentOf(fabric, port));
   }
   std::erase_if(rises_, [&](const auto& entry) { return moved.contains(entry.first.first); });
   for (auto& [cable, all] : failures_) {
@@ -130,35 +134,36 @@ void HealthLog::NoteFailure(const Fabric& before, const Fabric& after, const Cab
     if (after.Find(end.node) == nullptr) gone.push_back(end.node);
     is_only_link |= std::ranges::count_if(before.Find(end.node)->ports, &Port::LinkIsUp) == 1;
   }
-  // With both ends out of sight, nothing is known of the cable.
+  // If both nodes have gone, nothing is known about the cable.
   if (gone.size() == 1) absences_[gone[0]].cables.push_back(cable);
   if (!gone.empty()) return;
   Failures& failures = failures_[cable];
   Add(is_only_link ? failures.with_node : failures.seen, {1, now, now});
 }
 
-// A reset takes a port's LID, and a failing cable does not; but the manager may have been quicker
-// than we were to give it back.
+// Decides whether a returning node rebooted or only lost its cable. A reset clears a port's LID,
+// and a cable failure does not. But the SM may have restored the LID before we saw the node, so a
+// long absence, or the loss of several cables, also counts as a reboot.
 void HealthLog::NoteReturn(const Node& node, Time now) {
   const auto entry = absences_.extract(node.guid);
   if (!entry) return NoteBoot(node.guid, now, now);
   const auto& [since, cables] = entry.mapped();
-  if (!HasLid(node) || now - since >= kShortestReboot || cables.size() > 1) {
+  if (!HasLid(node) || now - since >= kMinRebootTime || cables.size() > 1) {
     return NoteBoot(node.guid, since, now);
   }
   if (!cables.empty()) Add(failures_[cables[0]].with_node, {1, since, since});
 }
 
 void HealthLog::NoteBoot(Guid node, Time left, Time now) {
-  Add(boots_[node], {1, left - kShutdown, now + kBoot});
+  Add(boots_[node], {1, left - kShutdownMargin, now + kBootMargin});
 }
 
-// A node's ports are asked within one second, so it is silent only if none of them answered.
-bool HealthLog::Contact::IsSilent() const { return missed_at > answered_at + 1s; }
+// A node's ports are all queried within a second, so this is true only if none of them answered.
+bool HealthLog::AgentReplies::IsSilent() const { return missed_at > answered_at + 1s; }
 
-HealthLog::Contact HealthLog::ContactFor(const Fabric& fabric, PortId port) const {
-  const auto found = contacts_.find(AgentOf(fabric, port));
-  return found != contacts_.end() ? found->second : Contact{};
+HealthLog::AgentReplies HealthLog::RepliesOf(const Fabric& fabric, PortId port) const {
+  const auto found = agents_.find(AgentOf(fabric, port));
+  return found != agents_.end() ? found->second : AgentReplies{};
 }
 
 std::vector<CounterQuery> HealthLog::QueriesAt(const Fabric& fabric, std::span<const Guid> switches,
@@ -167,10 +172,10 @@ std::vector<CounterQuery> HealthLog::QueriesAt(const Fabric& fabric, std::span<c
   for (const Guid node : switches) {
     bool has_one = false;
     ForEachWatched(fabric, *fabric.Find(node), [&](const CounterQuery& query) {
-      if (const Contact contact = ContactFor(fabric, query.port); contact.IsSilent()) {
+      if (const AgentReplies replies = RepliesOf(fabric, query.port); replies.IsSilent()) {
         const auto pause =
-            std::min<Time::duration>(contact.missed_at - contact.silent_since, kLongestBackOff);
-        if (now < contact.missed_at + pause) return;
+            std::min<Time::duration>(replies.missed_at - replies.silent_since, kMaxBackOff);
+        if (now < replies.missed_at + pause) return;
         if (query.port.node == node && std::exchange(has_one, true)) return;
       }
       queries.push_back(query);
@@ -182,12 +187,12 @@ std::vector<CounterQuery> HealthLog::QueriesAt(const Fabric& fabric, std::span<c
 void HealthLog::NoteCounters(const Fabric& fabric, const CounterQuery& query,
                              const PortCounters* counters, Time now) {
   Reading& last = readings_[query.port];
-  last.asked_at = now;
-  last.asks = std::min(last.asks + 1, 2);
+  last.queried_at = now;
+  last.queries = std::min(last.queries + 1, 2);
   last.lid = query.lid;
-  Contact& contact = contacts_[AgentOf(fabric, query.port)];
-  if (!contact.IsSilent()) contact.silent_since = now;
-  (counters != nullptr ? contact.answered_at : contact.missed_at) = now;
+  AgentReplies& replies = agents_[AgentOf(fabric, query.port)];
+  if (!replies.IsSilent()) replies.silent_since = now;
+  (counters != nullptr ? replies.answered_at : replies.missed_at) = now;
   const std::optional<PortId> peer = fabric.Find(query.port)->peer;
   if (counters == nullptr || !peer) return;
 
@@ -199,7 +204,7 @@ void HealthLog::NoteCounters(const Fabric& fabric, const CounterQuery& query,
       Add(failures.counted[*peer < query.port], {downs, last.at, now});
       failures.counts_at_host = !fabric.RowOf(query.port.node) || !fabric.RowOf(peer->node);
     }
-    // A link that goes down or trains counts errors, however good its cable.
+    // Errors are ignored if the link has been down. Even a good cable counts errors as it trains.
     for (std::size_t i = 0; downs == 0 && !last.was_down && i < counters->errors.size(); ++i) {
       const std::uint64_t by = RiseOf(last.counters->errors[i], counters->errors[i]);
       if (by > 0) Add(rises_[{query.port, static_cast<Rise::Counter>(i)}], {by, last.at, now});
@@ -213,7 +218,8 @@ void HealthLog::NoteCounters(const Fabric& fabric, const CounterQuery& query,
 HealthLog::Tally HealthLog::Sum(const Tallies& tallies, const Cable& cable) const {
   const auto is_reboot = [&](const Tally& tally, Guid node) {
     const auto absence = absences_.find(node);
-    if (absence != absences_.end() && tally.to >= absence->second.since - kShutdown) return true;
+    if (absence != absences_.end() && tally.to >= absence->second.since - kShutdownMargin)
+      return true;
     const auto boots = boots_.find(node);
     return boots != boots_.end() && std::ranges::any_of(boots->second, [&](const Tally& boot) {
              return tally.from <= boot.to && boot.from <= tally.to;
@@ -245,7 +251,7 @@ void HealthLog::Forget(const Fabric& fabric, Time before) {
     return std::ranges::all_of(each, std::identity());
   });
   erase_empty(absences_, [&](const Absence& absence) { return absence.since < before; });
-  // A counter may be read long after the boot that it shows, so a node keeps its last old one.
+  // A counter may be read long after the boot that raised it, so each node keeps its last old boot.
   for (auto& [node, boots] : boots_) {
     while (boots.size() > 1 && boots[1].to < before) boots.erase(boots.begin());
   }
@@ -255,15 +261,15 @@ void HealthLog::Forget(const Fabric& fabric, Time before) {
 }
 
 Health HealthLog::Report(const Fabric& fabric, Time now) {
-  Forget(fabric, now - kMemory);
+  Forget(fabric, now - kHistory);
   absl::erase_if(readings_, [&](const auto& entry) {
-    return entry.second.asked_at < now - kMemory && fabric.Find(entry.first) == nullptr;
+    return entry.second.queried_at < now - kHistory && fabric.Find(entry.first) == nullptr;
   });
-  absl::erase_if(contacts_, [&](const auto& entry) { return fabric.Find(entry.first) == nullptr; });
+  absl::erase_if(agents_, [&](const auto& entry) { return fabric.Find(entry.first) == nullptr; });
   Health health;
   for (const auto& [cable, all] : failures_) {
     const auto unless_few = [](const Tally& sum) {
-      return sum.count < kFewestWithNode ? Tally{} : sum;
+      return sum.count < kMinHostFailures ? Tally{} : sum;
     };
     const Tally counted =
         std::ranges::max(Sum(all.counted[0], cable), Sum(all.counted[1], cable), {}, &Tally::count);
@@ -279,24 +285,25 @@ Health HealthLog::Report(const Fabric& fabric, Time now) {
     const auto reading = readings_.find(port);
     const bool saturated =
         reading != readings_.end() && reading->second.counters &&
-        reading->second.counters->errors[Raw(counter)] == PortCounters::kTops[Raw(counter)];
+        reading->second.counters->errors[Raw(counter)] == PortCounters::kMaxValues[Raw(counter)];
     Rise& rise = health.rises.emplace_back(
         Rise{port, counter, 0, tallies.front().from, tallies.back().to, saturated});
     for (const Tally& tally : tallies) rise.by += tally.count;
   }
-  std::uint32_t unasked = 0;
+  std::uint32_t unqueried = 0;
   for (const Guid node : fabric.switches()) {
     ForEachWatched(fabric, *fabric.Find(node), [&](const CounterQuery& query) {
       const auto reading = readings_.find(query.port);
       const bool is_known = reading != readings_.end();
       ++health.ports_watched;
       health.ports_compared += is_known && reading->second.is_compared;
-      unasked +=
-          (!is_known || reading->second.asks < 2) && !ContactFor(fabric, query.port).IsSilent();
+      unqueried +=
+          (!is_known || reading->second.queries < 2) && !RepliesOf(fabric, query.port).IsSilent();
     });
   }
-  // A few new hosts can wait for their turn, but a round that was begun in haste is finished so.
-  is_catching_up_ = unasked > (is_catching_up_ ? 0 : health.ports_watched / 20);
+  // Catching up starts when over 5% of the ports are new, and ends only when none is. A few new
+  // hosts can wait for their normal turn.
+  is_catching_up_ = unqueried > (is_catching_up_ ? 0 : health.ports_watched / 20);
   return health;
 }
 

@@ -1,4 +1,5 @@
-// The last hour of every cable: its failures, and its ports' error counters. Pure.
+// Keeps the last hour's history of every cable: its failures, and the error counters of its ports.
+// Failures that a reboot explains are not counted. Pure: the time is passed in.
 #pragma once
 
 #include <array>
@@ -14,75 +15,78 @@
 
 namespace mapperd {
 
-// The fabrics that it is given hold only what is present.
+// Every fabric passed in must hold only what is present.
 class HealthLog {
  public:
-  // Takes note of the links that have gone down, of reboots and of new LIDs.
+  // Records the link failures, reboots and LID changes between two fabrics.
   void NoteChange(const Fabric& before, const Fabric& after, Time now);
 
-  // The counters to read for these switches: those of their Active links, at their own ends and
-  // at hosts'. A node that answers nothing is left alone for as long as it has been silent, up to
-  // an hour, and then asked for one port.
+  // The counters to read for these switches: the switch end of each Active link, and the far end if
+  // that is a host. A node that does not answer is skipped for as long as it has been silent, up to
+  // an hour. It is then asked about only one port, until it answers.
   std::vector<CounterQuery> QueriesAt(const Fabric& fabric, std::span<const Guid> switches,
                                       Time now) const;
-  // `counters` is null if no answer came.
+  // Records the result of one query. `counters` is null if no reply came.
   void NoteCounters(const Fabric& fabric, const CounterQuery& query, const PortCounters* counters,
                     Time now);
 
-  // All but the duplicates. Forgets what is older than an hour.
+  // Returns the fabric's Health without `duplicates`. Forgets what is over an hour old.
   Health Report(const Fabric& fabric, Time now);
-  // At the last report, more than a few ports had not been asked twice.
+  // Whether, at the last Report(), more than a few ports had not yet been queried twice.
   bool is_catching_up() const { return is_catching_up_; }
 
  private:
-  // So many events, at some time from `from` to `to`.
+  // `count` events that happened at some time between `from` and `to`.
   struct Tally {
     std::uint64_t count = 0;
     Time from{};
     Time to{};
   };
-  using Tallies = std::vector<Tally>;  // By time, with at most one for each minute.
+  using Tallies = std::vector<Tally>;  // Oldest first, at most one for each minute.
 
   struct Reading {
-    std::optional<PortCounters> counters;  // The last that came, at this time.
+    std::optional<PortCounters> counters;  // The last counters received, at the time `at`.
     Time at{};
-    Lid lid{};  // Where it was asked.
-    Time asked_at{};
-    std::uint8_t asks = 0;  // Up to two.
-    bool is_compared = false;
-    bool was_down = false;  // Since then.
+    Lid lid{};  // The LID that was queried.
+    Time queried_at{};
+    std::uint8_t queries = 0;  // How often the port was queried, counted up to two.
+    bool is_compared = false;  // Two readings have been compared.
+    bool was_down = false;     // The link has been down since `at`.
   };
-  struct Contact {  // With an end port's agent for counters.
+  struct AgentReplies {  // Of an end port's performance management agent.
     Time answered_at{};
     Time missed_at{};
     Time silent_since{};
 
     bool IsSilent() const;
   };
-  // Each source may see the same failures, so the one that saw the most counts.
+  // A cable's failures, by the source that saw them. Sources may see the same failures, so the
+  // highest count is reported and not the sum.
   struct Failures {
-    Tallies seen;
-    Tallies with_node;  // Seen, but a node went too, and was soon back with no sign of a reboot.
-    std::array<Tallies, 2> counted;  // By LinkDowned, at the lesser end and at the other.
-    bool counts_at_host = false;     // One of those ends is a host's.
+    Tallies seen;  // By discovery.
+    // Seen by discovery, but a node vanished with the link, and soon returned with no sign of a
+    // reboot.
+    Tallies with_node;
+    std::array<Tallies, 2> counted;  // By LinkDownedCounter: the lesser end, then the other.
+    bool counts_at_host = false;     // One end of the cable is a host's.
   };
   using Cable = std::pair<PortId, PortId>;  // The lesser end first.
   struct Absence {
     Time since{};
-    std::vector<Cable> cables;  // To the nodes that stayed.
+    std::vector<Cable> cables;  // Its cables to the nodes that stayed.
   };
 
   static void Add(Tallies& tallies, Tally tally);
-  Contact ContactFor(const Fabric& fabric, PortId port) const;
-  void DisownMovedLids(const Fabric& fabric);
+  AgentReplies RepliesOf(const Fabric& fabric, PortId port) const;
+  void ForgetMovedLids(const Fabric& fabric);
   void NoteFailure(const Fabric& before, const Fabric& after, const Cable& cable, Time now);
   void NoteReturn(const Node& node, Time now);
   void NoteBoot(Guid node, Time left, Time now);
-  Tally Sum(const Tallies& tallies, const Cable& cable) const;  // Leaves out reboots.
+  Tally Sum(const Tallies& tallies, const Cable& cable) const;  // Omits reboots.
   void Forget(const Fabric& fabric, Time before);
 
   absl::flat_hash_map<PortId, Reading> readings_;
-  absl::flat_hash_map<PortId, Contact> contacts_;
+  absl::flat_hash_map<PortId, AgentReplies> agents_;
   std::map<std::pair<PortId, Rise::Counter>, Tallies> rises_;
   std::map<Cable, Failures> failures_;
   absl::flat_hash_map<Guid, Absence> absences_;

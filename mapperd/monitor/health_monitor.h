@@ -1,4 +1,5 @@
-// Keeps the board's Health: it follows the fabric's changes, and reads counters in the background.
+// Keeps the Health in the StatusRegistry up to date. It feeds a HealthLog with the fabric's
+// changes, and with counters that it reads in the background.
 #pragma once
 
 #include <memory>
@@ -12,29 +13,30 @@
 
 namespace mapperd {
 
-// For one thread.
-class HealthWatch {
+// Use it from one thread.
+class HealthMonitor {
  public:
-  explicit HealthWatch(StatusRegistry& registry) : registry_(registry) {}
+  explicit HealthMonitor(StatusRegistry& registry) : registry_(registry) {}
 
-  // The fabric as it is now. Costs nothing: the work waits for Post, so that no repair does.
-  void See(std::shared_ptr<const Fabric> fabric, std::vector<Duplicate> duplicates);
-  void Post();
-  void Forget();  // This daemon probes no more.
+  // Queues the current fabric. The work is deferred to Publish(), so that it never delays a repair.
+  void NoteFabric(std::shared_ptr<const Fabric> fabric, std::vector<Duplicate> duplicates);
+  // Logs the queued fabrics, and updates the registry if an update is due.
+  void Publish();
+  void Forget();  // Clears everything, when this daemon stops probing.
 
-  bool is_catching_up() const { return !is_barred_ && log_.is_catching_up(); }
-  // Reads the counters at the rota's next few switches. Needs a fabric.
-  void TakeTurn(RoundRobin& rota, Prober& prober, const Interrupted& interrupted);
+  bool is_catching_up() const { return !is_denied_ && log_.is_catching_up(); }
+  // Reads the counters at the next few switches of `schedule`. NoteFabric() must have been called.
+  void ReadCounters(RoundRobin& schedule, Prober& prober, const Interrupted& interrupted);
 
  private:
   StatusRegistry& registry_;
   HealthLog log_;
-  std::shared_ptr<const Fabric> fabric_;  // The last that the log knows of.
-  std::vector<std::pair<std::shared_ptr<const Fabric>, Time>> later_;
+  std::shared_ptr<const Fabric> fabric_;  // The last fabric given to the log.
+  std::vector<std::pair<std::shared_ptr<const Fabric>, Time>> queued_;
   std::vector<Duplicate> duplicates_;
-  std::shared_ptr<const Health> posted_;
-  Clock::time_point post_at_;
-  bool is_barred_ = false;  // From all counters, by the local port's partitions.
+  std::shared_ptr<const Health> published_;
+  Clock::time_point publish_at_;
+  bool is_denied_ = false;  // The local port's P_Keys rule out reading counters.
 };
 
 }  // namespace mapperd

@@ -3,18 +3,21 @@
 #include <ranges>
 
 #include "core/fabric/changes.h"
+#include "core/util/check.h"
 
 namespace mapperd {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Clock::duration kShortestPause = 250ms;
-constexpr auto kLongestWait = 4s;
+// After a fault, the sentinels are read for kExpectedFor, at intervals that grow from kMinInterval,
+// to learn when the master SM has rerouted.
+constexpr Clock::duration kMinInterval = 250ms;
+constexpr auto kMaxSweepWait = 4s;
 constexpr auto kExpectedFor = 64s;
-constexpr std::size_t kSuspectsInLook = 3;
+constexpr std::size_t kMaxSuspectsPerProbe = 3;
 
-// Copies one block, and returns whether it differed. What lies past a table's end has no route.
+// Copies one block, and returns whether it differed. LIDs past a table's end have no route.
 bool CopyBlock(const Table& from, std::size_t block, Table& to) {
   bool differs = false;
   for (std::size_t lid = block * kLidsPerBlock; lid < (block + 1) * kLidsPerBlock; ++lid) {
@@ -31,7 +34,7 @@ bool CopyBlock(const Table& from, std::size_t block, Table& to) {
 
 void LftReader::ExpectNewTables() {
   expected_since_ = Clock::now();
-  look_at_ = std::min(look_at_, expected_since_);
+  probe_at_ = std::min(probe_at_, expected_since_);
   may_read_all_ = true;
 }
 
@@ -40,12 +43,12 @@ void LftReader::Suspect(Guid node) {
   ExpectNewTables();
 }
 
-// The suspects that have waited longest, and one other switch, far from the last.
-std::vector<Guid> LftReader::ChooseWitnesses() {
+// Returns the suspects that have waited longest, and one more switch, far from the previous choice.
+std::vector<Guid> LftReader::ChooseSentinels() {
   const Fabric& seen = *monitor_.seen();
   std::erase_if(suspects_, [&](const auto& suspect) { return !seen.RowOf(suspect.first); });
   std::set<Guid> chosen;
-  for (std::size_t i = 0; i < std::min(kSuspectsInLook, suspects_.size()); ++i) {
+  for (std::size_t i = 0; i < std::min(kMaxSuspectsPerProbe, suspects_.size()); ++i) {
     const auto next = std::ranges::min_element(suspects_, {}, [&](const auto& one) {
       return chosen.contains(one.first) ? kNever : one.second;
     });
@@ -67,7 +70,7 @@ LftReader::BlockSet LftReader::Read(std::span<const Guid> switches, const BlockS
       held = tables_.insert(held, {.node = read.node, .complete = false});
     }
     if (!read.complete || !held->complete) {
-      // What could not be read is unknown, until the whole table has been.
+      // After a failed read the table is incomplete, until all of it has been read again.
       is_stale_ |= held->complete || (blocks.empty() && read != *held);
       if (blocks.empty()) {
         *held = std::move(read);
@@ -89,23 +92,24 @@ LftReader::BlockSet LftReader::Read(std::span<const Guid> switches, const BlockS
 
 bool LftReader::Look() {
   const Clock::time_point start = Clock::now();
-  // Tables that are being written are not worth reading, unless the sweeps never end.
+  // Do not read LFTs while the master is writing them, unless its sweeps go on for too long.
   waiting_since_ = std::min(waiting_since_, start);
-  if (monitor_.IsMasterAtWork() && start < waiting_since_ + kLongestWait) {
-    not_before_ = start + kShortestPause;
+  if (monitor_.IsMasterBusy() && start < waiting_since_ + kMaxSweepWait) {
+    not_before_ = start + kMinInterval;
     return false;
   }
   waiting_since_ = kNever;
 
   const std::uint64_t before = monitor_.probes_sent();
-  const BlockSet blocks = Read(ChooseWitnesses());
-  not_before_ = start + monitor_.paces().looks.TimeFor(monitor_.probes_sent() - before);
-  // Tables that do not work may be old where no witness was, so they get one reading in full.
+  const BlockSet blocks = Read(ChooseSentinels());
+  not_before_ = start + monitor_.budget().lft_reads.TimeFor(monitor_.probes_sent() - before);
+  // If the routes are broken and no sentinel has changed, our copy of another LFT may be stale. So
+  // read every LFT, once.
   const bool reads_all =
       blocks.empty() && std::exchange(is_broken_, false) && std::exchange(may_read_all_, false);
   if (reads_all || !blocks.empty()) {
     Read(monitor_.seen()->switches(), blocks);
-    // Such reading takes at most a quarter of the time.
+    // Reading all the switches may take at most a quarter of the time.
     not_before_ = std::max(not_before_, Clock::now() + 3 * (Clock::now() - start));
   }
   if (!blocks.empty()) {
@@ -114,18 +118,19 @@ bool LftReader::Look() {
   }
 
   const Clock::duration waited = Clock::now() - expected_since_;
-  look_at_ = Clock::now() + std::clamp<Clock::duration>(waited / 4, kShortestPause, kExpectedFor);
+  probe_at_ = Clock::now() + std::clamp<Clock::duration>(waited / 4, kMinInterval, kExpectedFor);
   if (waited >= kExpectedFor) {
     suspects_.clear();
     for (const Table& table : tables_) {
       if (!table.complete) suspects_.try_emplace(table.node);
     }
-    if (suspects_.empty()) look_at_ = kNever;
+    if (suspects_.empty()) probe_at_ = kNever;
   }
   return is_stale_;
 }
 
 void LftReader::Fill(const Map& map, Map& next, std::string& cause) {
+  MAPPERD_CHECK(monitor_.seen() != nullptr);
   const Fabric& seen = *monitor_.seen();
   is_stale_ |=
       std::erase_if(tables_, [&](const Table& table) { return !seen.RowOf(table.node); }) > 0;
@@ -137,7 +142,7 @@ void LftReader::Fill(const Map& map, Map& next, std::string& cause) {
   if (!unread.empty()) ExpectNewTables();
   is_stale_ |= !unread.empty();
 
-  // The switches at both ends of a cable are the surest to get new tables when it comes or goes.
+  // When a cable comes or goes, the switches at its ends are the likeliest to get new LFTs.
   for (const FabricChange& change :
        is_first ? std::vector<FabricChange>() : Changes(map.fabric, next.fabric)) {
     if (!change.peer || change.kind == FabricChange::Kind::kLinkForgotten) continue;
@@ -151,7 +156,7 @@ void LftReader::Fill(const Map& map, Map& next, std::string& cause) {
   std::vector<Lid> lids = LidsOf(next.fabric, routes.destinations);
   const bool has_new_tables = std::exchange(is_stale_, false);
   if (has_new_tables || lids != lids_ || routes.destinations != routes_.destinations) {
-    // Epochs share the columns that they have in common.
+    // Keep sharing the unchanged columns with the previous epoch.
     const Routes old = Align(map.routing.routes, next.fabric);
     routes = RoutesFromTables(next.fabric, tables_);
     for (std::size_t i = 0; i < routes.columns.size(); ++i) {

@@ -1,9 +1,9 @@
-// Observe mode's routes: the switches' own tables, read again where they may have changed.
+// Supplies observe mode's routes: the switches' own LFTs, read again where they may have changed.
 //
-// The master takes a while to reroute, and says nothing when it has. All the tables are too many
-// to read again and again meanwhile, so a few switches stand for the rest: an engine routes by
-// destination, and a block that is new in one of them is then read in all. What that misses is left
-// to the lookout's samples.
+// The master SM takes a while to reroute, and does not announce when it has finished. Reading every
+// LFT again and again would cost too much, so a few sentinel switches are read instead. Routing
+// engines work by destination, so a block that has changed in a sentinel is then read from every
+// switch. FabricMonitor::SampleTables() finds whatever this misses.
 #pragma once
 
 #include <map>
@@ -14,44 +14,46 @@
 
 namespace mapperd {
 
-// For one thread.
+// Use it from one thread. Probe() and FillRoutes() need the monitor's seen() to be set.
 class LftReader {
  public:
   LftReader(FabricMonitor& monitor, Verifier& verifier) : monitor_(monitor), verifier_(verifier) {}
 
-  void ExpectNewTables();   // At any time in the next minute.
-  void Suspect(Guid node);  // The next look is soon, and takes in this switch.
+  void ExpectNewTables();   // Watches for changed LFTs for the next minute.
+  void Suspect(Guid node);  // Also makes this switch a sentinel.
 
-  // Needs the lookout's sight, like Fill. Returns whether a table has changed.
+  // Reads the sentinels, and then any changed blocks. Returns whether an LFT has changed since the
+  // last FillRoutes().
   bool Look();
-  Clock::time_point NextLook() const { return std::max(look_at_, not_before_); }
+  Clock::time_point NextLook() const { return std::max(probe_at_, not_before_); }
 
-  // Gives `next` the routes as last read, and reads only the switches that are new. May set the
-  // cause.
+  // Sets the routes of `next`, the successor of `map`, from the LFTs as last read. Only new
+  // switches are read now. Sets `cause` if the routes are the only difference between the maps.
   void Fill(const Map& map, Map& next, std::string& cause);
 
  private:
   using BlockSet = std::set<std::uint16_t>;
 
-  std::vector<Guid> ChooseWitnesses();
-  // Reads these blocks, or else all, and returns those that differed in a table that was whole.
+  std::vector<Guid> ChooseSentinels();
+  // Reads these blocks, or all blocks if none is given. Returns those that changed in a table that
+  // was complete.
   BlockSet Read(std::span<const Guid> switches, const BlockSet& blocks = {});
 
   FabricMonitor& monitor_;
   Verifier& verifier_;
-  std::vector<Table> tables_;  // One for each switch that was seen, by GUID.
+  std::vector<Table> tables_;  // One for each present switch, sorted by GUID.
   Routes routes_;
-  std::vector<Lid> lids_;  // Those by which the routes were taken from the tables.
-  bool is_stale_ = false;  // The tables have changed since.
+  std::vector<Lid> lids_;  // The LIDs with which `routes_` was made from `tables_`.
+  bool is_stale_ = false;  // `tables_` has changed since then.
 
-  std::map<Guid, Clock::time_point> suspects_;  // And when each was last a witness.
+  std::map<Guid, Clock::time_point> suspects_;  // With when each was last a sentinel.
   std::size_t turn_ = 0;
-  bool is_broken_ = false;  // The tables as read leave hosts apart.
-  bool may_read_all_ = false;
+  bool is_broken_ = false;     // With these LFTs, some hosts cannot reach each other.
+  bool may_read_all_ = false;  // Allows one full read after ExpectNewTables().
   Clock::time_point expected_since_;
-  Clock::time_point look_at_ = kNever;
+  Clock::time_point probe_at_ = kNever;
   Clock::time_point not_before_;
-  Clock::time_point waiting_since_ = kNever;  // For a sweep to end.
+  Clock::time_point waiting_since_ = kNever;  // When Probe() began to wait for a sweep to end.
 };
 
 }  // namespace mapperd

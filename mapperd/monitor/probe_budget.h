@@ -1,4 +1,5 @@
-// How the background checks share the probe rate. Pure.
+// Divides the `probe_rate` setting among the background checks. probe_budget.cc has the shares, and
+// what each check is for. Following up a change that a check has found is not limited. Pure.
 #pragma once
 
 #include "core/fabric/map.h"
@@ -6,48 +7,49 @@
 
 namespace mapperd {
 
-struct Situation {
+struct BudgetInputs {
   Mode mode = Mode::kObserve;
-  bool counters_are_new = false;  // Many ports have yet to be read twice.
-  bool is_warned = false;         // A change would show in a notice, or in the master's activity.
+  bool counters_are_new = false;   // Many ports' counters have yet to be read twice.
+  bool has_change_signal = false;  // A change would show in a notice, or in the master's ActCount.
   bool is_sweeping = false;
-  // After a sweep or a change, each of these goes once over the whole fabric.
-  bool owes_scan = false;
-  bool owes_audit = false;
-  bool owes_samples = false;
-  bool is_starved = false;    // Scans have kept the last two waiting for long.
-  bool may_be_muted = false;  // A switch changes so often that OpenSM may drop its traps.
+  // After a sweep or a change, each of these checks has one pass over the whole fabric to make.
+  bool has_scan_backlog = false;
+  bool has_audit_backlog = false;
+  bool has_sample_backlog = false;
+  bool is_starved = false;      // Scans have long kept the audits and samples waiting.
+  bool may_lose_traps = false;  // A switch changes so often that OpenSM may suppress its traps.
 };
 
-// Tells when scans have had the spare rate for a minute more than the checks that wait behind them.
-class Starvation {
+// Detects that scans are starving the audits and samples. Time counts up while those wait behind
+// scans, and down while they do not. Starvation is a balance of one minute or more.
+class StarvationTimer {
  public:
-  // `is_waiting` holds from `now` until the next call.
-  void Note(bool is_waiting, RoundRobin::Instant now);
-  bool is_long() const { return waited_ >= kLong; }
+  // Records whether audits or samples wait behind scans, from `now` until the next call.
+  void Note(bool is_waiting, Clock::time_point now);
+  bool is_starved() const { return waited_ >= kThreshold; }
 
  private:
-  static constexpr std::chrono::minutes kLong{1};
+  static constexpr std::chrono::minutes kThreshold{1};
 
   bool is_waiting_ = false;
-  RoundRobin::Instant noted_at_;
-  RoundRobin::Instant::duration waited_{};
+  Clock::time_point noted_at_;
+  Clock::duration waited_{};
 };
 
 struct ProbeBudget {
-  Pace managers;  // The subnet managers' states.
-  Pace activity;  // The master's count of its work.
-  Pace restless;  // PortStateChange of the switches that have changed lately.
-  Pace rising;    // Their links that are not Active yet.
-  Pace polls;     // PortStateChange of every switch.
-  Pace scans;     // The state of every link.
-  Pace audits;    // Everything about every port.
-  Pace samples;   // A few table blocks of every switch.
-  Pace looks;     // A few whole tables, while the master may be about to write new ones.
-  Pace counters;
+  Pace managers;          // The states of the SMs.
+  Pace activity;          // The master SM's ActCount.
+  Pace recent_polls;      // PortStateChange of the switches that changed in the last minute.
+  Pace activation_scans;  // The states of links that are up but not yet Active.
+  Pace polls;             // PortStateChange of every switch.
+  Pace scans;             // The state of every link.
+  Pace audits;            // Every attribute of every port and adapter.
+  Pace samples;           // A few LFT blocks of every switch.
+  Pace lft_reads;         // A few whole LFTs, while the master SM may be about to write new ones.
+  Pace counters;          // The ports' error counters.
 };
 
-// Together they never exceed `probe_rate`.
-ProbeBudget PacesFor(const Situation& situation, int probe_rate);
+// The rates in the result add up to at most `probe_rate`.
+ProbeBudget BudgetFor(const BudgetInputs& inputs, int probe_rate);
 
 }  // namespace mapperd

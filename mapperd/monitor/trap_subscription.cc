@@ -1,6 +1,7 @@
 #include "mapperd/monitor/trap_subscription.h"
 
 #include "absl/container/flat_hash_set.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -8,48 +9,50 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kAttendEvery = 100ms;  // OpenSM sends a Report again after 200 ms.
-constexpr auto kRenewEvery = 1min;
-constexpr auto kRetry = 2s;         // OpenSM ignores the request until its first sweep is over.
-constexpr auto kAskAgain = 10min;   // After a refusal, which goes into the manager's log.
-constexpr auto kNoticeWithin = 3s;  // Of polling finding the same change, either way.
+constexpr auto kPollInterval = 100ms;  // OpenSM resends a Report after 200 ms.
+constexpr auto kRenewInterval = 1min;
+constexpr auto kRetry = 2s;  // OpenSM ignores the request until its first sweep is over.
+constexpr auto kRetryAfterRefusal = 10min;  // Each refusal adds a line to the SM's log.
+// A notice is expected within this time before or after polling finds the same change.
+constexpr auto kNoticeTimeout = 3s;
 
-bool IsAtWork(const Fabric& seen, const EndPort& end) {
+bool IsActive(const Fabric& seen, const EndPort& end) {
   const Port& port = *seen.Find(end.id);
   return IsUnicast(end.lid) && port.state == PortState::kActive &&
          (!port.peer || seen.Find(*port.peer)->state == PortState::kActive);
 }
 
-// A notice that agrees with what is seen points nowhere: a new master announces every port.
-SmEvents PlacesOf(const std::set<Notice>& notices, const Fabric& seen) {
-  SmEvents news;
+// Turns notices into switches and ports to probe. The arrival of a port that is already Active in
+// `seen` is ignored, because a new master announces every port.
+SmEvents EventsFrom(const std::set<Notice>& notices, const Fabric& seen) {
+  SmEvents events;
   absl::flat_hash_set<Lid> trapped;
   absl::flat_hash_set<Lid> changed;
   for (const Notice& notice : notices) {
     if (notice.kind == Notice::Kind::kLinkChanged) trapped.insert(notice.lid);
     if (notice.kind == Notice::Kind::kPortChanged) changed.insert(notice.lid);
     const EndPort* end = seen.FindEndPort(notice.port);
-    if (end == nullptr) continue;  // If it is new, its switch has a notice of its own.
-    if (notice.kind == Notice::Kind::kPortLeft || !IsAtWork(seen, *end)) {
-      news.doubted.insert(end->guid);
+    if (end == nullptr) continue;  // For a new port, its switch sends a trap too.
+    if (notice.kind == Notice::Kind::kPortLeft || !IsActive(seen, *end)) {
+      events.doubted.insert(end->guid);
     }
   }
   for (const EndPort& end : notices.empty() ? std::span<const EndPort>() : seen.end_ports()) {
     if (!IsUnicast(end.lid)) continue;
     if (end.role == EndPort::Role::kSwitch && trapped.contains(end.lid)) {
-      news.trapped.insert(end.guid);
+      events.trapped.insert(end.guid);
     }
-    if (changed.contains(end.lid)) news.doubted.insert(end.guid);
+    if (changed.contains(end.lid)) events.doubted.insert(end.guid);
   }
-  return news;
+  return events;
 }
 
 }  // namespace
 
-Subscription::Parties Subscription::PartiesIn(const Fabric& seen, Guid own) {
+TrapSubscription::Endpoints TrapSubscription::EndpointsIn(const Fabric& seen, Guid own) {
   const auto lid_of = [&](Guid port) {
     const EndPort* end = seen.FindEndPort(port);
-    return end != nullptr && IsAtWork(seen, *end) ? end->lid : Lid{};
+    return end != nullptr && IsActive(seen, *end) ? end->lid : Lid{};
   };
   const auto master =
       std::ranges::find(seen.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
@@ -57,62 +60,62 @@ Subscription::Parties Subscription::PartiesIn(const Fabric& seen, Guid own) {
   return {master->port, lid_of(master->port), lid_of(own)};
 }
 
-absl::StatusOr<SmEvents> Subscription::Attend(Prober& prober, const Fabric& seen) {
-  if (const Parties parties = PartiesIn(seen, prober.origin()); parties != parties_) {
-    parties_ = parties;
+absl::StatusOr<SmEvents> TrapSubscription::Poll(Prober& prober, const Fabric& seen) {
+  if (const Endpoints endpoints = EndpointsIn(seen, prober.origin()); endpoints != endpoints_) {
+    endpoints_ = endpoints;
     renew_at_ = {};
-    heard_at_.reset();
-    lost_from_ = kNever;
+    last_notice_at_.reset();
+    notice_deadline_ = kNever;
   }
   if (Clock::now() >= renew_at_) Subscribe(prober);
-  const absl::StatusOr<std::set<Notice>> notices = prober.TakeNotices();
-  if (!notices.ok()) return notices.status();
-  if (!notices->empty()) {
-    heard_at_ = Clock::now();
-    lost_from_ = kNever;
+  ASSIGN_OR_RETURN(const std::set<Notice> notices, prober.TakeNotices());
+  if (!notices.empty()) {
+    last_notice_at_ = Clock::now();
+    notice_deadline_ = kNever;
   }
-  due_ = Clock::now() + kAttendEvery;
-  Show();
-  return PlacesOf(*notices, seen);
+  due_ = Clock::now() + kPollInterval;
+  PublishNote();
+  return EventsFrom(notices, seen);
 }
 
-void Subscription::Subscribe(Prober& prober) {
-  const absl::Status status = parties_.master == Guid{}
+void TrapSubscription::Subscribe(Prober& prober) {
+  const absl::Status status = endpoints_.master == Guid{}
                                   ? absl::UnavailableError("no subnet manager is master")
                                   : prober.Subscribe();
-  // OpenSM answers nothing while it computes routes, and forgets nobody meanwhile.
+  // One unanswered renewal is tolerated. OpenSM answers nothing while it computes routes, and keeps
+  // its subscriptions meanwhile.
   const bool may_be_busy = status_.ok() && absl::IsUnavailable(status) &&
-                           parties_.master != Guid{} && !std::exchange(was_unanswered_, true);
+                           endpoints_.master != Guid{} && !std::exchange(was_unanswered_, true);
   if (!absl::IsUnavailable(status)) was_unanswered_ = false;
   if (!may_be_busy) status_ = status;
-  renew_at_ = Clock::now() + (status.ok()                   ? Clock::duration(kRenewEvery)
+  renew_at_ = Clock::now() + (status.ok()                   ? Clock::duration(kRenewInterval)
                               : absl::IsUnavailable(status) ? Clock::duration(kRetry)
-                                                            : Clock::duration(kAskAgain));
+                                                            : Clock::duration(kRetryAfterRefusal));
 }
 
-void Subscription::Renew() {
+void TrapSubscription::Renew() {
   if (status_.ok()) renew_at_ = {};
 }
 
-void Subscription::NoteUnannounced() {
+void TrapSubscription::NoteUnannounced() {
   const Clock::time_point now = Clock::now();
-  if (!status_.ok() || (heard_at_ && now < *heard_at_ + kNoticeWithin)) return;
-  lost_from_ = std::min(lost_from_, now + kNoticeWithin);
+  if (!status_.ok() || (last_notice_at_ && now < *last_notice_at_ + kNoticeTimeout)) return;
+  notice_deadline_ = std::min(notice_deadline_, now + kNoticeTimeout);
 }
 
-void Subscription::Reset() {
-  parties_ = {};
+void TrapSubscription::Reset() {
+  endpoints_ = {};
   status_ = absl::UnavailableError("");
   renew_at_ = {};
   registry_.SetNotes(StatusRegistry::Topic::kNotices, {});
 }
 
-void Subscription::Show() {
+void TrapSubscription::PublishNote() {
   std::string note = "changes are followed through the subnet manager's notices, and by polling";
   if (!status_.ok()) {
     note = fmt::format("changes are followed by polling alone: there are no notices, as {}",
                        std::string(status_.message()));
-  } else if (Clock::now() >= lost_from_) {
+  } else if (Clock::now() >= notice_deadline_) {
     note =
         "changes are followed by polling alone: the subnet manager took the subscription, but "
         "no notice came of the last change";

@@ -1,5 +1,6 @@
-// Keeps observe mode subscribed to the subnet administrator's notices, turns them into places to
-// probe, and says on the board whether they come.
+// Receives traps in observe mode. It stays subscribed to the notices of the subnet administrator
+// (SA), and turns them into SmEvents for FabricMonitor. A note in the StatusRegistry says whether
+// notices are arriving.
 #pragma once
 
 #include "common/base/clock.h"
@@ -9,44 +10,45 @@
 
 namespace mapperd {
 
-// For one thread.
-class Subscription {
+// Use it from one thread.
+class TrapSubscription {
  public:
-  explicit Subscription(StatusRegistry& registry) : registry_(registry) {}
+  explicit TrapSubscription(StatusRegistry& registry) : registry_(registry) {}
 
-  // Subscribes if that is due, answers the Reports that have come, and returns where they point.
-  // An error is the local port's.
-  absl::StatusOr<SmEvents> Attend(Prober& prober, const Fabric& seen);
+  // Subscribes if that is due, acknowledges the Reports that have arrived, and returns the switches
+  // and ports to probe. An error means that the local port has failed.
+  absl::StatusOr<SmEvents> Poll(Prober& prober, const Fabric& seen);
   Clock::time_point due() const { return due_; }
 
-  void Renew();            // The administrator may have forgotten us.
-  void NoteUnannounced();  // Polling has found a link's change.
-  void Reset();            // The local port was closed.
+  void Renew();            // Subscribes again soon, as the SA may have forgotten us.
+  void NoteUnannounced();  // Polling has found a link change, so a notice of it is expected.
+  void Reset();            // Call when the local port has been closed.
 
-  // Notices have come, and none has been missed since.
-  bool is_proven() const { return status_.ok() && heard_at_ && lost_from_ == kNever; }
+  // Whether notices have arrived, and none has been missed since.
+  bool is_working() const { return status_.ok() && last_notice_at_ && notice_deadline_ == kNever; }
 
  private:
-  // A subscription is between two LIDs, and lasts no longer than one master.
-  struct Parties {
+  // A subscription joins two LIDs and lasts no longer than one master SM. It is made again when any
+  // of these changes.
+  struct Endpoints {
     Guid master{};
     Lid master_lid{};
     Lid own_lid{};
 
-    friend bool operator==(const Parties&, const Parties&) = default;
+    friend bool operator==(const Endpoints&, const Endpoints&) = default;
   };
-  static Parties PartiesIn(const Fabric& seen, Guid own);
+  static Endpoints EndpointsIn(const Fabric& seen, Guid own);
   void Subscribe(Prober& prober);
-  void Show();
+  void PublishNote();
 
   StatusRegistry& registry_;
-  Parties parties_;
+  Endpoints endpoints_;
   absl::Status status_ = absl::UnavailableError("");  // Of the last attempt to subscribe.
   bool was_unanswered_ = false;
   Clock::time_point due_;
   Clock::time_point renew_at_;
-  std::optional<Clock::time_point> heard_at_;
-  Clock::time_point lost_from_ = kNever;  // Unless a notice comes first.
+  std::optional<Clock::time_point> last_notice_at_;
+  Clock::time_point notice_deadline_ = kNever;  // When an expected notice counts as lost.
 };
 
 }  // namespace mapperd

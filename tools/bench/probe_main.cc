@@ -59,7 +59,7 @@ class Console {
     ProbeOptions options;
     words >> options.adapter >> options.port >> options.window;
     if (options.adapter == "-") options.adapter.clear();
-    absl::StatusOr<std::unique_ptr<Transport>> transport = OpenUmad(options);
+    absl::StatusOr<std::unique_ptr<MadTransport>> transport = OpenUmad(options);
     if (!transport.ok()) return transport.status();
     prober_.emplace(*std::move(transport), options);
     return absl::OkStatus();

@@ -134,7 +134,7 @@ TEST(DiscoverTest, DeadPortsWaitSideBySideAndSlowNothingElse) {
   std::vector<Guid> dead;
   for (const EndPort& end : fake.fabric.end_ports().last(8)) dead.push_back(end.id.node);
   fake.hung = {dead.begin(), dead.end()};
-  FakeFabric::Clock::time_point last_answer;
+  Clock::time_point last_answer;
   fake.tamper = [&](const Probe& probe, Payload&) {
     if (probe.attribute != Attribute::kNodeInfo) last_answer = fake.now;
     return true;
@@ -221,7 +221,7 @@ TEST(DiscoverTest, CablesSwappedAtAnyMomentAreNoDuplicatesAndLeaveNothingWrong) 
     };
     Prober prober = fake.NewProber();
     const absl::StatusOr<Fabric> found = prober.Discover();
-    // Only a swap during the closing greetings is too late to be seen.
+    // Only a swap during the final recheck of the routes is too late to be seen.
     const bool too_late = moment + tree.switches().size() > fake.probes.size();
     EXPECT_TRUE(Same(found, too_late && found.value() == tree ? tree : fake.Truth()));
     EXPECT_THAT(prober.duplicates(), IsEmpty());
@@ -281,7 +281,7 @@ TEST(DiscoverTest, TwoSwitchesWithOneGuidAreNotBlended) {
   EXPECT_THAT(prober.duplicates(), SizeIs(3));
 }
 
-TEST(DiscoverTest, LeavesOutANodeThatTalksNonsense) {
+TEST(DiscoverTest, LeavesOutANodeWithImpossibleNodeInfo) {
   for (const auto& lie : {std::pair(IB_NODE_NPORTS_F, 0),
                           {IB_NODE_NPORTS_F, 255},
                           {IB_NODE_LOCAL_PORT_F, 9},

@@ -45,7 +45,7 @@ Payload PortInfoOf(const Fabric& fabric, const Node& node, PortNum number) {
   return payload;
 }
 
-class FakeTransport final : public Transport {
+class FakeTransport final : public MadTransport {
  public:
   explicit FakeTransport(FakeFabric& fake)
       : fake_(fake), guid_(fake.fabric.Find(fake.origin)->guid) {}
@@ -56,7 +56,7 @@ class FakeTransport final : public Transport {
 
   absl::Status Send(const Datagram& datagram, const MadAddress& to) override {
     auto smp = std::bit_cast<umad_smp>(datagram);
-    if (smp.mgmt_class != UMAD_CLASS_SUBN_DIRECTED_ROUTE) return fake_.post(datagram, to);
+    if (smp.mgmt_class != UMAD_CLASS_SUBN_DIRECTED_ROUTE) return fake_.send_by_lid(datagram, to);
     EXPECT_EQ(smp.method, UMAD_METHOD_GET);
     const Probe probe{static_cast<Attribute>(be16toh(smp.attr_id)), be32toh(smp.attr_mod),
                       Follow(std::span(smp.initial_path).subspan(1, smp.hop_cnt))};
@@ -80,11 +80,11 @@ class FakeTransport final : public Transport {
     return fake_.port_failure;
   }
 
-  absl::StatusOr<std::optional<Arrival>> Receive(Clock::duration wait) override {
+  absl::StatusOr<std::optional<ReceivedMad>> Receive(Clock::duration wait) override {
     if (!fake_.inbox.empty()) {
-      const Arrival arrival = fake_.inbox.front();
+      const ReceivedMad received = fake_.inbox.front();
       fake_.inbox.pop_front();
-      return arrival;
+      return received;
     }
     if (answers_.empty() || answers_.begin()->first > fake_.now + wait) {
       fake_.now += wait;
@@ -92,7 +92,7 @@ class FakeTransport final : public Transport {
     }
     const auto answer = answers_.extract(answers_.begin());
     fake_.now = std::max(fake_.now, answer.key());
-    return Arrival{answer.mapped()};
+    return ReceivedMad{answer.mapped()};
   }
 
  private:

@@ -23,14 +23,13 @@ struct Probe {
 };
 
 struct FakeFabric {
-  using Clock = Transport::Clock;
   static constexpr std::chrono::microseconds kRoundTrip{100};
 
   // The prober sits at the fabric's first host.
   explicit FakeFabric(Fabric initial);
 
-  // Fails the test if the prober sends anything but a Get by a directed route. This must outlive
-  // it.
+  // The test fails if the prober sends any SMP but a directed-route Get. The fake must outlive the
+  // prober.
   Prober NewProber(const ProbeOptions& options = {});
   // What a faultless discovery would find now.
   Fabric Truth() const;
@@ -38,7 +37,7 @@ struct FakeFabric {
   Guid Named(std::string_view description) const;
   PortId Port(std::string_view description, int number) const;
   void Edit(Guid node, const std::function<void(Node&)>& change);
-  // These leave a node with no cables in `fabric`, so that it can come back.
+  // A node that loses its last cable stays in `fabric`, so that it can come back.
   void Unplug(PortId port);
   void UnplugAll(Guid node);
   void Plug(PortId a, PortId b, PortState state = PortState::kActive);
@@ -51,19 +50,19 @@ struct FakeFabric {
   std::uint64_t m_key = 0;
   std::vector<std::uint16_t> partition_keys = {0xffff};  // Of every port.
 
-  std::map<PortId, double> loss;          // Of the round trips that cross the port's cable.
+  std::map<PortId, double> loss;          // The share of round trips lost on the port's cable.
   std::set<Guid> hung;                    // Nodes that pass packets on, but answer none.
-  std::map<Guid, Clock::duration> delay;  // Of a node's answers.
+  std::map<Guid, Clock::duration> delay;  // How late each node's replies are.
   std::map<Guid, Guid> poses_as;          // Nodes that give another's GUID.
-  int copies = 1;                         // Of every answer.
+  int copies = 1;                         // How many times each reply is delivered.
   absl::Status port_failure;              // What sending returns.
   // Sees each answer before it leaves, and drops it by returning false.
   std::function<bool(const Probe&, Payload&)> tamper;
 
-  std::set<Guid> lacks_adaptive;  // Switches that refuse to say whether they route so.
-  // What goes by LID is the test's to take, and to answer in the inbox.
-  std::function<absl::Status(const Datagram&, const MadAddress&)> post;
-  std::deque<Transport::Arrival> inbox;
+  std::set<Guid> lacks_adaptive;  // Switches that refuse the adaptive routing attribute.
+  // Receives each LID-routed MAD. A test answers by adding to `inbox`.
+  std::function<absl::Status(const Datagram&, const MadAddress&)> send_by_lid;
+  std::deque<MadTransport::ReceivedMad> inbox;
 
   Clock::time_point now;
   std::mt19937 random{1};

@@ -16,7 +16,7 @@ using testing::IsEmpty;
 using testing::UnorderedElementsAre;
 using enum SubnetManager::State;
 
-const auto kOverdue = FakeFabric::Clock::duration(ProbeOptions{}.timeout) / 16;
+const auto kOverdue = Clock::duration(ProbeOptions{}.timeout) / 16;
 
 class FollowTest : public testing::Test {
  protected:
@@ -37,7 +37,7 @@ class FollowTest : public testing::Test {
   FakeFabric fake_{FatTree3(6)};
   Prober prober_ = fake_.NewProber();
   Fabric seen_ = prober_.Discover().value();
-  FakeFabric::Clock::duration took_{};
+  Clock::duration took_{};
 };
 
 TEST_F(FollowTest, NoCutCableCostsAWaitFromEitherEnd) {
@@ -110,7 +110,7 @@ TEST_F(FollowTest, ASwitchWhosePortsWereSplitIsReadAnew) {
   EXPECT_TRUE(Refresh({fake_.Named("core002")}));
 }
 
-TEST_F(FollowTest, AMutePortDelaysOnlyTheFirstRepairAndAuditFindsItsNodeLater) {
+TEST_F(FollowTest, ASilentPeerDelaysOnlyTheFirstRepairAndAuditFindsItLater) {
   const Guid leaf = fake_.Named("leaf002");
   const PortId host = fake_.Port("node0005", 1);
   fake_.Plug(host, fake_.Port("leaf002", 2), PortState::kInit);

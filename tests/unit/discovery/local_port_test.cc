@@ -15,7 +15,7 @@ using testing::StartsWith;
 TEST(LocalPortTest, ChoosesAPortOrSaysWhatToDo) {
   const std::vector<LocalPort> ports = {
       {.adapter = "mlx5_0", .number = 1, .infiniband = false, .link_up = true},
-      {.adapter = "mlx5_1", .number = 1, .manages = false, .link_up = true},
+      {.adapter = "mlx5_1", .number = 1, .can_send_smps = false, .link_up = true},
       {.adapter = "mlx5_2", .number = 1},
       {.adapter = "mlx5_2", .number = 2, .link_up = true},
       {.adapter = "mlx5_3", .number = 1, .link_up = true},

@@ -1,4 +1,4 @@
-// What the coordinator makes of its background checks, and how it paces them. All of it is pure.
+// The pure parts of mapperd/monitor: the health log, sweep detection and the probe budget.
 #include <gmock/gmock.h>
 
 #include "core/commit/map_problems.h"
@@ -187,7 +187,7 @@ TEST_F(HealthLogTest, ASilentSwitchIsAskedForOnePortUntilItAnswers) {
   Read(to_host_, 0);
   EXPECT_EQ(log_.QueriesAt(seen_, leaf, now_).size(), 6U);
 
-  // Those that never answer do not keep the readings in haste.
+  // Nodes that never answer do not keep the log catching up.
   const PortCounters none;
   for (int round = 0; round < 2; ++round) {
     Report();
@@ -222,13 +222,13 @@ TEST_F(HealthLogTest, SilentNodesAreAskedLessAndLessDownToOnceAnHour) {
   EXPECT_EQ(log_.QueriesAt(seen_, leaf, now_).size(), 1U);
 }
 
-TEST(SweepMeterTest, TellsHeavySweepsFromLightOnesAndFromAHeartbeat) {
-  using enum SweepMeter::Event;
+TEST(SweepDetectorTest, TellsHeavySweepsFromLightOnesAndFromAHeartbeat) {
+  using enum SweepDetector::Event;
   const struct {
     const char* why;
     std::uint32_t count;
-    SweepMeter::Event event;
-    bool is_legible;
+    SweepDetector::Event event;
+    bool is_reliable;
   } story[] = {{"the first reading", 90'000, kNone, false},
                {"a heartbeat", 90'001, kNone, false},
                {"half a light sweep", 90'400, kNone, true},
@@ -239,26 +239,26 @@ TEST(SweepMeterTest, TellsHeavySweepsFromLightOnesAndFromAHeartbeat) {
                {"more", 140'000, kSweepGoesOn, true},
                {"quiet again", 140'001, kSweepEnded, true},
                {"a new run", 60'000, kRestarted, true}};
-  SweepMeter meter;
+  SweepDetector detector;
   Instant now;
   for (const auto& row : story) {
-    EXPECT_EQ(meter.Note(row.count, 720, now += 200ms), row.event) << row.why;
-    EXPECT_EQ(meter.IsLegible(now), row.is_legible) << row.why;
-    EXPECT_EQ(meter.IsSweeping(now), row.event == kSweepBegan || row.event == kSweepGoesOn);
+    EXPECT_EQ(detector.Note(row.count, 720, now += 200ms), row.event) << row.why;
+    EXPECT_EQ(detector.IsReliable(now), row.is_reliable) << row.why;
+    EXPECT_EQ(detector.IsSweeping(now), row.event == kSweepBegan || row.event == kSweepGoesOn);
   }
-  EXPECT_FALSE(meter.IsLegible(now + 2min));
+  EXPECT_FALSE(detector.IsReliable(now + 2min));
 }
 
-TEST(PacesTest, NoSituationExceedsTheProbeRateOrStopsAStandingCheck) {
+TEST(ProbeBudgetTest, NoSituationExceedsTheProbeRateOrStopsAStandingCheck) {
   for (unsigned bits = 0; bits < 1U << 9; ++bits) {
     const auto has = [&](int bit) { return (bits >> bit & 1) != 0; };
-    const ProbeBudget paces = PacesFor({has(0) ? Mode::kRoute : Mode::kObserve, has(1), has(2),
-                                        has(3), has(4), has(5), has(6), has(7), has(8)},
-                                       100);
-    double sum = paces.activity.probes_per_second + paces.rising.probes_per_second +
-                 paces.scans.probes_per_second;
-    for (const Pace& pace : {paces.managers, paces.restless, paces.polls, paces.audits,
-                             paces.samples, paces.looks, paces.counters}) {
+    const ProbeBudget budget = BudgetFor({has(0) ? Mode::kRoute : Mode::kObserve, has(1), has(2),
+                                          has(3), has(4), has(5), has(6), has(7), has(8)},
+                                         100);
+    double sum = budget.activity.probes_per_second + budget.activation_scans.probes_per_second +
+                 budget.scans.probes_per_second;
+    for (const Pace& pace : {budget.managers, budget.recent_polls, budget.polls, budget.audits,
+                             budget.samples, budget.lft_reads, budget.counters}) {
       EXPECT_GT(pace.probes_per_second, 0) << bits;
       sum += pace.probes_per_second;
     }
@@ -266,60 +266,62 @@ TEST(PacesTest, NoSituationExceedsTheProbeRateOrStopsAStandingCheck) {
   }
 }
 
-TEST(PacesTest, PollsMakeWayForASweepButNotAtASwitchThatMayBeMuted) {
-  const auto shares = [](bool is_sweeping, bool may_be_muted) {
-    const ProbeBudget paces = PacesFor(
-        {.mode = Mode::kRoute, .is_sweeping = is_sweeping, .may_be_muted = may_be_muted}, 100);
-    return std::array{paces.polls.probes_per_second, paces.restless.probes_per_second};
+TEST(ProbeBudgetTest, PollsSlowDownInASweepUnlessTrapsMayBeSuppressed) {
+  const auto shares = [](bool is_sweeping, bool may_lose_traps) {
+    const ProbeBudget budget = BudgetFor(
+        {.mode = Mode::kRoute, .is_sweeping = is_sweeping, .may_lose_traps = may_lose_traps}, 100);
+    return std::array{budget.polls.probes_per_second, budget.recent_polls.probes_per_second};
   };
   EXPECT_THAT(shares(false, false), ElementsAre(35, 20));
   EXPECT_THAT(shares(true, false), ElementsAre(5, 3));
   EXPECT_THAT(shares(true, true), ElementsAre(5, 20));
 }
 
-TEST(PacesTest, ScansShareALittleOnlyWithChecksThatHaveStarvedForAMinute) {
-  Starvation starvation;
+TEST(ProbeBudgetTest, ScansShareALittleOnlyWithChecksThatHaveStarvedForAMinute) {
+  StarvationTimer starvation;
   Instant now(1h);
   const auto sweep = [&](std::chrono::seconds rest) {
     starvation.Note(true, now += rest);
     starvation.Note(false, now += 8s);
-    return starvation.is_long();
+    return starvation.is_starved();
   };
   for (int i = 0; i < 100; ++i) ASSERT_FALSE(sweep(10s));
   for (int i = 0; i < 7; ++i) ASSERT_FALSE(sweep(1s));
   EXPECT_TRUE(sweep(1s));
   EXPECT_FALSE(sweep(1min));
 
-  Situation situation{
-      .is_warned = true, .owes_scan = true, .owes_audit = true, .owes_samples = true};
+  BudgetInputs inputs{.has_change_signal = true,
+                      .has_scan_backlog = true,
+                      .has_audit_backlog = true,
+                      .has_sample_backlog = true};
   const auto shares = [&] {
-    const ProbeBudget paces = PacesFor(situation, 100);
-    return std::array{paces.scans.probes_per_second, paces.audits.probes_per_second,
-                      paces.samples.probes_per_second};
+    const ProbeBudget budget = BudgetFor(inputs, 100);
+    return std::array{budget.scans.probes_per_second, budget.audits.probes_per_second,
+                      budget.samples.probes_per_second};
   };
   EXPECT_THAT(shares(), ElementsAre(69, 1, 2));
-  situation.is_starved = true;
+  inputs.is_starved = true;
   EXPECT_THAT(shares(), ElementsAre(61, 5, 6));
-  situation.owes_audit = situation.owes_samples = false;
+  inputs.has_audit_backlog = inputs.has_sample_backlog = false;
   EXPECT_THAT(shares(), ElementsAre(69, 1, 2));
 }
 
-TEST(RotaTest, EveryTurnIsPaidForAtThePresentPace) {
+TEST(RoundRobinTest, EveryTurnIsPaidForAtThePresentPace) {
   const std::vector<Guid> switches(11);
-  RoundRobin rota;
-  rota.SetPace({100, 1s});
-  rota.Owe(switches.size());
-  EXPECT_EQ(rota.Next(switches, Instant(1h)).size(), 1U);
-  rota.Spent(1);
-  rota.Yield(720, Instant(1h));
-  EXPECT_EQ(rota.due(), Instant(1h + 7200ms));
-  rota.SetPace({1000, 1s});
-  EXPECT_EQ(rota.due(), Instant(1h + 720ms));
-  EXPECT_TRUE(rota.owes());
-  EXPECT_EQ(rota.Next(switches, rota.due()).size(), 10U);
-  rota.Spent(10);
-  EXPECT_FALSE(rota.owes());
-  EXPECT_EQ(rota.due(), Instant(1h + 1s));
+  RoundRobin schedule;
+  schedule.SetPace({100, 1s});
+  schedule.SetBacklog(switches.size());
+  EXPECT_EQ(schedule.Next(switches, Instant(1h)).size(), 1U);
+  schedule.RecordCost(1);
+  schedule.ChargeOtherWork(720, Instant(1h));
+  EXPECT_EQ(schedule.due(), Instant(1h + 7200ms));
+  schedule.SetPace({1000, 1s});
+  EXPECT_EQ(schedule.due(), Instant(1h + 720ms));
+  EXPECT_TRUE(schedule.has_backlog());
+  EXPECT_EQ(schedule.Next(switches, schedule.due()).size(), 10U);
+  schedule.RecordCost(10);
+  EXPECT_FALSE(schedule.has_backlog());
+  EXPECT_EQ(schedule.due(), Instant(1h + 1s));
 }
 
 TEST(ManagerWatchTest, DiscoveringIsAProblemOnlyWhenItLasts) {

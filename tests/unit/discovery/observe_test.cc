@@ -93,7 +93,7 @@ TEST_F(ObserverProbeTest, ASwitchIsAdaptiveIfItSaysSoOrIsTooHardToAsk) {
 
 TEST_F(ObserverProbeTest, CountersAreAskedForWithTheFullDefaultKeyOrNotAtAll) {
   std::vector<int> indexes;
-  fake_.post = [&](const Datagram&, const MadAddress& to) {
+  fake_.send_by_lid = [&](const Datagram&, const MadAddress& to) {
     indexes.push_back(to.key_index);
     return absl::OkStatus();
   };
@@ -108,16 +108,16 @@ TEST_F(ObserverProbeTest, CountersAreAskedForWithTheFullDefaultKeyOrNotAtAll) {
   EXPECT_THAT(indexes, ElementsAre(2));
 }
 
-TEST_F(ObserverProbeTest, SaysWhyThereAreNoNoticesAndHeedsOnlyTheAdministrator) {
+TEST_F(ObserverProbeTest, SaysWhyThereAreNoNoticesAndAcceptsOnlyThoseOfTheSa) {
   EXPECT_THAT(std::string(prober_.Subscribe().message()), testing::HasSubstr("no subnet manager"));
   const Port& master = *fake_.fabric.Find(fake_.Port("node0009", 1));
   const Lid lid = master.lid;
   fake_.SetManagers({{master.guid, SubnetManager::State::kMaster}});
 
-  fake_.post = [](const Datagram&, const MadAddress&) { return absl::OkStatus(); };
+  fake_.send_by_lid = [](const Datagram&, const MadAddress&) { return absl::OkStatus(); };
   EXPECT_TRUE(absl::IsUnavailable(prober_.Subscribe()));
   std::vector<Lid> answered;
-  fake_.post = [&](const Datagram& datagram, const MadAddress& to) {
+  fake_.send_by_lid = [&](const Datagram& datagram, const MadAddress& to) {
     auto packet = std::bit_cast<umad_sa_packet>(datagram);
     if (packet.mad_hdr.method == UMAD_METHOD_REPORT_RESP) answered.push_back(to.lid);
     if (packet.mad_hdr.method != UMAD_METHOD_SET) return absl::OkStatus();
