@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(mapperd VERSION 0.1.0 LANGUAGES C CXX)
 
-option(MAPPERD_SANITIZE "Build with ASan and UBSan" OFF)
+set(MAPPERD_SANITIZE "" CACHE STRING "The value for -fsanitize=, such as address,undefined or thread")
 
 include(CTest)
 include(cmake/Dependencies.cmake)

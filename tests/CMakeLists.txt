@@ -1,5 +1,6 @@
 add_custom_target(unit_tests)
 add_custom_target(fabric_tests)
+add_custom_target(threaded_tests)
 add_custom_target(tests DEPENDS unit_tests fabric_tests)
 
 add_subdirectory(support)
@@ -8,6 +9,6 @@ foreach(folder fabric routing verify doctor commit simulation base config codec 
                export)
   add_subdirectory(unit/${folder})
 endforeach()
-foreach(folder fabric released cluster peers jobs remote vm packages fuzz)
+foreach(folder fabric released cluster peers jobs remote vm packages fuzz tools)
   add_subdirectory(${folder})
 endforeach()

@@ -1,1 +1,1 @@
-mapperd_test(base_test LABEL unit DEPS sim)
+mapperd_test(base_test LABEL unit THREADED DEPS sim)
