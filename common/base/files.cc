@@ -48,7 +48,8 @@ std::filesystem::path FollowLinks(std::filesystem::path path) {
   return path;
 }
 
-// Only root can give a file away. If its group cannot be kept either, the new one gets no rights.
+// Only root can give a file away. If the file's group cannot be kept either, the new group
+// gets no permissions.
 bool Inherit(const Descriptor& file, const struct stat& old) {
   const bool has_group =
       fchown(file.get(), old.st_uid, old.st_gid) == 0 || fchown(file.get(), -1, old.st_gid) == 0;

@@ -2,7 +2,6 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
 
 namespace mapperd {
@@ -12,10 +11,10 @@ void TellReady() { sd_notify(0, "READY=1"); }
 void TellStopping() { sd_notify(0, "STOPPING=1"); }
 
 void TellAlive(const std::string& status_line) {
-  // A line break would start a new order, and systemd drops the whole of a message over 4,096
+  // A line break would start a new assignment, and systemd drops the whole of a message over 4,096
   // bytes. An escaped byte takes four.
-  constexpr std::size_t kMostBytes = 500;
-  sd_notifyf(0, "WATCHDOG=1\nSTATUS=%s", Printable(status_line.substr(0, kMostBytes)).c_str());
+  constexpr std::size_t kMaxBytes = 500;
+  sd_notifyf(0, "WATCHDOG=1\nSTATUS=%s", Printable(status_line.substr(0, kMaxBytes)).c_str());
 }
 
 std::optional<std::chrono::microseconds> WatchdogInterval() {

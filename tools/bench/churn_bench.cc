@@ -17,7 +17,7 @@ namespace mapperd::test {
 namespace {
 
 constexpr int kEvents = 1000;
-constexpr std::size_t kMostFaults = 40;  // At one time; about half as many are usual.
+constexpr std::size_t kMaxFaults = 40;  // At one time; about half as many are usual.
 
 void Measure(const std::string& name) {
   const Fabric whole = BenchFabric(name);
@@ -52,7 +52,7 @@ void Measure(const std::string& name) {
   };
 
   Faults faults(whole, 1);
-  const std::size_t most = std::min(kMostFaults, whole.switches().size() / 4 + 1);
+  const std::size_t most = std::min(kMaxFaults, whole.switches().size() / 4 + 1);
   for (int event = 0; event < kEvents; ++event) {
     follow(faults.count() > faults.Below(most) ? faults.MendAny() : faults.AddAny());
   }

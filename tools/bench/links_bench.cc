@@ -1,5 +1,6 @@
-// What links cost a node in the middle of the tree: one link up and eight down. The node is this
-// process, and its neighbours are a child. The peer is a bare TCP socket with the same traffic.
+// What its connections cost a node in the middle of the agent tree: one parent and eight children.
+// The node is this process, and its neighbours are a child. The peer is a bare TCP socket with the
+// same traffic.
 #include <arpa/inet.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -66,7 +67,7 @@ class Echo {
   }
 
   Connections& links() { return *links_; }
-  // For links to open or close, or the rounds to end.
+  // Waits for connections to open or close, or the rounds to end.
   void Await(int events) {
     while (events-- > 0) news_.acquire();
   }

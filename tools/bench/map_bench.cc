@@ -1,4 +1,4 @@
-// What a change costs to encode, commit, print and stage on ft3-11664. The files lie under
+// What a change costs to encode, commit, compile and stage on ft3-11664. The files lie under
 // $TMPDIR: give it the state folder's disk for Commit, and a tmpfs for Stage.
 #include <benchmark/benchmark.h>
 #include <fcntl.h>
@@ -58,7 +58,7 @@ const MapImage& WholePrint() {
   return *print;
 }
 
-// A node that holds the whole fabric's edition.
+// A node that holds the whole fabric's map file set.
 struct Agent {
   Agent() { Take(WholePrint()); }
   bool Take(const MapImage& print) const {
@@ -124,7 +124,7 @@ void PrintAfter(benchmark::State& state, Fault fault) {
   for (auto _ : state) state.counters["bytes"] = CompileMap(&last, next).value()->patch().size();
 }
 
-// With a nodes file near its limit: a third of the hosts have rebooted since the base was printed.
+// With a nodes file near its limit: a third of the hosts have rebooted since the base was compiled.
 void PrintAfterDrift(benchmark::State& state) {
   std::vector<std::shared_ptr<const HostReport>> reports;
   std::mt19937_64 random(2);
@@ -183,7 +183,7 @@ void Relabel(benchmark::State& state) {
   for (auto _ : state) Require(agent.shelf->Activate(agent.shelf->active(), label).ok(), state);
 }
 
-// What a relay pays for a node that has nothing.
+// The cost of sending the whole map to a child that has none.
 void ServeWhole(benchmark::State& state) {
   const Agent agent;
   for (auto _ : state) state.counters["bytes"] = agent.shelf->active()->Whole().value().size();

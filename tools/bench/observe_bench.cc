@@ -10,7 +10,7 @@
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
 #include "tools/bench/bench.h"
-#include "tools/sim/programs/extras.h"
+#include "tools/sim/extras.h"
 
 namespace mapperd::test {
 namespace {

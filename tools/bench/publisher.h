@@ -1,4 +1,4 @@
-// A real shelf and MapSource, with no daemon around them.
+// A real MapFileStore and MapSource, with no daemon around them.
 #pragma once
 
 #include "common/mapfile/map_compiler.h"
@@ -40,7 +40,7 @@ class Publisher {
   MapSource source_;
 };
 
-// All that the stream has to say for now.
+// Returns every message that the stream has ready.
 inline std::vector<std::string> Drain(Stream& stream) {
   std::vector<std::string> pieces;
   while (const auto piece = stream.Next().value()) pieces.push_back(*piece);

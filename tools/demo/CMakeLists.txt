@@ -1,4 +1,4 @@
-add_executable(mapperd-demo cast.cc main.cc supervise.cc tour.cc)
+add_executable(mapperd-demo main.cc scenario.cc supervise.cc targets.cc)
 target_link_libraries(mapperd-demo PRIVATE sim)
 mapperd_use_precompiled(mapperd-demo)
 add_dependencies(mapperd-demo site_programs)

@@ -7,8 +7,8 @@
 #include "core/formats/dump.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
+#include "tools/demo/scenario.h"
 #include "tools/demo/supervise.h"
-#include "tools/demo/tour.h"
 #include "tools/sim/site.h"
 
 namespace mapperd::demo {
@@ -28,7 +28,8 @@ int Demonstrate(const char* dump) {
   const Fabric fabric =
       dump ? test::Must(ParseDump(name, test::Must(ReadFile(dump, kMaxDumpBytes)))) : FatTree3(8);
   return Supervise([&] {
-    return ReportingFailure([&] { return GiveTour(name, fabric, /*is_fat_tree=*/!dump) ? 0 : 1; });
+    return ReportingFailure(
+        [&] { return RunScenario(name, fabric, /*is_fat_tree=*/!dump) ? 0 : 1; });
   });
 }
 

@@ -38,7 +38,7 @@ int RunInScratchDir(const std::function<int()>& work, const sigset_t& awaited,
     status = W_EXITCODE(0, signal);
     break;
   }
-  // Each test::Process dies with the child, and then falls to us.
+  // Each test::Process dies with the child. As the subreaper, this process then reaps it.
   while (waitpid(-child, nullptr, 0) > 0) continue;
   return status;
 }

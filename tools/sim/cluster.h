@@ -12,8 +12,8 @@ namespace mapperd::test {
 
 struct ClusterOptions {
   int etcd_members = 3;  // With none, the one candidate keeps the maps in SQLite.
-  int candidates = 3;    // "head1" and up. ibsim's ten places go to them, OpenSMs and traffic.
-  int opensms = 1;       // Beside the first candidates. The first has the highest priority.
+  int candidates = 3;    // "head1" and up. Each uses one of ibsim's ten client slots.
+  int opensms = 1;       // On the first candidates' nodes. The first has the highest priority.
   int agents = 0;        // "agent1" and up, on the fabric's first hosts.
   std::string agent_name = "agent";
   std::vector<Guid> agent_adapters;  // In place of the first hosts.
@@ -24,7 +24,7 @@ struct ClusterOptions {
   std::string opensm_config = kWithPlugin;
   std::vector<std::string> etcd_flags;
   std::string name = "test";
-  Network* neighbour = nullptr;  // With namespaces: another cluster's, whose Ethernet it shares.
+  Network* neighbour = nullptr;  // With namespaces: share this other cluster's Ethernet.
 };
 
 // `fabric` with `offset` added to every GUID. Generated fabrics all have the same GUIDs, and two
@@ -54,20 +54,20 @@ class Cluster {
   void ListPeer(Cluster& peer);
   // Starts a new etcd with no data, and names it in the settings of nodes that start from now on.
   void StartEtcd(int members);
-  OpenSm& StartOpenSm(std::size_t index);  // Or kills it, and starts it with the same cache.
+  OpenSm& StartOpenSm(std::size_t index);  // Restarts it, with its cache, if it is running.
   // Starts everything, and waits until it has converged.
   Map BringUp();
 
-  // Each waits, and names `what` if that takes too long.
+  // The WaitFor methods throw an error that names `what` if the deadline passes.
   void WaitFor(std::string_view what, const std::function<bool()>& condition);
   SiteStatus WaitForStatus(ClusterNode& node, std::string_view what,
                            const std::function<bool(const SiteStatus&)>& condition);
-  // For an awake candidate other than `except` to lead.
+  // Waits until a running candidate other than `except` is the coordinator.
   ClusterNode& WaitForCoordinator(const ClusterNode* except = nullptr);
-  // For one coordinator to have an installed map that meets `condition`, and every awake node in
-  // its tree and serving that map.
+  // Waits until there is one coordinator, its installed map meets `condition`, and every running
+  // node is in its agent tree and serves that map.
   Map WaitForMap(std::string_view what, const std::function<bool(const Map&)>& condition);
-  // Likewise, for a map that IsSettled and has the report of every awake node on the fabric.
+  // WaitForMap, for a map that IsSettled and has the report of every running node on the fabric.
   Map Converge(const Fabric& expected);
 
   std::size_t EntriesDifferingFrom(const Map& map) { return site_.EntriesDifferingFrom(map); }

@@ -10,7 +10,7 @@ using Snapshot = std::unique_ptr<mapc_snapshot, decltype(&mapc_snapshot_close)>;
 
 class ClusterNode {
  public:
-  // What it starts with. A change holds from its next start.
+  // The node's configuration. A change takes effect at the next Start.
   struct Setup {
     std::string name;
     Guid adapter{};
@@ -40,19 +40,19 @@ class ClusterNode {
   Process& process() { return process_.value(); }
   pid_t pid() const { return process_.value().pid(); }
 
-  void Start();  // Returns at once. One that runs is killed first.
+  void Start();  // Returns at once. Kills the daemon first if it is running.
   void Kill();
   int Terminate();  // SIGTERM. Returns the exit status.
   void Stop();      // SIGSTOP. Returns when that has taken effect.
   void Continue();
   void LoseRunDir() const;  // All at once, as in a reboot.
-  // Started, and since then neither ended nor stopped by one of the above.
+  // True after Start or Continue, and false after Kill, Terminate or Stop.
   bool is_awake() const { return process_ && !is_stopped_; }
 
   std::optional<SiteStatus> Status() const;  // None unless it is awake and answers.
   Client Reader() const { return Must(ReaderAt(run_dir())); }
   Finished Mapctl(std::vector<std::string> arguments) const;
-  std::string Log() const;  // Of all its runs.
+  std::string Log() const;  // Covers all runs of the daemon.
 
   // What a job on this node finds through libmapclient: null and zero if there is no map.
   Snapshot OpenSnapshot() const;

@@ -13,8 +13,8 @@ namespace mapperd::test {
 inline constexpr Time kInTheFuture = std::chrono::sys_days(std::chrono::year(2090) / 1 / 1);
 inline constexpr Time kInThePast = std::chrono::sys_days(std::chrono::year(2001) / 1 / 1);
 
-// Each object has an authority of its own, so two are strangers even under one cluster name. Each
-// call issues a new key into a new file. Throws if it cannot write.
+// Each object has its own authority, so two objects distrust each other even under one cluster
+// name. Each call issues a new key into a new file. Throws if it cannot write.
 class Credentials {
  public:
   explicit Credentials(std::filesystem::path folder, const std::string& cluster = "test");
@@ -22,7 +22,7 @@ class Credentials {
   std::filesystem::path Candidate(const std::string& name, Time expires_at = kInTheFuture);
   std::filesystem::path Agent(Time expires_at = kInTheFuture);
 
-  std::filesystem::path ForPeers() const;  // What another cluster lists this one with.
+  std::filesystem::path ForPeers() const;  // The for-peers.pem that a peer cluster needs.
 
   struct EtcdFiles {
     std::filesystem::path key;

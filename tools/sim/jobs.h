@@ -18,7 +18,7 @@ class Jobs {
   struct Tally {
     std::uint64_t sent = 0;
     std::uint64_t lost = 0;
-    // Of those lost, the ones whose routes there and back both avoided the fault.
+    // Lost probes whose route and return route both avoided the fault.
     std::uint64_t lost_unharmed = 0;
   };
   // Lets a whole round pass, and returns the counts since the last call. `before` held the routes

@@ -15,7 +15,7 @@ inline std::string ReadLog(const std::filesystem::path& path) {
   return ReadFile(path, std::size_t{1} << 30).value_or("");
 }
 
-// Enough of its end to explain a failure.
+// The last lines of `log`, enough to explain a failure.
 inline std::string EndOf(std::string_view log) {
   return std::string(log.substr(log.size() - std::min<std::size_t>(log.size(), 2000)));
 }

@@ -36,8 +36,8 @@ class ReservedPort {
 // network. Whatever goes wrong throws.
 class Network {
  public:
-  // With a neighbour, its hosts are on that one's Ethernet switch. Their
-  // names may be the same, and their fabric addresses are, though on a switch of their own.
+  // With a `neighbour`, both networks share one Ethernet switch. Host names may repeat between
+  // them. So do fabric addresses, since each network keeps its own switch for those.
   explicit Network(Network* neighbour = nullptr);
 
   struct Host {
@@ -49,7 +49,7 @@ class Network {
   // Gives a host an interface on a second switch, which stands in for IPoIB. Returns its address.
   std::string AddFabricInterface(const std::string& name, const std::string& interface);
 
-  // From now on these hosts hear only each other. Other packets vanish, and nobody is told.
+  // From now on these hosts reach only each other. Their other packets are dropped silently.
   void Partition(const std::vector<std::string>& names);
   void Heal();
 

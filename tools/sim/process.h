@@ -28,7 +28,7 @@ inline constexpr std::chrono::seconds kDeadline{120};
 
 struct Command {
   std::vector<std::string> argv;                   // A bare name is sought in PATH and /usr/sbin.
-  std::map<std::string, std::string> environment;  // Laid over our own.
+  std::map<std::string, std::string> environment;  // Added to this process's environment.
   std::filesystem::path directory;                 // Empty: our own.
   std::filesystem::path log;                       // Output and errors are appended here, if set.
 };
@@ -78,7 +78,7 @@ struct Finished {
 
 // Runs a command to its end. It is an error if it cannot start or outlasts the deadline.
 absl::StatusOr<Finished> Run(const Command& command, Duration deadline = kDeadline);
-// Likewise, for its output alone. Any status but zero is an error too.
+// Runs a command and returns its standard output. An exit status other than zero is an error too.
 absl::StatusOr<std::string> OutputOf(const Command& command, Duration deadline = kDeadline);
 
 }  // namespace mapperd::test

@@ -25,9 +25,9 @@ class Simulator {
   const std::filesystem::path& directory() const { return scratch_.path(); }
 
   // The command that runs `argv` on `node`, at an adapter's port 1 or a switch's port 0. Fails if
-  // all ten places for clients are taken. A client can open only one port for directed routes.
+  // all ten client slots are taken. A client can open only one port for directed routes.
   absl::StatusOr<Command> At(Guid node, std::vector<std::string> argv);
-  // Frees the places of clients that were killed, and clears their IsSM. At does this too.
+  // Frees the slots of clients that were killed, and clears their IsSM. At does this too.
   absl::Status DetachDeadClients();
 
   absl::Status Unlink(PortId port);
@@ -62,7 +62,8 @@ class Simulator {
   std::optional<Process> process_;
 };
 
-// Without what ibnetdiscover leaves unsaid, to compare with Simulator::ReadFabric.
+// `fabric` without the fields that ibnetdiscover does not print, to compare with
+// Simulator::ReadFabric.
 Fabric AsInADump(const Fabric& fabric);
 
 // The first host adapter whose port 1 is cabled, after `skip` others: a place for a client.

@@ -39,7 +39,7 @@ bool IsSettled(const Map& map, const Fabric& expected) {
   const auto is_home = [&] {
     return map.mode != Mode::kRoute || map.policy.frozen || !SafelyHome(map);
   };
-  // They come at the end of the sweep, which may be after its links were seen to be Active.
+  // The path rules arrive at the end of the sweep, possibly after the links were seen to be Active.
   const auto has_rules = [&] {
     if (!map.paths.rules) return map.mode != Mode::kRoute;
     return std::ranges::all_of(map.fabric.end_ports(), [&](const EndPort& end) {

@@ -46,8 +46,8 @@ absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir);
 std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir);  // None if it is not up.
 Command MapctlAt(const std::filesystem::path& run_dir, std::vector<std::string> arguments);
 
-// Whether the map has the census of `expected`, every link that is up is Active and out of
-// hold-down, every present port has a LID, and no route has yet to go home.
+// Whether the map has as many nodes and links as `expected`, every link that is up is Active and
+// out of hold-down, every present port has a LID, and no route has yet to go home.
 bool IsSettled(const Map& map, const Fabric& expected);
 
 class Site {
@@ -70,7 +70,7 @@ class Site {
   OpenSmOptions OpenSmOptionsFor(const std::string& config) const;
   Tap& opensm_tap() { return *opensm_tap_; }
 
-  // Starts the daemon with these settings besides its folders. One that runs is killed first.
+  // Starts the daemon with these settings besides its folders. A running daemon is killed first.
   void StartDaemon(const std::string& settings = "mode = 'route'\nhold_down = '300ms'\n");
   Command DaemonCommand(const std::string& settings);
   Process& daemon() { return *daemon_; }
@@ -86,11 +86,11 @@ class Site {
   // Runs the real mapctl against the daemon.
   Finished Mapctl(std::vector<std::string> arguments) const;
 
-  // Each waits, and names `what` if that takes too long.
+  // The WaitFor methods throw an error that names `what` if the deadline passes.
   void WaitFor(std::string_view what, const std::function<bool()>& condition) const;
   SiteStatus WaitForStatus(std::string_view what,
                            const std::function<bool(const SiteStatus&)>& condition) const;
-  // For a map that is installed.
+  // Waits for an installed map that meets `condition`.
   Map WaitForMap(std::string_view what, const std::function<bool(const Map&)>& condition) const;
   Map Settle(const Fabric& expected) const;  // For an installed map that IsSettled.
 

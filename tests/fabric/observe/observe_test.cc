@@ -9,7 +9,7 @@
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
 #include "tests/fabric/site_test.h"
-#include "tools/sim/programs/extras.h"
+#include "tools/sim/extras.h"
 
 namespace mapperd::test {
 namespace {

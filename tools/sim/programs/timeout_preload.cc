@@ -1,6 +1,6 @@
 // ibsim never times out a request that has reached another program, and one that stays unanswered
-// stops OpenSM's sweeps for good. That befalls SMInfo, which an OpenSM ignores while it starts, and
-// every trap, since ibsim discards TrapRepress. Preloaded, this repeats such a request and then
+// stops OpenSM's sweeps for good. That happens to SMInfo, which an OpenSM ignores while it starts,
+// and every trap, since ibsim discards TrapRepress. Preloaded, this repeats such a request and then
 // returns it as timed out, as the kernel does.
 #include <dlfcn.h>
 #include <infiniband/umad.h>
@@ -19,7 +19,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::seconds kPatience{1};  // More than OpenSM's own, for a busy machine.
+constexpr std::chrono::seconds kTimeout{1};  // More than OpenSM's own, for a busy machine.
 constexpr int kTickMs = 100;
 
 struct Request {
@@ -57,7 +57,7 @@ std::optional<Request> TakeOneThatIsDue() {
   for (auto& [id, request] : requests) {
     if (Clock::now() < request.due) continue;
     Request due = request;
-    request.due = Clock::now() + kPatience;
+    request.due = Clock::now() + kTimeout;
     if (request.retries-- == 0) requests.erase(std::uint32_t{id});
     return due;
   }
@@ -82,7 +82,7 @@ int umad_send(int portid, int agentid, void* umad, int length, int timeout_ms, i
                             .length = length,
                             .umad = {bytes, bytes + umad_size() + length},
                             .retries = is_trap ? 0 : retries,  // Each trap starts a sweep.
-                            .due = Clock::now() + kPatience};
+                            .due = Clock::now() + kTimeout};
   }
   return Send(portid, agentid, umad, length, timeout_ms, retries);
 }

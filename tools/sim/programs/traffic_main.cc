@@ -24,7 +24,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// ibsim reports a loss at once, so this only keeps a busy machine from passing for one.
+// ibsim reports a loss at once. The timeout is long so that a busy machine does not look like a
+// loss.
 constexpr unsigned kTimeoutMs = 30'000;
 
 struct Target {

@@ -1,4 +1,4 @@
-#include "tools/demo/tour.h"
+#include "tools/demo/scenario.h"
 
 #include <array>
 #include <cstdio>
@@ -13,7 +13,7 @@
 #include "core/verify/disturbance.h"
 #include "core/verify/verifier.h"
 #include "fmt/format.h"
-#include "tools/demo/cast.h"
+#include "tools/demo/targets.h"
 #include "tools/sim/jobs.h"
 #include "tools/sim/site.h"
 
@@ -49,9 +49,9 @@ std::string NameOf(const Fabric& fabric, const EndPort& port) {
   return ToString(port.guid);
 }
 
-class Tour {
+class Scenario {
  public:
-  Tour(Fabric fabric, Guid head, bool is_fat_tree)
+  Scenario(Fabric fabric, Guid head, bool is_fat_tree)
       : site_(std::move(fabric), head), is_fat_tree_(is_fat_tree) {}
 
   bool Give() {
@@ -111,7 +111,7 @@ class Tour {
         fmt::format("cluster = 'demo'\nmode = 'route'\nhold_down = '{}'\n", kHoldDown));
     Must(site_.StartOpenSm().WaitForSubnetUp());
     first_ = site_.Settle(site_.fabric());
-    cast_ = PickCast(first_, site_.head());
+    targets_ = PickTargets(first_, site_.head());
     Mapctl({"status", "--wait"});
   }
 
@@ -130,23 +130,24 @@ class Tour {
     const Routes& routes = first_.routing.routes;
     Show("entries in the map", routes.switches.size() * routes.destinations.size());
     const std::uint64_t writes = site_.opensm_tap().table_writes;
-    Promise("table blocks that OpenSM has written", writes, writes > 0);  // Or the tap is deaf.
+    Promise("table blocks that OpenSM has written", writes,
+            writes > 0);  // Shows that the tap counts.
     CheckTables(first_);
     Mapctl({"verify"});
-    const EndPort& from = *cast_.senders.front();
+    const EndPort& from = *targets_.senders.front();
     const EndPort& to =
-        cast_.farthest
-            ? *cast_.farthest
+        targets_.farthest
+            ? *targets_.farthest
             : *first_.fabric.FindEndPort(first_.fabric.SwitchAt(*from.row).ports[0].guid);
     Mapctl({"route", NameOf(first_.fabric, from), NameOf(first_.fabric, to)});
   }
 
   void StartTraffic() {
     Step("Send LID-routed probes to every host, from now to the end");
-    if (!cast_.farthest) return Say("   Left out: there is only one host port.");
+    if (!targets_.farthest) return Say("   Left out: there is only one host port.");
     std::vector<Guid> nodes;
     std::vector<std::string> names;
-    for (const EndPort* sender : cast_.senders) {
+    for (const EndPort* sender : targets_.senders) {
       nodes.push_back(sender->id.node);
       names.push_back(NameOf(first_.fabric, *sender));
     }
@@ -161,16 +162,16 @@ class Tour {
 
   void RebootHost() {
     Step("Reboot a host");
-    if (!cast_.rebooted) return Say("   Left out: the only host runs OpenSM and mapperd.");
+    if (!targets_.rebooted) return Say("   Left out: the only host runs OpenSM and mapperd.");
     std::set<Guid> distinct;
-    for (const EndPort* port : cast_.rebooted->ports) distinct.insert(port->id.node);
+    for (const EndPort* port : targets_.rebooted->ports) distinct.insert(port->id.node);
     const std::vector<Guid> adapters(distinct.begin(), distinct.end());
     const Fabric without = WithoutNodes(first_.fabric, adapters);
     const std::uint64_t writes = site_.opensm_tap().table_writes;
     const int sweeps = site_.opensm().subnet_ups();
 
     for (const Guid adapter : adapters) Must(site_.simulator().Clear(adapter));
-    Say("   {} is down in epoch {}.", cast_.rebooted->name, Raw(site_.Settle(without).epoch));
+    Say("   {} is down in epoch {}.", targets_.rebooted->name, Raw(site_.Settle(without).epoch));
     // Stock engines rewrite the tables in the sweep that finds the host gone.
     Must(site_.opensm().WaitForSubnetUp(sweeps + 1));
     const Jobs::Tally down = jobs_->Take(first_, without);
@@ -187,7 +188,8 @@ class Tour {
     PromiseNone("probes lost once it is back", jobs_->Take().lost);
   }
 
-  // Shows the epochs since `before`, and returns how many working routes they own to have moved.
+  // Shows the epochs since `before`, and returns how many working routes their records count as
+  // moved.
   std::uint64_t ShowHistory(Epoch before) {
     std::uint64_t excess = 0;
     int count = 0;
@@ -202,11 +204,11 @@ class Tour {
 
   std::optional<Map> CutLink() {
     Step("Cut a link that carries the probes");
-    if (!cast_.cable) {
+    if (!targets_.cable) {
       Say("   Left out: the probes cross no link between switches that the fabric can spare.");
       return std::nullopt;
     }
-    const PortId cable = *cast_.cable;
+    const PortId cable = *targets_.cable;
     Say("   {} - {}", DisplayName(first_.fabric, cable),
         DisplayName(first_.fabric, *first_.fabric.Find(cable)->peer));
     const Map before = site_.ActiveMap();
@@ -231,7 +233,7 @@ class Tour {
 
   void RestoreLink(const Map& repaired) {
     Step(fmt::format("Restore the link: routes go home after a hold-down of {}", kHoldDown));
-    Must(site_.simulator().ReLink(*cast_.cable));
+    Must(site_.simulator().ReLink(*targets_.cable));
     const Map healed = site_.Settle(first_.fabric);
     const Jobs::Tally tally = jobs_->Take();
 
@@ -246,7 +248,7 @@ class Tour {
   test::Site site_;
   const bool is_fat_tree_;
   Map first_;
-  Cast cast_;  // Points into `first_`.
+  DemoTargets targets_;  // Points into `first_`.
   std::optional<Jobs> jobs_;
   int step_ = 0;
   int broken_ = 0;
@@ -254,7 +256,7 @@ class Tour {
 
 }  // namespace
 
-bool GiveTour(std::string_view name, const Fabric& fabric, bool is_fat_tree) {
+bool RunScenario(std::string_view name, const Fabric& fabric, bool is_fat_tree) {
   const std::optional<Guid> head = PickHead(fabric);
   if (!head) {
     throw std::invalid_argument(fmt::format(
@@ -265,7 +267,7 @@ bool GiveTour(std::string_view name, const Fabric& fabric, bool is_fat_tree) {
   if (Count(part) != Count(fabric)) {
     Say("It is not all one subnet. Taking the largest: {}.", Text(Count(part)));
   }
-  return Tour(std::move(part), *head, is_fat_tree).Give();
+  return Scenario(std::move(part), *head, is_fat_tree).Give();
 }
 
 }  // namespace mapperd::demo

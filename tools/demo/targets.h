@@ -13,13 +13,13 @@ namespace mapperd::demo {
 // host has its port 1 on a switch, since ibsim attaches programs there.
 std::optional<Guid> PickHead(const Fabric& fabric);
 
-struct Cast {
+struct DemoTargets {
   std::optional<Host> rebooted;         // Not the head's host. None if that is the only one.
   std::vector<const EndPort*> senders;  // On other hosts, and far apart. Never empty.
   const EndPort* farthest = nullptr;    // A host port, from the first sender. Null if it is alone.
   // A cable between switches on a sender's route to a host, whose loss cuts nothing off.
   std::optional<PortId> cable;
 };
-Cast PickCast(const Map& map, Guid head);
+DemoTargets PickTargets(const Map& map, Guid head);
 
 }  // namespace mapperd::demo

@@ -1,4 +1,4 @@
-#include "tools/demo/cast.h"
+#include "tools/demo/targets.h"
 
 #include <array>
 #include <ranges>
@@ -64,27 +64,28 @@ std::optional<Guid> PickHead(const Fabric& fabric) {
   return head;
 }
 
-Cast PickCast(const Map& map, Guid head) {
-  Cast cast;
+DemoTargets PickTargets(const Map& map, Guid head) {
+  DemoTargets targets;
   std::vector<Host> hosts = HostsOf(map.fabric);
   std::erase_if(hosts, [&](const Host& host) { return Has(host, head); });
   std::vector<const EndPort*> places = PlacesForPrograms(map.fabric);
   if (!hosts.empty()) {
-    cast.rebooted = hosts[hosts.size() / 2];
-    std::erase_if(places, [&](const EndPort* port) { return Has(*cast.rebooted, port->id.node); });
+    targets.rebooted = hosts[hosts.size() / 2];
+    std::erase_if(places,
+                  [&](const EndPort* port) { return Has(*targets.rebooted, port->id.node); });
   }
   const std::size_t senders = std::min(kSenders, places.size());
   for (std::size_t i = 0; i < senders; ++i) {
-    cast.senders.push_back(places[i * places.size() / senders]);
+    targets.senders.push_back(places[i * places.size() / senders]);
   }
 
-  std::vector<const EndPort*> targets = HostsInLeafOrder(map.fabric);
-  std::ranges::stable_sort(targets, std::greater(), [&](const EndPort* target) {
-    return HopsOf(map, *cast.senders.at(0), *target).size();
+  std::vector<const EndPort*> hosts_by_distance = HostsInLeafOrder(map.fabric);
+  std::ranges::stable_sort(hosts_by_distance, std::greater(), [&](const EndPort* target) {
+    return HopsOf(map, *targets.senders.at(0), *target).size();
   });
-  if (targets.size() > 1) cast.farthest = targets.front();
-  cast.cable = PickCable(map, cast.senders, targets);
-  return cast;
+  if (hosts_by_distance.size() > 1) targets.farthest = hosts_by_distance.front();
+  targets.cable = PickCable(map, targets.senders, hosts_by_distance);
+  return targets;
 }
 
 }  // namespace mapperd::demo
