@@ -135,6 +135,43 @@ TEST(SettingsTest, AFaultGetsItsLineItsCauseAndAFix) {
   }
 }
 
+constexpr char kCluster[] = "credential = 'c.pem'\ncandidates = 'head1'\n";
+
+TEST(SettingsTest, EveryWayToWriteAPeerInTomlGivesTheSame) {
+  for (const std::string peer : {
+           "peers.beta.candidates = ['b1']\npeers.beta.authority = 'b#.pem'",
+           "[peers.beta]\ncandidates = ['b1']\nauthority = 'b#.pem'",
+           "[peers]\n\n  [peers.\"beta\"]  # Ours.\n  candidates = [\n'b1',\n]\n  authority = "
+           "'b#.pem'",
+           "[peers]\nbeta = { candidates = 'b1', authority = 'b#.pem' }",
+           "peers = { beta = { candidates = 'b1', authority = \"b#.pem\" } }  # caf\xe9",
+       }) {
+    const absl::StatusOr<Settings> read = ParseSettings("m.toml", kCluster + peer);
+    ASSERT_TRUE(read.ok()) << peer << '\n' << read.status();
+    EXPECT_THAT(read->peers, testing::ElementsAre(PeerCluster{"beta", {"b1:7473"}, "b#.pem"}));
+    EXPECT_THAT(read->candidates, testing::ElementsAre("head1:7473"));
+  }
+}
+
+TEST(SettingsTest, AFaultInASectionGetsItsLineAndAFix) {
+  const std::pair<std::string, const char*> kFaults[] = {
+      {"[peers.beta]\nmode = 'route'", "m.toml:4: mode is no setting of a peer; move it above"},
+      {"[peers.beta]\nauthority = b.pem", R"(write it like authority = "/etc/mapperd/peers/)"},
+      {"[peers.beta]\nauthority = 'a'\nauthority = 'b'",
+       "m.toml:5: peers.beta.authority is already"},
+      {"[peers.beta]\nauthority = 'a'\n[peers.beta]",
+       "m.toml:5: this section is misspelt or repeated"},
+      {"[peer.beta]\nauthority = 'a'", "m.toml:3: this section is misspelt"},
+      {"[[peers]]\nname = 'beta'", "m.toml:3: this section is misspelt"},
+      {"[mapperd]\nmode = 'route'", "m.toml:3: the settings have no sections other than"},
+  };
+  for (const auto& [text, want] : kFaults) EXPECT_THAT(ErrorOf(kCluster + text), HasSubstr(want));
+}
+
+TEST(SettingsTest, TheFirstOfSeveralFaultsIsReported) {
+  EXPECT_THAT(ErrorOf("port = -1\ncluster = ''\nmode = route"), testing::StartsWith("m.toml:1: "));
+}
+
 TEST(SettingsTest, NothingOpensATcpPortWithoutACredential) {
   for (const char* line : {"candidates = 'a'", "listen = 'a'", "etcd = 'a'", "credential = 'c'"}) {
     EXPECT_THAT(ErrorOf(line), HasSubstr("`mapctl init` writes")) << line;
