@@ -1,4 +1,4 @@
-"""Makes a man page from Markdown, in which three kinds of line stand for text kept elsewhere.
+"""Makes a man page from Markdown, with lowdown. Three kinds of line include text from elsewhere.
 
 @docs PAGE [SECTION]  a page of the manual without its title, or one of its sections
 @commands PROGRAM     every command that `PROGRAM help --json` lists
@@ -14,129 +14,70 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MAN_PAGES = {"mapctl.md": "mapctl(1)", "settings.md": "mapperd.toml(5)"}
-# groff would make typographer's marks of these, which no shell takes.
-GLYPHS = {"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", '"': r"\(dq", "^": r"\(ha",
-          "~": r"\(ti"}
-MARKUP = re.compile(r"`(?P<code>[^`]+)`|\*\*(?P<strong>.+?)\*\*"
-                    r"|(?P<image>!?)\[(?P<label>[^\[\]]+)\]\((?P<target>[^)#]*)[^)]*\)")
-ITEM = re.compile(r"^(\d+\.|[-*]) +", re.MULTILINE)
+LOWDOWN = ["lowdown", "-Tman", "--out-no-smarty", "--parse-no-autolink", "--parse-no-intraemph",
+           "--parse-no-metadata", "--parse-no-super", "--nroff-no-skiphtml"]
+# No hyphenation, code in bold, and the plain - and ' that a shell takes.
+ROFF_SETTINGS = [".nr HY 0", ".nh", ".ad l", ".ftr C B", ".ftr CB B", r".char - \-", r".char ' \(aq"]
 
 
-def escaped(text: str) -> str:
-    return "".join(GLYPHS.get(c, c) if c.isascii() else rf"\[u{ord(c):04X}]" for c in text)
+def definition(term: str, *paragraphs: str) -> str:
+    return term + "".join(f"\n: {text}" for text in paragraphs) + "\n"
 
 
-def bold(text: str) -> str:
-    return rf"\fB{escaped(text)}\fR"
-
-
-def inline(text: str) -> str:
-    def rendered(match: re.Match[str]) -> str:
-        if not match["label"]:
-            return bold(match["code"] or match["strong"].replace("`", ""))
-        target = match["target"]
-        if match["image"]:
-            return ""
-        if not target or target.startswith("../"):  # This page, or the source tree.
-            return inline(match["label"])
-        return f"{inline(match['label'])} ({escaped(MAN_PAGES.get(target, target))})"
-
-    roff, done = "", 0
-    for match in MARKUP.finditer(text):
-        roff += escaped(text[done:match.start()]) + rendered(match)
-        done = match.end()
-    return roff + escaped(text[done:])
-
-
-def prose(text: str) -> str:
-    """One line, which roff cannot take for a request."""
-    return re.sub(r"^\.", r"\\&.", inline(" ".join(text.split())))
-
-
-def verbatim(lines: list[str]) -> list[str]:
-    return [".PP", ".RS 4", ".nf", *(r"\&" + escaped(line) for line in lines), ".fi", ".RE"]
-
-
-def option(heading: str, meaning: str) -> list[str]:
-    return [".TP", bold(heading), prose(meaning + ".")]
-
-
-def table(lines: list[str]) -> Iterator[str]:
-    """A tagged paragraph for each row, since the cells are too long to stand side by side."""
+def table_as_definitions(table: re.Match[str]) -> str:
+    """The manual's cells are too long to stand side by side in a terminal."""
     head, _, *rows = [[cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", line)]
-                      [1:-1] for line in lines]
-    for tag, *cells in rows:
-        yield from [".TP", prose(f"{head[0]} {tag}" if tag.isdigit() else tag)]
-        for name, cell in zip(head[1:-1], cells):
-            yield from [prose(f"{name}: {cell}"), ".br"]
-        yield prose(cells[-1] if len(cells) == 1 or head[-1] == "Meaning"
-                    else f"{head[-1]}: {cells[-1]}")
+                      [1:-1] for line in table[0].splitlines()]
+    return "\n".join(
+        definition(f"{head[0]} {term}" if term.isdigit() else term,
+                   *(cell if len(cells) == 1 or name == "Meaning" else f"{name}: {cell}"
+                     for name, cell in zip(head[1:], cells)))
+        for term, *cells in rows)
 
 
-def blocks(markdown: str) -> Iterator[str]:
-    """Code between fences, and the paragraphs, headings, lists and tables around it."""
-    for part in re.split(r"^( *```.*?\n *```)$", markdown, flags=re.MULTILINE | re.DOTALL):
-        if part.lstrip().startswith("```"):
-            yield part
-        else:
-            yield from filter(None, (block.strip() for block in re.split(r"\n\s*\n", part)))
+def link_as_text(link: re.Match[str]) -> str:
+    target = link["target"]
+    if link["image"]:
+        return ""
+    if not target or target.startswith("../"):  # This page, or the source tree.
+        return link["label"]
+    return f"{link['label']} ({MAN_PAGES.get(target, target)})"
 
 
-class Page:
+class Includes:
     def __init__(self, docs: Path, programs: Path) -> None:
-        self.docs = docs
+        self.docs_folder = docs
         self.programs = programs
 
-    def roff(self, markdown: str) -> Iterator[str]:
-        for block in blocks(markdown):
-            lines = block.splitlines()
-            if block.startswith("@"):
-                directive, *arguments = block.split(maxsplit=2)
-                yield from getattr(self, "from_" + directive[1:])(*arguments)
-            elif block.lstrip().startswith("```"):
-                yield from verbatim(lines[1:-1])
-            elif block.startswith("## "):
-                yield f".SH {escaped(block[3:].replace('`', '').upper())}"
-            elif block.startswith("###"):
-                yield f".SS {prose(block.lstrip('#'))}"
-            elif block.startswith("|"):
-                yield from table(lines)
-            elif ITEM.match(block):
-                parts = ITEM.split(block)
-                for mark, text in zip(parts[1::2], parts[2::2]):
-                    yield f".IP {mark} 4" if mark[0].isdigit() else r".IP \(bu 4"
-                    yield prose(text)
-            else:
-                yield from [".PP", prose(block)]
+    def expand(self, line: re.Match[str]) -> str:
+        return "\n".join(getattr(self, line[1])(*line[2].split(maxsplit=1)))
 
-    def from_docs(self, name: str, section: str = "") -> Iterator[str]:
-        text = (self.docs / name).read_text(encoding="utf-8").split("\n", 1)[1]
+    def docs(self, name: str, section: str = "") -> Iterator[str]:
+        text = (self.docs_folder / name).read_text(encoding="utf-8").split("\n", 1)[1]
         if section:
-            found = re.search(rf"^## {re.escape(section)}\n.*?(?=^## |\Z)", text,
-                              re.MULTILINE | re.DOTALL)
+            found = re.search(rf"^## {re.escape(section)}\n.*?(?=^## |\Z)", text, re.M | re.S)
             if not found:
                 sys.exit(f"make_page.py: {name} has no section '{section}'")
             text = found[0]
-        return self.roff(text)
+        yield text
 
-    def from_commands(self, program: str) -> Iterator[str]:
-        for group in json.loads(self.output(program, "help", "--json"))["groups"]:
+    def commands(self, program: str) -> Iterator[str]:
+        for group in json.loads(self.run(program, "help", "--json"))["groups"]:
             for command in group["commands"]:
-                yield from [f".SS {escaped(command['usage'])}", prose(command["summary"] + ".")]
+                yield f"### `{command['usage']}`\n\n{command['summary']}.\n"
                 for parameter in command["parameters"]:
-                    yield from option(parameter["heading"], parameter["meaning"])
+                    yield definition(f"`{parameter['heading']}`", parameter["meaning"] + ".")
                 for example in command["examples"]:
-                    yield from verbatim(["# " + example["purpose"], example["line"]])
+                    yield f"```\n# {example['purpose']}\n{example['line']}\n```\n"
 
-    def from_options(self, program: str) -> Iterator[str]:
-        options = re.findall(r"^  (-\S+(?: \S+)?)\s{2,}(.+)", self.output(program, "--help"),
-                             re.MULTILINE)
+    def options(self, program: str) -> Iterator[str]:
+        options = re.findall(r"^  (-\S+(?: \S+)?)\s{2,}(.+)", self.run(program, "--help"), re.M)
         if not options:
             sys.exit(f"make_page.py: `{program} --help` lists no option")
         for heading, meaning in options:
-            yield from option(heading.replace(",", ", "), meaning)
+            yield definition(f"`{heading.replace(',', ', ')}`", meaning + ".")
 
-    def output(self, program: str, *arguments: str) -> str:
+    def run(self, program: str, *arguments: str) -> str:
         return subprocess.check_output([self.programs / program, *arguments], encoding="utf-8")
 
 
@@ -148,13 +89,18 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, required=True)
     parser.add_argument("--version", required=True)
     call = parser.parse_args()
-    lines = [f'.TH {call.page.stem.upper()} {call.page.suffix[1:]} "" "mapperd {call.version}"',
-             ".nh", ".ad l",
-             *Page(call.docs, call.programs).roff(call.source.read_text(encoding="utf-8")),
-             ".PP", prose("The pages whose names end in .md are in share/doc/mapperd.")]
-    roff = "\n".join(filter(None, lines)) + "\n"
-    # whatis wants the line after "NAME" to be the name.
-    call.page.write_text(re.sub(r"^(\.SH .*\n)\.PP\n", r"\1", roff, flags=re.MULTILINE))
+
+    text = call.source.read_text(encoding="utf-8")
+    text = re.sub(r"^@(\w+) (.*)", Includes(call.docs, call.programs).expand, text, flags=re.M)
+    text += "\nThe pages whose names end in .md are in share/doc/mapperd.\n"
+    text = re.sub(r"(^\|.*\n)+", table_as_definitions, text, flags=re.M)
+    text = re.sub(r"(?P<image>!?)\[(?P<label>[^\[\]]+)\]\((?P<target>[^)#]*)[^)]*\)",
+                  link_as_text, text)
+    text = re.sub(r"^## (.*)", lambda title: "# " + title[1].replace("`", "").upper(), text,
+                  flags=re.M)
+    roff = subprocess.check_output(LOWDOWN, input=text, encoding="utf-8")
+    title = f'.TH {call.page.stem.upper()} {call.page.suffix[1:]} "" "mapperd {call.version}"'
+    call.page.write_text("\n".join([title, *ROFF_SETTINGS, roff]), encoding="utf-8")
 
 
 if __name__ == "__main__":
