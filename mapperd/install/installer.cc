@@ -39,15 +39,15 @@ struct Obstacle {
   std::vector<Problem::Subject> subjects;
 };
 
-Plugins::Ways WaysFrom(const Fabric& fabric, Guid port) {
-  Plugins::Ways ways;
+Plugins::SwitchPaths PathsFrom(const Fabric& fabric, Guid port) {
+  Plugins::SwitchPaths paths;
   for (auto& [node, route] : DirectedRoutes(fabric, port)) {
     const auto is_active = [](const Port& end) {
       return end.peer && end.state == PortState::kActive;
     };
-    ways[node] = {std::move(route), std::ranges::any_of(fabric.Find(node)->ports, is_active)};
+    paths[node] = {std::move(route), std::ranges::any_of(fabric.Find(node)->ports, is_active)};
   }
-  return ways;
+  return paths;
 }
 
 class PluginInstaller final : public Installer {
@@ -262,11 +262,11 @@ class PluginInstaller final : public Installer {
     const Map& map = *release_.map;
     Stopwatch stopwatch;
     EpochRecord timed = release_.record;
-    Plugins::Ways ways = WaysFrom(map.fabric, master.port);
+    Plugins::SwitchPaths paths = PathsFrom(map.fabric, master.port);
     Plugins::Written last{.held = master.holding->routes};
     const auto write = [&](const Routes& routes) {
       std::optional<Plugins::Written> written =
-          plugins_.Write(master, last.held, routes, ways, stop, [&] {
+          plugins_.Write(master, last.held, routes, paths, stop, [&] {
             Post({Kind::kWaiting,
                   "OpenSM is slow to write a wave: see whether it and the switches answer"});
           });
@@ -279,10 +279,10 @@ class PluginInstaller final : public Installer {
     // A plan starts from what the switches hold, so what is in doubt is set right first, by itself.
     // A switch that goes on failing must not hold up the others' repairs.
     if (std::exchange(last_failed_, false) || !doubts_.empty()) {
-      for (auto& [node, way] : ways) way.doubted_blocks = std::move(doubts_[node]);
+      for (auto& [node, path] : paths) path.suspect_blocks = std::move(doubts_[node]);
       doubts_.clear();
       if (!write(Routes(last.held))) return {Kind::kInterrupted};
-      for (auto& [node, way] : ways) way.doubted_blocks.clear();
+      for (auto& [node, path] : paths) path.suspect_blocks.clear();
     }
     absl::StatusOr<Waves> waves = PlanSafeWaves(verifier_, Align(last.held, map.fabric), map);
     if (!waves.ok()) return {Kind::kLasting, std::string(waves.status().message())};
@@ -305,7 +305,7 @@ class PluginInstaller final : public Installer {
         std::ranges::count(release_.record.steps, "install", &EpochRecord::Step::name) == 0) {
       release_.record.steps = std::move(timed.steps);
     }
-    if (last.in_step && std::cmp_equal(ways.size(), Count(map.fabric).switches)) return {};
+    if (last.in_step && std::cmp_equal(paths.size(), Count(map.fabric).switches)) return {};
     return {Kind::kWaiting, "OpenSM has not brought up every switch of the map: see its log"};
   }
 

@@ -68,8 +68,8 @@ Plugins::Plugins(Descriptor socket, std::filesystem::path path,
 
 void Plugins::Hear(const Connection& from, const ToDaemon* message) {
   std::optional<Routes> holding;
-  if (message && message->has_holding()) {
-    holding = opensm::ApplyPatch({}, message->holding().routes());
+  if (message && message->has_snapshot()) {
+    holding = opensm::ApplyPatch({}, message->snapshot().routes());
   }
   const std::lock_guard lock(mutex_);
   heard_.notify_all();
@@ -85,7 +85,7 @@ void Plugins::Hear(const Connection& from, const ToDaemon* message) {
     Greet(plugin, from, *message);
   } else if (holding) {
     plugin.about.holding = {++holdings_, *std::move(holding)};
-    plugin.generation = message->holding().generation();
+    plugin.generation = message->snapshot().generation();
   } else {
     plugin.missed.Merge(NewsOf(*message));
   }
@@ -93,7 +93,7 @@ void Plugins::Hear(const Connection& from, const ToDaemon* message) {
     Proceed(*from, *std::exchange(plugin.missed.waiting_sweep, std::nullopt));
   }
   PassOnNews();
-  if (message->has_state() || message->has_holding()) listeners_.on_change(false);
+  if (message->has_state() || message->has_snapshot()) listeners_.on_change(false);
   if (message->has_sweep_end() && IsOurs(plugin))
     listeners_.on_sweep(message->sweep_end().blocks());
 }
@@ -208,18 +208,18 @@ void Plugins::RequestSweep() {
 }
 
 std::optional<Plugins::Written> Plugins::Write(const Master& master, const Routes& from,
-                                               const Routes& to, const Ways& ways,
+                                               const Routes& to, const SwitchPaths& paths,
                                                const std::stop_token& stop,
                                                const std::function<void()>& on_slow) {
   ToPlugin message;
   ToPlugin::Wave& wave = *message.mutable_wave();
   opensm::MakePatch(from, to, *wave.mutable_patch());
-  for (const auto& [node, way] : ways) {
-    ToPlugin::Way& sent = *wave.add_ways();
+  for (const auto& [node, path] : paths) {
+    ToPlugin::SwitchPath& sent = *wave.add_paths();
     sent.set_node(Raw(node));
-    sent.set_directed_route(way.route.data(), way.route.size());
-    sent.set_is_live(way.is_live);
-    sent.mutable_doubted_blocks()->Add(way.doubted_blocks.begin(), way.doubted_blocks.end());
+    sent.set_directed_route(path.route.data(), path.route.size());
+    sent.set_is_live(path.is_live);
+    sent.mutable_suspect_blocks()->Add(path.suspect_blocks.begin(), path.suspect_blocks.end());
   }
 
   std::unique_lock lock(mutex_);

@@ -27,12 +27,12 @@ class Plugins {
     std::optional<LftSnapshot> holding;  // None until it has read the switches.
   };
 
-  struct Way {
+  struct SwitchPath {
     DirectedRoute route;
     bool is_live = false;  // The switch has an Active link, so its table may be in use.
-    std::vector<int> doubted_blocks;
+    std::vector<int> suspect_blocks;
   };
-  using Ways = absl::flat_hash_map<Guid, Way>;
+  using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
 
   struct Written {
     Routes held;  // The wave's routes, less what was not written.
@@ -69,7 +69,7 @@ class Plugins {
   // `on_slow` once if that takes long. Nothing if it was lost, replaced or stuck: it then
   // reconnects and says what it holds.
   std::optional<Written> Write(const Master& master, const Routes& from, const Routes& to,
-                               const Ways& ways, const std::stop_token& stop,
+                               const SwitchPaths& paths, const std::stop_token& stop,
                                const std::function<void()>& on_slow);
 
  private:

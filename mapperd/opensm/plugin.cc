@@ -1,9 +1,12 @@
-// The plug-in's two sides: OpenSM's hooks, and the thread that talks to the daemon.
+// The OpenSM plug-in: the hooks that OpenSM calls, and the thread that talks to the daemon.
+// OnTrap is where a link's trap enters mapperd in route mode.
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
+#include "common/base/mutex.h"
 #include "common/base/run_dir.h"
 #include "common/codec/rules_codec.h"
 #include "fmt/core.h"
@@ -17,51 +20,61 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kTick = 100ms;  // For reconnecting, and for a handover, which has no event.
+// How often to try to reach the daemon, and to look for an SM handover, for which OpenSM has no
+// event.
+constexpr auto kPollInterval = 100ms;
 
-constexpr int kMostFailedReads = 2;  // One switch that hangs must not keep the subnet down.
+// After this many sweeps fail to read the LFTs, unread blocks count as blank. One hung switch must
+// not keep the whole subnet down.
+constexpr int kMaxFailedReads = 2;
 
 class Plugin final : public Hooks {
  public:
   explicit Plugin(Subnet& subnet) : subnet_(subnet), tables_(subnet) {}
 
   ~Plugin() override {
-    talker_.request_stop();
+    connection_thread_.request_stop();
     watcher_.request_stop();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (wire_) wire_->HangUp();
   }
 
   void OnTrap(Guid port) override {
     ToDaemon message;
     message.set_trap(Raw(port));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     trapped_ = true;
     if (wire_) wire_->Send(message);
   }
 
-  // A repair's writes would queue behind the sweep's requests, so after a trap the sweep waits.
+  // After a trap, holds the sweep until the daemon has repaired the routes. Otherwise the repair's
+  // SMPs would queue behind the sweep's.
   void OnSweepStart() override {
     {
-      // OpenSM starts the sweep before it reports the trap, but does both under its lock.
+      // OpenSM starts the sweep before it reports the trap, but does both under its lock. Taking
+      // that lock therefore waits until OnTrap has run.
       const std::lock_guard lock(subnet_);
-      // Only now are the port and the engines set up.
-      if (!talker_.joinable()) StartThreads();
+      // OpenSM has set up its port and its routing engines only by the first sweep.
+      if (!connection_thread_.joinable()) StartThreads();
       UpdateState();
       if (stage_ == Stage::kIdle) return;
     }
-    std::unique_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!wire_) return;
     const bool waiting = std::exchange(trapped_, false);
     ToDaemon message;
     message.mutable_sweep_start()->set_number(++sweeps_);
     message.mutable_sweep_start()->set_waiting(waiting);
     wire_->Send(message);
-    if (waiting) wake_.wait_for(lock, sweep_hold_, [&] { return !wire_ || released_ >= sweeps_; });
+    if (!waiting) return;
+    wake_.wait_for(mutex_, sweep_hold_, [&] {
+      mutex_.AssumeHeld();
+      return !wire_ || released_ >= sweeps_;
+    });
   }
 
   void OnDiscovered() override {
-    const std::lock_guard writing(writing_);
+    const MutexLock writing(writing_);
     const std::lock_guard lock(subnet_);
     if (!subnet_.IsFirstEngine()) return;
     for (std::string& text : subnet_.OverrideSettings()) {
@@ -73,16 +86,16 @@ class Plugin final : public Hooks {
       if (target.changed) sweep_end_.add_changed_switches(Raw(target.node));
       meets_live_switch |= target.wanted.empty() && target.is_active;
     }
-    // After a host's reboot nothing needs working out again, which saves OpenSM's lock for others.
-    if (stage_ == Stage::kServing && subnet_.HopsStillHold() && tables_.ServeAsTheyAre()) return;
+    // A host's reboot changes no LFT or hop table. Skipping the engine frees OpenSM's lock sooner.
+    if (stage_ == Stage::kServing && subnet_.AreHopsCurrent() && tables_.CanStayUnchanged()) return;
     subnet_.RequireEngine();
     if (stage_ != Stage::kServing) subnet_.Reserve(in_use_);
-    // A new master starts from what the switches hold, since another may have come between. So does
-    // one that meets a switch which is at work already: its table must not be wiped.
+    // A new master reads the switches' LFTs, since another SM may have been master meanwhile. They
+    // are also read when the sweep finds a new switch with Active links, whose LFT is in use.
     if (stage_ != Stage::kIdle && !meets_live_switch) return;
-    if (!tables_.ReadSwitches(/*accept_gaps=*/failed_reads_ == kMostFailedReads)) {
+    if (!tables_.ReadSwitches(/*accept_gaps=*/failed_reads_ == kMaxFailedReads)) {
       ++failed_reads_;
-      stage_ = Stage::kIdle;  // The engine fails, and no wave is taken.
+      stage_ = Stage::kIdle;  // FillTables now fails, and waves are refused.
       return subnet_.StartSweep();
     }
     failed_reads_ = 0;
@@ -106,7 +119,7 @@ class Plugin final : public Hooks {
   }
 
   void OnTablesWritten() override {
-    const std::lock_guard writing(writing_);
+    const MutexLock writing(writing_);
     const std::lock_guard lock(subnet_);
     if (stage_ == Stage::kIdle) return;
     sweep_end_.set_blocks(sweep_end_.blocks() + tables_.FinishSweep());
@@ -130,33 +143,37 @@ class Plugin final : public Hooks {
  private:
   enum class Stage {
     kIdle,     // Not master.
-    kRead,     // It knows what the switches hold.
-    kOffered,  // So does the daemon, which may send waves.
+    kRead,     // The plug-in has read the switches' LFTs.
+    kOffered,  // The daemon has been sent that snapshot, and may send waves.
     kServing,  // A sweep has brought the subnet up on these routes.
   };
 
   void StartThreads() {
-    talker_ = std::jthread([this](const std::stop_token& stop) { Talk(stop); });
+    connection_thread_ = std::jthread([this](const std::stop_token& stop) { StayConnected(stop); });
     watcher_ = std::jthread([this](const std::stop_token& stop) {
-      while (Pause(stop)) OnStateChange();
+      // OpenSM's lock is taken only after a change, since the SA's queries need it too.
+      while (Pause(stop)) {
+        if (subnet_.IsMaster() != was_master_) OnStateChange();
+      }
     });
   }
 
   bool Pause(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    wake_.wait_for(lock, stop, kTick, [] { return false; });
+    const MutexLock lock(mutex_);
+    wake_.wait_for(mutex_, stop, kPollInterval, [] { return false; });
     return !stop.stop_requested();
   }
 
   void Send(const ToDaemon& message) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (wire_) wire_->Send(message);
   }
 
-  // This and the next four need OpenSM's lock.
+  // UpdateState, Offer, SendSnapshot, SendRules and SendSweepEnd need OpenSM's lock.
   void UpdateState() {
-    if (subnet_.IsLeaving()) return;
-    // Between OnDiscovered and its first routing, a new master may still call itself discovering.
+    if (subnet_.IsExiting()) return;
+    // Between OnDiscovered and its first routing, a new master may still be in the DISCOVERING
+    // state.
     if (!subnet_.IsMaster() && (stage_ != Stage::kRead || was_master_)) {
       stage_ = Stage::kIdle;
       filled_ = false;
@@ -183,14 +200,14 @@ class Plugin final : public Hooks {
     if (stage_ != Stage::kRead) return;
     stage_ = Stage::kOffered;
     UpdateState();
-    SendHolding();
+    SendSnapshot();
   }
 
-  void SendHolding() {
+  void SendSnapshot() {
     if (stage_ < Stage::kOffered) return;
     ToDaemon message;
-    message.mutable_holding()->set_generation(generation_);
-    MakePatch({}, tables_.routes(), *message.mutable_holding()->mutable_routes());
+    message.mutable_snapshot()->set_generation(generation_);
+    MakePatch({}, tables_.routes(), *message.mutable_snapshot()->mutable_routes());
     Send(message);
   }
 
@@ -208,12 +225,12 @@ class Plugin final : public Hooks {
     Send(message);
   }
 
-  void Talk(const std::stop_token& stop) {
+  void StayConnected(const std::stop_token& stop) {
     const std::filesystem::path path = RunDir() / kPluginSocket;
-    bool complained = false;
+    bool has_warned = false;
     do {
-      if (Descriptor socket = Connect(path)) complained &= !Serve(std::move(socket), stop);
-      if (stop.stop_requested() || std::exchange(complained, true)) continue;
+      if (Descriptor socket = Connect(path)) has_warned &= !Serve(std::move(socket), stop);
+      if (stop.stop_requested() || std::exchange(has_warned, true)) continue;
       subnet_.Warn(fmt::format(
           "no daemon in route mode answers on {}: the tables stay as they are, and repairs have "
           "stopped until one does",
@@ -221,7 +238,7 @@ class Plugin final : public Hooks {
     } while (Pause(stop));
   }
 
-  // Returns whether the daemon was one that it could work with.
+  // Handles one connection until it ends. Returns whether the daemon spoke our protocol version.
   bool Serve(Descriptor socket, const std::stop_token& stop) {
     Wire wire(std::move(socket));
     {
@@ -229,25 +246,25 @@ class Plugin final : public Hooks {
       SetWire(&wire);
       last_state_.clear();
       UpdateState();
-      SendHolding();
+      SendSnapshot();
       SendRules();
     }
-    bool greeted = false;
+    bool has_hello = false;
     for (ToPlugin message; !stop.stop_requested() && wire.Receive(message);) {
       if (message.has_hello() && message.hello().protocol() == kProtocol) {
-        greeted = true;
+        has_hello = true;
         subnet_.Log("connected to the daemon");
       }
-      if (greeted) Handle(message);
+      if (has_hello) Handle(message);
     }
     SetWire(nullptr);
-    return greeted;
+    return has_hello;
   }
 
   void SetWire(Wire* wire) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     wire_ = wire;
-    sweep_hold_ = {};  // Only a daemon that greets may hold a sweep.
+    sweep_hold_ = {};  // No sweep is held until the daemon has sent its Hello.
     wake_.notify_all();
   }
 
@@ -260,9 +277,9 @@ class Plugin final : public Hooks {
       const std::lock_guard lock(subnet_);
       in_use_ = Unpack(message.in_use());
     } else if (message.has_sweep()) {
-      if (!subnet_.IsLeaving()) subnet_.StartSweep();
+      if (!subnet_.IsExiting()) subnet_.StartSweep();
     } else {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       if (message.has_hello()) {
         sweep_hold_ = message.hello().sweep_hold_ms() * 1ms;
       }
@@ -272,29 +289,31 @@ class Plugin final : public Hooks {
   }
 
   void WriteWave(const ToPlugin::Wave& wave, ToDaemon::Written& answer) {
-    Ways ways;
-    for (const ToPlugin::Way& sent : wave.ways()) {
-      Way& way = ways[Guid{sent.node()}];
-      for (const char port : sent.directed_route()) way.route.push_back(static_cast<PortNum>(port));
-      way.is_live = sent.is_live();
-      for (const std::uint16_t block : sent.doubted_blocks()) way.doubted_blocks.push_back(block);
+    SwitchPaths paths;
+    for (const ToPlugin::SwitchPath& sent : wave.paths()) {
+      SwitchPath& path = paths[Guid{sent.node()}];
+      for (const char port : sent.directed_route())
+        path.route.push_back(static_cast<PortNum>(port));
+      path.is_live = sent.is_live();
+      for (const std::uint16_t block : sent.suspect_blocks()) path.suspect_blocks.push_back(block);
     }
-    const std::lock_guard writing(writing_);
+    const MutexLock writing(writing_);
     const std::lock_guard lock(subnet_);
     UpdateState();
     const std::optional<Routes> routes = ApplyPatch(tables_.routes(), wave.patch());
-    if (subnet_.IsLeaving() || stage_ < Stage::kOffered || wave.generation() != generation_ ||
+    if (subnet_.IsExiting() || stage_ < Stage::kOffered || wave.generation() != generation_ ||
         !routes) {
       return answer.set_stale(true);
     }
-    // OpenSM writes every block when it first brings a subnet up, and from blank any order is safe.
+    // OpenSM writes every block when it first brings a subnet up. On blank LFTs, any order of
+    // writes is safe.
     if (!filled_ && IsBlank(tables_.routes())) {
       tables_.Keep(*routes);
       if (!IsBlank(tables_.routes())) subnet_.StartSweep();
       return;
     }
     if (!filled_ && wave.patch().columns().empty() && !wave.patch().has_shape()) return;
-    const WriteResult result = tables_.Write(*routes, ways);
+    const WriteResult result = tables_.Write(*routes, paths);
     answer.set_blocks(result.blocks);
     answer.set_in_step(result.in_step && stage_ == Stage::kServing);
     answer.set_drifted_blocks(result.drifted_blocks);
@@ -305,32 +324,32 @@ class Plugin final : public Hooks {
 
   Subnet& subnet_;
 
-  // Taken first, by whoever waits for switches and so lets go of OpenSM's lock in between.
-  std::mutex writing_;
+  // The lock order is writing_, OpenSM's lock, mutex_.
+  // Held while waiting for the switches' answers, during which OpenSM's lock is released.
+  Mutex writing_ ABSL_ACQUIRED_BEFORE(mutex_);
 
   // Under OpenSM's lock.
   Tables tables_;
   Stage stage_ = Stage::kIdle;
-  bool was_master_ = false;
-  bool filled_ = false;  // OpenSM has had these routes from FillTables.
+  std::atomic<bool> was_master_ = false;  // The watcher reads it without the lock.
+  bool filled_ = false;                   // OpenSM has had these routes from FillTables.
   int failed_reads_ = 0;
   std::uint64_t generation_ = 0;
   std::vector<Address> in_use_;
   std::vector<std::string> overrides_;
   std::string last_state_;
-  KnownRules rules_;  // At the end of the last sweep. In the middle of one, OpenSM's view has gaps.
+  KnownRules rules_;  // As of the last sweep's end. During a sweep, OpenSM's data is incomplete.
   ToDaemon::SweepEnd sweep_end_;
 
-  // Under `mutex_`, which is taken last.
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any wake_;
-  Wire* wire_ = nullptr;
-  std::chrono::milliseconds sweep_hold_{};
-  bool trapped_ = false;
-  std::uint64_t sweeps_ = 0;
-  std::uint64_t released_ = 0;
+  Wire* wire_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  std::chrono::milliseconds sweep_hold_ ABSL_GUARDED_BY(mutex_){};
+  bool trapped_ ABSL_GUARDED_BY(mutex_) = false;
+  std::uint64_t sweeps_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::uint64_t released_ ABSL_GUARDED_BY(mutex_) = 0;
 
-  std::jthread talker_;
+  std::jthread connection_thread_;
   std::jthread watcher_;
 };
 

@@ -3,13 +3,14 @@
 #include <syslog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <set>
 
 #include "mapperd/opensm/hops.h"
 
-// It decides the layout of OpenSM's structures, yet the other headers do not all include it.
+// osm_config.h decides the layout of OpenSM's structures, yet not all of its headers include it.
 #include <opensm/osm_config.h>
 
 // osm_event_plugin_t has a member of this name. No C++ header may follow.
@@ -25,8 +26,8 @@ namespace mapperd::opensm {
 namespace {
 
 constexpr char kEngineName[] = "mapperd";
-// For each of OpenSM's attempts. It has four requests on the wire, so a dead switch holds up the
-// rest.
+// The timeout of each attempt at an SMP. It is short because OpenSM keeps only four SMPs in flight,
+// so a dead switch delays the writes to all the others.
 constexpr std::uint32_t kTimeoutMs = 50;
 
 Guid ToGuid(ib_net64_t guid) { return Guid{cl_ntoh64(guid)}; }
@@ -92,7 +93,7 @@ void Subnet::Warn(const std::string& text) const {
 
 bool Subnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding == 0; }
 
-bool Subnet::IsLeaving() const { return osm_exit_flag != 0; }
+bool Subnet::IsExiting() const { return osm_exit_flag != 0; }
 
 void Subnet::StartSweep() {
   opensm_->subn.force_heavy_sweep = TRUE;
@@ -101,7 +102,9 @@ void Subnet::StartSweep() {
 
 Guid Subnet::port() const { return ToGuid(opensm_->subn.sm_port_guid); }
 
-bool Subnet::IsMaster() const { return opensm_->subn.sm_state == IB_SMINFO_STATE_MASTER; }
+bool Subnet::IsMaster() const {
+  return std::atomic_ref(opensm_->subn.sm_state).load() == IB_SMINFO_STATE_MASTER;
+}
 
 bool Subnet::IsFirstEngine() const {
   const osm_routing_engine* first = opensm_->routing_engine_list;
@@ -211,13 +214,14 @@ void Subnet::Reserve(std::span<const Address> addresses) {
   osm_subn_t& subn = opensm_->subn;
   osm_lid_mgr_t& manager = opensm_->sm.lid_mgr;
   if (subn.coming_out_of_standby) {
-    // OpenSM is about to drop what it has in memory, and to read the file only if told to.
+    // OpenSM is about to clear guid2lid in memory. It reads the file back only with
+    // honor_guid2lid_file.
     const bool file_is_shared = subn.opt.honor_guid2lid_file && !forced_honor_guid2lid_;
     osm_db_clear(manager.p_g2l);
     if (file_is_shared) {
       osm_db_restore(manager.p_g2l);
     } else {
-      // Also makes sure that the file is written: it may be from an earlier turn as master.
+      // This also forces a write of the file, which may date from an earlier time as master.
       for (const auto& [port, lid, lmc] : PresentAddresses()) {
         osm_db_guid2lid_set(manager.p_g2l, Raw(port), Raw(lid), Raw(lid) + (1 << lmc) - 1);
       }
@@ -267,14 +271,15 @@ void Subnet::WriteBlock(const Switch& target, int block, const DirectedRoute* ro
               route != nullptr ? kTimeoutMs : 0, CL_DISP_MSGID_NONE, &request.context);
 }
 
-bool Subnet::SpareRewrite(const Switch& target) {
+bool Subnet::AvoidRewrite(const Switch& target) {
   osm_switch_t& handle = *target.handle;
   // 2 marks a switch that OpenSM has never programmed. A reboot takes every link down.
   if (handle.need_update == 1 && target.is_active) handle.need_update = 0;
   return handle.need_update != 0 || opensm_->subn.need_update;
 }
 
-// Nothing where OpenSM's hop tables are not plain distances, or a switch is about to be dropped.
+// Returns nothing if OpenSM's hop tables are not plain distances, or a switch is about to be
+// dropped.
 std::optional<Subnet::Cabling> Subnet::ReadCabling() const {
   if (opensm_->subn.opt.hop_weights_file != nullptr) return std::nullopt;
   Cabling cabling{.switches = ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl)};
@@ -298,7 +303,9 @@ std::optional<Subnet::Cabling> Subnet::ReadCabling() const {
   return cabling;
 }
 
-bool Subnet::HopsStillHold() const { return cabling_of_hops_ && ReadCabling() == cabling_of_hops_; }
+bool Subnet::AreHopsCurrent() const {
+  return cabling_of_hops_ && ReadCabling() == cabling_of_hops_;
+}
 
 void Subnet::RequireEngine() { osm_ucast_cache_invalidate(&opensm_->sm.ucast_mgr); }
 
@@ -312,7 +319,7 @@ bool Subnet::FillHops() {
     for (std::size_t to = 0; to < count; ++to) {
       const std::uint8_t* const distance = &distances[to * count];
       if (distance[from] == kNoPath) continue;
-      // Allocates the row; port 0 holds the least of the others.
+      // Allocates the row; port 0 holds the minimum over all ports.
       if (osm_switch_set_hops(switches[from], lids[to], 0, distance[from]) != 0) continue;
       std::uint8_t* const row = switches[from]->hops[lids[to]];
       const std::uint32_t* next = neighbours[from].data();

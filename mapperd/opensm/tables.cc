@@ -11,11 +11,11 @@ namespace mapperd::opensm {
 namespace {
 
 constexpr int kReadAttempts = 3;
-// A request cannot be taken back, and one by a dead route takes long to fail. So a wave goes out in
-// batches that start small, and ends when this many switches have failed.
+// An SMP cannot be cancelled, and takes long to time out on a dead directed route. So a wave is
+// sent in batches that start small, and is abandoned once kMaxFailures switches have failed.
 constexpr std::size_t kFirstBatch = 8;
 constexpr std::size_t kLargestBatch = 128;
-constexpr std::size_t kMostFailures = 8;
+constexpr std::size_t kMaxFailures = 8;
 
 std::span<PortNum> BlockOf(std::span<PortNum> table, int number) {
   return table.subspan(number * kLidsPerBlock, kLidsPerBlock);
@@ -30,7 +30,8 @@ bool Differs(const Switch& target, int block) {
                      kLidsPerBlock) != 0;
 }
 
-// OpenSM's own mark for a block on its way, which makes its next sweep send it again if it is lost.
+// OpenSM zeroes a block that is in flight. If the SMP is lost, the next sweep sends the block
+// again.
 void MarkUnanswered(const Switch& target, int block) {
   std::ranges::fill(BlockOf(target.answered, block), PortNum{0});
 }
@@ -46,7 +47,8 @@ const Switch* Find(const std::vector<Switch>& switches, Guid node, int block = 0
   return fits ? &*found : nullptr;
 }
 
-// Who answers to each LID. An absent port keeps those that no present one has.
+// Returns the destination of each LID. An absent port keeps its LIDs unless a present port has
+// them.
 std::vector<Destination> Owners(const Subnet& subnet) {
   std::vector<Destination> owners(kMaxLid + 1);
   absl::flat_hash_map<Guid, bool> placed;
@@ -131,18 +133,18 @@ bool Tables::ReadSwitches(bool accept_gaps) {
   return true;
 }
 
-// Only for when OpenSM has assigned the LIDs: before that, two ports may claim one. A mixture of
-// two owners' entries could loop, so a LID that changes hands is blank in between.
+// Call it only after OpenSM has assigned the LIDs: before that, two ports may claim the same LID.
+// A mixture of two owners' entries could loop, so a LID that changes owner is blanked first.
 void Tables::Reassign() {
   const std::vector<Destination> previous = std::exchange(owners_, Owners(subnet_));
-  lids_change_hands_ = false;
+  lids_change_owner_ = false;
   for (std::size_t lid = 1; lid < previous.size(); ++lid) {
     if (previous[lid] == Destination{} || owners_[lid] == Destination{} ||
         previous[lid] == owners_[lid]) {
       continue;
     }
     owners_[lid] = {};
-    lids_change_hands_ = true;
+    lids_change_owner_ = true;
   }
   Translate();
 }
@@ -160,7 +162,7 @@ void Tables::Translate() {
   const std::vector<Switch> switches = subnet_.Switches();
   for (const Switch& target : switches) std::ranges::fill(target.wanted, kNoRoute);
   const std::vector<std::span<PortNum>> tables = WantedByRow(routes_, switches);
-  // A block's worth of columns at a time stays in the cache while every switch takes its share.
+  // Works on 64 columns at a time, so that they stay in the CPU cache while every LFT is filled.
   for (std::span rest(columns); !rest.empty();) {
     const auto some = rest.first(std::min<std::size_t>(kLidsPerBlock, rest.size()));
     rest = rest.subspan(some.size());
@@ -181,7 +183,7 @@ void Tables::SetColumns(const Routes& before) {
   }
 }
 
-bool Tables::ServeAsTheyAre() {
+bool Tables::CanStayUnchanged() {
   const auto keeps_its_lid = [&](const Address& address) {
     return IsUnicast(address.lid) && owners_[Raw(address.lid)] == Destination{address.port};
   };
@@ -189,9 +191,9 @@ bool Tables::ServeAsTheyAre() {
   if (!addresses || addresses->empty() || !std::ranges::all_of(*addresses, keeps_its_lid))
     return false;
   const int top = Raw(std::ranges::max(*addresses, {}, &Address::lid).lid);
-  return !lids_change_hands_ && Differing(nullptr).empty() &&
+  return !lids_change_owner_ && Differing(nullptr).empty() &&
          std::ranges::all_of(subnet_.Switches(), [&](const Switch& target) {
-           return top <= target.top && !subnet_.SpareRewrite(target);
+           return top <= target.top && !subnet_.AvoidRewrite(target);
          });
 }
 
@@ -199,7 +201,7 @@ std::uint64_t Tables::FillForSweep() {
   Reassign();
   std::uint64_t blocks = 0;
   for (const Switch& target : subnet_.Switches()) {
-    const bool whole = subnet_.SpareRewrite(target);
+    const bool whole = subnet_.AvoidRewrite(target);
     for (int block = 0; block < BlocksOf(target); ++block) {
       blocks += whole || Differs(target, block);
     }
@@ -209,54 +211,56 @@ std::uint64_t Tables::FillForSweep() {
 
 std::uint64_t Tables::FinishSweep() {
   WriteResult result;
-  if (lids_change_hands_) {
+  if (lids_change_owner_) {
     Reassign();
     Flush(nullptr, result);
   }
   return result.blocks;
 }
 
-WriteResult Tables::Write(Routes routes, const Ways& ways) {
+WriteResult Tables::Write(Routes routes, const SwitchPaths& paths) {
   WriteResult result;
-  ReadBack(ways, result);
+  ReadBack(paths, result);
   const bool same_shape = routes.switches == routes_.switches &&
                           routes.destinations == routes_.destinations &&
                           lids_.size() == routes.columns.size();
   const Routes before = Align(routes_, routes.switches, routes.destinations);
   routes_ = std::move(routes);
-  SpareUnknownSwitches(before, ways, result);
+  ExcludeUnknownSwitches(before, paths, result);
   same_shape ? SetColumns(before) : Translate();
-  Flush(&ways, result);
-  if (!result.failed.empty()) Undo(Differing(&ways), before);
-  result.in_step &= result.failed.empty() && !lids_change_hands_;
+  Flush(&paths, result);
+  if (!result.failed.empty()) Undo(Differing(&paths), before);
+  result.in_step &= result.failed.empty() && !lids_change_owner_;
   return result;
 }
 
-// The next sweep would write such a switch all at once, whatever the waves. That is safe only while
-// it carries nothing.
-void Tables::SpareUnknownSwitches(const Routes& before, const Ways& ways, WriteResult& result) {
+// A switch that OpenSM has not discovered yet cannot be written now. The next sweep would write its
+// whole LFT at once, ignoring the order of the waves. That is safe only if the switch carries no
+// traffic, so a switch with Active links keeps its old entries and counts as failed.
+void Tables::ExcludeUnknownSwitches(const Routes& before, const SwitchPaths& paths,
+                                    WriteResult& result) {
   const std::vector<Switch> switches = subnet_.Switches();
-  std::vector<bool> spared(routes_.switches.size());
-  for (Row row = 0; row < spared.size(); ++row) {
-    const auto way = ways.find(routes_.switches[row]);
-    if (way == ways.end() || Find(switches, way->first)) continue;
+  std::vector<bool> excluded(routes_.switches.size());
+  for (Row row = 0; row < excluded.size(); ++row) {
+    const auto path = paths.find(routes_.switches[row]);
+    if (path == paths.end() || Find(switches, path->first)) continue;
     result.in_step = false;
-    spared[row] = way->second.is_live;
+    excluded[row] = path->second.is_live;
   }
-  if (std::ranges::count(spared, true) == 0) return;
+  if (std::ranges::count(excluded, true) == 0) return;
   std::vector<mapperd::Write> back = Difference(routes_, before);
-  std::erase_if(back, [&](const mapperd::Write& write) { return !spared[write.row]; });
+  std::erase_if(back, [&](const mapperd::Write& write) { return !excluded[write.row]; });
   routes_ = Apply(routes_, back);
   for (const mapperd::Write& write : back) result.failed.insert(routes_.switches[write.row]);
   if (!back.empty()) subnet_.StartSweep();
 }
 
-// The blocks that differ from what their switches last said: every switch's first, then every
-// switch's second, and so on, so that one that hangs shows itself early.
-std::vector<Tables::Block> Tables::Differing(const Ways* ways) const {
+// Returns the blocks that differ from their switches' last answers. They are in round-robin order
+// over the switches, so that a hung switch is noticed early.
+std::vector<Tables::Block> Tables::Differing(const SwitchPaths* paths) const {
   std::vector<std::pair<int, Block>> by_turn;
   for (const Switch& target : subnet_.Switches()) {
-    if (ways && !ways->contains(target.node)) continue;
+    if (paths && !paths->contains(target.node)) continue;
     if (target.wanted.empty() ||
         std::memcmp(target.wanted.data(), target.answered.data(), target.wanted.size()) == 0) {
       continue;
@@ -272,11 +276,11 @@ std::vector<Tables::Block> Tables::Differing(const Ways* ways) const {
   return blocks;
 }
 
-void Tables::Flush(const Ways* ways, WriteResult& result) {
-  const std::vector<Block> blocks = Differing(ways);
+void Tables::Flush(const SwitchPaths* paths, WriteResult& result) {
+  const std::vector<Block> blocks = Differing(paths);
   std::size_t batch = kFirstBatch;
-  for (std::size_t next = 0; next < blocks.size() && result.failed.size() < kMostFailures;) {
-    // During a sweep each batch would wait behind its requests, so all go at once.
+  for (std::size_t next = 0; next < blocks.size() && result.failed.size() < kMaxFailures;) {
+    // During a sweep each batch would wait behind the sweep's SMPs, so all blocks go at once.
     const std::size_t size = subnet_.IsQuiet() ? batch : blocks.size();
     batch = std::min(2 * batch, kLargestBatch);
     const std::vector<Switch> switches = subnet_.Switches();
@@ -286,7 +290,7 @@ void Tables::Flush(const Ways* ways, WriteResult& result) {
       const Switch* target = Find(switches, node, block);
       if (!target || result.failed.contains(node) || !Differs(*target, block)) continue;
       MarkUnanswered(*target, block);
-      subnet_.WriteBlock(*target, block, ways ? &ways->at(node).route : nullptr);
+      subnet_.WriteBlock(*target, block, paths ? &paths->at(node).route : nullptr);
       sent.push_back(blocks[next]);
     }
     result.blocks += sent.size();
@@ -294,7 +298,7 @@ void Tables::Flush(const Ways* ways, WriteResult& result) {
   }
   // A switch may also answer with other entries than it was given.
   if (!result.failed.empty() || blocks.empty()) return;
-  for (const Block& block : Differing(ways)) {
+  for (const Block& block : Differing(paths)) {
     const auto was_sent = [&](const Block& other) {
       return other.node == block.node && other.number == block.number;
     };
@@ -303,19 +307,20 @@ void Tables::Flush(const Ways* ways, WriteResult& result) {
   }
 }
 
-// Returns the blocks that got no answer. It polls: OpenSM signals its own condition to one waiter
-// only, which must be the sweep, and reports no answer during a master's first sweep.
+// Waits, and returns the blocks that got no answer. It has to poll. OpenSM signals its condition
+// variable to one waiter only, which must be the sweep, and it sends the plug-in no event for an
+// answer during a master's first sweep.
 std::vector<Tables::Block> Tables::Await(std::vector<Block> blocks) {
   using namespace std::chrono_literals;
   for (bool quiet = false; !quiet && !blocks.empty();) {
-    // Looking takes the lock from the threads that handle the answers, so it is kept rare.
+    // Each check takes the lock away from the threads that handle the answers, so checks are rare.
     const auto look_at = std::chrono::steady_clock::now() + 2ms + blocks.size() * 2us;
     subnet_.unlock();
     while (!(quiet = subnet_.IsQuiet()) && std::chrono::steady_clock::now() < look_at) {
       std::this_thread::sleep_for(100us);
     }
     subnet_.lock();
-    quiet = (quiet && subnet_.IsQuiet()) || subnet_.IsLeaving();
+    quiet = (quiet && subnet_.IsQuiet()) || subnet_.IsExiting();
     const std::vector<Switch> switches = subnet_.Switches();
     std::erase_if(blocks, [&](const Block& block) {
       const Switch* target = Find(switches, block.node, block.number);
@@ -325,23 +330,24 @@ std::vector<Tables::Block> Tables::Await(std::vector<Block> blocks) {
   return blocks;
 }
 
-// Afterwards a block that has drifted differs from the wanted one, like any that is yet to be sent.
-void Tables::ReadBack(const Ways& ways, WriteResult& result) {
+// Reads the suspect blocks again. One that has drifted then differs from the wanted block, so Flush
+// writes it like any other.
+void Tables::ReadBack(const SwitchPaths& paths, WriteResult& result) {
   std::vector<Switch> switches = subnet_.Switches();
-  std::vector<Block> doubted;
-  for (const auto& [node, way] : ways) {
-    for (const int block : way.doubted_blocks) {
+  std::vector<Block> suspects;
+  for (const auto& [node, path] : paths) {
+    for (const int block : path.suspect_blocks) {
       const Switch* target = Find(switches, node, block);
       if (!target || Differs(*target, block)) continue;
       MarkUnanswered(*target, block);
-      subnet_.ReadBlock(*target, block, &way.route);
-      doubted.push_back({node, block});
+      subnet_.ReadBlock(*target, block, &path.route);
+      suspects.push_back({node, block});
     }
   }
-  if (doubted.empty()) return;
-  Await(doubted);
+  if (suspects.empty()) return;
+  Await(suspects);
   switches = subnet_.Switches();
-  for (const auto& [node, block] : doubted) {
+  for (const auto& [node, block] : suspects) {
     const Switch* target = Find(switches, node, block);
     if (!target || IsUnanswered(*target, block) || !Differs(*target, block)) continue;
     ++result.drifted_blocks;
@@ -349,8 +355,8 @@ void Tables::ReadBack(const Ways& ways, WriteResult& result) {
   }
 }
 
-// A write with no answer may have landed all the same. It counts as unwritten, and stays marked, so
-// that the next wave or sweep makes that true.
+// A Set with no answer may still have taken effect. The block goes back to its old entries here and
+// stays marked as unanswered, so the next wave or sweep writes it again.
 void Tables::Undo(std::span<const Block> unwritten, const Routes& before) {
   std::vector<mapperd::Write> writes;
   for (const auto& [node, block] : unwritten) {

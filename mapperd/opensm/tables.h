@@ -1,5 +1,6 @@
-// The routes that the plug-in holds, and their way into the switches. They are the waves issued so
-// far, never a goal: OpenSM may write any block of them at any moment.
+// The routes that the plug-in holds, and the code that writes them to the switches' LFTs. They are
+// always the last wave that was issued, never the final routes of a change, because OpenSM may
+// write any block of them at any moment.
 #pragma once
 
 #include <set>
@@ -10,39 +11,42 @@
 
 namespace mapperd::opensm {
 
-// How to reach one switch, and which of its blocks to read back first.
-struct Way {
+// How to reach one switch, and which of its LFT blocks to read back before the wave is written.
+struct SwitchPath {
   DirectedRoute route;
   bool is_live = false;
-  std::vector<int> doubted_blocks;
+  std::vector<int> suspect_blocks;
 };
-using Ways = absl::flat_hash_map<Guid, Way>;
+using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
 
 struct WriteResult {
   std::uint64_t blocks = 0;
   std::set<Guid> failed;  // Switches with a block that was not confirmed.
-  bool in_step = true;    // OpenSM knows every way's switch, and none failed.
+  bool in_step = true;    // OpenSM knows every switch that has a path, and none failed.
   std::vector<Guid> drifted;
   std::uint64_t drifted_blocks = 0;
 };
 
-// Every call needs OpenSM's lock. Those that wait for switches release it meanwhile.
+// Every call needs OpenSM's lock. A call that waits for the switches releases the lock meanwhile.
 class Tables {
  public:
   explicit Tables(Subnet& subnet) : subnet_(subnet) {}
 
   const Routes& routes() const { return routes_; }
 
-  // Replaces the routes by what the switches hold. Waits. If part of that cannot be read, it
-  // changes nothing and returns false, unless told to take that part for blank.
+  // Replaces the routes by the switches' LFTs, and waits for the answers. If a block cannot be
+  // read, it changes nothing and returns false. With `accept_gaps`, such a block counts as blank
+  // instead.
   bool ReadSwitches(bool accept_gaps);
 
   // Whether the sweep that has just discovered the subnet can keep the tables as they are.
-  bool ServeAsTheyAre();
+  bool CanStayUnchanged();
 
-  // Fills the tables that OpenSM is about to write, by the LIDs that ports have now. Returns how
-  // many blocks it will write. FinishSweep must follow once it has; that waits.
+  // Fills the LFTs that OpenSM is about to write, by the LIDs that ports have now. Returns how many
+  // blocks OpenSM will write.
   std::uint64_t FillForSweep();
+  // Call it once OpenSM has written them. Writes the entries of LIDs that changed owner, waits for
+  // the answers, and returns the number of blocks.
   std::uint64_t FinishSweep();
 
   // Holds `routes`, and leaves the writing to the next sweep.
@@ -50,8 +54,9 @@ class Tables {
     routes_ = std::move(routes);
     lids_.clear();
   }
-  // Holds `routes` and writes what differs, less the entries that a switch did not take. Waits.
-  WriteResult Write(Routes routes, const Ways& ways);
+  // Writes the blocks in which `routes` differs, and waits for the answers. Afterwards routes() is
+  // `routes`, except that a block which was not confirmed has its old entries.
+  WriteResult Write(Routes routes, const SwitchPaths& paths);
 
  private:
   struct Block {
@@ -61,19 +66,19 @@ class Tables {
 
   void Reassign();
   void Translate();
-  void SpareUnknownSwitches(const Routes& before, const Ways& ways, WriteResult& result);
+  void ExcludeUnknownSwitches(const Routes& before, const SwitchPaths& paths, WriteResult& result);
   void SetColumns(const Routes& before);
-  std::vector<Block> Differing(const Ways* ways) const;
-  void Flush(const Ways* ways, WriteResult& result);
+  std::vector<Block> Differing(const SwitchPaths* paths) const;
+  void Flush(const SwitchPaths* paths, WriteResult& result);
   std::vector<Block> Await(std::vector<Block> blocks);
-  void ReadBack(const Ways& ways, WriteResult& result);
+  void ReadBack(const SwitchPaths& paths, WriteResult& result);
   void Undo(std::span<const Block> unwritten, const Routes& before);
 
   Subnet& subnet_;
   Routes routes_;
   std::vector<Lid> lids_;            // By column; 0 for none.
   std::vector<Destination> owners_;  // By LID.
-  bool lids_change_hands_ = false;   // Some are blank until the next Reassign().
+  bool lids_change_owner_ = false;   // Those LIDs are blank until the next Reassign().
 };
 
 }  // namespace mapperd::opensm

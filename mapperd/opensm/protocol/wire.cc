@@ -14,8 +14,7 @@
 namespace mapperd::opensm {
 namespace {
 
-constexpr std::size_t kMostQueued = 1000;
-constexpr std::uint32_t kLongestMessage = 1U << 30;  // Above 16,000 switches by 49,151 LIDs.
+constexpr std::uint32_t kMaxMessageBytes = 1U << 30;  // Above 16,000 switches by 49,151 LIDs.
 
 sockaddr_un AddressOf(const std::filesystem::path& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -40,11 +39,6 @@ bool Ascends(const Range& range) {
 
 }  // namespace
 
-Wire::Wire(Descriptor socket)
-    : socket_(std::move(socket)), sender_([this](const auto& stop) { SendQueued(stop); }) {}
-
-Wire::~Wire() { HangUp(); }
-
 void Wire::HangUp() { shutdown(socket_.get(), SHUT_RDWR); }
 
 void Wire::Send(const google::protobuf::MessageLite& message) {
@@ -54,43 +48,32 @@ void Wire::Send(const google::protobuf::MessageLite& message) {
   length = htole32(frame.size() - sizeof length);
   std::memcpy(frame.data(), &length, sizeof length);
 
-  const std::lock_guard lock(mutex_);
-  if (outbox_.size() >= kMostQueued) return HangUp();
-  outbox_.push_back(std::move(frame));
-  wake_.notify_one();
-}
-
-void Wire::SendQueued(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (wake_.wait(lock, stop, [&] { return !outbox_.empty(); })) {
-    const std::string frame = std::move(outbox_.front());
-    outbox_.pop_front();
-    lock.unlock();
+  const bool is_queued = sender_.Add([this, frame = std::move(frame)] {
     for (std::string_view rest = frame; !rest.empty();) {
       const ssize_t sent =
           TEMP_FAILURE_RETRY(send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL));
       if (sent < 0) return HangUp();
       rest.remove_prefix(sent);
     }
-    lock.lock();
-  }
+  });
+  if (!is_queued) HangUp();
 }
 
 bool Wire::Receive(google::protobuf::MessageLite& message) {
   std::uint32_t length = 0;
   if (!ReceiveAll(socket_, reinterpret_cast<char*>(&length), sizeof length)) return false;
-  if (le32toh(length) > kLongestMessage) return false;
+  if (le32toh(length) > kMaxMessageBytes) return false;
   std::string bytes(le32toh(length), '\0');
   return ReceiveAll(socket_, bytes.data(), bytes.size()) && message.ParseFromString(bytes);
 }
 
 Descriptor Connect(const std::filesystem::path& path) {
   // Without a time limit, a stopped daemon's full backlog would hold the caller for ever.
-  constexpr timeval kPatience{.tv_sec = 1};
+  constexpr timeval kTimeout{.tv_sec = 1};
   constexpr timeval kForever{};
   Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const sockaddr_un address = AddressOf(path);
-  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &kPatience, sizeof kPatience);
+  setsockopt(connection.get(), SOL_SOCKET, SO_SNDTIMEO, &kTimeout, sizeof kTimeout);
   if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     return Descriptor();
   }

@@ -1,14 +1,10 @@
 // The connection between the daemon and the plug-in. proto/opensm.proto has its messages.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <filesystem>
-#include <mutex>
-#include <string>
-#include <thread>
 
 #include "common/base/files.h"
+#include "common/base/task_queue.h"
 #include "core/fabric/routes.h"
 #include "google/protobuf/message_lite.h"
 #include "mapperd/opensm/protocol/address.h"
@@ -20,36 +16,35 @@ class RoutesPatch;
 
 inline constexpr std::uint32_t kProtocol = 1;
 
-// Neither side may hang because the other is stopped, so sending has a thread of its own.
+// Carries length-prefixed messages over a unix socket. Sending has its own thread, because neither
+// the daemon nor OpenSM may hang when the other process is stopped.
 class Wire {
  public:
-  explicit Wire(Descriptor socket);
-  ~Wire();
+  explicit Wire(Descriptor socket) : socket_(std::move(socket)) {}
+  ~Wire() { HangUp(); }
 
-  // Never blocks; any thread may call it. A peer that falls too far behind is hung up on.
+  // Never blocks; any thread may call it. Closes the connection if kMaxQueued messages wait.
   void Send(const google::protobuf::MessageLite& message);
-  // Blocks. False once the connection has ended. For one thread.
+  // Blocks until a message arrives. Returns false once the connection has ended. Only one thread
+  // may call it.
   bool Receive(google::protobuf::MessageLite& message);
   // Ends the connection, and wakes Receive. Any thread may call it.
   void HangUp();
 
  private:
-  void SendQueued(const std::stop_token& stop);
+  static constexpr std::size_t kMaxQueued = 1000;
 
   const Descriptor socket_;
-  std::mutex mutex_;
-  std::condition_variable_any wake_;
-  std::deque<std::string> outbox_;
-  std::jthread sender_;
+  TaskQueue sender_{kMaxQueued};
 };
 
-// No descriptor if nobody listens there.
+// Returns an empty descriptor if no daemon listens at `path`.
 Descriptor Connect(const std::filesystem::path& path);
 // Replaces what is at `path` by a socket that only this user and root can reach.
 absl::StatusOr<Descriptor> Listen(const std::filesystem::path& path);
 
 void MakePatch(const Routes& from, const Routes& to, RoutesPatch& patch);
-// Nothing if the patch does not fit.
+// Returns nothing if `patch` is malformed, or was made for routes of another shape.
 std::optional<Routes> ApplyPatch(const Routes& from, const RoutesPatch& patch);
 
 void Pack(std::span<const Address> addresses, Addresses& message);
