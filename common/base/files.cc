@@ -58,10 +58,6 @@ bool Inherit(const Descriptor& file, const struct stat& old) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (fd_ >= 0) close(fd_);
-}
-
 absl::Status FileError(std::string_view action, const std::filesystem::path& path) {
   const int error = errno;
   return {absl::ErrnoToStatusCode(error),

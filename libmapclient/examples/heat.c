@@ -12,7 +12,7 @@
 
 enum { CELLS = 1000, STEPS_GROWN = 20 };
 
-/* A rank keeps only its own part up to date. Both ends stay at zero. */
+/* Each rank updates only its own part of the rod. Both ends stay at zero. */
 static double rod[CELLS + 2];
 static int steps;
 static MPI_Comm comm;
@@ -41,7 +41,7 @@ static void step(void) {
     before = old;
   }
   ++steps;
-  usleep(20000); /* In place of a larger problem. */
+  usleep(20000); /* Stands in for a larger problem. */
 }
 
 /* Gives every rank the whole rod. */
@@ -51,7 +51,7 @@ static void collect(void) {
   }
 }
 
-/* Deals the rod, as rank 0 has it, to the ranks of `next`. */
+/* Distributes rank 0's copy of the rod over the ranks of `next`. */
 static void move_to(MPI_Comm next) {
   comm = next;
   MPI_Comm_rank(comm, &rank);
@@ -108,7 +108,7 @@ static int run_parent(const mapc_grow_options* options) {
   return wrong != 0;
 }
 
-/* -1 unless `word` is a number from 0 to a million. */
+/* Returns -1 unless `word` is a number from 0 to a million. */
 static int number(const char* word) {
   char* end;
   const long value = strtol(word, &end, 10);
@@ -128,7 +128,7 @@ int main(int argc, char** argv) {
   int status = 0;
   MPI_Init(&argc, &argv);
   static char line[BUFSIZ];
-  setvbuf(stdout, line, _IOLBF, sizeof line); /* Launchers keep whole lines apart. */
+  setvbuf(stdout, line, _IOLBF, sizeof line); /* So that ranks' lines do not mix. */
   if (mapc_grow_init(&grow, &all) != MAPC_GROW_OK) {
     fprintf(stderr, "%s\n", mapc_grow_error());
   } else if (grow) {

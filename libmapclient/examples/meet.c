@@ -1,10 +1,10 @@
-/* Two jobs meet by name, exchange data and become one, in which each rank says where it is.
+/* Two jobs find each other by name, exchange data and merge. Each rank then prints where it is.
  *
  *   mpicc meet.c $(pkg-config --cflags --libs mapclient-mpi) -o meet
  *   east$ mpiexec -n 2 ./meet accept ocean
  *   west$ mpiexec -n 2 ./meet connect east/ocean
  *
- * MPI's default handler ends the job on any error. */
+ * MPI's default error handler ends the job on any error. */
 #include <mapclient_mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,7 +39,7 @@ static MPI_Comm connect_to(const char* name, int rank) {
   return other;
 }
 
-/* How many ranks are at the caller's place, or 0 if that is unknown. */
+/* Returns how many ranks share the caller's host, leaf or cluster, or 0 if that is unknown. */
 static int ranks_on(mapc_mpi_level level, MPI_Comm comm) {
   MPI_Comm group;
   int size = 0;

@@ -10,8 +10,8 @@ mapperd_library(map_assembler SOURCES assembler.cc DEPS mapfile)
 target_include_directories(map_assembler PUBLIC ../include)
 target_include_directories(map_assembler SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
-add_library(mapclient-grpc MODULE call.cc entry.cc follower.cc seclusion.cc)
-# gRPC::grpc is here for what it depends on. --as-needed drops it, and protobuf too.
+add_library(mapclient-grpc MODULE call.cc follower.cc grpc_isolation.cc)
+# gRPC::grpc is listed only for its dependencies. --as-needed drops libgrpc.so and protobuf.
 target_link_libraries(mapclient-grpc PRIVATE ${grpc_archives} base map_assembler trust gRPC::grpc)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/module.map)
 target_link_options(mapclient-grpc PRIVATE

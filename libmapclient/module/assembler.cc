@@ -56,9 +56,9 @@ struct Assembler::Piece {
 };
 
 std::string Assembler::Restart() {
-  has_heard_ = false;
-  lacking_.clear();
-  draft_.reset();
+  has_reply_ = false;
+  missing_.clear();
+  partial_.reset();
   std::string request;
   protozero::pbf_writer writer(request);
   for (const auto& [kind, file] : held_) {
@@ -72,11 +72,11 @@ std::string Assembler::Restart() {
 mapc_status Assembler::Add(std::string_view message, std::shared_ptr<const FetchedMap>& map) {
   const std::optional<Piece> piece = Piece::Parse(message);
   if (!piece) return MAPC_ERR_DAMAGED;
-  if (piece->no_map) return std::exchange(has_heard_, true) ? MAPC_ERR_DAMAGED : MAPC_ERR_NO_MAP;
-  if (piece->root.empty() && piece->kind.empty()) return MAPC_OK;  // A later release's.
-  has_heard_ = true;
+  if (piece->no_map) return std::exchange(has_reply_, true) ? MAPC_ERR_DAMAGED : MAPC_ERR_NO_MAP;
+  if (piece->root.empty() && piece->kind.empty()) return MAPC_OK;  // A piece from a later release.
+  has_reply_ = true;
   const mapc_status status = piece->root.empty() ? Continue(*piece) : Begin(piece->root);
-  if (status == MAPC_OK && lacking_.empty()) map = std::make_shared<FetchedMap>(root_, held_);
+  if (status == MAPC_OK && missing_.empty()) map = std::make_shared<FetchedMap>(root_, held_);
   return status;
 }
 
@@ -85,12 +85,12 @@ mapc_status Assembler::Begin(std::string_view root) {
   const layout::Opened opened = file.View(root);
   if (opened == layout::Opened::kNewer) return MAPC_ERR_VERSION;
   const std::uint64_t count = file.Count(layout::Kind::kFiles);
-  if (opened != layout::Opened::kOk || root.size() > kMostRootBytes || count > mapfile::kMaxFiles) {
+  if (opened != layout::Opened::kOk || root.size() > kMaxRootBytes || count > mapfile::kMaxFiles) {
     return MAPC_ERR_DAMAGED;
   }
   root_ = root;
-  lacking_.clear();
-  draft_.reset();
+  missing_.clear();
+  partial_.reset();
   std::set<layout::FileKind> kinds;
   std::uint64_t bytes = 0;
   for (std::uint64_t index = 0; index < count; ++index) {
@@ -101,20 +101,20 @@ mapc_status Assembler::Begin(std::string_view root) {
     }
     bytes += listed->size;
     const auto held = held_.find(listed->kind);
-    if (held == held_.end() || held->second.listed != *listed) lacking_.push_back(*listed);
+    if (held == held_.end() || held->second.listed != *listed) missing_.push_back(*listed);
   }
   std::erase_if(held_, [&](const auto& held) { return !kinds.contains(held.first); });
-  return bytes > kMostMapBytes ? MAPC_ERR_DAMAGED : MAPC_OK;
+  return bytes > kMaxMapBytes ? MAPC_ERR_DAMAGED : MAPC_OK;
 }
 
 mapc_status Assembler::Continue(const Piece& piece) {
-  if (lacking_.empty() || piece.kind != lacking_.front().kind.data()) return MAPC_ERR_DAMAGED;
-  const layout::File listed = lacking_.front();
-  if (!draft_) {
-    // Pages of its own go back to the system with the last snapshot.
+  if (missing_.empty() || piece.kind != missing_.front().kind.data()) return MAPC_ERR_DAMAGED;
+  const layout::File listed = missing_.front();
+  if (!partial_) {
+    // Unlike heap memory, these pages return to the system when the last snapshot closes.
     auto pages = mapfile::MapPages(listed.size, mapfile::Fill::kSome);
     if (!pages.ok()) return MAPC_ERR_SYSTEM;
-    draft_ = *std::move(pages);
+    partial_ = *std::move(pages);
     filled_ = 0;
   }
   const std::uint64_t room = listed.size - filled_;
@@ -123,17 +123,18 @@ mapc_status Assembler::Continue(const Piece& piece) {
     const auto old = held_.find(listed.kind);
     if (old == held_.end() || filled_ + piece.kept > old->second.listed.size)
       return MAPC_ERR_DAMAGED;
-    std::copy_n(old->second.bytes.get() + filled_, piece.kept, draft_.get() + filled_);
+    std::copy_n(old->second.bytes.get() + filled_, piece.kept, partial_.get() + filled_);
   }
-  std::ranges::copy(piece.data, draft_.get() + filled_ + piece.kept);
+  std::ranges::copy(piece.data, partial_.get() + filled_ + piece.kept);
   filled_ += piece.kept + piece.data.size();
   if (filled_ < listed.size) return MAPC_OK;
-  if (mapfile::Sha256({draft_.get(), listed.size}) != listed.digest) {
-    held_.erase(listed.kind);  // The daemon's copy of the old one may be what is damaged.
+  if (mapfile::Sha256({partial_.get(), listed.size}) != listed.digest) {
+    // Stop reusing the old file, since the daemon's copy of it may be what is damaged.
+    held_.erase(listed.kind);
     return MAPC_ERR_DAMAGED;
   }
-  held_[listed.kind] = {listed, std::exchange(draft_, nullptr)};
-  lacking_.erase(lacking_.begin());
+  held_[listed.kind] = {listed, std::exchange(partial_, nullptr)};
+  missing_.erase(missing_.begin());
   return MAPC_OK;
 }
 

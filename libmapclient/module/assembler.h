@@ -1,4 +1,4 @@
-// Puts maps together from the pieces of proto/files.proto. It includes no gRPC.
+// Assembles maps from the Piece messages of proto/files.proto. It does not depend on gRPC.
 #pragma once
 
 #include <optional>
@@ -8,23 +8,27 @@
 
 namespace mapclient {
 
-// For one thread. It trusts nothing in a piece, and takes memory only as the bytes arrive.
+// Use it from one thread. Pieces are untrusted, and memory is used only as their bytes arrive.
 class Assembler {
  public:
-  static constexpr std::size_t kMostRootBytes = 64 << 10;
-  static constexpr std::uint64_t kMostMapBytes = std::uint64_t{2} << 30;
+  static constexpr std::size_t kMaxRootBytes = 64 << 10;
+  static constexpr std::uint64_t kMaxMapBytes = std::uint64_t{2} << 30;
 
   explicit Assembler(FetchedMap::Files held) : held_(std::move(held)) {}
 
-  // Drops what is unfinished, and returns the request for a new call.
+  // Drops any partly received file, and returns the serialized request for a new call.
   std::string Restart();
 
-  // `map` is set if the piece completes one. After any error but the first, Restart() is next.
-  //   MAPC_ERR_NO_MAP, MAPC_ERR_DAMAGED, MAPC_ERR_VERSION, MAPC_ERR_SYSTEM
+  // Adds one serialized Piece, and sets `map` if that completes a map. After any error other than
+  // MAPC_ERR_NO_MAP, the caller must call Restart().
+  //   MAPC_ERR_NO_MAP   the daemon has no map yet
+  //   MAPC_ERR_DAMAGED  the piece is malformed or unexpected, or a file has the wrong digest
+  //   MAPC_ERR_VERSION  the map has a newer major version
+  //   MAPC_ERR_SYSTEM   memory ran out
   mapc_status Add(std::string_view message, std::shared_ptr<const FetchedMap>& map);
 
-  // Whether the daemon has said all that it has to, so that silence is in order.
-  bool is_at_rest() const { return has_heard_ && lacking_.empty(); }
+  // True if the daemon has answered and no map is partly received, so that it may now stay silent.
+  bool is_idle() const { return has_reply_ && missing_.empty(); }
 
  private:
   struct Piece;
@@ -32,10 +36,10 @@ class Assembler {
   mapc_status Continue(const Piece& piece);
 
   FetchedMap::Files held_;
-  bool has_heard_ = false;
+  bool has_reply_ = false;
   std::string root_;
-  std::vector<mapperd::layout::File> lacking_;  // Of those that the root lists, in its order.
-  std::shared_ptr<char> draft_;                 // Of the first of them.
+  std::vector<mapperd::layout::File> missing_;  // The files still to come, in the root's order.
+  std::shared_ptr<char> partial_;               // The bytes so far of the first missing file.
   std::uint64_t filled_ = 0;
 };
 

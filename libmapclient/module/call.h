@@ -1,9 +1,13 @@
-// One gRPC call to a daemon, on a connection of its own, in serialized messages.
+// One gRPC call to a daemon, on a connection of its own. It uses gRPC's C core and exchanges
+// serialized messages, so it needs no protobuf.
 #pragma once
+
+#include <grpc/grpc.h>
 
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 
@@ -12,36 +16,63 @@
 
 namespace mapclient {
 
-// Whom to call, and as who.
+// The daemon to call, and the credential to present.
 struct Target {
-  // MAPC_ERR_INVALID, MAPC_ERR_CREDENTIAL
+  // Returns MAPC_ERR_INVALID for a malformed address, and MAPC_ERR_CREDENTIAL for a credential that
+  // is missing or cannot be read.
   static mapc_status Parse(const RemoteDaemon& daemon, Target& target);
 
   std::string uri;
   std::shared_ptr<mapperd::Keyring> keyring;  // Null for a unix socket.
 };
 
-// For one thread, which must have all signals blocked, since gRPC's threads inherit that. Every
-// wait ends at once when `stop` is requested.
+template <auto Release>
+struct Releaser {
+  void operator()(auto* object) const { Release(object); }
+};
+template <typename T, auto Release>
+using Owned = std::unique_ptr<T, Releaser<Release>>;
+
+// Use it from one thread, after StartGrpcOnce(). That thread must have all signals blocked, since
+// gRPC's own threads inherit its mask. Every wait ends at once when `stop` is requested.
 class Call {
  public:
-  static constexpr int kMostMessageBytes = 1 << 20;
-  static constexpr std::chrono::seconds kPatience{20};  // For any one step that is due.
+  static constexpr int kMaxMessageBytes = 1 << 20;
+  static constexpr std::chrono::seconds kStepTimeout{20};
 
-  static std::unique_ptr<Call> Create(const Target& target, const char* path, std::stop_token stop);
-  virtual ~Call() = default;  // Ends the connection.
+  Call(const Target& target, const char* path, std::stop_token stop);
+  ~Call();  // Closes the connection.
 
-  // Connects, and sends `request` if the daemon is of the credential's cluster.
-  virtual bool Start(std::string_view request) = 0;
+  // Connects and sends `request`. Over TLS, it first checks that the daemon belongs to the
+  // credential's cluster. Returns false on failure.
+  bool Start(std::string_view request);
 
-  enum class Wait { kWhileDue, kForEver };
-  virtual std::optional<std::string> Receive(Wait wait) = 0;
+  // Returns the next message, or nothing once the call has ended or timed out.
+  enum class Wait { kWithTimeout, kForEver };
+  std::optional<std::string> Receive(Wait wait);
 
-  // Why one of those failed: MAPC_OK if the daemon ended the call with no complaint, or else
-  // MAPC_ERR_REMOTE, MAPC_ERR_CREDENTIAL or MAPC_ERR_DAMAGED.
-  virtual mapc_status Finish() = 0;
+  // Returns why Start() or Receive() failed. That is MAPC_OK if the daemon ended the call without
+  // an error, and otherwise MAPC_ERR_REMOTE, MAPC_ERR_CREDENTIAL or MAPC_ERR_DAMAGED.
+  mapc_status Finish();
 
-  virtual bool has_shaken_hands() const = 0;  // Over TLS, which costs the daemon milliseconds.
+  // Whether a TLS handshake took place, which costs the daemon milliseconds.
+  bool did_handshake() const { return did_handshake_; }
+
+ private:
+  static void DestroyQueue(grpc_completion_queue* queue);
+  void Cancel();
+  bool Run(std::span<const grpc_op> steps, Wait wait = Wait::kWithTimeout);
+  bool IsOfOurCluster();
+
+  const std::shared_ptr<const mapperd::Credential> credential_;
+  const Owned<grpc_completion_queue, DestroyQueue> queue_;
+  const Owned<grpc_channel, grpc_channel_destroy> channel_;
+  const Owned<grpc_call, grpc_call_unref> call_;
+  const std::stop_callback<std::function<void()>> on_stop_;
+  grpc_metadata_array headers_{};
+  grpc_metadata_array trailers_{};
+  bool did_handshake_ = false;
+  bool is_untrusted_ = false;
 };
 
 }  // namespace mapclient

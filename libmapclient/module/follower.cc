@@ -1,11 +1,15 @@
-#include "libmapclient/module/follower.h"
-
+// The entry point of libmapclient's gRPC module, and the thread that follows a daemon's maps from
+// one connection to the next.
 #include <unistd.h>
 
 #include <condition_variable>
 #include <random>
+#include <thread>
 
 #include "libmapclient/module/assembler.h"
+#include "libmapclient/module/call.h"
+#include "libmapclient/module/grpc_isolation.h"
+#include "libmapclient/src/signals_blocked.h"
 
 namespace mapclient {
 namespace {
@@ -14,15 +18,16 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr char kPath[] = "/mapperd.v1.MapFiles/Follow";
-constexpr Clock::duration kShortestPause = 50ms;
-constexpr Clock::duration kLongestPause = 1s;
-constexpr Clock::duration kLongestPauseAfterAnswer = 10s;  // Those attempts cost the daemon work.
+constexpr Clock::duration kMinBackoff = 50ms;
+constexpr Clock::duration kMaxBackoff = 1s;
+// An attempt that reaches the daemon costs it work, so those attempts are made less often.
+constexpr Clock::duration kMaxBackoffAfterAnswer = 10s;
 
 // Returns why the call ended.
 mapc_status FollowOneCall(Call& call, Assembler& assembler, const Module::Listener& listener) {
   if (call.Start(assembler.Restart())) {
-    while (const auto message = call.Receive(assembler.is_at_rest() ? Call::Wait::kForEver
-                                                                    : Call::Wait::kWhileDue)) {
+    while (const auto message = call.Receive(assembler.is_idle() ? Call::Wait::kForEver
+                                                                 : Call::Wait::kWithTimeout)) {
       std::shared_ptr<const FetchedMap> map;
       const mapc_status status = assembler.Add(*message, map);
       if (status != MAPC_OK && status != MAPC_ERR_NO_MAP) return status;
@@ -31,39 +36,86 @@ mapc_status FollowOneCall(Call& call, Assembler& assembler, const Module::Listen
   }
   const mapc_status status = call.Finish();
   if (status != MAPC_OK) return status;
-  return assembler.is_at_rest() ? MAPC_ERR_REMOTE : MAPC_ERR_DAMAGED;
+  return assembler.is_idle() ? MAPC_ERR_REMOTE : MAPC_ERR_DAMAGED;
 }
 
-void Pause(const std::stop_token& stop, Clock::duration time) {
+void Sleep(const std::stop_token& stop, Clock::duration time) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
-}  // namespace
-
+// Does the work of Module::Follow on the calling thread, until `stop` is requested.
 void FollowMaps(const std::stop_token& stop, const Target& target, FetchedMap::Files held,
                 const Module::Listener& listener) {
   Assembler assembler(std::move(held));
-  // A job's ranks lose their daemon together, and must not come back together.
+  // All of a job's ranks lose their connections together. Jitter spreads out their reconnections.
   std::minstd_rand random(gettid() + Clock::now().time_since_epoch().count());
-  Clock::duration pause = kShortestPause;
+  Clock::duration backoff = kMinBackoff;
   while (!stop.stop_requested()) {
     const Clock::time_point start = Clock::now();
     mapc_status status = MAPC_OK;
     bool was_answered = true;
     try {
-      const std::unique_ptr<Call> call = Call::Create(target, kPath, stop);
-      status = FollowOneCall(*call, assembler, listener);
-      was_answered = status != MAPC_ERR_REMOTE || call->has_shaken_hands();
+      StartGrpcOnce();
+      // Pick up a renewed credential. If it cannot be read, the old credential stays in use.
+      if (target.keyring) target.keyring->Refresh().IgnoreError();
+      Call call(target, kPath, stop);
+      status = FollowOneCall(call, assembler, listener);
+      was_answered = status != MAPC_ERR_REMOTE || call.did_handshake();
     } catch (const std::exception&) {
       status = MAPC_ERR_SYSTEM;
     }
     listener(status, nullptr);
-    const auto longest = was_answered ? kLongestPauseAfterAnswer : kLongestPause;
-    pause = Clock::now() - start > longest ? kShortestPause : std::min(2 * pause, longest);
-    Pause(stop, pause * std::uniform_int_distribution(50, 100)(random) / 100);
+    const auto max_backoff = was_answered ? kMaxBackoffAfterAnswer : kMaxBackoff;
+    backoff = Clock::now() - start > max_backoff ? kMinBackoff : std::min(2 * backoff, max_backoff);
+    Sleep(stop, backoff * std::uniform_int_distribution(50, 100)(random) / 100);
   }
+}
+
+class ThreadTask final : public RemoteTask {
+ public:
+  explicit ThreadTask(std::function<void(std::stop_token)> work) {
+    const SignalsBlocked blocked;
+    thread_ = std::jthread(std::move(work));
+  }
+
+  // Signals are blocked because cancelling a call may start one of gRPC's threads. Thread
+  // cancellation is disabled because join is a cancellation point, and cancellation inside a
+  // destructor would terminate the program.
+  ~ThreadTask() override {
+    const SignalsBlocked blocked;
+    int before = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+    thread_ = {};
+    pthread_setcancelstate(before, nullptr);
+  }
+
+ private:
+  std::jthread thread_;
+};
+
+class GrpcModule final : public Module {
+ public:
+  mapc_status Follow(const RemoteDaemon& daemon, const FetchedMap::Files& held, Listener listener,
+                     std::unique_ptr<RemoteTask>& task) const override {
+    Target target;
+    if (const mapc_status parsed = Target::Parse(daemon, target); parsed != MAPC_OK) return parsed;
+    // The thread moves the files out of the closure, so that they are freed once out of date.
+    task = std::make_unique<ThreadTask>([=, files = held](const std::stop_token& stop) mutable {
+      FollowMaps(stop, target, std::move(files), listener);
+    });
+    return MAPC_OK;
+  }
+};
+
+constinit const GrpcModule kModule;
+
+}  // namespace
+
+const Module* mapclient_module_1() {
+  PrepareOpenSsl();
+  return &kModule;
 }
 
 }  // namespace mapclient

@@ -8,7 +8,8 @@
 namespace mapclient {
 namespace {
 
-// MPICH 4.0 takes a code that was added to one of its own classes for another of its messages.
+// Whether MPI returns `text` for `code`. If a code is added to one of its predefined classes, MPICH
+// 4.0 returns an unrelated message for it.
 bool ReadsBack(int code, const std::string& text) {
   std::array<char, MPI_MAX_ERROR_STRING> read{};
   int length = 0;
@@ -28,7 +29,8 @@ int CodeFor(int error_class, const std::string& text) {
   return entry->second;
 }
 
-// MPI 3 names MPI_COMM_WORLD and MPI 4 MPI_COMM_SELF, and programs are written for either.
+// For a call without a communicator, MPI 3 uses the handler of MPI_COMM_WORLD and MPI 4 that of
+// MPI_COMM_SELF. Programs are written for either rule.
 MPI_Comm DefaultCommunicator() {
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   PMPI_Comm_get_errhandler(MPI_COMM_SELF, &handler);
@@ -42,7 +44,8 @@ MPI_Comm DefaultCommunicator() {
 int Raise(MPI_Comm comm, int error_class, const char* function, const char* cause) {
   int initialized = 0;
   PMPI_Initialized(&initialized);
-  if (!initialized) return error_class;  // With sessions alone there is no such communicator.
+  // A program that uses only MPI sessions has no MPI_COMM_WORLD.
+  if (!initialized) return error_class;
   int code = 0;
   try {
     code = CodeFor(error_class, std::string(function) + ": " + cause);

@@ -1,13 +1,13 @@
-// Reports errors in the way of MPI's own functions.
+// Reports errors as MPI's own functions do.
 #pragma once
 
 #include <mpi.h>
 
 namespace mapclient {
 
-// Calls the error handler of `comm` with a code of `error_class` whose text is "FUNCTION: CAUSE",
-// and returns that code. Codes are never freed, so texts must come from a fixed set.
-// MPI_COMM_NULL stands for the handler of calls that have no communicator.
+// Calls the error handler of `comm` with an error code of `error_class` whose text is "FUNCTION:
+// CAUSE", and returns that code. MPI never frees a code, so `cause` must come from a fixed set.
+// Pass MPI_COMM_NULL for a call that has no communicator.
 int Raise(MPI_Comm comm, int error_class, const char* function, const char* cause);
 
 }  // namespace mapclient

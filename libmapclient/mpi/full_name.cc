@@ -1,3 +1,4 @@
+// Implements mapc_mpi_full_name.
 #include <cstdio>
 #include <cstring>
 

@@ -1,4 +1,4 @@
-// MPI's name service, over mapperd's directory.
+// Replaces MPI's name service with mapperd's directory of port names.
 #include <array>
 #include <charconv>
 #include <climits>
@@ -19,7 +19,8 @@ class InfoValue {
     if (info != MPI_INFO_NULL) PMPI_Info_get(info, key, MPI_MAX_INFO_VAL, text_.data(), &is_set_);
   }
 
-  // Without the spaces around it, which MPI does not count. A zero follows it.
+  // Returns the value without its leading and trailing spaces, which MPI ignores, or `otherwise` if
+  // the key is not set. A zero byte follows the result.
   std::string_view Or(const char* otherwise) {
     if (!is_set_) return otherwise;
     std::string_view text = text_.data();
@@ -97,7 +98,7 @@ MAPC_API int MPI_Lookup_name(const char* service_name, MPI_Info info, char* port
   return Report(__func__, status, MPI_ERR_NAME, MPI_ERR_PORT);
 }
 
-// A user has one port under a name, so the name is enough.
+// A user has only one port under each name, so the port argument is not needed.
 MAPC_API int MPI_Unpublish_name(const char* service_name, MPI_Info /*info*/,
                                 const char* /*port_name*/) {
   return Report(__func__, mapc_name_withdraw(nullptr, service_name), MPI_ERR_SERVICE,

@@ -7,11 +7,10 @@
 
 namespace mapclient {
 
-// What cannot be read stays zero, and `status` says why.
+// Never throws. Whatever cannot be read keeps its default, and `status` gives the reason.
 struct OwnMap {
   OwnMap() {
     mapc_snapshot* opened = nullptr;
-    std::uint32_t self = MAPC_NONE;
     status = mapc_snapshot_open(nullptr, &opened);
     snapshot.reset(opened);
     if (status == MAPC_OK) status = mapc_snapshot_info(opened, &info, sizeof info);
@@ -23,8 +22,9 @@ struct OwnMap {
   std::unique_ptr<mapc_snapshot, void (*)(mapc_snapshot*)> snapshot{nullptr, mapc_snapshot_close};
   mapc_status status = MAPC_OK;
   mapc_info info{};
+  std::uint32_t self = MAPC_NONE;  // The index of `host`.
   mapc_host host{};
-  mapc_port port{};  // The host's first.
+  mapc_port port{};  // The host's first port.
 };
 
 }  // namespace mapclient

@@ -1,6 +1,9 @@
-// Numbers of hosts, leaves and pods mean something only within one map, and each rank has its own.
-// So the ranks are coloured in rounds. In each, the waiting rank with the latest epoch is the
-// judge: the ranks of its cluster send it their port GUIDs, and it colours those that its map has.
+// Implements mapc_mpi_split. The numbers of hosts, leaves and pods mean something only within one
+// map, and each rank has its own map. So one rank assigns the colours for a whole cluster.
+//
+// This takes rounds. The root of a round is the rank with the latest epoch among those that have no
+// colour yet. The ranks of the root's cluster send it their port GUIDs, and the root assigns a
+// colour to each GUID that is in its map.
 #include <strings.h>
 
 #include <algorithm>
@@ -18,13 +21,14 @@
 namespace mapclient {
 namespace {
 
-// Any other colour is MPI_UNDEFINED, or the number of a rank in the group.
-constexpr int kWaiting = INT_MIN;
+// An assigned colour is MPI_UNDEFINED, or the number of one rank in the group.
+constexpr int kUnassigned = INT_MIN;
 constexpr std::uint64_t kNoGuid = 0;
 
 using ClusterName = std::array<char, 256>;
 
-// None if the map cannot say, and MAPC_NONE if it says that there is no such place.
+// Returns the number of the port's host, leaf or pod. Returns MAPC_NONE if the port has no such
+// place, and nothing if the map lacks the port or is damaged.
 std::optional<std::uint32_t> PlaceOf(const mapc_snapshot* map, std::uint64_t guid,
                                      mapc_mpi_level level) {
   std::uint32_t index = MAPC_NONE;
@@ -39,12 +43,13 @@ std::optional<std::uint32_t> PlaceOf(const mapc_snapshot* map, std::uint64_t gui
   return level == MAPC_MPI_LEAF ? place.leaf : place.pod;
 }
 
-// The judge's memory for one round. Without it, the judge does not sit.
-struct Docket {
+// The root's memory for one round. It is reserved first, so that the root can skip its round if
+// memory is short, instead of failing in the middle of a collective.
+struct SplitBuffers {
   bool Reserve(int ranks) {
     try {
       guids.resize(ranks);
-      colours.assign(ranks, kWaiting);
+      colours.assign(ranks, kUnassigned);
       places.reserve(ranks);
       return true;
     } catch (const std::bad_alloc&) {
@@ -52,7 +57,7 @@ struct Docket {
     }
   }
 
-  void Judge(const mapc_snapshot* map, mapc_mpi_level level) {
+  void AssignColours(const mapc_snapshot* map, mapc_mpi_level level) {
     for (int rank = 0; rank < std::ssize(guids); ++rank) {
       if (guids[rank] == kNoGuid) continue;
       if (const auto place = PlaceOf(map, guids[rank], level)) places.emplace_back(*place, rank);
@@ -67,33 +72,35 @@ struct Docket {
     }
   }
 
-  std::vector<std::uint64_t> guids;  // By rank, like the colours.
+  std::vector<std::uint64_t> guids;  // `guids` and `colours` are indexed by rank.
   std::vector<int> colours;
   std::vector<std::pair<std::uint32_t, int>> places;
 };
 
-// Changes `colour` if it is kWaiting and the judge knows better. Returns an MPI error code.
-int Round(MPI_Comm comm, int rank, int judge, const OwnMap& own, mapc_mpi_level level,
-          int& colour) {
+// Runs one round, which sets `colour` if it is kUnassigned and the root's map has this rank's port.
+// An empty cluster name from the root skips the round. Returns an MPI error code.
+int RunRound(MPI_Comm comm, int rank, int root, const OwnMap& own, mapc_mpi_level level,
+             int& colour) {
   int ranks = 0;
   MPI_Comm_size(comm, &ranks);
-  Docket docket;
+  SplitBuffers buffers;
   ClusterName cluster{};
-  if (rank == judge && (level == MAPC_MPI_CLUSTER || docket.Reserve(ranks))) {
+  if (rank == root && (level == MAPC_MPI_CLUSTER || buffers.Reserve(ranks))) {
     std::string_view(own.info.cluster).copy(cluster.data(), cluster.size() - 1);
   }
-  int error = MPI_Bcast(cluster.data(), cluster.size(), MPI_CHAR, judge, comm);
+  int error = MPI_Bcast(cluster.data(), cluster.size(), MPI_CHAR, root, comm);
   if (error != MPI_SUCCESS || cluster[0] == '\0') return error;
-  const bool is_heard = colour == kWaiting && strcasecmp(cluster.data(), own.info.cluster) == 0;
-  int verdict = judge;
+  const bool takes_part =
+      colour == kUnassigned && strcasecmp(cluster.data(), own.info.cluster) == 0;
+  int assigned = root;
   if (level != MAPC_MPI_CLUSTER) {
-    const std::uint64_t guid = is_heard ? own.port.guid : kNoGuid;
-    error = MPI_Gather(&guid, 1, MPI_UINT64_T, docket.guids.data(), 1, MPI_UINT64_T, judge, comm);
+    const std::uint64_t guid = takes_part ? own.port.guid : kNoGuid;
+    error = MPI_Gather(&guid, 1, MPI_UINT64_T, buffers.guids.data(), 1, MPI_UINT64_T, root, comm);
     if (error != MPI_SUCCESS) return error;
-    if (rank == judge) docket.Judge(own.snapshot.get(), level);
-    error = MPI_Scatter(docket.colours.data(), 1, MPI_INT, &verdict, 1, MPI_INT, judge, comm);
+    if (rank == root) buffers.AssignColours(own.snapshot.get(), level);
+    error = MPI_Scatter(buffers.colours.data(), 1, MPI_INT, &assigned, 1, MPI_INT, root, comm);
   }
-  if (is_heard) colour = verdict;
+  if (takes_part) colour = assigned;
   return error;
 }
 
@@ -101,22 +108,22 @@ int Split(MPI_Comm comm, mapc_mpi_level level, int key, MPI_Comm* group) {
   const OwnMap own;
   const bool is_known =
       level == MAPC_MPI_CLUSTER ? own.info.cluster != nullptr : own.status == MAPC_OK;
-  int colour = is_known ? kWaiting : MPI_UNDEFINED;
+  int colour = is_known ? kUnassigned : MPI_UNDEFINED;
   int rank = 0;
   MPI_Comm_rank(comm, &rank);
   for (;;) {
     struct {
       long epoch;
       int rank;
-    } judge{-1, rank};  // The layout of MPI_LONG_INT.
-    if (colour == kWaiting) judge.epoch = std::min<std::uint64_t>(own.info.epoch, LONG_MAX);
-    int error = MPI_Allreduce(MPI_IN_PLACE, &judge, 1, MPI_LONG_INT, MPI_MAXLOC, comm);
+    } root{-1, rank};  // The layout of MPI_LONG_INT.
+    if (colour == kUnassigned) root.epoch = std::min<std::uint64_t>(own.info.epoch, LONG_MAX);
+    int error = MPI_Allreduce(MPI_IN_PLACE, &root, 1, MPI_LONG_INT, MPI_MAXLOC, comm);
     if (error != MPI_SUCCESS) return error;
-    if (judge.epoch < 0) return MPI_Comm_split(comm, colour, key, group);
-    error = Round(comm, rank, judge.rank, own, level, colour);
+    if (root.epoch < 0) return MPI_Comm_split(comm, colour, key, group);
+    error = RunRound(comm, rank, root.rank, own, level, colour);
     if (error != MPI_SUCCESS) return error;
-    // Nobody is judge twice, so the rounds end even if a map turns out to be damaged.
-    if (rank == judge.rank && colour == kWaiting) colour = MPI_UNDEFINED;
+    // No rank is the root twice, so the rounds end even if a map turns out to be damaged.
+    if (rank == root.rank && colour == kUnassigned) colour = MPI_UNDEFINED;
   }
 }
 

@@ -14,8 +14,8 @@ namespace {
 
 constexpr char kModuleFile[] = "libmapclient-grpc.so";
 
-// The loader's own record holds even if the library was found by a relative path, and the program
-// has changed its working folder since.
+// Returns the path of libmapclient.so. The loader's record of its folder is right even if the
+// library was found by a relative path, and the program has since changed its working directory.
 std::filesystem::path OwnFile() {
   Dl_info symbol{};
   void* library = nullptr;
@@ -32,10 +32,12 @@ std::filesystem::path OwnFile() {
 }  // namespace
 
 const Module* LoadModule() {
-  // gRPC's threads do not pass to a child, but its locks and descriptors do. This takes no lock,
-  // since another thread may fork at any moment.
-  static std::atomic<pid_t> user = 0;
-  if (pid_t first = 0; !user.compare_exchange_strong(first, getpid()) && first != getpid()) {
+  // A child after fork inherits gRPC's locks and descriptors but not its threads, so only the first
+  // process to get here may use the module. This takes no lock, since another thread may fork at
+  // any moment.
+  static std::atomic<pid_t> first_user_pid = 0;
+  if (pid_t first = 0;
+      !first_user_pid.compare_exchange_strong(first, getpid()) && first != getpid()) {
     return nullptr;
   }
   static std::atomic<const Module*> loaded = nullptr;

@@ -1,5 +1,5 @@
-// What libmapclient and its gRPC module know of each other. Both come from one build, and no type
-// of gRPC's or Abseil's crosses between them.
+// The interface between libmapclient and its gRPC module, libmapclient-grpc.so. Both come from the
+// same build. No gRPC or Abseil type crosses this interface.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,8 @@
 
 namespace mapclient {
 
-// A whole map in memory, which never changes. Maps share the files that they have in common.
+// A whole map in memory. It is immutable, and successive maps share the files that have not
+// changed.
 struct FetchedMap {
   struct File {
     mapperd::layout::File listed;
@@ -25,28 +26,31 @@ struct FetchedMap {
   Files files;
 };
 
-// As the caller of the C API gave them.
+// The arguments of mapc_snapshot_open_remote or mapc_watch_open_remote.
 struct RemoteDaemon {
   const char* address = nullptr;
   const char* credential = nullptr;
 };
 
-// Work on a thread of the module's. Destroying it ends that promptly, and waits for it.
+// Work that runs on a thread of the module. The destructor stops the work promptly, and waits for
+// it.
 class RemoteTask {
  public:
   virtual ~RemoteTask() = default;
 };
 
-// Any thread may call it. It may throw what Guarded() catches.
+// Any thread may call the module. It may throw any exception that Guarded() catches.
 class Module {
  public:
-  // Called on the task's thread: with MAPC_OK and each map, with MAPC_ERR_NO_MAP, and with the
-  // cause each time that a connection fails or ends. MAPC_ERR_SYSTEM means a lack of memory.
+  // Called on the task's thread. It gets MAPC_OK with each map, MAPC_ERR_NO_MAP if the daemon has
+  // none, and the cause whenever a connection fails or ends. MAPC_ERR_SYSTEM means that memory ran
+  // out.
   using Listener = std::function<void(mapc_status, std::shared_ptr<const FetchedMap>)>;
 
-  // Follows the daemon's maps, and connects again after any error. What is in `held` is not
-  // fetched.
-  //   MAPC_ERR_INVALID, MAPC_ERR_CREDENTIAL
+  // Starts a task that follows the daemon's maps, and reconnects after any error. Files that are in
+  // `held` are not fetched again.
+  //   MAPC_ERR_INVALID     the address is malformed
+  //   MAPC_ERR_CREDENTIAL  the credential is missing or cannot be read
   virtual mapc_status Follow(const RemoteDaemon& daemon, const FetchedMap::Files& held,
                              Listener listener, std::unique_ptr<RemoteTask>& task) const = 0;
 
@@ -54,13 +58,13 @@ class Module {
   ~Module() = default;
 };
 
-// The module's one symbol. A job may outlive an upgrade, so any change to this file takes a new
-// number, here and in module/module.map.
+// The module's only exported symbol. A running job may load the module of a later release. So any
+// change to the types in this file needs a new number, here and in module/module.map.
 inline constexpr char kModuleEntry[] = "mapclient_module_1";
 extern "C" MAPC_API const Module* mapclient_module_1();
 
-// The module from the library's own folder, which then stays loaded. Null if it is not there, or
-// if this process is the child of one that had asked for it.
+// Loads the module from the library's own folder, and never unloads it. Returns null if the module
+// is missing, or if this process was forked from a process that had called this function.
 const Module* LoadModule();
 
 }  // namespace mapclient

@@ -15,12 +15,13 @@
 namespace mapclient {
 namespace {
 
-struct Found {
+struct DeviceSet {
   std::set<std::string> verbs;
-  std::set<std::tuple<bool, std::string, std::string>> addresses;  // Is IPv6, network, interface.
+  // Each entry is whether the address is IPv6, its network, and its interface.
+  std::set<std::tuple<bool, std::string, std::string>> addresses;
 };
 
-// Anything else would mean more than a name in some runtime's list.
+// Rejects the characters that have a special meaning in some runtime's list of devices.
 bool IsPlainName(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](char c) {
     return c > ' ' && c <= '~' && std::string_view(",;=^\\").find(c) == std::string_view::npos;
@@ -40,8 +41,9 @@ std::string NetworkOf(const mapc_address& address) {
   return NetworkOf(bits, address.prefix_length);
 }
 
-// Adds what one subnet has, and returns what to say if that is nothing.
-std::string AddSubnet(const char* run_dir, Found& found) {
+// Adds this host's devices in one subnet to `found`. Returns the explanation to give if none is
+// found.
+std::string AddSubnet(const char* run_dir, DeviceSet& found) {
   std::unique_ptr<mapc_snapshot> map;
   std::uint32_t self = 0;
   mapc_host host{};
@@ -90,14 +92,14 @@ OwnDevices FindOwnDevices(const char* run_dir) {
   }
   const std::unique_ptr<mapc_subnets, void (*)(mapc_subnets*)> subnets(opened, mapc_subnets_close);
   OwnDevices own{.why_none = "no mapperd has published a map in " + ChooseRunDir(run_dir).native()};
-  Found found;
+  DeviceSet found;
   for (std::uint32_t i = 0; const char* folder = mapc_subnets_run_dir(opened, i); ++i) {
     std::string why = AddSubnet(folder, found);
     if (i == 0) own.why_none = std::move(why);
   }
   own.verbs.assign(found.verbs.begin(), found.verbs.end());
   for (const auto& [is_ipv6, network, interface] : found.addresses) {
-    // Runtimes prefer IPv4, and most builds of Open MPI know nothing else.
+    // Runtimes prefer IPv4, and most builds of Open MPI do not support IPv6.
     if (is_ipv6 && !own.networks.empty()) break;
     AddOnce(own.interfaces, interface);
     AddOnce(own.networks, network);
@@ -105,7 +107,7 @@ OwnDevices FindOwnDevices(const char* run_dir) {
   return own;
 }
 
-std::vector<std::string> OwnAmong(std::vector<std::string> networks) {
+std::vector<std::string> NetworksWithOwnAddress(std::vector<std::string> networks) {
   ifaddrs* first = nullptr;
   if (networks.empty() || getifaddrs(&first) != 0) return {};
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);

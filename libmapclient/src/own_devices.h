@@ -1,4 +1,4 @@
-// The devices by which this host reaches the fabric now.
+// Finds the devices through which this host can currently reach the fabric.
 #pragma once
 
 #include <string>
@@ -7,17 +7,17 @@
 namespace mapclient {
 
 struct OwnDevices {
-  std::vector<std::string> verbs;  // "mlx5_0:1", sorted.
-  // "ib0", in the order of their networks, so that the first of every host is on the same one.
+  std::vector<std::string> verbs;  // Such as "mlx5_0:1". Sorted.
+  // Such as "ib0". Sorted by network, so that every host's first interface is on the same network.
   std::vector<std::string> interfaces;
-  std::vector<std::string> networks;  // "10.1.0.0/16": those of the interfaces that are IPv4.
-  std::string why_none;               // Of use only if there are neither verbs nor interfaces.
+  std::vector<std::string> networks;  // The interfaces' IPv4 networks, such as "10.1.0.0/16".
+  std::string why_none;               // The reason, if `verbs` and `interfaces` are both empty.
 };
 
-// Over all local subnets. A drained port counts only if its subnet has no other that is Active.
+// Covers all the local subnets, and only the ports that pass IsUsablePort().
 OwnDevices FindOwnDevices(const char* run_dir);
 
-// Those of `networks` on which the kernel says that this host has an address.
-std::vector<std::string> OwnAmong(std::vector<std::string> networks);
+// Returns the entries of `networks` in which this host has an address, according to the kernel.
+std::vector<std::string> NetworksWithOwnAddress(std::vector<std::string> networks);
 
 }  // namespace mapclient

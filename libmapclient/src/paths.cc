@@ -1,4 +1,5 @@
-// Follows routes through the tables, and makes path records of them as OpenSM's SA does.
+// Follows routes through the forwarding tables, and builds path records from them as OpenSM's SA
+// does.
 #include "core/fabric/pkey_bits.h"
 #include "libmapclient/src/records.h"
 
@@ -9,21 +10,23 @@ using mapperd::SamePartition;
 
 constexpr std::uint8_t kNoRoute = 255;
 
-// What a route's links have in common. An unknown MTU or rate is 0, and so makes the whole unknown.
+// The length of a route, and the lowest rate and MTU of its links. An unknown rate or MTU is 0, so
+// one unknown link makes the result unknown.
 struct Route {
   std::uint32_t hops = 0;
   std::uint32_t megabits_per_second = UINT32_MAX;
   std::uint16_t mtu = UINT16_MAX;
   std::uint8_t rate = UINT8_MAX;
 
-  void Narrow(const auto& link) {
+  void AddLink(const auto& link) {
     megabits_per_second = std::min(megabits_per_second, link.megabits_per_second);
     mtu = std::min(mtu, link.mtu);
     rate = std::min(rate, link.rate);
   }
 };
 
-// A record of the tables file, unless a search has found that the overlay replaces it.
+// Reads a record of the tables file, or its replacement in the overlay. `in_overlay` is the result
+// of searching the overlay for it.
 template <typename Record>
 std::optional<Record> ReadOverlaid(const mapc_snapshot& snapshot, Kind kind, std::uint64_t index,
                                    std::optional<std::uint32_t> in_overlay) {
@@ -38,7 +41,8 @@ mapc_status NoRouteAt(const layout::MappedFile& overlay, std::uint32_t row) {
   return unread == kNone ? MAPC_ERR_UNREACHABLE : MAPC_ERR_UNREAD_TABLE;
 }
 
-// Follows a column's entries from a switch to a port, and takes in the cables between switches.
+// Follows the LFT entries of `column` from the switch at `row` to the port `to`. Adds each cable
+// between two switches to `route`.
 mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t column,
                  const layout::Port& to, Route& route) {
   const layout::MappedFile& overlay = snapshot.overlay;
@@ -66,20 +70,21 @@ mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t
     if (!cable) return MAPC_ERR_DAMAGED;
     if (cable->peer_row == kNone) return MAPC_ERR_UNREACHABLE;
     ++route.hops;
-    route.Narrow(*cable);
+    route.AddLink(*cable);
     row = cable->peer_row;
   }
   return MAPC_ERR_UNREACHABLE;  // A forwarding loop.
 }
 
-// To the LID at `offset`. Both ports must be in `least_state` or better, unless they are one.
-mapc_status Follow(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
-                   std::uint32_t offset, mapc_port_state least_state, Route& route) {
+// Traces the route to the LID of `to` at `offset`. Both ports must be in `min_state` or a later
+// state.
+mapc_status TraceRoute(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
+                       std::uint32_t offset, mapc_port_state min_state, Route& route) {
   const auto from_state = StateOf(snapshot, from.index), to_state = StateOf(snapshot, to.index);
   if (!from_state || !to_state) return MAPC_ERR_DAMAGED;
-  if (std::min(*from_state, *to_state) < least_state) return MAPC_ERR_UNREACHABLE;
-  route.Narrow(from);
-  route.Narrow(to);
+  if (std::min(*from_state, *to_state) < min_state) return MAPC_ERR_UNREACHABLE;
+  route.AddLink(from);
+  route.AddLink(to);
   if (from.guid == to.guid || from.peer == to.guid) {
     route.hops = from.guid != to.guid;
     return MAPC_OK;
@@ -89,8 +94,9 @@ mapc_status Follow(const mapc_snapshot& snapshot, const FoundPort& from, const F
   return Walk(snapshot, from.row, to.column + offset, to, route);
 }
 
-// The first of the source's keys that the destination matches, with one of the two a full member.
-// `chosen` stays unknown where the map cannot tell which the SA would take.
+// Chooses a P_Key as the SA does: the first of the source's keys whose partition the destination
+// shares, where at least one of the two is a full member. `chosen` keeps its unknown defaults where
+// the map cannot tell what the SA would choose.
 mapc_status ChooseKey(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
                       std::uint16_t wanted, layout::Key& chosen) {
   const auto ours = KeysOf(snapshot, from.index), theirs = KeysOf(snapshot, to.index);
@@ -124,15 +130,16 @@ mapc_status ChooseKey(const mapc_snapshot& snapshot, const FoundPort& from, cons
   return chosen.pkey == 0 ? MAPC_ERR_PARTITIONED : MAPC_OK;
 }
 
-// The rate's code, or 0. The SA lowers 28 and 50 Gb/s for a port that lacks 2x links, and only a
-// port that runs at that rate is sure to have them.
+// Returns the route's ibv_rate, or 0 if that is uncertain. The SA lowers 28 and 50 Gb/s for a port
+// that does not support 2x links. The map can be sure of that support only if both ports run at
+// that very rate.
 std::uint8_t RateCode(const Route& route, const layout::Port& from, const layout::Port& to) {
   constexpr std::uint8_t k28Gbps = 19, k50Gbps = 20;
   const std::uint8_t code =
       route.rate < layout::kRates.size() ? layout::kRates[route.rate].code : 0;
-  const bool is_doubtful =
+  const bool is_uncertain =
       (code == k28Gbps || code == k50Gbps) && (from.rate != route.rate || to.rate != route.rate);
-  return is_doubtful ? 0 : code;
+  return is_uncertain ? 0 : code;
 }
 
 }  // namespace
@@ -148,7 +155,7 @@ mapc_status mapc_snapshot_hops(const mapc_snapshot* snapshot, uint64_t src, uint
   mapc_status status = FindGuid(*snapshot, src, from);
   if (status == MAPC_OK) status = FindGuid(*snapshot, dst, to);
   if (status == MAPC_OK && src != dst)
-    status = Follow(*snapshot, from, to, 0, MAPC_PORT_INIT, route);
+    status = TraceRoute(*snapshot, from, to, 0, MAPC_PORT_INIT, route);
   if (status == MAPC_OK) *hops = route.hops;
   return status;
 }
@@ -165,7 +172,7 @@ mapc_status mapc_snapshot_path(const mapc_snapshot* snapshot, uint64_t src, uint
   if (from.lid == 0 || to.lid == 0) return MAPC_ERR_UNREACHABLE;
   Route route;
   layout::Key key;
-  status = Follow(*snapshot, from, to, offset, MAPC_PORT_ACTIVE, route);
+  status = TraceRoute(*snapshot, from, to, offset, MAPC_PORT_ACTIVE, route);
   if (status == MAPC_OK) status = ChooseKey(*snapshot, from, to, pkey, key);
   if (status != MAPC_OK) return status;
   const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
@@ -203,7 +210,7 @@ mapc_status mapc_snapshot_distance(const mapc_snapshot* snapshot, uint32_t from,
       const auto far = snapshot->hosts.Read<layout::Port>(Kind::kPorts, far_at);
       if (!near || !far) return MAPC_ERR_DAMAGED;
       Route route;
-      status = Follow(*snapshot, {*near, near_at}, {*far, far_at}, 0, MAPC_PORT_INIT, route);
+      status = TraceRoute(*snapshot, {*near, near_at}, {*far, far_at}, 0, MAPC_PORT_INIT, route);
       if (status == MAPC_OK) fewest = std::min(fewest, route.hops);
       if (status != MAPC_OK && status != MAPC_ERR_UNREACHABLE) return status;
     }

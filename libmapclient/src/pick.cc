@@ -1,4 +1,4 @@
-// Chooses the healthy hosts that are closest to some others.
+// Implements mapc_snapshot_pick, which chooses the healthy hosts that are closest to a job's hosts.
 #include <map>
 #include <span>
 
@@ -7,31 +7,32 @@
 namespace mapclient {
 namespace {
 
-// Links on the way through a tree.
-constexpr std::uint64_t kOnOneLeaf = 2, kInOnePod = 4, kFurther = 6;
+// Distances between hosts in a tree, in links.
+constexpr std::uint64_t kOnOneLeaf = 2, kInOnePod = 4, kAcrossPods = 6;
 
 struct Host {
   std::uint32_t index = 0;
   layout::Place place;
-  std::uint64_t cost = 0;  // Its distances to the near hosts, summed.
+  std::uint64_t cost = 0;  // The sum of its distances to the near hosts.
 };
 using Hosts = std::span<const Host>;
 
-// The stretches of `hosts` in which `key` is equal.
-std::vector<Hosts> Runs(Hosts hosts, std::uint32_t layout::Place::* key) {
-  std::vector<Hosts> runs;
+// Splits `hosts` into consecutive groups that have the same `key`.
+std::vector<Hosts> GroupBy(Hosts hosts, std::uint32_t layout::Place::* key) {
+  std::vector<Hosts> groups;
   for (std::size_t begin = 0, end = 1; begin < hosts.size(); ++end) {
     if (end < hosts.size() && hosts[end].place.*key == hosts[begin].place.*key) continue;
-    runs.push_back(hosts.subspan(begin, end - begin));
+    groups.push_back(hosts.subspan(begin, end - begin));
     begin = end;
   }
-  return runs;
+  return groups;
 }
 
-// Each of `indexes` that is cabled to a switch and passes `wanted`, once, in the fabric's order.
-mapc_status Gather(const mapc_snapshot& snapshot, std::span<const std::uint32_t> indexes,
-                   bool (*wanted)(mapc_host_state), std::vector<bool>& seen,
-                   std::vector<Host>& hosts) {
+// Appends each host in `indexes` that is not yet `seen`, is cabled to a switch, and passes
+// `wanted`. Sorts `hosts` by their place's order.
+mapc_status CollectHosts(const mapc_snapshot& snapshot, std::span<const std::uint32_t> indexes,
+                         bool (*wanted)(mapc_host_state), std::vector<bool>& seen,
+                         std::vector<Host>& hosts) {
   for (const std::uint32_t index : indexes) {
     layout::Host host;
     if (const mapc_status read = ReadHost(snapshot, index, host); read != MAPC_OK) return read;
@@ -45,28 +46,30 @@ mapc_status Gather(const mapc_snapshot& snapshot, std::span<const std::uint32_t>
   return MAPC_OK;
 }
 
-void CostInTree(Hosts near, std::vector<Host>& free) {
+void CostInTree(Hosts near, std::vector<Host>& candidates) {
   std::map<std::uint32_t, std::uint64_t> on_leaf, in_pod;
-  for (const Hosts leaf : Runs(near, &layout::Place::leaf)) {
+  for (const Hosts leaf : GroupBy(near, &layout::Place::leaf)) {
     on_leaf[leaf[0].place.leaf] = leaf.size();
     in_pod[leaf[0].place.pod] += leaf.size();
   }
-  for (const Hosts leaf : Runs(free, &layout::Place::leaf)) {
+  for (const Hosts leaf : GroupBy(candidates, &layout::Place::leaf)) {
     const layout::Place& place = leaf[0].place;
-    const std::uint64_t beside = on_leaf[place.leaf];
-    const std::uint64_t within = place.pod == kNone ? beside : in_pod[place.pod];
+    const std::uint64_t same_leaf = on_leaf[place.leaf];
+    const std::uint64_t same_pod = place.pod == kNone ? same_leaf : in_pod[place.pod];
     for (const Host& host : leaf) {
-      free[&host - free.data()].cost =
-          kOnOneLeaf * beside + kInOnePod * (within - beside) + kFurther * (near.size() - within);
+      candidates[&host - candidates.data()].cost = kOnOneLeaf * same_leaf +
+                                                   kInOnePod * (same_pod - same_leaf) +
+                                                   kAcrossPods * (near.size() - same_pod);
     }
   }
 }
 
-// By the routes, which all hosts of a leaf are taken to share. Drops those that have none.
-mapc_status CostInMesh(const mapc_snapshot& snapshot, Hosts near, std::vector<Host>& free) {
-  const std::vector<Hosts> targets = Runs(near, &layout::Place::leaf);
+// Computes the costs from the routes, assuming that all the hosts on a leaf are equally far. Drops
+// the candidates that have no route to a near host.
+mapc_status CostByRoutes(const mapc_snapshot& snapshot, Hosts near, std::vector<Host>& candidates) {
+  const std::vector<Hosts> targets = GroupBy(near, &layout::Place::leaf);
   std::vector<Host> reachable;
-  for (const Hosts leaf : Runs(free, &layout::Place::leaf)) {
+  for (const Hosts leaf : GroupBy(candidates, &layout::Place::leaf)) {
     std::uint64_t cost = 0;
     mapc_status status = MAPC_OK;
     for (std::size_t i = 0; i < targets.size() && status == MAPC_OK; ++i) {
@@ -78,14 +81,15 @@ mapc_status CostInMesh(const mapc_snapshot& snapshot, Hosts near, std::vector<Ho
     if (status != MAPC_OK) return status;
     for (const Host& host : leaf) reachable.push_back({host.index, host.place, cost});
   }
-  free = std::move(reachable);
+  candidates = std::move(reachable);
   return MAPC_OK;
 }
 
-// A pod's hosts. Taking its fullest leaves first puts the most pairs on one leaf.
+// The tied hosts in one pod. Taking the fullest leaves first gives the most pairs that share a
+// leaf.
 class Pod {
  public:
-  explicit Pod(Hosts hosts) : size_(hosts.size()), leaves_(Runs(hosts, &layout::Place::leaf)) {
+  explicit Pod(Hosts hosts) : size_(hosts.size()), leaves_(GroupBy(hosts, &layout::Place::leaf)) {
     std::ranges::stable_sort(leaves_, std::greater(), &Hosts::size);
   }
 
@@ -114,12 +118,13 @@ class Pod {
   std::vector<Hosts> leaves_;
 };
 
-// Takes `count` of `tied`, with the most pairs in one pod and then on one leaf. The first calls for
-// the largest pods whole, and the rest from any one other. That leaves two choices for the second:
-// which pods of equal size to take whole, and where to take the rest.
-void Pack(Hosts tied, std::size_t count, std::vector<Host>& picked) {
+// Picks `count` of the `tied` hosts. The first goal is the most pairs that share a pod. That is met
+// by taking the largest pods whole, and the remainder from any one other pod. The second goal is
+// the most pairs that share a leaf. It decides which pods of equal size are taken whole, and which
+// pod supplies the remainder.
+void BreakTies(Hosts tied, std::size_t count, std::vector<Host>& picked) {
   std::vector<Pod> pods;
-  for (const Hosts hosts : Runs(tied, &layout::Place::pod)) pods.emplace_back(hosts);
+  for (const Hosts hosts : GroupBy(tied, &layout::Place::pod)) pods.emplace_back(hosts);
   const auto whole_pairs = [&](std::size_t i) { return pods[i].PairsOnALeaf(pods[i].size()); };
   std::ranges::stable_sort(pods, std::greater(), [](const Pod& pod) {
     return std::pair(pod.size(), pod.PairsOnALeaf(pod.size()));
@@ -127,14 +132,15 @@ void Pack(Hosts tied, std::size_t count, std::vector<Host>& picked) {
   std::size_t whole = 0;
   while (whole < pods.size() && pods[whole].size() <= count) count -= pods[whole++].size();
   if (count > 0) {
-    // A pod that was to be whole can give the rest instead, if the next is as large.
-    const auto merit = [&](std::size_t i) -> std::int64_t {
+    // A pod that was to be taken whole can supply the remainder instead, if the next pod is as
+    // large and takes its place.
+    const auto score = [&](std::size_t i) -> std::int64_t {
       if (pods[i].size() < count || pods[i].size() > pods[whole].size()) return INT64_MIN;
       return pods[i].PairsOnALeaf(count) + (i < whole ? whole_pairs(whole) - whole_pairs(i) : 0);
     };
     std::size_t best = whole;
     for (std::size_t i = 0; i < pods.size(); ++i) {
-      if (merit(i) > merit(best)) best = i;
+      if (score(i) > score(best)) best = i;
     }
     std::swap(pods[best], pods[whole]);
     pods[whole].Take(count, picked);
@@ -142,17 +148,17 @@ void Pack(Hosts tied, std::size_t count, std::vector<Host>& picked) {
   for (const Pod& pod : std::span(pods).first(whole)) pod.Take(pod.size(), picked);
 }
 
-std::vector<Host> Closest(Hosts free, std::size_t count) {
+std::vector<Host> Closest(Hosts candidates, std::size_t count) {
   if (count == 0) return {};
-  std::vector<std::uint64_t> costs(free.size());
-  std::ranges::transform(free, costs.begin(), &Host::cost);
+  std::vector<std::uint64_t> costs(candidates.size());
+  std::ranges::transform(candidates, costs.begin(), &Host::cost);
   std::ranges::nth_element(costs, costs.begin() + count - 1);
   std::vector<Host> picked, tied;
-  for (const Host& host : free) {
+  for (const Host& host : candidates) {
     if (host.cost <= costs[count - 1])
       (host.cost < costs[count - 1] ? picked : tied).push_back(host);
   }
-  Pack(tied, count - picked.size(), picked);
+  BreakTies(tied, count - picked.size(), picked);
   std::ranges::sort(picked, {}, [](const Host& host) { return host.place.order; });
   return picked;
 }
@@ -172,20 +178,21 @@ mapc_status mapc_snapshot_pick(const mapc_snapshot* snapshot, const uint32_t* ne
     for (std::uint32_t i = 0; i < all.size(); ++i) all[i] = i;
     const auto has_link = [](mapc_host_state state) { return state != MAPC_HOST_DOWN; };
     const auto is_up = [](mapc_host_state state) { return state == MAPC_HOST_UP; };
-    std::vector<Host> anchors, free;
-    mapc_status status = Gather(*snapshot, {near, near_count}, has_link, seen, anchors);
+    std::vector<Host> near_hosts, candidates;
+    mapc_status status = CollectHosts(*snapshot, {near, near_count}, has_link, seen, near_hosts);
     if (status == MAPC_OK) {
-      status = Gather(*snapshot, from ? std::span(from, from_count) : all, is_up, seen, free);
+      status = CollectHosts(*snapshot, from ? std::span(from, from_count) : all, is_up, seen,
+                            candidates);
     }
     if (status != MAPC_OK) return status;
-    if (std::ranges::any_of(free, [](const Host& host) { return host.place.pod != kNone; })) {
-      CostInTree(anchors, free);
-    } else if (status = CostInMesh(*snapshot, anchors, free); status != MAPC_OK) {
+    if (std::ranges::any_of(candidates, [](const Host& host) { return host.place.pod != kNone; })) {
+      CostInTree(near_hosts, candidates);
+    } else if (status = CostByRoutes(*snapshot, near_hosts, candidates); status != MAPC_OK) {
       return status;
     }
-    if (available) *available = free.size();
-    if (free.size() < count) return MAPC_ERR_TOO_FEW;
-    std::ranges::transform(Closest(free, count), picked, &Host::index);
+    if (available) *available = candidates.size();
+    if (candidates.size() < count) return MAPC_ERR_TOO_FEW;
+    std::ranges::transform(Closest(candidates, count), picked, &Host::index);
     return MAPC_OK;
   });
 }

@@ -1,15 +1,15 @@
-// Which ranks are near each other, and which ports share a rail.
+// Implements mapc_snapshot_places and mapc_snapshot_rail_peer.
 #include "libmapclient/src/records.h"
 
 namespace mapclient {
 namespace {
 
-// Keeps the one index that it is given. After a second it has none.
-struct Sole {
+// Holds an index if exactly one was added, and otherwise kNone.
+struct UniqueMatch {
   std::uint32_t index = kNone;
-  std::uint32_t offered = 0;
+  std::uint32_t matches = 0;
 
-  void Offer(std::uint32_t candidate) { index = ++offered == 1 ? candidate : kNone; }
+  void Add(std::uint32_t candidate) { index = ++matches == 1 ? candidate : kNone; }
 };
 
 }  // namespace
@@ -49,17 +49,17 @@ mapc_status mapc_snapshot_rail_peer(const mapc_snapshot* snapshot, uint64_t port
   if (status != MAPC_OK) return status;
   const auto own_detail = DetailOf(*snapshot, own.index);
   if (!own_detail) return MAPC_ERR_DAMAGED;
-  Sole itself, in_subnet, on_leaf, on_rail;
+  UniqueMatch itself, in_subnet, on_leaf, on_rail;
   for (std::uint32_t i = 0; i < host.ports; ++i) {
     const auto stored = snapshot->hosts.Read<layout::Port>(Kind::kPorts, host.first_port + i);
     const auto detail = DetailOf(*snapshot, host.first_port + i);
     if (!stored || !detail) return MAPC_ERR_DAMAGED;
-    in_subnet.Offer(i);
-    if (stored->guid == port_guid) itself.Offer(i);
-    if (own.row != kNone && stored->row == own.row) on_leaf.Offer(i);
-    if (own_detail->rail != kNone && detail->rail == own_detail->rail) on_rail.Offer(i);
+    in_subnet.Add(i);
+    if (stored->guid == port_guid) itself.Add(i);
+    if (own.row != kNone && stored->row == own.row) on_leaf.Add(i);
+    if (own_detail->rail != kNone && detail->rail == own_detail->rail) on_rail.Add(i);
   }
-  for (const Sole& choice : {itself, in_subnet, on_leaf, on_rail}) {
+  for (const UniqueMatch& choice : {itself, in_subnet, on_leaf, on_rail}) {
     if (choice.index == kNone) continue;
     *port = choice.index;
     return MAPC_OK;

@@ -1,4 +1,5 @@
-// Chooses each runtime's variables, and tells ours from the user's.
+// Implements mapclient_settings.h. It takes the variables that choices.h proposes, drops those that
+// the user has set, and records the rest.
 #include <unistd.h>
 
 #include <algorithm>
@@ -19,11 +20,12 @@ struct mapc_settings {
 namespace mapclient {
 namespace {
 
-// "1;NAME=VALUE;...", where 1 is the version. Other versions may only add entries with no '='.
+// Records the variables that the library has set, as "1;NAME=VALUE;...", where 1 is the version. A
+// later version may only add entries that contain no '='.
 constexpr char kRecordVariable[] = "OMPI_MAPPERD_SET";
 
-// Whether UCX_TLS, a list of transports or "^" and those to avoid, leaves UCX one for these
-// devices.
+// Whether the user's UCX_TLS allows a transport for verbs devices or, if `verbs` is false, for TCP.
+// UCX_TLS is a list of transports, or "^" followed by the transports to avoid.
 bool UcxCanUse(const std::string& tls, bool verbs) {
   const Words names = Split(tls, "^,");
   const auto has = [&](const char* name) { return std::ranges::count(names, name) > 0; };
@@ -37,13 +39,14 @@ bool UcxCanUse(const std::string& tls, bool verbs) {
 
 mapc_settings Decide(OwnDevices own, Variables environment) {
   if (own.networks.empty()) {
-    own.networks = OwnAmong(Split(ValueOf(environment, MAPC_NETWORKS_VARIABLE), ","));
+    own.networks = NetworksWithOwnAddress(Split(ValueOf(environment, MAPC_NETWORKS_VARIABLE), ","));
   }
   const Variables recorded = ParseVariables(Split(ValueOf(environment, kRecordVariable), ";"));
   const Words keep = Split(ValueOf(environment, MAPC_KEEP_VARIABLE), ", ");
   FileSettings files = ReadFileSettings(environment);
   const std::vector<Choice> choices = Choose(own, ValueOf(files.site, kPml));
-  // A distribution's choice of components is nobody's own.
+  // The site's file usually has these from the distribution, so they do not count as a user's
+  // choice.
   for (const char* name : {kPml, "OMPI_MCA_btl", "OMPI_MCA_mtl"}) files.site.erase(name);
 
   Variables ours;

@@ -1,12 +1,14 @@
-// Keeps the library's threads from taking the program's signals.
+// Keeps the library's threads from receiving the program's signals.
 #pragma once
 
 #include <csignal>
+#include <thread>
+#include <utility>
 
 namespace mapclient {
 
-// Blocks every signal on the calling thread while it lasts. Threads that start meanwhile inherit
-// that for good.
+// Blocks every signal on the calling thread until the end of the scope. A thread that is started in
+// the scope inherits the mask, and keeps it.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -21,5 +23,12 @@ class SignalsBlocked {
  private:
   sigset_t before_{};
 };
+
+// Starts a thread that receives none of the program's signals.
+template <typename Work>
+std::thread StartWithSignalsBlocked(Work work) {
+  const SignalsBlocked blocked;
+  return std::thread(std::move(work));
+}
 
 }  // namespace mapclient

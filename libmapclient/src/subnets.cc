@@ -16,7 +16,7 @@ mapc_status mapc_subnets_open(const char* run_dir, mapc_subnets** subnets) {
     fs::path first = fs::absolute(mapclient::ChooseRunDir(run_dir)).lexically_normal();
     if (!first.has_filename()) first = first.parent_path();
     std::vector<fs::path> folders = {first};
-    std::error_code unlisted;  // Then the first is all that can be known.
+    std::error_code unlisted;  // If the parent cannot be listed, only `first` is found.
     for (const fs::path& folder : fs::directory_iterator(first.parent_path(), unlisted)) {
       if (folder.native().starts_with(first.native() + '-')) folders.push_back(folder);
     }

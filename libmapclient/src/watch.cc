@@ -1,6 +1,6 @@
-// A watch holds the reading end of the run folder's wake pipe, which hangs up when the daemon
-// publishes or dies. While no daemon holds the other end, a timer takes its place. The caller polls
-// an epoll descriptor over both.
+// Watches a run folder. The watch holds the read end of the folder's wake pipe, which gets POLLHUP
+// when the daemon publishes a map or dies. While no daemon holds the write end, a timer wakes the
+// watch instead. The caller polls one epoll descriptor that covers both.
 #include "libmapclient/src/watch.h"
 
 #include <fcntl.h>
@@ -13,16 +13,20 @@
 #include <mutex>
 #include <utility>
 
+#include "common/base/descriptor.h"
 #include "libmapclient/src/snapshot.h"
 
 namespace {
 
 using mapclient::IdentityOf;
+using mapperd::Descriptor;
 
 constexpr timespec kNever = {0, 0};
 constexpr timespec kAtOnce = {0, 1};
 constexpr timespec kRetry = {1, 0};
 
+// The destructor only closes descriptors. It must not call epoll_ctl: in a child after fork, that
+// would change the parent's epoll set.
 class LocalWatch final : public mapc_watch {
  public:
   LocalWatch(const char* run_dir, const mapc_snapshot* seen)
@@ -32,78 +36,69 @@ class LocalWatch final : public mapc_watch {
     if (seen) seen_ = IdentityOf(*seen);
   }
 
-  // No epoll_ctl here: in a child after fork, that would change the parent's set.
-  ~LocalWatch() override {
-    for (const int fd : {pipe_, timer_, epoll_}) {
-      if (fd >= 0) close(fd);
-    }
-  }
-
-  int fd() const override { return epoll_; }
+  int fd() const override { return epoll_.get(); }
 
   mapc_status Start() {
-    epoll_ = epoll_create1(EPOLL_CLOEXEC);
-    if (epoll_ >= 0) timer_ = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-    if (timer_ < 0 || !Listen(timer_)) return MAPC_ERR_SYSTEM;
-    std::unique_ptr<mapc_snapshot> news;
-    if (Look(news) != MAPC_ERR_TIMEOUT) SetTimer(kAtOnce);
+    epoll_ = Descriptor(epoll_create1(EPOLL_CLOEXEC));
+    if (epoll_) timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (!timer_ || !AddToEpoll(timer_)) return MAPC_ERR_SYSTEM;
+    std::unique_ptr<mapc_snapshot> latest;
+    if (OpenIfNew(latest) != MAPC_ERR_TIMEOUT) SetTimer(kAtOnce);
     return MAPC_OK;
   }
 
   mapc_status Take(mapc_snapshot*& snapshot) override {
     const std::lock_guard lock(mutex_);
-    std::unique_ptr<mapc_snapshot> news;
-    const mapc_status status = Look(news);
+    std::unique_ptr<mapc_snapshot> latest;
+    const mapc_status status = OpenIfNew(latest);
     if (status != MAPC_OK) return status;
-    seen_ = IdentityOf(*news);
-    snapshot = news.release();
+    seen_ = IdentityOf(*latest);
+    snapshot = latest.release();
     return MAPC_OK;
   }
 
  private:
-  bool Listen(int fd) const {
+  bool AddToEpoll(const Descriptor& fd) const {
     epoll_event event{.events = EPOLLIN};
-    return epoll_ctl(epoll_, EPOLL_CTL_ADD, fd, &event) == 0;
+    return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &event) == 0;
   }
 
-  // Also clears an earlier expiry.
+  // Also clears an expiry that has not been read.
   void SetTimer(timespec after) const {
     const itimerspec once{.it_value = after};
-    timerfd_settime(timer_, 0, &once, nullptr);
+    timerfd_settime(timer_.get(), 0, &once, nullptr);
   }
 
-  // Returns whether a daemon holds the other end, and so will hang up.
+  // Returns whether a daemon holds the write end, so that the next epoch will wake the watch.
   bool ReopenPipe() {
-    if (pipe_ >= 0) {
-      // Closing would not remove it from the set while a forked child has a copy.
-      epoll_ctl(epoll_, EPOLL_CTL_DEL, pipe_, nullptr);
-      close(pipe_);
-    }
-    pipe_ = open(pipe_path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    // Closing alone would leave the pipe in the epoll set while a forked child has a copy of it.
+    if (pipe_) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, pipe_.get(), nullptr);
+    pipe_ = Descriptor();  // First, so that reopening needs no spare descriptor.
+    pipe_ = Descriptor(open(pipe_path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     char byte = 0;
-    return pipe_ >= 0 && Listen(pipe_) && read(pipe_, &byte, 1) < 0 && errno == EAGAIN;
+    return pipe_ && AddToEpoll(pipe_) && read(pipe_.get(), &byte, 1) < 0 && errno == EAGAIN;
   }
 
-  // The pipe comes first and the root second, the reverse of the writer's order: an epoch that this
-  // look misses is then certain to hang up.
-  mapc_status Look(std::unique_ptr<mapc_snapshot>& news) {
+  // Opens the pipe first and the root second, which is the reverse of the writer's order. So if
+  // this call misses an epoch, the pipe is certain to get POLLHUP for it.
+  mapc_status OpenIfNew(std::unique_ptr<mapc_snapshot>& latest) {
     SetTimer(kRetry);
-    // The first pipe may be one that the daemon has replaced at this very moment.
-    bool attended = ReopenPipe();
-    if (!attended) attended = ReopenPipe();
-    const mapc_status status = mapclient::OpenSnapshot(run_dir_, news);
-    if (attended && status != MAPC_ERR_SYSTEM) SetTimer(kNever);
+    // The daemon may have replaced the pipe just as it was opened, so try twice.
+    bool has_writer = ReopenPipe();
+    if (!has_writer) has_writer = ReopenPipe();
+    const mapc_status status = mapclient::OpenSnapshot(run_dir_, latest);
+    if (has_writer && status != MAPC_ERR_SYSTEM) SetTimer(kNever);
     const bool nothing_new =
-        status == MAPC_ERR_NO_MAP || (status == MAPC_OK && IdentityOf(*news) == seen_);
+        status == MAPC_ERR_NO_MAP || (status == MAPC_OK && IdentityOf(*latest) == seen_);
     return nothing_new ? MAPC_ERR_TIMEOUT : status;
   }
 
   const std::filesystem::path run_dir_;
   const std::filesystem::path pipe_path_;
-  int epoll_ = -1;
-  int timer_ = -1;
-  std::mutex mutex_;  // Guards what follows.
-  int pipe_ = -1;
+  Descriptor epoll_;
+  Descriptor timer_;
+  std::mutex mutex_;  // Guards pipe_ and seen_.
+  Descriptor pipe_;
   std::optional<mapclient::Identity> seen_;
 };
 

@@ -1,4 +1,5 @@
-// What lies behind a mapc_watch, of a run folder or of a remote daemon.
+// The interface behind a mapc_watch. watch.cc implements it for a run folder, and remote.cc for a
+// remote daemon.
 #pragma once
 
 #include "mapclient.h"
@@ -10,6 +11,6 @@ struct mapc_watch {
   virtual ~mapc_watch() = default;
 
   virtual int fd() const = 0;
-  // As mapc_watch_next with no wait. Any thread may call it.
+  // Like mapc_watch_next with a timeout of 0. Any thread may call it.
   virtual mapc_status Take(mapc_snapshot*& snapshot) = 0;
 };

@@ -1,4 +1,4 @@
-// The daemon's pieces, as the module puts them together, with no gRPC between.
+// Feeds the daemon's Piece messages straight to the module's Assembler, without gRPC.
 #include <gtest/gtest.h>
 
 #include "common/base/files.h"
@@ -26,7 +26,7 @@ class PiecesTest : public testing::Test {
                   .value();
   }
 
-  // Returns the bytes that it took.
+  // Returns the number of bytes transferred.
   std::size_t CatchUp() {
     std::size_t bytes = 0;
     for (const std::string& piece : Drain(*stream_)) {
@@ -34,7 +34,7 @@ class PiecesTest : public testing::Test {
       EXPECT_EQ(assembler_.Add(piece, fetched_), MAPC_OK);
       bytes += piece.size();
     }
-    EXPECT_TRUE(assembler_.is_at_rest());
+    EXPECT_TRUE(assembler_.is_idle());
     return bytes;
   }
 
@@ -56,7 +56,7 @@ class PiecesTest : public testing::Test {
     return root.Read<layout::Root>(layout::Kind::kRoot, 0).value();
   }
 
-  // The first error, or MAPC_ERR_TIMEOUT if there is none and no map either.
+  // Returns the first error, or MAPC_ERR_TIMEOUT if there is neither an error nor a map.
   static mapc_status Assemble(const std::vector<std::string>& pieces) {
     Assembler assembler({});
     std::shared_ptr<const FetchedMap> map;
@@ -142,7 +142,7 @@ TEST_F(PiecesTest, NoDamageGivesAMap) {
   ASSERT_EQ(Assemble(sound), MAPC_OK);
   for (std::size_t index = 0; index < sound.size(); ++index) {
     std::vector<std::string> pieces = sound;
-    // The root's last eight bytes only tell roots apart.
+    // The root's last eight bytes only identify it, and are never verified.
     for (std::size_t at = 0; at + (index == 0 ? 8 : 0) < sound[index].size(); ++at) {
       pieces[index] = sound[index];
       pieces[index][at] ^= 0x10;

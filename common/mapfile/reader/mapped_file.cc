@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <memory>
+
+#include "common/base/descriptor.h"
 
 namespace mapperd::layout {
 
@@ -16,14 +16,13 @@ MappedFile::~MappedFile() {
 }
 
 Opened MappedFile::Open(const char* path) {
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return errno == ENOENT ? Opened::kMissing : Opened::kSystemError;
-  const std::unique_ptr<int, void (*)(int*)> closer(&file, [](int* fd) { close(*fd); });
-  struct stat about{};
-  if (fstat(file, &about) != 0) return Opened::kSystemError;
-  size_ = about.st_size;
-  if (!S_ISREG(about.st_mode) || size_ == 0) return Opened::kDamaged;
-  void* mapping = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file, 0);
+  const Descriptor file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) return errno == ENOENT ? Opened::kMissing : Opened::kSystemError;
+  struct stat info{};
+  if (fstat(file.get(), &info) != 0) return Opened::kSystemError;
+  size_ = info.st_size;
+  if (!S_ISREG(info.st_mode) || size_ == 0) return Opened::kDamaged;
+  void* mapping = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.get(), 0);
   if (mapping == MAP_FAILED) return Opened::kSystemError;
   data_ = static_cast<const char*>(mapping);
   mapped_ = true;

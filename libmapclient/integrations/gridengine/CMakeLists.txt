@@ -7,7 +7,7 @@ add_executable(mapperd-sge-starter launch.cc main.cc)
 target_link_libraries(mapperd-sge-starter PRIVATE scheduled_job)
 
 # It runs in the job's environment, where LD_LIBRARY_PATH often names another compiler's C++ runtime.
-# The old kind of search path, DT_RPATH, comes before that.
+# So it uses DT_RPATH, which, unlike DT_RUNPATH, is searched before LD_LIBRARY_PATH.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so
                 OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 file(REAL_PATH ${runtime} runtime)

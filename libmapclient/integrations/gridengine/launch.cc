@@ -13,7 +13,8 @@ Launch InShell(const Job& job, Words arguments) {
   return {job.shell, std::move(arguments)};
 }
 
-// Unquoted, as Grid Engine does it: mpirun sends "PATH=...; export PATH; orted ..." this way.
+// Joins the words without quoting them, as Grid Engine does. mpirun relies on that to send
+// "PATH=...; export PATH; orted ...".
 std::string Line(const Words& words) {
   std::string line;
   for (const std::string& word : words) line.append(word).push_back(' ');
@@ -27,7 +28,8 @@ Launch LaunchOf(const Job& job) {
   const auto mode_is = [&](const char* mode) {
     return strcasecmp(job.shell_start_mode.c_str(), mode) == 0;
   };
-  // In this mode Grid Engine has put "-s" in place of the script, which is on our input.
+  // In this mode, Grid Engine has replaced the script's name with "-s", and put the script on our
+  // standard input.
   const bool from_input = mode_is("script_from_stdin");
   if (job.kind == Job::Kind::kCommand) {
     Words words = job.words;

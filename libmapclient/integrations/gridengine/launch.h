@@ -1,4 +1,4 @@
-// What Grid Engine would have run, had the queue no starter_method. Pure.
+// Works out the command that Grid Engine would have run if the queue had no starter_method. Pure.
 #pragma once
 
 #include <string>
@@ -10,11 +10,11 @@ struct Job {
   enum class Kind {
     kScript,
     kCommand,  // `qsub -b y`, and all that qrsh starts: its words are a line for the shell.
-    kProgram,  // Likewise with `-shell n` or `-noshell`.
+    kProgram,  // The same, but with `-shell n` or `-noshell`: its words are an argv.
   };
   Kind kind = Kind::kScript;
   std::vector<std::string> words;  // The starter's arguments. Never empty.
-  std::string script;              // Or the first word of a command.
+  std::string script;              // The script's path, or a command's first word.
   std::string shell;
   std::string shell_start_mode;
   bool is_login_shell = false;

@@ -1,5 +1,5 @@
-// A starter_method for Grid Engine. It sets the variables that put a job on the fabric of this
-// host, and then becomes the job, so signals and the exit status are the job's own. See
+// A starter_method for Grid Engine. It sets the variables that make a job use this host's fabric
+// devices. It then execs the job, so signals and the exit status belong to the job itself. See
 // docs/schedulers.md.
 #include <pwd.h>
 #include <unistd.h>
@@ -32,15 +32,15 @@ bool HasEntry(const std::string& path, char separator, const std::string& wanted
   return false;
 }
 
-// Grid Engine tells a starter of the shell, but not whether the job is a script: only the job's
-// spooled configuration says that, and for qrsh the arguments of qrsh_starter, our parent.
+// Grid Engine tells a starter which shell to use, but not whether the job is a script. That is in
+// the job's spooled configuration or, for qrsh, in the arguments of our parent, qrsh_starter.
 Job ReadJob(std::vector<std::string> words) {
   Job job{.words = std::move(words),
           .script = Variable("JOB_SCRIPT"),
           .shell = Variable("SGE_STARTER_SHELL_PATH"),
           .shell_start_mode = Variable("SGE_STARTER_SHELL_START_MODE"),
           .is_login_shell = Variable("SGE_STARTER_USE_LOGIN_SHELL") == "true"};
-  if (job.shell.empty()) {  // Only qrsh names none.
+  if (job.shell.empty()) {  // Only qrsh names no shell.
     const passwd* user = getpwuid(getuid());
     job.shell = user && *user->pw_shell != '\0' ? user->pw_shell : "/bin/sh";
     const std::string parent = "/proc/" + std::to_string(getppid()) + "/cmdline";
@@ -52,7 +52,8 @@ Job ReadJob(std::vector<std::string> words) {
   return job;
 }
 
-// Only a parallel job's first host has the list, so the tasks on the others get none.
+// Only the first host of a parallel job has the host file, so tasks on other hosts get an empty
+// list.
 std::vector<std::string> ReadHosts() {
   if (Variable("PE").empty()) return {Variable("HOSTNAME")};
   std::vector<std::string> hosts;
@@ -76,8 +77,8 @@ void SetVariables() {
   }
 }
 
-// The statuses are a shell's. Grid Engine gives 99 and 100 meanings of its own.
-int Become(Launch launch) {
+// Returns only on failure, with a shell's exit status. Grid Engine reserves 99 and 100.
+int Exec(Launch launch) {
   execvp(launch.program.c_str(), Pointers(launch.argv).data());
   const int cause = errno;
   std::fprintf(stderr, "%s: cannot run %s: %s\n", kName, launch.program.c_str(),
@@ -95,5 +96,5 @@ int main(int argc, char** argv) {
     return 2;
   }
   SetVariables();
-  return Become(LaunchOf(ReadJob({argv + 1, argv + argc})));
+  return Exec(LaunchOf(ReadJob({argv + 1, argv + argc})));
 }

@@ -5,8 +5,8 @@
 namespace mapclient::acm {
 namespace {
 
-// Offers `best` the map in one folder.
-void Consider(const char* run_dir, const OwnPort& own, WallTime now, LocalMap& best) {
+// Updates `best` with the map in one run folder, if that map has the port.
+void ConsiderMap(const char* run_dir, const OwnPort& own, WallTime now, LocalMap& best) {
   mapc_snapshot* opened = nullptr;
   mapc_status status = mapc_snapshot_open(run_dir, &opened);
   decltype(best.snapshot) snapshot(opened);
@@ -16,7 +16,7 @@ void Consider(const char* run_dir, const OwnPort& own, WallTime now, LocalMap& b
   if (status == MAPC_OK) status = mapc_snapshot_info(opened, &info, sizeof info);
   if (status == MAPC_OK) status = mapc_snapshot_find_gid(opened, own.gid.raw, &host, &index);
   if (status == MAPC_OK) status = mapc_snapshot_port(opened, host, index, &port, sizeof port);
-  // A port that was moved to another subnet is still remembered in its old one, as down.
+  // A port that was moved to another subnet is still in the old subnet's map, as down.
   if (status == MAPC_ERR_UNKNOWN_PORT || (status == MAPC_OK && port.state == MAPC_PORT_DOWN))
     return;
 
@@ -24,14 +24,15 @@ void Consider(const char* run_dir, const OwnPort& own, WallTime now, LocalMap& b
   const auto in_ms = [](WallTime time) {
     return std::chrono::floor<milliseconds>(time.time_since_epoch()).count();
   };
-  // A time far ahead means that a clock is wrong, and then the age is unknown.
+  // A time far in the future means that a clock is wrong, so the map's age is unknown.
   const bool is_recent =
       info.confirmed_at_ms >= in_ms(now - kMaxAge) && info.confirmed_at_ms <= in_ms(now + kMaxAge);
   if (status != MAPC_OK || !is_recent) {
     if (best.snapshot) return;
-    best.doubt = status != MAPC_OK
-                     ? mapc_status_text(status)
-                     : "the map was not confirmed lately: mapperd is down, or a clock is wrong";
+    best.why_no_paths =
+        status != MAPC_OK
+            ? mapc_status_text(status)
+            : "the map was not confirmed lately: mapperd is down, or a clock is wrong";
     return;
   }
 
@@ -39,17 +40,17 @@ void Consider(const char* run_dir, const OwnPort& own, WallTime now, LocalMap& b
   mapc_path loopback{};
   status = mapc_snapshot_path(opened, port.guid, port.guid, 0, 0, &loopback, sizeof loopback);
   if (info.installed == 0) {
-    best.doubt = "the switches do not hold the map's routes yet";
+    best.why_no_paths = "the switches do not hold the map's routes yet";
   } else if (status == MAPC_OK && loopback.exact == 0) {
-    best.doubt = "the map's paths are not exact, as in observe mode or with QoS";
+    best.why_no_paths = "the map's paths are not exact, as in observe mode or with QoS";
   } else if (port.lid != own.lid || port.lmc != own.lmc) {
-    best.doubt = "the map has another LID for this port";
+    best.why_no_paths = "the map has another LID for this port";
   } else if (info.subnet_prefix != be64toh(own.gid.global.subnet_prefix)) {
-    best.doubt = "the map does not have this port's subnet prefix";
-  } else if (info.confirmed_at_ms <= in_ms(own.disturbed_at)) {
-    best.doubt = "the map was not confirmed since this port or its subnet manager changed";
+    best.why_no_paths = "the map does not have this port's subnet prefix";
+  } else if (info.confirmed_at_ms <= in_ms(own.changed_at)) {
+    best.why_no_paths = "the map was not confirmed since this port or its subnet manager changed";
   } else {
-    best.doubt = nullptr;
+    best.why_no_paths = nullptr;
   }
 }
 
@@ -59,11 +60,11 @@ LocalMap OpenLocalMap(const OwnPort& own, WallTime now) {
   LocalMap best;
   mapc_subnets* subnets = nullptr;
   if (const mapc_status status = mapc_subnets_open(nullptr, &subnets); status != MAPC_OK) {
-    best.doubt = mapc_status_text(status);
+    best.why_no_paths = mapc_status_text(status);
     return best;
   }
-  for (std::uint32_t i = 0; best.doubt && mapc_subnets_run_dir(subnets, i); ++i) {
-    Consider(mapc_subnets_run_dir(subnets, i), own, now, best);
+  for (std::uint32_t i = 0; best.why_no_paths && mapc_subnets_run_dir(subnets, i); ++i) {
+    ConsiderMap(mapc_subnets_run_dir(subnets, i), own, now, best);
   }
   mapc_subnets_close(subnets);
   return best;

@@ -1,4 +1,4 @@
-// Finds the map of a local port's subnet, and judges how far it may be believed.
+// Finds the map of a local port's subnet, and decides whether it is fresh and exact enough to use.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -13,15 +13,16 @@ namespace mapclient::acm {
 
 using WallTime = std::chrono::system_clock::time_point;
 
-// Three of the coordinator's confirmations. A map that has missed them may have outlived its LIDs.
+// Three of the intervals at which the coordinator confirms the map. An older map may have stale
+// LIDs.
 inline constexpr std::chrono::seconds kMaxAge{45};
 
-// What the adapter itself says of a port.
+// A local port, as its adapter reports it.
 struct OwnPort {
   ibv_gid gid{};
-  std::uint16_t lid = 0;  // 0 unless it is Active.
+  std::uint16_t lid = 0;  // 0 unless the port is Active.
   std::uint8_t lmc = 0;
-  WallTime disturbed_at{};  // When it last went down, changed, or met a new subnet manager.
+  WallTime changed_at{};  // When the port last went down or changed, or got a new subnet manager.
 };
 
 struct LocalMap {
@@ -29,13 +30,13 @@ struct LocalMap {
     void operator()(mapc_snapshot* held) const { mapc_snapshot_close(held); }
   };
 
-  // Set if it is recent enough to say which port has a name or an IP address.
+  // Set if the map is recent enough to translate a name or an IP address to a port.
   std::unique_ptr<mapc_snapshot, Closer> snapshot;
-  // Why it cannot give paths, in static storage, or null if it can.
-  const char* doubt = "no local map has this port";
+  // Why the map cannot supply path records, in static storage. Null if it can.
+  const char* why_no_paths = "no local map has this port";
 };
 
-// The most believable of this host's maps.
+// Returns the best of this host's maps for `own`: a map that can supply paths, if there is one.
 LocalMap OpenLocalMap(const OwnPort& own, WallTime now);
 
 }  // namespace mapclient::acm

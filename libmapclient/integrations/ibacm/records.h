@@ -1,4 +1,5 @@
-// Makes path records of a snapshot. They are in network byte order, as ibacm and the SA have them.
+// Builds path records from a snapshot. Records are in network byte order, as ibacm and the SA use
+// them.
 #pragma once
 
 #include <infiniband/acm.h>
@@ -11,13 +12,14 @@ namespace mapclient::acm {
 
 bool IsBlank(const ibv_gid& gid);
 
-// The GID of the port that has a name or an IP address. Of a named host's ports, it is the one on
-// the same rail as `own`. Empty if the map does not single one out.
-std::optional<ibv_gid> Locate(const mapc_snapshot& snapshot, const OwnPort& own,
-                              const acm_ep_addr_data& address);
+// Returns the GID for a host name or an IP address. If a named host has several ports, it chooses
+// the port on the same rail as `own`. Returns nothing unless the map identifies exactly one port.
+std::optional<ibv_gid> FindGid(const mapc_snapshot& snapshot, const OwnPort& own,
+                               const acm_ep_addr_data& address);
 
-// The record that the SA would give for `wanted`, whose zero fields are left open. Empty whenever
-// the map is not sure of that. The snapshot must be one that OpenLocalMap does not doubt.
+// Returns the record that the SA would give for `wanted`, in which zero fields match anything.
+// Returns nothing unless the map is certain of that record. The snapshot must come from a LocalMap
+// whose why_no_paths is null.
 std::optional<ibv_path_record> RecordFor(const mapc_snapshot& snapshot, const OwnPort& own,
                                          const ibv_path_record& wanted);
 

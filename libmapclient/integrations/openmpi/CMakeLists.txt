@@ -11,7 +11,7 @@ endif()
 add_library(mca_rmaps_mapperd MODULE component.c environment.c order.c)
 target_include_directories(mca_rmaps_mapperd SYSTEM PRIVATE ${ORTE_INCLUDE_DIR})
 target_link_libraries(mca_rmaps_mapperd PRIVATE mapclient PkgConfig::orte ${OPAL_LIBRARY})
-# The full path is for when a link in Open MPI's own folder leads here.
+# The absolute path is needed if the component is loaded through a symlink in Open MPI's own folder.
 set_target_properties(mca_rmaps_mapperd PROPERTIES PREFIX ""
                       INSTALL_RPATH "$ORIGIN/../..;${CMAKE_INSTALL_FULL_LIBDIR}"
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/mapperd/openmpi)

@@ -1,5 +1,5 @@
-/* An rmaps component for Open MPI 4.1. It places nothing itself: it lets Open MPI's own mappers
- * work, renumbers the result, and gives the ranks on each host that host's settings. */
+/* An rmaps component for Open MPI 4.1. It places no rank itself. It runs Open MPI's own mappers,
+ * renumbers the ranks that they placed, and gives the ranks on each host that host's variables. */
 #include "libmapclient/integrations/openmpi/component.h"
 
 #include "orte/mca/rmaps/base/base.h"
@@ -36,8 +36,8 @@ static int SetUpFork(orte_job_t* job, orte_app_context_t* app) {
   return status;
 }
 
-/* Every daemon loads its mappers, but calls none of them for a job with a rankfile. What it always
- * calls before it starts ranks is setup_fork. */
+/* Every Open MPI daemon loads the mappers, but calls none of them for a job with a rankfile. It
+ * always calls setup_fork before it starts ranks, so we hook that function too. */
 static int Query(mca_base_module_t** module, int* priority) {
   static orte_rmaps_base_module_t mapper = {.map_job = MapJob};
   if (!next_setup_fork) {

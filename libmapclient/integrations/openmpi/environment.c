@@ -1,4 +1,4 @@
-/* The ranks' variables. */
+/* Sets the ranks' environment variables. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,43 +13,47 @@
 
 enum { kHasAddress = 1, kHasVerbs = 2 };
 
-/* The ways in which a host can use the fabric. */
-static int MeansOf(const mapc_snapshot* map, const mapc_place* place) {
+/* Returns the ways in which a host can use the fabric, as a set of the flags above. */
+static int TransportsOf(const mapc_snapshot* map, const mapc_place* place) {
   if (place->state != MAPC_HOST_UP && place->state != MAPC_HOST_DRAINED) return 0;
-  int means = 0;
+  int transports = 0;
   mapc_port port;
   for (uint32_t i = 0; mapc_snapshot_port(map, place->host, i, &port, sizeof(port)) == MAPC_OK;
        ++i) {
-    if (port.has_verbs && IsUsablePort(port.state, port.drained, place->state)) means |= kHasVerbs;
+    if (port.has_verbs && IsUsablePort(port.state, port.drained, place->state))
+      transports |= kHasVerbs;
   }
   mapc_address at;
   for (uint32_t i = 0; mapc_snapshot_address(map, place->host, i, &at, sizeof(at)) == MAPC_OK;
        ++i) {
-    port = (mapc_port){.state = MAPC_PORT_ACTIVE}; /* A declared interface has no port. */
+    /* An interface from fabric_interfaces has no port, so this default stays. */
+    port = (mapc_port){.state = MAPC_PORT_ACTIVE};
     mapc_snapshot_port(map, place->host, at.port, &port, sizeof(port));
     if (at.network == MAPC_NETWORK_FABRIC && IsUsablePort(port.state, port.drained, place->state)) {
-      means |= kHasAddress;
+      transports |= kHasAddress;
     }
   }
-  return means;
+  return transports;
 }
 
-/* If only some hosts kept to the fabric, a job that could have run would fail or hang. */
+/* If only some hosts were restricted to the fabric, a job that could have run would fail or
+ * hang. */
 static bool AllCanMeetOnTheFabric(const mapc_snapshot* map, opal_pointer_array_t* nodes) {
   int shared = 0;
   for (int i = 0; i < nodes->size; ++i) {
     const orte_node_t* node = opal_pointer_array_get_item(nodes, i);
     if (!node) continue;
     const mapc_place place = PlaceOf(map, node);
-    const int means = MeansOf(map, &place);
-    if (means == 0 || (shared != 0 && means != shared)) {
+    const int transports = TransportsOf(map, &place);
+    if (transports == 0 || (shared != 0 && transports != shared)) {
       opal_output_verbose(1, orte_rmaps_base_framework.framework_output,
                           "mapperd: nothing is set, since %s %s", node->name,
-                          means == 0 ? "is not known to be on the fabric"
-                                     : "differs from the others in having verbs or an address");
+                          transports == 0
+                              ? "is not known to be on the fabric"
+                              : "differs from the others in having verbs or an address");
       return false;
     }
-    shared = means;
+    shared = transports;
   }
   return true;
 }
@@ -64,7 +68,8 @@ static void Apply(const mapc_settings* settings, const char* prefix, orte_app_co
   }
 }
 
-/* Passes on which variables are the user's, and Open MPI's own for a host that lacks a map. */
+/* Tells the other hosts which variables are the user's. Also forwards the OMPI_ variables, for
+ * any host that has no map. */
 static void Prepare(orte_app_context_t* app) {
   char** environment = opal_environ_merge(orte_launch_environ, app->env);
   mapc_settings* settings = NULL;
@@ -85,13 +90,14 @@ static void Prepare(orte_app_context_t* app) {
 }
 
 void PrepareSettings(const mapc_snapshot* map, orte_job_t* job) {
-  /* `mapctl exec` is the user's own wish, and needs no map on this host. */
+  /* With `mapctl exec`, the user has asked for the settings, and this host needs no map. */
   const char* agent = orte_fork_agent ? orte_fork_agent[0] : "";
-  const bool go = strstr(agent, "mapperd-rank") || AllCanMeetOnTheFabric(map, job->map->nodes);
+  const bool uses_fabric =
+      strstr(agent, "mapperd-rank") || AllCanMeetOnTheFabric(map, job->map->nodes);
   for (int i = 0; i < job->apps->size; ++i) {
     orte_app_context_t* app = opal_pointer_array_get_item(job->apps, i);
     if (!app) continue;
-    if (!go) opal_setenv(MAPC_KEEP_VARIABLE, "all", true, &app->env);
+    if (!uses_fabric) opal_setenv(MAPC_KEEP_VARIABLE, "all", true, &app->env);
     Prepare(app);
   }
 }

@@ -1,4 +1,4 @@
-/* Where the job's hosts are, and the ranks' numbers. */
+/* Finds where the job's hosts are in the fabric, and renumbers the ranks accordingly. */
 #include <netdb.h>
 #include <stdlib.h>
 
@@ -14,7 +14,7 @@ typedef struct Entry {
   orte_node_t* node;
   int nearness; /* To the first host. */
   uint32_t order;
-  int position; /* As the mapper left it. */
+  int position; /* The node's position before sorting. */
 } Entry;
 
 static int Compare(const void* left, const void* right) {
@@ -34,7 +34,8 @@ mapc_place PlaceOf(const mapc_snapshot* map, const orte_node_t* node) {
   mapc_place place = {MAPC_NONE, MAPC_NONE, MAPC_NONE, MAPC_NONE, MAPC_HOST_UNKNOWN};
   const char* name = node->name;
   if (mapc_snapshot_places(map, &name, 1, &place, sizeof(place)) != MAPC_OK) return place;
-  /* A name such as "inode1" is known only to the resolver, which the launch has asked already. */
+  /* An alias such as "inode1" is known only to the resolver. The launch has just resolved the
+   * same name. */
   struct addrinfo* found = NULL;
   if (place.host != MAPC_NONE || getaddrinfo(name, NULL, NULL, &found) != 0) return place;
   for (const struct addrinfo* at = found; at && place.host == MAPC_NONE; at = at->ai_next) {
@@ -47,7 +48,7 @@ mapc_place PlaceOf(const mapc_snapshot* map, const orte_node_t* node) {
   return place;
 }
 
-/* Returns whether any has moved. */
+/* Sorts the nodes by nearness to the first. Returns whether any node has moved. */
 static bool SortNodes(const mapc_snapshot* map, opal_pointer_array_t* nodes, int count) {
   Entry* entries = calloc(count, sizeof(Entry));
   mapc_place first = {0};
@@ -70,8 +71,9 @@ static bool SortNodes(const mapc_snapshot* map, opal_pointer_array_t* nodes, int
   return moved;
 }
 
-/* Like hosts share one topology, in which Open MPI counts the ranks that it has bound. Between
- * hosts it clears those counts, but not in NUMA nodes, which hwloc 2 keeps outside its tree. */
+/* Hosts with equal hardware share one topology, in which Open MPI counts the ranks that it has
+ * bound. It clears those counts between hosts, but misses the NUMA nodes, which hwloc 2 keeps
+ * outside its tree. */
 static void ClearNumaCounts(hwloc_topology_t topology) {
   const unsigned count =
       opal_hwloc_base_get_nbobjs_by_type(topology, HWLOC_OBJ_NODE, 0, OPAL_HWLOC_LOGICAL);
@@ -82,9 +84,10 @@ static void ClearNumaCounts(hwloc_topology_t topology) {
   }
 }
 
-/* For a job that is fully described, no daemon binds its own ranks, and mpirun goes on to bind only
- * those on its host. So each other host is bound here, alone, as its daemon would have done. Open
- * MPI does that for another host only if it thinks that there are no daemons. */
+/* If a job is fully described, no daemon binds its own ranks, and mpirun binds only the ranks on
+ * its own host. So this binds the ranks of each other host, one host at a time, as that host's
+ * daemon would have. It sets orte_no_vm because Open MPI binds for another host only when it
+ * believes that there are no daemons. */
 static int BindOtherHosts(orte_job_t* job) {
   const opal_binding_policy_t policy = job->map->binding;
   if (ORTE_FLAG_TEST(job, ORTE_JOB_FLAG_OVERSUBSCRIBED) && !OPAL_BINDING_POLICY_IS_SET(policy)) {
@@ -100,7 +103,7 @@ static int BindOtherHosts(orte_job_t* job) {
     opal_pointer_array_set_item(job->map->nodes, 0, node);
     status = orte_rmaps_base_compute_bindings(job);
     ClearNumaCounts(node->topology->topo);
-    job->map->binding = policy; /* It gives up a default that does not fit. */
+    job->map->binding = policy; /* Open MPI drops a default policy that does not fit a host. */
   }
   orte_no_vm = false;
   OBJ_RELEASE(job->map->nodes);
@@ -115,8 +118,9 @@ int OrderRanks(const mapc_snapshot* map, orte_job_t* job) {
       !SortNodes(map, job->map->nodes, job->map->num_nodes) || orte_do_not_launch) {
     return ORTE_SUCCESS;
   }
-  /* Otherwise each daemon numbers the ranks for itself, in the order in which the daemons were
-   * started. Described in full, they are agreed even with a daemon that lacks this component. */
+  /* Mark the job as fully described. Otherwise each daemon would number the ranks by itself, in
+   * the order in which the daemons started. With a full description, even a daemon that lacks
+   * this component uses our numbers. */
   int status = orte_rmaps_base_assign_locations(job);
   if (status == ORTE_SUCCESS) status = orte_rmaps_base_compute_vpids(job);
   if (status == ORTE_SUCCESS) status = orte_rmaps_base_compute_local_ranks(job);

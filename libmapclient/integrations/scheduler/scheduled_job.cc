@@ -15,12 +15,13 @@
 namespace mapclient {
 namespace {
 
-// What this file has added to the library's settings: "1 NAME=VALUE ...", where 1 is the version.
+// Records the variables that this file adds to those of mapc_settings_open, as "1 NAME=VALUE ...",
+// where 1 is the version.
 constexpr char kRecord[] = "MAPPERD_JOB_SET";
 constexpr char kHydraEnvironment[] = "HYDRA_ENV";
-constexpr char kOnlyInterfaces[] = "OMPI_MCA_btl_tcp_if_include";
+constexpr char kIncludedInterfaces[] = "OMPI_MCA_btl_tcp_if_include";
 
-// A host's ways onto the fabric.
+// A host's usable verbs devices and IP interfaces on the fabric.
 struct Devices {
   friend bool operator==(const Devices&, const Devices&) = default;
 
@@ -59,7 +60,7 @@ class Maps {
     }
   }
 
-  // With no name, this host's.
+  // A null `name` means this host.
   Devices DevicesOf(const char* name) const {
     Devices devices;
     for (const Snapshot& map : maps_) {
@@ -72,7 +73,7 @@ class Maps {
   std::vector<Snapshot> maps_;
 };
 
-// An environment that tells our own additions from the user's variables.
+// An environment that distinguishes the variables that this file added from the user's.
 class Environment {
  public:
   explicit Environment(Variables variables) : all_(std::move(variables)) {
@@ -88,9 +89,9 @@ class Environment {
     if (all_.emplace(name, value).second) ours_.emplace(name, value);
   }
 
-  void TakeBackOurs(const std::set<std::string>& but) {
+  void RemoveOurs(const std::set<std::string>& except) {
     std::erase_if(ours_, [&](const auto& entry) {
-      return !but.contains(entry.first) && all_.erase(entry.first) > 0;
+      return !except.contains(entry.first) && all_.erase(entry.first) > 0;
     });
   }
 
@@ -112,32 +113,34 @@ class Environment {
   Variables ours_;
 };
 
-// Returns why the job has to stay as it is, if it has.
-std::string SuitToHosts(const Maps& maps, const Devices& own, std::span<const char* const> hosts,
-                        Environment& environment) {
+// Compares the job's hosts with this host. Returns the reason if the job must be left unchanged,
+// and otherwise "".
+std::string AdaptToHosts(const Maps& maps, const Devices& own, std::span<const char* const> hosts,
+                         Environment& environment) {
   if (own == Devices()) return "";
   bool names_differ = false;
   for (const char* host : hosts) {
     const Devices devices = maps.DevicesOf(host);
     names_differ |= devices != own;
     if (devices.Kinds() == own.Kinds()) continue;
-    // If only some hosts kept to the fabric, a job that could have run would fail or hang.
+    // If only some hosts were restricted to the fabric, a job that could have run would fail or
+    // hang.
     environment.AddUnlessSet(MAPC_KEEP_VARIABLE, "all");
     return std::string("nothing is set, since ") + host + " is not on the fabric as this host is";
   }
-  // MPICH's mpirun would lay its own host's variables over those of every other. It need send none,
-  // since srun and qrsh carry the environment.
+  // MPICH's mpirun would overwrite every host's variables with its own host's. It need not forward
+  // any, since srun and qrsh forward the environment.
   if (names_differ) environment.AddUnlessSet(kHydraEnvironment, "none");
   return "";
 }
 
-// Open MPI gives up TCP if it is told both to include and to exclude interfaces, and the job may
-// yet do either. So the fabric's are not demanded: they are made to look so good that they carry
-// all.
+// Open MPI disables TCP if it is told both to include and to exclude interfaces, and the job may
+// still set either option. So the fabric's interfaces are not required. Instead they are given such
+// a high bandwidth and low latency that Open MPI sends everything over them.
 void PreferForOpenMpi(const Devices& own, Environment& environment) {
-  if (!environment.Value(kOnlyInterfaces).empty()) return;
+  if (!environment.Value(kIncludedInterfaces).empty()) return;
   for (const std::string& kept : Split(environment.Value(MAPC_KEEP_VARIABLE), ", ")) {
-    if (kept == "all" || kept == kOnlyInterfaces) return;
+    if (kept == "all" || kept == kIncludedInterfaces) return;
   }
   for (const std::string& interface : own.interfaces) {
     environment.AddUnlessSet("OMPI_MCA_btl_tcp_bandwidth_" + interface, "100000000");
@@ -145,7 +148,8 @@ void PreferForOpenMpi(const Devices& own, Environment& environment) {
   }
 }
 
-// All but the demand for interfaces. Returns the library's text.
+// Applies the changes from mapc_settings_open, except for kIncludedInterfaces: see
+// PreferForOpenMpi(). Returns mapc_settings_text.
 std::string ApplySettings(const char* run_dir, Environment& environment) {
   Words entries = EntriesOf(environment.WithRecord());
   mapc_settings* opened = nullptr;
@@ -154,8 +158,8 @@ std::string ApplySettings(const char* run_dir, Environment& environment) {
   const std::unique_ptr<mapc_settings, decltype(&mapc_settings_close)> settings(
       opened, mapc_settings_close);
   for (std::uint32_t i = 0; const char* name = mapc_settings_name(opened, i); ++i) {
-    const bool is_demand = std::string_view(name) == kOnlyInterfaces;
-    environment.Change(name, is_demand ? nullptr : mapc_settings_value(opened, i));
+    const bool is_include_list = std::string_view(name) == kIncludedInterfaces;
+    environment.Change(name, is_include_list ? nullptr : mapc_settings_value(opened, i));
   }
   return mapc_settings_text(opened);
 }
@@ -167,14 +171,14 @@ mapc_status PutOnFabric(const ScheduledTask* task) try {
   using namespace mapclient;
   const Variables before = ParseVariables(WordsAt(task->environment));
   Environment environment(before);
-  environment.TakeBackOurs(task->host_count > 0
-                               ? std::set<std::string>()
-                               : std::set<std::string>{MAPC_KEEP_VARIABLE, kHydraEnvironment});
+  environment.RemoveOurs(task->host_count > 0
+                             ? std::set<std::string>()
+                             : std::set<std::string>{MAPC_KEEP_VARIABLE, kHydraEnvironment});
 
   const Maps maps(task->run_dir);
   const Devices own = maps.DevicesOf(nullptr);
-  const std::string hindrance =
-      SuitToHosts(maps, own, {task->hosts, task->host_count}, environment);
+  const std::string why_unchanged =
+      AdaptToHosts(maps, own, {task->hosts, task->host_count}, environment);
   const std::string choice = ApplySettings(task->run_dir, environment);
   PreferForOpenMpi(own, environment);
 
@@ -187,7 +191,7 @@ mapc_status PutOnFabric(const ScheduledTask* task) try {
       task->change(task->context, name.c_str(), value.c_str());
     }
   }
-  if (task->tell) task->tell(task->context, (hindrance.empty() ? choice : hindrance).c_str());
+  if (task->log) task->log(task->context, (why_unchanged.empty() ? choice : why_unchanged).c_str());
   return MAPC_OK;
 } catch (const std::exception&) {
   return MAPC_ERR_SYSTEM;

@@ -1,5 +1,5 @@
-/* A Slurm SPANK plug-in that gives every task, a batch script too, the settings that put it on the
- * fabric of its own host. It never fails a job. See docs/schedulers.md. */
+/* A Slurm SPANK plug-in. It gives every task, including a batch script, the variables that make
+ * it use its own host's fabric devices. It never fails a job. See docs/schedulers.md. */
 #include <slurm/slurm.h>
 #include <slurm/spank.h>
 #include <stdlib.h>
@@ -11,12 +11,13 @@ SPANK_PLUGIN(mapperd, 1)
 
 static const char kRunDir[] = "run_dir=";
 
-/* What follows `key`, or NULL if `entry` does not begin with it. */
+/* Returns the text after `key`, or NULL if `entry` does not begin with `key`. */
 static const char* ValueIn(const char* entry, const char* key) {
   return strncmp(entry, key, strlen(key)) == 0 ? entry + strlen(key) : NULL;
 }
 
-/* A mistake in plugstack.conf is the admin's to see, so it goes to slurmd's log and not to jobs. */
+/* A mistake in plugstack.conf concerns the admin, so it is reported in slurmd's log and not to
+ * jobs. */
 int slurm_spank_init(spank_t spank, int argc, char** argv) {
   (void)spank;
   if (spank_context() != S_CTX_SLURMD) return ESPANK_SUCCESS;
@@ -33,13 +34,13 @@ static void Change(void* spank, const char* name, const char* value) {
   if (error != ESPANK_SUCCESS) slurm_error("mapperd: %s: %s", name, spank_strerror(error));
 }
 
-static void Tell(void* spank, const char* text) {
+static void Log(void* spank, const char* text) {
   (void)spank;
   slurm_verbose("mapperd: %s", text);
 }
 
-/* Those of the whole job, since the steps that mpirun starts leave out its own host. The caller
- * frees each, and the list. */
+/* Returns the hosts of the whole job. The step's list would not do, since the steps that mpirun
+ * starts leave out mpirun's own host. The caller frees each name, and the array. */
 static char** HostsOf(const char* const* environment, size_t* count) {
   const char* ranges = "";
   for (; *environment; ++environment) {
@@ -54,9 +55,10 @@ static char** HostsOf(const char* const* environment, size_t* count) {
   return hosts;
 }
 
-/* The only hook that runs wholly as the job's user, whose own files of settings are read. */
+/* This is the only hook that runs entirely as the job's user. That matters, because the user's
+ * own configuration files are read. */
 int slurm_spank_task_init(spank_t spank, int argc, char** argv) {
-  ScheduledTask task = {.change = Change, .tell = Tell, .context = spank};
+  ScheduledTask task = {.change = Change, .log = Log, .context = spank};
   for (int i = 0; i < argc; ++i) {
     if (ValueIn(argv[i], kRunDir)) task.run_dir = ValueIn(argv[i], kRunDir);
   }

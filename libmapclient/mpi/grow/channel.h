@@ -1,57 +1,48 @@
-// Lines of text over a socket, with every wait bounded by a time and by a stop signal.
+// Exchanges lines of text over a socket. Every wait has a deadline, and can be cancelled.
 #pragma once
 
 #include <optional>
 #include <utility>
 
-#include "libmapclient/mpi/grow/order.h"
+#include "common/base/descriptor.h"
+#include "libmapclient/mpi/grow/grow_request.h"
 
 namespace mapclient::grow {
 
-// Owns a descriptor.
-class Fd {
- public:
-  Fd() = default;
-  Fd(int fd, const char* call);  // Takes what `call` returned, and throws if that failed.
-  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Fd& operator=(Fd other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Fd();
+using mapperd::Descriptor;
 
-  int get() const { return fd_; }
+// Takes ownership of what the system call `call` returned. Throws if that call failed.
+Descriptor Own(int fd, const char* call);
 
- private:
-  int fd_ = -1;
-};
+// When a wait must end. The default waits for ever.
+struct WaitLimit {
+  Time deadline = Time::max();
+  int stop_fd = -1;  // A wait throws once this descriptor is readable.
 
-struct Patience {
-  Time until = Time::max();
-  int stop = -1;  // A wait throws when this descriptor is readable.
-
-  Patience AtMost(Clock::duration time) const {
-    return {std::min(until, Clock::now() + time), stop};
+  WaitLimit AtMost(Clock::duration time) const {
+    return {std::min(deadline, Clock::now() + time), stop_fd};
   }
 };
 
-// For poll's `events`. False if the time ran out first.
-bool Await(int fd, short events, Patience patience);
+// Waits until poll() reports `events` on `fd`. Returns false if the deadline comes first. With a
+// negative `fd`, it only sleeps.
+bool WaitFor(int fd, short events, WaitLimit limit);
 
 class Channel {
  public:
-  explicit Channel(Fd socket = {}) : socket_(std::move(socket)) {}
+  explicit Channel(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
 
-  // A line without its end. None if the time runs out, or the channel has ended.
-  std::optional<std::string> Read(Patience patience);
-  // Never blocks. A failure shows at the next Read.
+  // Returns the next line, without its newline. Returns nothing if the deadline passes or the
+  // channel has ended.
+  std::optional<std::string> Read(WaitLimit limit);
+  // Appends a newline. Never blocks. A failure shows at the next Read().
   void Write(const std::string& line) const;
   void FinishWriting() const;
-  // Whether a Read has met the end, an error, or a line that is far too long.
+  // True once Read() has met the end of the stream, an error, or a line that is far too long.
   bool has_ended() const { return has_ended_; }
 
  private:
-  Fd socket_;
+  Descriptor socket_;
   std::string unread_;
   bool has_ended_ = false;
 };

@@ -1,36 +1,40 @@
-// Steps that the ranks of one side take together.
+// Collective MPI steps within one side: the parent, or the companion.
 #pragma once
 
 #include <functional>
 
-#include "libmapclient/mpi/grow/order.h"
+#include "libmapclient/mpi/grow/grow_request.h"
 
 namespace mapclient::grow {
 
+// Throws unless `error` is MPI_SUCCESS.
 void CheckMpi(int error);
 
-// What is being handled, as a Failure.
-Failure Caught();
+// Returns the exception that is being handled, as a GrowError. Call it only in a catch block.
+GrowError CurrentError();
 
-// A private copy of a communicator, whose errors throw. Making and destroying it are collective.
-class Team {
+// A private duplicate of a communicator. MPI errors on it are thrown, and do not reach the
+// program's error handler. The constructor and the destructor are collective.
+class Communicator {
  public:
-  explicit Team(MPI_Comm comm);
-  Team(const Team&) = delete;
-  Team& operator=(const Team&) = delete;
-  ~Team();
+  explicit Communicator(MPI_Comm comm);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  ~Communicator();
 
   MPI_Comm comm() const { return comm_; }
   int size() const { return size_; }
   bool is_root() const { return rank_ == 0; }
 
-  enum class Wait { kBusily, kAsleep };
-  // Rank 0 runs `step`. All return its result, which must not be negative, or throw what it threw.
-  int Follow(const std::function<int()>& step, Wait wait = Wait::kBusily) const;
-  // On rank 0, the host of each rank.
+  enum class Wait { kSpin, kSleep };
+  // Runs `step` on rank 0 only. Every rank then returns its result, which must not be negative, or
+  // throws what it threw. With kSleep, the other ranks wait without spinning.
+  int RunOnRoot(const std::function<int()>& step, Wait wait = Wait::kSpin) const;
+  // Returns the host of each rank on rank 0, and an empty list on other ranks.
   Words GatherHosts() const;
-  // The communicator of both sides, with the error handler of the one that was copied.
-  MPI_Comm Merge(MPI_Comm bridge, bool is_companion) const;
+  // Merges both sides, with the parent's ranks first. The result has the error handler of the
+  // communicator that was duplicated.
+  MPI_Comm Merge(MPI_Comm intercomm, bool is_companion) const;
 
  private:
   MPI_Comm comm_ = MPI_COMM_NULL;
@@ -53,7 +57,7 @@ class Info {
   MPI_Info info_ = MPI_INFO_NULL;
 };
 
-// Opens a port, or says why this MPI cannot grow.
+// Opens an MPI port. Throws MAPC_GROW_ERR_UNSUPPORTED if this MPI cannot grow a job.
 std::string OpenPort();
 
 }  // namespace mapclient::grow

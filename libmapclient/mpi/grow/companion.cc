@@ -1,60 +1,63 @@
 #include "libmapclient/mpi/grow/companion.h"
 
-#include "libmapclient/mpi/grow/lifeline.h"
-#include "libmapclient/mpi/grow/quiet_thread.h"
+#include "libmapclient/mpi/grow/rendezvous.h"
 #include "libmapclient/mpi/grow/shell.h"
+#include "libmapclient/src/signals_blocked.h"
 
 namespace mapclient::grow {
 namespace {
 
 using namespace std::chrono_literals;
 
-// The ranks of a companion whose parent has died are stuck in MPI, so the scheduler must end them.
-void CancelWhenDone(Channel lifeline, const std::string& job, bool has_joined) {
-  QuietThread([lifeline = std::move(lifeline), job, has_joined,
-               environment = OwnEnvironment()]() mutable {
+// Starts a thread that cancels this companion's job when it is no longer wanted. If the parent dies
+// after the join, the companion's ranks hang in MPI, so the job is cancelled at once. After a
+// release, or if the join never happened, the job first gets kGracePeriod to end by itself.
+void CancelWhenDone(Channel connection, const std::string& job, bool has_joined) {
+  StartWithSignalsBlocked([connection = std::move(connection), job, has_joined,
+                           environment = OwnEnvironment()]() mutable {
     try {
-      if (!has_joined || lifeline.Read({}) == kReleased) std::this_thread::sleep_for(kGrace);
+      if (!has_joined || connection.Read({}) == kReleased)
+        std::this_thread::sleep_for(kGracePeriod);
       for (;; std::this_thread::sleep_for(10s)) {
         Run({ValueOf(environment, kOwnCancelVariable), job}, environment, {});
       }
     } catch (const std::exception&) {
-      return;  // No process can be started. The job's time limit is what is left.
+      return;  // No process can be started, so the job will run until its time limit.
     }
   }).detach();
 }
 
 }  // namespace
 
-MPI_Comm ReachParent(const Team& world, const std::string& parent) {
-  MPI_Comm bridge = MPI_COMM_NULL;
+MPI_Comm ConnectToParent(const Communicator& world, const std::string& parent) {
+  MPI_Comm intercomm = MPI_COMM_NULL;
   if (parent == kSpawned) {
-    CheckMpi(MPI_Comm_get_parent(&bridge));
-    if (bridge != MPI_COMM_NULL) return bridge;
-    throw Failure(MAPC_GROW_ERR_LOST,
-                  std::string(kParentVariable) + " is set, but MPI has no parent");
+    CheckMpi(MPI_Comm_get_parent(&intercomm));
+    if (intercomm != MPI_COMM_NULL) return intercomm;
+    throw GrowError(MAPC_GROW_ERR_LOST,
+                    std::string(kParentVariable) + " is set, but MPI has no parent");
   }
-  Channel lifeline;
+  Channel connection;
   std::optional<std::string> job, port;
   CheckMpi(MPI_Barrier(world.comm()));
   const auto await_port = [&] {
-    lifeline = CallParent(parent, world.size());
-    job = lifeline.Read({});
-    port = lifeline.Read({});
+    connection = OpenControlConnection(parent, world.size());
+    job = connection.Read({});
+    port = connection.Read({});
     if (port) return 0;
-    if (job) CancelWhenDone(std::move(lifeline), *job, false);
-    throw Failure(MAPC_GROW_ERR_LOST, "the parent has ended, or has withdrawn its request");
+    if (job) CancelWhenDone(std::move(connection), *job, false);
+    throw GrowError(MAPC_GROW_ERR_LOST, "the parent has ended, or has withdrawn its request");
   };
-  // Rank 0 gets past the barrier in this only if all ranks still live.
-  world.Follow(await_port, Team::Wait::kAsleep);
-  world.Follow([&] {
-    lifeline.Write(kJoining);
-    CancelWhenDone(std::move(lifeline), *job, true);
+  // kSleep includes a barrier, so rank 0 sends kJoining only if all ranks are still alive.
+  world.RunOnRoot(await_port, Communicator::Wait::kSleep);
+  world.RunOnRoot([&] {
+    connection.Write(kJoining);
+    CancelWhenDone(std::move(connection), *job, true);
     return 0;
   });
   CheckMpi(MPI_Comm_connect(port.value_or("").c_str(), Info("timeout", kConnectSeconds).get(), 0,
-                            world.comm(), &bridge));
-  return bridge;
+                            world.comm(), &intercomm));
+  return intercomm;
 }
 
 }  // namespace mapclient::grow

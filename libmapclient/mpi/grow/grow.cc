@@ -1,4 +1,4 @@
-// The C interface, and the parent's collective steps.
+// The functions of mapclient_grow.h, and the parent's collective steps.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -7,28 +7,29 @@
 #include <utility>
 
 #include "libmapclient/mpi/grow/companion.h"
-#include "libmapclient/mpi/grow/source.h"
+#include "libmapclient/mpi/grow/node_source.h"
 
 using namespace mapclient::grow;
 
 struct mapc_grow {
-  explicit mapc_grow(MPI_Comm comm) : team(comm) {}
+  explicit mapc_grow(MPI_Comm comm) : own_side(comm) {}
 
-  Team team;
-  std::unique_ptr<Source> source;  // On rank 0 of the parent, like the port.
+  Communicator own_side;
+  std::unique_ptr<NodeSource> source;  // Only rank 0 of the parent has `source` and `port`.
   std::string port;
   bool is_ready = false;
-  std::optional<Failure> failure;
-  MPI_Comm bridge = MPI_COMM_NULL;
-  MPI_Comm all = MPI_COMM_NULL;  // Set once it is joined.
+  std::optional<GrowError> failure;
+  MPI_Comm intercomm = MPI_COMM_NULL;
+  MPI_Comm all = MPI_COMM_NULL;  // Set once the two sides are joined.
 };
 
 namespace {
 
 thread_local std::array<char, 1024> last_error{};
-std::atomic_flag has_met_parent;
+std::atomic_flag has_called_init;
 
-// The text may quote a scheduler or an argument, and goes into somebody's log as one line.
+// Replaces control characters. The text may quote a scheduler or an argument, and must go into a
+// log as one line.
 void SetError(std::string_view text) {
   last_error = {};
   std::ranges::replace_copy_if(
@@ -41,7 +42,7 @@ mapc_grow_status Guarded(Work work) {
   try {
     work();
     return MAPC_GROW_OK;
-  } catch (const Failure& failure) {
+  } catch (const GrowError& failure) {
     SetError(failure.what());
     return failure.status;
   } catch (const std::exception& error) {
@@ -61,38 +62,40 @@ void ClosePort(mapc_grow& grow) {
   if (!grow.port.empty()) MPI_Close_port(std::exchange(grow.port, "").c_str());
 }
 
-// A step of a request that is still open. If it fails, the request is withdrawn for good.
+// Runs a step of a request that has not been joined. If the step fails, the request is withdrawn,
+// and every later step fails with the same error.
 template <typename Step>
 void Advance(mapc_grow& grow, Step step) {
   Require(grow.all == MPI_COMM_NULL, "the request has been joined already");
-  if (grow.failure) throw Failure(*grow.failure);
+  if (grow.failure) throw GrowError(*grow.failure);
   try {
     step();
   } catch (const std::exception&) {
-    grow.failure = Caught();
+    grow.failure = CurrentError();
     grow.source.reset();
     throw;
   }
 }
 
-void Spawn(mapc_grow& grow, Meeting& meeting) {
-  std::vector<char*> arguments;
-  for (std::string& word : meeting.spawn) arguments.push_back(word.data());
-  arguments.resize(std::max<std::size_t>(arguments.size(), 1) + 1);
+void Spawn(mapc_grow& grow, JoinPlan& plan) {
+  std::vector<char*> arguments = mapclient::Pointers(plan.spawn_command);
+  arguments.push_back(nullptr);  // On other ranks than 0 the command is empty, and MPI ignores it.
   std::optional<Info> info;
-  if (grow.team.is_root()) info.emplace("host", meeting.hosts);
+  if (grow.own_side.is_root()) info.emplace("host", plan.hosts);
 
-  CheckMpi(MPI_Comm_spawn(arguments[0], arguments.data() + 1, meeting.ranks,
-                          info ? info->get() : MPI_INFO_NULL, 0, grow.team.comm(), &grow.bridge,
-                          MPI_ERRCODES_IGNORE));
+  CheckMpi(MPI_Comm_spawn(arguments[0], arguments.data() + 1, plan.ranks,
+                          info ? info->get() : MPI_INFO_NULL, 0, grow.own_side.comm(),
+                          &grow.intercomm, MPI_ERRCODES_IGNORE));
 }
 
 void Accept(mapc_grow& grow) {
   const int error = MPI_Comm_accept(grow.port.c_str(), Info("timeout", kConnectSeconds).get(), 0,
-                                    grow.team.comm(), &grow.bridge);
+                                    grow.own_side.comm(), &grow.intercomm);
   if (error == MPI_SUCCESS) return;
-  grow.port.clear();  // It stays open, or a late message would be taken for the next companion's.
-  throw Failure(MAPC_GROW_ERR_LOST, "the companion did not connect");
+  // Leave the port open and forget it. If MPI reused it, a late message from this companion could
+  // be mistaken for the next companion's.
+  grow.port.clear();
+  throw GrowError(MAPC_GROW_ERR_LOST, "the companion did not connect");
 }
 
 }  // namespace
@@ -109,11 +112,11 @@ mapc_grow_status mapc_grow_init(mapc_grow** grow, MPI_Comm* all) {
       *all = MPI_COMM_WORLD;
       return;
     }
-    Require(!has_met_parent.test_and_set(), "mapc_grow_init has been called already");
-    auto made = std::make_unique<mapc_grow>(MPI_COMM_WORLD);
-    made->bridge = ReachParent(made->team, parent);
-    *all = made->all = made->team.Merge(made->bridge, true);
-    *grow = made.release();
+    Require(!has_called_init.test_and_set(), "mapc_grow_init has been called already");
+    auto handle = std::make_unique<mapc_grow>(MPI_COMM_WORLD);
+    handle->intercomm = ConnectToParent(handle->own_side, parent);
+    *all = handle->all = handle->own_side.Merge(handle->intercomm, true);
+    *grow = handle.release();
   });
 }
 
@@ -122,25 +125,27 @@ mapc_grow_status mapc_grow_request(MPI_Comm comm, const mapc_grow_options* optio
   return Guarded([&] {
     Require(grow, "an argument is NULL");
     RequireMpi();
-    // It would take itself for a parent, and so would its own companion, without end.
-    Require(!std::getenv(kParentVariable) || has_met_parent.test(),
+    // Such a companion would act as a parent, and so would its own companion, without end.
+    Require(!std::getenv(kParentVariable) || has_called_init.test(),
             "this job is a companion, and has not called mapc_grow_init");
-    auto made = std::make_unique<mapc_grow>(comm);
+    auto handle = std::make_unique<mapc_grow>(comm);
 
-    const mapclient::Words hosts = made->team.GatherHosts();
-    made->team.Follow([&] {
+    const mapclient::Words hosts = handle->own_side.GatherHosts();
+    handle->own_side.RunOnRoot([&] {
       Require(options && size >= sizeof *options, "the options are NULL, or their size is wrong");
-      made->port = OpenPort();
+      handle->port = OpenPort();
       try {
-        Order order = TakeOrder(*options, hosts);
-        made->source = (order.way == Way::kSpawn ? WatchHosts : AskScheduler)(std::move(order));
+        GrowRequest request = MakeRequest(*options, hosts);
+        handle->source =
+            (request.provider == Provider::kSpawn ? MakeHostListSource
+                                                  : MakeSchedulerSource)(std::move(request));
       } catch (const std::exception&) {
-        ClosePort(*made);
+        ClosePort(*handle);
         throw;
       }
       return 0;
     });
-    *grow = made.release();
+    *grow = handle.release();
   });
 }
 
@@ -149,7 +154,7 @@ mapc_grow_status mapc_grow_test(mapc_grow* grow, int* ready) {
     Require(grow && ready, "an argument is NULL");
     *ready = 0;
     Advance(*grow, [&] {
-      *ready = grow->team.Follow([&] { return grow->source->IsReady(); });
+      *ready = grow->own_side.RunOnRoot([&] { return grow->source->IsReady(); });
       grow->is_ready = *ready;
     });
   });
@@ -160,15 +165,15 @@ mapc_grow_status mapc_grow_join(mapc_grow* grow, MPI_Comm* all) {
     Require(grow && all, "an argument is NULL");
     Require(grow->is_ready || grow->failure, "mapc_grow_test has not said ready");
     Advance(*grow, [&] {
-      // All ranks are here before the companion begins to count its time.
-      CheckMpi(MPI_Barrier(grow->team.comm()));
-      Meeting meeting;
-      const bool spawns = grow->team.Follow([&] {
-        meeting = grow->source->Summon(grow->port);
-        return !meeting.spawn.empty();
+      // Wait for all ranks before the companion starts its timeout.
+      CheckMpi(MPI_Barrier(grow->own_side.comm()));
+      JoinPlan plan;
+      const bool spawns = grow->own_side.RunOnRoot([&] {
+        plan = grow->source->BeginJoin(grow->port);
+        return !plan.spawn_command.empty();
       });
-      spawns ? Spawn(*grow, meeting) : Accept(*grow);
-      *all = grow->all = grow->team.Merge(grow->bridge, false);
+      spawns ? Spawn(*grow, plan) : Accept(*grow);
+      *all = grow->all = grow->own_side.Merge(grow->intercomm, false);
     });
   });
 }
@@ -195,7 +200,7 @@ mapc_grow_status mapc_grow_release(mapc_grow** grow) {
     MPI_Comm_set_errhandler(owned->all, MPI_ERRORS_RETURN);
     CheckMpi(MPI_Barrier(owned->all));  // MPICH's disconnect does not wait for the other side.
     CheckMpi(MPI_Comm_disconnect(&owned->all));
-    CheckMpi(MPI_Comm_disconnect(&owned->bridge));
+    CheckMpi(MPI_Comm_disconnect(&owned->intercomm));
     if (owned->source) owned->source->Release();
   });
 }

@@ -39,13 +39,13 @@ Words PickHosts(const mapc_snapshot* map, const Words& near, const Words& from, 
   return hosts;
 }
 
-Words Among(const mapc_snapshot* map, const Words& names, const Words& hosts) {
+Words NamesOfHosts(const mapc_snapshot* map, const Words& names, const Words& hosts) {
   const NamesByIndex wanted = Find(map, hosts);
-  Words among;
+  Words matching;
   for (const auto& [index, name] : Find(map, names)) {
-    if (wanted.contains(index)) among.push_back(name);
+    if (wanted.contains(index)) matching.push_back(name);
   }
-  return among;
+  return matching;
 }
 
 }  // namespace mapclient::grow

@@ -1,17 +1,18 @@
-// mapc_snapshot_pick in terms of names, which may be any that the map knows a host by.
+// Picks hosts by name. A name may be any name that mapc_snapshot_find_name accepts.
 #pragma once
 
-#include "libmapclient/mpi/grow/order.h"
+#include "libmapclient/mpi/grow/grow_request.h"
 
 namespace mapclient::grow {
 
-// The `count` healthy hosts among `from` that are closest to `near`, spelt as in `from`. Empty if
-// there are too few. Names that the map lacks are passed over.
+// Returns the `count` healthy hosts in `from` that are closest to `near`, spelt as in `from`.
+// Returns an empty list if there are too few. Names that the map lacks are ignored.
 Words PickHosts(const mapc_snapshot* map, const Words& near, const Words& from, int count);
 
-// Those of `names` that stand for one of `hosts`.
-Words Among(const mapc_snapshot* map, const Words& names, const Words& hosts);
+// Returns the entries of `names` that refer to the same host as an entry of `hosts`.
+Words NamesOfHosts(const mapc_snapshot* map, const Words& names, const Words& hosts);
 
+// Removes the "CLUSTER/" prefix, if there is one.
 inline std::string BareName(const std::string& name) { return name.substr(name.find('/') + 1); }
 
 }  // namespace mapclient::grow

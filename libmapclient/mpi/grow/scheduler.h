@@ -1,4 +1,4 @@
-// What differs between schedulers, for one request. Each call may block.
+// The parts of a request that differ between schedulers. Every call may block.
 #pragma once
 
 #include <memory>
@@ -7,35 +7,37 @@
 
 namespace mapclient::grow {
 
-// Lines for sh, which may use Quoted().
+// Two sh commands.
 struct Submission {
   std::string submit;  // Prints the job's id.
-  std::string cancel;  // Finds that in $job, which is empty if there is none.
+  // Cancels the job. Its id is in $job, which is empty if the submission failed.
+  std::string cancel;
 };
 
 class Scheduler {
  public:
   virtual ~Scheduler() = default;
 
-  virtual Submission Prepare(Patience patience) = 0;
-  // Called now and then until the companion calls. Returns what is known of why it has not, and
-  // throws if it never will.
-  virtual std::string Tend(const std::string& /*job*/, Patience /*patience*/) { return ""; }
-  // The companion has called, and from now on ends itself if the parent goes.
-  virtual void Arrived(const std::string& /*job*/, Patience /*patience*/) {}
+  virtual Submission Prepare(WaitLimit limit) = 0;
+  // Called repeatedly until the companion connects. Returns the job's state as text for people, if
+  // that is known. Throws if the companion will never connect.
+  virtual std::string Poll(const std::string& /*job*/, WaitLimit /*patience*/) { return ""; }
+  // The companion has connected. From now on it cancels its own job if the parent ends.
+  virtual void OnConnected(const std::string& /*job*/, WaitLimit /*patience*/) {}
 };
 
-// `name` is the request's in the directory. `order` must outlive the result.
-std::unique_ptr<Scheduler> MakeSlurm(const Order& order, const std::string& name);
-std::unique_ptr<Scheduler> MakeSiteCommands(const Order& order, const std::string& name);
+// `name` is the request's name in the directory. `request` must outlive the result.
+std::unique_ptr<Scheduler> MakeSlurm(const GrowRequest& request, const std::string& name);
+std::unique_ptr<Scheduler> MakeSiteCommands(const GrowRequest& request, const std::string& name);
 
-// For a scheduler's commands, and so for the companion: the parent's, without what describes the
-// parent's own allocation and launch, or would change what those commands do.
-Variables SubmitEnvironment(const Order& order);
+// Returns the environment for the scheduler's commands, which the companion inherits. It is the
+// parent's environment, without the variables that describe the parent's own allocation and launch,
+// and without those that would change what the commands do.
+Variables SubmitEnvironment(const GrowRequest& request);
 
-// For sh: runs `submit` with the companion's job script as its input. The companion ends itself by
-// running the program `cancel` on its job's id.
-std::string SubmitLine(const Order& order, const std::string& name, const Words& submit,
+// Returns an sh command that runs `submit` with the companion's job script on its standard input.
+// The companion cancels itself by running the program `cancel` with its job's id.
+std::string SubmitLine(const GrowRequest& request, const std::string& name, const Words& submit,
                        const std::string& cancel);
 
 }  // namespace mapclient::grow

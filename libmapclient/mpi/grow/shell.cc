@@ -16,14 +16,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kInherited = 5;  // Descriptors below this.
+constexpr int kInheritedFds = 5;  // The shell gets descriptors 0 to 4.
 
-// So that no dup2 overwrites the source of a later one.
-Fd Raised(int fd) { return {fcntl(fd, F_DUPFD_CLOEXEC, kInherited), "fcntl"}; }
+// Duplicates `fd` to a number above those that the shell gets, so that no dup2 overwrites the
+// source of a later dup2.
+Descriptor MoveAboveInherited(int fd) {
+  return Own(fcntl(fd, F_DUPFD_CLOEXEC, kInheritedFds), "fcntl");
+}
 
-Fd MemoryFile() { return Raised(Fd(memfd_create("grow", MFD_CLOEXEC), "memfd_create").get()); }
+Descriptor MemoryFile() {
+  return MoveAboveInherited(Own(memfd_create("grow", MFD_CLOEXEC), "memfd_create").get());
+}
 
-std::string Contents(const Fd& file) {
+std::string Contents(const Descriptor& file) {
   std::string text;
   std::array<char, 4096> buffer{};
   for (ssize_t size = 0;
@@ -46,23 +51,24 @@ Shell::Shell(const std::string& script, const Variables& environment)
     : output_(MemoryFile()), errors_(MemoryFile()) {
   std::array<int, 2> ends = {-1, -1};
   socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-  channel_ = Channel(Fd(ends[0], "socketpair"));
-  const Fd far_end = Raised(Fd(ends[1], "socketpair").get());
+  channel_ = Channel(Own(ends[0], "socketpair"));
+  const Descriptor child_end = MoveAboveInherited(Own(ends[1], "socketpair").get());
   Words argv = {"sh", "-c", script};
   Words variables = EntriesOf(environment);
   const std::vector<char*> argv_pointers = Pointers(argv), variable_pointers = Pointers(variables);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
-  // A launcher stays until its ranks' error streams close. Holding ours gives the script time to
-  // finish after this rank has died, before the scheduler clears the node.
+  // A launcher does not exit until its ranks' standard error closes. The script holds this rank's
+  // as descriptor 4. If the rank dies, the script thus has time to finish before the scheduler
+  // clears the node.
   if (fcntl(STDERR_FILENO, F_GETFD) >= 0)
     posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, 4);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&files, output_.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, errors_.get(), STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&files, far_end.get(), 3);
-  posix_spawn_file_actions_addclosefrom_np(&files, kInherited);
+  posix_spawn_file_actions_adddup2(&files, child_end.get(), 3);
+  posix_spawn_file_actions_addclosefrom_np(&files, kInheritedFds);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
@@ -81,8 +87,8 @@ Shell::Shell(const std::string& script, const Variables& environment)
 
 Shell::~Shell() {
   channel_.FinishWriting();
-  const Patience patience = Patience().AtMost(20s);
-  while (channel_.Read(patience)) continue;
+  const WaitLimit limit = WaitLimit().AtMost(20s);
+  while (channel_.Read(limit)) continue;
   waitpid(pid_, nullptr, channel_.has_ended() ? 0 : WNOHANG);
 }
 
@@ -90,17 +96,17 @@ std::string Shell::output() const { return Contents(output_); }
 std::string Shell::errors() const { return Contents(errors_); }
 
 void Shell::Kill() {
-  // Once it has ended, the program may have reaped it, and the id may be another's.
+  // If the shell has ended, the program may have reaped it, and its pid may have been reused.
   channel_.Read({Clock::now()});
   if (!channel_.has_ended()) kill(-pid_, SIGKILL);
 }
 
-Result Run(const Words& argv, const Variables& environment, Patience patience) {
+CommandResult Run(const Words& argv, const Variables& environment, WaitLimit limit) {
   Shell shell(Quoted(argv) + " 3>&- 4>&-; echo $? >&3", environment);
   std::optional<std::string> status;
   try {
-    status = shell.channel().Read(patience.AtMost(1min));
-  } catch (const Failure&) {
+    status = shell.channel().Read(limit.AtMost(1min));
+  } catch (const GrowError&) {
     shell.Kill();
     throw;
   }

@@ -1,5 +1,6 @@
-// Runs a scheduler's commands from inside a rank, whatever the program does about signals and
-// children: they get none of its descriptors, and their status does not come from wait().
+// Runs a scheduler's commands from inside an MPI rank. It works however the program handles signals
+// and children: the commands inherit none of the program's descriptors but its standard error, and
+// their exit status arrives over a socket instead of through wait().
 #pragma once
 
 #include <sys/types.h>
@@ -8,16 +9,17 @@
 
 namespace mapclient::grow {
 
-// The words, for sh.
+// Quotes each word for sh, and joins them with spaces.
 std::string Quoted(const Words& words);
 
-// A running sh in a session of its own, whose descriptor 3 is the other end of channel().
+// A running sh, in a session of its own. Its descriptor 3 is the other end of channel().
 class Shell {
  public:
   Shell(const std::string& script, const Variables& environment);
   Shell(const Shell&) = delete;
   Shell& operator=(const Shell&) = delete;
-  // Ends the script's input, and gives it 20 s to finish. It is never killed for being slow.
+  // Closes the script's input, and waits up to 20 s for it to finish. A slower script is left
+  // running.
   ~Shell();
 
   Channel& channel() { return channel_; }
@@ -26,19 +28,19 @@ class Shell {
   void Kill();
 
  private:
-  Fd output_;
-  Fd errors_;
+  Descriptor output_;
+  Descriptor errors_;
   Channel channel_;
   pid_t pid_ = -1;
 };
 
-struct Result {
+struct CommandResult {
   bool ok = false;
   std::string output;
   std::string errors;
 };
 
-// Kills the command if it outlasts `patience`, or a minute.
-Result Run(const Words& argv, const Variables& environment, Patience patience);
+// Runs a command to its end. Kills the command if it runs past `limit`, or for over a minute.
+CommandResult Run(const Words& argv, const Variables& environment, WaitLimit limit);
 
 }  // namespace mapclient::grow

@@ -1,7 +1,8 @@
-// Slurm's part in a request, through its commands, which unlike its library fit every version.
+// Submits a companion to Slurm. It uses Slurm's commands because, unlike libslurm, they work with
+// every version.
 //
-// Besides the companion there is a guard: a tiny job that waits for the parent job's end and then
-// cancels the companion. It clears the queue when no process of the parent is left to do so.
+// A second, tiny job is submitted too: the guard. It waits for the parent's job to end, and then
+// cancels the companion. This clears the queue even if every process of the parent is killed.
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,8 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How long a companion may wait for its picked nodes while they are idle: two rounds of backfill.
-constexpr auto kPinLimit = 1min;
+// The companion's job is pinned to the nodes picked from the map, with --nodelist. If the job is
+// still pending after this time, the pin is removed. It allows two rounds of backfill.
+constexpr auto kMaxPinnedWait = 1min;
 
 constexpr std::string_view kLiveStates[] = {"PENDING",   "CONFIGURING", "RUNNING",  "RESIZING",
                                             "SUSPENDED", "STOPPED",     "SIGNALING"};
@@ -30,61 +32,65 @@ struct ParentJob {
 
 class Slurm : public Scheduler {
  public:
-  Slurm(const Order& order, const std::string& name)
-      : order_(order), name_(name), guard_(name + "-guard") {}
+  Slurm(const GrowRequest& request, const std::string& name)
+      : request_(request), name_(name), guard_(name + "-guard") {}
 
-  Submission Prepare(Patience patience) override {
-    ReadParent(patience);
-    const Nodes nodes = ReadNodes(patience);
+  Submission Prepare(WaitLimit limit) override {
+    ReadParent(limit);
+    const Nodes nodes = ReadNodes(limit);
     const OwnMap own;
     const mapc_snapshot* map = own.snapshot.get();
-    // Idle nodes are outside the reservation.
+    // Nodes that sinfo calls idle are outside the reservation, so there is nothing to pick from.
     if (parent_.reservation.empty())
-      pinned_ = PickHosts(map, order_.near, nodes.idle, order_.nodes);
+      pinned_ = PickHosts(map, request_.near, nodes.idle, request_.nodes);
     pinned_at_ = Clock::now();
-    Words used = Among(map, nodes.all, order_.near);  // Those of earlier companions too.
+    // Includes earlier companions' nodes.
+    Words used = NamesOfHosts(map, nodes.all, request_.near);
     used.push_back(parent_.nodes);
 
     Words options = CompanionOptions();
     options.push_back("--exclude=" + Join(used));
-    // By name, since sbatch may time out and yet have submitted it.
+    // Cancel by name, since sbatch may time out and yet have submitted the job.
     const std::string cancel = Quoted(Scancel(name_));
     std::string submit = Sbatch(options);
     if (!pinned_.empty()) {
-      // The picked nodes may lack the memory or the features, where others have them.
+      // The picked nodes may lack the memory or features that the job needs. If Slurm refuses them,
+      // submit again without the pin.
       options.push_back("--nodelist=" + Join(pinned_));
       submit = Sbatch(options) + " 2>/dev/null || { " + cancel + " >/dev/null; " + submit + "; }";
     }
-    Words guard = Common(guard_);
+    Words guard = CommonOptions(guard_);
     guard.insert(guard.end(), {"--dependency=afterany:" + ParentId(), "--ntasks=1", "--time=1",
                                "--output=/dev/null", "--wrap=" + cancel});
     return {Quoted(guard) + " >/dev/null 2>&1; id=$(" + submit + R"() && echo "${id%%;*}")",
             cancel + " && " + Quoted(Scancel(guard_))};
   }
 
-  std::string Tend(const std::string& job, Patience patience) override {
-    const Result result = Squeue(job, "%T %r", patience);
+  std::string Poll(const std::string& job, WaitLimit limit) override {
+    const CommandResult result = Squeue(job, "%T %r", limit);
     if (!result.ok && result.errors.find("Invalid job id") == std::string::npos) {
       return result.errors;
     }
     const std::string state = result.output.substr(0, result.output.find(' '));
     if (std::ranges::count(kLiveStates, state) == 0) {
-      throw Failure(MAPC_GROW_ERR_LOST, "job " + job + " ended before it joined: " + result.output);
+      throw GrowError(MAPC_GROW_ERR_LOST,
+                      "job " + job + " ended before it joined: " + result.output);
     }
-    if (state == "PENDING" && !pinned_.empty() && !IsPinWorthKeeping(patience) &&
-        Ask({"scontrol", "update", "JobId=" + job, "ReqNodeList="}, patience).ok) {
+    if (state == "PENDING" && !pinned_.empty() && !IsPinWorthKeeping(limit) &&
+        RunCommand({"scontrol", "update", "JobId=" + job, "ReqNodeList="}, limit).ok) {
       pinned_.clear();
     }
     return result.output;
   }
 
-  // It was given the time that the parent had left, and has since waited. A deadline would instead
-  // round that down, and end the companion under a parent that still needs it.
-  void Arrived(const std::string& job, Patience patience) override {
-    Ask(Scancel(guard_), patience);
+  // The companion's time limit is what the parent had left at submission, but the companion has
+  // since waited in the queue. So its end time is moved back to the parent's. sbatch's --deadline
+  // would round the limit down, and could end the companion while the parent still needs it.
+  void OnConnected(const std::string& job, WaitLimit limit) override {
+    RunCommand(Scancel(guard_), limit);
     const bool parent_ends = parent_.end.find_first_of("0123456789") == 0;
-    if (parent_ends && Squeue(job, "%e", patience).output > parent_.end) {  // Both are ISO 8601.
-      Ask({"scontrol", "update", "JobId=" + job, "EndTime=" + parent_.end}, patience);
+    if (parent_ends && Squeue(job, "%e", limit).output > parent_.end) {  // Both are ISO 8601.
+      RunCommand({"scontrol", "update", "JobId=" + job, "EndTime=" + parent_.end}, limit);
     }
   }
 
@@ -94,46 +100,46 @@ class Slurm : public Scheduler {
     Words idle;
   };
 
-  Result Ask(const Words& argv, Patience patience) const {
-    return Run(argv, SubmitEnvironment(order_), patience);
+  CommandResult RunCommand(const Words& argv, WaitLimit limit) const {
+    return Run(argv, SubmitEnvironment(request_), limit);
   }
 
-  Result Squeue(const std::string& job, const std::string& format, Patience patience) const {
-    return Ask({"squeue", "--noheader", "--states=all", "--jobs=" + job, "--format=" + format},
-               patience);
+  CommandResult Squeue(const std::string& job, const std::string& format, WaitLimit limit) const {
+    return RunCommand(
+        {"squeue", "--noheader", "--states=all", "--jobs=" + job, "--format=" + format}, limit);
   }
 
   static Words Scancel(const std::string& name) {
     return {"scancel", "--user=" + std::to_string(getuid()), "--name=" + name};
   }
 
-  std::string Variable(const char* name) const { return ValueOf(order_.environment, name); }
+  std::string Variable(const char* name) const { return ValueOf(request_.environment, name); }
 
-  // The plain id of an array's last task stands for the whole array.
+  // Uses JOB_TASK in a job array, since the plain id of an array's last task means the whole array.
   std::string ParentId() const {
     const std::string task = Variable("SLURM_ARRAY_TASK_ID");
     return task.empty() ? Variable("SLURM_JOB_ID") : Variable("SLURM_ARRAY_JOB_ID") + '_' + task;
   }
 
-  void ReadParent(Patience patience) {
-    // No field is empty with a mark before it.
-    const Result result =
-        Squeue(ParentId(), "=%P\n=%a\n=%q\n=%v\n=%f\n=%L\n=%e\n=%N\n=%h", patience);
+  void ReadParent(WaitLimit limit) {
+    // Each field gets a leading '=', so that Split() does not drop empty fields.
+    const CommandResult result =
+        Squeue(ParentId(), "=%P\n=%a\n=%q\n=%v\n=%f\n=%L\n=%e\n=%N\n=%h", limit);
     Words fields = Split(result.output, "\n");
     if (!result.ok || fields.size() < 9) {
-      throw Failure(MAPC_GROW_ERR_SYSTEM,
-                    "Slurm does not describe job " + ParentId() + ": " + result.errors);
+      throw GrowError(MAPC_GROW_ERR_SYSTEM,
+                      "Slurm does not describe job " + ParentId() + ": " + result.errors);
     }
     for (std::string& field : fields) field = field == "=(null)" ? "" : field.substr(1);
     parent_ = {fields[0], fields[1], fields[2], fields[3],        fields[4],
                fields[5], fields[6], fields[7], fields[8] == "NO"};
   }
 
-  // None if Slurm keeps them private. It then places the companion alone.
-  Nodes ReadNodes(Patience patience) const {
-    const Result result =
-        Ask({"sinfo", "--noheader", "--Node", "--partition=" + parent_.partition, "--format=%N %t"},
-            patience);
+  // Returns no nodes if Slurm hides them from users. Slurm then places the companion by itself.
+  Nodes ReadNodes(WaitLimit limit) const {
+    const CommandResult result = RunCommand(
+        {"sinfo", "--noheader", "--Node", "--partition=" + parent_.partition, "--format=%N %t"},
+        limit);
     const Words words = Split(result.output, " \n");
     Nodes nodes;
     for (std::size_t i = 0; i + 1 < words.size(); i += 2) {
@@ -143,9 +149,9 @@ class Slurm : public Scheduler {
     return nodes;
   }
 
-  bool IsPinWorthKeeping(Patience patience) const {
-    if (Clock::now() > pinned_at_ + kPinLimit) return false;
-    const Words idle = ReadNodes(patience).idle;
+  bool IsPinWorthKeeping(WaitLimit limit) const {
+    if (Clock::now() > pinned_at_ + kMaxPinnedWait) return false;
+    const Words idle = ReadNodes(limit).idle;
     const std::set<std::string> sorted(idle.begin(), idle.end());
     return std::ranges::all_of(pinned_, [&](const auto& node) { return sorted.contains(node); });
   }
@@ -154,7 +160,7 @@ class Slurm : public Scheduler {
     if (!value.empty()) options.push_back(option + value);
   }
 
-  Words Common(const std::string& name) const {
+  Words CommonOptions(const std::string& name) const {
     Words options = {"sbatch", "--parsable", "--no-requeue", "--export=ALL", "--job-name=" + name};
     AddIfSet(options, "--partition=", parent_.partition);
     AddIfSet(options, "--account=", parent_.account);
@@ -163,9 +169,9 @@ class Slurm : public Scheduler {
   }
 
   Words CompanionOptions() const {
-    Words options = Common(name_);
-    AddIfSet(options, "--nodes=", std::to_string(order_.nodes));
-    AddIfSet(options, "--ntasks-per-node=", std::to_string(order_.ranks_per_node));
+    Words options = CommonOptions(name_);
+    AddIfSet(options, "--nodes=", std::to_string(request_.nodes));
+    AddIfSet(options, "--ntasks-per-node=", std::to_string(request_.ranks_per_node));
     AddIfSet(options, "--time=", parent_.time_left);
     AddIfSet(options, "--reservation=", parent_.reservation);
     AddIfSet(options, "--constraint=", parent_.features);
@@ -174,7 +180,7 @@ class Slurm : public Scheduler {
     const auto is_memory = [](const std::string& option) {
       return option == "--mem" || option.starts_with("--mem=") || option.starts_with("--mem-per-");
     };
-    if (std::ranges::none_of(order_.scheduler_options, is_memory)) {
+    if (std::ranges::none_of(request_.scheduler_options, is_memory)) {
       const std::string per_node = Variable("SLURM_MEM_PER_NODE");
       AddIfSet(options, "--mem=", per_node);
       if (per_node.empty()) AddIfSet(options, "--mem-per-cpu=", Variable("SLURM_MEM_PER_CPU"));
@@ -183,25 +189,27 @@ class Slurm : public Scheduler {
     return options;
   }
 
-  // The user's options come later, and so win. The name must stay ours.
+  // The user's options come after ours, and so override them. The job name comes last, since
+  // cancelling depends on it.
   std::string Sbatch(Words options) const {
-    options.insert(options.end(), order_.scheduler_options.begin(), order_.scheduler_options.end());
+    options.insert(options.end(), request_.scheduler_options.begin(),
+                   request_.scheduler_options.end());
     options.push_back("--job-name=" + name_);
-    return SubmitLine(order_, name_, options, "scancel");
+    return SubmitLine(request_, name_, options, "scancel");
   }
 
-  const Order& order_;
+  const GrowRequest& request_;
   const std::string name_;
   const std::string guard_;
   ParentJob parent_;
-  Words pinned_;  // The picked nodes, while the job insists on them.
+  Words pinned_;  // The picked nodes, for as long as the job is pinned to them.
   Time pinned_at_;
 };
 
 }  // namespace
 
-std::unique_ptr<Scheduler> MakeSlurm(const Order& order, const std::string& name) {
-  return std::make_unique<Slurm>(order, name);
+std::unique_ptr<Scheduler> MakeSlurm(const GrowRequest& request, const std::string& name) {
+  return std::make_unique<Slurm>(request, name);
 }
 
 }  // namespace mapclient::grow

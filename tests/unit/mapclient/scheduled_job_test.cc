@@ -1,4 +1,5 @@
-// What a scheduler gives a task, on hosts with verbs devices, which no whole job can have here.
+// The variables that a scheduler gives a task on hosts with verbs devices. tests/jobs cannot cover
+// this, since its hosts have no verbs devices.
 #include "libmapclient/integrations/scheduler/scheduled_job.h"
 
 #include <gmock/gmock.h>
@@ -119,7 +120,7 @@ TEST_F(ScheduledJobTest, ADrainedAdapterIsLeftOutOnItsHostAlone) {
     PublishAs(scratch_ / report->name, fabric, *report, {last_adapter});
   }
 
-  // Or MPICH's mpirun would send this host's devices to the other.
+  // Otherwise MPICH's mpirun would send this host's devices to the other host.
   EXPECT_THAT(
       On("whole", {"whole", "lame"}),
       IsSupersetOf(Variables{{"UCX_NET_DEVICES", "mlx5_0:1,mlx5_1:1"}, {"HYDRA_ENV", "none"}}));

@@ -1,4 +1,4 @@
-#include "libmapclient/module/seclusion.h"
+#include "libmapclient/module/grpc_isolation.h"
 
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
@@ -8,23 +8,24 @@
 
 #include <string_view>
 
-// The linker sends gRPC's calls of these two here (--wrap). It has no options for either purpose.
+// The linker's --wrap option sends gRPC's calls of secure_getenv and connect here, because gRPC has
+// no options for what these wrappers do.
 extern "C" {
 
-// The program's GRPC_* and proxy variables are meant for its own gRPC, and setenv is not ours to
-// call.
+// Hides the environment. The program's GRPC_* and proxy variables are meant for the program's own
+// gRPC, and a library must not call setenv.
 char* __wrap_secure_getenv(const char* name) {
   const std::string_view wanted = name;
-  // Its own resolver misses the hosts that only NIS or LDAP knows.
+  // gRPC's own resolver misses hosts that only NIS or LDAP knows.
   if (wanted == "GRPC_DNS_RESOLVER") return const_cast<char*>("native");
-  // It would poll every five seconds in case no thread does, and ours always does.
+  // gRPC would poll every five seconds in case no thread is polling, but our thread always is.
   if (wanted == "GRPC_CLIENT_CHANNEL_BACKUP_POLL_INTERVAL_MS") return const_cast<char*>("0");
   return nullptr;
 }
 
 int __real_connect(int socket, const sockaddr* address, socklen_t size);
 
-// The kernels' keepalive finds a silent peer. gRPC's own pings would wake the daemon.
+// Turns on TCP keepalive to detect a dead peer. gRPC's own pings would wake the daemon.
 int __wrap_connect(int socket, const sockaddr* address, socklen_t size) {
   const auto set = [&](int level, int option, int value) {
     setsockopt(socket, level, option, &value, sizeof value);
@@ -41,13 +42,14 @@ int __wrap_connect(int socket, const sockaddr* address, socklen_t size) {
 
 namespace mapclient {
 
-// Its handler would free what our threads use, if the program exits with a watch open.
+// If the program exits with a watch open, OpenSSL's atexit handler would free what our threads are
+// using.
 void PrepareOpenSsl() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
 
 void StartGrpcOnce() {
   [[maybe_unused]] static const bool done = [] {
     gpr_set_log_function([](gpr_log_func_args*) {});
-    grpc_init();  // Never undone: gRPC's shutdown waits for a name server, or sits out a poll.
+    grpc_init();  // Never shut down: that can block on a name server, or until a poll times out.
     return true;
   }();
 }
