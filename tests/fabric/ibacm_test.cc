@@ -1,4 +1,4 @@
-// The provider in the real ibacm, judged by the real SA.
+// Runs the provider in the real ibacm, and compares its answers with the real SA's.
 #include "tests/fabric/ibacm/ibacm.h"
 
 #include <sched.h>
@@ -22,7 +22,8 @@ using testing::IsEmpty;
 
 constexpr std::uint16_t kDefault = 0xffff, kBlue = 0x8012;
 
-// ibacm runs on `here`. The way to `slow` has a QDR cable, and `narrow` a 1x one of its own.
+// ibacm runs on `here`. The route to `slow` has a QDR cable, and `narrow` is attached by a 1x
+// cable.
 Fabric MixedRates() {
   FabricBuilder builder;
   const Guid spine = builder.AddSwitch("spine", 8);
@@ -76,7 +77,8 @@ PathFields AsAcmeShows(const PathFields& sa) {
 
 class IbacmTest : public SiteTest {
  protected:
-  // All of a test has a network and a /run of its own, and so cannot meet the machine's ibacm.
+  // Each test has a network namespace and a /run of its own, so it cannot reach the machine's own
+  // ibacm.
   void SetUp() override {
     SKIP_WITHOUT_NAMESPACES();
     ASSERT_EQ(unshare(CLONE_NEWNET), 0);
@@ -214,10 +216,11 @@ TEST_F(IbacmTest, EveryKindOfClientGetsTheSasPathsWithNoQuery) {
   EXPECT_THAT(AskByName("here", "nobody"), IsEmpty());
   EXPECT_THAT(AskByName("here", std::string(ACM_MAX_ADDRESS, 'x')), IsEmpty());
   EXPECT_EQ(ibacm_->SaQueries(), 0U);
-  // Errors, requests, no data, address queries, addresses and then paths from the SA and the map.
+  // The counters are: errors, requests, no data, addresses by query, addresses from the map, paths
+  // from the SA, and paths from the map.
   EXPECT_THAT(ibacm_->Acme({"-P"}), HasSubstr(",0,38,3,0,11,0,35\n"));
 
-  // What the map refuses, or cannot honour, costs a query each.
+  // Each request that the map cannot answer costs one SA query.
   std::size_t queries = 0;
   const auto expect_from_sa = [&](const PathFields& got, const PathFields& right) {
     EXPECT_EQ(got, right) << "query " << queries;
@@ -283,7 +286,7 @@ TEST_F(IbacmTest, UnderQosTheSaGivesThePartitionsSl) {
               HasSubstr(",0,2,0,0,1,2,0\n"));
 }
 
-TEST_F(IbacmTest, AMapInDoubtIsNotBelieved) {
+TEST_F(IbacmTest, AStaleOrInexactMapIsNotUsed) {
   BringUp();
   const auto now = [] {
     return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::system_clock::now()) + 1ms;
@@ -329,7 +332,7 @@ TEST_F(IbacmTest, AMapInDoubtIsNotBelieved) {
   Must(writer.Confirm(now() + 30s, true));
   WaitForMapInUse();
 
-  // A map with a way there, and none back.
+  // A map with a route to the destination, but no route back.
   Routes& routes = map_.routing.routes;
   const Write gap{.column = static_cast<std::uint32_t>(routes.IndexOf({PortOf("here")}).value()),
                   .row = map_.fabric.RowOf(Named("far")).value()};
@@ -342,7 +345,7 @@ TEST_F(IbacmTest, AMapInDoubtIsNotBelieved) {
   WaitForSaInUse("damaged");
 }
 
-TEST_F(IbacmTest, APortGoesDownWithQueriesOnTheirWay) {
+TEST_F(IbacmTest, APortGoesDownWithQueriesInFlight) {
   BringUp();
   StartIbacm(site().run_dir());
   const PathFields right = Saquery("slow");
@@ -351,7 +354,7 @@ TEST_F(IbacmTest, APortGoesDownWithQueriesOnTheirWay) {
   siginfo_t stopped{};
   ASSERT_EQ(waitid(P_PID, opensm.pid(), &stopped, WSTOPPED), 0);
 
-  // One is sent, and ibacm queues the rest. The map goes on answering meanwhile.
+  // One query is sent, and ibacm queues the rest. Meanwhile the map goes on answering.
   std::vector<AcmClient> clients(5);
   for (AcmClient& client : clients) client.Send({PathPart(To("slow"), ACM_FLAGS_QUERY_SA)});
   site().WaitFor("five queries", [&] { return CountInLog("acm_send_sa_mad:") == 5; });
@@ -367,7 +370,7 @@ TEST_F(IbacmTest, APortGoesDownWithQueriesOnTheirWay) {
   opensm.Signal(SIGCONT);
   site().WaitFor("all five to be freed", [&] { return CountInLog("acm_free_sa_mad:") == 5; });
 
-  // The late answers went to nobody.
+  // The SA's late answers were dropped.
   for (AcmClient& client : clients) {
     client.Send({PathPart(To("head"), ACM_FLAGS_QUERY_SA)});
     EXPECT_EQ(client.Receive().at("dgid"), GidText("head"));

@@ -1,5 +1,6 @@
-// An input is a dump, its tables and a name map, as `mapctl --file --tables --node-name-map` takes
-// them. A piece that is missing is the last one again, so any single file is an input too.
+// An input consists of a dump, its tables and a name map, as `mapctl --file --tables
+// --node-name-map` takes them. A missing piece defaults to the last piece, so any single file is a
+// valid input.
 #include "core/fabric/generate.h"
 #include "core/formats/dump.h"
 #include "core/formats/name_map.h"
@@ -11,7 +12,7 @@
 namespace mapperd::fuzz {
 namespace {
 
-// Whatever a dump gives, a written one gives again.
+// Writing a fabric as a dump and reading it back must give the same fabric.
 void CheckRoundTrip(const Fabric& fabric) {
   if (fabric.nodes().empty()) return;  // All were duplicates.
   const absl::StatusOr<Fabric> again = ParseDump("again", FormatDump(fabric));

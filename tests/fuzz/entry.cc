@@ -1,4 +1,4 @@
-// libFuzzer's way into one target, which FUZZ_TARGET names.
+// libFuzzer's entry point for the one target that FUZZ_TARGET names.
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
@@ -8,7 +8,8 @@
 #include "fmt/format.h"
 #include "tests/fuzz/fuzz.h"
 
-// Clang mangles this name otherwise than GCC did for Debian's libfmt, so it needs its own copy.
+// Clang mangles this name differently from the GCC that built Debian's libfmt, so it needs its own
+// copy.
 template void fmt::detail::vformat_to<char>(buffer<char>&, string_view, format_args, locale_ref);
 
 // Writes the seeds into $MAPPERD_FUZZ_SEEDS, before libFuzzer reads its folders.

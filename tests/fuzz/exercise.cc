@@ -96,8 +96,8 @@ void Exercise(const Fabric& fabric, const Routes& routes) {
   const std::string summary = Summarize(Present(fabric), fabric) + Summarize(fabric, {});
   Require(Printable(summary) == summary, "a summary of changes is printable");
   // A few lines can ask for thousands of destinations, which only makes the fuzzer slow.
-  constexpr std::size_t kMostEntries = 4096;
-  if (routes.switches.size() * routes.destinations.size() > kMostEntries) return;
+  constexpr std::size_t kMaxEntries = 4096;
+  if (routes.switches.size() * routes.destinations.size() > kMaxEntries) return;
   CheckRoutes(fabric, routes);
   CheckText(fabric, routes);
 }

@@ -22,9 +22,9 @@ std::string Joined(const std::vector<std::string>& pieces) {
   return fmt::to_string(fmt::join(pieces, kNextPiece));
 }
 
-void Require(bool kept, std::string_view promise) {
-  if (kept) return;
-  fmt::print(stderr, "broken promise: {}\n", promise);
+void Require(bool holds, std::string_view property) {
+  if (holds) return;
+  fmt::print(stderr, "violated property: {}\n", property);
   std::abort();
 }
 

@@ -1,5 +1,5 @@
-// The first byte of an input says what the rest is. The sizes, the compression and the checksums
-// that a mutation would break are added here, so that it reaches the decoders.
+// The first byte of an input says what the rest is. This file adds the sizes, compression and
+// checksums that a mutation would break, so that mutated inputs reach the decoders.
 #include <xxhash.h>
 
 #include <cstring>
@@ -18,7 +18,7 @@ namespace mapperd::fuzz {
 namespace {
 
 enum Form : char {
-  kMessages = 'M',   // Those of a saved map, a piece each.
+  kMessages = 'M',   // The messages of a saved map, one in each piece.
   kFrame = 'Z',      // A saved map, whose header gets the size and the checksum of its frame.
   kNodeFiles = 'N',  // As NodeFilesOf() gives them.
   // Anything else is a saved map as it stands.
@@ -37,7 +37,7 @@ std::string FromMessages(std::string_view input) {
   return Seal(codec::Content::kMap, body);
 }
 
-// The difference from an empty map is the body of a saved one.
+// The body of a saved map is its difference from an empty map.
 std::string MessagesOf(const Map& map) {
   const BareDelta delta = CheckAndEncodeBareDelta({}, map).value();
   const std::string body = delta.nodes + delta.columns;
@@ -67,12 +67,12 @@ bool ReadSaved(std::string_view bytes) {
   Exercise(map->fabric, map->routing.routes);
   const std::vector<std::string> files = NodeFilesOf(*map, *map);
   Require(ReadNodeFiles(std::vector<std::string_view>(files.begin(), files.end()), &*map),
-          "a printed map opens");
+          "a compiled map opens");
   return true;
 }
 
 bool Run(std::string_view input) {
-  const google::protobuf::LogSilencer quiet;  // It would remark on each string that is not UTF-8.
+  const google::protobuf::LogSilencer quiet;  // protobuf would log each string that is not UTF-8.
   if (input.starts_with(kMessages)) return ReadSaved(FromMessages(input.substr(1)));
   if (input.starts_with(kFrame)) return ReadSaved(Resealed(input.substr(1)));
   if (input.starts_with(kNodeFiles)) return ReadNodeFiles(Pieces(input.substr(1)));

@@ -20,7 +20,7 @@ namespace {
 
 using layout::Kind;
 
-// libmapclient takes a digest only for a part of the file's name.
+// libmapclient uses a file's digest only in the file's name, so it need not be right.
 constexpr std::array<layout::File, 4> kListed = {
     {{layout::kHostsFile}, {layout::kStatesFile}, {layout::kTablesFile}, {layout::kOverlayFile}}};
 
@@ -40,7 +40,8 @@ std::string Sealed(std::string_view data) {
   return std::string(data).append(layout::BytesOf(checksums)).append(layout::BytesOf(trailer));
 }
 
-// ASan does not watch a mapping, so the ends of each section are also read from the heap.
+// ASan does not check accesses to a mapping, so the ends of each section are also read from a copy
+// on the heap.
 void ReadFromHeap(std::string_view image) {
   const std::vector<char> exact(image.begin(), image.end());
   layout::MappedFile file;
@@ -96,7 +97,8 @@ class Caller {
     CheckCount(std::strlen(info_.cluster));
     std::uint32_t self = 0;
     if (Ok(mapc_snapshot_self(snapshot_, &self))) CheckPlace(self, MAPC_NONE);
-    for (std::uint32_t index = 0; index < std::min(info_.hosts, kMost); ++index) AskHost(index);
+    for (std::uint32_t index = 0; index < std::min(info_.hosts, kMaxSamples); ++index)
+      AskHost(index);
     for (const std::uint64_t* from : Some(guids_)) {
       for (const std::uint64_t* to : Some(guids_)) AskPath(*from, *to);
     }
@@ -104,10 +106,10 @@ class Caller {
   }
 
  private:
-  static constexpr std::uint32_t kMost = 8;  // Of each kind of thing.
+  static constexpr std::uint32_t kMaxSamples = 8;  // For each kind of look-up.
 
   bool Ok(mapc_status status) const {
-    Require(!map_ || status != MAPC_ERR_DAMAGED, "a printed map is not damaged");
+    Require(!map_ || status != MAPC_ERR_DAMAGED, "a compiled map is not damaged");
     return status == MAPC_OK;
   }
   void CheckCount(std::size_t count) const { Require(count <= bytes_, "a count fits its file"); }
@@ -135,8 +137,8 @@ class Caller {
     if (!guids_.empty() && Ok(mapc_snapshot_rail_peer(snapshot_, guids_[0], index, &number))) {
       CheckPlace(index, number);
     }
-    for (std::uint32_t i = 0; i < std::min(host.ports, kMost); ++i) AskPort(index, i);
-    for (std::uint32_t i = 0; i < std::min(host.addresses, kMost); ++i) {
+    for (std::uint32_t i = 0; i < std::min(host.ports, kMaxSamples); ++i) AskPort(index, i);
+    for (std::uint32_t i = 0; i < std::min(host.addresses, kMaxSamples); ++i) {
       mapc_address address;
       if (!Ok(mapc_snapshot_address(snapshot_, index, i, &address, sizeof(address)))) continue;
       CheckCount(std::strlen(address.interface));
@@ -184,7 +186,7 @@ class Caller {
 
   void AskPick() const {
     const std::uint32_t near = 0;
-    for (std::size_t count = 1; count <= kMost; count += 2) {
+    for (std::size_t count = 1; count <= kMaxSamples; count += 2) {
       std::vector<std::uint32_t> picked(count, MAPC_NONE);
       if (!Ok(mapc_snapshot_pick(snapshot_, &near, 1, nullptr, 0, count, picked.data(), nullptr))) {
         return;

@@ -10,12 +10,13 @@
 
 namespace mapperd::fuzz {
 
-// The root and the four files that jobs read, each without its checksums. The tables file is that
-// of `base` if an overlay can make up the difference.
+// Returns the root and the four files that jobs read, each without its checksums. The tables file
+// is that of `base` if an overlay can express the difference.
 std::vector<std::string> NodeFilesOf(const Map& base, const Map& map);
 
-// Gives such files the right checksums, opens them through the C API, and asks all that it offers.
-// If they are those of `map`, the answers must be the map's. Returns whether they opened.
+// Adds correct checksums to such files, opens them through the C API, and makes every kind of
+// look-up. If the files are those of `map`, the answers must match `map`. Returns whether the files
+// opened.
 bool ReadNodeFiles(std::span<const std::string_view> files, const Map* map = nullptr);
 
 }  // namespace mapperd::fuzz

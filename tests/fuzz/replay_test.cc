@@ -1,4 +1,5 @@
-// Runs the fuzz targets without libFuzzer. A broken promise aborts, and names itself.
+// Runs the fuzz targets without libFuzzer. A violated property aborts the test with its
+// description.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -26,7 +27,7 @@ void Replay(const Target& target, std::string_view name) {
     input.replace(at, i % 3 == 0 ? random() % 4 : 1, input.substr(from, 1));
     accepted += target.run(input);
   }
-  // Hardly any would be accepted if a checksum were in their way.
+  // Hardly any mutant would be accepted if it had to pass a checksum.
   EXPECT_GT(accepted, kMutants / 4);
   EXPECT_LT(accepted, kMutants);
 
@@ -40,7 +41,8 @@ TEST(FuzzTest, Dumps) { Replay(kDumps, "dumps"); }
 TEST(FuzzTest, HostLists) { Replay(kHostLists, "host_lists"); }
 TEST(FuzzTest, MapFiles) { Replay(kMapFiles, "map_files"); }
 
-// The target requires that libmapclient gives a caller none of these as a count or an index.
+// Makes each byte of the files large in turn. The target requires that libmapclient never passes
+// such a number on as a count or an index.
 TEST(FuzzTest, AnyNumberInANodesFilesMayBeHuge) {
   const std::vector<std::string> seeds = kMapFiles.seeds();
   const auto files = std::ranges::find(seeds, 'N', [](const std::string& seed) { return seed[0]; });

@@ -1,4 +1,4 @@
-// What mapctl export writes, in the programs that it is for: slurmctld, ibsim and dot.
+// Feeds the output of mapctl export to the programs that it is meant for: slurmctld, ibsim and dot.
 #include <regex>
 #include <set>
 
@@ -32,7 +32,8 @@ const Words kHostileNames = {"twin",
                              "MF0;" + std::string(60, '9'),
                              ""};
 
-// A leaf of each name, under one spine, with a host called "nodeN" and one with the leaf's name.
+// One spine, with a leaf for each of kHostileNames. Each leaf has a host called "nodeN", and an
+// adapter with the leaf's own name.
 Fabric HostileFabric() {
   FabricBuilder builder;
   const Guid spine = builder.AddSwitch("root", 16);
@@ -50,7 +51,7 @@ Fabric HostileFabric() {
 
 std::string TextOf(const std::filesystem::path& file) { return ReadFile(file, 1 << 24).value(); }
 
-// For each "SwitchName=" line that has `key`, the names in it.
+// Returns the names listed under `key` in each "SwitchName=" line that has that key.
 std::map<std::string, Names> Listed(const std::string& text, const std::string& key) {
   std::map<std::string, Names> lists;
   for (const auto line : absl::StrSplit(text, '\n')) {
@@ -94,7 +95,7 @@ class ExportsTest : public testing::Test {
 class SlurmTopologyTest : public ExportsTest {
  protected:
   struct Loaded {
-    std::string shown;  // By `scontrol show topology`.
+    std::string shown;  // The output of `scontrol show topology`.
     std::string complaints;
   };
 
@@ -127,7 +128,7 @@ PartitionName=all Nodes=ALL Default=YES
     Write("slurm.conf", settings);
     Write("topology.conf", topology);
     Write("log", "");
-    // getaddrinfo takes a host with only 127.0.0.1 to have no IPv4.
+    // getaddrinfo treats a host that has only 127.0.0.1 as having no IPv4.
     const Finished run = Shell(R"(export SLURM_CONF=$PWD/slurm.conf PATH=$PATH:/usr/sbin
       exec unshare --net --uts --pid --kill-child sh -ec '
         hostname controller; ip link set lo up; ip address add 127.0.0.2/8 dev lo; slurmctld -c
@@ -220,7 +221,7 @@ TEST_F(ExportsTest, IbsimRunsTheSameFabric) {
     const std::string text = Export(fabric, "ibnetdiscover").output;
     const Fabric read = ParseDump("export", text).value();
     EXPECT_TRUE(read == fabric);
-    ASSERT_EQ(FormatDump(read), text);  // Which is what the simulator is given.
+    ASSERT_EQ(FormatDump(read), text);  // The simulator gets this text.
     const Fabric seen = Simulator::Start(read).value()->ReadFabric(read.switches()[0]).value();
     EXPECT_EQ(Count(seen), Count(fabric));
     const CablingDifferences differences = CompareCabling(fabric, seen);

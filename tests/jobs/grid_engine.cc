@@ -22,7 +22,7 @@ GridEngine::GridEngine(JobSite& site) : site_(site) {
   argv.insert(argv.end(), hosts.begin(), hosts.end());
   Must(OutputOf(site.On(hosts[0], argv, environment_)));
   for (const std::string& host : hosts) Must(OutputOf(site.On(host, {"sge_execd"}, environment_)));
-  // The state "u" is that of a host that the master has not heard from.
+  // The state "u" means that the master has not heard from the host.
   if (!WaitUntil([&] { return Ask("sleep 0.05; qstat -f -qs u").empty(); })) {
     throw std::runtime_error("Grid Engine's hosts did not come up:\n" +
                              Ask("tail sge/spool/qmaster/messages sge/spool/execd/*/messages"));

@@ -1,5 +1,5 @@
-// The real Grid Engine on the hosts of a JobSite, with its master on the first. It lasts as long as
-// they do. Its files are those that tools/dev unpacks. Whatever goes wrong throws.
+// Runs the real Grid Engine on the hosts of a JobSite, with its master on the first host, until the
+// site is destroyed. It uses the files that tools/dev unpacks. Errors are thrown.
 #pragma once
 
 #include "tests/jobs/job_site.h"
@@ -16,13 +16,14 @@ class GridEngine {
   // Runs `script` on the first host, with that environment.
   Finished Shell(const std::string& script) const;
 
-  // Holds for the jobs that start from now on.
+  // Applies to the jobs that start from now on.
   void SetQueue(const std::string& attribute, const std::string& value) const;
 
   // Runs qsub with these shell words, and returns the job's id.
   std::string Submit(const std::string& words) const;
-  static std::string OutputFile(const std::string& job);  // In the site's home; has its errors too.
-  int Wait(const std::string& job) const;                 // For its exit status.
+  // Relative to the site's home. It has the job's errors too.
+  static std::string OutputFile(const std::string& job);
+  int Wait(const std::string& job) const;  // Returns the exit status.
 
  private:
   std::string Ask(const std::string& script) const;

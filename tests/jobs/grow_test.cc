@@ -44,7 +44,7 @@ class GrowUnderSlurmTest : public testing::Test {
     return site_->WaitForText(Slurm::OutputFile(job), text);
   }
 
-  // For `squeue` to print `lines`, in any order of the jobs.
+  // Waits until `squeue` prints `lines`, in any order.
   void WaitForQueue(const std::string& format, const std::string& lines) {
     std::string queue;
     const std::string script = fmt::format("sleep 0.1; squeue -h -o '{}' | sort", format);
@@ -53,7 +53,7 @@ class GrowUnderSlurmTest : public testing::Test {
                                          Ask("squeue; tail slurm-*.out")));
   }
 
-  // The id of the one job that is a companion.
+  // Returns the id of the only companion job.
   std::string Companion() {
     const std::string script =
         "squeue -h -t PD,R -o '%i %j' | awk '/grow/ && !/guard/ {printf $1}'";
@@ -72,7 +72,7 @@ TEST_F(GrowUnderSlurmTest, GoesFromTwoNodesToFourAndBackAndOutlastsWhatSlurmCann
   const std::string job = slurm_->Submit("-N2 -w node[1-2]", "mpiexec.mpich5 heat-mpich5 2 100");
   EXPECT_THAT(WaitForOutput(job, "4 ranks from step"), HasSubstr("2 ranks from step 0\n"));
   WaitForQueue("%i %T", job + " RUNNING\n");
-  const std::string companion = std::to_string(std::stoi(job) + 2);  // After its guard.
+  const std::string companion = std::to_string(std::stoi(job) + 2);  // Its guard has job + 1.
   EXPECT_EQ(slurm_->Wait(companion), 0);
   EXPECT_THAT(WaitForOutput(companion, "rank 2"), HasSubstr("rank 2 is on node5"));
   EXPECT_THAT(WaitForOutput(companion, "rank 3"), HasSubstr("rank 3 is on node6"));
@@ -239,12 +239,12 @@ TEST(GrowWithoutSchedulerTest, SpawnsOnAHostThatBootsLaterAndReleasesIt) {
     return finished.output;
   };
   EXPECT_THAT(grower("host node3 request 1 100 await cancel"), HasSubstr("await: timeout"));
-  // A spawn that went by the link alone would now end the job.
+  // A spawn that trusted the link's state alone would now end the job.
   Must(site.cluster().simulator().ReLink(site.agent("node3").adapter()));
   wait_for_node3(MAPC_HOST_UP);
   EXPECT_THAT(grower("host node3 request 1 100 await cancel"), HasSubstr("await: timeout"));
 
-  // The closest of the list, twice over, with arguments that Hydra cannot pass as they are.
+  // Grows twice onto the closest listed hosts, with arguments that Hydra cannot pass unchanged.
   const std::string odd = "'$(touch no)' \\ é\n" + std::string(3000, 'x');
   const std::string round =
       "host node4 host node5 request 1 0 await join echo '' echo " + Quoted(odd) + " release ";
@@ -286,7 +286,7 @@ cancel: ok
             "request: refused: LSB_JOBID shows a scheduler, which needs MAPPERD_GROW_SUBMIT and "
             "MAPPERD_GROW_CANCEL\n");
 
-  // The library of the site's MPI, which on Debian 12 cannot grow.
+  // The library as built for the site's MPI, which on Debian 12 cannot grow a job.
   const std::regex too_old(R"(OpenRTE|Version: +4\.0)");
   if (std::regex_search(site.Shell("node1", "mpiexec --version").output, too_old)) {
     const std::string program = Quoted(Built("examples/grower").string());

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "absl/strings/str_replace.h"
+#include "common/base/words.h"
 #include "fmt/core.h"
 #include "tools/sim/story.h"
 
@@ -35,9 +35,7 @@ ClusterOptions ClusterFor(const JobSiteOptions& options) {
 
 }  // namespace
 
-std::string Quoted(std::string_view word) {
-  return fmt::format("'{}'", absl::StrReplaceAll(std::string(word), {{"'", "'\\''"}}));
-}
+std::string Quoted(std::string_view word) { return mapclient::ShellWord(word); }
 
 JobSite::JobSite(JobSiteOptions options) : cluster_(options.fabric, ClusterFor(options)) {
   fs::create_directories(home());
@@ -166,7 +164,7 @@ BytesSent JobSite::Sent(const std::string& host) {
     std::istringstream fields(line);
     std::string interface;
     fields >> interface;
-    // Eight counters of what it received come first.
+    // The first eight counters are for received traffic.
     for (int i = 0; i <= 8; ++i) fields >> sent[interface];
   }
   return {sent.at("eth0:"), sent.at(found.interface + ":")};

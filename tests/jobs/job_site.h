@@ -17,16 +17,19 @@ using Environment = std::map<std::string, std::string>;
 
 struct JobSiteOptions {
   int hosts = 2;
-  // "node0001" to "node0032", four on each leaf. mapperd's candidate and OpenSM have the last.
+  // The adapters are "node0001" to "node0032", four on each leaf. mapperd's candidate and OpenSM
+  // use the last adapter.
   Fabric fabric = FatTree2(8);
-  std::vector<std::string> adapters;    // Each host's, by description. None: the fabric's first.
-  std::vector<std::string> interfaces;  // Each host's name for ib0. None: "ib0".
-  // For jobs that attach to ibsim, which knows its clients by their process ids: the hosts then
-  // have the test's own. A process that leaves its process group must see to its own end.
+  // Each host's adapter, by node description. If empty, the hosts get the fabric's first adapters.
+  std::vector<std::string> adapters;
+  // Each host's name for its fabric interface. If empty, every host uses "ib0".
+  std::vector<std::string> interfaces;
+  // Set this for jobs that attach to ibsim, which identifies its clients by pid. The hosts then
+  // share the test's PID namespace, so a process that leaves its process group must end by itself.
   bool share_pids = false;
   std::string cluster = "test";
-  // A site whose Ethernet this one shares. They know none of each other's names, and their fabrics
-  // are separate, with the same addresses.
+  // Another site, whose Ethernet this site shares. Neither site knows the other's host names. Their
+  // fabrics are separate, and use the same addresses.
   class JobSite* neighbour = nullptr;
 };
 
@@ -41,7 +44,7 @@ struct BytesSent {
   }
 };
 
-// One word for a shell.
+// Quotes `word` for a shell.
 std::string Quoted(std::string_view word);
 
 class JobSite {
@@ -57,8 +60,8 @@ class JobSite {
   std::filesystem::path home() const { return scratch_ / "home"; }
   std::filesystem::path ssh() const { return scratch_ / "bin/ssh"; }
 
-  // The host's processes and its agent end, and its links go down; or its links come up, and it
-  // boots. Neither waits for the map.
+  // Powering a host off ends its processes and its agent, and takes its links down. Powering it on
+  // brings the links up and boots it. Neither call waits for the map to change.
   void PowerOff(const std::string& host);
   void PowerOn(const std::string& host);
 
@@ -75,7 +78,8 @@ class JobSite {
   // For files in home(). Write makes them executable, and Read gives "" for one that is missing.
   std::filesystem::path Write(const std::string& name, std::string_view text) const;
   std::string Read(const std::string& name) const;
-  std::string WaitForText(const std::string& name, std::string_view text) const;  // Returns all.
+  // Waits until the file contains `text`, and returns the whole file.
+  std::string WaitForText(const std::string& name, std::string_view text) const;
 
   BytesSent Sent(const std::string& host);
   BytesSent Sent();  // By all hosts.

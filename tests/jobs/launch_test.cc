@@ -57,7 +57,7 @@ TEST(ExecTest, PutsEachLaunchersJobOnTheFabricThoughItsNamesDiffer) {
   // Hydra forwards node1's names, which node2 lacks.
   EXPECT_GT(FabricShare(site, "eval $(mapctl env); mapctl exec -- " + mpich + "ring-mpich"), 0.99);
 
-  // The user has the last word, even against values that are already set.
+  // The user's choice wins, even over values that are already set.
   const std::string exec = "eval $(mapctl env); mapctl exec -- " + openmpi;
   EXPECT_LT(FabricShare(site, exec + "--mca btl_tcp_if_exclude lo,ib ring-openmpi"), 0.01);
   site.Write("fails", "#!/bin/sh\nexit 7\n");  // Open MPI finds it, though it is not on PATH.
@@ -128,7 +128,7 @@ TEST_F(ScatteredTest, TheComponentShortensARingAndPutsItOnTheFabric) {
               ElementsAre("node1", "node3", "node2", "node1", "node3", "node2"));
   EXPECT_EQ(Output(site, bound), bindings);
 
-  // An order that the user has given stands, and each host still has its own values.
+  // A rank order that the user has given is kept, and each host still gets its own variables.
   const std::string print = R"( sh -c 'echo $OMPI_COMM_WORLD_RANK $UCX_NET_DEVICES' | sort)";
   site.Write("ranks", "rank 0=node1 slot=0\nrank 1=node2 slot=0\nrank 2=node3 slot=0\n");
   site.Write("sequence", "node1 slots=1\nnode2 slots=1\nnode3 slots=1\n");
@@ -141,7 +141,7 @@ TEST_F(ScatteredTest, TheComponentShortensARingAndPutsItOnTheFabric) {
   EXPECT_THAT(Ring("mpirun.openmpi -H node1,inode2,inode3"),
               ElementsAre("node1", "node3", "node2"));
 
-  // Open MPI's TCP hangs unless all hosts or none keep to the fabric.
+  // Open MPI's TCP hangs if only some of the hosts are restricted to the fabric.
   EXPECT_THAT(Ring("MAPPERD_RUN_DIR=none " + mpirun),
               ElementsAre("node1", "node2", "node3", "node4"));
   site.agent("node2").Kill();

@@ -1,4 +1,5 @@
-// libmapclient-mpi in real jobs: with MPICH 5, and where it can, with the site's own MPI.
+// libmapclient-mpi in real jobs: with MPICH 5, and also with the site's own MPI wherever that MPI
+// is able.
 #include "absl/strings/str_split.h"
 #include "common/mapfile/map_file_store.h"
 #include "fmt/core.h"
@@ -16,7 +17,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::UnorderedElementsAre;
 
-// It keeps the right to read, since the build and MPICH 5 may lie in root's home.
+// The other user keeps the right to read every file, since the build and MPICH 5 may be in root's
+// home.
 const std::string kAsNobody =
     "setpriv --reuid=nobody --regid=nogroup --clear-groups --inh-caps=+dac_read_search "
     "--ambient-caps=+dac_read_search ";
@@ -67,7 +69,7 @@ TEST(MeetTest, AProgramBuiltThroughPkgConfigGetsOurNameService) {
                   "((MPI_[A-Za-z]+_name|mapc_(mpi|grow)_[a-z_]+)@@)?MAPCLIENT_MPI_1.0")));
 }
 
-// A run folder such as the daemon on `host` leaves.
+// Makes a run folder like the one that the daemon on `host` would write.
 std::string RunDir(const JobSite& site, const std::string& cluster, int epoch, const Fabric& fabric,
                    const std::string& host) {
   const std::filesystem::path folder = site.home() / fmt::format("{}-{}-{}", cluster, epoch, host);
@@ -165,7 +167,7 @@ TEST(MeetTest, NamesFailAsMpiSays) {
 
     const Finished fatal = site.Shell("node1", mpi.Job("lookup ocean"));
     EXPECT_NE(fatal.status, 0);
-    if (mpi.probe != kMpich5.probe) continue;  // Open MPI may lose a dying rank's last words.
+    if (mpi.probe != kMpich5.probe) continue;  // Open MPI may lose a dying rank's output.
     EXPECT_THAT(fatal.errors, HasSubstr("MPI_Lookup_name: no such port name"));
   }
 }
@@ -189,19 +191,19 @@ TEST(MeetTest, JobsOnTwoClustersWithEqualHostNamesMeet) {
                 .adapters = {"node0001 HCA-1", "node0005 HCA-1"},  // On two leaves.
                 .cluster = "west",
                 .neighbour = &east});
-  JobSite stranger({.hosts = 1,
+  JobSite unlisted({.hosts = 1,
                     .fabric = WithOtherGuids(tree, 2 << 20),
                     .cluster = "north",
                     .neighbour = &east});
   const std::pair<JobSite*, JobSite*> listings[] = {
-      {&east, &west}, {&west, &east}, {&stranger, &east}};
+      {&east, &west}, {&west, &east}, {&unlisted, &east}};
   for (const auto& [site, peer] : listings) {
     site->cluster().ListPeer(peer->cluster());
     site->cluster().candidate(0).Start();
   }
   for (const auto& [site, peer] : listings) site->cluster().Converge(site->cluster().fabric());
 
-  // Their fabrics are separate and have the same addresses, so Ethernet it is.
+  // Their fabrics are separate and use the same addresses, so the jobs must use Ethernet.
   ASSERT_EQ(east.fabric_address("node1"), west.fabric_address("node1"));
   const Finished reach = west.Shell("node1", "mapctl reach node1 east/node1");
   EXPECT_EQ(reach.status, 0) << reach.errors;
@@ -232,10 +234,10 @@ TEST(MeetTest, JobsOnTwoClustersWithEqualHostNamesMeet) {
     EXPECT_THAT(Lines(site->Shell("node1", kMpich5.Job(ask, kAsNobody))),
                 ElementsAre("NAME", "NAME", "known"));
   }
-  const Finished refused = stranger.Shell("node1", kMpich5.Job(ask));
+  const Finished refused = unlisted.Shell("node1", kMpich5.Job(ask));
   EXPECT_THAT(Lines(refused), ElementsAre("OTHER", "OTHER", "OTHER"));
   EXPECT_THAT(refused.errors, HasSubstr("credential"));
-  EXPECT_EQ(stranger.Shell("node1", "mapctl reach node1 east/node1").output, "");
+  EXPECT_EQ(unlisted.Shell("node1", "mapctl reach node1 east/node1").output, "");
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ using testing::HasSubstr;
 
 constexpr double kBytes = 8e6;  // What each sender in these tests sends.
 
-// "NAME rdma ipoib ethernet" for each host, in whole megabytes and with * if shared; then the
-// verdict and the exit status. The JSON is the last line of `text`.
+// Summarizes the JSON in the last line of `text`. For each host it gives "NAME rdma ipoib ethernet"
+// in whole megabytes, with * for a shared counter. The verdict and the exit status follow.
 std::string Summary(const std::string& text, int status) {
   google::protobuf::Struct proof;
   const std::string json = text.substr(text.rfind('\n', text.size() - 2) + 1);
@@ -116,7 +116,7 @@ TEST_F(ProveTest, ExecCountsEachRankOfAShortJobAndNoOtherJob) {
       ContainsRegex(
           "^crumbs\nHOST +RDMA +IPOIB +ETHERNET +NOTES\nnode2 +0 B +8.00 MB +0 B\nOn the fabric"));
 
-  // Of two ranks on a host, one sends to the other host. The user's own choice of network stands.
+  // Of two ranks on a host, one sends to the other host. The user's own choice of network is kept.
   Exec("mpirun.openmpi --mca btl_tcp_if_include eth0 -H node1:2,node2:2 ring-openmpi 8000000",
        "node1 0 0 8, node2 0 0 8, ethernet 1");
 
@@ -125,7 +125,7 @@ TEST_F(ProveTest, ExecCountsEachRankOfAShortJobAndNoOtherJob) {
   site_->Write("hydra.sh", "#!/bin/sh\nmpirun.mpich -hosts node1,node2 ./sender inode2\n");
   Exec("./hydra.sh", "node1 0 8 0, unproven 3");
 
-  // Reports that go astray, and a rank that fails.
+  // Reports that get lost, and a rank that fails.
   Exec("sh -c 'mpirun.openmpi -H node1,node2 ring-openmpi 8000000 2>&1 | grep -v proof >&2'",
        "node1 0 0 0, unproven 3");
   Exec("mpirun.mpich -hosts node1 ./sender inode2 'exit 7'", "node1 0 8 0, fabric 7");
@@ -138,7 +138,8 @@ TEST_F(ProveTest, OnlyTheSocketsOfTheJobCount) {
        "node1 0 8 8, ethernet 1");
   Exec("./sender inode1", "node1 0 0 0, unproven 3");
 
-  // The kernel counts no bytes for UDP, so the interfaces' counters have to do.
+  // The kernel keeps no byte count for a UDP socket, so prove falls back on the interfaces'
+  // counters.
   const Finished datagrams = Shell(
       "mapctl exec --prove -- bash -c './sender inode2; for i in {1..200}; do "
       "printf %1000s >/dev/udp/node2/9; done'");
@@ -160,7 +161,7 @@ TEST_F(ProveTest, OnlyTheSocketsOfTheJobCount) {
   ExpectProof(Shell("./sender node2 'mapctl exec --prove --json -- ./sender inode2'"), true,
               "node1 0 8 0, fabric 0");
 
-  // One that it shares with its parent, and that either of them may have used.
+  // A socket that the job shares with its parent process, so that either may have used it.
   hold("b",
        "./sender node2 './sender inode2 \"./hold x\" 4<&3 & echo $! >root.b; "
        "until [ -s hold.x ]; do sleep 0.01; done; sleep 0.1; head -c 8000000 /dev/zero >&3; "
@@ -221,7 +222,7 @@ TEST_F(ProveTest, AGridEngineJobIsReachedByQrshOrElseBySsh) {
     ExpectProof(site_->Shell(host, "mapctl prove --json --for 100ms sge:" + job, environment),
                 false, "node1 0 8 0, node2 0 8 0, fabric 0");
   }
-  // The first job has the id of each host's first process.
+  // The first job's id is 1, which is also the pid of each host's first process.
   EXPECT_THAT(engine.Shell("mapctl prove " + job).errors,
               HasSubstr("1 is ambiguous; write pid:1 or sge:1"));
 }

@@ -41,9 +41,9 @@ static void Report(int rank, int size) {
 }
 
 #ifdef MPICH_VERSION
-/* Over UCX's TCP, MPICH 4.0's MPI_Finalize needs an answer from each peer, and gives none once it
- * has had its own. So it hangs if one rank enters it while another is still inside an MPI call.
- * This barrier is a file, to which each rank adds a byte. */
+/* Over UCX's TCP, MPICH 4.0's MPI_Finalize needs an answer from each peer, but stops answering
+ * once it has all its own answers. So it hangs if one rank enters it while another rank is still
+ * inside an MPI call. This barrier therefore uses no MPI: each rank appends a byte to a file. */
 static void LeaveMpiTogether(int size) {
   char name[kLine];
   snprintf(name, sizeof name, ".ring-%ld-%d", (long)time(NULL), (int)getpid());

@@ -1,9 +1,11 @@
-// What ssh and sshd are to a cluster, over unix sockets.
+// A stand-in for ssh and sshd, over unix sockets.
+//
 //   mapperd-rsh --serve SOCKET
 //   mapperd-rsh FOLDER [SSH_OPTION...] HOST WORD...
-// The second has a shell of the server at FOLDER/HOST run the words, on the caller's own input and
-// output, and ends with its status. If the caller or the server goes first, that shell's process
-// group is killed.
+//
+// The second form asks the server at FOLDER/HOST to run the words in a shell, on the caller's own
+// input and output, and exits with that shell's status. If the caller or the server ends first, the
+// shell's process group is killed.
 #include <err.h>
 #include <poll.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-// Unmodified jobs under the real Slurm and Grid Engine, with and without our part of them.
+// Unmodified jobs under the real Slurm and Grid Engine, with and without our integrations.
 #include "absl/strings/str_split.h"
 #include "core/fabric/pruning.h"
 #include "fmt/core.h"
@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 using testing::UnorderedElementsAre;
 
-constexpr std::uint64_t kBytes = 32'000'000;  // That each rank sends.
+constexpr std::uint64_t kBytes = 32'000'000;  // What each rank sends.
 
 // Many scripts have this option, which Open MPI refuses beside btl_tcp_if_include.
 constexpr char kMpirun[] = "mpirun.openmpi --mca btl_tcp_if_exclude lo";
@@ -132,13 +132,13 @@ TEST_F(SchedulersTest, SlurmsPluginPutsJobsOnTheFabric) {
   EXPECT_THAT(shown("UCX_NET_DEVICES=eth0 OMPI_MCA_btl_tcp_if_include=eth0 srun ./show"),
               UnorderedElementsAre("node1 ucx=eth0 ompi=", "node2 ucx=eth0 ompi="));
 
-  // `run_dir` wins over the default, and a wrong word costs the job nothing.
+  // `run_dir` overrides the default, and an unknown argument does not harm the job.
   slurm.SetPlugins(fmt::format("required {} rundir=x run_dir={}\n", plugin.string(),
                                site_->agent("node2").run_dir().string()));
   EXPECT_THAT(shown("./show"), UnorderedElementsAre("node1 ucx=ibp5s0 ompi=ibp5s0"));
 
   slurm.SetPlugins(fmt::format("required {}\n", plugin.string()));
-  // While one of the job's hosts is off the fabric, the others must not insist on it.
+  // While one of the job's hosts is off the fabric, the other hosts must not require the fabric.
   Cluster& cluster = site_->cluster();
   const Guid adapter = site_->agent("node2").adapter();
   Must(cluster.simulator().Unlink(adapter));
@@ -148,7 +148,8 @@ TEST_F(SchedulersTest, SlurmsPluginPutsJobsOnTheFabric) {
   cluster.Converge(cluster.fabric());
 
   CutMapShort("node2");
-  // srun may remark that it waits for the step before, which mpirun has left to end by itself.
+  // srun may report that it is waiting for the previous step, which mpirun has left to end by
+  // itself.
   EXPECT_THAT(shown(fmt::format("({} && srun ./show) 2>errors", kBothRings)),
               UnorderedElementsAre("node1 ucx=ib0 ompi=ib0", "node2 ucx= ompi="))
       << site_->Read("errors");
@@ -156,7 +157,8 @@ TEST_F(SchedulersTest, SlurmsPluginPutsJobsOnTheFabric) {
 
 TEST_F(SchedulersTest, GridEnginesStarterPutsJobsOnTheFabricAndChangesNothingElse) {
   const GridEngine engine(*site_);
-  // Grid Engine takes seconds to account for a parallel job, so these tell their own status.
+  // Grid Engine takes seconds to write a parallel job's accounting, so these jobs print their own
+  // status.
   const auto submit = [&](const std::string& script) {
     site_->Write("job", script + "\necho status $?\n");
     return engine.Submit("-pe mpi 2 -masterq all.q@node1 job");
@@ -178,7 +180,7 @@ TEST_F(SchedulersTest, GridEnginesStarterPutsJobsOnTheFabricAndChangesNothingEls
     return fmt::format("{}status {}", site_->Read(GridEngine::OutputFile(job)), status);
   };
 
-  // Each way to start a job, of which Grid Engine's own starter gives the right outcome.
+  // Tries each way to start a job. The result without our starter is the expected result.
   site_->Write("tell", R"(#!/bin/bash
 echo shell $(readlink /proc/$$/exe), login $(shopt -q login_shell 2>&- && echo yes)
 printf '[%s]' "$@"

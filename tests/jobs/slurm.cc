@@ -8,7 +8,7 @@
 namespace mapperd::test {
 namespace {
 
-// Each host has a /run of its own, and cgroup/v1 is the plug-in that asks nothing of systemd.
+// Each host has a /run of its own. cgroup/v1 is the plug-in that does not need systemd.
 constexpr char kSettings[] = R"(ClusterName=test
 SlurmctldHost={controller}
 SlurmUser=root
@@ -42,7 +42,7 @@ Slurm::Slurm(JobSite& site, const std::string& settings) : site_(site) {
                   fmt::arg("hosts", absl::StrJoin(hosts, ",")), fmt::arg("more", settings)));
   site.Write("slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n");
   SetPlugins("");
-  // One munged serves all hosts. It has to be forced, as the site's folder is root's alone.
+  // One munged serves all hosts. It needs --force, because only root can enter the site's folder.
   Ask("mungekey --keyfile /run/munge.key && munged --force --key-file /run/munge.key "
       "--socket $HOME/slurm/munge --log-file $HOME/slurm/munged.log --pid-file /run/munged.pid "
       "--seed-file /run/munged.seed && mkdir /run/slurmctld && slurmctld");

@@ -1,5 +1,5 @@
-// The real Slurm on the hosts of a JobSite, with its controller on the first. It lasts as long as
-// they do. Whatever goes wrong throws.
+// Runs the real Slurm on the hosts of a JobSite, with its controller on the first host, until the
+// site is destroyed. Errors are thrown.
 #pragma once
 
 #include "tests/jobs/job_site.h"
@@ -16,13 +16,14 @@ class Slurm {
   // Runs `script` on the first host, with that environment.
   Finished Shell(const std::string& script) const;
 
-  // Replaces plugstack.conf, which holds for the steps that start from now on.
+  // Replaces plugstack.conf. This applies to the steps that start from now on.
   void SetPlugins(const std::string& lines) const;
 
   // Submits a shell script with these options of sbatch, and returns the job's id.
   std::string Submit(const std::string& options, const std::string& script) const;
-  static std::string OutputFile(const std::string& job);  // In the site's home; has its errors too.
-  int Wait(const std::string& job) const;                 // For its exit status.
+  // Relative to the site's home. It has the job's errors too.
+  static std::string OutputFile(const std::string& job);
+  int Wait(const std::string& job) const;  // Returns the exit status.
 
  private:
   std::string Ask(const std::string& script) const;

@@ -16,7 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* ibsim reports a loss at once, so the timeout only keeps a busy machine from passing for one. */
+/* ibsim reports a loss at once, so the timeout is long only to keep a busy machine from looking
+ * like a loss. */
 enum { kMaxRanks = 8, kWords = 4096, kTimeoutMs = 30000, kPauseUs = 2000 };
 
 typedef struct Job {
@@ -137,7 +138,7 @@ int main(int argc, char** argv) {
       mapc_watch_open(NULL, NULL, &job.watch) != MAPC_OK) {
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
-  mad_rpc_set_retries(job.port, 1); /* It counts attempts. */
+  mad_rpc_set_retries(job.port, 1); /* The number includes the first attempt. */
   gethostname(job.names[job.rank], sizeof job.names[0] - 1);
   MPI_Allgather(MPI_IN_PLACE, 0, MPI_CHAR, job.names, sizeof job.names[0], MPI_CHAR,
                 MPI_COMM_WORLD);

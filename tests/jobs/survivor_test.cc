@@ -20,7 +20,8 @@ using Lines = std::vector<std::string>;
 
 Instant Now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
-// The only losses that are excused: those of `pairs`, for probes in flight between the two times.
+// The only probes that may be lost: those between `pairs` that were in flight between the two
+// times.
 struct Outage {
   std::set<Pair> pairs;
   Instant from{};
@@ -35,7 +36,7 @@ struct Record {
   int excused = 0;
 };
 
-Record Judge(const std::string& log, const Outage& outage) {
+Record ParseLog(const std::string& log, const Outage& outage) {
   Record record;
   std::istringstream lines(log.substr(0, log.rfind('\n') + 1));
   for (std::string line; std::getline(lines, line);) {
@@ -104,12 +105,12 @@ class SurvivorTest : public testing::Test {
     return pairs;
   }
 
-  // Waits until the ranks have heard of `epoch`, and have made some more rounds.
+  // Waits until the ranks have seen `epoch`, and have then run some more rounds.
   Record GoOn(Epoch epoch) {
     Record record;
     const auto reaches = [&](int round) {
       return WaitUntil([&] {
-               record = Judge(site_->Read("log"), outage_);
+               record = ParseLog(site_->Read("log"), outage_);
                return (record.round >= round && record.epoch >= epoch) || !job_->Running();
              }) &&
              job_->Running();
@@ -149,7 +150,7 @@ TEST_F(SurvivorTest, AJobOutlivesARebootAFailedLinkAndEveryDaemon) {
   map = cluster().Converge(whole());
   EXPECT_THAT(GoOn(map.epoch).faults, IsEmpty()) << "it is back";
 
-  // The link is one that the job uses. No table can save a packet between a cut and its repair.
+  // The job uses this link. Packets sent between the cut and the repair are bound to be lost.
   const Hop uplink = FirstRoute("node1", "node2").front();
   const PortId cable{uplink.node, uplink.out};
   const Fabric cut = WithoutLinks(whole(), std::array{cable});
@@ -166,7 +167,7 @@ TEST_F(SurvivorTest, AJobOutlivesARebootAFailedLinkAndEveryDaemon) {
   map = cluster().Converge(cut);
   EXPECT_THAT(GoOn(map.epoch).faults, IsEmpty()) << "the daemons are back";
 
-  Must(sim().ReLink(cable));  // The routes go home, and the watches have to tell of it.
+  Must(sim().ReLink(cable));  // The routes return home, and the watches must report it.
   const Map healed = cluster().Converge(whole());
   EXPECT_GT(healed.epoch, map.epoch);
   const Record record = GoOn(healed.epoch);
@@ -177,10 +178,10 @@ TEST_F(SurvivorTest, AJobOutlivesARebootAFailedLinkAndEveryDaemon) {
 }
 
 TEST_F(SurvivorTest, APlantedWrongEntryIsFoundByTheSameCheck) {
-  KillEveryDaemon();  // Or the entry would be mended, perhaps before a probe met it.
+  KillEveryDaemon();  // Or mapperd might repair the entry before a probe hits it.
   ASSERT_THAT(GoOn(first_.epoch).faults, IsEmpty());
 
-  // node1's leaf now hands what is meant for node2 to the host that runs no rank.
+  // node1's leaf now forwards node2's packets to the host that runs no rank.
   const Hop leaf = FirstRoute("node1", "node4").front();
   cluster().Meddle("entry", leaf.node,
                    {std::to_string(Raw(first_.fabric.Find(EndOf("node2").id)->lid)),

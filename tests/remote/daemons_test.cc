@@ -15,7 +15,7 @@ namespace {
 
 using testing::HasSubstr;
 
-// The answer to every look-up, but for mapc_snapshot_self and the time of confirmation.
+// Returns the answer to every look-up, except for mapc_snapshot_self and confirmed_at_ms.
 std::string Answers(const mapc_snapshot* map) {
   std::string text;
   const auto say = [&](const auto&... values) {
@@ -73,7 +73,7 @@ std::string Answers(const mapc_snapshot* map) {
   return text;
 }
 
-// Of the network namespace that `pid` is in.
+// Counts the established TCP connections in the network namespace of `pid`.
 int EstablishedConnections(pid_t pid) {
   int count = 0;
   for (const char* table : {"tcp", "tcp6"}) {

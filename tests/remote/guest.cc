@@ -77,8 +77,8 @@ int main(int argc, char** argv) {
   std::printf("protobuf %d\n", GOOGLE_PROTOBUF_VERSION);
   InChild([] { Fetch("early child"); });
   UseOwnLibraries();
-  // Its own gRPC has read its settings by now. Ours would abort at the first, and log for the
-  // others.
+  // This program's own gRPC has read its settings by now. If the module's gRPC read these
+  // variables, it would abort at the first, and print logs because of the other two.
   setenv("GRPC_POLL_STRATEGY", "nonsense", 1);
   setenv("GRPC_VERBOSITY", "debug", 1);
   setenv("GRPC_TRACE", "all", 1);
@@ -89,7 +89,7 @@ int main(int argc, char** argv) {
     Fetch("late child");
     Next("its watch", watch);
     mapc_watch_close(watch);
-    _exit(0);  // What its own gRPC does in a child is not in question.
+    _exit(0);  // Skip this program's own gRPC shutdown, which is not under test.
   });
   Next("watch", watch);
   UseOwnLibraries();

@@ -44,7 +44,7 @@ inline bool IsReadable(const Watch& watch, int timeout_ms) {
   return poll(&ready, 1, timeout_ms) == 1;
 }
 
-// Waits as an event loop would.
+// Waits on the watch's descriptor, as an event loop would.
 inline Opened Next(const Watch& watch) {
   EXPECT_TRUE(IsReadable(watch, kDeadlineMs));
   mapc_snapshot* snapshot = nullptr;

@@ -17,7 +17,7 @@
 namespace mapperd::test {
 namespace {
 
-// Says its lines, and then ends with `end` or stays silent.
+// Sends its messages, and then either ends with the status `end` or stays silent.
 class Script final : public Stream {
  public:
   Script(std::vector<std::string> lines, absl::Status end)
@@ -37,7 +37,7 @@ class Script final : public Stream {
 
 class RemoteWireTest : public testing::Test {
  protected:
-  // On the TCP port and on a unix socket, in place of whatever was served before.
+  // Serves on the TCP port and on a unix socket, replacing whatever was served before.
   void Serve(const OpenStream& open) {
     const Streams streams = {{MapSource::kPath, [=, this](const auto& request, auto wake) {
                                 ++calls_;
@@ -136,7 +136,8 @@ TEST_F(RemoteWireTest, AWatchOutlivesErrorsAndNeverGoesBack) {
   EXPECT_EQ(fifth.epoch(), Epoch{5});
   EXPECT_FALSE(IsReadable(watch, 0));
 
-  // The error that follows shows that the older maps have been heard. It recurs with each call.
+  // The error at the end of the script proves that the older maps have been received. It recurs on
+  // each connection.
   const auto next_epoch = [&] {
     Opened next = Next(watch);
     while (next.status == MAPC_ERR_DAMAGED) next = Next(watch);
@@ -151,7 +152,7 @@ TEST_F(RemoteWireTest, AWatchOutlivesErrorsAndNeverGoesBack) {
   Play({PiecesOf(At(1, 60))[0]});
   EXPECT_EQ(next_epoch(), Epoch{1}) << "a new history";
 
-  // A lone root is a whole map only if the files of `seen` count as held.
+  // A root with no files makes a whole map only if the watch reuses the files of `seen`.
   Play({PiecesOf(At(7, 70))[0]});
   EXPECT_EQ(Next(Follow(unix_, "", fifth.snapshot.get())).epoch(), Epoch{7});
 }
@@ -192,7 +193,7 @@ TEST_F(RemoteWireTest, AWithdrawnCredentialReadsNoMoreUntilItIsRenewed) {
   EXPECT_EQ(Next(watch).epoch(), Epoch{2});
 }
 
-TEST_F(RemoteWireTest, ADaemonThatWelcomesUsMustStillBeOfOurCluster) {
+TEST_F(RemoteWireTest, ADaemonThatAcceptsUsMustStillBeOfOurCluster) {
   cluster_.AdvanceAuthority();
   cluster_.AdvanceAuthority();
   // It signs with the new authority and trusts the old too. Our credential knows only the old.

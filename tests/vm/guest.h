@@ -19,7 +19,7 @@ class Guest {
   // Runs one line of bash as root, with -e and pipefail. Gives its output and errors, without the
   // last line break, and then " (status N)" if it fails.
   std::string Run(const std::string& line);
-  // Runs `line` until it succeeds, and returns the empty string, or else its last answer.
+  // Runs `line` until it succeeds, and then returns "". On a timeout, returns its last output.
   std::string Await(const std::string& line);
 
  private:

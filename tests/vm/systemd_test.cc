@@ -1,5 +1,5 @@
-// The package, its units and mapctl prove, under real systemd and with a Soft-RoCE device. Booting
-// is slow, so this is one story.
+// Tests the package, its units and mapctl prove, under real systemd and with a Soft-RoCE device.
+// Booting is slow, so everything is in one test.
 #include "core/fabric/generate.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
@@ -10,8 +10,8 @@
 namespace mapperd {
 namespace {
 
-// Near enough for the coordinator to announce it, which shows that the agent has read such a
-// credential.
+// An expiry that is near enough for the coordinator to announce it. The announcement proves that
+// the agent has read the credential with this expiry.
 const Time kSoon = std::chrono::floor<std::chrono::days>(std::chrono::system_clock::now()) +
                    kExpiryNoticePeriod / 2;
 
@@ -80,7 +80,7 @@ class SystemdTest : public testing::Test {
     EXPECT_EQ(Show("mapperd", "ActiveState,UnitFileState"), "inactive\ndisabled");
     Do("usermod -aG staff mapperd; chmod -R go= /etc/mapperd*");
     Do("systemd-analyze verify --man=no mapperd{,-agent}{,@b}.service mapperd-files{,@b}.path");
-    // An exposure of 2.0 on its scale of 10.
+    // The threshold allows an exposure of 2.0 on systemd's scale of 10.
     Do("systemd-analyze security --threshold=20 mapperd{,-agent}{,@b}.service >/dev/null");
   }
 
@@ -227,7 +227,7 @@ TEST_F(SystemdTest, TheInstalledUnitsKeepANodeServed) {
   ASSERT_NO_FATAL_FAILURE(Install());
   AnAgentFollowsALateAdapter();
   ProveFindsWhoseRdmaTrafficItIs();
-  Do("mv /etc/mapperd/next.pem /etc/mapperd/credential.pem");  // Root's alone.
+  Do("mv /etc/mapperd/next.pem /etc/mapperd/credential.pem");  // Only root can read it.
   ACandidateRunsFromTheTemplate();
   ALateHostNameIsSeen();
   TheNewCredentialIsInForce();

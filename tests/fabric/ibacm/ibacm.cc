@@ -18,7 +18,7 @@ namespace {
 
 constexpr char kSocket[] = "/run/ibacm-unix.sock";
 
-// Bound or connected to `path`, as `attach` says. It waits for no answer beyond kDeadline.
+// Returns a socket that `attach` has bound or connected to `path`. Reads time out after kDeadline.
 Descriptor UnixSocket(int type, decltype(&connect) attach, const std::filesystem::path& path) {
   Descriptor made(socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
   const timeval deadline{.tv_sec = kDeadline.count()};
@@ -133,7 +133,7 @@ Ibacm::Ibacm(Simulator& simulator, Guid node, const std::filesystem::path& run_d
   command.environment["LD_PRELOAD"].insert(0, "./stand-in.so:");
   command.environment["IBACM_STAND_IN_DIR"] = folder_.path();
   command.environment["MAPPERD_RUN_DIR"] = run_dir;
-  // Freed memory is spoilt at once, so that a later use shows.
+  // Freed memory is overwritten at once, so that a use after free shows.
   command.environment["GLIBC_TUNABLES"] = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0";
   process_ = Must(Process::Start(command));
   const auto is_up = [&] { return std::filesystem::exists(folder_ / "netlink"); };
@@ -150,7 +150,8 @@ void Ibacm::Raise(ibv_event_type event, ibv_port_state state, Lid lid) {
   const std::size_t before = Log().size();
   SendTo(UnixSocket(SOCK_DGRAM, connect, folder_ / "events"),
          fmt::format("{} {} {}", static_cast<int>(event), static_cast<int>(state), Raw(lid)));
-  // It has one thread for events and requests, so it is enough that it has begun.
+  // ibacm handles events and requests on one thread, so it is enough to see that it has begun on
+  // the event.
   if (!WaitUntil([&] { return Log().find("processing async", before) != std::string::npos; })) {
     throw std::runtime_error("ibacm ignores an event:\n" + EndOf(Log()));
   }

@@ -12,7 +12,7 @@
 
 namespace mapperd::test {
 
-// A path record by saquery's names for its fields. Empty if there is no path.
+// A path record, keyed by saquery's names for its fields. Empty if there is no path.
 using PathFields = std::map<std::string, std::string>;
 PathFields FieldsOf(const ibv_path_record& path);
 // From the indented lines that saquery or ib_acme prints, with numbers in decimal.
@@ -38,7 +38,7 @@ class Ibacm {
         const std::string& addresses);
 
   std::string Log() const;
-  std::size_t SaQueries() const;  // That ibacm has really sent.
+  std::size_t SaQueries() const;  // How many queries ibacm has really sent.
   // Tells ibacm of an event, after which the port is as given, and waits until it has acted.
   void Raise(ibv_event_type event, ibv_port_state state, Lid lid);
 

@@ -93,7 +93,8 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
   return 0;
 }
 
-// The parentheses keep the macro of that name away. It passes a whole ibv_port_attr.
+// The parentheses prevent expansion of the macro of the same name. That macro passes a whole
+// ibv_port_attr.
 int(ibv_query_port)(ibv_context* /*context*/, std::uint8_t /*port_num*/,
                     _compat_ibv_port_attr* port_attr) {
   auto& attributes = *reinterpret_cast<ibv_port_attr*>(port_attr);

@@ -9,8 +9,8 @@
 
 namespace mapperd {
 
-// For one thread at a time, and one writer in a folder: see LockFolder(). After a failure readers
-// still see a whole map, and the call may be tried again. The files outlive the writer.
+// Use it from one thread at a time, and have only one writer in a folder. After a failure, readers
+// still see a whole map, and the call may be retried. The files outlive the writer.
 class MapFileWriter {
  public:
   explicit MapFileWriter(const std::filesystem::path& run_dir);
@@ -22,8 +22,9 @@ class MapFileWriter {
   // store starts after it, so that no job sees epochs go back.
   Epoch epoch() const;
 
-  // Swaps in `map` and wakes the watchers. A file that is already right is not written. A new map
-  // is not installed and was confirmed when it changed; the same map again keeps its confirmation.
+  // Activates `map` and wakes the watchers. Files that have not changed are not rewritten. A new
+  // map is marked as not installed, and as confirmed at its changed_at. Publishing the same map
+  // again keeps its confirmation.
   absl::Status Publish(const Map& map);
   // Publish() and Confirm() in one step, so that no reader sees the state between them.
   absl::Status Publish(const Map& map, Time confirmed_at, bool installed);

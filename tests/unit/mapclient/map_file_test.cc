@@ -1,4 +1,5 @@
-// The files themselves: what the writer rewrites, and what a reader makes of odd ones.
+// The map files themselves: which files the writer rewrites, and how a reader handles unusual or
+// damaged files.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -32,7 +33,7 @@ class MapFileTest : public Published {
     }
     return {};
   }
-  // A second name, which loses its link to the first when that file is replaced.
+  // Makes a hard link. Its link count drops when the original file is replaced.
   std::filesystem::path Pin(std::string_view prefix) const {
     create_hard_link(PathOf(prefix), scratch_ / prefix);
     return scratch_ / prefix;
@@ -63,7 +64,7 @@ class MapFileTest : public Published {
     return MAPC_OK;
   }
 
-  // With every section: the first host has an agent.
+  // The first host has an agent, so the files have every section.
   static Map Detailed(Map map) {
     const Host host = HostsOf(map.fabric)[0];
     const Guid port = host.ports[0]->guid;
@@ -180,7 +181,7 @@ TEST_F(MapFileTest, OldFilesGoWithoutBreakingReaders) {
   EXPECT_EQ(hops, 3);
 }
 
-TEST_F(MapFileTest, DamageIsAnErrorOrHarmlessAndIsMended) {
+TEST_F(MapFileTest, DamageIsAnErrorOrHarmlessAndIsRepaired) {
   Publish(Detailed(FirstMap(FatTree3(6))));
   std::string want, got;
   ASSERT_EQ(ReadAll(want), MAPC_OK);

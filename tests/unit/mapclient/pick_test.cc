@@ -1,4 +1,4 @@
-// mapc_snapshot_pick against a search through every subset.
+// Compares mapc_snapshot_pick with an exhaustive search of all subsets.
 #include <bit>
 #include <numeric>
 
@@ -11,7 +11,7 @@ namespace {
 
 using Indexes = std::vector<std::uint32_t>;
 
-// The aim of mapclient.h, worked out pair by pair from the routes. Less is better.
+// The objective that mapclient.h states, computed pair by pair from the routes. Lower is better.
 class Judge {
  public:
   Judge(const mapclient::Snapshot& map, const Indexes& near) {

@@ -1,4 +1,5 @@
-// What a runtime asks: names, addresses, states, paths, places and rails. Through the C++ wrapper.
+// The look-ups that an MPI runtime makes: names, addresses, states, paths, places and rails. The
+// tests use the C++ wrapper.
 #include <gmock/gmock.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -155,7 +156,7 @@ TEST_F(RuntimeTest, AHostGoesThroughEveryStateAndItsRebootRewritesNoHostsFile) {
   EXPECT_EQ(hosts_file(), first);
 }
 
-TEST_F(RuntimeTest, APathIsExactOnlyByTheManagersRules) {
+TEST_F(RuntimeTest, APathIsExactOnlyWithTheSmsRules) {
   const auto path = [&](std::size_t from, std::size_t to, std::uint16_t pkey = 0) {
     const auto found = Show().Path(Raw(PortOf(from)), Raw(PortOf(to)), 0, pkey);
     if (!found) return std::string(mapc_status_text(found.status()));
@@ -204,7 +205,7 @@ TEST_F(RuntimeTest, RulesOutlastARebootButNotTheirMaster) {
 }
 
 TEST_F(RuntimeTest, PlacesFollowTheCablesWhateverTheNamesAndFaults) {
-  // Three hosts on a leaf and nine in a pod, under names that say nothing of it.
+  // Each leaf has three hosts and each pod nine. The hosts' names do not reveal their places.
   const Fabric tree = FatTree3(6);
   std::vector<Node> nodes(tree.nodes().begin(), tree.nodes().end());
   std::vector<std::string> names;

@@ -94,7 +94,7 @@ TEST_F(WatchTest, GoesOnAfterTheDaemonIsKilled) {
   RestartWriter();
   Publish(map_);
   EXPECT_TRUE(Readable(watch));
-  EXPECT_EQ(Next(watch), 0);  // The same epoch is no news.
+  EXPECT_EQ(Next(watch), 0);  // The same epoch is not delivered again.
   EXPECT_FALSE(Readable(watch));
   PublishNext();
   EXPECT_TRUE(Readable(watch));
