@@ -185,8 +185,9 @@ TEST_F(RemoteTest, TheModuleIsFoundBesideTheLibraryAndKeepsToItself) {
   BringUp(0);
   EXPECT_THAT(Must(OutputOf({{"nm", "-D", "--defined-only", Built("lib/libmapclient-grpc.so")}})),
               testing::MatchesRegex("[0-9a-f]+ T mapclient_module_1\n"));
-  EXPECT_THAT(Must(OutputOf({{"objdump", "-p", Built("lib/libmapclient-grpc.so")}})),
-              testing::Not(testing::ContainsRegex("NEEDED +lib(grpc|gpr|upb|protobuf)")));
+  EXPECT_THAT(
+      Must(OutputOf({{"objdump", "-p", Built("lib/libmapclient-grpc.so")}})),
+      testing::Not(testing::ContainsRegex("NEEDED +lib(grpc|gpr|upb|protobuf|spdlog|toml)")));
   ExpectTheGuestWorks(guest_, "");
 
   Must(OutputOf({{CMAKE_COMMAND, "--install", Built("libmapclient"), "--component", "mapclient",
