@@ -6,6 +6,7 @@
 #include "core/commit/safe_waves.h"
 #include "core/util/listing.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "mapperd/install/plugins.h"
 
@@ -14,16 +15,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// For a plug-in to find a daemon that has just started, or the map to lose a master that has died.
+// A missing plug-in is no problem for this long. That gives the plug-in time to connect to a new
+// daemon, and gives the map time to drop a master SM that has died.
 constexpr auto kGrace = 2s;
-constexpr auto kLongSweep = 2min;      // Waiting for OpenSM is no problem until then.
+constexpr auto kLongSweep = 2min;      // A longer wait for OpenSM is shown as a problem.
 constexpr auto kShortestRetry = 20ms;  // Time for the failed switches to be probed.
 constexpr auto kLongestRetry = 5000ms;
 
 struct Mail {
   std::vector<InstallRequest> releases;
-  std::shared_ptr<const Map> watched;  // It came after the releases.
-  std::uint64_t holding = 0;
+  std::shared_ptr<const Map> watched;  // From a Watch that followed the last Install.
+  std::uint64_t snapshot_id = 0;
   std::optional<std::uint64_t> sweep_to_release;
   Blocks doubts;
   bool is_due = false;  // The switches may be out of step with the map.
@@ -31,13 +33,22 @@ struct Mail {
   bool wants_sweep = false;
 };
 
-// Why a map is not installed, if it is not.
+// Why a map is not installed. kNone means that it is.
 struct Obstacle {
   enum class Kind { kNone, kInterrupted, kWaiting, kNoPlugin, kFailedWrite, kLasting };
   Kind kind = Kind::kNone;
   std::string text;
   std::vector<Problem::Subject> subjects;
 };
+
+void AddBlocks(Blocks& all, const Blocks& more) {
+  for (const auto& [node, numbers] : more) {
+    std::vector<int>& known = all[node];
+    for (const int number : numbers) {
+      if (std::ranges::count(known, number) == 0) known.push_back(number);
+    }
+  }
+}
 
 Plugins::SwitchPaths PathsFrom(const Fabric& fabric, Guid port) {
   Plugins::SwitchPaths paths;
@@ -68,11 +79,11 @@ class PluginInstaller final : public Installer {
                   .on_change = [this](bool someone_left) { Wake(someone_left); }}),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  void Install(InstallRequest release, std::uint64_t holding) override {
+  void Install(InstallRequest release, std::uint64_t snapshot_id) override {
     mailbox_.Post([&](Mail& mail) {
       mail.releases.push_back(std::move(release));
       mail.watched.reset();
-      mail.holding = holding;
+      mail.snapshot_id = snapshot_id;
       mail.is_due = true;
     });
   }
@@ -87,7 +98,7 @@ class PluginInstaller final : public Installer {
   }
   void Doubt(Blocks blocks) override {
     mailbox_.Post([&](Mail& mail) {
-      mail.doubts.merge(blocks);
+      AddBlocks(mail.doubts, blocks);
       mail.is_due = true;
     });
   }
@@ -106,7 +117,8 @@ class PluginInstaller final : public Installer {
   }
 
   void Run(const std::stop_token& stop) {
-    // Both wait until the writes are done, which would otherwise queue behind a sweep's requests.
+    // A sweep is released or requested only after the LFT writes, which would otherwise queue
+    // behind the sweep's SMPs.
     std::optional<std::uint64_t> sweep;
     bool wants_sweep = false;
     while (!stop.stop_requested()) {
@@ -119,7 +131,7 @@ class PluginInstaller final : public Installer {
       if (is_due) TellOfMaster();
       if (release_.map && is_due) {
         const Obstacle obstacle = Attempt(stop);
-        if (obstacle.kind == Kind::kInterrupted) continue;  // By mail that is waiting.
+        if (obstacle.kind == Kind::kInterrupted) continue;  // Newer mail is waiting.
         Show(obstacle);
         release_.installed =
             obstacle.kind == Kind::kNone || (obstacle.kind == Kind::kNoPlugin && release_.stands);
@@ -129,7 +141,7 @@ class PluginInstaller final : public Installer {
       if (sweep) plugins_.ReleaseSweep(*std::exchange(sweep, std::nullopt));
       if (std::exchange(wants_sweep, false)) plugins_.RequestSweep();
       if (!is_due) continue;
-      // These can wait until the switches and the sweep no longer do.
+      // The rest is not urgent, so it comes after the writes and the sweep's release.
       plugins_.ShareAddresses();
       if (release_.installed) verifier_.Check(release_.map->fabric, release_.map->routing.routes);
     }
@@ -137,10 +149,10 @@ class PluginInstaller final : public Installer {
 
   void Read(Mail& mail) {
     if (mail.plugin_left) grace_ends_ = Clock::now() + kGrace;
-    doubts_.merge(mail.doubts);
+    AddBlocks(doubts_, mail.doubts);
     for (InstallRequest& release : mail.releases) {
-      weighed_ = mail.holding;
-      // The same epoch comes again when it has been weighed against a new holding.
+      weighed_ = mail.snapshot_id;
+      // The same map comes again once it has been reconciled with a new LFT snapshot.
       if (release.map == release_.map) {
         release_.stands = release.stands;
         release_.store = std::move(release.store);
@@ -172,7 +184,8 @@ class PluginInstaller final : public Installer {
     }
   }
 
-  // Posts the obstacle once it has lasted longer than is normal for its kind, and sets the retry.
+  // Posts a problem once the reason has lasted longer than is normal for its kind, and schedules
+  // the next attempt.
   void Show(const Obstacle& obstacle) {
     const Clock::time_point now = Clock::now();
     if (obstacle.kind != Kind::kWaiting) waiting_since_ = kNever;
@@ -221,8 +234,8 @@ class PluginInstaller final : public Installer {
     const Fabric& fabric = release_.map->fabric;
     const auto other =
         std::ranges::find(fabric.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
-    // With no master at all, the coordinator has said so already. One whose plug-in is connected
-    // has just handed over, and the map has yet to follow.
+    // If there is no master SM, the coordinator has already posted that problem. If the map's
+    // master has a plug-in connected, that SM has just handed over and the map is about to change.
     if (other == fabric.managers().end() || plugins_.IsConnected(other->port)) {
       return {Kind::kNoPlugin};
     }
@@ -242,8 +255,8 @@ class PluginInstaller final : public Installer {
     const std::optional<Plugins::Master> master = plugins_.master();
     PostNotes(master);
     if (release_.map->fabric.switches().empty()) return {};  // There are no tables.
-    // The coordinator declines to take over. Such a map is what the switches hold, if all were
-    // read.
+    // The coordinator only observes while it declines to take over adaptive routing. Such a map is
+    // a copy of the switches' LFTs, so it counts as installed if every LFT was read.
     if (release_.map->mode == Mode::kObserve) {
       return {release_.map->routing.routes.unread.empty() ? Kind::kNone : Kind::kLasting};
     }
@@ -253,7 +266,8 @@ class PluginInstaller final : public Installer {
       return {Kind::kWaiting, "OpenSM has yet to read the switches' tables: see its log"};
     }
     if (master->holding->id != weighed_) {
-      return {Kind::kWaiting, "no map has been weighed against the switches' tables yet"};
+      return {Kind::kWaiting,
+              "the map has not yet been compared with the tables read back from the switches"};
     }
     return WriteWaves(*master, stop);
   }
@@ -276,8 +290,9 @@ class PluginInstaller final : public Installer {
       return true;
     };
 
-    // A plan starts from what the switches hold, so what is in doubt is set right first, by itself.
-    // A switch that goes on failing must not hold up the others' repairs.
+    // The waves are planned from what the switches hold. So a wave of its own first rewrites the
+    // blocks that drifted or whose last write failed. Its failures are ignored: a switch that keeps
+    // failing must not delay the repair of the others.
     if (std::exchange(last_failed_, false) || !doubts_.empty()) {
       for (auto& [node, path] : paths) path.suspect_blocks = std::move(doubts_[node]);
       doubts_.clear();
@@ -319,7 +334,7 @@ class PluginInstaller final : public Installer {
     registry_.SetNotes(
         StatusRegistry::Topic::kDrift,
         {fmt::format("drift at epoch {}: the table of {} differed from the map in {} blocks, which "
-                     "were mended. Something else may be writing to the switches",
+                     "were rewritten. Something else may be writing to the switches",
                      Raw(release_.map->epoch), ListSome(release_.map->fabric, written.drifted),
                      written.drifted_blocks)});
   }
@@ -339,12 +354,12 @@ class PluginInstaller final : public Installer {
   const Listeners listeners_;
   Mailbox<Mail> mailbox_;
 
-  // The installer's own thread has these.
+  // Only the installer's thread uses the following members.
   InstallRequest release_;
   bool reported_ = true;
   bool is_beside_master_ = false;
-  std::uint64_t offered_ = 0;  // The holding last passed on, and the one last weighed.
-  std::uint64_t weighed_ = 0;
+  std::uint64_t offered_ = 0;  // The last LFT snapshot that was passed to the coordinator.
+  std::uint64_t weighed_ = 0;  // The snapshot that the current map was reconciled with.
   Blocks doubts_;
   bool last_failed_ = false;
   Clock::time_point grace_ends_ = Clock::now() + kGrace;
@@ -352,7 +367,7 @@ class PluginInstaller final : public Installer {
   Clock::time_point next_nudge_;
   Clock::time_point retry_at_ = kNever;
   std::chrono::milliseconds retry_after_ = kShortestRetry;
-  Verifier verifier_{OnAllCores};  // Kept warm, so that a fault costs it only what that changes.
+  Verifier verifier_{OnAllCores};  // Holds the last result, so a repair is verified incrementally.
 
   Plugins plugins_;
   std::jthread thread_;
@@ -365,9 +380,8 @@ absl::StatusOr<std::unique_ptr<Installer>> Installer::Start(const std::filesyste
                                                             StatusRegistry& registry,
                                                             Listeners listeners) {
   const std::filesystem::path path = run_dir / kPluginSocket;
-  absl::StatusOr<Descriptor> socket = opensm::Listen(path);
-  if (!socket.ok()) return socket.status();
-  return std::make_unique<PluginInstaller>(*std::move(socket), path, sweep_hold, registry,
+  ASSIGN_OR_RETURN(Descriptor socket, opensm::Listen(path));
+  return std::make_unique<PluginInstaller>(std::move(socket), path, sweep_hold, registry,
                                            std::move(listeners));
 }
 

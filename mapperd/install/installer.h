@@ -1,5 +1,5 @@
-// Takes the switches from the tables that they hold to the committed ones, through the plug-in in
-// the master OpenSM.
+// Writes a map's routes to the switches' LFTs, in safe waves, through the plug-in in the master
+// OpenSM.
 #pragma once
 
 #include <chrono>
@@ -16,19 +16,20 @@ namespace mapperd {
 
 class Store;
 
-// A map on its way to the switches and, if it is committed, to the clients.
+// A map to be installed in the switches and then, if it is committed, published to the clients.
 struct InstallRequest {
   std::shared_ptr<const Map> map;
-  // The epoch before, and this one's record. Neither is set for a map from before a restart.
+  // The previous committed map, and the record of `map`. Neither is set if `map` was loaded from
+  // the store.
   std::shared_ptr<const Map> previous;
   EpochRecord record;
   std::shared_ptr<Store> store;  // Where its history is.
   bool is_provisional = false;
-  bool stands = false;  // An earlier coordinator installed these routes, so no plug-in need say so.
-  bool installed = false;
+  bool stands = false;     // By an earlier coordinator, so it needs no plug-in here.
+  bool installed = false;  // The result of the last attempt.
 };
 
-// Table blocks, by switch.
+// The numbers of LFT blocks, by the switch's node GUID.
 using Blocks = std::map<Guid, std::vector<int>>;
 
 // Has threads of its own. No call blocks, and any thread may make one.
@@ -37,17 +38,17 @@ class Installer {
   // Called on the installer's threads.
   struct Listeners {
     std::function<void(SmEvents)> on_news;
-    std::function<void(bool)> on_beside_master;      // When a master OpenSM comes or goes here.
-    std::function<void(InstallRequest)> on_attempt;  // After each, failed ones too.
+    std::function<void(bool)> on_beside_master;      // Whether this node has the master SM.
+    std::function<void(InstallRequest)> on_attempt;  // After each attempt, even a failed one.
     std::function<void(InstallRequest)>
-        on_superseded;  // For a map that no attempt was finished on.
+        on_superseded;  // A newer map came before any attempt ended.
   };
 
   static absl::StatusOr<std::unique_ptr<Installer>> Start(const std::filesystem::path& run_dir,
                                                           std::chrono::milliseconds sweep_hold,
                                                           StatusRegistry& registry,
                                                           Listeners listeners);
-  // For observe mode, where a map is what the switches hold and nothing is written.
+  // Starts the installer of observe mode, which writes nothing.
   static absl::StatusOr<std::unique_ptr<Installer>> StandBy(const std::filesystem::path& run_dir,
                                                             StatusRegistry& registry,
                                                             Listeners listeners);
@@ -55,14 +56,14 @@ class Installer {
 
   // Supersedes the last map, even between two of its waves. `holding` is the latest LftSnapshot
   // that the map was weighed against.
-  virtual void Install(InstallRequest release, std::uint64_t holding) = 0;
-  // Installs nothing more, and only keeps a standby OpenSM told of the LIDs in `map`.
+  virtual void Install(InstallRequest release, std::uint64_t snapshot_id) = 0;
+  // Stops installing. A standby OpenSM on this node is still sent the LIDs in `map`.
   virtual void Watch(std::shared_ptr<const Map> map) = 0;
-  // Lets a waiting sweep go on once the maps given so far have been attempted.
+  // Lets OpenSM's held sweep continue, after an attempt to install the latest map.
   virtual void ReleaseSweep(std::uint64_t number) = 0;
-  // Has the blocks read back, and mended if they have drifted.
+  // Reads these blocks back, and rewrites those that differ from the map.
   virtual void Doubt(Blocks blocks) = 0;
-  // For a change that OpenSM has not heard of.
+  // Starts a heavy sweep, for a change whose trap OpenSM did not get.
   virtual void RequestSweep() = 0;
 };
 

@@ -1,8 +1,10 @@
-// The installer of observe mode. It listens for a plug-in only to say that none should be there.
+// The installer of observe mode, which writes nothing. It accepts a plug-in's connection only to
+// report the problem that OpenSM expects routes from mapperd.
 
 #include <set>
 
 #include "common/base/run_dir.h"
+#include "core/util/status_macros.h"
 #include "mapperd/install/installer.h"
 #include "mapperd/install/plugin_listener.h"
 #include "proto/opensm.pb.h"
@@ -10,10 +12,10 @@
 namespace mapperd {
 namespace {
 
-class Bystander final : public Installer {
+class NullInstaller final : public Installer {
  public:
-  Bystander(Descriptor socket, const std::filesystem::path& path, StatusRegistry& registry,
-            Listeners listeners)
+  NullInstaller(Descriptor socket, const std::filesystem::path& path, StatusRegistry& registry,
+                Listeners listeners)
       : registry_(registry),
         listeners_(std::move(listeners)),
         listener_(std::move(socket), path,
@@ -31,7 +33,7 @@ class Bystander final : public Installer {
  private:
   void Hear(const PluginListener::Connection& from, const opensm::ToDaemon* message) {
     if (message && !message->has_state()) return;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     routing_.erase(from);
     if (message && message->state().master() && message->state().fault().empty()) {
       routing_.insert(from);
@@ -48,8 +50,9 @@ class Bystander final : public Installer {
 
   StatusRegistry& registry_;
   const Listeners listeners_;
-  std::mutex mutex_;
-  std::set<PluginListener::Connection> routing_;
+  Mutex mutex_;
+  std::set<PluginListener::Connection> routing_
+      ABSL_GUARDED_BY(mutex_);  // Masters that use our engine.
   PluginListener listener_;
 };
 
@@ -59,9 +62,8 @@ absl::StatusOr<std::unique_ptr<Installer>> Installer::StandBy(const std::filesys
                                                               StatusRegistry& registry,
                                                               Listeners listeners) {
   const std::filesystem::path path = run_dir / kPluginSocket;
-  absl::StatusOr<Descriptor> socket = opensm::Listen(path);
-  if (!socket.ok()) return socket.status();
-  return std::make_unique<Bystander>(*std::move(socket), path, registry, std::move(listeners));
+  ASSIGN_OR_RETURN(Descriptor socket, opensm::Listen(path));
+  return std::make_unique<NullInstaller>(std::move(socket), path, registry, std::move(listeners));
 }
 
 }  // namespace mapperd

@@ -71,7 +71,7 @@ void Plugins::Hear(const Connection& from, const ToDaemon* message) {
   if (message && message->has_snapshot()) {
     holding = opensm::ApplyPatch({}, message->snapshot().routes());
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   heard_.notify_all();
   if (!message) {
     plugins_.erase(from);
@@ -118,7 +118,7 @@ bool Plugins::IsOurs(const Plugin& plugin) const {
   return end != nullptr && end->present;
 }
 
-// While a failed master is still connected, the newer one counts.
+// A failed master may still be connected. The master with the newest LFT snapshot counts.
 const Plugins::Plugin* Plugins::FindMaster() const {
   const Plugin* master = nullptr;
   const auto since = [](const Plugin& plugin) {
@@ -134,7 +134,7 @@ const Plugins::Plugin* Plugins::FindMaster() const {
 void Plugins::PassOnNews() {
   const Plugin* master = FindMaster();
   if (!master) {
-    // One that dies or hands over in a sweep reports no end of it.
+    // A master that dies or hands over during a sweep never reports the sweep's end.
     if (std::exchange(is_sweeping_, false)) listeners_.on_news({.sweeping = false});
     return;
   }
@@ -145,13 +145,13 @@ void Plugins::PassOnNews() {
 }
 
 void Plugins::Follow(std::shared_ptr<const Map> map) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   map_ = std::move(map);
   PassOnNews();
 }
 
 void Plugins::ShareAddresses() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!map_ || plugins_.empty()) return;
   std::vector<opensm::Address> addresses;
   for (const EndPort& end : map_->fabric.end_ports()) {
@@ -167,27 +167,28 @@ void Plugins::ShareAddresses() {
 }
 
 std::optional<Plugins::Master> Plugins::master() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Plugin* master = FindMaster();
   return master ? std::optional(master->about) : std::nullopt;
 }
 
 bool Plugins::HasMaster() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(plugins_, [&](const auto& entry) {
+    mutex_.AssumeHeld();
     return entry.second.is_master && (!map_ || map_->fabric.nodes().empty() ||
                                       map_->fabric.FindEndPort(entry.second.about.port));
   });
 }
 
 bool Plugins::IsConnected(Guid port) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(plugins_,
                              [&](const auto& entry) { return entry.second.about.port == port; });
 }
 
 std::vector<Guid> Plugins::strangers() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Guid> ports;
   for (const auto& [connection, plugin] : plugins_) {
     if (!IsOurs(plugin)) ports.push_back(plugin.about.port);
@@ -196,14 +197,14 @@ std::vector<Guid> Plugins::strangers() const {
 }
 
 void Plugins::ReleaseSweep(std::uint64_t number) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const Plugin* master = FindMaster()) Proceed(*master->about.connection, number);
 }
 
 void Plugins::RequestSweep() {
   ToPlugin message;
   message.set_sweep(true);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const Plugin* master = FindMaster()) master->about.connection->Send(message);
 }
 
@@ -222,18 +223,22 @@ std::optional<Plugins::Written> Plugins::Write(const Master& master, const Route
     sent.mutable_suspect_blocks()->Add(path.suspect_blocks.begin(), path.suspect_blocks.end());
   }
 
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto is_replaced = [&] {
+    mutex_.AssumeHeld();
     const Plugin* now = FindMaster();
     return !now || !now->about.holding || now->about.holding->id != master.holding->id;
   };
   if (is_replaced()) return std::nullopt;
   wave.set_generation(plugins_[master.connection].generation);
   master.connection->Send(message);
-  const auto is_over = [&] { return is_replaced() || plugins_[master.connection].answer; };
-  if (!heard_.wait_for(lock, stop, kSlowWave, is_over) && !stop.stop_requested()) {
+  const auto is_over = [&] {
+    mutex_.AssumeHeld();
+    return is_replaced() || plugins_[master.connection].answer;
+  };
+  if (!heard_.wait_for(mutex_, stop, kSlowWave, is_over) && !stop.stop_requested()) {
     on_slow();
-    heard_.wait_for(lock, stop, kLongestWave, is_over);
+    heard_.wait_for(mutex_, stop, kLongestWave, is_over);
   }
   const auto found = plugins_.find(master.connection);
   if (found == plugins_.end()) return std::nullopt;

@@ -1,12 +1,12 @@
-// The OpenSM plug-ins that are connected: the master's, any standby's, and any that has strayed
-// here from another subnet of the same node.
+// The connected OpenSM plug-ins. One may be the master SM's. Others may belong to a standby SM, or
+// to an SM of another subnet that runs on the same node.
 #pragma once
 
 #include <condition_variable>
 #include <functional>
 #include <map>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "core/fabric/map.h"
 #include "core/fabric/paths.h"
 #include "mapperd/install/plugin_listener.h"
@@ -22,9 +22,9 @@ class Plugins {
   struct Master {
     Connection connection;
     Guid port{};
-    absl::Status fault;  // Why it will write nothing.
+    absl::Status fault;  // Why the plug-in refuses to write, if it does.
     std::vector<std::string> overrides;
-    std::optional<LftSnapshot> holding;  // None until it has read the switches.
+    std::optional<LftSnapshot> holding;  // None until the plug-in has read the LFTs.
   };
 
   struct SwitchPath {
@@ -35,7 +35,7 @@ class Plugins {
   using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
 
   struct Written {
-    Routes held;  // The wave's routes, less what was not written.
+    Routes held;  // The wave's routes, with old entries where a write failed.
     std::uint64_t blocks = 0;
     std::vector<Guid> failed;
     bool in_step = false;
@@ -43,7 +43,7 @@ class Plugins {
     std::uint64_t drifted_blocks = 0;
   };
 
-  // Called on the connections' threads, so that news of a fault never waits for a wave.
+  // Called on the connections' threads, so that a trap never waits for a wave.
   struct Listeners {
     std::function<void(SmEvents)> on_news;  // From the master alone.
     std::function<void(std::uint64_t blocks)> on_sweep;
@@ -53,21 +53,23 @@ class Plugins {
   Plugins(Descriptor socket, std::filesystem::path path, std::chrono::milliseconds sweep_hold,
           Listeners listeners);
 
-  // Only a plug-in on one of this map's ports is listened to, or given anything.
+  // Sets the map that defines our subnet. A plug-in whose port is not in the map is ignored.
   void Follow(std::shared_ptr<const Map> map);
-  void ShareAddresses();  // Those of that map, with each plug-in that lacks them.
+  void ShareAddresses();  // Sends the map's LIDs to each plug-in that lacks them.
 
   std::optional<Master> master() const;
-  bool HasMaster() const;               // Also one that may be ours, as the map is old or missing.
+  // Unlike master(), this also counts a master whose port is absent from the map, and any master
+  // while there is no map.
+  bool HasMaster() const;
   bool IsConnected(Guid port) const;    // Master or not.
-  std::vector<Guid> strangers() const;  // Their ports.
+  std::vector<Guid> strangers() const;  // The ports of other subnets' SMs.
 
   void ReleaseSweep(std::uint64_t number);
   void RequestSweep();
 
-  // Has `master` go from `from`, which it holds, to `to`, and waits for the switches. Calls
-  // `on_slow` once if that takes long. Nothing if it was lost, replaced or stuck: it then
-  // reconnects and says what it holds.
+  // Writes one wave: `master` holds the routes `from`, and is to write `to`. Waits for the
+  // switches' answers, and calls `on_slow` once if that takes long. Returns nothing if the master
+  // was lost, replaced or stuck. The plug-in then reconnects and sends a new LFT snapshot.
   std::optional<Written> Write(const Master& master, const Routes& from, const Routes& to,
                                const SwitchPaths& paths, const std::stop_token& stop,
                                const std::function<void()>& on_slow);
@@ -77,26 +79,25 @@ class Plugins {
     Master about;
     bool is_master = false;
     std::uint64_t generation = 0;
-    SmEvents missed;  // From before it was known to be this subnet's master.
+    SmEvents missed;  // Kept until the plug-in is known to be this subnet's master.
     std::vector<opensm::Address> addresses;
     std::shared_ptr<const opensm::ToDaemon> answer;
   };
 
   void Hear(const Connection& from, const opensm::ToDaemon* message);
   void Greet(Plugin& plugin, const Connection& from, const opensm::ToDaemon& message) const;
-  // These need the lock.
-  bool IsOurs(const Plugin& plugin) const;
-  const Plugin* FindMaster() const;
-  void PassOnNews();
+  bool IsOurs(const Plugin& plugin) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  const Plugin* FindMaster() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PassOnNews() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::chrono::milliseconds sweep_hold_;
   const Listeners listeners_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;  // Held while the listeners run.
   std::condition_variable_any heard_;
-  std::shared_ptr<const Map> map_;
-  std::map<Connection, Plugin> plugins_;
-  std::uint64_t holdings_ = 0;
-  bool is_sweeping_ = false;  // By the last news that was passed on.
+  std::shared_ptr<const Map> map_ ABSL_GUARDED_BY(mutex_);
+  std::map<Connection, Plugin> plugins_ ABSL_GUARDED_BY(mutex_);
+  std::uint64_t holdings_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_sweeping_ ABSL_GUARDED_BY(mutex_) = false;  // As the listener was last told.
   PluginListener listener_;
 };
 

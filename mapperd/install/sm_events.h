@@ -1,4 +1,4 @@
-// What the installer learns beside the master OpenSM, for whoever makes the maps.
+// What the master OpenSM has reported since the coordinator last looked, and where else to probe.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,9 @@
 
 namespace mapperd {
 
-// What the switches hold, as a new master or a new connection to one found them. Nothing is
-// installed until a map has been weighed against it.
+// The switches' LFTs as the plug-in knows them. The plug-in sends a snapshot when its OpenSM
+// becomes master, and on each new connection. Nothing is installed until the map has been compared
+// with it.
 struct LftSnapshot {
   std::uint64_t id = 0;
   Routes routes;
@@ -20,8 +21,8 @@ struct LftSnapshot {
 struct SmEvents {
   std::set<Guid> trapped;  // Port GUIDs of switches that have reported a link's change.
   std::set<Guid> suspect;  // Node GUIDs of switches that are worth a look.
-  std::set<Guid> doubted;  // Port GUIDs of hosts whose agents see them otherwise.
-  std::optional<std::uint64_t> waiting_sweep;  // To be released once those are dealt with.
+  std::set<Guid> doubted;  // Port GUIDs whose agents disagree with the map.
+  std::optional<std::uint64_t> waiting_sweep;  // Held until the faults above are repaired.
   std::optional<bool> sweeping;
   std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
   std::optional<LftSnapshot> holding;

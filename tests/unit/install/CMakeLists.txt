@@ -1,0 +1,1 @@
+mapperd_test(install_test LABEL unit THREADED DEPS installer sim)

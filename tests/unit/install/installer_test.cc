@@ -1,0 +1,88 @@
+// The real installer, with this test in the place of OpenSM's plug-in.
+#include "mapperd/install/installer.h"
+
+#include <future>
+
+#include "common/base/run_dir.h"
+#include "core/fabric/generate.h"
+#include "gmock/gmock.h"
+#include "mapperd/opensm/protocol/wire.h"
+#include "proto/opensm.pb.h"
+#include "tools/sim/files.h"
+#include "tools/sim/story.h"
+
+namespace mapperd {
+namespace {
+
+using namespace std::chrono_literals;
+using ::testing::UnorderedElementsAre;
+
+class InstallerTest : public testing::Test {
+ protected:
+  // Connects as a master whose switches hold the map's routes. Returns the id of that snapshot.
+  std::uint64_t ConnectMaster() {
+    plugin_.emplace(opensm::Connect(run_dir_ / kPluginSocket));
+    opensm::ToDaemon message;
+    message.mutable_state()->set_protocol(opensm::kProtocol);
+    message.mutable_state()->set_port(Raw(map_->fabric.end_ports().back().guid));
+    message.mutable_state()->set_master(true);
+    plugin_->Send(message);
+    opensm::MakePatch({}, map_->routing.routes, *message.mutable_snapshot()->mutable_routes());
+    plugin_->Send(message);
+    return snapshot_id_.get_future().get();
+  }
+
+  // Confirms the next wave, and returns the blocks of `node` that the wave asked to read back.
+  std::vector<int> ConfirmWave(Guid node) {
+    opensm::ToPlugin message;
+    while (plugin_->Receive(message) && !message.has_wave()) continue;
+    opensm::ToDaemon answer;
+    answer.mutable_written()->set_in_step(true);
+    plugin_->Send(answer);
+    for (const opensm::ToPlugin::SwitchPath& path : message.wave().paths()) {
+      if (Guid{path.node()} == node)
+        return {path.suspect_blocks().begin(), path.suspect_blocks().end()};
+    }
+    return {};
+  }
+
+  const std::shared_ptr<const Map> map_ =
+      std::make_shared<Map>(test::RoutedMap(RandomFabric(1, 3)));
+  const test::ScratchDir run_dir_;
+  StatusRegistry registry_{{}};
+  std::promise<std::uint64_t> snapshot_id_;
+  std::promise<void> installed_;
+  std::once_flag first_install_;
+  std::unique_ptr<Installer> installer_ =
+      Installer::Start(run_dir_.path(), 1s, registry_,
+                       {.on_news =
+                            [this](const SmEvents& events) {
+                              if (events.holding) snapshot_id_.set_value(events.holding->id);
+                            },
+                        .on_beside_master = [](bool) {},
+                        .on_attempt =
+                            [this](const InstallRequest& request) {
+                              if (!request.installed) return;
+                              std::call_once(first_install_, [this] { installed_.set_value(); });
+                            },
+                        .on_superseded = [](const InstallRequest&) {}})
+          .value();
+  std::optional<opensm::Wire> plugin_;
+};
+
+TEST_F(InstallerTest, EveryDriftedBlockOfASwitchIsReadBackThoughOthersWerePending) {
+  const Guid node = map_->fabric.switches().front();
+  installer_->Install({.map = map_}, 0);
+  installer_->Doubt({{node, {0, 1}}});
+  const std::uint64_t snapshot = ConnectMaster();
+  installer_->Doubt({{node, {1, 2}}});
+  installer_->Doubt({{node, {3}}});
+
+  installer_->Install({.map = map_}, snapshot);
+  EXPECT_THAT(ConfirmWave(node), UnorderedElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(ConfirmWave(node), testing::IsEmpty());
+  installed_.get_future().wait();
+}
+
+}  // namespace
+}  // namespace mapperd
