@@ -20,10 +20,10 @@ inline Time WallTime() {
 class Stopwatch {
  public:
   // Adds the time since the last lap to `record`, under `step`.
-  void Lap(std::string step, EpochRecord& record) {
+  void Lap(StepKind step, EpochRecord& record) {
     const Clock::time_point start = std::exchange(start_, Clock::now());
     record.steps.push_back(
-        {std::move(step), std::chrono::duration_cast<std::chrono::microseconds>(start_ - start)});
+        {step, std::chrono::duration_cast<std::chrono::microseconds>(start_ - start)});
   }
 
  private:

@@ -52,9 +52,12 @@ absl::StatusOr<BareDelta> CheckAndEncodeBareDelta(const Map& from, const Map& to
 absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view nodes,
                                    std::string_view columns);
 
-// The cause and the steps' names are made Printable(), since the message holds UTF-8.
+// The message holds UTF-8, so all text is made Printable(). It has no field for `install_state`:
+// FromProto() infers the state from the steps "install" and "activate".
 void ToProto(const EpochRecord& record, v1::EpochRecord* message);
 EpochRecord FromProto(const v1::EpochRecord& message);
+// Keeps `install_state` even if the step that shows it was not timed, by adding that step with a
+// duration of zero.
 std::string EncodeRecord(const EpochRecord& record);
 absl::StatusOr<EpochRecord> DecodeRecord(std::string_view bytes);
 

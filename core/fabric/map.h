@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <set>
 #include <string>
@@ -107,13 +108,44 @@ struct Disturbance {
   friend bool operator==(const Disturbance&, const Disturbance&) = default;
 };
 
-// The story of one epoch, for `mapctl history`.
+// The timed steps in the making of an epoch. kUnknown is a step of a later release.
+enum class StepKind : std::uint8_t {
+  kProbe,
+  kRoute,
+  kVerify,
+  kAgree,
+  kCommit,
+  kPlan,
+  kInstall,
+  kActivate,
+  kUnknown
+};
+
+// The steps' names, by StepKind. They are stored in records and shown to users, so they are fixed.
+inline constexpr std::array<std::string_view, 8> kStepNames = {
+    "probe", "route", "verify", "agree", "commit", "plan", "install", "activate"};
+
+// How far an epoch is known to have got. The later states are recorded after the commit, on a
+// best-effort basis, so an epoch may have got further than its record says.
+enum class InstallState : std::uint8_t {
+  kCommitted,  // The map is in the store. The record's `routes` may not have been counted yet.
+  kActivated,  // The map was announced to the nodes, and `routes` has been counted.
+  // The epoch needed LFT writes, and all its waves were written. An epoch that needed no write
+  // stays kActivated.
+  kInstalled,
+};
+
+// What happened in one epoch, for `mapctl history`.
 struct EpochRecord {
   struct Step {
-    // "probe", "route", "verify", "agree", "commit", "plan", "install" or "activate".
-    std::string name;
+    StepKind kind = StepKind::kUnknown;
     std::chrono::microseconds took{};
+    std::string unknown_name{};  // Set only for kUnknown.
 
+    std::string name() const {
+      return kind == StepKind::kUnknown ? unknown_name
+                                        : std::string(kStepNames[static_cast<std::size_t>(kind)]);
+    }
     friend bool operator==(const Step&, const Step&) = default;
   };
   Epoch epoch{};
@@ -123,7 +155,8 @@ struct EpochRecord {
   std::uint64_t paused = 0;  // Entries of working host routes that were blank for a wave.
   std::uint32_t waves = 0;
   std::uint64_t blocks = 0;  // Table blocks written.
-  std::vector<Step> steps;
+  std::vector<Step> steps;   // For people and metrics. Decide by `install_state` instead.
+  InstallState install_state = InstallState::kCommitted;
   // How the nodes answered. The lists hold printable lines, and only the first few.
   std::uint32_t asked = 0;
   std::uint32_t acknowledged = 0;

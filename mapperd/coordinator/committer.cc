@@ -223,7 +223,7 @@ absl::Status Committer::Commit(const std::shared_ptr<Map>& draft, EpochRecord re
   has_failed_ = true;
   const Report report = parts_.verifier.Check(next.fabric, next.routing.routes);
   if (absl::Status status = Judge(next, report); !status.ok()) return status;
-  stopwatch.Lap("verify", record);
+  stopwatch.Lap(StepKind::kVerify, record);
 
   InstallRequest release{.map = before};
   if (changed) {
@@ -235,7 +235,7 @@ absl::Status Committer::Commit(const std::shared_ptr<Map>& draft, EpochRecord re
     if (custody_.is_provisional()) record.cause = "provisional routes adopted: " + record.cause;
     std::shared_ptr<const Map> map = draft;
     if (absl::Status agreed = Agree(map, record, disputed); !agreed.ok()) return agreed;
-    if (record.asked > 0) stopwatch.Lap("agree", record);
+    if (record.asked > 0) stopwatch.Lap(StepKind::kAgree, record);
     const Map none;
     absl::Status status = store_->Commit(IsEmpty(*before) ? none : *before, *map, record);
     parts_.registry.SetProblem(StatusRegistry::Topic::kStore, ProblemKind::kStoreFailed, status);
@@ -245,7 +245,7 @@ absl::Status Committer::Commit(const std::shared_ptr<Map>& draft, EpochRecord re
       return absl::UnavailableError(std::string(status.message()));
     }
     if (!status.ok()) return status;
-    stopwatch.Lap("commit", record);
+    stopwatch.Lap(StepKind::kCommit, record);
     parts_.registry.Update([&](DaemonStatus& condition) {
       condition.committed = map->epoch;
       condition.installed = false;

@@ -352,7 +352,7 @@ class FabricCoordinator final : public Coordinator {
         Draft(*base, committed.policy, lft_reader_ ? Mode::kObserve : Mode::kRoute);
     const Map& next = *draft;
     EpochRecord record{.cause = CauseOf(committed, next)};
-    stopwatch.Lap("probe", record);
+    stopwatch.Lap(StepKind::kProbe, record);
     registry_.SetProblems(StatusRegistry::Topic::kManager,
                           manager_watch_.Problems(next.fabric, Clock::now()));
     if (lft_reader_) {
@@ -360,7 +360,7 @@ class FabricCoordinator final : public Coordinator {
     } else {
       route_updater_->Fill(*base, committer_->held(), committer_->store(), draft, record.cause);
     }
-    stopwatch.Lap("route", record);
+    stopwatch.Lap(StepKind::kRoute, record);
 
     // A host's reboot writes nothing, so OpenSM need not wait for its commit.
     const bool keeps_routes = next.routing.routes == base->routing.routes;
@@ -402,7 +402,7 @@ class FabricCoordinator final : public Coordinator {
     absl::StatusOr<Decision> decision = request.decide(*map);
     if (!decision.ok()) return decision.status();
     EpochRecord record{.cause = decision->cause};
-    request.stopwatch.Lap("route", record);
+    request.stopwatch.Lap(StepKind::kRoute, record);
     const bool has_new_homes = decision->next.routing.homes != map->routing.homes;
     if (has_new_homes && !settings_.etcd.empty() && !committer_->custody().is_beside_master()) {
       return absl::UnavailableError(
@@ -456,7 +456,7 @@ class FabricCoordinator final : public Coordinator {
     const auto next = std::make_shared<Map>(*map);
     next->routing = std::move(tidied->routing);
     EpochRecord record{.cause = std::move(tidied->cause)};
-    stopwatch.Lap("route", record);
+    stopwatch.Lap(StepKind::kRoute, record);
     const absl::Status status = Commit(next, record, stopwatch);
     if (status.ok()) return;
     route_updater_->UndoTidy();

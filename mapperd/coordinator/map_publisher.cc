@@ -75,10 +75,11 @@ void MapPublisher::Publish(InstallRequest release) {
     active_ = {};
     return;
   }
+  record.install_state = std::max(record.install_state, InstallState::kActivated);
   if (is_new) {
-    stopwatch.Lap("activate", record);
+    stopwatch.Lap(StepKind::kActivate, record);
     publish_(active_.map, record);
-  } else if (std::ranges::count(record.steps, "activate", &EpochRecord::Step::name) == 0) {
+  } else if (std::ranges::count(record.steps, StepKind::kActivate, &EpochRecord::Step::kind) == 0) {
     record.steps.push_back(earlier.record.steps.back());
   }
   if (active_.previous && active_.store && record != earlier.record) {

@@ -23,18 +23,16 @@ std::optional<Routing> HomeUnlessFrozen(const Map& map) {
 bool IsAnothersWork(const Routes& held, const Map& map, const Map& next, Store* store) {
   if (!IsForeign(held, next, map)) return false;
   if (!store) return true;
-  for (const EpochRecord& record :
-       store->History(kEpochsToLookBack).value_or(std::vector<EpochRecord>())) {
-    const auto has_step = [&](std::string_view name) {
-      return std::ranges::count(record.steps, name, &EpochRecord::Step::name) > 0;
-    };
-    // A record with no such step was cut short before its routes were counted.
-    if (record.routes.excess > 0 || !has_step("activate")) {
-      const absl::StatusOr<Map> before = store->MapAt(Epoch{Raw(record.epoch) - 1});
+  const auto history = store->History(kEpochsToLookBack + 1).value_or(std::vector<EpochRecord>());
+  for (std::size_t i = 0; i + 1 < history.size(); ++i) {
+    const EpochRecord& record = history[i];
+    // An epoch that was only committed was cut short before its routes were counted.
+    if (record.routes.excess > 0 || record.install_state == InstallState::kCommitted) {
+      const absl::StatusOr<Map> before = store->MapAt(history[i + 1].epoch);
       if (!before.ok() || before->mode != Mode::kRoute) break;
       if (!IsForeign(held, next, *before)) return false;
     }
-    if (has_step("install")) break;
+    if (record.install_state == InstallState::kInstalled) break;
   }
   return true;
 }

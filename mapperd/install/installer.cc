@@ -301,7 +301,7 @@ class PluginInstaller final : public Installer {
     }
     absl::StatusOr<Waves> waves = PlanSafeWaves(verifier_, Align(last.held, map.fabric), map);
     if (!waves.ok()) return {Kind::kLasting, std::string(waves.status().message())};
-    stopwatch.Lap("plan", timed);
+    stopwatch.Lap(StepKind::kPlan, timed);
     const bool writes = !waves->states.empty();
     // With nothing to write, one empty wave tells whether the switches are in step.
     if (!writes) waves->states.push_back(map.routing.routes);
@@ -315,10 +315,10 @@ class PluginInstaller final : public Installer {
         return {Kind::kInterrupted};
       }
     }
-    stopwatch.Lap("install", timed);
-    if (writes &&
-        std::ranges::count(release_.record.steps, "install", &EpochRecord::Step::name) == 0) {
+    stopwatch.Lap(StepKind::kInstall, timed);
+    if (writes && release_.record.install_state != InstallState::kInstalled) {
       release_.record.steps = std::move(timed.steps);
+      release_.record.install_state = InstallState::kInstalled;
     }
     if (last.in_step && std::cmp_equal(paths.size(), Count(map.fabric).switches)) return {};
     return {Kind::kWaiting, "OpenSM has not brought up every switch of the map: see its log"};

@@ -129,7 +129,7 @@ class EpochTotals {
     const std::size_t answered = record.acknowledged + record.objections.size();
     silent_ = record.asked - std::min<std::size_t>(record.asked, answered);
     for (const EpochRecord::Step& step : record.steps) {
-      steps_.try_emplace(Printable(step.name), kBuckets)
+      steps_.try_emplace(Printable(step.name()), kBuckets)
           .first->second.Observe(Seconds(step.took).count());
     }
   }

@@ -115,9 +115,10 @@ TEST_F(AdminTest, HistoryTellsEachEpochsStoryAndIsBounded) {
   EXPECT_EQ(record.blocks, Writes() - writes);
   std::vector<std::string> steps;
   steps.reserve(record.steps.size());
-  for (const EpochRecord::Step& step : record.steps) steps.push_back(step.name);
+  for (const EpochRecord::Step& step : record.steps) steps.push_back(step.name());
   EXPECT_THAT(steps, testing::ElementsAre("probe", "route", "verify", "commit", "plan", "install",
                                           "activate"));
+  EXPECT_EQ(record.install_state, InstallState::kInstalled);
   for (int i = 0; i < 6; ++i) Mapctl({i % 2 == 0 ? "freeze" : "thaw", "--wait"});
   site().WaitFor("pruning", [&] { return site().History().size() == 3; });
 }

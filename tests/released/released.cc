@@ -62,7 +62,7 @@ std::vector<std::string> StepsOf(const EpochRecord& record) {
   std::vector<std::string> steps;
   steps.reserve(record.steps.size());
   for (const EpochRecord::Step& step : record.steps) {
-    steps.push_back(fmt::format("{} {}", step.name, step.took.count()));
+    steps.push_back(fmt::format("{} {}", step.name(), step.took.count()));
   }
   return steps;
 }
@@ -72,6 +72,9 @@ void ExpectReleasedRecord(const EpochRecord& record, std::uint64_t epoch) {
   EXPECT_EQ(record.cause, ExpectedCause(epoch));
   EXPECT_EQ(record.asked, epoch >= 4 && epoch <= 35 ? 2 : 0);
   EXPECT_EQ(record.acknowledged, record.asked);
+  const bool wrote_waves = epoch == 2 || epoch == 5 || epoch == 6;
+  EXPECT_EQ(record.install_state,
+            wrote_waves ? InstallState::kInstalled : InstallState::kActivated);
   if (epoch == 5) {
     EXPECT_EQ(record.routes, (Disturbance{.broken = 0, .moved = 12, .excess = 12}));
     EXPECT_EQ(record.waves, 3);

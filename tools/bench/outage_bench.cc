@@ -97,8 +97,8 @@ void PrintSteps(const std::vector<EpochRecord>& history) {
     if (!record.cause.starts_with("link down")) continue;
     fmt::print("  {} blocks in {} waves; {} of {} nodes acknowledged; ms:", record.blocks,
                record.waves, record.acknowledged, record.asked);
-    for (const auto& [name, took] : record.steps)
-      fmt::print(" {} {:.1f}", name, 1e3 * Seconds(took));
+    for (const EpochRecord::Step& step : record.steps)
+      fmt::print(" {} {:.1f}", step.name(), 1e3 * Seconds(step.took));
     return fmt::print("\n");
   }
 }

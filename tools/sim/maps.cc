@@ -146,7 +146,7 @@ EpochRecord RecordOf(const Map& map) {
           .paused = 4,
           .waves = 5,
           .blocks = 6,
-          .steps = {{"probe", 7us}, {"route", 8us}}};
+          .steps = {{StepKind::kProbe, 7us}, {StepKind::kRoute, 8us}}};
 }
 
 Guid FirstAdapter(const Fabric& fabric) {

@@ -204,7 +204,8 @@ TEST_F(ServerTest, StoppingSkipsTheShutdownOfGrpcWhichCanTakeTenSeconds) {
 }
 
 TEST_F(ServerTest, HistoryIsNewestFirst) {
-  const EpochRecord record{.epoch = Epoch{2}, .cause = "cut", .steps = {{"route", 1500us}}};
+  const EpochRecord record{
+      .epoch = Epoch{2}, .cause = "cut", .steps = {{StepKind::kRoute, 1500us}}};
   daemon_.Commit(MapOf(1));
   daemon_.Commit(MapOf(2), record);
   EXPECT_THAT(Connect()->GetHistory(1).value(), testing::ElementsAre(record));

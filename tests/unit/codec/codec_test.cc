@@ -9,6 +9,7 @@
 #include "common/codec/envelope.h"
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
+#include "proto/map.pb.h"
 #include "tools/sim/maps.h"
 
 namespace mapperd::test {
@@ -190,6 +191,43 @@ TEST(CodecTest, RecordsComeBackAsText) {
   EXPECT_EQ(DecodeRecord(EncodeRecord(record)).value(), record);
   record.cause = "caf\xe9\n";
   EXPECT_EQ(DecodeRecord(EncodeRecord(record))->cause, "caf\\xe9\\x0a");
+}
+
+TEST(RecordCodecTest, KeepsAStepOfALaterRelease) {
+  v1::EpochRecord message;
+  message.add_steps()->set_name("route");
+  message.add_steps()->set_name("sweep");
+  message.mutable_steps(1)->set_took_us(7);
+  const EpochRecord record = DecodeRecord(EncodeRecord(FromProto(message))).value();
+  EXPECT_EQ(record.steps.at(0).kind, StepKind::kRoute);
+  EXPECT_EQ(record.steps.at(1).kind, StepKind::kUnknown);
+  v1::EpochRecord again;
+  ToProto(record, &again);
+  EXPECT_EQ(again.steps(1).name(), "sweep");
+  EXPECT_EQ(again.steps(1).took_us(), 7);
+}
+
+TEST(RecordCodecTest, KeepsTheInstallStateWhateverWasTimed) {
+  using enum InstallState;
+  const struct {
+    InstallState state;
+    std::vector<EpochRecord::Step> timed;
+    std::vector<std::string> stored;
+  } kCases[] = {
+      {kCommitted, {{StepKind::kCommit}}, {"commit"}},
+      {kActivated, {{StepKind::kActivate}}, {"activate"}},
+      {kActivated, {}, {"activate"}},
+      {kInstalled, {{StepKind::kInstall}}, {"install"}},
+      {kInstalled, {{StepKind::kActivate}}, {"activate", "install"}},
+  };
+  for (const auto& [state, timed, stored] : kCases) {
+    const EpochRecord read =
+        DecodeRecord(EncodeRecord({.steps = timed, .install_state = state})).value();
+    EXPECT_EQ(read.install_state, state);
+    std::vector<std::string> names(read.steps.size());
+    std::ranges::transform(read.steps, names.begin(), &EpochRecord::Step::name);
+    EXPECT_EQ(names, stored);
+  }
 }
 
 }  // namespace

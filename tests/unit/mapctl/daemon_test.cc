@@ -188,7 +188,7 @@ TEST_F(MapctlDaemonTest, HistoryDiffAndSave) {
                        .routes = {12, 14, 2},
                        .waves = 2,
                        .blocks = 5,
-                       .steps = {{"route", 1500us}}});
+                       .steps = {{StepKind::kRoute, 1500us}}});
   EXPECT_EQ(Mapctl("history --count 1").output,
             "EPOCH  TIME   MOVED  HAD TO  PAUSED  WAVES  BLOCKS  CAUSE  STEPS (ms)\n"
             "    2  never     14      12       0      2       5  cut    route 1.5\n");

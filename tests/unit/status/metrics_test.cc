@@ -45,9 +45,9 @@ TEST_F(MetricsTest, ServesTheStatusTheMapAndTheRecords) {
   metrics_->Count({.fabric = FatTree3(4),
                    .policy = {.drained_nodes = {Guid{1}}},
                    .holds = {{}, {.held = false}}});
-  metrics_->Observe({.routes = {.moved = 4}, .steps = {{"route", 2ms}}, .asked = 9});
+  metrics_->Observe({.routes = {.moved = 4}, .steps = {{StepKind::kRoute, 2ms}}, .asked = 9});
   metrics_->Observe({.routes = {.moved = 3},
-                     .steps = {{"route", 2s}},
+                     .steps = {{StepKind::kRoute, 2s}},
                      .asked = 100,
                      .acknowledged = 60,
                      .silent = {"only the first is named"},

@@ -144,7 +144,8 @@ TEST_P(StoreContract, AmendsARecord) {
   ASSERT_OK(Commit(1));
   ASSERT_OK(Commit(2));
   EpochRecord record = RecordOf(At(1));
-  record.steps.push_back({"install", std::chrono::microseconds{900}});
+  record.steps.push_back({StepKind::kInstall, std::chrono::microseconds{900}});
+  record.install_state = InstallState::kInstalled;
   ASSERT_OK(store_->Amend(record));
   EXPECT_TRUE(absl::IsNotFound(store_->Amend(RecordOf(At(3)))));
   Reopen();

@@ -13,7 +13,7 @@ constexpr std::chrono::seconds kUsualChange{3};
 
 Json RecordJson(const EpochRecord& record) {
   const auto step = [](const EpochRecord::Step& it) {
-    return Json{{"name", it.name}, {"ms", it.took.count() / 1000.0}};
+    return Json{{"name", it.name()}, {"ms", it.took.count() / 1000.0}};
   };
   return {{"epoch", Raw(record.epoch)}, {"at", record.at},
           {"cause", record.cause},      {"routes", ToJson(record.routes)},
@@ -45,8 +45,8 @@ absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const HistoryOptions& optio
 std::string StepsOf(const EpochRecord& record) {
   std::vector<std::string> steps;
   steps.reserve(record.steps.size());
-  for (const auto& [name, took] : record.steps) {
-    steps.push_back(fmt::format("{} {:.1f}", name, took.count() / 1000.0));
+  for (const EpochRecord::Step& step : record.steps) {
+    steps.push_back(fmt::format("{} {:.1f}", step.name(), step.took.count() / 1000.0));
   }
   return fmt::format("{}", fmt::join(steps, ", "));
 }
