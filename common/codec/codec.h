@@ -1,5 +1,6 @@
-// Maps and their differences as bytes: compressed, checksummed and versioned. Equal inputs give
-// equal bytes. Safe on any thread. docs/formats.md has the layout and the limits.
+// Encodes maps, deltas between maps and epoch records as bytes that are compressed, checksummed and
+// versioned. Equal inputs give equal bytes. Any thread may call these functions. docs/formats.md
+// gives the layout and the limits.
 #pragma once
 
 #include <string>
@@ -15,37 +16,40 @@ namespace v1 {
 class EpochRecord;
 }
 
-// No encoding within the limits is longer.
+// No encoding of a map within the format's limits is longer than this.
 inline constexpr std::size_t kMaxEncodedBytes = std::size_t{2} << 30;
 
-// The bytes start with a magic and a format version: written to a file, they are a saved map.
+// The bytes start with a magic number and a format version. In a file, they are a saved map.
 std::string EncodeMap(const Map& map);
 
-// Accepts any bytes. The fabric's cables name each other, the routes are aligned with it, and a
-// home that equals its route is the same pointer. A message reads well after "FILE: ".
-//   DataLoss       cut short, damaged or inconsistent
-//   Unimplemented  a newer format version
-//   OutOfRange     past a size limit
+// Safe on any bytes. In the result, the two ends of each cable name each other, the routes are
+// aligned with the fabric, and a home that equals its route shares the route's pointer. An error's
+// message is written to follow "FILE: ".
+//   DataLoss       the bytes are truncated, damaged or inconsistent
+//   Unimplemented  they have a newer format version
+//   OutOfRange     the map exceeds a size limit
 absl::StatusOr<Map> DecodeMap(std::string_view bytes);
 
-// Whether `bytes` start as a saved map does, even a cut, damaged or newer one. No text does.
+// Whether `bytes` start like a saved map, even a truncated, damaged or newer one. Text never does.
 bool IsSavedMap(std::string_view bytes);
 
-// What turns `from` into `to`. Columns that they share cost nothing.
+// Encodes the change from `from` to `to`. A column that both maps share costs no time or space.
 std::string EncodeDelta(const Map& from, const Map& to);
 
 // The result shares its unchanged columns with `from`. Fails as DecodeMap does, or with
 // FailedPrecondition if the delta was made from another map.
 absl::StatusOr<Map> ApplyDelta(const Map& from, std::string_view bytes);
 
-// As above, for bytes that will be the only copy: they fail where decoding would, at little cost.
+// Like EncodeMap() and EncodeDelta(), but they fail if the bytes could not be decoded again. The
+// check is cheap. Use them when the bytes will be the only copy of the map.
 absl::StatusOr<std::string> CheckAndEncodeMap(const Map& map);
 absl::StatusOr<std::string> CheckAndEncodeDelta(const Map& from, const Map& to);
 
-// A delta with no header and no compression, so that two from one map differ only where their maps
-// do. The caller keeps it whole, and beside an encoding of `from`, whose version it shares.
+// A delta with no header and no compression, so that two deltas from one map differ only where
+// their maps do. It has no checksum or version, so the caller must protect it from damage, and
+// keep it beside an encoding of `from`, whose format version applies to it.
 struct BareDelta {
-  std::string nodes;  // With all else that is not entries.
+  std::string nodes;  // Everything but the LFT entries.
   std::string columns;
 };
 absl::StatusOr<BareDelta> CheckAndEncodeBareDelta(const Map& from, const Map& to);

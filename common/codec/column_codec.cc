@@ -8,15 +8,10 @@
 namespace mapperd::codec {
 namespace {
 
-bool Equal(const Entries& a, const Entries& b) {
-  return &a == &b ||
-         (a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0));
-}
-
-// Gives the base map's columns in the shape of the next map, one destination at a time.
-class Base {
+// Goes through the base map's columns, reshaped to have the rows of the next map.
+class BaseColumns {
  public:
-  Base(const Routing& from, const Routes& to)
+  BaseColumns(const Routing& from, const Routes& to)
       : from_(from),
         same_rows_(from.routes.switches == to.switches),
         blank_(MakeColumn(Entries(to.switches.size(), kNoRoute))) {
@@ -65,7 +60,7 @@ class Base {
   const Routing& from_;
   bool same_rows_;
   Column blank_;
-  std::vector<Run> runs_;  // Of the rows that both maps have.
+  std::vector<Run> runs_;  // The rows that both maps have.
   std::size_t index_ = 0;
   const Column* route_ = nullptr;
   const Column* home_ = nullptr;
@@ -73,7 +68,7 @@ class Base {
   Column reshaped_home_;
 };
 
-// Lists the entries that differ. Returns false where the whole column is the shorter form.
+// Lists only the entries that differ. Returns false if listing the whole column would be shorter.
 bool EncodeSparse(const Entries& before, const Entries& after, v1::ColumnChange& message) {
   if (before.size() != after.size()) return false;
   constexpr std::size_t kStride = 32;  // Equal stretches are skipped this many entries at a time.
@@ -81,8 +76,9 @@ bool EncodeSparse(const Entries& before, const Entries& after, v1::ColumnChange&
   std::size_t last = 0;
   for (std::size_t start = 0; start < after.size(); start += kStride) {
     const std::size_t end = std::min(start + kStride, after.size());
-    if (end - start == kStride && std::memcmp(&before[start], &after[start], kStride) == 0)
+    if (end - start == kStride && std::memcmp(&before[start], &after[start], kStride) == 0) {
       continue;
+    }
     for (std::size_t row = start; row < end; ++row) {
       if (before[row] == after[row]) continue;
       message.add_row_steps(row - std::exchange(last, row));
@@ -99,7 +95,7 @@ void EncodeEntries(const Entries& before, const Entries& after, v1::ColumnChange
   message.mutable_ports()->assign(reinterpret_cast<const char*>(after.data()), after.size());
 }
 
-// Null if the message does not fit the column.
+// Returns null if the message does not fit the column.
 Column DecodeEntries(const Entries& before, const v1::ColumnChange& message) {
   const std::span ports(reinterpret_cast<const PortNum*>(message.ports().data()),
                         message.ports().size());
@@ -117,16 +113,19 @@ Column DecodeEntries(const Entries& before, const v1::ColumnChange& message) {
   return MakeColumn(std::move(entries));
 }
 
-// The ColumnChange messages, with one of look-ahead.
-class ChangeQueue {
+// Reads the ColumnChange messages, one message ahead.
+class ColumnChangeReader {
  public:
-  ChangeQueue(MessageReader& reader, std::size_t count) : reader_(reader), left_(count) { Pop(); }
+  ColumnChangeReader(MessageReader& reader, std::size_t count) : reader_(reader), left_(count) {
+    Pop();
+  }
 
-  // Returns `before` with the next change, if that is for this column. `route` is given for a home.
+  // Applies the next change to `before` if the change is for `column`, and otherwise returns
+  // `before`. For a home, `route` is the column's new route. For a route, `route` is null.
   Column Apply(std::size_t column, const Column& before, const Column* route) {
     if (!pending_ || column_ != column || next_.home() != (route != nullptr)) return before;
     Column after = route && next_.as_route() ? *route : DecodeEntries(*before, next_);
-    if (!after) return before;  // It stays pending, and so fails Finish().
+    if (!after) return before;  // The change stays pending, so Finish() fails.
     Pop();
     return after;
   }
@@ -154,7 +153,7 @@ class ChangeQueue {
 }  // namespace
 
 std::size_t EncodeColumns(const Routing& from, const Routing& to, std::string& body) {
-  Base base(from, to.routes);
+  BaseColumns base(from, to.routes);
   v1::ColumnChange message;
   std::size_t count = 0;
   std::size_t last = 0;
@@ -167,13 +166,13 @@ std::size_t EncodeColumns(const Routing& from, const Routing& to, std::string& b
   for (std::size_t column = 0; column < to.routes.columns.size(); ++column) {
     base.MoveTo(to.routes.destinations[column]);
     const Column& route = to.routes.columns[column];
-    if (!Equal(*base.route(), *route)) {
+    if (!SameColumn(base.route(), route)) {
       EncodeEntries(*base.route(), *route, message);
       append(column);
     }
-    if (column >= to.homes.size() || Equal(*base.home_or(route), *to.homes[column])) continue;
+    if (column >= to.homes.size() || SameColumn(base.home_or(route), to.homes[column])) continue;
     message.set_home(true);
-    message.set_as_route(Equal(*route, *to.homes[column]));
+    message.set_as_route(SameColumn(route, to.homes[column]));
     if (!message.as_route()) EncodeEntries(*base.home_or(route), *to.homes[column], message);
     append(column);
   }
@@ -182,14 +181,14 @@ std::size_t EncodeColumns(const Routing& from, const Routing& to, std::string& b
 
 absl::Status DecodeColumns(const Routing& from, std::size_t count, bool has_homes,
                            MessageReader& reader, Routing& to) {
-  Base base(from, to.routes);
-  ChangeQueue changes(reader, count);
+  BaseColumns base(from, to.routes);
+  ColumnChangeReader changes(reader, count);
   for (std::size_t column = 0; column < to.routes.destinations.size(); ++column) {
     base.MoveTo(to.routes.destinations[column]);
     Column route = changes.Apply(column, base.route(), nullptr);
     if (has_homes) {
       Column home = changes.Apply(column, base.home_or(route), &route);
-      if (Equal(*route, *home)) {  // Keep whichever the base already holds.
+      if (SameColumn(route, home)) {  // Share one pointer, if possible one that the base holds.
         if (route == base.route()) home = route;
         route = home;
       }

@@ -1,4 +1,4 @@
-// The entries' part of a change between two maps: their routes and their homes.
+// Encodes the LFT entries that differ between two maps, in the routes and in the homes.
 #pragma once
 
 #include <string>
@@ -9,10 +9,11 @@
 
 namespace mapperd::codec {
 
-// Appends a message for each changed column, and returns how many.
+// Appends a ColumnChange message for each changed column, and returns the number of messages.
 std::size_t EncodeColumns(const Routing& from, const Routing& to, std::string& body);
 
-// Reads `count` messages and fills in the columns of `to`, whose rows and destinations are set.
+// Reads `count` messages and fills in the columns of `to`, whose switches and destinations must
+// already be set.
 absl::Status DecodeColumns(const Routing& from, std::size_t count, bool has_homes,
                            MessageReader& reader, Routing& to);
 

@@ -21,7 +21,7 @@ constexpr int kZstdLevel = 3;
 struct Header {  // Follows the magic.
   std::uint32_t version = kVersion;
   Content content{};
-  std::uint64_t size = 0;  // Of the zstd frame, as is the checksum.
+  std::uint64_t size = 0;  // The size and the checksum are those of the zstd frame.
   std::uint64_t checksum = 0;
 };
 constexpr std::size_t kFrameAt = kMagic.size() + sizeof(Header);
@@ -45,7 +45,7 @@ void Append(const google::protobuf::MessageLite& message, std::string& body) {
   std::memcpy(&body[at], &size, sizeof(size));
 }
 
-std::string Seal(Content content, std::string_view body) {
+std::string WrapInEnvelope(Content content, std::string_view body) {
   // Left uninitialised, so only the pages that the frame fills are ever touched.
   const std::size_t room = ZSTD_compressBound(body.size());
   const auto frame = std::make_unique_for_overwrite<char[]>(room);
@@ -85,12 +85,10 @@ absl::StatusOr<MessageReader> MessageReader::Open(Content content, std::string_v
   return MessageReader(frame, stream);
 }
 
-MessageReader MessageReader::Bare(std::string_view body) { return {body, nullptr}; }
-
 MessageReader::MessageReader(std::string_view input, ZSTD_DCtx* stream)
     : stream_(stream, ZSTD_freeDCtx), input_(input) {}
 
-bool MessageReader::Expand(void* into, std::size_t size) {
+bool MessageReader::ReadBytes(void* into, std::size_t size) {
   if (!stream_) {
     if (input_.size() < size) return false;
     input_.remove_prefix(input_.copy(static_cast<char*>(into), size));
@@ -109,12 +107,12 @@ bool MessageReader::Expand(void* into, std::size_t size) {
 
 absl::Status MessageReader::Next(google::protobuf::MessageLite& message) {
   std::uint32_t size = 0;
-  if (!Expand(&size, sizeof(size))) return Damaged("a message is missing");
+  if (!ReadBytes(&size, sizeof(size))) return Damaged("a message is missing");
   if (size > kMaxMessageBytes) return OverLimit(kMaxMessageBytes, "bytes in one message");
-  expanded_ += size;
-  if (expanded_ > kMaxEncodedBytes) return OverLimit(kMaxEncodedBytes, "bytes");
+  total_bytes_ += size;
+  if (total_bytes_ > kMaxEncodedBytes) return OverLimit(kMaxEncodedBytes, "bytes");
   buffer_.resize(size);
-  if (!Expand(buffer_.data(), size) || !message.ParseFromString(buffer_)) {
+  if (!ReadBytes(buffer_.data(), size) || !message.ParseFromString(buffer_)) {
     return Damaged("a message cannot be parsed");
   }
   return absl::OkStatus();

@@ -1,4 +1,5 @@
-// The framing of every encoding: a checksummed header, then a zstd stream of sized messages.
+// The envelope of every encoding: a header with a checksum, and then one zstd frame that holds
+// length-prefixed protobuf messages.
 #pragma once
 
 #include <cstdint>
@@ -23,25 +24,28 @@ absl::Status Damaged(std::string_view cause);
 // OutOfRange: "the map has more than the limit of LIMIT WHAT".
 absl::Status OverLimit(std::size_t limit, std::string_view what);
 
+// Appends the length of `message`, and then its bytes.
 void Append(const google::protobuf::MessageLite& message, std::string& body);
-std::string Seal(Content content, std::string_view body);
+// Compresses `body`, and puts the header before it.
+std::string WrapInEnvelope(Content content, std::string_view body);
 
-// Expands one message at a time, so a small input cannot claim much memory.
+// Decompresses one message at a time, so that a small input cannot use up much memory.
 class MessageReader {
  public:
   // Checks the header and the checksum. `bytes` must outlive the reader.
   static absl::StatusOr<MessageReader> Open(Content content, std::string_view bytes);
-  static MessageReader Bare(std::string_view body);  // Of what Append() wrote.
+  // Reads what Append() wrote, with no envelope. `body` must outlive the reader.
+  static MessageReader Bare(std::string_view body) { return {body, nullptr}; }
   absl::Status Next(google::protobuf::MessageLite& message);
 
  private:
   MessageReader(std::string_view input, ZSTD_DCtx_s* stream);
-  bool Expand(void* into, std::size_t size);
+  bool ReadBytes(void* into, std::size_t size);
 
   std::unique_ptr<ZSTD_DCtx_s, std::size_t (*)(ZSTD_DCtx_s*)> stream_;  // Null if bare.
   std::string_view input_;
   std::string buffer_;
-  std::size_t expanded_ = 0;
+  std::size_t total_bytes_ = 0;
 };
 
 }  // namespace mapperd::codec

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "common/codec/report_codec.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "proto/map.pb.h"
 
@@ -13,7 +14,7 @@ namespace {
 using PortMessage = v1::NodeChange::Port;
 
 constexpr std::size_t kMaxNodes = 1 << 18;
-constexpr std::size_t kMaxPortsInAll = 1 << 22;
+constexpr std::size_t kMaxTotalPorts = 1 << 22;
 constexpr std::size_t kMaxNameBytes = 4096;
 constexpr int kMaxLmc = 7;
 
@@ -27,15 +28,15 @@ Port WithState(Port port, PortState state, std::optional<Time> down_since) {
   return port;
 }
 
-// What stays as it is when a node comes and goes.
-auto Nature(const Node& node) {
+// The fields of a node that stay the same when the node disappears and returns.
+auto StaticFields(const Node& node) {
   return std::tuple_cat(
       std::tie(node.kind, node.system_image, node.vendor_id, node.device_id, node.enhanced_port0,
                node.adaptive, node.description, node.mapped_name),
       std::tuple(node.ports.size()));
 }
 
-bool SameButForReport(const Node& old, const Node& node) {
+bool EqualExceptReport(const Node& old, const Node& node) {
   if (old.reported == node.reported) return old == node;
   Node copy = old;
   copy.reported = node.reported;
@@ -80,10 +81,11 @@ void EncodeNode(const Node* old, const Node& node, v1::NodeChange& message) {
   if (node.absent_since) message.set_absent_since_ms(ToMs(*node.absent_since));
   for (std::size_t number = 0; number < node.ports.size(); ++number) {
     const Port was = old && number < old->ports.size() ? old->ports[number] : Port{};
-    if (node.ports[number] != was)
+    if (node.ports[number] != was) {
       EncodePort(was, node.ports[number], number, *message.add_ports());
+    }
   }
-  message.set_as_base(old && Nature(*old) == Nature(node));
+  message.set_as_base(old && StaticFields(*old) == StaticFields(node));
   if (message.as_base()) return;
   message.set_kind(static_cast<v1::NodeChange::Kind>(node.kind));
   message.set_system_image(Raw(node.system_image));
@@ -96,8 +98,8 @@ void EncodeNode(const Node* old, const Node& node, v1::NodeChange& message) {
   message.set_port_count(node.ports.size());
 }
 
-// The node with its ports and its report as in the base.
-std::optional<Node> DecodeNature(const Node* old, const v1::NodeChange& message) {
+// Returns the node with its new static fields, and with its ports and report as in the base map.
+std::optional<Node> DecodeStaticFields(const Node* old, const v1::NodeChange& message) {
   if (message.as_base()) return old ? std::optional(*old) : std::nullopt;
   if (!v1::NodeChange::Kind_IsValid(message.kind()) || message.device_id() > 0xffff ||
       message.port_count() < 1 || message.port_count() > kMaxPorts + 1) {
@@ -120,7 +122,7 @@ std::optional<Node> DecodeNature(const Node* old, const v1::NodeChange& message)
 
 absl::StatusOr<Node> DecodeNode(const Node* old, const v1::NodeChange& message) {
   const Guid guid{message.guid()};
-  std::optional<Node> node = DecodeNature(old, message);
+  std::optional<Node> node = DecodeStaticFields(old, message);
   if (!node) return BadNode(guid, "has an impossible kind, device or number of ports");
   node->absent_since.reset();
   if (message.has_absent_since_ms()) node->absent_since = FromMs(message.absent_since_ms());
@@ -135,12 +137,12 @@ absl::StatusOr<Node> DecodeNode(const Node* old, const v1::NodeChange& message) 
   return *std::move(node);
 }
 
-HostReport Rebooted(HostReport report, std::uint64_t incarnation) {
+HostReport WithIncarnation(HostReport report, std::uint64_t incarnation) {
   report.incarnation = incarnation;
   return report;
 }
 
-// Appends a message for each report that `adapters` have.
+// Appends one message for each distinct report among `adapters`.
 void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, std::string& body,
                    NodeChanges& changes) {
   absl::flat_hash_map<Reported, std::vector<Guid>> sharing;
@@ -157,7 +159,7 @@ void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, st
     for (const Guid node : sharing[report]) message.add_nodes(Raw(node));
     const Node* old = from.Find(Guid{message.nodes(0)});
     if (report.host && old && old->reported.host &&
-        Rebooted(*old->reported.host, report.host->incarnation) == *report.host) {
+        WithIncarnation(*old->reported.host, report.host->incarnation) == *report.host) {
       message.set_incarnation(report.host->incarnation);
     } else if (report.host) {
       ToProto(*report.host, message.mutable_report());
@@ -173,22 +175,22 @@ absl::StatusOr<Reported> DecodeReport(const Fabric& from, const v1::ReportChange
     const Guid guid{message.nodes(0)};
     const Node* old = from.Find(guid);
     if (!old || !old->reported.host) return BadNode(guid, "has an incarnation but no report");
-    return Reported{
-        std::make_shared<const HostReport>(Rebooted(*old->reported.host, message.incarnation()))};
+    return Reported{std::make_shared<const HostReport>(
+        WithIncarnation(*old->reported.host, message.incarnation()))};
   }
   if (!message.has_report()) return Reported{};
-  absl::StatusOr<HostReport> host = mapperd::FromProto(message.report());
-  if (!host.ok()) return host.status();
-  return Reported{std::make_shared<const HostReport>(*std::move(host))};
+  ASSIGN_OR_RETURN(HostReport host, mapperd::FromProto(message.report()));
+  return Reported{std::make_shared<const HostReport>(std::move(host))};
 }
 
-// The pointer that another adapter of the host has in `from`, if its report is equal.
-Reported Shared(const Fabric& from, const Reported& report) {
+// If an adapter of the same host has an equal report in `from`, returns that adapter's pointer.
+Reported Deduplicated(const Fabric& from, const Reported& report) {
   if (!report.host) return report;
   for (const HostReport::Port& port : report.host->ports) {
     const EndPort* end = from.FindEndPort(port.guid);
-    if (end && from.Find(end->id.node)->reported == report)
+    if (end && from.Find(end->id.node)->reported == report) {
       return from.Find(end->id.node)->reported;
+    }
   }
   return report;
 }
@@ -196,9 +198,9 @@ Reported Shared(const Fabric& from, const Reported& report) {
 absl::Status CheckReport(const HostReport& report) {
   v1::HostReport message;
   ToProto(report, &message);
-  const absl::StatusOr<HostReport> read = mapperd::FromProto(message);
-  return !read.ok() || *read == report ? read.status()
-                                       : Damaged("a host's report is out of order, or is no text");
+  ASSIGN_OR_RETURN(const HostReport read, mapperd::FromProto(message));
+  return read == report ? absl::OkStatus()
+                        : Damaged("a host's report is out of order, or is no text");
 }
 
 absl::Status CheckFields(const Node& node) {
@@ -228,8 +230,8 @@ absl::Status CheckCable(const Fabric& fabric, PortId end) {
 }  // namespace
 
 bool IsPlausible(Time time) {
-  constexpr std::int64_t kMostMs = 250'000'000'000'000;
-  return ToMs(time) > -kMostMs && ToMs(time) < kMostMs;
+  constexpr std::int64_t kMaxMs = 250'000'000'000'000;
+  return ToMs(time) > -kMaxMs && ToMs(time) < kMaxMs;
 }
 
 void ToProto(PortId port, v1::PortId* message) {
@@ -238,7 +240,7 @@ void ToProto(PortId port, v1::PortId* message) {
 }
 
 PortId FromProto(const v1::PortId& message) {
-  // A number that does not fit becomes one that no node has.
+  // A port number that is too large becomes a number that no node has.
   return {Guid{message.node()}, static_cast<PortNum>(std::min(message.port(), kMaxPorts + 1U))};
 }
 
@@ -254,7 +256,7 @@ NodeChanges EncodeNodes(const Fabric& from, const Fabric& to, std::string& body)
     if (same ? same->reported != node.reported : node.reported.host != nullptr) {
       reported.push_back(&node);
     }
-    if (same && SameButForReport(*same, node)) continue;
+    if (same && EqualExceptReport(*same, node)) continue;
     EncodeNode(same, node, message);
     Append(message, body);
     changes.changed.push_back(node.guid);
@@ -278,18 +280,17 @@ absl::StatusOr<std::vector<Node>> DecodeNodes(const Fabric& from, std::size_t co
   v1::NodeChange message;
   std::size_t ports = 0;
   while (changes.changed.size() < count) {
-    if (absl::Status read = reader.Next(message); !read.ok()) return read;
+    RETURN_IF_ERROR(reader.Next(message));
     const Guid guid{message.guid()};
     if (!changes.changed.empty() && guid <= changes.changed.back()) {
       return BadNode(guid, "comes twice or out of order");
     }
     for (; old != end && old->guid < guid; ++old) keep(*old);
-    absl::StatusOr<Node> node =
-        DecodeNode(old != end && old->guid == guid ? &*old++ : nullptr, message);
-    if (!node.ok()) return node.status();
-    ports += node->ports.size();
-    if (ports > kMaxPortsInAll) return OverLimit(kMaxPortsInAll, "ports");
-    nodes.push_back(*std::move(node));
+    const Node* same = old != end && old->guid == guid ? &*old++ : nullptr;
+    ASSIGN_OR_RETURN(Node node, DecodeNode(same, message));
+    ports += node.ports.size();
+    if (ports > kMaxTotalPorts) return OverLimit(kMaxTotalPorts, "ports");
+    nodes.push_back(std::move(node));
     changes.changed.push_back(guid);
   }
   std::for_each(old, end, keep);
@@ -301,10 +302,9 @@ absl::Status DecodeReports(const Fabric& from, std::size_t count, MessageReader&
   if (count > nodes.size()) return Damaged("it has more reports than nodes");
   v1::ReportChange message;
   for (; count > 0; --count) {
-    if (absl::Status read = reader.Next(message); !read.ok()) return read;
-    const absl::StatusOr<Reported> report = DecodeReport(from, message);
-    if (!report.ok()) return report.status();
-    const Reported shared = Shared(from, *report);
+    RETURN_IF_ERROR(reader.Next(message));
+    ASSIGN_OR_RETURN(const Reported report, DecodeReport(from, message));
+    const Reported shared = Deduplicated(from, report);
     for (const std::uint64_t guid : message.nodes()) {
       const auto node = std::ranges::lower_bound(nodes, Guid{guid}, {}, &Node::guid);
       if (node == nodes.end() || node->guid != Guid{guid}) {
@@ -325,28 +325,27 @@ absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges&
     ports += node.ports.size();
     previous = &node;
   }
-  if (ports > kMaxPortsInAll) return OverLimit(kMaxPortsInAll, "ports");
+  if (ports > kMaxTotalPorts) return OverLimit(kMaxTotalPorts, "ports");
 
-  absl::Status status;
-  for (const Reported& report : changes.new_reports) status.Update(CheckReport(*report.host));
+  for (const Reported& report : changes.new_reports) RETURN_IF_ERROR(CheckReport(*report.host));
   for (const Guid guid : changes.changed) {
     const Node& node = *to.Find(guid);
-    status.Update(CheckFields(node));
-    for (std::size_t number = 0; status.ok() && number < node.ports.size(); ++number) {
-      status = CheckCable(to, {guid, static_cast<PortNum>(number)});
+    RETURN_IF_ERROR(CheckFields(node));
+    for (std::size_t number = 0; number < node.ports.size(); ++number) {
+      RETURN_IF_ERROR(CheckCable(to, {guid, static_cast<PortNum>(number)}));
     }
   }
-  // A node that did not change may still name one that did.
+  // An unchanged node may still have a cable to a node that was changed or removed.
   for (const auto* guids : {&changes.changed, &changes.removed}) {
     for (const Guid guid : *guids) {
       const Node* old = from.Find(guid);
       if (!old) continue;
       for (const Port& port : old->ports) {
-        if (port.peer && status.ok()) status = CheckCable(to, *port.peer);
+        if (port.peer) RETURN_IF_ERROR(CheckCable(to, *port.peer));
       }
     }
   }
-  return status;
+  return absl::OkStatus();
 }
 
 }  // namespace mapperd::codec

@@ -1,4 +1,4 @@
-// The nodes' part of a change between two maps.
+// Encodes the nodes, ports and host reports that differ between two maps.
 #pragma once
 
 #include <string>
@@ -15,15 +15,16 @@ class PortId;
 namespace mapperd::codec {
 
 struct NodeChanges {
-  std::vector<Guid> changed;  // New ones too. Ascending, as is the next.
-  std::vector<Guid> removed;
+  std::vector<Guid> changed;  // Ascending. Includes new nodes.
+  std::vector<Guid> removed;  // Ascending.
   std::size_t report_messages = 0;
-  std::vector<Reported> new_reports;  // In more than their incarnation.
+  std::vector<Reported> new_reports;  // Those that changed in more than their incarnation.
 };
 
 inline std::int64_t ToMs(Time time) { return time.time_since_epoch().count(); }
 inline Time FromMs(std::int64_t ms) { return Time{std::chrono::milliseconds{ms}}; }
-// Within some 8,000 years of 1970: it can be printed, and subtracted without overflow.
+// Whether `time` is within about 8,000 years of 1970, so that it can be printed, and subtracted
+// without overflow.
 bool IsPlausible(Time time);
 
 void ToProto(PortId port, v1::PortId* message);
@@ -32,16 +33,17 @@ PortId FromProto(const v1::PortId& message);
 // Appends a message for each changed node, then one for each changed report.
 NodeChanges EncodeNodes(const Fabric& from, const Fabric& to, std::string& body);
 
-// Reads `count` messages, and lists their nodes in `changes.changed`. The result is fit for
-// Fabric's constructor, but its cables are unchecked.
+// Reads `count` messages, and lists their nodes in `changes.changed`. The result can be passed
+// to Fabric's constructor, but its cables have not been checked.
 absl::StatusOr<std::vector<Node>> DecodeNodes(const Fabric& from, std::size_t count,
                                               MessageReader& reader, NodeChanges& changes);
 
-// Reads the `count` messages that follow those, into the nodes that DecodeNodes() gave.
+// Reads `count` report messages into `nodes`, which are the result of DecodeNodes().
 absl::Status DecodeReports(const Fabric& from, std::size_t count, MessageReader& reader,
                            std::span<Node> nodes);
 
-// Whether `to` is sound, given that `from` is. Looks only at the changes and their neighbours.
+// Checks that `to` is valid, assuming that `from` is. Looks only at the changed nodes and their
+// neighbours.
 absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges& changes);
 
 }  // namespace mapperd::codec

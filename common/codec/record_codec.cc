@@ -80,7 +80,7 @@ std::string EncodeRecord(const EpochRecord& record) {
   }
   std::string body;
   codec::Append(message, body);
-  return codec::Seal(codec::Content::kRecord, body);
+  return codec::WrapInEnvelope(codec::Content::kRecord, body);
 }
 
 absl::StatusOr<EpochRecord> DecodeRecord(std::string_view bytes) {

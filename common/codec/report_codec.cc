@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "proto/map.pb.h"
 
@@ -11,23 +12,23 @@ namespace {
 
 constexpr std::size_t kMaxBytes = 8192;
 constexpr std::size_t kMaxHostName = 255;
-constexpr std::size_t kMaxWord = 64;  // A device's name, an interface's, or an address.
+constexpr std::size_t kMaxNameBytes = 64;  // For the name of a device or interface, or an address.
 constexpr std::size_t kMaxReportedPorts = 96;
 constexpr std::size_t kMaxKeys = 128;  // Of one port.
 constexpr std::size_t kMaxInterfaces = 64;
 constexpr std::size_t kMaxAddresses = 16;  // Of one interface.
 
 template <typename Item, typename Key>
-void SortAndDropRepeats(std::vector<Item>& items, Key key) {
+void SortUnique(std::vector<Item>& items, Key key) {
   std::ranges::stable_sort(items, {}, key);
   items.erase(std::ranges::unique(items, {}, key).begin(), items.end());
 }
 
-void Order(HostReport& report) {
-  SortAndDropRepeats(report.ports, &HostReport::Port::guid);
-  SortAndDropRepeats(report.interfaces, &HostReport::Interface::name);
+void Sort(HostReport& report) {
+  SortUnique(report.ports, &HostReport::Port::guid);
+  SortUnique(report.interfaces, &HostReport::Interface::name);
   for (auto& interface : report.interfaces) {
-    SortAndDropRepeats(interface.addresses, std::identity());
+    SortUnique(interface.addresses, std::identity());
   }
 }
 
@@ -37,33 +38,34 @@ std::size_t EncodedSize(const HostReport& report) {
   return message.ByteSizeLong();
 }
 
-absl::Status Within(std::size_t count, std::size_t limit, std::string_view what) {
+absl::Status CheckLimit(std::size_t count, std::size_t limit, std::string_view what) {
   if (count <= limit) return absl::OkStatus();
   return absl::OutOfRangeError(
       fmt::format("a host's report has more than the limit of {} {}", limit, what));
 }
 
 absl::Status CheckLimits(const HostReport& report) {
-  absl::Status status = Within(report.name.size(), kMaxHostName, "bytes in its name");
-  status.Update(Within(report.ports.size(), kMaxReportedPorts, "ports"));
-  status.Update(Within(report.interfaces.size(), kMaxInterfaces, "interfaces"));
+  absl::Status status = CheckLimit(report.name.size(), kMaxHostName, "bytes in its name");
+  status.Update(CheckLimit(report.ports.size(), kMaxReportedPorts, "ports"));
+  status.Update(CheckLimit(report.interfaces.size(), kMaxInterfaces, "interfaces"));
   for (const HostReport::Port& port : report.ports) {
-    status.Update(Within(port.device.size(), kMaxWord, "bytes in a device's name"));
-    status.Update(Within(port.pci_address.size(), kMaxWord, "bytes in a PCI address"));
-    status.Update(Within(port.keys.size(), kMaxKeys, "P_Keys on a port"));
+    status.Update(CheckLimit(port.device.size(), kMaxNameBytes, "bytes in a device's name"));
+    status.Update(CheckLimit(port.pci_address.size(), kMaxNameBytes, "bytes in a PCI address"));
+    status.Update(CheckLimit(port.keys.size(), kMaxKeys, "P_Keys on a port"));
   }
   for (const auto& [name, port, addresses, is_declared] : report.interfaces) {
-    status.Update(Within(name.size(), kMaxWord, "bytes in an interface's name"));
-    status.Update(Within(addresses.size(), kMaxAddresses, "addresses on an interface"));
+    status.Update(CheckLimit(name.size(), kMaxNameBytes, "bytes in an interface's name"));
+    status.Update(CheckLimit(addresses.size(), kMaxAddresses, "addresses on an interface"));
     for (const std::string& address : addresses) {
-      status.Update(Within(address.size(), kMaxWord, "bytes in an address"));
+      status.Update(CheckLimit(address.size(), kMaxNameBytes, "bytes in an address"));
     }
   }
-  status.Update(Within(EncodedSize(report), kMaxBytes, "bytes"));
+  status.Update(CheckLimit(EncodedSize(report), kMaxBytes, "bytes"));
   return status;
 }
 
-// A name that is cut short might be another's, so one that is too long becomes unknown.
+// A name that is too long becomes empty, which means unknown. A truncated name could be mistaken
+// for a different name.
 std::string TextWithin(std::string_view name, std::size_t limit) {
   std::string text = Printable(name);
   return text.size() <= limit ? text : "";
@@ -95,9 +97,7 @@ void ToProto(const HostReport& report, v1::HostReport* message) {
 }
 
 absl::StatusOr<HostReport> FromProto(const v1::HostReport& message) {
-  if (absl::Status size = Within(message.ByteSizeLong(), kMaxBytes, "bytes"); !size.ok()) {
-    return size;
-  }
+  RETURN_IF_ERROR(CheckLimit(message.ByteSizeLong(), kMaxBytes, "bytes"));
   HostReport report{.name = Printable(message.name()), .incarnation = message.incarnation()};
   for (const v1::HostReport::Port& port : message.ports()) {
     const std::uint32_t number = port.number() <= kMaxPorts ? port.number() : 0;
@@ -117,27 +117,27 @@ absl::StatusOr<HostReport> FromProto(const v1::HostReport& message) {
       report.interfaces.back().addresses.push_back(Printable(address));
     }
   }
-  Order(report);
-  if (absl::Status limits = CheckLimits(report); !limits.ok()) return limits;
+  Sort(report);
+  RETURN_IF_ERROR(CheckLimits(report));
   return report;
 }
 
 HostReport Trimmed(HostReport report) {
   report.name = TextWithin(report.name, kMaxHostName);
   for (HostReport::Port& port : report.ports) {
-    port.device = TextWithin(port.device, kMaxWord);
+    port.device = TextWithin(port.device, kMaxNameBytes);
     if (Raw(port.number) > kMaxPorts) port.number = {};
-    port.pci_address = TextWithin(port.pci_address, kMaxWord);
-    if (port.keys.size() > kMaxKeys) port.keys.clear();  // A part of the table would mislead.
+    port.pci_address = TextWithin(port.pci_address, kMaxNameBytes);
+    if (port.keys.size() > kMaxKeys) port.keys.clear();  // A partial table would mislead.
   }
   auto& interfaces = report.interfaces;
   for (auto& [name, port, addresses, is_declared] : interfaces) {
-    name = TextWithin(name, kMaxWord);
-    for (std::string& address : addresses) address = TextWithin(address, kMaxWord);
+    name = TextWithin(name, kMaxNameBytes);
+    for (std::string& address : addresses) address = TextWithin(address, kMaxNameBytes);
     std::erase(addresses, "");
     addresses.resize(std::min(addresses.size(), kMaxAddresses));
   }
-  Order(report);
+  Sort(report);
   report.ports.resize(std::min(report.ports.size(), kMaxReportedPorts));
   std::ranges::stable_partition(
       interfaces, [](const auto& one) { return one.port != Guid{} || one.is_declared; });
@@ -148,7 +148,7 @@ HostReport Trimmed(HostReport report) {
   while (EncodedSize(report) > kMaxBytes) {
     interfaces.empty() ? report.ports.pop_back() : interfaces.pop_back();
   }
-  Order(report);
+  Sort(report);
   return report;
 }
 

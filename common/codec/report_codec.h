@@ -1,4 +1,4 @@
-// A host's report as a message.
+// Converts a host's report to and from its protobuf message.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -11,11 +11,12 @@ class HostReport;
 }
 
 void ToProto(const HostReport& report, v1::HostReport* message);
-// Accepts any message, and refuses one past the limits of docs/formats.md. What it returns is in
-// order, and can be stored in a map.
+// Safe on any message. Refuses a report that exceeds the limits in docs/formats.md. The result is
+// sorted, and can be stored in a map.
 absl::StatusOr<HostReport> FromProto(const v1::HostReport& message);
 
-// What FromProto() accepts, unchanged, of a host's own report. IPoIB interfaces are the last to go.
+// Cuts a host's own report down, so that it passes through ToProto() and FromProto() unchanged.
+// Interfaces on the fabric are dropped only after all other interfaces.
 HostReport Trimmed(HostReport report);
 
 }  // namespace mapperd

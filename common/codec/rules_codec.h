@@ -1,4 +1,4 @@
-// The subnet manager's rules for paths, as a message.
+// Converts the SM's rules for path records to and from their protobuf message.
 #pragma once
 
 #include "core/fabric/path_rules.h"
@@ -10,7 +10,7 @@ class PathRules;
 }
 
 void ToProto(const KnownRules& known, v1::PathRules* message);
-// Accepts any message. Rules that no subnet manager could have are unknown.
+// Safe on any message. Rules that no SM could have are returned as unknown.
 KnownRules FromProto(const v1::PathRules& message);
 
 }  // namespace mapperd

@@ -8,8 +8,8 @@
 #include "common/trust/credential.h"
 #include "common/trust/openssl.h"
 #include "common/trust/pem.h"
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -17,14 +17,15 @@ namespace {
 
 constexpr std::array kKinds = {HolderKind::kAgent, HolderKind::kCandidate, HolderKind::kEtcd};
 
-// An authority ends by being replaced, not on a day that nobody remembers (RFC 5280, 4.1.2.5).
+// An authority is replaced by rotation. It never expires, since nobody would remember the date.
+// RFC 5280, 4.1.2.5, reserves this time for that purpose.
 constexpr Time kNoExpiry =
     std::chrono::sys_days(std::chrono::year(10000) / 1 / 1) - std::chrono::seconds(1);
 
 std::vector<KeyPair> NewKeys(const std::string& cluster) {
-  // TLS libraries look an issuer up by name, so old and new must differ in it.
+  // TLS libraries look an issuer up by name, so each set of keys needs a different name.
   std::string tag(8, '\0');
-  openssl::Must(RAND_bytes(openssl::Room(tag), tag.size()));
+  openssl::Must(RAND_bytes(openssl::MutableBytes(tag), tag.size()));
   const std::string name = "authority " + absl::BytesToHexString(tag);
   std::vector<KeyPair> pairs;
   for (const HolderKind kind : kKinds) {
@@ -35,9 +36,9 @@ std::vector<KeyPair> NewKeys(const std::string& cluster) {
   return pairs;
 }
 
-// A file holds the authorities that sign, then any others, each set in the order of kKinds. Those
-// that are going have lost their keys.
-bool IsWhole(const PemFile& file) {
+// An authority's file holds the certificates that sign, and then any next or previous set. Each set
+// is in the order of kKinds. A previous set has no keys.
+bool IsAuthorityFile(const PemFile& file) {
   const std::size_t count = file.authorities.size();
   if (!file.holders.empty() || (count != kKinds.size() && count != 2 * kKinds.size()) ||
       (file.keys.size() != kKinds.size() && file.keys.size() != count)) {
@@ -63,20 +64,19 @@ Authority Authority::Create(const std::string& cluster) {
 }
 
 absl::StatusOr<Authority> Authority::Parse(std::string_view name, std::string_view text) {
-  const auto file = ParsePem(name, text);
-  if (!file.ok()) return file.status();
-  if (!IsWhole(*file)) {
+  ASSIGN_OR_RETURN(const PemFile file, ParsePem(name, text));
+  if (!IsAuthorityFile(file)) {
     return absl::InvalidArgumentError(fmt::format(
         "{} does not hold an authority's keys and certificates, as `mapctl init` wrote them",
         Printable(name)));
   }
   Authority authority;
-  for (std::size_t i = 0; i < file->authorities.size(); ++i) {
-    if (i >= file->keys.size()) {
-      authority.going_.push_back(file->authorities[i]);
+  for (std::size_t i = 0; i < file.authorities.size(); ++i) {
+    if (i >= file.keys.size()) {
+      authority.previous_.push_back(file.authorities[i]);
     } else {
-      (i < kKinds.size() ? authority.signing_ : authority.coming_)
-          .push_back({file->keys[i], file->authorities[i]});
+      (i < kKinds.size() ? authority.signing_ : authority.next_)
+          .push_back({file.keys[i], file.authorities[i]});
     }
   }
   return authority;
@@ -86,24 +86,24 @@ std::string Authority::Pem() const {
   std::string pem = fmt::format(
       "# The authority of the mapperd cluster {}. It belongs on no node: keep it safe.\n",
       cluster());
-  for (const auto* pairs : {&signing_, &coming_}) {
+  for (const auto* pairs : {&signing_, &next_}) {
     for (const KeyPair& pair : *pairs) pem += pair.key.Pem() + pair.certificate.Pem();
   }
-  for (const Certificate& certificate : going_) pem += certificate.Pem();
+  for (const Certificate& certificate : previous_) pem += certificate.Pem();
   return pem;
 }
 
 Authority::Stage Authority::stage() const {
-  if (!coming_.empty()) return Stage::kTrustBoth;
-  return going_.empty() ? Stage::kSettled : Stage::kSwitched;
+  if (!next_.empty()) return Stage::kTrustBoth;
+  return previous_.empty() ? Stage::kSettled : Stage::kSwitched;
 }
 
 Authority Authority::AtNextStage() const {
   Authority next;
-  next.signing_ = stage() == Stage::kTrustBoth ? coming_ : signing_;
-  if (stage() == Stage::kSettled) next.coming_ = NewKeys(cluster());
+  next.signing_ = stage() == Stage::kTrustBoth ? next_ : signing_;
+  if (stage() == Stage::kSettled) next.next_ = NewKeys(cluster());
   if (stage() == Stage::kTrustBoth) {
-    for (const KeyPair& pair : signing_) next.going_.push_back(pair.certificate);
+    for (const KeyPair& pair : signing_) next.previous_.push_back(pair.certificate);
   }
   return next;
 }
@@ -116,7 +116,7 @@ std::string Authority::Issue(Role role, const std::string& name, Time expires_at
   std::string pem = fmt::format("# A mapperd credential: cluster {}, role {}, name {}, until {}.\n",
                                 cluster(), KindName(kind), subject.name, FormatDate(expires_at));
   pem += pair.certificate.Pem();
-  for (const HolderKind trusted : kKinds) pem += Trusted(trusted);
+  for (const HolderKind trusted : kKinds) pem += TrustedPem(trusted);
   return pem + pair.key.Pem();
 }
 
@@ -124,8 +124,8 @@ EtcdCredential Authority::IssueForEtcd(const std::string& host, Time expires_at)
   const KeyPair pair = Certify(HolderKind::kEtcd, host, expires_at);
   return {.key = pair.key.Pem(),
           .certificate = pair.certificate.Pem(),
-          .client_authorities = Trusted(HolderKind::kCandidate) + Trusted(HolderKind::kEtcd),
-          .peer_authorities = Trusted(HolderKind::kEtcd)};
+          .client_authorities = TrustedPem(HolderKind::kCandidate) + TrustedPem(HolderKind::kEtcd),
+          .peer_authorities = TrustedPem(HolderKind::kEtcd)};
 }
 
 KeyPair Authority::Certify(HolderKind kind, const std::string& name, Time expires_at) const {
@@ -134,11 +134,10 @@ KeyPair Authority::Certify(HolderKind kind, const std::string& name, Time expire
   return {key, Certificate::Issue({cluster(), kind, false, name, expires_at}, key, &issuer)};
 }
 
-std::string Authority::Trusted(HolderKind kind) const {
+std::string Authority::TrustedPem(HolderKind kind) const {
   const int index = static_cast<int>(kind);
-  return signing_[index].certificate.Pem() +
-         (coming_.empty() ? "" : coming_[index].certificate.Pem()) +
-         (going_.empty() ? "" : going_[index].Pem());
+  return signing_[index].certificate.Pem() + (next_.empty() ? "" : next_[index].certificate.Pem()) +
+         (previous_.empty() ? "" : previous_[index].Pem());
 }
 
 }  // namespace mapperd

@@ -1,4 +1,5 @@
-// The issuing side: the keys that make a cluster's credentials. No daemon holds them.
+// A cluster's certificate authority, with which mapctl issues credentials. No daemon holds its
+// keys.
 #pragma once
 
 #include <string>
@@ -11,36 +12,36 @@
 
 namespace mapperd {
 
-// What an etcd member needs for TLS, as PEM. No authority here ever signs for an agent.
+// What an etcd member needs for TLS, as PEM. It never includes the agents' authority.
 struct EtcdCredential {
   std::string key;
   std::string certificate;
-  std::string client_authorities;  // Of candidates and members.
-  std::string peer_authorities;    // Of members alone.
+  std::string client_authorities;  // Those of candidates and of members.
+  std::string peer_authorities;    // Only those of members.
 };
 
 // Immutable. Holds a signing key for each HolderKind.
 class Authority {
  public:
-  // A change of authority goes round these. Credentials of neighbouring stages accept each other,
-  // so nodes can move one at a time.
+  // A rotation of the authority's keys goes through these stages and back to kSettled. Credentials
+  // of neighbouring stages accept each other, so the nodes can be updated one at a time.
   enum class Stage {
-    kSettled,
-    kTrustBoth,  // The old keys still sign.
+    kSettled,    // There is one set of keys.
+    kTrustBoth,  // The old keys still sign, and the new keys are trusted too.
     kSwitched,   // The new keys sign, and the old ones are still trusted.
   };
 
   static Authority Create(const std::string& cluster);
   static absl::StatusOr<Authority> Parse(std::string_view name, std::string_view text);
-  std::string Pem() const;  // With the keys.
-  // What a peer cluster needs to know our candidates. It has no secret.
-  std::string PemForPeers() const { return Trusted(HolderKind::kCandidate); }
+  std::string Pem() const;  // Includes the private keys.
+  // What a peer cluster needs in order to authenticate our candidates. It holds no secret.
+  std::string PemForPeers() const { return TrustedPem(HolderKind::kCandidate); }
 
   const std::string& cluster() const { return signing_[0].certificate.subject().cluster; }
   Stage stage() const;
   Authority AtNextStage() const;
 
-  // The text of a credential's file, with a new key.
+  // Returns the text of a credential file, with a new key.
   std::string Issue(Role role, const std::string& name, Time expires_at) const;
   // `host` is a valid host name or IP address, without brackets.
   EtcdCredential IssueForEtcd(const std::string& host, Time expires_at) const;
@@ -49,12 +50,12 @@ class Authority {
   Authority() = default;
 
   KeyPair Certify(HolderKind kind, const std::string& name, Time expires_at) const;
-  std::string Trusted(HolderKind kind) const;
+  std::string TrustedPem(HolderKind kind) const;
 
-  // Each is indexed by HolderKind. At least one of the last two is empty.
+  // Each is indexed by HolderKind.
   std::vector<KeyPair> signing_;
-  std::vector<KeyPair> coming_;
-  std::vector<Certificate> going_;
+  std::vector<KeyPair> next_;          // Empty except at kTrustBoth.
+  std::vector<Certificate> previous_;  // Empty except at kSwitched.
 };
 
 }  // namespace mapperd

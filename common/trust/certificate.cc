@@ -8,7 +8,6 @@
 
 #include "common/trust/openssl.h"
 #include "common/trust/pem.h"
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
 
@@ -19,7 +18,7 @@ using namespace openssl;
 
 constexpr std::array<std::string_view, 3> kKindNames = {"agent", "candidate", "etcd"};
 
-// The subject's description, which versions a certificate and the file that holds it.
+// The subject's description gives the format version of a certificate, and of the file holding it.
 constexpr std::string_view kFormatPrefix = "mapperd format ";
 constexpr std::string_view kFormat = "mapperd format 1";
 
@@ -42,8 +41,9 @@ void AddExtension(X509* x509, X509* issuer, int extension, const std::string& va
   Must(X509_add_ext(x509, made.get(), -1));
 }
 
-// etcd's gateway dials the member's own address, and for a wildcard that is a loopback one.
-std::string NamesOfEtcdMember(const std::string& host) {
+// Includes the loopback addresses. etcd's gateway dials its own member, and does so on loopback if
+// the member listens on a wildcard address.
+std::string SubjectAltNames(const std::string& host) {
   in6_addr address;
   const bool is_address = inet_pton(AF_INET, host.c_str(), &address) == 1 ||
                           inet_pton(AF_INET6, host.c_str(), &address) == 1;
@@ -64,7 +64,7 @@ void AddExtensions(X509* x509, X509* issuer, const Subject& subject) {
   add(NID_basic_constraints, "critical,CA:FALSE");
   add(NID_key_usage, "critical,digitalSignature");
   add(NID_ext_key_usage, "serverAuth,clientAuth");
-  if (subject.kind == HolderKind::kEtcd) add(NID_subject_alt_name, NamesOfEtcdMember(subject.name));
+  if (subject.kind == HolderKind::kEtcd) add(NID_subject_alt_name, SubjectAltNames(subject.name));
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ Certificate Certificate::Issue(const Subject& subject, const PrivateKey& key,
                                const KeyPair* issuer) {
   const auto owned = Own(X509_new(), X509_free);
   X509* x509 = owned.get();
-  X509* above = issuer ? issuer->certificate.x509_.get() : x509;
+  X509* signer = issuer ? issuer->certificate.x509_.get() : x509;
   const auto serial = Own(BN_new(), BN_free);
   Must(BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY));
   Must(BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(x509)));
@@ -87,21 +87,21 @@ Certificate Certificate::Issue(const Subject& subject, const PrivateKey& key,
   AddField(x509, NID_organizationalUnitName, KindName(subject.kind));
   AddField(x509, NID_description, kFormat);
   AddField(x509, NID_commonName, subject.name);
-  Must(X509_set_issuer_name(x509, X509_get_subject_name(above)));
+  Must(X509_set_issuer_name(x509, X509_get_subject_name(signer)));
   Must(X509_set_pubkey(x509, key.get()));
-  AddExtensions(x509, above, subject);
+  AddExtensions(x509, signer, subject);
   Must(X509_sign(x509, (issuer ? issuer->key : key).get(), EVP_sha256()));
   return FromDer(ToDer(x509, i2d_X509)).value();
 }
 
 absl::StatusOr<Certificate> Certificate::FromDer(std::string_view der) {
-  Certificate made;
+  Certificate certificate;
   const unsigned char* in = Bytes(der);
-  made.x509_.reset(d2i_X509(nullptr, &in, der.size()), X509_free);
-  X509* x509 = made.x509_.get();
+  certificate.x509_.reset(d2i_X509(nullptr, &in, der.size()), X509_free);
+  X509* x509 = certificate.x509_.get();
   std::tm end{};
-  if (!Quietly(x509 && in == Bytes(der) + der.size() && X509_get0_pubkey(x509) &&
-               ASN1_TIME_to_tm(X509_get0_notAfter(x509), &end) == 1)) {
+  if (!ClearingErrors(x509 && in == Bytes(der) + der.size() && X509_get0_pubkey(x509) &&
+                      ASN1_TIME_to_tm(X509_get0_notAfter(x509), &end) == 1)) {
     return absl::InvalidArgumentError("the certificate is damaged");
   }
   const std::string format = Field(x509, NID_description);
@@ -111,28 +111,30 @@ absl::StatusOr<Certificate> Certificate::FromDer(std::string_view der) {
                                           ? "the certificate was made by a later release of mapctl"
                                           : "the certificate was not made by mapctl");
   }
-  made.der_ = der;
-  made.subject_ = {.cluster = Field(x509, NID_organizationName),
-                   .kind = static_cast<HolderKind>(kind - kKindNames.begin()),
-                   .is_authority = Quietly(X509_get_extension_flags(x509) & EXFLAG_CA) != 0,
-                   .name = Field(x509, NID_commonName),
-                   .expires_at = Time(std::chrono::seconds(timegm(&end)))};
-  return made;
+  certificate.der_ = der;
+  certificate.subject_ = {
+      .cluster = Field(x509, NID_organizationName),
+      .kind = static_cast<HolderKind>(kind - kKindNames.begin()),
+      .is_authority = ClearingErrors(X509_get_extension_flags(x509) & EXFLAG_CA) != 0,
+      .name = Field(x509, NID_commonName),
+      .expires_at = Time(std::chrono::seconds(timegm(&end)))};
+  return certificate;
 }
 
 std::string Certificate::Pem() const { return FormatPem(kCertificateLabel, der_); }
 
 bool Certificate::IsFor(const PrivateKey& key) const {
-  return Quietly(X509_check_private_key(x509_.get(), key.get())) == 1;
+  return ClearingErrors(X509_check_private_key(x509_.get(), key.get())) == 1;
 }
 
 bool Certificate::IsIssuedBy(const Certificate& authority) const {
-  const Subject& above = authority.subject_;
+  const Subject& signer = authority.subject_;
   X509* issuer = authority.x509_.get();
-  return above.is_authority && above.cluster == subject_.cluster && above.kind == subject_.kind &&
-         Quietly(X509_NAME_cmp(X509_get_issuer_name(x509_.get()), X509_get_subject_name(issuer)) ==
-                     0 &&
-                 X509_verify(x509_.get(), X509_get0_pubkey(issuer)) == 1);
+  return signer.is_authority && signer.cluster == subject_.cluster &&
+         signer.kind == subject_.kind &&
+         ClearingErrors(
+             X509_NAME_cmp(X509_get_issuer_name(x509_.get()), X509_get_subject_name(issuer)) == 0 &&
+             X509_verify(x509_.get(), X509_get0_pubkey(issuer)) == 1);
 }
 
 bool Certificate::HasSigned(std::string_view bytes, std::string_view signature) const {

@@ -12,8 +12,8 @@
 
 namespace mapperd {
 
-// Each kind has an authority of its own, so a program that knows nothing of roles, such as etcd,
-// can be made to trust one kind and not another.
+// Each kind has its own authority. A program that knows nothing of roles, such as etcd, can then be
+// made to trust one kind and not another.
 enum class HolderKind : std::uint8_t { kAgent, kCandidate, kEtcd };
 
 std::string_view KindName(HolderKind kind);
@@ -22,7 +22,7 @@ struct Subject {
   std::string cluster;
   HolderKind kind = HolderKind::kAgent;
   bool is_authority = false;
-  std::string name;  // For an etcd member, the host name or IP address that it is dialed by.
+  std::string name;  // For an etcd member, the host name or IP address that clients dial.
   Time expires_at{};
 };
 
@@ -33,15 +33,16 @@ class Certificate {
  public:
   // Valid from 1970, since clocks may be wrong. With no `issuer`, it is signed by `key` itself.
   static Certificate Issue(const Subject& subject, const PrivateKey& key, const KeyPair* issuer);
-  // Refuses one that is not in mapperd's format. Says nothing of who signed it.
+  // Refuses a certificate that is not in mapperd's format. Does not check who signed it.
   static absl::StatusOr<Certificate> FromDer(std::string_view der);
 
-  const Subject& subject() const { return subject_; }  // Its texts are printable.
+  const Subject& subject() const { return subject_; }  // Its strings are printable.
   const std::string& der() const { return der_; }
   std::string Pem() const;
 
   bool IsFor(const PrivateKey& key) const;
-  // Whether `authority` is one for our cluster and kind, and signed us. Dates play no part.
+  // Whether `authority` is an authority of this certificate's cluster and kind, and has signed this
+  // certificate. Dates are not checked.
   bool IsIssuedBy(const Certificate& authority) const;
   bool HasSigned(std::string_view bytes, std::string_view signature) const;
 

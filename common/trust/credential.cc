@@ -1,12 +1,12 @@
 #include "common/trust/credential.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "absl/time/time.h"
+#include "common/base/mutex.h"
 #include "common/trust/pem.h"
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -19,8 +19,8 @@ std::string Describe(const Identity& identity) {
 
 absl::Status Denied(const absl::Status& why) { return absl::PermissionDeniedError(why.message()); }
 
-// Who holds `certificate`, if one of `authorities`, which are all of `cluster`, says that it is a
-// node.
+// Returns the node that holds `certificate`, if one of `authorities` issued the certificate. All of
+// `authorities` must belong to `cluster`.
 absl::StatusOr<Identity> Identify(const Certificate& certificate, const std::string& cluster,
                                   const std::vector<Certificate>& authorities) {
   const Subject& subject = certificate.subject();
@@ -45,8 +45,8 @@ absl::StatusOr<Identity> Identify(const Certificate& certificate, const std::str
                   .expires_at = subject.expires_at};
 }
 
-// What keeps `file` from being a whole credential, if anything.
-std::optional<std::string> Flaw(const PemFile& file) {
+// Returns why `file` is not a complete credential, or nullopt if it is one.
+std::optional<std::string> WhyInvalid(const PemFile& file) {
   if (file.holders.empty() && !file.keys.empty() && !file.authorities.empty()) {
     return "it holds no node's certificate; an authority's file must stay off the nodes";
   }
@@ -97,13 +97,12 @@ class PemCredential final : public Credential {
 
   absl::StatusOr<Identity> CheckSignature(std::string_view signer, std::string_view bytes,
                                           std::string_view signature) const override {
-    const auto known = FindSigner(signer);
-    if (!known.ok()) return known.status();
-    if (!known->certificate.HasSigned(bytes, signature)) {
+    ASSIGN_OR_RETURN(const Signer known, FindSigner(signer));
+    if (!known.certificate.HasSigned(bytes, signature)) {
       return absl::PermissionDeniedError(
-          fmt::format("the signature is not that of candidate {}", known->identity.name));
+          fmt::format("the signature is not that of candidate {}", known.identity.name));
     }
-    return known->identity;
+    return known.identity;
   }
 
  private:
@@ -113,40 +112,39 @@ class PemCredential final : public Credential {
   };
 
   absl::StatusOr<Signer> FindSigner(std::string_view der) const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (last_signer_ && last_signer_->certificate.der() == der) return *last_signer_;
     const auto certificate = Certificate::FromDer(der);
     if (!certificate.ok()) return Denied(certificate.status());
-    const auto who = Identify(*certificate, identity_.cluster, file_.authorities);
-    if (!who.ok()) return who.status();
-    if (who->role != Role::kCandidate) {
+    ASSIGN_OR_RETURN(const Identity who,
+                     Identify(*certificate, identity_.cluster, file_.authorities));
+    if (who.role != Role::kCandidate) {
       return absl::PermissionDeniedError("the signer is an agent, and only a candidate may sign");
     }
-    return last_signer_.emplace(Signer{*certificate, *who});
+    return last_signer_.emplace(Signer{*certificate, who});
   }
 
   const PemFile file_;
   const Identity identity_;
   Tls tls_;
-  mutable std::mutex mutex_;
-  mutable std::optional<Signer> last_signer_;
+  mutable Mutex mutex_;
+  mutable std::optional<Signer> last_signer_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Credential>> Credential::Parse(std::string_view name,
                                                                     std::string_view text) {
-  auto file = ParsePem(name, text);
-  if (!file.ok()) return file.status();
+  ASSIGN_OR_RETURN(PemFile file, ParsePem(name, text));
   const auto refuse = [&](std::string_view why) {
     return absl::InvalidArgumentError(
         fmt::format("{} is not a credential: {}", Printable(name), why));
   };
-  if (const auto flaw = Flaw(*file)) return refuse(*flaw);
-  const Certificate& ours = file->holders[0];
-  auto identity = Identify(ours, ours.subject().cluster, file->authorities);
+  if (const auto why = WhyInvalid(file)) return refuse(*why);
+  const Certificate& ours = file.holders[0];
+  auto identity = Identify(ours, ours.subject().cluster, file.authorities);
   if (!identity.ok()) return refuse(std::string(identity.status().message()));
-  return std::make_shared<PemCredential>(*std::move(file), *std::move(identity));
+  return std::make_shared<PemCredential>(std::move(file), *std::move(identity));
 }
 
 std::string FormatDate(Time time) {

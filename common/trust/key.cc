@@ -16,8 +16,9 @@ using namespace openssl;
 
 constexpr int kHalf = kSignatureBytes / 2;
 
-// Precedes whatever we sign. What TLS 1.3 signs starts with spaces, and what a TLS 1.2 server signs
-// starts with 32 bytes of the client's choice and then 32 of its own: this covers both.
+// This prefix goes before every signed message, so that no message looks like part of a TLS
+// handshake. What TLS 1.3 signs starts with spaces. What a TLS 1.2 server signs starts with 32
+// bytes that the client chooses and 32 that the server chooses, so the prefix is longer than both.
 constexpr std::string_view kContext =
     "mapperd signature, version 1: made by a candidate, and no part of any TLS handshake.\n";
 static_assert(kContext.size() > 64);
@@ -45,13 +46,13 @@ PrivateKey PrivateKey::Generate() {
 
 std::optional<PrivateKey> PrivateKey::FromDer(std::string_view der) {
   const unsigned char* in = Bytes(der);
-  const PrivateKey key(Quietly(d2i_AutoPrivateKey(nullptr, &in, der.size())));
+  const PrivateKey key(ClearingErrors(d2i_AutoPrivateKey(nullptr, &in, der.size())));
   std::array<char, 32> curve{};
-  const bool is_sound =
+  const bool is_valid =
       key.get() && EVP_PKEY_get_group_name(key.get(), curve.data(), curve.size(), nullptr) == 1 &&
       std::string_view(curve.data()) == SN_X9_62_prime256v1 &&
       EVP_PKEY_pairwise_check(OperationOn(key.get()).get()) == 1;
-  return Quietly(is_sound) ? std::optional(key) : std::nullopt;
+  return ClearingErrors(is_valid) ? std::optional(key) : std::nullopt;
 }
 
 std::string PrivateKey::Pem() const {
@@ -65,12 +66,12 @@ std::string PrivateKey::Sign(std::string_view bytes) const {
   std::string der(EVP_PKEY_get_size(get()), '\0');
   std::size_t size = der.size();
   Must(EVP_PKEY_sign_init(operation.get()));
-  Must(EVP_PKEY_sign(operation.get(), Room(der), &size, digest.data(), digest.size()));
+  Must(EVP_PKEY_sign(operation.get(), MutableBytes(der), &size, digest.data(), digest.size()));
   const unsigned char* in = Bytes(der);
   const auto pair = Own(d2i_ECDSA_SIG(nullptr, &in, size), ECDSA_SIG_free);
   std::string signature(kSignatureBytes, '\0');
-  Must(BN_bn2binpad(ECDSA_SIG_get0_r(pair.get()), Room(signature), kHalf));
-  Must(BN_bn2binpad(ECDSA_SIG_get0_s(pair.get()), Room(signature) + kHalf, kHalf));
+  Must(BN_bn2binpad(ECDSA_SIG_get0_r(pair.get()), MutableBytes(signature), kHalf));
+  Must(BN_bn2binpad(ECDSA_SIG_get0_s(pair.get()), MutableBytes(signature) + kHalf, kHalf));
   return signature;
 }
 
@@ -82,7 +83,7 @@ bool IsSignedBy(EVP_PKEY* public_key, std::string_view bytes, std::string_view s
   const std::string der = ToDer(pair.get(), i2d_ECDSA_SIG);
   const auto digest = DigestInContext(bytes);
   const auto operation = OperationOn(public_key);
-  return Quietly(
+  return ClearingErrors(
       EVP_PKEY_verify_init(operation.get()) == 1 &&
       EVP_PKEY_verify(operation.get(), Bytes(der), der.size(), digest.data(), digest.size()) == 1);
 }

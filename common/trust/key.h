@@ -16,11 +16,12 @@ inline constexpr std::size_t kSignatureBytes = 64;
 class PrivateKey {
  public:
   static PrivateKey Generate();
-  static std::optional<PrivateKey> FromDer(
-      std::string_view der);  // Empty unless it is a sound P-256 key.
+  // Returns nullopt unless `der` is a valid P-256 key.
+  static std::optional<PrivateKey> FromDer(std::string_view der);
 
   std::string Pem() const;
-  // No such signature is valid in a TLS handshake or on a certificate, nor one of theirs here.
+  // Signatures are domain-separated. One made here is not valid in a TLS handshake or on a
+  // certificate, and IsSignedBy() rejects signatures from those.
   std::string Sign(std::string_view bytes) const;
   EVP_PKEY* get() const { return key_.get(); }
 

@@ -1,4 +1,4 @@
-// Ownership and failure for OpenSSL's C interface.
+// Helpers for ownership and error handling in OpenSSL's C API.
 #pragma once
 
 #include <openssl/err.h>
@@ -11,7 +11,8 @@
 
 namespace mapperd::openssl {
 
-// For calls that no input can make fail: only a lack of memory or of randomness does.
+// Aborts if the call failed. Only for calls that no input can make fail, and that fail only for
+// lack of memory or of randomness.
 inline int Must(int result) {
   if (result > 0) return result;
   ERR_print_errors_fp(stderr);
@@ -33,22 +34,22 @@ inline const unsigned char* Bytes(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
-inline unsigned char* Room(std::string& text) {
+inline unsigned char* MutableBytes(std::string& text) {
   return reinterpret_cast<unsigned char*>(text.data());
 }
 
 template <typename T>
 std::string ToDer(const T* object, int (*encode)(const T*, unsigned char**)) {
   std::string der(Must(encode(object, nullptr)), '\0');
-  unsigned char* out = Room(der);
+  unsigned char* out = MutableBytes(der);
   Must(encode(object, &out));
   return der;
 }
 
-// Wraps a call that input can make fail. What that leaves in the thread's queue of errors would be
-// taken by TLS for a failure of its own.
+// Wraps a call that bad input can make fail, and clears the thread's OpenSSL error queue. TLS code
+// on the same thread would otherwise mistake a leftover error for its own.
 template <typename T>
-T Quietly(T result) {
+T ClearingErrors(T result) {
   ERR_clear_error();
   return result;
 }

@@ -4,14 +4,14 @@
 
 #include "absl/strings/match.h"
 #include "common/trust/pem.h"
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
 namespace {
 
-std::optional<std::string> Flaw(const PemFile& file, const std::string& cluster) {
+std::optional<std::string> WhyInvalid(const PemFile& file, const std::string& cluster) {
   if (!file.keys.empty()) return "it holds a secret key, which must not leave its cluster";
   if (!file.holders.empty()) return "it holds a node's certificate";
   if (file.authorities.empty()) return "it holds no certificate";
@@ -31,19 +31,18 @@ std::optional<std::string> Flaw(const PemFile& file, const std::string& cluster)
 
 absl::StatusOr<PeerAuthority> PeerAuthority::Parse(const std::string& cluster,
                                                    std::string_view name, std::string_view text) {
-  auto file = ParsePem(name, text);
-  if (!file.ok()) return file.status();
-  if (const auto flaw = Flaw(*file, cluster)) {
+  ASSIGN_OR_RETURN(PemFile file, ParsePem(name, text));
+  if (const auto why = WhyInvalid(file, cluster)) {
     return absl::InvalidArgumentError(
         fmt::format("{} is not the authority of peer {}: {}; use the for-peers.pem that `mapctl "
                     "init` wrote there",
-                    Printable(name), cluster, *flaw));
+                    Printable(name), cluster, *why));
   }
-  return PeerAuthority(cluster, std::move(file->authorities));
+  return PeerAuthority(cluster, std::move(file.authorities));
 }
 
-// IsIssuedBy holds the certificate to its authority's cluster and kind, which Parse has checked.
-bool PeerAuthority::VouchesFor(const Certificate& certificate) const {
+// IsIssuedBy() requires the authority's cluster and kind, and Parse() has checked those.
+bool PeerAuthority::HasIssued(const Certificate& certificate) const {
   return !certificate.subject().is_authority &&
          std::ranges::any_of(authorities_, [&](auto& one) { return certificate.IsIssuedBy(one); });
 }
@@ -53,7 +52,7 @@ absl::StatusOr<Identity> IdentifyPeer(const std::vector<PeerAuthority>& peers,
   const auto shown = ParseCertificate(certificate);
   if (!shown.ok()) return absl::PermissionDeniedError(shown.status().message());
   const Subject& subject = shown->subject();
-  const auto peer = std::ranges::find_if(peers, [&](auto& one) { return one.VouchesFor(*shown); });
+  const auto peer = std::ranges::find_if(peers, [&](auto& one) { return one.HasIssued(*shown); });
   if (peer == peers.end()) {
     return absl::PermissionDeniedError(
         subject.kind == HolderKind::kCandidate

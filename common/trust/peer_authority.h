@@ -1,5 +1,5 @@
-// What a cluster believes of a peer cluster: who its candidates are. No Credential ever holds these
-// authorities, so a peer's certificate is a stranger's wherever one decides.
+// The authority of a peer cluster, which identifies that cluster's candidates. A Credential never
+// holds such an authority, so a peer's certificate never passes as that of one of our own nodes.
 #pragma once
 
 #include <optional>
@@ -15,13 +15,14 @@ namespace mapperd {
 // Immutable. Any thread may call it.
 class PeerAuthority {
  public:
-  // Reads what Authority::PemForPeers wrote, for the peer that is listed as `cluster`. `name` is
-  // for messages. A file with a key in it is refused.
+  // Parses the output of Authority::PemForPeers() for the peer that the settings call `cluster`.
+  // `name` is for error messages. A file that holds a private key is refused.
   static absl::StatusOr<PeerAuthority> Parse(const std::string& cluster, std::string_view name,
                                              std::string_view text);
 
-  const std::string& cluster() const { return cluster_; }  // As it is listed.
-  bool VouchesFor(const Certificate& certificate) const;   // As a candidate of that cluster.
+  const std::string& cluster() const { return cluster_; }  // As the settings spell it.
+  // Whether `certificate` is that of one of the peer's candidates.
+  bool HasIssued(const Certificate& certificate) const;
 
  private:
   PeerAuthority(std::string cluster, std::vector<Certificate> authorities)
@@ -31,8 +32,8 @@ class PeerAuthority {
   std::vector<Certificate> authorities_;
 };
 
-// The peer's candidate that holds the PEM `certificate`, or PermissionDenied. The message does not
-// tell a stranger which clusters are listed. With no `now`, dates are not looked at.
+// Returns the peer's candidate that holds the PEM `certificate`, or PermissionDenied. The message
+// does not reveal which clusters are listed as peers. Expiry is checked only if `now` is given.
 absl::StatusOr<Identity> IdentifyPeer(const std::vector<PeerAuthority>& peers,
                                       std::string_view certificate, std::optional<Time> now);
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/escaping.h"
 #include "core/formats/lines.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -29,12 +30,12 @@ class Parser {
   const PemFile& file() const { return file_; }
 
  private:
-  static constexpr int kMostBlocks = 32;
+  static constexpr int kMaxBlocks = 32;
 
   absl::Status Begin(const Line& line) {
     if (begin_) return CheckClosed();
-    if (++blocks_ > kMostBlocks) {
-      return line.Error(fmt::format("there are more than {} keys and certificates", kMostBlocks));
+    if (++blocks_ > kMaxBlocks) {
+      return line.Error(fmt::format("there are more than {} keys and certificates", kMaxBlocks));
     }
     const std::string_view label = line.text.substr(kBegin.size());
     is_key_ = label.starts_with(kKeyLabel);
@@ -68,7 +69,7 @@ class Parser {
 
   PemFile file_;
   int blocks_ = 0;
-  std::optional<Line> begin_;  // Of the open block.
+  std::optional<Line> begin_;  // The BEGIN line of the open block.
   bool is_key_ = false;
   std::string body_;
 };
@@ -77,20 +78,18 @@ class Parser {
 
 absl::StatusOr<PemFile> ParsePem(std::string_view name, std::string_view text) {
   Parser parser;
-  absl::Status status =
-      ReadLines(name, text, kMaxPemBytes, [&](const Line& line) { return parser.Read(line); });
-  if (status.ok()) status = parser.CheckClosed();
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(
+      ReadLines(name, text, kMaxPemBytes, [&](const Line& line) { return parser.Read(line); }));
+  RETURN_IF_ERROR(parser.CheckClosed());
   return parser.file();
 }
 
 absl::StatusOr<Certificate> ParseCertificate(std::string_view text) {
-  const auto file = ParsePem("its certificate", text);
-  if (!file.ok()) return file.status();
-  if (file->holders.size() + file->authorities.size() != 1) {
+  ASSIGN_OR_RETURN(const PemFile file, ParsePem("its certificate", text));
+  if (file.holders.size() + file.authorities.size() != 1) {
     return absl::InvalidArgumentError("it must show one certificate");
   }
-  return file->holders.empty() ? file->authorities[0] : file->holders[0];
+  return file.holders.empty() ? file.authorities[0] : file.holders[0];
 }
 
 std::string FormatPem(std::string_view label, std::string_view der) {

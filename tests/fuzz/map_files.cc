@@ -34,7 +34,7 @@ std::string FromMessages(std::string_view input) {
   for (const std::string_view message : Pieces(input)) {
     body.append(BytesOf<std::uint32_t>(message.size())).append(message);
   }
-  return Seal(codec::Content::kMap, body);
+  return WrapInEnvelope(codec::Content::kMap, body);
 }
 
 // The body of a saved map is its difference from an empty map.

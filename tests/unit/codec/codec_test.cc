@@ -172,7 +172,7 @@ TEST(CodecTest, WhatPassesTheChecksumIsStillValidated) {
     const Map from = index == 0 ? Map{} : maps[index - 1];
     std::string body = BodyOf(EncodeDelta(from, maps[index]));
     body[random() % body.size()] = static_cast<char>(random());
-    const auto map = ApplyDelta(from, codec::Seal(codec::Content::kDelta, body));
+    const auto map = ApplyDelta(from, codec::WrapInEnvelope(codec::Content::kDelta, body));
     if (!map.ok()) continue;
     ++accepted;
     ASSERT_OK(CheckAndEncodeMap(*map)) << "seed 3, trial " << trial;
@@ -182,7 +182,7 @@ TEST(CodecTest, WhatPassesTheChecksumIsStillValidated) {
 }
 
 TEST(CodecTest, AnOversizedMessageIsRefusedUnread) {
-  const auto map = DecodeMap(codec::Seal(codec::Content::kMap, "\xff\xff\xff\x7f"));
+  const auto map = DecodeMap(codec::WrapInEnvelope(codec::Content::kMap, "\xff\xff\xff\x7f"));
   EXPECT_EQ(map.status().code(), absl::StatusCode::kOutOfRange);
 }
 
