@@ -1,3 +1,3 @@
-foreach(folder base config codec mapfile trust rpc)
+foreach(folder base config codec mapfile requests trust rpc)
   add_subdirectory(${folder})
 endforeach()

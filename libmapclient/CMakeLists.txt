@@ -1,24 +1,19 @@
-# What mapperd and mapctl need of these is not exported, so they link them too.
-mapperd_library(host_table SOURCES src/host_table.cc)
-mapperd_library(daemon_request SOURCES src/request.cc)
-target_include_directories(host_table PUBLIC include)
-target_include_directories(daemon_request PUBLIC include)
-mapperd_library(reach SOURCES src/choices.cc src/reach.cc src/reach_ip.cc src/user_settings.cc
-                DEPS host_table)
-mapperd_library(inquiry SOURCES src/inquiry.cc DEPS daemon_request reach)
+# A library of its own, so that the tests can reach what libmapclient.so does not export.
+mapperd_library(reach SOURCES src/choices.cc src/reach.cc src/reach_ip.cc DEPS common_requests)
+target_include_directories(reach PUBLIC include)
 
 add_library(mapclient SHARED
             src/find.cc src/hosts.cc src/module.cc src/names.cc src/own_devices.cc src/paths.cc
             src/peers.cc src/pick.cc src/places.cc src/remote.cc src/settings.cc src/snapshot.cc
-            src/subnets.cc src/watch.cc)
+            src/subnets.cc src/user_settings.cc src/watch.cc)
 mapperd_use_precompiled(mapclient)
 add_library(mapclient::mapclient ALIAS mapclient)
-target_link_libraries(mapclient PRIVATE daemon_request inquiry mapfile_reader)
+target_link_libraries(mapclient PRIVATE common_requests mapfile_reader reach)
 target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient.map)
 target_link_options(mapclient PRIVATE LINKER:--version-script=${version_script})
-set_target_properties(mapclient PROPERTIES VERSION 1.1.0 SOVERSION 1 LINK_DEPENDS ${version_script})
+set_target_properties(mapclient PROPERTIES VERSION 1.2.0 SOVERSION 1 LINK_DEPENDS ${version_script})
 
 # The files for pkg-config and CMake find the rest from their own place, so any prefix will do.
 include(CMakePackageConfigHelpers)

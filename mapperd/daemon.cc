@@ -10,13 +10,14 @@
 #include "mapperd/api/api_server.h"
 #include "mapperd/coordinator/map_publisher.h"
 #include "mapperd/election/etcd_cluster.h"
-#include "mapperd/peers/answers.h"
-#include "mapperd/peers/embassy.h"
-#include "mapperd/requests/exchange.h"
+#include "mapperd/peers/peer_gateway.h"
+#include "mapperd/requests/request_router.h"
 #include "mapperd/status/metrics.h"
 
 namespace mapperd {
 namespace {
+
+using requests::RequestRouter;
 
 absl::StatusOr<NameMap> ReadNames(const std::filesystem::path& path) {
   if (path.empty()) return NameMap();
@@ -51,13 +52,14 @@ class Daemon {
     if (coordinator_) coordinator_->Stop();
     installer_.reset();
     if (agent_) agent_->Stop();
+    if (router_) router_->Stop();
     publisher_.reset();
     registry_.Listen(nullptr);
   }
 
   absl::Status Start() {
     for (const auto step :
-         {&Daemon::OpenCredential, &Daemon::LoadNames, &Daemon::MakeEmbassy, &Daemon::LockFolders,
+         {&Daemon::OpenCredential, &Daemon::LoadNames, &Daemon::LoadPeers, &Daemon::LockFolders,
           &Daemon::OpenStore, &Daemon::MakeAgent, &Daemon::StartRoles}) {
       if (absl::Status status = (this->*step)(); !status.ok()) return status;
     }
@@ -122,11 +124,10 @@ class Daemon {
     return absl::OkStatus();
   }
 
-  absl::Status MakeEmbassy() {
-    if (!is_candidate_ || settings_.peers.empty()) return absl::OkStatus();
-    auto embassy = peers::Embassy::Create(settings_.peers, registry_);
-    if (embassy.ok()) foreign_ = embassy->get();
-    return Keep(std::move(embassy), embassy_);
+  bool HasPeers() const { return is_candidate_ && !settings_.peers.empty(); }
+
+  absl::Status LoadPeers() {
+    return HasPeers() ? peer_gateway_.SetPeers(settings_.peers) : absl::OkStatus();
   }
 
   absl::Status MakeAgent() {
@@ -137,10 +138,18 @@ class Daemon {
     // With etcd, only an epoch that this cluster has signed counts: see Follow.
     if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
     agent_ = std::make_unique<Agent>(Agent::Parts{settings_, keyring_.get(), registry_, source_,
-                                                  std::move(shelf), saves, foreign_});
-    backend_.emplace(settings_, registry_, *agent_, coordinator_.get(), store_.get());
-    exchange_.emplace(settings_, *agent_, std::move(embassy_),
-                      std::bind_front(peers::Answer, std::cref(settings_)));
+                                                  std::move(shelf), saves,
+                                                  HasPeers() ? &peer_gateway_ : nullptr});
+    router_.emplace(RequestRouter::Parts{
+        .loop = request_loop_,
+        .settings = settings_,
+        .role = is_candidate_ ? Role::kCandidate : Role::kAgent,
+        .send_to_node = std::bind_front(&Agent::SendToNode, agent_.get()),
+        .report_names = std::bind_front(&Agent::ReportPortNames, agent_.get()),
+        .ask_peer = std::bind_front(&peers::PeerGateway::Ask, &peer_gateway_),
+        .answer_api = [this](const auto& request) { return backend_->Answer(request); }});
+    backend_.emplace(ApiBackend::Parts{settings_, registry_, *router_, *agent_, coordinator_.get(),
+                                       store_.get()});
     if (settings_.metrics.empty()) return absl::OkStatus();
     return Keep(Metrics::Start(settings_.metrics, registry_), metrics_);
   }
@@ -153,7 +162,10 @@ class Daemon {
         InventoryWatch::Options{settings_.host_name == ThisHostName() ? "" : settings_.host_name,
                                 settings_.port_guids, settings_.fabric_interfaces},
         std::bind_front(&Daemon::Report, this));
-    if (UsesSqlite()) Elect({.term = Term{}});
+    if (UsesSqlite()) {
+      Elect({.term = Term{}});
+      router_->SetLeading(true);  // The agent's thread may say so only after the first request.
+    }
     if (coordinator_) {
       coordinator_->Start(*agent_, *installer_, [this](InstallRequest release) {
         publisher_->Activate(std::move(release));
@@ -171,12 +183,13 @@ class Daemon {
         {.on_map = std::bind_front(&Daemon::Follow, this),
          .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
          .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
-         .on_petition = std::bind_front(&requests::Exchange::Answer, &*exchange_),
-         .on_lead = [this] { exchange_->Lead(); },
-         .on_holdings = [this](const auto& holdings) { exchange_->TakeRoll(holdings); },
-         .is_healthy = [this] { return !coordinator_ || !coordinator_->IsStuck(); },
-         .serve = [this](const ForwardedRequest& errand) { return backend_->Serve(errand); }});
-    if (status.ok()) status = exchange_->Open();
+         .on_leading = std::bind_front(&RequestRouter::SetLeading, &*router_),
+         .on_parent = std::bind_front(&RequestRouter::SetParent, &*router_),
+         .on_request = std::bind_front(&RequestRouter::OnChildRequest, &*router_),
+         .on_reply = std::bind_front(&RequestRouter::OnParentReply, &*router_),
+         .on_port_names = std::bind_front(&RequestRouter::OnReportedNames, &*router_),
+         .is_healthy = [this] { return !coordinator_ || !coordinator_->IsStuck(); }});
+    if (status.ok()) status = router_->Listen();
     // Only now, so that no client finds the node without the map that it had before.
     if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
     if (status.ok() && etcd_) etcd_->Campaign(std::bind_front(&Daemon::Elect, this));
@@ -258,9 +271,6 @@ class Daemon {
   Descriptor state_lock_;
   Descriptor run_lock_;
   std::unique_ptr<Keyring> keyring_;
-  // Until the exchange takes it.
-  std::unique_ptr<requests::Embassy> embassy_ = std::make_unique<requests::NoEmbassy>();
-  Connections::Foreign* foreign_ = nullptr;  // Its other side, if there are peers.
 
   std::mutex election_mutex_;
   bool is_stopping_ = false;
@@ -276,8 +286,13 @@ class Daemon {
   MapSource source_;
   std::unique_ptr<Agent> agent_;
   std::unique_ptr<InventoryWatch> inventory_;
+
+  EventLoop request_loop_;
+  peers::PeerGateway peer_gateway_{request_loop_, registry_, [this](const auto&... request) {
+                                     router_->OnPeerRequest(request...);
+                                   }};
+  std::optional<RequestRouter> router_;
   std::optional<ApiBackend> backend_;
-  std::optional<requests::Exchange> exchange_;
 
   std::unique_ptr<Metrics> metrics_;
   std::unique_ptr<ApiServer> server_;

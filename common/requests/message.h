@@ -1,8 +1,11 @@
-// What a local program asks of the cluster, and the reply, as bytes. Header-only and free of
-// dependencies, since libmapclient uses it too. Releases and clusters meet on it: values are only
-// ever added, fields only at the end, and a reader ignores what follows those that it knows.
+// The requests that a local program sends to the cluster, and their replies, as bytes. The same
+// bytes cross request.sock, the tree and the connections between peer clusters.
+//
+// Different releases exchange them. So values are only ever added, fields are only added at the
+// end, and a reader ignores whatever follows the fields that it knows.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,8 +17,12 @@ inline constexpr char kSocket[] = "request.sock";  // In the run folder, for any
 inline constexpr std::uint8_t kVersion = 1;
 inline constexpr std::size_t kMaxRequestBytes = 4096;  // From a local program.
 inline constexpr std::size_t kMaxReplyBytes = 16 << 20;
+inline constexpr std::size_t kMaxLabelBytes = 255;  // Of a user's or a cluster's name.
+// How long a client waits for a reply, and so how long the daemon keeps the client's connection.
+inline constexpr std::chrono::seconds kReplyTimeout{25};
 
-// Numbers are written seven bits to a byte, lowest first. A text is its length and its bytes.
+// Writes a number as a varint: seven bits to a byte, lowest first. Writes a text as its length
+// followed by its bytes.
 class Packer {
  public:
   Packer& Number(std::uint64_t value) {
@@ -33,26 +40,26 @@ class Packer {
   std::string bytes_;
 };
 
-// Accepts any bytes, which must outlive it. From the first fault on, it gives zeros and empty
-// texts.
+// Reads what Packer wrote. It accepts any bytes, which must outlive it. After the first error, such
+// as a value above `max`, it returns only zeros and empty texts, and ok() is false.
 class Unpacker {
  public:
   explicit Unpacker(std::string_view bytes) : rest_(bytes) {}
 
-  std::uint64_t Number(std::uint64_t most = UINT64_MAX) {
+  std::uint64_t Number(std::uint64_t max = UINT64_MAX) {
     std::uint64_t value = 0;
     for (int shift = 0; ok_ && shift < 64 && !rest_.empty(); shift += 7) {
       const std::uint64_t byte = static_cast<unsigned char>(rest_.front());
       rest_.remove_prefix(1);
       value |= (byte & 0x7f) << shift;
-      if (value > most) break;
+      if (value > max) break;
       if (byte < 0x80) return value;
     }
     ok_ = false;
     return 0;
   }
-  std::string Text(std::size_t most = kMaxReplyBytes) {
-    const std::size_t size = Number(most);
+  std::string Text(std::size_t max = kMaxReplyBytes) {
+    const std::size_t size = Number(max);
     ok_ = ok_ && size <= rest_.size();
     if (!ok_) return "";
     std::string text(rest_.substr(0, size));
@@ -71,30 +78,30 @@ enum class Kind : std::uint8_t {
   // The node's own daemon answers these.
   kPublish = 1,
   kWithdraw = 2,
-  // Only a daemon may ask these of its coordinator.
+  // Only a daemon may send these, to its coordinator.
   kClaim = 3,
   kRelease = 4,
-  // These only read.
+  // These only read, as must every kind that is added after them.
   kLookUp = 5,
   kNames = 6,
   kHosts = 7,
   kPeers = 8,
 };
 
-// Whether a coordinator takes it from any local user, and from a peer cluster.
-inline bool OnlyReads(Kind kind) { return kind >= Kind::kLookUp; }
+// The coordinator accepts a read-only request from any local user, and from a peer cluster.
+inline bool IsReadOnly(Kind kind) { return kind >= Kind::kLookUp; }
 
 struct Request {
   Kind kind{};
-  std::string cluster;  // That is to answer. Empty for this one.
+  std::string cluster;  // The cluster that is to answer. Empty for the caller's own.
   std::string body;
 };
 
 enum class Code : std::uint8_t {
   kOk = 0,
   kInvalid = 1,
-  kUnsupported = 2,  // By the release that was to answer.
-  kUnavailable = 3,  // The local daemon, or its coordinator.
+  kUnsupported = 2,  // The daemon that was to answer has an older release.
+  kUnavailable = 3,  // The local daemon or its coordinator does not answer.
   kBusy = 4,         // Nothing was done, and it is worth asking again soon.
   kUnknownCluster = 5,
   kNotPeer = 6,  // The other cluster does not list this one.
@@ -102,26 +109,30 @@ enum class Code : std::uint8_t {
   kUnknownName = 8,
   kTaken = 9,
   kLimit = 10,
+  kMalformedReply = 255,  // Never sent. The client could not read the body of a reply.
 };
 
 struct Reply {
   Code code = Code::kOk;
-  std::string body;  // Unless it is kOk, the cause for people. Not checked to be printable.
+  std::string body;  // After a failure, the cause for people, which may not be printable.
+
+  bool ok() const { return code == Code::kOk; }
 };
 
-inline Reply Unreadable() { return {Code::kInvalid, "the request cannot be read"}; }
+inline Reply MalformedRequest() { return {Code::kInvalid, "the request cannot be read"}; }
+inline Reply RequestTooLong() { return {Code::kLimit, "the request is too long"}; }
+inline Reply DaemonBusy() { return {Code::kBusy, "the daemon has too many requests"}; }
 
-// A request on its way between daemons, with who asks.
-struct Petition {
+// A request as it travels between daemons, together with who sent it.
+struct UserRequest {
   std::string user;    // A login name, or "#UID" for a user who has none.
-  std::string origin;  // The peer cluster that it came from. Empty for this one.
+  std::string origin;  // The peer cluster that it came from. Empty for a user of this cluster.
   Request request;
 
-  // Whose turn it takes. A peer can name any user, so all of its users share one.
+  // The key of the quotas that it counts against. A peer can claim any user name, so all of a
+  // peer's users share one account.
   std::string Account() const { return origin.empty() ? user : "/" + origin; }
 };
-
-inline constexpr std::size_t kMaxLabelBytes = 255;  // Of a user's or a cluster's name.
 
 inline std::string Encode(const Request& request) {
   Packer to;
@@ -148,17 +159,17 @@ inline std::optional<Reply> DecodeReply(std::string_view bytes) {
   return reply;
 }
 
-inline std::string Encode(const Petition& petition) {
-  return Packer().Text(Encode(petition.request)).Text(petition.user).Text(petition.origin).Take();
+inline std::string Encode(const UserRequest& sent) {
+  return Packer().Text(Encode(sent.request)).Text(sent.user).Text(sent.origin).Take();
 }
 
-inline std::optional<Petition> DecodePetition(std::string_view bytes) {
+inline std::optional<UserRequest> DecodeUserRequest(std::string_view bytes) {
   Unpacker from(bytes);
   std::optional<Request> request = DecodeRequest(from.Text());
   if (!request) return std::nullopt;
-  Petition petition{from.Text(kMaxLabelBytes), from.Text(kMaxLabelBytes), *std::move(request)};
-  if (!from.ok() || petition.user.empty()) return std::nullopt;
-  return petition;
+  UserRequest sent{from.Text(kMaxLabelBytes), from.Text(kMaxLabelBytes), *std::move(request)};
+  if (!from.ok() || sent.user.empty()) return std::nullopt;
+  return sent;
 }
 
 }  // namespace mapperd::requests

@@ -124,6 +124,12 @@ typedef struct mapc_reach mapc_reach;
 MAPC_API mapc_status mapc_reach_open(const mapc_snapshot* map, const char* run_dir,
                                      const char* from, const char* to, int timeout_ms,
                                      mapc_reach** reach);
+/* As mapc_reach_open. After an error it also writes the reason to `cause`, such as which candidate
+ * of a peer refused, and why. The text is for people, is cut to cause_size bytes with its final
+ * NUL, and may hold any other bytes. `cause` may be NULL if cause_size is 0. Since version 1.2. */
+MAPC_API mapc_status mapc_reach_open_with_cause(const mapc_snapshot* map, const char* run_dir,
+                                                const char* from, const char* to, int timeout_ms,
+                                                mapc_reach** reach, char* cause, size_t cause_size);
 /* Frees the handle and its strings. NULL is ignored. */
 MAPC_API void mapc_reach_close(mapc_reach* reach);
 

@@ -15,11 +15,12 @@ std::string SharedPrefix(const Words& verbs) {
   return {first.begin(), std::ranges::mismatch(first, verbs.back()).in1};
 }
 
-// Debian's Open MPI comes with "pml = ^ucx", which leaves it only TCP. To demand UCX instead would
-// stop a build that lacks it, so the ban is lifted and Open MPI's own priorities decide.
-std::string WithoutBanOnUcx(const std::string& pml) {
-  Words banned = pml.starts_with('^') ? Split(pml, "^,") : Words{};
-  return std::erase(banned, "ucx") > 0 ? '^' + Join(banned) : "";
+// Debian's Open MPI is configured with "pml = ^ucx", which leaves it only TCP. Requiring UCX would
+// break a build that lacks it. So this only removes the exclusion, and Open MPI's priorities
+// decide.
+std::string WithoutUcxExclusion(const std::string& pml) {
+  Words excluded = pml.starts_with('^') ? Split(pml, "^,") : Words{};
+  return std::erase(excluded, "ucx") > 0 ? '^' + Join(excluded) : "";
 }
 
 }  // namespace
@@ -36,12 +37,12 @@ std::vector<Choice> Choose(const OwnDevices& own, const std::string& site_pml) {
       {"OMPI_MCA_btl_tcp_if_include",
        Join(own.networks.empty() ? own.interfaces : own.networks),
        {"OMPI_MCA_btl_tcp_if_exclude"}},
-      {kPml, has_verbs ? WithoutBanOnUcx(site_pml) : "", {"OMPI_MCA_btl", "OMPI_MCA_mtl"}},
+      {kPml, has_verbs ? WithoutUcxExclusion(site_pml) : "", {"OMPI_MCA_btl", "OMPI_MCA_mtl"}},
       {"UCX_NET_DEVICES", Join(has_verbs ? own.verbs : own.interfaces)},
   };
 }
 
-// UCX needs nothing more, as UCX_NET_DEVICES then names no verbs device.
+// UCX needs no variable here, because UCX_NET_DEVICES then names no verbs device.
 std::vector<Choice> ChooseTcp() {
   return {{"FI_PROVIDER", "tcp"}, {"NCCL_IB_DISABLE", "1"}, {"OMPI_MCA_btl", "^ofi,openib,uct"}};
 }

@@ -1,4 +1,5 @@
-// The variables that put each runtime on given devices.
+// The environment variables that make each runtime (Open MPI, UCX, libfabric, NCCL) use given
+// devices.
 #pragma once
 
 #include "common/base/words.h"
@@ -10,14 +11,14 @@ inline constexpr char kPml[] = "OMPI_MCA_pml";
 
 struct Choice {
   std::string name;
-  std::string value;  // Empty if this host has none to give.
-  Words rivals;       // A user who sets one of these has made the choice too.
+  std::string value;  // Empty if this host has no suitable device.
+  Words rivals;       // If the user has set one of these variables, this one is left alone.
 };
 
-// The variables for TCP never make a runtime choose it. They say where it goes if it is chosen.
+// The TCP variables do not make a runtime choose TCP. They name the interface to use if it does.
 // `site_pml` is the value of kPml in Open MPI's own files.
 std::vector<Choice> Choose(const OwnDevices& own, const std::string& site_pml);
-// Keeps the runtimes off verbs devices, which they would try even where no fabric joins them.
+// Keeps the runtimes off verbs devices, which they would try even if no fabric joins the hosts.
 std::vector<Choice> ChooseTcp();
 
 }  // namespace mapclient

@@ -6,6 +6,9 @@ namespace {
 
 static_assert(int{layout::Address::kFabric} == MAPC_NETWORK_FABRIC &&
               int{layout::Address::kOtherSubnet} == MAPC_NETWORK_OTHER_SUBNET);
+static_assert(layout::kPortDown == MAPC_PORT_DOWN && layout::kPortActive == MAPC_PORT_ACTIVE);
+static_assert(layout::kHostUnknown == MAPC_HOST_UNKNOWN && layout::kHostUp == MAPC_HOST_UP &&
+              layout::kHostDown == MAPC_HOST_DOWN && layout::kHostDrained == MAPC_HOST_DRAINED);
 
 // Null if it is damaged. MappedFile has checked the zero byte that follows each text.
 const char* CString(const layout::MappedFile& file, layout::Text text) {
@@ -18,27 +21,7 @@ bool Holds(const layout::MappedFile& file, Kind kind, std::uint64_t first, std::
   return first + count <= file.Count(kind);
 }
 
-std::optional<bool> IsDrained(const mapc_snapshot& snapshot, std::uint32_t port) {
-  const auto found = snapshot.states.Search(Kind::kDrainedPorts, port);
-  return found ? std::optional(found != kNone) : std::nullopt;
-}
-
 }  // namespace
-
-std::optional<mapc_host_state> HostStateOf(const mapc_snapshot& snapshot,
-                                           const layout::Host& host) {
-  mapc_host_state best = MAPC_HOST_DOWN;
-  for (std::uint32_t port = host.first_port; port - host.first_port < host.ports; ++port) {
-    const auto state = StateOf(snapshot, port);
-    const auto is_drained = IsDrained(snapshot, port);
-    if (!state || !is_drained) return std::nullopt;
-    if (state == MAPC_PORT_ACTIVE && !*is_drained) return MAPC_HOST_UP;
-    if (state == MAPC_PORT_DOWN || best == MAPC_HOST_DRAINED) continue;
-    best = *is_drained ? MAPC_HOST_DRAINED : MAPC_HOST_UNKNOWN;
-  }
-  return best;
-}
-
 }  // namespace mapclient
 
 using namespace mapclient;

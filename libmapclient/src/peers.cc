@@ -1,24 +1,91 @@
 // The functions of mapclient_peers.h.
-#include "libmapclient/src/inquiry.h"
+#include <cstdio>
+#include <list>
+
+#include "common/requests/client.h"
+#include "libmapclient/src/reach.h"
 #include "libmapclient/src/records.h"
+#include "libmapclient/src/request_status.h"
 
 struct mapc_peer_list {
-  std::vector<mapclient::ListedPeer> peers;
+  std::vector<mapperd::requests::ListedPeer> peers;
 };
 struct mapc_peer : mapclient::HostTable {};
 
 namespace mapclient {
 namespace {
 
-template <typename Handle, typename Work>
-mapc_status Open(const char* run_dir, int timeout_ms, Handle** handle, const Work& work) {
+using mapperd::requests::PeerQuery;
+using mapperd::requests::Reply;
+
+// Makes a handle, and has `fill(const PeerQuery&, Handle&)` fill it and return a status.
+template <typename Handle, typename Fill>
+mapc_status Open(const char* run_dir, int timeout_ms, Handle** handle, const Fill& fill) {
   if (!handle) return MAPC_ERR_INVALID;
   return Guarded([&] {
     auto opened = std::make_unique<Handle>();
-    const Outcome outcome = work(Inquiry(ChooseRunDir(run_dir), timeout_ms), *opened);
-    if (outcome.ok()) *handle = opened.release();
-    return outcome.status;
+    const mapc_status status = fill(PeerQuery(ChooseRunDir(run_dir), timeout_ms), *opened);
+    if (status == MAPC_OK) *handle = opened.release();
+    return status;
   });
+}
+
+Route OneWayRoute(const mapc_snapshot* map, std::uint64_t from, std::uint64_t to) {
+  mapc_path path{};
+  const mapc_status status = mapc_snapshot_path(map, from, to, 0, 0, &path, sizeof(path));
+  if (status == MAPC_ERR_UNREACHABLE) return Route::kNone;
+  if (status == MAPC_ERR_PARTITIONED) return Route::kPartitioned;
+  return status == MAPC_OK ? Route::kWorks : Route::kUnknown;
+}
+
+// Finds the host `name` in `map` or at a peer, and adds it to `ends`. The first of `tables` is that
+// of `map`, and a peer's is added when it is first needed.
+mapc_status AddEndpoint(const PeerQuery& query, const mapc_snapshot* map, const std::string& name,
+                        std::list<HostTable>& tables, std::vector<Endpoint>& ends,
+                        std::string& cause) {
+  std::uint32_t index = 0;
+  const mapc_status status = mapc_snapshot_find_name(map, name.c_str(), &index);
+  if (status == MAPC_OK) ends.push_back({tables.front(), tables.front().hosts.at(index)});
+  if (status != MAPC_ERR_UNKNOWN_HOST) return status;
+  const std::size_t slash = name.find('/');
+  const std::string cluster =
+      slash == name.npos || slash == 0 ? tables.front().cluster : name.substr(0, slash);
+  auto table = std::ranges::find_if(
+      tables, [&](const HostTable& known) { return layout::SameName(known.cluster, cluster); });
+  if (table == tables.end()) {
+    table = tables.emplace(tables.end());
+    const Reply fetched = query.FetchHosts(cluster, *table);
+    cause = fetched.body;
+    if (!fetched.ok()) return StatusOf(fetched.code);
+  }
+  const auto found = table == tables.begin() ? std::nullopt : FindHost(*table, name);
+  if (found) {
+    ends.push_back({*table, table->hosts[*found]});
+    return MAPC_OK;
+  }
+  cause = "cluster " + cluster + " has no host '" + name.substr(slash + 1) + "'";
+  return MAPC_ERR_UNKNOWN_HOST;
+}
+
+// Sets `cause` if there is more to say about a failure than its status does.
+mapc_status OpenReach(const PeerQuery& query, const mapc_snapshot* map, const char* from,
+                      const char* to, mapc_reach& reach, std::string& cause) {
+  if (!map || !from || !to) return MAPC_ERR_INVALID;
+  std::optional<HostTable> read = mapperd::requests::ReadHostTable(*map);
+  if (!read) return MAPC_ERR_DAMAGED;
+  std::list<HostTable> tables;
+  const HostTable& own = tables.emplace_back(*std::move(read));
+  std::vector<Endpoint> ends;
+  for (const char* name : {from, to}) {
+    const mapc_status status = AddEndpoint(query, map, name, tables, ends, cause);
+    if (status != MAPC_OK) return status;
+  }
+  const bool is_on_our_fabric = &ends[0].table == &own || &ends[1].table == &own;
+  reach = FindReach(ends[0], ends[1], [&](std::uint64_t a, std::uint64_t b) {
+    return is_on_our_fabric ? std::max(OneWayRoute(map, a, b), OneWayRoute(map, b, a))
+                            : Route::kUnknown;
+  });
+  return MAPC_OK;
 }
 
 const char* TextAt(const std::vector<std::string>& texts, std::uint32_t index) {
@@ -35,8 +102,8 @@ const HostTable::Host* HostAt(const mapc_peer* peer, std::uint32_t index) {
 using namespace mapclient;
 
 mapc_status mapc_peer_list_open(const char* run_dir, int timeout_ms, mapc_peer_list** list) {
-  return Open(run_dir, timeout_ms, list, [](const Inquiry& inquiry, mapc_peer_list& opened) {
-    return inquiry.ListPeers(opened.peers);
+  return Open(run_dir, timeout_ms, list, [](const PeerQuery& query, mapc_peer_list& opened) {
+    return StatusOf(query.ListPeers(opened.peers).code);
   });
 }
 
@@ -49,8 +116,8 @@ const char* mapc_peer_list_name(const mapc_peer_list* list, uint32_t index) {
 mapc_status mapc_peer_open(const char* run_dir, const char* cluster, int timeout_ms,
                            mapc_peer** peer) {
   if (!cluster) return MAPC_ERR_INVALID;
-  return Open(run_dir, timeout_ms, peer, [&](const Inquiry& inquiry, mapc_peer& opened) {
-    return inquiry.FetchHosts(cluster, opened);
+  return Open(run_dir, timeout_ms, peer, [&](const PeerQuery& query, mapc_peer& opened) {
+    return StatusOf(query.FetchHosts(cluster, opened).code);
   });
 }
 
@@ -125,10 +192,21 @@ mapc_status mapc_peer_find_name(const mapc_peer* peer, const char* name, uint32_
 
 mapc_status mapc_reach_open(const mapc_snapshot* map, const char* run_dir, const char* from,
                             const char* to, int timeout_ms, mapc_reach** reach) {
-  if (!map || !from || !to) return MAPC_ERR_INVALID;
-  return Open(run_dir, timeout_ms, reach, [&](const Inquiry& inquiry, mapc_reach& opened) {
-    return inquiry.FindReach(map, from, to, opened);
-  });
+  return mapc_reach_open_with_cause(map, run_dir, from, to, timeout_ms, reach, nullptr, 0);
+}
+
+mapc_status mapc_reach_open_with_cause(const mapc_snapshot* map, const char* run_dir,
+                                       const char* from, const char* to, int timeout_ms,
+                                       mapc_reach** reach, char* cause, size_t cause_size) {
+  std::string text;
+  const mapc_status status =
+      Open(run_dir, timeout_ms, reach, [&](const PeerQuery& query, mapc_reach& opened) {
+        return OpenReach(query, map, from, to, opened, text);
+      });
+  if (status != MAPC_OK && cause) {
+    std::snprintf(cause, cause_size, "%s", text.empty() ? mapc_status_text(status) : text.c_str());
+  }
+  return status;
 }
 
 void mapc_reach_close(mapc_reach* reach) { delete reach; }

@@ -31,7 +31,7 @@ std::vector<Hosts> GroupBy(Hosts hosts, std::uint32_t layout::Place::* key) {
 // Appends each host in `indexes` that is not yet `seen`, is cabled to a switch, and passes
 // `wanted`. Sorts `hosts` by their place's order.
 mapc_status CollectHosts(const mapc_snapshot& snapshot, std::span<const std::uint32_t> indexes,
-                         bool (*wanted)(mapc_host_state), std::vector<bool>& seen,
+                         bool (*wanted)(std::uint32_t state), std::vector<bool>& seen,
                          std::vector<Host>& hosts) {
   for (const std::uint32_t index : indexes) {
     layout::Host host;
@@ -176,8 +176,8 @@ mapc_status mapc_snapshot_pick(const mapc_snapshot* snapshot, const uint32_t* ne
     std::vector<bool> seen(snapshot->hosts.Count(Kind::kHosts));
     std::vector<std::uint32_t> all(from ? 0 : seen.size());
     for (std::uint32_t i = 0; i < all.size(); ++i) all[i] = i;
-    const auto has_link = [](mapc_host_state state) { return state != MAPC_HOST_DOWN; };
-    const auto is_up = [](mapc_host_state state) { return state == MAPC_HOST_UP; };
+    const auto has_link = [](std::uint32_t state) { return state != MAPC_HOST_DOWN; };
+    const auto is_up = [](std::uint32_t state) { return state == MAPC_HOST_UP; };
     std::vector<Host> near_hosts, candidates;
     mapc_status status = CollectHosts(*snapshot, {near, near_count}, has_link, seen, near_hosts);
     if (status == MAPC_OK) {

@@ -1,12 +1,13 @@
-// Decides which network joins two hosts, from their clusters' host tables. Pure.
+// Decides which network joins two hosts, from their clusters' host tables. It does no I/O.
 #pragma once
 
 #include <array>
 #include <functional>
 
-#include "libmapclient/src/host_table.h"
+#include "common/requests/host_table.h"
 #include "mapclient_peers.h"
 
+// The answer behind the handle. mapclient_peers.h describes the fields.
 struct mapc_reach {
   struct End {
     std::string name, devices, interface, address, network;
@@ -23,21 +24,24 @@ struct mapc_reach {
 
 namespace mapclient {
 
-// Two hosts of one cluster must refer to the same table.
-struct Party {
+using mapperd::requests::HostTable;
+
+// One of the two hosts. Two hosts of one cluster must refer to the same table.
+struct Endpoint {
   const HostTable& table;
   const HostTable::Host& host;
 
-  // The map of a dump has no cluster.
+  // "CLUSTER/HOST", or only the host for the map of a dump, which has no cluster.
   std::string name() const {
     return (table.cluster.empty() ? "" : table.cluster + '/') + host.name;
   }
 };
 
-enum class Route { kWorks, kUnknown, kPartitioned, kNone };  // The best first.
-// Between two port GUIDs, both ways. It is asked only of Active ports on one fabric.
-using Routes = std::function<Route(std::uint64_t, std::uint64_t)>;
+enum class Route { kWorks, kUnknown, kPartitioned, kNone };  // From best to worst.
+// Returns the worse of the two routes between two port GUIDs. It is called only for Active ports
+// on one fabric.
+using RouteFinder = std::function<Route(std::uint64_t, std::uint64_t)>;
 
-mapc_reach FindReach(const Party& from, const Party& to, const Routes& routes);
+mapc_reach FindReach(const Endpoint& from, const Endpoint& to, const RouteFinder& routes);
 
 }  // namespace mapclient

@@ -10,9 +10,9 @@ namespace {
 
 using mapperd::layout::IpAddress;
 using Address = HostTable::Address;
-using Holders = std::multimap<IpAddress, const HostTable::Host*>;
+using HostsByAddress = std::multimap<IpAddress, const HostTable::Host*>;
 
-constexpr std::size_t kMostOverlaps = 4;
+constexpr std::size_t kMaxOverlaps = 4;
 
 IpAddress Masked(IpAddress bytes, const Address& by) {
   const std::uint32_t kept = by.prefix_length + (by.is_ipv6() ? 0 : 96);
@@ -30,19 +30,21 @@ std::string TextOf(const IpAddress& bytes, bool is_ipv6) {
   return text.data();
 }
 
-// A host that is down is left out: the map remembers addresses that may have gone to others.
-Holders HoldersIn(const HostTable& table) {
-  Holders holders;
+// Leaves out hosts that are down, since the addresses that the map remembers for them may now
+// belong to other hosts.
+HostsByAddress IndexAddresses(const HostTable& table) {
+  HostsByAddress owners;
   for (const HostTable::Host& host : table.hosts) {
     if (host.state == MAPC_HOST_DOWN) continue;
     std::set<IpAddress> own;
     for (const Address& address : host.addresses) own.insert(address.bytes());
-    for (const IpAddress& bytes : own) holders.emplace(bytes, &host);
+    for (const IpAddress& bytes : own) owners.emplace(bytes, &host);
   }
-  return holders;
+  return owners;
 }
 
-// By a port, or by an address that each of its two daemons sees on the other's subnet.
+// Two clusters' hosts are one machine if they share a port. They are also one machine if each has a
+// fabric address that the other lists as being on another subnet.
 bool IsOneMachine(const HostTable::Host& a, const HostTable::Host& b) {
   const auto guid = &HostTable::Port::guid;
   const auto straddles = [](const Address& x, const Address& y) {
@@ -55,80 +57,87 @@ bool IsOneMachine(const HostTable::Host& a, const HostTable::Host& b) {
 }
 
 // The addresses that two clusters both have. A machine that is in both maps does not count.
-std::set<IpAddress> Twins(const Holders& ours, const Holders& theirs) {
-  std::set<IpAddress> twins;
+std::set<IpAddress> DuplicateAddresses(const HostsByAddress& ours, const HostsByAddress& theirs) {
+  std::set<IpAddress> duplicates;
   for (const auto& [bytes, host] : ours) {
     const auto other = theirs.find(bytes);
-    if (other != theirs.end() && !IsOneMachine(*host, *other->second)) twins.insert(bytes);
+    if (other != theirs.end() && !IsOneMachine(*host, *other->second)) duplicates.insert(bytes);
   }
-  return twins;
+  return duplicates;
 }
 
-// An address that one host could be called by.
-struct Offer {
+// An address at which one of the two hosts might be reached.
+struct Candidate {
   const Address* address;
-  const HostTable::Port* port;  // Null unless it is IPoIB on this host's fabric.
-  const Address* on_link;       // The other host's longest range that has it, if any has.
-  bool is_shared_at_home;       // By several hosts of its cluster, as a container bridge's is.
+  const HostTable::Port* port;  // Null unless the address is IPoIB on this host's fabric.
+  const Address* on_link;       // The other host's longest prefix that covers it, or null.
+  bool is_ambiguous;            // Several hosts of its cluster have it, as with a container bridge.
 
   bool is_ipoib() const { return port || address->network == MAPC_NETWORK_OTHER_SUBNET; }
 };
 
-std::vector<Offer> OffersOf(const Party& party, const Holders& holders, const Party& other) {
-  std::vector<Offer> offers;
-  for (const Address& address : party.host.addresses) {
-    Offer offer{&address, address.port == MAPC_NONE ? nullptr : &party.host.ports[address.port]};
-    if ((offer.port && offer.port->state != MAPC_PORT_ACTIVE) || !IsSafeName(address.interface)) {
+std::vector<Candidate> CandidatesOf(const Endpoint& endpoint, const HostsByAddress& owners,
+                                    const Endpoint& other) {
+  std::vector<Candidate> candidates;
+  for (const Address& address : endpoint.host.addresses) {
+    Candidate candidate{&address,
+                        address.port == MAPC_NONE ? nullptr : &endpoint.host.ports[address.port]};
+    if ((candidate.port && candidate.port->state != MAPC_PORT_ACTIVE) ||
+        !IsSafeName(address.interface)) {
       continue;
     }
-    offer.is_shared_at_home = holders.count(address.bytes()) > 1;
+    candidate.is_ambiguous = owners.count(address.bytes()) > 1;
     for (const Address& range : other.host.addresses) {
       if (range.is_ipv6() == address.is_ipv6() && Covers(range, address.bytes()) &&
-          (!offer.on_link || range.prefix_length > offer.on_link->prefix_length)) {
-        offer.on_link = &range;
+          (!candidate.on_link || range.prefix_length > candidate.on_link->prefix_length)) {
+        candidate.on_link = &range;
       }
     }
-    offers.push_back(offer);
+    candidates.push_back(candidate);
   }
-  return offers;
+  return candidates;
 }
 
-class Weigher {
+// Considers every pair of the two hosts' addresses, and keeps the best that can work.
+class AddressPairSelector {
  public:
-  Weigher(const Party& from, const Party& to, bool share_fabric, const Routes& routes)
+  AddressPairSelector(const Endpoint& from, const Endpoint& to, bool share_fabric,
+                      const RouteFinder& routes)
       : from_(from), to_(to), share_fabric_(share_fabric), routes_(routes) {}
 
-  IpWays Run() {
-    const Holders ours = HoldersIn(from_.table);
+  IpPaths Run() {
+    const HostsByAddress ours = IndexAddresses(from_.table);
     const bool is_one_cluster = &from_.table == &to_.table;
-    const Holders theirs = is_one_cluster ? Holders() : HoldersIn(to_.table);
-    twins_ = Twins(ours, theirs);
-    const std::vector<Offer> far = OffersOf(to_, is_one_cluster ? ours : theirs, from_);
-    for (const Offer& a : OffersOf(from_, ours, to_)) {
-      for (const Offer& b : far) {
-        if (a.address->is_ipv6() == b.address->is_ipv6()) Weigh(a, b);
+    const HostsByAddress theirs = is_one_cluster ? HostsByAddress() : IndexAddresses(to_.table);
+    duplicates_ = DuplicateAddresses(ours, theirs);
+    const std::vector<Candidate> far = CandidatesOf(to_, is_one_cluster ? ours : theirs, from_);
+    for (const Candidate& a : CandidatesOf(from_, ours, to_)) {
+      for (const Candidate& b : far) {
+        if (a.address->is_ipv6() == b.address->is_ipv6()) Consider(a, b);
       }
     }
-    return std::move(ways_);
+    return std::move(paths_);
   }
 
  private:
-  // Runtimes prefer IPv4. The fabric is the quicker network, but the less likely to be routed.
+  // Lower is better. In order: one network before a router; IPv4, which runtimes prefer; the
+  // fabric, which is faster, unless a router is needed, which it seldom has; no drained port; a
+  // known route.
   using Rank = std::tuple<bool, bool, int, bool, bool>;
 
-  void Weigh(const Offer& a, const Offer& b) {
+  void Consider(const Candidate& a, const Candidate& b) {
     const bool is_one_range = RangeOf(*a.address) == RangeOf(*b.address);
-    if (a.is_shared_at_home || b.is_shared_at_home) {
+    if (a.is_ambiguous || b.is_ambiguous) {
       if (!is_one_range) return;
-      return Overlap("several hosts of one cluster have the address " +
-                     (a.is_shared_at_home ? a : b).address->text);
+      return NoteOverlap("several hosts of one cluster have the address " +
+                         (a.is_ambiguous ? a : b).address->text);
     }
     const bool is_one_fabric = share_fabric_ && a.port && b.port;
-    if (is_one_range && AreApart(a, b)) return;
-    // On what is known to be one network, a clash between others is theirs alone.
+    if (is_one_range && AreOnSeparateLinks(a, b)) return;
+    // If both are known to be on one link, duplicates among other hosts' addresses do not matter.
     const bool is_one_link = is_one_range && is_one_fabric;
-    if (HasTwin(*a.address, is_one_link) || HasTwin(*b.address, is_one_link)) return;
-    if (IsMisled(from_, a, b, is_one_range) || IsMisled(to_, b, a, is_one_range)) return;
+    if (HasDuplicate(*a.address, is_one_link) || HasDuplicate(*b.address, is_one_link)) return;
+    if (WouldMisroute(from_, a, b, is_one_range) || WouldMisroute(to_, b, a, is_one_range)) return;
     const Route route = is_one_link ? routes_(a.port->guid, b.port->guid) : Route::kUnknown;
     if (route > Route::kUnknown) return;
     const int on_fabric =
@@ -136,70 +145,73 @@ class Weigher {
     const bool is_drained = (a.port && a.port->drained) || (b.port && b.port->drained);
     const Rank rank{!is_one_range, a.address->is_ipv6(), is_one_range ? -on_fabric : on_fabric,
                     is_drained, route != Route::kWorks};
-    if (ways_.best && rank >= rank_) return;
-    rank_ = rank;
-    ways_.best = {{a.address, b.address}, !is_one_range, route == Route::kWorks};
+    if (paths_.best && rank >= best_rank_) return;
+    best_rank_ = rank;
+    paths_.best = {{a.address, b.address}, !is_one_range, route == Route::kWorks};
   }
 
-  // For addresses in one range: whether their links are known to be different ones.
-  bool AreApart(const Offer& a, const Offer& b) {
+  // Returns whether two addresses in one range are known to be on different links.
+  bool AreOnSeparateLinks(const Candidate& a, const Candidate& b) {
     const bool are_on_own_fabrics = a.port && b.port;
     const std::string range = RangeOf(*a.address);
     if (a.is_ipoib() != b.is_ipoib()) {
-      Overlap(range + " is IPoIB on " + (a.is_ipoib() ? from_ : to_).name() + ", but not on " +
-              (a.is_ipoib() ? to_ : from_).name());
+      NoteOverlap(range + " is IPoIB on " + (a.is_ipoib() ? from_ : to_).name() + ", but not on " +
+                  (a.is_ipoib() ? to_ : from_).name());
     } else if (share_fabric_ ? !a.port != !b.port : are_on_own_fabrics) {
-      Overlap(range + " is IPoIB on two separate fabrics");
+      NoteOverlap(range + " is IPoIB on two separate fabrics");
     } else {
       return false;
     }
     return true;
   }
 
-  // One address in both clusters shows that its whole range is two networks.
-  bool HasTwin(const Address& address, bool only_itself) {
+  // An address that both clusters have shows that its whole range is two separate networks. With
+  // `only_itself`, only a duplicate of `address` itself counts.
+  bool HasDuplicate(const Address& address, bool only_itself) {
     const IpAddress own = address.bytes();
-    const auto twin = twins_.contains(own) || only_itself
-                          ? twins_.find(own)
-                          : twins_.lower_bound(Masked(own, address));
-    if (twin == twins_.end() || !Covers(address, *twin)) return false;
-    Overlap(from_.table.cluster + " and " + to_.table.cluster + " both have the address " +
-            TextOf(*twin, address.is_ipv6()) + ", in " + RangeOf(address));
+    const auto duplicate = duplicates_.contains(own) || only_itself
+                               ? duplicates_.find(own)
+                               : duplicates_.lower_bound(Masked(own, address));
+    if (duplicate == duplicates_.end() || !Covers(address, *duplicate)) return false;
+    NoteOverlap(from_.table.cluster + " and " + to_.table.cluster + " both have the address " +
+                TextOf(*duplicate, address.is_ipv6()) + ", in " + RangeOf(address));
     return true;
   }
 
-  // Whether `sender` would look for `far` on a link of its own that is not `near`'s.
-  bool IsMisled(const Party& sender, const Offer& near, const Offer& far, bool is_one_range) {
+  // Returns whether `sender` would send packets for `far` to a local link other than `near`'s.
+  bool WouldMisroute(const Endpoint& sender, const Candidate& near, const Candidate& far,
+                     bool is_one_range) {
     if (!far.on_link || RangeOf(*far.on_link) == RangeOf(*far.address)) {
-      // With that range on both hosts, packets take it or nothing: no router sees them.
+      // If both hosts have that range, packets never go to a router.
       return far.on_link && !is_one_range;
     }
     if (is_one_range || far.on_link == near.address) {
-      Overlap(RangeOf(*far.on_link) + " on " + sender.name() + " overlaps " +
-              RangeOf(*far.address));
+      NoteOverlap(RangeOf(*far.on_link) + " on " + sender.name() + " overlaps " +
+                  RangeOf(*far.address));
     }
     return true;
   }
 
-  void Overlap(const std::string& text) {
-    if (ways_.overlaps.size() < kMostOverlaps && std::ranges::count(ways_.overlaps, text) == 0) {
-      ways_.overlaps.push_back(text);
+  void NoteOverlap(const std::string& text) {
+    if (paths_.overlaps.size() < kMaxOverlaps && std::ranges::count(paths_.overlaps, text) == 0) {
+      paths_.overlaps.push_back(text);
     }
   }
 
-  const Party& from_;
-  const Party& to_;
+  const Endpoint& from_;
+  const Endpoint& to_;
   const bool share_fabric_;
-  const Routes& routes_;
-  std::set<IpAddress> twins_;
-  IpWays ways_;
-  Rank rank_;  // Of the best so far. Less is better.
+  const RouteFinder& routes_;
+  std::set<IpAddress> duplicates_;
+  IpPaths paths_;
+  Rank best_rank_;
 };
 
 }  // namespace
 
-IpWays FindIpWays(const Party& from, const Party& to, bool share_fabric, const Routes& routes) {
-  return Weigher(from, to, share_fabric, routes).Run();
+IpPaths FindIpPaths(const Endpoint& from, const Endpoint& to, bool share_fabric,
+                    const RouteFinder& routes) {
+  return AddressPairSelector(from, to, share_fabric, routes).Run();
 }
 
 std::string RangeOf(const Address& address) {

@@ -16,6 +16,7 @@ using layout::Found;
 using layout::FoundPort;
 using layout::Kind;
 using layout::kNone;
+using layout::ReadIfAny;
 
 template <typename Struct>
 mapc_status Fill(const Struct& value, void* out, std::size_t size) {
@@ -32,12 +33,6 @@ inline mapc_status StatusOf(Found found, mapc_status absent) {
   return found == Found::kYes ? MAPC_OK : found == Found::kNo ? absent : MAPC_ERR_DAMAGED;
 }
 
-// A record of a section that an older daemon's file lacks. There it has its defaults.
-template <typename Record>
-std::optional<Record> ReadIfAny(const layout::MappedFile& file, Kind kind, std::uint64_t index) {
-  return file.Count(kind) == 0 ? Record{} : file.Read<Record>(kind, index);
-}
-
 inline mapc_status FindGuid(const mapc_snapshot& snapshot, std::uint64_t guid, FoundPort& found) {
   return StatusOf(FindPort(snapshot.hosts, guid, found), MAPC_ERR_UNKNOWN_PORT);
 }
@@ -46,15 +41,6 @@ inline mapc_status FindHostPort(const mapc_snapshot& snapshot, std::uint64_t gui
                                 FoundPort& found) {
   const mapc_status status = FindGuid(snapshot, guid, found);
   return status == MAPC_OK && found.host == kNone ? MAPC_ERR_UNKNOWN_HOST : status;
-}
-
-inline std::optional<std::uint8_t> StateOf(const mapc_snapshot& snapshot, std::uint32_t port) {
-  return snapshot.states.Read<std::uint8_t>(Kind::kPortStates, port);
-}
-
-inline std::optional<layout::PortDetail> DetailOf(const mapc_snapshot& snapshot,
-                                                  std::uint32_t port) {
-  return ReadIfAny<layout::PortDetail>(snapshot.hosts, Kind::kPortDetails, port);
 }
 
 // Empty if the port's keys are unknown.
@@ -73,7 +59,5 @@ inline mapc_status ReadHost(const mapc_snapshot& snapshot, std::uint32_t index,
   host = *stored;
   return MAPC_OK;
 }
-
-std::optional<mapc_host_state> HostStateOf(const mapc_snapshot& snapshot, const layout::Host& host);
 
 }  // namespace mapclient

@@ -8,11 +8,6 @@ namespace {
 
 namespace layout = mapperd::layout;
 
-constexpr std::array kListedFiles = {std::pair(layout::kStatesFile, &mapc_snapshot::states),
-                                     std::pair(layout::kOverlayFile, &mapc_snapshot::overlay),
-                                     std::pair(layout::kHostsFile, &mapc_snapshot::hosts),
-                                     std::pair(layout::kTablesFile, &mapc_snapshot::tables)};
-
 mapc_status StatusOf(layout::Opened opened) {
   switch (opened) {
     case layout::Opened::kOk:
@@ -29,26 +24,6 @@ mapc_status StatusOf(layout::Opened opened) {
   return MAPC_ERR_SYSTEM;
 }
 
-mapc_status ReadRoot(layout::Opened opened, mapc_snapshot& snapshot) {
-  if (opened != layout::Opened::kOk) return StatusOf(opened);
-  const auto root = snapshot.root_file.Read<layout::Root>(layout::Kind::kRoot, 0);
-  const auto cluster = root ? snapshot.root_file.Read(root->cluster) : std::nullopt;
-  if (!cluster) return MAPC_ERR_DAMAGED;
-  snapshot.root = *root;
-  snapshot.cluster = *cluster;
-  return MAPC_OK;
-}
-
-mapc_status OpenListed(const std::filesystem::path& run_dir, const layout::MappedFile& root,
-                       layout::FileKind kind, layout::MappedFile& file) {
-  for (std::uint64_t index = 0;; ++index) {
-    const auto listed = root.Read<layout::File>(layout::Kind::kFiles, index);
-    if (!listed) return MAPC_ERR_DAMAGED;
-    if (listed->kind == kind)
-      return StatusOf(file.Open((run_dir / layout::FileName(*listed)).c_str()));
-  }
-}
-
 }  // namespace
 
 std::filesystem::path ChooseRunDir(const char* run_dir) {
@@ -57,21 +32,7 @@ std::filesystem::path ChooseRunDir(const char* run_dir) {
 
 mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
                          std::unique_ptr<mapc_snapshot>& snapshot) {
-  // A named file is missing if the writer has just moved on, and then the root is another by now.
-  std::optional<std::uint64_t> tried;
-  while (true) {
-    snapshot = std::make_unique<mapc_snapshot>();
-    mapc_status status =
-        ReadRoot(snapshot->root_file.Open((run_dir / layout::kRootFile).c_str()), *snapshot);
-    if (status != MAPC_OK) return status;
-    for (const auto& [kind, file] : kListedFiles) {
-      if (status == MAPC_OK)
-        status = OpenListed(run_dir, snapshot->root_file, kind, *snapshot.*file);
-    }
-    if (status != MAPC_ERR_NO_MAP) return status;
-    if (tried == snapshot->root_file.digest()) return MAPC_ERR_DAMAGED;
-    tried = snapshot->root_file.digest();
-  }
+  return StatusOf(layout::OpenMap(run_dir, snapshot));
 }
 
 mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
@@ -79,8 +40,9 @@ mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
   snapshot = std::make_unique<mapc_snapshot>();
   snapshot->fetched = std::move(map);
   const FetchedMap& fetched = *snapshot->fetched;
-  mapc_status status = ReadRoot(snapshot->root_file.View(fetched.root), *snapshot);
-  for (const auto& [kind, file] : kListedFiles) {
+  mapc_status status = StatusOf(snapshot->root_file.View(fetched.root));
+  if (status == MAPC_OK) status = StatusOf(snapshot->ReadRoot());
+  for (const auto& [kind, file] : layout::kListedFiles) {
     if (status != MAPC_OK) break;
     const auto found = fetched.files.find(kind);
     if (found == fetched.files.end()) return MAPC_ERR_DAMAGED;
@@ -105,19 +67,20 @@ mapc_status mapc_snapshot_open(const char* run_dir, mapc_snapshot** snapshot) {
 void mapc_snapshot_close(mapc_snapshot* snapshot) { delete snapshot; }
 
 const char* mapc_status_text(mapc_status status) {
+  using mapperd::layout::Opened;
   switch (status) {
     case MAPC_OK:
       return "success";
     case MAPC_ERR_INVALID:
       return "invalid argument";
     case MAPC_ERR_NO_MAP:
-      return "there is no map in the run folder: start mapperd, or set MAPPERD_RUN_DIR";
+      return Describe(Opened::kMissing);
     case MAPC_ERR_DAMAGED:
-      return "the map file is damaged: restart mapperd to write it again";
+      return Describe(Opened::kDamaged);
     case MAPC_ERR_VERSION:
-      return "the map file has a newer format: upgrade libmapclient";
+      return Describe(Opened::kNewer);
     case MAPC_ERR_SYSTEM:
-      return "a system call failed";
+      return Describe(Opened::kSystemError);
     case MAPC_ERR_UNKNOWN_HOST:
       return "no such host is in the map";
     case MAPC_ERR_UNKNOWN_PORT:

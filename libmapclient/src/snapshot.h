@@ -7,18 +7,15 @@
 #include <string_view>
 #include <utility>
 
-#include "common/mapfile/reader/mapped_file.h"
+#include "common/mapfile/reader/mapped_map.h"
 #include "mapclient.h"
 
 namespace mapclient {
 struct FetchedMap;
 }
 
-struct mapc_snapshot {
+struct mapc_snapshot : mapperd::layout::MappedMap {
   std::shared_ptr<const mapclient::FetchedMap> fetched;  // A remote one's bytes. Null if local.
-  mapperd::layout::MappedFile root_file, hosts, states, tables, overlay;
-  mapperd::layout::Root root;
-  std::string_view cluster;
 };
 
 namespace mapclient {

@@ -15,7 +15,8 @@ constexpr std::uintmax_t kMaxFileBytes = 1 << 20;
 
 // Lines are "name = value", or in a file for --tune "--mca name value" and "-x NAME=VALUE".
 void ReadSettings(const fs::path& path, const std::string& prefix, Variables& into) {
-  std::error_code absent;  // Also for a pipe, which could block. The size is then the largest.
+  // file_size returns its maximum for a missing file, and for a pipe, which could block.
+  std::error_code absent;
   if (fs::file_size(path, absent) > kMaxFileBytes) return;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -28,7 +29,7 @@ void ReadSettings(const fs::path& path, const std::string& prefix, Variables& in
   }
 }
 
-// Where the Open MPI that the job is likely to use keeps the site's file.
+// The folders in which the job's Open MPI may keep the site's file, the likeliest first.
 std::vector<fs::path> OpenMpiFolders(const Variables& environment) {
   std::vector<fs::path> folders;
   for (const char* name : {"OPAL_SYSCONFDIR", "MPI_SYSCONFIG"}) {

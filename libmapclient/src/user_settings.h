@@ -1,12 +1,13 @@
-// What a job's runtimes have been told already, and by whom.
+// Reads the configuration files of a job's runtimes, to find what the user and the site have set.
 #pragma once
 
 #include "common/base/job_variables.h"
 
 namespace mapclient {
 
-// What the runtimes' own files set, under the names of the matching variables. A variable would
-// override such a file or, as if_include beside if_exclude, make Open MPI give up.
+// Each setting is listed under the name of the matching environment variable. We must not set that
+// variable: it would override the file, or conflict with it. For example, Open MPI gives up if it
+// has both if_include and if_exclude.
 struct FileSettings {
   Variables user;
   Variables site;

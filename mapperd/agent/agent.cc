@@ -52,9 +52,6 @@ Agent::Agent(Parts parts)
       foreign_(parts.foreign),
       store_(std::move(parts.store)),
       tree_status_(registry_, keyring_ ? credential()->identity().name : settings_.host_name),
-      forwarder_(
-          [this](ConnectionId to, std::string bytes) { transport_->Send(to, std::move(bytes)); },
-          std::bind_front(&Agent::Serve, this)),
       node_report_{.release = MAPPERD_VERSION, .protocol = Protocols().newest} {
   if (const auto active = store_->active()) staged_[TagOf(active->digest())] = active;
   if (parts.saves) persister_.emplace(settings_.state_dir, *store_, registry_);
@@ -90,9 +87,6 @@ void Agent::Stop() {
     is_stopped_ = true;
     dropped.swap(tasks);
   });
-  forwarder_.SetParent(std::nullopt);
-  reader_.reset();
-  changer_.reset();
   transport_.reset();
   if (persister_) persister_->Finish();
 }
@@ -101,10 +95,10 @@ void Agent::SetLeading(bool is_leading) {
   Post([=, this] {
     if (is_leading && leader_publisher_) return;
     leader_publisher_.reset();
+    listeners_.on_leading(is_leading);
     if (is_leading) {
       leader_publisher_.emplace(*tree_node_, *store_, registry_, keyring_);
       tree_node_->Lead(Clock::now());
-      listeners_.on_lead();
     } else {
       tree_node_->Follow(Clock::now());
       members_.Update({}, tree_node_->brood(), Clock::now());
@@ -128,8 +122,8 @@ void Agent::Report(const Inventory& inventory) {
   });
 }
 
-void Agent::ReportHoldings(std::string holdings) {
-  Post([this, bytes = std::make_shared<const std::string>(std::move(holdings))] {
+void Agent::ReportPortNames(std::string packed_names) {
+  Post([this, bytes = std::make_shared<const std::string>(std::move(packed_names))] {
     node_report_.holdings = bytes;
     SendNodeReport();
   });
@@ -162,15 +156,8 @@ bool Agent::Announce(std::shared_ptr<const Map> map, const EpochRecord& record, 
       .value_or(false);
 }
 
-absl::StatusOr<std::string> Agent::Ask(ForwardedRequest errand) {
-  return Await<std::string>(
-      [&](const auto& done) { forwarder_.Run(std::move(errand), done, Clock::now()); });
-}
-
-void Agent::Ask(ForwardedRequest errand, Done done) {
-  Post([this, errand = std::move(errand), done = std::move(done)] {
-    forwarder_.Run(errand, done, Clock::now());
-  });
+void Agent::SendToNode(ConnectionId to, std::string bytes) {
+  Post([this, to, bytes = std::move(bytes)]() mutable { transport_->Send(to, std::move(bytes)); });
 }
 
 void Agent::Post(Task task) {
@@ -203,7 +190,7 @@ void Agent::Run(const std::stop_token& stop) {
     if (leader_publisher_) leader_publisher_->Tick(Clock::now());
     const Clock::time_point now = Clock::now();
     tree_node_->Tick(now);
-    forwarder_.SetParent(tree_node_->uplink().parent());
+    NoteParent();
     if (!tree_node_->is_led()) cluster_time_ = Time();
     if (leader_publisher_ && members_version_ != tree_node_->members_version()) {
       UpdateMembership(now);
@@ -228,7 +215,7 @@ void Agent::UpdateMembership(Clock::time_point now) {
     }
   }
   if (!reports.empty()) listeners_.on_reports(reports.size(), sightings);
-  listeners_.on_holdings(members_.Holdings());
+  listeners_.on_port_names(members_.Holdings());
 }
 
 void Agent::RunPeriodicWork(Clock::time_point now) {
@@ -239,7 +226,6 @@ void Agent::RunPeriodicWork(Clock::time_point now) {
                                               : "no coordinator";
     TellAlive(fmt::format("{}, epoch {}", role, active ? Raw(active->record.epoch) : 0));
   }
-  forwarder_.Expire(now);
   tree_status_.ShowLag(*tree_node_, now);
   if (leader_publisher_) {
     registry_.SetNotes(StatusRegistry::Topic::kNodes, members_.Notes(WallTime()));
@@ -286,13 +272,13 @@ void Agent::OnReceived(ConnectionId connection, Received received) {
     if (const auto* activate = std::get_if<mapperd::Activate>(message))
       ProveLaterEpochIfAhead(*activate->verdict);
     tree_node_->OnMessage(connection, std::move(*message), Clock::now());
-    forwarder_.SetParent(tree_node_->uplink().parent());
-  } else if (ForwardedRequest* errand = std::get_if<ForwardedRequest>(&received)) {
+    NoteParent();
+  } else if (ForwardedRequest* request = std::get_if<ForwardedRequest>(&received)) {
     if (const std::optional<Role> role = tree_node_->brood().RoleOf(connection)) {
-      forwarder_.OnErrand(connection, *role, std::move(*errand), Clock::now());
+      listeners_.on_request(connection, *role, std::move(*request));
     }
   } else if (ForwardedReply* reply = std::get_if<ForwardedReply>(&received)) {
-    if (connection == tree_node_->uplink().parent()) forwarder_.OnReply(std::move(*reply));
+    if (connection == tree_node_->uplink().parent()) listeners_.on_reply(std::move(*reply));
   }
 }
 
@@ -308,21 +294,9 @@ void Agent::ProveLaterEpochIfAhead(const CommitNotice& notice) {
   SendNodeReport();
 }
 
-bool Agent::Serve(const ForwardedRequest& errand, const RequestForwarder::Done& done) {
-  if (!leader_publisher_ &&
-      (errand.kind != ForwardedRequest::Kind::kHistory || role_ == Role::kAgent))
-    return false;
-  if (errand.IsPetition()) {
-    listeners_.on_petition(errand.request, [this, done](absl::StatusOr<std::string> reply) {
-      Post([done, reply = std::move(reply)]() mutable { done(std::move(reply)); });
-    });
-    return true;
-  }
-  TaskQueue& worker = errand.kind == ForwardedRequest::Kind::kApply ? *changer_ : *reader_;
-  if (!worker.Add([=, this] { Post([done, reply = listeners_.serve(errand)] { done(reply); }); })) {
-    done(absl::ResourceExhaustedError("the coordinator has too many requests; try again"));
-  }
-  return true;
+void Agent::NoteParent() {
+  const std::optional<ConnectionId> parent = tree_node_->uplink().parent();
+  if (std::exchange(noted_parent_, parent) != parent) listeners_.on_parent(parent);
 }
 
 void Agent::Publish(const CommitNotice& notice, bool installed) {

@@ -10,14 +10,12 @@
 #include <thread>
 
 #include "common/base/mailbox.h"
-#include "common/base/task_queue.h"
 #include "common/config/settings.h"
 #include "mapperd/agent/leader_publisher.h"
 #include "mapperd/agent/map_persister.h"
 #include "mapperd/agent/map_source.h"
 #include "mapperd/agent/membership.h"
 #include "mapperd/agent/quorum.h"
-#include "mapperd/agent/request_forwarder.h"
 #include "mapperd/agent/tree_status.h"
 #include "mapperd/agent/tree_transport.h"
 #include "mapperd/inventory/inventory.h"
@@ -27,8 +25,6 @@ namespace mapperd {
 // Any thread may call the public methods. Most of them post a task to the agent's own thread.
 class Agent final : public Quorum, private TreeIo {
  public:
-  using Done = std::function<void(absl::StatusOr<std::string>)>;
-
   struct Parts {
     const Settings& settings;
     Keyring* keyring = nullptr;  // Null for a standalone daemon.
@@ -39,7 +35,7 @@ class Agent final : public Quorum, private TreeIo {
     Connections::Foreign* foreign = nullptr;  // Gets the links with peer clusters, until Stop().
   };
 
-  // Except for `serve`, these run on the agent's thread and must not block.
+  // These run on the agent's thread and must not block.
   struct Listeners {
     // A map from another node has become active, or its `installed` has changed.
     std::function<void(std::shared_ptr<const MapFileSet>, const EpochRecord&, bool installed)>
@@ -48,14 +44,16 @@ class Agent final : public Quorum, private TreeIo {
     std::function<void(std::size_t, const std::vector<PortObservation>&)> on_reports;
     // A node has proved a later epoch than the coordinator's.
     std::function<void(Epoch, Time changed_at)> on_later_epoch;
-    // While it leads: a petition, whose `done` any thread may call; and the live nodes' holdings,
-    // whenever they may have changed. The first of a term comes after on_lead.
-    std::function<void(const std::string&, const Done&)> on_petition;
-    std::function<void()> on_lead;
-    std::function<void(const std::vector<Bytes>&)> on_holdings;
+    // The RequestRouter's events. A reply is passed on only if it comes from the current parent.
+    std::function<void(bool is_leading)> on_leading;
+    std::function<void(std::optional<ConnectionId> parent)> on_parent;
+    std::function<void(ConnectionId child, Role, ForwardedRequest)> on_request;
+    std::function<void(ForwardedReply)> on_reply;
+    // Only while this node leads: the live nodes' packed port names, whenever they may have
+    // changed.
+    std::function<void(std::vector<Bytes>)> on_port_names;
     // Whether the daemon's other threads are alive. If not, systemd's watchdog is not reset.
     std::function<bool()> is_healthy;
-    std::function<absl::StatusOr<std::string>(const ForwardedRequest&)> serve;  // On other threads.
   };
 
   explicit Agent(Parts parts);
@@ -69,13 +67,11 @@ class Agent final : public Quorum, private TreeIo {
   // Also call it with false when the lead passes between two other nodes.
   void SetLeading(bool is_leading);
   void Report(const Inventory& inventory);
-  void ReportHoldings(std::string holdings);
+  void ReportPortNames(std::string packed_names);
   void NoteNewProblems();  // Call it when the problems in the StatusRegistry have changed.
 
-  // Waits for the nearest node above that can answer.
-  absl::StatusOr<std::string> Ask(ForwardedRequest errand);
-  // Does not wait. `done` must not block, and may never be called if the agent stops.
-  void Ask(ForwardedRequest errand, Done done);
+  // Sends an encoded request or reply to the parent or to a child. Does not wait.
+  void SendToNode(ConnectionId to, std::string bytes);
 
   // Empty unless this node leads.
   std::vector<NodeStatus> Nodes(const Map& map) const { return members_.Nodes(map, Clock::now()); }
@@ -108,7 +104,7 @@ class Agent final : public Quorum, private TreeIo {
   void SendNodeReport();
   void OnReceived(ConnectionId connection, Received received);
   void ProveLaterEpochIfAhead(const CommitNotice& notice);
-  bool Serve(const ForwardedRequest& errand, const RequestForwarder::Done& done);
+  void NoteParent();
   // Passes another node's map on to the daemon's other parts.
   void Publish(const CommitNotice& notice, bool installed);
 
@@ -140,7 +136,7 @@ class Agent final : public Quorum, private TreeIo {
   std::map<ShortDigest, std::shared_ptr<const MapFileSet>> staged_;  // Includes the active one.
   std::optional<Patch> last_whole_;  // Cached, because children tend to fetch at the same time.
   TreeStatus tree_status_;
-  RequestForwarder forwarder_;
+  std::optional<ConnectionId> noted_parent_;  // What on_parent was last told.
   std::unique_ptr<TreeTransport> transport_;  // Null for a standalone daemon.
   std::optional<TreeNode> tree_node_;
   std::optional<LeaderPublisher> leader_publisher_;  // Set while this node leads.
@@ -150,8 +146,6 @@ class Agent final : public Quorum, private TreeIo {
   std::pair<Digest, bool> published_;  // What on_map was last told: the map, and `installed`.
   bool should_trim_ = false;           // Large buffers were freed since the last malloc_trim().
 
-  std::optional<TaskQueue> reader_{64};
-  std::optional<TaskQueue> changer_{16};
   std::jthread thread_;
 };
 

@@ -13,9 +13,9 @@ struct ForwardedRequest {
   std::uint64_t number = 0;
   Kind kind = Kind::kUnknown;
   std::string request;
-  std::string account;  // Who asks, of the last two kinds.
+  std::string account;  // UserRequest::Account(), for kRequest and kForPeer.
 
-  bool IsPetition() const { return kind == Kind::kRequest || kind == Kind::kForPeer; }
+  bool IsUserRequest() const { return kind == Kind::kRequest || kind == Kind::kForPeer; }
 };
 
 struct ForwardedReply {

@@ -1,1 +1,1 @@
-mapperd_library(api DEPS coordinator)
+mapperd_library(api DEPS coordinator requests)

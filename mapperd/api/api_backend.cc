@@ -1,76 +1,75 @@
 #include "mapperd/api/api_backend.h"
 
 #include "common/rpc/api_messages.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "proto/api.pb.h"
 
 namespace mapperd {
 namespace {
 
+using enum ForwardedRequest::Kind;
+
 template <typename Response>
-auto Ask(Agent& agent, ForwardedRequest::Kind kind, const google::protobuf::Message& request)
+auto Ask(requests::RequestRouter& router, ForwardedRequest::Kind kind,
+         const google::protobuf::Message& request)
     -> absl::StatusOr<decltype(FromProto(Response()))> {
-  const absl::StatusOr<std::string> bytes = agent.Ask({0, kind, request.SerializeAsString()});
-  if (!bytes.ok()) return bytes.status();
+  ASSIGN_OR_RETURN(const std::string bytes,
+                   router.Ask({.kind = kind, .request = request.SerializeAsString()}));
   Response response;
-  if (!response.ParseFromString(*bytes)) return absl::DataLossError("the answer cannot be read");
+  if (!response.ParseFromString(bytes)) return absl::DataLossError("the answer cannot be read");
   return FromProto(response);
 }
 
 template <typename T>
-absl::StatusOr<std::string> BytesOf(const absl::StatusOr<T>& result) {
+absl::StatusOr<std::string> Serialize(const absl::StatusOr<T>& result) {
   if (!result.ok()) return result.status();
   return ToProto(*result).SerializeAsString();
 }
 
 }  // namespace
 
-absl::Status ApiBackend::NeedsCandidate(std::string_view what) const {
-  const std::string coordinator = registry_.Read().coordinator;
-  const std::string& first = settings_.candidates.front();
+absl::Status ApiBackend::NeedsCandidate(std::string_view limitation) const {
+  const std::string coordinator = parts_.registry.Read().coordinator;
+  const std::string& first = parts_.settings.candidates.front();
   return absl::PermissionDeniedError(
-      fmt::format("this node is an agent, which {}: do that on a candidate, such as {}", what,
+      fmt::format("this node is an agent, which {}: do that on a candidate, such as {}", limitation,
                   coordinator.empty() ? first.substr(0, first.rfind(':')) : coordinator));
 }
 
 absl::StatusOr<ChangeOutcome> ApiBackend::Apply(const AdminChange& change) {
-  if (!coordinator_) return NeedsCandidate("may change nothing");
-  if (registry_.Read().leading) return coordinator_->Apply(change);
-  return Ask<v1::ApplyResponse>(agent_, ForwardedRequest::Kind::kApply, ToProto(change));
+  if (!parts_.coordinator) return NeedsCandidate("may change nothing");
+  return Ask<v1::ApplyResponse>(parts_.router, kApply, ToProto(change));
 }
 
-absl::StatusOr<std::vector<EpochRecord>> ApiBackend::History(std::size_t most) {
-  if (history_) return history_->History(most);
+absl::StatusOr<std::vector<EpochRecord>> ApiBackend::History(std::size_t max_records) {
   v1::GetHistoryRequest request;
-  request.set_most(most);
-  return Ask<v1::GetHistoryResponse>(agent_, ForwardedRequest::Kind::kHistory, request);
+  request.set_most(max_records);
+  return Ask<v1::GetHistoryResponse>(parts_.router, kHistory, request);
 }
 
 absl::StatusOr<Map> ApiBackend::MapAt(Epoch epoch) {
-  if (!history_) return NeedsCandidate("keeps only the active map");
-  return history_->MapAt(epoch);
+  if (!parts_.store) return NeedsCandidate("keeps only the active map");
+  return parts_.store->MapAt(epoch);
 }
 
 absl::StatusOr<std::vector<NodeStatus>> ApiBackend::Nodes() {
-  if (registry_.Read().leading) return agent_.Nodes(*coordinator_->Latest());
-  return Ask<v1::GetNodesResponse>(agent_, ForwardedRequest::Kind::kNodes, v1::GetNodesRequest());
+  return Ask<v1::GetNodesResponse>(parts_.router, kNodes, v1::GetNodesRequest());
 }
 
-absl::StatusOr<std::string> ApiBackend::Serve(const ForwardedRequest& errand) {
-  v1::GetHistoryRequest history;
-  v1::ApplyRequest apply;
-  if (errand.kind == ForwardedRequest::Kind::kNodes) {
-    return ToProto(agent_.Nodes(*coordinator_->Latest())).SerializeAsString();
+absl::StatusOr<std::string> ApiBackend::Answer(const ForwardedRequest& request) const {
+  if (request.kind == kNodes) {
+    return ToProto(parts_.agent.Nodes(*parts_.coordinator->Latest())).SerializeAsString();
   }
-  if (errand.kind == ForwardedRequest::Kind::kHistory && history.ParseFromString(errand.request)) {
-    return BytesOf(history_->History(std::min(history.most(), kMostRecords)));
+  if (v1::GetHistoryRequest history;
+      request.kind == kHistory && history.ParseFromString(request.request)) {
+    return Serialize(parts_.store->History(std::min(history.most(), kMostRecords)));
   }
-  if (errand.kind != ForwardedRequest::Kind::kApply || !apply.ParseFromString(errand.request)) {
-    return absl::InvalidArgumentError("the request cannot be read");
+  if (v1::ApplyRequest apply; request.kind == kApply && apply.ParseFromString(request.request)) {
+    ASSIGN_OR_RETURN(const AdminChange change, FromProto(apply));
+    return Serialize(parts_.coordinator->Apply(change));
   }
-  const absl::StatusOr<AdminChange> change = FromProto(apply);
-  if (!change.ok()) return change.status();
-  return BytesOf(coordinator_->Apply(*change));
+  return absl::InvalidArgumentError("the request cannot be read");
 }
 
 }  // namespace mapperd

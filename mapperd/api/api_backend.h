@@ -1,39 +1,39 @@
-// Answers the local clients' requests: itself if this node can, and else through the tree.
+// Connects the gRPC service to the RequestRouter. It encodes the service's calls as API requests,
+// and it answers the API requests that the router finds this node able to answer.
 #pragma once
 
 #include "mapperd/agent/agent.h"
 #include "mapperd/api/backend.h"
 #include "mapperd/coordinator/coordinator.h"
+#include "mapperd/requests/request_router.h"
 
 namespace mapperd {
 
 class ApiBackend final : public Backend {
  public:
-  // `coordinator` and `history` are null on an agent.
-  ApiBackend(const Settings& settings, const StatusRegistry& registry, Agent& agent,
-             Coordinator* coordinator, Store* history)
-      : settings_(settings),
-        registry_(registry),
-        agent_(agent),
-        coordinator_(coordinator),
-        history_(history) {}
+  struct Parts {
+    const Settings& settings;
+    const StatusRegistry& registry;
+    requests::RequestRouter& router;
+    Agent& agent;
+    Coordinator* coordinator = nullptr;  // Null on an agent.
+    Store* store = nullptr;              // Null on an agent.
+  };
+
+  explicit ApiBackend(const Parts& parts) : parts_(parts) {}
 
   absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) override;
-  absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) override;
-  absl::StatusOr<Map> MapAt(Epoch epoch) override;
+  absl::StatusOr<std::vector<EpochRecord>> History(std::size_t max_records) override;
+  absl::StatusOr<Map> MapAt(Epoch epoch) override;  // Is never routed: a map is too large.
   absl::StatusOr<std::vector<NodeStatus>> Nodes() override;
 
-  // Answers an errand that has reached a candidate which can.
-  absl::StatusOr<std::string> Serve(const ForwardedRequest& errand);
+  // Answers an API request of this node or of another one. Only for a candidate. May block.
+  absl::StatusOr<std::string> Answer(const ForwardedRequest& request) const;
 
  private:
-  absl::Status NeedsCandidate(std::string_view what) const;
+  absl::Status NeedsCandidate(std::string_view limitation) const;
 
-  const Settings& settings_;
-  const StatusRegistry& registry_;
-  Agent& agent_;
-  Coordinator* const coordinator_;
-  Store* const history_;
+  const Parts parts_;
 };
 
 }  // namespace mapperd

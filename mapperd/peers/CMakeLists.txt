@@ -1,1 +1,1 @@
-mapperd_library(peers DEPS host_table mapclient requests)
+mapperd_library(peers DEPS common_requests config rpc status)

@@ -1,23 +1,23 @@
 #include "mapperd/peers/answers.h"
 
 #include "absl/strings/str_join.h"
-#include "libmapclient/src/host_table.h"
+#include "common/requests/host_table.h"
 
 namespace mapperd::peers {
 
 using requests::Code;
 
-requests::Reply AnswerHosts(const std::filesystem::path& run_dir, const std::string& request) {
-  constexpr std::size_t kPageBytes = 128 << 10;  // So that the tree's messages get in between.
-  requests::Unpacker from(request);
+requests::Reply AnswerHosts(const std::filesystem::path& run_dir, const std::string& body) {
+  constexpr std::size_t kPageBytes = 128 << 10;  // Lets the tree's messages pass between pages.
+  requests::Unpacker from(body);
   const std::uint32_t first = from.Number(UINT32_MAX);
-  if (!from.ok()) return {Code::kInvalid, "the request cannot be read"};
-  mapc_snapshot* opened = nullptr;
-  mapc_status status = mapc_snapshot_open(run_dir.c_str(), &opened);
-  const std::unique_ptr<mapc_snapshot, void (*)(mapc_snapshot*)> map(opened, mapc_snapshot_close);
-  requests::Reply reply;
-  if (status == MAPC_OK) status = mapclient::WritePage(opened, first, kPageBytes, reply.body);
-  return status == MAPC_OK ? reply : requests::Reply{Code::kUnavailable, mapc_status_text(status)};
+  if (!from.ok()) return requests::MalformedRequest();
+  std::unique_ptr<layout::MappedMap> map;
+  const layout::Opened opened = layout::OpenMap(run_dir, map);
+  if (opened != layout::Opened::kOk) return {Code::kUnavailable, Describe(opened)};
+  std::optional<std::string> page = requests::WritePage(*map, first, kPageBytes);
+  if (!page) return {Code::kUnavailable, Describe(layout::Opened::kDamaged)};
+  return {.body = *std::move(page)};
 }
 
 requests::Reply AnswerPeers(const std::vector<PeerCluster>& peers) {
@@ -25,15 +25,7 @@ requests::Reply AnswerPeers(const std::vector<PeerCluster>& peers) {
   for (const PeerCluster& peer : peers) {
     all.Text(requests::Packer().Text(peer.name).Text(absl::StrJoin(peer.candidates, ",")).Take());
   }
-  return {Code::kOk, all.Take()};
-}
-
-requests::Reply Answer(const Settings& settings, const requests::Petition& petition) {
-  if (petition.request.kind == requests::Kind::kHosts) {
-    return AnswerHosts(settings.run_dir, petition.request.body);
-  }
-  return petition.origin.empty() ? AnswerPeers(settings.peers)
-                                 : requests::Reply{Code::kInvalid, "a peer may not list the peers"};
+  return {.body = all.Take()};
 }
 
 }  // namespace mapperd::peers

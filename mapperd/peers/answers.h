@@ -1,4 +1,4 @@
-// The coordinator's answers to the two requests about peers.
+// The coordinator's answers to kHosts and kPeers.
 #pragma once
 
 #include "common/config/settings.h"
@@ -6,14 +6,12 @@
 
 namespace mapperd::peers {
 
-// A page of libmapclient/src/host_table.h, from the map that jobs on this node see. The request has
-// the index of the page's first host.
-requests::Reply AnswerHosts(const std::filesystem::path& run_dir, const std::string& request);
+// Returns a page of the host table (common/requests/host_table.h), read from the map file in
+// `run_dir`. The request's `body` holds the index of the page's first host.
+requests::Reply AnswerHosts(const std::filesystem::path& run_dir, const std::string& body);
 
-// A text for each peer, which has its name and then its candidates, joined by commas.
+// Returns one text for each peer. It holds the peer's name, and then its candidates joined by
+// commas.
 requests::Reply AnswerPeers(const std::vector<PeerCluster>& peers);
-
-// Either of those. A peer is not told who the others are.
-requests::Reply Answer(const Settings& settings, const requests::Petition& petition);
 
 }  // namespace mapperd::peers

@@ -1,1 +1,1 @@
-mapperd_library(requests DEPS agent)
+mapperd_library(requests DEPS agent peers)

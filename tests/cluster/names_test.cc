@@ -4,7 +4,7 @@
 #include "common/base/listener.h"
 #include "fmt/core.h"
 #include "mapclient_names.h"
-#include "mapperd/requests/holdings.h"
+#include "mapperd/requests/published_names.h"
 #include "tests/cluster/cluster_test.h"
 #include "tests/support/as_user.h"
 
@@ -123,9 +123,9 @@ TEST_F(NamesTest, UsersPublishLookUpAndWithdraw) {
   const std::string longest(MAPC_MAX_PORT_NAME, 'p');
   EXPECT_EQ(server(fmt::format("publish {:x<128} {} 0", "", longest)), kOk);
   EXPECT_EQ(client(fmt::format("lookup {:x<128} - 0", "")), longest);
-  for (std::size_t i = 1; i <= requests::kForUserOnNode.entries; ++i) {
+  for (std::size_t i = 1; i <= requests::kUserOnNodeQuota.entries; ++i) {
     EXPECT_EQ(server(fmt::format("publish n{} port 0", i)),
-              i < requests::kForUserOnNode.entries ? kOk : limit);
+              i < requests::kUserOnNodeQuota.entries ? kOk : limit);
   }
   std::vector<Descriptor> idle;
   AsUser(kNobody, kNobody, [&] {
@@ -181,6 +181,22 @@ TEST_F(NamesTest, ANameLastsAsLongAsItsProcessThroughAnyRestart) {
   EXPECT_EQ(client("lookup on-head - -1"), "port");
   lasting.Kill();
   WaitForAnswer(client, "publish lasting second 0", kOk);
+}
+
+TEST_F(NamesTest, ASilentCoordinatorFailsEveryRequestBeforeItsClientGivesUp) {
+  Start(WithSqlite(1));
+  Job first(agent(0), kNobody);
+  Job second(agent(0), kDaemon);
+  ASSERT_EQ(first("publish ocean port 0"), kOk);
+  head().Stop();
+  const Clock::time_point start = Clock::now();
+  auto publishing = std::async(std::launch::async, [&] { return second("publish ice port 0"); });
+  auto listing = std::async(std::launch::async, [&] { return agent(0).Mapctl({"names"}).errors; });
+  EXPECT_EQ(first("withdraw ocean"), kOk);
+  EXPECT_EQ(publishing.get(), Said(MAPC_ERR_NO_DAEMON));
+  EXPECT_THAT(listing.get(), HasSubstr("the coordinator did not answer"));
+  EXPECT_LT(Clock::now() - start, requests::kReplyTimeout);
+  head().Continue();
 }
 
 TEST_F(NamesTest, ADaemonThatIsAloneAnswersItselfWithNoFabric) {

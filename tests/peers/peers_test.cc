@@ -20,9 +20,9 @@ using testing::HasSubstr;
 using testing::Not;
 
 // Another cluster's node, which believes anybody and says whatever it is given.
-class Visitor : Connections::Foreign {
+class FakePeer : Connections::Foreign {
  public:
-  Visitor(const std::filesystem::path& credential, std::string address)
+  FakePeer(const std::filesystem::path& credential, std::string address)
       : keyring_(OpenKeyring(credential)), address_(std::move(address)) {
     links_ = Must(Connections::Start("127.0.0.1:0", *keyring_,
                                      {.now = [] { return std::nullopt; }, .foreign = this}));
@@ -38,7 +38,7 @@ class Visitor : Connections::Foreign {
     if (!heard.second.ok()) return heard.second.status();
     return DecodeReply(*heard.second).value();
   }
-  Code Ask(const Petition& petition) { return Must(Say(Encode(petition))).code; }
+  Code Ask(const UserRequest& request) { return Must(Say(Encode(request))).code; }
 
  private:
   void Attach(Connections* /*links*/) override {}
@@ -147,7 +147,7 @@ TEST_F(PeersTest, PeersReadEachOthersHostsAndNobodyElseDoes) {
   const std::filesystem::path candidate = beta_->credentials().Candidate("head1");
   const Epoch epoch = login_.ServedEpoch();
   const Request hosts{Kind::kHosts, "alpha", Packer().Number(0).Take()};
-  Visitor visitor(candidate, head);
+  FakePeer visitor(candidate, head);
   EXPECT_EQ(visitor.Ask({"root", "", hosts}), Code::kOk);
   for (const Kind kind :
        {Kind::kPublish, Kind::kWithdraw, Kind::kClaim, Kind::kRelease, Kind::kPeers}) {
@@ -165,8 +165,8 @@ TEST_F(PeersTest, PeersReadEachOthersHostsAndNobodyElseDoes) {
               MAPC_ERR_CREDENTIAL);
   }
   const auto is_refused = [&](const std::filesystem::path& credential, const std::string& address) {
-    const std::string petition = Encode(Petition{"root", "", hosts});
-    return absl::IsPermissionDenied(Visitor(credential, address).Say(petition).status());
+    const std::string request = Encode(UserRequest{"root", "", hosts});
+    return absl::IsPermissionDenied(FakePeer(credential, address).Say(request).status());
   };
   EXPECT_TRUE(is_refused(candidate, login_.address()));
   EXPECT_TRUE(is_refused(beta_->credentials().Agent(), head));

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/base/files.h"
-#include "mapperd/requests/keeper.h"
+#include "mapperd/requests/local_name_registry.h"
 #include "tests/released/released.h"
 #include "tools/sim/files.h"
 
@@ -22,19 +22,22 @@ TEST(ReleasedPortNamesTest, AreTakenUpAndSavedInTheSameFormat) {
     publishers.emplace_back(open((run / pipe).c_str(), O_RDWR | O_CLOEXEC));
   }
 
+  EventLoop loop;
   std::string reported;
   {
-    const Keeper keeper({.run_dir = run.path(),
-                         .host = "agent1",
-                         .ask = [](const auto&, const auto&) {},
-                         .report = [&](std::string bytes) { reported = std::move(bytes); }});
+    const LocalNameRegistry registry(
+        {.loop = loop,
+         .run_dir = run.path(),
+         .host = "agent1",
+         .ask = [](const auto&, const auto&) {},
+         .report = [&](std::string bytes) { reported = std::move(bytes); }});
   }
-  const Holdings names = UnpackHoldings(reported).value();
+  const PublishedNames names = UnpackPublishedNames(reported).value();
   EXPECT_EQ(names.host, "agent1");
-  EXPECT_THAT(
-      names.entries,
-      testing::ElementsAre(Entry{"root", "ocean", "tag#0$port#4001$", false, 1798888394016},
-                           Entry{"root", "atmosphere", "tag#0$port#4002$", true, 1798888394061}));
+  EXPECT_THAT(names.entries,
+              testing::ElementsAre(
+                  NameEntry{"root", "ocean", "tag#0$port#4001$", false, 1798888394016},
+                  NameEntry{"root", "atmosphere", "tag#0$port#4002$", true, 1798888394061}));
 
   // Only the count of changes differs, from 4 to 2^32 + 5, and with it the enclosing length.
   std::string expected = test::ReleasedBytes("names/holdings");

@@ -1,7 +1,7 @@
 # This folder holds what the commands share. draw/, export/ and prove/ add their own sources.
 file(GLOB sources CONFIGURE_DEPENDS *.cc admin/*.cc cli/*.cc doctor/*.cc inspect/*.cc jobs/*.cc peers/*.cc)
 add_executable(mapctl ${sources})
-target_link_libraries(mapctl PRIVATE doctor daemon_request mapfile formats inquiry mapclient routing rpc config trust verify absl::cleanup absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(mapctl PRIVATE doctor common_requests mapfile formats mapclient routing rpc config trust verify absl::cleanup absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
 # nlohmann-json is slow to compile, so mapctl has a precompiled header of its own.

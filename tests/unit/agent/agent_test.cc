@@ -16,8 +16,8 @@ class AgentTest : public testing::Test {
     const auto ignore = [](const auto&...) {};
     Agent::Listeners listeners;
     listeners.on_reports = ignore;
-    listeners.on_lead = ignore;
-    listeners.on_holdings = ignore;
+    listeners.on_leading = ignore;
+    listeners.on_port_names = ignore;
     listeners.is_healthy = [] { return true; };
     EXPECT_TRUE(agent_.Start(std::move(listeners)).ok());
     agent_.SetLeading(true);

@@ -3,7 +3,6 @@
 #include <random>
 
 #include "gmock/gmock.h"
-#include "mapperd/agent/request_forwarder.h"
 #include "tools/sim/credentials.h"
 #include "tools/sim/files.h"
 
@@ -106,34 +105,6 @@ TEST_F(TreeCodecTest, DamagedMessagesNeverYieldAnotherVerdict) {
         << "seed " << kSeed << ", case " << i;
   }
   EXPECT_GT(refused, 450);
-}
-
-TEST_F(TreeCodecTest, AnErrandGoesUpOnlyWithTheRightToItAndFailsWithTheParent) {
-  const ConnectionId parent{1};
-  const ConnectionId child{2};
-  std::vector<std::pair<ConnectionId, Received>> sent;
-  RequestForwarder errands(
-      [&](ConnectionId link, const std::string& bytes) {
-        sent.emplace_back(link, TreeCodec().Decode(bytes, *agent_).value());
-      },
-      [](const ForwardedRequest&, const RequestForwarder::Done&) { return false; });
-  const auto last_reply = [&] { return std::get<ForwardedReply>(sent.back().second); };
-  errands.SetParent(parent);
-
-  errands.OnErrand(child, Role::kAgent, {5, ForwardedRequest::Kind::kApply}, {});
-  EXPECT_TRUE(absl::IsPermissionDenied(last_reply().response.status()));
-
-  errands.OnErrand(child, Role::kAgent, {6, ForwardedRequest::Kind::kNodes}, {});
-  EXPECT_EQ(sent.back().first, parent);
-  errands.OnReply({std::get<ForwardedRequest>(sent.back().second).number, std::string("all well")});
-  EXPECT_EQ(sent.back().first, child);
-  EXPECT_EQ(last_reply().number, 6U);
-  EXPECT_EQ(last_reply().response.value(), "all well");
-
-  errands.OnErrand(child, Role::kCandidate, {7, ForwardedRequest::Kind::kApply}, {});
-  errands.SetParent(std::nullopt);
-  EXPECT_THAT(std::string(last_reply().response.status().message()),
-              testing::HasSubstr("may still happen"));
 }
 
 }  // namespace

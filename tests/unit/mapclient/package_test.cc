@@ -61,14 +61,15 @@ TEST_F(PackageTest, ExportsExactlyTheHeadersFunctionsWithAVersion) {
       "mapc_snapshot_info",      "mapc_snapshot_open",      "mapc_snapshot_port",
       "mapc_status_text",        "mapc_watch_close",        "mapc_watch_fd",
       "mapc_watch_next",         "mapc_watch_open"};
-  std::set<std::string> want = {"MAPCLIENT_1.0", "MAPCLIENT_1.1"};
+  std::set<std::string> want = {"MAPCLIENT_1.0", "MAPCLIENT_1.1", "MAPCLIENT_1.2"};
   for (const std::string& name : first) want.insert(name + "@@MAPCLIENT_1.0");
   Install();
   for (const auto& entry : std::filesystem::directory_iterator(LIBMAPCLIENT_DIR "/include")) {
     const auto header = ReadFile(prefix_ / "include" / entry.path().filename(), 1 << 20);
     ASSERT_EQ(header.status(), absl::OkStatus());
     for (const std::string& name : Matches(*header, R"(MAPC_API [^(]*(mapc_\w+)\()")) {
-      if (!first.contains(name)) want.insert(name + "@@MAPCLIENT_1.1");
+      const bool is_third = name == "mapc_reach_open_with_cause";
+      if (!first.contains(name)) want.insert(name + "@@MAPCLIENT_" + (is_third ? "1.2" : "1.1"));
     }
   }
   EXPECT_EQ(Matches(Output({{"nm", "-D", "--defined-only", kLibrary}}), R"( (\S+)\n)"), want);

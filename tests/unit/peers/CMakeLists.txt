@@ -1,1 +1,1 @@
-mapperd_test(peers_unit_test LABEL unit DEPS mapfile peers reach sim)
+mapperd_test(peers_unit_test LABEL unit DEPS mapfile mapclient reach requests sim)

@@ -1,10 +1,10 @@
-// mapclient_peers.h, with the daemon's socket and the test behind it.
+// mapclient_peers.h, against a real request socket whose replies the test makes.
+#include "common/requests/host_table.h"
 #include "core/fabric/generate.h"
 #include "gmock/gmock.h"
-#include "libmapclient/src/host_table.h"
 #include "mapclient_peers.h"
 #include "mapperd/peers/answers.h"
-#include "mapperd/requests/reception.h"
+#include "mapperd/requests/request_socket.h"
 #include "tests/unit/mapclient/own_map.h"
 #include "tools/sim/files.h"
 
@@ -12,7 +12,6 @@ namespace mapperd::test {
 namespace {
 
 using namespace requests;
-using mapclient::HostTable;
 
 class PeerHostsTest : public testing::Test {
  protected:
@@ -26,13 +25,14 @@ class PeerHostsTest : public testing::Test {
     mapc_snapshot* opened = nullptr;
     EXPECT_EQ(mapc_snapshot_open(run_dir_, &opened), MAPC_OK);
     map_.reset(opened, mapc_snapshot_close);
+    EXPECT_EQ(layout::OpenMap(scratch_.path(), file_), layout::Opened::kOk);
   }
 
   // `page` makes the one that starts at a host.
   mapc_status Fetch(const std::function<std::string(std::uint32_t)>& page) {
-    const auto daemon =
-        Reception::Start(scratch_ / kSocket, [&](const Petition& petition, const auto& respond) {
-          respond({Code::kOk, page(Unpacker(petition.request.body).Number())}, Descriptor());
+    const auto daemon = RequestSocket::Start(
+        loop_, scratch_ / kSocket, [&](const UserRequest& request, const auto& respond) {
+          respond({Code::kOk, page(Unpacker(request.request.body).Number())}, Descriptor());
         });
     mapc_peer* opened = nullptr;
     const mapc_status status = mapc_peer_open(run_dir_, "beta", -1, &opened);
@@ -40,9 +40,7 @@ class PeerHostsTest : public testing::Test {
     return status;
   }
   std::string PageAt(std::uint32_t first, std::size_t enough_bytes) const {
-    std::string page;
-    EXPECT_EQ(mapclient::WritePage(map_.get(), first, enough_bytes, page), MAPC_OK);
-    return page;
+    return WritePage(*file_, first, enough_bytes).value();
   }
   static std::string PageOf(int epoch, int total, const std::string& name) {
     const std::string host = Packer().Text(name).Number(1).Number(0).Number(0).Number(0).Take();
@@ -57,15 +55,16 @@ class PeerHostsTest : public testing::Test {
   const ScratchDir scratch_;
   const char* run_dir_ = scratch_.path().c_str();
   std::shared_ptr<mapc_snapshot> map_;
+  std::unique_ptr<layout::MappedMap> file_;
   std::shared_ptr<mapc_peer> peer_;
+  EventLoop loop_;
 };
 
 TEST_F(PeerHostsTest, PagesAddUpToTheTable) {
-  HostTable table;
-  ASSERT_EQ(mapclient::ReadHostTable(map_.get(), table), MAPC_OK);
+  const HostTable table = ReadHostTable(*file_).value();
   const Reply whole = peers::AnswerHosts(scratch_.path(), Packer().Number(0).Take());
-  EXPECT_EQ(mapclient::ReadPage(whole.body).value().hosts, table.hosts);
-  EXPECT_EQ(mapclient::ReadPage(PageAt(3, 1)).value().hosts.size(), 1);
+  EXPECT_EQ(ReadPage(whole.body).value().hosts, table.hosts);
+  EXPECT_EQ(ReadPage(PageAt(3, 1)).value().hosts.size(), 1);
   ASSERT_EQ(Fetch([&](std::uint32_t first) { return PageAt(first, 1); }), MAPC_OK);
 
   mapc_info info{};
@@ -73,11 +72,12 @@ TEST_F(PeerHostsTest, PagesAddUpToTheTable) {
   ASSERT_EQ(info.hosts, 8);
   for (std::uint32_t i = 0; i < info.hosts; ++i) EXPECT_EQ(NameAt(i), table.hosts[i].name);
   std::uint32_t host = 0;
-  for (const char* name : {"N1", "beta/n1.example.org", "10.1.0.1"}) {
+  for (const char* name : {"N1", "beta/n1.example.org", "n1.example.org.", "10.1.0.1"}) {
     ASSERT_EQ(mapc_peer_find_name(peer_.get(), name, &host), MAPC_OK) << name;
     EXPECT_THAT(NameAt(host), testing::StartsWith("n1"));
   }
   EXPECT_EQ(mapc_peer_find_name(peer_.get(), "alpha/n1", &host), MAPC_ERR_UNKNOWN_HOST);
+  EXPECT_EQ(mapc_peer_find_name(peer_.get(), "n1.other.org", &host), MAPC_ERR_UNKNOWN_HOST);
   mapc_port port{};
   mapc_address address{};
   ASSERT_EQ(mapc_peer_port(peer_.get(), host, 0, &port, sizeof port), MAPC_OK);
@@ -112,7 +112,7 @@ TEST_F(PeerHostsTest, ADamagedPageNamesNoPortOrAddressThatIsNone) {
   for (std::size_t bit = 0; bit < 8 * sound.size(); ++bit) {
     std::string bytes = sound;
     bytes[bit / 8] ^= 1 << bit % 8;
-    const mapclient::HostPage page = mapclient::ReadPage(bytes).value_or(mapclient::HostPage());
+    const HostPage page = ReadPage(bytes).value_or(HostPage());
     for (const HostTable::Host& host : page.hosts) {
       for (const HostTable::Address& address : host.addresses) {
         EXPECT_TRUE(address.port == MAPC_NONE || address.port < host.ports.size()) << bit;
@@ -123,15 +123,35 @@ TEST_F(PeerHostsTest, ADamagedPageNamesNoPortOrAddressThatIsNone) {
 }
 
 TEST_F(PeerHostsTest, TheListNamesEachPeer) {
-  const auto daemon = Reception::Start(scratch_ / kSocket, [](const Petition&,
-                                                              const auto& respond) {
-    respond(peers::AnswerPeers({{"beta", {"b1:1"}}, {"gamma", {"g1:1", "g2:1"}}}), Descriptor());
-  });
+  const auto daemon =
+      RequestSocket::Start(loop_, scratch_ / kSocket, [](const UserRequest&, const auto& respond) {
+        respond(peers::AnswerPeers({{"beta", {"b1:1"}}, {"gamma", {"g1:1", "g2:1"}}}),
+                Descriptor());
+      });
   mapc_peer_list* list = nullptr;
   ASSERT_EQ(mapc_peer_list_open(run_dir_, -1, &list), MAPC_OK);
   EXPECT_STREQ(mapc_peer_list_name(list, 1), "gamma");
   EXPECT_EQ(mapc_peer_list_name(list, 2), nullptr);
   mapc_peer_list_close(list);
+}
+
+TEST_F(PeerHostsTest, AFailedReachTellsItsCause) {
+  const auto daemon =
+      RequestSocket::Start(loop_, scratch_ / kSocket, [](const UserRequest&, const auto& respond) {
+        respond({Code::kNotPeer, "peer beta at b1: not listed"}, Descriptor());
+      });
+  const auto cause_of = [&](const char* to, std::size_t size, mapc_status want) {
+    mapc_reach* reach = nullptr;
+    std::vector<char> cause(size, '?');
+    EXPECT_EQ(
+        mapc_reach_open_with_cause(map_.get(), run_dir_, "n1", to, -1, &reach, cause.data(), size),
+        want);
+    return std::string(cause.data());
+  };
+  EXPECT_EQ(cause_of("beta/n1", 100, MAPC_ERR_CREDENTIAL), "peer beta at b1: not listed");
+  EXPECT_EQ(cause_of("beta/n1", 5, MAPC_ERR_CREDENTIAL), "peer");
+  EXPECT_EQ(cause_of("nobody", 100, MAPC_ERR_UNKNOWN_HOST), "cluster alpha has no host 'nobody'");
+  EXPECT_EQ(cause_of(nullptr, 100, MAPC_ERR_INVALID), "invalid argument");
 }
 
 TEST_F(PeerHostsTest, TwoLocalHostsNeedNoDaemon) {

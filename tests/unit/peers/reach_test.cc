@@ -43,8 +43,8 @@ class ReachTest : public testing::Test {
     beta_.hosts.push_back(WithNoAgent(1));
   }
   // Also checks that the order of the two makes no difference.
-  mapc_reach Find(const Party& from, const Party& to) const {
-    const Routes routes = [this](auto, auto) { return route_; };
+  mapc_reach Find(const Endpoint& from, const Endpoint& to) const {
+    const RouteFinder routes = [this](auto, auto) { return route_; };
     const mapc_reach reach = FindReach(from, to, routes), back = FindReach(to, from, routes);
     EXPECT_EQ(back.kind, reach.kind);
     EXPECT_EQ(back.cause, reach.cause);

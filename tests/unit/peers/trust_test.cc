@@ -2,7 +2,7 @@
 #include "common/base/files.h"
 #include "common/trust/pem.h"
 #include "gmock/gmock.h"
-#include "mapperd/peers/trusted.h"
+#include "mapperd/peers/peer_trust_store.h"
 #include "tools/sim/credentials.h"
 #include "tools/sim/files.h"
 
@@ -74,22 +74,24 @@ TEST(PeerTrustTest, TheWrongFileIsNamed) {
 TEST(PeerTrustTest, TheFileMayChangeWhileTheDaemonRuns) {
   const ScratchDir scratch;
   const PeerCluster peer{"beta", {}, scratch / "beta.pem"};
-  EXPECT_THAT(peers::Trusted::Open({peer}, [] {}).status().ToString(),
+  EXPECT_THAT(peers::PeerTrustStore(nullptr).Load({peer}).ToString(),
               HasSubstr("peers.beta.authority: cannot"));
   const Authority old = Authority::Create("beta"), both = old.AtNextStage();
   const Authority switched = both.AtNextStage();
   ASSERT_TRUE(ReplaceFile(peer.authority, old.PemForPeers()).ok());
-  const auto trusted = peers::Trusted::Open({peer}, [] {}).value();
+  std::vector<std::string> errors = {"not reported yet"};
+  peers::PeerTrustStore store([&](std::vector<std::string> now) { errors = std::move(now); });
+  ASSERT_TRUE(store.Load({peer}).ok());
   const auto accepts = [&](const Authority& one) {
-    return trusted->Identify(CandidateOf(one), {}).ok();
+    return store.Identify(CandidateOf(one), {}).ok();
   };
   EXPECT_FALSE(accepts(switched));
   ASSERT_TRUE(ReplaceFile(peer.authority, both.PemForPeers()).ok());
   EXPECT_TRUE(accepts(old) && accepts(switched));
-  EXPECT_THAT(trusted->Troubles(), IsEmpty());
+  EXPECT_THAT(errors, IsEmpty());
   std::filesystem::remove(peer.authority);
   EXPECT_FALSE(accepts(old));
-  EXPECT_THAT(trusted->Troubles(), ElementsAre(HasSubstr("beta.pem")));
+  EXPECT_THAT(errors, ElementsAre(HasSubstr("beta.pem")));
 }
 
 TEST(PeerSettingsTest, EachPeerHasTwoKeys) {

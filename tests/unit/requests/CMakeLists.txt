@@ -1,1 +1,1 @@
-mapperd_test(requests_test LABEL unit DEPS daemon_request requests sim)
+mapperd_test(requests_test LABEL unit DEPS mapfile requests sim)
