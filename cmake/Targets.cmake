@@ -66,11 +66,11 @@ function(mapperd_test_settings name)
 endfunction()
 set(MAPPERD_TEST_OPTIMIZATION -O1 CACHE STRING "For tests, generated code and the simulated site")
 
-# mapperd_test(NAME LABEL unit|fabric [THREADED] [SOURCES file...] [DEPS target...])
+# mapperd_test(NAME LABEL unit|fabric [THREADED] [FILTER gtest_filter] [SOURCES file...] [DEPS target...])
 # `tools/dev tsan` runs the THREADED ones. They must not run gRPC, since TSan cannot see the
 # synchronization inside Debian's build of it.
 function(mapperd_test name)
-  cmake_parse_arguments(ARG "THREADED" "LABEL" "SOURCES;DEPS" ${ARGN})
+  cmake_parse_arguments(ARG "THREADED" "LABEL;FILTER" "SOURCES;DEPS" ${ARGN})
   mapperd_default_sources(ARG_SOURCES)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_DEPS} GTest::gmock GTest::gtest_main)
@@ -87,5 +87,6 @@ function(mapperd_test name)
     add_dependencies(${name} site_programs)
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       TEST_FILTER "${ARG_FILTER}"
                        PROPERTIES LABELS ${ARG_LABEL} TIMEOUT 600 PROCESSORS ${cores})
 endfunction()

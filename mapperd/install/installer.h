@@ -54,8 +54,8 @@ class Installer {
                                                             Listeners listeners);
   virtual ~Installer() = default;
 
-  // Supersedes the last map, even between two of its waves. `holding` is the latest LftSnapshot
-  // that the map was weighed against.
+  // Supersedes the previous map, even between two of its waves. `snapshot_id` names the last
+  // LftSnapshot that the map was compared with. Nothing is written if a later snapshot exists.
   virtual void Install(InstallRequest release, std::uint64_t snapshot_id) = 0;
   // Stops installing. A standby OpenSM on this node is still sent the LIDs in `map`.
   virtual void Watch(std::shared_ptr<const Map> map) = 0;

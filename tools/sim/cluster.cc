@@ -68,6 +68,7 @@ Cluster::Cluster(Fabric fabric, ClusterOptions options)
 void Cluster::AddNode(const std::string& name, Guid adapter, bool is_candidate) {
   ClusterNode::Setup setup{
       .name = name,
+      .program = options_.build / "bin/mapperd",
       .adapter = adapter,
       .port_guid = Guid{Raw(adapter) + 1},  // As ibsim has it.
       .credential = is_candidate ? credentials_.Candidate(name) : agents_credential_,
@@ -130,6 +131,7 @@ void Cluster::StartEtcd(int members) {
 OpenSm& Cluster::StartOpenSm(std::size_t index) {
   OpenSmOptions options =
       site_.OpenSmOptionsFor(fmt::format("sm_priority {}\n{}", 9 - index, options_.opensm_config));
+  options.library_path = options_.build / "lib";
   options.environment["MAPPERD_RUN_DIR"] = candidate(index).run_dir();
   std::unique_ptr<OpenSm>& opensm = opensms_.at(index);
   if (opensm) {

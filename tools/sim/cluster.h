@@ -24,7 +24,8 @@ struct ClusterOptions {
   std::string opensm_config = kWithPlugin;
   std::vector<std::string> etcd_flags;
   std::string name = "test";
-  Network* neighbour = nullptr;  // With namespaces: share this other cluster's Ethernet.
+  std::filesystem::path build = Built("");  // Where the daemon and the plug-in come from.
+  Network* neighbour = nullptr;             // With namespaces: share this other cluster's Ethernet.
 };
 
 // `fabric` with `offset` added to every GUID. Generated fabrics all have the same GUIDs, and two

@@ -24,7 +24,7 @@ void ClusterNode::Start() {
                             setup_.credential.string(), run_dir().string(), state_dir().string(),
                             setup_.candidates, setup_.etcd, setup_.settings)));
   std::vector<std::string> argv = setup_.prefix;
-  argv.insert(argv.end(), {Built("bin/mapperd"), "--config", config()});
+  argv.insert(argv.end(), {setup_.program, "--config", config()});
   Command command =
       setup_.simulator ? Must(setup_.simulator->At(adapter(), argv)) : Command{.argv = argv};
   for (const auto& [variable, value] : setup_.environment) {

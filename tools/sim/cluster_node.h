@@ -13,6 +13,7 @@ class ClusterNode {
   // The node's configuration. A change takes effect at the next Start.
   struct Setup {
     std::string name;
+    std::filesystem::path program = Built("bin/mapperd");
     Guid adapter{};
     Guid port_guid{};
     std::string host = "127.0.0.1";
