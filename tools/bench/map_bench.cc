@@ -32,29 +32,29 @@ Fabric AllReported(const Fabric& fabric) {
   return WithReports(fabric, reports).value();
 }
 
-const Map& Whole() {
+const Map& IntactMap() {
   static const Map map = FirstMap(AllReported(Generate("ft3-11664").value()));
   return map;
 }
 
 Map After(Fault fault) {
-  if (fault == Fault::kNone) return Whole();
-  const Fabric& fabric = Whole().fabric;
+  if (fault == Fault::kNone) return IntactMap();
+  const Fabric& fabric = IntactMap().fabric;
   if (fault == Fault::kIncarnation) {
     const std::array reports = {ReportOf(HostsOf(fabric)[0], 0x9e3779b97f4a7c15)};
-    return NextMap(Whole(), WithReports(fabric, reports).value());
+    return NextMap(IntactMap(), WithReports(fabric, reports).value());
   }
   const Guid host = FirstAdapter(fabric);
   const PortId uplink{fabric.Find(host)->ports[1].peer->node, PortNum{36}};
   const Guid gone = fault == Fault::kReboot ? host : fabric.Find(uplink)->peer->node;
-  Map next = NextMap(Whole(), fault == Fault::kCut ? WithoutLinks(fabric, {&uplink, 1})
-                                                   : WithoutNodes(fabric, {&gone, 1}));
-  next.routing = Repair(Whole(), next);
+  Map next = NextMap(IntactMap(), fault == Fault::kCut ? WithoutLinks(fabric, {&uplink, 1})
+                                                       : WithoutNodes(fabric, {&gone, 1}));
+  next.routing = Repair(IntactMap(), next);
   return next;
 }
 
 const MapImage& WholePrint() {
-  static const std::shared_ptr<const MapImage> print = CompileMap(nullptr, Whole()).value();
+  static const std::shared_ptr<const MapImage> print = CompileMap(nullptr, IntactMap()).value();
   return *print;
 }
 
@@ -75,31 +75,31 @@ void Require(bool ok, benchmark::State& state) {
 }
 
 void Encode(benchmark::State& state) {
-  const Map& map = Whole();
+  const Map& map = IntactMap();
   for (auto _ : state) state.counters["bytes"] = EncodeMap(map).size();
 }
 
 void Decode(benchmark::State& state) {
-  const std::string bytes = EncodeMap(Whole());
+  const std::string bytes = EncodeMap(IntactMap());
   for (auto _ : state) Require(DecodeMap(bytes).ok(), state);
 }
 
 void Delta(benchmark::State& state, Fault fault) {
   const Map next = After(fault);
-  for (auto _ : state) state.counters["bytes"] = EncodeDelta(Whole(), next).size();
-  state.counters["entries"] = Difference(Whole().routing.routes, next.routing.routes).size();
+  for (auto _ : state) state.counters["bytes"] = EncodeDelta(IntactMap(), next).size();
+  state.counters["entries"] = Difference(IntactMap().routing.routes, next.routing.routes).size();
 }
 
 void Apply(benchmark::State& state, Fault fault) {
-  const std::string delta = EncodeDelta(Whole(), After(fault));
-  for (auto _ : state) Require(ApplyDelta(Whole(), delta).ok(), state);
+  const std::string delta = EncodeDelta(IntactMap(), After(fault));
+  for (auto _ : state) Require(ApplyDelta(IntactMap(), delta).ok(), state);
 }
 
 // The fault and its end, in turn.
 void Commit(benchmark::State& state, Fault fault) {
   const ScratchDir scratch;
   const auto store = OpenSqliteStore(scratch.path()).value();
-  Map previous = Whole(), next = After(fault);
+  Map previous = IntactMap(), next = After(fault);
   Require(store->Commit({}, previous, RecordOf(previous)).ok(), state);
   for (auto _ : state) {
     next.epoch = Epoch{Raw(previous.epoch) + 1};
@@ -128,9 +128,9 @@ void PrintAfter(benchmark::State& state, Fault fault) {
 void PrintAfterDrift(benchmark::State& state) {
   std::vector<std::shared_ptr<const HostReport>> reports;
   std::mt19937_64 random(2);
-  for (const Host& host : HostsOf(Whole().fabric)) reports.push_back(ReportOf(host, random()));
+  for (const Host& host : HostsOf(IntactMap().fabric)) reports.push_back(ReportOf(host, random()));
   reports.resize(reports.size() / 3);
-  const Map drifted = NextMap(Whole(), WithReports(Whole().fabric, reports).value());
+  const Map drifted = NextMap(IntactMap(), WithReports(IntactMap().fabric, reports).value());
   const Map next = NextMap(drifted, Present(After(Fault::kReboot).fabric));
   const auto last = CompileMap(&WholePrint(), drifted).value();
   for (auto _ : state)
@@ -139,11 +139,11 @@ void PrintAfterDrift(benchmark::State& state) {
 
 // One more column than the tables file has, so that it is replaced.
 void StageNewHost(benchmark::State& state) {
-  const Guid host = FirstAdapter(Whole().fabric);
-  Map fewer = Whole();
+  const Guid host = FirstAdapter(IntactMap().fabric);
+  Map fewer = IntactMap();
   fewer.fabric = Remember(fewer.fabric, WithoutNodes(fewer.fabric, {&host, 1}), {}, {});
   fewer.routing = {Align(fewer.routing.routes, fewer.fabric)};
-  const Map all{.fabric = Whole().fabric, .routing = {Whole().routing.routes}};
+  const Map all{.fabric = IntactMap().fabric, .routing = {IntactMap().routing.routes}};
   const auto first = CompileMap(nullptr, fewer).value();
   const auto next = CompileMap(first.get(), all).value();
   const Agent agent;
@@ -155,7 +155,7 @@ void StageNewHost(benchmark::State& state) {
 }
 
 void PrintFirst(benchmark::State& state) {
-  const Map& map = Whole();
+  const Map& map = IntactMap();
   for (auto _ : state) state.counters["bytes"] = CompileMap(nullptr, map).value()->patch().size();
 }
 
@@ -163,7 +163,7 @@ void PrintFirst(benchmark::State& state) {
 void Stage(benchmark::State& state, Fault fault) {
   const Agent agent;
   auto back = CompileMap(&WholePrint(), After(fault)).value();
-  auto next = CompileMap(back.get(), Whole()).value();
+  auto next = CompileMap(back.get(), IntactMap()).value();
   Require(agent.Take(*back), state);
   back = CompileMap(next.get(), After(fault)).value();
   for (auto _ : state) {
@@ -196,7 +196,7 @@ void ReadMap(benchmark::State& state) {
 
 void FindPort(benchmark::State& state) {
   const Agent agent;
-  const Guid port = Whole().fabric.end_ports().back().guid;
+  const Guid port = IntactMap().fabric.end_ports().back().guid;
   for (auto _ : state) Require(agent.shelf->active()->FindPort(port).has_value(), state);
 }
 
@@ -206,7 +206,7 @@ void Hops(benchmark::State& state, Fault fault) {
   Require(agent.Take(*CompileMap(&WholePrint(), After(fault)).value()) &&
               mapc_snapshot_open(agent.scratch.path().c_str(), &map) == MAPC_OK,
           state);
-  const std::span<const EndPort> ends = Whole().fabric.end_ports();
+  const std::span<const EndPort> ends = IntactMap().fabric.end_ports();
   std::size_t peer = 0;
   for (auto _ : state) {
     std::uint32_t hops = 0;
