@@ -124,9 +124,10 @@ typedef struct mapc_reach mapc_reach;
 MAPC_API mapc_status mapc_reach_open(const mapc_snapshot* map, const char* run_dir,
                                      const char* from, const char* to, int timeout_ms,
                                      mapc_reach** reach);
-/* As mapc_reach_open. After an error it also writes the reason to `cause`, such as which candidate
- * of a peer refused, and why. The text is for people, is cut to cause_size bytes with its final
- * NUL, and may hold any other bytes. `cause` may be NULL if cause_size is 0. Since version 1.2. */
+/* Like mapc_reach_open, but after an error it also writes a detailed reason for people to
+ * `cause`, such as which of a peer's daemons refused and why. The text is truncated to fit
+ * cause_size bytes, including its terminating zero. It is not escaped, so it may contain any
+ * other byte. `cause` may be NULL if cause_size is 0. New in version 1.2 of the library. */
 MAPC_API mapc_status mapc_reach_open_with_cause(const mapc_snapshot* map, const char* run_dir,
                                                 const char* from, const char* to, int timeout_ms,
                                                 mapc_reach** reach, char* cause, size_t cause_size);

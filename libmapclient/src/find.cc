@@ -1,11 +1,11 @@
-// Finds a host by anything that names it.
+// Implements the mapc_snapshot_find functions and mapc_snapshot_self.
 #include "common/mapfile/reader/find_host.h"
 #include "libmapclient/src/records.h"
 
 namespace mapclient {
 namespace {
 
-// Every port answers to this prefix too, whatever its subnet's.
+// Every port also has a GID with this prefix, whatever the prefix of its subnet.
 constexpr std::uint64_t kLinkLocalPrefix = 0xfe80'0000'0000'0000;
 
 // The hash tables of the hosts file, as layout::FindHost needs them.
@@ -32,18 +32,17 @@ struct HostIndex {
   Found ByAddress(const layout::IpAddress& bytes, std::uint32_t& host,
                   std::uint32_t* port = nullptr) const {
     if (file.Count(Kind::kAddressesByBytes) == 0) return Found::kNo;
-    return Probe(file, Kind::kAddressesByBytes, layout::HashAddress(bytes),
-                 [&](std::uint32_t index) {
-                   const auto stored = file.Read<layout::Address>(Kind::kAddresses, index);
-                   if (!stored) return Found::kDamaged;
-                   if (stored->bytes != bytes) return Found::kNo;
-                   const auto owner = file.Read<layout::Host>(Kind::kHosts, stored->host);
-                   if (!owner || (stored->port != kNone && stored->port >= owner->ports))
-                     return Found::kDamaged;
-                   host = stored->host;
-                   if (port) *port = stored->port;
-                   return Found::kYes;
-                 });
+    const auto match = [&](std::uint32_t index) {
+      const auto stored = file.Read<layout::Address>(Kind::kAddresses, index);
+      if (!stored) return Found::kDamaged;
+      if (stored->bytes != bytes) return Found::kNo;
+      const auto owner = file.Read<layout::Host>(Kind::kHosts, stored->host);
+      if (!owner || (stored->port != kNone && stored->port >= owner->ports)) return Found::kDamaged;
+      host = stored->host;
+      if (port) *port = stored->port;
+      return Found::kYes;
+    };
+    return Probe(file, Kind::kAddressesByBytes, layout::HashAddress(bytes), match);
   }
 
   std::optional<std::string_view> NameOf(std::uint32_t index) const {
@@ -52,8 +51,9 @@ struct HostIndex {
   }
 };
 
-mapc_status Locate(const layout::MappedFile& file, const FoundPort& found, std::uint32_t* host,
-                   std::uint32_t* port) {
+// Stores the index of a port's host, and the port's index within that host.
+mapc_status StoreIndexes(const layout::MappedFile& file, const FoundPort& found,
+                         std::uint32_t* host, std::uint32_t* port) {
   if (found.host == kNone) return MAPC_ERR_UNKNOWN_HOST;
   const auto owner = file.Read<layout::Host>(Kind::kHosts, found.host);
   if (!owner || found.index - owner->first_port >= owner->ports) return MAPC_ERR_DAMAGED;
@@ -96,7 +96,7 @@ mapc_status mapc_snapshot_find_guid(const mapc_snapshot* snapshot, uint64_t port
   if (!snapshot || !host) return MAPC_ERR_INVALID;
   FoundPort found;
   const mapc_status status = FindGuid(*snapshot, port_guid, found);
-  return status == MAPC_OK ? Locate(snapshot->hosts, found, host, port) : status;
+  return status == MAPC_OK ? StoreIndexes(snapshot->hosts, found, host, port) : status;
 }
 
 mapc_status mapc_snapshot_find_lid(const mapc_snapshot* snapshot, uint16_t lid, uint32_t* host,
@@ -107,7 +107,7 @@ mapc_status mapc_snapshot_find_lid(const mapc_snapshot* snapshot, uint16_t lid, 
   const auto index = file.Read<std::uint32_t>(Kind::kPortsByLid, lid);
   if (index == kNone) return MAPC_ERR_UNKNOWN_PORT;
   const auto stored = index ? file.Read<layout::Port>(Kind::kPorts, *index) : std::nullopt;
-  return stored ? Locate(file, {*stored, *index}, host, port) : MAPC_ERR_DAMAGED;
+  return stored ? StoreIndexes(file, {*stored, *index}, host, port) : MAPC_ERR_DAMAGED;
 }
 
 mapc_status mapc_snapshot_find_gid(const mapc_snapshot* snapshot, const uint8_t gid[16],

@@ -1,4 +1,4 @@
-// What a snapshot says of itself, and of each host, port and address.
+// Implements the functions that describe a snapshot and each of its hosts, ports and addresses.
 #include "libmapclient/src/records.h"
 
 namespace mapclient {
@@ -10,14 +10,16 @@ static_assert(layout::kPortDown == MAPC_PORT_DOWN && layout::kPortActive == MAPC
 static_assert(layout::kHostUnknown == MAPC_HOST_UNKNOWN && layout::kHostUp == MAPC_HOST_UP &&
               layout::kHostDown == MAPC_HOST_DOWN && layout::kHostDrained == MAPC_HOST_DRAINED);
 
-// Null if it is damaged. MappedFile has checked the zero byte that follows each text.
+// Returns null if the text is damaged. MappedFile has checked that a zero byte follows the text.
 const char* CString(const layout::MappedFile& file, layout::Text text) {
   const std::optional<std::string_view> read = file.Read(text);
   return read ? read->data() : nullptr;  // NOLINT(bugprone-suspicious-stringview-data-usage)
 }
 
-// Callers size their arrays by the counts that they are given, so none may promise too much.
-bool Holds(const layout::MappedFile& file, Kind kind, std::uint64_t first, std::uint64_t count) {
+// Whether a section has `count` records from index `first`. Callers size their arrays by the counts
+// that we return, so a damaged count must not reach them.
+bool HasRecords(const layout::MappedFile& file, Kind kind, std::uint64_t first,
+                std::uint64_t count) {
   return first + count <= file.Count(kind);
 }
 
@@ -51,8 +53,8 @@ mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, ma
   const auto place = ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, index);
   const auto incarnation = ReadIfAny<std::uint64_t>(snapshot->states, Kind::kIncarnations, index);
   if (!name || !state || !place || !incarnation ||
-      !Holds(snapshot->hosts, Kind::kPorts, stored.first_port, stored.ports) ||
-      !Holds(snapshot->hosts, Kind::kAddresses, place->first_address, place->addresses)) {
+      !HasRecords(snapshot->hosts, Kind::kPorts, stored.first_port, stored.ports) ||
+      !HasRecords(snapshot->hosts, Kind::kAddresses, place->first_address, place->addresses)) {
     return MAPC_ERR_DAMAGED;
   }
   return Fill(mapc_host{.name = name,
@@ -81,7 +83,7 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
   const auto keys = KeysOf(*snapshot, at);
   if (!stored || !state || !is_drained || !detail || !keys) return MAPC_ERR_DAMAGED;
   constexpr int kMaxLmc = 7;
-  if (stored->lmc > kMaxLmc || !Holds(file, Kind::kKeys, keys->first_key, keys->keys)) {
+  if (stored->lmc > kMaxLmc || !HasRecords(file, Kind::kKeys, keys->first_key, keys->keys)) {
     return MAPC_ERR_DAMAGED;
   }
   const bool has_leaf = stored->row != kNone;

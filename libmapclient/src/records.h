@@ -1,4 +1,4 @@
-// What the functions that read a snapshot share. None allocates, so none can throw.
+// Helpers for the functions that read a snapshot. None allocates, so none can throw.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,8 @@
 
 #include "libmapclient/src/snapshot.h"
 
-// A struct's size in the release that brought it, which every caller has at least.
+// The size of a struct up to and including `field`. With the last field of the struct's first
+// release, this is the smallest size that any caller can pass.
 #define MAPC_SIZE_UP_TO(type, field) (offsetof(type, field) + sizeof(type::field))
 
 namespace mapclient {
@@ -18,6 +19,7 @@ using layout::Kind;
 using layout::kNone;
 using layout::ReadIfAny;
 
+// Copies `value` to a caller's struct of `size` bytes, which may be older or newer than ours.
 template <typename Struct>
 mapc_status Fill(const Struct& value, void* out, std::size_t size) {
   if (size == sizeof(value)) {
@@ -43,7 +45,7 @@ inline mapc_status FindHostPort(const mapc_snapshot& snapshot, std::uint64_t gui
   return status == MAPC_OK && found.host == kNone ? MAPC_ERR_UNKNOWN_HOST : status;
 }
 
-// Empty if the port's keys are unknown.
+// Returns an empty table if the port's P_Keys are unknown, and nothing if the file is damaged.
 inline std::optional<layout::KeyTable> KeysOf(const mapc_snapshot& snapshot, std::uint32_t port) {
   const auto detail = DetailOf(snapshot, port);
   if (!detail) return std::nullopt;

@@ -1,4 +1,4 @@
-// What lies behind a mapc_snapshot.
+// The struct behind a mapc_snapshot, and the functions that open a snapshot.
 #pragma once
 
 #include <cerrno>
@@ -15,28 +15,31 @@ struct FetchedMap;
 }
 
 struct mapc_snapshot : mapperd::layout::MappedMap {
-  std::shared_ptr<const mapclient::FetchedMap> fetched;  // A remote one's bytes. Null if local.
+  // Holds the bytes of a remote snapshot. Null for a local snapshot.
+  std::shared_ptr<const mapclient::FetchedMap> fetched;
 };
 
 namespace mapclient {
 
-// The folder that a caller's `run_dir` stands for.
+// Returns `run_dir`, or the default run folder if `run_dir` is null or empty.
 std::filesystem::path ChooseRunDir(const char* run_dir);
 
+// These two may throw what Guarded() catches. `snapshot` is usable only after MAPC_OK.
 mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
                          std::unique_ptr<mapc_snapshot>& snapshot);
 
 mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
                          std::unique_ptr<mapc_snapshot>& snapshot);
 
-// The time too, since a daemon that lost its store and its run folder counts epochs anew.
+// Identifies an epoch. It includes the time, because a daemon that has lost both its store and its
+// run folder starts again at epoch 1.
 using Identity = std::pair<std::uint64_t, std::int64_t>;
 inline Identity IdentityOf(const mapc_snapshot& snapshot) {
   return {snapshot.root.epoch, snapshot.root.changed_at_ms};
 }
 
-// Runs `work`, and turns what it throws into a status. A cancelled thread's unwinding is no
-// std::exception, and passes through as it must.
+// Runs `work`, and turns an exception into MAPC_ERR_SYSTEM with errno set. The unwinding of a
+// cancelled thread is not a std::exception, so it passes through, as it must.
 template <typename Work>
 mapc_status Guarded(Work work) {
   try {
