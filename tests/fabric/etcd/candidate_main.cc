@@ -1,5 +1,5 @@
-// mapperd-candidate CREDENTIAL MEMBER...: a leader that a test can kill or stop. It prompts once it
-// leads. For each line that it reads, it tries to commit a first map in that first term.
+// mapperd-candidate CREDENTIAL MEMBER...: a leader that a test can kill or stop. It prints a prompt
+// once it leads. For each line of input, it tries to commit a first map under its original term.
 #include <iostream>
 
 #include "tests/fabric/etcd/candidate.h"

@@ -18,7 +18,7 @@ std::string ErrorOf(const Candidate& candidate) {
   return candidate.now().error.ToString();
 }
 
-// The terms that it was told of, with a gap wherever it lost one.
+// The terms that the candidate has held, with nullopt wherever it lost one.
 std::vector<std::optional<Term>> TermsOf(const Candidate& candidate) {
   std::vector<std::optional<Term>> terms;
   for (const Leadership& news : candidate.heard()) {
@@ -62,7 +62,7 @@ TEST(ElectionTest, TheNewestClaimLeadsAndTheDeposedWriteNothing) {
   const auto b = site.Campaign("b");
   b->cluster().Claim(true);
   const Term of_b = b->AwaitLead();
-  a->cluster().Claim(true);  // No newer for being said again.
+  a->cluster().Claim(true);  // Repeating a claim does not make it newer.
   const auto reader = b->cluster().StoreFor(std::nullopt);
   for (Store* store : {old.get(), reader.get()}) {
     EXPECT_TRUE(absl::IsAborted(Commit(*store, maps, 6)));
@@ -179,7 +179,7 @@ TEST(ElectionTest, EtcdRefusesAnAgentAndAStranger) {
   EtcdSite site;
   Credentials others(site.scratch / "others");
   ASSERT_OK(site.client->Txn({}));
-  // Each believes our etcd, so that the refusal is etcd's and not its own.
+  // Each client trusts our etcd, so that only etcd can be the side that refuses.
   for (const auto& file : {site.credentials.Agent(), others.Candidate("a")}) {
     Credential::Tls tls = OpenKeyring(file)->current()->tls();
     tls.etcd_authorities = site.keyring->current()->tls().etcd_authorities;

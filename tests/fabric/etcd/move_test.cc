@@ -109,7 +109,7 @@ TEST_F(MoveTest, AMoveThatIsKilledShowsNothingAndCanBeRunAgain) {
   EXPECT_FALSE(in_etcd_->Latest().value());
   EXPECT_TRUE(absl::IsFailedPrecondition(RefuseUnmovedStore(state_, *in_etcd_)));
 
-  // Not even the same history, so that a row left over would show.
+  // The second move has a different history, so that a row left over from the first would show.
   const std::vector<Map> maps = BulkyHistory(2);
   Keep(maps);
   EXPECT_EQ(Move().status, 0);

@@ -16,7 +16,7 @@ using ::testing::IsEmpty;
 constexpr char kDeltaChunks[] = "/mapperd/test/tables/deltas/chunks/";
 constexpr char kDeltaUploads[] = "/mapperd/test/tables/deltas/uploads/";
 
-// Each opening is a new candidate's, in a new term.
+// Each time the store is opened, a new candidate opens it in a new term.
 Opener InEtcd(const std::filesystem::path&) {
   return [site = std::make_shared<EtcdSite>(),
           leader = std::shared_ptr<Candidate>()](StoreOptions options) mutable {
@@ -241,7 +241,7 @@ TEST(EtcdQuorumTest, ACommitThatTimedOutMayStillLand) {
 
   for (const std::size_t other : {1, 2}) site.etcd->Stop((etcd_leader + other) % 3);
   EXPECT_TRUE(absl::IsUnavailable(Commit(*store, maps, 2)));
-  // With this one alone, only a log that holds the commit can win etcd's election.
+  // With only one member resumed, etcd can elect only a leader whose log holds the commit.
   site.etcd->Continue((etcd_leader + 1) % 3);
   ASSERT_TRUE(WaitUntil([&] { return store->ReadHead().value_or(Head{}).epoch == Epoch{2}; }));
   EXPECT_TRUE(absl::IsAborted(Commit(*store, maps, 2)));

@@ -11,7 +11,7 @@
 
 namespace mapperd::test {
 
-// Opens the same store each time. It owns whatever that store needs.
+// Opens the same store at each call. The function owns whatever that store needs, such as an etcd.
 using Opener = std::function<absl::StatusOr<std::unique_ptr<Store>>(StoreOptions)>;
 
 // The parameter sets up a new store that belongs to a scratch folder.

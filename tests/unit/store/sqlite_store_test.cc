@@ -1,4 +1,4 @@
-// What can happen to the SQLite store's files.
+// The SQLite store under damage, kills, and a full or hung disk.
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sched.h>
@@ -29,7 +29,7 @@ using Files = std::map<std::string, std::string>;
 const std::string kDb = kStoreFile;
 const std::string kLog = kDb + "-wal";
 
-// An empty file holds nothing to lose, and SQLite may add an empty log.
+// Leaves out empty files, since SQLite may create an empty log even in a store that it refuses.
 Files ReadFolder(const std::filesystem::path& folder) {
   Files files;
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
@@ -58,7 +58,7 @@ class SqliteStoreTest : public testing::Test {
     return ReadFolder(scratch_.path());
   }
 
-  // Opens a store of these files. If it is refused, they must be as they were.
+  // Opens a store made of `files`. If the store is refused, the files must be unchanged.
   absl::Status TryOpen(Files files) const {
     const ScratchDir folder;
     for (const auto& [name, bytes] : files) std::ofstream(folder / name) << bytes;

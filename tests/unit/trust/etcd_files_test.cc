@@ -1,4 +1,4 @@
-// Real etcds, started from the files of `mapctl init`.
+// Starts real etcd members from the files that `mapctl init` writes.
 #include <gmock/gmock.h>
 #include <unistd.h>
 
@@ -58,7 +58,7 @@ class EtcdFilesTest : public ::testing::Test {
              fs::copy_options::overwrite_existing | fs::copy_options::recursive);
   }
 
-  // Reads the settings as systemd would. Only their two folders are moved.
+  // Reads the settings as systemd would, and changes only the two folders that they name.
   void Start(int member) {
     const std::string root = Installed(member);
     Command command = {.argv = {"etcd"}, .log = Installed(member) / "log"};
@@ -72,7 +72,7 @@ class EtcdFilesTest : public ::testing::Test {
     members_[member] = Process::Start(command).value();
   }
 
-  // With no `key`, shows no certificate.
+  // Without a `key`, the client presents no certificate.
   bool Writes(int member, const fs::path& key) const {
     Command put = {{"etcdctl", "--endpoints=https://" + Address(member), "--dial-timeout=1s",
                     "--command-timeout=1s",
@@ -85,7 +85,7 @@ class EtcdFilesTest : public ::testing::Test {
     return WaitUntil([&] { return Writes(0, key) && Writes(1, key) && Writes(2, key); });
   }
 
-  // The answer to a request for etcd's version, or TLS's complaint.
+  // Returns etcd's answer to a request for its version, or the TLS error.
   std::string Knock(int port, const fs::path& key) const {
     const Finished done = test::Run({{"curl", "-sS", "--http1.1", "--noproxy", "*", "--cacert",
                                       Installed(0) / "peers.pem", "--cert", key,
