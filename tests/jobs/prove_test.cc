@@ -207,7 +207,7 @@ TEST_F(ProveTest, ASlurmJobIsProvenOnAllItsHostsApartFromAnother) {
   EXPECT_EQ(half.status, 3);
   EXPECT_THAT(half.output, ContainsRegex("node2 +no evidence +./only1: no route"));
   EXPECT_THAT(slurm.Shell("mapctl prove slurm:999").errors,
-              HasSubstr("slurm:999 is no running job"));
+              HasSubstr("slurm:999 is not a running job"));
 }
 
 TEST_F(ProveTest, AGridEngineJobIsReachedByQrshOrElseBySsh) {

@@ -1,13 +1,20 @@
 # This folder holds what the commands share. draw/, export/ and prove/ add their own sources.
-file(GLOB sources CONFIGURE_DEPENDS *.cc admin/*.cc cli/*.cc doctor/*.cc inspect/*.cc jobs/*.cc peers/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS
+     *.cc admin/*.cc cli/*.cc doctor/*.cc inspect/*.cc jobs/*.cc peers/*.cc)
+list(FILTER sources EXCLUDE REGEX "/launchers.cc$")  # Pure, and has unit tests.
+mapperd_library(launchers SOURCES jobs/launchers.cc DEPS fabric)
 add_executable(mapctl ${sources})
-target_link_libraries(mapctl PRIVATE doctor common_requests mapfile formats mapclient routing rpc config trust verify absl::cleanup absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(mapctl PRIVATE launchers
+  doctor common_requests mapfile formats mapclient routing rpc config trust verify
+  absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cc PROPERTIES
                             COMPILE_DEFINITIONS MAPPERD_VERSION="${PROJECT_VERSION}")
 # nlohmann-json is slow to compile, so mapctl has a precompiled header of its own.
-target_precompile_headers(mapctl PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h <nlohmann/json.hpp>)
+target_precompile_headers(mapctl PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h
+                                         <nlohmann/json.hpp>)
 # No silent conversions: a Json never turns into another type, nor an enum into its number.
-target_compile_definitions(mapctl PRIVATE JSON_USE_IMPLICIT_CONVERSIONS=0 JSON_DISABLE_ENUM_SERIALIZATION=1)
+target_compile_definitions(mapctl PRIVATE JSON_USE_IMPLICIT_CONVERSIONS=0
+                                          JSON_DISABLE_ENUM_SERIALIZATION=1)
 # CLI11 is slow to compile.
 set_source_files_properties(cli/parse.cc cli/syntax.cc PROPERTIES COMPILE_OPTIONS ${MAPPERD_TEST_OPTIMIZATION})
 

@@ -26,7 +26,7 @@ struct Options {
 };
 
 // The exit status of a command that ran to its end. A command that fails returns an error instead.
-// main() prints the error and exits with 1, or with 2 for a WrongCall.
+// main() prints the error and exits with 1, or with 2 for a UsageError.
 enum class Verdict { kFine = 0, kFinding = 1, kUnproven = 3 };
 using Result = absl::StatusOr<Verdict>;
 
@@ -37,6 +37,11 @@ inline absl::Status WrongCall(const std::string& message) {
 }
 inline bool IsWrongCall(const absl::Status& status) {
   return status.GetPayload("wrong-call").has_value();
+}
+// Turns any error into a UsageError, for a result that depends only on what the user typed.
+template <typename T>
+absl::StatusOr<T> OrUsageError(absl::StatusOr<T> result) {
+  return result.ok() ? std::move(result) : WrongCall(std::string(result.status().message()));
 }
 
 // inspect/: commands that read the map.

@@ -10,17 +10,18 @@
 namespace mapperd::mapctl {
 namespace {
 
-// None if this node has no map file either.
+// Returns nothing if this node has no map file either.
 std::optional<std::string> AdviceWithoutDaemon() {
   const absl::StatusOr<Snapshot> map = LoadSnapshot({});
-  mapc_info info{};
-  if (!map.ok() || mapc_snapshot_info(map->get(), &info, sizeof(info)) != MAPC_OK) return {};
+  const auto info = map.value_or(Snapshot()).Info();
+  if (!info) return std::nullopt;
   return fmt::format(
       "no mapperd is running here. Its map file in {} (epoch {}, confirmed {}) still serves jobs "
-      "and `mapctl hostfile`, `pick`, `env` and `exec`. For the rest, start mapperd (`journalctl "
+      "and `mapctl hostfile`, `pick`, `env` and `exec`. For other commands, start mapperd "
+      "(`journalctl "
       "-u 'mapperd*'` says why it ended), or read a dump or a saved map with --file",
-      RunDir().string(), info.epoch,
-      LocalTime(Time(std::chrono::milliseconds(info.confirmed_at_ms))));
+      RunDir().string(), info->epoch,
+      LocalTime(Time(std::chrono::milliseconds(info->confirmed_at_ms))));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Talking to this node's daemon.
+// Connects to this node's daemon, and waits for its events.
 #pragma once
 
 #include <functional>
@@ -9,12 +9,12 @@
 namespace mapperd::mapctl {
 
 Client::Deadline DeadlineOf(const Options& options);  // --timeout from now.
-// If there is no daemon, the error also says what its map file still serves.
+// If no daemon is running, the error also says which commands still work from its map file.
 absl::StatusOr<Client> ConnectToRead(const Options& options);
 
-// Gives `take` the daemon's events until it returns false, and waits for the daemon whenever there
-// is none. `on_loss` hears of each time that the daemon goes. DeadlineExceeded gives the last
-// cause.
+// Passes the daemon's events to `take` until it returns false. While no daemon is running, it keeps
+// trying to connect. `on_loss` is called each time that the daemon goes away. At the deadline it
+// returns DeadlineExceeded, with the message of the last failure.
 absl::Status Follow(
     Client::Deadline deadline, const std::function<bool(const WatchEvent&)>& take,
     const std::function<void()>& on_loss = [] {});

@@ -11,8 +11,8 @@ Json ToJson(const Fabric& fabric, PortId port) {
   return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", Raw(port.port)}};
 }
 
-Json ToJson(const FabricCounts& census) {
-  return {{"switches", census.switches}, {"adapters", census.adapters}, {"links", census.links}};
+Json ToJson(const FabricCounts& counts) {
+  return {{"switches", counts.switches}, {"adapters", counts.adapters}, {"links", counts.links}};
 }
 
 Json ToJson(const Disturbance& routes) {
@@ -33,13 +33,13 @@ Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
 
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-std::string Text(const FabricCounts& census) {
-  return fmt::format("{}, {}, {}", Counted(census.switches, "switch", "switches"),
-                     Counted(census.adapters, "adapter"), Counted(census.links, "link"));
+std::string Text(const FabricCounts& counts) {
+  return fmt::format("{}, {}, {}", Counted(counts.switches, "switch", "switches"),
+                     Counted(counts.adapters, "adapter"), Counted(counts.links, "link"));
 }
 
 std::string Text(const Disturbance& routes) {
-  return fmt::format("{} moved, {} had to", Counted(routes.moved, "route"), Grouped(routes.broken));
+  return fmt::format("{} broken, {} moved", Counted(routes.broken, "route"), Grouped(routes.moved));
 }
 
 std::string Text(const Pairs& hosts) {

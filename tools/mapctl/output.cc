@@ -10,12 +10,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/time/time.h"
-#include "core/fabric/fabric.h"
+#include "common/base/mutex.h"
+#include "common/base/subprocess.h"
 #include "core/util/printable.h"
 #include "fmt/format.h"
 
@@ -24,33 +24,29 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// fmt pads by terminal columns, so the padding that it adds tells how many `text` takes.
+// The width of `text` on a terminal. fmt pads by terminal columns, so its padding reveals the
+// width.
 std::size_t Columns(std::string_view text) {
   return text.size() - (fmt::formatted_size("{:{}}", text, text.size()) - text.size());
 }
 
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 bool TakesEscapes(int descriptor) {
-  return isatty(descriptor) == 1 && !Variable("TERM").empty() && Variable("TERM") != "dumb";
+  return isatty(descriptor) == 1 && !GetVariable("TERM").empty() && GetVariable("TERM") != "dumb";
 }
 
-bool ShowsTones() { return TakesEscapes(STDOUT_FILENO) && Variable("NO_COLOR").empty(); }
+bool ShowsTones() { return TakesEscapes(STDOUT_FILENO) && GetVariable("NO_COLOR").empty(); }
 
-std::string Painted(Tone tone, const std::string& inert) {
+std::string Painted(Tone tone, const std::string& escaped) {
   constexpr std::array kCodes = {"", "32", "33", "1;31", "1", "2"};
-  if (tone == Tone::kPlain || inert.empty()) return inert;
-  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[Raw(tone)], inert);
+  if (tone == Tone::kPlain || escaped.empty()) return escaped;
+  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[Raw(tone)], escaped);
 }
 
-// The line that the Progress objects share. Only the main thread may push and pop.
+// The line that all Progress objects share. Only the main thread may call Push and Pop.
 class ProgressLine {
  public:
   void Push(std::string doing) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     doing_.push_back(std::move(doing));
     if (doing_.size() == 1 && TakesEscapes(STDERR_FILENO)) {
       painter_ = std::thread(&ProgressLine::Paint, this);
@@ -58,28 +54,34 @@ class ProgressLine {
   }
 
   void Pop() {
-    auto lock = Wipe();
-    doing_.pop_back();
-    if (!doing_.empty() || !painter_.joinable()) return;
-    lock.unlock();
+    {
+      const MutexLock lock(mutex_);
+      Erase();
+      doing_.pop_back();
+      if (!doing_.empty() || !painter_.joinable()) return;
+    }
     ended_.notify_one();
     painter_.join();
   }
 
-  // The line stays away while the result is held.
-  std::unique_lock<std::mutex> Wipe() {
-    std::unique_lock lock(mutex_);
-    if (std::exchange(shown_, false)) std::fputs("\r\x1b[K", stderr);
-    return lock;
+  // Erases the line, and writes `text` to `stream`. Returns 0, or the errno of a failure.
+  int Write(std::FILE* stream, std::string_view text) {
+    const MutexLock lock(mutex_);
+    Erase();
+    const bool ok = std::fwrite(text.data(), 1, text.size(), stream) == text.size();
+    return ok && std::fflush(stream) == 0 ? 0 : errno;
   }
 
  private:
-  static constexpr auto kTick = 500ms;
+  void Erase() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (std::exchange(shown_, false)) std::fputs("\r\x1b[K", stderr);
+  }
 
   void Paint() {
     const auto start = std::chrono::steady_clock::now();
-    std::unique_lock lock(mutex_);
-    while (!ended_.wait_for(lock, kTick, [&] { return doing_.empty(); })) {
+    const MutexLock lock(mutex_);
+    while (!doing_.empty()) {
+      if (ended_.wait_for(mutex_, 500ms) != std::cv_status::timeout || doing_.empty()) continue;
       // A job in the background would write over the shell's prompt.
       if (const pid_t front = tcgetpgrp(STDERR_FILENO); front > 0 && front != getpgrp()) continue;
       const std::string line = fmt::format("mapctl: {} ({} s)", doing_.back(),
@@ -89,7 +91,7 @@ class ProgressLine {
     }
   }
 
-  // A line that has wrapped cannot be wiped.
+  // Cuts `line` to the terminal's width, because a line that has wrapped cannot be erased.
   static std::string Fitted(std::string line) {
     winsize size{};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
@@ -99,10 +101,10 @@ class ProgressLine {
     return line.substr(0, end);
   }
 
-  std::mutex mutex_;
-  std::condition_variable ended_;
-  std::vector<std::string> doing_;
-  bool shown_ = false;
+  Mutex mutex_;
+  std::condition_variable_any ended_;
+  std::vector<std::string> doing_ ABSL_GUARDED_BY(mutex_);
+  bool shown_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread painter_;
 };
 
@@ -114,13 +116,9 @@ ProgressLine& TheProgressLine() {
 }  // namespace
 
 void PrintRaw(std::string_view text) {
-  auto wiped = TheProgressLine().Wipe();
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
-    return;
-  }
-  const int cause = errno;
-  wiped.unlock();
-  if (cause != EPIPE) Remark(fmt::format("cannot write the output: {}", std::strerror(cause)));
+  const int cause = TheProgressLine().Write(stdout, text);
+  if (cause == 0) return;
+  if (cause != EPIPE) Remark("cannot write the output: {}", std::strerror(cause));
   std::_Exit(1);
 }
 
@@ -138,18 +136,15 @@ void PrintToned(std::initializer_list<Toned> pieces) {
 }
 
 void Remark(std::string_view message) {
-  const auto wiped = TheProgressLine().Wipe();
-  std::fputs(fmt::format("mapctl: {}\n", Printable(message)).c_str(), stderr);
+  TheProgressLine().Write(stderr, fmt::format("mapctl: {}\n", Printable(message)));
 }
 
 Progress::Progress(std::string_view doing) { TheProgressLine().Push(Printable(doing)); }
 Progress::~Progress() { TheProgressLine().Pop(); }
 
 void TextTable::Head(std::initializer_list<std::string_view> names) {
-  std::vector<Cell> cells;
-  cells.reserve(names.size());
+  std::vector<Cell>& cells = rows_.emplace_back();
   for (const std::string_view name : names) cells.push_back({{Tone::kStrong, name}});
-  AddRow(std::move(cells));
   has_head_ = true;
 }
 
@@ -177,9 +172,9 @@ std::string TextTable::Layout(bool with_tones) const {
   for (const auto& row : rows_) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const auto& [tone, inert] = row[i].shown;
-      const std::string padding(shapes[i].width - Columns(inert), ' ');
-      const std::string cell = Painted(with_tones ? tone : Tone::kPlain, inert);
+      const auto& [tone, escaped] = row[i].shown;
+      const std::string padding(shapes[i].width - Columns(escaped), ' ');
+      const std::string cell = Painted(with_tones ? tone : Tone::kPlain, escaped);
       line += (shapes[i].right ? padding + cell : cell + padding) + "  ";
     }
     absl::StripTrailingAsciiWhitespace(&line);

@@ -1,5 +1,6 @@
-// What mapctl writes. If standard output is a closed pipe the program ends quietly, by SIGPIPE; any
-// other failure to write it ends the program with a message and status 1.
+// Everything that mapctl prints: lines, tables, JSON, messages and the progress line. If standard
+// output is a closed pipe, SIGPIPE ends the program quietly. Any other write error ends it with a
+// message and status 1.
 #pragma once
 
 #include <concepts>
@@ -14,11 +15,11 @@
 
 namespace mapperd::mapctl {
 
-// A tone shows only on a terminal, and not with NO_COLOR or TERM=dumb, so the words must say it
-// all.
+// Styles show only on a terminal, and not with NO_COLOR or TERM=dumb. So text must never depend on
+// its style for its meaning.
 enum class Tone : std::uint8_t { kPlain, kGood, kWarning, kBad, kStrong, kFaint };
 
-// A piece of a line, or a cell. The text may hold any bytes: it is escaped before it gets its tone.
+// A piece of a line, or a table's cell. The text may hold any bytes, since it is escaped on output.
 struct Toned {
   Toned(Tone its_tone, std::string_view its_text) : tone(its_tone), text(its_text) {}
   template <std::convertible_to<std::string_view> Text>
@@ -28,24 +29,29 @@ struct Toned {
   std::string text;
 };
 
-void PrintRaw(std::string_view text);  // As it is, and flushed.
+void PrintRaw(std::string_view text);  // Writes `text` unescaped, and flushes.
 void PrintJson(Json json);
 
-// One line, in which nothing can steer a terminal.
+// Prints one line. Control characters are escaped, so no name can send commands to a terminal.
 void PrintLine(std::string_view line = "");
 template <typename First, typename... Rest>
 void PrintLine(fmt::format_string<First, Rest...> format, First&& first, Rest&&... rest) {
   PrintLine(fmt::format(format, std::forward<First>(first), std::forward<Rest>(rest)...));
 }
-// Likewise: PrintToned({{Tone::kBad, "Lost"}, ": ", name}).
+// As PrintLine, with styles: PrintStyled({{Style::kBad, "Lost"}, ": ", name}).
 void PrintToned(std::initializer_list<Toned> pieces);
 
-// "mapctl: MESSAGE" on standard error, likewise made safe.
+// Prints "mapctl: MESSAGE" on standard error, escaped as by PrintLine.
 void Remark(std::string_view message);
+template <typename First, typename... Rest>
+void Remark(fmt::format_string<First, Rest...> format, First&& first, Rest&&... rest) {
+  Remark(fmt::format(format, std::forward<First>(first), std::forward<Rest>(rest)...));
+}
 
-// While it lives, says what is going on, in one line on standard error that goes before any other
-// output. It shows only on a terminal, and only once the work has lasted a moment. They nest, and
-// the innermost shows. It runs a thread, so do not fork meanwhile.
+// While a Progress exists, one line on standard error says what mapctl is doing. The line shows
+// only on a terminal, and only once the work has lasted half a second. It is erased before any
+// other output. Progress objects nest, and the innermost shows. Create them on the main thread
+// only, and do not fork while one exists, since a thread draws the line.
 class Progress {
  public:
   [[nodiscard]] explicit Progress(std::string_view doing);  // "routing 11,664 hosts".
@@ -54,7 +60,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
 };
 
-// Rows of cells, aligned by the width that they take on a terminal. A cell is a Toned, a Figure or
+// Rows of cells, aligned by the width that they take on a terminal. A cell is a Styled, a Figure or
 // whatever fmt can format, and may hold any bytes.
 class TextTable {
  public:
@@ -63,13 +69,14 @@ class TextTable {
     Toned shown;
   };
 
-  // Names the columns. Those that then hold a number or a Figure are aligned right.
+  // Adds the heading row. In a table with headings, a column with a number or a Figure is aligned
+  // right.
   void Head(std::initializer_list<std::string_view> names);
   template <typename... Cells>
   void Add(const Cells&... cells) {
     AddRow({CellOf(cells)...});
   }
-  std::string Text() const { return Layout(false); }  // Without tones.
+  std::string Text() const { return Layout(false); }  // Without styles.
   void Print() const;
 
  private:

@@ -1,10 +1,8 @@
 #include "tools/mapctl/snapshot.h"
 
-#include <cstdlib>
 #include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
-#include "common/base/files.h"
+#include "common/base/temporary_folder.h"
 #include "common/mapfile/map_compiler.h"
 #include "common/mapfile/map_file_store.h"
 #include "core/util/printable.h"
@@ -16,11 +14,10 @@ namespace mapperd::mapctl {
 namespace {
 
 absl::StatusOr<Snapshot> Open(const char* run_dir) {
-  mapc_snapshot* snapshot = nullptr;
-  const mapc_status status = mapc_snapshot_open(run_dir, &snapshot);
-  if (status == MAPC_OK) return Snapshot(snapshot, mapc_snapshot_close);
+  const auto snapshot = Snapshot::Open(run_dir);
+  if (snapshot) return *snapshot;
   return absl::UnavailableError(
-      fmt::format("{}; --file reads a dump or a saved map", mapc_status_text(status)));
+      fmt::format("{}; --file reads a dump or a saved map", mapc_status_text(snapshot.status())));
 }
 
 bool IsOwnMap(const Options& options) {
@@ -28,20 +25,16 @@ bool IsOwnMap(const Options& options) {
 }
 
 absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
-  const auto print = CompileMap(nullptr, map);
-  if (!print.ok()) return print.status();
-
-  // A snapshot outlives its files.
+  ASSIGN_OR_RETURN(const auto image, CompileMap(nullptr, map));
+  // The C API opens only a run folder. The snapshot stays valid after its files are removed.
   std::error_code ignored;
-  std::string folder = std::filesystem::temp_directory_path(ignored) / "mapctl-XXXXXX";
-  if (!mkdtemp(folder.data())) return FileError("make", folder);
-  const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder, ignored); };
-  const std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(folder, {});
-  const auto staged = shelf->Stage(nullptr, (*print)->Whole(), (*print)->digest());
-  if (!staged.ok()) return staged.status();
-  absl::Status status = shelf->Activate(*staged, {map.cluster, map.epoch});
-  if (!status.ok()) return status;
-  return Open(folder.c_str());
+  ASSIGN_OR_RETURN(
+      const auto folder,
+      TemporaryFolder::Create(std::filesystem::temp_directory_path(ignored), "mapctl-"));
+  const auto store = MapFileStore::Open(folder.path(), {});
+  ASSIGN_OR_RETURN(const auto staged, store->Stage(nullptr, image->Whole(), image->digest()));
+  RETURN_IF_ERROR(store->Activate(staged, {map.cluster, map.epoch}));
+  return Open(folder.path().c_str());
 }
 
 }  // namespace
@@ -59,17 +52,13 @@ absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options) {
 }
 
 std::string ClusterOf(const Snapshot& snapshot) {
-  mapc_info info{.cluster = ""};  // The next look-up will say if the map is damaged.
-  mapc_snapshot_info(snapshot.get(), &info, sizeof(info));
-  return info.cluster;
+  const auto info = snapshot.Info();
+  return info ? info->cluster : "";  // If the map is damaged, the next look-up will say so.
 }
 
 std::vector<std::string> HostNames(const Snapshot& snapshot) {
   std::vector<std::string> names;
-  for (mapc_host host;
-       mapc_snapshot_host(snapshot.get(), names.size(), &host, sizeof(host)) == MAPC_OK;) {
-    names.push_back(Printable(host.name));
-  }
+  while (const auto host = snapshot.Host(names.size())) names.push_back(Printable(host->name));
   return names;
 }
 

@@ -1,30 +1,32 @@
-// A command's map as libmapclient sees it.
+// Opens a command's map through libmapclient, for commands that must answer as a job's library
+// would.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "mapclient.h"
+#include "mapclient.hpp"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {
 
-using Snapshot = std::shared_ptr<mapc_snapshot>;
+using mapclient::Snapshot;
 
-// This host's map file, which needs no daemon; or with --file or --node-name-map, LoadMap()'s map.
+// Opens this host's map file, which needs no daemon. With --file, --tables or --node-name-map, it
+// opens the result of LoadMap() instead.
 absl::StatusOr<Snapshot> LoadSnapshot(const Options& options);
-// Likewise with LoadRoutedMap(), so that it has distances.
+// The same with LoadRoutedMap(), so that the snapshot always has distances.
 absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options);
 
 std::string ClusterOf(const Snapshot& snapshot);  // Empty for a dump.
 std::vector<std::string> HostNames(const Snapshot& snapshot);
 
-// Ends the messages about hosts that a map lacks.
+// Suggests a spelling for a host name that is not in the map.
 class Suggester {
  public:
   explicit Suggester(Snapshot snapshot) : snapshot_(std::move(snapshot)) {}
-  // "; did you mean node07?", or nothing. Many unknown hosts are no slips, and get nothing.
+  // Returns "; did you mean node07?", or nothing. Only the first three calls suggest anything,
+  // since a long list of unknown hosts is not caused by typing errors.
   std::string For(const std::string& unknown);
 
  private:

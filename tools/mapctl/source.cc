@@ -22,58 +22,51 @@ namespace fs = std::filesystem;
 
 enum class Duplicates : std::uint8_t { kRefuse, kList };
 
-absl::StatusOr<Source> SourceOf(absl::StatusOr<Map> map) {
-  if (!map.ok()) return map.status();
-  return Source{*std::move(map)};
-}
-
-absl::StatusOr<Dump> ReadDump(const std::string& path, std::string_view text, Duplicates rule) {
-  if (rule == Duplicates::kList) return ParseDumpWithDuplicates(path, text);
-  auto fabric = ParseDump(path, text);
-  if (!fabric.ok()) return fabric.status();
-  return Dump{*std::move(fabric)};
+absl::StatusOr<std::string> ReadInput(const std::string& path, std::size_t limit) {
+  return ReadFile(path == "-" ? "/dev/stdin" : path, limit);
 }
 
 absl::StatusOr<Source> ReadMap(const std::string& path, Duplicates rule) {
   const Progress progress("reading " + path);
-  const auto bytes = ReadFile(path == "-" ? "/dev/stdin" : path, kMaxDumpBytes);
-  if (!bytes.ok()) return bytes.status();
-  if (IsSavedMap(*bytes)) {
-    absl::StatusOr<Map> map = DecodeMap(*bytes);
-    if (map.ok()) return SourceOf(std::move(map));
+  ASSIGN_OR_RETURN(const auto bytes, ReadInput(path, kMaxDumpBytes));
+  if (IsSavedMap(bytes)) {
+    absl::StatusOr<Map> map = DecodeMap(bytes);
+    if (map.ok()) return Source{*std::move(map)};
     return absl::Status(map.status().code(), path + ": " + std::string(map.status().message()));
   }
-  auto dump = ReadDump(path, *bytes, rule);
-  if (!dump.ok()) return dump.status();
-  Source source{{.fabric = std::move(dump->fabric)}, std::move(dump->duplicates)};
+  Source source;
+  if (rule == Duplicates::kList) {
+    ASSIGN_OR_RETURN(Dump dump, ParseDumpWithDuplicates(path, bytes));
+    source = {{.fabric = std::move(dump.fabric)}, std::move(dump.duplicates)};
+  } else {
+    ASSIGN_OR_RETURN(source.map.fabric, ParseDump(path, bytes));
+  }
   source.map.routing.routes = RoutesFromTables(source.map.fabric, {});
   return source;
 }
 
 absl::StatusOr<Source> FetchMap(Epoch epoch, const Options& options) {
   const Progress progress("asking the daemon for the map");
-  const auto client = ConnectToRead(options);
-  return SourceOf(client.ok() ? client->GetMap(epoch) : client.status());
+  ASSIGN_OR_RETURN(const Client client, ConnectToRead(options));
+  ASSIGN_OR_RETURN(Map map, client.GetMap(epoch));
+  return Source{std::move(map)};
 }
 
-absl::StatusOr<Source> Renamed(absl::StatusOr<Source> source, const Options& options) {
-  if (!source.ok() || options.node_name_map.empty()) return source;
-  const auto text = ReadFile(options.node_name_map, kMaxNameMapBytes);
-  if (!text.ok()) return text.status();
-  const auto names = ParseNameMap(options.node_name_map, *text);
-  if (!names.ok()) return names.status();
-  Fabric& fabric = source->map.fabric;
+absl::Status ApplyNameMap(const std::string& path, Fabric& fabric) {
+  if (path.empty()) return absl::OkStatus();
+  // `diff` applies the one name map to two fabrics, and a pipe can be read only once.
+  static const absl::StatusOr<std::string> text = ReadInput(path, kMaxNameMapBytes);
+  RETURN_IF_ERROR(text.status());
+  ASSIGN_OR_RETURN(const auto names, ParseNameMap(path, *text));
   const auto is_here = [&](const auto& entry) {
     return fabric.Find(entry.first) || fabric.FindEndPort(entry.first);
   };
-  if (std::ranges::none_of(*names, is_here)) {
-    Remark(options.node_name_map + " names no node of this fabric");
-  }
-  fabric = WithNames(fabric, *names);
-  return source;
+  if (std::ranges::none_of(names, is_here)) Remark(path + " names no node of this fabric");
+  fabric = WithNames(fabric, names);
+  return absl::OkStatus();
 }
 
-// The files that --tables names. Of a folder, those that are not hidden.
+// The files that --tables names. A folder stands for its files that are not hidden.
 absl::StatusOr<std::vector<fs::path>> TableFiles(const Options& options) {
   std::vector<fs::path> files;
   for (const std::string& path : options.tables) {
@@ -95,71 +88,68 @@ absl::StatusOr<std::vector<fs::path>> TableFiles(const Options& options) {
   return files;
 }
 
+// The contents of the files that --tables names.
+struct TableSet {
+  std::map<Guid, std::pair<Table, std::string>> by_switch;  // The fullest LFT, and its file.
+  std::vector<std::string> empty_files;  // An ibroute that got no answer leaves such a file.
+  int foreign_tables = 0;                // LFTs of switches that are not in the fabric.
+};
+
+absl::Status AddTableFile(const std::string& file, const Fabric& fabric, TableSet& set) {
+  ASSIGN_OR_RETURN(const std::string text, ReadInput(file, kMaxTablesBytes));
+  ASSIGN_OR_RETURN(std::vector<Table> tables, ParseTables(file, text));
+  if (tables.empty()) set.empty_files.push_back(file);
+  set.foreign_tables +=
+      std::erase_if(tables, [&](const Table& it) { return !fabric.RowOf(it.node); });
+  for (Table& table : tables) {
+    auto& [kept, origin] = set.by_switch[table.node];
+    if (!origin.empty() && Contradict(table, kept)) {
+      return absl::InvalidArgumentError(
+          fmt::format("{} and {} hold different tables for {}; give only one of them", origin, file,
+                      DisplayName(fabric, table.node)));
+    }
+    if (origin.empty() || IsFuller(table, kept))
+      std::tie(kept, origin) = std::pair(std::move(table), file);
+  }
+  return absl::OkStatus();
+}
+
 // Replaces the source's routes with those of --tables.
 absl::Status ReadRoutes(const Options& options, Source& source) {
   const Progress progress("reading the tables");
-  const Fabric& fabric = source.map.fabric;
-  const auto files = TableFiles(options);
-  if (!files.ok()) return files.status();
-  absl::flat_hash_map<Guid, std::pair<std::size_t, fs::path>> seen;
-  std::vector<Table> tables;
-  int strangers = 0;
-  std::vector<std::string> without_table;  // As an ibroute that got no answer leaves one.
-  for (const fs::path& file : *files) {
-    const auto text = ReadFile(file == "-" ? "/dev/stdin" : file, kMaxTablesBytes);
-    if (!text.ok()) return text.status();
-    auto parsed = ParseTables(file.native(), *text);
-    if (!parsed.ok()) return parsed.status();
-    if (parsed->empty()) without_table.push_back(file.native());
-    for (Table& table : *parsed) {
-      if (!fabric.RowOf(table.node)) {
-        ++strangers;
-        continue;
-      }
-      const auto [earlier, is_new] = seen.try_emplace(table.node, tables.size(), file);
-      auto& [index, origin] = earlier->second;
-      if (is_new) {
-        tables.push_back(std::move(table));
-      } else if (Contradict(table, tables[index])) {
-        return absl::InvalidArgumentError(
-            fmt::format("{} and {} hold different tables for {}; give only one of them",
-                        origin.native(), file.native(), DisplayName(fabric, table.node)));
-      } else if (IsFuller(table, tables[index])) {
-        tables[index] = std::move(table);
-        origin = file;
-      }
-    }
+  ASSIGN_OR_RETURN(const std::vector<fs::path> files, TableFiles(options));
+  TableSet set;
+  for (const fs::path& file : files) RETURN_IF_ERROR(AddTableFile(file, source.map.fabric, set));
+  if (!files.empty() && set.empty_files.size() == files.size()) {
+    return absl::InvalidArgumentError(set.empty_files[0] +
+                                      ": no unicast table found: expected the output of ibroute or "
+                                      "dump_fts, or opensm-lfts.dump");
   }
-  for (const Table& table : tables) {
-    if (!table.complete) source.incomplete_files[table.node] = seen[table.node].second.native();
-  }
-  if (!without_table.empty() && without_table.size() == files->size()) {
-    return absl::InvalidArgumentError(
-        fmt::format("{}: no unicast table found: expected the output of ibroute or dump_fts, or "
-                    "opensm-lfts.dump",
-                    without_table[0]));
-  }
-  if (tables.empty()) {
+  if (set.by_switch.empty()) {
     return absl::InvalidArgumentError("--tables holds no table of any switch in this fabric");
   }
-  if (!without_table.empty()) {
-    Remark(fmt::format("left out {} with no unicast table, such as {}",
-                       Counted(without_table.size(), "file"), without_table[0]));
+  if (!set.empty_files.empty()) {
+    Remark("left out {} with no unicast table, such as {}", Counted(set.empty_files.size(), "file"),
+           set.empty_files[0]);
   }
-  if (strangers > 0) {
-    Remark(
-        fmt::format("left out {} of switches that this fabric lacks", Counted(strangers, "table")));
+  if (set.foreign_tables > 0) {
+    Remark("left out {} of switches that this fabric lacks", Counted(set.foreign_tables, "table"));
+  }
+  std::vector<Table> tables;
+  for (auto& [node, entry] : set.by_switch) {
+    if (!entry.first.complete) source.incomplete_files[node] = entry.second;
+    tables.push_back(std::move(entry.first));
   }
   source.map.mode = Mode::kObserve;
-  source.map.routing = {.routes = RoutesFromTables(fabric, tables)};
+  source.map.routing = {.routes = RoutesFromTables(source.map.fabric, tables)};
   return absl::OkStatus();
 }
 
 absl::StatusOr<Source> Load(const Options& options, Duplicates rule) {
-  absl::StatusOr<Source> source =
-      Renamed(options.file.empty() ? FetchMap({}, options) : ReadMap(options.file, rule), options);
-  if (!source.ok() || options.tables.empty()) return source;
-  if (absl::Status read = ReadRoutes(options, *source); !read.ok()) return read;
+  ASSIGN_OR_RETURN(Source source,
+                   options.file.empty() ? FetchMap({}, options) : ReadMap(options.file, rule));
+  RETURN_IF_ERROR(ApplyNameMap(options.node_name_map, source.map.fabric));
+  if (!options.tables.empty()) RETURN_IF_ERROR(ReadRoutes(options, source));
   return source;
 }
 
@@ -169,40 +159,49 @@ void RemarkOnTables(const Source& source) {
   for (const Guid node : source.map.routing.routes.unread) {
     if (const auto file = source.incomplete_files.find(node);
         file != source.incomplete_files.end()) {
-      Remark(fmt::format("{}: the table of {} is incomplete", file->second,
-                         DisplayName(fabric, node)));
+      Remark("{}: the table of {} is incomplete", file->second, DisplayName(fabric, node));
     } else {
       missing.push_back(node);
     }
   }
   if (missing.empty()) return;
-  Remark(fmt::format("--tables lacks {}, such as that of {}, so some routes are unknown",
-                     Counted(missing.size(), "table"), DisplayName(fabric, missing[0])));
+  Remark("--tables lacks {}, such as that of {}, so some routes are unknown",
+         Counted(missing.size(), "table"), DisplayName(fabric, missing[0]));
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<ListedHost>> ReadHostFile(const std::string& path) {
+  ASSIGN_OR_RETURN(const std::string text, ReadInput(path, kMaxHostListBytes));
+  return ParseHostFile(path, text);
+}
+
+absl::StatusOr<std::vector<ListedHost>> ReadHostOption(const char* option,
+                                                       const std::string& text) {
+  return text.starts_with('@') ? ReadHostFile(text.substr(1))
+                               : OrUsageError(ParseHosts(option, text));
+}
 
 absl::StatusOr<Source> LoadSource(const Options& options) {
   return Load(options, Duplicates::kList);
 }
 
 absl::StatusOr<Map> LoadMap(const Options& options) {
-  absl::StatusOr<Source> source = Load(options, Duplicates::kRefuse);
-  if (!source.ok()) return source.status();
-  if (!options.tables.empty()) RemarkOnTables(*source);
-  return std::move(source->map);
+  ASSIGN_OR_RETURN(Source source, Load(options, Duplicates::kRefuse));
+  if (!options.tables.empty()) RemarkOnTables(source);
+  return std::move(source.map);
 }
 
 absl::StatusOr<Map> LoadNamed(const std::string& name, const Options& options) {
   const std::optional<Epoch> epoch = ParseEpoch(name);
-  absl::StatusOr<Source> source =
-      Renamed(epoch ? FetchMap(*epoch, options) : ReadMap(name, Duplicates::kRefuse), options);
-  if (!source.ok()) return source.status();
-  return std::move(source->map);
+  ASSIGN_OR_RETURN(Source source,
+                   epoch ? FetchMap(*epoch, options) : ReadMap(name, Duplicates::kRefuse));
+  RETURN_IF_ERROR(ApplyNameMap(options.node_name_map, source.map.fabric));
+  return std::move(source.map);
 }
 
 bool HasTables(const Map& map, const Options& options) {
-  // A daemon's tables count even if it could read none: blank ones are then the truth.
+  // A daemon's map always has tables. If the daemon could read none, blank tables are the truth.
   const Routes& routes = map.routing.routes;
   return !options.tables.empty() || map.epoch != Epoch{} ||
          routes.unread.size() < routes.switches.size() ||
@@ -222,22 +221,20 @@ Map RoutedAnew(const Map& map) {
 }
 
 absl::StatusOr<RoutedMap> LoadRoutedMap(const Options& options) {
-  absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
-  if (HasTables(*map, options)) return RoutedMap{*std::move(map)};
+  ASSIGN_OR_RETURN(Map map, LoadMap(options));
+  if (HasTables(map, options)) return RoutedMap{std::move(map)};
   Remark(
-      fmt::format("{} has no tables, so these are the routes that mapperd would compute; "
-                  "--tables adds the switches' own",
-                  options.file));
-  return RoutedMap{RoutedAnew(*map), true};
+      "{} has no tables, so these are the routes that mapperd would compute; "
+      "--tables adds the switches' own",
+      options.file);
+  return RoutedMap{RoutedAnew(map), true};
 }
 
 absl::Status WriteResult(const Options& options, const std::string& path, std::string_view bytes) {
   if (path == "-") return ReplaceFile("/dev/stdout", bytes);
-  auto inputs = TableFiles(options);
-  if (!inputs.ok()) return inputs.status();
-  inputs->insert(inputs->end(), {options.file, options.node_name_map});
-  for (const fs::path& input : *inputs) {
+  ASSIGN_OR_RETURN(auto inputs, TableFiles(options));
+  inputs.insert(inputs.end(), {options.file, options.node_name_map});
+  for (const fs::path& input : inputs) {
     if (std::error_code absent; fs::equivalent(input, path, absent)) {
       return WrongCall(fmt::format("{} is an input of this command; write to another file", path));
     }
@@ -246,12 +243,12 @@ absl::Status WriteResult(const Options& options, const std::string& path, std::s
 }
 
 absl::Status SaveMap(const Options& options, const std::string& path, const Map& map) {
-  // After `--tables lfts/*` with the path forgotten, this would be the last of the tables.
+  // In `mapctl save --tables lfts/*` with the path forgotten, `path` is the last of the LFT files.
   if (std::error_code absent; fs::is_regular_file(path, absent)) {
-    const auto old = ReadFile(path, kMaxDumpBytes);
-    if (!old.ok()) return old.status();
-    if (!old->empty() && !IsSavedMap(*old)) {
-      return WrongCall(path + " exists and is no saved map; remove it, or write to another file");
+    ASSIGN_OR_RETURN(const auto old, ReadFile(path, kMaxDumpBytes));
+    if (!old.empty() && !IsSavedMap(old)) {
+      return WrongCall(path +
+                       " exists and is not a saved map; remove it, or write to another file");
     }
   }
   const auto bytes = CheckAndEncodeMap(map);

@@ -1,4 +1,5 @@
-// Where a command's map comes from, and the files that it writes.
+// Reads a command's inputs: its map, from a file or the daemon, and its host lists. Also writes its
+// output files. Wherever a command reads a file, the path "-" means standard input.
 #pragma once
 
 #include <map>
@@ -9,46 +10,53 @@
 #include "absl/status/statusor.h"
 #include "core/fabric/health.h"
 #include "core/fabric/map.h"
+#include "core/formats/host_list.h"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {
 
+absl::StatusOr<std::vector<ListedHost>> ReadHostFile(const std::string& path);
+// Reads the value of an option that names hosts: a list, or "@FILE". A bad list is a UsageError.
+absl::StatusOr<std::vector<ListedHost>> ReadHostOption(const char* option, const std::string& text);
+
 // The map in --file, or else the daemon's active one, with --node-name-map and --tables applied.
 absl::StatusOr<Map> LoadMap(const Options& options);
-// Likewise, but `name` is an epoch or a file, and --tables does not apply.
+// As LoadMap, but `name` is an epoch or a file, and --tables does not apply.
 absl::StatusOr<Map> LoadNamed(const std::string& name, const Options& options);
 
-// As LoadMap, but what is wrong with the files is returned, and not refused or remarked on.
+// As LoadMap, but for doctor: defects in the files are returned, instead of causing an error or a
+// message.
 struct Source {
   Map map;
-  std::vector<Duplicate> duplicates;             // Left out of a dump.
-  std::map<Guid, std::string> incomplete_files;  // By the switch whose table each should hold.
+  std::vector<Duplicate> duplicates;             // Duplicate GUIDs, left out of the map.
+  std::map<Guid, std::string> incomplete_files;  // For each switch, its incomplete LFT file.
 };
 absl::StatusOr<Source> LoadSource(const Options& options);
 
 // False for a dump that came without tables.
 bool HasTables(const Map& map, const Options& options);
-// The map's fabric, routed from nothing as route mode would. It has no epoch, drains or holds.
+// Routes the map's fabric from scratch, as route mode would. The result has no epoch, drains or
+// hold-downs.
 Map RoutedAnew(const Map& map);
 
-// As LoadMap, but a dump without tables is routed, with a remark that says so.
+// As LoadMap, but a dump without tables is routed, with a message that says so.
 struct RoutedMap {
   Map map;
   bool computed = false;
 
-  // Whose routes they are, as the JSON has it.
+  // Where the routes come from: the value of "tables" in the JSON.
   std::string_view Origin() const {
     return computed ? "computed" : map.mode == Mode::kRoute ? "mapperd" : "switches";
   }
 };
 absl::StatusOr<RoutedMap> LoadRoutedMap(const Options& options);
 
-// Replaces `path`, unless it is one of the files that the command reads.
+// Replaces `path`, unless it is one of the command's input files. "-" means standard output.
 absl::Status WriteResult(const Options& options, const std::string& path, std::string_view bytes);
-// Likewise, but it replaces only a saved map or an empty file.
+// As WriteResult, but it replaces only a saved map or an empty file.
 absl::Status SaveMap(const Options& options, const std::string& path, const Map& map);
 
-// Decimal digits alone, and not zero.
+// Accepts only decimal digits, and not zero.
 std::optional<Epoch> ParseEpoch(std::string_view word);
 
 }  // namespace mapperd::mapctl

@@ -3,6 +3,7 @@
 
 #include "absl/strings/match.h"
 #include "core/fabric/generate.h"
+#include "core/fabric/labels.h"
 #include "core/formats/dump.h"
 #include "core/routing/router.h"
 #include "core/verify/trace.h"
@@ -154,6 +155,24 @@ TEST(DrawTest, TheDataHasEachLinksLoadAndStateAndTheFindings) {
   }
   EXPECT_THAT(slow, ElementsAre("leaf007 port 4"));
   EXPECT_EQ(At(data, "tables").string_value(), "mapperd");
+}
+
+TEST(DrawTest, SwitchesHaveTheSameLabelsAsInMapctlsTables) {
+  const ScratchDir folder;
+  FabricBuilder builder;
+  const Guid edge = builder.AddSwitch("MF0;edge:MQM8700/U1", 4);
+  builder.Connect(edge, builder.AddSwitch("MF0;director:MCS8500/L01/U1", 4));
+  builder.Connect(edge, builder.AddSwitch("MF0;director:MCS8500/L02/U1", 4));
+  builder.Connect(edge, builder.AddHost("a"));
+  Map map{.fabric = builder.Build()};
+  map.routing = RouteFabric(map.fabric);
+  const JsonValue data = ParseJson(Draw(folder, map, {"--json"}).output);
+  const auto labels = LabelsOf(map.fabric);
+  EXPECT_EQ(labels.at(edge), "edge");
+  for (Row row = 0; row < 3; ++row) {
+    EXPECT_EQ(At(data, fmt::format("points.{}.label", row)).string_value(),
+              labels.at(map.fabric.switches()[row]));
+  }
 }
 
 TEST(DrawTest, ADumpWithoutTablesHasTheRoutesThatMapperdWouldCompute) {

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "core/fabric/find.h"
 #include "core/fabric/generate.h"
+#include "core/fabric/labels.h"
 #include "core/verify/trace.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
@@ -139,6 +140,21 @@ TEST_F(PageTest, AnAdminSearchesFollowsRoutesAndLooksAtAFinding) {
   EXPECT_NE(CountPixels("238, 155, 0"), whole);
   browser_.Click("#zoom-fit");
   EXPECT_EQ(CountPixels("238, 155, 0"), whole);
+  EXPECT_THAT(browser_.mishaps(), IsEmpty());
+}
+
+TEST_F(PageTest, ADirectorsModulesAreCalledAsInMapctlsTables) {
+  FabricBuilder builder;
+  const Guid first = builder.AddSwitch("MF0;director:MCS8500/L01/U1", 4);
+  const Guid second = builder.AddSwitch("MF0;director:MCS8500/L02/U1", 4);
+  builder.Connect(first, second);
+  builder.Connect(first, builder.AddHost("a"));
+  builder.Connect(second, builder.AddHost("b"));
+  Map map{.fabric = builder.Build()};
+  map.routing.routes = RoutesFromTables(map.fabric, {});
+  Show(map, {"--route", "a", "b"});
+  const auto labels = LabelsOf(map.fabric);
+  EXPECT_EQ(Stops(), fmt::format("a,{},{},b", labels.at(first), labels.at(second)));
   EXPECT_THAT(browser_.mishaps(), IsEmpty());
 }
 

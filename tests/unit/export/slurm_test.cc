@@ -228,7 +228,7 @@ SlurmBlocks BlocksOfLeaves(const std::vector<int>& counts, const std::vector<int
 TEST(SlurmBlocksTest, ALoginLeafJoinsItsNeighbourAndDoesNotSetTheSize) {
   const SlurmBlocks blocks = BlocksOfLeaves({12, 11, 12, 2});
   EXPECT_THAT(blocks.sizes, ElementsAre(11));
-  EXPECT_THAT(blocks.lodgers, ElementsAre("d1", "d2"));
+  EXPECT_THAT(blocks.moved_hosts, ElementsAre("d1", "d2"));
   ASSERT_EQ(blocks.blocks.size(), 3U);
   EXPECT_EQ(FormatHostRanges(blocks.blocks[2].hosts), "c[1-12],d[1-2]");
 

@@ -98,7 +98,7 @@ Frozen       only repairs move routes, until `mapctl thaw`
 Drained      leaf001 port 3 - spine001 port 1
 Drained      spine002
 Held down    leaf001 port 3 - spine001 port 1, 2 failures
-Since start  7 probes sent, 0 blocks written, 0 mended
+Since start  7 probes sent, 0 blocks written, 0 repaired
 PROBLEM      no subnet manager
 )");
   EXPECT_THAT(Json("links"), Has({{"links.2.drained", "true"}, {"links.2.held", "true"}}));
@@ -190,7 +190,7 @@ TEST_F(MapctlDaemonTest, HistoryDiffAndSave) {
                        .blocks = 5,
                        .steps = {{StepKind::kRoute, 1500us}}});
   EXPECT_EQ(Mapctl("history --count 1").output,
-            "EPOCH  TIME   MOVED  HAD TO  PAUSED  WAVES  BLOCKS  CAUSE  STEPS (ms)\n"
+            "EPOCH  TIME   MOVED  BROKEN  PAUSED  WAVES  BLOCKS  CAUSE  STEPS (ms)\n"
             "    2  never     14      12       0      2       5  cut    route 1.5\n");
   EXPECT_THAT(Json("history"), Has({{"epochs", "2"}, {"epochs.0.steps.0.ms", "1.5"}}));
   // Each way, half of the 12 routes between that leaf and the others used the link.

@@ -44,7 +44,7 @@ TEST_F(MapctlFilesTest, ListsHostsAndLinks) {
   EXPECT_THAT(Json("links --file tree"),
               Has({{"links", "16"}, {"links.2.b.name", R"("spine001")"}}));
   ExpectError("hosts ndoe0001 --file tree", 1, "did you mean \"node0001\"?");
-  ExpectError("hosts leaf001 --file tree", 1, "is no host");
+  ExpectError("hosts leaf001 --file tree", 1, "is not a host");
 }
 
 TEST_F(MapctlFilesTest, NamesStayTextAndColumnsStayAligned) {
@@ -66,6 +66,47 @@ TEST_F(MapctlFilesTest, NamesStayTextAndColumnsStayAligned) {
 TEST_F(MapctlFilesTest, ANameMapRenames) {
   WriteFile("names", ToString(tree_.switches()[0]) + " \"rack1\"\r\n");
   EXPECT_THAT(Mapctl("links --file tree --node-name-map names").output, HasSubstr("rack1"));
+}
+
+TEST_F(MapctlFilesTest, ADashIsStandardInputForEveryFile) {
+  const auto piped = [&](const std::string& input, const std::string& words) {
+    Command command = MapctlCommand(Folder(), words);
+    command.argv.insert(command.argv.begin(), {"sh", "-c", "cat " + input + R"( | "$@")", "sh"});
+    const Finished run = test::Run(command).value();
+    EXPECT_EQ(run.status, 0) << words;
+    EXPECT_EQ(run.errors, "") << words;
+    return run.output;
+  };
+  WriteFile("names", ToString(tree_.switches()[0]) + " \"rack1\"\n");
+  WriteFile("hosts", "node0003\n");
+  Mapctl("plan --file tree --lfts lfts");
+  EXPECT_THAT(piped("tree", "links --file -"), HasSubstr("leaf001"));
+  EXPECT_THAT(piped("lfts", "verify --file tree --tables -"), HasSubstr("56 of 56"));
+  EXPECT_THAT(piped("names", "links --file tree --node-name-map -"), HasSubstr("rack1"));
+  EXPECT_THAT(piped("names", "diff tree tree --node-name-map -"),
+              HasSubstr("fabrics are the same"));
+  EXPECT_THAT(piped("hosts", "hostfile - --file tree"), HasSubstr("node0003"));
+  EXPECT_EQ(piped("hosts", "pick 1 --near @- --file tree --tables lfts"), "node0004\n");
+}
+
+TEST_F(MapctlFilesTest, LinksOfOnePortOfAHostIsThatCableAlone) {
+  FabricBuilder builder;
+  const Guid hub = builder.AddSwitch("hub", 4);
+  const Guid host = builder.AddHost("a", 2);
+  builder.Connect(hub, host);
+  builder.Connect(hub, host);
+  WriteFile("dual", FormatDump(builder.Build()));
+  EXPECT_THAT(Json("links a --file dual"), Has({{"links", "2"}}));
+  EXPECT_THAT(Json("links a:2 --file dual"), Has({{"links", "1"}, {"links.0.a.port", "2"}}));
+  EXPECT_THAT(Json("links hub:1 --file dual"), Has({{"links", "1"}, {"links.0.b.port", "1"}}));
+  ExpectError("links hub:9 --file dual", 1, "has no port 9");
+}
+
+TEST_F(MapctlFilesTest, JsonIsOneLineWithSortedKeysAndWholeNumbersHaveNoFraction) {
+  EXPECT_EQ(Mapctl("generate ft2-18 --json").output,
+            R"({"adapters":18,"links":36,"name":"ft2-18","switches":9})"
+            "\n");
+  EXPECT_THAT(Mapctl("links --file tree --json").output, HasSubstr(R"("gbps":200,)"));
 }
 
 TEST_F(MapctlFilesTest, RouteShowsEachHopAndSaysWhoseRoutesTheyAre) {
@@ -106,7 +147,7 @@ TEST_F(MapctlFilesTest, APlansTablesReadBackAsThePlan) {
               Has({{"tables", R"("mapperd")"}, {"host_pairs.connected", "56"}}));
   Mapctl("save read --file tree --tables lfts");
   EXPECT_EQ(Mapctl("diff plan read").output,
-            "The fabrics are the same.\n0 routes moved, 0 had to.\n");
+            "The fabrics are the same.\n0 routes broken, 0 moved.\n");
 }
 
 TEST_F(MapctlFilesTest, MissingRoutesBetweenSwitchesFailOnlyOurOwnTables) {
@@ -220,7 +261,7 @@ TEST_F(MapctlFilesTest, AnInputIsNeverOverwritten) {
   Mapctl("save map --file tree");
   Mapctl("save map --file tree");
   ExpectError("save ./map --file map", 2, "is an input");
-  ExpectError("save tree --file map", 2, "is no saved map");
+  ExpectError("save tree --file map", 2, "is not a saved map");
   Mapctl("plan --file tree --lfts tree", 2);
   EXPECT_EQ(FileText("tree"), FormatDump(tree_));
 }
@@ -247,7 +288,7 @@ TEST_F(MapctlFilesTest, AWrongCallIsStatusTwo) {
   EXPECT_THAT(test::Run(no_rail).value().errors, HasSubstr("--rail: it is empty"));
   ExpectError("freeze --force", 2, "--force");
   ExpectError("drain leaf001", 2, "is not host, switch or link");
-  ExpectError("rollback 0", 2, "is no epoch");
+  ExpectError("rollback 0", 2, "is not an epoch");
   ExpectError("generate ft9-1", 2, "ft2");
   EXPECT_THAT(Mapctl("drain --help").output, HasSubstr("mapctl drain link leaf001:19"));
   EXPECT_EQ(Mapctl("drain --help").output, Mapctl("help drain").output);

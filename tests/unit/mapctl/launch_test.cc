@@ -136,7 +136,7 @@ TEST_F(LaunchTest, PickNamesTheClosestOrSaysHowManyThereAre) {
               Has({{"hosts.0.name", "\"d\""}, {"hosts.0.leaf", "\"leaf2\""}}));
   ExpectError("pick 3 --near a", 1, "3 wanted, and 2 up");
   ExpectError("pick 1 --near stranger", 1, "stranger is unknown");
-  ExpectError("pick 0", 2, "no number of hosts");
+  ExpectError("pick 0", 2, "not a number of hosts");
 }
 
 TEST_F(LaunchTest, HostfileReadsTheSchedulersList) {

@@ -5,10 +5,10 @@
 #include "absl/strings/str_split.h"
 #include "fmt/core.h"
 #include "tests/unit/mapctl/mapctl_test.h"
+#include "tools/mapctl/jobs/launchers.h"
 #include "tools/mapctl/prove/frames.h"
-#include "tools/mapctl/prove/launchers.h"
-#include "tools/mapctl/prove/ledger.h"
 #include "tools/mapctl/prove/proof.h"
+#include "tools/mapctl/prove/socket_tracker.h"
 #include "tools/mapctl/prove/target.h"
 
 namespace mapperd::prove {
@@ -30,18 +30,18 @@ std::map<std::string, PortUse> Port(std::uint64_t bytes, std::set<Pid> others = 
 }
 
 TEST(ProofTest, OnlyBytesThatAreCertainDecide) {
-  using enum Finding;
+  using enum Conclusion;
   const struct {
     const char* why;
     std::vector<Evidence> evidence;
-    Finding want;
+    Conclusion want;
   } kCases[] = {
       {"exactly 1%", {{.own = Sent(9900, 100)}}, kFabric},
       {"a byte more", {{.own = Sent(9899, 101)}}, kEthernet},
       {"the whole job counts",
        {{.host = "a", .own = Sent(0, 50)}, {.host = "b", .own = Sent(9900, 0)}},
        kFabric},
-      {"no witness", {}, kUnproven},
+      {"no report", {}, kUnproven},
       {"nothing sent", {{.ports = Port(0)}}, kUnproven},
       {"a host is missing",
        {{.host = "a", .own = Sent(9900, 0)}, {.host = "b", .gaps = {"down"}}},
@@ -63,32 +63,33 @@ TEST(ProofTest, OnlyBytesThatAreCertainDecide) {
       {"a busy interface is no proof", {{.interfaces = {{"ib0", {kIpoib, {0, 5000}}}}}}, kUnproven},
       {"a socket's past counts", {{.own = Sent(9900, 0), .own_before = Sent(0, 500)}}, kEthernet},
       {"but not against RDMA's present",
-       {{.came_late = true, .own_before = Sent(0, 500), .ports = Port(9900)}},
+       {{.began_late = true, .own_before = Sent(0, 500), .ports = Port(9900)}},
        kFabric},
       {"a past on Ethernet is not outweighed by another's RDMA",
-       {{.came_late = true, .own_before = Sent(0, 5'000'000), .ports = Port(9900, {Pid{8}})}},
+       {{.began_late = true, .own_before = Sent(0, 5'000'000), .ports = Port(9900, {Pid{8}})}},
        kUnproven},
       {"a pause in RDMA is no finding",
-       {{.came_late = true, .own = Sent(0, 50), .own_before = Sent(0, 500), .ports = Port(0)}},
+       {{.began_late = true, .own = Sent(0, 50), .own_before = Sent(0, 500), .ports = Port(0)}},
        kUnproven},
       {"nor is a launcher whose ranks are missing",
        {{.own = Sent(0, 2000), .gaps = {"no ranks"}}},
        kUnproven},
   };
-  for (const auto& row : kCases) EXPECT_EQ(Judge(row.evidence).finding, row.want) << row.why;
+  for (const auto& row : kCases)
+    EXPECT_EQ(BuildProof(row.evidence).conclusion, row.want) << row.why;
 }
 
 TEST(ProofTest, RanksOfOneHostShareAPortWithNobodyAndCountItOnce) {
   const Proof proof =
-      Judge(std::vector<Evidence>{{.own = Sent(1, 0), .ports = Port(700, {Pid{8}}, Pid{7})},
-                                  {.own = Sent(2, 0), .ports = Port(900, {Pid{7}}, Pid{8})}});
+      BuildProof(std::vector<Evidence>{{.own = Sent(1, 0), .ports = Port(700, {Pid{8}}, Pid{7})},
+                                       {.own = Sent(2, 0), .ports = Port(900, {Pid{7}}, Pid{8})}});
   EXPECT_EQ(proof.total.own, (Bytes{{900, 3, 0}}));
   EXPECT_EQ(proof.total.shared, Bytes{});
 }
 
 TEST(ProofTest, IpTrafficOnAPortIsNotRdma) {
   const auto rdma = [](const PortUse& port) {
-    const Row total = Judge(std::vector<Evidence>{{.ports = {{"p:1", port}}}}).total;
+    const HostTraffic total = BuildProof(std::vector<Evidence>{{.ports = {{"p:1", port}}}}).total;
     return std::pair<int, int>(total.own[kRdma], total.shared[kRdma]);
   };
   EXPECT_EQ(rdma({.sent = {0, 9000}, .ip_bytes = {10, 20}}), std::pair(8990, 0));
@@ -101,7 +102,7 @@ TEST(ProofTest, IpTrafficOnAPortIsNotRdma) {
 TEST(ProofTest, NamesTheRanksThatAreSilentInAnyLaunch) {
   std::vector<Evidence> evidence;
   for (const std::uint32_t rank : {1, 4, 5, 1, 4}) evidence.push_back({.rank = rank, .ranks = 8});
-  const Row silent = Judge(evidence).rows.back();
+  const HostTraffic silent = BuildProof(evidence).rows.back();
   EXPECT_EQ(silent.host, "ranks 0,2-3,5-7");
   EXPECT_FALSE(silent.HasEvidence());
 }
@@ -113,33 +114,33 @@ TEST(ProofTest, FormatsBytes) {
   EXPECT_EQ(FormatBytes(UINT64_MAX), "18.4 EB");
 }
 
-TEST(LedgerTest, CountsWhatTheJobSentAndKnowsWhatItLost) {
+TEST(SocketTrackerTest, CountsWhatTheJobSentAndKnowsWhatItLost) {
   const auto socket = [](int id, std::uint64_t sent, std::chrono::milliseconds idle = 0ms) {
     return Socket{.cookie = static_cast<Cookie>(id), .sent = sent, .idle = idle};
   };
-  Ledger ledger;
-  ledger.Inherit(socket(1, 1000, 9s), 5s, false);  // Silent since before the job.
-  ledger.Inherit(socket(2, 200, 1s), 5s, false);
-  ledger.Inherit(socket(3, 30, 1s), 5s, true);
-  ledger.Announce(Cookie{4});
-  ledger.Update(socket(9, 7777), true);  // Another job's.
-  ledger.Doubt();
+  SocketTracker tracker;
+  tracker.Inherit(socket(1, 1000, 9s), 5s, false);  // Silent since before the job.
+  tracker.Inherit(socket(2, 200, 1s), 5s, false);
+  tracker.Inherit(socket(3, 30, 1s), 5s, true);
+  tracker.Announce(Cookie{4});
+  tracker.Update(socket(9, 7777), true);  // Another job's.
+  tracker.MarkOpenStale();
   for (const Socket& open : {socket(1, 1001), socket(2, 200), socket(3, 35)})
-    ledger.Update(open, false);
-  EXPECT_TRUE(ledger.HasLost());
-  ledger.Update(socket(4, 60), true);
-  EXPECT_FALSE(ledger.HasLost());
-  EXPECT_FALSE(ledger.HasUnannounced());
-  ledger.Find(socket(5, 0));
-  EXPECT_TRUE(ledger.HasUnannounced());
+    tracker.Update(open, false);
+  EXPECT_TRUE(tracker.HasLost());
+  tracker.Update(socket(4, 60), true);
+  EXPECT_FALSE(tracker.HasLost());
+  EXPECT_FALSE(tracker.HasUnannounced());
+  tracker.Find(socket(5, 0));
+  EXPECT_TRUE(tracker.HasUnannounced());
 
   Evidence got;
-  ledger.Report([](const Flow&) { return kEthernet; }, got);
+  tracker.Report([](const Flow&) { return kEthernet; }, got);
   EXPECT_THAT((std::array{got.own, got.own_before, got.shared, got.shared_before}),
               ElementsAre(Sent(0, 61), Sent(0, 200), Sent(0, 5), Sent(0, 30)));
 }
 
-TEST(EvidenceTest, ComesHomeWholeOrNotAtAll) {
+TEST(EvidenceTest, IsDecodedWholeOrNotAtAll) {
   const Evidence evidence{.host = "a \"b\"\n",
                           .rank = 1,
                           .ranks = 2,
@@ -156,7 +157,7 @@ TEST(EvidenceTest, ComesHomeWholeOrNotAtAll) {
   }
 }
 
-TEST(SieveTest, TakesOutItsFramesAndNothingElseWhereverTheStreamIsCut) {
+TEST(FrameExtractorTest, TakesOutItsFramesAndNothingElseWhereverTheStreamIsCut) {
   const std::string report(1500, '\n');
   const Words a = Frames("tok", "a", report);
   const Words b = Frames("tok", "b", "short");
@@ -166,7 +167,7 @@ TEST(SieveTest, TakesOutItsFramesAndNothingElseWhereverTheStreamIsCut) {
   const unsigned seed = testing::UnitTest::GetInstance()->random_seed();
   std::mt19937 random(seed);
   for (int round = 0; round < 100; ++round) {
-    Sieve sieve("tok");
+    FrameExtractor extractor("tok");
     std::string passed;
     for (std::size_t at = 0; at < stream.size();) {
       std::size_t end = std::min(stream.size(), at + 1 + random() % 700);
@@ -175,16 +176,16 @@ TEST(SieveTest, TakesOutItsFramesAndNothingElseWhereverTheStreamIsCut) {
              stream[end] != '\036' && stream[end - 1] != '\n') {
         ++end;
       }
-      passed += sieve.Feed(stream.substr(at, end - at));
+      passed += extractor.Feed(stream.substr(at, end - at));
       at = end;
     }
-    ASSERT_EQ(passed + sieve.End(), "12: 50%\r\n\036\036map" + foreign + "[3] text\n4: ")
+    ASSERT_EQ(passed + extractor.End(), "12: 50%\r\n\036\036map" + foreign + "[3] text\n4: ")
         << "seed " << seed;
-    ASSERT_THAT(sieve.reports(), ElementsAre("short", report));
+    ASSERT_THAT(extractor.reports(), ElementsAre("short", report));
   }
-  Sieve sieve("tok");
-  EXPECT_EQ(sieve.Feed(a[0] + a[2] + "Password: "), "Password: ");
-  EXPECT_THAT(sieve.reports(), testing::IsEmpty());
+  FrameExtractor extractor("tok");
+  EXPECT_EQ(extractor.Feed(a[0] + a[2] + "Password: "), "Password: ");
+  EXPECT_THAT(extractor.reports(), testing::IsEmpty());
 }
 
 TEST(TargetTest, OnlyABareNumberHasSeveralMeanings) {
@@ -228,14 +229,14 @@ TEST(LaunchersTest, FindsSrunsProgramOrSaysWhyNot) {
            {"srun -K a : -n 2 b", "at 2 6"},
            {"srun --site-flag -- a", "at 3"},
            {"srun --site-flag a", "write --site-flag=VALUE"},
-           {"srun -lo x a", "which -o would lead elsewhere"},
+           {"srun -lo x a", "which -o would redirect"},
            {"srun --error=x -- a", "which --error would"},
            {"srun --multi-prog x", "cannot go with"}}) {
-    const auto found = SrunPrograms(absl::StrSplit(line, ' '), 0);
+    const auto found = mapctl::SrunPrograms(absl::StrSplit(line, ' '), 0);
     EXPECT_THAT(found.ok() ? "at " + absl::StrJoin(*found, " ") : found.status().ToString(),
                 HasSubstr(want));
   }
-  EXPECT_FALSE(CheckMpirunOptions({"mpirun", "--merge-stderr-to-stdout", "a"}).ok());
+  EXPECT_FALSE(mapctl::CheckMpirunOptions({"mpirun", "--merge-stderr-to-stdout", "a"}).ok());
 }
 
 class ExecProveTest : public test::MapctlTest {
@@ -276,9 +277,9 @@ TEST_F(ExecProveTest, InputArrivesAndEachSignalArrivesOnce) {
   EXPECT_EQ(job.Wait(), 11);
 }
 
-TEST_F(ExecProveTest, AWrongTargetIsAWrongCall) {
+TEST_F(ExecProveTest, AWrongTargetIsAUsageError) {
   ExpectError("prove node1", 2, "write a number, pid:N");
-  ExpectError("prove pid:99999999", 2, "pid:99999999 is no running process");
+  ExpectError("prove pid:99999999", 2, "pid:99999999 is not a running process");
   ExpectError("prove 1 --for soon", 2, "write a time");
 }
 

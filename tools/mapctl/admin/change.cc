@@ -14,31 +14,29 @@ namespace mapperd::mapctl {
 namespace {
 
 absl::Status AddLink(const Map& map, const std::string& name, AdminChange& change) {
-  const absl::StatusOr<PortId> port = FindPort(map.fabric, name, map.cluster);
-  if (port.ok()) change.links.push_back(*port);
-  return port.status();
+  ASSIGN_OR_RETURN(const PortId port, FindPort(map.fabric, name, map.cluster));
+  change.links.push_back(port);
+  return absl::OkStatus();
 }
 
 absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& change) {
-  const auto ports = FindEndPorts(map.fabric, Sought::kSwitch, name, map.cluster);
-  if (!ports.ok()) return ports.status();
-  if (ports->front()->role != EndPort::Role::kSwitch) {
-    return WrongCall(fmt::format("{0} is no switch; say `host {0}`", name));
+  ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, Sought::kSwitch, name, map.cluster));
+  if (ports.front()->role != EndPort::Role::kSwitch) {
+    return WrongCall(fmt::format("{0} is not a switch; say `host {0}`", name));
   }
-  change.nodes.push_back(ports->front()->id.node);
+  change.nodes.push_back(ports.front()->id.node);
   return absl::OkStatus();
 }
 
 absl::Status AddHost(const Map& map, const std::string& name, AdminChange& change) {
-  const auto ports = FindEndPorts(map.fabric, Sought::kHost, name, map.cluster);
-  if (!ports.ok()) return ports.status();
-  if (ports->front()->role == EndPort::Role::kSwitch) {
-    return WrongCall(fmt::format("{0} is no host; say `switch {0}`", name));
+  ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, Sought::kHost, name, map.cluster));
+  if (ports.front()->role == EndPort::Role::kSwitch) {
+    return WrongCall(fmt::format("{0} is not a host; say `switch {0}`", name));
   }
   std::set<Guid> adapters;
-  for (const EndPort* end : *ports) adapters.insert(end->id.node);
+  for (const EndPort* end : ports) adapters.insert(end->id.node);
   const auto on_them = [&](const EndPort& end) { return adapters.contains(end.id.node); };
-  if (std::ranges::count_if(map.fabric.end_ports(), on_them) > std::ssize(*ports)) {
+  if (std::ranges::count_if(map.fabric.end_ports(), on_them) > std::ssize(ports)) {
     return WrongCall(fmt::format("{0} is one port of an adapter; say `link {0}`", name));
   }
   change.nodes.insert(change.nodes.end(), adapters.begin(), adapters.end());
@@ -47,12 +45,9 @@ absl::Status AddHost(const Map& map, const std::string& name, AdminChange& chang
 
 absl::Status AddTargets(const Client& client, std::span<const std::string> words,
                         AdminChange& change) {
-  const absl::StatusOr<Map> map = client.GetMap();
-  if (!map.ok()) return map.status();
+  ASSIGN_OR_RETURN(const Map map, client.GetMap());
   const auto add = words[0] == "link" ? AddLink : words[0] == "switch" ? AddSwitch : AddHost;
-  for (const std::string& name : words.subspan(1)) {
-    if (absl::Status status = add(*map, name, change); !status.ok()) return status;
-  }
+  for (const std::string& name : words.subspan(1)) RETURN_IF_ERROR(add(map, name, change));
   return absl::OkStatus();
 }
 
@@ -79,7 +74,7 @@ void Print(const ChangeOutcome& outcome, bool dry_run) {
                                   Counted(outcome.waves, "wave")));
   if (outcome.paused > 0) {
     table.Add(Toned(Tone::kWarning, "PAUSED"),
-              fmt::format("{} of working routes, blank meanwhile",
+              fmt::format("{} of working routes blanked during the change",
                           Counted(outcome.paused, "entry", "entries")));
   }
   if (outcome.balance_before > 0 || outcome.balance_after > 0) {
@@ -95,25 +90,23 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   AdminChange change{.kind = kind, .dry_run = options.dry_run, .force = options.force};
   if (kind == AdminChange::Kind::kRollback) {
     const std::optional<Epoch> epoch = ParseEpoch(options.words[0]);
-    if (!epoch) return WrongCall(options.words[0] + " is no epoch; `mapctl history` lists them");
+    if (!epoch)
+      return WrongCall(options.words[0] + " is not an epoch; `mapctl history` lists them");
     change.epoch = *epoch;
   }
   const Progress progress("waiting for the daemon to work out the change");
   const Client::Deadline deadline = DeadlineOf(options);
-  const auto client = Client::Connect(RunDir(), Client::Role::kAdmin, deadline);
-  if (!client.ok()) return client.status();
+  ASSIGN_OR_RETURN(const auto client, Client::Connect(RunDir(), Client::Role::kAdmin, deadline));
   if (kind == AdminChange::Kind::kDrain || kind == AdminChange::Kind::kUndrain) {
-    if (absl::Status status = AddTargets(*client, options.words, change); !status.ok())
-      return status;
+    RETURN_IF_ERROR(AddTargets(client, options.words, change));
   }
-  const absl::StatusOr<ChangeOutcome> outcome = client->Apply(change);
-  if (!outcome.ok()) return outcome.status();
+  ASSIGN_OR_RETURN(const ChangeOutcome outcome, client.Apply(change));
 
-  if (!options.json) Print(*outcome, options.dry_run);
+  if (!options.json) Print(outcome, options.dry_run);
   const bool waits = options.wait && !options.dry_run;
-  absl::Status waited = waits ? AwaitInstalled(outcome->epoch, deadline) : absl::OkStatus();
+  absl::Status waited = waits ? AwaitInstalled(outcome.epoch, deadline) : absl::OkStatus();
   if (options.json) {
-    PrintJson(OutcomeJson(*outcome, options.dry_run, waits ? Json(waited.ok()) : Json()));
+    PrintJson(OutcomeJson(outcome, options.dry_run, waits ? Json(waited.ok()) : Json()));
   } else if (waits && waited.ok()) {
     PrintToned({{Tone::kGood, "Installed."}});
   }

@@ -8,7 +8,7 @@
 namespace mapperd::mapctl {
 namespace {
 
-using enum KitFile::Content;
+using enum BundleFile::Content;
 
 constexpr char kSettingsPath[] = "/etc/mapperd/mapperd.toml";
 constexpr char kCredentialPath[] = "/etc/mapperd/credential.pem";
@@ -20,19 +20,19 @@ std::string BareHostOf(const std::string& address) {
   return absl::StrReplaceAll(HostOf(address), {{"[", ""}, {"]", ""}});
 }
 
-// Safe as a file's name, for scp too, and different for each address.
+// Returns a name that is different for each address, and safe as a file name, even for scp.
 std::string NameOf(const std::string& address, int default_port) {
   const std::string host = absl::StrReplaceAll(BareHostOf(address), {{":", "+"}});
   return PortOf(address) == default_port ? host : fmt::format("{}@{}", host, PortOf(address));
 }
 
-// The folder of one kind of node.
+// A node, or the set of all agents, that has a folder of its own in the bundle.
 struct Recipient {
   std::string folder;
   std::string node;
   std::string user;
 
-  KitFile File(const char* destination, KitFile::Content content, std::string text) const {
+  BundleFile File(const char* destination, BundleFile::Content content, std::string text) const {
     return {.path = folder / std::filesystem::path(destination).filename(),
             .content = content,
             .text = std::move(text),
@@ -139,8 +139,8 @@ std::string FormatCluster(const Settings& cluster) {
          fmt::format("etcd = [\"{}\"]\n", fmt::join(cluster.etcd, "\", \""));
 }
 
-std::vector<KitFile> SettingsFiles(const Settings& cluster) {
-  std::vector<KitFile> files = {Agents().File(kSettingsPath, kSettings, AgentSettings(cluster))};
+std::vector<BundleFile> SettingsFiles(const Settings& cluster) {
+  std::vector<BundleFile> files = {Agents().File(kSettingsPath, kSettings, AgentSettings(cluster))};
   for (const std::string& address : cluster.candidates) {
     files.push_back(
         Candidate(address).File(kSettingsPath, kSettings, CandidateSettings(cluster, address)));
@@ -152,9 +152,9 @@ std::vector<KitFile> SettingsFiles(const Settings& cluster) {
   return files;
 }
 
-std::vector<KitFile> CredentialFiles(const Settings& cluster, const Authority& authority,
-                                     Time expires_at) {
-  std::vector<KitFile> files = {
+std::vector<BundleFile> CredentialFiles(const Settings& cluster, const Authority& authority,
+                                        Time expires_at) {
+  std::vector<BundleFile> files = {
       Agents().File(kCredentialPath, kSecret, authority.Issue(Role::kAgent, "agent", expires_at)),
       {.path = "for-peers.pem",
        .content = kAuthorities,
@@ -170,7 +170,8 @@ std::vector<KitFile> CredentialFiles(const Settings& cluster, const Authority& a
   for (const std::string& address : cluster.etcd) {
     const Recipient member = EtcdMember(address);
     const EtcdCredential tls = authority.IssueForEtcd(BareHostOf(address), expires_at);
-    // etcd reads these two for each connection. In one file, they cannot be caught mismatched.
+    // etcd reads its certificate and key for each connection. They share one file, so that a
+    // renewal replaces both at once.
     files.push_back(member.File(kMemberPath, kSecret, tls.certificate + tls.key));
     files.push_back(member.File(kClientsPath, kAuthorities, tls.client_authorities));
     files.push_back(member.File(kPeersPath, kAuthorities, tls.peer_authorities));

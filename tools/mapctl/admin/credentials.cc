@@ -1,4 +1,4 @@
-// mapctl init and mapctl renew.
+// mapctl init and mapctl renew: write a cluster's settings and credentials into a folder.
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "common/base/clock.h"
 #include "common/base/files.h"
+#include "common/base/temporary_folder.h"
 #include "common/trust/credential.h"
 #include "common/trust/pem.h"
 #include "core/formats/lines.h"
@@ -23,12 +23,12 @@ namespace mapperd::mapctl {
 namespace {
 
 namespace fs = std::filesystem;
-using enum KitFile::Content;
+using enum BundleFile::Content;
 
 constexpr char kAuthorityFile[] = "authority.pem";
 constexpr char kClusterFile[] = "cluster.toml";
 
-// The step that leaves each Authority::Stage.
+// For each Authority::Stage, the value of --authority that moves on to the next stage.
 constexpr std::array<std::string_view, 3> kSteps = {"trust-both", "switch", "drop-old"};
 
 std::string_view NextStep(const Authority& authority) {
@@ -56,13 +56,12 @@ absl::Status AddNodes(const SetupOptions& options, Settings& cluster) {
   if (!options.etcd.empty() && !cluster.etcd.empty()) {
     return WrongCall("this cluster has its etcd members already, and mapctl does not change them");
   }
-  absl::Status status = AddAddresses(options.candidates, kDefaultPort, cluster.candidates);
+  RETURN_IF_ERROR(AddAddresses(options.candidates, kDefaultPort, cluster.candidates));
   std::vector<std::string> etcd = options.etcd;
   if (etcd.empty() && cluster.etcd.empty() && cluster.candidates.size() > 1) {
     for (const std::string& candidate : cluster.candidates) etcd.push_back(HostOf(candidate));
   }
-  status.Update(AddAddresses(etcd, kDefaultEtcdPort, cluster.etcd));
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(AddAddresses(etcd, kDefaultEtcdPort, cluster.etcd));
   for (const std::string& member : cluster.etcd) {
     const std::string peers = fmt::format("{}:{}", HostOf(member), PortOf(member) + 1);
     if (std::ranges::count(cluster.etcd, peers) + std::ranges::count(cluster.candidates, peers) +
@@ -71,24 +70,22 @@ absl::Status AddNodes(const SetupOptions& options, Settings& cluster) {
           fmt::format("the etcd member {} needs that port and the next for itself", member));
     }
   }
-  // The daemon's own reader knows the limits.
-  const auto read = ParseSettings("the settings", FormatCluster(cluster));
-  return read.ok() ? absl::OkStatus() : WrongCall(std::string(read.status().message()));
+  // The daemon's own parser checks the remaining limits.
+  return OrUsageError(ParseSettings("the settings", FormatCluster(cluster))).status();
 }
 
 void WarnOfWeakEtcd(int members) {
   if (members == 1 || members == 2) {
     Remark(
-        fmt::format("an etcd of {} stops agreeing on maps when any one fails; --etcd can name "
-                    "three nodes, which need not be candidates",
-                    Counted(members, "member")));
+        "an etcd of {} stops agreeing on maps when any one fails; --etcd can name "
+        "three nodes, which need not be candidates",
+        Counted(members, "member"));
   } else if (members > 0 && members % 2 == 0) {
-    Remark(fmt::format("an etcd of {} members outlives no more failures than one of {}", members,
-                       members - 1));
+    Remark("an etcd of {} members survives no more failures than one of {}", members, members - 1);
   }
 }
 
-// Until the descriptor is closed.
+// Locks `folder` against another mapctl until the descriptor is closed.
 absl::StatusOr<Descriptor> Lock(const fs::path& folder) {
   Descriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock) return FileError("open", folder);
@@ -96,17 +93,12 @@ absl::StatusOr<Descriptor> Lock(const fs::path& folder) {
   return lock;
 }
 
-// All are drafted, where no other user can look, before any takes its place.
-absl::Status WriteFiles(const fs::path& folder, const std::vector<KitFile>& files) {
-  std::string drafts = folder / "draft.XXXXXX";
-  if (mkdtemp(drafts.data()) == nullptr) return FileError("write in", folder);
-  const absl::Cleanup tidy = [&] {
-    std::error_code ignored;
-    fs::remove_all(drafts, ignored);
-  };
-  const auto draft = [&](std::size_t index) { return fs::path(drafts) / std::to_string(index); };
+// Writes all the files into a private temporary folder before any of them replaces an old file.
+absl::Status WriteFiles(const fs::path& folder, const std::vector<BundleFile>& files) {
+  ASSIGN_OR_RETURN(const auto drafts, TemporaryFolder::Create(folder, "draft."));
+  const auto draft = [&](std::size_t index) { return drafts.path() / std::to_string(index); };
   for (std::size_t i = 0; i < files.size(); ++i) {
-    if (absl::Status status = ReplaceFile(draft(i), files[i].text); !status.ok()) return status;
+    RETURN_IF_ERROR(ReplaceFile(draft(i), files[i].text));
     if (chmod(draft(i).c_str(), files[i].mode()) != 0) return FileError("write", draft(i));
   }
   for (std::size_t i = 0; i < files.size(); ++i) {
@@ -117,10 +109,10 @@ absl::Status WriteFiles(const fs::path& folder, const std::vector<KitFile>& file
   return absl::OkStatus();
 }
 
-void PrintFiles(const fs::path& folder, const std::vector<KitFile>& files) {
+void PrintFiles(const fs::path& folder, const std::vector<BundleFile>& files) {
   TextTable table;
   table.Add("COPY", "TO", "AS", "OWNER", "MODE");
-  for (const KitFile& file : files) {
+  for (const BundleFile& file : files) {
     table.Add((folder / file.path).string(), file.node, file.destination, file.owner,
               fmt::format("{:04o}", file.mode()));
   }
@@ -128,7 +120,7 @@ void PrintFiles(const fs::path& folder, const std::vector<KitFile>& files) {
   PrintLine();
 }
 
-Json Describe(const fs::path& folder, const KitFile& file) {
+Json Describe(const fs::path& folder, const BundleFile& file) {
   return {{"path", (folder / file.path).string()},
           {"node", file.node},
           {"destination", file.destination},
@@ -137,18 +129,19 @@ Json Describe(const fs::path& folder, const KitFile& file) {
 }
 
 // Writes `files` and new credentials, and says what to do with them.
-Result Issue(const SetupOptions& options, const Settings& cluster, const Authority& authority,
-             std::vector<KitFile> files, const std::vector<std::string>& advice) {
+Result WriteBundle(const SetupOptions& options, const Settings& cluster, const Authority& authority,
+                   std::vector<BundleFile> files, const std::vector<std::string>& advice) {
   const fs::path folder = options.words.back();
   const Time expires_at = WallTime() + std::chrono::days(options.days);
   std::ranges::move(CredentialFiles(cluster, authority, expires_at), std::back_inserter(files));
-  std::ranges::sort(files, {}, &KitFile::path);
-  // The folder's own files go last, so a command that was cut short can be given again.
-  std::vector<KitFile> all = files;
+  std::ranges::sort(files, {}, &BundleFile::path);
+  // cluster.toml and authority.pem are written last, so that an interrupted command can be run
+  // again.
+  std::vector<BundleFile> all = files;
   all.push_back({kClusterFile, kSettings,
                  "# The nodes that `mapctl renew` writes for.\n" + FormatCluster(cluster)});
   all.push_back({kAuthorityFile, kSecret, authority.Pem()});
-  if (absl::Status status = WriteFiles(folder, all); !status.ok()) return status;
+  RETURN_IF_ERROR(WriteFiles(folder, all));
   if (options.json) {
     PrintJson({{"cluster", cluster.cluster},
                {"expires_at", expires_at},
@@ -169,7 +162,8 @@ absl::Status CheckClock() {
                   FormatDate(WallTime())));
 }
 
-// A step may be given again. None may be left out, since nodes would then refuse each other.
+// Applies --authority. A step may be repeated but not skipped, since nodes would then refuse each
+// other.
 absl::StatusOr<Authority> AfterStep(const Authority& authority, const std::string& step) {
   if (step == NextStep(authority)) return authority.AtNextStage();
   const int stage = static_cast<int>(authority.stage());
@@ -178,14 +172,15 @@ absl::StatusOr<Authority> AfterStep(const Authority& authority, const std::strin
                                fmt::join(kSteps, ", "), NextStep(authority)));
 }
 
-// The settings files that are missing or out of date. One that the admin has edited is left.
-std::vector<KitFile> StaleSettings(const fs::path& folder, const Settings& was,
-                                   const Settings& cluster) {
-  const std::vector<KitFile> pristine = SettingsFiles(was);
-  std::vector<KitFile> stale;
-  for (const KitFile& file : SettingsFiles(cluster)) {
+// Returns the settings files that are missing or out of date. A file that the admin has edited is
+// left alone, with a message if it needs a change.
+std::vector<BundleFile> StaleSettings(const fs::path& folder, const Settings& was,
+                                      const Settings& cluster) {
+  const std::vector<BundleFile> pristine = SettingsFiles(was);
+  std::vector<BundleFile> stale;
+  for (const BundleFile& file : SettingsFiles(cluster)) {
     const auto text = ReadFile(folder / file.path, kMaxSettingsBytes);
-    const auto old = std::ranges::find(pristine, file.path, &KitFile::path);
+    const auto old = std::ranges::find(pristine, file.path, &BundleFile::path);
     if (absl::IsNotFound(text.status()) ||
         (old != pristine.end() && text.value_or("") == old->text && old->text != file.text)) {
       stale.push_back(file);
@@ -193,9 +188,8 @@ std::vector<KitFile> StaleSettings(const fs::path& folder, const Settings& was,
       const auto held = ParseSettings(file.path, text.value_or(""));
       const Settings wanted = *ParseSettings(file.path, file.text);
       if (held.ok() && held->candidates == wanted.candidates && held->etcd == wanted.etcd) continue;
-      Remark(fmt::format("{} is left as it is; give it the candidates{} of {}",
-                         (folder / file.path).string(), wanted.etcd.empty() ? "" : " and etcd",
-                         (folder / kClusterFile).string()));
+      Remark("{} is left as it is; give it the candidates{} of {}", (folder / file.path).string(),
+             wanted.etcd.empty() ? "" : " and etcd", (folder / kClusterFile).string());
     }
   }
   return stale;
@@ -208,7 +202,7 @@ constexpr char kStartEtcd[] =
 std::vector<std::string> RenewalAdvice(const SetupOptions& options, const Settings& was,
                                        const Settings& cluster, const Authority& authority) {
   std::vector<std::string> advice = {
-      "Copy them at any pace: mapperd and etcd take up a new credential while they run."};
+      "Copy them at any pace: mapperd and etcd load a new credential while they run."};
   if (was.etcd != cluster.etcd) advice.emplace_back(kStartEtcd);
   if (was != cluster) advice.emplace_back("Restart mapperd where mapperd.toml has changed.");
   if (!options.authority_step.empty() && !was.etcd.empty()) {
@@ -237,11 +231,10 @@ Result RunInit(const SetupOptions& options) {
         fmt::format("'{}' cannot name a cluster; use up to 64 letters, digits, '-', '_' and '.'",
                     cluster.cluster));
   }
-  if (absl::Status status = AddNodes(options, cluster); !status.ok()) return status;
-  if (absl::Status status = CheckClock(); !status.ok()) return status;
+  RETURN_IF_ERROR(AddNodes(options, cluster));
+  RETURN_IF_ERROR(CheckClock());
   if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return FileError("create", folder);
-  const auto lock = Lock(folder);
-  if (!lock.ok()) return lock.status();
+  ASSIGN_OR_RETURN(const auto lock, Lock(folder));
   if (std::error_code unreadable; !fs::is_empty(folder, unreadable)) {
     return absl::AlreadyExistsError(
         fmt::format("{} is not empty; name a new folder, or use `mapctl renew`", folder.string()));
@@ -251,35 +244,29 @@ Result RunInit(const SetupOptions& options) {
   if (!cluster.etcd.empty()) advice.emplace_back(kStartEtcd);
   advice.push_back(fmt::format("Keep {} safe and off the nodes: `mapctl renew` needs it.",
                                (folder / kAuthorityFile).string()));
-  return Issue(options, cluster, Authority::Create(cluster.cluster), SettingsFiles(cluster),
-               advice);
+  return WriteBundle(options, cluster, Authority::Create(cluster.cluster), SettingsFiles(cluster),
+                     advice);
 }
 
 Result RunRenew(const SetupOptions& options) {
   const fs::path folder = options.words[0];
-  const auto lock = Lock(folder);
-  if (!lock.ok()) return lock.status();
-  const auto pem = ReadFile(folder / kAuthorityFile, kMaxPemBytes);
-  if (!pem.ok()) return pem.status();
-  const auto toml = ReadFile(folder / kClusterFile, kMaxSettingsBytes);
-  if (!toml.ok()) return toml.status();
-  const auto saved = Authority::Parse((folder / kAuthorityFile).string(), *pem);
-  if (!saved.ok()) return saved.status();
-  const auto was = ParseSettings((folder / kClusterFile).string(), *toml);
-  if (!was.ok()) return was.status();
-  if (was->cluster != saved->cluster() || was->candidates.empty()) {
+  ASSIGN_OR_RETURN(const auto lock, Lock(folder));
+  ASSIGN_OR_RETURN(const auto pem, ReadFile(folder / kAuthorityFile, kMaxPemBytes));
+  ASSIGN_OR_RETURN(const auto toml, ReadFile(folder / kClusterFile, kMaxSettingsBytes));
+  ASSIGN_OR_RETURN(const auto saved, Authority::Parse((folder / kAuthorityFile).string(), pem));
+  ASSIGN_OR_RETURN(const auto was, ParseSettings((folder / kClusterFile).string(), toml));
+  if (was.cluster != saved.cluster() || was.candidates.empty()) {
     return absl::InvalidArgumentError(fmt::format("{} must name the cluster {} and its candidates",
                                                   (folder / kClusterFile).string(),
-                                                  saved->cluster()));
+                                                  saved.cluster()));
   }
-  const auto authority = AfterStep(*saved, options.authority_step);
-  if (!authority.ok()) return authority.status();
-  Settings cluster = *was;
-  if (absl::Status status = AddNodes(options, cluster); !status.ok()) return status;
-  if (absl::Status status = CheckClock(); !status.ok()) return status;
-  if (was->etcd != cluster.etcd) WarnOfWeakEtcd(std::ssize(cluster.etcd));
-  return Issue(options, cluster, *authority, StaleSettings(folder, *was, cluster),
-               RenewalAdvice(options, *was, cluster, *authority));
+  ASSIGN_OR_RETURN(const auto authority, AfterStep(saved, options.authority_step));
+  Settings cluster = was;
+  RETURN_IF_ERROR(AddNodes(options, cluster));
+  RETURN_IF_ERROR(CheckClock());
+  if (was.etcd != cluster.etcd) WarnOfWeakEtcd(std::ssize(cluster.etcd));
+  return WriteBundle(options, cluster, authority, StaleSettings(folder, was, cluster),
+                     RenewalAdvice(options, was, cluster, authority));
 }
 
 }  // namespace mapperd::mapctl

@@ -1,5 +1,4 @@
-#include "tools/mapctl/cli/complete.h"
-
+// Shell completion of commands, options and the names in the map.
 #include <cstdlib>
 #include <filesystem>
 
@@ -16,17 +15,17 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// What the last word of a line is.
-struct Place {
-  const Parameter* parameter = nullptr;  // Null if only an option's name fits there.
+// The role of the word that is being typed, which is the last of the line.
+struct Cursor {
+  const Parameter* parameter = nullptr;  // Null if only an option's name can follow.
   Words earlier;                         // The parameter's words before it.
   std::string_view typed;
   bool is_after_dashes = false;
 };
 
-Place PlaceOfLast(const Command& command, const Words& words) {
-  Place own{command.Words()};
-  Place option;
+Cursor CursorIn(const Command& command, const Words& words) {
+  Cursor own{command.Words()};
+  Cursor option;
   for (std::size_t i = 2; i + 1 < words.size() && !own.is_after_dashes; ++i) {
     if (words[i].starts_with('-')) {
       own.is_after_dashes = words[i] == "--";
@@ -35,7 +34,7 @@ Place PlaceOfLast(const Command& command, const Words& words) {
       (option.parameter ? option : own).earlier.push_back(words[i]);
     }
     if (option.parameter && (option.parameter->value.empty() ||
-                             std::ssize(option.earlier) == option.parameter->rules.most)) {
+                             std::ssize(option.earlier) == option.parameter->rules.max_words)) {
       option = {};
     }
   }
@@ -45,13 +44,14 @@ Place PlaceOfLast(const Command& command, const Words& words) {
     if (equals == last.npos) return {.typed = last};
     return {.parameter = command.Option(last.substr(0, equals)), .typed = last.substr(equals + 1)};
   }
-  if (own.parameter && std::ssize(own.earlier) == own.parameter->rules.most) own = {};
-  Place place = option.parameter ? std::move(option) : std::move(own);
-  place.typed = last;
-  return place;
+  if (own.parameter && std::ssize(own.earlier) == own.parameter->rules.max_words) own = {};
+  Cursor cursor = option.parameter ? std::move(option) : std::move(own);
+  cursor.typed = last;
+  return cursor;
 }
 
-// The map that the line would read. None if that could block, or eat a pipe's contents.
+// Returns the options that say which map the line would read. Returns nothing if one of its files
+// is not a regular file, since reading it could block, or consume a pipe's contents.
 std::optional<Options> SourceIn(const Words& words) {
   Options source;
   source.timeout = std::chrono::seconds(2);
@@ -74,7 +74,8 @@ void AddHosts(const Fabric& fabric, Words& names) {
   for (Host& host : HostsOf(fabric)) names.push_back(std::move(host.name));
 }
 
-// With "NODE:" typed, that node's cabled ports. Before, each node with its colon.
+// Once "NODE:" is typed, returns that node's cabled ports. Until then, returns each node with a
+// colon.
 Words Links(const Fabric& fabric, std::string_view typed) {
   Words links;
   const auto add = [&](const std::string& name, const Node& node) {
@@ -96,11 +97,11 @@ Words Links(const Fabric& fabric, std::string_view typed) {
   return links;
 }
 
-Words NamesInTheMap(const Place& place, const Options& source) {
-  const Offer offer = place.parameter->rules.offer;
-  const std::string kind = offer == Offer::kDrainable ? place.earlier[0]
-                           : offer == Offer::kHosts   ? "host"
-                                                      : "any";
+Words NamesInTheMap(const Cursor& cursor, const Options& source) {
+  const Completes completes = cursor.parameter->rules.completes;
+  const std::string kind = completes == Completes::kDrainable ? cursor.earlier[0]
+                           : completes == Completes::kHosts   ? "host"
+                                                              : "any";
   const auto from_map_file = [&] {
     const absl::StatusOr<Snapshot> snapshot = LoadSnapshot({});
     return snapshot.ok() ? HostNames(*snapshot) : Words();
@@ -111,33 +112,30 @@ Words NamesInTheMap(const Place& place, const Options& source) {
   }
   const absl::StatusOr<Map> map = LoadMap(source);
   if (!map.ok()) return kind == "any" && source.file.empty() ? from_map_file() : Words();
-  if (kind == "link") return Links(map->fabric, place.typed);
+  if (kind == "link") return Links(map->fabric, cursor.typed);
   Words names = kind == "host" ? Words() : SwitchNames(map->fabric);
   if (kind != "switch") AddHosts(map->fabric, names);
   return names;
 }
 
-template <typename Names>
-Words Copied(const Names& names) {
-  return {names.begin(), names.end()};
-}
+Words Copied(const std::vector<std::string_view>& names) { return {names.begin(), names.end()}; }
 
-Words Candidates(const Command& command, const Place& place, const Words& whole_line) {
-  if (!place.parameter) {
+Words Candidates(const Command& command, const Cursor& cursor, const Words& whole_line) {
+  if (!cursor.parameter) {
     Words names = {"--help"};
     for (const Parameter& parameter : command.parameters) {
       if (!parameter.name.empty()) names.emplace_back(parameter.name);
     }
     return names;
   }
-  const Parameter::Rules& rules = place.parameter->rules;
-  if (place.earlier.empty() && !rules.choices.empty()) return Copied(rules.choices);
-  if (rules.offer == Offer::kNothing) return {};
-  if (rules.offer == Offer::kProgram) return {"--"};
-  if (rules.offer == Offer::kCommands) return Copied(CommandNames());
+  const Parameter::Rules& rules = cursor.parameter->rules;
+  if (cursor.earlier.empty() && !rules.choices.empty()) return Copied(rules.choices);
+  if (rules.completes == Completes::kNothing) return {};
+  if (rules.completes == Completes::kProgram) return {"--"};
+  if (rules.completes == Completes::kCommands) return Copied(CommandNames());
   const std::optional<Options> source = SourceIn(whole_line);
-  Words names = source ? NamesInTheMap(place, *source) : Words();
-  // A host that called itself "--force" would be that option, however it was quoted.
+  Words names = source ? NamesInTheMap(cursor, *source) : Words();
+  // A host named "--force" would be taken as that option, however it was quoted.
   std::erase_if(names, [](const std::string& name) { return name.starts_with('-'); });
   return names;
 }
@@ -162,17 +160,18 @@ std::string Complete(const ShellLine& line, const Words& whole_line) {
   }
   const absl::StatusOr<const Command*> command = FindCommand(words[1]);
   if (!command.ok()) return "words\n";
-  Place place = PlaceOfLast(**command, words);
-  if (place.parameter) {
-    const Parameter::Rules& rules = place.parameter->rules;
-    if (rules.offer == Offer::kFiles) return "files\n";
-    if (rules.offer == Offer::kProgram && place.is_after_dashes) return "program\n";
+  Cursor cursor = CursorIn(**command, words);
+  if (cursor.parameter) {
+    const Parameter::Rules& rules = cursor.parameter->rules;
+    if (rules.completes == Completes::kFiles) return "files\n";
+    if (rules.completes == Completes::kProgram && cursor.is_after_dashes) return "program\n";
     // Any option that takes hosts takes a list of them.
-    if (rules.has_commas || (rules.offer == Offer::kHosts && !place.parameter->name.empty())) {
-      place.typed.remove_prefix(place.typed.rfind(',') + 1);
+    if (rules.has_commas ||
+        (rules.completes == Completes::kHosts && !cursor.parameter->name.empty())) {
+      cursor.typed.remove_prefix(cursor.typed.rfind(',') + 1);
     }
   }
-  return Reply(line, place.typed, Candidates(**command, place, whole_line));
+  return Reply(line, cursor.typed, Candidates(**command, cursor, whole_line));
 }
 
 }  // namespace

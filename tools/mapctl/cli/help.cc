@@ -1,6 +1,6 @@
-#include "tools/mapctl/cli/help.h"
-
+// mapctl help, and --help. The man page is made from `mapctl help --json`.
 #include "fmt/format.h"
+#include "tools/mapctl/cli/syntax.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
@@ -71,10 +71,10 @@ void PrintOverview() {
   PrintTitle("To begin");
   PrintExamples(
       {{"With a daemon in /run/mapperd, or in MAPPERD_RUN_DIR", "mapctl doctor"},
-       {"Without one", "ibnetdiscover -s > site.ibnet && mapctl doctor --file site.ibnet"}});
+       {"Without a daemon", "ibnetdiscover -s > site.ibnet && mapctl doctor --file site.ibnet"}});
   PrintLine();
-  PrintLine("`mapctl help COMMAND` has its options and examples, and `man mapctl` the rest.");
-  PrintLine("Exit status: 0 fine, 1 a finding or a failure, 2 a wrong call, 3 not proven.");
+  PrintLine("`mapctl help COMMAND` shows a command's options and examples. See also `man mapctl`.");
+  PrintLine("Exit status: 0 success, 1 a finding or a failure, 2 a usage error, 3 not proven.");
 }
 
 void PrintHelp(const Command& command) {
@@ -93,9 +93,8 @@ void PrintHelp(const Command& command) {
 
 Result RunHelp(const Options& options) {
   if (!options.words.empty()) {
-    const absl::StatusOr<const Command*> command = FindCommand(options.words[0]);
-    if (!command.ok()) return command.status();
-    options.json ? PrintJson(CommandJson(**command)) : PrintHelp(**command);
+    ASSIGN_OR_RETURN(const Command* command, FindCommand(options.words[0]));
+    options.json ? PrintJson(CommandJson(*command)) : PrintHelp(*command);
   } else if (options.json) {
     const auto group = [](const CommandGroup& it) {
       return Json{{"title", it.title}, {"commands", ArrayOf(it.commands, CommandJson)}};

@@ -1,5 +1,5 @@
-// The one file that includes CLI11, which is slow to compile.
-#include "tools/mapctl/cli/parse.h"
+// Parses a command's arguments. This is the only file that includes CLI11, which is slow to
+// compile.
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -10,7 +10,7 @@
 #include "common/config/settings.h"
 #include "core/util/spelling.h"
 #include "fmt/core.h"
-#include "tools/mapctl/cli/help.h"
+#include "tools/mapctl/cli/syntax.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -35,8 +35,8 @@ CLI::Option* Bind(CLI::App& app, const std::string& name, T& value) {
   return app.add_option(name, value);
 }
 
-// Empty if `word` is among the parameter's choices.
-std::string FaultInChoice(const Parameter& parameter, const std::string& word) {
+// Returns an error message, or nothing if `word` is among the parameter's choices.
+std::string ChoiceError(const Parameter& parameter, const std::string& word) {
   const auto& choices = parameter.rules.choices;
   if (choices.empty() || parameter.rules.has_aliases || std::ranges::count(choices, word) > 0)
     return "";
@@ -52,17 +52,17 @@ CLI::Option* Declare(CLI::App& app, const Parameter& parameter, Options& options
   if (!rules.short_name.empty()) name += fmt::format(",{}", rules.short_name);
   const Parameter::Target target = parameter.target(options);
   CLI::Option* option = std::visit([&](auto* value) { return Bind(app, name, *value); }, target);
-  option->required(is_words ? rules.least > 0 : rules.is_required);
-  if (is_words || rules.least > 1) option->expected(rules.least, rules.most);
+  option->required(is_words ? rules.min_words > 0 : rules.is_required);
+  if (is_words || rules.min_words > 1) option->expected(rules.min_words, rules.max_words);
   if (!parameter.value.empty()) option->type_name(std::string(parameter.value));
   if (rules.has_commas) option->delimiter(',');
-  if (rules.highest > 0) option->check(CLI::Range(1, rules.highest));
-  if (rules.offer == Offer::kFiles || std::holds_alternative<std::string*>(target)) {
-    // An empty value, as from a variable that is not set, must not pass for an option not given.
+  if (rules.max_value > 0) option->check(CLI::Range(1, rules.max_value));
+  if (rules.completes == Completes::kFiles || std::holds_alternative<std::string*>(target)) {
+    // An empty value usually comes from an unset shell variable, and must not count as "not given".
     option->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
   }
   if (!is_words && !parameter.value.empty()) {
-    // CLI11 would take the next option for a value that was forgotten.
+    // If the value was forgotten, CLI11 would take the next option as the value.
     option->check([](const std::string& text) {
       return text.starts_with("--") ? "it needs a value before " + text : "";
     });
@@ -72,7 +72,7 @@ CLI::Option* Declare(CLI::App& app, const Parameter& parameter, Options& options
 
 std::string NoSuchOption(const Command& command, std::string_view typed) {
   typed = typed.substr(0, typed.find('='));
-  std::vector<std::string_view> names;  // Without dashes, which would make any two look alike.
+  std::vector<std::string_view> names;  // Without "--", which makes all names look alike.
   for (const Parameter& parameter : command.parameters) {
     if (!parameter.name.empty()) names.push_back(parameter.name.substr(2));
   }
@@ -86,7 +86,7 @@ class Parser {
  public:
   explicit Parser(const Command& command) : command_(command), words_(command.Words()) {
     for (const Parameter& parameter : command.parameters) {
-      if (parameter.rules.offer == Offer::kProgram) continue;
+      if (parameter.rules.completes == Completes::kProgram) continue;
       declared_[parameter.name] = Declare(app_, parameter, *options_);
     }
     for (const auto& [name, option] : declared_) {
@@ -99,30 +99,30 @@ class Parser {
   absl::StatusOr<std::unique_ptr<Options>> Parse(std::vector<std::string> arguments) {
     // CLI11 gives words such as "[a,b]" and "++" a meaning, so it never sees a job's command.
     if (const auto dashes = std::ranges::find(arguments, "--");
-        dashes != arguments.end() && words_ && words_->rules.offer == Offer::kProgram) {
+        dashes != arguments.end() && words_ && words_->rules.completes == Completes::kProgram) {
       options_->words.assign(dashes + 1, arguments.end());
       arguments.erase(dashes, arguments.end());
     }
     typed_ = arguments;
     std::ranges::reverse(arguments);
-    std::string fault;
+    std::string message;
     try {
       app_.parse(arguments);
     } catch (const CLI::Success&) {
       return std::unique_ptr<Options>();
     } catch (const CLI::ParseError& error) {
-      fault = error.what();
+      message = error.what();
     }
-    if (std::string plainer = PlainFault(); !plainer.empty()) fault = std::move(plainer);
-    if (fault.empty()) return std::move(options_);
-    if (!fault.ends_with('?')) fault += fmt::format("; see `mapctl {} --help`", command_.name);
-    return WrongCall(fault);
+    if (std::string plainer = CommonMistake(); !plainer.empty()) message = std::move(plainer);
+    if (message.empty()) return std::move(options_);
+    if (!message.ends_with('?')) message += fmt::format("; see `mapctl {} --help`", command_.name);
+    return WrongCall(message);
   }
 
  private:
-  // The first of the usual slips, which CLI11 would report by their effects. Empty if there is
-  // none.
-  std::string PlainFault() const {
+  // Describes the first of the common mistakes in the arguments, or returns nothing. CLI11's own
+  // messages describe only the effects of these mistakes.
+  std::string CommonMistake() const {
     const std::vector<std::string> left = app_.remaining();
     const bool has_stray = !left.empty() && left[0] != "--";
     if (has_stray && left[0].starts_with('-')) {
@@ -141,13 +141,14 @@ class Parser {
     if (has_stray) return "usage: " + Usage(command_);
     for (const auto& [name, option] : declared_) {
       if (option->count() == 0) continue;
-      std::string fault = FaultInChoice(*command_.Option(name), option->results()[0]);
-      if (!fault.empty()) return name.empty() ? fault : fmt::format("{}: {}", name, fault);
+      std::string message = ChoiceError(*command_.Option(name), option->results()[0]);
+      if (!message.empty()) return name.empty() ? message : fmt::format("{}: {}", name, message);
     }
     if (!declared_.contains("")) return "";
     const int count = static_cast<int>(declared_.at("")->count());
-    const bool too_many = words_->rules.most != Parameter::kAny && count > words_->rules.most;
-    return count < words_->rules.least || too_many ? "usage: " + Usage(command_) : "";
+    const bool too_many =
+        words_->rules.max_words != Parameter::kAny && count > words_->rules.max_words;
+    return count < words_->rules.min_words || too_many ? "usage: " + Usage(command_) : "";
   }
 
   const Command& command_;

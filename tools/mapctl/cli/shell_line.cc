@@ -22,7 +22,7 @@ ShellLine::ShellLine(std::string_view line, std::string_view breaks) {
     }
     is_in_word_ = true;
     if (letter == '\\' && quote_ != '\'') {
-      // Where completions part after a backslash, readline inserts that much.
+      // Readline inserts the completions' common prefix, which may end in a lone backslash.
       if (i + 1 == line.size()) {
         line.remove_suffix(1);
         break;

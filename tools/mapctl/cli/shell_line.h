@@ -1,4 +1,4 @@
-// A line that someone is typing into bash. Nothing in it is ever expanded or run.
+// Splits a line that someone is typing into bash, for completion. Nothing in it is expanded or run.
 #pragma once
 
 #include <optional>
@@ -13,12 +13,13 @@ class ShellLine {
   // `breaks` is COMP_WORDBREAKS: a completion replaces what follows the last of them.
   ShellLine(std::string_view line, std::string_view breaks);
 
-  // Without their quotes, and without the files of redirections. The last is the one being typed.
+  // The words without their quotes, leaving out the targets of redirections. The last word is the
+  // one being typed.
   const std::vector<std::string>& words() const { return words_; }
   bool is_in_redirection() const { return is_in_redirection_; }
 
-  // The completion that adds `rest` to the last word. None if it is inside quotes that would not
-  // keep `rest` as it is.
+  // Returns the completion that adds `rest` to the last word. Returns nothing if the word has an
+  // open quote inside which the shell would interpret part of `rest`.
   std::optional<std::string> Completion(std::string_view rest) const;
 
  private:
@@ -27,8 +28,8 @@ class ShellLine {
   std::vector<std::string> words_ = {""};
   bool is_in_word_ = false;
   bool is_in_redirection_ = false;
-  char quote_ = 0;        // The one that is open.
-  std::string replaced_;  // As it was typed.
+  char quote_ = 0;        // The quote that is open, or 0.
+  std::string replaced_;  // The text that a completion replaces, as it was typed.
 };
 
 }  // namespace mapperd::mapctl

@@ -12,18 +12,18 @@
 
 namespace mapperd::mapctl {
 
-// What the shell offers for a value, besides its choices.
-enum class Offer {
+// What shell completion offers for a value, besides the parameter's choices.
+enum class Completes {
   kNothing,
   kFiles,
   kHosts,
   kHostsAndSwitches,
-  kDrainable,  // By the first word: links, switches or hosts.
-  kCommands,   // mapctl's own.
+  kDrainable,  // Links, switches or hosts, as the first word says.
+  kCommands,   // The names of mapctl's commands.
   kProgram,    // Another program's command line, which is taken unparsed from after "--".
 };
 
-// An option, or with no name the command's other words.
+// An option. The parameter with an empty name stands for the command's positional arguments.
 struct Parameter {
   static constexpr int kAny = -1;
 
@@ -33,17 +33,17 @@ struct Parameter {
                    std::string*, std::optional<std::string>*, std::vector<std::string>*>;
 
   struct Rules {
-    Offer offer = Offer::kNothing;
-    std::vector<std::string_view> choices;  // For the first word.
-    bool has_aliases = false;  // The command takes more than the choices, and judges them itself.
-    int least = 1;             // Words.
-    int most = 1;
+    Completes completes = Completes::kNothing;
+    std::vector<std::string_view> choices;  // The values that the first word may have.
+    bool has_aliases = false;  // The command accepts other values too, and checks them itself.
+    int min_words = 1;         // How many words it takes.
+    int max_words = 1;
     bool has_commas = false;  // A word may be a list.
     bool is_required = false;
-    int highest = 0;  // For a number, which is then at least 1.
+    int max_value = 0;  // If set, the value is a number from 1 to this.
     std::string_view short_name;
-    std::vector<std::string_view> excludes;  // Other parameters, by name.
-    std::string_view needs;                  // Likewise.
+    std::vector<std::string_view> excludes;  // The names of parameters that cannot go with it.
+    std::string_view needs;                  // The name of a parameter that must go with it.
   };
 
   std::string_view name;   // "--file".
@@ -66,7 +66,7 @@ struct Command {
   std::vector<Parameter> parameters;
   std::vector<Example> examples;
 
-  // Null if it has none such.
+  // Finds a parameter by its name or its short name. Null if there is none.
   const Parameter* Option(std::string_view typed) const;
   const Parameter* Words() const { return Option(""); }
 };
@@ -78,7 +78,26 @@ struct CommandGroup {
 
 std::span<const CommandGroup> CommandGroups();
 std::vector<std::string_view> CommandNames();
-// Else a WrongCall, with a suggestion.
+// An unknown name is a UsageError, with a suggestion.
 absl::StatusOr<const Command*> FindCommand(std::string_view name);
+
+// parse.cc. `arguments` are the words after the command's name. Returns null if they ask for help.
+// Every error is a UsageError.
+absl::StatusOr<std::unique_ptr<Options>> Parse(const Command& command,
+                                               std::vector<std::string> arguments);
+
+// help.cc.
+void PrintOverview();
+void PrintHelp(const Command& command);
+Result RunHelp(const Options& options);
+std::string Usage(const Command& command);  // "mapctl route [OPTIONS] FROM TO".
+std::string Alternatives(std::span<const std::string_view> choices);  // "a, b or c".
+
+// complete.cc. The hidden command that deploy/completion/mapctl.sh runs. Its arguments are the
+// characters at which the shell breaks words, the line up to the cursor, and the whole line. It
+// prints "files" or "program" if the shell should complete those itself. Otherwise it prints
+// "words", and then one replacement for the last word on each line, quoted so that the shell will
+// not expand it.
+Result RunCompleteLine(const std::vector<std::string>& arguments);
 
 }  // namespace mapperd::mapctl

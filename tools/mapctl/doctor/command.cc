@@ -1,4 +1,4 @@
-// mapctl doctor.
+// mapctl doctor: prints the findings. The checks themselves are in core/doctor.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/util/counting.h"
+#include "core/util/status_macros.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/doctor/examine.h"
 #include "tools/mapctl/output.h"
@@ -16,7 +17,7 @@ namespace {
 constexpr std::size_t kFirstFew = 5;
 constexpr double kGainWorthHaving = 0.05;
 
-// Advice may be as intended, and is no reason to wake anybody.
+// Advice does not affect the exit status, since it may describe something that the site intends.
 bool IsFine(const Diagnosis& diagnosis) {
   return std::ranges::all_of(diagnosis.findings, [](const Finding& finding) {
     return finding.severity == Finding::Severity::kAdvice;
@@ -83,7 +84,8 @@ void PrintOverview(const Examination& it) {
   table.Print();
 }
 
-// `group` has one severity and one kind. A next step follows the last finding that it is for.
+// `group` has one severity and one kind. Adjacent findings with the same next step share one
+// "Next:" line.
 void PrintGroup(std::span<const Finding> group, bool all) {
   constexpr std::array kTones = {Tone::kBad, Tone::kWarning, Tone::kStrong};
   const Finding& first = group.front();
@@ -128,15 +130,14 @@ void PrintFindings(std::span<const Finding> findings, bool all) {
 }  // namespace
 
 Result RunDoctor(const DoctorOptions& options) {
-  const absl::StatusOr<Examination> examination = Examine(options, options.masters);
-  if (!examination.ok()) return examination.status();
+  ASSIGN_OR_RETURN(const Examination examination, Examine(options, options.masters));
   if (options.json) {
-    PrintJson(ToJson(*examination));
+    PrintJson(ToJson(examination));
   } else {
-    PrintOverview(*examination);
-    PrintFindings(examination->findings, options.all);
+    PrintOverview(examination);
+    PrintFindings(examination.findings, options.all);
   }
-  return IsFine(*examination) ? Verdict::kFine : Verdict::kFinding;
+  return IsFine(examination) ? Verdict::kFine : Verdict::kFinding;
 }
 
 }  // namespace mapperd::mapctl

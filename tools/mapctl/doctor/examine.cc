@@ -30,11 +30,10 @@ absl::StatusOr<std::set<Guid>> MastersOf(const Map& map, const std::vector<std::
 }
 
 absl::StatusOr<std::vector<Evidence::Daemon>> DaemonsOf(const Client& client) {
-  const auto nodes = client.GetNodes();
-  if (!nodes.ok()) return nodes.status();
+  ASSIGN_OR_RETURN(const auto nodes, client.GetNodes());
   std::vector<Evidence::Daemon> daemons;
-  daemons.reserve(nodes->size());
-  for (const NodeStatus& node : *nodes) {
+  daemons.reserve(nodes.size());
+  for (const NodeStatus& node : nodes) {
     daemons.push_back({node.name, node.is_live, node.role == Role::kCandidate});
   }
   return daemons;
@@ -43,28 +42,27 @@ absl::StatusOr<std::vector<Evidence::Daemon>> DaemonsOf(const Client& client) {
 // Adds what the daemon knows beyond its map, and returns its notes.
 absl::StatusOr<std::vector<std::string>> AskDaemon(const Options& options, Evidence& evidence) {
   const Progress progress("asking the daemon");
-  const auto client = ConnectToRead(options);
-  const auto status = client.ok() ? client->GetStatus() : client.status();
-  if (!status.ok()) return status.status();
-  evidence.problems = ProblemsOf(*status);
-  std::vector<std::string> notes(status->notes().begin(), status->notes().end());
-  if (status->mode() == v1::MODE_ROUTE && !status->installed() && options.tables.empty()) {
+  ASSIGN_OR_RETURN(const auto client, ConnectToRead(options));
+  ASSIGN_OR_RETURN(const auto status, client.GetStatus());
+  evidence.problems = ProblemsOf(status);
+  std::vector<std::string> notes(status.notes().begin(), status.notes().end());
+  if (status.mode() == v1::MODE_ROUTE && !status.installed() && options.tables.empty()) {
     notes.emplace_back("these are the map's routes, and the switches may hold others just now");
   }
 
-  evidence.health = client->GetHealth();
+  evidence.health = client.GetHealth();
   if (absl::IsUnimplemented(evidence.health.status())) {
     evidence.health = absl::UnimplementedError("the daemon is of an older release");
   } else if (evidence.health.ok() &&
              std::max({evidence.health->duplicates.size(), evidence.health->flaps.size(),
                        evidence.health->rises.size()}) >= kMostOfHealth) {
-    notes.emplace_back("the daemon has more faults of links than it can tell; these are the worst");
+    notes.emplace_back("the daemon has more link faults than it can report; these are the worst");
   }
-  evidence.daemons = DaemonsOf(*client);
+  evidence.daemons = DaemonsOf(client);
   return notes;
 }
 
-// A daemon with no map has problems that say why.
+// If the daemon has no map, adds its problems to the error, since they say why.
 absl::Status WithProblems(const absl::Status& error, const Evidence& evidence) {
   if (!absl::IsFailedPrecondition(error) || evidence.problems.empty()) return error;
   return absl::FailedPreconditionError(
@@ -78,9 +76,10 @@ absl::Status WithProblems(const absl::Status& error, const Evidence& evidence) {
 absl::StatusOr<Examination> Examine(const Options& options,
                                     const std::vector<std::string>& masters) {
   Evidence evidence;
-  absl::StatusOr<std::vector<std::string>> notes = std::vector<std::string>();
-  if (options.file.empty()) notes = AskDaemon(options, evidence);
-  if (!notes.ok()) return notes.status();
+  std::vector<std::string> notes;
+  if (options.file.empty()) {
+    ASSIGN_OR_RETURN(notes, AskDaemon(options, evidence));
+  }
 
   absl::StatusOr<Source> source = LoadSource(options);
   if (!source.ok()) return WithProblems(source.status(), evidence);
@@ -88,7 +87,7 @@ absl::StatusOr<Examination> Examine(const Options& options,
   if (HasTables(source->map, options)) {
     evidence.tables = options.tables.empty() ? TableSource::kMap : TableSource::kFiles;
   }
-  // Findings are passed on, in pages and tickets, so they leave out the user's folders.
+  // Findings get copied into pages and tickets, so they name files without the user's folders.
   for (const auto& [node, path] : source->incomplete_files) {
     evidence.incomplete_files[node] = std::filesystem::path(path).filename();
   }
@@ -96,7 +95,7 @@ absl::StatusOr<Examination> Examine(const Options& options,
 
   const Progress progress("examining " + Counted(Count(source->map.fabric).links, "link"));
   Diagnosis diagnosis = Diagnose(source->map, evidence, OnAllCores);
-  return Examination{std::move(diagnosis), std::move(source->map), *std::move(notes)};
+  return Examination{std::move(diagnosis), std::move(source->map), std::move(notes)};
 }
 
 }  // namespace mapperd::mapctl

@@ -1,4 +1,4 @@
-// Gathers what the daemon or the files say of a fabric, and has it diagnosed.
+// Gathers what the daemon or the files say about a fabric, and runs core/doctor's checks on it.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace mapperd::mapctl {
 
 struct Examination : Diagnosis {
   Map map;                         // As LoadMap gives it: a dump without tables is not routed.
-  std::vector<std::string> notes;  // The daemon's: worth knowing, but no fault.
+  std::vector<std::string> notes;  // From the daemon: worth knowing, but not faults.
 };
 
 // Reads --file, --tables and --node-name-map. `masters` names the nodes that may run the master SM.

@@ -1,4 +1,4 @@
-// mapctl draw.
+// mapctl draw: the fabric as one self-contained HTML page.
 #include <unistd.h>
 
 #include <filesystem>
@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "common/mapfile/file_image.h"
 #include "core/fabric/find.h"
+#include "core/util/status_macros.h"
 #include "tools/mapctl/doctor/examine.h"
 #include "tools/mapctl/draw/data.h"
 #include "tools/mapctl/draw/page.h"
@@ -33,23 +34,20 @@ std::string Html(const std::string& json) {
 }
 
 absl::StatusOr<draw::Subject> LoadSubject(const DrawOptions& options) {
-  absl::StatusOr<Examination> examined = Examine(options);
-  if (!examined.ok()) return examined.status();
-  Map& map = examined->map;
+  ASSIGN_OR_RETURN(Examination examined, Examine(options));
+  Map& map = examined.map;
 
   draw::Subject subject;
   subject.title =
       map.cluster.empty() ? std::filesystem::path(options.file).filename().native() : map.cluster;
-  subject.diagnosis = *examined;
+  subject.diagnosis = examined;
   if (!options.route.empty()) {
-    const auto from = FindEndPort(map.fabric, options.route[0], map.cluster);
-    if (!from.ok()) return from.status();
-    const auto to = FindEndPort(map.fabric, options.route[1], map.cluster);
-    if (!to.ok()) return to.status();
-    subject.route = {(*from)->guid, (*to)->guid};
+    ASSIGN_OR_RETURN(const EndPort* from, FindEndPort(map.fabric, options.route[0], map.cluster));
+    ASSIGN_OR_RETURN(const EndPort* to, FindEndPort(map.fabric, options.route[1], map.cluster));
+    subject.route = {from->guid, to->guid};
   }
   const bool computed = !HasTables(map, options);
-  if (computed) map.routing = std::move(examined->computed);
+  if (computed) map.routing = std::move(examined.computed);
   subject.routed = {std::move(map), computed};
   return subject;
 }
@@ -61,15 +59,11 @@ Result RunDraw(const DrawOptions& options) {
     return WrongCall("this is a page for a browser; add -o fabric.html, and open that file");
   }
   const Progress progress("drawing the fabric");
-  const absl::StatusOr<draw::Subject> subject = LoadSubject(options);
-  if (!subject.ok()) return subject.status();
-  std::string text = FormatJson(draw::PageData(*subject));
+  ASSIGN_OR_RETURN(const draw::Subject subject, LoadSubject(options));
+  std::string text = FormatJson(draw::PageData(subject));
   if (!options.json) text = Html(text);
-  if (options.output.empty()) {
-    PrintRaw(text);
-  } else if (absl::Status written = WriteResult(options, options.output, text); !written.ok()) {
-    return written;
-  }
+  if (options.output.empty()) PrintRaw(text);
+  if (!options.output.empty()) RETURN_IF_ERROR(WriteResult(options, options.output, text));
   return Verdict::kFine;
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "core/fabric/hosts.h"
+#include "core/fabric/labels.h"
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/draw/layout.h"
 #include "tools/mapctl/draw/load.h"
@@ -14,8 +15,8 @@
 namespace mapperd::mapctl::draw {
 namespace {
 
-// What the page draws as one thing: each switch, in the order of the rows, and then each port of
-// another node that has a cable.
+// Numbers the points, which are the things that the page draws. First come the switches, in row
+// order, and then the cabled ports of all other nodes.
 class Points {
  public:
   explicit Points(const Fabric& fabric) {
@@ -28,7 +29,8 @@ class Points {
   }
 
   const std::vector<PortId>& all() const { return all_; }
-  // The point that has `port`, which is a switch's or has a cable.
+  // Returns the index of the point that `port` belongs to. It must be a switch's port, or have a
+  // cable.
   std::size_t Of(PortId port) const {
     const auto found = index_.find(port);
     return found != index_.end() ? found->second : index_.at({port.node, PortNum{0}});
@@ -61,7 +63,7 @@ Json SpanJson(Span span) {
   return Json::array({rounded(span.start), rounded(span.width)});
 }
 
-Json PointJson(const Map& map, const Layout& layout, PortId id) {
+Json PointJson(const Map& map, const Layout& layout, const std::string& label, PortId id) {
   const Node& node = *map.fabric.Find(id.node);
   const Port& port = node.port(id.port);
   const Routes& routes = map.routing.routes;
@@ -72,6 +74,7 @@ Json PointJson(const Map& map, const Layout& layout, PortId id) {
   if (map.policy.drained_nodes.contains(node.guid)) json["state"] = "drained";
   if (node.absent_since) json["state"] = "absent";
   if (const auto row = map.fabric.RowOf(node.guid)) {
+    json["label"] = label;
     json["tier"] = layout.tiers[*row];
     json["span"] = SpanJson(layout.spans[*row]);
     if (std::ranges::binary_search(routes.unread, node.guid)) json["unread"] = true;
@@ -137,12 +140,12 @@ Json GroupJson(const Layout::Group& group) {
 }
 
 Json StackJson(const Points& points, const Layout::Stack& stack) {
-  return {{"switch", stack.row ? Json(*stack.row) : Json()},
+  return {{"switch", stack.row},
           {"points", ArrayOf(stack.ports, [&](PortId id) { return points.Of(id); })},
           {"span", SpanJson(stack.span)}};
 }
 
-// The columns one after another, in the one compression that every browser can undo.
+// Returns the LFT columns one after another, compressed with zlib, which every browser can unpack.
 std::string PackedTables(const Routes& routes) {
   std::vector<PortNum> entries;
   entries.reserve(routes.columns.size() * routes.switches.size());
@@ -166,6 +169,7 @@ Json PageData(const Subject& subject) {
   const Layout layout = LayOut(fabric);
   const Loads loads = CountLoads(fabric, map.routing.routes);
   const Points points(fabric);
+  const auto labels = LabelsOf(fabric);
   const std::vector<PortId> cables = CablesOf(fabric);
 
   Json data = {{"title", subject.title},
@@ -176,7 +180,8 @@ Json PageData(const Subject& subject) {
                {"approximate", !AdaptiveSwitches(fabric).empty()},
                {"shape", layout.ring ? "ring" : "tree"},
                {"route", Json()}};
-  data["points"] = ArrayOf(points.all(), [&](PortId id) { return PointJson(map, layout, id); });
+  data["points"] = ArrayOf(
+      points.all(), [&](PortId id) { return PointJson(map, layout, labels.at(id.node), id); });
   data["links"] = ArrayOf(cables, [&](PortId id) { return LinkJson(map, points, loads, id); });
   data["hosts"] =
       ArrayOf(HostsOf(fabric), [&](const Host& host) { return HostJson(points, host); });

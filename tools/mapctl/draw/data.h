@@ -1,4 +1,4 @@
-// All that the page knows of a fabric, as JSON. docs/draw.md lists the fields.
+// The JSON that tells the page about a fabric. docs/draw.md lists the fields.
 #pragma once
 
 #include <optional>

@@ -36,9 +36,9 @@ std::vector<Span> Divide(const std::vector<std::size_t>& sizes) {
   return spans;
 }
 
-class Arranger {
+class LayoutBuilder {
  public:
-  explicit Arranger(const Fabric& fabric) : fabric_(fabric), graph_(fabric) {
+  explicit LayoutBuilder(const Fabric& fabric) : fabric_(fabric), graph_(fabric) {
     std::vector<std::string> names;
     names.reserve(graph_.rows());
     for (Row row = 0; row < graph_.rows(); ++row) {
@@ -50,7 +50,7 @@ class Arranger {
     FindAdapters();
   }
 
-  Layout Arrange() && {
+  Layout Build() && {
     layout_.tiers = routing::ShownTiers(graph_);
     layout_.ring = layout_.tiers.empty() && graph_.rows() >= kSmallestRing;
     layout_.tiers.resize(graph_.rows());
@@ -93,10 +93,10 @@ class Arranger {
     return below;
   }
 
-  // The place above the switches below `row`, which crosses the fewest cables. One that serves most
-  // of `whole` has no better place than its middle: a missing cable must not upset the names'
-  // order.
-  double Pull(Row row, Span whole) const {
+  // Returns the position centred above the switches below `row`, where its cables cross the fewest
+  // others. A switch that serves most of `whole` gets the middle of `whole`. Such switches then tie
+  // and stay in name order, even if a cable is missing.
+  double PreferredCentre(Row row, Span whole) const {
     double least = 1;
     double most = 0;
     for (const Row below : Below(row)) {
@@ -114,7 +114,7 @@ class Arranger {
     if (!adapters_[row].empty()) layout_.stacks.push_back({row, adapters_[row], span});
   }
 
-  // `leaves`, with near ones together.
+  // Orders `leaves` so that leaves near each other in the fabric are adjacent.
   Rows ByLocality(const Rows& leaves) const {
     const std::vector<Locality> found = LocalityOf(fabric_, leaves);
     Rows ordered(leaves.size());
@@ -122,7 +122,7 @@ class Arranger {
     return ordered;
   }
 
-  // The members of each pod, by name.
+  // Returns the members of each pod, in name order.
   std::vector<Rows> FindPods() const {
     std::vector<std::optional<std::size_t>> pod_of(graph_.rows());
     std::size_t count = 0;
@@ -147,7 +147,8 @@ class Arranger {
     return pods;
   }
 
-  // Of `rows`, those above the leaves that have adapters. Their stacks stand beside the leaves'.
+  // Keeps the switches from `least_tier` up that have adapters. Their stacks are drawn beside those
+  // of the leaves.
   Rows WithOwnStack(Rows rows, int least_tier) const {
     std::erase_if(
         rows, [&](Row row) { return layout_.tiers[row] < least_tier || adapters_[row].empty(); });
@@ -182,14 +183,14 @@ class Arranger {
     for (std::size_t i = 0; i < floor.size(); ++i) AddStack(floor[i], Part(span, i, floor.size()));
 
     Rows spines = InTier(pod, 1);
-    std::ranges::stable_sort(spines, {}, [&](Row row) { return Pull(row, span); });
+    std::ranges::stable_sort(spines, {}, [&](Row row) { return PreferredCentre(row, span); });
     Spread(spines, span, spines.size());
     layout_.groups.push_back({true, pod, span});
   }
 
   void PlacePlanes(int tier) {
     std::vector<Rows> planes;
-    std::vector<std::set<Row>> served;  // By the first switch of each.
+    std::vector<std::set<Row>> served;  // For each plane, the switches below its first member.
     for (const Row row : InTier(by_name_, tier)) {
       std::set<Row> below = Below(row);
       const auto like = std::ranges::find_if(served, [&](const std::set<Row>& other) {
@@ -204,7 +205,8 @@ class Arranger {
         served.push_back(std::move(below));
       }
     }
-    std::ranges::stable_sort(planes, {}, [&](const Rows& plane) { return Pull(plane[0], {0, 1}); });
+    std::ranges::stable_sort(planes, {},
+                             [&](const Rows& plane) { return PreferredCentre(plane[0], {0, 1}); });
     std::vector<std::size_t> sizes(planes.size());
     std::ranges::transform(planes, sizes.begin(), &Rows::size);
     const std::vector<Span> spans = Divide(sizes);
@@ -229,7 +231,8 @@ class Arranger {
     return length;
   }
 
-  // Names tend to follow the racks, and show a mesh's pattern. Where they say nothing, a walk does.
+  // Name order tends to follow the racks, and shows a mesh's pattern. The order of a walk through
+  // the fabric is used instead if it makes the cables at least 20% shorter.
   void PlaceRing() {
     const Rows walk = ByLocality(by_name_);
     const Rows& order = 5 * CableLength(walk) < 4 * CableLength(by_name_) ? walk : by_name_;
@@ -251,6 +254,6 @@ class Arranger {
 
 }  // namespace
 
-Layout LayOut(const Fabric& fabric) { return Arranger(fabric).Arrange(); }
+Layout LayOut(const Fabric& fabric) { return LayoutBuilder(fabric).Build(); }
 
 }  // namespace mapperd::mapctl::draw

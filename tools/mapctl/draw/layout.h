@@ -1,5 +1,5 @@
-// Where each switch and adapter stands in the drawing. Pure, and decided by the cabling and the
-// names alone. Cables that are down count, so a fault that the map remembers moves nothing.
+// Decides where each switch and adapter goes in the drawing, from the cabling and the names alone.
+// Cables that are down still count, so a fault that the map remembers moves nothing. Pure.
 #pragma once
 
 #include <optional>
@@ -16,8 +16,8 @@ struct Span {
 };
 
 struct Layout {
-  // A pod is leaves and the switches of the next tier that join them. A plane is switches of one
-  // higher tier that are cabled to mostly the same ones below.
+  // A pod is a set of leaves, with the switches of the next tier that join them. A plane is a set
+  // of switches in one higher tier that are cabled to mostly the same switches below.
   struct Group {
     bool is_pod = true;
     std::vector<Row> members;
@@ -30,14 +30,14 @@ struct Layout {
     Span span;
   };
 
-  bool ring = false;       // For a fabric that is no tree. It has one tier and no groups.
-  std::vector<int> tiers;  // By row, like the next. Leaves have 0.
-  std::vector<Span> spans;
+  bool ring = false;          // The fabric is not a tree. A ring has one tier and no groups.
+  std::vector<int> tiers;     // By row. Leaves are tier 0.
+  std::vector<Span> spans;    // By row.
   std::vector<Group> groups;  // From the lowest tier up, and from left to right.
   std::vector<Stack> stacks;  // From left to right. Aggregation nodes are in none.
 };
 
-// No two spans of one tier overlap, nor do two stacks'.
+// The spans of one tier's switches never overlap, and nor do the spans of the stacks.
 Layout LayOut(const Fabric& fabric);
 
 }  // namespace mapperd::mapctl::draw

@@ -8,11 +8,12 @@
 
 namespace mapperd::mapctl::draw {
 
-// By the port that the routes leave from, an adapter's too. A port that none leaves is missing.
+// The number of routes that leave each port, of a switch or an adapter. Ports with none are left
+// out.
 using Loads = absl::flat_hash_map<PortId, std::uint64_t>;
 
-// Counts one route from each present host port to the first LID of every other, if it is delivered.
-// `routes` must be aligned with `fabric`.
+// Counts one route from each present host port to the base LID of every other host port, if the
+// route is delivered. `routes` must be aligned with `fabric`.
 Loads CountLoads(const Fabric& fabric, const Routes& routes);
 
 }  // namespace mapperd::mapctl::draw

@@ -12,7 +12,6 @@
 #include "tools/mapctl/describe.h"
 #include "tools/mapctl/export/graphviz.h"
 #include "tools/mapctl/export/slurm.h"
-#include "tools/mapctl/host_option.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -22,7 +21,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 enum class Format { kSlurmTree, kSlurmBlock, kIbnetdiscover, kGraphviz };
-// Each format's own name, by its number, and then the aliases.
+// The formats' own names come first, in the order of the enum. The aliases follow.
 constexpr auto kFormats = std::to_array<std::pair<std::string_view, Format>>({
     {"slurm-tree", Format::kSlurmTree},
     {"slurm-block", Format::kSlurmBlock},
@@ -37,7 +36,7 @@ constexpr auto kFormats = std::to_array<std::pair<std::string_view, Format>>({
     {"dot", Format::kGraphviz},
 });
 
-constexpr std::size_t kMostRangesTold = 6;
+constexpr std::size_t kMaxRangesShown = 6;
 
 struct Exported {
   std::string text;
@@ -64,36 +63,34 @@ absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
       std::filesystem::equivalent(options.hosts->substr(1), options.output, absent)) {
     return WrongCall(options.hosts->substr(1) + " holds the hosts; write to another file");
   }
-  absl::StatusOr<std::vector<ListedHost>> listed = ReadHostOption("--hosts", *options.hosts);
-  if (!listed.ok()) return listed.status();
+  ASSIGN_OR_RETURN(std::vector<ListedHost> listed, ReadHostOption("--hosts", *options.hosts));
   Names names;
-  names.reserve(listed->size());
-  for (ListedHost& host : *listed) names.push_back(std::move(host.name));
+  names.reserve(listed.size());
+  for (ListedHost& host : listed) names.push_back(std::move(host.name));
   return names;
 }
 
-// The pure parts say InvalidArgument only of what the options hold.
-absl::Status Blamed(const absl::Status& status) {
+// PlaceHosts and BlocksOf return InvalidArgument only for a bad option.
+absl::Status BadOptionAsUsageError(const absl::Status& status) {
   return absl::IsInvalidArgument(status) ? WrongCall(std::string(status.message())) : status;
 }
 
-// "WHAT: node[01-16] (16 hosts)", unless there are none.
+// Prints "WHAT: node[01-16] (16 hosts)", unless `hosts` is empty.
 void RemarkOn(const Names& hosts, std::string_view what) {
   if (hosts.empty()) return;
-  // A GUID in a range could not be searched for.
+  // GUIDs are written in full, so that the user can search for them.
   Names ranges = hosts[0].starts_with("0x") ? hosts : HostRanges(hosts);
-  if (ranges.size() > kMostRangesTold) {
-    ranges.resize(kMostRangesTold);
+  if (ranges.size() > kMaxRangesShown) {
+    ranges.resize(kMaxRangesShown);
     ranges.emplace_back("...");
   }
-  Remark(
-      fmt::format("{}: {} ({})", what, absl::StrJoin(ranges, ","), Counted(hosts.size(), "host")));
+  Remark("{}: {} ({})", what, absl::StrJoin(ranges, ","), Counted(hosts.size(), "host"));
 }
 
 void Explain(const Placement& placement, const ExportOptions& options) {
   if (!placement.rail.empty()) {
-    Remark(fmt::format("hosts are placed by the rail {}; --rail chooses among {}", placement.rail,
-                       absl::StrJoin(placement.devices, ", ")));
+    Remark("hosts are placed by the rail {}; --rail chooses among {}", placement.rail,
+           absl::StrJoin(placement.devices, ", "));
   }
   for (const auto& [device, hosts] : placement.off_rail) {
     RemarkOn(hosts, fmt::format("{}, so placed by {}",
@@ -103,32 +100,29 @@ void Explain(const Placement& placement, const ExportOptions& options) {
   }
   RemarkOn(placement.absent, "absent, and kept in place");
   RemarkOn(placement.shortened, "written without their domain, unless --hosts spells it");
-  // With a list that is all found, the others are of no interest.
+  // If every host of --hosts was found, the hosts that were left out do not matter.
   if (options.hosts && placement.unknown.empty()) return;
   RemarkOn(placement.unnamed, "left out until --node-name-map gives them a host name");
-  RemarkOn(placement.switchless, "left out, being on no switch");
+  RemarkOn(placement.switchless, "left out, because they are not cabled to a switch");
   if (placement.aggregation_nodes > 0) {
-    Remark(fmt::format("left out, being parts of switches: {}",
-                       Counted(placement.aggregation_nodes, "aggregation node")));
+    Remark("left out, because they are parts of switches: {}",
+           Counted(placement.aggregation_nodes, "aggregation node"));
   }
 }
 
-Json ToJson(const Placement& placement) {
+Json PlacementJson(const Placement& placement) {
   std::vector<Json> off_rail;
   for (const auto& [device, hosts] : placement.off_rail) {
     for (const std::string& host : hosts) {
       off_rail.emplace_back(Json{{"host", host}, {"device", device}});
     }
   }
-  return {{"rail", placement.rail.empty() ? Json() : Json(placement.rail)},
-          {"off_rail", std::move(off_rail)},
-          {"absent", placement.absent},
-          {"unknown", placement.unknown},
-          {"unnamed", placement.unnamed},
-          {"switchless", placement.switchless}};
+  return {{"rail", TextOrNull(placement.rail)}, {"off_rail", std::move(off_rail)},
+          {"absent", placement.absent},         {"unknown", placement.unknown},
+          {"unnamed", placement.unnamed},       {"switchless", placement.switchless}};
 }
 
-Json ToJson(const std::vector<SlurmGroup>& groups) {
+Json GroupsJson(const std::vector<SlurmGroup>& groups) {
   return ArrayOf(groups, [](const SlurmGroup& group) {
     return Json{{"name", group.name},
                 {"level", group.level},
@@ -142,23 +136,24 @@ Exported ExportTree(const Fabric& fabric, const Placement& placement,
   const SlurmTree tree = TreeOf(fabric, placement);
   Explain(placement, options);
   RemarkOn(placement.unknown, "not in the map, so put on the switch \"unplaced\"");
-  if (!tree.has_tiers) Remark("the fabric is no tree, so its switches hang directly from a root");
+  if (!tree.has_tiers)
+    Remark("the fabric is not a tree, so its switches hang directly from a root");
   if (tree.fabrics > 1) {
     Remark(
-        fmt::format("the hosts are on {} fabrics that no cable joins, so Slurm will say that no "
-                    "switch can reach all nodes, and no job will span two",
-                    tree.fabrics));
+        "the hosts are on {} fabrics that no cable joins, so Slurm will say that no "
+        "switch can reach all nodes, and no job will span two",
+        tree.fabrics);
   }
-  return {FormatTopology(tree), {{"switches", ToJson(tree.switches)}}};
+  return {FormatTopology(tree), {{"switches", GroupsJson(tree.switches)}}};
 }
 
 absl::StatusOr<Exported> ExportBlocks(const Fabric& fabric, const Placement& placement,
                                       const ExportOptions& options) {
   const absl::StatusOr<SlurmBlocks> blocks = BlocksOf(fabric, placement, options.block_sizes);
-  if (!blocks.ok()) return Blamed(blocks.status());
+  if (!blocks.ok()) return BadOptionAsUsageError(blocks.status());
   Explain(placement, options);
   RemarkOn(placement.unknown, "not in the map, so in no block");
-  RemarkOn(blocks->lodgers, "too few on their switch for a block, so put in a neighbour's");
+  RemarkOn(blocks->moved_hosts, "too few on their switch for a block, so put in a neighbour's");
   const int base = blocks->sizes[0];
   std::size_t largest = 0;
   Names in_small_blocks;
@@ -168,39 +163,38 @@ absl::StatusOr<Exported> ExportBlocks(const Fabric& fabric, const Placement& pla
     in_small_blocks.insert(in_small_blocks.end(), block.hosts.begin(), block.hosts.end());
   }
   RemarkOn(in_small_blocks, fmt::format("in blocks of under {}, which Slurm 24 refuses", base));
-  if (options.block_sizes.empty() && blocks->lodgers.empty() && 2U * base <= largest) {
+  if (options.block_sizes.empty() && blocks->moved_hosts.empty() && 2U * base <= largest) {
     Remark(
-        fmt::format("blocks have {} to {} hosts, and Slurm plans with the least; choose hosts "
-                    "with --hosts, or set --block-sizes",
-                    base, largest));
+        "blocks have {} to {} hosts, and Slurm plans with the smallest; choose hosts "
+        "with --hosts, or set --block-sizes",
+        base, largest);
   }
   if (blocks->fabrics > 1) {
     Remark(
-        fmt::format("the hosts are on {} fabrics that no cable joins, which blocks cannot say; "
-                    "give each its own partition",
-                    blocks->fabrics));
+        "the hosts are on {} fabrics that no cable joins, which blocks cannot express; "
+        "give each its own partition",
+        blocks->fabrics);
   }
   return Exported{FormatTopology(*blocks),
-                  {{"blocks", ToJson(blocks->blocks)},
-                   {"lodgers", blocks->lodgers},
+                  {{"blocks", GroupsJson(blocks->blocks)},
+                   {"lodgers", blocks->moved_hosts},
                    {"block_sizes", blocks->sizes}}};
 }
 
 absl::StatusOr<Exported> ExportSlurm(Format format, const Fabric& fabric,
                                      const ExportOptions& options) {
-  const absl::StatusOr<Names> hosts = HostsAskedFor(options);
-  if (!hosts.ok()) return hosts.status();
-  const absl::StatusOr<Placement> placement = PlaceHosts(fabric, options.rail, *hosts);
-  if (!placement.ok()) return Blamed(placement.status());
+  ASSIGN_OR_RETURN(const Names hosts, HostsAskedFor(options));
+  const absl::StatusOr<Placement> placement = PlaceHosts(fabric, options.rail, hosts);
+  if (!placement.ok()) return BadOptionAsUsageError(placement.status());
   absl::StatusOr<Exported> exported = format == Format::kSlurmTree
                                           ? ExportTree(fabric, *placement, options)
                                           : ExportBlocks(fabric, *placement, options);
-  if (exported.ok()) exported->json.update(ToJson(*placement));
+  if (exported.ok()) exported->json.update(PlacementJson(*placement));
   return exported;
 }
 
 // ibsim stops at its default limits, and does not say which option raises them.
-void TellIbsimsOptions(const Fabric& fabric) {
+void SuggestIbsimOptions(const Fabric& fabric) {
   constexpr std::size_t kNodes = 2048;
   constexpr std::size_t kSwitches = 256;
   constexpr std::size_t kPorts = 13312;
@@ -211,44 +205,39 @@ void TellIbsimsOptions(const Fabric& fabric) {
       fabric.end_ports(), [](const EndPort& end) { return Raw(end.lid) + (1 << end.lmc) > kLids; });
   if (fabric.nodes().size() > kNodes || fabric.switches().size() > kSwitches || ports > kPorts ||
       has_high_lid) {
-    Remark(fmt::format("for a fabric of this size, run: ibsim -s -N {} -S {} -P {} -L {} FILE",
-                       fabric.nodes().size(), fabric.switches().size(), ports, kMaxLid + 1));
+    Remark("for a fabric of this size, run: ibsim -s -N {} -S {} -P {} -L {} FILE",
+           fabric.nodes().size(), fabric.switches().size(), ports, kMaxLid + 1);
   }
 }
 
 absl::StatusOr<Exported> Export(Format format, const Fabric& fabric, const ExportOptions& options) {
-  if (format == Format::kGraphviz)
-    return Exported{FormatGraphviz(fabric), mapctl::ToJson(Count(fabric))};
+  if (format == Format::kGraphviz) return Exported{FormatGraphviz(fabric), ToJson(Count(fabric))};
   if (format != Format::kIbnetdiscover) return ExportSlurm(format, fabric, options);
-  TellIbsimsOptions(fabric);
-  return Exported{FormatDump(fabric), mapctl::ToJson(Count(fabric))};
+  SuggestIbsimOptions(fabric);
+  return Exported{FormatDump(fabric), ToJson(Count(fabric))};
 }
 
 }  // namespace
 
 Result RunExport(const ExportOptions& options) {
-  const absl::StatusOr<Format> format = ParseFormat(options.words[0]);
-  if (!format.ok()) return format.status();
-  if (*format != Format::kSlurmBlock && !options.block_sizes.empty()) {
+  ASSIGN_OR_RETURN(const Format format, ParseFormat(options.words[0]));
+  if (format != Format::kSlurmBlock && !options.block_sizes.empty()) {
     return WrongCall("--block-sizes is only for slurm-block");
   }
-  if (*format > Format::kSlurmBlock && (options.hosts || !options.rail.empty())) {
+  if (format > Format::kSlurmBlock && (options.hosts || !options.rail.empty())) {
     return WrongCall("--hosts and --rail are only for slurm-tree and slurm-block");
   }
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
-  absl::StatusOr<Exported> exported = Export(*format, map->fabric, options);
-  if (!exported.ok()) return exported.status();
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
+  ASSIGN_OR_RETURN(Exported exported, Export(format, map.fabric, options));
 
   if (!options.output.empty()) {
-    absl::Status written = WriteResult(options, options.output, exported->text);
-    if (!written.ok()) return written;
+    RETURN_IF_ERROR(WriteResult(options, options.output, exported.text));
   } else if (!options.json) {
-    PrintRaw(exported->text);
+    PrintRaw(exported.text);
   }
   if (options.json) {
-    exported->json["format"] = kFormats[Raw(*format)].first;
-    PrintJson(exported->json);
+    exported.json["format"] = kFormats[Raw(format)].first;
+    PrintJson(exported.json);
   }
   return Verdict::kFine;
 }

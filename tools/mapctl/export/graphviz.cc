@@ -18,19 +18,19 @@
 namespace mapperd::mapctl {
 namespace {
 
-constexpr std::size_t kMostLineBytes = 100;
-constexpr std::size_t kMostRangesShown = 3;
-constexpr std::size_t kMostEdgesLabelled = 200;
-constexpr std::size_t kMostEdgesTidied = 2000;  // Above this, dot settles for a quick layout.
+constexpr std::size_t kMaxLineBytes = 100;
+constexpr std::size_t kMaxRangesShown = 3;
+constexpr std::size_t kMaxEdgesLabelled = 200;
+constexpr std::size_t kMaxEdgesOptimized = 2000;  // Above this, dot settles for a quick layout.
 constexpr int kHostTier = -1;
 constexpr char kAbsent[] = ", style=dashed, color=red";
 
-// One line of a label. Graphviz expands backslashes and HTML's entities even in a quoted string,
-// and would copy U+FFFE and U+FFFF into SVG, where they are not allowed.
+// Escapes one line of a label. Graphviz expands backslashes and HTML's entities even in a quoted
+// string, and would copy U+FFFE and U+FFFF into SVG, where they are not allowed.
 std::string Escaped(std::string_view name) {
   std::string text = Printable(name);
-  if (text.size() > kMostLineBytes) {
-    text.resize(kMostLineBytes);
+  if (text.size() > kMaxLineBytes) {
+    text.resize(kMaxLineBytes);
     while (Printable(text) != text) text.pop_back();
     text += "...";
   }
@@ -49,7 +49,7 @@ class GraphWriter {
     const std::vector<Host> hosts = HostsOf(fabric_);
     const std::size_t ports =
         std::ranges::count(fabric_.end_ports(), EndPort::Role::kHost, &EndPort::role);
-    if (ports > kMostHostPortsDrawn) {
+    if (ports > kMaxHostPortsDrawn) {
       AddHostsBySwitch(hosts);
     } else {
       for (const Host& host : hosts) AddHost(host);
@@ -65,7 +65,7 @@ class GraphWriter {
 
     friend auto operator<=>(const Box&, const Box&) = default;
   };
-  // From the higher tier to the lower, which is how dot ranks them, and whether the cables are
+  // The box of the higher tier, which dot ranks first, the other box, and whether the cables are
   // down.
   using Edge = std::tuple<Box, Box, bool>;
 
@@ -123,10 +123,10 @@ class GraphWriter {
     if (names.size() < hosts.size())
       label += fmt::format(", {} unnamed", hosts.size() - names.size());
     const std::vector<std::string> ranges = HostRanges(names);
-    for (std::size_t i = 0; i < std::min(ranges.size(), kMostRangesShown); ++i) {
+    for (std::size_t i = 0; i < std::min(ranges.size(), kMaxRangesShown); ++i) {
       label += "\\n" + Escaped(ranges[i]);
     }
-    return ranges.size() > kMostRangesShown ? label + "\\n..." : label;
+    return ranges.size() > kMaxRangesShown ? label + "\\n..." : label;
   }
 
   void AddCables() {
@@ -140,13 +140,13 @@ class GraphWriter {
   }
 
   std::string Text() const {
-    const bool is_big = edges_.size() > kMostEdgesLabelled;
+    const bool is_big = edges_.size() > kMaxEdgesLabelled;
     std::string text = "// Written by mapctl export.\ngraph fabric {\n";
     text += tiers_.empty() ? "  graph [layout=neato, overlap=scale];\n"
                            : fmt::format("  graph [rankdir=LR, nodesep=0.1, ranksep={}];\n",
                                          1 + std::min<std::size_t>(edges_.size() / 100, 40));
     text += "  graph [splines=line, outputorder=edgesfirst];\n";
-    if (edges_.size() > kMostEdgesTidied)
+    if (edges_.size() > kMaxEdgesOptimized)
       text += "  graph [nslimit=0.1, nslimit1=0.1, mclimit=0.1];\n";
     text +=
         "  node [shape=box, style=filled, fillcolor=lightblue, fontname=Helvetica, height=0.3];\n";
@@ -171,7 +171,7 @@ class GraphWriter {
   const Fabric& fabric_;
   const std::vector<int> tiers_;
   std::map<int, std::string, std::greater<>> ranks_;  // The boxes of each tier, as text.
-  std::map<PortId, Box> boxes_;                       // Of each port that has a cable.
+  std::map<PortId, Box> boxes_;                       // For each port that has a cable.
   std::map<Edge, std::vector<std::string>> edges_;    // The ports of each cable: "19-1".
 };
 

@@ -14,17 +14,17 @@
 namespace mapperd::mapctl {
 namespace {
 
-constexpr std::size_t kMostDigits = 18;  // Slurm reads a name's last digits as one 64-bit number.
+constexpr std::size_t kMaxDigits = 18;  // Slurm reads a name's last digits as one 64-bit number.
 
 bool SuitsSlurm(std::string_view name) {
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
   };
   return !name.empty() && absl::ascii_isalnum(name[0]) && std::ranges::all_of(name, is_plain) &&
-         name.size() - (name.find_last_not_of("0123456789") + 1) <= kMostDigits;
+         name.size() - (name.find_last_not_of("0123456789") + 1) <= kMaxDigits;
 }
 
-// An address has no domain.
+// An IPv4 address is returned whole.
 std::string WithoutDomain(const std::string& name) {
   const std::string first = name.substr(0, name.find('.'));
   return std::ranges::all_of(first, absl::ascii_isdigit) ? name : first;
@@ -65,7 +65,7 @@ void DropDomains(std::vector<Host>& hosts, Placement& placement) {
   }
 }
 
-// Of `hosts` that share a short name, the one that `name` means, if just one fits.
+// `hosts` share a short name. Returns the one that `name` means, or null unless exactly one fits.
 const Host* Meant(const std::string& name, const std::vector<const Host*>& hosts) {
   for (const Host* host : hosts) {
     if (absl::EqualsIgnoreCase(host->name, name)) return host;
@@ -112,7 +112,7 @@ std::string DefaultRail(const std::vector<Host>& hosts, const Placement::Names& 
       ++having[device];
     }
   }
-  // Any majority counts the same, and the first of equals wins.
+  // Counts are capped at a majority, so the first device that most hosts have wins.
   const auto best = std::ranges::max_element(devices, {}, [&](const std::string& device) {
     return std::min(having[device], several / 2 + 1);
   });
@@ -128,9 +128,9 @@ class Rail {
       for (std::size_t i = 0; i < host.ports.size(); ++i) {
         if (!Has(host, i)) continue;
         exists_ = true;
-        if (host.ports.size() == 1) continue;  // Its device's name says nothing of rails.
-        std::size_t& most = most_ports_[*host.ports[i]->row];
-        most = std::max(most, host.ports.size());
+        if (host.ports.size() == 1) continue;  // With one port, the name says nothing of rails.
+        std::size_t& largest = largest_host_[*host.ports[i]->row];
+        largest = std::max(largest, host.ports.size());
         ++positions[i];
       }
     }
@@ -147,11 +147,11 @@ class Rail {
            (absl::EqualsIgnoreCase(name_, device) || absl::EqualsIgnoreCase(name_, port));
   }
 
-  // Which of the host's ports places it. A port that is down still does.
+  // Returns the index of the port that places the host. Whether the port is up does not matter.
   std::size_t PortOf(const Host& host) const {
     const auto rank = [&](std::size_t i) {
       const bool has = Has(host, i);
-      return std::tuple(!has, IsReplaced(host, i), !has && !IsOnItsLeaf(host, i),
+      return std::tuple(!has, IsReplaced(host, i), !has && !IsOnRailLeaf(host, i),
                         !has && i != position_);
     };
     std::size_t best = 0;
@@ -162,13 +162,16 @@ class Rail {
   }
 
  private:
-  // A host with far fewer ports, such as a manager's, calls them otherwise and is no witness.
-  bool IsOnItsLeaf(const Host& host, std::size_t i) const {
-    const auto witness = most_ports_.find(*host.ports[i]->row);
-    return witness != most_ports_.end() && 2 * witness->second > host.ports.size();
+  // Whether a host of a similar size has the rail on this port's leaf. A host with far fewer ports,
+  // such as a management node, numbers its devices differently. Its mlx5_0 may be on any rail's
+  // leaf, even one where no other host has that name, so counting the hosts on a leaf is not
+  // enough.
+  bool IsOnRailLeaf(const Host& host, std::size_t i) const {
+    const auto largest = largest_host_.find(*host.ports[i]->row);
+    return largest != largest_host_.end() && 2 * largest->second > host.ports.size();
   }
 
-  // A name map may still list the adapter that another has replaced.
+  // A name map may still list an absent adapter that a new one has replaced.
   bool IsReplaced(const Host& host, std::size_t i) const {
     if (!fabric_.Find(host.ports[i]->id.node)->absent_since) return false;
     for (std::size_t other = 0; other < host.ports.size(); ++other) {
@@ -180,17 +183,16 @@ class Rail {
   const Fabric& fabric_;
   std::string name_;
   bool exists_ = false;
-  std::map<Row, std::size_t> most_ports_;  // By leaf: of the hosts that have the rail there.
-  std::size_t position_ = 0;
+  // For each leaf, the port count of the largest host that has the rail there.
+  std::map<Row, std::size_t> largest_host_;
+  std::size_t position_ = 0;  // The rail's usual index among a host's ports.
 };
 
 absl::Status NoSuchRail(const std::string& rail, const Placement::Names& devices) {
-  const std::vector<std::string_view> names(devices.begin(), devices.end());
-  const std::optional<std::string_view> nearest = Nearest(rail, names);
   return absl::InvalidArgumentError(fmt::format(
       "no host has the rail \"{}\"; {}{}", rail,
       devices.empty() ? "no adapter names its device" : "there are " + absl::StrJoin(devices, ", "),
-      nearest ? fmt::format("; did you mean {}?", *nearest) : ""));
+      DidYouMean(rail, devices)));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "core/formats/host_ranges.h"
 #include "core/routing/locality.h"
 #include "core/routing/shown_tiers.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd::mapctl {
@@ -22,13 +23,13 @@ using routing::Channel;
 using routing::Graph;
 
 // With the GUID and "-hosts", a name stays within Slurm's 64 bytes.
-constexpr std::size_t kMostNameBytes = 40;
-constexpr int kMostBlocksJoined = 1 << 15;
+constexpr std::size_t kMaxNameBytes = 40;
+constexpr int kMaxBlocksJoined = 1 << 15;
 
-// No dots: they part the switches in SLURM_TOPOLOGY_ADDR. Names that are made up never end in a
-// GUID, so they cannot meet one of these.
+// The name has no dots, since those separate the switches in SLURM_TOPOLOGY_ADDR. Invented names
+// such as "root" never end in a GUID, so they cannot clash with a real switch's.
 std::string SwitchName(const Node& node) {
-  std::string name = GivenName(node).substr(0, kMostNameBytes);
+  std::string name = GivenName(node).substr(0, kMaxNameBytes);
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c) && c != '-'; }, '_');
   name.erase(0, name.find_first_not_of("-_"));
   return fmt::format("{}-{:016x}", name.empty() ? "switch" : name, Raw(node.guid));
@@ -84,7 +85,7 @@ class TreeBuilder {
     return lines_.size() - 1;
   }
 
-  // The tiers below have been added.
+  // The switches of all lower tiers must have been added.
   void AddSwitch(Row row) {
     Lines children;
     for (const Channel channel : graph_.Cables(row)) {
@@ -134,13 +135,13 @@ absl::Status CheckSizes(std::span<const int> sizes) {
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     if (sizes[i] > 0 && sizes[i] % sizes[0] == 0 && (i == 0 || sizes[i] > sizes[i - 1]) &&
         std::has_single_bit(static_cast<unsigned>(sizes[i] / sizes[0])) &&
-        sizes[i] / sizes[0] <= kMostBlocksJoined) {
+        sizes[i] / sizes[0] <= kMaxBlocksJoined) {
       continue;
     }
     return absl::InvalidArgumentError(
         fmt::format("Slurm would refuse the block size {}: sizes are above 0 and rise, and each is "
                     "the first times a power of two up to {}, as in 18,36,144",
-                    sizes[i], kMostBlocksJoined));
+                    sizes[i], kMaxBlocksJoined));
   }
   return absl::OkStatus();
 }
@@ -152,8 +153,9 @@ struct Block {
   int size() const { return static_cast<int>(group.hosts.size()); }
 };
 
-// The size of the smallest block, but for a few that are far below the usual, as a login leaf is.
-// Slurm holds a job of N nodes to N / size blocks, so a tiny size would hold it to nothing.
+// Returns the size of the smallest block, ignoring a few that are far below the median, such as a
+// leaf of login nodes. Slurm limits a job of N nodes to N / size blocks, so a tiny size would be no
+// limit.
 int BaseSize(const std::vector<Block>& blocks) {
   std::vector<int> sizes(blocks.size());
   std::ranges::transform(blocks, sizes.begin(), &Block::size);
@@ -165,13 +167,14 @@ int BaseSize(const std::vector<Block>& blocks) {
 }
 
 // Slurm 24 refuses a block below the base size, and runs no job on a host that is in none. So each
-// such block joins the nearest full one, of its own pod if it can. Returns the hosts that moved.
-Placement::Names LodgeSmallBlocks(std::vector<Block>& blocks, int base) {
+// such block is merged into the nearest full block, in its own pod if possible. Returns the hosts
+// that moved.
+Placement::Names MergeSmallBlocks(std::vector<Block>& blocks, int base) {
   std::vector<int> full;
   for (int i = 0; i < std::ssize(blocks); ++i) {
     if (blocks[i].size() >= base) full.push_back(i);
   }
-  Placement::Names lodgers;
+  Placement::Names moved_hosts;
   for (int small = 0; small < std::ssize(blocks); ++small) {
     if (blocks[small].size() >= base) continue;
     const int nearest = std::ranges::min(full, {}, [&](int i) {
@@ -179,15 +182,15 @@ Placement::Names LodgeSmallBlocks(std::vector<Block>& blocks, int base) {
     });
     for (const std::string& host : blocks[small].group.hosts) {
       blocks[nearest].group.hosts.push_back(host);
-      lodgers.push_back(host);
+      moved_hosts.push_back(host);
     }
   }
   std::erase_if(blocks, [&](const Block& block) { return block.size() < base; });
-  return lodgers;
+  return moved_hosts;
 }
 
-// Slurm joins blocks by twos, fours and so on from the start of the file. Returns the most that
-// never spans two pods, or 1 if there is only one pod.
+// Slurm joins blocks by twos, fours and so on from the start of the file. Returns the largest such
+// group that never spans two pods, or 1 if there is only one pod.
 int BlocksToJoin(const std::vector<Block>& blocks) {
   unsigned starts = 0;
   for (unsigned i = 1; i < blocks.size(); ++i) {
@@ -208,7 +211,7 @@ SlurmTree TreeOf(const Fabric& fabric, const Placement& placement) {
 
 absl::StatusOr<SlurmBlocks> BlocksOf(const Fabric& fabric, const Placement& placement,
                                      std::span<const int> sizes) {
-  if (absl::Status status = CheckSizes(sizes); !status.ok()) return status;
+  RETURN_IF_ERROR(CheckSizes(sizes));
   std::vector<Row> leaves;
   leaves.reserve(placement.hosts.size());
   for (const auto& [row, hosts] : placement.hosts) leaves.push_back(row);
@@ -226,7 +229,7 @@ absl::StatusOr<SlurmBlocks> BlocksOf(const Fabric& fabric, const Placement& plac
                      .fabrics = static_cast<int>(fabrics.size())};
   if (sizes.empty()) {
     const int base = BaseSize(blocks);
-    result.lodgers = LodgeSmallBlocks(blocks, base);
+    result.moved_hosts = MergeSmallBlocks(blocks, base);
     result.sizes.push_back(base);
     if (const int joined = BlocksToJoin(blocks); joined > 1) result.sizes.push_back(base * joined);
   }

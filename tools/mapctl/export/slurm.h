@@ -1,7 +1,6 @@
 // Slurm's topology.conf, for topology/tree and topology/block. Pure.
-//
-// A switch's name there depends on that switch alone: "GIVEN_NAME-GUID", or "switch-GUID". Cables
-// and switches that the map only remembers count, so a fault changes nothing.
+// A switch's name in the file depends on that switch alone: "GIVEN_NAME-GUID", or "switch-GUID".
+// Cables and switches that the map only remembers count, so a fault changes nothing.
 #pragma once
 
 #include <span>
@@ -24,23 +23,27 @@ struct SlurmGroup {
 struct SlurmTree {
   std::vector<SlurmGroup> switches;  // By level, then by name.
   bool has_tiers = true;             // If not, the leaves hang directly from the root.
-  int fabrics = 0;                   // That no cable joins. Each has one switch with no parent.
+  int fabrics = 0;                   // The number of disconnected fabrics. Each has one root.
 };
 
-// Every switch that has a placed host beneath it, and those that Slurm needs besides: "NAME-hosts"
-// for the hosts of a spine, "unplaced" for the unknown hosts, and a root over several tops.
+// Lists every switch that has a placed host beneath it. It adds the switches that Slurm needs:
+// "NAME-hosts" for the hosts of a spine, "unplaced" for unknown hosts, and a root above several top
+// switches.
 SlurmTree TreeOf(const Fabric& fabric, const Placement& placement);
 
 struct SlurmBlocks {
-  std::vector<SlurmGroup> blocks;  // Slurm joins neighbours, so near ones follow each other.
+  std::vector<SlurmGroup> blocks;  // Near blocks are adjacent, since Slurm joins neighbours.
   std::vector<int> sizes;
-  std::vector<std::string> lodgers;  // Hosts in the block of another switch than their own.
+  std::vector<std::string> moved_hosts;  // Hosts that were put in a neighbouring switch's block.
   int fabrics = 0;
 };
 
-// A block for each switch with placed hosts. With no `sizes`, a few switches with very few hosts
-// join their neighbours' blocks; the first size is that of the smallest other, and a second is
-// added if it joins only blocks of one pod. InvalidArgument for sizes that Slurm would refuse.
+// Makes a block for each switch with placed hosts. Returns InvalidArgument for `sizes` that Slurm
+// would refuse.
+//
+// With no `sizes`, a few switches with very few hosts are merged into their neighbours' blocks. The
+// first size is then that of the smallest remaining block. A second size is added if the blocks
+// that it joins are always in one pod.
 absl::StatusOr<SlurmBlocks> BlocksOf(const Fabric& fabric, const Placement& placement,
                                      std::span<const int> sizes = {});
 

@@ -15,16 +15,17 @@ using Cable = CablingDifferences::Cable;
 using Move = CablingDifferences::Move;
 using Replacement = CablingDifferences::Replacement;
 
-// With more, the plan was written before the hardware came, and a list would bury the cables.
-constexpr std::size_t kMostReplacementsShown = 20;
+// More replacements than this mean that the plan was written before the GUIDs were known. Listing
+// them would bury the differences in the cables.
+constexpr std::size_t kMaxReplacementsShown = 20;
 
-// Words the nodes, ports and cables of one fabric.
-class Side {
+// Describes the nodes, ports and cables of one of the two fabrics.
+class FabricNames {
  public:
-  explicit Side(const Fabric& fabric) : labels_(LabelsOf(fabric)) {}
+  explicit FabricNames(const Fabric& fabric) : labels_(LabelsOf(fabric)) {}
 
   // A dump may have only a GUID for a node that `other` has a name for.
-  void BorrowNames(const Side& other) {
+  void BorrowNames(const FabricNames& other) {
     for (auto& [guid, label] : labels_) {
       if (HasGuid(guid) && other.labels_.contains(guid)) label = other.labels_.at(guid);
     }
@@ -57,7 +58,7 @@ class Side {
   absl::flat_hash_map<Guid, std::string> labels_;
 };
 
-std::string MoveText(const Move& move, const Side& plan, const Side& found) {
+std::string MoveText(const Move& move, const FabricNames& plan, const FabricNames& found) {
   if (move.both_ends) {
     return fmt::format("planned {}, found {}", plan.Text(move.planned), found.Text(move.found));
   }
@@ -67,7 +68,8 @@ std::string MoveText(const Move& move, const Side& plan, const Side& found) {
       move.swapped_with ? "; swapped with the one from " + found.Text(*move.swapped_with) : "");
 }
 
-void PrintCabling(const CablingDifferences& cabling, const Side& plan, const Side& found) {
+void PrintCabling(const CablingDifferences& cabling, const FabricNames& plan,
+                  const FabricNames& found) {
   for (const Cable& cable : cabling.missing) {
     PrintToned({{Tone::kBad, "missing cable"}, ": ", plan.Text(cable)});
   }
@@ -77,8 +79,8 @@ void PrintCabling(const CablingDifferences& cabling, const Side& plan, const Sid
   for (const Move& move : cabling.moved) {
     PrintToned({{Tone::kWarning, "moved cable"}, ": ", MoveText(move, plan, found)});
   }
-  if (cabling.replaced.size() > kMostReplacementsShown) {
-    PrintLine("{} nodes have other GUIDs, and were matched by name or place; --json lists them",
+  if (cabling.replaced.size() > kMaxReplacementsShown) {
+    PrintLine("{} nodes have new GUIDs, and were matched by name or place; --json lists them",
               cabling.replaced.size());
     return;
   }
@@ -87,7 +89,8 @@ void PrintCabling(const CablingDifferences& cabling, const Side& plan, const Sid
   }
 }
 
-Json CablingJson(const CablingDifferences& cabling, const Side& plan, const Side& found) {
+Json CablingJson(const CablingDifferences& cabling, const FabricNames& plan,
+                 const FabricNames& found) {
   const auto both = [&](const auto& pair) {
     return Json{{"planned", plan.ToJson(pair.planned)}, {"found", found.ToJson(pair.found)}};
   };
@@ -139,22 +142,21 @@ Result RunDiff(const Options& options) {
   if (both_named && !(options.file.empty() && options.tables.empty())) {
     return WrongCall("--file and --tables give the second map, so name only the first");
   }
-  const absl::StatusOr<Map> a = LoadNamed(options.words[0], options);
-  if (!a.ok()) return a.status();
-  const absl::StatusOr<Map> b =
-      both_named ? LoadNamed(options.words[1], options) : LoadMap(options);
-  if (!b.ok()) return b.status();
+  ASSIGN_OR_RETURN(const Map a, LoadNamed(options.words[0], options));
+  ASSIGN_OR_RETURN(const Map b,
+                   both_named ? LoadNamed(options.words[1], options) : LoadMap(options));
 
-  const CablingDifferences cabling = CompareCabling(a->fabric, b->fabric);
-  const Side found(b->fabric);
-  Side plan(a->fabric);
+  const CablingDifferences cabling = CompareCabling(a.fabric, b.fabric);
+  const FabricNames found(b.fabric);
+  FabricNames plan(a.fabric);
   plan.BorrowNames(found);
-  const std::vector<std::string> changes = OtherChanges(cabling, *a, *b);
+  const std::vector<std::string> changes = OtherChanges(cabling, a, b);
   std::optional<Disturbance> routes;
-  if (a->routing.routes.unread.empty() && b->routing.routes.unread.empty()) {
-    routes = Compare(a->fabric, a->routing.routes, b->fabric, b->routing.routes);
+  if (a.routing.routes.unread.empty() && b.routing.routes.unread.empty()) {
+    routes = Compare(a.fabric, a.routing.routes, b.fabric, b.routing.routes);
   }
-  // A file is a plan. An epoch is only the past.
+  // A file is a cabling plan, so a difference from it is a finding. A difference from an epoch is
+  // not.
   const Verdict verdict =
       cabling.AsPlanned() || ParseEpoch(options.words[0]) ? Verdict::kFine : Verdict::kFinding;
   if (options.json) {

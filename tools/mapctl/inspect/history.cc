@@ -1,4 +1,5 @@
-// mapctl history and watch: the epochs that were, and those to come.
+// mapctl history, which lists past epochs, and mapctl watch, which prints new ones as they come.
+#include "absl/strings/str_join.h"
 #include "fmt/format.h"
 #include "tools/mapctl/daemon.h"
 #include "tools/mapctl/describe.h"
@@ -9,7 +10,7 @@ namespace mapperd::mapctl {
 namespace {
 
 constexpr int kEpochsShown = 20;
-constexpr std::chrono::seconds kUsualChange{3};
+constexpr std::chrono::seconds kUsualInstallTime{3};
 
 Json RecordJson(const EpochRecord& record) {
   const auto step = [](const EpochRecord::Step& it) {
@@ -23,12 +24,11 @@ Json RecordJson(const EpochRecord& record) {
           {"silent", record.silent},    {"objections", record.objections}};
 }
 
-// A file holds one epoch, and nothing of its story.
+// A file holds one epoch, with no record of its cause or its steps.
 absl::StatusOr<EpochRecord> RecordOfFile(const HistoryOptions& options) {
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   return EpochRecord{
-      .epoch = map->epoch, .at = map->changed_at, .cause = "read from " + options.file};
+      .epoch = map.epoch, .at = map.changed_at, .cause = "read from " + options.file};
 }
 
 absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const HistoryOptions& options) {
@@ -37,21 +37,17 @@ absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const HistoryOptions& optio
     const auto client = ConnectToRead(options);
     return client.ok() ? client->GetHistory(options.count.value_or(kEpochsShown)) : client.status();
   }
-  const auto record = RecordOfFile(options);
-  if (!record.ok()) return record.status();
-  return std::vector{*record};
+  ASSIGN_OR_RETURN(const auto record, RecordOfFile(options));
+  return std::vector{record};
 }
 
 std::string StepsOf(const EpochRecord& record) {
-  std::vector<std::string> steps;
-  steps.reserve(record.steps.size());
-  for (const EpochRecord::Step& step : record.steps) {
-    steps.push_back(fmt::format("{} {:.1f}", step.name(), step.took.count() / 1000.0));
-  }
-  return fmt::format("{}", fmt::join(steps, ", "));
+  return absl::StrJoin(record.steps, ", ", [](std::string* text, const EpochRecord::Step& step) {
+    *text += fmt::format("{} {:.1f}", step.name(), step.took.count() / 1000.0);
+  });
 }
 
-// Only the answers that an admin would want to look into.
+// The epoch's cause, followed by any missing acknowledgements and objections from its round.
 std::string CauseAndAnswers(const EpochRecord& record) {
   std::vector<std::string> remarks;
   if (record.acknowledged < record.asked) {
@@ -83,21 +79,21 @@ void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
        is_new_epoch ? fmt::format("  {}; {}", record.cause, Text(record.routes)) : ""});
 }
 
-// Whether `epoch` is installed, or followed by another, within the time that a change usually
-// takes.
+// Whether `epoch` is installed or superseded within the time that an installation usually takes.
 bool PassesSoon(Epoch epoch) {
   const auto stays = [&](const WatchEvent& it) {
     return !it.installed && it.record.epoch <= epoch;
   };
-  return Follow(std::chrono::system_clock::now() + kUsualChange, stays).ok();
+  return Follow(std::chrono::system_clock::now() + kUsualInstallTime, stays).ok();
 }
 
-// Prints events. Every change passes through "not installed", so people see that only if it lasts.
+// Prints the events of `mapctl watch`. Every change is "not installed" for a moment, so the text
+// form shows that state only if it lasts.
 class Watcher {
  public:
   explicit Watcher(const HistoryOptions& options) : options_(options) {}
 
-  // False once --count lines are printed.
+  // Returns false once --count lines are printed.
   bool Take(const WatchEvent& event) {
     const std::optional<WatchEvent> held = std::exchange(held_, std::nullopt);
     if (held && held->record.epoch != event.record.epoch && !Print(*held)) return false;
@@ -121,24 +117,23 @@ class Watcher {
   }
 
   const HistoryOptions& options_;
-  std::optional<WatchEvent> last_;  // That was printed.
-  std::optional<WatchEvent> held_;  // A new epoch, which gets its line even if never installed.
+  std::optional<WatchEvent> last_;  // The last event that was printed.
+  std::optional<WatchEvent> held_;  // An unprinted epoch. It gets a line even if superseded.
   std::int64_t printed_ = 0;
 };
 
 }  // namespace
 
 Result RunHistory(const HistoryOptions& options) {
-  const auto records = LoadHistory(options);
-  if (!records.ok()) return records.status();
+  ASSIGN_OR_RETURN(const auto records, LoadHistory(options));
   if (options.json) {
-    PrintJson({{"epochs", ArrayOf(*records, RecordJson)}});
+    PrintJson({{"epochs", ArrayOf(records, RecordJson)}});
     return Verdict::kFine;
   }
   TextTable table;
   table.Head(
-      {"EPOCH", "TIME", "MOVED", "HAD TO", "PAUSED", "WAVES", "BLOCKS", "CAUSE", "STEPS (ms)"});
-  for (const EpochRecord& record : *records) {
+      {"EPOCH", "TIME", "MOVED", "BROKEN", "PAUSED", "WAVES", "BLOCKS", "CAUSE", "STEPS (ms)"});
+  for (const EpochRecord& record : records) {
     table.Add(Raw(record.epoch), LocalTime(record.at), record.routes.moved, record.routes.broken,
               record.paused, record.waves, record.blocks, CauseAndAnswers(record),
               Toned(Tone::kFaint, StepsOf(record)));
@@ -149,18 +144,16 @@ Result RunHistory(const HistoryOptions& options) {
 
 Result RunWatch(const HistoryOptions& options) {
   if (!options.file.empty()) {
-    const auto record = RecordOfFile(options);
-    if (!record.ok()) return record.status();
-    PrintEvent({*record}, true, options.json);
+    ASSIGN_OR_RETURN(const auto record, RecordOfFile(options));
+    PrintEvent({record}, true, options.json);
     return Verdict::kFine;
   }
-  // A daemon that was never there is more likely a mistake than a restart.
-  if (const auto client = ConnectToRead(options); !client.ok()) return client.status();
+  // If no daemon runs at the start, that is more likely a mistake than a restart, so do not wait.
+  RETURN_IF_ERROR(ConnectToRead(options).status());
   Watcher watcher(options);
   const auto take = [&](const WatchEvent& event) { return watcher.Take(event); };
-  absl::Status status =
-      Follow(Client::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(
+      Follow(Client::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); }));
   return Verdict::kFine;
 }
 

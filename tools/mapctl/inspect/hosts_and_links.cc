@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "core/fabric/find.h"
 #include "core/fabric/labels.h"
 #include "fmt/format.h"
@@ -22,21 +23,22 @@ Toned Shown(PortState state) {
 absl::StatusOr<std::vector<Host>> ChosenHosts(const Map& map, const Options& options) {
   std::vector<Host> hosts = HostsOf(map.fabric);
   if (options.words.empty()) return hosts;
-  // A search goes through every name, which is too slow for a job's whole list of hosts.
+  // FindEndPorts scans every name. That is too slow for a job's whole host list, so try exact names
+  // first.
   absl::flat_hash_map<std::string, const EndPort*> by_name;
   for (const Host& host : hosts) by_name[host.name] = host.ports.front();
   absl::flat_hash_set<const EndPort*> chosen;
   for (const std::string& word : options.words) {
     const auto exact = by_name.find(word);
-    const auto ports = exact != by_name.end()
-                           ? std::vector{exact->second}
-                           : FindEndPorts(map.fabric, Sought::kHost, word, map.cluster);
-    if (!ports.ok()) return ports.status();
-    if (ports->front()->role != EndPort::Role::kHost) {
+    ASSIGN_OR_RETURN(const auto ports,
+                     exact != by_name.end()
+                         ? std::vector{exact->second}
+                         : FindEndPorts(map.fabric, Sought::kHost, word, map.cluster));
+    if (ports.front()->role != EndPort::Role::kHost) {
       return absl::NotFoundError(
-          fmt::format("{0} is no host; `mapctl links {0}` lists its cables", word));
+          fmt::format("{0} is not a host; `mapctl links {0}` lists its cables", word));
     }
-    chosen.insert(ports->begin(), ports->end());
+    chosen.insert(ports.begin(), ports.end());
   }
   std::erase_if(hosts, [&](const Host& host) {
     return std::ranges::none_of(host.ports, [&](const auto* end) { return chosen.contains(end); });
@@ -66,9 +68,9 @@ Json HostJson(const Fabric& fabric, const Host& host) {
 }
 
 struct Link {
-  PortId a;  // The end that was asked for, else a switch if either is one.
+  PortId a;  // The end that the user named. Otherwise a switch's port, if either end is one.
   PortId b;
-  PortState state{};  // The earlier of the two ends' states.
+  PortState state{};  // That of the end that is further from Active.
   Port slower;
   bool drained = false;
   bool held = false;
@@ -104,22 +106,40 @@ std::vector<Link> LinksOf(const Map& map) {
   return links;
 }
 
-// Those of the nodes that are named, or all. A node that is named comes first in each of its links.
+// Whether `word` has the form NODE:PORT or "NODE port PORT". It may still be a LID, or a node's
+// name.
+bool LooksLikePort(const std::string& word) {
+  const std::string stem =
+      absl::AsciiStrToLower(word.substr(0, word.find_last_not_of("0123456789 ") + 1));
+  return stem.ends_with(':') || stem.ends_with(" port");
+}
+
+// Adds the ports that `word` names. Each search scans every name, so the form of `word` decides
+// which search comes first.
+absl::Status ChoosePorts(const Map& map, const std::string& word,
+                         absl::flat_hash_set<PortId>& chosen) {
+  absl::Status not_a_port;
+  if (LooksLikePort(word)) {
+    const absl::StatusOr<PortId> port = FindPort(map.fabric, word, map.cluster);
+    if (port.ok()) {
+      if (!map.fabric.Find(*port)->peer) Remark(DisplayName(map.fabric, *port) + " has no cable");
+      chosen.insert(*port);
+      return absl::OkStatus();
+    }
+    not_a_port = port.status();
+  }
+  const auto ends = FindEndPorts(map.fabric, word, map.cluster);
+  if (!ends.ok()) return not_a_port.ok() ? ends.status() : not_a_port;
+  for (const EndPort* end : *ends) chosen.insert(end->id);
+  return absl::OkStatus();
+}
+
+// The cables of the named nodes and ports, or all cables. The named end is each cable's `a`.
 absl::StatusOr<std::vector<Link>> ChosenLinks(const Map& map, const Options& options) {
   std::vector<Link> links = LinksOf(map);
   if (options.words.empty()) return links;
   absl::flat_hash_set<PortId> chosen;  // A switch's port 0 stands for all its ports.
-  for (const std::string& word : options.words) {
-    if (const auto ports = FindEndPorts(map.fabric, word, map.cluster); ports.ok()) {
-      for (const EndPort* end : *ports) chosen.insert(end->id);
-    } else if (const auto port = FindPort(map.fabric, word, map.cluster); !port.ok()) {
-      return port.status();
-    } else if (map.fabric.Find(*port)->peer) {
-      chosen.insert(*port);
-    } else {
-      Remark(DisplayName(map.fabric, *port) + " has no cable");
-    }
-  }
+  for (const std::string& word : options.words) RETURN_IF_ERROR(ChoosePorts(map, word, chosen));
   const auto is_chosen = [&](PortId end) {
     return chosen.contains(end) || chosen.contains({end.node, PortNum{0}});
   };
@@ -142,23 +162,21 @@ std::string NotesOf(const Link& link) {
 }  // namespace
 
 Result RunHosts(const Options& options) {
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
-  const auto hosts = ChosenHosts(*map, options);
-  if (!hosts.ok()) return hosts.status();
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
+  ASSIGN_OR_RETURN(const auto hosts, ChosenHosts(map, options));
   if (options.json) {
-    PrintJson({{"epoch", Raw(map->epoch)}, {"hosts", ArrayOf(*hosts, [&](const Host& host) {
-                                              return HostJson(map->fabric, host);
-                                            })}});
+    PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, [&](const Host& host) {
+                                             return HostJson(map.fabric, host);
+                                           })}});
     return Verdict::kFine;
   }
-  const auto labels = LabelsOf(map->fabric);
+  const auto labels = LabelsOf(map.fabric);
   TextTable table;
   table.Head({"HOST", "DEVICE", "PORT", "GUID", "LID", "STATE", "RATE", "NAMED BY", "CABLED TO"});
-  for (const Host& host : *hosts) {
+  for (const Host& host : hosts) {
     for (std::size_t i = 0; i < host.ports.size(); ++i) {
       const EndPort& end = *host.ports[i];
-      const Port& port = *map->fabric.Find(end.id);
+      const Port& port = *map.fabric.Find(end.id);
       table.Add(host.name, host.devices[i].empty() ? "-" : host.devices[i], Raw(end.id.port),
                 ToString(end.guid), TextTable::Figure{Text(end.lid)}, Shown(port.state),
                 RateOf(port), ToString(host.source),
@@ -170,27 +188,24 @@ Result RunHosts(const Options& options) {
 }
 
 Result RunLinks(const Options& options) {
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
-  const Fabric& fabric = map->fabric;
-  const auto links = ChosenLinks(*map, options);
-  if (!links.ok()) return links.status();
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
+  const Fabric& fabric = map.fabric;
+  ASSIGN_OR_RETURN(const auto links, ChosenLinks(map, options));
   if (options.json) {
     const auto describe = [&](const Link& link) {
-      Json json = {
-          {"a", ToJson(fabric, link.a)},   {"b", ToJson(fabric, link.b)},
-          {"state", ToString(link.state)}, {"down_since", link.slower.down_since.value_or(Time{})},
-          {"drained", link.drained},       {"held", link.held}};
+      Json json = {{"a", ToJson(fabric, link.a)},   {"b", ToJson(fabric, link.b)},
+                   {"state", ToString(link.state)}, {"down_since", link.slower.down_since},
+                   {"drained", link.drained},       {"held", link.held}};
       AddRate(link.slower, json);
       return json;
     };
-    PrintJson({{"epoch", Raw(map->epoch)}, {"links", ArrayOf(*links, describe)}});
+    PrintJson({{"epoch", Raw(map.epoch)}, {"links", ArrayOf(links, describe)}});
     return Verdict::kFine;
   }
   const auto labels = LabelsOf(fabric);
   TextTable table;
   table.Head({"NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES"});
-  for (const Link& link : *links) {
+  for (const Link& link : links) {
     table.Add(labels.at(link.a.node), Raw(link.a.port), labels.at(link.b.node), Raw(link.b.port),
               Shown(link.state), RateOf(link.slower), Toned(Tone::kWarning, NotesOf(link)));
   }

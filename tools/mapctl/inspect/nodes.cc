@@ -4,24 +4,24 @@
 #include "core/util/printable.h"
 #include "fmt/format.h"
 #include "tools/mapctl/daemon.h"
+#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
 namespace {
 
-// A file says only which hosts have had a daemon.
+// From a file, only the names of the hosts that have run a daemon are known.
 absl::StatusOr<std::vector<NodeStatus>> LoadNodes(const Options& options) {
   if (options.file.empty()) {
     const Progress progress("asking the daemon");
     const auto client = ConnectToRead(options);
     return client.ok() ? client->GetNodes() : client.status();
   }
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   std::vector<NodeStatus> nodes;
-  for (const Host& host : HostsOf(map->fabric)) {
-    const Reported& reported = map->fabric.Find(host.ports.front()->id.node)->reported;
+  for (const Host& host : HostsOf(map.fabric)) {
+    const Reported& reported = map.fabric.Find(host.ports.front()->id.node)->reported;
     if (reported.host) nodes.push_back({.name = Printable(reported.host->name)});
   }
   return nodes;
@@ -47,7 +47,7 @@ std::string Ago(std::chrono::milliseconds time) {
   return time < 2h ? fmt::format("{} min ago", time / 1min) : fmt::format("{} h ago", time / 1h);
 }
 
-Json ToJson(const NodeStatus& node) {
+Json NodeJson(const NodeStatus& node) {
   const auto if_heard = [&](Json value) { return node.silent_for ? std::move(value) : Json(); };
   return {{"name", node.name},
           {"state", StateOf(node)},
@@ -57,21 +57,20 @@ Json ToJson(const NodeStatus& node) {
           {"last_heard_ms", if_heard(node.silent_for ? node.silent_for->count() : 0)},
           {"release", if_heard(node.release)},
           {"protocol", if_heard(node.protocol)},
-          {"objection", node.objection.empty() ? Json() : Json(node.objection)}};
+          {"objection", TextOrNull(node.objection)}};
 }
 
 }  // namespace
 
 Result RunNodes(const Options& options) {
-  const auto nodes = LoadNodes(options);
-  if (!nodes.ok()) return nodes.status();
+  ASSIGN_OR_RETURN(const auto nodes, LoadNodes(options));
   if (options.json) {
-    PrintJson({{"nodes", ArrayOf(*nodes, ToJson)}});
+    PrintJson({{"nodes", ArrayOf(nodes, NodeJson)}});
     return Verdict::kFine;
   }
   TextTable table;
   table.Head({"NODE", "STATE", "ROLE", "EPOCH", "LAG", "LAST HEARD", "RELEASE", "OBJECTION"});
-  for (const NodeStatus& node : *nodes) {
+  for (const NodeStatus& node : nodes) {
     const Toned state(ToneOf(node), StateOf(node));
     if (node.silent_for) {
       table.Add(node.name, state, RoleOf(node), Raw(node.epoch), node.lag,

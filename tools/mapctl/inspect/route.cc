@@ -1,4 +1,4 @@
-// mapctl route.
+// mapctl route: follows a packet through the LFTs, hop by hop.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -13,7 +13,8 @@
 namespace mapperd::mapctl {
 namespace {
 
-// Each of a port's LIDs has its own route. That to the first is shown, unless another was typed.
+// With LMC, each of a port's LIDs has its own route. Returns the offset of the LID that was typed
+// from the port's base LID, or 0 if the port was named in another way.
 std::uint8_t OffsetOf(const EndPort& end, const std::string& typed) {
   const std::string lower = absl::AsciiStrToLower(typed);
   Fields fields(lower);
@@ -25,7 +26,7 @@ std::uint8_t OffsetOf(const EndPort& end, const std::string& typed) {
   return offset >= 0 && offset < 1 << end.lmc ? offset : 0;
 }
 
-// One node on the way. The sender has no port in, and the receiver none out.
+// One node on the route. The sender has no `in` port, and the receiver has no `out` port.
 struct Stop {
   const Node* node;
   Lid lid;
@@ -84,27 +85,24 @@ void PrintStops(const Fabric& fabric, const std::vector<Stop>& stops) {
 }  // namespace
 
 Result RunRoute(const Options& options) {
-  const absl::StatusOr<RoutedMap> loaded = LoadRoutedMap(options);
-  if (!loaded.ok()) return loaded.status();
-  const Map& map = loaded->map;
-  const auto from = FindEndPort(map.fabric, options.words[0], map.cluster);
-  if (!from.ok()) return from.status();
-  const auto to = FindEndPort(map.fabric, options.words[1], map.cluster);
-  if (!to.ok()) return to.status();
+  ASSIGN_OR_RETURN(const RoutedMap loaded, LoadRoutedMap(options));
+  const Map& map = loaded.map;
+  ASSIGN_OR_RETURN(const EndPort* from, FindEndPort(map.fabric, options.words[0], map.cluster));
+  ASSIGN_OR_RETURN(const EndPort* to, FindEndPort(map.fabric, options.words[1], map.cluster));
 
-  const std::uint8_t offset = OffsetOf(**to, options.words[1]);
-  const auto [hops, ending] = Trace(map.fabric, map.routing.routes, **from, {(*to)->guid, offset});
+  const std::uint8_t offset = OffsetOf(*to, options.words[1]);
+  const auto [hops, ending] = Trace(map.fabric, map.routing.routes, *from, {to->guid, offset});
   const bool delivered = ending == Ending::kDelivered;
   const std::vector<Stop> stops =
-      StopsOf(map.fabric, **from, **to, Lid(Raw((*to)->lid) + offset), hops, delivered);
+      StopsOf(map.fabric, *from, *to, Lid(Raw(to->lid) + offset), hops, delivered);
   const auto adaptive =
       std::ranges::find_if(stops, [](const Stop& it) { return it.node->adaptive; });
   if (options.json) {
     PrintJson(
         {{"epoch", Raw(map.epoch)},
-         {"tables", loaded->Origin()},
-         {"from", (*from)->guid},
-         {"to", (*to)->guid},
+         {"tables", loaded.Origin()},
+         {"from", from->guid},
+         {"to", to->guid},
          {"delivered", delivered},
          {"approximate", adaptive != stops.end()},
          {"ending", ToString(ending)},
@@ -123,7 +121,7 @@ Result RunRoute(const Options& options) {
       PrintToned({{Tone::kWarning, "Approximate"},
                   ": ",
                   DisplayName(*adaptive->node),
-                  " may route adaptively, so packets can take other ways from there."});
+                  " may route adaptively, so packets can take other paths from there."});
     }
   }
   return delivered ? Verdict::kFine : Verdict::kFinding;

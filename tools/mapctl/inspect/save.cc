@@ -1,4 +1,4 @@
-// mapctl save and generate: whole maps.
+// mapctl save, which writes a map to a file, and mapctl generate, which prints a synthetic fabric.
 #include "core/fabric/generate.h"
 #include "core/formats/dump.h"
 #include "tools/mapctl/describe.h"
@@ -8,30 +8,28 @@
 namespace mapperd::mapctl {
 
 Result RunSave(const Options& options) {
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   const std::string& path = options.words[0];
-  if (absl::Status status = SaveMap(options, path, *map); !status.ok()) return status;
+  RETURN_IF_ERROR(SaveMap(options, path, map));
   if (options.json) {
-    Json json = ToJson(Count(map->fabric));
-    json.update({{"path", path}, {"epoch", Raw(map->epoch)}});
+    Json json = ToJson(Count(map.fabric));
+    json.update({{"path", path}, {"epoch", Raw(map.epoch)}});
     PrintJson(json);
   } else {
     // Not on standard output, which may be the file.
-    Remark(fmt::format("saved {} to {}", Text(Count(map->fabric)), path));
+    Remark("saved {} to {}", Text(Count(map.fabric)), path);
   }
   return Verdict::kFine;
 }
 
 Result RunGenerate(const Options& options) {
-  const absl::StatusOr<Fabric> fabric = Generate(options.words[0]);
-  if (!fabric.ok()) return WrongCall(std::string(fabric.status().message()));
+  ASSIGN_OR_RETURN(const Fabric fabric, OrUsageError(Generate(options.words[0])));
   if (options.json) {
-    Json json = ToJson(Count(*fabric));
+    Json json = ToJson(Count(fabric));
     json["name"] = options.words[0];
     PrintJson(json);
   } else {
-    PrintRaw(FormatDump(*fabric));
+    PrintRaw(FormatDump(fabric));
   }
   return Verdict::kFine;
 }

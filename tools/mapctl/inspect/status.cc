@@ -1,4 +1,4 @@
-// mapctl status.
+// mapctl status: the daemon's state and problems, or a summary of a map in a file.
 #include "common/rpc/api_messages.h"
 #include "core/util/counting.h"
 #include "fmt/format.h"
@@ -81,7 +81,7 @@ Json ToJson(const Status& status, bool live) {
       {"installed", status.installed()},
       {"provisional", status.provisional()},
       {"role", live ? Json(RoleOf(status)) : Json()},
-      {"coordinator", status.coordinator().empty() ? Json() : Json(status.coordinator())},
+      {"coordinator", TextOrNull(status.coordinator())},
       {"switches", status.switches()},
       {"adapters", status.adapters()},
       {"links", status.links()},
@@ -133,9 +133,9 @@ void Print(const Status& status, bool live) {
   } else if (live && status.nodes() > 1) {
     table.Add("Role", "coordinator of " + Counted(status.nodes(), "node"));
   }
-  const FabricCounts census{static_cast<int>(status.switches()),
+  const FabricCounts counts{static_cast<int>(status.switches()),
                             static_cast<int>(status.adapters()), static_cast<int>(status.links())};
-  table.Add("Fabric", mapctl::Text(census) + ", " + Counted(status.hosts(), "host"));
+  table.Add("Fabric", mapctl::Text(counts) + ", " + Counted(status.hosts(), "host"));
   for (const auto& manager : status.managers()) {
     table.Add("Manager", fmt::format("{} ({}), {}, priority {}", manager.name(),
                                      ToString(Guid{manager.port_guid()}), StateOf(manager),
@@ -150,9 +150,10 @@ void Print(const Status& status, bool live) {
               fmt::format("{}, {}", Text(hold.link()), Counted(hold.strikes(), "failure")));
   }
   if (live) {
-    table.Add("Since start",
-              fmt::format("{} sent, {} written, {} mended", Counted(status.probes_sent(), "probe"),
-                          Counted(status.blocks_written(), "block"), status.blocks_mended()));
+    table.Add(
+        "Since start",
+        fmt::format("{} sent, {} written, {} repaired", Counted(status.probes_sent(), "probe"),
+                    Counted(status.blocks_written(), "block"), status.blocks_mended()));
   }
   for (const std::string& note : status.notes()) table.Add("Note", note);
   for (const std::string& problem : status.problems())
@@ -166,9 +167,8 @@ absl::StatusOr<Status> LoadStatus(const Options& options) {
     const auto client = ConnectToRead(options);
     return client.ok() ? client->GetStatus() : client.status();
   }
-  const absl::StatusOr<Map> map = LoadMap(options);
-  if (!map.ok()) return map.status();
-  return StatusOf(*map);
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
+  return StatusOf(map);
 }
 
 }  // namespace
@@ -177,16 +177,13 @@ Result RunStatus(const Options& options) {
   const Client::Deadline deadline = DeadlineOf(options);
   absl::Status waited;
   absl::StatusOr<Status> status;
-  do {  // The next epoch may begin between the two calls.
+  do {  // Repeat if a new epoch begins between the wait and the query.
     if (options.wait) waited = AwaitInstalled(Epoch{}, deadline);
     status = LoadStatus(options);
   } while (options.wait && waited.ok() && status.ok() && !status->installed());
   if (!status.ok()) return status.status();
-  if (options.json) {
-    PrintJson(ToJson(*status, options.file.empty()));
-  } else {
-    Print(*status, options.file.empty());
-  }
+  const bool live = options.file.empty();
+  options.json ? PrintJson(ToJson(*status, live)) : Print(*status, live);
   if (!waited.ok()) return waited;
   return status->problems().empty() ? Verdict::kFine : Verdict::kFinding;
 }

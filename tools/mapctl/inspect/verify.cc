@@ -1,4 +1,4 @@
-// mapctl verify and plan.
+// mapctl verify, which checks a map's routes, and mapctl plan, which computes and checks new ones.
 #include <algorithm>
 #include <optional>
 
@@ -15,48 +15,49 @@
 namespace mapperd::mapctl {
 namespace {
 
-struct Judgement {
+struct Assessment {
   Report report;
-  std::optional<Balance> balance;  // None if some routes are unknown: they would count as lost.
+  std::optional<Balance> balance;  // Empty if some routes are unknown, which would skew it.
   std::vector<std::string> findings;
   std::vector<std::string> remarks;
 };
 
-// The rows that come before any judgement.
+// Starts the output table with the rows about the fabric itself.
 TextTable TableFor(const Fabric& fabric) {
   TextTable table;
   table.Add("Fabric", Text(Count(fabric)));
   if (const std::size_t adaptive = AdaptiveSwitches(fabric).size()) {
     table.Add(Toned(Tone::kWarning, "Approximate"),
               Counted(adaptive, "switch", "switches") +
-                  " may route adaptively, and what follows is true of the tables alone");
+                  " may route adaptively, so these results describe only the tables");
   }
   return table;
 }
 
-Judgement Judge(const Map& map) {
+Assessment Assess(const Map& map) {
   const Progress progress(
       fmt::format("verifying the routes of {} adapters", Grouped(Count(map.fabric).adapters)));
-  Judgement judgement{.report = Verify(map.fabric, map.routing.routes, OnAllCores)};
-  if (judgement.report.hosts.unknown == 0) {
-    judgement.balance = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
+  Assessment assessment{.report = Verify(map.fabric, map.routing.routes, OnAllCores)};
+  if (assessment.report.hosts.unknown == 0) {
+    assessment.balance = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
   }
-  Report faults = judgement.report;
-  // Stock engines leave out routes between switches, which no job needs.
+  Report faults = assessment.report;
+  // OpenSM's own engines leave out routes between switches. No job needs those, so it is not a
+  // finding.
   if (map.mode != Mode::kRoute) {
-    judgement.remarks = Describe(map.fabric, Report{.others = std::exchange(faults.others, {})});
+    assessment.remarks = Describe(map.fabric, Report{.others = std::exchange(faults.others, {})});
   }
-  judgement.findings = Describe(map.fabric, faults);
-  return judgement;
+  assessment.findings = Describe(map.fabric, faults);
+  return assessment;
 }
 
-Json JudgementJson(const Fabric& fabric, const Judgement& judgement) {
+Json AssessmentJson(const Fabric& fabric, const Assessment& assessment) {
   const auto cycle = [&](const Cycle& it) {
     return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
   };
-  const Report& report = judgement.report;
-  const std::optional<Balance>& balance = judgement.balance;
-  return {{"ok", judgement.findings.empty()},
+  const Report& report = assessment.report;
+  const std::optional<Balance>& balance = assessment.balance;
+  return {{"ok", assessment.findings.empty()},
           {"approximate", !AdaptiveSwitches(fabric).empty()},
           {"host_pairs", ToJson(report.hosts)},
           {"other_pairs", ToJson(report.others)},
@@ -64,8 +65,8 @@ Json JudgementJson(const Fabric& fabric, const Judgement& judgement) {
           {"looping_destinations", report.looping_destinations},
           {"credit_loop", cycle(report.credit_loop)},
           {"host_credit_loop", cycle(report.host_credit_loop)},
-          {"findings", judgement.findings},
-          {"remarks", judgement.remarks},
+          {"findings", assessment.findings},
+          {"remarks", assessment.remarks},
           {"balance", balance ? ToJson(*balance) : Json()}};
 }
 
@@ -73,91 +74,85 @@ void AddLines(TextTable& table, const Toned& label, const std::vector<std::strin
   for (const std::string& line : lines) table.Add(line.starts_with(' ') ? "" : label, line);
 }
 
-void AddJudgement(TextTable& table, std::string_view label, const Judgement& judgement) {
-  table.Add(label, Toned(judgement.findings.empty() ? Tone::kGood : Tone::kPlain,
-                         Text(judgement.report.hosts) +
-                             (judgement.findings.empty() ? "; no forwarding or credit loop" : "")));
-  if (const auto& balance = judgement.balance) {
+void AddAssessment(TextTable& table, std::string_view label, const Assessment& assessment) {
+  table.Add(label,
+            Toned(assessment.findings.empty() ? Tone::kGood : Tone::kPlain,
+                  Text(assessment.report.hosts) +
+                      (assessment.findings.empty() ? "; no forwarding or credit loop" : "")));
+  if (const auto& balance = assessment.balance) {
     table.Add("Balance", Text(*balance) + " (1 is best)");
   }
-  AddLines(table, "Remark", judgement.remarks);
-  AddLines(table, {Tone::kBad, "FINDING"}, judgement.findings);
+  AddLines(table, "Remark", assessment.remarks);
+  AddLines(table, {Tone::kBad, "FINDING"}, assessment.findings);
 }
 
-Verdict VerdictOf(const Judgement& judgement) {
-  return judgement.findings.empty() ? Verdict::kFine : Verdict::kFinding;
+Verdict VerdictOf(const Assessment& assessment) {
+  return assessment.findings.empty() ? Verdict::kFine : Verdict::kFinding;
 }
 
 absl::Status WritePlan(const PlanOptions& options, const Map& plan, const Report& report) {
   if (options.lfts.empty() && options.save.empty()) return absl::OkStatus();
   if (!report.Safe()) return absl::InternalError("the plan does not verify, so it was not written");
   const Progress progress("writing the plan");
-  absl::Status status;
   if (!options.lfts.empty()) {
-    status = WriteResult(options, options.lfts, FormatTables(plan.fabric, plan.routing.routes));
+    RETURN_IF_ERROR(
+        WriteResult(options, options.lfts, FormatTables(plan.fabric, plan.routing.routes)));
   }
-  if (status.ok() && !options.save.empty()) status = SaveMap(options, options.save, plan);
-  return status;
+  return options.save.empty() ? absl::OkStatus() : SaveMap(options, options.save, plan);
 }
 
 }  // namespace
 
 Result RunVerify(const Options& options) {
-  const absl::StatusOr<RoutedMap> loaded = LoadRoutedMap(options);
-  if (!loaded.ok()) return loaded.status();
-  const Map& map = loaded->map;
-  const Judgement judgement = Judge(map);
+  ASSIGN_OR_RETURN(const RoutedMap loaded, LoadRoutedMap(options));
+  const Map& map = loaded.map;
+  const Assessment assessment = Assess(map);
   if (options.json) {
-    Json json = JudgementJson(map.fabric, judgement);
+    Json json = AssessmentJson(map.fabric, assessment);
     json["epoch"] = Raw(map.epoch);
-    json["tables"] = loaded->Origin();
+    json["tables"] = loaded.Origin();
     PrintJson(json);
   } else {
     TextTable table = TableFor(map.fabric);
-    AddJudgement(table, "Routes", judgement);
+    AddAssessment(table, "Routes", assessment);
     table.Print();
   }
-  return VerdictOf(judgement);
+  return VerdictOf(assessment);
 }
 
 Result RunPlan(const PlanOptions& options) {
   if (!options.lfts.empty() && options.lfts == options.save) {
-    return WrongCall("--lfts and --save need a file each");
+    return WrongCall("--lfts and --save must name different files");
   }
-  const Progress planning("planning");  // So that the seconds count on from step to step.
-  const absl::StatusOr<Map> given = LoadMap(options);
-  if (!given.ok()) return given.status();
-  if (!given->policy.drained_links.empty() || !given->policy.drained_nodes.empty()) {
-    Remark("the plan uses drained links too; `mapctl rebalance --dry-run` keeps off them");
+  const Progress planning("planning");  // Keeps one clock running through all the steps.
+  ASSIGN_OR_RETURN(const Map given, LoadMap(options));
+  if (!given.policy.drained_links.empty() || !given.policy.drained_nodes.empty()) {
+    Remark("the plan uses drained links too; `mapctl rebalance --dry-run` avoids them");
   }
-  const Map plan = RoutedAnew(*given);
-  const Judgement judgement = Judge(plan);
-  Json json = JudgementJson(plan.fabric, judgement);
+  const Map plan = RoutedAnew(given);
+  const Assessment assessment = Assess(plan);
+  Json json = AssessmentJson(plan.fabric, assessment);
   json.update(ToJson(Count(plan.fabric)));
   json.update({{"present", Json()}, {"routes", Json()}});
   TextTable table = TableFor(plan.fabric);
-  AddJudgement(table, "Planned", judgement);
-  if (HasTables(*given, options)) {
-    const Judgement present = Judge(*given);
-    json["present"] = JudgementJson(given->fabric, present);
+  AddAssessment(table, "Planned", assessment);
+  if (HasTables(given, options)) {
+    const Assessment present = Assess(given);
+    json["present"] = AssessmentJson(given.fabric, present);
     table.Add("");
-    AddJudgement(table, "Present", present);
+    AddAssessment(table, "Present", present);
     if (present.report.hosts.unknown == 0) {
       const Progress comparing("comparing the routes");
       const Disturbance change =
-          Compare(given->fabric, given->routing.routes, plan.fabric, plan.routing.routes);
+          Compare(given.fabric, given.routing.routes, plan.fabric, plan.routing.routes);
       json["routes"] = ToJson(change);
       table.Add("Change", fmt::format("the plan would move {}", Counted(change.moved, "route")));
     }
   }
-  absl::Status written = WritePlan(options, plan, judgement.report);
-  if (options.json) {
-    PrintJson(json);
-  } else {
-    table.Print();
-  }
+  absl::Status written = WritePlan(options, plan, assessment.report);
+  options.json ? PrintJson(json) : table.Print();
   if (!written.ok()) return written;
-  return VerdictOf(judgement);
+  return VerdictOf(assessment);
 }
 
 }  // namespace mapperd::mapctl

@@ -3,16 +3,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "common/base/files.h"
+#include "common/base/subprocess.h"
 #include "core/formats/host_list.h"
-#include "tools/mapctl/host_option.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/snapshot.h"
+#include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -21,23 +20,17 @@ struct PlacedHost {
   ListedHost listed;
   mapc_place place;
   std::string written;  // Its name in the output.
-  std::string problem;  // Empty if a job can use it as it is written.
+  std::string problem;  // Empty if a job can use the host under that name.
 };
 
-// Null if it is not set, or empty.
-const char* Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value && *value ? value : nullptr;
-}
-
 absl::StatusOr<std::vector<ListedHost>> ReadSlurms(const char* list) {
-  auto hosts = ParseHosts(list, Variable(list));
+  auto hosts = ParseHosts(list, GetVariable(list));
   if (!hosts.ok()) return hosts;
-  // Inside a step on some of the hosts, the first is of those alone.
+  // Inside a job step that has only some of the hosts, the first variable covers only those hosts.
   absl::Status status;
   for (const char* counts : {"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"}) {
-    if (!Variable(counts)) continue;
-    const absl::Status added = AddSlurmCounts(counts, Variable(counts), *hosts);
+    if (GetVariable(counts).empty()) continue;
+    const absl::Status added = AddSlurmCounts(counts, GetVariable(counts), *hosts);
     if (added.ok()) return hosts;
     status.Update(added);
   }
@@ -46,28 +39,24 @@ absl::StatusOr<std::vector<ListedHost>> ReadSlurms(const char* list) {
 
 absl::StatusOr<std::vector<ListedHost>> ReadHosts(const HostfileOptions& options) {
   if (options.hosts) return ReadHostOption("--hosts", *options.hosts);
-  const char* path = options.words.empty() ? Variable("PE_HOSTFILE") : options.words[0].c_str();
-  if (path) {
-    if (path == std::string_view("-")) path = "/dev/stdin";
-    const absl::StatusOr<std::string> text = ReadFile(path, kMaxHostListBytes);
-    return text.ok() ? ParseHostFile(path, *text) : text.status();
-  }
+  const std::string path = options.words.empty() ? GetVariable("PE_HOSTFILE") : options.words[0];
+  if (!path.empty()) return ReadHostFile(path);
   for (const char* list : {"SLURM_JOB_NODELIST", "SLURM_NODELIST"}) {
-    if (Variable(list)) return ReadSlurms(list);
+    if (!GetVariable(list).empty()) return ReadSlurms(list);
   }
   return WrongCall(
       "neither PE_HOSTFILE nor SLURM_JOB_NODELIST is set; name a file, or give --hosts");
 }
 
-// One for each host, however it was spelt, except that Grid Engine has a line for each queue.
-absl::StatusOr<std::vector<PlacedHost>> Place(const mapc_snapshot* map,
-                                              std::vector<ListedHost> listed, HostForm form) {
-  std::vector<const char*> names(listed.size());
-  std::ranges::transform(listed, names.begin(), [](const auto& host) { return host.name.c_str(); });
-  std::vector<mapc_place> places(listed.size());
-  const mapc_status status =
-      mapc_snapshot_places(map, names.data(), names.size(), places.data(), sizeof(mapc_place));
-  if (status != MAPC_OK) return absl::DataLossError(mapc_status_text(status));
+// Merges the entries of each host, however it was spelt, and sorts the hosts by their place in the
+// fabric. Grid Engine's format keeps one entry for each of a host's queues.
+absl::StatusOr<std::vector<PlacedHost>> Place(const Snapshot& map, std::vector<ListedHost> listed,
+                                              HostForm form) {
+  std::vector<std::string> names(listed.size());
+  std::ranges::transform(listed, names.begin(), &ListedHost::name);
+  const auto found = map.Places(names);
+  if (!found) return absl::DataLossError(mapc_status_text(found.status()));
+  const std::vector<mapc_place>& places = *found;
 
   std::vector<PlacedHost> hosts;
   absl::flat_hash_map<std::pair<std::uint32_t, std::string>, std::size_t> seen;
@@ -79,7 +68,7 @@ absl::StatusOr<std::vector<PlacedHost>> Place(const mapc_snapshot* map,
     const std::string& kept = is_new ? host.rest : hosts[entry->second].listed.rest;
     if (!host.rest.empty() && host.form != HostForm::kGridEngine &&
         (host.form != form || host.rest != kept)) {
-      Remark(fmt::format("left out '{}' of {}", host.rest, host.name));
+      Remark("left out '{}' of {}", host.rest, host.name);
     }
     if (is_new) {
       hosts.push_back({std::move(host), places[i]});
@@ -92,8 +81,9 @@ absl::StatusOr<std::vector<PlacedHost>> Place(const mapc_snapshot* map,
   return hosts;
 }
 
-// The user's name for it is the one that ssh and the scheduler know, but launchers compare names
-// by case, and know no "CLUSTER/".
+// Returns the name that the user typed, since ssh and the scheduler know the host by it. Launchers
+// compare names case-sensitively and do not know "CLUSTER/". So the letter case is corrected, and
+// the cluster is dropped.
 std::string Respelt(std::string typed, const std::string& known) {
   typed.erase(0, typed.rfind('/') + 1);
   if (absl::StartsWithIgnoreCase(known, typed)) return known.substr(0, typed.size());
@@ -103,22 +93,21 @@ std::string Respelt(std::string typed, const std::string& known) {
   return absl::AsciiStrToLower(typed);
 }
 
-// The first on an Active port, and IPv4 if it has one. Hydra would take a colon for a count.
-std::string FabricAddress(const mapc_snapshot* map, std::uint32_t host, HostForm form) {
+// Returns the host's first fabric address on an Active port, preferring IPv4. Hydra never gets
+// IPv6, since it would take the text after a colon for a slot count.
+std::string FabricAddress(const Snapshot& map, std::uint32_t host, HostForm form) {
   std::string found;
-  mapc_address address;
-  for (std::uint32_t i = 0;
-       mapc_snapshot_address(map, host, i, &address, sizeof(address)) == MAPC_OK; ++i) {
-    mapc_port port{.state = MAPC_PORT_ACTIVE};  // A declared interface has none.
-    mapc_snapshot_port(map, host, address.port, &port, sizeof(port));
-    if (address.network != MAPC_NETWORK_FABRIC || port.state != MAPC_PORT_ACTIVE) continue;
-    if (!address.is_ipv6) return address.text;
-    if (found.empty() && form != HostForm::kHydra) found = address.text;
+  for (std::uint32_t i = 0; const auto address = map.Address(host, i); ++i) {
+    const auto port = map.Port(host, address->port);  // A declared interface has no port.
+    if (address->network != MAPC_NETWORK_FABRIC || (port && port->state != MAPC_PORT_ACTIVE))
+      continue;
+    if (!address->is_ipv6) return address->text;
+    if (found.empty() && form != HostForm::kHydra) found = address->text;
   }
   return found;
 }
 
-// By the hosts file or the name server. Empty if it has none.
+// Looks up the address in the hosts file or DNS. Returns nothing if it has no name.
 std::string NameOfAddress(const std::string& address) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST};
   addrinfo* parsed = nullptr;
@@ -137,23 +126,23 @@ std::string_view StateOf(const mapc_place& place) {
   return place.state == MAPC_HOST_DRAINED ? "drained" : "inactive";
 }
 
-void NameAndJudge(const mapc_snapshot* map, const std::string& names, HostForm form,
-                  PlacedHost& host) {
+// Sets host.written as --names asks, and host.problem if a job cannot use the host.
+void NameAndCheck(const Snapshot& map, const std::string& names, HostForm form, PlacedHost& host) {
   host.written = host.listed.name;
   if (host.place.state != MAPC_HOST_UP) host.problem = fmt::format("is {}", StateOf(host.place));
-  mapc_host known;
-  if (mapc_snapshot_host(map, host.place.host, &known, sizeof(known)) != MAPC_OK) {
+  const auto known = map.Host(host.place.host);
+  if (!known) {
     host.problem = "is unknown to the map";
     return;
   }
-  host.written = Respelt(host.listed.name, known.name);
+  host.written = Respelt(host.listed.name, known->name);
   if (names == "given") return;
   const std::string address = FabricAddress(map, host.place.host, form);
   const std::string name = names == "fabric" ? NameOfAddress(address) : "";
   if (!address.empty()) host.written = name.empty() ? address : name;
   if (address.empty() && host.problem.empty()) {
-    host.problem = known.has_agent ? "has no usable address on the fabric"
-                                   : "has no mapperd, so its addresses are unknown";
+    host.problem = known->has_agent ? "has no usable address on the fabric"
+                                    : "has no mapperd, so its addresses are unknown";
   } else if (names == "fabric" && name.empty() && host.problem.empty()) {
     host.problem = fmt::format("has no name for its address {}", address);
   }
@@ -178,35 +167,28 @@ Result RunHostfile(const HostfileOptions& options) {
   const HostForm form = options.format == "hydra"        ? HostForm::kHydra
                         : options.format == "gridengine" ? HostForm::kGridEngine
                                                          : HostForm::kOpenMpi;
-  auto listed = ReadHosts(options);
-  if (!listed.ok()) return listed.status();
-  const absl::StatusOr<Snapshot> map = LoadSnapshot(options);
-  if (!map.ok()) return map.status();
-  if (absl::Status own = RequireCluster(*listed, ClusterOf(*map)); !own.ok()) return own;
-  auto hosts = Place(map->get(), *std::move(listed), form);
-  if (!hosts.ok()) return hosts.status();
+  ASSIGN_OR_RETURN(auto listed, ReadHosts(options));
+  ASSIGN_OR_RETURN(const Snapshot map, LoadSnapshot(options));
+  RETURN_IF_ERROR(RequireCluster(listed, ClusterOf(map)));
+  ASSIGN_OR_RETURN(auto hosts, Place(map, std::move(listed), form));
 
   std::string text;
   Verdict verdict = Verdict::kFine;
-  Suggester suggester(*map);
-  for (PlacedHost& host : *hosts) {
-    NameAndJudge(map->get(), options.names, form, host);
+  Suggester suggester(map);
+  for (PlacedHost& host : hosts) {
+    NameAndCheck(map, options.names, form, host);
     ListedHost line = host.listed;
     line.name = host.written;
     text += FormatHost(line, form);
     if (host.problem.empty()) continue;
-    Remark(fmt::format("{} {}{}", host.listed.name, host.problem,
-                       host.place.host == MAPC_NONE ? suggester.For(host.listed.name) : ""));
+    Remark("{} {}{}", host.listed.name, host.problem,
+           host.place.host == MAPC_NONE ? suggester.For(host.listed.name) : "");
     verdict = Verdict::kFinding;
   }
   if (form == HostForm::kGridEngine && options.names != "given") {
-    Remark("Grid Engine starts tasks only by its own names: do not make this the PE_HOSTFILE");
+    Remark("Grid Engine knows hosts only by its own names, so do not use this as PE_HOSTFILE");
   }
-  if (options.json) {
-    PrintJson({{"hosts", ArrayOf(*hosts, ToJson)}});
-  } else {
-    PrintRaw(text);
-  }
+  options.json ? PrintJson({{"hosts", ArrayOf(hosts, ToJson)}}) : PrintRaw(text);
   return verdict;
 }
 

@@ -1,3 +1,4 @@
+// mapctl exec and mapctl env.
 #include "tools/mapctl/jobs/launch.h"
 
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "common/base/job_variables.h"
 #include "mapclient_settings.h"
 #include "tools/mapctl/commands.h"
+#include "tools/mapctl/jobs/launchers.h"
 #include "tools/mapctl/jobs/rank.h"
 #include "tools/mapctl/output.h"
 
@@ -20,39 +22,30 @@ namespace mapperd::mapctl {
 namespace {
 
 namespace fs = std::filesystem;
-using mapclient::Pointers;
 using mapclient::Words;
 
 constexpr char kHookName[] = "mapperd-rank";
 
-bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
-
-// The file behind a command's name and all its links, or empty.
+// Finds a command in PATH, and resolves its symbolic links. Returns an empty path if there is none.
 fs::path ProgramOf(const std::string& word) {
   std::error_code absent;
   if (absl::StrContains(word, '/')) return fs::canonical(word, absent);
-  const char* path = std::getenv("PATH");
-  for (const std::string& folder : Words(absl::StrSplit(path ? path : "", ':'))) {
+  for (const std::string& folder : Words(absl::StrSplit(GetVariable("PATH"), ':'))) {
     const fs::path file = fs::path(folder) / word;
     if (access(file.c_str(), X_OK) == 0) return fs::canonical(file, absent);
   }
   return {};
 }
 
-// Every MPI calls its launcher mpirun and mpiexec, so only the file can tell whose it is.
+// Every MPI calls its launcher mpirun and mpiexec, so only the real file tells which MPI it is.
 Launcher LauncherOf(const std::string& word) {
   const std::string name = fs::path(word).stem();
-  if (!IsOneOf(name, {"mpirun", "mpiexec", "orterun", "oshrun", "prterun", "srun"})) {
-    return Launcher::kNone;
-  }
+  if (!IsOneOf(name, "mpirun mpiexec orterun oshrun prterun srun")) return Launcher::kNone;
   const fs::path program = ProgramOf(word);
   if (program.empty()) return Launcher::kNone;
   if (program.filename() == "srun") return Launcher::kSrun;
   if (program.extension() == ".hydra") return Launcher::kHydra;
-  if (IsOneOf(program.filename().native(), {"orterun", "prte", "prterun"}))
-    return Launcher::kOpenMpi;
+  if (IsOneOf(program.filename().native(), "orterun prte prterun")) return Launcher::kOpenMpi;
   const auto has_beside = [&](const char* other) {
     return access((program.parent_path() / other).c_str(), X_OK) == 0;
   };
@@ -60,99 +53,16 @@ Launcher LauncherOf(const std::string& word) {
   return has_beside("ompi_info") ? Launcher::kOpenMpi : Launcher::kHydra;
 }
 
-// Its index, or the number of words. Another program's arguments may name one and mean anything.
+// Returns the launcher's index in `argv`, or argv.size(). It looks past the first word only for
+// wrappers such as `nice`, since another program's arguments could name a launcher for any reason.
 std::size_t FindLauncher(const Words& argv) {
-  const bool runs_its_arguments = IsOneOf(fs::path(argv[0]).filename().native(),
-                                          {"env", "nice", "nohup", "numactl", "salloc", "setsid",
-                                           "stdbuf", "taskset", "time", "timeout"});
+  const bool runs_its_arguments =
+      IsOneOf(fs::path(argv[0]).filename().native(),
+              "env nice nohup numactl salloc setsid stdbuf taskset time timeout");
   for (std::size_t at = 0; at < (runs_its_arguments ? argv.size() : 1); ++at) {
     if (LauncherOf(argv[at]) != Launcher::kNone) return at;
   }
   return argv.size();
-}
-
-// How many words after one of Hydra's options belong to it.
-std::optional<std::size_t> HydraArity(std::string_view option, std::string_view next) {
-  option.remove_prefix(option.starts_with("--") ? 2 : 1);
-  const bool has_value = absl::StrContains(std::string(option), '=');
-  const std::string_view name = option.substr(0, option.find('='));
-  if (name == "genv" || name == "env") {
-    const std::string_view first = has_value ? option.substr(name.size() + 1) : next;
-    return (has_value ? 0 : 1) + (absl::StrContains(std::string(first), '=') ? 0 : 1);
-  }
-  if (name == "configfile") return std::nullopt;
-  if (has_value || IsOneOf(name, {"debug",
-                                  "disable-auto-cleanup",
-                                  "disable-hostname-propagation",
-                                  "disable-x",
-                                  "enable-auto-cleanup",
-                                  "enable-hostname-propagation",
-                                  "enable-x",
-                                  "envall",
-                                  "envnone",
-                                  "genvall",
-                                  "genvnone",
-                                  "h",
-                                  "help",
-                                  "hybrid-hosts",
-                                  "info",
-                                  "l",
-                                  "pmi-port",
-                                  "prepend-rank",
-                                  "print-all-exitcodes",
-                                  "profile",
-                                  "report-bindings",
-                                  "skip-launch-node",
-                                  "v",
-                                  "verbose",
-                                  "version"})) {
-    return 0;
-  }
-  if (IsOneOf(name, {"bind-to",
-                     "binding",
-                     "bootstrap",
-                     "bootstrap-exec",
-                     "demux",
-                     "envlist",
-                     "errfile",
-                     "errfile-pattern",
-                     "f",
-                     "g",
-                     "genvlist",
-                     "gpu-subdevs-per-proc",
-                     "gpus-per-proc",
-                     "host",
-                     "hostfile",
-                     "hostlist",
-                     "hosts",
-                     "iface",
-                     "launcher",
-                     "launcher-exec",
-                     "localhost",
-                     "machine",
-                     "machinefile",
-                     "machinelist",
-                     "machines",
-                     "map-by",
-                     "membind",
-                     "memory-alloc-kinds",
-                     "n",
-                     "nameserver",
-                     "np",
-                     "order-nodes",
-                     "outfile",
-                     "outfile-pattern",
-                     "output-from",
-                     "ppn",
-                     "prepend-pattern",
-                     "rankmap",
-                     "rmk",
-                     "topolib",
-                     "usize",
-                     "wdir"})) {
-    return 1;
-  }
-  return std::nullopt;
 }
 
 // Hydra has no way to wrap its ranks, so the hook goes before the program of each part.
@@ -175,7 +85,8 @@ absl::Status HookHydra(Words& argv, std::size_t at, const std::string& hook) {
   return absl::OkStatus();
 }
 
-// An agent of the user's own, such as valgrind, runs behind the hook.
+// Makes the hook Open MPI's fork agent. A fork agent of the user's own, such as valgrind, runs
+// after it.
 absl::Status HookOpenMpi(Launch& launch) {
   const std::string& hook = launch.hook;
   if (absl::StrContains(hook, ' ')) {
@@ -190,14 +101,14 @@ absl::Status HookOpenMpi(Launch& launch) {
   Words& argv = launch.argv;
   for (std::size_t i = 2; launch.launcher == Launcher::kOpenMpi && i < argv.size(); ++i) {
     if (argv[i - 2].starts_with('-') && argv[i - 2].ends_with("mca") &&
-        IsOneOf(argv[i - 1], {"orte_fork_agent", "odls_base_exec_agent"})) {
+        IsOneOf(argv[i - 1], "orte_fork_agent odls_base_exec_agent")) {
       chain(argv[i]);
     }
   }
   return absl::OkStatus();
 }
 
-// srun has one task prolog, so the hook runs the user's in its turn.
+// srun has one task prolog, so the hook replaces the user's prolog and then runs it.
 void HookSrun(Launch& launch) {
   const std::string& hook = launch.hook;
   const auto replace = [&](const std::string& users) {
@@ -244,20 +155,17 @@ absl::StatusOr<Launch> PlanLaunch(Words command) {
   if (access(hook.c_str(), X_OK) != 0) return FileError("run", hook);
   ASSIGN_OR_RETURN(const JobSettings opened, OpenJobSettings());
   const mapc_settings* settings = opened.get();
-  Launch launch{.argv = std::move(command), .hook = hook};
+  Launch launch{{std::move(command), OwnEnvironment()}};
+  launch.hook = hook;
   auto& environment = launch.environment;
-  for (char** entry = environ; *entry; ++entry) {
-    const char* equals = std::strchr(*entry, '=');
-    if (equals) environment.emplace(std::string(*entry, equals - *entry), equals + 1);
-  }
   const std::size_t at = FindLauncher(launch.argv);
   if (at < launch.argv.size()) launch.launcher = LauncherOf(launch.argv[at]);
 
-  // A launcher gets none of this host's devices: it may be a login node, and an equal value that
-  // the user gives on the command line would pass for ours.
+  // A launcher does not get this host's devices. This host may be a login node. Also, if the user
+  // gave the same value on the launcher's command line, a rank would mistake it for ours.
   const bool runs_here = launch.launcher == Launcher::kNone;
   if (runs_here && mapc_settings_transport(settings) == MAPC_TRANSPORT_NONE) {
-    Remark(fmt::format("no device is chosen on this host: {}", mapc_settings_text(settings)));
+    Remark("no device is chosen on this host: {}", mapc_settings_text(settings));
   }
   for (std::uint32_t i = 0; const char* name = mapc_settings_name(settings, i); ++i) {
     if (!runs_here && name != std::string_view(MAPC_NETWORKS_VARIABLE)) continue;
@@ -282,11 +190,7 @@ absl::StatusOr<Launch> PlanLaunch(Words command) {
 
 Result RunExec(const Options& options) {
   ASSIGN_OR_RETURN(Launch launch, PlanLaunch(options.words));
-  Words entries = mapclient::EntriesOf(launch.environment);
-  execvpe(launch.argv[0].c_str(), Pointers(launch.argv).data(), Pointers(entries).data());
-  const int cause = errno;
-  Remark(fmt::format("cannot run {}: {}", launch.argv[0], std::strerror(cause)));
-  std::_Exit(cause == ENOENT ? 127 : 126);
+  ExecOrExit(std::move(launch), "mapctl");
 }
 
 Result RunEnv(const Options& options) {
@@ -316,10 +220,10 @@ Result RunEnv(const Options& options) {
                {"kept", kept}});
   } else {
     PrintRaw(script);
-    if (!kept.empty()) Remark("left to your own settings: " + absl::StrJoin(kept, ", "));
+    if (!kept.empty()) Remark("keeping your own settings of " + absl::StrJoin(kept, ", "));
   }
   if (has_device) return Verdict::kFine;
-  Remark(fmt::format("no device is chosen: {}", mapc_settings_text(settings)));
+  Remark("no device is chosen: {}", mapc_settings_text(settings));
   return Verdict::kFinding;
 }
 

@@ -1,21 +1,19 @@
-// Turns a user's command into one whose ranks each get their own host's settings.
+// Rewrites a user's command so that each of its ranks gets the settings of its own host.
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/subprocess.h"
 
 namespace mapperd::mapctl {
 
 enum class Launcher { kNone, kOpenMpi, kHydra, kSrun };
 
-struct Launch {
-  std::vector<std::string> argv;
-  std::map<std::string, std::string> environment;  // The whole of it.
-  Launcher launcher = Launcher::kNone;             // kNone for a script or a plain program.
-  std::string hook;                                // The path of mapperd-rank.
+struct Launch : Invocation {
+  Launcher launcher = Launcher::kNone;  // kNone for a script or a plain program.
+  std::string hook;                     // The path of mapperd-rank.
 };
 
 // Returns what to run in place of `command`, given this process's environment. Open MPI and Hydra

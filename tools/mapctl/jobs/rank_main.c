@@ -1,8 +1,8 @@
-/* mapperd-rank: gives one rank of a job its own host's settings. It is apart from mapctl because
- * every rank runs it, and mapctl loads gRPC.
+/* mapperd-rank: gives one rank of a job its own host's settings. It is separate from mapctl
+ * because every rank runs it, and mapctl loads gRPC.
  *
- *   mapperd-rank PROGRAM ARGUMENT...   applies them, and becomes the program
- *   mapperd-rank                       prints them as Slurm's task prolog must */
+ *   mapperd-rank PROGRAM ARGUMENT...   applies the settings, and executes the program
+ *   mapperd-rank                       prints the settings, as a Slurm task prolog */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,7 +57,7 @@ static void ExecuteFrom(const char* folders, char** argv) {
 }
 
 static int Execute(char** argv) {
-  /* Open MPI also looks in the folders of its --path, and in the working one. */
+  /* Open MPI also looks in the folders of its --path, and in the working directory. */
   const int searches_more = getenv("OMPI_COMM_WORLD_RANK") && !strchr(argv[0], '/');
   const char* first = getenv("OMPI_exec_path");
   if (searches_more && first) ExecuteFrom(first, argv);
@@ -76,7 +76,7 @@ int main(int argc, char** argv) {
   }
   Apply(argc <= 1);
   if (argc > 1) return Execute(argv + 1);
-  /* The user's own prolog speaks last, so what it exports stands. */
+  /* The user's own prolog runs last, so its exports override ours. */
   char* next[] = {getenv(RANK_NEXT_PROLOG_VARIABLE), NULL};
   if (fflush(stdout) != 0) return 1;
   return next[0] ? Execute(next) : 0;

@@ -1,40 +1,38 @@
-// Runs a command under this process, so that the command and its caller can hardly tell.
+// Runs a command as a child, in a way that the command and mapctl's caller can hardly notice.
 #pragma once
 
 #include <sys/types.h>
 
-#include <map>
-#include <string>
-#include <vector>
-
 #include "common/base/files.h"
+#include "common/base/subprocess.h"
 
 namespace mapperd::prove {
 
-// The command has this process's descriptors, process group and terminal, and is killed if this
-// process is. A signal that is sent to this process alone is passed on; one that is sent to the
-// whole group, as by a terminal or a launcher, reaches the command once. Make only one, before any
-// thread: from then on this process is deaf to those signals.
+// The command shares this process's descriptors, process group and terminal, and is killed if this
+// process dies. A signal that is sent only to this process is forwarded. A signal that is sent to
+// the whole group, as by a terminal or a launcher, reaches the command exactly once.
+//
+// Create only one Child, before any thread. It blocks the forwarded signals in this process for
+// good.
 class Child {
  public:
-  // `environment` is all of it. `errors` replaces standard error, unless it is -1. A command
-  // that cannot be run ends with status 126 or 127, as in a shell.
-  Child(const std::vector<std::string>& argv, const std::map<std::string, std::string>& environment,
-        int errors = -1);
+  // `errors` replaces the command's standard error, unless it is -1. A command that cannot be run
+  // ends with status 126 or 127, as in a shell.
+  explicit Child(Invocation command, int errors = -1);
 
   pid_t pid() const { return pid_; }
   int fd() const { return signals_.get(); }  // When it can be read, call HasEnded.
   bool HasEnded();
 
-  // Once it has ended.
+  // Call these only after HasEnded() has returned true.
   bool Failed() const { return status_ != 0; }
-  [[noreturn]] void EndLikewise() const;  // With the same status, or by the same signal.
+  [[noreturn]] void ExitLikeChild() const;  // Ends this process with the same status or signal.
 
  private:
   Descriptor signals_;
-  Descriptor to_sentry_;
+  Descriptor to_helper_;
   pid_t pid_ = -1;
-  pid_t sentry_ = -1;
+  pid_t helper_ = -1;
   int status_ = 0;
 };
 

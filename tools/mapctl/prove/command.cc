@@ -5,9 +5,9 @@
 #include "fmt/format.h"
 #include "tools/mapctl/commands.h"
 #include "tools/mapctl/output.h"
+#include "tools/mapctl/prove/job_monitor.h"
 #include "tools/mapctl/prove/schedulers.h"
 #include "tools/mapctl/prove/show.h"
-#include "tools/mapctl/prove/witness.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -17,13 +17,14 @@ using prove::Job;
 using prove::Pid;
 using prove::Target;
 
-// A process is a job with no hosts. Where the user has not said which is meant, what cannot be
-// theirs, or cannot be asked here, does not count.
+// Looks up one target. A process is returned as a job with no hosts. `is_guess` means that the user
+// typed a bare number. Then other users' processes, and schedulers that this host lacks, are
+// NotFound.
 absl::StatusOr<Job> Find(const Target& target, bool is_guess, const ProveOptions& options) {
   if (target.kind == Target::Kind::kProcess) {
     const auto facts = prove::FactsOf(Pid{target.id});
     if (facts && (!is_guess || geteuid() == 0 || facts->user == geteuid())) return Job{target};
-    return absl::NotFoundError(fmt::format("{} is no running process", ToString(target)));
+    return absl::NotFoundError(fmt::format("{} is not a running process", ToString(target)));
   }
   if (is_guess && !prove::HasScheduler(target.kind)) return absl::NotFoundError("no scheduler");
   return prove::FindJob(target, options.timeout);
@@ -33,7 +34,8 @@ absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options)
   const std::vector<Target> meanings = prove::Meanings(word);
   if (meanings.empty()) {
     return WrongCall(fmt::format(
-        "'{}' is no process or job; write a number, pid:N, slurm:N[_TASK] or sge:N[.TASK]", word));
+        "'{}' is not a process or a job; write a number, pid:N, slurm:N[_TASK] or sge:N[.TASK]",
+        word));
   }
   const bool is_guess = meanings.size() > 1;
   std::vector<Job> found;
@@ -55,7 +57,7 @@ absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options)
 
 Evidence WatchProcess(Pid pid, std::chrono::milliseconds time) {
   Evidence evidence{.host = prove::HostName()};
-  if (!prove::HoldingsOf(pid)) {
+  if (!prove::OpenFilesOf(pid)) {
     evidence.gaps.insert("the process is not yours to inspect");
   } else if (prove::IsInOtherNamespace(pid, "net")) {
     evidence.gaps.insert("the process is in another network namespace; run mapctl there");
@@ -77,19 +79,13 @@ Result RunProve(const ProveOptions& options) {
   } else if (job->target.kind == Target::Kind::kProcess) {
     evidence = {WatchProcess(Pid{job->target.id}, options.watch)};
   } else {
-    evidence =
-        prove::VisitHosts(*job, {options.watch, options.timeout,
-                                 absl::StrSplit(options.remote_shell, ' ', absl::SkipEmpty())});
+    evidence = prove::CollectEvidence(
+        *job, {options.watch, options.timeout,
+               absl::StrSplit(options.remote_shell, ' ', absl::SkipEmpty())});
   }
-  const prove::Proof proof = prove::Judge(evidence);
+  const prove::Proof proof = prove::BuildProof(evidence);
   PrintRaw(ToText(proof, options.json));
   return VerdictOf(proof);
-}
-
-Result RunProveHost(const std::vector<std::string>& words) {
-  const absl::Status status = prove::TestifyForHost(words);
-  if (!status.ok()) return WrongCall(std::string(status.message()));
-  return Verdict::kFine;
 }
 
 }  // namespace mapperd::mapctl

@@ -9,20 +9,21 @@ namespace {
 
 constexpr std::string_view kVersion = "evidence-1";
 
-// The one list of the fields, in their order, for a Writer or a Reader.
+// Passes the fields of `value` to a Writer or a Reader. Hosts may run different releases, so any
+// change to these lists needs a new kVersion.
 template <typename Archive, typename T>
 void Fields(Archive& archive, T& value) {
   using Plain = std::remove_const_t<T>;
   if constexpr (std::is_same_v<Plain, Bytes>) {
     for (auto& count : value.counts) archive(count);
-  } else if constexpr (std::is_same_v<Plain, Span>) {
+  } else if constexpr (std::is_same_v<Plain, CounterSpan>) {
     archive(value.first, value.last);
   } else if constexpr (std::is_same_v<Plain, PortUse>) {
     archive(value.is_soft, value.sent, value.ip_bytes, value.ip_packets, value.ours, value.others);
   } else if constexpr (std::is_same_v<Plain, InterfaceUse>) {
     archive(value.network, value.sent);
   } else if constexpr (std::is_same_v<Plain, Evidence>) {
-    archive(value.host, value.rank, value.ranks, value.came_late, value.own, value.own_before,
+    archive(value.host, value.rank, value.ranks, value.began_late, value.own, value.own_before,
             value.shared, value.shared_before, value.ports, value.interfaces, value.notes,
             value.gaps);
   } else {

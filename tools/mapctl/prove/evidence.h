@@ -1,4 +1,4 @@
-// What one witness saw of a job on one host, and its form on the way home. Pure.
+// What one JobMonitor saw of a job on one host, and the text in which it is sent back. Pure.
 #pragma once
 
 #include <array>
@@ -14,7 +14,8 @@ namespace mapperd::prove {
 
 enum class Pid : int {};
 
-// kIpoib includes the interfaces that the map declares to be on the fabric. kEthernet is the rest.
+// kIpoib includes the interfaces that the map declares to be on the fabric. Every other interface
+// is kEthernet.
 enum class Network { kRdma, kIpoib, kEthernet };
 inline constexpr std::array kNetworks = {Network::kRdma, Network::kIpoib, Network::kEthernet};
 
@@ -30,9 +31,9 @@ struct Bytes {
 };
 
 // A lifetime counter, read when the watch began and when it ended.
-struct Span {
+struct CounterSpan {
   std::uint64_t Growth() const { return last > first ? last - first : 0; }
-  friend bool operator==(const Span&, const Span&) = default;
+  friend bool operator==(const CounterSpan&, const CounterSpan&) = default;
 
   std::uint64_t first = 0;
   std::uint64_t last = 0;
@@ -41,31 +42,35 @@ struct Span {
 // An RDMA port on which the job had a queue pair.
 struct PortUse {
   bool is_soft = false;  // Soft-RoCE, which counts only packets.
-  Span sent;             // Bytes, or packets if it is soft.
-  Span ip_bytes;  // Of the IPoIB interfaces above the port, or the interface under a soft one.
-  Span ip_packets;
-  std::set<Pid> ours;    // The owners of queue pairs that this witness knows as the job's.
-  std::set<Pid> others;  // They may be other ranks. Zero is the kernel, or an unseen process.
+  CounterSpan sent;      // Bytes, or packets for Soft-RoCE.
+  // What the IPoIB interfaces above the port sent, or the interface under a Soft-RoCE port.
+  CounterSpan ip_bytes;
+  CounterSpan ip_packets;
+  // The owners of queue pairs on the port: those that this monitor knows to be the job's, and the
+  // rest, which may still be other ranks. Pid 0 is the kernel, or a process that cannot be seen.
+  std::set<Pid> ours;
+  std::set<Pid> others;
   friend bool operator==(const PortUse&, const PortUse&) = default;
 };
 
 struct InterfaceUse {
   Network network = Network::kEthernet;
-  Span sent;
+  CounterSpan sent;
   friend bool operator==(const InterfaceUse&, const InterfaceUse&) = default;
 };
 
 struct Evidence {
   std::string host;
   std::uint32_t rank = 0;
-  std::uint32_t ranks = 0;  // In its launch. Zero if this is no rank's witness.
-  bool came_late = false;   // The job was running when the watch began.
+  std::uint32_t ranks = 0;  // The size of the rank's launch, or 0 if this is not from a rank.
+  bool began_late = false;  // The job was running when the watch began.
 
-  // TCP payload: while watched, and before that. Shared sockets are also held outside the job.
+  // TCP payload, sent during the watch and before it. A shared socket is also held by a process
+  // outside the job.
   Bytes own, own_before;
   Bytes shared, shared_before;
   std::map<std::string, PortUse> ports;            // By "mlx5_0:1".
-  std::map<std::string, InterfaceUse> interfaces;  // Only if the sockets are not the whole story.
+  std::map<std::string, InterfaceUse> interfaces;  // Only if sockets may have been missed.
 
   std::set<std::string> notes;
   std::set<std::string> gaps;  // Why some or all of what was sent here is unknown.
@@ -73,7 +78,7 @@ struct Evidence {
 };
 
 std::string Encode(const Evidence& evidence);
-// An error for text that is cut, damaged or of another version.
+// Fails for text that is truncated, damaged or of another version.
 absl::StatusOr<Evidence> Decode(std::string_view text);
 
 }  // namespace mapperd::prove

@@ -14,22 +14,22 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "common/base/random.h"
+#include "core/util/status_macros.h"
 #include "fmt/format.h"
 #include "tools/mapctl/jobs/launch.h"
+#include "tools/mapctl/jobs/launchers.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/prove/child.h"
 #include "tools/mapctl/prove/frames.h"
-#include "tools/mapctl/prove/launchers.h"
+#include "tools/mapctl/prove/job_monitor.h"
 #include "tools/mapctl/prove/notice.h"
 #include "tools/mapctl/prove/show.h"
-#include "tools/mapctl/prove/witness.h"
 
 namespace mapperd::prove {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-using Environment = std::map<std::string, std::string>;
 using Words = std::vector<std::string>;
 using mapctl::Launcher;
 
@@ -48,7 +48,7 @@ int Unread(int pipe) {
   return bytes;
 }
 
-void Preload(Environment& environment, const std::string& witness) {
+void Preload(Environment& environment, const std::string& monitor) {
   const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
   for (const char* folder : {MAPCTL_LIB_FROM_BIN, "../lib"}) {  // Installed, or as built.
     const std::string library = (bin / folder / MAPCTL_PRELOAD).lexically_normal();
@@ -59,17 +59,17 @@ void Preload(Environment& environment, const std::string& witness) {
     std::string& list = environment["LD_PRELOAD"];
     if (!absl::StrContains(list, library)) {
       list += (list.empty() ? "" : ":") + library;
-      // Or else a program that is built with ASan refuses to start.
+      // Without this, a program that is built with ASan refuses to start.
       environment["ASAN_OPTIONS"].insert(0, "verify_asan_link_order=0:");
     }
     break;
   }
-  environment[MAPCTL_WITNESS] = witness;
+  environment[MAPCTL_WITNESS] = monitor;
 }
 
-void WatchToTheEnd(Witness& witness, Child& child) {
+void WatchToTheEnd(JobMonitor& monitor, Child& child) {
   while (!child.HasEnded()) {
-    witness.Watch({Pid{child.pid()}}, Witness::Clock::time_point::max(), child.fd());
+    monitor.Watch({Pid{child.pid()}}, Clock::time_point::max(), child.fd());
   }
 }
 
@@ -87,64 +87,63 @@ void SetRank(Evidence& evidence, const Environment& environment) {
   evidence.gaps.insert("the launcher does not say how many ranks there are");
 }
 
-// A launcher passes on what it finds in a rank's pipe in one piece, up to a size. So a frame that
-// enters an empty pipe is not cut, and no other rank's output lands inside it.
-void SendHome(const std::string& token, const Evidence& evidence) {
-  const auto deadline = Witness::Clock::now() + 2s;
+// Writes the report to standard error. A launcher forwards what it finds in a rank's pipe in one
+// piece, up to some size. So each frame waits for the pipe to be empty. Then the frame is not
+// split, and no other rank's output lands inside it.
+void SendReport(const std::string& token, const Evidence& evidence) {
+  const auto deadline = Clock::now() + 2s;
   for (const std::string& frame : Frames(token, RandomHex(32), Encode(evidence))) {
-    while (Unread(STDERR_FILENO) > 0 && Witness::Clock::now() < deadline) {
+    while (Unread(STDERR_FILENO) > 0 && Clock::now() < deadline) {
       std::this_thread::sleep_for(1ms);
     }
     WriteErrors(frame);
   }
 }
 
-// Passes the job's errors on, less the reports, until `stop` can be read.
-void Sift(int errors, int stop, Sieve& sieve) {
+// Copies the job's standard error to ours, without the reports, until `stop` becomes readable.
+void ForwardErrors(int errors, int stop, FrameExtractor& extractor) {
   std::vector<char> buffer(1 << 16);
   const auto pass = [&] {
     const ssize_t size = read(errors, buffer.data(), buffer.size());
-    if (size > 0) WriteErrors(sieve.Feed({buffer.data(), static_cast<std::size_t>(size)}));
+    if (size > 0) WriteErrors(extractor.Feed({buffer.data(), static_cast<std::size_t>(size)}));
     return size;
   };
   std::array<pollfd, 2> polled = {
       {{.fd = errors, .events = POLLIN}, {.fd = stop, .events = POLLIN}}};
   for (int pause_ms = -1; polled[1].revents == 0;) {
     const bool is_quiet = poll(polled.data(), polled.size(), pause_ms) == 0;
-    if (is_quiet) WriteErrors(sieve.Pause());
+    if (is_quiet) WriteErrors(extractor.Pause());
     if (polled[0].revents != 0 && pass() == 0) break;
     pause_ms = is_quiet ? -1 : 200;
   }
-  // No more than is there now: a process that the job left behind may write for ever.
+  // Read only what is in the pipe now, since a process that the job left behind may write for ever.
   for (ssize_t left = Unread(errors); left > 0;) left -= std::max<ssize_t>(pass(), 1);
-  WriteErrors(sieve.End());
+  WriteErrors(extractor.End());
 }
 
-// The places in the command line before which a rank's witness goes.
+// Returns the indexes in argv before which `mapctl prove-rank` must be inserted.
 absl::StatusOr<std::vector<std::size_t>> RankCommands(const mapctl::Launch& launch) {
   const Words& argv = launch.argv;
   std::vector<std::size_t> places;
   for (std::size_t i = 0; i < argv.size(); ++i) {
     if (launch.launcher == Launcher::kSrun && fs::path(argv[i]).stem() == "srun")
-      return SrunPrograms(argv, i);
+      return mapctl::SrunPrograms(argv, i);
     if (launch.launcher == Launcher::kHydra && argv[i] == launch.hook) places.push_back(i);
   }
-  if (launch.launcher == Launcher::kNone) return places;
-  if (absl::Status status = CheckMpirunOptions(argv); !status.ok()) return status;
+  if (launch.launcher != Launcher::kNone) RETURN_IF_ERROR(mapctl::CheckMpirunOptions(argv));
   return places;
 }
 
-absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& token) {
-  const auto places = RankCommands(launch);
-  if (!places.ok()) return mapctl::WrongCall(std::string(places.status().message()));
-  const Words witness = {fs::read_symlink("/proc/self/exe"), "prove-rank", token};
-  for (auto at = places->rbegin(); at != places->rend(); ++at) {
-    launch.argv.insert(launch.argv.begin() + *at, witness.begin(), witness.end());
+absl::Status AddMonitors(mapctl::Launch& launch, const std::string& token) {
+  ASSIGN_OR_RETURN(const auto places, mapctl::OrUsageError(RankCommands(launch)));
+  const Words monitor = {fs::read_symlink("/proc/self/exe"), "prove-rank", token};
+  for (auto at = places.rbegin(); at != places.rend(); ++at) {
+    launch.argv.insert(launch.argv.begin() + *at, monitor.begin(), monitor.end());
   }
-  // Open MPI has the hook at the start of a setting.
+  // For Open MPI the hook is at the start of the fork agent, in a variable or an --mca option.
   const auto lead = [&](std::string& agent) {
     if (agent.starts_with(launch.hook))
-      agent = fmt::format("{} {}", fmt::join(witness, " "), agent);
+      agent = fmt::format("{} {}", fmt::join(monitor, " "), agent);
   };
   for (auto& [name, value] : launch.environment) {
     if (name.ends_with("_agent")) lead(value);
@@ -155,67 +154,61 @@ absl::Status AddWitnesses(mapctl::Launch& launch, const std::string& token) {
   return absl::OkStatus();
 }
 
-// Inside a script, only Open MPI can be told to give its ranks witnesses. Each of its launches must
-// have been heard from: the script may have led the errors of one elsewhere.
+// Adds a gap if a script has launched ranks that sent no reports. Inside a script, only Open MPI
+// can be made to monitor its ranks. Even then every launch must have reported, since the script may
+// have redirected the standard error of one.
 void NoteUnwatchedRanks(const std::multiset<std::string>& programs,
                         const std::vector<Evidence>& ranks, Evidence& script) {
   const std::size_t launches = std::ranges::count(ranks, 0U, &Evidence::rank);
   for (const std::string& program : programs) {
     const std::string name = fs::path(program).stem();
-    const bool may_be_open_mpi = name == "mpirun" || name == "mpiexec" || name == "orterun" ||
-                                 name == "prterun" || name == "oshrun";
+    const bool may_be_open_mpi = mapctl::IsOneOf(name, "mpirun mpiexec orterun prterun oshrun");
     if (may_be_open_mpi ? programs.count(program) > launches
                         : name == "srun" || name == "hydra_pmi_proxy") {
       script.gaps.insert(
-          "a launcher ran ranks with no witness; put `mapctl exec --prove` right before it");
+          "a launcher ran ranks that were not watched; put `mapctl exec --prove` right before it");
     }
   }
 }
 
-std::vector<Evidence> Decoded(const std::vector<std::string>& reports) {
-  std::vector<Evidence> all;
-  all.reserve(reports.size());
-  for (const std::string& report : reports) {
-    const absl::StatusOr<Evidence> one = Decode(report);
-    all.push_back(
-        one.value_or(Evidence{.host = "unknown", .gaps = {std::string(one.status().message())}}));
-  }
-  return all;
-}
-
 mapctl::Result ExecAndProve(mapctl::Launch launch, bool json) {
   const std::string token = RandomHex(32);
-  if (absl::Status status = AddWitnesses(launch, token); !status.ok()) return status;
-  std::optional<Witness> witness;  // For a script or a plain program.
-  if (launch.launcher == Launcher::kNone) Preload(launch.environment, witness.emplace().Expect());
+  RETURN_IF_ERROR(AddMonitors(launch, token));
+  std::optional<JobMonitor> monitor;  // For a script or a plain program.
+  if (launch.launcher == Launcher::kNone) Preload(launch.environment, monitor.emplace().Expect());
 
   std::array<int, 2> ends{};
   const Descriptor stop(eventfd(0, EFD_CLOEXEC));
   if (!stop || pipe2(ends.data(), O_CLOEXEC) != 0) return FileError("make", "a pipe");
   const Descriptor errors(ends[0]);
-  Child child(launch.argv, launch.environment, ends[1]);
+  Child child(launch, ends[1]);
   close(ends[1]);
-  Sieve sieve(token);
-  std::thread sifter([&] { Sift(errors.get(), stop.get(), sieve); });
-  if (witness) {
-    WatchToTheEnd(*witness, child);
+  FrameExtractor extractor(token);
+  std::thread forwarder([&] { ForwardErrors(errors.get(), stop.get(), extractor); });
+  if (monitor) {
+    WatchToTheEnd(*monitor, child);
   } else {
     for (pollfd signals{.fd = child.fd(), .events = POLLIN}; !child.HasEnded();)
       poll(&signals, 1, -1);
   }
   eventfd_write(stop.get(), 1);
-  sifter.join();
+  forwarder.join();
 
-  std::vector<Evidence> evidence = Decoded(sieve.reports());
-  if (witness) {
-    Evidence script = witness->Finish();
-    NoteUnwatchedRanks(witness->programs(), evidence, script);
+  std::vector<Evidence> evidence;
+  for (const std::string& report : extractor.reports()) {
+    const absl::StatusOr<Evidence> one = Decode(report);
+    evidence.push_back(
+        one.value_or(Evidence{.host = "unknown", .gaps = {std::string(one.status().message())}}));
+  }
+  if (monitor) {
+    Evidence script = monitor->Finish();
+    NoteUnwatchedRanks(monitor->programs(), evidence, script);
     evidence.push_back(std::move(script));
   }
   if (evidence.empty()) evidence.push_back({.host = "all ranks", .gaps = {"no report came"}});
-  const Proof proof = Judge(evidence);
-  WriteErrors((sieve.at_line_start() ? "" : "\n") + ToText(proof, json));
-  if (child.Failed()) child.EndLikewise();
+  const Proof proof = BuildProof(evidence);
+  WriteErrors((extractor.at_line_start() ? "" : "\n") + ToText(proof, json));
+  if (child.Failed()) child.ExitLikeChild();
   return VerdictOf(proof);
 }
 
@@ -231,15 +224,15 @@ Result RunExecAndProve(const Options& options) {
 
 Result RunProveRank(const std::vector<std::string>& words) {
   if (words.size() < 2) return WrongCall("prove-rank is for `mapctl exec --prove` to run");
-  prove::Environment environment = prove::EnvironmentOf(prove::Pid{getpid()});
-  prove::Witness witness;
-  prove::Preload(environment, witness.Expect());
-  prove::Child child({words.begin() + 1, words.end()}, environment);
-  prove::WatchToTheEnd(witness, child);
-  prove::Evidence evidence = witness.Finish();
+  Environment environment = OwnEnvironment();
+  prove::JobMonitor monitor;
+  prove::Preload(environment, monitor.Expect());
+  prove::Child child({{words.begin() + 1, words.end()}, environment});
+  prove::WatchToTheEnd(monitor, child);
+  prove::Evidence evidence = monitor.Finish();
   prove::SetRank(evidence, environment);
-  prove::SendHome(words.front(), evidence);
-  child.EndLikewise();
+  prove::SendReport(words.front(), evidence);
+  child.ExitLikeChild();
 }
 
 }  // namespace mapperd::mapctl

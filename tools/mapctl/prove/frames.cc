@@ -11,13 +11,15 @@ namespace mapperd::prove {
 namespace {
 
 // srun cuts lines at 1024 bytes.
-constexpr std::size_t kPiece = 600;
-constexpr std::size_t kLongestFrame = 1024;
+constexpr std::size_t kBytesPerFrame = 600;
+constexpr std::size_t kMaxFrameBytes = 1024;
 
-// It starts with ASCII's record separator, so that no ordinary text is ever held back.
+// The start of every frame. Its first byte is ASCII's record separator, so ordinary text is never
+// held back.
 std::string Mark(std::string_view token) { return fmt::format("\036mapctl-proof {} ", token); }
 
-// "3: " from srun, "[3] " from Hydra, "[1,3]<stderr>:" from Open MPI.
+// Whether `text` is a launcher's label for a line: "3: " from srun, "[3] " from Hydra,
+// "[1,3]<stderr>:" from Open MPI.
 bool IsLabel(std::string_view text) {
   if (text.ends_with("<stderr>:") || text.ends_with("<stderr>: ")) return true;
   if (text.starts_with('[') && text.ends_with("] ")) {
@@ -34,17 +36,17 @@ bool IsLabel(std::string_view text) {
 std::vector<std::string> Frames(std::string_view token, std::string_view sender,
                                 std::string_view report) {
   std::vector<std::string> frames;
-  for (std::size_t at = 0; at < report.size(); at += kPiece) {
+  for (std::size_t at = 0; at < report.size(); at += kBytesPerFrame) {
     frames.push_back(fmt::format("{}{} {} {} {}\n", Mark(token), sender, at,
-                                 absl::Base64Escape(std::string(report.substr(at, kPiece))),
-                                 at + kPiece < report.size() ? "more" : "last"));
+                                 absl::Base64Escape(std::string(report.substr(at, kBytesPerFrame))),
+                                 at + kBytesPerFrame < report.size() ? "more" : "last"));
   }
   return frames;
 }
 
-Sieve::Sieve(std::string_view token) : mark_(Mark(token)) {}
+FrameExtractor::FrameExtractor(std::string_view token) : mark_(Mark(token)) {}
 
-bool Sieve::Take(std::string_view frame) {
+bool FrameExtractor::Take(std::string_view frame) {
   const std::vector<std::string> words =
       absl::StrSplit(absl::StripAsciiWhitespace(std::string(frame)), ' ');
   std::string piece;
@@ -56,12 +58,12 @@ bool Sieve::Take(std::string_view frame) {
   return true;
 }
 
-std::size_t Sieve::LabelAtEnd(std::string_view text) const {
+std::size_t FrameExtractor::LabelAtEnd(std::string_view text) const {
   const std::size_t line = text.rfind('\n') + 1;
   return (line > 0 || at_line_start_) && IsLabel(text.substr(line)) ? text.size() - line : 0;
 }
 
-std::string Sieve::Feed(std::string_view bytes) {
+std::string FrameExtractor::Feed(std::string_view bytes) {
   const std::string text = std::exchange(held_, "").append(bytes);
   std::string passed;
   std::string_view rest = text;
@@ -71,11 +73,11 @@ std::string Sieve::Feed(std::string_view bytes) {
     rest.remove_prefix(start);
     const std::size_t end = rest.find('\n');
     const bool is_marked = rest.starts_with(mark_);
-    if (end == std::string_view::npos && rest.size() < kLongestFrame &&
+    if (end == std::string_view::npos && rest.size() < kMaxFrameBytes &&
         (is_marked || mark_.starts_with(rest))) {
       break;
     }
-    if (is_marked && end < kLongestFrame && Take(rest.substr(mark_.size(), end - mark_.size()))) {
+    if (is_marked && end < kMaxFrameBytes && Take(rest.substr(mark_.size(), end - mark_.size()))) {
       passed.resize(passed.size() - LabelAtEnd(passed));
       rest.remove_prefix(end + 1);
     } else {
@@ -90,9 +92,11 @@ std::string Sieve::Feed(std::string_view bytes) {
   return passed;
 }
 
-std::string Sieve::Pause() { return held_.find(mark_.front()) == std::string::npos ? End() : ""; }
+std::string FrameExtractor::Pause() {
+  return held_.find(mark_.front()) == std::string::npos ? End() : "";
+}
 
-std::string Sieve::End() {
+std::string FrameExtractor::End() {
   if (!held_.empty()) at_line_start_ = false;
   return std::exchange(held_, "");
 }

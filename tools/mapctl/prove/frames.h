@@ -8,28 +8,29 @@
 
 namespace mapperd::prove {
 
-// The lines that carry `report`, each short enough for a launcher to pass on whole. `token` keeps
-// one proof's lines from another's, and `sender` one report's. Both are letters and digits.
+// Splits `report` into frames: lines that are short enough for a launcher to forward whole. `token`
+// identifies the run of mapctl, and `sender` the report. Both must be letters and digits.
 std::vector<std::string> Frames(std::string_view token, std::string_view sender,
                                 std::string_view report);
 
-// Takes the frames with one token out of a stream, however it is cut into pieces.
-class Sieve {
+// Removes the frames that have a given token from a stream, and reassembles their reports. The
+// stream may arrive in pieces of any size.
+class FrameExtractor {
  public:
-  explicit Sieve(std::string_view token);
+  explicit FrameExtractor(std::string_view token);
 
-  // Returns the other text, unchanged. It holds back only what may be the start of a frame, or the
-  // label that a launcher puts before one, such as "[3] ".
+  // Returns the text that is not part of a frame, unchanged. It holds back only what may be the
+  // start of a frame, or the label that a launcher puts before one, such as "[3] ".
   [[nodiscard]] std::string Feed(std::string_view bytes);
-  // Returns a label that is held back, for when the stream pauses.
+  // Call when the stream pauses. Returns a label that was held back, if no frame has begun after
+  // it.
   [[nodiscard]] std::string Pause();
-  // Returns all that is held back.
+  // Call when the stream ends. Returns all that was held back.
   [[nodiscard]] std::string End();
 
-  bool at_line_start() const {
-    return at_line_start_;
-  }  // Of what has been returned.
-     // Those that are whole so far.
+  // Whether the text returned so far ends with a whole line.
+  bool at_line_start() const { return at_line_start_; }
+  // The reports that are complete so far.
   const std::vector<std::string>& reports() const { return reports_; }
 
  private:

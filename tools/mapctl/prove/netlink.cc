@@ -52,6 +52,10 @@ void Netlink::Drain(const Handler& handle) {
   for (pollfd news{.fd = fd(), .events = POLLIN}; poll(&news, 1, 0) > 0;) Receive(handle);
 }
 
+const nlattr* NestedAttribute(const nlattr* nest, int type) {
+  return nla_find(static_cast<nlattr*>(nla_data(nest)), nla_len(nest), type);
+}
+
 std::span<const std::byte> AttributeOf(nlmsghdr* message, int header_size, int type) {
   const nlattr* found = nlmsg_find_attr(message, header_size, type);
   if (found == nullptr) return {};

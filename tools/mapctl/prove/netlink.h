@@ -1,4 +1,4 @@
-// Questions to the kernel over netlink. None of them needs a privilege.
+// Queries the kernel over netlink. None of the queries needs a privilege.
 #pragma once
 
 #include <linux/netlink.h>
@@ -22,14 +22,15 @@ class Netlink {
     std::span<const std::byte> value;
   };
 
-  // A failure to connect shows at the first question.
+  // A failure to connect is returned by Ask().
   explicit Netlink(int protocol);
 
   // Sends `header` and `attributes`, and calls `handle` for each message of the answer.
   absl::Status Ask(int type, int flags, std::span<const std::byte> header,
                    std::initializer_list<Attribute> attributes, const Handler& handle);
 
-  // News that cannot be had, or that overflows the buffer, is lost without a word.
+  // Joins multicast groups. A failure to join is not reported, and nor are messages that overflow
+  // the buffer.
   void Subscribe(std::initializer_list<int> groups);
   void Drain(const Handler& handle);  // Never waits.
   int fd() const;
@@ -41,7 +42,10 @@ class Netlink {
   int error_;
 };
 
-// The value of an attribute behind a header of that size. Empty if it is missing.
+// Returns an attribute inside `nest`, or null.
+const nlattr* NestedAttribute(const nlattr* nest, int type);
+// Returns the value of an attribute that follows a header of `header_size` bytes. Empty if it is
+// missing.
 std::span<const std::byte> AttributeOf(nlmsghdr* message, int header_size, int type);
 
 template <typename T>

@@ -1,6 +1,6 @@
-/* Preloaded into the ranks of `mapctl exec --prove`, so that their witness learns of sockets and
- * queue pairs that last too short a time to be found in /proc. It changes no call's result, holds
- * no descriptor, and is not on the way of TCP's or RDMA's data. */
+/* Preloaded into the ranks of `mapctl exec --prove`, so that their monitor learns of sockets and
+ * queue pairs that are too short-lived to be found in /proc. It changes no call's result, holds no
+ * descriptor, and is not in the data path of TCP or RDMA. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
@@ -17,19 +17,19 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* Declares `next`, the function that ours stands before. */
+/* Declares `next`, the function that our wrapper hides. */
 #define FIND_NEXT(name)                        \
   static __typeof__(&(name)) _Atomic found;    \
   if (!found) found = dlsym(RTLD_NEXT, #name); \
   __typeof__(&(name)) next = found
 
-static struct sockaddr_un witness = {.sun_family = AF_UNIX};
+static struct sockaddr_un monitor = {.sun_family = AF_UNIX};
 
 static void tell(enum mapctl_notice_kind kind, uint64_t number, const char* name) {
-  if (witness.sun_path[1] == '\0') {
+  if (monitor.sun_path[1] == '\0') {
     const char* address = getenv(MAPCTL_WITNESS);
     if (address == NULL) return;
-    strncpy(witness.sun_path + 1, address, sizeof witness.sun_path - 2);
+    strncpy(monitor.sun_path + 1, address, sizeof monitor.sun_path - 2);
   }
   struct mapctl_notice notice = {.kind = kind, .number = number};
   strncpy(notice.name, name, sizeof notice.name - 1);
@@ -37,7 +37,7 @@ static void tell(enum mapctl_notice_kind kind, uint64_t number, const char* name
   const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
   if (fd >= 0) {
     TEMP_FAILURE_RETRY(
-        syscall(SYS_sendto, fd, &notice, sizeof notice, MSG_NOSIGNAL, &witness, sizeof witness));
+        syscall(SYS_sendto, fd, &notice, sizeof notice, MSG_NOSIGNAL, &monitor, sizeof monitor));
     close(fd);
   }
   errno = saved;
@@ -49,7 +49,7 @@ __attribute__((constructor)) static void start(void) {
 
 static atomic_bool told_of_udp;
 
-/* Returns `fd`, which is connected, or is about to be or to send. */
+/* Reports a socket that has been accepted, or is about to connect or send. Returns `fd`. */
 static int announce(int fd) {
   const int saved = errno;
   int family = 0;

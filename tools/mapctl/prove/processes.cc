@@ -47,7 +47,7 @@ std::vector<fs::path> Entries(const fs::path& folder) {
 std::optional<ProcessFacts> FactsOf(Pid pid) {
   const std::string status = Text(pid, "status");
   const std::string stat = Text(pid, "stat");
-  // The fields after the name, which may hold anything, start with the third. See proc(5).
+  // The second field is the name, which may hold any bytes. So parse from the third. See proc(5).
   constexpr std::size_t kStartTime = 22 - 3;
   const std::vector<std::string> fields =
       absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
@@ -64,27 +64,21 @@ std::optional<ProcessFacts> FactsOf(Pid pid) {
                                                        ticks * 1000 / sysconf(_SC_CLK_TCK))};
 }
 
-std::optional<Holdings> HoldingsOf(Pid pid) {
-  if (Target(Folder(pid) / "exe").empty()) return std::nullopt;  // The same check guards both.
-  Holdings holdings;
+std::optional<OpenFiles> OpenFilesOf(Pid pid) {
+  if (Target(Folder(pid) / "exe").empty()) return std::nullopt;  // exe and fd/ need the same right.
+  OpenFiles files;
   for (const fs::path& descriptor : Entries(Folder(pid) / "fd")) {
     const std::string target = Target(descriptor);
     if (target.starts_with("socket:[")) {
-      holdings.sockets.insert(Inode{std::strtoull(&target[target.find('[') + 1], nullptr, 10)});
+      files.sockets.insert(Inode{std::strtoull(&target[target.find('[') + 1], nullptr, 10)});
     }
-    if (target.starts_with("/dev/infiniband/uverbs")) holdings.has_verbs = true;
+    if (target.starts_with("/dev/infiniband/uverbs")) files.has_verbs = true;
   }
-  return holdings;
+  return files;
 }
 
-std::map<std::string, std::string> EnvironmentOf(Pid pid) {
-  std::map<std::string, std::string> environment;
-  const std::string text = Text(pid, "environ");
-  for (const auto entry : absl::StrSplit(text, '\0', absl::SkipEmpty())) {
-    environment.insert(
-        std::pair<std::string, std::string>(absl::StrSplit(entry, absl::MaxSplits('=', 1))));
-  }
-  return environment;
+Environment EnvironmentOf(Pid pid) {
+  return mapclient::ParseVariables(absl::StrSplit(Text(pid, "environ"), '\0'));
 }
 
 bool IsInOtherNamespace(Pid pid, const char* kind) {

@@ -1,18 +1,18 @@
-// This host's processes, as /proc shows them to this user. Any may end while it is being read, so
-// nothing here fails: what is gone or hidden is left out.
+// This host's processes, as /proc shows them to this user. A process may end while it is being
+// read, so no function here fails. What is gone or hidden is left out.
 #pragma once
 
 #include <sys/types.h>
 
 #include <chrono>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "tools/mapctl/prove/ledger.h"
+#include "common/base/subprocess.h"
+#include "tools/mapctl/prove/socket_tracker.h"
 
 namespace mapperd::prove {
 
@@ -21,24 +21,26 @@ struct ProcessFacts {
   uid_t user = 0;
   std::chrono::milliseconds age{};
 };
-// Nothing for a process that has ended or is ending, and for a thread of the kernel.
+// Returns nothing for a process that has ended or is ending, and for a kernel thread.
 std::optional<ProcessFacts> FactsOf(Pid pid);
 
-struct Holdings {
+struct OpenFiles {
   std::set<Inode> sockets;
   bool has_verbs = false;  // An RDMA device is open.
 };
-// Nothing if this user may not look.
-std::optional<Holdings> HoldingsOf(Pid pid);
+// Returns nothing if this user may not inspect the process.
+std::optional<OpenFiles> OpenFilesOf(Pid pid);
 
-std::map<std::string, std::string> EnvironmentOf(Pid pid);
-// Whether `pid` is known to be in another namespace of that kind, "net" or "uts", than we are.
+Environment EnvironmentOf(Pid pid);
+// Whether `pid` is known to be in a different namespace from this process. `kind` is "net" or
+// "uts".
 bool IsInOtherNamespace(Pid pid, const char* kind);
 Pid ProcessOfThread(Pid thread);
 
 std::set<Pid> AllProcesses();
 std::set<Pid> WithDescendants(const std::set<Pid>& roots);
 
+// Lists a folder that may vanish meanwhile.
 std::vector<std::filesystem::path> Entries(const std::filesystem::path& folder);
 
 }  // namespace mapperd::prove

@@ -10,14 +10,17 @@ namespace {
 
 using enum Network;
 
-// A launcher's own messages, which make up all that is seen of a job whose data is not.
-constexpr std::uint64_t kChatter = 1'000'000;
+// A launcher's own messages take up to this many bytes. If the job's data was missed, they are all
+// that is seen, and they must not decide the result.
+constexpr std::uint64_t kLauncherBytes = 1'000'000;
 
 bool OverOnePercent(std::uint64_t part, std::uint64_t whole) { return part > whole / 100; }
 
-std::uint64_t Less(std::uint64_t from, std::uint64_t taken) { return from - std::min(from, taken); }
+std::uint64_t SaturatingMinus(std::uint64_t from, std::uint64_t taken) {
+  return from - std::min(from, taken);
+}
 
-void Widen(Span& span, const Span& other) {
+void Widen(CounterSpan& span, const CounterSpan& other) {
   span = {std::min(span.first, other.first), std::max(span.last, other.last)};
 }
 
@@ -41,50 +44,51 @@ void Merge(Evidence& host, Evidence more) {
   host.gaps.merge(more.gaps);
 }
 
-void AddPort(Row& row, const std::string& name, const PortUse& port) {
+void AddPort(HostTraffic& row, const std::string& name, const PortUse& port) {
   const std::uint64_t sent = port.sent.Growth();
   std::uint64_t bytes = 0;
   bool carried_ip = false;
   if (port.is_soft) {
-    // Its packets leave by the interface under it, which counts their bytes among all others.
+    // Soft-RoCE counts only packets. Estimate their bytes from the interface under the port.
     const std::uint64_t packets = port.ip_packets.Growth();
     const double part = packets > sent ? static_cast<double>(sent) / packets : 1;
     bytes = sent == 0 ? 0 : static_cast<std::uint64_t>(port.ip_bytes.Growth() * part);
     constexpr int kInFlight = 2;  // Counted by the interface, and not yet by the port.
-    carried_ip = OverOnePercent(Less(packets, sent + kInFlight), packets);
+    carried_ip = OverOnePercent(SaturatingMinus(packets, sent + kInFlight), packets);
   } else {
     // IPoIB's own counters leave out InfiniBand's headers, so some of its traffic stays in.
-    bytes = Less(sent, port.ip_bytes.Growth());
+    bytes = SaturatingMinus(sent, port.ip_bytes.Growth());
     carried_ip = OverOnePercent(port.ip_bytes.Growth() / 10, bytes);
   }
   if (bytes == 0) return;
-  const bool has_strangers = !std::ranges::includes(port.ours, port.others);
-  (has_strangers || carried_ip ? row.shared : row.own)[kRdma] += bytes;
-  if (has_strangers) {
+  const bool has_other_users = !std::ranges::includes(port.ours, port.others);
+  (has_other_users || carried_ip ? row.shared : row.own)[kRdma] += bytes;
+  if (has_other_users) {
     row.notes.insert(fmt::format("others have queue pairs on {}", name));
   } else if (carried_ip) {
     row.notes.insert(fmt::format("{} also carried IP", name));
   }
 }
 
-Row RowOf(const Evidence& host) {
-  Row row{.host = host.host,
-          .own = host.own,
-          .shared = host.shared,
-          .notes = host.notes,
-          .gaps = host.gaps};
+HostTraffic TrafficOf(const Evidence& host) {
+  HostTraffic row{.host = host.host,
+                  .own = host.own,
+                  .shared = host.shared,
+                  .notes = host.notes,
+                  .gaps = host.gaps};
   Bytes counted;
   for (const auto& [name, use] : host.interfaces) counted[use.network] += use.sent.Growth();
   for (const Network network : kNetworks) {
-    row.shared[network] = std::max(row.shared[network], Less(counted[network], row.own[network]));
+    row.shared[network] =
+        std::max(row.shared[network], SaturatingMinus(counted[network], row.own[network]));
   }
   for (const auto& [name, port] : host.ports) AddPort(row, name, port);
   return row;
 }
 
-// The ranks of each launch that sent no report, as "2-3,7".
+// Returns the ranges of ranks that sent no report, such as "2-3" and "7".
 std::vector<std::string> SilentRanks(std::span<const Evidence> evidence) {
-  // How often each rank was heard, by the size of its launch. A script may launch several times.
+  // How many reports each rank sent, by the size of its launch. A script may launch several times.
   std::map<std::uint32_t, std::map<std::uint32_t, int>> heard;
   for (const Evidence& one : evidence) {
     if (one.ranks != 0) ++heard[one.ranks][one.rank];
@@ -115,11 +119,11 @@ void Conclude(Proof& proof, bool leaves_out_past) {
     return fmt::format("{:.2f}%", part == 0 ? 0 : 100.0 * part / whole);
   };
   const bool has_gaps =
-      std::ranges::any_of(proof.rows, [](const Row& row) { return !row.gaps.empty(); });
+      std::ranges::any_of(proof.rows, [](const HostTraffic& row) { return !row.gaps.empty(); });
   const bool is_over = OverOnePercent(own[kEthernet], whole_at_best);
   const bool is_partial = has_gaps || leaves_out_past;
-  if (is_over && (!is_partial || own[kEthernet] > kChatter)) {
-    proof.finding = Finding::kEthernet;
+  if (is_over && (!is_partial || own[kEthernet] > kLauncherBytes)) {
+    proof.conclusion = Conclusion::kEthernet;
     proof.reason =
         fmt::format("Ethernet carried {}{} of the {}, which is over 1%",
                     shared.Sum() > 0 ? "at least " : "", percent(own[kEthernet], whole_at_best),
@@ -135,11 +139,11 @@ void Conclude(Proof& proof, bool leaves_out_past) {
   } else if (own.Sum() + shared[kRdma] == 0) {
     proof.reason = "there is no evidence that the job sent anything to another host";
   } else if (own.Sum() == 0) {
-    proof.finding = Finding::kFabric;
+    proof.conclusion = Conclusion::kFabric;
     proof.reason =
         "nothing went over Ethernet, but the job's part of the shared RDMA bytes is unknown";
   } else {
-    proof.finding = Finding::kFabric;
+    proof.conclusion = Conclusion::kFabric;
     proof.reason = fmt::format(
         "Ethernet carried {}{} of the {}", at_worst > 0 && shared.Sum() > 0 ? "at most " : "",
         percent(at_worst, whole_at_worst), is_partial ? "bytes that were seen" : "job's bytes");
@@ -148,18 +152,19 @@ void Conclude(Proof& proof, bool leaves_out_past) {
 
 }  // namespace
 
-Proof Judge(std::span<const Evidence> evidence) {
+Proof BuildProof(std::span<const Evidence> evidence) {
   std::map<std::string, Evidence> hosts;
   for (const Evidence& one : evidence) {
     Merge(hosts.try_emplace(one.host, Evidence{.host = one.host}).first->second, one);
   }
   Proof proof{.total = {.host = "total"}};
-  // What RDMA carried before the watch is unknown, so a socket's past cannot be set against it.
+  // What RDMA carried before the watch is unknown, so it would be unfair to count what TCP carried
+  // then.
   const bool leaves_out_past = std::ranges::any_of(
-      evidence, [](const Evidence& one) { return one.came_late && !one.ports.empty(); });
+      evidence, [](const Evidence& one) { return one.began_late && !one.ports.empty(); });
   std::uint64_t left_out = 0;
   for (const auto& [name, host] : hosts) {
-    Row& row = proof.rows.emplace_back(RowOf(host));
+    HostTraffic& row = proof.rows.emplace_back(TrafficOf(host));
     if (!leaves_out_past) {
       row.own += host.own_before;
       row.shared += host.shared_before;
@@ -176,9 +181,9 @@ Proof Judge(std::span<const Evidence> evidence) {
         {.host = fmt::format("ranks {}", fmt::join(silent, ",")), .gaps = {"no report came"}});
   }
   Conclude(proof, leaves_out_past);
-  if (proof.finding == Finding::kFabric && left_out > kChatter &&
+  if (proof.conclusion == Conclusion::kFabric && left_out > kLauncherBytes &&
       OverOnePercent(left_out, left_out + proof.total.own.Sum())) {
-    proof.finding = Finding::kUnproven;
+    proof.conclusion = Conclusion::kUnproven;
     proof.reason = fmt::format(
         "too little was seen to outweigh the {} that went over Ethernet "
         "before the watch",

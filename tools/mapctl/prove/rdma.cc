@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 // The values of ibv_qp_type and ibv_qp_state.
 constexpr int kReliableConnection = 2;
-constexpr int kReadyToReceive = 2;  // From here on it answers RDMA reads, and so sends.
+constexpr int kReadyToReceive = 2;  // From this state on, a queue pair answers RDMA reads.
 
 template <typename T>
 std::optional<T> Read(const fs::path& path) {
@@ -26,20 +26,16 @@ std::optional<T> Read(const fs::path& path) {
   return std::nullopt;
 }
 
-std::optional<Port> ReadPort(const fs::path& folder) {
+std::optional<RdmaPort> ReadPort(const fs::path& folder) {
   if (const auto words = Read<std::uint64_t>(folder / "counters/port_xmit_data")) {
-    return Port{.is_ethernet = Read<std::string>(folder / "link_layer") == "Ethernet",
-                .sent = *words * 4,
-                .gid = Read<std::string>(folder / "gids/0").value_or("")};
+    return RdmaPort{.is_ethernet = Read<std::string>(folder / "link_layer") == "Ethernet",
+                    .sent = *words * 4,
+                    .gid = Read<std::string>(folder / "gids/0").value_or("")};
   }
   const auto packets = Read<std::uint64_t>(folder / "hw_counters/sent_pkts");
   const auto under = Read<std::string>(folder / "gid_attrs/ndevs/0");
   if (!packets || !under) return std::nullopt;
-  return Port{.is_soft = true, .sent = *packets, .interface = *under};
-}
-
-nlattr* Inside(const nlattr* nest, int type) {
-  return nla_find(static_cast<nlattr*>(nla_data(nest)), nla_len(nest), type);
+  return RdmaPort{.is_soft = true, .sent = *packets, .netdev = *under};
 }
 
 void AddOwners(nlmsghdr* message, std::map<std::string, std::set<Pid>>& owners) {
@@ -49,17 +45,17 @@ void AddOwners(nlmsghdr* message, std::map<std::string, std::set<Pid>>& owners) 
   int left = nla_len(table);
   for (auto* pair = static_cast<nlattr*>(nla_data(table)); nla_ok(pair, left) != 0;
        pair = nla_next(pair, &left)) {
-    const nlattr* port = Inside(pair, RDMA_NLDEV_ATTR_PORT_INDEX);
-    const nlattr* type = Inside(pair, RDMA_NLDEV_ATTR_RES_TYPE);
-    const nlattr* state = Inside(pair, RDMA_NLDEV_ATTR_RES_STATE);
-    const nlattr* pid = Inside(pair, RDMA_NLDEV_ATTR_RES_PID);
+    const nlattr* port = NestedAttribute(pair, RDMA_NLDEV_ATTR_PORT_INDEX);
+    const nlattr* type = NestedAttribute(pair, RDMA_NLDEV_ATTR_RES_TYPE);
+    const nlattr* state = NestedAttribute(pair, RDMA_NLDEV_ATTR_RES_STATE);
+    const nlattr* pid = NestedAttribute(pair, RDMA_NLDEV_ATTR_RES_PID);
     if (port == nullptr || type == nullptr || state == nullptr) continue;
-    const bool is_kernels = Inside(pair, RDMA_NLDEV_ATTR_RES_KERN_NAME) != nullptr;
+    const bool is_kernels = NestedAttribute(pair, RDMA_NLDEV_ATTR_RES_KERN_NAME) != nullptr;
     if (nla_get_u8(state) < kReadyToReceive ||
         (is_kernels && nla_get_u8(type) != kReliableConnection)) {
       continue;
     }
-    // The kernel names the thread that made it.
+    // The kernel reports the thread that created the queue pair, not its process.
     owners[fmt::format("{}:{}", nla_get_string(device), nla_get_u32(port))].insert(
         pid == nullptr ? Pid{} : ProcessOfThread(static_cast<Pid>(nla_get_u32(pid))));
   }
@@ -67,13 +63,14 @@ void AddOwners(nlmsghdr* message, std::map<std::string, std::set<Pid>>& owners) 
 
 }  // namespace
 
-bool Port::Overlaps(const Link& link) const {
-  if (is_soft) return link.name == interface;
-  return !link.port_guid.empty() && !link.repeats_another && gid.ends_with(link.port_guid);
+bool RdmaPort::Overlaps(const Interface& interface) const {
+  if (is_soft) return interface.name == netdev;
+  return !interface.port_guid.empty() && !interface.repeats_another &&
+         gid.ends_with(interface.port_guid);
 }
 
-std::map<std::string, Port> ReadPorts() {
-  std::map<std::string, Port> ports;
+std::map<std::string, RdmaPort> ReadPorts() {
+  std::map<std::string, RdmaPort> ports;
   for (const fs::path& device : Entries("/sys/class/infiniband")) {
     for (const fs::path& port : Entries(device / "ports")) {
       if (const auto counts = ReadPort(port)) {

@@ -13,10 +13,10 @@
 #include "common/base/random.h"
 #include "common/base/words.h"
 #include "fmt/format.h"
+#include "tools/mapctl/commands.h"
 #include "tools/mapctl/output.h"
-#include "tools/mapctl/prove/errand.h"
 #include "tools/mapctl/prove/frames.h"
-#include "tools/mapctl/prove/witness.h"
+#include "tools/mapctl/prove/job_monitor.h"
 
 namespace mapperd::prove {
 namespace {
@@ -25,11 +25,17 @@ namespace fs = std::filesystem;
 using enum Target::Kind;
 using mapclient::Words;
 
-constexpr std::size_t kVisitsAtOnce = 64;
+constexpr std::size_t kMaxParallelHosts = 64;
 
-// Ours, less what would give a scheduler's command the options of a job that we may be in.
-std::map<std::string, std::string> CleanEnvironment() {
-  auto environment = EnvironmentOf(Pid{getpid()});
+// Set for every command that is run from here. If mapctl runs inside the job, these commands then
+// do not count as part of it.
+constexpr char kHelperMark[] = "MAPCTL_ERRAND";
+
+// Our environment, without the variables that would give a scheduler's command the options of a job
+// that mapctl is running in.
+Environment CleanEnvironment() {
+  Environment environment = OwnEnvironment();
+  environment[kHelperMark] = "1";
   std::erase_if(environment, [](const auto& variable) {
     const std::string& name = variable.first;
     if (name.starts_with("SLURM_CONF") || name == "SLURM_JWT") return false;
@@ -38,14 +44,15 @@ std::map<std::string, std::string> CleanEnvironment() {
   return environment;
 }
 
-// A step gets srun's environment, and may run as the job's owner. Root's must not reach them.
-std::map<std::string, std::string> StepEnvironment() {
+// A job step gets srun's environment, and may run as the job's owner. So root's variables are left
+// out.
+Environment StepEnvironment() {
   auto environment = CleanEnvironment();
   if (getuid() != 0) return environment;
   std::erase_if(environment, [](const auto& variable) {
     const std::string& name = variable.first;
     return !name.starts_with("SLURM_CONF") && name != "PATH" && name != "LD_LIBRARY_PATH" &&
-           name != "MAPPERD_RUN_DIR";
+           name != "MAPPERD_RUN_DIR" && name != kHelperMark;
   });
   return environment;
 }
@@ -55,31 +62,33 @@ Words Joined(Words words, const Words& more) {
   return words;
 }
 
-// Remote shells hand their words to a shell.
+// ssh and its like pass their arguments through a shell on the remote host.
 Words Quoted(Words words) {
   for (std::string& word : words) word = mapclient::ShellWord(word);
   return words;
 }
 
-absl::StatusOr<Job> FindSlurmJob(const Target& target, std::chrono::milliseconds patience) {
+absl::StatusOr<Job> FindSlurmJob(const Target& target, std::chrono::milliseconds timeout) {
   const std::string id = ToString(target).substr(ToString(target).find(':') + 1);
-  const Outcome listed = Run({{"squeue", "--noheader", "--states=RUNNING", "--jobs=" + id,
-                               fmt::format("--format={}", kSqueueFormat)},
-                              CleanEnvironment()},
-                             patience);
+  const CapturedOutput listed =
+      RunAndCapture({{"squeue", "--noheader", "--states=RUNNING", "--jobs=" + id,
+                      fmt::format("--format={}", kSqueueFormat)},
+                     CleanEnvironment()},
+                    timeout);
   if (!listed.failure.empty() && !absl::StrContains(listed.failure, "Invalid job id")) {
     return absl::UnavailableError(listed.failure);
   }
   absl::StatusOr<Job> job = ParseSqueue(listed.output, target);
   if (!job.ok()) return job;
-  const Outcome named =
-      Run({{"scontrol", "show", "hostnames", *job->hosts.begin()}, CleanEnvironment()}, patience);
+  const CapturedOutput named = RunAndCapture(
+      {{"scontrol", "show", "hostnames", *job->hosts.begin()}, CleanEnvironment()}, timeout);
   if (!named.failure.empty()) return absl::UnavailableError(named.failure);
   job->hosts = absl::StrSplit(named.output, '\n', absl::SkipEmpty());
   return job;
 }
 
-// The processes that bear the job's marks, but for this one, those that started it and errands.
+// Returns the processes that have the job's variables, except this one, its ancestors and our
+// helpers.
 std::set<Pid> ProcessesOf(const Target& job, uid_t owner) {
   std::set<Pid> candidates = AllProcesses();
   for (Pid pid{getpid()}; candidates.erase(pid) > 0;) {
@@ -90,19 +99,20 @@ std::set<Pid> ProcessesOf(const Target& job, uid_t owner) {
     const auto facts = FactsOf(pid);
     if (!facts || facts->user != owner) return true;
     const auto environment = EnvironmentOf(pid);
-    return environment.contains(kErrandMark) || !std::ranges::includes(environment, marks);
+    return environment.contains(kHelperMark) || !std::ranges::includes(environment, marks);
   });
   return candidates;
 }
 
-class Tour {
+class EvidenceCollector {
  public:
-  Tour(const Job& job, const Visit& visit) : job_(job), visit_(visit) {}
+  EvidenceCollector(const Job& job, const CollectOptions& options) : job_(job), options_(options) {}
 
-  std::vector<Evidence> Make() const {
+  std::vector<Evidence> Collect() const {
     std::map<std::string, Evidence> heard;
-    if (job_.target.kind == kSlurm && visit_.remote_shell.empty() && job_.hosts.size() > 1) {
-      // One step for all is kindest to the controller, but a single dead host can fail it.
+    if (job_.target.kind == kSlurm && options_.remote_shell.empty() && job_.hosts.size() > 1) {
+      // One step for all hosts costs slurmctld least. A single dead host can fail it, so the hosts
+      // that did not report are then tried one by one.
       for (Evidence& one : Ask(Srun(job_.hosts)).first) heard[one.host] = one;
     }
     std::vector<Evidence> all;
@@ -112,69 +122,71 @@ class Tour {
       all.push_back(heard.contains(host) ? heard[host] : Evidence{.host = host});
     }
     std::atomic<std::size_t> next = 0;
-    std::vector<std::jthread> visitors(std::min(missing.size(), kVisitsAtOnce));
-    for (std::jthread& visitor : visitors) {
-      visitor = std::jthread([&] {
-        for (std::size_t i = 0; (i = next++) < missing.size();) VisitOne(all[missing[i]]);
+    std::vector<std::jthread> workers(std::min(missing.size(), kMaxParallelHosts));
+    for (std::jthread& worker : workers) {
+      worker = std::jthread([&] {
+        for (std::size_t i = 0; (i = next++) < missing.size();) CollectFromHost(all[missing[i]]);
       });
     }
-    visitors.clear();
+    workers.clear();
     return all;
   }
 
  private:
-  Words Witness() const {
+  Words MonitorCommand() const {
     return {fs::read_symlink("/proc/self/exe"),
             "prove-host",
             token_,
             ToString(job_.target),
             job_.owner,
-            std::to_string(visit_.watch.count())};
+            std::to_string(options_.watch.count())};
   }
 
-  Errand Srun(const std::set<std::string>& hosts) const {
+  Invocation Srun(const std::set<std::string>& hosts) const {
     return {
         Joined({"srun", fmt::format("--jobid={}", job_.target.id), "--overlap",
                 "--job-name=mapctl-prove", fmt::format("--nodelist={}", fmt::join(hosts, ",")),
                 fmt::format("--nodes={}", hosts.size()), fmt::format("--ntasks={}", hosts.size()),
                 "--ntasks-per-node=1", "--cpus-per-task=1", "--gres=none", "--mpi=none",
                 "--cpu-bind=none", "--kill-on-bad-exit=0", "--chdir=/"},
-               Witness()),
+               MonitorCommand()),
         StepEnvironment()};
   }
 
-  std::vector<Errand> WaysTo(const std::string& host) const {
+  std::vector<Invocation> CommandsFor(const std::string& host) const {
     const auto by = [&](const Words& shell) {
-      return Errand{Joined(Joined(shell, {host}), Quoted(Witness())), CleanEnvironment()};
+      return Invocation{Joined(Joined(shell, {host}), Quoted(MonitorCommand())),
+                        CleanEnvironment()};
     };
-    if (!visit_.remote_shell.empty()) return {by(visit_.remote_shell)};
+    if (!options_.remote_shell.empty()) return {by(options_.remote_shell)};
     if (job_.target.kind == kSlurm) return {Srun({host})};
-    if (absl::EqualsIgnoreCase(host, HostName())) return {{Witness(), CleanEnvironment()}};
-    Errand qrsh = by({"qrsh", "-inherit", "-nostdin"});
+    if (absl::EqualsIgnoreCase(host, HostName())) return {{MonitorCommand(), CleanEnvironment()}};
+    Invocation qrsh = by({"qrsh", "-inherit", "-nostdin"});
     for (const auto& [name, value] : MarksOf(job_.target)) qrsh.environment[name] = value;
     // Grid Engine refuses a task on a host where the job's own have taken all its slots.
     return {qrsh, by({"ssh", "-o", "BatchMode=yes"})};
   }
 
-  // The reports, and why there may be none.
-  std::pair<std::vector<Evidence>, std::string> Ask(const Errand& errand) const {
-    Outcome outcome = Run(errand, visit_.watch + visit_.patience);
-    Sieve sieve(token_);
-    std::ignore = sieve.Feed(outcome.output);  // A login's greeting.
+  // Runs `command`. Returns its reports, and a message that explains it if there are none.
+  std::pair<std::vector<Evidence>, std::string> Ask(const Invocation& command) const {
+    CapturedOutput outcome = RunAndCapture(command, options_.watch + options_.timeout);
+    FrameExtractor extractor(token_);
+    std::ignore = extractor.Feed(outcome.output);  // Drops any login greeting.
     std::vector<Evidence> heard;
-    for (const std::string& report : sieve.reports()) {
+    for (const std::string& report : extractor.reports()) {
       if (absl::StatusOr<Evidence> evidence = Decode(report); evidence.ok()) {
         heard.push_back(*std::move(evidence));
       } else {
         outcome.failure = std::string(evidence.status().message());
       }
     }
-    return {heard, outcome.failure.empty() ? errand.argv[0] + ": no report came" : outcome.failure};
+    return {heard,
+            outcome.failure.empty() ? command.argv[0] + ": no report came" : outcome.failure};
   }
 
-  void VisitOne(Evidence& evidence) const {
-    for (const Errand& way : WaysTo(evidence.host)) {
-      auto [heard, failure] = Ask(way);
+  void CollectFromHost(Evidence& evidence) const {
+    for (const Invocation& command : CommandsFor(evidence.host)) {
+      auto [heard, failure] = Ask(command);
       if (!heard.empty()) {
         heard.front().host = evidence.host;
         evidence = std::move(heard.front());
@@ -185,7 +197,7 @@ class Tour {
   }
 
   const Job& job_;
-  const Visit& visit_;
+  const CollectOptions& options_;
   const std::string token_ = RandomHex(32);
 };
 
@@ -198,26 +210,30 @@ bool HasScheduler(Target::Kind kind) {
          fs::exists("/etc/slurm/slurm.conf", unknown) || fs::exists("/run/slurm/conf", unknown);
 }
 
-absl::StatusOr<Job> FindJob(const Target& target, std::chrono::milliseconds patience) {
-  if (target.kind == kSlurm) return FindSlurmJob(target, patience);
-  const Outcome listed =
-      Run({{"qstat", "-g", "t", "-s", "r", "-u", "*", "-xml"}, CleanEnvironment()}, patience);
+absl::StatusOr<Job> FindJob(const Target& target, std::chrono::milliseconds timeout) {
+  if (target.kind == kSlurm) return FindSlurmJob(target, timeout);
+  const CapturedOutput listed = RunAndCapture(
+      {{"qstat", "-g", "t", "-s", "r", "-u", "*", "-xml"}, CleanEnvironment()}, timeout);
   if (!listed.failure.empty()) return absl::UnavailableError(listed.failure);
   return ParseQstat(listed.output, target);
 }
 
-std::vector<Evidence> VisitHosts(const Job& job, const Visit& visit) {
+std::vector<Evidence> CollectEvidence(const Job& job, const CollectOptions& options) {
   const passwd* owner = getpwnam(job.owner.c_str());
   if (geteuid() != 0 && (owner == nullptr || owner->pw_uid != geteuid())) {
     return {{.host = ToString(job.target), .gaps = {"it belongs to " + job.owner}}};
   }
-  return Tour(job, visit).Make();
+  return EvidenceCollector(job, options).Collect();
 }
 
-absl::Status TestifyForHost(const std::vector<std::string>& words) {
+}  // namespace mapperd::prove
+
+// The arguments are those of EvidenceCollector::MonitorCommand().
+mapperd::mapctl::Result mapperd::mapctl::RunProveHost(const std::vector<std::string>& words) {
+  using namespace prove;
   std::int64_t watch = 0;
   if (words.size() != 4 || Meanings(words[1]).size() != 1 || !absl::SimpleAtoi(words[3], &watch)) {
-    return absl::InvalidArgumentError("prove-host is for `mapctl prove` to run");
+    return WrongCall("prove-host is for `mapctl prove` to run");
   }
   const passwd* owner = getpwnam(words[2].c_str());
   const std::set<Pid> processes =
@@ -226,10 +242,7 @@ absl::Status TestifyForHost(const std::vector<std::string>& words) {
                                         : WatchRunning(processes, std::chrono::milliseconds(watch));
   const char* node = std::getenv("SLURMD_NODENAME");
   evidence.host = node != nullptr ? node : HostName();
-  for (const std::string& frame : Frames(words[0], RandomHex(32), Encode(evidence))) {
-    mapctl::PrintRaw(frame);
-  }
-  return absl::OkStatus();
+  for (const std::string& frame : Frames(words[0], RandomHex(32), Encode(evidence)))
+    PrintRaw(frame);
+  return Verdict::kFine;
 }
-
-}  // namespace mapperd::prove

@@ -1,4 +1,4 @@
-// Finds a scheduler's job, and sends a witness to each of its hosts with the caller's own rights.
+// Finds a scheduler's job, and runs a JobMonitor on each of its hosts with the caller's own rights.
 #pragma once
 
 #include <chrono>
@@ -10,22 +10,20 @@
 
 namespace mapperd::prove {
 
-struct Visit {
+struct CollectOptions {
   std::chrono::milliseconds watch;
-  std::chrono::milliseconds patience;     // For one command, on top of the watch.
-  std::vector<std::string> remote_shell;  // If set, it is the only way that is tried.
+  std::chrono::milliseconds timeout;      // For each command, in addition to `watch`.
+  std::vector<std::string> remote_shell;  // If set, no other way to a host is tried.
 };
 
 // Whether this host is set up to ask that scheduler.
 bool HasScheduler(Target::Kind kind);
 
-// Each of its hosts is named by itself. Errors are as for ParseSqueue, or Unavailable.
-absl::StatusOr<Job> FindJob(const Target& target, std::chrono::milliseconds patience);
+// Returns the job with its host list expanded. Errors are as for ParseSqueue, or Unavailable.
+absl::StatusOr<Job> FindJob(const Target& target, std::chrono::milliseconds timeout);
 
-// One for each host. A host that cannot be reached has a gap that says why.
-std::vector<Evidence> VisitHosts(const Job& job, const Visit& visit);
-
-// What a visit runs on each host. `words` are what VisitHosts puts after `mapctl prove-host`.
-absl::Status TestifyForHost(const std::vector<std::string>& words);
+// Returns evidence for each of the job's hosts. A host that cannot be reached has a gap that says
+// why.
+std::vector<Evidence> CollectEvidence(const Job& job, const CollectOptions& options);
 
 }  // namespace mapperd::prove

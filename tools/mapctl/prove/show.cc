@@ -11,21 +11,21 @@ namespace {
 using enum Network;
 using mapctl::Json;
 
-struct Ending {
+struct Wording {
   const char* key;
   const char* headline;
   mapctl::Verdict verdict;
 };
 
-Ending EndingOf(Finding finding) {
-  if (finding == Finding::kFabric) return {"fabric", "On the fabric", mapctl::Verdict::kFine};
-  if (finding == Finding::kEthernet) {
+Wording WordingOf(Conclusion conclusion) {
+  if (conclusion == Conclusion::kFabric) return {"fabric", "On the fabric", mapctl::Verdict::kFine};
+  if (conclusion == Conclusion::kEthernet) {
     return {"ethernet", "Not on the fabric", mapctl::Verdict::kFinding};
   }
   return {"unproven", "Not proven", mapctl::Verdict::kUnproven};
 }
 
-Json BytesJson(const Row& row, bool has_evidence) {
+Json BytesJson(const HostTraffic& row, bool has_evidence) {
   const auto cell = [&](Network network) -> Json {
     if (!has_evidence) return {};
     return Json{{"bytes", row.own[network] + row.shared[network]},
@@ -34,13 +34,13 @@ Json BytesJson(const Row& row, bool has_evidence) {
   return {{"rdma", cell(kRdma)}, {"ipoib", cell(kIpoib)}, {"ethernet", cell(kEthernet)}};
 }
 
-Json RowJson(const Row& row) {
+Json RowJson(const HostTraffic& row) {
   Json object = BytesJson(row, row.HasEvidence());
   object.update({{"host", row.host}, {"notes", row.notes}, {"gaps", row.gaps}});
   return object;
 }
 
-void AddRow(mapctl::TextTable& table, const Row& row) {
+void AddRow(mapctl::TextTable& table, const HostTraffic& row) {
   std::vector<std::string> remarks(row.gaps.begin(), row.gaps.end());
   remarks.insert(remarks.end(), row.notes.begin(), row.notes.end());
   const std::string notes = fmt::format("{}", fmt::join(remarks, "; "));
@@ -57,22 +57,22 @@ void AddRow(mapctl::TextTable& table, const Row& row) {
 
 }  // namespace
 
-mapctl::Verdict VerdictOf(const Proof& proof) { return EndingOf(proof.finding).verdict; }
+mapctl::Verdict VerdictOf(const Proof& proof) { return WordingOf(proof.conclusion).verdict; }
 
 std::string ToText(const Proof& proof, bool json) {
-  const Ending ending = EndingOf(proof.finding);
-  const bool has_total = std::ranges::any_of(proof.rows, &Row::HasEvidence);
+  const Wording wording = WordingOf(proof.conclusion);
+  const bool has_total = std::ranges::any_of(proof.rows, &HostTraffic::HasEvidence);
   if (json) {
-    return mapctl::FormatJson({{"verdict", ending.key},
+    return mapctl::FormatJson({{"verdict", wording.key},
                                {"reason", proof.reason},
                                {"hosts", mapctl::ArrayOf(proof.rows, RowJson)},
                                {"total", BytesJson(proof.total, has_total)}});
   }
   mapctl::TextTable table;
   table.Add("HOST", "RDMA", "IPOIB", "ETHERNET", "NOTES");
-  for (const Row& row : proof.rows) AddRow(table, row);
+  for (const HostTraffic& row : proof.rows) AddRow(table, row);
   if (has_total && proof.rows.size() > 1) AddRow(table, proof.total);
-  return fmt::format("{}{}: {}.\n", table.Text(), ending.headline, proof.reason);
+  return fmt::format("{}{}: {}.\n", table.Text(), wording.headline, proof.reason);
 }
 
 }  // namespace mapperd::prove

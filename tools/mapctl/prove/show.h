@@ -1,4 +1,4 @@
-// A proof as people and scripts read it.
+// Formats a proof as a table or as JSON.
 #pragma once
 
 #include "tools/mapctl/commands.h"
@@ -6,7 +6,7 @@
 
 namespace mapperd::prove {
 
-std::string ToText(const Proof& proof, bool json);  // Whole lines.
+std::string ToText(const Proof& proof, bool json);  // Ends with a newline.
 mapctl::Verdict VerdictOf(const Proof& proof);
 
 }  // namespace mapperd::prove

@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/util/status_macros.h"
+
 namespace mapperd::prove {
 namespace {
 
-// Of the kernel's states, which only a header that clashes with linux/tcp.h names.
+// Bits for two of the kernel's TCP states. The header that names them clashes with linux/tcp.h.
 constexpr unsigned kTimeWait = 1U << 6;
 constexpr unsigned kListen = 1U << 10;
 
@@ -30,7 +32,7 @@ Netlink::Handler AppendTo(std::vector<Socket>& sockets, int protocol) {
   return [&sockets, protocol](nlmsghdr* message) {
     const auto& head = *static_cast<const inet_diag_msg*>(NLMSG_DATA(message));
     const auto counts = AttributeOf(message, sizeof head, INET_DIAG_INFO);
-    if (protocol == IPPROTO_TCP && counts.empty()) return;  // Only the stub of a socket.
+    if (protocol == IPPROTO_TCP && counts.empty()) return;  // Not a full socket.
     tcp_info info{};
     std::copy_n(counts.begin(), std::min(counts.size(), sizeof info),
                 reinterpret_cast<std::byte*>(&info));
@@ -54,9 +56,8 @@ absl::StatusOr<std::vector<Socket>> ReadSockets(std::uint8_t protocol) {
                                    .sdiag_protocol = protocol,
                                    .idiag_ext = 1 << (INET_DIAG_INFO - 1),
                                    .idiag_states = ~(kTimeWait | kListen)};
-    absl::Status status = netlink.Ask(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, BytesOf(request), {},
-                                      AppendTo(sockets, protocol));
-    if (!status.ok()) return status;
+    RETURN_IF_ERROR(netlink.Ask(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP, BytesOf(request), {},
+                                AppendTo(sockets, protocol)));
   }
   return sockets;
 }
@@ -66,11 +67,11 @@ absl::StatusOr<std::vector<Socket>> ReadSockets(std::uint8_t protocol) {
 absl::StatusOr<std::vector<Socket>> ReadTcpSockets() { return ReadSockets(IPPROTO_TCP); }
 absl::StatusOr<std::vector<Socket>> ReadUdpSockets() { return ReadSockets(IPPROTO_UDP); }
 
-Closings::Closings() : netlink_(NETLINK_SOCK_DIAG) {
+ClosedSockets::ClosedSockets() : netlink_(NETLINK_SOCK_DIAG) {
   netlink_.Subscribe({SKNLGRP_INET_TCP_DESTROY, SKNLGRP_INET6_TCP_DESTROY});
 }
 
-std::vector<Socket> Closings::Take() {
+std::vector<Socket> ClosedSockets::Take() {
   std::vector<Socket> sockets;
   netlink_.Drain(AppendTo(sockets, IPPROTO_TCP));
   return sockets;

@@ -4,21 +4,22 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "tools/mapctl/prove/ledger.h"
 #include "tools/mapctl/prove/netlink.h"
+#include "tools/mapctl/prove/socket_tracker.h"
 
 namespace mapperd::prove {
 
-// Connected TCP sockets, those that are closed but still sending included.
+// Lists the connected TCP sockets, including those that are closed but still sending.
 absl::StatusOr<std::vector<Socket>> ReadTcpSockets();
-// UDP sockets that have a port, as any has that has sent. The kernel counts no bytes for them.
+// Lists the UDP sockets that are bound to a port, which includes every one that has sent. The
+// kernel counts no bytes for them.
 absl::StatusOr<std::vector<Socket>> ReadUdpSockets();
 
-// The last counts of TCP sockets, which the kernel announces as it frees them. They no longer have
-// an inode or a user.
-class Closings {
+// Receives the final counts of TCP sockets, which the kernel announces as it frees them. These
+// sockets no longer have an inode or a user.
+class ClosedSockets {
  public:
-  Closings();
+  ClosedSockets();
   int fd() const { return netlink_.fd(); }
   std::vector<Socket> Take();  // Never waits.
 

@@ -34,7 +34,7 @@ std::string_view Element(std::string_view xml, std::string_view name) {
 }
 
 absl::Status NotRunning(const Target& target) {
-  return absl::NotFoundError(fmt::format("{} is no running job", ToString(target)));
+  return absl::NotFoundError(fmt::format("{} is not a running job", ToString(target)));
 }
 
 }  // namespace

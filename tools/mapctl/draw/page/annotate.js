@@ -1,11 +1,11 @@
 // Puts hop numbers, badges and names over the drawing, in that order, each where there is room.
 
-const MOST_CALLOUTS = 24;
+const MAX_CALLOUTS = 24;
 
 class Annotator {
   constructor(pen, scene, focus) {
     Object.assign(this, {pen, scene, focus, model: scene.model});
-    this.taken = [];  // The boxes of those so far.
+    this.taken = [];  // The boxes of the annotations drawn so far.
   }
 
   annotate() {
@@ -24,7 +24,7 @@ class Annotator {
     });
   }
 
-  // Takes the place of `box`, if it is free and in sight.
+  // Reserves the area of `box`. Returns false if it is already taken, or out of view.
   claim(box) {
     const overlaps = (other) => Math.abs(other.x - box.x) * 2 < other.width + box.width &&
         Math.abs(other.y - box.y) * 2 < other.height + box.height;
@@ -34,7 +34,8 @@ class Annotator {
     return inside && !this.taken.some(overlaps) && this.taken.push(box) > 0;
   }
 
-  // One for each fault, where there is room. A fault inside a bundle could be missed otherwise.
+  // Draws a badge for each fault, where there is room. A fault inside a bundle could be missed
+  // otherwise.
   badges() {
     const {pen, scene, model, focus} = this;
     const placeOf = (item) => {
@@ -48,7 +49,7 @@ class Annotator {
     };
     const {links = [], points = [], severity: chosen} = focus.finding ?? {};
     for (const item of [...links, ...points]) put(item, chosen);
-    // An absent or drained switch has one for all its links, and a stack one for each kind.
+    // An absent or drained switch gets one badge for all its links. A stack gets one of each kind.
     const told = (link) => link.ends.some((point) => point.isSwitch && point.state);
     const items = [
       ...model.points.filter((point) => point.isSwitch || point.severity),
@@ -66,7 +67,7 @@ class Annotator {
   // Names what is chosen, where it is too small to hold its own name.
   callouts() {
     const {pen, scene, focus} = this;
-    const few = (points) => new Set(points).size <= MOST_CALLOUTS ? points : [];
+    const few = (points) => new Set(points).size <= MAX_CALLOUTS ? points : [];
     const marked = focus.selected?.kind ? [] : focus.marked;
     const stops = focus.route?.stops.map((stop) => stop.point) ?? [];
     const leaves = marked.filter((point) => point.stack?.switch).map((point) => point.stack.switch);
@@ -79,8 +80,8 @@ class Annotator {
     for (const point of wanted) {
       if (scene.isNamed(point)) continue;
       const label = focus.selected?.devices && marked.includes(point) && point !== marked[0] ?
-          point.device || point.label :
-          point.label;
+          point.device || point.caption :
+          point.caption;
       const name = pen.shortened(label, 200, style);
       const size = {width: pen.measure(name, style) + 12, height: 19};
       const {x, y} = scene.anchorOf(point);

@@ -1,4 +1,4 @@
-// Works out what a state brings to the front, for the drawing and the panel alike.
+// Works out from the reader's choices what the drawing and the panel must highlight.
 
 const pointsOf = (item) => item.points ?? [item];
 

@@ -1,4 +1,4 @@
-// What the page says around the drawing: whose fabric it is, and what its marks mean.
+// The header and the legend: which fabric this is, and what the drawing's marks mean.
 
 // A small picture, made by `draw(pen)`.
 function sample(width, draw) {

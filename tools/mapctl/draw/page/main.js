@@ -22,8 +22,8 @@ function move(camera) {
   frame = requestAnimationFrame(paint);
 }
 
-// With `reveal`, the camera goes to what is chosen: far enough in to read a group's hosts, or
-// anything else's switches.
+// With `reveal`, the camera moves to what is chosen. For a pod or a plane it zooms in until host
+// names can be read, and for anything else until switch names can.
 function show(next, reveal = true) {
   state = next;
   focus = focusOf(model, entries, state);

@@ -30,13 +30,8 @@ const isPresent = (point) =>
     point.isSwitch ? point.state !== 'absent' : point.exits[0].link.state !== 'down';
 const endName = ({point, port}) => point.isSwitch ? `${point.label} port ${port}` : point.label;
 
-// "MF0;NAME:MQM8700/U1" gives NAME, and a director's "MF0;NAME:MCS8500/L01/U1" gives NAME/L01.
-function switchLabel(name) {
-  const managed = /^MF0;(.+):[^:/]*(\/.*)$/.exec(name);
-  return managed ? managed[1] + managed[2].replace(/\/U1$/, '') : name;
-}
 
-// The words that begin every one of several long names, such as a director's model and GUID.
+// Returns the words with which all the names begin, such as a director's model and GUID.
 function sharedStart(names) {
   let start = names.length > 1 ? names[0] : '';
   while (start && !(start.endsWith(' ') && names.every((name) => name.startsWith(start)))) {
@@ -46,12 +41,11 @@ function sharedStart(names) {
   return distinct && start.length > 16 ? start : '';  // "Switch 1" is better than "1".
 }
 
-// Gives each point a label for people, and a key that `resolve` turns back into it.
+// Gives each point a label for people, a caption for its box in the drawing, and a key that
+// `resolve` turns back into the point. A switch's label comes with the data, so that it is the same
+// as in mapctl's tables and findings. Its caption only abbreviates the label.
 function namePoints(points, hosts) {
-  const start = sharedStart(points.filter((point) => point.isSwitch).map((point) => point.name));
-  for (const point of points) {
-    point.label = point.isSwitch ? switchLabel(point.name.slice(start.length)) : point.name;
-  }
+  for (const point of points) point.label ??= point.name;
   for (const host of hosts) {
     host.points.forEach((point, i) => {
       const device = host.devices[i];
@@ -60,17 +54,21 @@ function namePoints(points, hosts) {
       Object.assign(point, {host, device, label: [host.name, ...parts].filter(Boolean).join(':')});
     });
   }
+  const start = sharedStart(points.filter((point) => point.isSwitch).map((point) => point.label));
+  for (const point of points) {
+    const rest = point.label.slice(point.isSwitch ? start.length : 0);
+    point.caption = rest.replace(/\(0x\w{12}(\w{4})\)$/, '[$1]');
+  }
   const hostNames = new Set(hosts.map((host) => host.name.toLowerCase()));
   for (const [label, namesakes] of groupBy(points, (point) => point.label.trim().toLowerCase())) {
     for (const point of namesakes) {
       const unique = label && namesakes.length === 1 && (point.host || !hostNames.has(label));
       point.key = unique ? point.label : point.guid;
-      if (!unique && point.isSwitch) point.label += ` [${point.guid.slice(-4)}]`;
     }
   }
 }
 
-// The device by which most of these points' hosts are cabled here, if hosts have several.
+// Returns the device name that most of these adapter ports share, among hosts with several devices.
 function railOf(points) {
   const named = points.filter((point) => point.device && new Set(point.host.devices).size > 1);
   const rails = [...groupBy(named, (point) => point.device)];
@@ -114,8 +112,8 @@ function bundlesOf(strands) {
       }));
 }
 
-// The routes in each step of the colour scale, a round number. An evenly loaded fabric stays in the
-// middle of the scale, so that only links far above the rest are dark.
+// Returns the number of routes in each step of the colour scale, which is a round number. An evenly
+// loaded fabric stays in the middle of the scale, so that only links far above the rest are dark.
 function loadStep(links) {
   const peaks = links.map((link) => link.peak).filter(Boolean).sort((a, b) => a - b);
   const top = Math.max(largest(peaks), 2 * (peaks[peaks.length >> 1] ?? 0), LOAD_STEPS);
@@ -123,12 +121,6 @@ function loadStep(links) {
   return Math.ceil(top / LOAD_STEPS / unit) * unit;
 }
 
-// Doctor's summary, with its switches called as in the drawing.
-function summaryOf({summary, points, links}) {
-  const named = [...new Set([...points, ...links.flatMap((link) => link.ends)])];
-  return named.filter((point) => point.isSwitch && point.key === point.label)
-      .reduce((text, point) => text.replaceAll(point.name, () => point.label), summary);
-}
 
 function buildModel(data) {
   const points =

@@ -1,6 +1,6 @@
 // Paints one scene: the fabric at the back, its faults over that, and what is chosen in front.
 
-const MOST_UNBUNDLED = 400;  // Strands between groups.
+const MAX_UNBUNDLED = 400;  // Strands between groups.
 const SWITCH_LOOKS = {
   plain: {fill: '#42536b', ink: 'white'},
   faded: {fill: '#8794a7', ink: 'white'},
@@ -54,7 +54,7 @@ class Painter {
       // Measured by the highest number, so that equal groups are named alike.
       const widest = (name) => name.replace(/\d+/, model.groups.length);
       const name = names.find((each) => pen.measure(widest(each), style) <= box.width + 2);
-      // It stays in sight for as long as a part of the group is.
+      // Keep the name in view for as long as part of the group is.
       const half = pen.measure(name ?? '', style) / 2;
       const x = clamp(
           clamp(box.x, GUTTER + half, scene.width - half - 4), box.x - box.width / 2 + half,
@@ -99,7 +99,7 @@ class Painter {
   // The more lines there are, the fainter each is. The busiest go on top, and stay strong.
   lines(lines) {
     const {pen, scene, model, focus} = this;
-    // One that only passes through the view would say nothing.
+    // Leave out lines that have no end or control point in view.
     const seen = lines.filter(
         ({curve}) => curve.some((end) => scene.shows({...end, width: 40, height: 40})));
     const density = seen.length / scene.width;
@@ -118,7 +118,7 @@ class Painter {
         ({...strand, curve: scene.curveOf(strand), width: base * Math.sqrt(strand.links.length)});
     const crossing = model.bundles.flatMap((bundle) => bundle.strands);
     this.lines(
-        crossing.length <= MOST_UNBUNDLED ?
+        crossing.length <= MAX_UNBUNDLED ?
             crossing.map(single) :
             model.bundles.map(
                 (bundle) => ({...bundle, curve: scene.bundleCurve(bundle), width: 1})));
@@ -163,7 +163,7 @@ class Painter {
     const link = point.isSwitch ? {} : point.exits[0].link;
     if (point.state === 'absent' || link.state === 'down') return ABSENT_LOOK;
     const chosen = focus.finding && this.concerned.has(point) && focus.finding.severity;
-    // A switch's badge tells of its findings, so that its colour is left for the chosen one.
+    // A switch shows its findings by a badge, which leaves its colour free for the chosen finding.
     const severity = point.isSwitch ? undefined : point.severity ?? link.severity;
     const mark = MARKS[chosen || (point.state ?? link.state ?? severity)];
     if (mark) return {fill: mark.colour, ink: mark.ink ?? 'white'};
@@ -182,7 +182,7 @@ class Painter {
     const [room, depth] = along ? [box.height, box.width] : [box.width, box.height];
     const style = {colour: look.ink, size: 11, weight: point.isSwitch ? 500 : 400};
     const fitOf = (text) => (room - 6) / pen.measure(text, style);
-    const name = point.host && fitOf(point.label) < 1 ? point.host.name : point.label;
+    const name = point.host && fitOf(point.caption) < 1 ? point.host.name : point.caption;
     style.size = clamp(Math.floor(Math.min(depth - 1, 11 * fitOf(name))), 9.5, 11);
     const lines = pen.wrapped(name, room - 6, Math.floor(depth / 14), style);
     const turned = box.angle - (along ? Math.PI / 2 : 0);

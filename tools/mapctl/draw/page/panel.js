@@ -1,16 +1,16 @@
 // The side panel: matches, details, the route and the findings.
 
-const MOST_ROWS = 50;
+const MAX_ROWS = 50;
 const FIRST_OF_A_KIND = 3;
 const ENDINGS = {
   'no entry': 'Not delivered: the last switch has no entry for it.',
-  'dead link': 'Not delivered: the way on is a dead link.',
+  'dead link': 'Not delivered: the route leads into a dead link.',
   'wrong port': 'Not delivered: it arrives at the wrong port.',
   'loop': 'Not delivered: it goes round in a loop.',
   'unknown': 'Unknown from there on: that switch’s table is missing or incomplete.',
 };
 
-// A line that says what a host, a group or a point is.
+// Returns a line that says what a host, a group or a point is.
 function describe(item) {
   if (item.devices) return `host with ${counted(item.points.length, 'port')}`;
   if (item.kind) {
@@ -56,8 +56,8 @@ class Panel {
     if (!state.search.trim() || (matches.length === 1 && matches[0] === selected)) {
       return fill('matches');
     }
-    const more = matches.length > MOST_ROWS ? `; the first ${MOST_ROWS} are listed` : '';
-    const rows = matches.slice(0, MOST_ROWS).map((item) => this.row(item, {
+    const more = matches.length > MAX_ROWS ? `; the first ${MAX_ROWS} are listed` : '';
+    const rows = matches.slice(0, MAX_ROWS).map((item) => this.row(item, {
       after: item.devices ? 'host' : item.isSwitch && 'switch'
     }));
     const scrolled = byId('matches').querySelector('.list')?.scrollTop;
@@ -104,7 +104,8 @@ class Panel {
     const unknown =
         [[state.from, from], [state.to, to]].find(([text, point]) => text.trim() && !point);
     if (unknown) {
-      return fill('route', element('p.muted', `No one host or switch is called “${unknown[0]}”.`));
+      return fill(
+          'route', element('p.muted', `No single host or switch is called “${unknown[0]}”.`));
     }
     if (!route) return fill('route');
     const rows = route.stops.map((stop, hop) => this.row(stop.point, {
@@ -130,7 +131,7 @@ class Panel {
         badgeSample(finding.severity),
         element(
             'div', element('p.muted', joined(finding.severity, finding.kind)),
-            element('p', summaryOf(finding)), chosen && element('p.next-step', finding.next_step)));
+            element('p', finding.summary), chosen && element('p.next-step', finding.next_step)));
     row.id = `finding-${finding.number}`;
     row.setAttribute('aria-pressed', chosen);
     return row;
@@ -183,7 +184,7 @@ class Panel {
 
   // Offers the ports that fit what is being typed as one end of a route.
   suggest(text) {
-    const points = new Set(search(this.model, text).slice(0, MOST_ROWS).flatMap(pointsOf));
+    const points = new Set(search(this.model, text).slice(0, MAX_ROWS).flatMap(pointsOf));
     fill('names', ...[...points].map((point) => new Option('', point.key)));
   }
 }

@@ -6,7 +6,7 @@
 const INK = '#17212f';
 const MUTED = '#5b6778';
 const LOAD_COLOURS = ['#c4c9d1', '#9bd7c8', '#55b6c9', '#2b86bd', '#28509f', '#1b1d63'];
-// Where two badges want one place, the earlier has it.
+// If two badges would overlap, the kind that is listed first wins.
 const MARKS = {
   critical: {colour: '#cc3311', shape: 'diamond', sign: '!'},
   down: {colour: '#cc3311', shape: 'circle', sign: '×', dash: [6, 4]},
@@ -47,7 +47,7 @@ class Pen {
     context.globalAlpha = 1;
   }
 
-  // With a white edge, which lifts it from those behind.
+  // Draws a curve with a white edge, which sets it apart from the curves behind.
   boldCurve(curve, style) {
     this.curve(curve, {colour: 'white', width: style.width + 3, alpha: 0.9});
     this.curve(curve, style);
@@ -75,7 +75,7 @@ class Pen {
     return this.context.measureText(text).width;
   }
 
-  // `text`, without as much of its middle as it takes to fit. Names differ most at their ends.
+  // Cuts out the middle of `text` until it fits in `room`, since names differ most at their ends.
   shortened(text, room, style) {
     const width = this.measure(text, style);
     if (width <= room) return text;
@@ -88,7 +88,7 @@ class Pen {
     return '';
   }
 
-  // `text` as at most `most` lines that fit. It breaks at the space or hyphen nearest its middle.
+  // Fits `text` in at most `most` lines. It breaks at the space or hyphen nearest its middle.
   wrapped(text, room, most, style) {
     const breaks = [...text.matchAll(/[ -]/g)].map(({index}) => index + 1);
     const [cut] =

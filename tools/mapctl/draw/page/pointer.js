@@ -1,6 +1,7 @@
-// The mouse on the drawing: the wheel zooms, a drag pans, a click selects, and resting tells.
+// The mouse on the drawing: the wheel zooms, a drag pans, a click selects, and hovering shows a
+// tip.
 
-const LEAST_DRAG = 4;
+const MIN_DRAG = 4;
 
 function showTip(item, {x, y}, scene) {
   const tip = byId('tip');
@@ -12,7 +13,7 @@ function showTip(item, {x, y}, scene) {
       `${y + 18 + tip.offsetHeight > scene.height ? y - tip.offsetHeight - 8 : y + 18}px`;
 }
 
-// `view` gives the present scene(), and takes move(camera) and select(item).
+// `view` has the methods scene(), move(camera) and select(item).
 function followPointer(canvas, view) {
   const placeOf = (event) => ({x: event.offsetX, y: event.offsetY});
   const itemAt = (place) => view.scene().pointAt(place) ??
@@ -31,7 +32,7 @@ function followPointer(canvas, view) {
     showTip(item, place, view.scene());
     if (!press) return;
     const [dx, dy] = [place.x - press.x, place.y - press.y];
-    if (!press.dragged && Math.hypot(dx, dy) < LEAST_DRAG) return;
+    if (!press.dragged && Math.hypot(dx, dy) < MIN_DRAG) return;
     view.move(view.scene().panned(dx, dy));
     press = {...place, dragged: true};
   });

@@ -13,8 +13,8 @@ const GUTTER = 78;  // For the tiers' names.
 const MARGIN = 22;
 const LINE = 13;          // The least height of a cell that is to hold a name.
 const NAMED_ACROSS = 84;  // From this width a switch's name runs across it, and not along it.
-const NAMED_ALONG = 12;   // From this width it has a name at all.
-const NAMED_CELL = 44;    // From this length any box has one.
+const NAMED_ALONG = 12;   // From this width a switch shows its name.
+const NAMED_CELL = 44;    // From this length any box shows its name.
 const WIDEST = 150;
 
 const at = (box, dx, dy) => ({
@@ -40,9 +40,9 @@ class Scene {
   constructor(model, width, height, camera) {
     Object.assign(this, {model, width, height, camera});
     this.tallest = largest(model.stacks.map((stack) => stack.points.length));
-    // What a name needs, to run along its switch.
+    // The height that a switch needs, for the longest caption to run along it.
     this.nameLength =
-        20 + 6.4 * Math.max(largest(model.switches.map(({label}) => label.length)), 4);
+        20 + 6.4 * Math.max(largest(model.switches.map(({caption}) => caption.length)), 4);
     this.boxes = new Map();
   }
 
@@ -79,7 +79,7 @@ class Scene {
     if (!a.isSwitch && b.isSwitch) return this.curveOf({ends: [b, a]}).reverse();
     if (!a.isSwitch || !b.stack) return straight(this.anchorOf(a), this.anchorOf(b));
     const top = this.stackTop(b.stack);
-    const aside = at(top, top.width >= NAMED_CELL ? -top.width * 0.62 : 0, 0);  // Of the names.
+    const aside = at(top, top.width >= NAMED_CELL ? -top.width * 0.62 : 0, 0);  // Clears the names.
     return [footOf(this.boxOf(a)), aside, aside, this.anchorOf(b)];
   }
 
@@ -96,7 +96,7 @@ class Scene {
     return point.isSwitch ? at(box, 0, -box.height / 2 - 4) : at(box, -box.width / 2 - 3, 0);
   }
 
-  // The camera, moved no further than the drawing goes.
+  // Limits the camera to the extent of the drawing.
   bounded({zoom, x, y}) {
     const bound = clamp(zoom, 1, this.zoomFor(2 * WIDEST));
     const within = (value) => clamp(value, 0.5 / bound, 1 - 0.5 / bound);
@@ -108,7 +108,7 @@ class Scene {
     return this.bounded({zoom, x: x - dx / this.extent, y: y - dy / this.extent});
   }
 
-  // What is at `fixed` stays there.
+  // Returns a zoomed camera. The point of the drawing at `fixed` does not move.
   zoomed(factor, fixed = this.centre) {
     const {zoom} = this.bounded({...this.camera, zoom: this.camera.zoom * factor});
     const shift = (1 - this.camera.zoom / zoom) / this.extent;
@@ -139,7 +139,7 @@ class Scene {
   }
 }
 
-// Tiers above each other. Zoom only widens it, so every tier stays in sight.
+// Draws the tiers above each other. Zooming only widens the drawing, so every tier stays in view.
 class TreeScene extends Scene {
   constructor(model, width, height, camera) {
     super(model, width, height, camera);
@@ -230,7 +230,7 @@ class TreeScene extends Scene {
     return [from, {x: from.x - loop, y: rise}, {x: to.x + loop, y: rise}, to];
   }
 
-  // All of a plane's bundles meet in its middle, and a pod's likewise.
+  // All of a plane's bundles meet in its middle, and so do a pod's.
   bundleCurve({ends: [low, high]}) {
     return bent(headOf(this.groupBox(low)), footOf(this.groupBox(high)));
   }
@@ -289,9 +289,10 @@ class RingScene extends Scene {
     return [from, between(from, this.hub, pull), between(to, this.hub, pull), to];
   }
 
+  // Always the whole ring, since a part of it would hide where the cables go.
   framing() {
     return WHOLE_VIEW;
-  }  // A part of a ring hides where its cables go.
+  }
 }
 
 const sceneOf = (model, width, height, camera) =>

@@ -20,14 +20,14 @@ function resolve(model, text) {
       (called.length === 1 ? called[0] : undefined);
 }
 
-// Likewise, as one end of a route. A host stands for its first port whose link is up.
+// As resolve(), for one end of a route. A host stands for its first port whose link is up.
 function resolvePoint(model, text) {
   const found = resolve(model, text);
   if (!found?.devices) return found?.exits ? found : undefined;
   return found.points.find(isPresent) ?? found.points[0];
 }
 
-// The hosts and switches that have `text` in a name or a GUID, after what it names in full.
+// Returns what `text` names in full, then the hosts and switches with `text` in a name or a GUID.
 function search(model, text) {
   const word = text.trim().toLowerCase();
   if (!word) return [];

@@ -2,7 +2,7 @@
 
 const NO_ROUTE = 255;
 
-// For each column in turn, the port by which each switch forwards.
+// Returns the LFT entries: for each destination's column in turn, each switch's output port.
 async function unpackEntries(packed) {
   const text = atob(packed);
   const bytes = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));

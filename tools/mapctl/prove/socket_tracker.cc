@@ -1,19 +1,20 @@
-#include "tools/mapctl/prove/ledger.h"
+#include "tools/mapctl/prove/socket_tracker.h"
 
 #include <algorithm>
 
 namespace mapperd::prove {
 
-void Ledger::Announce(Cookie cookie) { entries_[cookie].is_expected = true; }
+void SocketTracker::Announce(Cookie cookie) { entries_[cookie].is_expected = true; }
 
-void Ledger::Find(const Socket& socket) {
+void SocketTracker::Find(const Socket& socket) {
   entries_.try_emplace(socket.cookie);
   Update(socket, false);
 }
 
-void Ledger::Inherit(const Socket& socket, std::chrono::milliseconds age, bool is_shared) {
-  // Both times are in coarse ticks. In a close call a shared socket's past is its other holder's,
-  // and any other's is the job's.
+void SocketTracker::Inherit(const Socket& socket, std::chrono::milliseconds age, bool is_shared) {
+  // Bytes that were last sent before the job began are not the job's. Both times are in coarse
+  // ticks. In a close call, a shared socket's earlier bytes go to its other holder, and any other
+  // socket's go to the job.
   constexpr std::chrono::milliseconds kTicks{20};
   const bool is_older = socket.idle >= (is_shared ? age - kTicks : age + kTicks);
   entries_[socket.cookie] = {.foreign = is_older ? socket.sent : 0,
@@ -23,7 +24,7 @@ void Ledger::Inherit(const Socket& socket, std::chrono::milliseconds age, bool i
   Update(socket, false);
 }
 
-void Ledger::Update(const Socket& socket, bool is_closed) {
+void SocketTracker::Update(const Socket& socket, bool is_closed) {
   const auto found = entries_.find(socket.cookie);
   if (found == entries_.end()) return;
   Entry& entry = found->second;
@@ -35,24 +36,24 @@ void Ledger::Update(const Socket& socket, bool is_closed) {
   entry.is_current = true;
 }
 
-bool Ledger::HasOpen() const {
+bool SocketTracker::HasOpen() const {
   return std::ranges::any_of(entries_, [](const auto& item) { return !item.second.is_closed; });
 }
 
-void Ledger::Doubt() {
+void SocketTracker::MarkOpenStale() {
   for (auto& [cookie, entry] : entries_) entry.is_current = entry.is_closed;
 }
 
-bool Ledger::HasLost() const {
+bool SocketTracker::HasLost() const {
   return std::ranges::any_of(entries_, [](const auto& item) { return !item.second.is_current; });
 }
 
-bool Ledger::HasUnannounced() const {
+bool SocketTracker::HasUnannounced() const {
   return std::ranges::any_of(entries_, [](const auto& item) { return !item.second.is_expected; });
 }
 
-void Ledger::Report(const std::function<std::optional<Network>(const Flow&)>& network,
-                    Evidence& evidence) const {
+void SocketTracker::Report(const std::function<std::optional<Network>(const Flow&)>& network,
+                           Evidence& evidence) const {
   for (const auto& [cookie, entry] : entries_) {
     if (entry.sent == entry.foreign) continue;
     const std::optional<Network> used = network(entry.flow);

@@ -1,4 +1,5 @@
-// Keeps account of a job's TCP sockets on one host, from whatever is learnt of them. Pure.
+// Adds up what a job's TCP sockets on one host have sent, from the observations that it is given.
+// Pure.
 #pragma once
 
 #include <array>
@@ -30,37 +31,38 @@ struct Socket {
   std::uint32_t user = 0;
   Flow flow;
   std::uint64_t sent = 0;            // Payload since it was opened, retransmissions left out.
-  std::chrono::milliseconds idle{};  // Since it last sent any.
+  std::chrono::milliseconds idle{};  // The time since it last sent payload.
 };
 
-class Ledger {
+class SocketTracker {
  public:
-  // The job has said that it opened this socket.
+  // The preloaded library has reported that the job opened this socket.
   void Announce(Cookie cookie);
   // The job holds `socket`, which it has opened during the watch.
   void Find(const Socket& socket);
   // The job held `socket` when the watch began. `age` is that of its oldest holder in the job.
   void Inherit(const Socket& socket, std::chrono::milliseconds age, bool is_shared);
-  // News of any socket on the host. Those that are not the job's are ignored.
+  // Records the latest count of any socket on the host. Sockets that are not the job's are ignored.
   void Update(const Socket& socket, bool is_closed);
 
   bool HasOpen() const;
-  // Whether a socket has gone with its last count unknown: it is not closed, nor has there been
-  // news of it since Doubt().
-  void Doubt();
+  // Marks the counts of all open sockets as out of date, until their next Update().
+  void MarkOpenStale();
+  // Whether a socket's count is still out of date: the socket may have gone with its last count
+  // unknown.
   bool HasLost() const;
   bool HasUnannounced() const;
 
-  // Adds the bytes to `evidence`. `network` gives nothing for a flow that stays on the host.
+  // Adds the bytes to `evidence`. `network` returns nothing for a flow that stays on the host.
   void Report(const std::function<std::optional<Network>(const Flow&)>& network,
               Evidence& evidence) const;
 
  private:
   struct Entry {
     Flow flow;
-    std::uint64_t foreign = 0;  // What it had sent before the job began,
-    std::uint64_t before = 0;   // before the watch began,
-    std::uint64_t sent = 0;     // and at the latest news.
+    std::uint64_t foreign = 0;  // Bytes sent before the job began.
+    std::uint64_t before = 0;   // Bytes sent before the watch began.
+    std::uint64_t sent = 0;     // Bytes sent, as last observed.
     bool is_expected = false;   // Announced or inherited.
     bool is_shared = false;
     bool is_closed = false;

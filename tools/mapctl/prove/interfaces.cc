@@ -1,4 +1,4 @@
-#include "tools/mapctl/prove/links.h"
+#include "tools/mapctl/prove/interfaces.h"
 
 #include <linux/if.h>
 #include <linux/if_arp.h>
@@ -9,24 +9,21 @@
 #include <algorithm>
 #include <set>
 
+#include "core/util/status_macros.h"
 #include "fmt/format.h"
-#include "mapclient.h"
+#include "mapclient.hpp"
 
 namespace mapperd::prove {
 namespace {
 
 std::set<std::string> DeclaredInterfaces() {
   std::set<std::string> names;
-  mapc_snapshot* snapshot = nullptr;
-  if (mapc_snapshot_open(nullptr, &snapshot) != MAPC_OK) return names;
-  if (std::uint32_t self = 0; mapc_snapshot_self(snapshot, &self) == MAPC_OK) {
-    mapc_address address{};
-    for (std::uint32_t i = 0;
-         mapc_snapshot_address(snapshot, self, i, &address, sizeof address) == MAPC_OK; ++i) {
-      if (address.network == MAPC_NETWORK_FABRIC) names.insert(address.interface);
-    }
+  const mapclient::Snapshot map = *mapclient::Snapshot::Open();  // If it fails, so do look-ups.
+  const auto self = map.Self();
+  if (!self) return names;
+  for (std::uint32_t i = 0; const auto address = map.Address(*self, i); ++i) {
+    if (address->network == MAPC_NETWORK_FABRIC) names.insert(address->interface);
   }
-  mapc_snapshot_close(snapshot);
   return names;
 }
 
@@ -39,17 +36,15 @@ std::string PortGuid(const nlattr* address) {
 }
 
 bool IsVlan(const nlattr* details) {
-  if (details == nullptr) return false;
-  const nlattr* kind =
-      nla_find(static_cast<nlattr*>(nla_data(details)), nla_len(details), IFLA_INFO_KIND);
+  const nlattr* kind = details != nullptr ? NestedAttribute(details, IFLA_INFO_KIND) : nullptr;
   return kind != nullptr && nla_strcmp(kind, "vlan") == 0;
 }
 
 }  // namespace
 
-absl::StatusOr<Links> ReadLinks() {
+absl::StatusOr<Interfaces> ReadInterfaces() {
   const std::set<std::string> declared = DeclaredInterfaces();
-  Links links;
+  Interfaces interfaces;
   const auto add = [&](nlmsghdr* message) {
     const auto& head = *static_cast<const ifinfomsg*>(nlmsg_data(message));
     const auto find = [&](int type) { return nlmsg_find_attr(message, sizeof head, type); };
@@ -57,7 +52,7 @@ absl::StatusOr<Links> ReadLinks() {
     const bool is_ipoib = head.ifi_type == ARPHRD_INFINIBAND;
     rtnl_link_stats64 counts{};
     nla_memcpy(&counts, find(IFLA_STATS64), sizeof counts);
-    links[head.ifi_index] = {
+    interfaces[head.ifi_index] = {
         .name = name,
         .network = is_ipoib || declared.contains(name) ? Network::kIpoib : Network::kEthernet,
         .is_loopback = (head.ifi_flags & IFF_LOOPBACK) != 0,
@@ -66,10 +61,9 @@ absl::StatusOr<Links> ReadLinks() {
         .sent_bytes = counts.tx_bytes,
         .sent_packets = counts.tx_packets};
   };
-  absl::Status status =
-      Netlink(NETLINK_ROUTE).Ask(RTM_GETLINK, NLM_F_DUMP, BytesOf(ifinfomsg{}), {}, add);
-  if (!status.ok()) return status;
-  return links;
+  RETURN_IF_ERROR(
+      Netlink(NETLINK_ROUTE).Ask(RTM_GETLINK, NLM_F_DUMP, BytesOf(ifinfomsg{}), {}, add));
+  return interfaces;
 }
 
 absl::StatusOr<int> RouteOf(Netlink& routes, const Flow& flow) {
@@ -86,12 +80,11 @@ absl::StatusOr<int> RouteOf(Netlink& routes, const Flow& flow) {
     if (out != nullptr) index = nla_get_u32(out);
     if (static_cast<const rtmsg*>(nlmsg_data(message))->rtm_type == RTN_LOCAL) index = kLoopback;
   };
-  absl::Status status = routes.Ask(RTM_GETROUTE, 0, BytesOf(request),
-                                   {{RTA_DST, BytesOf(flow.to).last(bytes)},
-                                    {RTA_SRC, BytesOf(flow.from).last(bytes)},
-                                    {RTA_OIF, BytesOf(flow.bound_interface)}},
-                                   read);
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(routes.Ask(RTM_GETROUTE, 0, BytesOf(request),
+                             {{RTA_DST, BytesOf(flow.to).last(bytes)},
+                              {RTA_SRC, BytesOf(flow.from).last(bytes)},
+                              {RTA_OIF, BytesOf(flow.bound_interface)}},
+                             read));
   return index;
 }
 

@@ -6,28 +6,27 @@
 #include <set>
 #include <string>
 
+#include "common/base/clock.h"
 #include "common/base/files.h"
-#include "tools/mapctl/prove/ledger.h"
-#include "tools/mapctl/prove/links.h"
+#include "tools/mapctl/prove/interfaces.h"
 #include "tools/mapctl/prove/processes.h"
 #include "tools/mapctl/prove/rdma.h"
+#include "tools/mapctl/prove/socket_tracker.h"
 #include "tools/mapctl/prove/sockets.h"
 
 namespace mapperd::prove {
 
-// Nothing here fails: what cannot be learnt becomes a gap in the evidence.
-class Witness {
+// No method fails. Whatever cannot be measured is recorded as a gap in the evidence.
+class JobMonitor {
  public:
-  using Clock = std::chrono::steady_clock;
+  JobMonitor();
 
-  Witness();
-
-  // One of these two comes first. Join is for processes that are already running; Expect is for a
+  // Call one of these two first. Join is for processes that are already running; Expect is for a
   // child that this process is about to start, and returns the value for its MAPCTL_WITNESS.
   void Join(const std::set<Pid>& processes);
   std::string Expect();
 
-  // Follows `roots` and their descendants until `deadline`, or until `wake` can be read.
+  // Follows `roots` and their descendants until `deadline`, or until `wake` becomes readable.
   void Watch(const std::set<Pid>& roots, Clock::time_point deadline, int wake = -1);
 
   // The names of the programs that an expected child has run.
@@ -36,47 +35,49 @@ class Witness {
   Evidence Finish();
 
  private:
-  struct Survey {
+  struct ProcessScan {
     std::map<Inode, ProcessFacts> sockets;  // With the oldest holder of each.
     bool has_verbs = false;
   };
 
-  Survey SurveyProcesses();
-  bool HasOtherWitness(Pid pid) const;
-  void Look();
-  void LookAtDatagrams(const Survey& survey);
-  void LookAtQueuePairs();
-  void TakeNews();
+  ProcessScan ScanProcesses();
+  bool HasOtherMonitor(Pid pid) const;
+  void Scan();
+  void ScanUdpSockets(const ProcessScan& scan);
+  void ScanQueuePairs();
+  void TakeEvents();
   void TakeNotices();
-  void Settle();
-  void ReportSockets(const Links& links);
-  void ReportCounters(const Links& links);
-  void FallBack(const std::string& why);
+  void AwaitFinalCounts();
+  void ReportSockets(const Interfaces& interfaces);
+  void ReportCounters(const Interfaces& interfaces);
+  // Makes the evidence include whole interfaces' counters, because sockets may have been missed.
+  void UseInterfaceCounters(const std::string& why);
 
+  // Returns the value. On an error it records a gap, and returns an empty value.
   template <typename T>
-  T Need(absl::StatusOr<T> result, const char* what);
+  T ValueOrGap(absl::StatusOr<T> result, const char* what);
 
   Evidence evidence_;
-  Closings closings_;
+  ClosedSockets closed_sockets_;
   std::string name_;  // Of the socket for notices.
   Descriptor notices_;
   // Ports are read before interfaces at the start, and after them at the end, so that an interface
   // never seems to have sent a port's packets as its own.
-  std::map<std::string, Port> first_ports_;
-  Links first_links_;
+  std::map<std::string, RdmaPort> first_ports_;
+  Interfaces first_interfaces_;
 
-  std::set<Pid> processes_;  // At the last look.
+  std::set<Pid> processes_;  // As of the last scan.
   std::set<Pid> hidden_;     // Those of them that could not be read.
-  std::set<Inode> known_;
-  Ledger ledger_;
+  std::set<Inode> known_;    // Sockets that have been classified.
+  SocketTracker tracker_;
   std::map<std::string, std::set<Pid>> owners_;  // Of queue pairs, the job's and others', by port.
   std::multiset<std::string> programs_;
   bool needs_interfaces_ = false;
 
   const Clock::time_point began_ = Clock::now();
-  Clock::duration cost_{};  // The CPU time of all looks.
+  Clock::duration cost_{};  // The CPU time of all scans.
   Clock::duration pause_;
-  Clock::time_point next_look_;
+  Clock::time_point next_scan_;
 };
 
 // Watches running processes, and their descendants, for `time`.
