@@ -27,21 +27,21 @@ struct Options {
 
 // The exit status of a command that ran to its end. A command that fails returns an error instead.
 // main() prints the error and exits with 1, or with 2 for a UsageError.
-enum class Verdict { kFine = 0, kFinding = 1, kUnproven = 3 };
-using Result = absl::StatusOr<Verdict>;
+enum class ExitCode { kOk = 0, kFinding = 1, kUnproven = 3 };
+using Result = absl::StatusOr<ExitCode>;
 
-inline absl::Status WrongCall(const std::string& message) {
+inline absl::Status UsageError(const std::string& message) {
   absl::Status status = absl::InvalidArgumentError(message);
-  status.SetPayload("wrong-call", {});
+  status.SetPayload("usage-error", {});
   return status;
 }
-inline bool IsWrongCall(const absl::Status& status) {
-  return status.GetPayload("wrong-call").has_value();
+inline bool IsUsageError(const absl::Status& status) {
+  return status.GetPayload("usage-error").has_value();
 }
 // Turns any error into a UsageError, for a result that depends only on what the user typed.
 template <typename T>
 absl::StatusOr<T> OrUsageError(absl::StatusOr<T> result) {
-  return result.ok() ? std::move(result) : WrongCall(std::string(result.status().message()));
+  return result.ok() ? std::move(result) : UsageError(std::string(result.status().message()));
 }
 
 // inspect/: commands that read the map.

@@ -34,12 +34,12 @@ bool TakesEscapes(int descriptor) {
   return isatty(descriptor) == 1 && !GetVariable("TERM").empty() && GetVariable("TERM") != "dumb";
 }
 
-bool ShowsTones() { return TakesEscapes(STDOUT_FILENO) && GetVariable("NO_COLOR").empty(); }
+bool ShowsStyles() { return TakesEscapes(STDOUT_FILENO) && GetVariable("NO_COLOR").empty(); }
 
-std::string Painted(Tone tone, const std::string& escaped) {
+std::string Painted(Style style, const std::string& escaped) {
   constexpr std::array kCodes = {"", "32", "33", "1;31", "1", "2"};
-  if (tone == Tone::kPlain || escaped.empty()) return escaped;
-  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[Raw(tone)], escaped);
+  if (style == Style::kPlain || escaped.empty()) return escaped;
+  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[Raw(style)], escaped);
 }
 
 // The line that all Progress objects share. Only the main thread may call Push and Pop.
@@ -126,11 +126,11 @@ void PrintJson(Json json) { PrintRaw(FormatJson(std::move(json))); }
 
 void PrintLine(std::string_view line) { PrintRaw(Printable(line) + '\n'); }
 
-void PrintToned(std::initializer_list<Toned> pieces) {
-  const bool with_tones = ShowsTones();
+void PrintStyled(std::initializer_list<Styled> pieces) {
+  const bool with_styles = ShowsStyles();
   std::string line;
-  for (const auto& [tone, text] : pieces) {
-    line += Painted(with_tones ? tone : Tone::kPlain, Printable(text));
+  for (const auto& [style, text] : pieces) {
+    line += Painted(with_styles ? style : Style::kPlain, Printable(text));
   }
   PrintRaw(line + '\n');
 }
@@ -144,7 +144,7 @@ Progress::~Progress() { TheProgressLine().Pop(); }
 
 void TextTable::Head(std::initializer_list<std::string_view> names) {
   std::vector<Cell>& cells = rows_.emplace_back();
-  for (const std::string_view name : names) cells.push_back({{Tone::kStrong, name}});
+  for (const std::string_view name : names) cells.push_back({{Style::kStrong, name}});
   has_head_ = true;
 }
 
@@ -153,9 +153,9 @@ void TextTable::AddRow(std::vector<Cell> cells) {
   rows_.push_back(std::move(cells));
 }
 
-void TextTable::Print() const { PrintRaw(Layout(ShowsTones())); }
+void TextTable::Print() const { PrintRaw(Layout(ShowsStyles())); }
 
-std::string TextTable::Layout(bool with_tones) const {
+std::string TextTable::Layout(bool with_styles) const {
   struct Shape {
     std::size_t width = 0;
     bool right = false;
@@ -172,9 +172,9 @@ std::string TextTable::Layout(bool with_tones) const {
   for (const auto& row : rows_) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
-      const auto& [tone, escaped] = row[i].shown;
+      const auto& [style, escaped] = row[i].shown;
       const std::string padding(shapes[i].width - Columns(escaped), ' ');
-      const std::string cell = Painted(with_tones ? tone : Tone::kPlain, escaped);
+      const std::string cell = Painted(with_styles ? style : Style::kPlain, escaped);
       line += (shapes[i].right ? padding + cell : cell + padding) + "  ";
     }
     absl::StripTrailingAsciiWhitespace(&line);

@@ -17,15 +17,15 @@ namespace mapperd::mapctl {
 
 // Styles show only on a terminal, and not with NO_COLOR or TERM=dumb. So text must never depend on
 // its style for its meaning.
-enum class Tone : std::uint8_t { kPlain, kGood, kWarning, kBad, kStrong, kFaint };
+enum class Style : std::uint8_t { kPlain, kGood, kWarning, kBad, kStrong, kFaint };
 
 // A piece of a line, or a table's cell. The text may hold any bytes, since it is escaped on output.
-struct Toned {
-  Toned(Tone its_tone, std::string_view its_text) : tone(its_tone), text(its_text) {}
+struct Styled {
+  Styled(Style its_style, std::string_view its_text) : style(its_style), text(its_text) {}
   template <std::convertible_to<std::string_view> Text>
-  Toned(const Text& plain) : text(plain) {}  // NOLINT(google-explicit-constructor)
+  Styled(const Text& plain) : text(plain) {}  // NOLINT(google-explicit-constructor)
 
-  Tone tone = Tone::kPlain;
+  Style style = Style::kPlain;
   std::string text;
 };
 
@@ -39,7 +39,7 @@ void PrintLine(fmt::format_string<First, Rest...> format, First&& first, Rest&&.
   PrintLine(fmt::format(format, std::forward<First>(first), std::forward<Rest>(rest)...));
 }
 // As PrintLine, with styles: PrintStyled({{Style::kBad, "Lost"}, ": ", name}).
-void PrintToned(std::initializer_list<Toned> pieces);
+void PrintStyled(std::initializer_list<Styled> pieces);
 
 // Prints "mapctl: MESSAGE" on standard error, escaped as by PrintLine.
 void Remark(std::string_view message);
@@ -66,7 +66,7 @@ class TextTable {
  public:
   // Text that stands for a number, such as "none" or "1.25".
   struct Figure {
-    Toned shown;
+    Styled shown;
   };
 
   // Adds the heading row. In a table with headings, a column with a number or a Figure is aligned
@@ -81,18 +81,18 @@ class TextTable {
 
  private:
   struct Cell {
-    Toned shown;
+    Styled shown;
     bool is_figure = false;
   };
 
-  static Cell CellOf(const Toned& cell) { return {cell}; }
+  static Cell CellOf(const Styled& cell) { return {cell}; }
   static Cell CellOf(const Figure& cell) { return {cell.shown, true}; }
   template <typename T>
   static Cell CellOf(const T& cell) {
     return {fmt::format("{}", cell), std::is_arithmetic_v<T>};
   }
   void AddRow(std::vector<Cell> cells);
-  std::string Layout(bool with_tones) const;
+  std::string Layout(bool with_styles) const;
 
   bool has_head_ = false;
   std::vector<std::vector<Cell>> rows_;

@@ -236,7 +236,7 @@ absl::Status WriteResult(const Options& options, const std::string& path, std::s
   inputs.insert(inputs.end(), {options.file, options.node_name_map});
   for (const fs::path& input : inputs) {
     if (std::error_code absent; fs::equivalent(input, path, absent)) {
-      return WrongCall(fmt::format("{} is an input of this command; write to another file", path));
+      return UsageError(fmt::format("{} is an input of this command; write to another file", path));
     }
   }
   return ReplaceFile(path, bytes);
@@ -247,8 +247,8 @@ absl::Status SaveMap(const Options& options, const std::string& path, const Map&
   if (std::error_code absent; fs::is_regular_file(path, absent)) {
     ASSIGN_OR_RETURN(const auto old, ReadFile(path, kMaxDumpBytes));
     if (!old.empty() && !IsSavedMap(old)) {
-      return WrongCall(path +
-                       " exists and is not a saved map; remove it, or write to another file");
+      return UsageError(path +
+                        " exists and is not a saved map; remove it, or write to another file");
     }
   }
   const auto bytes = CheckAndEncodeMap(map);

@@ -22,7 +22,7 @@ absl::Status AddLink(const Map& map, const std::string& name, AdminChange& chang
 absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& change) {
   ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, Sought::kSwitch, name, map.cluster));
   if (ports.front()->role != EndPort::Role::kSwitch) {
-    return WrongCall(fmt::format("{0} is not a switch; say `host {0}`", name));
+    return UsageError(fmt::format("{0} is not a switch; say `host {0}`", name));
   }
   change.nodes.push_back(ports.front()->id.node);
   return absl::OkStatus();
@@ -31,13 +31,13 @@ absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& cha
 absl::Status AddHost(const Map& map, const std::string& name, AdminChange& change) {
   ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, Sought::kHost, name, map.cluster));
   if (ports.front()->role == EndPort::Role::kSwitch) {
-    return WrongCall(fmt::format("{0} is not a host; say `switch {0}`", name));
+    return UsageError(fmt::format("{0} is not a host; say `switch {0}`", name));
   }
   std::set<Guid> adapters;
   for (const EndPort* end : ports) adapters.insert(end->id.node);
   const auto on_them = [&](const EndPort& end) { return adapters.contains(end.id.node); };
   if (std::ranges::count_if(map.fabric.end_ports(), on_them) > std::ssize(ports)) {
-    return WrongCall(fmt::format("{0} is one port of an adapter; say `link {0}`", name));
+    return UsageError(fmt::format("{0} is one port of an adapter; say `link {0}`", name));
   }
   change.nodes.insert(change.nodes.end(), adapters.begin(), adapters.end());
   return absl::OkStatus();
@@ -73,7 +73,7 @@ void Print(const ChangeOutcome& outcome, bool dry_run) {
   table.Add("Tables", fmt::format("{} in {}", Counted(outcome.entries, "entry", "entries"),
                                   Counted(outcome.waves, "wave")));
   if (outcome.paused > 0) {
-    table.Add(Toned(Tone::kWarning, "PAUSED"),
+    table.Add(Styled(Style::kWarning, "PAUSED"),
               fmt::format("{} of working routes blanked during the change",
                           Counted(outcome.paused, "entry", "entries")));
   }
@@ -91,7 +91,7 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   if (kind == AdminChange::Kind::kRollback) {
     const std::optional<Epoch> epoch = ParseEpoch(options.words[0]);
     if (!epoch)
-      return WrongCall(options.words[0] + " is not an epoch; `mapctl history` lists them");
+      return UsageError(options.words[0] + " is not an epoch; `mapctl history` lists them");
     change.epoch = *epoch;
   }
   const Progress progress("waiting for the daemon to work out the change");
@@ -108,10 +108,10 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   if (options.json) {
     PrintJson(OutcomeJson(outcome, options.dry_run, waits ? Json(waited.ok()) : Json()));
   } else if (waits && waited.ok()) {
-    PrintToned({{Tone::kGood, "Installed."}});
+    PrintStyled({{Style::kGood, "Installed."}});
   }
   if (!waited.ok()) return waited;
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -41,10 +41,10 @@ absl::Status AddAddresses(const std::vector<std::string>& typed, int default_por
     const auto address = ParseAddress(absl::AsciiStrToLower(std::string(Trim(text))), default_port);
     // An etcd member also takes the port after its own.
     if (!address || PortOf(*address) == 0 || PortOf(*address) == 0xffff) {
-      return WrongCall(fmt::format("'{}' is not an address; write HOST or HOST:PORT", text));
+      return UsageError(fmt::format("'{}' is not an address; write HOST or HOST:PORT", text));
     }
     if (std::ranges::count(addresses, *address) > 0) {
-      return WrongCall(fmt::format("{} would be in the list twice", *address));
+      return UsageError(fmt::format("{} would be in the list twice", *address));
     }
     addresses.push_back(*address);
   }
@@ -54,7 +54,7 @@ absl::Status AddAddresses(const std::vector<std::string>& typed, int default_por
 // Adds the nodes that the command line names.
 absl::Status AddNodes(const SetupOptions& options, Settings& cluster) {
   if (!options.etcd.empty() && !cluster.etcd.empty()) {
-    return WrongCall("this cluster has its etcd members already, and mapctl does not change them");
+    return UsageError("this cluster has its etcd members already, and mapctl does not change them");
   }
   RETURN_IF_ERROR(AddAddresses(options.candidates, kDefaultPort, cluster.candidates));
   std::vector<std::string> etcd = options.etcd;
@@ -66,7 +66,7 @@ absl::Status AddNodes(const SetupOptions& options, Settings& cluster) {
     const std::string peers = fmt::format("{}:{}", HostOf(member), PortOf(member) + 1);
     if (std::ranges::count(cluster.etcd, peers) + std::ranges::count(cluster.candidates, peers) +
         std::ranges::count(cluster.candidates, member)) {
-      return WrongCall(
+      return UsageError(
           fmt::format("the etcd member {} needs that port and the next for itself", member));
     }
   }
@@ -147,12 +147,12 @@ Result WriteBundle(const SetupOptions& options, const Settings& cluster, const A
                {"expires_at", expires_at},
                {"files", ArrayOf(files, std::bind_front(Describe, folder))},
                {"advice", advice}});
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   PrintFiles(folder, files);
   PrintLine("The credentials last until {}.", FormatDate(expires_at));
   for (const std::string& line : advice) PrintLine(line);
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 absl::Status CheckClock() {
@@ -168,8 +168,8 @@ absl::StatusOr<Authority> AfterStep(const Authority& authority, const std::strin
   if (step == NextStep(authority)) return authority.AtNextStage();
   const int stage = static_cast<int>(authority.stage());
   if (step.empty() || (stage > 0 && step == kSteps[stage - 1])) return authority;
-  return WrongCall(fmt::format("the steps of a change of authority are {}; the next one is {}",
-                               fmt::join(kSteps, ", "), NextStep(authority)));
+  return UsageError(fmt::format("the steps of a change of authority are {}; the next one is {}",
+                                fmt::join(kSteps, ", "), NextStep(authority)));
 }
 
 // Returns the settings files that are missing or out of date. A file that the admin has edited is
@@ -227,7 +227,7 @@ Result RunInit(const SetupOptions& options) {
   cluster.mode = options.mode == "route" ? Mode::kRoute : Mode::kObserve;
   const auto named = ParseSettings("", fmt::format("cluster = '{}'", cluster.cluster));
   if (!named.ok() || named->cluster != cluster.cluster) {
-    return WrongCall(
+    return UsageError(
         fmt::format("'{}' cannot name a cluster; use up to 64 letters, digits, '-', '_' and '.'",
                     cluster.cluster));
   }

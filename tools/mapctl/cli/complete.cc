@@ -177,9 +177,9 @@ std::string Complete(const ShellLine& line, const Words& whole_line) {
 }  // namespace
 
 Result RunCompleteLine(const std::vector<std::string>& arguments) {
-  if (arguments.size() != 3) return WrongCall("usage: mapctl complete-line BREAKS BEFORE LINE");
+  if (arguments.size() != 3) return UsageError("usage: mapctl complete-line BREAKS BEFORE LINE");
   PrintRaw(Complete({arguments[1], arguments[0]}, ShellLine(arguments[2], "").words()));
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -19,12 +19,12 @@ std::string Meaning(const Parameter& parameter) {
 
 void PrintTitle(std::string_view title) {
   PrintLine();
-  PrintToned({{Tone::kStrong, title}});
+  PrintStyled({{Style::kStrong, title}});
 }
 
 void PrintExamples(const std::vector<Example>& examples) {
   for (const auto& [purpose, line] : examples) {
-    PrintToned({"  ", {Tone::kFaint, fmt::format("# {}", purpose)}});
+    PrintStyled({"  ", {Style::kFaint, fmt::format("# {}", purpose)}});
     PrintLine("  {}", line);
   }
 }
@@ -61,7 +61,7 @@ std::string Usage(const Command& command) {
 void PrintOverview() {
   PrintLine("mapctl shows and changes mapperd's map of an InfiniBand fabric.");
   PrintLine();
-  PrintToned({{Tone::kStrong, "Usage:"}, " mapctl COMMAND [OPTIONS]"});
+  PrintStyled({{Style::kStrong, "Usage:"}, " mapctl COMMAND [OPTIONS]"});
   for (const CommandGroup& group : CommandGroups()) {
     PrintTitle(group.title);
     for (const Command& command : group.commands) {
@@ -80,7 +80,7 @@ void PrintOverview() {
 void PrintHelp(const Command& command) {
   PrintLine("{}.", command.summary);
   PrintLine();
-  PrintToned({{Tone::kStrong, "Usage:"}, " ", Usage(command)});
+  PrintStyled({{Style::kStrong, "Usage:"}, " ", Usage(command)});
   PrintLine();
   TextTable table;
   for (const Parameter& parameter : command.parameters) {
@@ -103,7 +103,7 @@ Result RunHelp(const Options& options) {
   } else {
     PrintOverview();
   }
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

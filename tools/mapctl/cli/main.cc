@@ -16,17 +16,17 @@ Result Execute(std::string_view name, const std::vector<std::string>& arguments)
 
   if (name == "--version" || name == "version") {
     PrintLine("mapctl " MAPPERD_VERSION);
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   if (name == "--help" || name == "-h") name = "help";
   if (name.starts_with('-')) {
-    return WrongCall(fmt::format("name a command before {}; `mapctl help` lists them", name));
+    return UsageError(fmt::format("name a command before {}; `mapctl help` lists them", name));
   }
   ASSIGN_OR_RETURN(const Command* command, FindCommand(name));
   ASSIGN_OR_RETURN(const auto options, Parse(*command, arguments));
   if (options) return command->run(*options);
   PrintHelp(*command);
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 int Main(int argc, char** argv) {
@@ -37,7 +37,7 @@ int Main(int argc, char** argv) {
   const Result result = Execute(argv[1], {argv + 2, argv + argc});
   if (result.ok()) return static_cast<int>(*result);
   Remark(std::string(result.status().message()));
-  return IsWrongCall(result.status()) ? kUsageError : kFailure;
+  return IsUsageError(result.status()) ? kUsageError : kFailure;
 }
 
 }  // namespace

@@ -116,7 +116,7 @@ class Parser {
     if (std::string plainer = CommonMistake(); !plainer.empty()) message = std::move(plainer);
     if (message.empty()) return std::move(options_);
     if (!message.ends_with('?')) message += fmt::format("; see `mapctl {} --help`", command_.name);
-    return WrongCall(message);
+    return UsageError(message);
   }
 
  private:

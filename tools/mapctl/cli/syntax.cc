@@ -382,8 +382,8 @@ absl::StatusOr<const Command*> FindCommand(std::string_view name) {
     }
   }
   const std::string hint = DidYouMean(name, CommandNames());
-  return WrongCall(fmt::format("there is no command '{}'{}", name,
-                               hint.empty() ? "; `mapctl help` lists them" : hint));
+  return UsageError(fmt::format("there is no command '{}'{}", name,
+                                hint.empty() ? "; `mapctl help` lists them" : hint));
 }
 
 }  // namespace mapperd::mapctl

@@ -78,7 +78,7 @@ void PrintOverview(const Examination& it) {
                         it.map.mode == Mode::kRoute ? "new routes" : "mapperd's routes"));
   if (it.gain) table.Add("Gain", GainText(*it.gain, it.map.mode));
   for (const Diagnosis::Gap& gap : it.unchecked) {
-    table.Add("Not checked", Toned(Tone::kFaint, gap.check + ": " + gap.reason));
+    table.Add("Not checked", Styled(Style::kFaint, gap.check + ": " + gap.reason));
   }
   for (const std::string& note : it.notes) table.Add("Note", note);
   table.Print();
@@ -87,11 +87,11 @@ void PrintOverview(const Examination& it) {
 // `group` has one severity and one kind. Adjacent findings with the same next step share one
 // "Next:" line.
 void PrintGroup(std::span<const Finding> group, bool all) {
-  constexpr std::array kTones = {Tone::kBad, Tone::kWarning, Tone::kStrong};
+  constexpr std::array kStyles = {Style::kBad, Style::kWarning, Style::kStrong};
   const Finding& first = group.front();
   PrintLine();
-  PrintToned(
-      {{kTones[Raw(first.severity)], absl::AsciiStrToUpper(std::string(ToString(first.severity)))},
+  PrintStyled(
+      {{kStyles[Raw(first.severity)], absl::AsciiStrToUpper(std::string(ToString(first.severity)))},
        " " + first.kind,
        group.size() > 1 ? " (" + Grouped(group.size()) + ")" : ""});
   const std::size_t shown = all || group.size() <= kFirstFew + 1 ? group.size() : kFirstFew;
@@ -99,11 +99,11 @@ void PrintGroup(std::span<const Finding> group, bool all) {
     const bool is_last = i + 1 == shown;
     PrintLine("  {}", group[i].summary);
     if (is_last && shown < group.size()) {
-      PrintToned({{Tone::kFaint,
-                   fmt::format("  and {} more; --all lists them", Grouped(group.size() - shown))}});
+      PrintStyled({{Style::kFaint, fmt::format("  and {} more; --all lists them",
+                                               Grouped(group.size() - shown))}});
     }
     if (is_last || group[i + 1].next_step != group[i].next_step) {
-      PrintToned({{Tone::kStrong, "  Next: "}, group[i].next_step});
+      PrintStyled({{Style::kStrong, "  Next: "}, group[i].next_step});
     }
   }
 }
@@ -117,7 +117,7 @@ void PrintFindings(std::span<const Finding> findings, bool all) {
     first = last;
   }
   PrintLine();
-  if (findings.empty()) return PrintToned({{Tone::kGood, "No findings."}});
+  if (findings.empty()) return PrintStyled({{Style::kGood, "No findings."}});
   using enum Finding::Severity;
   const auto count = [&](Finding::Severity severity) {
     return std::ranges::count(findings, severity, &Finding::severity);
@@ -137,7 +137,7 @@ Result RunDoctor(const DoctorOptions& options) {
     PrintOverview(examination);
     PrintFindings(examination.findings, options.all);
   }
-  return IsFine(examination) ? Verdict::kFine : Verdict::kFinding;
+  return IsFine(examination) ? ExitCode::kOk : ExitCode::kFinding;
 }
 
 }  // namespace mapperd::mapctl

@@ -56,7 +56,7 @@ absl::StatusOr<draw::Subject> LoadSubject(const DrawOptions& options) {
 
 Result RunDraw(const DrawOptions& options) {
   if (options.output.empty() && !options.json && isatty(STDOUT_FILENO)) {
-    return WrongCall("this is a page for a browser; add -o fabric.html, and open that file");
+    return UsageError("this is a page for a browser; add -o fabric.html, and open that file");
   }
   const Progress progress("drawing the fabric");
   ASSIGN_OR_RETURN(const draw::Subject subject, LoadSubject(options));
@@ -64,7 +64,7 @@ Result RunDraw(const DrawOptions& options) {
   if (!options.json) text = Html(text);
   if (options.output.empty()) PrintRaw(text);
   if (!options.output.empty()) RETURN_IF_ERROR(WriteResult(options, options.output, text));
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -50,10 +50,10 @@ absl::StatusOr<Format> ParseFormat(const std::string& word) {
     names.push_back(name);
   }
   const std::optional<std::string_view> nearest = Nearest(word, names);
-  return WrongCall(fmt::format("there is no format \"{}\"; {}", word,
-                               nearest
-                                   ? fmt::format("did you mean {}?", *nearest)
-                                   : "choose slurm-tree, slurm-block, ibnetdiscover or graphviz"));
+  return UsageError(fmt::format("there is no format \"{}\"; {}", word,
+                                nearest
+                                    ? fmt::format("did you mean {}?", *nearest)
+                                    : "choose slurm-tree, slurm-block, ibnetdiscover or graphviz"));
 }
 
 absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
@@ -61,7 +61,7 @@ absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
   if (std::error_code absent;
       options.hosts->starts_with('@') &&
       std::filesystem::equivalent(options.hosts->substr(1), options.output, absent)) {
-    return WrongCall(options.hosts->substr(1) + " holds the hosts; write to another file");
+    return UsageError(options.hosts->substr(1) + " holds the hosts; write to another file");
   }
   ASSIGN_OR_RETURN(std::vector<ListedHost> listed, ReadHostOption("--hosts", *options.hosts));
   Names names;
@@ -72,7 +72,7 @@ absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
 
 // PlaceHosts and BlocksOf return InvalidArgument only for a bad option.
 absl::Status BadOptionAsUsageError(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) ? WrongCall(std::string(status.message())) : status;
+  return absl::IsInvalidArgument(status) ? UsageError(std::string(status.message())) : status;
 }
 
 // Prints "WHAT: node[01-16] (16 hosts)", unless `hosts` is empty.
@@ -222,10 +222,10 @@ absl::StatusOr<Exported> Export(Format format, const Fabric& fabric, const Expor
 Result RunExport(const ExportOptions& options) {
   ASSIGN_OR_RETURN(const Format format, ParseFormat(options.words[0]));
   if (format != Format::kSlurmBlock && !options.block_sizes.empty()) {
-    return WrongCall("--block-sizes is only for slurm-block");
+    return UsageError("--block-sizes is only for slurm-block");
   }
   if (format > Format::kSlurmBlock && (options.hosts || !options.rail.empty())) {
-    return WrongCall("--hosts and --rail are only for slurm-tree and slurm-block");
+    return UsageError("--hosts and --rail are only for slurm-tree and slurm-block");
   }
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   ASSIGN_OR_RETURN(Exported exported, Export(format, map.fabric, options));
@@ -239,7 +239,7 @@ Result RunExport(const ExportOptions& options) {
     exported.json["format"] = kFormats[Raw(format)].first;
     PrintJson(exported.json);
   }
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -71,13 +71,13 @@ std::string MoveText(const Move& move, const FabricNames& plan, const FabricName
 void PrintCabling(const CablingDifferences& cabling, const FabricNames& plan,
                   const FabricNames& found) {
   for (const Cable& cable : cabling.missing) {
-    PrintToned({{Tone::kBad, "missing cable"}, ": ", plan.Text(cable)});
+    PrintStyled({{Style::kBad, "missing cable"}, ": ", plan.Text(cable)});
   }
   for (const Cable& cable : cabling.extra) {
-    PrintToned({{Tone::kWarning, "extra cable"}, ": ", found.Text(cable)});
+    PrintStyled({{Style::kWarning, "extra cable"}, ": ", found.Text(cable)});
   }
   for (const Move& move : cabling.moved) {
-    PrintToned({{Tone::kWarning, "moved cable"}, ": ", MoveText(move, plan, found)});
+    PrintStyled({{Style::kWarning, "moved cable"}, ": ", MoveText(move, plan, found)});
   }
   if (cabling.replaced.size() > kMaxReplacementsShown) {
     PrintLine("{} nodes have new GUIDs, and were matched by name or place; --json lists them",
@@ -140,7 +140,7 @@ std::vector<std::string> OtherChanges(const CablingDifferences& cabling, const M
 Result RunDiff(const Options& options) {
   const bool both_named = options.words.size() == 2;
   if (both_named && !(options.file.empty() && options.tables.empty())) {
-    return WrongCall("--file and --tables give the second map, so name only the first");
+    return UsageError("--file and --tables give the second map, so name only the first");
   }
   ASSIGN_OR_RETURN(const Map a, LoadNamed(options.words[0], options));
   ASSIGN_OR_RETURN(const Map b,
@@ -157,13 +157,13 @@ Result RunDiff(const Options& options) {
   }
   // A file is a cabling plan, so a difference from it is a finding. A difference from an epoch is
   // not.
-  const Verdict verdict =
-      cabling.AsPlanned() || ParseEpoch(options.words[0]) ? Verdict::kFine : Verdict::kFinding;
+  const ExitCode exit_code =
+      cabling.AsPlanned() || ParseEpoch(options.words[0]) ? ExitCode::kOk : ExitCode::kFinding;
   if (options.json) {
     Json json = CablingJson(cabling, plan, found);
     json.update({{"changes", changes}, {"routes", routes ? ToJson(*routes) : Json()}});
     PrintJson(json);
-    return verdict;
+    return exit_code;
   }
   PrintCabling(cabling, plan, found);
   for (const std::string& change : changes) PrintLine(change);
@@ -176,7 +176,7 @@ Result RunDiff(const Options& options) {
   }
   PrintLine(routes ? Text(*routes) + "."
                    : "Routes are not compared: tables are missing or incomplete.");
-  return verdict;
+  return exit_code;
 }
 
 }  // namespace mapperd::mapctl

@@ -73,9 +73,10 @@ void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
   if (record.epoch == Epoch{}) {
     return PrintLine("{}  {}", LocalTime(now), record.cause.empty() ? "no map yet" : record.cause);
   }
-  PrintToned(
+  PrintStyled(
       {fmt::format("{}  epoch {}  ", LocalTime(is_new_epoch ? record.at : now), Raw(record.epoch)),
-       event.installed ? Toned(Tone::kGood, "installed") : Toned(Tone::kWarning, "not installed"),
+       event.installed ? Styled(Style::kGood, "installed")
+                       : Styled(Style::kWarning, "not installed"),
        is_new_epoch ? fmt::format("  {}; {}", record.cause, Text(record.routes)) : ""});
 }
 
@@ -128,7 +129,7 @@ Result RunHistory(const HistoryOptions& options) {
   ASSIGN_OR_RETURN(const auto records, LoadHistory(options));
   if (options.json) {
     PrintJson({{"epochs", ArrayOf(records, RecordJson)}});
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   TextTable table;
   table.Head(
@@ -136,17 +137,17 @@ Result RunHistory(const HistoryOptions& options) {
   for (const EpochRecord& record : records) {
     table.Add(Raw(record.epoch), LocalTime(record.at), record.routes.moved, record.routes.broken,
               record.paused, record.waves, record.blocks, CauseAndAnswers(record),
-              Toned(Tone::kFaint, StepsOf(record)));
+              Styled(Style::kFaint, StepsOf(record)));
   }
   table.Print();
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 Result RunWatch(const HistoryOptions& options) {
   if (!options.file.empty()) {
     ASSIGN_OR_RETURN(const auto record, RecordOfFile(options));
     PrintEvent({record}, true, options.json);
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   // If no daemon runs at the start, that is more likely a mistake than a restart, so do not wait.
   RETURN_IF_ERROR(ConnectToRead(options).status());
@@ -154,7 +155,7 @@ Result RunWatch(const HistoryOptions& options) {
   const auto take = [&](const WatchEvent& event) { return watcher.Take(event); };
   RETURN_IF_ERROR(
       Follow(Client::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); }));
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

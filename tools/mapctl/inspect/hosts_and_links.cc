@@ -13,11 +13,11 @@
 namespace mapperd::mapctl {
 namespace {
 
-Toned Shown(PortState state) {
-  const Tone tone = state == PortState::kActive ? Tone::kGood
-                    : state == PortState::kDown ? Tone::kBad
-                                                : Tone::kWarning;
-  return {tone, ToString(state)};
+Styled Shown(PortState state) {
+  const Style style = state == PortState::kActive ? Style::kGood
+                      : state == PortState::kDown ? Style::kBad
+                                                  : Style::kWarning;
+  return {style, ToString(state)};
 }
 
 absl::StatusOr<std::vector<Host>> ChosenHosts(const Map& map, const Options& options) {
@@ -168,7 +168,7 @@ Result RunHosts(const Options& options) {
     PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, [&](const Host& host) {
                                              return HostJson(map.fabric, host);
                                            })}});
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   const auto labels = LabelsOf(map.fabric);
   TextTable table;
@@ -184,7 +184,7 @@ Result RunHosts(const Options& options) {
     }
   }
   table.Print();
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 Result RunLinks(const Options& options) {
@@ -200,17 +200,17 @@ Result RunLinks(const Options& options) {
       return json;
     };
     PrintJson({{"epoch", Raw(map.epoch)}, {"links", ArrayOf(links, describe)}});
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   const auto labels = LabelsOf(fabric);
   TextTable table;
   table.Head({"NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES"});
   for (const Link& link : links) {
     table.Add(labels.at(link.a.node), Raw(link.a.port), labels.at(link.b.node), Raw(link.b.port),
-              Shown(link.state), RateOf(link.slower), Toned(Tone::kWarning, NotesOf(link)));
+              Shown(link.state), RateOf(link.slower), Styled(Style::kWarning, NotesOf(link)));
   }
   table.Print();
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

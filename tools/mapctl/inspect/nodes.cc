@@ -36,9 +36,9 @@ std::string_view StateOf(const NodeStatus& node) {
   return node.lag > 0 ? "behind" : "current";
 }
 
-Tone ToneOf(const NodeStatus& node) {
-  if (!node.is_live) return node.silent_for ? Tone::kBad : Tone::kWarning;
-  return node.lag > 0 ? Tone::kWarning : Tone::kGood;
+Style StyleOf(const NodeStatus& node) {
+  if (!node.is_live) return node.silent_for ? Style::kBad : Style::kWarning;
+  return node.lag > 0 ? Style::kWarning : Style::kGood;
 }
 
 std::string Ago(std::chrono::milliseconds time) {
@@ -66,22 +66,22 @@ Result RunNodes(const Options& options) {
   ASSIGN_OR_RETURN(const auto nodes, LoadNodes(options));
   if (options.json) {
     PrintJson({{"nodes", ArrayOf(nodes, NodeJson)}});
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   TextTable table;
   table.Head({"NODE", "STATE", "ROLE", "EPOCH", "LAG", "LAST HEARD", "RELEASE", "OBJECTION"});
   for (const NodeStatus& node : nodes) {
-    const Toned state(ToneOf(node), StateOf(node));
+    const Styled state(StyleOf(node), StateOf(node));
     if (node.silent_for) {
       table.Add(node.name, state, RoleOf(node), Raw(node.epoch), node.lag,
                 TextTable::Figure{Ago(*node.silent_for)}, node.release,
-                Toned(Tone::kBad, node.objection));
+                Styled(Style::kBad, node.objection));
     } else {
       table.Add(node.name, state);
     }
   }
   table.Print();
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

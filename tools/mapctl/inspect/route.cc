@@ -110,21 +110,21 @@ Result RunRoute(const Options& options) {
   } else {
     PrintStops(map.fabric, stops);
     if (delivered) {
-      PrintToned({{Tone::kGood, "Delivered"}, " over ", Counted(stops.size() - 1, "link"), "."});
+      PrintStyled({{Style::kGood, "Delivered"}, " over ", Counted(stops.size() - 1, "link"), "."});
     } else if (ending == Ending::kUnknown) {
-      PrintToned({{Tone::kWarning, "Unknown"},
-                  " from there on: that switch's table is missing or incomplete."});
+      PrintStyled({{Style::kWarning, "Unknown"},
+                   " from there on: that switch's table is missing or incomplete."});
     } else {
-      PrintToned({{Tone::kBad, "Not delivered"}, ": ", ToString(ending), "."});
+      PrintStyled({{Style::kBad, "Not delivered"}, ": ", ToString(ending), "."});
     }
     if (adaptive != stops.end()) {
-      PrintToned({{Tone::kWarning, "Approximate"},
-                  ": ",
-                  DisplayName(*adaptive->node),
-                  " may route adaptively, so packets can take other paths from there."});
+      PrintStyled({{Style::kWarning, "Approximate"},
+                   ": ",
+                   DisplayName(*adaptive->node),
+                   " may route adaptively, so packets can take other paths from there."});
     }
   }
-  return delivered ? Verdict::kFine : Verdict::kFinding;
+  return delivered ? ExitCode::kOk : ExitCode::kFinding;
 }
 
 }  // namespace mapperd::mapctl

@@ -19,7 +19,7 @@ Result RunSave(const Options& options) {
     // Not on standard output, which may be the file.
     Remark("saved {} to {}", Text(Count(map.fabric)), path);
   }
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 Result RunGenerate(const Options& options) {
@@ -31,7 +31,7 @@ Result RunGenerate(const Options& options) {
   } else {
     PrintRaw(FormatDump(fabric));
   }
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -102,19 +102,19 @@ Json ToJson(const Status& status, bool live) {
   };
 }
 
-Toned EpochOf(const Status& status) {
+Styled EpochOf(const Status& status) {
   const std::string text = status.epoch() == 0 ? "no map yet" : fmt::to_string(status.epoch());
   if (status.committed() > status.epoch()) {
-    return {Tone::kWarning,
+    return {Style::kWarning,
             fmt::format("{}; {} is committed, and not yet active", text, status.committed())};
   }
-  if (status.epoch() == 0) return {Tone::kWarning, text};
-  if (!status.installed()) return {Tone::kWarning, text + ", not installed"};
-  return {Tone::kGood, text + ", installed"};
+  if (status.epoch() == 0) return {Style::kWarning, text};
+  if (!status.installed()) return {Style::kWarning, text + ", not installed"};
+  return {Style::kGood, text + ", installed"};
 }
 
 void Print(const Status& status, bool live) {
-  const auto warning = [](std::string_view label) { return Toned(Tone::kWarning, label); };
+  const auto warning = [](std::string_view label) { return Styled(Style::kWarning, label); };
   TextTable table;
   if (live || status.epoch() != 0) {
     table.Add("Cluster", status.cluster());
@@ -157,7 +157,7 @@ void Print(const Status& status, bool live) {
   }
   for (const std::string& note : status.notes()) table.Add("Note", note);
   for (const std::string& problem : status.problems())
-    table.Add(Toned(Tone::kBad, "PROBLEM"), problem);
+    table.Add(Styled(Style::kBad, "PROBLEM"), problem);
   table.Print();
 }
 
@@ -185,7 +185,7 @@ Result RunStatus(const Options& options) {
   const bool live = options.file.empty();
   options.json ? PrintJson(ToJson(*status, live)) : Print(*status, live);
   if (!waited.ok()) return waited;
-  return status->problems().empty() ? Verdict::kFine : Verdict::kFinding;
+  return status->problems().empty() ? ExitCode::kOk : ExitCode::kFinding;
 }
 
 }  // namespace mapperd::mapctl

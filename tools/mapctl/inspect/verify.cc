@@ -27,7 +27,7 @@ TextTable TableFor(const Fabric& fabric) {
   TextTable table;
   table.Add("Fabric", Text(Count(fabric)));
   if (const std::size_t adaptive = AdaptiveSwitches(fabric).size()) {
-    table.Add(Toned(Tone::kWarning, "Approximate"),
+    table.Add(Styled(Style::kWarning, "Approximate"),
               Counted(adaptive, "switch", "switches") +
                   " may route adaptively, so these results describe only the tables");
   }
@@ -70,24 +70,24 @@ Json AssessmentJson(const Fabric& fabric, const Assessment& assessment) {
           {"balance", balance ? ToJson(*balance) : Json()}};
 }
 
-void AddLines(TextTable& table, const Toned& label, const std::vector<std::string>& lines) {
+void AddLines(TextTable& table, const Styled& label, const std::vector<std::string>& lines) {
   for (const std::string& line : lines) table.Add(line.starts_with(' ') ? "" : label, line);
 }
 
 void AddAssessment(TextTable& table, std::string_view label, const Assessment& assessment) {
   table.Add(label,
-            Toned(assessment.findings.empty() ? Tone::kGood : Tone::kPlain,
-                  Text(assessment.report.hosts) +
-                      (assessment.findings.empty() ? "; no forwarding or credit loop" : "")));
+            Styled(assessment.findings.empty() ? Style::kGood : Style::kPlain,
+                   Text(assessment.report.hosts) +
+                       (assessment.findings.empty() ? "; no forwarding or credit loop" : "")));
   if (const auto& balance = assessment.balance) {
     table.Add("Balance", Text(*balance) + " (1 is best)");
   }
   AddLines(table, "Remark", assessment.remarks);
-  AddLines(table, {Tone::kBad, "FINDING"}, assessment.findings);
+  AddLines(table, {Style::kBad, "FINDING"}, assessment.findings);
 }
 
-Verdict VerdictOf(const Assessment& assessment) {
-  return assessment.findings.empty() ? Verdict::kFine : Verdict::kFinding;
+ExitCode ExitCodeOf(const Assessment& assessment) {
+  return assessment.findings.empty() ? ExitCode::kOk : ExitCode::kFinding;
 }
 
 absl::Status WritePlan(const PlanOptions& options, const Map& plan, const Report& report) {
@@ -117,12 +117,12 @@ Result RunVerify(const Options& options) {
     AddAssessment(table, "Routes", assessment);
     table.Print();
   }
-  return VerdictOf(assessment);
+  return ExitCodeOf(assessment);
 }
 
 Result RunPlan(const PlanOptions& options) {
   if (!options.lfts.empty() && options.lfts == options.save) {
-    return WrongCall("--lfts and --save must name different files");
+    return UsageError("--lfts and --save must name different files");
   }
   const Progress planning("planning");  // Keeps one clock running through all the steps.
   ASSIGN_OR_RETURN(const Map given, LoadMap(options));
@@ -152,7 +152,7 @@ Result RunPlan(const PlanOptions& options) {
   absl::Status written = WritePlan(options, plan, assessment.report);
   options.json ? PrintJson(json) : table.Print();
   if (!written.ok()) return written;
-  return VerdictOf(assessment);
+  return ExitCodeOf(assessment);
 }
 
 }  // namespace mapperd::mapctl

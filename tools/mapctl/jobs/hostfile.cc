@@ -44,7 +44,7 @@ absl::StatusOr<std::vector<ListedHost>> ReadHosts(const HostfileOptions& options
   for (const char* list : {"SLURM_JOB_NODELIST", "SLURM_NODELIST"}) {
     if (!GetVariable(list).empty()) return ReadSlurms(list);
   }
-  return WrongCall(
+  return UsageError(
       "neither PE_HOSTFILE nor SLURM_JOB_NODELIST is set; name a file, or give --hosts");
 }
 
@@ -173,7 +173,7 @@ Result RunHostfile(const HostfileOptions& options) {
   ASSIGN_OR_RETURN(auto hosts, Place(map, std::move(listed), form));
 
   std::string text;
-  Verdict verdict = Verdict::kFine;
+  ExitCode exit_code = ExitCode::kOk;
   Suggester suggester(map);
   for (PlacedHost& host : hosts) {
     NameAndCheck(map, options.names, form, host);
@@ -183,13 +183,13 @@ Result RunHostfile(const HostfileOptions& options) {
     if (host.problem.empty()) continue;
     Remark("{} {}{}", host.listed.name, host.problem,
            host.place.host == MAPC_NONE ? suggester.For(host.listed.name) : "");
-    verdict = Verdict::kFinding;
+    exit_code = ExitCode::kFinding;
   }
   if (form == HostForm::kGridEngine && options.names != "given") {
     Remark("Grid Engine knows hosts only by its own names, so do not use this as PE_HOSTFILE");
   }
   options.json ? PrintJson({{"hosts", ArrayOf(hosts, ToJson)}}) : PrintRaw(text);
-  return verdict;
+  return exit_code;
 }
 
 }  // namespace mapperd::mapctl

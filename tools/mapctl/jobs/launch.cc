@@ -71,7 +71,7 @@ absl::Status HookHydra(Words& argv, std::size_t at, const std::string& hook) {
     if (argv[at].starts_with('-')) {
       const auto arity = HydraArity(argv[at], at + 1 < argv.size() ? argv[at + 1] : "");
       if (!arity) {
-        return WrongCall(fmt::format(
+        return UsageError(fmt::format(
             "cannot find the program behind Hydra's option {}; leave out `mapctl exec`, and write "
             "{} before the program",
             argv[at], kHookName));
@@ -148,7 +148,7 @@ Words KeptVariables(const mapc_settings* settings) {
 
 absl::StatusOr<Launch> PlanLaunch(Words command) {
   if (command.empty()) {
-    return WrongCall("give the command after --, as in `mapctl exec -- mpirun ./solver`");
+    return UsageError("give the command after --, as in `mapctl exec -- mpirun ./solver`");
   }
   std::error_code unknown;
   const fs::path hook = fs::read_symlink("/proc/self/exe", unknown).replace_filename(kHookName);
@@ -222,9 +222,9 @@ Result RunEnv(const Options& options) {
     PrintRaw(script);
     if (!kept.empty()) Remark("keeping your own settings of " + absl::StrJoin(kept, ", "));
   }
-  if (has_device) return Verdict::kFine;
+  if (has_device) return ExitCode::kOk;
   Remark("no device is chosen: {}", mapc_settings_text(settings));
-  return Verdict::kFinding;
+  return ExitCode::kFinding;
 }
 
 }  // namespace mapperd::mapctl

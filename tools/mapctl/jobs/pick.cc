@@ -40,8 +40,8 @@ absl::StatusOr<Indexes> Find(const Snapshot& map, const std::optional<std::strin
 Result RunPick(const PickOptions& options) {
   std::size_t count = 0;
   if (!absl::SimpleAtoi(options.words[0], &count) || count == 0 || count > kMaxListedHosts) {
-    return WrongCall(fmt::format("'{}' is not a number of hosts from 1 to {}", options.words[0],
-                                 kMaxListedHosts));
+    return UsageError(fmt::format("'{}' is not a number of hosts from 1 to {}", options.words[0],
+                                  kMaxListedHosts));
   }
   ASSIGN_OR_RETURN(const Snapshot map, LoadRoutedSnapshot(options));
   ASSIGN_OR_RETURN(const Indexes near, Find(map, options.near, /*are_near=*/true));
@@ -69,7 +69,7 @@ Result RunPick(const PickOptions& options) {
     hosts.push_back({{"name", host->name}, {"leaf", port->leaf_name}});
   }
   if (options.json) PrintJson({{"hosts", hosts}});
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -47,7 +47,7 @@ Result RunNames(const Options& options) {
   if (!names.ok()) return names.status();
   if (options.json) {
     PrintJson({{"names", ArrayOf(*names, ToJson)}});
-    return Verdict::kFine;
+    return ExitCode::kOk;
   }
   TextTable table;
   table.Head({"NAME", "USER", "HOST", "SHARED", "PUBLISHED", "PORT"});
@@ -57,7 +57,7 @@ Result RunNames(const Options& options) {
               LocalTime(listed.at()), entry.port);
   }
   table.Print();
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

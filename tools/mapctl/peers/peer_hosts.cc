@@ -98,7 +98,7 @@ Result RunAnyHosts(const HostsOptions& options) {
   } else {
     PrintHosts(table.cluster, hosts);
   }
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

@@ -97,7 +97,8 @@ Result RunPeers(const Options& options) {
     const auto known = [&](std::uint64_t n) {
       return TextTable::Figure{probe.outcome.ok() ? fmt::to_string(n) : "-"};
     };
-    table.Add(probe.peer.name, Toned(probe.outcome.ok() ? Tone::kGood : Tone::kBad, probe.state()),
+    table.Add(probe.peer.name,
+              Styled(probe.outcome.ok() ? Style::kGood : Style::kBad, probe.state()),
               known(probe.head.epoch), known(probe.head.total), probe.peer.candidates,
               probe.outcome.body);
     are_up = are_up && probe.outcome.ok();
@@ -107,7 +108,7 @@ Result RunPeers(const Options& options) {
   } else {
     probes.empty() ? PrintLine("This site lists no peer.") : table.Print();
   }
-  return are_up ? Verdict::kFine : Verdict::kFinding;
+  return are_up ? ExitCode::kOk : ExitCode::kFinding;
 }
 
 }  // namespace mapperd::mapctl

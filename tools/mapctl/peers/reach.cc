@@ -119,7 +119,7 @@ Result RunReach(const Options& options) {
   const std::shared_ptr<mapc_reach> handle(opened, mapc_reach_close);
   const Reach reach(opened);
   options.json ? PrintJson(ReachJson(reach)) : PrintReach(reach);
-  return reach.cause == MAPC_CAUSE_NONE ? Verdict::kFine : Verdict::kFinding;
+  return reach.cause == MAPC_CAUSE_NONE ? ExitCode::kOk : ExitCode::kFinding;
 }
 
 }  // namespace mapperd::mapctl

@@ -33,7 +33,7 @@ absl::StatusOr<Job> Find(const Target& target, bool is_guess, const ProveOptions
 absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options) {
   const std::vector<Target> meanings = prove::Meanings(word);
   if (meanings.empty()) {
-    return WrongCall(fmt::format(
+    return UsageError(fmt::format(
         "'{}' is not a process or a job; write a number, pid:N, slurm:N[_TASK] or sge:N[.TASK]",
         word));
   }
@@ -44,15 +44,15 @@ absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options)
     absl::StatusOr<Job> job = Find(target, is_guess, options);
     if (is_guess && absl::IsNotFound(job.status())) continue;
     if (absl::IsUnavailable(job.status())) return job;
-    if (!job.ok()) return WrongCall(std::string(job.status().message()));
+    if (!job.ok()) return UsageError(std::string(job.status().message()));
     found.push_back(*std::move(job));
     names.push_back(ToString(target));
   }
   if (found.size() == 1) return found.front();
   if (found.empty()) {
-    return WrongCall(fmt::format("{} is neither a process of yours nor a running job", word));
+    return UsageError(fmt::format("{} is neither a process of yours nor a running job", word));
   }
-  return WrongCall(fmt::format("{} is ambiguous; write {}", word, fmt::join(names, " or ")));
+  return UsageError(fmt::format("{} is ambiguous; write {}", word, fmt::join(names, " or ")));
 }
 
 Evidence WatchProcess(Pid pid, std::chrono::milliseconds time) {
@@ -72,7 +72,7 @@ Evidence WatchProcess(Pid pid, std::chrono::milliseconds time) {
 Result RunProve(const ProveOptions& options) {
   const std::string& word = options.words.front();
   const absl::StatusOr<Job> job = Choose(word, options);
-  if (IsWrongCall(job.status())) return job.status();
+  if (IsUsageError(job.status())) return job.status();
   std::vector<Evidence> evidence;
   if (!job.ok()) {
     evidence = {{.host = word, .gaps = {std::string(job.status().message())}}};
@@ -85,7 +85,7 @@ Result RunProve(const ProveOptions& options) {
   }
   const prove::Proof proof = prove::BuildProof(evidence);
   PrintRaw(ToText(proof, options.json));
-  return VerdictOf(proof);
+  return ExitCodeOf(proof);
 }
 
 }  // namespace mapperd::mapctl

@@ -209,7 +209,7 @@ mapctl::Result ExecAndProve(mapctl::Launch launch, bool json) {
   const Proof proof = BuildProof(evidence);
   WriteErrors((extractor.at_line_start() ? "" : "\n") + ToText(proof, json));
   if (child.Failed()) child.ExitLikeChild();
-  return VerdictOf(proof);
+  return ExitCodeOf(proof);
 }
 
 }  // namespace
@@ -223,7 +223,7 @@ Result RunExecAndProve(const Options& options) {
 }
 
 Result RunProveRank(const std::vector<std::string>& words) {
-  if (words.size() < 2) return WrongCall("prove-rank is for `mapctl exec --prove` to run");
+  if (words.size() < 2) return UsageError("prove-rank is for `mapctl exec --prove` to run");
   Environment environment = OwnEnvironment();
   prove::JobMonitor monitor;
   prove::Preload(environment, monitor.Expect());

@@ -233,7 +233,7 @@ mapperd::mapctl::Result mapperd::mapctl::RunProveHost(const std::vector<std::str
   using namespace prove;
   std::int64_t watch = 0;
   if (words.size() != 4 || Meanings(words[1]).size() != 1 || !absl::SimpleAtoi(words[3], &watch)) {
-    return WrongCall("prove-host is for `mapctl prove` to run");
+    return UsageError("prove-host is for `mapctl prove` to run");
   }
   const passwd* owner = getpwnam(words[2].c_str());
   const std::set<Pid> processes =
@@ -244,5 +244,5 @@ mapperd::mapctl::Result mapperd::mapctl::RunProveHost(const std::vector<std::str
   evidence.host = node != nullptr ? node : HostName();
   for (const std::string& frame : Frames(words[0], RandomHex(32), Encode(evidence)))
     PrintRaw(frame);
-  return Verdict::kFine;
+  return ExitCode::kOk;
 }

@@ -14,15 +14,15 @@ using mapctl::Json;
 struct Wording {
   const char* key;
   const char* headline;
-  mapctl::Verdict verdict;
+  mapctl::ExitCode exit_code;
 };
 
 Wording WordingOf(Conclusion conclusion) {
-  if (conclusion == Conclusion::kFabric) return {"fabric", "On the fabric", mapctl::Verdict::kFine};
+  if (conclusion == Conclusion::kFabric) return {"fabric", "On the fabric", mapctl::ExitCode::kOk};
   if (conclusion == Conclusion::kEthernet) {
-    return {"ethernet", "Not on the fabric", mapctl::Verdict::kFinding};
+    return {"ethernet", "Not on the fabric", mapctl::ExitCode::kFinding};
   }
-  return {"unproven", "Not proven", mapctl::Verdict::kUnproven};
+  return {"unproven", "Not proven", mapctl::ExitCode::kUnproven};
 }
 
 Json BytesJson(const HostTraffic& row, bool has_evidence) {
@@ -57,7 +57,7 @@ void AddRow(mapctl::TextTable& table, const HostTraffic& row) {
 
 }  // namespace
 
-mapctl::Verdict VerdictOf(const Proof& proof) { return WordingOf(proof.conclusion).verdict; }
+mapctl::ExitCode ExitCodeOf(const Proof& proof) { return WordingOf(proof.conclusion).exit_code; }
 
 std::string ToText(const Proof& proof, bool json) {
   const Wording wording = WordingOf(proof.conclusion);

@@ -7,6 +7,6 @@
 namespace mapperd::prove {
 
 std::string ToText(const Proof& proof, bool json);  // Ends with a newline.
-mapctl::Verdict VerdictOf(const Proof& proof);
+mapctl::ExitCode ExitCodeOf(const Proof& proof);
 
 }  // namespace mapperd::prove
