@@ -242,7 +242,7 @@ class Daemon {
       if (!map.ok()) return map.status();
       return std::make_shared<const Map>(*std::move(map));
     };
-    server_->Publish(read, record);
+    server_->Publish(read, settings_.cluster, record);
     if (!coordinator_) return;
     coordinator_->SetFloor(record.epoch, record.at);
     coordinator_->Follow(read, installed);

@@ -8,6 +8,7 @@
 #include "common/codec/codec.h"
 #include "common/rpc/api_messages.h"
 #include "common/rpc/rpc_server.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "proto/api.grpc.pb.h"
 
@@ -58,6 +59,18 @@ struct Client::Connection {
     return context;
   }
 
+  // Calls a unary method of the Mapper service.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Ask(grpc::Status (v1::Mapper::Stub::*method)(grpc::ClientContext*,
+                                                                        const Request&, Response*),
+                               const Request& request = {}) const {
+    Response response;
+    const auto context = NewContext();
+    const grpc::Status status = ((*mapper).*method)(context.get(), request, &response);
+    if (!status.ok()) return Explain(status, *context);
+    return response;
+  }
+
   Deadline deadline;
   std::unique_ptr<v1::Mapper::Stub> mapper;
   std::unique_ptr<v1::Admin::Stub> admin;
@@ -65,7 +78,7 @@ struct Client::Connection {
 
 absl::StatusOr<Client> Client::Connect(const std::filesystem::path& run_dir, Role role,
                                        Deadline deadline) {
-  // gRPC would hide why a connection fails, and would read the path as a URI.
+  // We connect ourselves, since gRPC hides why a connection fails, and parses the path as a URI.
   auto socket = Dial(run_dir / (role == Role::kWatcher ? kApiSocket : kAdminSocket));
   if (!socket.ok() && role == Role::kReader) socket = Dial(run_dir / kApiSocket);
   if (!socket.ok()) return ExplainDial(socket.status(), role);
@@ -75,11 +88,7 @@ absl::StatusOr<Client> Client::Connect(const std::filesystem::path& run_dir, Rol
 }
 
 absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
-  v1::GetStatusResponse response;
-  const auto context = connection_->NewContext();
-  const auto status = connection_->mapper->GetStatus(&*context, {}, &response);
-  if (!status.ok()) return Explain(status, *context);
-  return response;
+  return connection_->Ask(&v1::Mapper::Stub::GetStatus);
 }
 
 absl::StatusOr<Map> Client::GetMap(Epoch epoch) const {
@@ -93,29 +102,20 @@ absl::StatusOr<Map> Client::GetMap(Epoch epoch) const {
   return DecodeMap(bytes);
 }
 
-absl::StatusOr<std::vector<EpochRecord>> Client::GetHistory(std::uint32_t most) const {
+absl::StatusOr<std::vector<EpochRecord>> Client::GetHistory(std::uint32_t max_records) const {
   v1::GetHistoryRequest request;
-  request.set_most(most);
-  v1::GetHistoryResponse response;
-  const auto context = connection_->NewContext();
-  const auto status = connection_->mapper->GetHistory(&*context, request, &response);
-  if (!status.ok()) return Explain(status, *context);
+  request.set_most(max_records);
+  ASSIGN_OR_RETURN(const auto response, connection_->Ask(&v1::Mapper::Stub::GetHistory, request));
   return FromProto(response);
 }
 
 absl::StatusOr<std::vector<NodeStatus>> Client::GetNodes() const {
-  v1::GetNodesResponse response;
-  const auto context = connection_->NewContext();
-  const auto status = connection_->mapper->GetNodes(&*context, {}, &response);
-  if (!status.ok()) return Explain(status, *context);
+  ASSIGN_OR_RETURN(const auto response, connection_->Ask(&v1::Mapper::Stub::GetNodes));
   return FromProto(response);
 }
 
 absl::StatusOr<Health> Client::GetHealth() const {
-  v1::GetHealthResponse response;
-  const auto context = connection_->NewContext();
-  const auto status = connection_->mapper->GetHealth(&*context, {}, &response);
-  if (!status.ok()) return Explain(status, *context);
+  ASSIGN_OR_RETURN(const auto response, connection_->Ask(&v1::Mapper::Stub::GetHealth));
   return FromProto(response);
 }
 
@@ -130,12 +130,12 @@ absl::StatusOr<ChangeOutcome> Client::Apply(const AdminChange& change) const {
                                         ". The change may still happen: see `mapctl history`");
 }
 
-absl::Status Client::Watch(const std::function<bool(const WatchEvent&)>& take) const {
+absl::Status Client::Watch(const std::function<bool(const WatchEvent&)>& on_event) const {
   const auto context = connection_->NewContext();
   const auto reader = connection_->mapper->Watch(&*context, {});
   bool wanted = true;
   for (v1::WatchEvent event; wanted && reader->Read(&event);) {
-    wanted = take({FromProto(event.record()), event.installed()});
+    wanted = on_event({FromProto(event.record()), event.installed()});
   }
   if (wanted) return Explain(reader->Finish(), *context);
   context->TryCancel();

@@ -1,4 +1,4 @@
-// The other side of the Server, for programs that may load gRPC.
+// A client of the daemon's API on its unix sockets, for programs that may load gRPC.
 #pragma once
 
 #include <chrono>
@@ -19,32 +19,34 @@ class GetStatusResponse;
 }
 
 struct WatchEvent {
-  EpochRecord record;  // Its epoch is zero before the first map.
+  EpochRecord record;  // The epoch is zero before the first map.
   bool installed = false;
 
   friend bool operator==(const WatchEvent&, const WatchEvent&) = default;
 };
 
-// Every error's message says what to do. Unavailable means that there is no daemon, or no longer.
+// Every error's message says what to do. Unavailable means that no daemon is running, or that the
+// daemon has closed the connection.
 class Client {
  public:
   using Deadline = std::chrono::system_clock::time_point;
   enum class Role { kWatcher, kReader, kAdmin };
 
-  // A reader uses the admin socket too if it may, since other users cannot crowd that one. A
-  // watcher stays long, so it leaves that socket's few places to others. Every call fails with
-  // DeadlineExceeded once `deadline` has passed.
+  // A reader prefers the admin socket if it has access, because other users cannot overload that
+  // socket. A watcher stays connected for long, so it leaves the admin socket's few slots free.
+  // Every call fails with DeadlineExceeded once `deadline` has passed.
   static absl::StatusOr<Client> Connect(const std::filesystem::path& run_dir, Role role,
                                         Deadline deadline);
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
-  absl::StatusOr<Map> GetMap(Epoch epoch = {}) const;  // Zero for the active one.
-  absl::StatusOr<std::vector<EpochRecord>> GetHistory(std::uint32_t most) const;
+  absl::StatusOr<Map> GetMap(Epoch epoch = {}) const;  // Zero means the active epoch.
+  absl::StatusOr<std::vector<EpochRecord>> GetHistory(std::uint32_t max_records) const;
   absl::StatusOr<std::vector<NodeStatus>> GetNodes() const;
   absl::StatusOr<Health> GetHealth() const;  // FailedPrecondition unless this daemon probes.
   absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) const;
-  // Succeeds when `take` returns false.
-  absl::Status Watch(const std::function<bool(const WatchEvent&)>& take) const;
+  // Passes the current state and then each change to `on_event`. Returns OK when that returns
+  // false.
+  absl::Status Watch(const std::function<bool(const WatchEvent&)>& on_event) const;
 
  private:
   struct Connection;

@@ -1,42 +1,35 @@
+// A sequence of messages that any number of subscribers read, each at its own pace.
 #pragma once
 
-#include <algorithm>
 #include <deque>
-#include <mutex>
+#include <map>
 
-#include "common/rpc/rpc_server.h"
+#include "common/base/mutex.h"
+#include "common/rpc/stream.h"
 
 namespace mapperd {
 
-// Numbered messages that watchers read, each at its own pace. Any thread may use it.
+// Any thread may call any method, and none waits for a subscriber. Must outlive its streams.
 class Broadcast {
  public:
-  void Add(const std::string& message) {
-    const std::lock_guard lock(mutex_);
-    kept_.push_back(std::make_shared<std::vector<std::string>>(1, message));
-    if (kept_.size() > RpcServer::kBroadcastsKept) kept_.pop_front();
-    ++count_;
-  }
+  // A subscriber that falls further behind than this skips to the newest message.
+  static constexpr std::size_t kMaxBacklog = 64;
 
-  // Where a new watcher starts.
-  std::uint64_t Newest() const {
-    const std::lock_guard lock(mutex_);
-    return std::max<std::uint64_t>(count_, 1) - 1;
-  }
+  explicit Broadcast(std::string first_message) { Add(std::move(first_message)); }
 
-  // The message numbered `next`, or the newest if that is gone, or null if it is yet to come.
-  // Moves `next` past it.
-  Reply Take(std::uint64_t& next) const {
-    const std::lock_guard lock(mutex_);
-    if (next == count_) return nullptr;
-    if (count_ - next > kept_.size()) next = count_ - 1;
-    return kept_[kept_.size() - (count_ - next++)];
-  }
+  void Add(std::string message);
+  SharedBytes Newest() const;
+
+  // Returns a stream of the newest message and all that follow.
+  std::unique_ptr<Stream> Subscribe(Stream::Wake wake);
 
  private:
-  mutable std::mutex mutex_;
-  std::deque<Reply> kept_;
-  std::uint64_t count_ = 0;
+  class Subscriber;
+
+  mutable Mutex mutex_;
+  std::deque<SharedBytes> backlog_ ABSL_GUARDED_BY(mutex_);
+  std::uint64_t added_ ABSL_GUARDED_BY(mutex_) = 0;  // Counts every message so far.
+  std::map<const Subscriber*, Stream::Wake> subscribers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace mapperd

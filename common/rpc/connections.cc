@@ -1,425 +1,366 @@
 #include "common/rpc/connections.h"
 
-#include <grpcpp/alarm.h>
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/grpcpp.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
 
-#include <atomic>
-#include <deque>
-
-#include "absl/synchronization/notification.h"
-#include "common/rpc/connections_call.h"
-#include "common/rpc/connections_readers.h"
+#include "common/rpc/rpc_core.h"
+#include "common/rpc/tcp_acceptor.h"
 #include "common/rpc/tls_setup.h"
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
 namespace {
 
-using namespace links;
+constexpr char kTreePath[] = "/mapperd.v1.Tree/Link";
+constexpr char kPeerClusterPath[] = "/mapperd.v1.Embassy/Ask";
+// The header with which a server says that it has admitted the call.
+constexpr char kWelcomeHeader[] = "mapperd-welcome";
+constexpr std::size_t kMaxCauseBytes = 400;  // Of a cause that the other end may have written.
 
-constexpr char kPath[] = "/mapperd.v1.Tree/Link";
-constexpr char kForeignPath[] = "/mapperd.v1.Embassy/Ask";
-
-// Says who refused. The cause may come from a stranger.
 absl::Status Refusal(std::string_view who, absl::string_view cause) {
   return absl::PermissionDeniedError(
-      fmt::format("{}: {}", who, Printable(std::string(cause.substr(0, 400)))));
+      fmt::format("{}: {}", who, Printable(std::string(cause.substr(0, kMaxCauseBytes)))));
 }
 absl::Status WeRefuse(absl::string_view cause) { return Refusal("we refuse the peer", cause); }
 absl::Status PeerRefuses(absl::string_view cause) { return Refusal("the peer refuses us", cause); }
-absl::Status ClosedByPeer() { return absl::UnavailableError("the peer closed the link, or died"); }
+absl::Status ClosedByPeer() {
+  return absl::UnavailableError("the peer closed the connection, or died");
+}
 
-struct Dialed : Link {
-  explicit Dialed(ConnectionId link_id) : Link(link_id, false) {}
+struct Connection {
+  enum class Kind { kTree, kPeerCluster, kReader };
 
-  grpc::ClientContext context;  // Holds the channel, and so the connection.
-  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream;
-  grpc::Status status;
+  ConnectionId id{};
+  Kind kind = Kind::kTree;
+  bool is_incoming = false;
+  std::shared_ptr<Call> call;
+
+  // Who the other end is. For an outgoing connection, gRPC may set these three on another thread,
+  // before it sends the call's headers.
+  std::string certificate;
+  std::shared_ptr<const Credential> checked_with;
+  absl::StatusOr<Identity> identity = absl::UnknownError("not checked yet");
+
+  bool is_open = false;
+  bool is_ended =
+      false;  // The user gets no more callbacks, though the call may still be finishing.
+  RpcCore::TimerId close_timer;
 };
+using ConnectionPtr = std::shared_ptr<Connection>;
+using enum Connection::Kind;
 
-class GrpcLinks final : public Connections {
+// Explains to the admin why an outgoing connection has ended.
+absl::Status ExplainEnd(const Connection& connection, const grpc::Status& status) {
+  if (connection.checked_with && !connection.identity.ok()) {
+    return WeRefuse(connection.identity.status().message());
+  }
+  const auto code = static_cast<absl::StatusCode>(status.error_code());
+  const std::string cause = status.error_message().substr(0, kMaxCauseBytes);
+  if (code == absl::StatusCode::kPermissionDenied) return PeerRefuses(cause);
+  if (status.ok() || (connection.is_open && code == absl::StatusCode::kUnavailable)) {
+    return ClosedByPeer();
+  }
+  // gRPC wraps the cause in "failed to connect to all addresses; last error: UNKNOWN: ".
+  constexpr std::string_view kLastError = "last error: ";
+  const std::size_t last = cause.find(kLastError);
+  const std::size_t start = last == cause.npos ? last : cause.find(' ', last + kLastError.size());
+  return {code, Printable(cause.substr(start + 1))};
+}
+
+}  // namespace
+
+class Connections::Impl {
  public:
-  GrpcLinks(const Keyring& keyring, Listeners listeners)
-      : keyring_(keyring), listeners_(std::move(listeners)), tls_(ListenerTls(keyring)) {
+  Impl(const Keyring& keyring, Listeners listeners)
+      : keyring_(keyring), listeners_(std::move(listeners)), tls_(ServerTls(keyring)) {
     grpc::ServerBuilder builder;
-    ConfigureListener(builder, quota_);
-    builder.RegisterAsyncGenericService(&service_);
-    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+    ConfigureServer(builder, memory_quota_);
+    grpc_acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, tls_);
-    queue_ = builder.AddCompletionQueue();
-    server_ = builder.BuildAndStart();
-    thread_ = std::jthread([this] { Run(); });
+    core_.Start(builder);
   }
 
-  ~GrpcLinks() override {
-    if (listeners_.foreign) listeners_.foreign->Attach(nullptr);
-    // The queue must not be shut while anything can still start an operation on it.
-    absl::Notification stopped;
-    Post([&] {
-      Stop();
-      stopped.Notify();
+  ~Impl() {
+    core_.Stop([this] {
+      tcp_.reset();
+      for (const auto& [id, connection] : connections_) {
+        if (!connection->is_incoming) connection->call->Cancel();
+      }
+      connections_.clear();
     });
-    stopped.WaitForNotification();
-    if (server_) server_->Shutdown(gpr_time_0(GPR_CLOCK_MONOTONIC));
-    queue_->Shutdown();
-    thread_.join();
   }
 
+  // Opens the port. Calls are handled only once Serve has been called too.
   absl::Status Listen(const std::string& address) {
-    if (!server_) return absl::InternalError("gRPC cannot serve with this credential");
-    auto gate = Gate::Open(address, [this](Descriptor connection) {
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
-      parameters.fd = connection.Release();
-      acceptor_->HandleNewConnection(&parameters);
-    });
-    if (!gate.ok()) return gate.status();
-    gate_ = *std::move(gate);
-    port_ = gate_->port();
-    readers_.emplace(listeners_.streams, keyring_, *gate_, std::bind_front(&GrpcLinks::Post, this));
-    if (listeners_.foreign) listeners_.foreign->Attach(this);
-    Post([this] { Expect(); });
+    if (!core_.server()) return absl::InternalError("gRPC cannot serve with this credential");
+    ASSIGN_OR_RETURN(
+        tcp_, TcpAcceptor::Open(address, [this](Descriptor socket) {
+          grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters added;
+          added.fd = socket.Release();
+          grpc_acceptor_->HandleNewConnection(&added);
+        }));
+    port_ = tcp_->port();
     return absl::OkStatus();
   }
 
-  std::uint16_t port() const override { return port_; }
+  void Attach(Connections* owner) const {
+    if (listeners_.foreign) listeners_.foreign->Attach(owner);
+  }
+  void Serve() { core_.AcceptCalls(std::bind_front(&Impl::OnCall, this)); }
+  std::uint16_t port() const { return port_; }
 
-  ConnectionId Dial(const std::string& address) override { return DialFor(nullptr, address); }
-  ConnectionId DialForeign(const std::string& address) override {
-    return DialFor(listeners_.foreign, address);
+  ConnectionId Dial(Connection::Kind kind, const std::string& address) {
+    const ConnectionId id{++last_id_};
+    if (!listeners_.foreign) kind = kTree;
+    core_.Post([=, this] { Connect(id, kind, address); });
+    return id;
   }
 
-  void Send(ConnectionId id, Message message) override {
-    Post([=, this] { With(id, [&](const auto& link) { Enqueue(link, message); }); });
+  void Send(ConnectionId id, SharedBytes message) {
+    core_.Post([this, id, message = std::move(message)] {
+      if (Connection* connection = Find(id)) Enqueue(*connection, message);
+    });
   }
 
-  void Close(ConnectionId id) override {
-    Post([=, this] { With(id, [&](const auto& link) { Leave(link); }); });
+  void Close(ConnectionId id) {
+    core_.Post([this, id] {
+      if (Connection* connection = Find(id)) CloseGracefully(*connection);
+    });
   }
 
  private:
-  using DialedPtr = std::shared_ptr<Dialed>;
-  using AcceptedPtr = std::shared_ptr<Accepted>;
+  // The methods below run on the core's thread, unless they say otherwise.
 
-  ConnectionId DialFor(Foreign* foreign, const std::string& address) {
-    const auto link = std::make_shared<Dialed>(ConnectionId{++last_id_});
-    link->foreign = foreign;
-    Post([=, this] { Connect(link, address); });
-    return link->id;
+  Connection* Find(ConnectionId id) const {
+    const auto found = connections_.find(id);
+    return found == connections_.end() || found->second->is_ended ? nullptr : found->second.get();
   }
 
-  void Run() {
-    while (true) {
-      void* tag = nullptr;
-      bool ok = false;
-      const auto event = queue_->AsyncNext(&tag, &ok, CancelOverdue());
-      if (event == grpc::CompletionQueue::SHUTDOWN) return;
-      if (event == grpc::CompletionQueue::TIMEOUT) continue;
-      const std::unique_ptr<Sequel> sequel(static_cast<Sequel*>(tag));
-      if (!stopping_) (*sequel)(ok);
+  // Any thread may call it.
+  absl::Status CheckCertificate(Connection& connection, std::optional<Time> now) const {
+    connection.checked_with = keyring_.current();
+    connection.identity = connection.kind == kPeerCluster
+                              ? listeners_.foreign->Judge(connection.certificate, now)
+                              : connection.checked_with->CheckPeer(connection.certificate, now);
+    return connection.identity.status();
+  }
+
+  // Checks the certificate again if our credential has changed, and aborts the connection if the
+  // check fails. Dates are ignored here, so that a certificate's expiry cuts no open connection.
+  void AbortIfDistrusted(Connection& connection) {
+    if (connection.identity.ok() && connection.checked_with != keyring_.current()) {
+      CheckCertificate(connection, std::nullopt).IgnoreError();
     }
+    if (!connection.identity.ok()) Abort(connection, connection.identity.status());
   }
 
-  // Returns when the next link's time to leave is up. An alarm would be a short timer, which
-  // links_setup.cc explains the cost of.
-  gpr_timespec CancelOverdue() {
-    for (; !leaving_.empty(); leaving_.pop_front()) {
-      const auto link = dialed_.find(leaving_.front().second);
-      if (link == dialed_.end()) continue;
-      const std::chrono::nanoseconds left = leaving_.front().first - Clock::now();
-      if (left.count() > 0) return gpr_time_from_nanos(left.count(), GPR_TIMESPAN);
-      link->second->context.TryCancel();
-    }
-    return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-  }
-
-  // Runs `step` on the queue's thread, where all that follows runs.
-  void Post(std::function<void()> step) {
-    const std::lock_guard lock(mutex_);
-    if (stopping_) return;
-    posted_.push_back(std::move(step));
-    if (posted_.size() > 1) return;
-    bell_.Set(queue_.get(), gpr_time_0(GPR_CLOCK_MONOTONIC), Then([this](bool) {
-                std::unique_lock taking(mutex_);
-                const auto steps = std::exchange(posted_, {});
-                taking.unlock();
-                for (const auto& next : steps) {
-                  if (!stopping_) next();
-                }
-              }));
-  }
-
-  void Stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    readers_.reset();
-    gate_.reset();
-    for (const auto& [id, link] : dialed_) link->context.TryCancel();
-    dialed_.clear();
-    accepted_.clear();
-  }
-
-  template <typename Step>
-  void With(ConnectionId id, const Step& step) {
-    const auto try_in = [&](const auto& links) {
-      const auto found = links.find(id);
-      if (found != links.end() && !found->second->is_over) step(std::shared_ptr(found->second));
-    };
-    try_in(dialed_);
-    try_in(accepted_);
-  }
-
-  void Connect(const DialedPtr& link, const std::string& address) {
-    dialed_.emplace(link->id, link);
-    link->context.set_credentials(
-        JudgeListener([this, weak = std::weak_ptr(link)](std::string certificate) {
-          const DialedPtr dialing = weak.lock();
+  void Connect(ConnectionId id, Connection::Kind kind, const std::string& address) {
+    const auto call = std::make_shared<ClientCall>(core_);
+    const auto connection = std::make_shared<Connection>(Connection{id, kind, false, call});
+    connections_.emplace(id, connection);
+    call->context.set_credentials(
+        CheckServerWith([this, weak = std::weak_ptr(connection)](std::string certificate) {
+          const ConnectionPtr dialing = weak.lock();
           if (!dialing) return absl::CancelledError("it has hung up");
           dialing->certificate = std::move(certificate);
-          return dialing->Judge(keyring_, listeners_.now());
+          return CheckCertificate(*dialing, listeners_.now());
         }));
-    const int most_bytes = link->foreign ? Foreign::kMaxBytesToDialer : kMaxBytesToDialer;
-    grpc::GenericStub stub(NewChannel(address, *keyring_.current(), quota_, most_bytes));
-    link->stream =
-        stub.PrepareCall(&link->context, link->foreign ? kForeignPath : kPath, queue_.get());
-    link->stream->StartCall(Then([=, this](bool started) {
-      if (!started) return OnEndOfInput(link);
-      link->stream->ReadInitialMetadata(Then([=, this](bool answered) {
-        const bool is_welcome =
-            answered && link->context.GetServerInitialMetadata().contains(kWelcomeHeader);
-        if (is_welcome && link->peer.ok()) return Open(link);
-        if (is_welcome) link->context.TryCancel();  // Otherwise a status follows, with the cause.
-        OnEndOfInput(link);
+    const int max_bytes = kind == kTree ? kMaxBytesToDialer : Foreign::kMaxBytesToDialer;
+    grpc::GenericStub stub(NewChannel(address, *keyring_.current(), memory_quota_, max_bytes));
+    call->rpc = stub.PrepareCall(&call->context, kind == kTree ? kTreePath : kPeerClusterPath,
+                                 core_.queue());
+    call->rpc->StartCall(core_.Tag([=, this](bool started) {
+      if (!started) return OnEndOfInput(connection);
+      call->rpc->ReadInitialMetadata(core_.Tag([=, this](bool answered) {
+        // A server that does not welcome us sends a status with the cause instead.
+        if (!answered || !call->context.GetServerInitialMetadata().contains(kWelcomeHeader)) {
+          return OnEndOfInput(connection);
+        }
+        if (!connection->identity.ok()) {
+          call->Cancel();
+          return OnEndOfInput(connection);
+        }
+        Open(connection, call->context.peer());
+        call->StartWriting();
       }));
     }));
   }
 
-  void Expect() {
-    const auto link = std::make_shared<Accepted>(ConnectionId{++last_id_});
-    service_.RequestCall(&link->context, link->stream.get(), queue_.get(), queue_.get(),
-                         Then([=, this](bool called) {
-                           Expect();
-                           if (called) Receive(link);
-                         }));
-  }
+  void OnCall(const std::shared_ptr<ServerCall>& call) {
+    const TcpAddress client = TcpAddress::FromUri(call->context.peer());
+    const std::optional<TcpAcceptor::SocketId> socket = tcp_->Keep(client);
+    if (!socket) return call->Cancel();
+    call->on_close = [this, socket](const absl::Status&) { tcp_->Release(*socket); };
+    if (call->is_closed()) tcp_->Release(*socket);
 
-  void Receive(const AcceptedPtr& link) {
-    const Remote remote = Remote::FromUri(link->context.peer());
-    const auto ticket = gate_->Keep(remote);
-    if (!ticket) return link->context.TryCancel();
-    link->ticket = *ticket;
-    if (link->context.method() == kForeignPath) link->foreign = listeners_.foreign;
-    if (const absl::Status why = Admit(*link); !why.ok()) {
+    const std::string& path = call->context.method();
+    const Connection::Kind kind = path == kPeerClusterPath && listeners_.foreign ? kPeerCluster
+                                  : listeners_.streams.contains(path)            ? kReader
+                                                                                 : kTree;
+    const auto connection = std::make_shared<Connection>(Connection{
+        ConnectionId{++last_id_}, kind, true, call, CertificateOf(*call->context.auth_context())});
+    const absl::Status trusted = CheckCertificate(*connection, listeners_.now());
+    if (const absl::Status admitted = trusted.ok() ? Admit(*call, kind) : trusted; !admitted.ok()) {
+      const absl::Status why = trusted.ok() ? admitted : WeRefuse(trusted.message());
       if (listeners_.on_refusal && absl::IsPermissionDenied(why)) {
-        listeners_.on_refusal(remote.host, why);
+        listeners_.on_refusal(client.host, why);
       }
-      gate_->Dismiss(link->ticket);
-      return EndOutput(link);
+      return call->Close(admitted);
     }
-    link->context.AddInitialMetadata(kWelcomeHeader, "1");
-    if (readers_->Serves(link->context.method())) return readers_->Add(link);
-    accepted_.emplace(link->id, link);
-    link->stream->SendInitialMetadata(Then([=, this](bool) { Open(link); }));
+    connections_.emplace(connection->id, connection);
+    call->context.AddInitialMetadata(kWelcomeHeader, "1");
+    call->rpc.SendInitialMetadata(
+        core_.Tag([=, this](bool) { Open(connection, call->context.peer()); }));
   }
 
-  // Sets the farewell of a link that is not admitted.
-  absl::Status Admit(Accepted& link) const {
-    const auto turn_away = [&](const absl::Status& told, absl::Status why) {
-      link.farewell = ToGrpc(told);
-      return why;
-    };
-    link.certificate = CertificateOf(*link.context.auth_context());
-    if (const absl::Status verdict = link.Judge(keyring_, listeners_.now()); !verdict.ok()) {
-      return turn_away(verdict, WeRefuse(verdict.message()));
+  // Decides on a call whose certificate we trust.
+  absl::Status Admit(const ServerCall& call, Connection::Kind kind) const {
+    const auto& headers = call.context.client_metadata();
+    if (const auto objection = headers.find(kObjectionHeader); objection != headers.end()) {
+      return PeerRefuses({objection->second.data(), objection->second.size()});
     }
-    const auto& headers = link.context.client_metadata();
-    absl::Status why;
-    if (const auto found = headers.find(kObjectionHeader); found != headers.end()) {
-      why = PeerRefuses({found->second.data(), found->second.size()});
-    } else if (link.foreign) {
-      return absl::OkStatus();
-    } else if (readers_->Serves(link.context.method())) {
-      if (readers_->size() >= kMostReaders) {
-        why = absl::UnavailableError(fmt::format("it already has {} readers", kMostReaders));
-      }
-    } else if (link.context.method() != kPath) {
-      why = absl::UnimplementedError("this port serves only the tree and the map's files");
-    } else if (std::ranges::count_if(accepted_, [](auto& one) { return !one.second->foreign; }) >=
-               kMostAccepted) {
-      why = absl::ResourceExhaustedError(fmt::format("it already has {} links", kMostAccepted));
+    const auto open = std::ranges::count_if(connections_, [kind](const auto& entry) {
+      const Connection& other = *entry.second;
+      return other.is_incoming && other.kind == kind && !other.call->is_closed();
+    });
+    if (kind == kReader && std::cmp_greater_equal(open, kMaxReaders)) {
+      return absl::UnavailableError(fmt::format("it already has {} readers", kMaxReaders));
     }
-    return turn_away(why, why);
+    if (kind == kTree && call.context.method() != kTreePath) {
+      return absl::UnimplementedError("this port serves only the tree and the map's files");
+    }
+    if (kind == kTree && open >= kMaxAccepted) {
+      return absl::ResourceExhaustedError(fmt::format("it already has {} links", kMaxAccepted));
+    }
+    return absl::OkStatus();
   }
 
-  template <typename Ptr>
-  void Open(const Ptr& link) {
-    link->is_open = link->may_write = true;
-    if (!link->is_over) {
-      const Peer peer{*link->peer, Remote::FromUri(link->context.peer()).host, link->accepted};
-      link->foreign ? link->foreign->OnOpen(link->id, peer) : listeners_.on_open(link->id, peer);
+  void Open(const ConnectionPtr& connection, const std::string& peer_uri) {
+    connection->is_open = true;
+    // The call may outlive the connection, but by then it has nothing left to write.
+    connection->call->before_write = [this, self = connection.get()] { AbortIfDistrusted(*self); };
+    if (!connection->is_ended) {
+      const Peer peer{*connection->identity, TcpAddress::FromUri(peer_uri).host,
+                      connection->is_incoming};
+      if (connection->kind == kTree) listeners_.on_open(connection->id, peer);
+      if (connection->kind == kPeerCluster) listeners_.foreign->OnOpen(connection->id, peer);
     }
-    Read(link);
-    Write(link);
+    Read(connection);
   }
 
-  template <typename Ptr>
-  void Read(const Ptr& link) {
-    link->stream->Read(&link->inbox, Then([=, this](bool read) {
-      if (!read) return OnEndOfInput(link);
-      std::string message = Take(link->inbox);
-      if (IsStillTrusted(link) && !link->is_over) {
-        link->foreign ? link->foreign->OnMessage(link->id, std::move(message))
-                      : listeners_.on_message(link->id, std::move(message));
-      }
-      Read(link);
-    }));
+  void Read(const ConnectionPtr& connection) {
+    connection->call->Read([this, connection](std::optional<std::string> message) {
+      if (!message) return OnEndOfInput(connection);
+      AbortIfDistrusted(*connection);
+      if (!connection->is_ended) Deliver(*connection, *std::move(message));
+      Read(connection);
+    });
   }
 
-  template <typename Ptr>
-  void Enqueue(const Ptr& link, const Message& message) {
-    const std::size_t most = link->accepted ? kMaxBytesToDialer : kMaxBytesFromDialer;
-    link->outbox.push_back(message);
-    link->outbox_bytes += message->size();
-    if (message->size() > most) {
-      Break(link, absl::OutOfRangeError(fmt::format("a message of {} bytes is over the limit of {}",
-                                                    message->size(), most)));
-    } else if (link->outbox_bytes > kMaxBytesToDialer) {
-      Break(link, absl::ResourceExhaustedError(fmt::format(
-                      "more than {} MiB were waiting to be read", kMaxBytesToDialer >> 20)));
+  void Deliver(const Connection& connection, std::string message) const {
+    if (connection.kind == kTree) return listeners_.on_message(connection.id, std::move(message));
+    if (connection.kind == kPeerCluster) {
+      return listeners_.foreign->OnMessage(connection.id, std::move(message));
+    }
+    // A reader sends one request. Reading goes on only to learn when the reader has left.
+    auto& call = static_cast<ServerCall&>(*connection.call);
+    if (call.has_stream())
+      return call.Close(absl::InvalidArgumentError("the call takes one request"));
+    call.SendStream(listeners_.streams.at(call.context.method()), message);
+  }
+
+  void Enqueue(Connection& connection, const SharedBytes& message) {
+    const std::size_t limit = connection.is_incoming ? kMaxBytesToDialer : kMaxBytesFromDialer;
+    if (message->size() > limit) {
+      Abort(connection,
+            absl::OutOfRangeError(fmt::format("a message of {} bytes is over the limit of {}",
+                                              message->size(), limit)));
+    } else if (connection.call->unsent_bytes() + message->size() > kMaxBytesToDialer) {
+      Abort(connection, absl::ResourceExhaustedError(fmt::format(
+                            "more than {} MiB were waiting to be read", kMaxBytesToDialer >> 20)));
     } else {
-      Write(link);
+      connection.call->Send(message);
     }
   }
 
-  // Starts the link's next write, if it has one and is free to.
-  template <typename Ptr>
-  void Write(const Ptr& link) {
-    if (!link->may_write || (link->outbox.empty() && !link->is_over)) return;
-    if (!link->outbox.empty() && !IsStillTrusted(link)) return;
-    link->may_write = false;
-    if (link->outbox.empty()) return EndOutput(link);
-    const Message message = std::move(link->outbox.front());
-    link->outbox.pop_front();
-    link->outbox_bytes -= message->size();
-    link->stream->Write(Lend(message), Then([=, this](bool written) {
-                          link->may_write = written;  // If not, reading fails too.
-                          Write(link);
-                        }));
+  // Ends a connection once its waiting messages have been sent, or after kCloseTimeout. The
+  // TcpAcceptor enforces that timeout on an incoming connection.
+  void CloseGracefully(Connection& connection) {
+    connection.is_ended = true;
+    const std::shared_ptr<Call>& call = connection.call;
+    if (!connection.is_incoming) {
+      if (!connection.is_open && !call->has_unsent()) return call->Cancel();
+      connection.close_timer = core_.After(TcpAcceptor::kCloseTimeout, [call] { call->Cancel(); });
+    }
+    call->Close(absl::OkStatus());
   }
 
-  template <typename Ptr>
-  bool IsStillTrusted(const Ptr& link) {
-    if (!link->IsTrustedBy(keyring_)) Break(link, link->peer.status());
-    return link->peer.ok();
+  // Ends a connection for a reason of ours. A dialer is told the reason.
+  void Abort(Connection& connection, const absl::Status& why) {
+    ReportEnd(connection, absl::IsPermissionDenied(why) ? WeRefuse(why.message()) : why);
+    connection.is_incoming ? connection.call->Close(why) : connection.call->Cancel();
   }
 
-  // Ends a link for a reason of ours, and drops what has not been sent.
-  void Break(const DialedPtr& link, const absl::Status& why) {
-    Report(*link, absl::IsPermissionDenied(why) ? WeRefuse(why.message()) : why);
-    link->context.TryCancel();
-  }
-
-  void Break(const AcceptedPtr& link, const absl::Status& why) {
-    link->farewell = ToGrpc(why);
-    Report(*link, absl::IsPermissionDenied(why) ? WeRefuse(why.message()) : why);
-    Leave(link);
-  }
-
-  void Report(Link& link, const absl::Status& why) const {
-    link.outbox.clear();
-    if (std::exchange(link.is_over, true)) return;
-    link.foreign ? link.foreign->OnClose(link.id, why) : listeners_.on_close(link.id, why);
-  }
-
-  // Ends a link once what waits has been sent, or the time to leave is up.
-  void Leave(const DialedPtr& link) {
-    link->is_over = true;
-    if (!link->is_open && link->outbox.empty()) return link->context.TryCancel();
-    leaving_.emplace_back(Clock::now() + Gate::kTimeToLeave, link->id);
-    Write(link);
-  }
-
-  void Leave(const AcceptedPtr& link) {
-    link->is_over = true;
-    accepted_.erase(link->id);
-    gate_->Dismiss(link->ticket);
-    Write(link);
-  }
-
-  static void EndOutput(const DialedPtr& link) {
-    link->stream->WritesDone(Then([link](bool) {}));
-  }
-
-  static void EndOutput(const AcceptedPtr& link) {
-    link->stream->Finish(link->farewell, Then([link](bool) {}));
-  }
-
-  void OnEndOfInput(const DialedPtr& link) {
-    link->stream->Finish(&link->status, Then([=, this](bool) {
-      link->may_write = false;
-      dialed_.erase(link->id);
-      Report(*link, FinalStatus(*link));
+  // Every connection ends here, since every kind of end makes its pending read fail.
+  void OnEndOfInput(const ConnectionPtr& connection) {
+    if (connection->is_incoming) {
+      connections_.erase(connection->id);
+      ReportEnd(*connection, ClosedByPeer());
+      return connection->call->Close(absl::OkStatus());
+    }
+    auto& call = static_cast<ClientCall&>(*connection->call);
+    call.rpc->Finish(&call.final_status, core_.Tag([this, connection, &call](bool) {
+      connections_.erase(connection->id);
+      core_.CancelTimer(connection->close_timer);
+      ReportEnd(*connection, ExplainEnd(*connection, call.final_status));
     }));
   }
 
-  void OnEndOfInput(const AcceptedPtr& link) {
-    Report(*link, ClosedByPeer());
-    Leave(link);
-  }
-
-  static absl::Status FinalStatus(const Dialed& link) {
-    if (link.judged_by && !link.peer.ok()) return WeRefuse(link.peer.status().message());
-    const auto code = static_cast<absl::StatusCode>(link.status.error_code());
-    const std::string cause = link.status.error_message().substr(0, 400);
-    if (code == absl::StatusCode::kPermissionDenied) return PeerRefuses(cause);
-    if (code == absl::StatusCode::kOk || (link.is_open && code == absl::StatusCode::kUnavailable)) {
-      return ClosedByPeer();
-    }
-    // gRPC wraps the cause in "failed to connect to all addresses; last error: UNKNOWN: ".
-    constexpr std::string_view kLastError = "last error: ";
-    const std::size_t last = cause.find(kLastError);
-    const std::size_t start = last == cause.npos ? last : cause.find(' ', last + kLastError.size());
-    return {code, Printable(cause.substr(start + 1))};
+  // Drops the waiting messages, and tells the user unless the user knows of the end already.
+  void ReportEnd(Connection& connection, const absl::Status& why) const {
+    connection.call->DropUnsent();
+    if (std::exchange(connection.is_ended, true)) return;
+    if (connection.kind == kTree) listeners_.on_close(connection.id, why);
+    if (connection.kind == kPeerCluster) listeners_.foreign->OnClose(connection.id, why);
   }
 
   const Keyring& keyring_;
   const Listeners listeners_;
   const std::shared_ptr<grpc::ServerCredentials> tls_;
-  grpc::ResourceQuota quota_;
-  grpc::AsyncGenericService service_;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
-  std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
-  std::unique_ptr<Gate> gate_;
-  std::optional<Readers> readers_;
+  grpc::ResourceQuota memory_quota_;
+  RpcCore core_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
+  std::unique_ptr<TcpAcceptor> tcp_;
   std::uint16_t port_ = 0;
   std::atomic<std::uint64_t> last_id_ = 0;
-
-  std::mutex mutex_;
-  std::vector<std::function<void()>> posted_;
-  grpc::Alarm bell_;       // Set while anything is posted.
-  bool stopping_ = false;  // Only the queue's thread writes it.
-
-  std::map<ConnectionId, DialedPtr> dialed_;                        // Until its call has ended.
-  std::map<ConnectionId, AcceptedPtr> accepted_;                    // Until it is left to the gate.
-  std::deque<std::pair<Clock::time_point, ConnectionId>> leaving_;  // Dialed ones, oldest first.
-  std::jthread thread_;
+  std::map<ConnectionId, ConnectionPtr> connections_;  // Only the core's thread uses it.
 };
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Connections>> Connections::Start(const std::string& address,
                                                                 const Keyring& keyring,
                                                                 Listeners listeners) {
-  SetUpGrpcOnce();
-  auto links = std::make_unique<GrpcLinks>(keyring, std::move(listeners));
-  if (absl::Status status = links->Listen(address); !status.ok()) return status;
-  return links;
+  FilterGrpcLog();
+  auto impl = std::make_unique<Impl>(keyring, std::move(listeners));
+  RETURN_IF_ERROR(impl->Listen(address));
+  return std::unique_ptr<Connections>(new Connections(std::move(impl)));
 }
+
+Connections::Connections(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
+  impl_->Attach(this);
+  impl_->Serve();
+}
+Connections::~Connections() { impl_->Attach(nullptr); }
+
+std::uint16_t Connections::port() const { return impl_->port(); }
+ConnectionId Connections::Dial(const std::string& address) { return impl_->Dial(kTree, address); }
+ConnectionId Connections::DialForeign(const std::string& address) {
+  return impl_->Dial(kPeerCluster, address);
+}
+void Connections::Send(ConnectionId id, SharedBytes message) {
+  impl_->Send(id, std::move(message));
+}
+void Connections::Close(ConnectionId id) { impl_->Close(id); }
 
 }  // namespace mapperd

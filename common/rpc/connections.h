@@ -1,4 +1,5 @@
-// Connections between nodes: gRPC streams of whole messages, over mutual TLS.
+// Connections between nodes: gRPC streams of whole messages, over mutual TLS. Each connection is
+// one call on a TCP connection of its own. The same port serves Streams and peer clusters.
 #pragma once
 
 #include <cstdint>
@@ -12,78 +13,95 @@
 
 namespace mapperd {
 
-// Any thread may call it, and no call blocks. Idle links add no wake-up to the two a second of
-// gRPC's timers. No listener may destroy it.
+// Any thread may call any method, and no method blocks. Idle connections add no wake-up to the two
+// a second that gRPC's timers cause. A callback must not destroy the Connections.
 class Connections {
  public:
+  // The largest message in each direction.
   static constexpr std::size_t kMaxBytesFromDialer = 4 << 20;
   static constexpr std::size_t kMaxBytesToDialer = 128 << 20;
-  // Further ones are turned away. Most dialers only ask the way, and leave at once.
-  static constexpr int kMostAccepted = 64;
-  static constexpr std::size_t kMostReaders = 256;  // Of streams, beside those.
+  // Incoming connections from this cluster beyond this number are refused. Most dialers only ask
+  // where to join the tree, and then leave at once.
+  static constexpr int kMaxAccepted = 64;
+  static constexpr std::size_t kMaxReaders = 256;  // Calls to Streams, which are counted apart.
 
+  // The other end of a connection.
   struct Peer {
     Identity identity;
-    std::string host;  // Its IP address, such that host + ":PORT" can be dialed.
+    std::string host;  // An IP address, in a form such that host + ":PORT" can be dialed.
     bool dialed_us = false;
   };
-  // The user of links with other clusters, and the only one that hears of them. They take none of
-  // the places above, so it must bound their number and their time itself. None of these may block.
+
+  // Gets the events of all connections with peer clusters, in place of the Listeners. These
+  // connections do not count against kMaxAccepted, so the handler must limit their number and
+  // lifetime itself. No method may block.
   class Foreign {
    public:
     static constexpr std::size_t kMaxBytesToDialer = 1 << 20;
 
     virtual ~Foreign() = default;
-    // With the links before any other call, and with null before they go.
-    virtual void Attach(Connections* links) = 0;
-    // In place of Credential::CheckPeer, on any thread.
+    // Called before any other method, and again with null before `connections` is destroyed.
+    virtual void Attach(Connections* connections) = 0;
+    // Takes the place of Credential::CheckPeer. Called on any thread.
     virtual absl::StatusOr<Identity> Judge(std::string_view certificate,
                                            std::optional<Time> now) const = 0;
-    // As the first three listeners.
-    virtual void OnOpen(ConnectionId link, const Peer& peer) = 0;
-    virtual void OnMessage(ConnectionId link, std::string message) = 0;
-    virtual void OnClose(ConnectionId link, const absl::Status& why) = 0;
+    // These follow the rules of on_open, on_message and on_close in Listeners.
+    virtual void OnOpen(ConnectionId id, const Peer& peer) = 0;
+    virtual void OnMessage(ConnectionId id, std::string message) = 0;
+    virtual void OnClose(ConnectionId id, const absl::Status& why) = 0;
   };
-  // Called on one thread, in order, and must not block. A link that we dial gets on_open or not,
-  // and then on_close. One that is accepted starts with on_open, once the peer is known to be of
-  // this cluster. After Close(), a link may still cause calls that were on their way.
+
+  // The callbacks must not block. Except for `now`, they run in order on one thread.
+  //
+  // A connection that we dial gets on_open if it succeeds, and on_close in any case. An incoming
+  // connection starts with on_open, once the peer has proved that it belongs to this cluster. After
+  // Close(), callbacks that were already under way may still arrive.
   struct Listeners {
     std::function<void(ConnectionId, Peer)> on_open;
     std::function<void(ConnectionId, std::string message)> on_message;
     std::function<void(ConnectionId, absl::Status why)> on_close;  // The message is for the admin.
-    // The time to hold certificates against, if any can be trusted. Called on any thread.
+    // Returns the time against which certificates' dates are checked, or nothing if no clock can be
+    // trusted. Called on any thread.
     std::function<std::optional<Time>()> now;
-    // May be empty. A dialer got no link, because either side refused the other. `why` is for the
-    // admin. Strangers cause this at will, so limit what is logged.
+    // Optional. Reports an incoming call on which either end refused the other's certificate. `why`
+    // is for the admin. Anybody can cause this at will, so rate-limit any logging.
     std::function<void(std::string host, absl::Status why)> on_refusal;
-    // What any credential of the cluster may read. These calls are no links, and the listeners
-    // above hear only of their refusals.
+    // Served to any credential of the cluster. Of the callbacks, only on_refusal sees these calls.
     Streams streams;
-    Foreign* foreign = nullptr;  // With none, every other cluster is a stranger.
+    Foreign* foreign = nullptr;  // If null, every other cluster is refused.
   };
 
-  // Listens on "HOST:PORT", where port 0 is any, and the host "[::]" or none is every address. New
-  // connections use the keyring's credential of that moment. Open ones stay open, unless it drops
-  // the authority that vouched for the peer: such a link is closed in place of its next message.
+  // Listens on "HOST:PORT". Port 0 picks a free port. The host "[::]", or an empty host, means
+  // every address.
+  //
+  // A new connection uses the keyring's current credential. An open connection survives a change of
+  // credential, unless the new credential drops the authority that signed the peer's certificate.
+  // In that case the connection is closed before its next message is sent or delivered.
   static absl::StatusOr<std::unique_ptr<Connections>> Start(const std::string& address,
                                                             const Keyring& keyring,
                                                             Listeners listeners);
-  virtual ~Connections() = default;  // Closes every link at once. No listener is called afterwards.
+  ~Connections();  // Closes every connection at once. No callback runs afterwards.
 
-  virtual std::uint16_t port() const = 0;
+  std::uint16_t port() const;
 
-  // One attempt on a connection of its own, with no deadline but 20 s for TCP and TLS: Close() it
-  // when it takes too long. It ends in PermissionDenied if either side refuses the other's
-  // credential, and in ResourceExhausted if the peer has kMostAccepted links.
-  virtual ConnectionId Dial(const std::string& address) = 0;
-  virtual ConnectionId DialForeign(
-      const std::string& address) = 0;  // Likewise, for Listeners::foreign.
-  // Messages wait in order for the link to open and the peer to read. A link with more than
-  // kMaxBytesToDialer waiting is closed. Unknown links are ignored.
-  virtual void Send(ConnectionId link, std::shared_ptr<const std::string> message) = 0;
-  // Gives what was sent a second to go out, and then ends the TCP connection too. This causes no
-  // on_close here.
-  virtual void Close(ConnectionId link) = 0;
+  // Makes one attempt to connect. The only timeout is 20 s for TCP and TLS, so call Close() if the
+  // attempt takes too long. The attempt ends in PermissionDenied if either end refuses the other's
+  // credential, and in ResourceExhausted if the peer already has kMaxAccepted connections.
+  ConnectionId Dial(const std::string& address);
+  // Like Dial, but to a peer cluster. The events go to the PeerClusterHandler.
+  ConnectionId DialForeign(const std::string& address);
+  // Messages wait in order until the connection is open and the peer reads them. A connection with
+  // more than kMaxBytesToDialer waiting is closed. An unknown id is ignored.
+  void Send(ConnectionId id, SharedBytes message);
+  // Gives the waiting messages one second to go out, and then closes the TCP connection. This end
+  // gets no on_close.
+  void Close(ConnectionId id);
+
+ private:
+  class Impl;
+  explicit Connections(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace mapperd

@@ -2,8 +2,8 @@
 
 #include <google/protobuf/descriptor.pb.h>
 
-#include "proto/health.pb.h"
-#include "proto/reflection.pb.h"
+#include "grpc/health/v1/health.pb.h"
+#include "grpc/reflection/v1alpha/reflection.pb.h"
 
 namespace mapperd {
 namespace {
@@ -11,8 +11,8 @@ namespace {
 using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
 using Health = grpc::health::v1::HealthCheckResponse;
-using Question = grpc::reflection::v1alpha::ServerReflectionRequest;
-using Answer = grpc::reflection::v1alpha::ServerReflectionResponse;
+using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
+using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
 
 std::string Encode(Health::ServingStatus status) {
   Health health;
@@ -20,64 +20,70 @@ std::string Encode(Health::ServingStatus status) {
   return health.SerializeAsString();
 }
 
-Job AtOnce(Reply reply) {
-  return {Job::Lane::kAtOnce, [reply = std::move(reply)] { return reply; }};
+Job ReplyWith(const std::string& message) {
+  return {.run = [reply = std::make_shared<const std::vector<std::string>>(1, message)] {
+    return reply;
+  }};
 }
 
+// Returns "package.Service" for "/package.Service/Method".
+std::string ServiceOf(const std::string& path) { return path.substr(1, path.rfind('/') - 1); }
+
 // Adds `file` and all that it imports.
-void AddFile(const FileDescriptor* file, std::set<const FileDescriptor*>& added, Answer& answer) {
+void AddFile(const FileDescriptor* file, std::set<const FileDescriptor*>& added,
+             Response& response) {
   if (!added.insert(file).second) return;
   google::protobuf::FileDescriptorProto description;
   file->CopyTo(&description);
-  answer.mutable_file_descriptor_response()->add_file_descriptor_proto(
+  response.mutable_file_descriptor_response()->add_file_descriptor_proto(
       description.SerializeAsString());
-  for (int i = 0; i < file->dependency_count(); ++i) AddFile(file->dependency(i), added, answer);
+  for (int i = 0; i < file->dependency_count(); ++i) AddFile(file->dependency(i), added, response);
 }
 
-Answer AnswerTo(const Question& question, const std::set<std::string>& services) {
+Response Reflect(const Request& request, const std::set<std::string>& services) {
   const DescriptorPool& pool = *DescriptorPool::generated_pool();
-  Answer answer;
-  answer.set_valid_host(question.host());
-  *answer.mutable_original_request() = question;
+  Response response;
+  response.set_valid_host(request.host());
+  *response.mutable_original_request() = request;
   const FileDescriptor* file = nullptr;
-  if (question.has_file_by_filename()) file = pool.FindFileByName(question.file_by_filename());
-  if (question.has_file_containing_symbol()) {
-    file = pool.FindFileContainingSymbol(question.file_containing_symbol());
+  if (request.has_file_by_filename()) file = pool.FindFileByName(request.file_by_filename());
+  if (request.has_file_containing_symbol()) {
+    file = pool.FindFileContainingSymbol(request.file_containing_symbol());
   }
   if (file != nullptr) {
     std::set<const FileDescriptor*> added;
-    AddFile(file, added, answer);
-  } else if (question.has_list_services()) {
+    AddFile(file, added, response);
+  } else if (request.has_list_services()) {
     for (const std::string& name : services) {
-      answer.mutable_list_services_response()->add_service()->set_name(name);
+      response.mutable_list_services_response()->add_service()->set_name(name);
     }
-  } else if (question.has_all_extension_numbers_of_type()) {
-    answer.mutable_all_extension_numbers_response()->set_base_type_name(
-        question.all_extension_numbers_of_type());
+  } else if (request.has_all_extension_numbers_of_type()) {
+    response.mutable_all_extension_numbers_response()->set_base_type_name(
+        request.all_extension_numbers_of_type());
   } else {
-    answer.mutable_error_response()->set_error_code(static_cast<int>(absl::StatusCode::kNotFound));
-    answer.mutable_error_response()->set_error_message("there is no such file or symbol");
+    response.mutable_error_response()->set_error_code(
+        static_cast<int>(absl::StatusCode::kNotFound));
+    response.mutable_error_response()->set_error_message("there is no such file or symbol");
   }
-  return answer;
+  return response;
 }
 
 }  // namespace
 
-Introspection::Introspection(const std::vector<std::vector<Method>>& services)
-    : services_{"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"} {
-  for (const std::vector<Method>& methods : services) {
-    const std::string& path = methods.front().path;
-    services_.insert(path.substr(1, path.rfind('/') - 1));
-  }
-  health_.Add(Encode(Health::NOT_SERVING));
-  unknown_.Add(Encode(Health::SERVICE_UNKNOWN));
+Introspection::Introspection(const std::vector<Method>& methods, const Streams& streams)
+    : services_{"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"},
+      health_(Encode(Health::NOT_SERVING)),
+      unknown_service_health_(Encode(Health::SERVICE_UNKNOWN)) {
+  for (const Method& method : methods) services_.insert(ServiceOf(method.path));
+  for (const auto& [path, open] : streams) services_.insert(ServiceOf(path));
 }
 
-std::vector<Method> Introspection::Methods() const {
-  const auto reflect = std::bind_front(&Introspection::Reflect, this);
+std::vector<Method> Introspection::Methods() {
+  const auto reflect = std::bind_front(&Introspection::AcceptReflection, this);
   return {
-      {"/grpc.health.v1.Health/Check", std::bind_front(&Introspection::AskHealth, this, false)},
-      {"/grpc.health.v1.Health/Watch", std::bind_front(&Introspection::AskHealth, this, true)},
+      {"/grpc.health.v1.Health/Check", std::bind_front(&Introspection::AcceptHealth, this, false)},
+      {"/grpc.health.v1.Health/Watch", std::bind_front(&Introspection::AcceptHealth, this, true)},
+      // The two versions of reflection have the same messages.
       {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", reflect, true},
       {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", reflect, true},
   };
@@ -85,26 +91,25 @@ std::vector<Method> Introspection::Methods() const {
 
 void Introspection::SetServing() { health_.Add(Encode(Health::SERVING)); }
 
-absl::StatusOr<Job> Introspection::AskHealth(bool watch, const std::string& bytes) const {
+absl::StatusOr<Job> Introspection::AcceptHealth(bool watch, const std::string& bytes) {
   grpc::health::v1::HealthCheckRequest request;
-  if (!request.ParseFromString(bytes))
+  if (!request.ParseFromString(bytes)) {
     return absl::InvalidArgumentError("the request is malformed");
+  }
   const bool known = request.service().empty() || services_.contains(request.service());
-  if (watch) return Job{.lane = Job::Lane::kWatch, .feed = known ? &health_ : &unknown_};
+  if (watch) return Job{.broadcast = known ? &health_ : &unknown_service_health_};
   if (!known) return absl::NotFoundError("there is no such service");
-  std::uint64_t newest = health_.Newest();
-  return AtOnce(health_.Take(newest));
+  return ReplyWith(*health_.Newest());
 }
 
-absl::StatusOr<Job> Introspection::Reflect(const std::string& bytes) const {
-  // The answer repeats the question, and is kept until the client reads it.
-  constexpr std::size_t kMostBytes = 1024;
-  Question question;
-  if (bytes.size() > kMostBytes || !question.ParseFromString(bytes)) {
+absl::StatusOr<Job> Introspection::AcceptReflection(const std::string& bytes) const {
+  // The response repeats the request, and stays in memory until the client reads it.
+  constexpr std::size_t kMaxBytes = 1024;
+  Request request;
+  if (bytes.size() > kMaxBytes || !request.ParseFromString(bytes)) {
     return absl::InvalidArgumentError("the request is malformed, or longer than 1,024 bytes");
   }
-  return AtOnce(std::make_shared<std::vector<std::string>>(
-      1, AnswerTo(question, services_).SerializeAsString()));
+  return ReplyWith(Reflect(request, services_).SerializeAsString());
 }
 
 }  // namespace mapperd

@@ -1,6 +1,8 @@
-// gRPC's health and reflection services, as methods of an RpcServer. The library's own versions
-// keep threads that wake several times a second, which a few idle calls can use up, and its
-// reflection joins every server of the process as soon as it is linked.
+// gRPC's health and reflection services, as methods of an RpcServer.
+//
+// gRPC's own implementations are unsuitable. They keep threads that wake several times a second,
+// and a few idle calls can occupy all of those threads. Merely linking gRPC's reflection service
+// also adds it to every server in the process.
 #pragma once
 
 #include <set>
@@ -14,18 +16,19 @@ namespace mapperd {
 
 class Introspection {
  public:
-  explicit Introspection(const std::vector<std::vector<Method>>& services);
+  // Describes the services to which `methods` and `streams` belong.
+  Introspection(const std::vector<Method>& methods, const Streams& streams);
 
-  std::vector<Method> Methods() const;  // They must not outlive this object.
-  void SetServing();                    // Any thread may call it.
+  std::vector<Method> Methods();  // The methods must not outlive this object.
+  void SetServing();              // Any thread may call it.
 
  private:
-  absl::StatusOr<Job> AskHealth(bool watch, const std::string& bytes) const;
-  absl::StatusOr<Job> Reflect(const std::string& bytes) const;
+  absl::StatusOr<Job> AcceptHealth(bool watch, const std::string& bytes);
+  absl::StatusOr<Job> AcceptReflection(const std::string& bytes) const;
 
   std::set<std::string> services_;
   Broadcast health_;
-  Broadcast unknown_;  // The health of any other service.
+  Broadcast unknown_service_health_;
 };
 
 }  // namespace mapperd

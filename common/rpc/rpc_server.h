@@ -1,6 +1,5 @@
-// One gRPC server, with health and reflection, that deals in serialized messages. A single thread
-// drives all its calls and never blocks, so a client that stops reading holds no thread. No thread
-// of its own wakes while no client asks for anything.
+// A gRPC server on one unix socket, with the health and reflection services. It deals in serialized
+// messages, and limits what each local user can take from the others.
 #pragma once
 
 #include <functional>
@@ -9,56 +8,56 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/base/files.h"
+#include "common/base/listener.h"
 #include "common/rpc/stream.h"
 
 namespace mapperd {
 
-// The messages that answer a call. Calls that are given the same reply share its bytes.
+// The messages that answer a request. Calls that are given the same reply share its bytes.
 using Reply = std::shared_ptr<const std::vector<std::string>>;
 
-// A trailer that tells an error of the daemon's, whose message is for people, from one of gRPC's.
+// The trailer that marks an error as the daemon's own, with a message meant for people. gRPC's
+// errors lack it.
 inline constexpr char kRefusalKey[] = "mapperd-refusal";
 
 class Broadcast;
 
-// What a request asks for.
+// How to answer one request.
 struct Job {
-  // Each lane has a thread, so that slow work delays only its own kind.
-  enum class Lane {
-    kPresent,  // Answered from memory.
-    kPast,     // Reads the store.
-    kChange,   // Waits for a commit.
-    kAtOnce,   // Has no thread, so it must not block.
-    kWatch     // Has no `run`: the call gets the last broadcast and all that follow.
+  // Where `run` is called. Each queue has a thread, so slow work delays only work of its own kind.
+  enum class Queue {
+    kNone,    // On the server's own thread, so `run` must not block.
+    kMemory,  // For answers from memory.
+    kStore,   // For answers that read the store.
+    kChange,  // For changes, which wait for a commit.
   };
-  Lane lane = Lane::kPresent;
+  Queue queue = Queue::kNone;
   std::function<absl::StatusOr<Reply>()> run;
-  const Broadcast* feed = nullptr;  // What to watch in place of the broadcasts.
+  Broadcast* broadcast = nullptr;  // If set, the call subscribes to it, and `run` is not used.
 };
 
 struct Method {
   std::string path;  // "/package.Service/Method".
   std::function<absl::StatusOr<Job>(const std::string& request)> accept;  // Must not block.
-  bool converses = false;  // It answers any number of requests in turn, and not just one.
-  OpenStream open;         // If set, it takes the place of `accept`.
+  bool is_bidirectional = false;  // Whether a call may send any number of requests, one at a time.
 };
 
-// A few seconds after a call has ended, the memory that it freed goes back to the system.
+// No call holds a thread while it waits for its client, and no thread wakes while no client is
+// active. A few seconds after a call has ended, the memory that it freed goes back to the system.
+// Two servers share no thread, so load on one does not delay the other.
 class RpcServer {
  public:
   static constexpr int kMaxRequestBytes = 1 << 20;
   static constexpr int kMaxCallsPerConnection = 16;
-  // A watcher that falls further behind than this skips to the newest broadcast.
-  static constexpr std::size_t kBroadcastsKept = 64;
 
-  // `services` holds the methods of each service. Health says NOT_SERVING until SetServing.
-  explicit RpcServer(std::vector<std::vector<Method>> services, const Streams& streams = {});
-  ~RpcServer();  // Cancels every call, and waits for the jobs that are running.
+  explicit RpcServer(const std::vector<Method>& methods, const Streams& streams = {});
+  // Removes the socket, cancels every call, and waits for the jobs that are running.
+  ~RpcServer();
 
-  // Any thread may call these, and none of them blocks.
-  void Serve(Descriptor connection);
-  void Broadcast(const std::string& message);
+  // Starts serving. Call it once. Listener::Start explains the arguments.
+  absl::Status Listen(const std::filesystem::path& path, Listener::Access access, Quota quota);
+
+  // Changes the health service's answer from NOT_SERVING to SERVING. Any thread may call it.
   void SetServing();
 
  private:

@@ -1,33 +1,38 @@
-// The answer to a call that lasts, made one message at a time: a slow reader costs no more memory
-// than a quick one. The local sockets and the TCP port both serve these.
+// The response of a long-lived call, produced one message at a time. The server asks for the next
+// message only after it has written the previous one, so a slow reader costs no more memory than a
+// fast reader. Both the unix sockets and the TCP port serve streams.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 
 namespace mapperd {
 
-// For one thread.
+// A serialized message. Any number of calls can send the same one without copying it.
+using SharedBytes = std::shared_ptr<const std::string>;
+
+// For use on one thread.
 class Stream {
  public:
-  // Says that Next() may have more. It is called on any thread until the stream is destroyed, and
-  // must neither block nor use the stream.
+  // Tells the server that Next() may have a message. Any thread may call it until the stream is
+  // destroyed. It must neither block nor use the stream.
   using Wake = std::function<void()>;
 
   virtual ~Stream() = default;
 
-  // The next message, or nothing until the next wake. An error ends the call. It does not block.
-  virtual absl::StatusOr<std::optional<std::string>> Next() = 0;
+  // Returns the next message, or null if there is none before the next Wake. An error ends the
+  // call. Must not block.
+  virtual absl::StatusOr<SharedBytes> Next() = 0;
 };
 
-// Takes a call's first request, which may be any bytes. It does not block.
-using OpenStream =
-    std::function<absl::StatusOr<std::unique_ptr<Stream>>(const std::string&, Stream::Wake)>;
+// Opens a stream for a call. `request` is the call's first message, and may be any bytes. Must not
+// block.
+using OpenStream = std::function<absl::StatusOr<std::unique_ptr<Stream>>(const std::string& request,
+                                                                         Stream::Wake wake)>;
 
 using Streams = std::map<std::string, OpenStream>;  // By "/package.Service/Method".
 

@@ -3,33 +3,33 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
 namespace {
 
-// Linux gives the interface of a link-local address by name, and gRPC by number.
+// Linux identifies the interface of a link-local address by name, but gRPC does so by number.
 std::string WithoutZone(const std::string& host) {
   const std::size_t zone = host.find('%');
   return zone == host.npos ? host : host.substr(0, zone) + ']';
 }
 
-bool IsSame(const Remote& a, const Remote& b) {
+bool IsSame(const TcpAddress& a, const TcpAddress& b) {
   return a.port == b.port && WithoutZone(a.host) == WithoutZone(b.host);
 }
 
 // `name` is getpeername or getsockname.
-Remote EndOf(const Descriptor& socket, decltype(getpeername) name) {
+TcpAddress AddressOf(const Descriptor& socket, decltype(getpeername) name) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
@@ -45,17 +45,20 @@ Remote EndOf(const Descriptor& socket, decltype(getpeername) name) {
   return {is_ipv4 ? text.substr(text.rfind(':') + 1) : '[' + text + ']', port.data()};
 }
 
-bool Set(const Descriptor& socket, int level, int option, int value) {
+bool SetOption(const Descriptor& socket, int level, int option, int value) {
   return setsockopt(socket.get(), level, option, &value, sizeof value) == 0;
 }
 
-// Accepted sockets inherit these. The kernel's keepalive finds a dead peer without waking us.
+// Accepted sockets inherit these options. The kernel's keepalive detects a dead client without
+// waking the daemon.
 bool Configure(const Descriptor& socket, int family) {
-  return (family != AF_INET6 || Set(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
-         Set(socket, SOL_SOCKET, SO_REUSEADDR, 1) && Set(socket, IPPROTO_TCP, TCP_NODELAY, 1) &&
-         Set(socket, SOL_SOCKET, SO_KEEPALIVE, 1) && Set(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60) &&
-         Set(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10) &&
-         Set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, Gate::kLongestStall.count());
+  return (family != AF_INET6 || SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0)) &&
+         SetOption(socket, SOL_SOCKET, SO_REUSEADDR, 1) &&
+         SetOption(socket, IPPROTO_TCP, TCP_NODELAY, 1) &&
+         SetOption(socket, SOL_SOCKET, SO_KEEPALIVE, 1) &&
+         SetOption(socket, IPPROTO_TCP, TCP_KEEPIDLE, 60) &&
+         SetOption(socket, IPPROTO_TCP, TCP_KEEPINTVL, 10) &&
+         SetOption(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, TcpAcceptor::kStallTimeout.count());
 }
 
 absl::StatusOr<Descriptor> Listen(const std::string& address) {
@@ -85,133 +88,113 @@ absl::StatusOr<Descriptor> Listen(const std::string& address) {
   return socket;
 }
 
-int MillisecondsUntil(Clock::time_point moment) {
-  if (moment == kNever) return -1;
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(moment - Clock::now());
-  return std::max<int>(left.count(), 0);
-}
-
 }  // namespace
 
-Remote Remote::FromUri(std::string_view uri) {
+TcpAddress TcpAddress::FromUri(std::string_view uri) {
   const std::string text = absl::StrReplaceAll(std::string(uri.substr(uri.find(':') + 1)),
                                                {{"%5B", "["}, {"%5D", "]"}, {"%25", "%"}});
   const std::size_t colon = text.rfind(':');
   return {text.substr(0, colon), text.substr(colon + 1)};
 }
 
-absl::StatusOr<std::unique_ptr<Gate>> Gate::Open(const std::string& address, Taker take) {
-  auto socket = Listen(address);
-  if (!socket.ok()) return socket.status();
-  Descriptor bell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!bell) return FileError("listen on", address);
-  return std::unique_ptr<Gate>(new Gate(*std::move(socket), std::move(bell), std::move(take)));
+TcpAcceptor::Connection::~Connection() { shutdown(socket.get(), SHUT_RDWR); }
+
+absl::StatusOr<std::unique_ptr<TcpAcceptor>> TcpAcceptor::Open(const std::string& address,
+                                                               Handler on_connection) {
+  ASSIGN_OR_RETURN(Descriptor socket, Listen(address));
+  return std::unique_ptr<TcpAcceptor>(new TcpAcceptor(std::move(socket), std::move(on_connection)));
 }
 
-Gate::Gate(Descriptor socket, Descriptor bell, Taker take)
-    : socket_(std::move(socket)),
-      bell_(std::move(bell)),
-      take_(std::move(take)),
-      port_(std::stoi(EndOf(socket_, getsockname).port)),
-      thread_(std::bind_front(&Gate::Run, this)) {}
-
-Gate::~Gate() {
-  thread_.request_stop();
-  Ring();
-  thread_.join();
-  EndIf([](const Connection&) { return true; });
+TcpAcceptor::TcpAcceptor(Descriptor socket, Handler on_connection)
+    : on_connection_(std::move(on_connection)),
+      port_(std::stoi(AddressOf(socket, getsockname).port)) {
+  loop_.Call([&] {
+    expiry_timer_ = loop_.At(kNever, [this] { CloseExpired(); });
+    acceptor_.emplace(loop_, std::move(socket), std::bind_front(&TcpAcceptor::OnConnection, this),
+                      std::bind_front(&TcpAcceptor::MakeRoom, this));
+  });
 }
 
-std::optional<Gate::Ticket> Gate::Keep(const Remote& remote) {
-  const std::lock_guard lock(mutex_);
-  for (auto& [ticket, connection] : connections_) {
-    if (connection.was_kept || !IsSame(connection.remote, remote)) continue;
+TcpAcceptor::~TcpAcceptor() {
+  loop_.Call([this] {
+    acceptor_.reset();
+    expiry_timer_ = {};
+    const MutexLock lock(mutex_);
+    connections_.clear();
+  });
+}
+
+std::optional<TcpAcceptor::SocketId> TcpAcceptor::Keep(const TcpAddress& client) {
+  const MutexLock lock(mutex_);
+  for (auto& [id, connection] : connections_) {
+    if (connection.was_kept || !IsSame(connection.client, client)) continue;
     connection.was_kept = true;
-    connection.ends_at = connection.gives_way_at = kNever;
-    Ring();
-    return ticket;
+    connection.expires_at = connection.evictable_at = kNever;
+    loop_.Post([this] { CloseExpired(); });
+    return id;
   }
   return std::nullopt;
 }
 
-void Gate::Dismiss(Ticket ticket) {
-  const std::lock_guard lock(mutex_);
-  const auto found = connections_.find(ticket);
-  if (found == connections_.end() || found->second.ends_at != kNever) return;
-  found->second.ends_at = found->second.gives_way_at = Clock::now() + kTimeToLeave;
-  Ring();
+void TcpAcceptor::Release(SocketId id) {
+  const MutexLock lock(mutex_);
+  const auto found = connections_.find(id);
+  if (found == connections_.end() || found->second.expires_at != kNever) return;
+  found->second.expires_at = found->second.evictable_at = Clock::now() + kCloseTimeout;
+  loop_.Post([this] { CloseExpired(); });
 }
 
-void Gate::Ring() { eventfd_write(bell_.get(), 1); }
-
-void Gate::Run(const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    std::unique_lock lock(mutex_);
-    const Connection* in_the_way = GuestInTheWay();
-    const auto open_at = in_the_way ? std::max(resume_at_, in_the_way->gives_way_at) : resume_at_;
-    const bool is_open = open_at <= Clock::now();
-    Clock::time_point wake_at = is_open ? kNever : open_at;
-    std::vector<pollfd> watched = {{is_open ? socket_.get() : -1, POLLIN}, {bell_.get(), POLLIN}};
-    for (const auto& [ticket, connection] : connections_) {
-      // Asks for nothing, and so hears only that it has broken or that gRPC has shut it down.
-      watched.push_back({connection.socket.get(), 0});
-      wake_at = std::min(wake_at, connection.ends_at);
-    }
-    lock.unlock();
-    if (poll(watched.data(), watched.size(), MillisecondsUntil(wake_at)) < 0) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    }
-    if (eventfd_t rings = 0; watched[1].revents) eventfd_read(bell_.get(), &rings);
-    lock.lock();
-    EndIf([&, now = Clock::now()](const Connection& connection) {
-      return connection.ends_at <= now ||
-             std::ranges::find(watched, connection.socket.get(), &pollfd::fd)->revents != 0;
-    });
-    lock.unlock();
-    if (watched[0].revents) Accept();
-  }
+// Called when a client is waiting. Returns whether it can be accepted now.
+bool TcpAcceptor::MakeRoom() {
+  // Reserve the second descriptor first, so that running out costs no client its connection.
+  if (!spare_) spare_ = Descriptor(eventfd(0, EFD_CLOEXEC));
+  if (!spare_) return false;
+  const MutexLock lock(mutex_);
+  const auto is_temporary = [](const auto& entry) { return entry.second.expires_at != kNever; };
+  if (std::ranges::count_if(connections_, is_temporary) < kMaxTemporary) return true;
+  const auto oldest = std::ranges::min_element(
+      connections_, {}, [](const auto& entry) { return entry.second.evictable_at; });
+  if (oldest->second.evictable_at > Clock::now()) return false;
+  connections_.erase(oldest);
+  return true;
 }
 
-void Gate::Accept() {
-  // The second descriptor is taken first, so that a lack of them costs nobody their connection.
-  Descriptor ours(fcntl(socket_.get(), F_DUPFD_CLOEXEC, 0));
-  Descriptor theirs(ours ? accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)
-                         : -1);
-  if (!theirs || dup3(theirs.get(), ours.get(), O_CLOEXEC) < 0) {
-    resume_at_ = Clock::now() + std::chrono::milliseconds(20);
-    return;
-  }
-  const Remote remote = EndOf(ours, getpeername);
-  const Clock::time_point now = Clock::now();
+void TcpAcceptor::OnConnection(Descriptor socket) {
+  if (dup3(socket.get(), spare_.get(), O_CLOEXEC) < 0) return;
   {
-    const std::lock_guard lock(mutex_);
-    EndIf([guest = GuestInTheWay()](const Connection& old) { return &old == guest; });
-    connections_.emplace(Ticket{++last_ticket_},
-                         Connection{.socket = std::move(ours),
-                                    .remote = remote,
-                                    .ends_at = now + kLongestVisit,
-                                    .gives_way_at = now + kVisitWhileOthersWait});
+    const MutexLock lock(mutex_);
+    const SocketId id{++last_id_};
+    Connection& connection = connections_[id];
+    connection.socket = std::move(spare_);
+    connection.client = AddressOf(socket, getpeername);
+    connection.expires_at = Clock::now() + kHandshakeTimeout;
+    connection.evictable_at = Clock::now() + kBusyHandshakeTimeout;
+    // Fires only when the connection has broken, or when gRPC has shut it down.
+    connection.hang_up_watch =
+        loop_.Watch(connection.socket.get(), EPOLLHUP, [this, id](std::uint32_t) { Forget(id); });
+    if (!connection.hang_up_watch) connections_.erase(id);
   }
-  take_(std::move(theirs));
+  CloseExpired();
+  on_connection_(std::move(socket));
 }
 
-void Gate::EndIf(const std::function<bool(const Connection&)>& condition) {
-  std::erase_if(connections_, [&](const auto& entry) {
-    if (!condition(entry.second)) return false;
-    shutdown(entry.second.socket.get(), SHUT_RDWR);  // At which gRPC closes its descriptor.
-    return true;
-  });
+void TcpAcceptor::Forget(SocketId id) {
+  {
+    const MutexLock lock(mutex_);
+    connections_.erase(id);
+  }
+  CloseExpired();
 }
 
-const Gate::Connection* Gate::GuestInTheWay() const {
-  const Connection* first = nullptr;
-  int guests = 0;
-  for (const auto& [ticket, connection] : connections_) {
-    if (connection.ends_at == kNever) continue;
-    ++guests;
-    if (!first || connection.gives_way_at < first->gives_way_at) first = &connection;
-  }
-  return guests >= kMostGuests ? first : nullptr;
+// Also sets the timer for the next expiry, and lets in a client that is waiting for room.
+void TcpAcceptor::CloseExpired() {
+  const MutexLock lock(mutex_);
+  std::erase_if(connections_,
+                [now = Clock::now()](const auto& entry) { return entry.second.expires_at <= now; });
+  Clock::time_point next = kNever;
+  for (const auto& [id, connection] : connections_) next = std::min(next, connection.expires_at);
+  expiry_timer_.SetTime(next);
+  acceptor_->Resume();
 }
 
 }  // namespace mapperd

@@ -1,81 +1,92 @@
-// Accepts the TCP connections of Connections, and ends them. gRPC's own listener will not do: it
-// holds any number of strangers for as long as they like, and stops for good after one EMFILE.
+// Accepts the TCP connections of Connections, and closes those that should not stay. gRPC's own
+// listener cannot do this job: it holds any number of unauthenticated clients for as long as they
+// like, and it stops accepting permanently after one EMFILE.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "absl/status/statusor.h"
-#include "common/base/clock.h"
-#include "common/base/files.h"
+#include "common/base/acceptor.h"
 
 namespace mapperd {
 
-// The far end of a connection.
-struct Remote {
-  std::string host;  // An IP address. IPv6 is in brackets.
+struct TcpAddress {
+  std::string host;  // An IP address. An IPv6 address is in brackets.
   std::string port;
 
-  // From gRPC's name for a peer, such as "ipv6:%5B::1%5D:7473".
-  static Remote FromUri(std::string_view uri);
+  // Parses gRPC's name for the other end of a call, such as "ipv6:%5B::1%5D:7473".
+  static TcpAddress FromUri(std::string_view uri);
 };
 
-// A connection is a guest until it is kept, and again once it is dismissed. Guests are few and do
-// not stay. Any thread may call it. With no guests, its thread sleeps.
-class Gate {
+// A connection is temporary from when it is accepted until Keep, and again after Release. Temporary
+// connections are limited in number and in lifetime. Any thread may call any method. The acceptor's
+// thread sleeps while no connection is temporary.
+class TcpAcceptor {
  public:
-  static constexpr int kMostGuests = 64;  // Further ones wait in the kernel's backlog.
-  static constexpr std::chrono::seconds kLongestVisit{10};
-  static constexpr std::chrono::seconds kVisitWhileOthersWait{2};
-  static constexpr std::chrono::seconds kTimeToLeave{1};
-  // Either end gives up on a connection whose bytes have not moved for this long.
-  static constexpr std::chrono::milliseconds kLongestStall = std::chrono::seconds(30);
+  static constexpr int kMaxTemporary = 64;  // Further clients wait in the kernel's backlog.
+  // The time that a client has for the TLS handshake and for starting its call.
+  static constexpr std::chrono::seconds kHandshakeTimeout{10};
+  // The same, while other clients are waiting in the backlog.
+  static constexpr std::chrono::seconds kBusyHandshakeTimeout{2};
+  // The time that a closing connection has to send its last bytes.
+  static constexpr std::chrono::seconds kCloseTimeout{1};
+  // Either end gives up on a connection whose pending bytes have not moved for this long.
+  static constexpr std::chrono::milliseconds kStallTimeout = std::chrono::seconds(30);
 
-  enum class Ticket : std::uint64_t {};
-  // Takes a non-blocking connection, on the gate's thread.
-  using Taker = std::function<void(Descriptor)>;
+  enum class SocketId : std::uint64_t {};
+  // Gets each connection as a non-blocking descriptor, on the acceptor's thread.
+  using Handler = std::function<void(Descriptor)>;
 
-  static absl::StatusOr<std::unique_ptr<Gate>> Open(const std::string& address, Taker take);
-  ~Gate();  // Ends every connection.
+  // Listens on "HOST:PORT".
+  static absl::StatusOr<std::unique_ptr<TcpAcceptor>> Open(const std::string& address,
+                                                           Handler on_connection);
+  ~TcpAcceptor();  // Shuts every connection down.
 
   std::uint16_t port() const { return port_; }
 
-  // Lets the connection from `remote` stay. This works once for each connection.
-  std::optional<Ticket> Keep(const Remote& remote);
-  void Dismiss(Ticket ticket);  // Ends the connection after kTimeToLeave.
+  // Lets the connection from `client` stay open. Succeeds only once for each connection.
+  std::optional<SocketId> Keep(const TcpAddress& client);
+  // Shuts a kept connection down after kCloseTimeout.
+  void Release(SocketId id);
 
  private:
   struct Connection {
-    Descriptor socket;  // A duplicate, so its number is ours until we close it.
-    Remote remote;
+    // Shutting the socket down makes gRPC close its own descriptor too.
+    ~Connection();
+
+    // A duplicate of gRPC's descriptor, whose number gRPC could close and reuse at any time.
+    Descriptor socket;
+    EventLoop::Source hang_up_watch;
+    TcpAddress client;
     bool was_kept = false;
-    Clock::time_point ends_at;       // kNever unless it is a guest.
-    Clock::time_point gives_way_at;  // From then on, it may be ended to make room.
+    // Both are kNever unless the connection is temporary.
+    Clock::time_point expires_at;
+    Clock::time_point evictable_at;  // From then on, it may be closed to make room for a client.
   };
 
-  Gate(Descriptor socket, Descriptor bell, Taker take);
-  void Run(const std::stop_token& stop);
-  void Accept();
-  void Ring();
+  TcpAcceptor(Descriptor socket, Handler on_connection);
 
-  // These need the mutex.
-  void EndIf(const std::function<bool(const Connection&)>& condition);
-  const Connection* GuestInTheWay() const;  // Null while there is room.
+  // These run on the loop.
+  bool MakeRoom();
+  void OnConnection(Descriptor socket);
+  void Forget(SocketId id);
+  void CloseExpired();
 
-  const Descriptor socket_;
-  const Descriptor bell_;
-  const Taker take_;
-  std::uint16_t port_ = 0;
-  Clock::time_point resume_at_;  // After a lack of descriptors.
-  std::mutex mutex_;
-  std::map<Ticket, Connection> connections_;  // Only the gate's thread adds and removes.
-  std::uint64_t last_ticket_ = 0;
-  std::jthread thread_;
+  const Handler on_connection_;
+  const std::uint16_t port_;
+  EventLoop loop_;
+  Descriptor spare_;  // Reserves a descriptor number for the next connection's duplicate.
+  EventLoop::Source expiry_timer_;
+  std::optional<Acceptor> acceptor_;
+
+  Mutex mutex_;
+  // Only the loop adds and removes entries.
+  std::map<SocketId, Connection> connections_ ABSL_GUARDED_BY(mutex_);
+  std::uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace mapperd

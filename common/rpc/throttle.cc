@@ -1,128 +1,140 @@
 #include "common/rpc/throttle.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
-#include <optional>
-#include <vector>
 
 namespace mapperd {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::int64_t kChunk = 64 << 10;
+constexpr std::int64_t kChunkBytes = 64 << 10;
 constexpr std::chrono::nanoseconds kTimePerByte =
     std::chrono::nanoseconds(1s) / Throttle::kBytesPerSecond;
-// A user who has less than this left is not heard until a pause has passed.
-constexpr std::int64_t kLeastAllowance = 1024;
+// A user whose allowance is below this is paused, to avoid a wake-up for every few bytes.
+constexpr std::int64_t kMinAllowance = 1024;
 constexpr std::chrono::milliseconds kPause = 50ms;
 
-// Returns how many bytes it has moved, or nothing if either end is closed. What `to` does not take
-// stays in `from`, so there is no buffer to keep.
-std::optional<std::int64_t> Move(const Descriptor& from, const Descriptor& to, std::int64_t most,
-                                 bool& full) {
-  std::array<char, kChunk> bytes;
-  const ssize_t seen = recv(from.get(), bytes.data(), std::min(most, kChunk), MSG_PEEK);
-  if (seen < 0 && errno == EAGAIN) return 0;
-  if (seen <= 0) return std::nullopt;
-  const ssize_t sent = send(to.get(), bytes.data(), seen, MSG_NOSIGNAL);
-  if (sent < 0 && errno != EAGAIN) return std::nullopt;
-  full = sent < seen;
-  if (sent <= 0) return 0;
-  return recv(from.get(), bytes.data(), sent, 0) == sent ? std::optional(sent) : std::nullopt;
+constexpr std::uint32_t kClosed = EPOLLHUP | EPOLLERR;
+
+std::uint32_t Events(bool read, bool write) {
+  std::uint32_t events = kClosed;
+  if (read) events |= EPOLLIN;
+  if (write) events |= EPOLLOUT;
+  return events;
 }
 
-pollfd Await(const Descriptor& socket, bool read, bool write) {
-  return {socket.get(), static_cast<short>((read ? POLLIN : 0) | (write ? POLLOUT : 0))};
+bool IsClosed(const Descriptor& socket) {
+  pollfd hang_up = {socket.get(), 0};
+  return poll(&hang_up, 1, 0) > 0;
 }
 
 }  // namespace
 
+Throttle::Throttle(EventLoop& loop, std::int64_t max_total_bytes)
+    : loop_(loop), max_total_bytes_(max_total_bytes) {}
+
 Throttle::~Throttle() {
-  thread_.request_stop();
-  eventfd_write(wake_.get(), 1);
+  loop_.Call([this] {
+    connections_.clear();
+    resume_timer_ = {};
+  });
 }
 
 Descriptor Throttle::Wrap(Descriptor client, uid_t user) {
-  const std::lock_guard lock(mutex_);
-  if (!wake_) wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   std::array<int, 2> ends{};
-  if (!wake_ ||
-      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0) {
     return Descriptor();
   }
-  arrived_.push_back({std::move(client), Descriptor(ends[0]), user});
-  if (!thread_.joinable()) thread_ = std::jthread(std::bind_front(&Throttle::Run, this));
-  eventfd_write(wake_.get(), 1);
+  loop_.Call([&] {
+    std::erase_if(refilled_at_, [now = Clock::now()](const auto& old) { return old.second < now; });
+    const auto added =
+        connections_.insert(connections_.end(), {{std::move(client)}, {Descriptor(ends[0])}, user});
+    added->client.watch = loop_.Watch(added->client.socket.get(), Events(true, false),
+                                      std::bind_front(&Throttle::OnClientReady, this, added));
+    added->server.watch = loop_.Watch(added->server.socket.get(), Events(true, false),
+                                      std::bind_front(&Throttle::OnServerReady, this, added));
+    if (!added->client.watch || !added->server.watch) connections_.erase(added);
+  });
   return Descriptor(ends[1]);
 }
 
-void Throttle::Run(const std::stop_token& stop) {
-  std::list<Connection> connections;
-  while (!stop.stop_requested()) {
-    {
-      const std::lock_guard lock(mutex_);
-      connections.splice(connections.end(), arrived_);
-    }
-    std::erase_if(rested_at_, [now = Clock::now()](const auto& user) { return user.second < now; });
-    std::vector<pollfd> sockets = {Await(wake_, true, false)};
-    bool pausing = false;
-    for (const Connection& one : connections) {
-      const bool heard = Allowance(one.user) >= kLeastAllowance;
-      pausing |= !heard;
-      sockets.push_back(Await(one.client, heard && !one.server_full, one.client_full));
-      sockets.push_back(Await(one.server, !one.client_full, one.server_full));
-    }
-    poll(sockets.data(), sockets.size(), pausing ? kPause.count() : -1);
-    if (eventfd_t count = 0; sockets[0].revents != 0) eventfd_read(wake_.get(), &count);
-    const pollfd* pair = sockets.data() + 1;
-    for (auto one = connections.begin(); one != connections.end(); pair += 2) {
-      one = Carry(*one, pair[0].revents, pair[1].revents) ? std::next(one) : connections.erase(one);
-    }
-    CloseTalkers(connections);
-  }
+// Returns the number of bytes forwarded, or nothing if either side is closed. It peeks first, so
+// bytes that `to` has no room for stay in `from`, and the throttle needs no buffer.
+std::optional<std::int64_t> Throttle::Forward(const Side& from, Side& to, std::int64_t max_bytes) {
+  std::array<char, kChunkBytes> bytes;
+  const int source = from.socket.get();
+  const ssize_t peeked = recv(source, bytes.data(), std::min(max_bytes, kChunkBytes), MSG_PEEK);
+  if (peeked < 0 && errno == EAGAIN) return 0;
+  if (peeked <= 0) return std::nullopt;
+  const ssize_t sent = send(to.socket.get(), bytes.data(), peeked, MSG_NOSIGNAL);
+  if (sent < 0 && errno != EAGAIN) return std::nullopt;
+  to.is_full = sent < peeked;
+  if (sent <= 0) return 0;
+  return recv(source, bytes.data(), sent, 0) == sent ? std::optional(sent) : std::nullopt;
 }
 
-bool Throttle::Carry(Connection& connection, short client_events, short server_events) {
-  auto& [client, server, user, sent, client_full, server_full] = connection;
-  if ((client_events & POLLOUT) != 0) client_full = false;
-  if ((server_events & POLLOUT) != 0) server_full = false;
-  // A server's last words are passed on, unless the client has stopped reading.
-  const bool server_gone = (server_events & (POLLHUP | POLLERR)) != 0;
-  if ((client_events & (POLLHUP | POLLERR)) != 0 || (server_gone && client_full)) return false;
-  if ((server_events & POLLIN) != 0 && !Move(server, client, kChunk, client_full)) return false;
-  if (server_gone || (client_events & POLLIN) == 0 || Allowance(user) <= 0) return true;
-  const std::optional<std::int64_t> moved = Move(client, server, Allowance(user), server_full);
-  if (!moved) return false;
-  sent += *moved;
-  Charge(user, *moved);
-  return true;
+void Throttle::OnClientReady(Iterator connection, std::uint32_t events) {
+  auto& [client, server, user, bytes_from_client] = *connection;
+  if (events & EPOLLOUT) client.is_full = false;
+  const std::int64_t allowance = events & EPOLLIN ? Allowance(user) : 0;
+  const auto forwarded = allowance > 0 ? Forward(client, server, allowance) : 0;
+  // If the server has closed, OnServerReady ends the connection after the server's last bytes.
+  if ((events & kClosed) || (!forwarded && !IsClosed(server.socket))) {
+    connections_.erase(connection);
+    return;
+  }
+  if (forwarded > 0) {
+    bytes_from_client += *forwarded;
+    refilled_at_[user] = std::max(refilled_at_[user], Clock::now()) + *forwarded * kTimePerByte;
+  }
+  UpdateWatches(*connection);
+  if (forwarded > 0) EnforceTotal(user);
 }
 
-void Throttle::CloseTalkers(std::list<Connection>& connections) const {
-  std::map<uid_t, std::int64_t> sums;
-  for (const Connection& one : connections) sums[one.user] += one.sent;
-  for (const auto& user : sums) {
-    if (user.second <= most_bytes_) continue;
-    connections.erase(std::ranges::max_element(connections, {}, [&](const Connection& one) {
-      return one.user == user.first ? one.sent : 0;
-    }));
+void Throttle::OnServerReady(Iterator connection, std::uint32_t events) {
+  auto& [client, server, user, bytes_from_client] = *connection;
+  if (events & EPOLLOUT) server.is_full = false;
+  // The last bytes of a server that has closed are forwarded, unless the client is not reading.
+  if (((events & kClosed) && client.is_full) ||
+      ((events & EPOLLIN) && !Forward(server, client, kChunkBytes))) {
+    connections_.erase(connection);
+    return;
   }
+  UpdateWatches(*connection);
+}
+
+void Throttle::UpdateWatches(Connection& connection) {
+  auto& [client, server, user, bytes_from_client] = connection;
+  const bool is_paused = Allowance(user) < kMinAllowance;
+  client.watch.SetEvents(Events(!is_paused && !server.is_full, client.is_full));
+  server.watch.SetEvents(Events(!client.is_full, server.is_full));
+  if (!is_paused || resume_timer_) return;
+  resume_timer_ = loop_.At(Clock::now() + kPause, [this] {
+    resume_timer_ = {};
+    for (Connection& each : connections_) UpdateWatches(each);
+  });
+}
+
+void Throttle::EnforceTotal(uid_t user) {
+  const auto bytes_of = [user](const Connection& connection) {
+    return connection.user == user ? connection.bytes_from_client : 0;
+  };
+  std::int64_t total = 0;
+  for (const Connection& connection : connections_) total += bytes_of(connection);
+  if (total <= max_total_bytes_) return;
+  connections_.erase(std::ranges::max_element(connections_, {}, bytes_of));
 }
 
 std::int64_t Throttle::Allowance(uid_t user) const {
-  const auto rested = rested_at_.find(user);
-  if (rested == rested_at_.end()) return kBytesPerSecond;
+  const auto refilled = refilled_at_.find(user);
+  if (refilled == refilled_at_.end()) return kBytesPerSecond;
   return kBytesPerSecond -
-         std::max<std::int64_t>((rested->second - Clock::now()) / kTimePerByte, 0);
-}
-
-void Throttle::Charge(uid_t user, std::int64_t bytes) {
-  rested_at_[user] = std::max(rested_at_[user], Clock::now()) + bytes * kTimePerByte;
+         std::max<std::int64_t>((refilled->second - Clock::now()) / kTimePerByte, 0);
 }
 
 }  // namespace mapperd

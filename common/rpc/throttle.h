@@ -1,60 +1,63 @@
-// Limits how fast each local user can send. gRPC reads whatever arrives, and 30 bytes that start
-// and cancel a call cost it 13 kB until the call's turn comes, with no bound of its own.
+// Limits how fast each local user can send to a gRPC server. gRPC reads whatever arrives, without a
+// limit of its own: 30 bytes that start and cancel a call cost 13 kB until the call is handled.
 #pragma once
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <list>
 #include <map>
-#include <mutex>
-#include <thread>
 
-#include "common/base/files.h"
+#include "common/base/event_loop.h"
 
 namespace mapperd {
 
-// Carries bytes both ways on a thread of its own, which starts with the first connection and sleeps
-// while nothing is sent.
+// A proxy between clients and the server. It copies bytes in both directions on an EventLoop, and
+// causes no wake-up while nothing is sent. Any thread may call it.
 class Throttle {
  public:
-  // For all of a user's connections together. As much may come at once, which is enough for a job
-  // whose 256 ranks all connect and ask.
+  // The rate of all of a user's connections together. A burst of the same size is allowed, which is
+  // enough for the 256 ranks of a job to connect and send a request.
   static constexpr std::int64_t kBytesPerSecond = 128 << 10;
 
-  // gRPC keeps a header of any length until it has all of it. So once a user's open connections
-  // have sent `most_bytes` in all, the one that has sent most is closed.
-  explicit Throttle(std::int64_t most_bytes = 16 << 20) : most_bytes_(most_bytes) {}
+  // gRPC buffers a header of any length until it is complete. Therefore, once a user's open
+  // connections have sent more than `max_total_bytes`, the one that has sent the most is closed.
+  // `loop` must outlive the throttle.
+  explicit Throttle(EventLoop& loop, std::int64_t max_total_bytes = 16 << 20);
   ~Throttle();
 
-  // Returns what to serve in place of the non-blocking `client`, or nothing if there are no
-  // descriptors. Closing either closes the other. Any thread may call it.
+  // Returns the socket to serve in place of the non-blocking socket `client`, or an empty
+  // descriptor if the process has run out. When either side closes, the throttle closes the other.
   Descriptor Wrap(Descriptor client, uid_t user);
 
  private:
-  using Clock = std::chrono::steady_clock;
-  struct Connection {
-    Descriptor client;
-    Descriptor server;
-    uid_t user = 0;
-    std::int64_t sent = 0;
-    bool client_full = false;  // It takes no more bytes for now; likewise the next.
-    bool server_full = false;
+  struct Side {
+    Descriptor socket;
+    EventLoop::Source watch;
+    bool is_full = false;  // The socket's send buffer has no room.
   };
+  struct Connection {
+    Side client;
+    Side server;
+    uid_t user = 0;
+    std::int64_t bytes_from_client = 0;
+  };
+  using Iterator = std::list<Connection>::iterator;
 
-  void Run(const std::stop_token& stop);
-  // False once the connection has ended.
-  bool Carry(Connection& connection, short client_events, short server_events);
-  void CloseTalkers(std::list<Connection>& connections) const;
-  std::int64_t Allowance(uid_t user) const;
-  void Charge(uid_t user, std::int64_t bytes);
+  static std::optional<std::int64_t> Forward(const Side& from, Side& to, std::int64_t max_bytes);
+  void OnClientReady(Iterator connection, std::uint32_t events);
+  void OnServerReady(Iterator connection, std::uint32_t events);
+  void UpdateWatches(Connection& connection);
+  void EnforceTotal(uid_t user);
+  std::int64_t Allowance(uid_t user) const;  // The bytes that `user` may send now.
 
-  const std::int64_t most_bytes_;
-  std::mutex mutex_;  // Guards the next two.
-  std::list<Connection> arrived_;
-  Descriptor wake_;
-  std::map<uid_t, Clock::time_point> rested_at_;  // When a user has the whole allowance again.
-  std::jthread thread_;
+  EventLoop& loop_;
+  const std::int64_t max_total_bytes_;
+
+  // Only the loop uses the members below.
+  std::list<Connection> connections_;
+  // A token bucket for each user, stored as the time at which the bucket will be full again.
+  std::map<uid_t, Clock::time_point> refilled_at_;
+  EventLoop::Source resume_timer_;  // Set while any client is paused.
 };
 
 }  // namespace mapperd

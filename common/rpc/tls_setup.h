@@ -1,8 +1,8 @@
-// How gRPC is set up for Connections.
+// The TLS credentials and gRPC options of Connections.
 //
-// The TLS handshake proves only that each side holds the key of the certificate that it
-// shows. Credential::CheckPeer then judges the certificate: OpenSSL would go by the local clock,
-// and could tell the other side nothing of the cause.
+// The TLS handshake proves only that each end holds the key of the certificate that it presents.
+// Credential::CheckPeer verifies the certificate afterwards. OpenSSL cannot do that for us: it
+// would use the local clock, which may be wrong, and could not tell the other end why it refuses.
 #pragma once
 
 #include <functional>
@@ -22,26 +22,28 @@ class ServerCredentials;
 
 namespace mapperd {
 
-// The header in which a dialer says why it refuses the listener.
+// The header in which a client says why it refuses the server's certificate.
 inline constexpr char kObjectionHeader[] = "mapperd-objection-bin";
 
-void SetUpGrpcOnce();
+// Keeps failed handshakes out of gRPC's log, for the whole process.
+void FilterGrpcLog();
 
-// Sets the limits, that of `quota` too, which the dialers then share.
-void ConfigureListener(grpc::ServerBuilder& builder, grpc::ResourceQuota& quota);
+// Sets the server's limits. It also sizes `quota`, which the outgoing channels share.
+void ConfigureServer(grpc::ServerBuilder& builder, grpc::ResourceQuota& quota);
 
-// Shows the keyring's credential of the moment in each handshake. Must outlive the server.
-std::shared_ptr<grpc::ServerCredentials> ListenerTls(const Keyring& keyring);
+// Presents the keyring's current credential in each handshake. The result must outlive the server.
+std::shared_ptr<grpc::ServerCredentials> ServerTls(const Keyring& keyring);
 
-// A channel that shares its connection with no other, and takes messages of up to `most_bytes`.
+// Returns a channel with a TCP connection of its own, which receives messages of up to `max_bytes`.
 std::shared_ptr<grpc::Channel> NewChannel(const std::string& address, const Credential& credential,
-                                          const grpc::ResourceQuota& quota, int most_bytes);
+                                          const grpc::ResourceQuota& quota, int max_bytes);
 
-// Calls `judge` with the listener's certificate, on any thread, before the call's headers leave.
-// An error goes into kObjectionHeader.
-std::shared_ptr<grpc::CallCredentials> JudgeListener(
-    std::function<absl::Status(std::string certificate)> judge);
+// Call credentials that pass the server's certificate to `check`, on any thread, before the call's
+// headers are sent. An error from `check` is sent in kObjectionHeader.
+std::shared_ptr<grpc::CallCredentials> CheckServerWith(
+    std::function<absl::Status(std::string certificate)> check);
 
-std::string CertificateOf(const grpc::AuthContext& peer);  // As PEM; empty for none.
+// Returns the other end's certificate as PEM, or an empty string if it presented none.
+std::string CertificateOf(const grpc::AuthContext& peer);
 
 }  // namespace mapperd

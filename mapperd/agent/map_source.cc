@@ -3,24 +3,24 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <mutex>
-
 #include "common/base/files.h"
+#include "common/base/mutex.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "proto/files.pb.h"
 
 namespace mapperd {
 namespace {
 
-// Those that change least go first, so that a reader who has to start over has kept the most.
+// The files that change least are sent first, so that a reader who must start over keeps the most.
 constexpr std::array kServedKinds = {layout::kTablesFile, layout::kHostsFile, layout::kOverlayFile,
                                      layout::kStatesFile};
-constexpr std::size_t kMostRequestBytes = 4 << 10;
-constexpr std::size_t kGrainBytes = 256;  // Old and new files are compared in stretches of this.
+constexpr std::size_t kMaxRequestBytes = 4 << 10;
+constexpr std::size_t kBlockBytes = 256;  // The unit in which old and new files are compared.
 
 struct OpenFile {
   layout::File listed;
-  Descriptor descriptor;  // Keeps the bytes when the shelf has removed the file.
+  Descriptor descriptor;  // Keeps the bytes readable after the store has removed the file.
 
   absl::StatusOr<std::string> Read(std::uint64_t offset, std::size_t size) const {
     std::string bytes(size, '\0');
@@ -30,19 +30,20 @@ struct OpenFile {
 };
 using OpenFiles = std::vector<std::shared_ptr<const OpenFile>>;
 
-// What readers are told of one map.
-struct Notice {
-  std::uint64_t serial = 0;  // Grows when readers are to hear of it. Zero before the first map.
+// The description of one map that readers get before its files.
+struct Manifest {
+  std::uint64_t version = 0;  // Rises when readers must be told. Zero before the first map.
   std::string root;
   std::vector<layout::File> files;
 };
 
-// How far from `start` the grains of `now` are all equal to those of `old`, or all different.
+// Returns the end of the run of blocks from `start` that are all equal in `old` and `now`, or, if
+// `equal` is false, all different.
 std::size_t EndOfRun(std::string_view old, std::string_view now, std::size_t start, bool equal) {
   const auto is_equal = [&](std::size_t at) {
-    return at < old.size() && old.substr(at, kGrainBytes) == now.substr(at, kGrainBytes);
+    return at < old.size() && old.substr(at, kBlockBytes) == now.substr(at, kBlockBytes);
   };
-  while (start < now.size() && is_equal(start) == equal) start += kGrainBytes;
+  while (start < now.size() && is_equal(start) == equal) start += kBlockBytes;
   return std::min(start, now.size());
 }
 
@@ -50,43 +51,43 @@ std::size_t EndOfRun(std::string_view old, std::string_view now, std::size_t sta
 
 class MapSource::Impl {
  public:
-  void Publish(const MapFileSet& edition, const RootMetadata& label) {
-    auto notice = std::make_shared<Notice>();
+  void Publish(const MapFileSet& file_set, const RootMetadata& metadata) {
+    auto manifest = std::make_shared<Manifest>();
     OpenFiles files;
     for (const layout::FileKind& kind : kServedKinds) {
-      const auto listed = std::ranges::find(edition.files(), kind, &layout::File::kind);
-      if (listed == edition.files().end()) continue;
-      // Anew each time, since the shelf may have mended it.
-      const int opened = open(edition.folder().PathOf(*listed).c_str(), O_RDONLY | O_CLOEXEC);
+      const auto listed = std::ranges::find(file_set.files(), kind, &layout::File::kind);
+      if (listed == file_set.files().end()) continue;
+      // Opened again each time, since the store may have repaired the file.
+      const int opened = open(file_set.folder().PathOf(*listed).c_str(), O_RDONLY | O_CLOEXEC);
       files.push_back(std::make_shared<OpenFile>(*listed, Descriptor(opened)));
-      notice->files.push_back(*listed);
+      manifest->files.push_back(*listed);
     }
-    notice->root = mapfile::RootImage(mapfile::RootFor::kRemoteReader, label, notice->files);
-    const auto shown = std::pair(edition.digest(), label.installed);
+    manifest->root = mapfile::RootImage(mapfile::RootFor::kRemoteReader, metadata, manifest->files);
+    const auto state = std::pair(file_set.digest(), metadata.installed);
 
-    const std::lock_guard lock(mutex_);
-    const bool is_news = std::exchange(shown_, shown) != shown;
-    if (notice->files != notice_->files && !readers_.empty()) before_ = std::move(active_);
+    const MutexLock lock(mutex_);
+    const bool has_changed = std::exchange(announced_, state) != state;
+    if (manifest->files != manifest_->files && !readers_.empty()) previous_ = std::move(active_);
     active_ = std::move(files);
-    notice->serial = notice_->serial + (is_news ? 1 : 0);
-    notice_ = std::move(notice);
-    if (!is_news) return;
+    manifest->version = manifest_->version + (has_changed ? 1 : 0);
+    manifest_ = std::move(manifest);
+    if (!has_changed) return;
     for (const auto& [reader, wake] : readers_) wake();
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> Open(const std::string& bytes, Stream::Wake wake) {
     v1::FollowRequest request;
-    if (bytes.size() > kMostRequestBytes || !request.ParseFromString(bytes)) {
+    if (bytes.size() > kMaxRequestBytes || !request.ParseFromString(bytes)) {
       return absl::InvalidArgumentError("the request is malformed, or longer than 4,096 bytes");
     }
     auto reader = std::make_unique<Reader>(*this, request);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     readers_.emplace(reader.get(), std::move(wake));
     return reader;
   }
 
  private:
-  // It keeps no file open, so a reader that stalls pins none.
+  // Holds no file open, so a stalled reader keeps no old file on the disk.
   class Reader final : public Stream {
    public:
     Reader(Impl& source, const v1::FollowRequest& request) : source_(source) {
@@ -96,69 +97,68 @@ class MapSource::Impl {
         std::ranges::copy(held->second, held_[kind].begin());
       }
     }
-    ~Reader() override { source_.Forget(this); }
+    ~Reader() override { source_.Remove(this); }
 
-    absl::StatusOr<std::optional<std::string>> Next() override {
-      if (!notice_) return Begin();
-      const auto lacking = std::ranges::find_if(notice_->files, [&](const layout::File& file) {
+    absl::StatusOr<SharedBytes> Next() override {
+      if (!manifest_) return StartLatestMap();
+      const auto lacking = std::ranges::find_if(manifest_->files, [&](const layout::File& file) {
         return held_[file.kind] != file.digest;
       });
-      if (lacking == notice_->files.end()) {
-        return source_.Latest()->serial == notice_->serial ? std::nullopt : std::optional(Begin());
+      if (lacking == manifest_->files.end()) {
+        return source_.Latest()->version == manifest_->version ? nullptr : StartLatestMap();
       }
       const auto file = source_.Find(lacking->kind, lacking->digest);
-      if (!file) return Begin();  // The reader has fallen two maps behind.
-      return Continue(*file);
+      if (!file) return StartLatestMap();  // The reader has fallen two maps behind.
+      return NextPieceOf(*file);
     }
 
    private:
-    std::string Begin() {
-      notice_ = source_.Latest();
+    SharedBytes StartLatestMap() {
+      manifest_ = source_.Latest();
       offset_ = 0;
       v1::Piece piece;
-      piece.set_root(notice_->root);
-      piece.set_no_map(notice_->serial == 0);
-      return piece.SerializeAsString();
+      piece.set_root(manifest_->root);
+      piece.set_no_map(manifest_->version == 0);
+      return std::make_shared<const std::string>(piece.SerializeAsString());
     }
 
-    absl::StatusOr<std::optional<std::string>> Continue(const OpenFile& file) {
+    absl::StatusOr<SharedBytes> NextPieceOf(const OpenFile& file) {
       const layout::File& listed = file.listed;
       const auto window = [&](const OpenFile& of) {
         const std::uint64_t left = of.listed.size - std::min(offset_, of.listed.size);
-        return of.Read(offset_, std::min(left, kMostDataBytes));
+        return of.Read(offset_, std::min(left, kMaxDataBytes));
       };
-      const absl::StatusOr<std::string> now = window(file);
-      if (!now.ok()) return now.status();
+      ASSIGN_OR_RETURN(const std::string now, window(file));
       const auto base = source_.Find(listed.kind, held_[listed.kind]);
       const std::string old = base ? window(*base).value_or("") : "";
-      const std::size_t kept = EndOfRun(old, *now, 0, true);
-      const std::size_t end = EndOfRun(old, *now, kept, false);
+      const std::size_t kept = EndOfRun(old, now, 0, true);
+      const std::size_t end = EndOfRun(old, now, kept, false);
       v1::Piece piece;
       piece.set_kind(listed.kind.data());
       piece.set_kept(kept);
-      piece.set_data(now->data() + kept, end - kept);
+      piece.set_data(now.data() + kept, end - kept);
       offset_ += end;
       if (offset_ == listed.size) {
         held_[listed.kind] = listed.digest;
         offset_ = 0;
       }
-      return piece.SerializeAsString();
+      return std::make_shared<const std::string>(piece.SerializeAsString());
     }
 
     Impl& source_;
     std::map<layout::FileKind, Digest> held_;
-    std::shared_ptr<const Notice> notice_;  // The last that it was sent.
-    std::uint64_t offset_ = 0;              // In the first file that it lacks.
+    std::shared_ptr<const Manifest> manifest_;  // The last manifest that the reader was sent.
+    std::uint64_t offset_ = 0;                  // In the first file that the reader lacks.
   };
 
-  std::shared_ptr<const Notice> Latest() const {
-    const std::lock_guard lock(mutex_);
-    return notice_;
+  std::shared_ptr<const Manifest> Latest() const {
+    const MutexLock lock(mutex_);
+    return manifest_;
   }
 
   std::shared_ptr<const OpenFile> Find(const layout::FileKind& kind, const Digest& digest) const {
-    const std::lock_guard lock(mutex_);
-    for (const OpenFiles* files : {&active_, &before_}) {
+    const MutexLock lock(mutex_);
+    for (const OpenFiles* files : {&active_, &previous_}) {
       for (const auto& file : *files) {
         if (file->listed.kind == kind && file->listed.digest == digest) return file;
       }
@@ -166,25 +166,26 @@ class MapSource::Impl {
     return nullptr;
   }
 
-  void Forget(const Reader* reader) {
-    const std::lock_guard lock(mutex_);
+  void Remove(const Reader* reader) {
+    const MutexLock lock(mutex_);
     readers_.erase(reader);
-    if (readers_.empty()) before_.clear();
+    if (readers_.empty()) previous_.clear();
   }
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Notice> notice_ = std::make_shared<Notice>();
-  std::pair<Digest, bool> shown_;  // The edition, and whether it is installed.
-  OpenFiles active_;
-  OpenFiles before_;
-  std::map<const Reader*, Stream::Wake> readers_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const Manifest> manifest_ ABSL_GUARDED_BY(mutex_) = std::make_shared<Manifest>();
+  std::pair<Digest, bool> announced_
+      ABSL_GUARDED_BY(mutex_);  // The digest, and whether the map is installed.
+  OpenFiles active_ ABSL_GUARDED_BY(mutex_);
+  OpenFiles previous_ ABSL_GUARDED_BY(mutex_);
+  std::map<const Reader*, Stream::Wake> readers_ ABSL_GUARDED_BY(mutex_);
 };
 
 MapSource::MapSource() : impl_(std::make_unique<Impl>()) {}
 MapSource::~MapSource() = default;
 
-void MapSource::Publish(const MapFileSet& edition, const RootMetadata& label) {
-  impl_->Publish(edition, label);
+void MapSource::Publish(const MapFileSet& file_set, const RootMetadata& metadata) {
+  impl_->Publish(file_set, metadata);
 }
 
 Streams MapSource::streams() { return {{kPath, std::bind_front(&Impl::Open, impl_.get())}}; }

@@ -1,4 +1,4 @@
-// Serves the files that look-ups read, as proto/files.proto says.
+// Serves the map files to remote readers: the MapFiles service of proto/files.proto.
 #pragma once
 
 #include <memory>
@@ -8,18 +8,20 @@
 
 namespace mapperd {
 
-// Any thread may call it, and it must outlive its streams. It has no thread, and holds descriptors
-// in place of bytes: those of the active edition and, while it has readers, of the one before.
+// Any thread may call it, and it must outlive its streams. It has no thread, and keeps descriptors
+// rather than bytes: those of the active map's files and, while it has readers, those of the
+// previous map's files.
 class MapSource {
  public:
   static constexpr char kPath[] = "/mapperd.v1.MapFiles/Follow";
-  static constexpr std::size_t kMostDataBytes = 64 << 10;  // In one piece.
+  static constexpr std::size_t kMaxDataBytes = 64 << 10;  // In one piece.
 
   MapSource();
   ~MapSource();
 
-  // For one thread at a time. A mere confirmation wakes nobody, and reaches those who start later.
-  void Publish(const MapFileSet& edition, const RootMetadata& label);
+  // Only one thread at a time may call it. It wakes the readers if the files or `installed` have
+  // changed. Other changes, such as a later `confirmed_at`, reach only readers that start later.
+  void Publish(const MapFileSet& file_set, const RootMetadata& metadata);
 
   Streams streams();
 

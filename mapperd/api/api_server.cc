@@ -3,15 +3,16 @@
 #include <grp.h>
 
 #include <deque>
-#include <mutex>
 
 #include "absl/strings/numbers.h"
-#include "common/base/listener.h"
+#include "common/base/mutex.h"
 #include "common/base/run_dir.h"
 #include "common/codec/codec.h"
 #include "common/rpc/api_messages.h"
+#include "common/rpc/broadcast.h"
 #include "common/rpc/rpc_server.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "proto/api.pb.h"
 
@@ -29,12 +30,20 @@ Reply ReplyOf(const google::protobuf::Message& message) {
   return ReplyOf(std::vector{message.SerializeAsString()});
 }
 
-// The last few replies of one kind. Whoever asks while one is being made waits for it.
+// Returns the reply that holds `result`, or the error of `result`.
+template <typename T>
+absl::StatusOr<Reply> ReplyOrError(const absl::StatusOr<T>& result) {
+  if (!result.ok()) return result.status();
+  return ReplyOf(ToProto(*result));
+}
+
+// Keeps the encodings of the last two epochs that were asked for. A caller who asks for an epoch
+// that is being encoded waits for that result.
 class ReplyCache {
  public:
   absl::StatusOr<Reply> Get(Epoch epoch, const std::function<absl::StatusOr<Reply>()>& make) {
     const std::shared_ptr<Entry> entry = EntryFor(epoch);
-    const std::lock_guard lock(entry->making);
+    const MutexLock lock(entry->mutex);
     if (!entry->reply.ok()) entry->reply = make();
     return entry->reply;
   }
@@ -42,36 +51,39 @@ class ReplyCache {
  private:
   struct Entry {
     Epoch epoch{};
-    std::mutex making;
-    absl::StatusOr<Reply> reply = absl::UnknownError("not made yet");
+    Mutex mutex;
+    absl::StatusOr<Reply> reply ABSL_GUARDED_BY(mutex) = absl::UnknownError("not made yet");
   };
 
   std::shared_ptr<Entry> EntryFor(Epoch epoch) {
-    constexpr std::size_t kKept = 2;
-    const std::lock_guard lock(mutex_);
+    constexpr std::size_t kMaxEntries = 2;
+    const MutexLock lock(mutex_);
     for (const auto& entry : entries_) {
       if (entry->epoch == epoch) return entry;
     }
-    if (entries_.size() == kKept) entries_.pop_front();
+    if (entries_.size() == kMaxEntries) entries_.pop_front();
     return entries_.emplace_back(std::make_shared<Entry>(epoch));
   }
 
-  std::mutex mutex_;
-  std::deque<std::shared_ptr<Entry>> entries_;
+  Mutex mutex_;
+  std::deque<std::shared_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
-// One way to send a map. Readers of old epochs cannot push the active one out of its cache.
-struct Form {
+// One format in which maps are sent. It has two caches, so that readers of old epochs cannot evict
+// the active epoch.
+struct MapFormat {
   std::vector<std::string> (*encode)(const Map&);
   ReplyCache active;
   ReplyCache past;
 };
 
-struct Active {
+struct ActiveMap {
+  std::string cluster;
   Epoch epoch{};
   ApiServer::MapReader read;
-  std::mutex summarizing;
-  std::optional<v1::GetStatusResponse> summary;
+  Mutex summary_mutex;
+  // The part of the status that comes from the map. The first GetStatus of the epoch computes it.
+  std::optional<v1::GetStatusResponse> summary ABSL_GUARDED_BY(summary_mutex);
 };
 
 template <typename Request>
@@ -85,7 +97,7 @@ Method MethodOf(const char* path, std::function<absl::StatusOr<Job>(const Reques
 
 absl::StatusOr<Listener::Access> AdminAccess(const std::string& name) {
   if (name.empty()) return Listener::Access{.mode = 0600};
-  std::vector<char> buffer(1 << 20);  // For the names of all its members.
+  std::vector<char> buffer(1 << 20);  // Holds the names of all the group's members.
   group entry{};
   group* found = nullptr;
   getgrnam_r(name.c_str(), &entry, buffer.data(), buffer.size(), &found);
@@ -101,63 +113,57 @@ absl::StatusOr<Listener::Access> AdminAccess(const std::string& name) {
 class ApiServer::Impl {
  public:
   Impl(Backend& backend, const Streams& streams)
-      : backend_(backend),
-        api_({MapperMethods()}, streams),
-        admin_({MapperMethods(), AdminMethods()}, streams) {
-    Announce();
+      : backend_(backend), api_(Methods(false), streams), admin_(Methods(true), streams) {}
+
+  absl::Status Listen(const std::filesystem::path& run_dir, const std::string& admin_group) {
+    ASSIGN_OR_RETURN(const Listener::Access admins, AdminAccess(admin_group));
+    RETURN_IF_ERROR(admin_.Listen(run_dir / kAdminSocket, admins, kAdminQuota));
+    return api_.Listen(run_dir / kApiSocket, {.mode = 0666}, kApiQuota);
   }
 
-  absl::Status Listen(const std::filesystem::path& run_dir, Listener::Access admins) {
-    auto admin =
-        Listener::Start(loop_, run_dir / kAdminSocket, admins, kAdminQuota,
-                        [this](Descriptor socket, uid_t) { admin_.Serve(std::move(socket)); });
-    if (!admin.ok()) return admin.status();
-    auto api = Listener::Start(loop_, run_dir / kApiSocket, {.mode = 0666}, kApiQuota,
-                               [this](Descriptor socket, uid_t) { api_.Serve(std::move(socket)); });
-    if (!api.ok()) return api.status();
-    listeners_ = {*std::move(admin), *std::move(api)};
-    return absl::OkStatus();
-  }
-
-  void Publish(MapReader read, const EpochRecord& record) {
-    const Epoch epoch = record.epoch;
-    auto active = std::make_shared<Active>(epoch, std::move(read));
-    const std::lock_guard lock(mutex_);
-    const Epoch before = ActiveEpoch();
-    active_.swap(active);  // The old map is freed after the lock.
-    ToProto(record, event_.mutable_record());
-
-    if (before == Epoch{}) {
-      for (RpcServer* endpoint : {&api_, &admin_}) endpoint->SetServing();
+  void Publish(MapReader read, const std::string& cluster, const EpochRecord& record) {
+    // Declared before the lock, so that the map that is dropped is freed outside the lock.
+    auto map = std::make_shared<ActiveMap>(cluster, record.epoch, std::move(read));
+    const MutexLock lock(mutex_);
+    const Epoch previous = ActiveEpoch();
+    const bool is_same_cluster = active_ && active_->cluster == cluster;
+    if (is_same_cluster && record.epoch < previous) return;
+    if (!active_) {
+      api_.SetServing();
+      admin_.SetServing();
     }
-    if (before != epoch) Announce();
+    active_.swap(map);
+    ToProto(record, event_.mutable_record());
+    if (record.epoch != previous || !is_same_cluster) NotifyWatchers();
   }
 
-  void SetCondition(DaemonStatus condition) {
-    const std::lock_guard lock(mutex_);
-    condition_ = std::move(condition);
-    if (event_.installed() != IsInstalled(condition_, ActiveEpoch())) Announce();
+  void SetCondition(DaemonStatus daemon_status) {
+    const MutexLock lock(mutex_);
+    daemon_status_ = std::move(daemon_status);
+    if (event_.installed() != IsInstalled(daemon_status_, ActiveEpoch())) NotifyWatchers();
   }
 
  private:
-  // These two need the lock.
-  Epoch ActiveEpoch() const { return active_ ? active_->epoch : Epoch{}; }
-  void Announce() {
-    event_.set_installed(IsInstalled(condition_, ActiveEpoch()));
-    for (RpcServer* endpoint : {&api_, &admin_}) endpoint->Broadcast(event_.SerializeAsString());
+  Epoch ActiveEpoch() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return active_ ? active_->epoch : Epoch{};
   }
 
-  std::vector<Method> MapperMethods() {
-    return {
+  void NotifyWatchers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    event_.set_installed(IsInstalled(daemon_status_, ActiveEpoch()));
+    events_.Add(event_.SerializeAsString());
+  }
+
+  std::vector<Method> Methods(bool for_admins) {
+    std::vector<Method> methods = {
         MethodOf<v1::GetStatusRequest>(
             "/mapperd.v1.Mapper/GetStatus",
-            [this](const auto&) { return Job{Job::Lane::kPresent, [this] { return Status(); }}; }),
+            [this](const auto&) { return Job{Job::Queue::kMemory, [this] { return Status(); }}; }),
         MethodOf<v1::GetMapRequest>("/mapperd.v1.Mapper/GetMap",
                                     std::bind_front(&Impl::GetMap, this, &chunks_)),
         MethodOf<v1::GetMapRequest>("/mapperd.v1.Mapper/GetTopology",
                                     std::bind_front(&Impl::GetMap, this, &topology_)),
         MethodOf<v1::WatchRequest>("/mapperd.v1.Mapper/Watch",
-                                   [](const auto&) { return Job{Job::Lane::kWatch}; }),
+                                   [this](const auto&) { return Job{.broadcast = &events_}; }),
         MethodOf<v1::GetHistoryRequest>("/mapperd.v1.Mapper/GetHistory",
                                         std::bind_front(&Impl::GetHistory, this)),
         MethodOf<v1::GetNodesRequest>("/mapperd.v1.Mapper/GetNodes",
@@ -165,135 +171,124 @@ class ApiServer::Impl {
         MethodOf<v1::GetHealthRequest>("/mapperd.v1.Mapper/GetHealth",
                                        [this](const auto&) { return GetHealth(); }),
     };
-  }
-
-  std::vector<Method> AdminMethods() {
-    return {
-        MethodOf<v1::ApplyRequest>("/mapperd.v1.Admin/Apply", std::bind_front(&Impl::Apply, this))};
+    if (for_admins) {
+      methods.push_back(MethodOf<v1::ApplyRequest>("/mapperd.v1.Admin/Apply",
+                                                   std::bind_front(&Impl::Apply, this)));
+    }
+    return methods;
   }
 
   Reply Status() {
-    std::unique_lock lock(mutex_);
-    const std::shared_ptr<Active> active = active_;
-    DaemonStatus condition = condition_;
-    lock.unlock();
+    std::shared_ptr<ActiveMap> active;
+    DaemonStatus daemon_status;
+    {
+      const MutexLock lock(mutex_);
+      active = active_;
+      daemon_status = daemon_status_;
+    }
     v1::GetStatusResponse status;
     if (active) {
-      const std::lock_guard summarizing(active->summarizing);
+      const MutexLock lock(active->summary_mutex);
       if (!active->summary) {
         const auto map = active->read();
         if (map.ok()) active->summary = StatusOf(**map);
-        if (!map.ok())
-          condition.problems.emplace_back(ProblemKind::kMapFileFailed,
-                                          std::string(map.status().message()));
+        if (!map.ok()) {
+          daemon_status.problems.emplace_back(ProblemKind::kMapFileFailed,
+                                              std::string(map.status().message()));
+        }
       }
       status = active->summary.value_or(status);
       status.set_epoch(Raw(active->epoch));
     }
-    AddCondition(condition, status);
+    AddCondition(daemon_status, status);
     return ReplyOf(status);
   }
 
-  absl::StatusOr<Job> GetMap(Form* form, const v1::GetMapRequest& request) {
+  absl::StatusOr<Job> GetMap(MapFormat* format, const v1::GetMapRequest& request) {
     const Epoch epoch{request.epoch()};
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (epoch != Epoch{} && epoch != ActiveEpoch()) {
       const auto load = [=, this]() -> absl::StatusOr<Reply> {
-        const absl::StatusOr<Map> map = backend_.MapAt(epoch);
-        if (!map.ok()) return map.status();
-        return ReplyOf(form->encode(*map));
+        ASSIGN_OR_RETURN(const Map map, backend_.MapAt(epoch));
+        return ReplyOf(format->encode(map));
       };
-      return Job{Job::Lane::kPast, [=] { return form->past.Get(epoch, load); }};
+      return Job{Job::Queue::kStore, [=] { return format->past.Get(epoch, load); }};
     }
     if (!active_) {
       return absl::FailedPreconditionError(
           "mapperd has no map yet: `mapctl status` says why, and `mapctl status --wait` waits");
     }
-    const auto load = [form, active = active_]() -> absl::StatusOr<Reply> {
-      const auto map = active->read();
-      if (!map.ok()) return map.status();
-      return ReplyOf(form->encode(**map));
+    const auto load = [format, active = active_]() -> absl::StatusOr<Reply> {
+      ASSIGN_OR_RETURN(const std::shared_ptr<const Map> map, active->read());
+      return ReplyOf(format->encode(*map));
     };
-    return Job{Job::Lane::kPresent,
-               [form, load, active = ActiveEpoch()] { return form->active.Get(active, load); }};
+    return Job{Job::Queue::kMemory,
+               [format, load, active = ActiveEpoch()] { return format->active.Get(active, load); }};
   }
 
   Job GetHistory(const v1::GetHistoryRequest& request) {
-    const std::size_t most =
+    const std::size_t count =
         request.most() == 0 ? kMostRecords : std::min(request.most(), kMostRecords);
-    return {Job::Lane::kPast, [this, most]() -> absl::StatusOr<Reply> {
-              const auto records = backend_.History(most);
-              if (!records.ok()) return records.status();
-              return ReplyOf(ToProto(*records));
-            }};
+    return {Job::Queue::kStore, [this, count] { return ReplyOrError(backend_.History(count)); }};
   }
 
   Job GetNodes() {
-    return {Job::Lane::kPast, [this]() -> absl::StatusOr<Reply> {
-              const auto nodes = backend_.Nodes();
-              if (!nodes.ok()) return nodes.status();
-              return ReplyOf(ToProto(*nodes));
-            }};
+    return {Job::Queue::kStore, [this] { return ReplyOrError(backend_.Nodes()); }};
   }
 
   absl::StatusOr<Job> GetHealth() {
-    const std::lock_guard lock(mutex_);
-    if (const auto health = condition_.health) {
-      return Job{Job::Lane::kPresent, [health] { return ReplyOf(ToProto(*health)); }};
+    const MutexLock lock(mutex_);
+    if (const auto health = daemon_status_.health) {
+      return Job{Job::Queue::kMemory, [health] { return ReplyOf(ToProto(*health)); }};
     }
-    if (condition_.leading) {
+    if (daemon_status_.leading) {
       return absl::FailedPreconditionError("the daemon has not probed the fabric yet");
     }
-    return absl::FailedPreconditionError("only the coordinator watches links and counters" +
-                                         (condition_.coordinator.empty()
-                                              ? ", and there is none within reach"
-                                              : ": ask on " + Printable(condition_.coordinator)));
+    return absl::FailedPreconditionError(
+        "only the coordinator watches links and counters" +
+        (daemon_status_.coordinator.empty() ? ", and there is none within reach"
+                                            : ": ask on " + Printable(daemon_status_.coordinator)));
   }
 
   absl::StatusOr<Job> Apply(const v1::ApplyRequest& request) {
-    absl::StatusOr<AdminChange> change = FromProto(request);
-    if (!change.ok()) return change.status();
-    return Job{Job::Lane::kChange, [this, asked = *std::move(change)]() -> absl::StatusOr<Reply> {
-                 const absl::StatusOr<ChangeOutcome> outcome = backend_.Apply(asked);
-                 if (!outcome.ok()) return outcome.status();
-                 return ReplyOf(ToProto(*outcome));
-               }};
+    ASSIGN_OR_RETURN(const AdminChange change, FromProto(request));
+    return Job{Job::Queue::kChange,
+               [this, change] { return ReplyOrError(backend_.Apply(change)); }};
   }
 
   Backend& backend_;
-  Form chunks_{MapChunks};
-  Form topology_{TopologyParts};
+  MapFormat chunks_{MapChunks};
+  MapFormat topology_{TopologyParts};
 
-  std::mutex mutex_;  // Guards the next three, and is never held for long.
-  std::shared_ptr<Active> active_;
-  DaemonStatus condition_;
-  v1::WatchEvent event_;
+  Mutex mutex_;  // Never held for long.
+  std::shared_ptr<ActiveMap> active_ ABSL_GUARDED_BY(mutex_);
+  DaemonStatus daemon_status_ ABSL_GUARDED_BY(mutex_);
+  v1::WatchEvent event_ ABSL_GUARDED_BY(mutex_);
+  Broadcast events_{v1::WatchEvent().SerializeAsString()};
 
-  // Separate servers, so that no load on the first delays an admin.
+  // Two servers, so that no load on the public socket delays an admin.
   RpcServer api_;
   RpcServer admin_;
-  EventLoop loop_;
-  std::array<std::unique_ptr<Listener>, 2> listeners_;
 };
 
 absl::Status ApiServer::Listen(const std::filesystem::path& run_dir,
                                const std::string& admin_group) {
-  const absl::StatusOr<Listener::Access> admins = AdminAccess(admin_group);
-  return admins.ok() ? impl_->Listen(run_dir, *admins) : admins.status();
+  return impl_->Listen(run_dir, admin_group);
 }
 
 ApiServer::ApiServer(Backend& backend, const Streams& streams)
     : impl_(std::make_unique<Impl>(backend, streams)) {}
 ApiServer::~ApiServer() = default;
 
-void ApiServer::Publish(std::shared_ptr<const Map> map, const EpochRecord& record) {
-  EpochRecord dated = record;
-  dated.epoch = map->epoch;
-  Publish([map = std::move(map)] { return map; }, dated);
+void ApiServer::Publish(const std::shared_ptr<const Map>& map, EpochRecord record) {
+  record.epoch = map->epoch;
+  impl_->Publish([map] { return map; }, map->cluster, record);
 }
-void ApiServer::Publish(MapReader read, const EpochRecord& record) {
-  impl_->Publish(std::move(read), record);
+void ApiServer::Publish(MapReader read, const std::string& cluster, const EpochRecord& record) {
+  impl_->Publish(std::move(read), cluster, record);
 }
-void ApiServer::SetCondition(DaemonStatus condition) { impl_->SetCondition(std::move(condition)); }
+void ApiServer::SetCondition(DaemonStatus daemon_status) {
+  impl_->SetCondition(std::move(daemon_status));
+}
 
 }  // namespace mapperd

@@ -15,27 +15,32 @@ namespace mapperd {
 
 class ApiServer {
  public:
-  // `backend` must outlive the server, and is called on the server's own threads. `streams`
-  // are served beside the API, to every local user.
+  using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
+
+  // `backend` must outlive the server, and is called on the server's own threads. `streams` are
+  // served beside the API, to every local user.
   explicit ApiServer(Backend& backend, const Streams& streams = {});
 
-  // Listens on kApiSocket and kAdminSocket. `run_dir` must exist, and the caller must hold its
-  // lock: sockets found there are replaced. `admin_group` is a group's name or number, or empty.
-  // The first client finds what was published before.
-  absl::Status Listen(const std::filesystem::path& run_dir, const std::string& admin_group);
-
-  // Removes the sockets and ends every call. It waits for no client, but does wait for the Backend
-  // calls that are running, so those must still be able to return.
+  // Removes the sockets and ends every call. It waits for no client. It does wait for Backend calls
+  // that are running, so those must still be able to return.
   ~ApiServer();
 
-  // Makes `map` the active one. Like SetCondition it only stores and wakes: any thread may call it,
-  // and no client can delay it. Clients see `installed` when the condition says so of the active
-  // map's epoch, so the two calls may come in either order.
-  void Publish(std::shared_ptr<const Map> map, const EpochRecord& record);
-  // Likewise for a map that is not in memory. `read` is called whenever a client needs it.
-  using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
-  void Publish(MapReader read, const EpochRecord& record);
-  void SetCondition(DaemonStatus condition);
+  // Listens on kApiSocket and kAdminSocket. `run_dir` must exist, and the caller must hold its
+  // lock, because existing sockets are replaced. `admin_group` is a group's name or number, or is
+  // empty. Even the first client sees whatever was published before this call.
+  absl::Status Listen(const std::filesystem::path& run_dir, const std::string& admin_group);
+
+  // Any thread may call the methods below. They only store their argument and wake the watchers, so
+  // no client can delay them. Clients see `installed` when the daemon's status says that the active
+  // map's epoch is installed, so a map and its status may arrive in either order.
+
+  // Makes `map` the active map, unless a later epoch of the same cluster is active already. That
+  // can happen when a deposed coordinator publishes its last map after its agent has received the
+  // successor's. Another cluster's map is accepted at any epoch.
+  void Publish(const std::shared_ptr<const Map>& map, EpochRecord record);
+  // The same for a map that is not in memory. `read` is called whenever a client needs the map.
+  void Publish(MapReader read, const std::string& cluster, const EpochRecord& record);
+  void SetCondition(DaemonStatus daemon_status);
 
  private:
   class Impl;

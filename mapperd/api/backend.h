@@ -1,8 +1,6 @@
-// What the gRPC service needs from the daemon, in plain types.
+// What the ApiServer needs from the rest of the daemon, in plain types.
 #pragma once
 
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,16 +11,16 @@
 
 namespace mapperd {
 
-// Any thread may call these, and they may block. A refusal is a status whose message is for the
-// admin.
+// Any thread may call any method, and the methods may block. An error's message is for the admin.
 class Backend {
  public:
   virtual ~Backend() = default;
   // Returns once the change is committed, which is before it is installed.
   virtual absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) = 0;
-  virtual absl::StatusOr<std::vector<EpochRecord>> History(std::size_t most) = 0;  // Newest first.
+  // Returns up to `max_records` records, newest first.
+  virtual absl::StatusOr<std::vector<EpochRecord>> History(std::size_t max_records) = 0;
   virtual absl::StatusOr<Map> MapAt(Epoch epoch) = 0;
-  virtual absl::StatusOr<std::vector<NodeStatus>> Nodes() = 0;  // By name.
+  virtual absl::StatusOr<std::vector<NodeStatus>> Nodes() = 0;  // Sorted by name.
 };
 
 }  // namespace mapperd

@@ -158,7 +158,7 @@ TEST_F(PeersTest, PeersReadEachOthersHostsAndNobodyElseDoes) {
   EXPECT_FALSE(visitor.Say(std::string(1 << 20, 'x')).ok());
   for (const std::string& address : {head, login_.address()}) {
     LinkedNode joiner(candidate);
-    joiner.links->Dial(address);
+    joiner.connections->Dial(address);
     EXPECT_TRUE(absl::IsPermissionDenied(joiner.closed.Next().second));
     mapc_snapshot* map = nullptr;
     EXPECT_EQ(mapc_snapshot_open_remote(address.c_str(), candidate.c_str(), 60'000, &map),

@@ -30,7 +30,7 @@ class PiecesTest : public testing::Test {
   std::size_t CatchUp() {
     std::size_t bytes = 0;
     for (const std::string& piece : Drain(*stream_)) {
-      EXPECT_LE(piece.size(), MapSource::kMostDataBytes + 32);
+      EXPECT_LE(piece.size(), MapSource::kMaxDataBytes + 32);
       EXPECT_EQ(assembler_.Add(piece, fetched_), MAPC_OK);
       bytes += piece.size();
     }

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <fstream>
 
-#include "common/base/listener.h"
 #include "common/rpc/connections.h"
 #include "common/rpc/rpc_server.h"
 #include "core/fabric/generate.h"
@@ -23,10 +22,10 @@ class Script final : public Stream {
   Script(std::vector<std::string> lines, absl::Status end)
       : lines_(std::move(lines)), end_(std::move(end)) {}
 
-  absl::StatusOr<std::optional<std::string>> Next() override {
-    if (said_ < lines_.size()) return lines_[said_++];
+  absl::StatusOr<SharedBytes> Next() override {
+    if (said_ < lines_.size()) return std::make_shared<const std::string>(lines_[said_++]);
     if (!end_.ok()) return end_;
-    return std::nullopt;
+    return SharedBytes();
   }
 
  private:
@@ -43,19 +42,17 @@ class RemoteWireTest : public testing::Test {
                                 ++calls_;
                                 return open(request, std::move(wake));
                               }}};
-    links_.reset();
-    listener_.reset();
-    links_ =
-        Must(Connections::Start(tcp_, *keyring_,
-                                {.on_open = [this](ConnectionId, const auto&) { ++links_opened_; },
-                                 .on_message = [](ConnectionId, const auto&) {},
-                                 .on_close = [](ConnectionId, const auto&) {},
-                                 .now = [] { return std::nullopt; },
-                                 .streams = streams}));
-    endpoint_.emplace(std::vector<std::vector<Method>>(), streams);
-    listener_ = Must(
-        Listener::Start(loop_, socket_, {}, {.total = 999, .for_one_user = 999},
-                        [this](Descriptor socket, uid_t) { endpoint_->Serve(std::move(socket)); }));
+    connections_.reset();
+    server_.reset();
+    connections_ = Must(
+        Connections::Start(tcp_, *keyring_,
+                           {.on_open = [this](ConnectionId, const auto&) { ++connections_opened_; },
+                            .on_message = [](ConnectionId, const auto&) {},
+                            .on_close = [](ConnectionId, const auto&) {},
+                            .now = [] { return std::nullopt; },
+                            .streams = streams}));
+    server_.emplace(std::vector<Method>(), streams);
+    Must(server_->Listen(socket_, {}, {.total = 999, .for_one_user = 999}));
   }
   void ServeTheSource() { Serve(publisher_.source().streams().at(MapSource::kPath)); }
   void Play(const std::vector<std::string>& lines, const absl::Status& end = absl::OkStatus()) {
@@ -86,11 +83,9 @@ class RemoteWireTest : public testing::Test {
   const Map map_ = FirstMap(FatTree2(4));
   Publisher publisher_;
   std::atomic<std::size_t> calls_ = 0;
-  std::atomic<int> links_opened_ = 0;
-  std::unique_ptr<Connections> links_;
-  std::optional<RpcServer> endpoint_;
-  EventLoop loop_;
-  std::unique_ptr<Listener> listener_;
+  std::atomic<int> connections_opened_ = 0;
+  std::unique_ptr<Connections> connections_;
+  std::optional<RpcServer> server_;
 };
 
 TEST_F(RemoteWireTest, EachFailureHasItsStatus) {
@@ -109,8 +104,8 @@ TEST_F(RemoteWireTest, EachFailureHasItsStatus) {
   damaged.back().back() ^= 1;
   for (const std::string& address : {tcp_, unix_}) {
     SCOPED_TRACE(address);
-    links_.reset();
-    listener_.reset();
+    connections_.reset();
+    server_.reset();
     EXPECT_EQ(Fetch(address, credential_, 100).status, MAPC_ERR_REMOTE) << "nobody listens";
     Play(cut);
     EXPECT_EQ(Fetch(address, credential_, 200).status, MAPC_ERR_REMOTE) << "it falls silent";
@@ -163,13 +158,13 @@ TEST_F(RemoteWireTest, ReadersAreBoundedAndLeaveTheTreeItsPlaces) {
   for (const std::string& address : {tcp_, unix_}) {
     SCOPED_TRACE(address);
     std::vector<Watch> watches;
-    while (watches.size() < Connections::kMostReaders) {
+    while (watches.size() < Connections::kMaxReaders) {
       ASSERT_EQ(Next(watches.emplace_back(Follow(address, credential_))).status, MAPC_OK);
     }
     EXPECT_EQ(Fetch(address, credential_, 300).status, MAPC_ERR_REMOTE);
-    const int before = links_opened_;
-    links_->Dial(tcp_);
-    EXPECT_TRUE(WaitUntil([&] { return links_opened_ == before + 2; })) << "both ends";
+    const int before = connections_opened_;
+    connections_->Dial(tcp_);
+    EXPECT_TRUE(WaitUntil([&] { return connections_opened_ == before + 2; })) << "both ends";
     watches.pop_back();
     EXPECT_EQ(Fetch(address, credential_).status, MAPC_OK);
   }

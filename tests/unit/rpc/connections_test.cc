@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/support/sync_stream.h>
 #include <openssl/x509.h>
 #include <poll.h>
 #include <sys/resource.h>
@@ -10,6 +12,7 @@
 #include <future>
 
 #include "common/rpc/tcp_acceptor.h"
+#include "common/rpc/tls_setup.h"
 #include "common/trust/openssl.h"
 #include "common/trust/pem.h"
 #include "tests/unit/rpc/node.h"
@@ -35,7 +38,7 @@ int OpenSockets() {
 Descriptor NewSocket() { return Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
 Descriptor Connect(const LinkedNode& node, Descriptor socket = NewSocket()) {
-  const sockaddr_in address = {AF_INET, htons(node.links->port()), {htonl(INADDR_LOOPBACK)}};
+  const sockaddr_in address = {AF_INET, htons(node.connections->port()), {htonl(INADDR_LOOPBACK)}};
   EXPECT_EQ(connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
   return socket;
 }
@@ -45,7 +48,7 @@ bool IsHungUpOn(const Descriptor& socket) {
   return poll(&watched, 1, 0) == 1;
 }
 
-class LinksTest : public ::testing::Test {
+class ConnectionsTest : public ::testing::Test {
  protected:
   void Replace(LinkedNode& node, const std::filesystem::path& file,
                const std::filesystem::path& next) {
@@ -53,11 +56,11 @@ class LinksTest : public ::testing::Test {
     ASSERT_EQ(node.keyring->Refresh(), absl::OkStatus());
   }
 
-  void ExpectToWork(LinkedNode::Ends link) {
-    agent_.Send(link.dialer, "up");
-    EXPECT_EQ(head_.messages.Next(), std::pair(link.listener, std::string("up")));
-    head_.Send(link.listener, "down");
-    EXPECT_EQ(agent_.messages.Next(), std::pair(link.dialer, std::string("down")));
+  void ExpectToWork(LinkedNode::Ends connection) {
+    agent_.Send(connection.dialer, "up");
+    EXPECT_EQ(head_.messages.Next(), std::pair(connection.listener, std::string("up")));
+    head_.Send(connection.listener, "down");
+    EXPECT_EQ(agent_.messages.Next(), std::pair(connection.dialer, std::string("down")));
   }
 
   const test::ScratchDir scratch_;
@@ -68,10 +71,10 @@ class LinksTest : public ::testing::Test {
   LinkedNode agent_{agent_file_};
 };
 
-TEST_F(LinksTest, EachEndLearnsTheOther) {
-  const ConnectionId link = agent_.links->Dial(head_.address());
+TEST_F(ConnectionsTest, EachEndLearnsTheOther) {
+  const ConnectionId connection = agent_.connections->Dial(head_.address());
   const auto [dialed, head] = agent_.opened.Next();
-  EXPECT_EQ(dialed, link);
+  EXPECT_EQ(dialed, connection);
   EXPECT_EQ(head.identity.name, "head1");
   EXPECT_EQ(head.identity.role, Role::kCandidate);
   EXPECT_EQ(head.host, "127.0.0.1");
@@ -82,98 +85,99 @@ TEST_F(LinksTest, EachEndLearnsTheOther) {
   EXPECT_TRUE(agent.dialed_us);
 }
 
-TEST_F(LinksTest, APeersHostCanBeDialed) {
+TEST_F(ConnectionsTest, APeersHostCanBeDialed) {
   for (const auto& [listen, dial, host] :
        {std::tuple("[::ffff:127.0.0.1]:0", "127.0.0.1", "127.0.0.1"),
         std::tuple("127.0.0.1:0", "localhost", "127.0.0.1"),
         std::tuple("[::1]:0", "[::1]", "[::1]")}) {
-    if (listen[0] == '[' && !Gate::Open(listen, [](Descriptor) {}).ok()) continue;  // No IPv6.
+    if (listen[0] == '[' && !TcpAcceptor::Open(listen, [](Descriptor) {}).ok())
+      continue;  // No IPv6.
     LinkedNode node(head_file_, listen);
-    agent_.links->Dial(dial + (':' + std::to_string(node.links->port())));
+    agent_.connections->Dial(dial + (':' + std::to_string(node.connections->port())));
     EXPECT_EQ(agent_.opened.Next().second.host, host);
     EXPECT_EQ(node.opened.Next().second.host, host);
   }
 }
 
-TEST_F(LinksTest, MessagesOfAnySizeArriveInOrder) {
+TEST_F(ConnectionsTest, MessagesOfAnySizeArriveInOrder) {
   const std::vector<std::string> sent = {
       "first", "", std::string(Connections::kMaxBytesFromDialer, 'x'), std::string("\0\xff", 2)};
-  const ConnectionId link = agent_.links->Dial(head_.address());
-  for (const std::string& message : sent) agent_.Send(link, message);
+  const ConnectionId connection = agent_.connections->Dial(head_.address());
+  for (const std::string& message : sent) agent_.Send(connection, message);
   for (const std::string& message : sent) EXPECT_TRUE(head_.messages.Next().second == message);
   const std::string large(5 * Connections::kMaxBytesFromDialer, 'y');
   head_.Send(head_.opened.Next().first, large);
   EXPECT_TRUE(agent_.messages.Next().second == large);
 }
 
-TEST_F(LinksTest, CloseSendsWhatWaitsAndEndsTheConnection) {
+TEST_F(ConnectionsTest, CloseSendsWhatWaitsAndEndsTheConnection) {
   const int sockets = OpenSockets();
-  const ConnectionId brief = agent_.links->Dial(head_.address());
+  const ConnectionId brief = agent_.connections->Dial(head_.address());
   agent_.Send(brief, "question");
-  agent_.links->Close(brief);
+  agent_.connections->Close(brief);
   EXPECT_EQ(head_.messages.Next().second, "question");
   EXPECT_EQ(head_.closed.Next().first, head_.opened.Next().first);
   EXPECT_TRUE(WaitUntil([&] { return OpenSockets() == sockets; }));
 
   LinkedNode asker(agent_file_);
-  const auto link = asker.LinkTo(head_);
-  for (int i = 0; i < 100; ++i) head_.Send(link.listener, std::to_string(i));
-  head_.links->Close(link.listener);
-  head_.Send(link.listener, "too late");
+  const auto connection = asker.ConnectTo(head_);
+  for (int i = 0; i < 100; ++i) head_.Send(connection.listener, std::to_string(i));
+  head_.connections->Close(connection.listener);
+  head_.Send(connection.listener, "too late");
   for (int i = 0; i < 100; ++i) EXPECT_EQ(asker.messages.Next().second, std::to_string(i));
-  EXPECT_THAT(asker.closed.Next().second.ToString(), HasSubstr("the peer closed the link"));
+  EXPECT_THAT(asker.closed.Next().second.ToString(), HasSubstr("the peer closed the connection"));
   EXPECT_TRUE(WaitUntil([&] { return OpenSockets() == sockets + 1; }));
   EXPECT_TRUE(asker.messages.empty() && head_.closed.empty() && agent_.closed.empty());
 }
 
-TEST_F(LinksTest, EitherEndHearsOfTheOthersEnd) {
+TEST_F(ConnectionsTest, EitherEndHearsOfTheOthersEnd) {
   LinkedNode passing(agent_file_);
-  const auto up = passing.LinkTo(head_);
-  const auto down = agent_.LinkTo(passing);
+  const auto up = passing.ConnectTo(head_);
+  const auto down = agent_.ConnectTo(passing);
   const std::string address = passing.address();
-  passing.links.reset();
+  passing.connections.reset();
   EXPECT_EQ(head_.closed.Next().first, up.listener);
   EXPECT_EQ(agent_.closed.Next().first, down.dialer);
   EXPECT_TRUE(passing.closed.empty());
 
-  agent_.links->Dial(address);
+  agent_.connections->Dial(address);
   EXPECT_THAT(agent_.closed.Next().second.ToString(), HasSubstr("Connection refused"));
   LinkedNode again(agent_file_, address);
-  agent_.LinkTo(again);
+  agent_.ConnectTo(again);
 }
 
-TEST_F(LinksTest, AnAddressInUseIsNamed) {
+TEST_F(ConnectionsTest, AnAddressInUseIsNamed) {
   EXPECT_THAT(Connections::Start(head_.address(), *head_.keyring, {}).status().ToString(),
               HasSubstr("cannot listen on " + head_.address() + ": Address already in use"));
 }
 
-TEST_F(LinksTest, TheEnvironmentNamesNoProxyForUs) {
+TEST_F(ConnectionsTest, TheEnvironmentNamesNoProxyForUs) {
   LinkedNode proxy(head_file_);
   setenv("no_grpc_proxy", "none", 1);
   setenv("grpc_proxy", ("http://" + proxy.address()).c_str(), 1);
-  ExpectToWork(agent_.LinkTo(head_));
+  ExpectToWork(agent_.ConnectTo(head_));
   unsetenv("grpc_proxy");
 }
 
-TEST_F(LinksTest, BothSidesOfARefusalLearnTheCause) {
+TEST_F(ConnectionsTest, BothSidesOfARefusalLearnTheCause) {
   LinkedNode twin(test::Credentials(scratch_.path()).Candidate("head1"));
-  EXPECT_THAT(twin.FailToLinkTo(head_), HasSubstr("unknown authority"));
+  EXPECT_THAT(twin.FailToConnectTo(head_), HasSubstr("unknown authority"));
   EXPECT_THAT(head_.refusals.Next().second,
               AllOf(HasSubstr("127.0.0.1 PERMISSION_DENIED"), HasSubstr("unknown authority")));
 
   LinkedNode old(cluster_.Agent(test::kInThePast));
   const std::string cause = ": the agents' credential expired on 2001-01-01";
-  EXPECT_THAT(old.FailToLinkTo(head_), HasSubstr("the peer refuses us" + cause));
+  EXPECT_THAT(old.FailToConnectTo(head_), HasSubstr("the peer refuses us" + cause));
   EXPECT_THAT(head_.refusals.Next().second, HasSubstr("we refuse the peer" + cause));
-  EXPECT_THAT(head_.FailToLinkTo(old), HasSubstr("we refuse the peer" + cause));
+  EXPECT_THAT(head_.FailToConnectTo(old), HasSubstr("we refuse the peer" + cause));
   EXPECT_THAT(old.refusals.Next().second, HasSubstr("the peer refuses us" + cause));
   for (LinkedNode* node : {&twin, &old, &head_}) {
     EXPECT_TRUE(node->opened.empty() && node->messages.empty());
   }
 
   head_.trusts_clock = false;
-  old.LinkTo(head_);
-  head_.LinkTo(old);
+  old.ConnectTo(head_);
+  head_.ConnectTo(old);
 }
 
 // Shows a true certificate, with a key whose public half fits it and whose secret half does not.
@@ -205,19 +209,19 @@ class Impostor final : public Keyring, public Credential {
   Tls tls_;
 };
 
-TEST_F(LinksTest, ACertificateIsWorthNothingWithoutItsKey) {
+TEST_F(ConnectionsTest, ACertificateIsWorthNothingWithoutItsKey) {
   LinkedNode impostor(std::make_unique<Impostor>(head_.keyring->current()), "127.0.0.1:0");
-  EXPECT_THAT(agent_.FailToLinkTo(impostor), HasSubstr("bad signature"));
-  EXPECT_THAT(impostor.FailToLinkTo(agent_), HasSubstr("UNAVAILABLE"));
+  EXPECT_THAT(agent_.FailToConnectTo(impostor), HasSubstr("bad signature"));
+  EXPECT_THAT(impostor.FailToConnectTo(agent_), HasSubstr("UNAVAILABLE"));
   EXPECT_TRUE(agent_.opened.empty() && agent_.messages.empty() && impostor.messages.empty());
 }
 
-TEST_F(LinksTest, ANodeThatDistrustsItsClockJoins) {
+TEST_F(ConnectionsTest, ANodeThatDistrustsItsClockJoins) {
   head_.trusts_clock = agent_.trusts_clock = false;
   if (const char* year = std::getenv("FAKETIME")) {
     ASSERT_EQ(FormatDate(WallTime()).substr(0, 4), std::string(year + 1, 4));
   }
-  ExpectToWork(agent_.LinkTo(head_));
+  ExpectToWork(agent_.ConnectTo(head_));
 }
 
 #ifndef __SANITIZE_ADDRESS__  // Which must be the first library to be loaded.
@@ -232,26 +236,26 @@ TEST(WrongClockTest, NodesJoinIn1970AndIn2099) {
 }
 #endif
 
-TEST_F(LinksTest, NewLinksShowARenewedCredentialAndOldOnesStay) {
-  const auto before = agent_.LinkTo(head_);
+TEST_F(ConnectionsTest, NewConnectionsShowARenewedCredentialAndOldOnesStay) {
+  const auto before = agent_.ConnectTo(head_);
   Replace(head_, head_file_, cluster_.Candidate("renamed"));
-  agent_.links->Dial(head_.address());
+  agent_.connections->Dial(head_.address());
   EXPECT_EQ(agent_.opened.Next().second.identity.name, "renamed");
-  head_.links->Dial(agent_.address());
+  head_.connections->Dial(agent_.address());
   EXPECT_EQ(agent_.opened.Next().second.identity.name, "renamed");
   ExpectToWork(before);
 }
 
-TEST_F(LinksTest, TheAuthorityChangesOneNodeAtATimeAndShutsOutAThief) {
+TEST_F(ConnectionsTest, TheAuthorityChangesOneNodeAtATimeAndShutsOutAThief) {
   LinkedNode thief(cluster_.Agent());
-  const auto up = thief.LinkTo(head_);
-  const auto down = head_.LinkTo(thief);
+  const auto up = thief.ConnectTo(head_);
+  const auto down = head_.ConnectTo(thief);
   for (int stage = 0; stage < 3; ++stage) {
     cluster_.AdvanceAuthority();
     Replace(head_, head_file_, cluster_.Candidate("head1"));
-    ExpectToWork(agent_.LinkTo(head_));
+    ExpectToWork(agent_.ConnectTo(head_));
     Replace(agent_, agent_file_, cluster_.Agent());
-    ExpectToWork(agent_.LinkTo(head_));
+    ExpectToWork(agent_.ConnectTo(head_));
   }
   thief.Send(up.dialer, "lie");
   EXPECT_THAT(head_.closed.Next().second.ToString(), HasSubstr("has been replaced"));
@@ -259,18 +263,19 @@ TEST_F(LinksTest, TheAuthorityChangesOneNodeAtATimeAndShutsOutAThief) {
   head_.Send(down.dialer, "map");
   EXPECT_EQ(head_.closed.Next().first, down.dialer);
   EXPECT_EQ(thief.closed.Next().first, down.listener);
-  EXPECT_THAT(thief.FailToLinkTo(head_), HasSubstr("unknown authority"));
+  EXPECT_THAT(thief.FailToConnectTo(head_), HasSubstr("unknown authority"));
   EXPECT_TRUE(head_.messages.empty() && thief.messages.empty());
 }
 
-TEST_F(LinksTest, AMessageOverTheLimitEndsItsLink) {
-  agent_.Send(agent_.LinkTo(head_).dialer, std::string(Connections::kMaxBytesFromDialer + 1, 'x'));
+TEST_F(ConnectionsTest, AMessageOverTheLimitEndsItsConnection) {
+  agent_.Send(agent_.ConnectTo(head_).dialer,
+              std::string(Connections::kMaxBytesFromDialer + 1, 'x'));
   EXPECT_THAT(agent_.closed.Next().second.ToString(), HasSubstr("over the limit"));
   head_.closed.Next();
   EXPECT_TRUE(head_.messages.empty());
 }
 
-TEST_F(LinksTest, APeerThatDoesNotReadIsDropped) {
+TEST_F(ConnectionsTest, APeerThatDoesNotReadIsDropped) {
   std::promise<void> wake;
   const auto sleeper =
       Connections::Start(
@@ -282,39 +287,87 @@ TEST_F(LinksTest, APeerThatDoesNotReadIsDropped) {
           .value();
   const int sockets = OpenSockets();
   sleeper->Dial(head_.address());
-  const ConnectionId link = head_.opened.Next().first;
+  const ConnectionId connection = head_.opened.Next().first;
   const auto chunk = std::make_shared<const std::string>(Connections::kMaxBytesToDialer / 32, 'x');
-  for (int i = 0; i < 40; ++i) head_.links->Send(link, chunk);
+  for (int i = 0; i < 40; ++i) head_.connections->Send(connection, chunk);
   EXPECT_THAT(head_.closed.Next().second.ToString(), HasSubstr("waiting to be read"));
   EXPECT_TRUE(WaitUntil([&] { return OpenSockets() <= sockets + 1; }));
   wake.set_value();
 }
 
-TEST_F(LinksTest, DialersBeyondTheLimitAreTurnedAway) {
-  for (int i = 0; i < Connections::kMostAccepted; ++i) agent_.links->Dial(head_.address());
+TEST_F(ConnectionsTest, DialersBeyondTheLimitAreTurnedAway) {
+  for (int i = 0; i < Connections::kMaxAccepted; ++i) agent_.connections->Dial(head_.address());
   ConnectionId last{};
-  for (int i = 0; i < Connections::kMostAccepted; ++i) last = agent_.opened.Next().first;
-  EXPECT_THAT(agent_.FailToLinkTo(head_), HasSubstr("RESOURCE_EXHAUSTED: it already has 64 links"));
-  agent_.links->Close(last);
+  for (int i = 0; i < Connections::kMaxAccepted; ++i) last = agent_.opened.Next().first;
+  EXPECT_THAT(agent_.FailToConnectTo(head_),
+              HasSubstr("RESOURCE_EXHAUSTED: it already has 64 links"));
+  agent_.connections->Close(last);
   head_.closed.Next();
-  agent_.LinkTo(head_);
+  agent_.ConnectTo(head_);
 }
 
-TEST_F(LinksTest, SilentCallersAreFewAndGiveWay) {
-  const auto link = agent_.LinkTo(head_);
+// Admits anybody, and records that a connection has opened.
+class PeerClusterRecorder final : public Connections::Foreign {
+ public:
+  void Attach(Connections* /*connections*/) override {}
+  absl::StatusOr<Identity> Judge(std::string_view /*certificate*/,
+                                 std::optional<Time> /*now*/) const override {
+    return Identity();
+  }
+  void OnOpen(ConnectionId id, const Connections::Peer& peer) override { opened.Add(id, peer); }
+  void OnMessage(ConnectionId /*id*/, std::string /*message*/) override {}
+  void OnClose(ConnectionId /*id*/, const absl::Status& /*why*/) override {}
+
+  test::Heard<Connections::Peer> opened;
+};
+
+// Makes a call as any gRPC client would, with no message, and returns the status.
+grpc::StatusCode CallPath(std::uint16_t port, const Keyring& keyring, const std::string& path) {
+  const auto channel = NewChannel("127.0.0.1:" + std::to_string(port), *keyring.current(),
+                                  grpc::ResourceQuota(), 1024);
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + test::kDeadline);
+  const std::unique_ptr<grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> call(
+      grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>::Create(
+          channel.get(), {path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING}, &context));
+  call->WaitForInitialMetadata();
+  EXPECT_EQ(context.GetServerInitialMetadata().contains("mapperd-welcome"),
+            path != "/no.Such/Path");
+  call->WritesDone();
+  return call->Finish().error_code();
+}
+
+TEST_F(ConnectionsTest, ServesThePathsThatOlderReleasesDial) {
+  EXPECT_EQ(CallPath(head_.connections->port(), *agent_.keyring, "/mapperd.v1.Tree/Link"),
+            grpc::OK);
+  EXPECT_TRUE(head_.opened.Next().second.dialed_us);
+  EXPECT_EQ(CallPath(head_.connections->port(), *agent_.keyring, "/no.Such/Path"),
+            grpc::UNIMPLEMENTED);
+
+  PeerClusterRecorder recorder;
+  const auto gateway =
+      Connections::Start("127.0.0.1:0", *head_.keyring,
+                         {.now = [] { return std::nullopt; }, .foreign = &recorder})
+          .value();
+  EXPECT_EQ(CallPath(gateway->port(), *agent_.keyring, "/mapperd.v1.Embassy/Ask"), grpc::OK);
+  EXPECT_TRUE(recorder.opened.Next().second.dialed_us);
+}
+
+TEST_F(ConnectionsTest, SilentCallersAreFewAndGiveWay) {
+  const auto connection = agent_.ConnectTo(head_);
   const int sockets = OpenSockets();
-  std::vector<Descriptor> silent(Gate::kMostGuests + 30);
+  std::vector<Descriptor> silent(TcpAcceptor::kMaxTemporary + 30);
   for (Descriptor& socket : silent) socket = Connect(head_);
-  const int full = sockets + std::ssize(silent) + 2 * Gate::kMostGuests;
+  const int full = sockets + std::ssize(silent) + 2 * TcpAcceptor::kMaxTemporary;
   EXPECT_TRUE(WaitUntil([&] { return OpenSockets() >= full; }));
-  ExpectToWork(link);
-  ExpectToWork(agent_.LinkTo(head_));
+  ExpectToWork(connection);
+  ExpectToWork(agent_.ConnectTo(head_));
   EXPECT_GT(std::ranges::count_if(silent, IsHungUpOn), 30);
   silent.clear();
   EXPECT_TRUE(WaitUntil([&] { return OpenSockets() == sockets + 3; }));
 }
 
-TEST_F(LinksTest, ACallerWithoutTlsIsHungUpOn) {
+TEST_F(ConnectionsTest, ACallerWithoutTlsIsHungUpOn) {
   const Descriptor socket = Connect(head_);
   const std::string_view preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
   ASSERT_EQ(write(socket.get(), preface.data(), preface.size()), preface.size());
@@ -322,9 +375,9 @@ TEST_F(LinksTest, ACallerWithoutTlsIsHungUpOn) {
   EXPECT_TRUE(head_.opened.empty());
 }
 
-TEST_F(LinksTest, TheListenerOutlivesALackOfDescriptors) {
-  const auto link = agent_.LinkTo(head_);
-  ExpectToWork(link);
+TEST_F(ConnectionsTest, TheListenerOutlivesALackOfDescriptors) {
+  const auto connection = agent_.ConnectTo(head_);
+  ExpectToWork(connection);
   Descriptor socket = NewSocket();
   rlimit limit{};
   ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &limit), 0);
@@ -332,11 +385,11 @@ TEST_F(LinksTest, TheListenerOutlivesALackOfDescriptors) {
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
   socket = Connect(head_, std::move(socket));
   shutdown(socket.get(), SHUT_WR);
-  for (int i = 0; i < 50; ++i) ExpectToWork(link);
+  for (int i = 0; i < 50; ++i) ExpectToWork(connection);
   EXPECT_FALSE(IsHungUpOn(socket));
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
   EXPECT_TRUE(WaitUntil([&] { return IsHungUpOn(socket); }));
-  ExpectToWork(agent_.LinkTo(head_));
+  ExpectToWork(agent_.ConnectTo(head_));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// One end of some links, which keeps what it hears.
+// A Connections that records its callbacks, for a test to wait on.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -6,10 +6,10 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <stdexcept>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/rpc/connections.h"
 #include "tools/sim/credentials.h"
 #include "tools/sim/process.h"
@@ -19,17 +19,20 @@ namespace mapperd::test {
 template <typename T>
 class Heard {
  public:
-  void Add(ConnectionId link, T value) {
-    const std::lock_guard lock(mutex_);
-    items_.emplace_back(link, std::move(value));
+  void Add(ConnectionId connection, T value) {
+    const MutexLock lock(mutex_);
+    items_.emplace_back(connection, std::move(value));
     added_.notify_all();
   }
 
   // Waits for the oldest. Throws if none comes.
   std::pair<ConnectionId, T> Next() {
-    std::unique_lock lock(mutex_);
-    if (!added_.wait_for(lock, kDeadline, [&] { return !items_.empty(); })) {
-      throw std::runtime_error("heard nothing");
+    const MutexLock lock(mutex_);
+    if (!added_.wait_for(mutex_, kDeadline, [&] {
+          mutex_.AssumeHeld();
+          return !items_.empty();
+        })) {
+      throw std::runtime_error("no event came");
     }
     auto first = std::move(items_.front());
     items_.pop_front();
@@ -37,14 +40,14 @@ class Heard {
   }
 
   bool empty() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return items_.empty();
   }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable added_;
-  std::deque<std::pair<ConnectionId, T>> items_;
+  Mutex mutex_;
+  std::condition_variable_any added_;
+  std::deque<std::pair<ConnectionId, T>> items_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct LinkedNode {
@@ -53,38 +56,38 @@ struct LinkedNode {
       : LinkedNode(OpenKeyring(credential), listen) {}
   LinkedNode(std::unique_ptr<Keyring> own, const std::string& listen) : keyring(std::move(own)) {
     Connections::Listeners listeners = {
-        .on_open = [this](ConnectionId link,
-                          Connections::Peer peer) { opened.Add(link, std::move(peer)); },
-        .on_message = [this](ConnectionId link,
-                             std::string text) { messages.Add(link, std::move(text)); },
-        .on_close = [this](ConnectionId link,
-                           absl::Status why) { closed.Add(link, std::move(why)); },
+        .on_open = [this](ConnectionId connection,
+                          Connections::Peer peer) { opened.Add(connection, std::move(peer)); },
+        .on_message = [this](ConnectionId connection,
+                             std::string text) { messages.Add(connection, std::move(text)); },
+        .on_close = [this](ConnectionId connection,
+                           absl::Status why) { closed.Add(connection, std::move(why)); },
         .now = [this] { return trusts_clock ? std::optional(WallTime()) : std::nullopt; },
         .on_refusal =
             [this](const std::string& host, const absl::Status& why) {
               refusals.Add({}, host + ' ' + why.ToString());
             }};
-    links = Connections::Start(listen, *keyring, std::move(listeners)).value();
+    connections = Connections::Start(listen, *keyring, std::move(listeners)).value();
   }
 
-  std::string address() const { return "127.0.0.1:" + std::to_string(links->port()); }
+  std::string address() const { return "127.0.0.1:" + std::to_string(connections->port()); }
 
-  void Send(ConnectionId link, std::string message) const {
-    links->Send(link, std::make_shared<const std::string>(std::move(message)));
+  void Send(ConnectionId connection, std::string message) const {
+    connections->Send(connection, std::make_shared<const std::string>(std::move(message)));
   }
 
   struct Ends {
     ConnectionId dialer;
     ConnectionId listener;
   };
-  Ends LinkTo(LinkedNode& listener) {
-    links->Dial(listener.address());
+  Ends ConnectTo(LinkedNode& listener) {
+    connections->Dial(listener.address());
     return {opened.Next().first, listener.opened.Next().first};
   }
 
-  // Why a new link to `listener` ends.
-  std::string FailToLinkTo(const LinkedNode& listener) {
-    Send(links->Dial(listener.address()), "secret");
+  // Why a new connection to `listener` ends.
+  std::string FailToConnectTo(const LinkedNode& listener) {
+    Send(connections->Dial(listener.address()), "secret");
     return closed.Next().second.ToString();
   }
 
@@ -94,7 +97,7 @@ struct LinkedNode {
   Heard<absl::Status> closed;
   Heard<std::string> refusals;
   std::unique_ptr<Keyring> keyring;
-  std::unique_ptr<Connections> links;
+  std::unique_ptr<Connections> connections;
 };
 
 }  // namespace mapperd::test

@@ -13,8 +13,8 @@
 #include "common/base/listener.h"
 #include "common/rpc/throttle.h"
 #include "gmock/gmock.h"
-#include "proto/health.pb.h"
-#include "proto/reflection.pb.h"
+#include "grpc/health/v1/health.pb.h"
+#include "grpc/reflection/v1alpha/reflection.pb.h"
 #include "tests/support/as_user.h"
 #include "tools/sim/files.h"
 #include "tools/sim/process.h"
@@ -55,9 +55,13 @@ struct Call {
   std::unique_ptr<grpc::ClientReaderWriter<Request, Response>> stream;
 };
 
-class EndpointTest : public testing::Test {
+class RpcServerTest : public testing::Test {
  protected:
-  EndpointTest() { std::filesystem::permissions(folder_.path(), std::filesystem::perms::all); }
+  RpcServerTest() {
+    std::filesystem::permissions(folder_.path(), std::filesystem::perms::all);
+    EXPECT_EQ(server_.Listen(folder_ / "socket", {.mode = 0666}, {.total = 99, .for_one_user = 99}),
+              absl::OkStatus());
+  }
 
   std::shared_ptr<grpc::Channel> Connect() {
     return grpc::CreateInsecureChannelFromFd("local", Dial(folder_ / "socket").value().Release());
@@ -65,7 +69,7 @@ class EndpointTest : public testing::Test {
 
   absl::StatusOr<Job> Accept(const std::string& /*request*/) {
     ++accepted_;
-    return Job{Job::Lane::kPast, [this] {
+    return Job{Job::Queue::kStore, [this] {
                  work_();
                  return std::make_shared<std::vector<std::string>>(1, reply_);
                }};
@@ -75,29 +79,24 @@ class EndpointTest : public testing::Test {
   std::string reply_;
   std::atomic<int> accepted_ = 0;
   test::ScratchDir folder_;
-  RpcServer endpoint_{{{{kWork, std::bind_front(&EndpointTest::Accept, this)}}}};
-  EventLoop loop_;
-  std::unique_ptr<Listener> listener_ =
-      Listener::Start(loop_, folder_ / "socket", {.mode = 0666}, {.total = 99, .for_one_user = 99},
-                      [this](Descriptor socket, uid_t) { endpoint_.Serve(std::move(socket)); })
-          .value();
+  RpcServer server_{{Method{kWork, std::bind_front(&RpcServerTest::Accept, this)}}};
 };
 
-TEST_F(EndpointTest, HealthCanBeWatched) {
+TEST_F(RpcServerTest, HealthCanBeWatched) {
   constexpr char kWatch[] = "/grpc.health.v1.Health/Watch";
   HealthCheckRequest request;
   request.set_service("test.Work");
   const auto channel = Connect();
   Call known(channel, kWatch, request);
   EXPECT_EQ(known.Next().status(), HealthCheckResponse::NOT_SERVING);
-  endpoint_.SetServing();
+  server_.SetServing();
   EXPECT_EQ(known.Next().status(), HealthCheckResponse::SERVING);
   request.set_service("test.Play");
   EXPECT_EQ(Call(channel, kWatch, request).Next().status(), HealthCheckResponse::SERVICE_UNKNOWN);
   EXPECT_EQ(Call(channel, "/grpc.health.v1.Health/Check", request).End(), grpc::NOT_FOUND);
 }
 
-TEST_F(EndpointTest, IdleReflectionCallsLockNobodyOut) {
+TEST_F(RpcServerTest, IdleReflectionCallsLockNobodyOut) {
   ServerReflectionRequest request;
   request.set_list_services("");
   const auto channel = Connect();
@@ -113,7 +112,7 @@ TEST_F(EndpointTest, IdleReflectionCallsLockNobodyOut) {
   EXPECT_EQ(calls[0].End(), grpc::OK);
 }
 
-TEST_F(EndpointTest, OtherServersOfTheProcessGetNeitherService) {
+TEST_F(RpcServerTest, OtherServersOfTheProcessGetNeitherService) {
   grpc::ServerBuilder builder;
   grpc::CallbackGenericService refuses_all;
   builder.RegisterCallbackGenericService(&refuses_all);
@@ -124,7 +123,7 @@ TEST_F(EndpointTest, OtherServersOfTheProcessGetNeitherService) {
             grpc::UNIMPLEMENTED);
 }
 
-TEST_F(EndpointTest, AUserWithAFullQueueLeavesRoomForOthers) {
+TEST_F(RpcServerTest, AUserWithAFullQueueLeavesRoomForOthers) {
   SKIP_UNLESS_ROOT();
   absl::Notification release;
   work_ = [&] { release.WaitForNotification(); };
@@ -143,7 +142,7 @@ TEST_F(EndpointTest, AUserWithAFullQueueLeavesRoomForOthers) {
   EXPECT_GT(std::ranges::count(greedy, grpc::RESOURCE_EXHAUSTED, &Call<>::End), 0);
 }
 
-TEST_F(EndpointTest, AThrottledUserGetsALargeReplyWhole) {
+TEST_F(RpcServerTest, AThrottledUserGetsALargeReplyWhole) {
   SKIP_UNLESS_ROOT();
   HealthCheckRequest large;
   large.set_service(std::string(3'000'000, 'x'));
@@ -165,7 +164,8 @@ std::pair<Descriptor, Descriptor> Through(Throttle& throttle, uid_t user) {
 
 TEST(ThrottleTest, AUsersConnectionsShareOneAllowance) {
   const auto start = std::chrono::steady_clock::now();
-  Throttle throttle;
+  EventLoop loop;
+  Throttle throttle(loop);
   const std::array greedy = {Through(throttle, 1), Through(throttle, 1)};
   std::string bytes(Throttle::kBytesPerSecond, 'x');
   std::int64_t passed = 0;
@@ -181,7 +181,8 @@ TEST(ThrottleTest, AUsersConnectionsShareOneAllowance) {
 }
 
 TEST(ThrottleTest, AConnectionEndsAtEitherEndOrAfterTooManyBytes) {
-  Throttle throttle(10);
+  EventLoop loop;
+  Throttle throttle(loop, 10);
   const auto rest = [](const Descriptor& end) {
     std::string text;
     EXPECT_TRUE(test::WaitUntil([&] {
@@ -207,9 +208,24 @@ TEST(ThrottleTest, AConnectionEndsAtEitherEndOrAfterTooManyBytes) {
   EXPECT_EQ(send(quiet.first.get(), "4", 1, MSG_NOSIGNAL), 1);
 }
 
+TEST(ThrottleTest, AServersLastBytesArriveThoughTheClientIsStillSending) {
+  EventLoop loop;
+  Throttle throttle(loop);
+  auto ends = Through(throttle, 1);
+  // The loop is busy meanwhile, so it finds the client's bytes first, and the server already gone.
+  loop.Call([&] {
+    send(ends.first.get(), "more", 4, 0);
+    send(ends.second.get(), "!", 1, 0);
+    ends.second = Descriptor();
+  });
+  char byte = 0;
+  EXPECT_TRUE(test::WaitUntil([&] { return recv(ends.first.get(), &byte, 1, 0) >= 0; }));
+  EXPECT_EQ(byte, '!');
+}
+
 // ASan has an allocator of its own.
 #ifndef __SANITIZE_ADDRESS__
-TEST_F(EndpointTest, WhatAJobFreedGoesBackToTheSystem) {
+TEST_F(RpcServerTest, WhatAJobFreedGoesBackToTheSystem) {
   // Small pieces, as in a decoded map, below one that stays.
   std::vector<std::string> pieces;
   std::string stays;

@@ -67,7 +67,7 @@ struct Watcher {
   std::unique_ptr<grpc::ClientReader<v1::WatchEvent>> reader;
 };
 
-class ServerTest : public testing::Test {
+class ApiServerTest : public testing::Test {
  protected:
   absl::StatusOr<Client> Connect(Client::Role role = Client::Role::kReader) {
     return Client::Connect(daemon_.run_dir(), role, std::chrono::system_clock::now() + 60s);
@@ -100,7 +100,7 @@ class ServerTest : public testing::Test {
   test::FakeDaemon daemon_;
 };
 
-TEST_F(ServerTest, BeforeTheFirstMapStatusAnswersAndTheRestSayWhy) {
+TEST_F(ApiServerTest, BeforeTheFirstMapStatusAnswersAndTheRestSayWhy) {
   daemon_.server().SetCondition(
       {.cluster = "alpha", .problems = {{ProblemKind::kNoFabricAccess, "no adapter \xff"}}});
   const v1::GetStatusResponse status = Connect()->GetStatus().value();
@@ -110,7 +110,7 @@ TEST_F(ServerTest, BeforeTheFirstMapStatusAnswersAndTheRestSayWhy) {
   EXPECT_THAT(Connect()->GetMap().status().ToString(), HasSubstr("no map yet"));
 }
 
-TEST_F(ServerTest, InstalledIsSaidOfTheActiveEpochAlone) {
+TEST_F(ApiServerTest, InstalledIsSaidOfTheActiveEpochAlone) {
   daemon_.Commit(MapOf(1));
   EXPECT_TRUE(Connect()->GetStatus()->installed());
   daemon_.server().SetCondition({.committed = Epoch{2}, .installed = true});
@@ -119,7 +119,26 @@ TEST_F(ServerTest, InstalledIsSaidOfTheActiveEpochAlone) {
   EXPECT_TRUE(Connect()->GetStatus()->installed());
 }
 
-TEST_F(ServerTest, MapsArriveWholeAndAnOldOneIsLoadedOnce) {
+TEST_F(ApiServerTest, ALatePublisherCannotTakeTheEpochBack) {
+  daemon_.server().Publish(std::make_shared<Map>(MapOf(8)), {.cause = "new coordinator"});
+  const Watcher watcher(Channel());
+  EXPECT_EQ(watcher.Next(), "8 new coordinator");
+  daemon_.server().Publish(std::make_shared<Map>(MapOf(7)), {.cause = "deposed coordinator"});
+  EXPECT_EQ(Connect()->GetStatus()->epoch(), 8);
+  EXPECT_EQ(Connect()->GetMap()->epoch, Epoch{8});
+  daemon_.server().Publish(std::make_shared<Map>(MapOf(9)), {.cause = "cut"});
+  EXPECT_EQ(watcher.Next(), "9 cut");
+}
+
+TEST_F(ApiServerTest, AnotherClustersMapIsServedThoughItsEpochIsLower) {
+  daemon_.Commit(MapOf(8));
+  Map moved = MapOf(2);
+  moved.cluster = "beta";
+  daemon_.Commit(moved);
+  EXPECT_TRUE(Connect()->GetMap().value() == moved);
+}
+
+TEST_F(ApiServerTest, MapsArriveWholeAndAnOldOneIsLoadedOnce) {
   const Map large = LargeMap(1);
   ASSERT_GT(MapChunks(large).size(), 1);
   daemon_.Commit(large);
@@ -132,7 +151,7 @@ TEST_F(ServerTest, MapsArriveWholeAndAnOldOneIsLoadedOnce) {
   EXPECT_EQ(Connect()->GetMap(Epoch{3}).status(), absl::NotFoundError("no such epoch is kept"));
 }
 
-TEST_F(ServerTest, TopologyNeedsNoCodec) {
+TEST_F(ApiServerTest, TopologyNeedsNoCodec) {
   daemon_.Commit(MapOf(7, FatTree3(16)));
   grpc::ClientContext context;
   const auto reader = v1::Mapper::NewStub(Channel())->GetTopology(&context, {});
@@ -150,7 +169,7 @@ TEST_F(ServerTest, TopologyNeedsNoCodec) {
   EXPECT_EQ(whole.links(0).megabits_per_second(), 200'000);
 }
 
-TEST_F(ServerTest, AWatcherGetsThePresentAndThenEachChange) {
+TEST_F(ApiServerTest, AWatcherGetsThePresentAndThenEachChange) {
   const Watcher early(Channel());
   EXPECT_EQ(early.Next(), "0 ");
   daemon_.Commit(MapOf(1), {.cause = "start"}, false);
@@ -163,7 +182,7 @@ TEST_F(ServerTest, AWatcherGetsThePresentAndThenEachChange) {
   EXPECT_EQ(Watcher(Channel()).Next(), "2 installed cut");
 }
 
-TEST_F(ServerTest, ASlowWatcherSkipsAheadAndDelaysNobody) {
+TEST_F(ApiServerTest, ASlowWatcherSkipsAheadAndDelaysNobody) {
   constexpr int kEpochs = 400;
   const Watcher slow(Channel());
   const Watcher quick(Channel());
@@ -181,7 +200,7 @@ TEST_F(ServerTest, ASlowWatcherSkipsAheadAndDelaysNobody) {
   EXPECT_LT(events, kEpochs / 2);
 }
 
-TEST_F(ServerTest, WatchersAndStalledReadersHoldNoThreadAndDoNotDelayTheEnd) {
+TEST_F(ApiServerTest, WatchersAndStalledReadersHoldNoThreadAndDoNotDelayTheEnd) {
   daemon_.Commit(LargeMap(1));
   grpc::ClientContext context;
   const auto stalled = v1::Mapper::NewStub(Channel())->GetMap(&context, {});
@@ -198,12 +217,12 @@ TEST_F(ServerTest, WatchersAndStalledReadersHoldNoThreadAndDoNotDelayTheEnd) {
   EXPECT_TRUE(std::filesystem::is_empty(daemon_.run_dir()));
 }
 
-TEST_F(ServerTest, StoppingSkipsTheShutdownOfGrpcWhichCanTakeTenSeconds) {
+TEST_F(ApiServerTest, StoppingSkipsTheShutdownOfGrpcWhichCanTakeTenSeconds) {
   daemon_.Stop();
   EXPECT_TRUE(grpc_is_initialized());
 }
 
-TEST_F(ServerTest, HistoryIsNewestFirst) {
+TEST_F(ApiServerTest, HistoryIsNewestFirst) {
   const EpochRecord record{
       .epoch = Epoch{2}, .cause = "cut", .steps = {{StepKind::kRoute, 1500us}}};
   daemon_.Commit(MapOf(1));
@@ -212,7 +231,7 @@ TEST_F(ServerTest, HistoryIsNewestFirst) {
   EXPECT_EQ(Connect()->GetHistory(0)->size(), 2);
 }
 
-TEST_F(ServerTest, AChangeThatTakesLongDelaysNoReader) {
+TEST_F(ApiServerTest, AChangeThatTakesLongDelaysNoReader) {
   daemon_.Commit(MapOf(1));
   absl::Notification begun;
   absl::Notification release;
@@ -229,7 +248,7 @@ TEST_F(ServerTest, AChangeThatTakesLongDelaysNoReader) {
   EXPECT_EQ(outcome.get().status(), absl::UnavailableError("OpenSM is not running"));
 }
 
-TEST_F(ServerTest, BadRequestsNeverReachTheBackend) {
+TEST_F(ApiServerTest, BadRequestsNeverReachTheBackend) {
   constexpr char kApply[] = "/mapperd.v1.Admin/Apply";
   v1::ApplyRequest request = ToProto(AdminChange{.kind = AdminChange::Kind::kDrain, .links = {{}}});
   EXPECT_EQ(Exchange(kApiSocket, kApply, request.SerializeAsString()), "error UNIMPLEMENTED");
@@ -246,14 +265,14 @@ TEST_F(ServerTest, BadRequestsNeverReachTheBackend) {
   EXPECT_TRUE(daemon_.changes().empty());
 }
 
-TEST_F(ServerTest, HealthFollowsTheFirstMap) {
+TEST_F(ApiServerTest, HealthFollowsTheFirstMap) {
   constexpr char kCheck[] = "/grpc.health.v1.Health/Check";
   EXPECT_EQ(Exchange(kApiSocket, kCheck, ""), "\x08\x02");  // NOT_SERVING.
   daemon_.Commit(MapOf(1));
   EXPECT_EQ(Exchange(kApiSocket, kCheck, ""), "\x08\x01");  // SERVING.
 }
 
-TEST_F(ServerTest, ReflectionDescribesWhatEachSocketServes) {
+TEST_F(ApiServerTest, ReflectionDescribesWhatEachSocketServes) {
   constexpr char kInfo[] = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo";
   const std::string list_services = "\x3a\x01*";
   EXPECT_THAT(Exchange(kApiSocket, kInfo, list_services),
@@ -262,7 +281,7 @@ TEST_F(ServerTest, ReflectionDescribesWhatEachSocketServes) {
   EXPECT_THAT(Exchange(kApiSocket, kInfo, "\x22\x11mapperd.v1.Mapper"), HasSubstr("GetTopology"));
 }
 
-TEST_F(ServerTest, EverybodyReadsButOnlyTheAdminGroupChanges) {
+TEST_F(ApiServerTest, EverybodyReadsButOnlyTheAdminGroupChanges) {
   SKIP_UNLESS_ROOT();
   const auto expect = [&](gid_t group, bool may_change) {
     absl::StatusOr<Client> reader;
@@ -282,7 +301,7 @@ TEST_F(ServerTest, EverybodyReadsButOnlyTheAdminGroupChanges) {
   expect(60002, true);
 }
 
-TEST_F(ServerTest, AnUnknownGroupIsNamed) {
+TEST_F(ApiServerTest, AnUnknownGroupIsNamed) {
   const test::ScratchDir empty;
   EXPECT_THAT(ApiServer(daemon_).Listen(empty.path(), "no-such-group").ToString(),
               HasSubstr("there is no group 'no-such-group'"));
