@@ -4,20 +4,19 @@
 #include <systemd/sd-event.h>
 
 #include <future>
+#include <optional>
 #include <system_error>
+
+#include "core/util/check.h"
 
 namespace mapperd {
 namespace {
 
-constexpr std::uint64_t kTimerAccuracyMicroseconds = 1000;
-
 thread_local const EventLoop* running_loop = nullptr;
 
-// Clock is CLOCK_MONOTONIC on Linux.
-std::uint64_t Microseconds(Clock::time_point time) {
-  if (time == kNever) return UINT64_MAX;
-  const auto since_boot = std::max(time.time_since_epoch(), Clock::duration());
-  return std::chrono::ceil<std::chrono::microseconds>(since_boot).count();
+std::uint64_t MicrosecondsUntil(Clock::time_point time) {
+  const Clock::time_point now = Clock::now();
+  return std::chrono::ceil<std::chrono::microseconds>(std::max(time, now) - now).count();
 }
 
 }  // namespace
@@ -26,7 +25,13 @@ struct EventLoop::Source::State {
   EventLoop& loop;
   // Shared, so that a callback that destroys its own Source is not freed while it runs.
   std::shared_ptr<std::function<void(std::uint32_t)>> callback;
-  sd_event_source* source = nullptr;
+  sd_event_source* source = nullptr;      // For Watch.
+  std::optional<Timers::iterator> timer;  // For At, while the timer is armed.
+
+  void SetTime(Clock::time_point time) {
+    if (timer) loop.timers_.erase(*timer);
+    timer = time == kNever ? std::nullopt : std::optional(loop.timers_.emplace(time, this));
+  }
 
   static int Dispatch(void* state, std::uint32_t events) {
     const auto callback = static_cast<State*>(state)->callback;
@@ -36,7 +41,10 @@ struct EventLoop::Source::State {
 };
 
 void EventLoop::Source::Deleter::operator()(State* state) const {
-  state->loop.Call([&] { sd_event_source_disable_unref(state->source); });
+  state->loop.Call([&] {
+    sd_event_source_disable_unref(state->source);
+    state->SetTime(kNever);
+  });
   delete state;
 }
 
@@ -48,10 +56,7 @@ void EventLoop::Source::SetEvents(std::uint32_t events) {
 }
 
 void EventLoop::Source::SetTime(Clock::time_point time) {
-  state_->loop.Call([&] {
-    sd_event_source_set_time(state_->source, Microseconds(time));
-    sd_event_source_set_enabled(state_->source, SD_EVENT_ONESHOT);
-  });
+  state_->loop.Call([&] { state_->SetTime(time); });
 }
 
 EventLoop::EventLoop() : wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
@@ -61,19 +66,30 @@ EventLoop::EventLoop() : wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   };
   int result = wake_ ? sd_event_new(&event_) : -errno;
   if (result >= 0) result = sd_event_add_io(event_, nullptr, wake_.get(), EPOLLIN, on_wake, this);
-  // sd-event opens its timerfd for the first timer. This one never fires, and ensures that At works
-  // even after the process has run out of descriptors.
-  if (result >= 0) {
-    result = sd_event_add_time(event_, nullptr, CLOCK_MONOTONIC, UINT64_MAX, 0, nullptr, nullptr);
-  }
   if (result < 0) {
     sd_event_unref(event_);
     throw std::system_error(-result, std::generic_category(), "cannot start an event loop");
   }
-  thread_ = std::thread([this] {
-    running_loop = this;
-    sd_event_loop(event_);
-  });
+  thread_ = std::thread([this] { Run(); });
+}
+
+// Each turn runs at most one descriptor's callback and one timer, so neither kind starves the
+// other.
+//
+// Timers are a timeout of the wait, rather than sd-event's own. Those use a timerfd with an
+// absolute time, which libfaketime shifts even on the monotonic clock, and tests run daemons under
+// it.
+void EventLoop::Run() {
+  running_loop = this;
+  while (sd_event_get_state(event_) != SD_EVENT_FINISHED) {
+    const int result = sd_event_run(
+        event_, timers_.empty() ? UINT64_MAX : MicrosecondsUntil(timers_.begin()->first));
+    MAPPERD_CHECK(result >= 0);
+    if (timers_.empty() || timers_.begin()->first > Clock::now()) continue;
+    Source::State* due = timers_.begin()->second;
+    due->SetTime(kNever);
+    Source::State::Dispatch(due, 0);
+  }
 }
 
 EventLoop::~EventLoop() {
@@ -129,13 +145,7 @@ EventLoop::Source EventLoop::At(Clock::time_point time, std::function<void()> on
   result.state_.reset(
       new Source::State{*this, std::make_shared<std::function<void(std::uint32_t)>>(
                                    [on_time = std::move(on_time)](std::uint32_t) { on_time(); })});
-  const auto dispatch = [](sd_event_source*, std::uint64_t, void* state) {
-    return Source::State::Dispatch(state, 0);
-  };
-  Call([&] {
-    sd_event_add_time(event_, &result.state_->source, CLOCK_MONOTONIC, Microseconds(time),
-                      kTimerAccuracyMicroseconds, dispatch, result.state_.get());
-  });
+  result.SetTime(time);
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -56,10 +57,14 @@ class EventLoop {
   [[nodiscard]] Source At(Clock::time_point time, std::function<void()> on_time);
 
  private:
+  using Timers = std::multimap<Clock::time_point, Source::State*>;
+
+  void Run();
   void RunPostedTasks();
 
   Descriptor wake_;  // An eventfd, readable while tasks are waiting.
   sd_event* event_ = nullptr;
+  Timers timers_;  // Those that are armed. Only the loop's thread uses it.
   Mutex mutex_;
   std::vector<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
