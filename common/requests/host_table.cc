@@ -16,17 +16,16 @@ constexpr std::size_t kMaxTextBytes = 1024;
 
 // Returns nothing if the file is damaged.
 std::optional<HostTable::Host> ReadHost(const layout::MappedMap& map, std::uint32_t index) {
-  using layout::Kind;
   const layout::MappedFile& file = map.hosts;
-  const auto stored = file.Read<layout::Host>(Kind::kHosts, index);
-  const auto place = layout::ReadIfAny<layout::Place>(file, Kind::kPlaces, index);
+  const auto stored = file.Read<layout::Host>(layout::Kind::kHosts, index);
+  const auto place = layout::ReadIfAny<layout::Place>(file, layout::Kind::kPlaces, index);
   const auto name = stored ? file.Read(stored->name) : std::nullopt;
   const auto state = stored ? HostStateOf(map, *stored) : std::nullopt;
   if (!place || !name || !state) return std::nullopt;
   HostTable::Host host{std::string(*name), *state, place->has_agent != 0};
   for (std::uint32_t i = 0; i < stored->ports && i < kMaxPerHost; ++i) {
     const std::uint32_t at = stored->first_port + i;
-    const auto port = file.Read<layout::Port>(Kind::kPorts, at);
+    const auto port = file.Read<layout::Port>(layout::Kind::kPorts, at);
     const auto device = port ? file.Read(port->device) : std::nullopt;
     const auto port_state = StateOf(map, at);
     const auto detail = DetailOf(map, at);
@@ -36,7 +35,8 @@ std::optional<HostTable::Host> ReadHost(const layout::MappedMap& map, std::uint3
                           *is_drained, std::string(*device)});
   }
   for (std::uint32_t i = 0; i < place->addresses && i < kMaxPerHost; ++i) {
-    const auto address = file.Read<layout::Address>(Kind::kAddresses, place->first_address + i);
+    const auto address =
+        file.Read<layout::Address>(layout::Kind::kAddresses, place->first_address + i);
     const auto interface = address ? file.Read(address->interface) : std::nullopt;
     const auto text = address ? file.Read(address->text) : std::nullopt;
     if (!interface || !text) return std::nullopt;

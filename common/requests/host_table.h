@@ -2,6 +2,7 @@
 // map, and it travels in pages, as the replies to kHosts.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,6 +46,10 @@ struct HostTable {
     std::vector<Port> ports;
     std::vector<Address> addresses;
 
+    bool SharesPortWith(const Host& other) const {
+      return std::ranges::find_first_of(ports, other.ports, {}, &Port::guid, &Port::guid) !=
+             ports.end();
+    }
     friend bool operator==(const Host&, const Host&) = default;
   };
 

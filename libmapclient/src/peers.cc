@@ -19,8 +19,8 @@ using mapperd::requests::PeerQuery;
 using mapperd::requests::Reply;
 
 // Makes a handle, and has `fill(const PeerQuery&, Handle&)` fill it and return a status.
-template <typename Handle, typename Fill>
-mapc_status Open(const char* run_dir, int timeout_ms, Handle** handle, const Fill& fill) {
+template <typename Handle, typename Function>
+mapc_status Open(const char* run_dir, int timeout_ms, Handle** handle, const Function& fill) {
   if (!handle) return MAPC_ERR_INVALID;
   return Guarded([&] {
     auto opened = std::make_unique<Handle>();

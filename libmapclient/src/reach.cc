@@ -33,11 +33,6 @@ bool ShareFabric(const HostTable& one, const HostTable& other) {
   });
 }
 
-bool SharePort(const HostTable::Host& one, const HostTable::Host& other) {
-  const auto guid = &HostTable::Port::guid;
-  return std::ranges::find_first_of(one.ports, other.ports, {}, guid, guid) != one.ports.end();
-}
-
 Ports UsablePorts(const HostTable::Host& host) {
   Ports ports;
   for (const HostTable::Port& port : host.ports) {
@@ -180,7 +175,7 @@ mapc_reach FindReach(const Endpoint& from, const Endpoint& to, const RouteFinder
     return reach;
   }
   const bool share_fabric = ShareFabric(from.table, to.table);
-  if (share_fabric && SharePort(from.host, to.host)) {
+  if (share_fabric && from.host.SharesPortWith(to.host)) {
     SetAnswer(reach, MAPC_REACH_SAME_HOST, MAPC_CAUSE_NONE, "they are one host");
     reach.verified = true;
     return reach;

@@ -46,12 +46,11 @@ HostsByAddress IndexAddresses(const HostTable& table) {
 // Two clusters' hosts are one machine if they share a port. They are also one machine if each has a
 // fabric address that the other lists as being on another subnet.
 bool IsOneMachine(const HostTable::Host& a, const HostTable::Host& b) {
-  const auto guid = &HostTable::Port::guid;
   const auto straddles = [](const Address& x, const Address& y) {
     return x.bytes() == y.bytes() && x.network == MAPC_NETWORK_FABRIC &&
            y.network == MAPC_NETWORK_OTHER_SUBNET;
   };
-  return std::ranges::find_first_of(a.ports, b.ports, {}, guid, guid) != a.ports.end() ||
+  return a.SharesPortWith(b) ||
          (std::ranges::find_first_of(a.addresses, b.addresses, straddles) != a.addresses.end() &&
           std::ranges::find_first_of(b.addresses, a.addresses, straddles) != b.addresses.end());
 }

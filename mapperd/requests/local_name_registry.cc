@@ -205,7 +205,7 @@ absl::StatusOr<Descriptor> LocalNameRegistry::Add(NameEntry entry) {
     if (pipe.reader) writer = OpenPipe(path, O_WRONLY);
     if (writer) Watch(pipe);
   }
-  const absl::Status status = pipe.watch ? Commit() : FileError("create", path);
+  absl::Status status = pipe.watch ? Commit() : FileError("create", path);
   if (status.ok()) return writer;
   Remove(pipes_.size() - 1);
   return status;

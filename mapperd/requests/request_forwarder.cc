@@ -5,7 +5,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Requests in progress, of one child.
+// Limits on one child's requests in progress. The limit for each account makes one user's calls
+// wait, while other users' calls go through.
 constexpr int kMaxApiRequests = 8;
 constexpr int kMaxUserRequests = 512;
 constexpr int kMaxUserRequestsPerAccount = 32;

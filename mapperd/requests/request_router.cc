@@ -73,62 +73,63 @@ void RequestRouter::Route(Source source, ForwardedRequest request, Done done) {
                                          parts_.role == Role::kCandidate);
   if (!can_answer) return forwarder_.SendToParent(std::move(request), std::move(done));
 
-  if (!request.IsUserRequest()) {
-    TaskQueue& queue = request.kind == ForwardedRequest::Kind::kApply ? *api_changes_ : *api_reads_;
-    if (AnswerLater(queue, source, std::bind_front(parts_.answer_api, request), done)) return;
-    return done(absl::ResourceExhaustedError("the coordinator has too many requests; try again"));
+  if (request.IsUserRequest()) {
+    if (const auto reply = RouteAtCoordinator(request.request, done)) done(Encode(*reply));
+    return;
   }
-
-  const std::optional<UserRequest> decoded = DecodeUserRequest(request.request);
-  if (!decoded) return done(Encode(MalformedRequest()));
-  const bool is_for_peer = IsForPeer(decoded->request);
-  const bool is_from_peer = !decoded->origin.empty();
-  if ((is_for_peer || is_from_peer) && !IsReadOnly(decoded->request.kind)) {
-    return done(Encode(Reply{Code::kInvalid, "one cluster can change nothing in another"}));
+  TaskQueue& queue = request.kind == ForwardedRequest::Kind::kApply ? *api_changes_ : *api_reads_;
+  if (!AnswerLater(queue, source, std::bind_front(parts_.answer_api, request), done)) {
+    done(absl::ResourceExhaustedError("the coordinator has too many requests; try again"));
   }
-  if (is_for_peer && is_from_peer) {
-    return done(Encode(
-        Reply{Code::kUnknownCluster,
-              fmt::format("the peer's address leads to cluster {}, which passes no request on",
-                          parts_.settings.cluster)}));
-  }
-  is_for_peer ? AskPeer(*decoded, done) : AnswerUserRequest(*decoded, done);
 }
 
-void RequestRouter::AnswerUserRequest(const UserRequest& request, const Done& done) {
-  const auto list = [&](const std::function<Reply()>& make_reply) {
-    const auto account = static_cast<uid_t>(std::hash<std::string>()(request.Account()));
-    if (AnswerLater(*listings_, account, [make_reply] { return Encode(make_reply()); }, done))
-      return;
-    done(Encode(Reply{Code::kBusy, "the coordinator has too many requests"}));
-  };
-  const Settings& settings = parts_.settings;
+std::optional<Reply> RequestRouter::RouteAtCoordinator(const std::string& bytes, const Done& done) {
+  const std::optional<UserRequest> request = DecodeUserRequest(bytes);
+  if (!request) return MalformedRequest();
+  const bool is_for_peer = IsForPeer(request->request);
+  const bool is_from_peer = !request->origin.empty();
+  if ((is_for_peer || is_from_peer) && !IsReadOnly(request->request.kind)) {
+    return Reply{Code::kInvalid, "one cluster can change nothing in another"};
+  }
+  if (!is_for_peer) return AnswerHere(*request, done);
+  if (is_from_peer) {
+    return Reply{Code::kUnknownCluster, "the peer's address leads to cluster " +
+                                            parts_.settings.cluster +
+                                            ", which passes no request on"};
+  }
+  const std::string& cluster = request->request.cluster;
+  parts_.ask_peer(cluster, Encode(*request), [tasks = tasks_, cluster, done](const auto& result) {
+    tasks.Post(std::bind_front(done, Encode(ReplyOfPeer(cluster, result))));
+  });
+  return std::nullopt;
+}
+
+std::optional<Reply> RequestRouter::AnswerHere(const UserRequest& request, const Done& done) {
+  std::function<Reply()> list;
   switch (request.request.kind) {
     case Kind::kClaim:
     case Kind::kRelease:
     case Kind::kLookUp:
-      return done(Encode(directory_->Answer(request, Clock::now(), WallTime())));
+      return directory_->Answer(request, Clock::now(), WallTime());
+    case Kind::kPeers:
+      if (request.origin.empty()) return peers::AnswerPeers(parts_.settings.peers);
+      return Reply{Code::kInvalid, "a peer may not list the peers"};
     case Kind::kNames: {
       const auto snapshot = directory_->Snapshot(Clock::now());
-      if (!snapshot) return done(Encode(StillRebuilding()));
-      return list([=] { return ListNames(*snapshot, request); });
+      if (!snapshot) return StillRebuilding();
+      list = [=] { return ListNames(*snapshot, request); };
+      break;
     }
     case Kind::kHosts:
-      return list(std::bind_front(peers::AnswerHosts, settings.run_dir, request.request.body));
-    case Kind::kPeers:
-      return done(Encode(request.origin.empty()
-                             ? peers::AnswerPeers(settings.peers)
-                             : Reply{Code::kInvalid, "a peer may not list the peers"}));
+      list = std::bind_front(peers::AnswerHosts, parts_.settings.run_dir, request.request.body);
+      break;
     default:
-      return done(Encode(Reply{Code::kUnsupported, "the coordinator has an older release"}));
+      return Reply{Code::kUnsupported, "the coordinator has an older release"};
   }
-}
-
-void RequestRouter::AskPeer(const UserRequest& request, const Done& done) {
-  const std::string& cluster = request.request.cluster;
-  parts_.ask_peer(cluster, Encode(request), [tasks = tasks_, cluster, done](const auto& bytes) {
-    tasks.Post(std::bind_front(done, Encode(ReplyOfPeer(cluster, bytes))));
-  });
+  const auto account = static_cast<uid_t>(std::hash<std::string>()(request.Account()));
+  if (AnswerLater(*listings_, account, [list] { return Encode(list()); }, done))
+    return std::nullopt;
+  return Reply{Code::kBusy, "the coordinator has too many requests"};
 }
 
 bool RequestRouter::AnswerLater(TaskQueue& queue, uid_t user,

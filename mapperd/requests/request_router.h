@@ -64,8 +64,9 @@ class RequestRouter {
 
   // These run on the loop, and call `done` there.
   void Route(Source source, ForwardedRequest request, Done done);
-  void AnswerUserRequest(const UserRequest& request, const Done& done);
-  void AskPeer(const UserRequest& request, const Done& done);
+  // Returns the reply if it is known at once. Otherwise it calls `done` later.
+  std::optional<Reply> RouteAtCoordinator(const std::string& bytes, const Done& done);
+  std::optional<Reply> AnswerHere(const UserRequest& request, const Done& done);
   // Runs `answer` on `queue`. Returns false if `user` has too much waiting there.
   bool AnswerLater(TaskQueue& queue, uid_t user,
                    std::function<absl::StatusOr<std::string>()> answer, const Done& done);
@@ -85,7 +86,7 @@ class RequestRouter {
   std::optional<LocalNameRegistry> local_names_;
   std::optional<TaskQueue> api_reads_{64};
   std::optional<TaskQueue> api_changes_{16};
-  std::optional<TaskQueue> listings_{8};  // Of names, hosts and peers. Accounts take turns.
+  std::optional<TaskQueue> listings_{8};  // Of names and of hosts. Accounts take turns.
 };
 
 }  // namespace mapperd::requests

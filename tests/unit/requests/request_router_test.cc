@@ -326,9 +326,10 @@ TEST_F(ReleasedRequestBytesTest, ApiRequestsInTheTree) {
     RequestRouter router(PartsOf(Role::kAgent, up_));
     router.SetParent(kConnection);
     const ForwardedRequest request{.kind = kind, .request = "\010\5"};
-    const auto reply = std::async(std::launch::async, [&] { return router.Ask(request); });
+    auto reply = std::async(std::launch::async, [&] { return router.Ask(request); });
     EXPECT_EQ(up_.Take(), bytes);
     router.Stop();
+    EXPECT_TRUE(absl::IsUnavailable(reply.get().status()));
   }
   EXPECT_EQ(ToCoordinator(apply),
             "b;\010\1\020\7\0325an agent's credential may only read, relay and report"s);
