@@ -5,6 +5,7 @@
 #include "core/routing/router.h"
 #include "core/routing/waves.h"
 #include "core/util/listing.h"
+#include "core/util/status_macros.h"
 #include "core/verify/balance.h"
 #include "core/verify/disturbance.h"
 #include "core/verify/verifier.h"
@@ -15,10 +16,10 @@ namespace {
 
 using Fit = Routing::Fit;
 
-// A new order moves the routes to switches too, so it has to be worth more than noise.
-constexpr double kWorthNewOrder = 1.01;
+// A new up/down order moves the routes to switches too, so its gain must be more than noise.
+constexpr double kMinGainForNewOrder = 1.01;
 
-// Applies a drain or an undrain to `policy`, and returns what it names.
+// Applies a drain or an undrain to `policy`, and returns the names of the links and nodes.
 absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const AdminChange& change,
                                        Policy& policy) {
   const bool drain = change.kind == AdminChange::Kind::kDrain;
@@ -57,10 +58,11 @@ absl::Status RefuseToCutOff(const Map& map, const Policy& policy) {
       ListSome(map.fabric, nodes)));
 }
 
-// The best of `wanted`, of which later ones must be clearly better; safe ones first, unless forced.
+// Returns the best of `wanted`. A later routing wins only if it is clearly better. Unless `force`
+// is set, a routing that can be installed without dropping a packet beats any other.
 Routing BestOf(const Map& map, const std::vector<Routing>& wanted, bool force,
                ParallelFor parallel) {
-  std::optional<std::pair<bool, double>> best_merit;
+  std::optional<std::pair<bool, double>> best_score;
   Routing best;
   for (const Routing& candidate : wanted) {
     Routing routing = Impose(map, candidate);
@@ -68,8 +70,8 @@ Routing BestOf(const Map& map, const std::vector<Routing>& wanted, bool force,
     const bool safe = force || PlanWaves(map.fabric, map.routing.routes, routing).paused == 0;
     const Balance balance = ScoreBalance(map.fabric, routing.routes, parallel);
     const double score = balance.random + balance.shift / 4;
-    if (best_merit && std::pair(safe, score / kWorthNewOrder) <= *best_merit) continue;
-    best_merit = {safe, score};
+    if (best_score && std::pair(safe, score / kMinGainForNewOrder) <= *best_score) continue;
+    best_score = {safe, score};
     best = std::move(routing);
   }
   return best;
@@ -93,12 +95,9 @@ absl::Status MakeNext(const Map& map, const AdminChange& change, const std::vect
     next.policy.frozen = change.kind == Kind::kFreeze;
     decision.cause = next.policy.frozen ? "freeze" : "thaw";
   } else {
-    const absl::StatusOr<std::string> names = EditDrains(map.fabric, change, next.policy);
-    if (!names.ok()) return names.status();
-    decision.cause = (change.kind == Kind::kDrain ? "drain " : "undrain ") + *names;
-    if (change.kind == Kind::kDrain) {
-      if (absl::Status status = RefuseToCutOff(map, next.policy); !status.ok()) return status;
-    }
+    ASSIGN_OR_RETURN(const std::string names, EditDrains(map.fabric, change, next.policy));
+    decision.cause = (change.kind == Kind::kDrain ? "drain " : "undrain ") + names;
+    if (change.kind == Kind::kDrain) RETURN_IF_ERROR(RefuseToCutOff(map, next.policy));
     next.routing = Repair(map, next);
   }
   if (change.kind != Kind::kDrain && !next.policy.frozen) {
@@ -137,9 +136,7 @@ std::vector<Routing> FreshRoutings(const Map& map, ParallelFor parallel) {
 absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
                                 const std::vector<Routing>& wanted, ParallelFor parallel) {
   Decision decision{.next = map, .outcome = {.epoch = map.epoch}};
-  if (absl::Status status = MakeNext(map, change, wanted, parallel, decision); !status.ok()) {
-    return status;
-  }
+  RETURN_IF_ERROR(MakeNext(map, change, wanted, parallel, decision));
   const Routes& before = map.routing.routes;
   const Routing& after = decision.next.routing;
   const Waves waves = PlanWaves(map.fabric, before, after);
@@ -177,9 +174,9 @@ absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
   return decision;
 }
 
-bool IsForeign(const Routes& held, const Map& map, const Map& earlier) {
+bool IsForeign(const Routes& lfts, const Map& map, const Map& earlier) {
   const Routes& routes = map.routing.routes;
-  Routes unexplained = Align(held, map.fabric);
+  Routes unexplained = Align(lfts, map.fabric);
   const Routes older = Align(earlier.routing.routes, map.fabric);
   for (std::size_t i = 0; i < routes.columns.size(); ++i) {
     Entries entries = *unexplained.columns[i];
@@ -189,7 +186,7 @@ bool IsForeign(const Routes& held, const Map& map, const Map& earlier) {
     unexplained.columns[i] = ShareOrMakeColumn(routes.columns[i], std::move(entries));
   }
   return Compare(map.fabric, unexplained, map.fabric, routes).excess > 0 &&
-         Compare(map.fabric, Align(held, map.fabric), map.fabric, routes).excess > 0;
+         Compare(map.fabric, Align(lfts, map.fabric), map.fabric, routes).excess > 0;
 }
 
 }  // namespace mapperd

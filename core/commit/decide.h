@@ -1,4 +1,5 @@
-// The coordinator's decisions about routes that move though nothing broke. All are pure.
+// Decides about routes that move although nothing broke: admins' changes, routes that go home, and
+// taking over from another routing engine. All the functions are pure.
 #pragma once
 
 #include <optional>
@@ -10,29 +11,31 @@
 
 namespace mapperd {
 
-// The map's routing with routes gone home, if any can without a packet dropped on the way.
+// Returns the map's routing with routes sent home. Empty if no route can go home without dropping
+// a packet on the way.
 std::optional<Routing> SafelyHome(const Map& map);
 
-// Likewise, with the routes from and to `switches` made anew.
+// Returns the map's routing with the routes from and to `switches` computed again. Empty if that
+// changes nothing or would drop a packet, or if the routes are frozen or another engine's.
 std::optional<Routing> SafelySpread(const Map& map, const std::set<Guid>& switches);
 
-// Routings from nothing for a rebalance to choose among. Takes seconds on a large fabric, and the
-// result still serves after the map has changed.
+// Routes the whole fabric again, and returns the routings that a rebalance chooses among. This
+// takes seconds on a large fabric. The result stays usable after the map has changed.
 std::vector<Routing> FreshRoutings(const Map& map, ParallelFor parallel);
 
 struct Decision {
-  Map next;  // But for its epoch and time.
+  Map next;  // Its epoch and time are still those of the old map.
   std::string cause;
   ChangeOutcome outcome;
 };
 
-// What `change` makes of `map`, or why it is refused. `wanted` holds the fresh routings for a
-// rebalance, and the old epoch's for a rollback.
+// Returns what `change` makes of `map`, or why the change is refused. `wanted` holds FreshRoutings
+// for a rebalance, the old epoch's routing for a rollback, and nothing otherwise.
 absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
                                 const std::vector<Routing>& wanted, ParallelFor parallel);
 
-// Whether the switches hold host routes that neither `map` nor an earlier one explains, and
-// that installing `map` would move though they work. Then another engine has been at work.
-bool IsForeign(const Routes& held, const Map& map, const Map& earlier);
+// Whether `lfts` has working host routes that installing `map` would move, and that neither `map`
+// nor `earlier` explains. Such routes are another routing engine's.
+bool IsForeign(const Routes& lfts, const Map& map, const Map& earlier);
 
 }  // namespace mapperd

@@ -1,3 +1,4 @@
+// Plans the order of an install's LFT writes, and has the verifier check that plan.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -6,8 +7,8 @@
 
 namespace mapperd {
 
-// Plans the waves from `from` to the map's routes, and has the verifier prove them: no wave adds a
-// loop, and none drops a working host route but by the blanking that the plan declares. Pure.
+// Returns the waves that lead from `from` to the map's routes. No wave adds a loop. No wave breaks
+// a working host route, except by blanking the entries that Waves::paused counts. Pure.
 absl::StatusOr<Waves> PlanSafeWaves(Verifier& verifier, const Routes& from, const Map& map);
 
 }  // namespace mapperd
