@@ -172,12 +172,20 @@ bool Candidate::DraftForCommit() {
   if (now() < DraftDue()) return false;
   const commit::MapTracker& maps = machine_.maps();
   const std::shared_ptr<Map> next = Repaired(maps.committed()->policy);
-  if (maps.snapshot() && !maps.snapshot()->is_foreign &&
-      RoutesInSwitches().routing.routes != maps.base()->routing.routes) {
+  const bool takes_over = RoutesInSwitches().routing.routes != maps.committed()->routing.routes;
+  if (takes_over && maps.snapshot() && !maps.snapshot()->is_foreign) {
     Handle(commit::HistoryNeeded{next});
     return true;
   }
-  next->cluster = cluster_.WithReports(*maps.committed(), report_versions_);
+  // A draft that takes over routes always makes a new epoch here. The daemon makes none if that
+  // draft equals the committed map. It then finishes a change that a majority agreed to in an
+  // earlier epoch, and Switches::Install looks only at the epoch that it is given.
+  std::vector<int> reports = cluster_.ReportsIn(*maps.committed());
+  for (std::size_t i = 0; i < report_versions_.size(); ++i) {
+    reports[i] = std::max(reports[i], report_versions_[i]);
+  }
+  const bool is_new = takes_over || reports != cluster_.ReportsIn(*maps.committed());
+  next->cluster = is_new ? cluster_.AddReports(std::move(reports)) : maps.committed()->cluster;
   Handle(commit::FabricDrafted{next});
   return true;
 }

@@ -42,11 +42,10 @@ const std::vector<int>& Cluster::ReportsIn(const Map& map) const {
   return report_versions_.at(map.cluster);
 }
 
-std::string Cluster::WithReports(const Map& map, const std::vector<int>& versions) {
-  std::vector<int> later = ReportsIn(map);
-  for (std::size_t i = 0; i < versions.size(); ++i) later[i] = std::max(later[i], versions[i]);
-  if (later == ReportsIn(map)) return map.cluster;
-  return report_versions_.emplace(std::to_string(report_versions_.size()), later).first->first;
+std::string Cluster::AddReports(std::vector<int> versions) {
+  std::string name = std::to_string(report_versions_.size());
+  report_versions_[name] = std::move(versions);
+  return name;
 }
 
 void Cluster::Boot(int first, int end, Duration over) {

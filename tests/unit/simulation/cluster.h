@@ -35,8 +35,7 @@ class Cluster {
 
   // A simulated map holds the version of each node's report. Its field `cluster` names that list.
   const std::vector<int>& ReportsIn(const Map& map) const;
-  // Returns the name of the list that has the later of `map`'s versions and `versions`.
-  std::string WithReports(const Map& map, const std::vector<int>& versions);
+  std::string AddReports(std::vector<int> versions);  // Returns a new name for the list.
 
   void Boot(int first, int end, Duration over);
   void ToggleCable(int cable);
