@@ -120,7 +120,7 @@ class Daemon {
       etcd_ = std::make_unique<EtcdCluster>(EtcdClusterOptionsOf(settings_), *keyring_);
       store_ = etcd_->StoreFor(std::nullopt);
     }
-    coordinator_ = Coordinator::Create({settings_, std::move(names_), registry_, store_});
+    coordinator_ = std::make_unique<Coordinator>(settings_, std::move(names_), registry_, store_);
     return absl::OkStatus();
   }
 
@@ -136,7 +136,7 @@ class Daemon {
     std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(
         settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
     // With etcd, only an epoch that this cluster has signed counts: see Follow.
-    if (UsesSqlite()) coordinator_->SetFloor(shelf->label().epoch, shelf->label().changed_at);
+    if (UsesSqlite()) coordinator_->SetMinEpoch(shelf->label().epoch, shelf->label().changed_at);
     agent_ = std::make_unique<Agent>(Agent::Parts{settings_, keyring_.get(), registry_, source_,
                                                   std::move(shelf), saves,
                                                   HasPeers() ? &peer_gateway_ : nullptr});
@@ -182,13 +182,17 @@ class Daemon {
     absl::Status status = agent_->Start(
         {.on_map = std::bind_front(&Daemon::Follow, this),
          .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
-         .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetFloor(epoch, at); },
+         .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetMinEpoch(epoch, at); },
          .on_leading = std::bind_front(&RequestRouter::SetLeading, &*router_),
          .on_parent = std::bind_front(&RequestRouter::SetParent, &*router_),
          .on_request = std::bind_front(&RequestRouter::OnChildRequest, &*router_),
          .on_reply = std::bind_front(&RequestRouter::OnParentReply, &*router_),
          .on_port_names = std::bind_front(&RequestRouter::OnReportedNames, &*router_),
-         .is_healthy = [this] { return !coordinator_ || !coordinator_->IsStuck(); }});
+         .is_healthy =
+             [this] {
+               return !coordinator_ ||
+                      !(coordinator_->IsStuck() || publisher_->IsStuck(Clock::now()));
+             }});
     if (status.ok()) status = router_->Listen();
     // Only now, so that no client finds the node without the map that it had before.
     if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
@@ -197,17 +201,19 @@ class Daemon {
   }
 
   absl::Status StartInstaller() {
-    publisher_.emplace(*agent_, registry_, [this](const auto& map, const EpochRecord& record) {
+    const auto on_new_epoch = [this](const auto& map, const EpochRecord& record) {
       server_->Publish(map, record);
       if (!metrics_) return;
       metrics_->Count(*map);
       if (!record.cause.empty()) metrics_->Observe(record);
-    });
+    };
+    publisher_.emplace(registry_, MapPublisher::Listeners{
+                                      std::bind_front(&Agent::Announce, &*agent_), on_new_epoch});
     Installer::Listeners listeners{
         .on_news = [this](SmEvents news) { coordinator_->Tell(std::move(news)); },
         .on_beside_master =
             [this](bool is_beside) {
-              coordinator_->SetBesideMaster(is_beside);
+              coordinator_->SetLocalMaster(is_beside);
               if (etcd_) etcd_->Claim(is_beside);
             },
         .on_attempt = [this](InstallRequest release) { publisher_->Activate(std::move(release)); },
@@ -244,7 +250,7 @@ class Daemon {
     };
     server_->Publish(read, settings_.cluster, record);
     if (!coordinator_) return;
-    coordinator_->SetFloor(record.epoch, record.at);
+    coordinator_->SetMinEpoch(record.epoch, record.at);
     coordinator_->Follow(read, installed);
   }
 
@@ -298,14 +304,28 @@ class Daemon {
   std::unique_ptr<ApiServer> server_;
 };
 
+// A thread that waits for a hung disk cannot be joined. The store is safe against a crash at any
+// moment, so the process ends without that thread.
+void ExitIfStopTakesTooLong(const std::stop_token& has_stopped) {
+  constexpr std::chrono::seconds kStopTimeout{10};
+  Mailbox<std::monostate>().Take(has_stopped, Clock::now() + kStopTimeout);
+  if (has_stopped.stop_requested()) return;
+  Log(Severity::kError, fmt::format("the daemon has not stopped within {} s, and exits at once: "
+                                    "check the disk of state_dir",
+                                    kStopTimeout.count()));
+  std::_Exit(EXIT_FAILURE);
+}
+
 }  // namespace
 
 absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wait_for_stop) {
+  std::jthread stop_timer;  // Outlives the daemon.
   Daemon daemon(settings);
   if (absl::Status started = daemon.Start(); !started.ok()) return started;
   TellReady();
   wait_for_stop();
   TellStopping();
+  stop_timer = std::jthread(ExitIfStopTakesTooLong);
   return absl::OkStatus();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/fabric/problem.h"
 #include "core/tree/round.h"
 #include "core/verify/report.h"
 
@@ -165,7 +166,7 @@ struct Publish {
   bool is_installed = false;
 };
 // Installs nothing more, and only keeps a standby SM informed of the LIDs in `map`.
-struct StandBy {
+struct StopInstalling {
   MapPtr map;
 };
 
@@ -192,17 +193,17 @@ struct ChangeEnded {
   Epoch epoch{};       // If it was committed.
   absl::Status error;  // If it failed or is in doubt.
 };
+// kVerificationFailed and kRepairBlocked replace each other. An OK status clears the problem.
 struct ShowProblem {
-  enum class Topic { kStore, kRound, kRoutes };
-  Topic topic = Topic::kStore;
-  absl::Status error;  // OK clears the topic.
+  ProblemKind kind{};
+  absl::Status error;
 };
 struct LogLine {
   std::string text;
 };
 
 using Effect =
-    std::variant<LoadLatest, WriteMap, ReadHistory, RunRound, Install, Publish, StandBy,
+    std::variant<LoadLatest, WriteMap, ReadHistory, RunRound, Install, Publish, StopInstalling,
                  EpochCommitted, BaseReplaced, MapAccepted, ChangeEnded, ShowProblem, LogLine>;
 
 }  // namespace mapperd::commit

@@ -10,7 +10,6 @@ namespace {
 
 using enum State;
 using Result = ChangeEnded::Result;
-using Topic = ShowProblem::Topic;
 using tree::kNoTime;
 
 // A store that was restored may have given one epoch number to two maps. Their times differ.
@@ -74,7 +73,7 @@ CallId CommitMachine::CallStore(State state) {
 
 void CommitMachine::ShowStoreError(const absl::Status& error) {
   is_store_failing_ = !error.ok();
-  Emit(ShowProblem{Topic::kStore, error});
+  Emit(ShowProblem{ProblemKind::kStoreFailed, error});
 }
 
 void CommitMachine::On(Tick) {
@@ -106,21 +105,21 @@ void CommitMachine::On(Deposed) {
   is_in_sync_ = false;
   needs_provisional_draft_ = true;
   ShowStoreError(absl::OkStatus());
-  Emit(ShowProblem{Topic::kRound});
-  Emit(ShowProblem{Topic::kRoutes});
-  if (!maps_.has_local_master()) Emit(StandBy{maps_.committed()});
+  Emit(ShowProblem{ProblemKind::kNoMajority});
+  Emit(ShowProblem{ProblemKind::kRepairBlocked});
+  if (!maps_.has_local_master()) Emit(StopInstalling{maps_.committed()});
 }
 
 void CommitMachine::On(LocalMasterChanged event) {
   if (!maps_.has_local_master()) local_master_since_ = now_.steady;
   maps_.SetLocalMaster(event.is_present);
-  if (!event.is_present && state_ == kFollower) Emit(StandBy{maps_.committed()});
+  if (!event.is_present && state_ == kFollower) Emit(StopInstalling{maps_.committed()});
   On(RedraftNeeded{});
 }
 
 void CommitMachine::On(MapFollowed event) {
   if (!CanFollow() || !maps_.Follow(event.map, event.is_installed)) return;
-  Emit(StandBy{std::move(event.map)});
+  Emit(StopInstalling{std::move(event.map)});
   Emit(BaseReplaced{});
   On(RedraftNeeded{});
 }
@@ -294,7 +293,7 @@ void CommitMachine::Propose(Proposal::Origin origin, const std::shared_ptr<Map>&
                     .snapshot = maps_.snapshot() ? maps_.snapshot()->id : 0};
   if (!differs && !must_void) {
     ShowStoreError(absl::OkStatus());
-    Emit(ShowProblem{Topic::kRound});
+    Emit(ShowProblem{ProblemKind::kNoMajority});
     if (maps_.is_settled() && !has_failed_) {
       is_in_sync_ = true;
       retry_delay_ = kRetryDelay;
@@ -332,7 +331,7 @@ absl::Status CommitMachine::CheckSafe(const Map& map, const Report& report) {
       "the next routes failed verification and are not installed: {}. The switches keep epoch "
       "{}. Please report this with the output of `mapctl save` and of ibnetdiscover",
       absl::StrJoin(Describe(map.fabric, report), "; "), Raw(maps_.committed()->epoch)));
-  Emit(ShowProblem{Topic::kRoutes, error});
+  Emit(ShowProblem{ProblemKind::kVerificationFailed, error});
   return error;
 }
 
@@ -364,7 +363,7 @@ void CommitMachine::On(RoundEnded event) {
         "only {} of {} nodes acknowledged the next map, and all but a repair needs a majority: see "
         "`mapctl nodes`",
         record.acknowledged, record.asked));
-    Emit(ShowProblem{Topic::kRound, error});
+    Emit(ShowProblem{ProblemKind::kNoMajority, error});
     Proposal proposal = TakeProposal();
     return Fail(proposal, Result::kFailed, error);
   }
@@ -372,7 +371,7 @@ void CommitMachine::On(RoundEnded event) {
   Enter(kCommitting, now_.steady + kStoreTimeout);
   Emit(WriteMap{call_.emplace(CallId{++calls_}), AsStored(proposal_->previous), proposal_->map,
                 std::move(record)});
-  Emit(ShowProblem{Topic::kRound});
+  Emit(ShowProblem{ProblemKind::kNoMajority});
 }
 
 void CommitMachine::OnCommitTimeout() {
@@ -495,7 +494,7 @@ void CommitMachine::On(const ProvisionalDrafted& event) {
   if (!NeedsRepair(next)) return;
   if (!CheckSafe(next, verifier_.Check(next.fabric, next.routing.routes)).ok()) return;
   if (!maps_.MovesWorkingRoutes(next)) return InstallProvisional(next, event.cause);
-  Emit(ShowProblem{Topic::kRoutes,
+  Emit(ShowProblem{ProblemKind::kRepairBlocked,
                    absl::UnavailableError("a repair has to move working routes to stay free of "
                                           "deadlock, and so waits until a map can be committed")});
 }
@@ -521,7 +520,7 @@ void CommitMachine::InstallProvisional(const Map& next, const std::string& cause
   maps_.SetProvisional(next);
   if (maps_.snapshot()) maps_.MarkReconciled(maps_.snapshot()->id);
   Emit(maps_.InstallBase());
-  Emit(ShowProblem{Topic::kRoutes});
+  Emit(ShowProblem{ProblemKind::kRepairBlocked});
   Emit(LogLine{"provisional routes: " + (cause.empty() ? "the fabric is unchanged" : cause)});
 }
 

@@ -8,7 +8,6 @@
 #include "common/base/systemd.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
-#include "mapperd/agent/run_round.h"
 
 namespace mapperd {
 namespace {
@@ -135,18 +134,18 @@ void Agent::NoteNewProblems() {
   });
 }
 
-absl::Status Agent::RunRound(const RoundRequest& request, EpochRecord& record,
-                             std::set<Guid>& disputed) {
-  if (members_.WaitForChange(nullptr, Clock::now())->size() <= 1) return absl::OkStatus();
+Round::Result Agent::RunRound(const RoundRequest& request, EpochRecord& record,
+                              std::set<Guid>& disputed) {
+  if (members_.WaitForChange(nullptr, Clock::now())->size() <= 1) return Round::Result::kAgreed;
   const auto tag = std::make_shared<std::atomic<ShortDigest>>();
   Post([this, tag, next = request.next, previous = request.previous] {
     if (!leader_publisher_) return;
     if (const auto digest = leader_publisher_->Propose(next, previous.get())) *tag = TagOf(*digest);
   });
-  convening_since_ = std::min(convening_since_, Clock::now());
-  absl::Status status = AwaitRound(members_, *tag, convening_since_, request, record, disputed);
-  if (!absl::IsCancelled(status)) convening_since_ = kNever;
-  return status;
+  rounds_since_ = std::min(rounds_since_, Clock::now());
+  const Round::Result result = AwaitRound(members_, *tag, rounds_since_, request, record, disputed);
+  if (result == Round::Result::kAgreed || result == Round::Result::kFailed) rounds_since_ = kNever;
+  return result;
 }
 
 bool Agent::Announce(std::shared_ptr<const Map> map, const EpochRecord& record, bool installed) {

@@ -15,7 +15,7 @@
 #include "mapperd/agent/map_persister.h"
 #include "mapperd/agent/map_source.h"
 #include "mapperd/agent/membership.h"
-#include "mapperd/agent/quorum.h"
+#include "mapperd/agent/run_round.h"
 #include "mapperd/agent/tree_status.h"
 #include "mapperd/agent/tree_transport.h"
 #include "mapperd/inventory/inventory.h"
@@ -23,7 +23,7 @@
 namespace mapperd {
 
 // Any thread may call the public methods. Most of them post a task to the agent's own thread.
-class Agent final : public Quorum, private TreeIo {
+class Agent final : private TreeIo {
  public:
   struct Parts {
     const Settings& settings;
@@ -76,13 +76,15 @@ class Agent final : public Quorum, private TreeIo {
   // Empty unless this node leads.
   std::vector<NodeStatus> Nodes(const Map& map) const { return members_.Nodes(map, Clock::now()); }
 
-  // Quorum.
-  absl::Status RunRound(const RoundRequest& request, EpochRecord& record,
-                        std::set<Guid>& disputed) override;
-  bool Announce(std::shared_ptr<const Map> map, const EpochRecord& record, bool installed) override;
-  std::vector<std::shared_ptr<const HostReport>> Reports() const override {
-    return members_.Reports();
-  }
+  // Proposes a map and waits for the answers, as AwaitRound says. Only for the coordinator's
+  // thread.
+  Round::Result RunRound(const RoundRequest& request, EpochRecord& record,
+                         std::set<Guid>& disputed);
+  // Makes a committed map the active map on every node, and returns once it is active on this node.
+  // Returns false if this node no longer leads, or has a later epoch.
+  bool Announce(std::shared_ptr<const Map> map, const EpochRecord& record, bool installed);
+  // The reports of the live nodes.
+  std::vector<std::shared_ptr<const HostReport>> Reports() const { return members_.Reports(); }
 
  private:
   using Task = std::function<void()>;
@@ -129,7 +131,7 @@ class Agent final : public Quorum, private TreeIo {
   bool is_stopped_ = false;                  // Guarded by the mailbox's lock.
   std::atomic<Time> cluster_time_ = Time();  // From the last commit notice. Zero if unknown.
   Membership members_;
-  Clock::time_point convening_since_ = kNever;  // Only the coordinator's thread uses it.
+  Clock::time_point rounds_since_ = kNever;  // Only the coordinator's thread uses it.
 
   // Only the agent's thread uses these.
   const std::unique_ptr<MapFileStore> store_;

@@ -1,94 +1,88 @@
-// Takes each next map through verification, the round and the store to the installer, or straight
-// to the installer where no commit can be had.
+// The daemon's shell around CommitMachine: it reads the clock, runs the machine's effects, and
+// calls the store on a thread of its own. Every decision is in core/commit/commit_machine.h.
 #pragma once
 
 #include <functional>
-#include <mutex>
 
-#include "common/base/clock.h"
+#include "common/base/mailbox.h"
+#include "common/base/task_queue.h"
 #include "common/config/settings.h"
-#include "core/commit/commit_state.h"
-#include "core/verify/verifier.h"
-#include "mapperd/agent/quorum.h"
+#include "core/commit/commit_machine.h"
 #include "mapperd/install/installer.h"
 #include "mapperd/store/store.h"
 
 namespace mapperd {
 
-// For the coordinator's thread, but for Latest.
+// Only the coordinator's thread may call it, except for Latest. No method waits for a call to the
+// store for longer than commit::kStoreTimeout. The destructor does wait for a call in progress.
 class Committer {
  public:
   struct Parts {
     const Settings& settings;
     StatusRegistry& registry;
-    Quorum& quorum;
     Installer& installer;
     Verifier& verifier;
-    std::function<void(InstallRequest)> activate;  // For a map that is found in the store.
-    std::function<bool()> is_interrupted;
+    std::function<commit::RoundEnded(commit::RunRound)> run_round;  // Blocks.
+    std::function<void(InstallRequest)> publish;
+    std::function<void()> on_base_replaced;
+    std::function<void()> on_map_accepted;
+    std::function<void()> wake;  // Called on the store's thread: Advance has work to do.
   };
-  explicit Committer(Parts parts) : parts_(std::move(parts)) {}
+  using OnChangeEnded = std::function<void(const commit::ChangeEnded&)>;
 
-  const CommitState& custody() const { return custody_; }
-  std::shared_ptr<const Map> Latest() const;  // The last committed map. Any thread may ask.
-  Store* store() const { return is_loaded_ ? store_.get() : nullptr; }  // Set while it can commit.
-  // What a new master found in the switches, until a map has been weighed against it.
-  const Routes* held() const { return holding_ ? &holding_->routes : nullptr; }
-  // Whether the installer has base(), and has no question about it.
-  bool is_settled() const { return has_released_ && !holding_ && !custody_.is_provisional(); }
+  explicit Committer(Parts parts)
+      : parts_(std::move(parts)), machine_(parts_.verifier, !parts_.settings.etcd.empty()) {}
 
-  // A null `store` ends the lead. The next two return whether base() is now a map made elsewhere.
-  void SetStore(std::shared_ptr<Store> store);
-  bool LoadIfDue();
-  bool Follow(std::shared_ptr<const Map> followed, bool is_installed);
-  bool Follows() const;  // Whether Follow could be of use, as reading a map is costly.
-  Clock::time_point NextLoad() const { return store_ && !is_loaded_ ? load_at_ : kNever; }
+  const commit::CommitMachine& machine() const { return machine_; }
+  const commit::MapTracker& maps() const { return machine_.maps(); }
+  commit::MapPtr Latest() const;  // The last committed map. Any thread may ask.
 
-  void SetBesideMaster(bool is_beside);
-  void SetHolding(LftSnapshot holding) { holding_ = std::move(holding); }
-  // Nodes have seen this epoch, so the store must get past it, even if it is new or was restored.
-  void SetFloor(Epoch epoch, Time changed_at);
-  void Disbelieve();  // The switches differ from a map that the last coordinator had installed.
+  // Leads, and commits to `store`. Null steps down.
+  void Lead(std::shared_ptr<Store> store);
+  // Gives the machine an event, and runs the effects.
+  void Handle(commit::Event event);
+  // Gives the machine the store's answers and the time, and waits while it is_awaiting_store().
+  // Due at machine().next_tick(), and after `wake`.
+  void Advance();
 
-  // Verifies `draft`, has it agreed and committed if it differs from the committed map, and hands
-  // it to the installer. The caller may go on reading it. Cancelled: probe `disputed`, follow the
-  // news, and try again.
-  absl::Status Commit(const std::shared_ptr<Map>& draft, EpochRecord record, Stopwatch& stopwatch,
-                      std::set<Guid>& disputed);
-  // Installs `next` provisionally, if the switches need it and it moves no working route.
-  void ActAlone(Map next, const std::string& cause);
+  // Handles a draft, and then advances. `stopwatch` times the remaining steps of the epoch.
+  void Submit(commit::Event draft, const Stopwatch& stopwatch);
+  // Likewise for a change. `on_ended` is called once: by a later call if the commit is in doubt.
+  void Submit(commit::ChangeProposed change, const Stopwatch& stopwatch, OnChangeEnded on_ended);
+  // Ends the wait of a change that is in doubt, since the daemon is stopping.
+  void Stop();
 
  private:
-  absl::Status Load();
-  bool IsBelowFloor(const Map& map) const;
-  absl::Status PassFloor(std::shared_ptr<const Map>& latest);
-  absl::Status Judge(const Map& next, const Report& report);
-  absl::Status Agree(const std::shared_ptr<const Map>& next, EpochRecord& record,
-                     std::set<Guid>& disputed);
-  bool MovesWorkingRoutes(const Map& next) const;
-  void Hand(InstallRequest release);
-  void ShowCustody();
+  void Run(commit::LoadLatest effect);
+  void Run(commit::WriteMap effect);
+  void Run(commit::ReadHistory effect);
+  void Run(commit::RunRound effect);
+  void Run(commit::Install effect);
+  void Run(commit::Publish effect);
+  void Run(commit::StopInstalling effect) { parts_.installer.Watch(std::move(effect.map)); }
+  void Run(commit::EpochCommitted effect);
+  void Run(commit::BaseReplaced) { parts_.on_base_replaced(); }
+  void Run(const commit::MapAccepted& effect);
+  void Run(const commit::ChangeEnded& effect);
+  void Run(const commit::ShowProblem& effect);
+  void Run(const commit::LogLine& effect);
+
+  void CallStore(commit::CallId call, std::function<commit::Event(Store&)> work);
+  void ShowMaps();
 
   const Parts parts_;
-  CommitState custody_;
-  mutable std::mutex latest_mutex_;
-  std::shared_ptr<const Map> latest_ = custody_.committed();
+  commit::CommitMachine machine_;
+  std::shared_ptr<Store> store_;  // While this candidate leads.
+  Stopwatch stopwatch_;
+  OnChangeEnded on_change_ended_;
+  std::optional<commit::RoundEnded> round_ended_;
+  bool shows_provisional_ = false;
 
-  std::shared_ptr<Store> store_;
-  bool is_loaded_ = false;
-  Clock::time_point load_at_;
-  std::pair<Epoch, Time> floor_;
-  std::shared_ptr<const Map> inherited_;  // Installed, by the word of the last coordinator.
+  mutable Mutex latest_mutex_;
+  commit::MapPtr latest_ ABSL_GUARDED_BY(latest_mutex_) = machine_.maps().committed();
 
-  bool has_released_ = false;
-  // Its commit timed out, and may land until another map has taken its epoch.
-  std::shared_ptr<const Map> in_doubt_;
-  bool has_failed_ = false;          // The last Commit.
-  bool holds_other_routes_ = false;  // The switches do, and were found so by a new connection.
-  bool has_probed_ = false;
-  std::vector<std::string> objections_;  // Since the last commit.
-  std::optional<LftSnapshot> holding_;
-  std::uint64_t weighed_ = 0;
+  Mailbox<std::vector<commit::Event>> answers_;
+  TaskQueue store_thread_{16};  // Calls pile up only if terms change while the store hangs.
 };
 
 }  // namespace mapperd

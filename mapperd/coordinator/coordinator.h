@@ -1,53 +1,98 @@
-// A candidate's work: it follows the fabric and makes each next map, while it leads or is beside
-// the master OpenSM. Otherwise it sends no probe, and only keeps up with the coordinator's maps.
+// A candidate's main loop. While this node leads or has a local master SM, the loop probes the
+// fabric, drafts each next map, and gives the draft to the Committer. Otherwise it sends no probe,
+// and only follows the coordinator's maps. An SM's trap arrives in Tell(SmEvents).
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <thread>
 
-#include "common/config/settings.h"
-#include "core/fabric/admin_change.h"
-#include "core/formats/name_map.h"
-#include "mapperd/agent/quorum.h"
-#include "mapperd/install/installer.h"
-#include "mapperd/status/status_registry.h"
-#include "mapperd/store/store.h"
+#include "core/commit/map_problems.h"
+#include "mapperd/agent/agent.h"
+#include "mapperd/coordinator/admin_changes.h"
+#include "mapperd/coordinator/background_work.h"
+#include "mapperd/coordinator/busy_timer.h"
+#include "mapperd/monitor/disputed_ports.h"
 
 namespace mapperd {
 
-// Has a thread of its own. Any thread may call it, also before Start, and only Apply blocks.
+// Has a thread of its own. Any thread may call it, and only Apply and Stop block. Apply and Latest
+// need Start.
 class Coordinator {
  public:
-  struct Parts {
-    const Settings& settings;
-    NameMap names;
-    StatusRegistry& registry;
-    std::shared_ptr<Store> history;  // For reading.
-  };
+  using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
 
-  static std::unique_ptr<Coordinator> Create(Parts parts);
-  virtual ~Coordinator() = default;
+  // `history` is only read.
+  Coordinator(const Settings& settings, NameMap names, StatusRegistry& registry,
+              std::shared_ptr<Store> history);
 
-  // Starts the thread. All three must outlive Stop(). `activate` gets a map found in the store.
-  virtual void Start(Quorum& quorum, Installer& installer,
-                     std::function<void(InstallRequest)> activate) = 0;
-  virtual void Stop() = 0;  // Changes are refused from then on.
+  // Starts the thread. All three arguments must outlive Stop(). `publish` gets a committed map that
+  // becomes active without passing through the installer.
+  void Start(Agent& agent, Installer& installer, std::function<void(InstallRequest)> publish);
+  // Ends the thread, even if the store hangs. Changes are refused from then on.
+  void Stop();
 
   // Leads, and commits to `store`. Null steps down.
-  virtual void Lead(std::shared_ptr<Store> store) = 0;
-  // Another coordinator's map, or the last one from before a restart.
-  using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
-  virtual void Follow(MapReader read, bool is_installed) = 0;
-  virtual void SetBesideMaster(bool is_beside) = 0;
-  virtual void SetFloor(Epoch epoch, Time changed_at) = 0;  // Some node has seen this epoch.
-  virtual void Tell(SmEvents news) = 0;
-  // From agents: how many reports are new, and what they now see of their ports.
-  virtual void Tell(std::size_t reports, const std::vector<PortObservation>& sightings) = 0;
+  void Lead(std::shared_ptr<Store> store);
+  // Another coordinator's map, or this node's last map from before a restart.
+  void Follow(MapReader read, bool is_installed);
+  void SetLocalMaster(bool is_present);
+  void SetMinEpoch(Epoch epoch, Time changed_at);  // Some node has served this epoch.
+  void Tell(SmEvents events);
+  // From agents: how many reports are new, and what the agents now see of their ports.
+  void Tell(std::size_t reports, const std::vector<PortObservation>& observations);
 
-  virtual bool IsStuck() const = 0;  // On one piece of work, for longer than any can take.
+  // A store that hangs does not count, since a restart would end the provisional repairs too.
+  bool IsStuck() const { return busy_.IsStuck(Clock::now()); }
 
-  virtual absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) = 0;  // As in Backend.
-  virtual std::shared_ptr<const Map> Latest() const = 0;                       // Needs Start.
+  absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) { return admin_->Apply(change); }
+  std::shared_ptr<const Map> Latest() const { return committer_->Latest(); }
+
+ private:
+  struct Followed {
+    MapReader read;
+    bool is_installed = false;
+  };
+  struct Mail {
+    SmEvents events;
+    std::optional<std::shared_ptr<Store>> store;
+    std::optional<Followed> followed;
+    std::optional<bool> has_local_master;
+    std::optional<commit::EpochSeen> min_epoch;
+    std::size_t reports = 0;
+    std::map<Guid, PortObservation> observations;
+  };
+
+  void Run(const std::stop_token& stop);
+  Clock::time_point NextWake();
+  void UpdateRole(Mail& mail);
+  void Probe(Mail& mail, const Stopwatch& stopwatch);
+  Clock::time_point NextDraft();
+  void DraftForCommit(std::optional<std::uint64_t>& waiting_sweep, Stopwatch stopwatch);
+  commit::RoundEnded RunRound(commit::RunRound round);
+  bool IsInSync() const { return monitor_.seen() && committer_->machine().is_in_sync(); }
+  bool HasUrgentEvents() const;
+
+  const Settings settings_;
+  const std::shared_ptr<Store> history_;
+  StatusRegistry& registry_;
+  Agent* agent_ = nullptr;
+  Installer* installer_ = nullptr;
+  Mailbox<Mail> mailbox_;
+  BusyTimer busy_;
+
+  // Only the coordinator's thread uses these.
+  bool is_probing_ = false;           // This node leads, or has a local master.
+  std::optional<Followed> followed_;  // Kept undecoded until the machine can follow it.
+  ManagerWatch manager_watch_;
+  DisputedPorts disputed_ports_;
+  Verifier verifier_;
+  FabricMonitor monitor_;
+  MapBuilder builder_;
+  std::optional<Committer> committer_;  // These three are made by Start.
+  std::optional<AdminChanges> admin_;
+  std::optional<BackgroundWork> background_;
+  std::jthread thread_;
 };
 
 }  // namespace mapperd

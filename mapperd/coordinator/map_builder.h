@@ -1,44 +1,65 @@
-// Drafts each next map, but for its routes.
+// Drafts each next map from the monitor's view of the fabric and the agents' reports. The routes
+// come from a RouteUpdater in route mode, and from the switches' own LFTs in observe mode.
 #pragma once
 
 #include <memory>
 #include <span>
 
-#include "common/base/clock.h"
-#include "common/config/settings.h"
-#include "core/fabric/map.h"
+#include "core/commit/map_tracker.h"
+#include "mapperd/coordinator/route_updater.h"
+#include "mapperd/monitor/lft_reader.h"
 
 namespace mapperd {
 
-// For one thread.
+// Only for the coordinator's thread. The settings, the monitor and the verifier must outlive it.
 class MapBuilder {
  public:
-  explicit MapBuilder(const Settings& settings) : settings_(settings) { Extend(); }  // It is kept.
+  using Reports = std::span<const std::shared_ptr<const HostReport>>;
 
-  // The rules for paths, as the master beside this node last told them. Null: it has gone.
+  MapBuilder(const Settings& settings, FabricMonitor& monitor, Verifier& verifier,
+             StatusRegistry& registry);
+
+  // Exactly one of these two is not null. Route mode too has the LftReader, for as long as it
+  // declines to take over the routes of switches that may route adaptively.
+  RouteUpdater* route_updater() { return lft_reader_ ? nullptr : &*route_updater_; }
+  LftReader* lft_reader() { return lft_reader_ ? &*lft_reader_ : nullptr; }
+
+  void Restart(const commit::MapPtr& base);  // Goes on from a map that it did not draft.
+  void Pause();                              // This node no longer probes the fabric.
+  void WithdrawAdvice();                     // About a rebalance.
+
+  // The local master SM's rules for paths. Null if that master has gone.
   void SetRules(std::shared_ptr<const PathRules> rules) { rules_ = std::move(rules); }
-  // With no such master the map's rules outlast this call by a while, as through its restart.
-  void Extend();
+  // With no local master, the map keeps its rules for a while after this call. That covers a
+  // restart of OpenSM.
+  void KeepRulesForNow();
 
-  // The fabric of `base`, brought up to `seen` and to the agents' reports. It has no policy and no
-  // rules, as befits observe mode.
-  std::shared_ptr<Map> Observed(const Map& base, const Fabric& seen,
-                                std::span<const std::shared_ptr<const HostReport>> reports) const;
-  // Makes that a map of route mode.
-  void MakeRouted(const Map& base, const Policy& policy, bool is_beside_master, Map& next) const;
+  // Both need the monitor's view. The first returns FabricDrafted or HistoryNeeded.
+  commit::Event DraftForCommit(const commit::MapTracker& maps, Reports reports,
+                               Stopwatch& stopwatch);
+  commit::ProvisionalDrafted DraftProvisional(const commit::MapTracker& maps, Reports reports);
 
  private:
+  struct Draft {
+    std::shared_ptr<Map> map;
+    EpochRecord record;
+    RouteUpdater::Result result = RouteUpdater::Result::kDeclined;
+  };
+
+  std::shared_ptr<Map> Observe(const Map& base, Reports reports) const;
+  Draft Route(const commit::MapTracker& maps, Reports reports, bool can_commit,
+              Stopwatch& stopwatch);
+  void SetDeclined(bool has_declined, const std::vector<Guid>& adaptive);
+
   const Settings& settings_;
+  FabricMonitor& monitor_;
+  Verifier& verifier_;
+  StatusRegistry& registry_;
   std::shared_ptr<const PathRules> rules_;
-  Clock::time_point rules_lapse_at_;
+  Clock::time_point rules_expire_at_;
+  bool awaits_first_plugin_ = false;  // No plug-in can have been given routes of mapperd's yet.
+  std::optional<RouteUpdater> route_updater_;  // In route mode.
+  std::optional<LftReader> lft_reader_;
 };
-
-// Why `next` follows `committed`, for the history, as far as that lies outside the routes.
-std::string CauseOf(const Map& committed, const Map& next);
-
-// Whether all that differs is hosts that have returned, and that no job can use yet: they are not
-// Active, or else some have no route from their own switch.
-bool OnlyAwaitsActivation(const Fabric& before, const Fabric& after);
-bool OnlyAwaitsRoutes(const Fabric& before, const Map& after);
 
 }  // namespace mapperd

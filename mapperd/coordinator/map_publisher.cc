@@ -1,94 +1,87 @@
 #include "mapperd/coordinator/map_publisher.h"
 
+#include "core/commit/commit_machine.h"
 #include "core/verify/disturbance.h"
-#include "mapperd/store/store.h"
 
 namespace mapperd {
 namespace {
 
-constexpr std::chrono::seconds kRetry{5};  // Of a compaction that failed.
-
-Disturbance DisturbanceOf(const InstallRequest& release) {
-  return Compare(release.previous->fabric, release.previous->routing.routes, release.map->fabric,
-                 release.map->routing.routes);
+Disturbance DisturbanceOf(const InstallRequest& request) {
+  return Compare(request.previous->fabric, request.previous->routing.routes, request.map->fabric,
+                 request.map->routing.routes);
 }
 
 }  // namespace
 
-MapPublisher::MapPublisher(Quorum& quorum, StatusRegistry& registry, Publisher publish)
-    : quorum_(quorum),
-      registry_(registry),
-      publish_(std::move(publish)),
+MapPublisher::MapPublisher(StatusRegistry& registry, Listeners listeners)
+    : registry_(registry),
+      listeners_(std::move(listeners)),
+      history_(registry),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-void MapPublisher::Activate(InstallRequest release) {
+void MapPublisher::Activate(InstallRequest request) {
   mailbox_.Post([&](Mail& mail) {
-    mail.is_overtaken = release.is_provisional;
-    if (release.is_provisional) return;
-    if (mail.active && mail.active->map != release.map) {
+    mail.is_overtaken = request.is_provisional;
+    if (request.is_provisional) return;
+    if (mail.active && mail.active->map != request.map) {
       mail.to_record[mail.active->map->epoch] = *mail.active;
     }
-    mail.active = std::move(release);
+    mail.active = std::move(request);
   });
 }
 
-void MapPublisher::Record(InstallRequest release) {
-  if (release.is_provisional) return;
-  mailbox_.Post([&](Mail& mail) { mail.to_record[release.map->epoch] = std::move(release); });
+void MapPublisher::Record(InstallRequest request) {
+  if (request.is_provisional) return;
+  mailbox_.Post([&](Mail& mail) { mail.to_record[request.map->epoch] = std::move(request); });
 }
 
 void MapPublisher::Run(const std::stop_token& stop) {
-  Clock::time_point retry_at = kNever;
   while (!stop.stop_requested()) {
-    Mail mail = mailbox_.Take(stop, std::exchange(retry_at, kNever));
-    for (auto& [epoch, release] : mail.to_record) {
-      if (!release.previous || !release.store) continue;
-      release.record.routes = DisturbanceOf(release);
-      release.store->Amend(release.record).IgnoreError();  // The next commit says what ails it.
+    busy_.Stop();
+    Mail mail = mailbox_.Take(stop);
+    busy_.Start(Clock::now());
+    for (auto& [epoch, request] : mail.to_record) {
+      if (!request.previous || !request.store) continue;
+      request.record.routes = DisturbanceOf(request);
+      history_.Amend(request.store, request.record);
     }
     if (mail.is_overtaken && !mail.active && active_.installed) mail.active = active_;
     if (mail.active) {
       mail.active->installed &= !mail.is_overtaken;
       Publish(*std::move(mail.active));
     }
-
-    if (!active_.store || mailbox_.Peek([](const Mail& next) { return next.active.has_value(); })) {
-      continue;
+    if (active_.store && !mailbox_.Peek([](const Mail& next) { return next.active.has_value(); })) {
+      history_.Compact(active_.store, active_.map);
     }
-    absl::Status status =
-        registry_.Read().leading ? active_.store->Compact(*active_.map) : absl::OkStatus();
-    registry_.SetProblem(StatusRegistry::Topic::kCompaction, ProblemKind::kCompactionFailed,
-                         status);
-    if (!status.ok()) retry_at = Clock::now() + kRetry;
   }
 }
 
-void MapPublisher::Publish(InstallRequest release) {
-  const bool is_new = release.map != active_.map;
-  const InstallRequest earlier = std::exchange(active_, std::move(release));
+void MapPublisher::Publish(InstallRequest request) {
+  const bool is_new = request.map != active_.map;
+  const InstallRequest earlier = std::exchange(active_, std::move(request));
   EpochRecord& record = active_.record;
   record.epoch = active_.map->epoch;
   record.at = active_.map->changed_at;
   Stopwatch stopwatch;
   if (active_.previous) record.routes = is_new ? DisturbanceOf(active_) : earlier.record.routes;
-  if (!quorum_.Announce(active_.map, record, active_.installed)) {
+  if (!listeners_.announce(active_.map, record, active_.installed)) {
     active_ = {};
     return;
   }
   record.install_state = std::max(record.install_state, InstallState::kActivated);
   if (is_new) {
     stopwatch.Lap(StepKind::kActivate, record);
-    publish_(active_.map, record);
+    listeners_.on_new_epoch(active_.map, record);
   } else if (std::ranges::count(record.steps, StepKind::kActivate, &EpochRecord::Step::kind) == 0) {
     record.steps.push_back(earlier.record.steps.back());
   }
+  // Whoever waits for `installed` should find the history complete, unless the store is failing.
   if (active_.previous && active_.store && record != earlier.record) {
-    active_.store->Amend(record).IgnoreError();
+    history_.Amend(active_.store, record).wait_for(commit::kStoreTimeout);
   }
-  // Last, so that whoever waits for `installed` finds the map file and the history complete.
-  registry_.Update([&](DaemonStatus& condition) {
-    if (!condition.leading) return;
-    condition.installed = active_.installed && condition.committed == active_.map->epoch;
+  registry_.Update([&](DaemonStatus& status) {
+    if (!status.leading) return;
+    status.installed = active_.installed && status.committed == active_.map->epoch;
   });
 }
 

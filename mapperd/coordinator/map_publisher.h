@@ -1,28 +1,35 @@
-// Hands each committed map to the nodes and the local clients once the switches have had it, and
-// completes its history.
+// Makes each committed map the active map, on the nodes and for the local clients, once the
+// installer has tried to write it. Then it has the epoch's record completed.
 #pragma once
 
 #include <map>
 #include <thread>
 
-#include "common/base/mailbox.h"
-#include "mapperd/agent/quorum.h"
+#include "mapperd/coordinator/busy_timer.h"
+#include "mapperd/coordinator/history_writer.h"
 #include "mapperd/install/installer.h"
-#include "mapperd/status/status_registry.h"
 
 namespace mapperd {
 
-// Has a thread of its own, so that writing files never delays a repair. No call blocks.
+// Has a thread of its own, so that writing map files never delays a repair. Any thread may call it,
+// and no call blocks.
 class MapPublisher {
  public:
-  // Gets each new epoch, on the activator's thread.
-  using Publisher = std::function<void(const std::shared_ptr<const Map>&, const EpochRecord&)>;
+  // Both are called on the publisher's thread.
+  struct Listeners {
+    // As Agent::Announce.
+    std::function<bool(std::shared_ptr<const Map>, const EpochRecord&, bool installed)> announce;
+    std::function<void(const std::shared_ptr<const Map>&, const EpochRecord&)> on_new_epoch;
+  };
 
-  MapPublisher(Quorum& quorum, StatusRegistry& registry, Publisher publish);
+  MapPublisher(StatusRegistry& registry, Listeners listeners);
 
-  // Of a provisional map it only learns that the switches no longer hold the active one.
-  void Activate(InstallRequest release);
-  void Record(InstallRequest release);  // Only completes its history.
+  // A provisional map is not activated. It only shows that the active map is no longer installed.
+  void Activate(InstallRequest request);
+  // Only completes the record, for a map that a later map has superseded.
+  void Record(InstallRequest request);
+
+  bool IsStuck(Clock::time_point now) const { return busy_.IsStuck(now); }
 
  private:
   struct Mail {
@@ -32,13 +39,14 @@ class MapPublisher {
   };
 
   void Run(const std::stop_token& stop);
-  void Publish(InstallRequest release);
+  void Publish(InstallRequest request);
 
-  Quorum& quorum_;
   StatusRegistry& registry_;
-  const Publisher publish_;
+  const Listeners listeners_;
   Mailbox<Mail> mailbox_;
-  InstallRequest active_;
+  BusyTimer busy_;
+  HistoryWriter history_;
+  InstallRequest active_;  // Only the publisher's thread uses it.
   std::jthread thread_;
 };
 

@@ -3,6 +3,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <system_error>
+
+#include "common/base/log.h"
 #include "core/routing/router.h"
 #include "core/verify/balance.h"
 #include "fmt/core.h"
@@ -10,7 +13,18 @@
 namespace mapperd {
 namespace {
 
-constexpr double kWorthTelling = 1.05;
+constexpr double kMinGain = 1.05;
+
+// A repair must never wait for advice. The systemd unit allows setpriority for this call alone.
+void LowerThreadPriority() {
+  constexpr int kLowestPriority = 19;
+  if (setpriority(PRIO_PROCESS, gettid(), kLowestPriority) == 0) return;
+  const std::string error = std::generic_category().message(errno);
+  Log(Severity::kWarning,
+      fmt::format("advice on rebalancing is computed at normal priority, and may slow a repair: "
+                  "setpriority: {}. Allow that call in the unit's SystemCallFilter",
+                  error));
+}
 
 }  // namespace
 
@@ -18,27 +32,26 @@ RebalanceAdvisor::RebalanceAdvisor(StatusRegistry& registry)
     : registry_(registry), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 void RebalanceAdvisor::Consider(std::shared_ptr<const Map> map, bool even_if_small) {
-  mailbox_.Post([&](Mail& mail) { mail = {true, std::move(map), even_if_small}; });
+  mailbox_.Post([&](std::optional<Request>& next) { next = {std::move(map), even_if_small}; });
 }
 
 void RebalanceAdvisor::Run(const std::stop_token& stop) {
-  setpriority(PRIO_PROCESS, gettid(), 19);  // A repair must never wait for advice.
+  LowerThreadPriority();
   while (!stop.stop_requested()) {
-    const Mail mail = mailbox_.Take(stop);
-    if (!mail.is_new) continue;
+    const std::optional<Request> request = mailbox_.Take(stop);
+    if (!request) continue;
     registry_.SetNotes(StatusRegistry::Topic::kAdvice, {});
-    if (!mail.map) continue;
-    const Fabric& fabric = mail.map->fabric;
-    const Balance now = ScoreBalance(fabric, mail.map->routing.routes);
-    const Balance fresh = ScoreBalance(fabric, RouteFabric(fabric).routes);
+    if (!request->map) continue;
+    const Map& map = *request->map;
+    const Balance now = ScoreBalance(map.fabric, map.routing.routes);
+    const Balance fresh = ScoreBalance(map.fabric, RouteFabric(map.fabric).routes);
     const bool is_worth_it =
-        fresh.random >= kWorthTelling * now.random || fresh.shift >= kWorthTelling * now.shift;
-    if (!is_worth_it && !mail.even_if_small) continue;
+        fresh.random >= kMinGain * now.random || fresh.shift >= kMinGain * now.shift;
+    if (!is_worth_it && !request->even_if_small) continue;
     std::string advice = fmt::format(
         "as of epoch {}, `mapctl rebalance` would take the balance from {:.3f} to {:.3f} for "
-        "random "
-        "traffic, and from {:.3f} to {:.3f} for shifts",
-        Raw(mail.map->epoch), now.random, fresh.random, now.shift, fresh.shift);
+        "random traffic, and from {:.3f} to {:.3f} for shifts",
+        Raw(map.epoch), now.random, fresh.random, now.shift, fresh.shift);
     if (!is_worth_it) advice += ": a gain of under 5%";
     registry_.SetNotes(StatusRegistry::Topic::kAdvice, {std::move(advice)});
   }

@@ -1,4 +1,4 @@
-// Works out in the background what a rebalance would gain, and says so on the board.
+// Computes what a rebalance would gain, and shows that as a note in `mapctl status`.
 #pragma once
 
 #include <memory>
@@ -9,17 +9,19 @@
 
 namespace mapperd {
 
+// Has a thread of its own at the lowest priority, since it routes the whole fabric again. Any
+// thread may call it, and no call blocks.
 class RebalanceAdvisor {
  public:
   explicit RebalanceAdvisor(StatusRegistry& registry);
 
-  // Withdraws the last advice. A gain too small to matter is told only if `even_if_small`.
+  // Withdraws the last advice, and computes new advice for `map`. A gain too small to matter is
+  // shown only if `even_if_small`.
   void Consider(std::shared_ptr<const Map> map, bool even_if_small);
   void Withdraw() { Consider(nullptr, false); }
 
  private:
-  struct Mail {
-    bool is_new = false;
+  struct Request {
     std::shared_ptr<const Map> map;
     bool even_if_small = false;
   };
@@ -27,7 +29,7 @@ class RebalanceAdvisor {
   void Run(const std::stop_token& stop);
 
   StatusRegistry& registry_;
-  Mailbox<Mail> mailbox_;
+  Mailbox<std::optional<Request>> mailbox_;
   std::jthread thread_;
 };
 

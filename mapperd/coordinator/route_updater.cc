@@ -9,105 +9,84 @@
 namespace mapperd {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto kYouth = 5min;  // Longer than a rack takes to power on.
-constexpr std::size_t kEpochsToLookBack = 100;
+constexpr std::chrono::minutes kNewSwitchPeriod{5};  // Longer than a rack takes to power on.
 
 std::optional<Routing> HomeUnlessFrozen(const Map& map) {
   return map.policy.frozen ? std::nullopt : SafelyHome(map);
 }
 
-// The switches may be behind by any number of epochs, or in the middle of one. Only those that
-// moved working routes can make our own tables look like another engine's.
-bool IsAnothersWork(const Routes& held, const Map& map, const Map& next, Store* store) {
-  if (!IsForeign(held, next, map)) return false;
-  if (!store) return true;
-  const auto history = store->History(kEpochsToLookBack + 1).value_or(std::vector<EpochRecord>());
-  for (std::size_t i = 0; i + 1 < history.size(); ++i) {
-    const EpochRecord& record = history[i];
-    // An epoch that was only committed was cut short before its routes were counted.
-    if (record.routes.excess > 0 || record.install_state == InstallState::kCommitted) {
-      const absl::StatusOr<Map> before = store->MapAt(history[i + 1].epoch);
-      if (!before.ok() || before->mode != Mode::kRoute) break;
-      if (!IsForeign(held, next, *before)) return false;
-    }
-    if (record.install_state == InstallState::kInstalled) break;
-  }
-  return true;
-}
-
-bool MustTakeOver(const Routes& held, const Map& map, const Map& next, Store* store) {
-  // With no store to ask, nothing shows that a move was ever agreed.
-  return store ? IsAnothersWork(held, map, next, store) : IsForeign(held, next, next);
-}
-
 }  // namespace
-
-bool HasOwnRoutes(const Map& map) { return map.mode == Mode::kRoute && !map.routing.order.empty(); }
 
 RouteUpdater::RouteUpdater(std::chrono::milliseconds hold_down, FabricMonitor& monitor,
                            StatusRegistry& registry)
     : hold_down_(hold_down), monitor_(monitor), holds_(hold_down), advisor_(registry) {}
 
-void RouteUpdater::Restart(std::shared_ptr<const Map> latest) {
-  holds_ = HoldDown(hold_down_, latest->holds);
-  stepped_ = std::move(latest);
+void RouteUpdater::Restart(commit::MapPtr base) {
+  holds_ = HoldDown(hold_down_, base->holds);
+  last_draft_ = noted_draft_ = std::move(base);
   advice_ = Advice::kIfWorthIt;
 }
 
-void RouteUpdater::Fill(const Map& map, const Routes* held, Store* store,
-                        const std::shared_ptr<Map>& draft, std::string& cause) {
+RouteUpdater::Result RouteUpdater::Fill(const Inputs& inputs, const std::shared_ptr<Map>& draft,
+                                        std::string& cause) {
+  const Map& base = inputs.base;
   Map& next = *draft;
-  const std::shared_ptr<const Map> last = std::exchange(stepped_, draft);
-  holds_.Step(last->fabric, next.fabric, Clock::now());
+  holds_.Step(std::exchange(last_draft_, draft)->fabric, next.fabric, Clock::now());
   next.holds = holds_.holds();
-  if (!HasOwnRoutes(map)) return FillFirst(held, next, cause);
-  const bool fabric_changed = next.fabric != map.fabric;
-  if (fabric_changed) NoteNewCables(last->fabric, next.fabric);
-  next.routing = Repair(map, next);
-  if (held && MustTakeOver(*held, map, next, store)) {
-    if (std::optional<Routing> found = Adopt(next, *held)) {
+  if (!inputs.has_own_routes) {
+    FillFirst(inputs, next, cause);
+    return Result::kRouted;
+  }
+  next.routing = Repair(base, next);
+  if (inputs.snapshot) {
+    const Routes& lfts = inputs.snapshot->routes;
+    bool is_foreign = IsForeign(lfts, next, base);
+    if (is_foreign && inputs.can_commit) {
+      if (!inputs.snapshot->is_foreign) return Result::kNeedsHistory;
+      is_foreign = *inputs.snapshot->is_foreign;
+    }
+    if (is_foreign && !inputs.may_take_over) return Result::kDeclined;
+    // Without the store nothing shows that a move was ever agreed, so no working route may move.
+    const bool takes_over = is_foreign || (!inputs.can_commit && IsForeign(lfts, next, next));
+    if (std::optional<Routing> found = takes_over ? Adopt(next, lfts) : std::nullopt) {
       next.routing = *std::move(found);
       cause = "took over the switches' routes, which differed from every committed map";
       advice_ = Advice::kAlways;
-      young_until_.clear();
-      return;
+      NoteNewCables();
+      new_until_.clear();
+      return Result::kRouted;
     }
   }
-  if (!fabric_changed && next.holds != map.holds) {
-    std::optional<Routing> home = store ? HomeUnlessFrozen(next) : std::nullopt;
+  if (!inputs.has_fabric_changed && next.holds != base.holds) {
+    std::optional<Routing> home = inputs.can_commit ? HomeUnlessFrozen(next) : std::nullopt;
     cause = home ? "hold-down ended: routes went home" : "hold-down ended";
     if (home) next.routing = *std::move(home);
   }
+  return Result::kRouted;
 }
 
-bool RouteUpdater::WouldTakeOver(const Map& map, const Routes& held, Store* store,
-                                 Map draft) const {
-  HoldDown holds = holds_;
-  holds.Step(stepped_->fabric, draft.fabric, Clock::now());
-  draft.holds = holds.holds();
-  draft.routing = Repair(map, draft);
-  return IsAnothersWork(held, map, draft, store);
-}
-
-void RouteUpdater::FillFirst(const Routes* held, Map& next, std::string& cause) {
+// Takes over the routes in the switches if any of them work, and else routes from nothing.
+void RouteUpdater::FillFirst(const Inputs& inputs, Map& next, std::string& cause) {
+  noted_draft_ = last_draft_;  // No switch of the first map counts as new.
   next.routing.routes = Align({}, next.fabric);
   if (next.fabric.switches().empty()) return;
   std::optional<Routing> found = Adopt(
-      next, held ? *held
-                 : RoutesFromTables(next.fabric, monitor_.ReadTables(monitor_.seen()->switches())));
+      next, inputs.snapshot
+                ? inputs.snapshot->routes
+                : RoutesFromTables(next.fabric, monitor_.ReadTables(monitor_.seen()->switches())));
   cause = found ? "took over the switches' routes" : "first routes";
   advice_ = found ? Advice::kAlways : Advice::kNone;
-
   next.routing = found ? *std::move(found) : RouteFabric(next.fabric, OnAllCores);
 }
 
-void RouteUpdater::NoteNewCables(const Fabric& before, const Fabric& after) {
+void RouteUpdater::NoteNewCables() {
+  const commit::MapPtr noted = std::exchange(noted_draft_, last_draft_);
+  const Fabric& after = last_draft_->fabric;
+  if (noted == last_draft_ || noted->fabric == after) return;
   const Clock::time_point now = Clock::now();
-  std::erase_if(young_until_, [&](const auto& entry) { return entry.second < now; });
+  std::erase_if(new_until_, [&](const auto& entry) { return entry.second < now; });
   std::vector<Guid> arrived;
-  for (const FabricChange& change : Changes(before, after)) {
+  for (const FabricChange& change : Changes(noted->fabric, after)) {
     if (!after.RowOf(change.port.node) && !change.peer) continue;
     if (change.kind == FabricChange::Kind::kNodeArrived) arrived.push_back(change.port.node);
     // A sweep may take longer than the hold-down, and routes are spread only over Active links.
@@ -117,36 +96,37 @@ void RouteUpdater::NoteNewCables(const Fabric& before, const Fabric& after) {
     advice_ = std::max(advice_, Advice::kIfWorthIt);
     if (!after.RowOf(change.port.node) || !after.RowOf(change.peer->node)) continue;
     for (const Guid end : {change.port.node, change.peer->node}) {
-      if (!young_until_.contains(end)) continue;
-      if (after.Find(change.port)->state != PortState::kActive)
+      if (!new_until_.contains(end)) continue;
+      if (after.Find(change.port)->state != PortState::kActive) {
         inactive_cables_.insert(change.port);
+      }
       to_respread_.insert(end);
       respread_at_ = now + hold_down_;
     }
   }
-  for (const Guid node : arrived) young_until_[node] = now + kYouth;
+  for (const Guid node : arrived) new_until_[node] = now + kNewSwitchPeriod;
 }
 
-void RouteUpdater::UndoTidy() {
+void RouteUpdater::UndoImprovement() {
   if (!respread_.empty()) respread_at_ = std::min(respread_at_, Clock::now());
   to_respread_.merge(respread_);
 }
 
-std::optional<RouteUpdater::Tidied> RouteUpdater::Tidy(const Map& map) {
+std::optional<RouteUpdater::Improvement> RouteUpdater::Improve(const Map& map) {
   respread_.clear();
   if (Clock::now() >= respread_at_) {
     respread_at_ = kNever;
     respread_.swap(to_respread_);
     if (std::optional<Routing> spread = SafelySpread(map, respread_)) {
-      return Tidied{*std::move(spread), "routes spread over the new switches' later cables"};
+      return Improvement{*std::move(spread), "routes spread over the new switches' later cables"};
     }
   }
   std::optional<Routing> home = HomeUnlessFrozen(map);
   if (!home) return std::nullopt;
-  return Tidied{*std::move(home), "routes went home"};
+  return Improvement{*std::move(home), "routes went home"};
 }
 
-void RouteUpdater::Advise(std::shared_ptr<const Map> map) {
+void RouteUpdater::Advise(commit::MapPtr map) {
   if (advice_ == Advice::kNone || respread_at_ != kNever) return;
   advisor_.Consider(std::move(map), std::exchange(advice_, Advice::kNone) == Advice::kAlways);
 }

@@ -1,67 +1,74 @@
-// Route mode's routes: what the next map's are, given what has happened and when.
+// Computes the routes of route mode: repairs, hold-downs, taking over another engine's routes, and
+// the improvements that wait for a quiet fabric.
 #pragma once
 
 #include <map>
 
+#include "core/commit/map_tracker.h"
 #include "core/routing/holds.h"
 #include "mapperd/coordinator/rebalance_advisor.h"
 #include "mapperd/monitor/fabric_monitor.h"
-#include "mapperd/store/store.h"
 
 namespace mapperd {
 
-// Whether the map's routes are mapperd's. The switches may never have been given them.
-bool HasOwnRoutes(const Map& map);
-
-// For one thread.
+// Only for the coordinator's thread.
 class RouteUpdater {
  public:
   RouteUpdater(std::chrono::milliseconds hold_down, FabricMonitor& monitor,
                StatusRegistry& registry);
 
-  void Restart(std::shared_ptr<const Map> latest);  // From a map that it did not make itself.
+  void Restart(commit::MapPtr base);  // Goes on from a map that it did not make.
 
-  // Gives `draft` its holds, and the routes of `map` repaired. `held` is what a new master found in
-  // the switches, if that has yet to be weighed. With no `store` the result will be provisional,
-  // and no route goes home. May set the cause. Keeps `draft`, whose fabric must not change.
-  void Fill(const Map& map, const Routes* held, Store* store, const std::shared_ptr<Map>& draft,
-            std::string& cause);
-  // Whether `held` is another engine's work, which Fill would take over. Needs HasOwnRoutes(map).
-  bool WouldTakeOver(const Map& map, const Routes& held, Store* store, Map draft) const;
-  Clock::time_point NextRelease() const { return holds_.NextRelease().value_or(kNever); }
+  struct Inputs {
+    const Map& base;
+    bool has_own_routes = false;      // The routes of `base` are mapperd's.
+    bool has_fabric_changed = false;  // Since `base`.
+    const std::optional<commit::PendingSnapshot>& snapshot;
+    bool can_commit = false;     // If not, the draft is provisional, and no route goes home.
+    bool may_take_over = false;  // If the snapshot holds another engine's routes.
+  };
+  enum class Result {
+    kRouted,
+    kNeedsHistory,  // Only the history can tell whether the snapshot holds another engine's routes.
+    kDeclined,      // The snapshot holds another engine's routes, which may not be taken over.
+  };
+  // Gives `draft` its holds, and the base's routes after repair. May set `cause`. Keeps `draft`,
+  // whose fabric must not change afterwards.
+  Result Fill(const Inputs& inputs, const std::shared_ptr<Map>& draft, std::string& cause);
+  // Looks for new cables in the last draft. Call it once that draft is on its way to the switches.
+  void NoteNewCables();
+  Clock::time_point NextHoldDownEnd() const { return holds_.NextRelease().value_or(kNever); }
 
-  // For when the fabric is quiet: routes that move though nothing broke, if any should.
-  struct Tidied {
+  // Routes that should move although nothing broke, if there are any.
+  struct Improvement {
     Routing routing;
     std::string cause;
   };
-  std::optional<Tidied> Tidy(const Map& map);
-  void UndoTidy();  // What the last one made was not committed.
-  Clock::time_point NextTidy() const { return respread_at_; }
+  std::optional<Improvement> Improve(const Map& map);
+  void UndoImprovement();  // The last Improvement was not installed.
+  Clock::time_point NextRespread() const { return respread_at_; }
 
-  // Has the gain of a rebalance worked out, if something since the last call suggests one.
-  void Advise(std::shared_ptr<const Map> map);
+  // Has the gain of a rebalance computed, if something since the last call suggests a rebalance.
+  void Advise(commit::MapPtr map);
   void WithdrawAdvice() { advisor_.Withdraw(); }
 
  private:
   enum class Advice { kNone, kIfWorthIt, kAlways };
 
-  void FillFirst(const Routes* held, Map& next, std::string& cause);
-
-  void NoteNewCables(const Fabric& before, const Fabric& after);
+  void FillFirst(const Inputs& inputs, Map& next, std::string& cause);
 
   const std::chrono::milliseconds hold_down_;
   FabricMonitor& monitor_;
 
   HoldDown holds_;
-  std::shared_ptr<const Map>
-      stepped_;  // What the holds last saw: ahead of the map while commits fail.
-  // A new switch is routed as soon as its first cable is up. For a while, its later cables have
-  // those routes spread again.
-  std::map<Guid, Clock::time_point> young_until_;
-  std::set<PortId> inactive_cables_;  // Of those later ones.
+  commit::MapPtr last_draft_;   // It is ahead of the base map while commits fail.
+  commit::MapPtr noted_draft_;  // The last draft that NoteNewCables has examined.
+  // A new switch is routed as soon as its first cable is up. While the switch counts as new, each
+  // later cable has those routes spread again.
+  std::map<Guid, Clock::time_point> new_until_;
+  std::set<PortId> inactive_cables_;  // Later cables that are not Active yet.
   std::set<Guid> to_respread_;
-  std::set<Guid> respread_;  // By the last Tidy.
+  std::set<Guid> respread_;  // By the last Improvement.
   Clock::time_point respread_at_ = kNever;
   Advice advice_ = Advice::kIfWorthIt;
   RebalanceAdvisor advisor_;

@@ -3,7 +3,7 @@ add_dependencies(discovery_test mapperd-probe)
 
 mapperd_test(site_test LABEL fabric
              SOURCES admin_test.cc daemon_test.cc faults_test.cc opensm_test.cc paths_test.cc
-                     tables_test.cc
+                     store_test.cc tables_test.cc
              DEPS mapclient sim)
 
 add_subdirectory(etcd)

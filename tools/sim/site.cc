@@ -146,7 +146,11 @@ Command Site::DaemonCommand(const std::string& settings) {
 
 void Site::StartDaemon(const std::string& settings) {
   daemon_.reset();
-  Command command = DaemonCommand(settings);
+  StartDaemon(DaemonCommand(settings));
+}
+
+void Site::StartDaemon(Command command) {
+  daemon_.reset();
   command.log = simulator_->directory() / "mapperd.log";
   daemon_ = Must(Process::Start(command));
 }

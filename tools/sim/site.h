@@ -72,6 +72,7 @@ class Site {
 
   // Starts the daemon with these settings besides its folders. A running daemon is killed first.
   void StartDaemon(const std::string& settings = "mode = 'route'\nhold_down = '300ms'\n");
+  void StartDaemon(Command command);  // Takes an edited DaemonCommand.
   Command DaemonCommand(const std::string& settings);
   Process& daemon() { return *daemon_; }
   Tap& daemon_tap() { return *daemon_tap_; }

@@ -59,14 +59,13 @@ struct Describe {
   std::string operator()(const Publish& e) const {
     return fmt::format("publish {}{}", Raw(e.map->epoch), e.is_installed ? " installed" : "");
   }
-  std::string operator()(const StandBy&) const { return "stand by"; }
+  std::string operator()(const StopInstalling&) const { return "stop installing"; }
   std::string operator()(const ChangeEnded& e) const {
     constexpr std::array kNames = {"committed", "overtaken", "interrupted", "failed", "in doubt"};
     return std::string("change ") + kNames[static_cast<int>(e.result)];
   }
   std::string operator()(const ShowProblem& e) const {
-    constexpr std::array kNames = {"store problem", "round problem", "routes problem"};
-    return e.error.ok() ? "" : kNames[static_cast<int>(e.topic)];
+    return e.error.ok() ? "" : std::string(ToString(e.kind));
   }
   std::string operator()(const auto&) const { return ""; }
 };
@@ -116,12 +115,12 @@ class CommitMachineTest : public testing::Test {
           {"the repair is proposed", Draft(), "round 2", kAgreeing},
           {"and agreed", Agreed(), "write 2 after 1", kCommitting},
           {"it is too soon to doubt", Tick{}, "", kCommitting, 999ms},
-          {"a second has passed", Tick{}, "install provisional, store problem", kInDoubt, 1ms}});
+          {"a second has passed", Tick{}, "install provisional, store-failed", kInDoubt, 1ms}});
   }
   void CommitDrainUntilTimeout() {
     Play({{"an admin drains a cable", Drain(2), "round 2", kAgreeing},
           {"the nodes agree", Agreed(), "write 2 after 1", kCommitting},
-          {"a drain is never provisional", Tick{}, "store problem", kInDoubt, 1s},
+          {"a drain is never provisional", Tick{}, "store-failed", kInDoubt, 1s},
           {"and nothing is broken", Provisional(), "", kInDoubt}});
   }
 
@@ -244,7 +243,7 @@ TEST_F(CommitMachineTest, ASlowStoreCanMoveWorkingRoutesAwayFromProvisionalOnes)
         {"but has yet to move its routes", Draft(), "round 3", kAgreeing}});
   EXPECT_FALSE(machine_.IsRepair());
   Play({{"a majority agrees", Agreed(), "write 3 after 2", kCommitting},
-        {"the store is slow again", Tick{}, "store problem", kInDoubt, 1s},
+        {"the store is slow again", Tick{}, "store-failed", kInDoubt, 1s},
         {"nothing is broken", Provisional(), "", kInDoubt},
         {"so this time the epoch is installed", Success(), "install 3", kIdle, 500ms}});
 }
@@ -265,7 +264,7 @@ TEST_F(CommitMachineTest, AnAdminIsToldOnceOfACommitThatStaysInDoubt) {
 TEST_F(CommitMachineTest, AWriteWithNoAnswerIsFoundInTheStore) {
   Lead();
   CommitDrainUntilTimeout();
-  Play({{"the client gives up", Failure(kUnknown), "store problem, change in doubt", kLoadPending},
+  Play({{"the client gives up", Failure(kUnknown), "store-failed, change in doubt", kLoadPending},
         {"the store must say", Tick{}, "load", kLoading},
         {"the write took effect", LoadWritten(), "install 2", kIdle}});
 }
@@ -273,7 +272,7 @@ TEST_F(CommitMachineTest, AWriteWithNoAnswerIsFoundInTheStore) {
 TEST_F(CommitMachineTest, AWriteWithNoAnswerIsVoidedByAnotherOfItsEpoch) {
   Lead();
   CommitDrainUntilTimeout();
-  Play({{"the client gives up", Failure(kUnknown), "store problem, change in doubt", kLoadPending},
+  Play({{"the client gives up", Failure(kUnknown), "store-failed, change in doubt", kLoadPending},
         {"the store must say", Tick{}, "load", kLoading},
         {"the write has not arrived", Load(Stored(1)), "install 1", kIdle},
         {"so its epoch is taken", Draft(), "round 2", kAgreeing},
@@ -304,7 +303,7 @@ TEST_F(CommitMachineTest, AFullStoreIsRetriedWithAGrowingDelay) {
     Play(
         {{"a proposal", Draft(), "round 2", kAgreeing},
          {"is agreed", Agreed(), "write 2 after 1", kCommitting},
-         {"and refused", Failure(kRefused), "store problem", kIdle},
+         {"and refused", Failure(kRefused), "store-failed", kIdle},
          {"one repair is enough", Provisional(), delay == 1s ? "install provisional" : "", kIdle}});
     EXPECT_FALSE(machine_.is_in_sync());
     EXPECT_EQ(machine_.draft_due(), now_ += delay);
@@ -317,14 +316,14 @@ TEST_F(CommitMachineTest, AConflictReloadsAndOtherRoutesInTheStoreAreNoBase) {
   other.epoch = Epoch{2};
   Play({{"a drain", Drain(2), "round 2", kAgreeing},
         {"is agreed", Agreed(), "write 2 after 1", kCommitting},
-        {"but comes second", Failure(kConflict), "store problem, change failed", kLoadPending},
+        {"but comes second", Failure(kConflict), "store-failed, change failed", kLoadPending},
         {"the store must say", Tick{}, "load", kLoading},
         {"its map was never installed", Load(std::make_shared<Map>(other)), "publish 2", kIdle}});
   EXPECT_EQ(machine_.maps().base()->routing.routes, Stored(1)->routing.routes);
 }
 
 TEST_F(CommitMachineTest, ProvisionalRoutesNeedALocalMasterAndGiveTheLeaseItsChance) {
-  Play({{"a follower has a map", MapFollowed{Stored(1)}, "stand by", kFollower},
+  Play({{"a follower has a map", MapFollowed{Stored(1)}, "stop installing", kFollower},
         {"a cable fails", Cut(1), "", kFollower}});
   EXPECT_EQ(machine_.provisional_draft_due(), tree::kNoTime);
   Play({{"a master starts here", LocalMasterChanged{true}, "", kFollower}});
@@ -335,14 +334,14 @@ TEST_F(CommitMachineTest, ProvisionalRoutesNeedALocalMasterAndGiveTheLeaseItsCha
         {"and ends", Load(Stored(1)), "publish 1", kIdle},
         {"the repair", Draft(), "round 2", kAgreeing},
         {"is agreed", Agreed(), "write 2 after 1", kCommitting},
-        {"and refused", Failure(kRefused), "store problem", kIdle}});
+        {"and refused", Failure(kRefused), "store-failed", kIdle}});
   EXPECT_EQ(machine_.provisional_draft_due(), kStart);
 }
 
 TEST_F(CommitMachineTest, ProvisionalRoutesMoveNoWorkingRoute) {
   Lead();
   Play({{"the lease is lost", Deposed{}, "", kFollower},
-        {"it has to wait", Provisional({.drained_links = {Cable(1)}}), "routes problem",
+        {"it has to wait", Provisional({.drained_links = {Cable(1)}}), "repair-blocked",
          kFollower}});
 }
 
@@ -350,7 +349,7 @@ TEST_F(CommitMachineTest, UnsafeRoutesAreNeverProposed) {
   Lead();
   const auto blank = [](Map& map) { map.routing.routes = Align({}, map.fabric); };
   Play({{"a cable fails", Cut(1), "", kIdle},
-        {"the router has a bug", Draft(blank), "routes problem", kIdle}});
+        {"the router has a bug", Draft(blank), "verification-failed", kIdle}});
   EXPECT_EQ(machine_.draft_due(), now_ + kRetryDelay);
 }
 
@@ -359,9 +358,9 @@ TEST_F(CommitMachineTest, ASlowLoadHoldsUpRepairsForASecondAndARetryNotAtAll) {
         {"the lease arrives", Elected{}, "", kLoadPending, 5s},
         {"the load starts", Tick{}, "load", kLoading}});
   EXPECT_EQ(machine_.provisional_draft_due(), tree::kNoTime);
-  Play({{"and is overdue", Tick{}, "store problem", kLoading, 1s},
+  Play({{"and is overdue", Tick{}, "store-failed", kLoading, 1s},
         {"a cold fabric gets routes", Provisional(), "install provisional", kLoading},
-        {"the load fails", Failure(kUnknown), "store problem", kLoadPending},
+        {"the load fails", Failure(kUnknown), "store-failed", kLoadPending},
         {"too soon for a retry", Tick{}, "", kLoadPending, 999ms},
         {"the retry", Tick{}, "load", kLoading, 1ms}});
   EXPECT_FALSE(machine_.is_awaiting_store());
@@ -384,11 +383,11 @@ TEST_F(CommitMachineTest, ARestoredStorePassesTheMinimumEpochInOneCommit) {
 TEST_F(CommitMachineTest, ALostStoreGoesOnFromThisNodesMap) {
   Map drained = *Stored(8);
   drained.policy.frozen = true;
-  Play(
-      {{"a follower has a map", MapFollowed{std::make_shared<Map>(drained)}, "stand by", kFollower},
-       {"the lease arrives", Elected{}, "", kLoadPending},
-       {"the load starts", Tick{}, "load", kLoading},
-       {"the store is new", Load(std::make_shared<Map>()), "write 9 after 0", kSkippingEpochs}});
+  Play({{"a follower has a map", MapFollowed{std::make_shared<Map>(drained)}, "stop installing",
+         kFollower},
+        {"the lease arrives", Elected{}, "", kLoadPending},
+        {"the load starts", Tick{}, "load", kLoading},
+        {"the store is new", Load(std::make_shared<Map>()), "write 9 after 0", kSkippingEpochs}});
   EXPECT_EQ(written_->policy, drained.policy);
 }
 
@@ -402,7 +401,7 @@ TEST_F(CommitMachineTest, ANewStoreStartsAfterTheMinimumEpoch) {
 }
 
 TEST_F(CommitMachineTest, AnEarlierCoordinatorsInstallCountsUntilASampleDiffers) {
-  Play({{"the map is installed", MapFollowed{Stored(1), true}, "stand by", kFollower},
+  Play({{"the map is installed", MapFollowed{Stored(1), true}, "stop installing", kFollower},
         {"the lease arrives", Elected{}, "", kLoadPending},
         {"the load starts", Tick{}, "load", kLoading},
         {"no node is unsettled", Load(Stored(1)), "publish 1 installed", kIdle},
@@ -417,7 +416,7 @@ TEST_F(CommitMachineTest, AnObjectionIsProbedOnceAndKeptInTheHistory) {
   Play({{"a drain", Drain(2), "round 2", kAgreeing},
         {"gives way to a fault", RoundEnds(kOpen), "change interrupted", kIdle},
         {"again", Drain(2), "round 2", kAgreeing},
-        {"lacks a majority", RoundEnds(kFailed), "round problem, change failed", kIdle},
+        {"lacks a majority", RoundEnds(kFailed), "no-majority, change failed", kIdle},
         {"again", Drain(2), "round 2", kAgreeing},
         {"meets an objection", RoundEnds(kObjected, {"node7: down"}), "change interrupted", kIdle},
         {"which cannot stop it twice", Drain(2), "round 2 probed", kAgreeing},
@@ -453,7 +452,7 @@ TEST_F(CommitMachineTest, AHistoryThatCannotBeReadIsAskedAgain) {
   const Routes other = Repaired({.drained_links = {Cable(1)}})->routing.routes;
   Play({{"the LFTs look foreign", LftsRead{kSnapshot, other}, "", kIdle},
         {"the history must say", NeedHistory(), "read history", kReadingHistory},
-        {"it fails", Failure(kUnknown), "store problem", kIdle},
+        {"it fails", Failure(kUnknown), "store-failed", kIdle},
         {"nothing is taken over", Provisional(), "", kIdle}});
   EXPECT_EQ(machine_.maps().snapshot()->is_foreign, std::nullopt);
   EXPECT_EQ(machine_.draft_due(), now_ + kRetryDelay);

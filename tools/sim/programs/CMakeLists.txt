@@ -5,12 +5,12 @@ add_executable(mapperd-meddle meddle_main.cc)
 target_link_libraries(mapperd-meddle PRIVATE fmt::fmt PkgConfig::ibmad)
 set(programs mapperd-traffic mapperd-meddle)
 
-foreach(name extras network port tap timeout)
+foreach(name disk extras network port tap timeout)
   add_library(mapperd-${name} MODULE ${name}_preload.cc)
   target_link_libraries(mapperd-${name} PRIVATE PkgConfig::ibumad)
   list(APPEND programs mapperd-${name})
 endforeach()
-set_target_properties(mapperd-extras mapperd-network mapperd-port mapperd-timeout
+set_target_properties(mapperd-disk mapperd-extras mapperd-network mapperd-port mapperd-timeout
                       PROPERTIES CXX_VISIBILITY_PRESET default)
 
 set_target_properties(${programs} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin
