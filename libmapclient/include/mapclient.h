@@ -173,7 +173,7 @@ typedef struct mapc_host {
   uint32_t state;       /* A mapc_host_state. */
   uint64_t incarnation; /* Changes at each boot; compare only for equality. 0 without an agent. */
   uint32_t addresses;   /* The number of its IP addresses. They are indexed from 0. */
-  uint32_t has_agent;   /* 0 if no agent has reported, so what an agent reports is unknown. */
+  uint32_t has_agent;   /* 0 if no agent has reported. Addresses, for example, are then unknown. */
 } mapc_host;
 
 /* The values are those of PortInfo and of ibv_port_state. */
@@ -260,7 +260,7 @@ MAPC_API mapc_status mapc_snapshot_self(const mapc_snapshot* snapshot, uint32_t*
  *   - the host's name in the node name map, from its agent, or in a node description;
  *   - such a name with a domain added or left out, though not with a different domain;
  *   - one of the host's IP addresses.
- * An alternative name or an address that several hosts share finds none of them.
+ * If several hosts share an alternative name or an address, looking it up finds no host.
  *   MAPC_ERR_UNKNOWN_HOST  no single host has that name, or CLUSTER is another cluster */
 MAPC_API mapc_status mapc_snapshot_find_name(const mapc_snapshot* snapshot, const char* name,
                                              uint32_t* host);
@@ -388,15 +388,15 @@ MAPC_API mapc_status mapc_snapshot_rail_peer(const mapc_snapshot* snapshot, uint
  * to a job. Stores their indexes in picked[0] to picked[count - 1], sorted by mapc_place.order.
  * The hosts are not reserved, so two callers may pick the same hosts. The call allocates memory.
  *
- * `near` and `from` are arrays of host indexes. The candidates are the hosts in `from`, or all
- * hosts if `from` is NULL, that are MAPC_HOST_UP, cabled to a switch and not in `near`. In a fabric
- * that is not a tree, a candidate must also have routes to the near hosts. Unless `available` is
- * NULL, *available gets the number of candidates.
+ * `near` and `from` are arrays of host indexes. The call chooses among the hosts in `from`, or
+ * among all hosts if `from` is NULL. A host is eligible if it is MAPC_HOST_UP, cabled to a switch
+ * and not in `near`. In a fabric that is not a tree, it must also have routes to the near hosts.
+ * Unless `available` is NULL, *available gets the number of eligible hosts.
  *
  * The picked hosts have the smallest sum of distances to the near hosts. Near hosts that are down
  * are ignored. In a tree, the distance is 2 on one leaf, 4 within a pod, and otherwise 6. Ties are
  * broken so that as many pairs of the tied hosts as possible share a pod, and then share a leaf.
- *   MAPC_ERR_TOO_FEW       there are fewer than `count` candidates; *available is still set
+ *   MAPC_ERR_TOO_FEW       fewer than `count` hosts are eligible; *available is still set
  *   MAPC_ERR_UNREAD_TABLE  a route crosses a switch whose table mapperd could not read
  *   MAPC_ERR_SYSTEM        the process is out of memory */
 MAPC_API mapc_status mapc_snapshot_pick(const mapc_snapshot* snapshot, const uint32_t* near,
@@ -415,9 +415,9 @@ typedef struct mapc_watch mapc_watch;
 /* Opens a watch on `run_dir`, which is as for mapc_snapshot_open and need not exist yet. The watch
  * starts no thread. It holds three descriptors, all close-on-exec. The caller closes *watch.
  *
- * `seen` is the snapshot that the caller already has, and may be closed afterwards. The watch
- * delivers any other epoch, even one that was published before this call. If `seen` is NULL, the
- * watch also delivers the first map that it finds.
+ * `seen` is the snapshot that the caller already has, and may be closed afterwards. If the latest
+ * epoch differs from that of `seen`, the watch delivers it, even if it was published before this
+ * call. If `seen` is NULL, the watch also delivers the first map that it finds.
  *   MAPC_ERR_SYSTEM  the process is out of memory or descriptors */
 MAPC_API mapc_status mapc_watch_open(const char* run_dir, const mapc_snapshot* seen,
                                      mapc_watch** watch);
@@ -449,8 +449,8 @@ MAPC_API int mapc_watch_fd(const mapc_watch* watch);
  * between are skipped. The call waits up to timeout_ms for a new epoch: 0 does not wait, and a
  * negative value waits for ever. The caller closes *snapshot.
  *
- * The watch keeps working after any error. A remote watch reports an error that repeats only once,
- * and does not report a lost connection at all.
+ * The watch keeps working after any error. If an error repeats, a remote watch reports it only the
+ * first time. A remote watch never reports a lost connection.
  *   MAPC_ERR_TIMEOUT     there is no new epoch yet
  *   MAPC_ERR_VERSION     the new map needs a newer libmapclient
  *   MAPC_ERR_CREDENTIAL  the watch is remote, and either side refuses the other's credential

@@ -133,7 +133,7 @@ class Snapshot {
     return {status, std::move(places)};
   }
 
-  // If `from` is null, every host is a candidate.
+  // If `from` is null, the call chooses among all hosts.
   Result<std::vector<std::uint32_t>> Pick(std::size_t count, const std::vector<std::uint32_t>& near,
                                           const std::vector<std::uint32_t>* from = nullptr) const {
     // An empty vector's data() may be null, which would mean every host.

@@ -1,5 +1,6 @@
 /* The directory of MPI port names. One job publishes a port under a name, and another job looks the
  * name up, in the same cluster or from a peer cluster. Link with -lmapclient; no MPI is needed.
+ * A port here is a string such as MPI_Open_port returns, and not a port of an adapter.
  *
  * Unlike a look-up in the map, each call sends a request to the local daemon and blocks until the
  * cluster's coordinator has answered. Any thread may make these calls, and none starts a thread.

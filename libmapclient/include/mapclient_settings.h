@@ -21,9 +21,9 @@
  * environment is then copied to another host, a call on that host uses the record to tell the
  * library's variables from the user's, and replaces or removes the library's.
  *
- * Open MPI forwards variables that begin with OMPI_ to other hosts. The library gives those
- * variables values that hold on every host of the same IP networks, whatever its devices are
- * called. */
+ * Open MPI forwards variables that begin with OMPI_ to other hosts. For those variables, the
+ * library chooses values that are also right on any other host of the same IP networks, even if
+ * that host's devices have other names. */
 #ifndef MAPCLIENT_SETTINGS_H
 #define MAPCLIENT_SETTINGS_H
 
@@ -42,7 +42,7 @@ extern "C" {
 
 /* An output and an input: the IPv4 networks that this host has on the fabric. An Open MPI job hangs
  * if its hosts disagree about the networks for TCP. So a host that has no map reads this variable,
- * as forwarded from another host, and uses those of the networks on which it has an address. */
+ * as forwarded from another host, and uses each listed network on which it has an address. */
 #define MAPC_NETWORKS_VARIABLE "OMPI_MAPPERD_NETWORKS"
 
 /* A list of changes to an environment. It never changes, and threads may share it. Its strings are

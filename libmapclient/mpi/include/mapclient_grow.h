@@ -88,8 +88,9 @@ typedef struct mapc_grow_options {
  * neither the scheduler nor mapperd, so poll with mapc_grow_test. Only the options of rank 0 are
  * used, and they are copied. `size` is sizeof *options.
  *
- * End every request with mapc_grow_cancel or mapc_grow_release. To grow a second time, pass the
- * `all` of an earlier request as `comm`, and end the later request first.
+ * End every request with mapc_grow_cancel or mapc_grow_release. To grow a second time, pass as
+ * `comm` the communicator `all` that mapc_grow_join gave for the first request. End the second
+ * request before you end the first.
  *   MAPC_GROW_ERR_INVALID      an option is wrong, or `comm` is not an intracommunicator
  *   MAPC_GROW_ERR_UNSUPPORTED  this MPI cannot open a port, or is known to fail at connecting jobs
  *   MAPC_GROW_ERR_REFUSED      options.hosts is set although there is a scheduler; or the scheduler
@@ -100,8 +101,8 @@ MAPC_API mapc_grow_status mapc_grow_request(MPI_Comm comm, const mapc_grow_optio
 /* Sets *ready to 1 if the new nodes can be joined, and otherwise to 0. The call does not wait for
  * the nodes, and costs a broadcast of one int.
  *
- * If the request has failed, it has been withdrawn, and later calls return the same error. The
- * caller must still call mapc_grow_cancel to free the handle.
+ * If the request fails, the library withdraws it, and later calls return the same error. The caller
+ * must still call mapc_grow_cancel to free the handle.
  *   MAPC_GROW_ERR_REFUSED  the scheduler did not accept the companion's job
  *   MAPC_GROW_ERR_TIMEOUT  options.timeout_ms has passed
  *   MAPC_GROW_ERR_LOST     the companion's job ended before it was joined */
@@ -112,7 +113,7 @@ MAPC_API mapc_grow_status mapc_grow_test(mapc_grow* grow, int* ready);
  * *all gets a new intracommunicator: first the ranks of the request's `comm`, in their order, and
  * then the new ranks. It has the error handler of `comm`. It belongs to `grow`, so do not free it.
  *
- * If joining fails, the request has been withdrawn. Call mapc_grow_cancel to free the handle.
+ * If joining fails, the library withdraws the request. Call mapc_grow_cancel to free the handle.
  *   MAPC_GROW_ERR_LOST  the companion has ended or does not answer, or its hosts have gone down */
 MAPC_API mapc_grow_status mapc_grow_join(mapc_grow* grow, MPI_Comm* all);
 
