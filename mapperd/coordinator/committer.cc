@@ -85,19 +85,19 @@ void Committer::CallStore(commit::CallId call, std::function<commit::Event(Store
       .call = call, .error = absl::UnavailableError("the store has yet to answer earlier calls")});
 }
 
-void Committer::Run(commit::LoadLatest effect) {
+void Committer::Run(const commit::LoadLatest& effect) {
   std::optional<std::filesystem::path> sqlite_dir;
   if (!parts_.settings.etcd.empty()) sqlite_dir = parts_.settings.state_dir;
   CallStore(effect.call, [=](Store& store) { return LoadLatest(store, effect, sqlite_dir); });
 }
 
-void Committer::Run(commit::WriteMap effect) {
+void Committer::Run(const commit::WriteMap& effect) {
   CallStore(effect.call, [effect, stopwatch = stopwatch_](Store& store) {
     return WriteMap(store, effect, stopwatch);
   });
 }
 
-void Committer::Run(commit::ReadHistory effect) {
+void Committer::Run(const commit::ReadHistory& effect) {
   CallStore(effect.call, [effect](Store& store) { return ReadHistory(store, effect); });
 }
 

@@ -53,9 +53,9 @@ class Committer {
   void Stop();
 
  private:
-  void Run(commit::LoadLatest effect);
-  void Run(commit::WriteMap effect);
-  void Run(commit::ReadHistory effect);
+  void Run(const commit::LoadLatest& effect);
+  void Run(const commit::WriteMap& effect);
+  void Run(const commit::ReadHistory& effect);
   void Run(commit::RunRound effect);
   void Run(commit::Install effect);
   void Run(commit::Publish effect);

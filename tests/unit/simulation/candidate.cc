@@ -53,14 +53,14 @@ bool Candidate::FollowLease() {
   if (!HasLeaseChanged()) return false;
   const Etcd::View last = std::exchange(lease_, cluster_.etcd.view(daemon_.index()));
   if (last.term != 0 || (lease_.term == 0 && last.leader >= 0)) {
-    daemon_.relay().Follow(now());
+    daemon_.tree_node().Follow(now());
     compiled_.clear();
     digests_.clear();
     announced_.reset();
     heartbeat_at_ = tree::kNoTime;
   }
   if (lease_.term != 0) {
-    daemon_.relay().Lead(now());
+    daemon_.tree_node().Lead(now());
     members_version_.reset();
     Handle(commit::Elected{});
   } else if (last.term != 0) {
@@ -75,12 +75,12 @@ bool Candidate::FollowNotices() {
     Handle(highest);
     return true;
   }
-  const std::shared_ptr<const CommitNotice>& active = daemon_.relay().active();
+  const std::shared_ptr<const CommitNotice>& active = daemon_.tree_node().active();
   if (!active || active->record.epoch <= machine_.maps().committed()->epoch ||
       !machine_.CanFollow()) {
     return false;
   }
-  Handle(commit::MapFollowed{cluster_.edition(TagOf(active->digest)).map});
+  Handle(commit::MapFollowed{cluster_.file_set(TagOf(active->digest)).map});
   return true;
 }
 
@@ -96,7 +96,7 @@ bool Candidate::FollowFabric() {
 }
 
 bool Candidate::HearMembers() {
-  const TreeNode& node = daemon_.relay();
+  const TreeNode& node = daemon_.tree_node();
   if (lease_.term == 0 || members_version_ == node.members_version()) return false;
   members_version_ = node.members_version();
   report_versions_.resize(cluster_.size());
@@ -125,7 +125,7 @@ bool Candidate::JudgeRound() {
     cluster_.rounds.push_back({result, now() - round_->started_at});
   }
   const OpenRound ended = *std::exchange(round_, std::nullopt);
-  const auto& staged_by = cluster_.edition(TagOf(ended.digest)).staged_by;
+  const auto& staged_by = cluster_.file_set(TagOf(ended.digest)).staged_by;
   const std::size_t staged =
       std::ranges::count_if(ended.asked, [&](MemberId id) { return staged_by.contains(id); });
   had_majority_ = 2 * staged > ended.asked.size();
@@ -215,7 +215,7 @@ Etcd::Done Candidate::AnswerWith(commit::CallId call, std::function<commit::Even
     const std::shared_ptr<Candidate> self = weak.lock();
     if (!self) return;  // The daemon has crashed.
     using Kind = commit::StoreFailed::Kind;
-    if (failure == Kind::kUnknown && self->cluster_.stage.Has(Plant::kShrugOffTimeout)) {
+    if (failure == Kind::kUnknown && self->cluster_.stage.Has(Plant::kIgnoreTimeout)) {
       failure = Kind::kRefused;
     }
     self->answers_.push_back(
@@ -253,16 +253,17 @@ void Candidate::Run(const commit::RunRound& effect) {
                            .started_at = now(),
                            .is_repair = machine_.IsRepair()});
   members_version_.reset();
-  daemon_.relay().Propose({std::make_shared<const Proposal>(Proposal{effect.next->epoch, digest}),
-                           last, PatchFor(last, digest)},
-                          now());
+  daemon_.tree_node().Propose(
+      {std::make_shared<const Proposal>(Proposal{effect.next->epoch, digest}), last,
+       PatchFor(last, digest)},
+      now());
   if (cluster_.stage.Has(Plant::kActivateOnProposal)) Announce(effect.next);
 }
 
 void Candidate::Run(const commit::Install& effect) {
   const Switches::Master& master = cluster_.switches.master();
   MapPtr map = effect.map;
-  if (effect.is_provisional && cluster_.stage.Has(Plant::kGoHomeAlone)) {
+  if (effect.is_provisional && cluster_.stage.Has(Plant::kProvisionalGoesHome)) {
     const auto home = std::make_shared<Map>(*map);
     home->routing = GoHome(*map, Reorder::kIfNeeded);
     map = home;
@@ -285,10 +286,10 @@ void Candidate::Run(const commit::ChangeEnded& effect) {
 Digest Candidate::Compile(const MapPtr& map) {
   const auto [entry, is_new] = digests_.try_emplace(map);
   if (!is_new) return entry->second;
-  const std::shared_ptr<const CommitNotice> active = daemon_.relay().active();
-  const bool is_active = active && cluster_.edition(TagOf(active->digest)).map == map &&
+  const std::shared_ptr<const CommitNotice> active = daemon_.tree_node().active();
+  const bool is_active = active && cluster_.file_set(TagOf(active->digest)).map == map &&
                          daemon_.Whole(TagOf(active->digest)).ok();
-  entry->second = is_active ? active->digest : cluster_.AddEdition(map);
+  entry->second = is_active ? active->digest : cluster_.AddFileSet(map);
   compiled_.insert(TagOf(entry->second));
   return entry->second;
 }
@@ -299,7 +300,7 @@ void Candidate::Announce(const MapPtr& map) {
   heartbeat_at_ = now() + tree::kBeat;
   const CommitNotice notice{.record = {.epoch = map->epoch, .at = map->changed_at},
                             .digest = Compile(map)};
-  daemon_.relay().Announce(std::make_shared<const CommitNotice>(notice), now());
+  daemon_.tree_node().Announce(std::make_shared<const CommitNotice>(notice), now());
 }
 
 bool Candidate::SendHeartbeat() {

@@ -11,7 +11,7 @@ class Chaos {
  public:
   explicit Chaos(Cluster& cluster) : cluster_(cluster) {}
 
-  // A minority of the agents are never put right, and the others must get by with them.
+  // A minority of the agents have a fault that is never repaired.
   void AddLastingFlaws() {
     for (int i = stage_.Below(std::min(5, (cluster_.size() + 1) / 2)); i > 0; --i) {
       Daemon& agent = AnyAgent();
@@ -37,7 +37,7 @@ class Chaos {
     }
   }
 
-  // Every fault ends with the storm. Most come in the midst of a change.
+  // Injects faults, most of them in the middle of a change. All have ended when this returns.
   void Storm() {
     end_ = stage_.now() + kStorm;
     for (int i = 4 + stage_.Below(20); i > 0; --i) {
@@ -55,13 +55,14 @@ class Chaos {
     return cluster_.daemon(cluster_.candidates() +
                            stage_.Below(cluster_.size() - cluster_.candidates()));
   }
-  // Those that matter most are hit most.
+  // Prefers the coordinator, the other candidates, and agents that have children.
   Daemon& Victim() {
     if (stage_.OneIn(4) && cluster_.leader()) return *cluster_.leader();
     if (stage_.OneIn(4)) return cluster_.daemon(stage_.Below(cluster_.candidates()));
     Daemon& agent = AnyAgent();
-    if (!agent.is_running() || !agent.relay().uplink().parent() || stage_.OneIn(3)) return agent;
-    return cluster_.daemon(network_.PeerOf(*agent.relay().uplink().parent()));
+    if (!agent.is_running() || !agent.tree_node().uplink().parent() || stage_.OneIn(3))
+      return agent;
+    return cluster_.daemon(network_.PeerOf(*agent.tree_node().uplink().parent()));
   }
   Duration AWhile() {
     return std::min(stage_.UpTo(stage_.OneIn(3) ? 30s : 6s), end_ - stage_.now());
@@ -76,10 +77,10 @@ class Chaos {
   void Change() {
     switch (stage_.Below(5)) {
       case 0:
-        return Victim().Reintroduce();
+        return Victim().SendReport();
       case 1:
       case 2:
-        return cluster_.Wish(stage_.Below(Switches::kCables));
+        return cluster_.RequestDrain(stage_.Below(Switches::kCables));
       default:
         return cluster_.ToggleCable(stage_.Below(Switches::kCables));
     }
@@ -105,7 +106,7 @@ class Chaos {
       case 6:
         return Separate(victim.index());
       case 7:
-        return HitLink(victim.index());
+        return HitConnections(victim.index());
       case 8:
         cluster_.etcd.SetQuorum(false);
         return Later([this] { cluster_.etcd.SetQuorum(true); });
@@ -115,7 +116,7 @@ class Chaos {
         cluster_.MoveMaster(-1);
         return Later([this] { cluster_.MoveMaster(stage_.Below(cluster_.candidates())); });
       case 11:
-        return victim.DamageEditions();
+        return victim.DamageFileSets();
       case 12:
         return Flaw(stage_.OneIn(2) ? victim.flaws.has_full_disk : victim.flaws.alters_patches);
       case 13:
@@ -160,7 +161,7 @@ class Chaos {
     });
   }
 
-  // From one peer or from all, in one direction or in both.
+  // Cuts the node off from one peer or from all, in one direction or in both.
   void Separate(int victim) {
     const std::vector<ConnectionId>& links = network_.host(victim).links;
     const int peer = links.empty() || stage_.OneIn(4)
@@ -179,11 +180,11 @@ class Chaos {
     Later([for_each] { for_each(&Network::Unblock); });
   }
 
-  void HitLink(int victim) {
-    for (const ConnectionId link : network_.host(victim).links) {
+  void HitConnections(int victim) {
+    for (const ConnectionId connection : network_.host(victim).links) {
       const int fate = stage_.Below(10);
-      if (fate < 4) network_.Break(link, fate & 1, fate & 2);
-      if (fate == 4) network_.Stall(link, AWhile());
+      if (fate < 4) network_.Break(connection, fate & 1, fate & 2);
+      if (fate == 4) network_.Stall(connection, AWhile());
     }
   }
 
@@ -196,8 +197,8 @@ class Chaos {
 
 }  // namespace
 
-Life Live(std::uint64_t seed, Plant plant) {
-  // Enough agents for some to relay, and now and then for a third level.
+ChaosResult RunChaos(std::uint64_t seed, Plant plant) {
+  // Enough agents for the tree to have two levels, and now and then three.
   const int candidates = 1 + seed % 3;
   const int agents = seed % 50 == 0 ? 100 * candidates : 2 + seed / 3 % 14 * candidates;
   Cluster cluster(seed, candidates, agents, plant);
@@ -207,7 +208,7 @@ Life Live(std::uint64_t seed, Plant plant) {
   if (!cluster.stage.OneIn(4)) cluster.stage.Run(3s);
   chaos.Storm();
   const Duration healing = cluster.Settle(kHealing);
-  // It is not only quiet, but works.
+  // A cluster that has converged must also be able to commit.
   const Epoch healed = cluster.epoch();
   cluster.ToggleCable(0);
   cluster.Settle(kHealing);

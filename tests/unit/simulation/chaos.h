@@ -1,4 +1,4 @@
-// One seeded life of a small cluster: it boots, all goes wrong for a while, and then it heals.
+// One seeded run of a small cluster: it boots, suffers random faults, and must then converge.
 #pragma once
 
 #include "tests/unit/simulation/etcd.h"
@@ -8,11 +8,11 @@ namespace mapperd::test {
 // The longest that a healed cluster may take to converge.
 inline constexpr Duration kHealing = 90s;
 
-struct Life {
+struct ChaosResult {
   std::string violation;  // Empty if every check held.
   Duration healing{};
   std::uint64_t events = 0;
-  // What it went through, so that a run which tried nothing cannot pass.
+  // What the run exercised, so that a test which exercises nothing cannot pass.
   std::uint64_t epochs = 0;
   Etcd::Counts store;
   int provisional_installs = 0;
@@ -21,6 +21,6 @@ struct Life {
   int objected_rounds = 0;
 };
 
-Life Live(std::uint64_t seed, Plant plant = Plant::kNone);
+ChaosResult RunChaos(std::uint64_t seed, Plant plant = Plant::kNone);
 
 }  // namespace mapperd::test

@@ -1,4 +1,4 @@
-// Thousands of seeded lives of a cluster, and planted faults that the same checks must catch.
+// Thousands of seeded runs of a cluster, and planted faults that the same checks must catch.
 
 #include "tests/unit/simulation/chaos.h"
 
@@ -22,23 +22,23 @@ TEST(ChaosTest, EveryPromiseHoldsAndAllConverge) {
   std::map<std::string, std::uint64_t> seen;
   std::vector<Duration> healings;
   for (int seed = 1, failures = 0; seed <= seeds && failures < 10; ++seed) {
-    const Life life = Live(seed);
-    EXPECT_EQ(life.violation, "") << "seed " << seed;
-    failures += !life.violation.empty();
-    healings.push_back(life.healing);
-    seen["events"] += life.events;
-    seen["epochs"] += life.epochs;
-    seen["terms"] += life.store.terms;
-    seen["commits that timed out and landed"] += life.store.late_commits;
-    seen["commits that were fenced"] += life.store.fenced_commits;
-    seen["calls to a slow store"] += life.store.slow_calls;
-    seen["calls to a hung store"] += life.store.hung_calls;
-    seen["commits that a full store refused"] += life.store.refused_commits;
-    seen["jumps of a restored store"] += life.store.epoch_jumps;
-    seen["provisional installs"] += life.provisional_installs;
-    seen["installs that moved working routes"] += life.moves;
-    seen["rounds without a majority"] += life.failed_rounds;
-    seen["rounds with an objection"] += life.objected_rounds;
+    const ChaosResult run = RunChaos(seed);
+    EXPECT_EQ(run.violation, "") << "seed " << seed;
+    failures += !run.violation.empty();
+    healings.push_back(run.healing);
+    seen["events"] += run.events;
+    seen["epochs"] += run.epochs;
+    seen["terms"] += run.store.terms;
+    seen["commits that timed out and landed"] += run.store.late_commits;
+    seen["commits that were fenced"] += run.store.fenced_commits;
+    seen["calls to a slow store"] += run.store.slow_calls;
+    seen["calls to a hung store"] += run.store.hung_calls;
+    seen["commits that a full store refused"] += run.store.refused_commits;
+    seen["jumps of a restored store"] += run.store.epoch_jumps;
+    seen["provisional installs"] += run.provisional_installs;
+    seen["installs that moved working routes"] += run.moves;
+    seen["rounds without a majority"] += run.failed_rounds;
+    seen["rounds with an objection"] += run.objected_rounds;
   }
   for (const auto& [what, count] : seen) {
     fmt::print("{:>10} {}\n", count, what);
@@ -51,7 +51,8 @@ TEST(ChaosTest, EveryPromiseHoldsAndAllConverge) {
 }
 
 TEST(ChaosTest, ASeedRepeats) {
-  for (int seed = 1; seed <= 10; ++seed) EXPECT_EQ(Live(seed).events, Live(seed).events) << seed;
+  for (int seed = 1; seed <= 10; ++seed)
+    EXPECT_EQ(RunChaos(seed).events, RunChaos(seed).events) << seed;
 }
 
 TEST(ChaosTest, PlantedFaultsAreCaught) {
@@ -59,21 +60,21 @@ TEST(ChaosTest, PlantedFaultsAreCaught) {
       {Plant::kNoFence, "a deposed coordinator has committed"},
       {Plant::kNoCompare, "one epoch has two maps"},
       {Plant::kActivateOnProposal, "a map is activated before its commit"},
-      {Plant::kForgetFloor, "an epoch has gone back"},
+      {Plant::kForgetMinEpoch, "an epoch has gone back"},
       {Plant::kNoMajority, "a working route has moved without a majority"},
-      {Plant::kGoHomeAlone, "a working route has moved without a commit"},
+      {Plant::kProvisionalGoesHome, "a working route has moved without a commit"},
       {Plant::kIgnoreSwitches, "a working route has moved"},
       {Plant::kNeverAdopt, "no convergence: the switches' routes are not adopted"},
-      {Plant::kShrugOffTimeout, "no convergence"},
+      {Plant::kIgnoreTimeout, "no convergence"},
       {Plant::kTrustAnyRole, "a node has too many children"},
       {Plant::kNoTick, "a timer spins"},
   };
   for (const auto& [plant, caught] : kPlants) {
     int seed = 1;
-    while (seed < 3000 && !Live(seed, plant).violation.starts_with(caught)) ++seed;
+    while (seed < 3000 && !RunChaos(seed, plant).violation.starts_with(caught)) ++seed;
     fmt::print("seed {}: {}\n", seed, caught);
-    EXPECT_THAT(Live(seed, plant).violation, testing::StartsWith(caught));
-    EXPECT_EQ(Live(seed).violation, "") << "seed " << seed;
+    EXPECT_THAT(RunChaos(seed, plant).violation, testing::StartsWith(caught));
+    EXPECT_EQ(RunChaos(seed).violation, "") << "seed " << seed;
   }
 }
 

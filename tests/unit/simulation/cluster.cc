@@ -17,7 +17,7 @@ Cluster::Cluster(std::uint64_t seed, int candidates, int agents, Plant plant)
 
 Daemon* Cluster::leader() {
   for (int i = 0; i < candidates_; ++i) {
-    if (IsLive(daemon(i)) && daemon(i).relay().is_leading()) return &daemon(i);
+    if (IsLive(daemon(i)) && daemon(i).tree_node().is_leading()) return &daemon(i);
   }
   return nullptr;
 }
@@ -25,16 +25,16 @@ Daemon* Cluster::leader() {
 int Cluster::Depth(int index) {
   if (index < candidates_) return 0;
   if (!daemon(index).is_running()) return -1;
-  const std::optional<JoinReply>& place = daemon(index).relay().uplink().place();
+  const std::optional<JoinReply>& place = daemon(index).tree_node().uplink().place();
   return place ? static_cast<int>(place->depth) + 1 : -1;
 }
 
-Digest Cluster::AddEdition(MapPtr map) {
+Digest Cluster::AddFileSet(MapPtr map) {
   Digest digest{};
-  const std::uint64_t serial = editions_.size() + 1;
+  const std::uint64_t serial = file_sets_.size() + 1;
   const std::uint64_t mixed = serial * 0x9e3779b97f4a7c15;
   std::memcpy(digest.data(), &mixed, sizeof(mixed));
-  editions_[TagOf(digest)] = {digest, std::move(map)};
+  file_sets_[TagOf(digest)] = {digest, std::move(map)};
   return digest;
 }
 
@@ -61,12 +61,12 @@ void Cluster::ToggleCable(int cable) {
   WakeCandidates();
 }
 
-void Cluster::MoveMaster(int beside) {
-  switches.MoveMaster(beside);
+void Cluster::MoveMaster(int master_node) {
+  switches.MoveMaster(master_node);
   WakeCandidates();
 }
 
-void Cluster::Wish(int cable) {
+void Cluster::RequestDrain(int cable) {
   if (Daemon* coordinator = leader()) {
     coordinator->candidate()->RequestDrain(cable);
     coordinator->Wake();
@@ -83,9 +83,9 @@ std::string Cluster::Unsettled() {
   const Entry& latest = etcd.latest();
   if (!coordinator || !coordinator->candidate()->is_idle()) return "no coordinator is idle";
   if (latest.map->fabric != switches.fabric()) return "the map is not of this fabric";
-  const int beside = switches.master().candidate;
-  if (beside >= 0 && IsLive(daemon(beside))) {
-    if (coordinator->index() != beside) return "the lead is not beside the master";
+  const int master_node = switches.master().candidate;
+  if (master_node >= 0 && IsLive(daemon(master_node))) {
+    if (coordinator->index() != master_node) return "the master's node does not lead";
     if (coordinator->candidate()->machine().maps().is_provisional() || !switches.held() ||
         switches.held()->routing.routes != latest.map->routing.routes) {
       return "the switches' routes are not adopted";
@@ -97,21 +97,21 @@ std::string Cluster::Unsettled() {
     if (!IsLive(node)) continue;
     ++live;
     const bool is_behind = !node.IsAt(epoch()) && !node.flaws.has_full_disk;
-    if (is_behind || !node.relay().is_led() || reports[node.index()] != node.intro_version()) {
+    if (is_behind || !node.tree_node().is_led() || reports[node.index()] != node.report_version()) {
       return fmt::format("node {} is at epoch {} of {}, or not in the map: {} {}", node.index(),
-                         Raw(node.epoch()), Raw(epoch()), node.relay().uplink().trouble(),
-                         node.relay().fault().ToString());
+                         Raw(node.epoch()), Raw(epoch()), node.tree_node().uplink().trouble(),
+                         node.tree_node().fault().ToString());
     }
   }
-  const std::vector<Member> members = coordinator->relay().Members(stage.now());
+  const std::vector<Member> members = coordinator->tree_node().Members(stage.now());
   if (members.size() != live) return fmt::format("{} members of {}", members.size(), live);
   for (const Member& member : members) {
-    if (!member.intro) return "a member has no intro";
+    if (!member.intro) return "a member has no report";
     const NodeReport intro = NodeReport::From(member.intro);
     Daemon& node = daemon(intro.node);
-    if (!IsLive(node) || member.id != node.id() || intro.version != node.intro_version() ||
+    if (!IsLive(node) || member.id != node.id() || intro.version != node.report_version() ||
         (member.active != node.epoch() && !node.flaws.has_full_disk)) {
-      return fmt::format("the word of node {} is stale", intro.node);
+      return fmt::format("the report of node {} is stale", intro.node);
     }
   }
   return "";

@@ -12,26 +12,26 @@ class Cluster {
   struct MapFileSet {
     Digest digest{};
     MapPtr map;
-    absl::flat_hash_set<MemberId> staged_by;  // Ever.
+    absl::flat_hash_set<MemberId> staged_by;  // At any time.
   };
   struct Count {
     Round::Result result{};
     Duration took{};
   };
 
-  // The candidates come first, and the master is beside the first of them. Nothing runs yet.
+  // The candidates have the lowest indexes, and the master SM is on node 0. No daemon runs yet.
   Cluster(std::uint64_t seed, int candidates, int agents, Plant plant = Plant::kNone);
 
   int size() const { return daemons_.size(); }
   int candidates() const { return candidates_; }
   int etcd_host() const { return size(); }
   Daemon& daemon(int index) { return daemons_[index]; }
-  Daemon* leader();  // One that thinks so, and is not paused. Or null.
+  Daemon* leader();  // A live daemon that believes that it leads, or null.
   Epoch epoch() const { return etcd.latest().map->epoch; }
-  int Depth(int index);  // Links below a candidate, or -1 if it has no parent.
+  int Depth(int index);  // 0 for a candidate, and -1 for an agent with no parent.
 
-  MapFileSet& edition(ShortDigest tag) { return editions_.at(tag); }
-  Digest AddEdition(MapPtr map);
+  MapFileSet& file_set(ShortDigest tag) { return file_sets_.at(tag); }
+  Digest AddFileSet(MapPtr map);
 
   // A simulated map holds the version of each node's report. Its field `cluster` names that list.
   const std::vector<int>& ReportsIn(const Map& map) const;
@@ -39,12 +39,14 @@ class Cluster {
 
   void Boot(int first, int end, Duration over);
   void ToggleCable(int cable);
-  void MoveMaster(int beside);
-  void Wish(int cable);
+  void MoveMaster(int master_node);
+  void RequestDrain(int cable);
 
-  // What has yet to converge, or nothing. Paused nodes and those of another protocol count as dead.
+  // Says what has yet to converge, if anything. A node counts as dead if it is paused or speaks
+  // another protocol.
   std::string Unsettled();
-  // Runs until all has converged, and returns how long that took. Past `limit` it is a violation.
+  // Runs until the cluster has converged, and returns how long that took. Exceeding `limit` is a
+  // violation.
   Duration Settle(Duration limit, Duration step = 250ms);
 
   Stage stage;
@@ -59,7 +61,7 @@ class Cluster {
 
   const int candidates_;
   std::deque<Daemon> daemons_;
-  std::map<ShortDigest, MapFileSet> editions_;
+  std::map<ShortDigest, MapFileSet> file_sets_;
   std::map<std::string, std::vector<int>> report_versions_;
 };
 

@@ -31,31 +31,31 @@ void Daemon::Start() {
   if (tree_node_) return;
   id_ = MemberId{cluster_.stage.Random()};
   host().listener = this;
-  host().is_dark = false;
+  host().is_powered_off = false;
   if (active_ && !IsSound(TagOf(active_->digest))) active_.reset();
-  std::erase_if(editions_,
+  std::erase_if(file_sets_,
                 [&](const auto& held) { return !active_ || held.first != TagOf(active_->digest); });
   TreeNode::Self self{.id = id_, .role = role_, .port = kPort, .protocols = flaws.protocols};
   for (int i = 0; i < cluster_.candidates(); ++i) {
     self.candidates.push_back(fmt::format("{}:{}", i, kPort));
   }
   tree_node_.emplace(*this, self, active_,
-                     cluster_.stage.Has(Plant::kForgetFloor) ? Epoch{} : highest_.epoch);
+                     cluster_.stage.Has(Plant::kForgetMinEpoch) ? Epoch{} : highest_.epoch);
   if (role_ == Role::kCandidate) candidate_ = std::make_shared<Candidate>(cluster_, *this);
-  Reintroduce();
+  SendReport();
 }
 
 void Daemon::Crash(bool loses_power, Loss loss) {
   if (!tree_node_) return;
-  for (const ConnectionId link : std::vector(host().links)) {
-    if (loses_power) cluster_.network.Break(link, false, false);
-    Close(link);
+  for (const ConnectionId connection : std::vector(host().links)) {
+    if (loses_power) cluster_.network.Break(connection, false, false);
+    Close(connection);
   }
   if (candidate_) cluster_.etcd.Forget(index_);
   candidate_.reset();
   tree_node_.reset();
   host().listener = nullptr;
-  host().is_dark = loses_power;
+  host().is_powered_off = loses_power;
   Resume();
   if (loss != Loss::kNothing) active_.reset();
   if (loss == Loss::kDisk) highest_ = {};
@@ -65,19 +65,19 @@ void Daemon::Pause() { host().is_paused = is_running(); }
 
 void Daemon::Resume() {
   if (!std::exchange(host().is_paused, false)) return;
-  // Its timers race with what has queued up.
+  // The node's timers race with the messages that have queued up.
   cluster_.network.Retry();
   cluster_.stage.After(cluster_.stage.UpTo(500us), [this] { Wake(); });
 }
 
-void Daemon::Reintroduce() {
+void Daemon::SendReport() {
   if (!tree_node_ || host().is_paused) return;
-  tree_node_->Introduce(BytesOf(NodeReport{index_, ++intro_version_, later_epoch_}), now());
+  tree_node_->Introduce(BytesOf(NodeReport{index_, ++report_version_, later_epoch_}), now());
   Wake();
 }
 
-void Daemon::DamageEditions() {
-  for (auto& [tag, is_sound] : editions_) is_sound = false;
+void Daemon::DamageFileSets() {
+  for (auto& [tag, is_sound] : file_sets_) is_sound = false;
 }
 
 void Daemon::Wake() {
@@ -90,11 +90,11 @@ void Daemon::Wake() {
   stage.Require(due_ > now(), "a timer spins", index_);
   if (tree_node_->brood().size() > tree::kFanOut || candidate_) {
     const std::vector<ConnectionId> links = tree_node_->brood().links();
-    const std::size_t candidates = std::ranges::count_if(links, [&](ConnectionId link) {
-      return cluster_.network.PeerOf(link) < cluster_.candidates();
+    const std::size_t candidates = std::ranges::count_if(links, [&](ConnectionId connection) {
+      return cluster_.network.PeerOf(connection) < cluster_.candidates();
     });
-    const std::size_t most = tree_node_->is_leading() ? cluster_.candidates() - 1 : 0;
-    stage.Require(links.size() - candidates <= tree::kFanOut && candidates <= most,
+    const std::size_t limit = tree_node_->is_leading() ? cluster_.candidates() - 1 : 0;
+    stage.Require(links.size() - candidates <= tree::kFanOut && candidates <= limit,
                   "a node has too many children", index_);
   }
   SetTimer();
@@ -114,59 +114,59 @@ ConnectionId Daemon::Dial(const std::string& address) {
   return cluster_.network.Dial(index_, std::stoi(address));
 }
 
-void Daemon::Send(ConnectionId link, const Message& message) {
+void Daemon::Send(ConnectionId connection, const Message& message) {
   Message sent = message;
   if (flaws.alters_patches) {
     if (ProposeMessage* offer = std::get_if<ProposeMessage>(&sent)) offer->patch = BytesOf(0);
     if (Patches* parcels = std::get_if<Patches>(&sent)) {
-      for (Patch& parcel : parcels->parcels) parcel.patch = BytesOf(0);
+      for (Patch& patch : parcels->parcels) patch.patch = BytesOf(0);
     }
   }
-  cluster_.network.Send(link, std::move(sent));
+  cluster_.network.Send(connection, std::move(sent));
 }
 
-void Daemon::Close(ConnectionId link) { cluster_.network.Close(link); }
+void Daemon::Close(ConnectionId connection) { cluster_.network.Close(connection); }
 
-bool Daemon::IsSound(ShortDigest edition) const {
-  const auto found = editions_.find(edition);
-  return found != editions_.end() && found->second;
+bool Daemon::IsSound(ShortDigest file_set) const {
+  const auto found = file_sets_.find(file_set);
+  return found != file_sets_.end() && found->second;
 }
 
-absl::Status Daemon::Stage(const Patch& parcel) {
-  if (parcel.base != ShortDigest{} && !IsSound(parcel.base))
+absl::Status Daemon::Stage(const Patch& patch) {
+  if (patch.base != ShortDigest{} && !IsSound(patch.base))
     return absl::NotFoundError("a damaged base");
-  if (*parcel.patch != *PatchFor(parcel.base, parcel.digest)) return absl::DataLossError("bad");
+  if (*patch.patch != *PatchFor(patch.base, patch.digest)) return absl::DataLossError("bad");
   if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
-  editions_[TagOf(parcel.digest)] = true;
-  cluster_.edition(TagOf(parcel.digest)).staged_by.insert(id_);
+  file_sets_[TagOf(patch.digest)] = true;
+  cluster_.file_set(TagOf(patch.digest)).staged_by.insert(id_);
   return absl::OkStatus();
 }
 
-void Daemon::KeepOnly(std::span<const ShortDigest> editions) {
-  std::erase_if(editions_,
-                [&](const auto& held) { return std::ranges::count(editions, held.first) == 0; });
+void Daemon::KeepOnly(std::span<const ShortDigest> file_sets) {
+  std::erase_if(file_sets_,
+                [&](const auto& held) { return std::ranges::count(file_sets, held.first) == 0; });
 }
 
-absl::StatusOr<Patch> Daemon::Whole(ShortDigest edition) {
-  if (!IsSound(edition) && !(candidate_ && candidate_->HasCompiled(edition))) {
-    return absl::NotFoundError("no such edition");
+absl::StatusOr<Patch> Daemon::Whole(ShortDigest file_set) {
+  if (!IsSound(file_set) && !(candidate_ && candidate_->HasCompiled(file_set))) {
+    return absl::NotFoundError("no such file set");
   }
-  const Digest& digest = cluster_.edition(edition).digest;
+  const Digest& digest = cluster_.file_set(file_set).digest;
   return Patch{.digest = digest, .patch = PatchFor({}, digest)};
 }
 
-std::optional<Objection> Daemon::Check(ShortDigest edition) {
-  cluster_.stage.Require(HasStaged(edition), "an edition is checked before it is staged", index_);
+std::optional<Objection> Daemon::Check(ShortDigest file_set) {
+  cluster_.stage.Require(HasStaged(file_set), "a file set is checked before it is staged", index_);
   return flaws.objects ? std::optional(Objection{Guid{1}, "its port is down"}) : std::nullopt;
 }
 
 absl::Status Daemon::Activate(const std::shared_ptr<const CommitNotice>& verdict) {
   test::Stage& stage = cluster_.stage;
   const ShortDigest tag = TagOf(verdict->digest);
-  stage.Require(HasStaged(tag), "an edition is activated before it is staged", index_);
+  stage.Require(HasStaged(tag), "a file set is activated before it is staged", index_);
   stage.Require(cluster_.etcd.HasCommitted(verdict->record.epoch),
                 "a map is activated before its commit", index_);
-  stage.Require(cluster_.etcd.Find(cluster_.edition(tag).map), "one epoch has two maps", index_);
+  stage.Require(cluster_.etcd.Find(cluster_.file_set(tag).map), "one epoch has two maps", index_);
   stage.Require(verdict->record.epoch >= highest_.epoch, "an epoch has gone back", index_);
   if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
   if (!IsSound(tag)) return absl::FailedPreconditionError("a damaged file");
@@ -175,32 +175,32 @@ absl::Status Daemon::Activate(const std::shared_ptr<const CommitNotice>& verdict
   return absl::OkStatus();
 }
 
-void Daemon::OnAccepted(ConnectionId link, int dialer) {
+void Daemon::OnAccepted(ConnectionId connection, int dialer) {
   const Role role =
       cluster_.stage.Has(Plant::kTrustAnyRole) ? Role::kCandidate : cluster_.daemon(dialer).role();
-  tree_node_->OnAccepted(link, role, std::to_string(dialer), now());
+  tree_node_->OnAccepted(connection, role, std::to_string(dialer), now());
   Wake();
 }
 
-// As the real agent does, it tells a coordinator whose store is behind this node.
+// Like the real agent, a node reports its own epoch if the coordinator announces an older epoch.
 void Daemon::CompareEpochs(const EpochRecord& announced) {
   const bool is_ahead = announced.epoch < highest_.epoch ||
                         (announced.epoch == highest_.epoch && announced.at != highest_.changed_at);
   if (!is_ahead || !tree_node_->is_led() || later_epoch_.epoch == highest_.epoch) return;
   later_epoch_ = highest_;
-  tree_node_->Introduce(BytesOf(NodeReport{index_, ++intro_version_, later_epoch_}), now());
+  tree_node_->Introduce(BytesOf(NodeReport{index_, ++report_version_, later_epoch_}), now());
 }
 
-void Daemon::OnMessage(ConnectionId link, Message message) {
+void Daemon::OnMessage(ConnectionId connection, Message message) {
   if (const auto* activate = std::get_if<mapperd::Activate>(&message)) {
     CompareEpochs(activate->verdict->record);
   }
-  tree_node_->OnMessage(link, std::move(message), now());
+  tree_node_->OnMessage(connection, std::move(message), now());
   Wake();
 }
 
-void Daemon::OnClosed(ConnectionId link) {
-  tree_node_->OnClosed(link, "the link has closed", now());
+void Daemon::OnClosed(ConnectionId connection) {
+  tree_node_->OnClosed(connection, "the connection has closed", now());
   Wake();
 }
 

@@ -1,5 +1,5 @@
-// One simulated node: a real TreeNode, with a disk of toy editions and the network behind its
-// TreeIo.
+// One simulated node: a real TreeNode, whose TreeIo is the simulated network and a disk of fake
+// map file sets.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@ namespace mapperd::test {
 
 class Cluster;
 
-// A toy patch, which is right if it equals this.
+// A fake patch. A received patch is valid if it equals this result.
 Bytes PatchFor(ShortDigest base, const Digest& digest);
 
 struct NodeReport {
@@ -25,14 +25,14 @@ struct NodeReport {
 
 class Daemon final : public TreeIo, public Network::Listener {
  public:
-  // What is wrong with it, across restarts.
+  // The node's faults. They last across restarts.
   struct Flaws {
     bool has_full_disk = false;
     bool alters_patches = false;
-    bool objects = false;  // To whatever a map says of its port.
+    bool objects = false;  // It objects to every proposal.
     Protocols protocols;
   };
-  enum class Loss { kNothing, kEditions, kDisk };  // kEditions leaves the last epoch known.
+  enum class Loss { kNothing, kFileSets, kDisk };  // kFileSets keeps the last epoch.
 
   Daemon(Cluster& cluster, int index, Role role) : cluster_(cluster), index_(index), role_(role) {}
 
@@ -40,21 +40,22 @@ class Daemon final : public TreeIo, public Network::Listener {
   void Crash(bool loses_power, Loss loss);
   void Pause();
   void Resume();
-  void Reintroduce();
-  void DamageEditions();
-  // Follows every call into the relay: lets all act, checks the bounds, and sets the timer.
+  void SendReport();
+  void DamageFileSets();
+  // Call it after each call into the TreeNode. Does what is due, checks the limits, and sets the
+  // timer.
   void Wake();
 
   Flaws flaws;
   int index() const { return index_; }
   Role role() const { return role_; }
   MemberId id() const { return id_; }
-  int intro_version() const { return intro_version_; }
+  int report_version() const { return report_version_; }
   bool is_running() const { return tree_node_.has_value(); }
-  TreeNode& relay() { return *tree_node_; }
+  TreeNode& tree_node() { return *tree_node_; }
   Candidate* candidate() { return candidate_.get(); }  // Null for an agent.
   Epoch epoch() const { return active_ ? active_->record.epoch : Epoch{}; }
-  bool HasStaged(ShortDigest edition) const { return editions_.contains(edition); }
+  bool HasStaged(ShortDigest file_set) const { return file_sets_.contains(file_set); }
   bool IsAt(Epoch wanted) const {
     return active_ && epoch() == wanted && IsSound(TagOf(active_->digest));
   }
@@ -62,22 +63,22 @@ class Daemon final : public TreeIo, public Network::Listener {
   std::uint64_t wakes() const { return wakes_; }
 
   ConnectionId Dial(const std::string& address) override;
-  void Send(ConnectionId link, const Message& message) override;
-  void Close(ConnectionId link) override;
-  absl::Status Stage(const Patch& parcel) override;
-  void KeepOnly(std::span<const ShortDigest> editions) override;
-  absl::StatusOr<Patch> Whole(ShortDigest edition) override;
-  std::optional<Objection> Check(ShortDigest edition) override;
+  void Send(ConnectionId connection, const Message& message) override;
+  void Close(ConnectionId connection) override;
+  absl::Status Stage(const Patch& patch) override;
+  void KeepOnly(std::span<const ShortDigest> file_sets) override;
+  absl::StatusOr<Patch> Whole(ShortDigest file_set) override;
+  std::optional<Objection> Check(ShortDigest file_set) override;
   absl::Status Activate(const std::shared_ptr<const CommitNotice>& verdict) override;
 
-  void OnAccepted(ConnectionId link, int dialer) override;
-  void OnMessage(ConnectionId link, Message message) override;
-  void OnClosed(ConnectionId link) override;
+  void OnAccepted(ConnectionId connection, int dialer) override;
+  void OnMessage(ConnectionId connection, Message message) override;
+  void OnClosed(ConnectionId connection) override;
 
  private:
   Instant now() const;
   Network::Host& host();
-  bool IsSound(ShortDigest edition) const;
+  bool IsSound(ShortDigest file_set) const;
   void SetTimer();
   void CompareEpochs(const EpochRecord& announced);
 
@@ -85,14 +86,14 @@ class Daemon final : public TreeIo, public Network::Listener {
   const int index_;
   const Role role_;
   MemberId id_{};
-  int intro_version_ = 0;
+  int report_version_ = 0;
   std::optional<TreeNode> tree_node_;
   std::shared_ptr<Candidate> candidate_;
   Instant due_ = tree::kNoTime;
-  Instant timer_at_ = tree::kNoTime;  // Of the event that is queued, which may be too early.
+  Instant timer_at_ = tree::kNoTime;  // The queued wake-up, which may be too early.
   std::uint64_t wakes_ = 0;
 
-  std::map<ShortDigest, bool> editions_;  // Whether each is sound.
+  std::map<ShortDigest, bool> file_sets_;  // Whether each is sound.
   std::shared_ptr<const CommitNotice> active_;
   commit::EpochSeen highest_;      // The highest epoch that this node's readers have seen.
   commit::EpochSeen later_epoch_;  // As in its last report.

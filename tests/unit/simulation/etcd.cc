@@ -18,12 +18,12 @@ Etcd::Etcd(Stage& stage, Network& network, int candidates, int host,
 }
 
 void Etcd::SetQuorum(bool has_quorum) {
-  if (has_quorum && !has_quorum_) expires_at_ = stage_.now() + kLease;  // An election stretches it.
+  if (has_quorum && !has_quorum_) expires_at_ = stage_.now() + kLease;  // etcd renews leases.
   has_quorum_ = has_quorum;
 }
 
-void Etcd::Claim(int candidate, bool is_beside_master) {
-  clients_[candidate].claim = is_beside_master ? ++claims_ : 0;
+void Etcd::Claim(int candidate, bool has_local_master) {
+  clients_[candidate].claim = has_local_master ? ++claims_ : 0;
 }
 
 void Etcd::Forget(int candidate) { clients_[candidate] = {}; }

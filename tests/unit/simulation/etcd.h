@@ -21,7 +21,7 @@ class Etcd {
   static constexpr Duration kPoll = 250ms;
 
   struct View {
-    int term = 0;  // Not zero while it leads, as far as it knows.
+    int term = 0;  // Not zero while the candidate believes that it leads.
     int leader = -1;
   };
 
@@ -48,7 +48,7 @@ class Etcd {
     int epoch_jumps = 0;
   };
 
-  // The candidates are the first hosts. `on_view` is called when one's view has changed.
+  // The candidates are the first hosts. `on_view` is called when a candidate's view has changed.
   Etcd(Stage& stage, Network& network, int candidates, int host, std::function<void(int)> on_view);
 
   void SetQuorum(bool has_quorum);
@@ -57,8 +57,8 @@ class Etcd {
   void Restore(std::size_t epochs);
 
   const View& view(int candidate) const { return clients_[candidate].view; }
-  void Claim(int candidate, bool is_beside_master);
-  void Forget(int candidate);  // Its process has ended. Its lease runs on.
+  void Claim(int candidate, bool has_local_master);
+  void Forget(int candidate);  // The process has ended, but its lease runs on.
   bool Answers(int candidate) const;
   void Read(int candidate, const Done& done);  // After a success, `done` may read latest().
   void Commit(int candidate, int term, MapPtr previous, Entry entry, const Done& done);

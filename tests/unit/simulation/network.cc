@@ -8,59 +8,60 @@ void Network::ResetTraffic() {
 }
 
 ConnectionId Network::Dial(int from, int to) {
-  const ConnectionId link{ends_.size()};
+  const ConnectionId connection{ends_.size()};
   ends_.push_back({.host = from, .is_open = true});
   ends_.push_back({.host = to});
-  hosts_[from].links.push_back(link);
+  hosts_[from].links.push_back(connection);
   ++traffic_.dials;
-  Post(Other(link), Packet::Kind::kOpen);
-  return link;
+  Post(Other(connection), Packet::Kind::kOpen);
+  return connection;
 }
 
-void Network::Send(ConnectionId link, Message message) {
-  End& end = EndOf(link);
+void Network::Send(ConnectionId connection, Message message) {
+  End& end = EndOf(connection);
   if (!end.is_open || end.is_broken) return;
   ++traffic_.messages;
-  traffic_.busiest_link = std::max(traffic_.busiest_link, ++end.sent + EndOf(Other(link)).sent);
+  traffic_.busiest_connection =
+      std::max(traffic_.busiest_connection, ++end.sent + EndOf(Other(connection)).sent);
   if (const SubtreeReport* roll = std::get_if<SubtreeReport>(&message)) {
-    traffic_.rolled += roll->members.size();
+    traffic_.reported_members += roll->members.size();
     for (const Member& member : roll->members) traffic_.intros += member.intro != nullptr;
   } else if (const Patches* parcels = std::get_if<Patches>(&message)) {
-    traffic_.wholes += std::ranges::count(parcels->parcels, ShortDigest{}, &Patch::base);
+    traffic_.full_patches += std::ranges::count(parcels->parcels, ShortDigest{}, &Patch::base);
   }
-  Post(Other(link), Packet::Kind::kMessage, std::move(message));
+  Post(Other(connection), Packet::Kind::kMessage, std::move(message));
 }
 
-void Network::Close(ConnectionId link) {
-  if (!EndOf(link).is_open) return;
-  Shut(link);
-  if (!EndOf(link).is_broken) Post(Other(link), Packet::Kind::kClose);
+void Network::Close(ConnectionId connection) {
+  if (!EndOf(connection).is_open) return;
+  Shut(connection);
+  if (!EndOf(connection).is_broken) Post(Other(connection), Packet::Kind::kClose);
 }
 
-void Network::Shut(ConnectionId link) {
-  End& end = EndOf(link);
+void Network::Shut(ConnectionId connection) {
+  End& end = EndOf(connection);
   end.is_open = false;
   end.closed_at = stage_.now();
-  std::erase(hosts_[end.host].links, link);
+  std::erase(hosts_[end.host].links, connection);
 }
 
-void Network::Stall(ConnectionId link, Duration time) {
-  // A second opening does nothing but hold up what is behind it.
-  Post(link, Packet::Kind::kOpen);
-  EndOf(link).inbox.back().arrives_at += time;
+void Network::Stall(ConnectionId connection, Duration time) {
+  // A second kOpen packet has no effect, except that it delays the packets behind it.
+  Post(connection, Packet::Kind::kOpen);
+  EndOf(connection).inbox.back().arrives_at += time;
 }
 
-void Network::Break(ConnectionId link, bool tells_this_end, bool tells_other_end) {
-  for (const ConnectionId each : {link, Other(link)}) {
+void Network::Break(ConnectionId connection, bool tells_this_end, bool tells_other_end) {
+  for (const ConnectionId each : {connection, Other(connection)}) {
     EndOf(each).is_broken = true;
     EndOf(each).inbox.clear();
-    if (each == link ? tells_this_end : tells_other_end) Post(each, Packet::Kind::kClose);
+    if (each == connection ? tells_this_end : tells_other_end) Post(each, Packet::Kind::kClose);
   }
 }
 
 void Network::Retry() {
-  for (const ConnectionId link : std::exchange(stalled_, {})) {
-    stage_.After(stage_.UpTo(latency_), [this, link] { Deliver(link); });
+  for (const ConnectionId connection : std::exchange(stalled_, {})) {
+    stage_.After(stage_.UpTo(latency_), [this, connection] { Deliver(connection); });
   }
 }
 
@@ -72,41 +73,42 @@ void Network::Post(ConnectionId to, Packet::Kind kind, Message message) {
   inbox.push_back({kind, at, std::move(message)});
 }
 
-void Network::Deliver(ConnectionId link) {
-  End& end = EndOf(link);
+void Network::Deliver(ConnectionId connection) {
+  End& end = EndOf(connection);
   const Host& host = hosts_[end.host];
-  const int peer = PeerOf(link);
+  const int peer = PeerOf(connection);
   while (!end.inbox.empty()) {
     const Packet::Kind kind = end.inbox.front().kind;
     if (end.inbox.front().arrives_at > stage_.now()) {
-      return stage_.At(end.inbox.front().arrives_at, [this, link] { Deliver(link); });
+      return stage_.At(end.inbox.front().arrives_at, [this, connection] { Deliver(connection); });
     }
     if (host.is_paused || !Reaches(peer, end.host) ||
         (kind == Packet::Kind::kOpen && !Reaches(end.host, peer))) {
-      return stalled_.push_back(link);
+      return stalled_.push_back(connection);
     }
     Message message = std::move(end.inbox.front().message);
     end.inbox.pop_front();
     if (!end.is_open) {
-      if (kind == Packet::Kind::kOpen && end.closed_at == tree::kNoTime) Accept(link);
+      if (kind == Packet::Kind::kOpen && end.closed_at == tree::kNoTime) Accept(connection);
     } else if (kind == Packet::Kind::kMessage) {
-      host.listener->OnMessage(link, std::move(message));
+      host.listener->OnMessage(connection, std::move(message));
     } else if (kind == Packet::Kind::kClose) {
-      Shut(link);
-      host.listener->OnClosed(link);
+      Shut(connection);
+      host.listener->OnClosed(connection);
     }
   }
 }
 
-void Network::Accept(ConnectionId link) {
-  End& end = EndOf(link);
+void Network::Accept(ConnectionId connection) {
+  End& end = EndOf(connection);
   Host& host = hosts_[end.host];
-  const bool has_given_up = EndOf(Other(link)).closed_at < stage_.now() - 1s;
-  if (host.is_dark || host.is_firewalled || has_given_up) return Break(link, false, false);
-  if (!host.listener) return Break(link, false, true);
+  const bool has_given_up = EndOf(Other(connection)).closed_at < stage_.now() - 1s;
+  if (host.is_powered_off || host.is_firewalled || has_given_up)
+    return Break(connection, false, false);
+  if (!host.listener) return Break(connection, false, true);
   end.is_open = true;
-  host.links.push_back(link);
-  host.listener->OnAccepted(link, PeerOf(link));
+  host.links.push_back(connection);
+  host.listener->OnAccepted(connection, PeerOf(connection));
 }
 
 }  // namespace mapperd::test

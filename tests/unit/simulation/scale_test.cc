@@ -1,4 +1,4 @@
-// What the tree costs, and how soon it mends, in simulated time.
+// What the agent tree costs, and how soon it recovers from failures, in simulated time.
 
 #include "gtest/gtest.h"
 #include "tests/unit/simulation/cluster.h"
@@ -52,11 +52,11 @@ class ScaleTest : public testing::Test {
     return cluster_->stage.now() - start;
   }
 
-  // A healthy change: an offer, a verdict, and a roll for each.
-  void ExpectCheapRound(const char* when, int most_depth) {
+  // A healthy change: a proposal, a commit notice, and a subtree report for each of the two.
+  void ExpectCheapRound(const char* when, int max_depth) {
     Cluster& cluster = *cluster_;
     cluster.network.ResetTraffic();
-    cluster.Wish(0);
+    cluster.RequestDrain(0);
     const Duration took = Spread(cluster.epoch());
     cluster.stage.Run(1s);
     const Network::Traffic& traffic = cluster.network.traffic();
@@ -65,15 +65,15 @@ class ScaleTest : public testing::Test {
     fmt::print(
         "{}: depth {}, {} connections at the coordinator; a change takes {:.0f} ms, {:.2f} "
         "messages "
-        "a link (at most {}), and {:.1f} roll entries a node\n",
+        "a connection (at most {}), and {:.1f} report entries a node\n",
         when, Deepest(), connections, 1000 * Seconds(took), traffic.messages / links,
-        traffic.busiest_link, traffic.rolled / links);
-    EXPECT_LE(Deepest(), most_depth);
+        traffic.busiest_connection, traffic.reported_members / links);
+    EXPECT_LE(Deepest(), max_depth);
     EXPECT_LE(connections, tree::kFanOut + kCandidates - 1);
     EXPECT_LT(took, 50ms);
-    EXPECT_LT(traffic.rolled / links, 12);  // Twice the mean depth.
-    EXPECT_LE(traffic.busiest_link, 6U);    // A beat may fall into that second.
-    EXPECT_EQ(traffic.dials + traffic.intros + traffic.wholes, 0U);
+    EXPECT_LT(traffic.reported_members / links, 12);  // Twice the mean depth.
+    EXPECT_LE(traffic.busiest_connection, 6U);        // A heartbeat may fall into that second.
+    EXPECT_EQ(traffic.dials + traffic.intros + traffic.full_patches, 0U);
   }
 
   std::optional<Cluster> cluster_;
@@ -86,7 +86,7 @@ TEST_F(ScaleTest, TenThousandAgentsStayShallowThroughChurn) {
              cluster.network.traffic().dials / 1e4);
   ExpectCheapRound("fresh", 5);
 
-  // The relays near the top hurt most, since their children bring whole subtrees.
+  // Crashes near the root cost most, since each orphaned child brings a whole subtree.
   cluster.network.ResetTraffic();
   for (int i = 0; i < 600; ++i) {
     Daemon& victim = AnyAtDepth(1 + i % 4);
@@ -103,10 +103,10 @@ TEST_F(ScaleTest, TenThousandAgentsStayShallowThroughChurn) {
   cluster.leader()->Crash(/*loses_power=*/true, Daemon::Loss::kNothing);
   cluster.ToggleCable(1);
   const Duration took = Spread(last);
-  fmt::print("the heir's first map is everywhere after {:.2f} s\n", Seconds(took));
+  fmt::print("the next coordinator's first map is everywhere after {:.2f} s\n", Seconds(took));
   EXPECT_LT(took, 8s);
   cluster.Settle(30s, 1s);
-  ExpectCheapRound("under the heir", tree::kMaxDepth);
+  ExpectCheapRound("under the next coordinator", tree::kMaxDepth);
 }
 
 TEST_F(ScaleTest, AThousandBootingNodesMakeAHandfulOfEpochs) {
@@ -124,7 +124,7 @@ TEST_F(ScaleTest, AThousandBootingNodesMakeAHandfulOfEpochs) {
   }
 }
 
-TEST_F(ScaleTest, AnIdleLeafWakesOnceABeat) {
+TEST_F(ScaleTest, AnIdleLeafWakesOnceForEachHeartbeat) {
   constexpr int kBeats = 10;
   Cluster& cluster = Booted(300);
   std::vector<std::uint64_t> before;
@@ -134,9 +134,9 @@ TEST_F(ScaleTest, AnIdleLeafWakesOnceABeat) {
   cluster.stage.Run(kBeats * tree::kBeat);
   for (int i = kCandidates; i < cluster.size(); ++i) {
     Daemon& agent = cluster.daemon(i);
-    ASSERT_EQ(agent.wakes() - before[i], kBeats * (1 + agent.relay().brood().size())) << i;
+    ASSERT_EQ(agent.wakes() - before[i], kBeats * (1 + agent.tree_node().brood().size())) << i;
   }
-  EXPECT_EQ(cluster.network.traffic().busiest_link, 2U * kBeats);
+  EXPECT_EQ(cluster.network.traffic().busiest_connection, 2U * kBeats);
 }
 
 TEST_F(ScaleTest, AStoppedNodeDelaysOneRoundAndThoseBelowCatchUp) {
@@ -147,12 +147,12 @@ TEST_F(ScaleTest, AStoppedNodeDelaysOneRoundAndThoseBelowCatchUp) {
       Daemon& stopped = depth == 0 ? cluster.daemon(1) : AnyAtDepth(depth);
       stopped.Pause();
       cluster.rounds.clear();
-      cluster.Wish(0);
+      cluster.RequestDrain(0);
       longest = std::max(longest, Spread(cluster.epoch()));
       ASSERT_EQ(cluster.rounds.size(), 1U) << "seed " << seed;
       EXPECT_LE(cluster.rounds[0].took, Round::kWait);
       cluster.Settle(3s);
-      cluster.Wish(0);
+      cluster.RequestDrain(0);
       EXPECT_LT(Spread(cluster.epoch()), 50ms) << "seed " << seed;
       stopped.Resume();
       cluster.Settle(2s);
@@ -184,10 +184,10 @@ TEST_F(ScaleTest, AStoppedCoordinatorIsReplacedWithoutMovingARoute) {
     cluster.Settle(8s);
     EXPECT_EQ(cluster.switches.held()->routing.routes, held->routing.routes);
   }
-  fmt::print("all follow the heir within {:.2f} s\n", Seconds(longest));
+  fmt::print("all follow the next coordinator within {:.2f} s\n", Seconds(longest));
 }
 
-// The first to join get the coordinator's places, and none of them can serve a child.
+// The first nodes to join become the coordinator's children, and none of them can serve a child.
 TEST_F(ScaleTest, NodesThatCannotRelayShutNobodyOut) {
   for (int flaw = 0; flaw < 3; ++flaw) {
     Cluster& cluster = Make(100, /*seed=*/1 + flaw, /*candidates=*/1);

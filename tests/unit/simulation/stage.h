@@ -1,4 +1,4 @@
-// What every part of a simulation shares: the time, the dice, and the first promise to be broken.
+// What every part of a simulation shares: the time, the random numbers, and the first violation.
 #pragma once
 
 #include <algorithm>
@@ -18,18 +18,18 @@ using MapPtr = std::shared_ptr<const Map>;
 
 inline double Seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
-// A fault put into the models on purpose, to show that a check can fail.
+// A bug put into the simulated parts on purpose, to show that a check can fail.
 enum class Plant {
   kNone,
   kNoFence,
   kNoCompare,
   kActivateOnProposal,
-  kForgetFloor,
+  kForgetMinEpoch,
   kNoMajority,
-  kGoHomeAlone,
+  kProvisionalGoesHome,
   kIgnoreSwitches,
   kNeverAdopt,
-  kShrugOffTimeout,
+  kIgnoreTimeout,
   kTrustAnyRole,
   kNoTick,
 };
@@ -60,7 +60,7 @@ class Stage {
   std::uint64_t Random() { return random_(); }
   int Below(std::size_t limit) { return static_cast<int>(random_() % limit); }
   bool OneIn(int times) { return Below(times) == 0; }
-  Duration UpTo(Duration most) { return Duration(random_() % (most.count() + 1)); }
+  Duration UpTo(Duration limit) { return Duration(random_() % (limit.count() + 1)); }
 
   bool Has(Plant plant) const { return plant_ == plant; }
   // Ends the run unless `holds`.

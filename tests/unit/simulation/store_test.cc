@@ -59,7 +59,7 @@ TEST_F(StoreFaultTest, AStoreThatIsAlwaysSlowStillTakesEveryKindOfChange) {
   EXPECT_EQ(Raw(cluster_.epoch()), Raw(before) + 1);
 
   const int moves = cluster_.switches.moves();
-  cluster_.Wish(1);
+  cluster_.RequestDrain(1);
   cluster_.Settle(2s);
   EXPECT_EQ(cluster_.switches.moves(), moves + 1);
 
@@ -72,7 +72,7 @@ TEST_F(StoreFaultTest, AStoreThatIsAlwaysSlowStillTakesEveryKindOfChange) {
 TEST_F(StoreFaultTest, ARestoredStoreCatchesUpInOneCommit) {
   const std::size_t backup = cluster_.etcd.size();
   for (int i = 0; i < 21; ++i) {
-    cluster_.Wish(0);
+    cluster_.RequestDrain(0);
     cluster_.Settle(1s);
   }
   const MapPtr reached = cluster_.etcd.latest().map;

@@ -1,4 +1,4 @@
-// A tiny fat tree: its cables, its tables, and where its master subnet manager runs.
+// A tiny fat tree: its cables, its LFTs, and where its master subnet manager runs.
 #pragma once
 
 #include "tests/unit/simulation/etcd.h"
@@ -7,11 +7,11 @@ namespace mapperd::test {
 
 class Switches {
  public:
-  // Those that fail or are drained. All end at one spine, so that a good path always remains.
+  // The cables that may fail or be drained. All end at one spine, so a good path always remains.
   static constexpr int kCables = 3;
   static PortId Cable(int index);
 
-  // One run of a master. A new one starts from what the switches hold.
+  // One run of a master SM. Each new run starts from the LFTs that the switches hold.
   struct Master {
     int candidate = -1;  // The candidate on its node, or -1 if there is none.
     int run = 0;
@@ -24,8 +24,8 @@ class Switches {
   const Master& master() const { return master_; }
   void MoveMaster(int candidate) { master_ = {candidate, master_.run + 1}; }
 
-  const MapPtr& held() const { return held_; }  // The map whose routes are in the tables, or null.
-  // Checks that no working route moves but by a commit that a majority has acknowledged.
+  const MapPtr& held() const { return held_; }  // The map whose routes are in the LFTs, or null.
+  // Checks that no working route moves, except by a commit that a majority has acknowledged.
   void Install(MapPtr map, int candidate);
   int provisional_installs() const { return provisional_installs_; }
   int moves() const { return moves_; }  // Installs that moved working routes.

@@ -1,4 +1,4 @@
-// What one relay refuses, told message by message.
+// What one TreeNode refuses, message by message.
 
 #include "core/tree/tree_node.h"
 
@@ -15,21 +15,23 @@ using testing::HasSubstr;
 Digest DigestOf(std::uint8_t epoch) { return {epoch}; }
 Bytes Text(std::string text) { return std::make_shared<const std::string>(std::move(text)); }
 
-std::shared_ptr<const CommitNotice> VerdictOf(std::uint8_t epoch) {
+std::shared_ptr<const CommitNotice> NoticeOf(std::uint8_t epoch) {
   return std::make_shared<const CommitNotice>(
       CommitNotice{.record = {.epoch = Epoch{epoch}}, .digest = DigestOf(epoch)});
 }
 
-ProposeMessage OfferOf(std::uint8_t epoch) {
+ProposeMessage ProposalOf(std::uint8_t epoch) {
   return {std::make_shared<const Proposal>(Proposal{Epoch{epoch}, DigestOf(epoch)}),
           TagOf(DigestOf(epoch - 1)), Text("patch")};
 }
 
-class RelayTest : public testing::Test, public TreeIo {
+class TreeNodeTest : public testing::Test, public TreeIo {
  protected:
   ConnectionId Dial(const std::string&) override { return dialed_ = ConnectionId{++links_}; }
-  void Send(ConnectionId link, const Message& message) override { sent_[link].push_back(message); }
-  void Close(ConnectionId link) override { closed_.insert(link); }
+  void Send(ConnectionId connection, const Message& message) override {
+    sent_[connection].push_back(message);
+  }
+  void Close(ConnectionId connection) override { closed_.insert(connection); }
   absl::Status Stage(const Patch&) override { return staging_; }
   void KeepOnly(std::span<const ShortDigest>) override {}
   absl::StatusOr<Patch> Whole(ShortDigest) override {
@@ -41,37 +43,37 @@ class RelayTest : public testing::Test, public TreeIo {
     return absl::OkStatus();
   }
 
-  // It restarts with the map of epoch 5, and finds a parent.
+  // The node restarts with the map of epoch 5, and finds a parent.
   void Start(Role role = Role::kAgent, Epoch floor = {}) {
-    tree_node_.emplace(*this, TreeNode::Self{MemberId{1}, role, 7, {"candidate:7"}}, VerdictOf(5),
+    tree_node_.emplace(*this, TreeNode::Self{MemberId{1}, role, 7, {"candidate:7"}}, NoticeOf(5),
                        floor);
     Pass(0s);
     Hear(parent_ = dialed_, JoinReply{.parent = MemberId{2}, .is_led = true});
   }
   void Pass(Instant::duration time) { tree_node_->Tick(now_ += time); }
-  void Hear(ConnectionId link, Message message) {
-    tree_node_->OnMessage(link, std::move(message), now_);
+  void Hear(ConnectionId connection, Message message) {
+    tree_node_->OnMessage(connection, std::move(message), now_);
     Pass(0s);
   }
   ConnectionId Call(Message message, Role role = Role::kAgent) {
-    const ConnectionId link{++links_};
-    tree_node_->OnAccepted(link, role, std::to_string(links_), now_);
-    Hear(link, std::move(message));
-    return link;
+    const ConnectionId connection{++links_};
+    tree_node_->OnAccepted(connection, role, std::to_string(links_), now_);
+    Hear(connection, std::move(message));
+    return connection;
   }
   ConnectionId Child(std::uint32_t weight = 1) {
     return Call(Join{.id = MemberId{100 + links_}, .weight = weight});
   }
   template <typename Kind>
-  std::vector<Kind> Sent(ConnectionId link) {
+  std::vector<Kind> Sent(ConnectionId connection) {
     std::vector<Kind> found;
-    for (const Message& message : sent_[link]) {
+    for (const Message& message : sent_[connection]) {
       if (const Kind* kind = std::get_if<Kind>(&message)) found.push_back(*kind);
     }
     return found;
   }
-  std::string RefusalOn(ConnectionId link) {
-    return closed_.contains(link) ? Sent<Refusal>(link).at(0).reason : "";
+  std::string RefusalOn(ConnectionId connection) {
+    return closed_.contains(connection) ? Sent<Refusal>(connection).at(0).reason : "";
   }
 
   std::optional<TreeNode> tree_node_;
@@ -85,7 +87,7 @@ class RelayTest : public testing::Test, public TreeIo {
   std::vector<std::uint64_t> activated_;
 };
 
-TEST_F(RelayTest, TurnsAwayThoseItCannotServe) {
+TEST_F(TreeNodeTest, TurnsAwayThoseItCannotServe) {
   Start();
   EXPECT_EQ(RefusalOn(Call(Join{.protocols = {3, 2}})),
             "it speaks protocols 1 to 1, and this node 2 to 3");
@@ -94,68 +96,68 @@ TEST_F(RelayTest, TurnsAwayThoseItCannotServe) {
   EXPECT_THAT(RefusalOn(Call(Join{.id = MemberId{1}})), HasSubstr("not the coordinator"));
 }
 
-TEST_F(RelayTest, LeavesAParentOfAnotherProtocol) {
+TEST_F(TreeNodeTest, LeavesAParentOfAnotherProtocol) {
   Start();
   Hear(parent_, JoinReply{.protocols = {3, 2}});
   EXPECT_EQ(tree_node_->uplink().trouble(),
             "candidate:7: it speaks protocols 2 to 3, and this node 1 to 1");
 }
 
-TEST_F(RelayTest, TakesNoOrderFromBelowOrFromAStranger) {
+TEST_F(TreeNodeTest, TakesNoOrderFromBelowOrFromAStranger) {
   Start();
   const ConnectionId child = Child();
-  Hear(parent_, OfferOf(6));
-  Hear(child, mapperd::Activate{VerdictOf(6)});
+  Hear(parent_, ProposalOf(6));
+  Hear(child, mapperd::Activate{NoticeOf(6)});
   EXPECT_TRUE(closed_.contains(child));
-  EXPECT_TRUE(closed_.contains(Call(mapperd::Activate{VerdictOf(6)}, Role::kCandidate)));
+  EXPECT_TRUE(closed_.contains(Call(mapperd::Activate{NoticeOf(6)}, Role::kCandidate)));
   Call(ParentFailed{MemberId{3}});
   EXPECT_EQ(tree_node_->uplink().parent(), parent_);
   EXPECT_TRUE(activated_.empty());
 }
 
-TEST_F(RelayTest, HangsUpOnACallerThatSaysNothing) {
+TEST_F(TreeNodeTest, HangsUpOnACallerThatSaysNothing) {
   Start();
   tree_node_->OnAccepted(ConnectionId{99}, Role::kAgent, "host", now_);
   Pass(tree_node_->NextTick() - now_);
   EXPECT_TRUE(closed_.contains(ConnectionId{99}));
 }
 
-TEST_F(RelayTest, ActivatesNothingBelowTheFloorThoughItsOwnMapIsOlder) {
+TEST_F(TreeNodeTest, ActivatesNothingBelowTheFloorThoughItsOwnMapIsOlder) {
   Start(Role::kAgent, Epoch{7});
-  for (const std::uint8_t epoch : {5, 6, 7}) Hear(parent_, mapperd::Activate{VerdictOf(epoch)});
+  for (const std::uint8_t epoch : {5, 6, 7}) Hear(parent_, mapperd::Activate{NoticeOf(epoch)});
   Hear(parent_, Patches{{{.digest = DigestOf(7), .patch = Text("whole")}}});
   EXPECT_THAT(activated_, testing::ElementsAre(7));
 }
 
-TEST_F(RelayTest, TakesNoSecondMapForItsEpoch) {
+TEST_F(TreeNodeTest, TakesNoSecondMapForItsEpoch) {
   Start();
   Hear(parent_, mapperd::Activate{std::make_shared<const CommitNotice>(CommitNotice{
                     .record = {.epoch = Epoch{5}, .at = Time(1s)}, .digest = DigestOf(55)})});
   EXPECT_TRUE(Sent<FetchRequest>(parent_).empty());
-  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  Hear(parent_, mapperd::Activate{NoticeOf(5)});
   EXPECT_THAT(activated_, testing::ElementsAre(5));
 }
 
-TEST_F(RelayTest, ADeposedCoordinatorSaysNothing) {
+TEST_F(TreeNodeTest, ADeposedCoordinatorSaysNothing) {
   Start(Role::kCandidate);
   tree_node_->Lead(now_);
   const ConnectionId candidate = Call(Join{}, Role::kCandidate);
   const ConnectionId agent = Child();
   tree_node_->Follow(now_);
-  tree_node_->Propose(OfferOf(6), now_);
-  tree_node_->Announce(VerdictOf(6), now_);
+  tree_node_->Propose(ProposalOf(6), now_);
+  tree_node_->Announce(NoticeOf(6), now_);
   EXPECT_TRUE(closed_.contains(candidate));
   EXPECT_TRUE(Sent<ProposeMessage>(agent).empty());
   EXPECT_TRUE(activated_.empty());
 }
 
-TEST_F(RelayTest, AsksForTheWholeAfterABadPatchAndLeavesIfThatIsBadToo) {
+TEST_F(TreeNodeTest, AsksForTheWholeAfterABadPatchAndLeavesIfThatIsBadToo) {
   for (const ShortDigest base :
-       {ShortDigest{}, ShortDigest{5}}) {  // A patch again is no answer either.
+       {ShortDigest{}, ShortDigest{5}}) {  // A second patch is refused too.
     Start();
     const ConnectionId child = Child();
     staging_ = absl::DataLossError("another digest");
-    Hear(parent_, OfferOf(6));
+    Hear(parent_, ProposalOf(6));
     EXPECT_TRUE(Sent<FetchRequest>(parent_).at(0).held.empty());
     Hear(parent_, Patches{{{base, DigestOf(6), Text("bad")}}});
     EXPECT_TRUE(closed_.contains(parent_));
@@ -163,26 +165,26 @@ TEST_F(RelayTest, AsksForTheWholeAfterABadPatchAndLeavesIfThatIsBadToo) {
   }
 }
 
-TEST_F(RelayTest, WithAFullDiskItObjectsAndShedsItsChildrenButFetchesNothing) {
+TEST_F(TreeNodeTest, WithAFullDiskItObjectsAndShedsItsChildrenButFetchesNothing) {
   Start();
   const ConnectionId child = Child();
   staging_ = absl::ResourceExhaustedError("no space left");
-  Hear(parent_, OfferOf(6));
+  Hear(parent_, ProposalOf(6));
   EXPECT_EQ(Sent<SubtreeReport>(parent_).back().members.at(0).objection->reason, "no space left");
   EXPECT_TRUE(Sent<FetchRequest>(parent_).empty());
   EXPECT_TRUE(closed_.contains(child));
   EXPECT_EQ(RefusalOn(Child()), "it cannot keep a map");
 }
 
-TEST_F(RelayTest, FetchesAnEditionAgainThatItCouldNotServe) {
+TEST_F(TreeNodeTest, FetchesAFileSetAgainThatItCouldNotServe) {
   Start();
   Hear(Child(), FetchRequest{ShortDigest{5}});
   EXPECT_TRUE(Sent<mapperd::Activate>(Child()).empty());
-  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  Hear(parent_, mapperd::Activate{NoticeOf(5)});
   EXPECT_EQ(Sent<FetchRequest>(parent_).at(0).edition, ShortDigest{5});
 }
 
-TEST_F(RelayTest, DropsAChildThatAsksWithoutEnd) {
+TEST_F(TreeNodeTest, DropsAChildThatAsksWithoutEnd) {
   Start();
   const ConnectionId child = Child();
   for (int i = 0; i < 100; ++i) Hear(child, FetchRequest{ShortDigest{9}});
@@ -190,7 +192,7 @@ TEST_F(RelayTest, DropsAChildThatAsksWithoutEnd) {
   EXPECT_TRUE(closed_.contains(child));
 }
 
-TEST_F(RelayTest, AChildCannotMakeItDialOrRollWithoutEnd) {
+TEST_F(TreeNodeTest, AChildCannotCauseEndlessDialsOrReports) {
   Start();
   Hear(Child(),
        SubtreeReport{.members = {{.id = MemberId{8}, .intro = Text(std::string(2 << 20, 'x'))},
@@ -204,14 +206,14 @@ TEST_F(RelayTest, AChildCannotMakeItDialOrRollWithoutEnd) {
   EXPECT_EQ(links_ - links, tree::kFanOut);
 }
 
-TEST_F(RelayTest, SpreadsLongIntrosOverRollsAndSendsEachOnce) {
+TEST_F(TreeNodeTest, SpreadsLongNodeReportsOverSubtreeReportsAndSendsEachOnce) {
   Start();
   const Bytes intro = Text(std::string(600 << 10, 'x'));
   Hear(Child(), SubtreeReport{.answers = 2,
                               .members = {{.id = MemberId{8}, .intro = intro},
                                           {.id = MemberId{9}, .intro = intro}}});
   for (int i = 0; i < 3; ++i) Pass(100ms);
-  Hear(parent_, mapperd::Activate{VerdictOf(5)});
+  Hear(parent_, mapperd::Activate{NoticeOf(5)});
   Pass(500ms);
   std::vector<int> intros;
   for (const SubtreeReport& roll : Sent<SubtreeReport>(parent_)) {
@@ -220,7 +222,7 @@ TEST_F(RelayTest, SpreadsLongIntrosOverRollsAndSendsEachOnce) {
   EXPECT_THAT(intros, testing::ElementsAre(0, 1, 1, 0));
 }
 
-TEST_F(RelayTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
+TEST_F(TreeNodeTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
   Start();
   const ConnectionId lightest = Child(2);
   for (std::size_t i = 1; i < tree::kFanOut; ++i) Child(10);
@@ -229,7 +231,7 @@ TEST_F(RelayTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
   EXPECT_EQ(RefusalOn(lightest), "it needs the place for another node");
 }
 
-TEST_F(RelayTest, PausesBeforeItReturnsToAParentThatKeepsDroppingIt) {
+TEST_F(TreeNodeTest, PausesBeforeItReturnsToAParentThatKeepsDroppingIt) {
   Start();
   for (Instant end = now_ + 10s; now_ < end; Pass(1ms)) {
     Hear(dialed_, JoinReply{});
