@@ -11,11 +11,13 @@ target_include_directories(map_assembler PUBLIC ../include)
 target_include_directories(map_assembler SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 add_library(mapclient-grpc MODULE call.cc follower.cc grpc_isolation.cc)
-# stdc++ must come before our own archives. gRPC refers to members of std::string that our objects
-# happen to instantiate too. The linker would otherwise take in an arbitrary object of ours for each
-# such symbol, and with it protobuf or spdlog.
+# The order matters. gRPC refers to members of std::string that our objects happen to instantiate
+# too. If our archives were searched for those, the linker would take in arbitrary objects, and with
+# them protobuf or spdlog. So every archive that the module needs comes before gRPC's, and stdc++
+# supplies the rest before CMake appends the archives' own dependencies.
 # gRPC::grpc is listed only for its dependencies. --as-needed drops libgrpc.so and protobuf.
-target_link_libraries(mapclient-grpc PRIVATE ${grpc_archives} stdc++ map_assembler trust gRPC::grpc)
+target_link_libraries(mapclient-grpc PRIVATE map_assembler mapfile mapfile_reader trust base formats
+                                             util ${grpc_archives} stdc++ gRPC::grpc)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/module.map)
 target_link_options(mapclient-grpc PRIVATE
                     LINKER:--version-script=${version_script},--gc-sections,-z,defs,-z,nodelete
