@@ -3,7 +3,7 @@ if(NOT MAPPERD_GRIDENGINE)
   return()
 endif()
 
-add_executable(mapperd-sge-starter launch.cc main.cc)
+add_executable(mapperd-sge-starter main.cc)
 target_link_libraries(mapperd-sge-starter PRIVATE scheduled_job)
 
 # It runs in the job's environment, where LD_LIBRARY_PATH often names another compiler's C++ runtime.

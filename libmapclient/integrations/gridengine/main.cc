@@ -2,6 +2,7 @@
 // devices. It then execs the job, so signals and the exit status belong to the job itself. See
 // docs/schedulers.md.
 #include <pwd.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,13 +12,65 @@
 #include <fstream>
 
 #include "common/base/words.h"
-#include "libmapclient/integrations/gridengine/launch.h"
 #include "libmapclient/integrations/scheduler/scheduled_job.h"
 
 namespace mapclient::gridengine {
 namespace {
 
 constexpr char kName[] = "mapperd-sge-starter";
+
+struct Job {
+  enum class Kind {
+    kScript,
+    kCommand,  // `qsub -b y`, and all that qrsh starts: its words are a line for the shell.
+    kProgram,  // The same, but with `-shell n` or `-noshell`: its words are an argv.
+  };
+  Kind kind = Kind::kScript;
+  Words words;         // The starter's arguments. Never empty.
+  std::string script;  // The script's path, or a command's first word.
+  std::string shell;
+  std::string shell_start_mode;
+  bool is_login_shell = false;
+};
+
+struct Launch {
+  std::string program;  // For execvp.
+  Words argv;
+};
+
+Launch InShell(const Job& job, Words arguments) {
+  const std::string name = job.shell.substr(job.shell.rfind('/') + 1);
+  arguments.insert(arguments.begin(), job.is_login_shell ? '-' + name : name);
+  return {job.shell, std::move(arguments)};
+}
+
+// Joins the words without quoting them, as Grid Engine does. mpirun relies on that to send
+// "PATH=...; export PATH; orted ...".
+std::string Line(const Words& words) {
+  std::string line;
+  for (const std::string& word : words) line.append(word).push_back(' ');
+  line.pop_back();
+  return line;
+}
+
+// Returns the command that Grid Engine would have run if the queue had no starter_method.
+Launch LaunchOf(const Job& job) {
+  const auto mode_is = [&](const char* mode) {
+    return strcasecmp(job.shell_start_mode.c_str(), mode) == 0;
+  };
+  // In this mode, Grid Engine has replaced the script's name with "-s", and put the script on our
+  // standard input.
+  const bool from_input = mode_is("script_from_stdin");
+  if (job.kind == Job::Kind::kCommand) {
+    Words words = job.words;
+    if (from_input) words.front() = job.script;
+    return InShell(job, {"-c", Line(words)});
+  }
+  if (from_input || (job.kind == Job::Kind::kScript && mode_is("posix_compliant"))) {
+    return InShell(job, job.words);
+  }
+  return {job.words.front(), job.words};
+}
 
 std::string Variable(const char* name) {
   const char* value = std::getenv(name);
@@ -34,7 +87,7 @@ bool HasEntry(const std::string& path, char separator, const std::string& wanted
 
 // Grid Engine tells a starter which shell to use, but not whether the job is a script. That is in
 // the job's spooled configuration or, for qrsh, in the arguments of our parent, qrsh_starter.
-Job ReadJob(std::vector<std::string> words) {
+Job ReadJob(Words words) {
   Job job{.words = std::move(words),
           .script = Variable("JOB_SCRIPT"),
           .shell = Variable("SGE_STARTER_SHELL_PATH"),
@@ -54,16 +107,16 @@ Job ReadJob(std::vector<std::string> words) {
 
 // Only the first host of a parallel job has the host file, so tasks on other hosts get an empty
 // list.
-std::vector<std::string> ReadHosts() {
+Words ReadHosts() {
   if (Variable("PE").empty()) return {Variable("HOSTNAME")};
-  std::vector<std::string> hosts;
+  Words hosts;
   std::ifstream file(Variable("PE_HOSTFILE"));
   for (std::string host, rest; file >> host && std::getline(file, rest);) hosts.push_back(host);
   return hosts;
 }
 
 void SetVariables() {
-  std::vector<std::string> hosts = ReadHosts();
+  Words hosts = ReadHosts();
   const std::vector<char*> names = Pointers(hosts);
   const ScheduledTask task{.environment = environ,
                            .hosts = names.data(),

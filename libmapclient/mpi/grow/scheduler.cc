@@ -42,7 +42,7 @@ class SiteCommands : public Scheduler {
   SiteCommands(const GrowRequest& request, std::string name)
       : request_(request), name_(std::move(name)) {}
 
-  Submission Prepare(WaitLimit /*patience*/) override {
+  Submission Prepare(WaitLimit /*limit*/) override {
     Words near = request_.near;
     std::ranges::transform(near, near.begin(), BareName);
     const Words variables = {

@@ -21,9 +21,9 @@ class Scheduler {
   virtual Submission Prepare(WaitLimit limit) = 0;
   // Called repeatedly until the companion connects. Returns the job's state as text for people, if
   // that is known. Throws if the companion will never connect.
-  virtual std::string Poll(const std::string& /*job*/, WaitLimit /*patience*/) { return ""; }
+  virtual std::string Poll(const std::string& /*job*/, WaitLimit /*limit*/) { return ""; }
   // The companion has connected. From now on it cancels its own job if the parent ends.
-  virtual void OnConnected(const std::string& /*job*/, WaitLimit /*patience*/) {}
+  virtual void OnConnected(const std::string& /*job*/, WaitLimit /*limit*/) {}
 };
 
 // `name` is the request's name in the directory. `request` must outlive the result.

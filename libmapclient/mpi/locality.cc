@@ -1,5 +1,7 @@
-// Implements mapc_mpi_split. The numbers of hosts, leaves and pods mean something only within one
-// map, and each rank has its own map. So one rank assigns the colours for a whole cluster.
+// Implements mapc_mpi_split and mapc_mpi_full_name.
+//
+// The numbers of hosts, leaves and pods mean something only within one map, and each rank has its
+// own map. So one rank assigns the colours for a whole cluster.
 //
 // This takes rounds. The root of a round is the rank with the latest epoch among those that have no
 // colour yet. The ranks of the root's cluster send it their port GUIDs, and the root assigns a
@@ -9,7 +11,8 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-
+#include <cstdio>
+#include <cstring>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -144,4 +147,13 @@ int mapc_mpi_split(MPI_Comm comm, mapc_mpi_level level, int key, MPI_Comm* group
     return Raise(comm, MPI_ERR_ARG, __func__, "the level is unknown, or the result is NULL");
   }
   return Split(comm, level, key, group);
+}
+
+mapc_status mapc_mpi_full_name(char* name, size_t size) {
+  if (!name) return MAPC_ERR_INVALID;
+  const OwnMap own;
+  if (own.status != MAPC_OK) return own.status;
+  if (std::strlen(own.info.cluster) + 1 + std::strlen(own.host.name) >= size) return MAPC_ERR_LIMIT;
+  std::snprintf(name, size, "%s/%s", own.info.cluster, own.host.name);
+  return MAPC_OK;
 }
