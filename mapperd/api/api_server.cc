@@ -41,8 +41,10 @@ absl::StatusOr<Reply> ReplyOrError(const absl::StatusOr<T>& result) {
 // that is being encoded waits for that result.
 class ReplyCache {
  public:
-  absl::StatusOr<Reply> Get(Epoch epoch, const std::function<absl::StatusOr<Reply>()>& make) {
-    const std::shared_ptr<Entry> entry = EntryFor(epoch);
+  using Key = std::pair<std::string, Epoch>;  // The cluster and the epoch.
+
+  absl::StatusOr<Reply> Get(const Key& key, const std::function<absl::StatusOr<Reply>()>& make) {
+    const std::shared_ptr<Entry> entry = EntryFor(key);
     const MutexLock lock(entry->mutex);
     if (!entry->reply.ok()) entry->reply = make();
     return entry->reply;
@@ -50,19 +52,19 @@ class ReplyCache {
 
  private:
   struct Entry {
-    Epoch epoch{};
+    Key key;
     Mutex mutex;
     absl::StatusOr<Reply> reply ABSL_GUARDED_BY(mutex) = absl::UnknownError("not made yet");
   };
 
-  std::shared_ptr<Entry> EntryFor(Epoch epoch) {
+  std::shared_ptr<Entry> EntryFor(const Key& key) {
     constexpr std::size_t kMaxEntries = 2;
     const MutexLock lock(mutex_);
     for (const auto& entry : entries_) {
-      if (entry->epoch == epoch) return entry;
+      if (entry->key == key) return entry;
     }
     if (entries_.size() == kMaxEntries) entries_.pop_front();
-    return entries_.emplace_back(std::make_shared<Entry>(epoch));
+    return entries_.emplace_back(std::make_shared<Entry>(key));
   }
 
   Mutex mutex_;
@@ -207,12 +209,14 @@ class ApiServer::Impl {
   absl::StatusOr<Job> GetMap(MapFormat* format, const v1::GetMapRequest& request) {
     const Epoch epoch{request.epoch()};
     const MutexLock lock(mutex_);
-    if (epoch != Epoch{} && epoch != ActiveEpoch()) {
+    const ReplyCache::Key key(active_ ? active_->cluster : "",
+                              epoch == Epoch{} ? ActiveEpoch() : epoch);
+    if (key.second != ActiveEpoch()) {
       const auto load = [=, this]() -> absl::StatusOr<Reply> {
         ASSIGN_OR_RETURN(const Map map, backend_.MapAt(epoch));
         return ReplyOf(format->encode(map));
       };
-      return Job{Job::Queue::kStore, [=] { return format->past.Get(epoch, load); }};
+      return Job{Job::Queue::kStore, [=] { return format->past.Get(key, load); }};
     }
     if (!active_) {
       return absl::FailedPreconditionError(
@@ -222,8 +226,7 @@ class ApiServer::Impl {
       ASSIGN_OR_RETURN(const std::shared_ptr<const Map> map, active->read());
       return ReplyOf(format->encode(*map));
     };
-    return Job{Job::Queue::kMemory,
-               [format, load, active = ActiveEpoch()] { return format->active.Get(active, load); }};
+    return Job{Job::Queue::kMemory, [=] { return format->active.Get(key, load); }};
   }
 
   Job GetHistory(const v1::GetHistoryRequest& request) {

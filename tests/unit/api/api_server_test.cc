@@ -131,6 +131,8 @@ TEST_F(ApiServerTest, ALatePublisherCannotTakeTheEpochBack) {
 }
 
 TEST_F(ApiServerTest, AnotherClustersMapIsServedThoughItsEpochIsLower) {
+  daemon_.Commit(MapOf(2));
+  EXPECT_EQ(Connect()->GetMap()->cluster, "alpha");  // Puts this cluster's epoch 2 in the cache.
   daemon_.Commit(MapOf(8));
   Map moved = MapOf(2);
   moved.cluster = "beta";

@@ -5,7 +5,6 @@
 
 #include <condition_variable>
 #include <fstream>
-#include <mutex>
 
 #include "fmt/format.h"
 #include "gmock/gmock.h"
@@ -48,7 +47,7 @@ class InventoryTest : public testing::Test {
   void Start(const std::string& name = "n1", const std::vector<Guid>& guids = {}) {
     watch_ = std::make_unique<InventoryWatch>(
         InventoryWatch::Options{name, guids}, [this](const Inventory& inventory) {
-          const std::lock_guard lock(mutex_);
+          const MutexLock lock(mutex_);
           EXPECT_TRUE(reported_.empty() || reported_.back() != inventory)
               << "reported without a change";
           reported_.push_back(inventory);
@@ -57,14 +56,16 @@ class InventoryTest : public testing::Test {
   }
 
   Inventory Last() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return reported_.back();
   }
 
   void Await(const std::string& want, std::string (*show)(const Inventory&) = Summary) {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, std::chrono::seconds(30),
-                      [&] { return show(reported_.back()) == want; });
+    const MutexLock lock(mutex_);
+    changed_.wait_for(mutex_, std::chrono::seconds(30), [&] {
+      mutex_.AssumeHeld();
+      return show(reported_.back()) == want;
+    });
     EXPECT_EQ(show(reported_.back()), want);
   }
 
@@ -81,9 +82,9 @@ class InventoryTest : public testing::Test {
   }
 
   test::FakeVerbs verbs_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<Inventory> reported_;
+  Mutex mutex_;
+  std::condition_variable_any changed_;
+  std::vector<Inventory> reported_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<InventoryWatch> watch_;
 };
 

@@ -29,7 +29,7 @@ using grpc::reflection::v1alpha::ServerReflectionResponse;
 
 constexpr char kWork[] = "/test.Work/Do";
 
-// A call of any kind of method.
+// A call to any kind of method, which sends `request` at once.
 template <typename Request = HealthCheckRequest, typename Response = HealthCheckResponse>
 struct Call {
   Call(const std::shared_ptr<grpc::Channel>& channel, const char* path,
@@ -153,6 +153,20 @@ TEST_F(RpcServerTest, AThrottledUserGetsALargeReplyWhole) {
   Call<HealthCheckRequest, HealthCheckRequest> call(channel, kWork);
   EXPECT_TRUE(call.Next().service() == large.service());
   EXPECT_EQ(call.End(), grpc::OK);
+}
+
+TEST_F(RpcServerTest, TheOldestOfTooManyUnreadRepliesIsCancelled) {
+  reply_.assign(70 << 20, 'x');  // Two of these exceed the 128 MiB that the server keeps.
+  work_ = [] {};
+  std::deque<Call<>> unread;
+  grpc::ChannelArguments small_window;  // Or the client takes in a reply that nobody reads.
+  small_window.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  for (int i = 0; i < 3; ++i) {
+    const auto channel = grpc::CreateCustomInsecureChannelFromFd(
+        "local", Dial(folder_ / "socket").value().Release(), small_window);
+    unread.emplace_back(channel, kWork).stream->WaitForInitialMetadata();
+  }
+  EXPECT_EQ(unread.front().End(), grpc::CANCELLED);
 }
 
 // A client's end, and the server's end behind the throttle.
