@@ -75,7 +75,7 @@ struct CommitNotice {
   }
 };
 
-// Builds the file set `digest` from the file set `base`. A "whole" patch has no base.
+// Builds the file set `digest` from the file set `base`. A full patch has no base.
 struct Patch {
   ShortDigest base{};
   Digest digest{};

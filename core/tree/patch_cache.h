@@ -28,7 +28,7 @@ class PatchCache {
   void Forget(ShortDigest edition);
 
   // Returns the patches that lead from a file set that the child holds to the one that it wants. If
-  // there is no such chain, returns a whole patch.
+  // there is no such chain, returns a full patch.
   Patches Serve(const FetchRequest& request);
 
  private:

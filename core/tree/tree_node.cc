@@ -240,7 +240,7 @@ void TreeNode::OnPatches(const Patches& parcels, Instant now) {
   Advance(now);
 }
 
-// If a patch fails, either the patch or its base may be bad. Only a whole patch shows which, so the
+// If a patch fails, either the patch or its base may be bad. Only a full patch shows which, so the
 // failure of any other patch is not recorded as an error.
 bool TreeNode::Stage(std::span<const Patch> parcels, Epoch epoch, Instant now) {
   const absl::Status status = patches_.Stage(parcels, epoch);

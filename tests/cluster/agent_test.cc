@@ -92,6 +92,10 @@ TEST_F(AgentTest, ItServesItsLastMapWithNoCoordinatorAndOddOnesJoin) {
   expect_last_at_once();
   EXPECT_THAT(agent(0).Mapctl({"hosts"}).output, HasSubstr("agent2"));
   EXPECT_THAT(agent(0).Mapctl({"history"}).errors, HasSubstr("coordinator"));
+  WaitForProblem(agent(0), "no coordinator");
+  EXPECT_THAT(
+      agent(0).Mapctl({"status", "--json"}).output,
+      testing::AllOf(HasSubstr(R"("kind":"no-coordinator")"), HasSubstr(R"("type":"address")")));
 
   diskless.Kill();
   diskless.LoseRunDir();
@@ -109,7 +113,7 @@ TEST_F(AgentTest, AnObjectionCausesAProbeAndCannotBlockForEver) {
   const Map first = cluster().BringUp();
   const Port& port = first.fabric.Find(objector.adapter())->port(PortNum{1});
 
-  // It is wrong about its LID, and stays so.
+  // The agent reports a wrong LID for its port, and keeps doing so.
   verbs.Add("mlx5_0", {{.guid = port.guid, .lid = Lid{60}}});
   cluster().WaitForMap("its report", [&](const Map& map) {
     return ReportOf(map, objector).ports.at(0).device == "mlx5_0";
@@ -123,7 +127,8 @@ TEST_F(AgentTest, AnObjectionCausesAProbeAndCannotBlockForEver) {
   EXPECT_THAT(Mapctl(agent(0), {"history"}), HasSubstr("has LID 60"));
   EXPECT_THAT(agent(0).Mapctl({"nodes"}).output, HasSubstr("has LID 60"));
 
-  // Now it is right. No trap tells of a new LID, and OpenSM is not there to set it back.
+  // Now the agent's LID is the true one. No trap reports a new LID, and no OpenSM runs to set it
+  // back.
   cluster().opensm().process().Signal(SIGSTOP);
   Must(sim().Baselid({objector.adapter(), PortNum{1}}, Lid{60}));
   Mapctl(head(), {"freeze"});

@@ -102,6 +102,7 @@ void ClusterTest::ExpectProvisionalRepair(const Map& before, PortId cable) {
   const Finished status = head().Mapctl({"status"});
   EXPECT_EQ(status.status, 1);
   EXPECT_THAT(status.output, HasSubstr("provisional"));
+  EXPECT_THAT(head().Mapctl({"status", "--json"}).output, HasSubstr(R"("provisional-routes")"));
   EXPECT_EQ(head().ServedEpoch(), epoch);
 }
 
@@ -133,7 +134,7 @@ Map ClusterTest::ExpectAllWell(const Fabric& fabric) {
 }
 
 void ClusterTest::ExpectOnlyCommittedMaps() {
-  witness_->ExpectAllIn(Must(cluster_->WaitForCoordinator().Reader().GetHistory(0)));
+  checker_->ExpectAllIn(Must(cluster_->WaitForCoordinator().Reader().GetHistory(0)));
 }
 
 void ClusterTest::TearDown() {

@@ -1,9 +1,9 @@
-// What the tests of a whole cluster share.
+// The fixture for tests that run a whole cluster of real daemons on a simulated fabric.
 #pragma once
 
 #include "core/fabric/pruning.h"
 #include "gmock/gmock.h"
-#include "tests/cluster/witness.h"
+#include "tests/cluster/served_map_checker.h"
 #include "tools/sim/cluster.h"
 #include "tools/sim/jobs.h"
 
@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 // The fabric is ft2-32: leaf001 to leaf008 have hosts on ports 1 to 4 and spines on 5 to 8. Each
-// switch's table is one block. A Witness watches every node throughout.
+// switch's table is one block. A ServedMapChecker watches every node throughout.
 class ClusterTest : public testing::Test {
  protected:
   // Three etcd members, three candidates, two OpenSMs and a tree of two levels, in namespaces.
@@ -22,13 +22,13 @@ class ClusterTest : public testing::Test {
   static ClusterOptions WithSqlite(int agents);
 
   Cluster& Make(ClusterOptions options);
-  Map BringUp();  // With traffic.
+  Map BringUp();  // Also starts traffic between two hosts.
   void StartJobs(const Map& map);
-  void Watch(const std::vector<ClusterNode*>& nodes) { witness_.emplace(nodes); }
+  void Watch(const std::vector<ClusterNode*>& nodes) { checker_.emplace(nodes); }
 
   Cluster& cluster() { return *cluster_; }
   Simulator& sim() { return cluster_->simulator(); }
-  ClusterNode& head() { return cluster_->candidate(0); }  // Beside the first master OpenSM.
+  ClusterNode& head() { return cluster_->candidate(0); }  // On the first master OpenSM's node.
   ClusterNode& agent(std::size_t index) { return cluster_->agent(index); }
   Jobs& jobs() { return *jobs_; }
   const Fabric& whole() { return cluster_->fabric(); }
@@ -40,7 +40,7 @@ class ClusterTest : public testing::Test {
 
   // Runs mapctl, expects it to succeed, and returns what it printed.
   static std::string Mapctl(const ClusterNode& node, const std::vector<std::string>& arguments);
-  // Changes something through `node`, and waits until all that are awake serve the result.
+  // Runs a mapctl change on `node`, and waits until every running node serves the result.
   Map Administer(const ClusterNode& node, const std::vector<std::string>& arguments);
   static EpochRecord RecordOf(const ClusterNode& node, Epoch epoch);
 
@@ -48,12 +48,13 @@ class ClusterTest : public testing::Test {
   SiteStatus WaitForNote(ClusterNode& node, const std::string& text);
   void WaitForLead(ClusterNode& node);
 
-  // Cuts `cable` while no commit can be had, and expects the head to repair alone and say so.
+  // Cuts `cable` while nothing can be committed. Expects head() to repair the routes provisionally,
+  // and to show that as a problem.
   void ExpectProvisionalRepair(const Map& before, PortId cable);
   // Expects the next commit to take the switches' tables as they are.
   Map ExpectAdoption(const Fabric& fabric, std::uint64_t writes);
-  // Waits until all have converged, and expects one safe map everywhere and in the switches, no
-  // problem on any node, and no probe lost since the last count.
+  // Waits until the nodes have converged. Expects the same safe map on every node and in the
+  // switches, no problem on any node, and no packet lost since the last count.
   Map ExpectAllWell(const Fabric& fabric);
   void ExpectOnlyCommittedMaps();
 
@@ -61,7 +62,7 @@ class ClusterTest : public testing::Test {
 
  private:
   std::optional<Cluster> cluster_;
-  std::optional<Witness> witness_;
+  std::optional<ServedMapChecker> checker_;
   std::optional<Jobs> jobs_;
 };
 

@@ -1,4 +1,5 @@
-// Relays, the network, etcd and OpenSM fail, and then everything at once.
+// Failures of inner nodes of the agent tree, of the network, of etcd and of OpenSM, and then of
+// everything at once.
 #include "core/fabric/pruning.h"
 #include "core/verify/verifier.h"
 #include "tests/cluster/cluster_test.h"
@@ -56,7 +57,7 @@ class OutageTest : public ClusterTest {
   }
 };
 
-TEST_F(OutageTest, TheTreeMendsAroundAKilledRelayAndAStoppedOne) {
+TEST_F(OutageTest, TheTreeReformsAroundAKilledParentAndAStoppedParent) {
   Make(FullSize());
   BringUp();
   ClusterNode& killed = FindRelay();
@@ -74,7 +75,7 @@ TEST_F(OutageTest, TheTreeMendsAroundAKilledRelayAndAStoppedOne) {
   stopped.Continue();
   ExpectAllWell(whole());
 
-  // A stopped candidate relays too.
+  // A candidate can have children too, so stopping it must not cut them off.
   cluster().candidate(2).Stop();
   Administer(head(), {"drain", "link", "leaf003:7"});
   cluster().candidate(2).Continue();
@@ -92,7 +93,8 @@ TEST_F(OutageTest, TheCoordinatorIsPartitionedAway) {
   WaitUntilDeposed(head());
   EXPECT_EQ(Writes(), writes);
 
-  // It is still beside the master, so the repair is its to make. The others commit their own.
+  // The partitioned node still has the local master SM, so it makes the repair. The other
+  // candidates commit a repair of their own.
   const PortId cable = Cable(1, 7);
   ExpectProvisionalRepair(first, cable);
   cluster().WaitFor("the others to have the fault in their map", [&] {
@@ -109,7 +111,8 @@ TEST_F(OutageTest, TheCoordinatorIsPartitionedAway) {
   EXPECT_EQ(repaired.policy, Policy());
   Mend(cable);
 
-  // What the others decide meanwhile is carried out, though it has made repairs of its own.
+  // The changes that the other candidates commit meanwhile are installed, even though this node has
+  // made its own repairs.
   const Map second = cluster().Converge(whole());
   cluster().network().Partition({"head1"});
   ClusterNode& heir = cluster().WaitForCoordinator(&head());
@@ -206,7 +209,8 @@ TEST_F(OutageTest, TheLeadFollowsTheMasterOpenSm) {
   for (const Guid host : down) EXPECT_EQ(lid_of(back, host), lid_of(first, host));
   EXPECT_EQ(back.routing, first.routing);
 
-  // The first comes back, and with its higher priority takes the subnet and so the lead.
+  // The first OpenSM returns, and becomes master because of its higher priority. Its node then
+  // leads.
   cluster().StartOpenSm(0);
   WaitForLead(head());
   EXPECT_EQ(ExpectAllWell(whole()).routing, first.routing);

@@ -1,4 +1,5 @@
-// The coordinator dies or stops at each step of a round. It is held there from outside.
+// The coordinator dies or stops at each step of a round. The test holds it at a step by stopping
+// the processes that it waits for.
 #include <set>
 #include <sstream>
 
@@ -130,7 +131,7 @@ class RoundTest : public ClusterTest {
     for (std::size_t i = 0; i < 3; ++i) cluster().etcd().Continue(i);
   }
 
-  // For another candidate to lead all the rest, and for them to serve the store's latest map.
+  // Waits until another candidate leads all the other nodes, and they serve the store's latest map.
   Map WaitForHeir() {
     Map map;
     cluster().WaitFor("the others to follow a new coordinator", [&] {
@@ -146,7 +147,7 @@ class RoundTest : public ClusterTest {
     return map;
   }
 
-  std::uint64_t blocks_ = 0;  // That the drain writes if nothing disturbs it.
+  std::uint64_t blocks_ = 0;  // The LFT blocks that an undisturbed drain writes.
 };
 
 TEST_F(RoundTest, TheCoordinatorIsKilledAtEachStep) {

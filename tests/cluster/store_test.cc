@@ -8,7 +8,8 @@ constexpr std::size_t kMegabyte = 1 << 20;
 
 class StoreTest : public ClusterTest {
  protected:
-  // A store has some room of its own. Returns the last map that fitted.
+  // A store has some preallocated space, so several commits may succeed on a full disk. Returns the
+  // last map that fitted.
   Map UseUpSpareRoom() {
     bool frozen = false;
     cluster().WaitFor("a commit to fail", [&] {
@@ -88,8 +89,8 @@ TEST_F(StoreTest, ALostSqliteStoreNeverMakesEpochsGoBack) {
   lose([&] { std::filesystem::copy(backup.path(), head().state_dir()); });
   lose([] {});
 
-  // With the node's own map gone too, only the agents know how far the cluster had come. It hears
-  // from them when it has made another map of their very epoch.
+  // With the node's own map gone too, only the agents know how far the cluster had come. The
+  // coordinator hears from them only after it has made a different map with their epoch.
   Watch(cluster().agents());
   const Epoch reached = cluster().Converge(whole()).epoch;
   for (ClusterNode* node : cluster().agents()) node->Stop();

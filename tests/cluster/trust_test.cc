@@ -3,7 +3,7 @@
 #include "common/mapfile/map_compiler.h"
 #include "mapperd/election/etcd_cluster.h"
 #include "tests/cluster/cluster_test.h"
-#include "tests/cluster/peer.h"
+#include "tests/cluster/scripted_node.h"
 
 namespace mapperd::test {
 namespace {
@@ -24,7 +24,8 @@ class TrustTest : public ClusterTest {
     return etcd.StoreFor(std::nullopt)->ReadHead().status();
   }
 
-  // The path of a stranger's credential that believes our authority, so that only we can refuse.
+  // Returns the path of a foreign credential that trusts our authority, so that only our side can
+  // refuse the connection.
   std::filesystem::path TrustingStranger() {
     const auto ours = OpenKeyring(credentials().Agent())->current();
     const std::filesystem::path path = Credentials(scratch_.path()).Candidate("head1");
@@ -48,19 +49,20 @@ TEST_F(TrustTest, AnAgentsCredentialCannotLeadOrAdminister) {
   EXPECT_THAT(drain.errors, HasSubstr("this node is an agent"));
   for (const ClusterNode* parent : {&head(), &follower, &agent(0)}) {
     SCOPED_TRACE(parent->name());
-    Peer peer(credentials().Agent());
-    const ConnectionId link = peer.Join(parent->address());
-    peer.Await<JoinReply>(link);
-    EXPECT_TRUE(peer.Ask(link, ForwardedRequest::Kind::kNodes).ok());
-    EXPECT_TRUE(
-        absl::IsPermissionDenied(peer.Ask(link, ForwardedRequest::Kind::kApply, kFreeze).status()));
+    ScriptedNode peer(credentials().Agent());
+    const ConnectionId connection = peer.Join(parent->address());
+    peer.Await<JoinReply>(connection);
+    EXPECT_TRUE(peer.Ask(connection, ForwardedRequest::Kind::kNodes).ok());
+    EXPECT_TRUE(absl::IsPermissionDenied(
+        peer.Ask(connection, ForwardedRequest::Kind::kApply, kFreeze).status()));
   }
   EXPECT_EQ(ExpectAllWell(whole()), first);
   {
-    Peer candidate(credentials().Candidate("head9"));  // The same bytes do work for this one.
-    const ConnectionId link = candidate.Join(head().address());
-    candidate.Await<JoinReply>(link);
-    EXPECT_EQ(candidate.Ask(link, ForwardedRequest::Kind::kApply, kFreeze).status(),
+    ScriptedNode candidate(
+        credentials().Candidate("head9"));  // The same bytes do work for this one.
+    const ConnectionId connection = candidate.Join(head().address());
+    candidate.Await<JoinReply>(connection);
+    EXPECT_EQ(candidate.Ask(connection, ForwardedRequest::Kind::kApply, kFreeze).status(),
               absl::OkStatus());
   }
   const Map frozen = cluster().WaitForMap("it", [](const Map& map) { return map.policy.frozen; });
@@ -83,7 +85,7 @@ TEST_F(TrustTest, AnAgentsCredentialCannotLeadOrAdminister) {
 TEST_F(TrustTest, AParentCannotForgeAMap) {
   Make(WithSqlite(1));
   const Map real = cluster().BringUp();
-  Peer parent(credentials().Agent());
+  ScriptedNode parent(credentials().Agent());
   const ConnectionId up = parent.Join(head().address());
   const std::shared_ptr<const CommitNotice> genuine = parent.Await<Activate>(up).verdict;
   parent.Send(up, FetchRequest{TagOf(genuine->digest)});
@@ -108,25 +110,25 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
   victim.setup().candidates = {parent.address()};
   victim.Start();
   const auto adopt = [&] {
-    const ConnectionId link = parent.Accept();
-    parent.Send(link, JoinReply{.parent = MemberId{1}, .is_led = true});
-    parent.Await<SubtreeReport>(link);
-    return link;
+    const ConnectionId connection = parent.Accept();
+    parent.Send(connection, JoinReply{.parent = MemberId{1}, .is_led = true});
+    parent.Await<SubtreeReport>(connection);
+    return connection;
   };
   for (const Message& forgery :
        std::vector<Message>{ProposeMessage{proposal, {}, patch}, Activate{self_signed},
                             Activate{by_stranger}, Activate{altered}}) {
-    const ConnectionId link = adopt();
-    parent.Send(link, forgery);
-    EXPECT_EQ(parent.AwaitClose(link), 0U) << "it answered a forgery";
+    const ConnectionId connection = adopt();
+    parent.Send(connection, forgery);
+    EXPECT_EQ(parent.AwaitClose(connection), 0U) << "it answered a forgery";
     EXPECT_EQ(victim.ServedEpoch(), Epoch{});
   }
   const auto serve = [&](const Patches& parcels) {
-    const ConnectionId link = adopt();
-    parent.Send(link, Activate{genuine});
-    parent.Await<FetchRequest>(link);
-    parent.Send(link, parcels);
-    return link;
+    const ConnectionId connection = adopt();
+    parent.Send(connection, Activate{genuine});
+    parent.Await<FetchRequest>(connection);
+    parent.Send(connection, parcels);
+    return connection;
   };
   for (const Digest& named : {print->digest(), genuine->digest}) {
     parent.AwaitClose(serve({{{{}, named, patch}}}));
@@ -138,36 +140,36 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
   EXPECT_EQ(Must(victim.Reader().GetMap()), real);
 }
 
-TEST_F(TrustTest, StrangersAreRefusedAndOtherReleasesAreServed) {
+TEST_F(TrustTest, ForeignCredentialsAreRefusedAndOtherReleasesAreServed) {
   Make(WithSqlite(2));
   BringUp();
   for (const ClusterNode* node : {&head(), &agent(0)}) {
     SCOPED_TRACE(node->name());
-    Peer stranger(TrustingStranger());
+    ScriptedNode stranger(TrustingStranger());
     EXPECT_EQ(stranger.AwaitClose(stranger.Join(node->address())), 0U);
 
-    Peer newer(credentials().Agent());
-    const ConnectionId link = newer.Dial(node->address());
-    newer.SendBytes(link, kUnknownField);
-    newer.SendBytes(link,
-                    TreeCodec().Encode(newer.Hello({.newest = 9, .oldest = 1})) + kUnknownField);
-    EXPECT_EQ(newer.Await<Activate>(link).verdict->record.epoch, node->ServedEpoch());
-    newer.SendBytes(link, kUnknownField);
-    EXPECT_TRUE(absl::IsUnimplemented(newer.Ask(link, ForwardedRequest::Kind{99}).status()));
-    EXPECT_TRUE(newer.Ask(link, ForwardedRequest::Kind::kHistory, kUnknownField).ok());
+    ScriptedNode newer(credentials().Agent());
+    const ConnectionId connection = newer.Dial(node->address());
+    newer.SendBytes(connection, kUnknownField);
+    newer.SendBytes(connection, TreeCodec().Encode(newer.JoinMessage({.newest = 9, .oldest = 1})) +
+                                    kUnknownField);
+    EXPECT_EQ(newer.Await<Activate>(connection).verdict->record.epoch, node->ServedEpoch());
+    newer.SendBytes(connection, kUnknownField);
+    EXPECT_TRUE(absl::IsUnimplemented(newer.Ask(connection, ForwardedRequest::Kind{99}).status()));
+    EXPECT_TRUE(newer.Ask(connection, ForwardedRequest::Kind::kHistory, kUnknownField).ok());
 
-    Peer too_new(credentials().Agent());
+    ScriptedNode too_new(credentials().Agent());
     const ConnectionId refused = too_new.Join(node->address(), {.newest = 9, .oldest = 8});
     EXPECT_THAT(too_new.Await<Refusal>(refused).reason, HasSubstr("protocols 1 to 1"));
 
     for (const std::string& bad :
          {std::string(Connections::kMaxBytesFromDialer + 1, '\0'), "\xff"s}) {
-      Peer rude(credentials().Agent());
+      ScriptedNode rude(credentials().Agent());
       const ConnectionId closed = rude.Join(node->address());
       rude.Await<JoinReply>(closed);
       rude.SendBytes(closed, bad);
       rude.AwaitClose(closed);
-      EXPECT_TRUE(newer.Ask(link, ForwardedRequest::Kind::kNodes).ok());
+      EXPECT_TRUE(newer.Ask(connection, ForwardedRequest::Kind::kNodes).ok());
     }
   }
   Administer(head(), {"freeze"});
@@ -215,7 +217,7 @@ TEST_F(TrustTest, CredentialsAreReplacedWhileTheClusterRuns) {
   for (ClusterNode& node : cluster().nodes()) {
     std::filesystem::rename(issue(node, kInTheFuture), node.setup().credential);
   }
-  Peer peer(credentials().Agent());
+  ScriptedNode peer(credentials().Agent());
   for (ClusterNode& node : cluster().nodes()) {
     cluster().WaitForStatus(node, "the notice to go", [](const SiteStatus& status) {
       return status.notes.find("expires") == std::string::npos;

@@ -88,7 +88,7 @@ TEST_F(TreeCodecTest, APeerCanPointOnlyToAnIpAddress) {
       testing::ElementsAre("127.0.0.2:1"));
 }
 
-TEST_F(TreeCodecTest, DamagedMessagesNeverYieldAnotherVerdict) {
+TEST_F(TreeCodecTest, DamagedMessagesNeverYieldAnotherNotice) {
   constexpr int kSeed = 4;
   std::mt19937 random(kSeed);
   const Activate message{NoticeBy(*head_)};

@@ -1,4 +1,4 @@
-#include "tests/cluster/witness.h"
+#include "tests/cluster/served_map_checker.h"
 
 #include <poll.h>
 
@@ -22,46 +22,47 @@ std::string ContentOf(const mapc_snapshot* snapshot, const mapc_info& info) {
 
 }  // namespace
 
-Witness::Witness(const std::vector<ClusterNode*>& nodes) {
+ServedMapChecker::ServedMapChecker(const std::vector<ClusterNode*>& nodes) {
   for (const ClusterNode* node : nodes) {
     mapc_watch* watch = nullptr;
     EXPECT_EQ(mapc_watch_open(node->run_dir().c_str(), nullptr, &watch), MAPC_OK);
-    posts_.push_back({node->name(), {watch, mapc_watch_close}});
+    nodes_.push_back({node->name(), {watch, mapc_watch_close}});
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
-void Witness::Run(const std::stop_token& stop) {
+void ServedMapChecker::Run(const std::stop_token& stop) {
   std::vector<pollfd> waits;
-  waits.reserve(posts_.size());
-  for (const Post& post : posts_) waits.push_back({mapc_watch_fd(post.watch.get()), POLLIN});
+  waits.reserve(nodes_.size());
+  for (const WatchedNode& watched : nodes_)
+    waits.push_back({mapc_watch_fd(watched.watch.get()), POLLIN});
   while (!stop.stop_requested()) {
     poll(waits.data(), waits.size(), 100);
     for (std::size_t i = 0; i < waits.size(); ++i) {
-      if (waits[i].revents != 0) Look(posts_[i]);
+      if (waits[i].revents != 0) CheckNextMap(nodes_[i]);
     }
   }
 }
 
-void Witness::Look(Post& post) {
+void ServedMapChecker::CheckNextMap(WatchedNode& watched) {
   mapc_snapshot* opened = nullptr;
-  const mapc_status status = mapc_watch_next(post.watch.get(), 0, &opened);
+  const mapc_status status = mapc_watch_next(watched.watch.get(), 0, &opened);
   if (status == MAPC_ERR_TIMEOUT) return;
-  ASSERT_EQ(status, MAPC_OK) << post.name;
+  ASSERT_EQ(status, MAPC_OK) << watched.name;
   const Snapshot snapshot(opened, mapc_snapshot_close);
   mapc_info info{};
-  ASSERT_EQ(mapc_snapshot_info(opened, &info, sizeof info), MAPC_OK) << post.name;
-  EXPECT_GE(info.epoch, post.epoch) << post.name << "'s epoch went back";
-  post.epoch = info.epoch;
+  ASSERT_EQ(mapc_snapshot_info(opened, &info, sizeof info), MAPC_OK) << watched.name;
+  EXPECT_GE(info.epoch, watched.epoch) << watched.name << "'s epoch went back";
+  watched.epoch = info.epoch;
 
   const Seen now{info.changed_at_ms, ContentOf(opened, info)};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   EXPECT_EQ(seen_.emplace(info.epoch, now).first->second.content, now.content)
-      << post.name << " has another map for epoch " << info.epoch;
+      << watched.name << " has another map for epoch " << info.epoch;
 }
 
-void Witness::ExpectAllIn(const std::vector<EpochRecord>& history) const {
-  const std::lock_guard lock(mutex_);
+void ServedMapChecker::ExpectAllIn(const std::vector<EpochRecord>& history) const {
+  const MutexLock lock(mutex_);
   EXPECT_FALSE(seen_.empty());
   for (const auto& [epoch, seen] : seen_) {
     const auto record = std::ranges::find(history, Epoch{epoch}, &EpochRecord::epoch);
