@@ -86,9 +86,9 @@ std::vector<const T*> Worst(const std::vector<T>& items, Weight weight) {
   std::vector<const T*> worst;
   worst.reserve(items.size());
   for (const T& item : items) worst.push_back(&item);
-  if (worst.size() <= kMostOfHealth) return worst;
+  if (worst.size() <= kMaxHealthEntries) return worst;
   std::ranges::stable_sort(worst, std::greater(), weight);
-  worst.resize(kMostOfHealth);
+  worst.resize(kMaxHealthEntries);
   std::ranges::sort(worst);
   return worst;
 }
@@ -129,27 +129,27 @@ Status StatusOf(const Map& map) {
   return status;
 }
 
-void AddCondition(const DaemonStatus& condition, Status& status) {
-  if (!condition.cluster.empty()) {  // Otherwise the map's own cluster and mode are shown.
-    status.set_cluster(Printable(condition.cluster));
-    if (condition.role == Role::kCandidate) status.set_mode(static_cast<v1::Mode>(condition.mode));
+void AddDaemonStatus(const DaemonStatus& daemon, Status& status) {
+  if (!daemon.cluster.empty()) {  // Otherwise the map's own cluster and mode are shown.
+    status.set_cluster(Printable(daemon.cluster));
+    if (daemon.role == Role::kCandidate) status.set_mode(static_cast<v1::Mode>(daemon.mode));
   }
-  status.set_role(RoleOf(condition.role, condition.leading));
-  status.set_coordinator(Printable(condition.coordinator));
-  status.set_provisional(condition.provisional);
-  status.set_nodes(condition.nodes);
-  status.set_children(condition.children);
-  status.set_committed(std::max(Raw(condition.committed), status.epoch()));
-  status.set_installed(IsInstalled(condition, Epoch{status.epoch()}));
-  status.set_confirmed_at_ms(condition.confirmed_at.time_since_epoch().count());
-  for (const Problem& problem : condition.problems) {
+  status.set_role(RoleOf(daemon.role, daemon.leading));
+  status.set_coordinator(Printable(daemon.coordinator));
+  status.set_provisional(daemon.provisional);
+  status.set_nodes(daemon.nodes);
+  status.set_children(daemon.children);
+  status.set_committed(std::max(Raw(daemon.committed), status.epoch()));
+  status.set_installed(IsInstalled(daemon, Epoch{status.epoch()}));
+  status.set_confirmed_at_ms(daemon.confirmed_at.time_since_epoch().count());
+  for (const Problem& problem : daemon.problems) {
     status.add_problems(Printable(problem.message));
     *status.add_problem_details() = ToProto(problem);
   }
-  for (const std::string& note : condition.notes) status.add_notes(Printable(note));
-  status.set_probes_sent(condition.probes_sent);
-  status.set_blocks_written(condition.blocks_written);
-  status.set_blocks_mended(condition.blocks_mended);
+  for (const std::string& note : daemon.notes) status.add_notes(Printable(note));
+  status.set_probes_sent(daemon.probes_sent);
+  status.set_blocks_written(daemon.blocks_written);
+  status.set_blocks_mended(daemon.blocks_mended);
 }
 
 std::vector<std::string> MapChunks(const Map& map) {

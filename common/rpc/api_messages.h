@@ -21,19 +21,18 @@ class GetStatusResponse;
 class Problem;
 }  // namespace v1
 
-inline constexpr std::uint32_t kMostRecords = 1000;  // In one GetHistory response.
-inline constexpr std::size_t kMostOfHealth = 10000;  // In each list of one GetHealth response.
+inline constexpr std::uint32_t kMaxHistoryRecords = 1000;  // In one GetHistory response.
+inline constexpr std::size_t kMaxHealthEntries = 10000;  // In each list of one GetHealth response.
 
 // A status response is built in two steps: the fields that come from the map, which can be cached
 // for an epoch, and then the fields that come from the daemon.
 v1::GetStatusResponse StatusOf(const Map& map);
-void AddCondition(const DaemonStatus& condition, v1::GetStatusResponse& status);
+void AddDaemonStatus(const DaemonStatus& daemon, v1::GetStatusResponse& status);
 
 // True if the switches hold exactly the epoch `active`: neither provisional routes, nor a later
 // epoch that is committed but not yet active.
-inline bool IsInstalled(const DaemonStatus& condition, Epoch active) {
-  return condition.installed && !condition.provisional && condition.committed == active &&
-         active != Epoch{};
+inline bool IsInstalled(const DaemonStatus& daemon, Epoch active) {
+  return daemon.installed && !daemon.provisional && daemon.committed == active && active != Epoch{};
 }
 
 // The serialized messages of GetMap and of GetTopology. Each is far below gRPC's limit of 4 MB.

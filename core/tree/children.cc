@@ -30,11 +30,11 @@ std::optional<Role> Children::RoleOf(MemberId child) const {
   return std::nullopt;
 }
 
-std::vector<ConnectionId> Children::links() const {
-  std::vector<ConnectionId> links;
-  links.reserve(children_.size());
-  for (const auto& [connection, child] : children_) links.push_back(connection);
-  return links;
+std::vector<ConnectionId> Children::connections() const {
+  std::vector<ConnectionId> connections;
+  connections.reserve(children_.size());
+  for (const auto& [connection, child] : children_) connections.push_back(connection);
+  return connections;
 }
 
 std::vector<std::string> Children::addresses() const {
@@ -52,7 +52,7 @@ bool Children::HasAnswered() const {
 }
 
 std::optional<ConnectionId> Children::MakeRoom(const Join& join, Instant now) {
-  std::vector<ConnectionId> agents = links();
+  std::vector<ConnectionId> agents = connections();
   std::erase_if(
       agents, [&](ConnectionId connection) { return children_[connection].role != Role::kAgent; });
   if (agents.size() < tree::kFanOut) return std::nullopt;
@@ -85,7 +85,7 @@ std::optional<ConnectionId> Children::MakeRoom(const Join& join, Instant now) {
 bool Children::Admit(ConnectionId connection, Role role, std::string address, const Join& join,
                      Instant now) {
   // A node that has restarted, or has timed this node out, may leave a half-open connection behind.
-  for (const ConnectionId old : links()) {
+  for (const ConnectionId old : connections()) {
     if (children_[old].address == address && children_[old].role == role) Drop(old);
   }
   if (const std::optional<ConnectionId> below =
@@ -122,13 +122,13 @@ void Children::OnSubtreeReport(ConnectionId connection, SubtreeReport report, In
   absl::flat_hash_map<MemberId, Bytes> node_reports;
   node_reports.reserve(child.report.members.size());
   for (Member& member : child.report.members) node_reports[member.id] = std::move(member.intro);
-  if (report.members.size() > tree::kMostMembers) report.members.resize(tree::kMostMembers);
+  if (report.members.size() > tree::kMaxMembers) report.members.resize(tree::kMaxMembers);
   std::size_t bytes = 0;
   std::size_t reasons = 0;
   for (Member& member : report.members) {
     if (!member.intro) member.intro = node_reports[member.id];
     bytes += member.intro ? member.intro->size() : 0;
-    if (bytes > tree::kMostKeptIntroBytes) member.intro = nullptr;
+    if (bytes > tree::kMaxKeptNodeReportBytes) member.intro = nullptr;
     if (member.objection && ++reasons > tree::kMaxObjectionReasons) {
       member.objection = std::make_shared<const Objection>(member.objection->port, "objects");
     }
@@ -150,7 +150,7 @@ bool Children::AllowFetch(ConnectionId connection, Instant now) {
     child.fetches = 0;
     child.fetches_counted_until = now + tree::kBeat;
   }
-  child.busy_until = now + tree::kFetch;
+  child.busy_until = now + tree::kFetchTimeout;
   if (child.timeout_at != tree::kNoTime) child.timeout_at = child.busy_until;
   return ++child.fetches <= kMaxFetches;
 }
@@ -182,7 +182,7 @@ void Children::SendParentFailed(const std::vector<std::string>& addresses, Membe
 
 bool Children::DropSilent(Instant now) {
   if (now < NextTick()) return false;
-  for (const ConnectionId connection : links()) {
+  for (const ConnectionId connection : connections()) {
     const Child& child = children_[connection];
     if (now < child.timeout_at) continue;
     SendParentFailed(child.report.children, child.id);

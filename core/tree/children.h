@@ -19,7 +19,7 @@ class Children {
   // Both return nothing for a node that is not a child.
   std::optional<Role> RoleOf(ConnectionId connection) const;
   std::optional<Role> RoleOf(MemberId child) const;
-  std::vector<ConnectionId> links() const;
+  std::vector<ConnectionId> connections() const;
   std::vector<std::string> addresses() const;  // Of the children that are agents.
   bool HasAnswered() const;  // True if every node below has answered every message.
 

@@ -70,7 +70,7 @@ struct CommitNotice {
 
   // True if `other` is a different map with the same epoch. That can happen only after the store
   // was lost or restored from a backup.
-  bool Rivals(const CommitNotice& other) const {
+  bool ConflictsWith(const CommitNotice& other) const {
     return record.epoch == other.record.epoch && record.at != other.record.at;
   }
 };

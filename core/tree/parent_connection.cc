@@ -58,7 +58,7 @@ void ParentConnection::Leave(const std::string& why, Instant now) {
 }
 
 void ParentConnection::OnMessage(Instant now) {
-  if (join_reply_) due_ = now + tree::kSilentParent;
+  if (join_reply_) due_ = now + tree::kParentTimeout;
 }
 
 void ParentConnection::OnJoinReply(JoinReply place, Instant now) {

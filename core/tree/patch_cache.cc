@@ -85,8 +85,8 @@ Patches PatchCache::Serve(const FetchRequest& request) {
     chain.insert(chain.begin(), *patch);
     if (std::ranges::count(request.held, patch->base) > 0) return {std::move(chain)};
   }
-  absl::StatusOr<Patch> whole = io_.Whole(request.edition);
-  if (whole.ok()) return {{*std::move(whole)}};
+  absl::StatusOr<Patch> full = io_.Whole(request.edition);
+  if (full.ok()) return {{*std::move(full)}};
   Forget(request.edition);
   return {};
 }

@@ -18,15 +18,16 @@ inline constexpr std::uint32_t kMaxDepth = 8;
 
 // These limit what one child can make its parent store or forward. The parent ignores the rest of
 // the child's subtree report.
-inline constexpr std::size_t kMostMembers = 1 << 15;
-inline constexpr std::size_t kMostKeptIntroBytes = 32 << 20;
+inline constexpr std::size_t kMaxMembers = 1 << 15;
+inline constexpr std::size_t kMaxKeptNodeReportBytes = 32 << 20;
 inline constexpr std::size_t kMaxObjectionReasons = 64;
 
 // Every wake-up of a daemon disturbs the jobs on its node, so an idle tree sends few heartbeats. A
 // dead child is found when it matters: by the first message that it does not answer.
 inline constexpr std::chrono::seconds kBeat{15};
-inline constexpr std::chrono::seconds kSilentChild{2};    // For a child to answer a message.
-inline constexpr std::chrono::seconds kSilentParent{35};  // Two missed heartbeats, with a margin.
-inline constexpr std::chrono::seconds kFetch{10};  // For a whole file set to arrive and be staged.
+inline constexpr std::chrono::seconds kSilentChild{2};     // For a child to answer a message.
+inline constexpr std::chrono::seconds kParentTimeout{35};  // Two missed heartbeats, with a margin.
+inline constexpr std::chrono::seconds kFetchTimeout{
+    10};  // For a whole file set to arrive and be staged.
 
 }  // namespace mapperd::tree

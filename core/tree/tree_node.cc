@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kMaxReportDelay = 320ms;
 // For all the node reports in one subtree report. A single larger node report is never forwarded.
 constexpr std::size_t kMaxNodeReportBytes = 1 << 20;
 
-bool IsWhole(std::span<const Patch> parcels) {
+bool IsFullPatch(std::span<const Patch> parcels) {
   return parcels.size() == 1 && parcels[0].base == ShortDigest{};
 }
 
@@ -63,7 +63,7 @@ void TreeNode::Follow(Instant now) {
     pending_propose_.reset();
     staged_.reset();
   }
-  for (const ConnectionId connection : children_.links()) {
+  for (const ConnectionId connection : children_.connections()) {
     if (children_.RoleOf(connection) == Role::kCandidate) children_.Drop(connection);
   }
   parent_.Leave("it is no longer the coordinator", now);
@@ -211,7 +211,7 @@ void TreeNode::OnPropose(ProposeMessage propose, Instant now) {
 }
 
 void TreeNode::OnCommitNotice(std::shared_ptr<const CommitNotice> verdict) {
-  if (!is_leading_ && active_ && verdict->Rivals(*active_)) return;
+  if (!is_leading_ && active_ && verdict->ConflictsWith(*active_)) return;
   // A notice for the current epoch updates `installed` and the problems. It is accepted only from a
   // tree that has the coordinator, because the other side of a partition may repeat an older
   // notice.
@@ -231,9 +231,9 @@ void TreeNode::OnPatches(const Patches& parcels, Instant now) {
                                      : false;
     if (is_still_wanted) return parent_.Leave("it lacks the map that it named", now);
   } else if (parcels.parcels.back().digest != fetch->digest ||
-             (fetch->is_whole && !IsWhole(parcels.parcels))) {
+             (fetch->wants_full_patch && !IsFullPatch(parcels.parcels))) {
     return parent_.Leave("it sent another map than the one asked for", now);
-  } else if (!Stage(parcels.parcels, fetch->epoch, now) && IsWhole(parcels.parcels) &&
+  } else if (!Stage(parcels.parcels, fetch->epoch, now) && IsFullPatch(parcels.parcels) &&
              !cannot_store_) {
     parent_.Leave(fmt::format("it sent a bad map: {}", std::string(error_.message())), now);
   }
@@ -244,8 +244,8 @@ void TreeNode::OnPatches(const Patches& parcels, Instant now) {
 // failure of any other patch is not recorded as an error.
 bool TreeNode::Stage(std::span<const Patch> parcels, Epoch epoch, Instant now) {
   const absl::Status status = patches_.Stage(parcels, epoch);
-  wants_whole_ = !status.ok() && !absl::IsResourceExhausted(status);
-  return (!wants_whole_ || IsWhole(parcels)) && RecordResult(status, now);
+  wants_full_patch_ = !status.ok() && !absl::IsResourceExhausted(status);
+  return (!wants_full_patch_ || IsFullPatch(parcels)) && RecordResult(status, now);
 }
 
 bool TreeNode::RecordResult(const absl::Status& status, Instant now) {
@@ -254,7 +254,7 @@ bool TreeNode::RecordResult(const absl::Status& status, Instant now) {
   if (status.ok()) return true;
   retry_at_ = now + (cannot_store_ ? tree::kBeat : kRetryDelay);
   if (cannot_store_ && !is_leading_) {
-    for (const ConnectionId connection : children_.links()) children_.Drop(connection);
+    for (const ConnectionId connection : children_.connections()) children_.Drop(connection);
   }
   NoteChange(now);
   return false;
@@ -271,13 +271,13 @@ bool TreeNode::StageOrFetch(const Digest& digest, Epoch epoch, Instant now) {
   }
   if (now < retry_at_) return false;
   if (is_leading_) {
-    const absl::StatusOr<Patch> whole = io_.Whole(short_digest);
-    return whole.ok() ? Stage({&*whole, 1}, epoch, now) : RecordResult(whole.status(), now);
+    const absl::StatusOr<Patch> full = io_.Whole(short_digest);
+    return full.ok() ? Stage({&*full, 1}, epoch, now) : RecordResult(full.status(), now);
   }
   if (!fetch_ && parent_.parent()) {
-    const FetchRequest request{short_digest,
-                               wants_whole_ ? std::vector<ShortDigest>() : patches_.held_digests()};
-    fetch_ = {digest, epoch, request.held.empty(), now + 3 * tree::kFetch};
+    const FetchRequest request{
+        short_digest, wants_full_patch_ ? std::vector<ShortDigest>() : patches_.held_digests()};
+    fetch_ = {digest, epoch, request.held.empty(), now + 3 * tree::kFetchTimeout};
     io_.Send(*parent_.parent(), request);
   }
   return false;
@@ -346,7 +346,7 @@ void TreeNode::UpdateJoinReplies(Instant now) {
   const bool concerns_all = is_heartbeat || place.depth != sent_join_reply_.depth ||
                             place.is_led != sent_join_reply_.is_led;
   sent_join_reply_ = place;
-  for (const ConnectionId connection : children_.links()) {
+  for (const ConnectionId connection : children_.connections()) {
     const Role role = *children_.RoleOf(connection);
     if (concerns_all || role == Role::kCandidate)
       children_.SendAndAwaitReport(connection, JoinReplyFor(role), now);
@@ -357,7 +357,7 @@ void TreeNode::UpdateJoinReplies(Instant now) {
 void TreeNode::SendToChildren(const Message& message, Instant now) {
   UpdateJoinReplies(
       now);  // A child needs to know whether there is a coordinator before it gets a notice.
-  for (const ConnectionId connection : children_.links())
+  for (const ConnectionId connection : children_.connections())
     children_.SendAndAwaitReport(connection, message, now);
   heartbeat_at_ = children_.size() > 0 ? now + kOwnHeartbeat : tree::kNoTime;
 }
@@ -383,7 +383,7 @@ void TreeNode::SendSubtreeReport(Instant now) {
                        .is_whole = HasSubtreeAnswered(),
                        .members = Members(now),
                        .children = children_.addresses()};
-  if (report.members.size() > tree::kMostMembers) report.members.resize(tree::kMostMembers);
+  if (report.members.size() > tree::kMaxMembers) report.members.resize(tree::kMaxMembers);
   session_.owes_complete_report &= !report.is_whole;
   session_.report_at = tree::kNoTime;
   session_.last_message_at = now;

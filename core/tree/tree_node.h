@@ -69,7 +69,7 @@ class TreeNode {
   struct Fetch {
     Digest digest{};
     Epoch epoch{};
-    bool is_whole = false;  // The request offered no base.
+    bool wants_full_patch = false;  // The request offered no base.
     Instant expires_at;
   };
   // What the current parent has sent and been sent. It starts afresh with each parent.
@@ -130,8 +130,8 @@ class TreeNode {
   std::shared_ptr<const CommitNotice> pending_notice_;  // Waits for its file set.
   std::optional<ProposeMessage> pending_propose_;       // Waits for its file set.
   std::optional<Fetch> fetch_;
-  Instant retry_at_;          // Zero if no retry is scheduled.
-  bool wants_whole_ = false;  // A patch has failed, perhaps because its base is damaged.
+  Instant retry_at_;               // Zero if no retry is scheduled.
+  bool wants_full_patch_ = false;  // A patch has failed, perhaps because its base is damaged.
   absl::Status error_;
   bool cannot_store_ = false;  // error_ is this node's own fault, so it cannot serve children.
 

@@ -112,7 +112,7 @@ void Agent::Report(const Inventory& inventory) {
                        inventory.error);
   Post([=, this] {
     node_report_.report = std::make_shared<const HostReport>(inventory.report);
-    node_report_.sightings = inventory.observations;
+    node_report_.port_observations = inventory.observations;
     std::vector<Guid> ports(inventory.report.ports.size());
     std::ranges::transform(inventory.report.ports, ports.begin(), &HostReport::Port::guid);
     // If the files cannot be written, the next activation fails too, and reports it.
@@ -123,7 +123,7 @@ void Agent::Report(const Inventory& inventory) {
 
 void Agent::ReportPortNames(std::string packed_names) {
   Post([this, bytes = std::make_shared<const std::string>(std::move(packed_names))] {
-    node_report_.holdings = bytes;
+    node_report_.port_names = bytes;
     SendNodeReport();
   });
 }
@@ -205,16 +205,17 @@ void Agent::Run(const std::stop_token& stop) {
 void Agent::UpdateMembership(Clock::time_point now) {
   members_version_ = tree_node_->members_version();
   const auto reports = members_.Update(tree_node_->Members(now), tree_node_->brood(), now);
-  std::vector<PortObservation> sightings;
+  std::vector<PortObservation> port_observations;
   for (const std::shared_ptr<const NodeReport>& report : reports) {
-    sightings.insert(sightings.end(), report->sightings.begin(), report->sightings.end());
+    port_observations.insert(port_observations.end(), report->port_observations.begin(),
+                             report->port_observations.end());
     if (report->later_proof.empty()) continue;
     if (const auto later = OpenProof(report->later_proof, credential().get()); later.ok()) {
       listeners_.on_later_epoch((*later)->record.epoch, (*later)->record.at);
     }
   }
-  if (!reports.empty()) listeners_.on_reports(reports.size(), sightings);
-  listeners_.on_port_names(members_.Holdings());
+  if (!reports.empty()) listeners_.on_reports(reports.size(), port_observations);
+  listeners_.on_port_names(members_.PortNames());
 }
 
 void Agent::RunPeriodicWork(Clock::time_point now) {
@@ -234,7 +235,7 @@ void Agent::RunPeriodicWork(Clock::time_point now) {
     if (node_report_.credential_expires_at != credential()->identity().expires_at) SendNodeReport();
   }
   if (persister_) persister_->Tick(now);
-  last_whole_.reset();
+  last_full_patch_.reset();
   if (std::exchange(should_trim_, false)) malloc_trim(0);
 }
 
@@ -248,7 +249,7 @@ std::optional<Time> Agent::TrustedTime() const {
 void Agent::SendNodeReport() {
   if (!node_report_.report) return;
   if (keyring_) node_report_.credential_expires_at = credential()->identity().expires_at;
-  tree_node_->Introduce(Share(EncodeIntro(node_report_)), Clock::now());
+  tree_node_->Introduce(Share(EncodeNodeReport(node_report_)), Clock::now());
 }
 
 TreeTransport::Listeners Agent::TransportListeners() {
@@ -287,7 +288,7 @@ void Agent::OnReceived(ConnectionId connection, Received received) {
 void Agent::ProveLaterEpochIfAhead(const CommitNotice& notice) {
   const auto& own = tree_node_->active();
   const bool is_ahead = own && tree_node_->is_led() &&
-                        (notice.record.epoch < own->record.epoch || notice.Rivals(*own));
+                        (notice.record.epoch < own->record.epoch || notice.ConflictsWith(*own));
   if (is_ahead == !node_report_.later_proof.empty()) return;
   node_report_.later_proof = is_ahead ? ProofOf(*own) : "";
   SendNodeReport();
@@ -308,15 +309,15 @@ void Agent::Publish(const CommitNotice& notice, bool installed) {
 
 absl::Status Agent::Stage(const Patch& patch) {
   should_trim_ = true;
-  const bool is_whole = patch.base == ShortDigest{};
+  const bool is_full = patch.base == ShortDigest{};
   const auto base = staged_.find(patch.base);
-  if (!is_whole && base == staged_.end()) {
+  if (!is_full && base == staged_.end()) {
     return absl::DataLossError("the patch is for a map that this node does not have");
   }
   ASSIGN_OR_RETURN(
       staged_[TagOf(patch.digest)],
-      store_->Stage(is_whole ? nullptr : base->second.get(), *patch.patch, patch.digest));
-  if (is_whole) last_whole_ = patch;
+      store_->Stage(is_full ? nullptr : base->second.get(), *patch.patch, patch.digest));
+  if (is_full) last_full_patch_ = patch;
   return absl::OkStatus();
 }
 
@@ -327,19 +328,19 @@ void Agent::KeepOnly(std::span<const ShortDigest> file_sets) {
 
 absl::StatusOr<Patch> Agent::Whole(ShortDigest file_set) {
   should_trim_ = true;
-  if (last_whole_ && TagOf(last_whole_->digest) == file_set) return *last_whole_;
+  if (last_full_patch_ && TagOf(last_full_patch_->digest) == file_set) return *last_full_patch_;
   // The coordinator's copy in memory is there even if its disk has failed.
   if (auto compiled = leader_publisher_ ? leader_publisher_->Whole(file_set) : std::nullopt) {
-    return last_whole_.emplace(*std::move(compiled));
+    return last_full_patch_.emplace(*std::move(compiled));
   }
   const auto found = staged_.find(file_set);
   if (found == staged_.end()) return absl::NotFoundError("that map is no longer here");
   ASSIGN_OR_RETURN(std::string bytes, found->second->Whole());
-  return last_whole_.emplace(Patch{{}, found->second->digest(), Share(std::move(bytes))});
+  return last_full_patch_.emplace(Patch{{}, found->second->digest(), Share(std::move(bytes))});
 }
 
 std::optional<Objection> Agent::Check(ShortDigest file_set) {
-  for (const PortObservation& own : node_report_.sightings) {
+  for (const PortObservation& own : node_report_.port_observations) {
     const std::optional<PortObservation> mapped = staged_.at(file_set)->FindPort(own.port);
     if (const auto text = mapped ? Contradiction(own, *mapped) : std::nullopt) {
       return Objection{own.port, fmt::format("port {} {}", ToString(own.port), *text)};

@@ -32,7 +32,7 @@ class Agent final : private TreeIo {
     MapSource& source;  // Gets each active file set, and is served on the TCP port.
     std::unique_ptr<MapFileStore> store;
     bool saves = false;                       // Keeps a copy of the map in state_dir.
-    Connections::Foreign* foreign = nullptr;  // Gets the links with peer clusters, until Stop().
+    Connections::Foreign* foreign = nullptr;  // Serves peer clusters until Stop().
   };
 
   // These run on the agent's thread and must not block.
@@ -136,7 +136,8 @@ class Agent final : private TreeIo {
   // Only the agent's thread uses these.
   const std::unique_ptr<MapFileStore> store_;
   std::map<ShortDigest, std::shared_ptr<const MapFileSet>> staged_;  // Includes the active one.
-  std::optional<Patch> last_whole_;  // Cached, because children tend to fetch at the same time.
+  std::optional<Patch>
+      last_full_patch_;  // Cached, because children tend to fetch at the same time.
   TreeStatus tree_status_;
   std::optional<ConnectionId> noted_parent_;  // What on_parent was last told.
   std::unique_ptr<TreeTransport> transport_;  // Null for a standalone daemon.

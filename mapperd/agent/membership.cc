@@ -11,10 +11,10 @@ namespace {
 
 constexpr std::size_t kSpareEntries = 1024;
 
-bool DifferOnlyInHoldings(NodeReport before, const NodeReport& after) {
-  if (!before.holdings && !after.holdings) return false;
-  before.holdings = after.holdings;
-  return EncodeIntro(before) == EncodeIntro(after);
+bool DifferOnlyInPortNames(NodeReport before, const NodeReport& after) {
+  if (!before.port_names && !after.port_names) return false;
+  before.port_names = after.port_names;
+  return EncodeNodeReport(before) == EncodeNodeReport(after);
 }
 
 }  // namespace
@@ -37,9 +37,9 @@ std::vector<std::shared_ptr<const NodeReport>> Membership::Update(std::vector<Me
     if (!member.intro || member.intro == entry.bytes) continue;
     const Bytes before = std::exchange(entry.bytes, member.intro);
     if (before && *before == *member.intro) continue;
-    absl::StatusOr<NodeReport> intro = DecodeIntro(*member.intro);
+    absl::StatusOr<NodeReport> intro = DecodeNodeReport(*member.intro);
     const bool has_changed =
-        intro.ok() && !(entry.intro && DifferOnlyInHoldings(*entry.intro, *intro));
+        intro.ok() && !(entry.intro && DifferOnlyInPortNames(*entry.intro, *intro));
     entry.intro = intro.ok() ? std::make_shared<const NodeReport>(*std::move(intro)) : nullptr;
     if (has_changed) fresh.push_back(entry.intro);
   }
@@ -122,15 +122,15 @@ std::vector<std::shared_ptr<const HostReport>> Membership::Reports() const {
   return reports;
 }
 
-std::vector<Bytes> Membership::Holdings() const {
-  std::vector<Bytes> holdings;
+std::vector<Bytes> Membership::PortNames() const {
+  std::vector<Bytes> port_names;
   const MutexLock lock(mutex_);
   for (const auto& [id, entry] : entries_) {
-    if (entry.is_live && entry.intro && entry.intro->holdings) {
-      holdings.push_back(entry.intro->holdings);
+    if (entry.is_live && entry.intro && entry.intro->port_names) {
+      port_names.push_back(entry.intro->port_names);
     }
   }
-  return holdings;
+  return port_names;
 }
 
 std::vector<NodeStatus> Membership::Nodes(const Map& map, Instant now) const {

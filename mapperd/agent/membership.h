@@ -32,7 +32,7 @@ class Membership {
                              std::map<MemberId, MemberId>& holders) const;
   std::string NameOf(MemberId id) const;  // Printable. Also knows a node that has just left.
   std::vector<std::shared_ptr<const HostReport>> Reports() const;
-  std::vector<Bytes> Holdings() const;  // Of the live nodes that have any.
+  std::vector<Bytes> PortNames() const;  // Of the live nodes that have any.
 
   // For `mapctl nodes`: the live nodes, and the hosts in `map` whose agents are not live.
   std::vector<NodeStatus> Nodes(const Map& map, Instant now) const;

@@ -186,11 +186,11 @@ class Writer {
 absl::StatusOr<Received> Read(const pb::Join& join) {
   if (join.port() > 0xffff) return Malformed();
   return Join{Get(join.protocols()), MemberId{join.id()}, static_cast<std::uint16_t>(join.port()),
-              std::clamp<std::uint32_t>(join.weight(), 1, tree::kMostMembers)};
+              std::clamp<std::uint32_t>(join.weight(), 1, tree::kMaxMembers)};
 }
 
 absl::StatusOr<Received> Read(pb::SubtreeReport& message) {
-  if (message.members().size() > int{tree::kMostMembers}) return Malformed();
+  if (message.members().size() > int{tree::kMaxMembers}) return Malformed();
   SubtreeReport report{message.answers(), message.complete(), {}, Addresses(message.children())};
   report.members.reserve(message.members_size());
   for (pb::SubtreeReport::Member& listed : *message.mutable_members()) {
@@ -251,13 +251,13 @@ std::string TreeCodec::Encode(const Message& message) {
   return envelope.SerializeAsString();
 }
 
-std::string TreeCodec::Encode(const ForwardedRequest& errand) {
+std::string TreeCodec::Encode(const ForwardedRequest& request) {
   pb::Envelope envelope;
-  envelope.mutable_errand()->set_number(errand.number);
-  envelope.mutable_errand()->set_kind(static_cast<pb::ForwardedRequest::Kind>(errand.kind));
-  envelope.mutable_errand()->set_request(errand.request);
-  envelope.mutable_errand()->set_account(errand.account);
-
+  pb::ForwardedRequest& message = *envelope.mutable_forwarded_request();
+  message.set_number(request.number);
+  message.set_kind(static_cast<pb::ForwardedRequest::Kind>(request.kind));
+  message.set_request(request.request);
+  message.set_account(request.account);
   return envelope.SerializeAsString();
 }
 
@@ -300,12 +300,12 @@ absl::StatusOr<Received> TreeCodec::Decode(const std::string& bytes, const Crede
     }
     case pb::Envelope::kPatches:
       return Read(*from.mutable_patches());
-    case pb::Envelope::kErrand: {
-      const pb::ForwardedRequest& errand = from.errand();
-      const bool is_known = pb::ForwardedRequest::Kind_IsValid(errand.kind());
-      return ForwardedRequest{errand.number(),
-                              static_cast<ForwardedRequest::Kind>(is_known ? errand.kind() : 0),
-                              errand.request(), errand.account()};
+    case pb::Envelope::kForwardedRequest: {
+      const pb::ForwardedRequest& request = from.forwarded_request();
+      const bool is_known = pb::ForwardedRequest::Kind_IsValid(request.kind());
+      return ForwardedRequest{request.number(),
+                              static_cast<ForwardedRequest::Kind>(is_known ? request.kind() : 0),
+                              request.request(), request.account()};
     }
     case pb::Envelope::kReply:
       return Read(from.reply());
@@ -352,10 +352,10 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string&
   return NoticeOf(Open(message, none, credential));
 }
 
-std::string EncodeIntro(const NodeReport& intro) {
+std::string EncodeNodeReport(const NodeReport& intro) {
   pb::NodeReport message;
   ToProto(*intro.report, message.mutable_report());
-  for (const PortObservation& observation : intro.sightings) {
+  for (const PortObservation& observation : intro.port_observations) {
     pb::NodeReport::PortObservation& added = *message.add_port_observations();
     added.set_port(Raw(observation.port));
     added.set_state(static_cast<v1::NodeChange::Port::State>(observation.state));
@@ -365,31 +365,31 @@ std::string EncodeIntro(const NodeReport& intro) {
   message.set_protocol(intro.protocol);
   message.set_credential_expires_at_ms(codec::ToMs(intro.credential_expires_at));
   message.set_later_proof(intro.later_proof);
-  if (intro.holdings) message.set_holdings(*intro.holdings);
+  if (intro.port_names) message.set_port_names(*intro.port_names);
   // A parent closes the connection if a node report is too large. Staying in the tree matters more
   // than the port names.
-  if (message.ByteSizeLong() > kMaxNodeReportBytes) message.clear_holdings();
-
+  if (message.ByteSizeLong() > kMaxNodeReportBytes) message.clear_port_names();
   return message.SerializeAsString();
 }
 
-absl::StatusOr<NodeReport> DecodeIntro(const std::string& bytes) {
+absl::StatusOr<NodeReport> DecodeNodeReport(const std::string& bytes) {
   pb::NodeReport message;
   if (!message.ParseFromString(bytes) || message.port_observations_size() > kMaxListSize)
     return Malformed();
   ASSIGN_OR_RETURN(HostReport report, FromProto(message.report()));
-  NodeReport intro{.report = std::make_shared<const HostReport>(std::move(report)),
-                   .release = Printable(message.release().substr(0, 32)),
-                   .protocol = message.protocol(),
-                   .credential_expires_at = codec::FromMs(message.credential_expires_at_ms()),
-                   .later_proof = message.later_proof(),
-                   .holdings = message.holdings().empty() ? nullptr : Share(message.holdings())};
+  NodeReport intro{
+      .report = std::make_shared<const HostReport>(std::move(report)),
+      .release = Printable(message.release().substr(0, 32)),
+      .protocol = message.protocol(),
+      .credential_expires_at = codec::FromMs(message.credential_expires_at_ms()),
+      .later_proof = message.later_proof(),
+      .port_names = message.port_names().empty() ? nullptr : Share(message.port_names())};
   if (!codec::IsPlausible(intro.credential_expires_at)) return Malformed();
   for (const pb::NodeReport::PortObservation& observation : message.port_observations()) {
     if (!v1::NodeChange::Port::State_IsValid(observation.state())) continue;
-    intro.sightings.push_back({Guid{observation.port()},
-                               static_cast<PortState>(observation.state()),
-                               static_cast<Lid>(observation.lid())});
+    intro.port_observations.push_back({Guid{observation.port()},
+                                       static_cast<PortState>(observation.state()),
+                                       static_cast<Lid>(observation.lid())});
   }
   return intro;
 }

@@ -8,6 +8,7 @@
 
 namespace mapperd {
 
+// A local client's request that only a node further up the tree can answer.
 struct ForwardedRequest {
   enum class Kind { kUnknown, kHistory, kNodes, kApply, kRequest, kForPeer };
   std::uint64_t number = 0;
@@ -32,7 +33,7 @@ using Received = std::variant<std::monostate, Message, ForwardedRequest, Forward
 class TreeCodec {
  public:
   std::string Encode(const Message& message);
-  static std::string Encode(const ForwardedRequest& errand);
+  static std::string Encode(const ForwardedRequest& request);
   static std::string Encode(const ForwardedReply& reply);
   // Accepts any bytes. Returns a proposal or a commit notice only if a candidate has signed it.
   absl::StatusOr<Received> Decode(const std::string& bytes, const Credential& credential);
@@ -56,15 +57,15 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string&
 // What a node tells the coordinator about itself.
 struct NodeReport {
   std::shared_ptr<const HostReport> report;  // Never null.
-  std::vector<PortObservation> sightings;
+  std::vector<PortObservation> port_observations;
   std::string release;
   std::uint32_t protocol = 0;
   Time credential_expires_at{};
   // The proof of the node's active epoch, if the coordinator has announced an earlier epoch.
   std::string later_proof;
-  Bytes holdings;  // The port names of its processes, or null.
+  Bytes port_names;  // The packed port names that the node's processes publish, or null.
 };
-std::string EncodeIntro(const NodeReport& intro);
-absl::StatusOr<NodeReport> DecodeIntro(const std::string& bytes);
+std::string EncodeNodeReport(const NodeReport& intro);
+absl::StatusOr<NodeReport> DecodeNodeReport(const std::string& bytes);
 
 }  // namespace mapperd

@@ -63,7 +63,7 @@ absl::StatusOr<std::string> ApiBackend::Answer(const ForwardedRequest& request) 
   }
   if (v1::GetHistoryRequest history;
       request.kind == kHistory && history.ParseFromString(request.request)) {
-    return Serialize(parts_.store->History(std::min(history.most(), kMostRecords)));
+    return Serialize(parts_.store->History(std::min(history.most(), kMaxHistoryRecords)));
   }
   if (v1::ApplyRequest apply; request.kind == kApply && apply.ParseFromString(request.request)) {
     ASSIGN_OR_RETURN(const AdminChange change, FromProto(apply));

@@ -202,7 +202,7 @@ class ApiServer::Impl {
       status = active->summary.value_or(status);
       status.set_epoch(Raw(active->epoch));
     }
-    AddCondition(daemon_status, status);
+    AddDaemonStatus(daemon_status, status);
     return ReplyOf(status);
   }
 
@@ -231,7 +231,7 @@ class ApiServer::Impl {
 
   Job GetHistory(const v1::GetHistoryRequest& request) {
     const std::size_t count =
-        request.most() == 0 ? kMostRecords : std::min(request.most(), kMostRecords);
+        request.most() == 0 ? kMaxHistoryRecords : std::min(request.most(), kMaxHistoryRecords);
     return {Job::Queue::kStore, [this, count] { return ReplyOrError(backend_.History(count)); }};
   }
 

@@ -39,26 +39,28 @@ struct Page {
   std::vector<MetricFamily> families;
 };
 
-void AddStatus(const DaemonStatus& now, Page& page) {
+void AddStatus(const DaemonStatus& status, Page& page) {
   page.Gauge("info", "What this daemon is, in labels.", 1,
-             {{"cluster", Printable(now.cluster)},
-              {"coordinator", Printable(now.coordinator)},
-              {"mode", std::string(ToString(now.mode))},
-              {"role", now.role == Role::kAgent ? "agent" : "candidate"}});
-  page.Gauge("leading", "1 if this daemon is the coordinator.", now.leading);
-  page.Gauge("committed_epoch", "The newest epoch known to be committed.", Raw(now.committed));
-  page.Gauge("active_epoch", "The epoch that this node's clients see.", Raw(now.active));
-  page.Gauge("installed", "1 if the switches hold the committed epoch.", now.installed);
-  page.Gauge("provisional", "1 if this daemon has installed uncommitted routes.", now.provisional);
-  page.Gauge("problems", "Problems that mapctl status lists.", now.problems.size());
-  page.Gauge("nodes", "Nodes in the tree at and below this one.", now.nodes);
-  page.Gauge("nodes_behind", "Of those, the ones with an older epoch.", now.nodes_behind);
-  page.Gauge("children", "Nodes that are connected straight to this one.", now.children);
-  page.Timestamp("confirmed", "When the fabric last answered as the map says.", now.confirmed_at);
-  page.Timestamp("credential_expiry", "When the credential expires.", now.credential_expires_at);
-  page.Counter("probes_sent", "Probes sent into the fabric.", now.probes_sent);
-  page.Counter("blocks_written", "Table blocks written.", now.blocks_written);
-  page.Counter("blocks_mended", "Table blocks found to differ from the map.", now.blocks_mended);
+             {{"cluster", Printable(status.cluster)},
+              {"coordinator", Printable(status.coordinator)},
+              {"mode", std::string(ToString(status.mode))},
+              {"role", status.role == Role::kAgent ? "agent" : "candidate"}});
+  page.Gauge("leading", "1 if this daemon is the coordinator.", status.leading);
+  page.Gauge("committed_epoch", "The newest epoch known to be committed.", Raw(status.committed));
+  page.Gauge("active_epoch", "The epoch that this node's clients see.", Raw(status.active));
+  page.Gauge("installed", "1 if the switches hold the committed epoch.", status.installed);
+  page.Gauge("provisional", "1 if this daemon has installed uncommitted routes.",
+             status.provisional);
+  page.Gauge("problems", "Problems that mapctl status lists.", status.problems.size());
+  page.Gauge("nodes", "Nodes in this node's subtree, itself included.", status.nodes);
+  page.Gauge("nodes_behind", "Nodes in this subtree with an older epoch.", status.nodes_behind);
+  page.Gauge("children", "This node's direct children in the agent tree.", status.children);
+  page.Timestamp("confirmed", "When the fabric last answered as the map says.",
+                 status.confirmed_at);
+  page.Timestamp("credential_expiry", "When the credential expires.", status.credential_expires_at);
+  page.Counter("probes_sent", "Probes sent into the fabric.", status.probes_sent);
+  page.Counter("blocks_written", "Table blocks written.", status.blocks_written);
+  page.Counter("blocks_mended", "Table blocks found to differ from the map.", status.blocks_mended);
 }
 
 // Every kind has a series even at zero, so that a graph or an alert sees a problem clear.

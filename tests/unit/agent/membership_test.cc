@@ -28,7 +28,7 @@ Member AgentOf(std::uint64_t id, Guid port, ShortDigest answered) {
       std::make_shared<const HostReport>(HostReport{.name = "n", .ports = {{port}}});
   return {.id = MemberId{id},
           .answered = answered,
-          .intro = std::make_shared<const std::string>(EncodeIntro({.report = report}))};
+          .intro = std::make_shared<const std::string>(EncodeNodeReport({.report = report}))};
 }
 
 TEST(MembershipTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
@@ -58,18 +58,18 @@ TEST(MembershipTest, PortNamesDoNotChangeTheMapAndLeaveWithTheirNode) {
   NodeReport intro{.report = std::make_shared<const HostReport>(HostReport{.name = "n"})};
   const auto changed_reports = [&] {
     const Member member{.id = MemberId{1},
-                        .intro = std::make_shared<std::string>(EncodeIntro(intro))};
+                        .intro = std::make_shared<std::string>(EncodeNodeReport(intro))};
     return membership.Update({member}, Children(io), {}).size();
   };
   EXPECT_EQ(changed_reports(), 1);
-  intro.holdings = std::make_shared<std::string>("some");
+  intro.port_names = std::make_shared<std::string>("some");
   EXPECT_EQ(changed_reports(), 0);
-  intro.holdings = std::make_shared<std::string>("more");
-  intro.sightings = {{Guid{1}}};
+  intro.port_names = std::make_shared<std::string>("more");
+  intro.port_observations = {{Guid{1}}};
   EXPECT_EQ(changed_reports(), 1);
-  EXPECT_THAT(membership.Holdings(), testing::ElementsAre(testing::Pointee(std::string("more"))));
+  EXPECT_THAT(membership.PortNames(), testing::ElementsAre(testing::Pointee(std::string("more"))));
   membership.Update({}, Children(io), {});
-  EXPECT_TRUE(membership.Holdings().empty());
+  EXPECT_TRUE(membership.PortNames().empty());
 }
 
 TEST(MembershipTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
@@ -78,15 +78,15 @@ TEST(MembershipTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
   ASSERT_TRUE(brood.Admit(ConnectionId{1}, Role::kAgent, "127.0.0.1:1", {.id = MemberId{1}}, {}));
   const Bytes intro = std::make_shared<const std::string>(60'000, 'x');
   SubtreeReport report;
-  for (std::uint64_t id = 1; id <= 2 * tree::kMostMembers; ++id) {
+  for (std::uint64_t id = 1; id <= 2 * tree::kMaxMembers; ++id) {
     report.members.push_back({.id = MemberId{id}, .intro = intro});
   }
   brood.OnSubtreeReport(ConnectionId{1}, std::move(report), {});
   std::vector<Member> kept;
   brood.List({}, kept);
-  EXPECT_EQ(kept.size(), tree::kMostMembers);
+  EXPECT_EQ(kept.size(), tree::kMaxMembers);
   EXPECT_EQ(std::ranges::count(kept, intro, &Member::intro),
-            tree::kMostKeptIntroBytes / intro->size());
+            tree::kMaxKeptNodeReportBytes / intro->size());
 }
 
 }  // namespace

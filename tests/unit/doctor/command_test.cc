@@ -144,10 +144,10 @@ TEST_F(DoctorTest, HealthArrivesWholeOrElseItsWorst) {
   };
   EXPECT_EQ(served(), health);
 
-  while (health.rises.size() < 20 * kMostOfHealth) {
+  while (health.rises.size() < 20 * kMaxHealthEntries) {
     health.rises.push_back({.port = port, .by = health.rises.size() + 1});
   }
-  EXPECT_TRUE(std::ranges::equal(served().rises, std::span(health.rises).last(kMostOfHealth)));
+  EXPECT_TRUE(std::ranges::equal(served().rises, std::span(health.rises).last(kMaxHealthEntries)));
 }
 
 }  // namespace

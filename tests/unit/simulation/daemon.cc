@@ -89,7 +89,7 @@ void Daemon::Wake() {
   due_ = std::min(tree_node_->NextTick(), candidate_ ? candidate_->NextStep() : tree::kNoTime);
   stage.Require(due_ > now(), "a timer spins", index_);
   if (tree_node_->brood().size() > tree::kFanOut || candidate_) {
-    const std::vector<ConnectionId> links = tree_node_->brood().links();
+    const std::vector<ConnectionId> links = tree_node_->brood().connections();
     const std::size_t candidates = std::ranges::count_if(links, [&](ConnectionId connection) {
       return cluster_.network.PeerOf(connection) < cluster_.candidates();
     });

@@ -55,7 +55,7 @@ absl::StatusOr<std::vector<std::string>> AskDaemon(const Options& options, Evide
     evidence.health = absl::UnimplementedError("the daemon is of an older release");
   } else if (evidence.health.ok() &&
              std::max({evidence.health->duplicates.size(), evidence.health->flaps.size(),
-                       evidence.health->rises.size()}) >= kMostOfHealth) {
+                       evidence.health->rises.size()}) >= kMaxHealthEntries) {
     notes.emplace_back("the daemon has more link faults than it can report; these are the worst");
   }
   evidence.daemons = DaemonsOf(client);
