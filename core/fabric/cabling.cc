@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/fabric/changes.h"
-#include "core/fabric/counterparts.h"
+#include "core/fabric/node_matching.h"
 
 namespace mapperd {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "core/formats/dump_records.h"
 #include "core/formats/port_list.h"
-#include "core/formats/records.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
 

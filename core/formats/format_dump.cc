@@ -3,7 +3,7 @@
 
 #include "absl/strings/escaping.h"
 #include "core/formats/dump.h"
-#include "core/formats/records.h"
+#include "core/formats/dump_records.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
 

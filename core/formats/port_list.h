@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "core/formats/records.h"
+#include "core/formats/dump_records.h"
 
 namespace mapperd {
 

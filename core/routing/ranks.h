@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/routing/graph.h"
-#include "core/routing/order.h"
+#include "core/routing/up_down_order.h"
 
 namespace mapperd::routing {
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/routing/fitting.h"
+#include "core/routing/route_repairer.h"
 
 namespace mapperd {
 namespace {

@@ -1,7 +1,7 @@
 #include "core/routing/router.h"
 
 #include "core/fabric/paths.h"
-#include "core/routing/merit.h"
+#include "core/routing/score.h"
 #include "core/routing/spread.h"
 
 namespace mapperd {

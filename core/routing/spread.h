@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/routing/choices.h"
+#include "core/routing/shortest_paths.h"
 #include "core/routing/tree.h"
 #include "core/util/parallel.h"
 

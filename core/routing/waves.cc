@@ -1,6 +1,6 @@
 #include "core/routing/waves.h"
 
-#include "core/routing/arrivals.h"
+#include "core/routing/reachability.h"
 
 namespace mapperd {
 namespace {

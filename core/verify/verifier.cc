@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/verify/wave.h"
+#include "core/verify/wave_check.h"
 #include "fmt/core.h"
 
 namespace mapperd {

@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/util/parallel.h"
-#include "core/verify/ledger.h"
+#include "core/verify/incremental_state.h"
 #include "core/verify/report.h"
 #include "core/verify/transition.h"
 

@@ -1,8 +1,8 @@
-#include "core/verify/ledger.h"
+#include "core/verify/incremental_state.h"
 
 #include <algorithm>
 
-#include "core/verify/reach.h"
+#include "core/verify/pair_counts.h"
 #include "core/verify/walker.h"
 
 namespace mapperd::verify {

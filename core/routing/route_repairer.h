@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/routing/mender.h"
-#include "core/routing/order.h"
+#include "core/routing/column_repairer.h"
+#include "core/routing/up_down_order.h"
 
 namespace mapperd::routing {
 

@@ -1,4 +1,4 @@
-#include "core/verify/wave.h"
+#include "core/verify/wave_check.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "core/routing/choices.h"
+#include "core/routing/shortest_paths.h"
 
 namespace mapperd::routing {
 

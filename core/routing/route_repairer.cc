@@ -1,4 +1,4 @@
-#include "core/routing/fitting.h"
+#include "core/routing/route_repairer.h"
 
 #include <numeric>
 

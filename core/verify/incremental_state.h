@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/util/parallel.h"
+#include "core/verify/channel_dependency_graph.h"
 #include "core/verify/columns.h"
 #include "core/verify/report.h"
-#include "core/verify/turns.h"
 #include "core/verify/wiring.h"
 
 namespace mapperd::verify {

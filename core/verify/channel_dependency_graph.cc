@@ -1,4 +1,4 @@
-#include "core/verify/turns.h"
+#include "core/verify/channel_dependency_graph.h"
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/verify/ledger.h"
+#include "core/verify/incremental_state.h"
 #include "core/verify/transition.h"
 
 namespace mapperd::verify {

@@ -1,4 +1,4 @@
-#include "core/routing/mender.h"
+#include "core/routing/column_repairer.h"
 
 #include <limits>
 #include <queue>

@@ -1,4 +1,4 @@
-#include "core/fabric/counterparts.h"
+#include "core/fabric/node_matching.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "core/routing/order.h"
+#include "core/routing/up_down_order.h"
 
 #include <array>
 #include <limits>

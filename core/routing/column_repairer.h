@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/routing/arrivals.h"
+#include "core/routing/reachability.h"
 
 namespace mapperd::routing {
 

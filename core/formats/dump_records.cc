@@ -1,4 +1,4 @@
-#include "core/formats/records.h"
+#include "core/formats/dump_records.h"
 
 #include <algorithm>
 

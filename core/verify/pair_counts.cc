@@ -1,4 +1,4 @@
-#include "core/verify/reach.h"
+#include "core/verify/pair_counts.h"
 
 #include <algorithm>
 #include <array>

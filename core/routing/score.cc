@@ -1,4 +1,4 @@
-#include "core/routing/merit.h"
+#include "core/routing/score.h"
 
 #include <numeric>
 
