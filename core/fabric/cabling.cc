@@ -12,10 +12,10 @@ namespace {
 
 using Cable = CablingDifferences::Cable;
 using Move = CablingDifferences::Move;
-// Cables by each of their ends, which gives the other.
+// A set of cables, as a map from each end to the other end.
 using Ends = std::map<PortId, PortId>;
 
-// Each aggregation node, and the switch that holds it.
+// Maps each aggregation node to its switch.
 absl::flat_hash_map<Guid, Guid> AggregationNodes(const Fabric& fabric) {
   absl::flat_hash_map<Guid, Guid> holders;
   for (const EndPort& end : fabric.end_ports()) {
@@ -24,9 +24,9 @@ absl::flat_hash_map<Guid, Guid> AggregationNodes(const Fabric& fabric) {
   return holders;
 }
 
-// The cables of `fabric` that are up and for which `is_shared` does not hold.
+// The cables of `fabric` that are up, except those for which `is_shared` is true.
 template <typename Predicate>
-Ends CablesBut(const Fabric& fabric, Predicate is_shared) {
+Ends CablesExcept(const Fabric& fabric, Predicate is_shared) {
   const auto inner = AggregationNodes(fabric);
   Ends ends;
   for (const Node& node : fabric.nodes()) {
@@ -47,7 +47,7 @@ const Port* Joining(const Fabric& fabric, std::optional<PortId> near, std::optio
   return port && port->peer == far ? port : nullptr;
 }
 
-// Each cable once.
+// Lists each cable once, with any adapter's end first.
 std::vector<Cable> Listed(const Ends& ends, const Fabric& fabric) {
   const auto rank = [&](PortId end) { return std::pair(fabric.Find(end.node)->IsSwitch(), end); };
   std::vector<Cable> cables;
@@ -62,15 +62,15 @@ class Comparison {
   Comparison(const Fabric& plan, const Fabric& found)
       : plan_(plan),
         found_(found),
-        pairs_(plan, found),
-        missing_(CablesBut(plan,
-                           [&](PortId near, PortId far) {
-                             const Port* port =
-                                 Joining(found, pairs_.Found(near), pairs_.Found(far));
-                             return port && port->LinkIsUp();
-                           })),
-        extra_(CablesBut(found, [&](PortId near, PortId far) {
-          return Joining(plan, pairs_.Planned(near), pairs_.Planned(far)) != nullptr;
+        matching_(plan, found),
+        missing_(CablesExcept(plan,
+                              [&](PortId near, PortId far) {
+                                const Port* port =
+                                    Joining(found, matching_.Found(near), matching_.Found(far));
+                                return port && port->LinkIsUp();
+                              })),
+        extra_(CablesExcept(found, [&](PortId near, PortId far) {
+          return Joining(plan, matching_.Planned(near), matching_.Planned(far)) != nullptr;
         })) {}
 
   CablingDifferences Run() && {
@@ -79,8 +79,8 @@ class Comparison {
         .missing = Listed(missing_, plan_), .extra = Listed(extra_, found_), .moved = WithSwaps()};
     const auto inner = AggregationNodes(plan_);
     for (const Node& planned : plan_.nodes()) {
-      const std::optional<Guid> node = pairs_.Found(planned.guid);
-      if (node && !inner.contains(planned.guid) && !AreOneDevice(planned, *found_.Find(*node))) {
+      const std::optional<Guid> node = matching_.Found(planned.guid);
+      if (node && !inner.contains(planned.guid) && !AreSameDevice(planned, *found_.Find(*node))) {
         differences.replaced.push_back({planned.guid, *node});
       }
     }
@@ -91,11 +91,12 @@ class Comparison {
  private:
   void FindMoves() {
     const std::vector<Cable> lost = Listed(missing_, plan_);
-    // People move a host's cable at the switch, so its own end is the one that stayed.
+    // People move a host's cable at the switch, so assume that the host's end has stayed.
     for (const auto& [near, far] : lost) {
       if (!plan_.Find(near.node)->IsSwitch()) MoveFrom(near);
     }
-    // A row of cables, each moved to the place of the next, begins at the port that is now free.
+    // If each cable in a chain was moved to the port of the next, start at the port that is now
+    // free.
     for (const auto& [near, far] : lost) {
       if (!ExtraAt(far)) FollowFrom(near);
       if (!ExtraAt(near)) FollowFrom(far);
@@ -107,9 +108,9 @@ class Comparison {
     for (const Cable& cable : Listed(missing_, plan_)) MoveBothEnds(cable);
   }
 
-  // The extra cable in a planned port, from that end.
+  // The extra cable in a planned port, with that port as its first end.
   std::optional<Cable> ExtraAt(PortId planned) const {
-    const std::optional<PortId> port = pairs_.Found(planned);
+    const std::optional<PortId> port = matching_.Found(planned);
     const auto cable = port ? extra_.find(*port) : extra_.end();
     return cable == extra_.end() ? std::nullopt : std::optional<Cable>(*cable);
   }
@@ -127,18 +128,18 @@ class Comparison {
     if (planned == missing_.end() || !cable) return false;
     const Node& was = *plan_.Find(planned->second.node);
     const Node& is = *found_.Find(cable->second.node);
-    // A stranger in the port of a host that has gone has brought its own cable.
+    // A new host in the port of a host that has gone counts as a new cable, not a moved one.
     const bool is_same_cable = !plan_.Find(stayed.node)->IsSwitch() ||
-                               (was.IsSwitch() && is.IsSwitch()) || NameOneHost(was, is) ||
-                               (pairs_.Found(was.guid) && pairs_.Planned(is.guid));
+                               (was.IsSwitch() && is.IsSwitch()) || NameSameHost(was, is) ||
+                               (matching_.Found(was.guid) && matching_.Planned(is.guid));
     if (is_same_cable) Record({.planned = *planned, .found = *cable});
     return is_same_cable;
   }
 
-  // Likewise, and goes on with the cable that the moved one has displaced.
+  // Like MoveFrom(), but continues with the cable that the moved cable has displaced.
   void FollowFrom(PortId stayed) {
     while (MoveFrom(stayed)) {
-      const std::optional<PortId> taken = pairs_.Planned(moved_.back().found.second);
+      const std::optional<PortId> taken = matching_.Planned(moved_.back().found.second);
       const auto displaced = taken ? missing_.find(*taken) : missing_.end();
       if (displaced == missing_.end()) return;
       stayed = displaced->second;
@@ -147,8 +148,8 @@ class Comparison {
 
   // Records a move if an extra cable joins the same two nodes.
   void MoveBothEnds(const Cable& planned) {
-    const std::optional<Guid> near = pairs_.Found(planned.first.node);
-    const std::optional<Guid> far = pairs_.Found(planned.second.node);
+    const std::optional<Guid> near = matching_.Found(planned.first.node);
+    const std::optional<Guid> far = matching_.Found(planned.second.node);
     if (!near || !far) return;
     for (auto cable = extra_.lower_bound({*near});
          cable != extra_.end() && cable->first.node == *near; ++cable) {
@@ -159,15 +160,15 @@ class Comparison {
   }
 
   std::vector<Move> WithSwaps() const {
-    std::map<PortId, Move> open;  // By the planned port that each has left.
+    std::map<PortId, Move> open;  // Keyed by the planned port that each cable has left.
     for (const Move& move : moved_) open[move.planned.second] = move;
     std::vector<Move> moves;
     while (!open.empty()) {
       Move& move = moves.emplace_back(open.extract(open.begin()).mapped());
-      const std::optional<PortId> taken = pairs_.Planned(move.found.second);
+      const std::optional<PortId> taken = matching_.Planned(move.found.second);
       const auto other = taken ? open.find(*taken) : open.end();
       if (other == open.end() || move.both_ends || other->second.both_ends ||
-          pairs_.Planned(other->second.found.second) != move.planned.second) {
+          matching_.Planned(other->second.found.second) != move.planned.second) {
         continue;
       }
       move.swapped_with = other->second.found.first;
@@ -178,10 +179,10 @@ class Comparison {
   }
 
   std::vector<FabricChange> OtherChanges() const {
-    // Nodes that only seem to have come or gone, since their GUIDs differ.
+    // Nodes that only seem to have come or gone, because a matched node has another GUID.
     absl::flat_hash_set<Guid> explained;
     for (const Node& planned : plan_.nodes()) {
-      const std::optional<Guid> node = pairs_.Found(planned.guid);
+      const std::optional<Guid> node = matching_.Found(planned.guid);
       if (node && *node != planned.guid) explained.insert({planned.guid, *node});
     }
     for (const Fabric* fabric : {&plan_, &found_}) {
@@ -201,7 +202,7 @@ class Comparison {
 
   const Fabric& plan_;
   const Fabric& found_;
-  const Counterparts pairs_;
+  const NodeMatching matching_;
   Ends missing_;
   Ends extra_;
   std::vector<Move> moved_;

@@ -10,16 +10,18 @@
 
 namespace mapperd {
 
-// Each difference is in just one list. Planned ports have the plan's GUIDs, and found ones the
-// fabric's.
+// Each difference is in exactly one list. A planned port has the plan's node GUID, and a found port
+// has the fabric's.
 struct CablingDifferences {
-  using Cable = std::pair<PortId, PortId>;  // An adapter's end first, if it has one.
+  using Cable = std::pair<PortId, PortId>;  // If one end is an adapter's, it is first.
   struct Move {
-    // The first ends are one port, unless `both_ends`: then they are only of one node.
+    // The first ends of the two cables are the same port. With `both_ends`, they are only on the
+    // same node.
     Cable planned;
     Cable found;
     bool both_ends = false;
-    // The first end, as found, of the cable whose second end has changed places with this one's.
+    // Set if this cable's second end has changed places with that of another cable. It is the first
+    // end of that other cable, as found.
     std::optional<PortId> swapped_with;
   };
   struct Replacement {
@@ -31,16 +33,16 @@ struct CablingDifferences {
 
   std::vector<Cable> missing;
   std::vector<Cable> extra;
-  std::vector<Move> moved;            // Two that are swapped follow each other.
-  std::vector<Replacement> replaced;  // Other hardware in a planned node's stead.
+  std::vector<Move> moved;            // Two swapped cables are adjacent.
+  std::vector<Replacement> replaced;  // Other hardware in place of a planned node.
   // Changes(plan, found), without what the lists above say or explain.
   std::vector<FabricChange> others;
 
   bool AsPlanned() const { return missing.empty() && extra.empty() && moved.empty(); }
 };
 
-// Compares the cables that are up, between the nodes that Counterparts pairs. One that the plan
-// remembers as down is neither missing nor extra, and an aggregation node's link is no cable.
+// Compares the cables that are up, after pairing the nodes with NodeMatching. A cable that the plan
+// remembers as down is neither missing nor extra. An aggregation node's link is not a cable.
 CablingDifferences CompareCabling(const Fabric& plan, const Fabric& found);
 
 }  // namespace mapperd

@@ -19,7 +19,7 @@ using Kind = FabricChange::Kind;
 constexpr std::size_t kMaxClauses = 3;
 const Port kNoPort;
 
-// How each Kind reads. An empty noun stands for the node's: "switch" or "host".
+// The words for each Kind. An empty noun stands for the kind of node: "switch" or "host".
 struct Wording {
   std::string_view noun;
   std::string_view verb;
@@ -50,9 +50,8 @@ const Port& PortAt(const Fabric& fabric, PortId id) {
 }
 
 Guid MasterOf(const Fabric& fabric) {
-  const auto master =
-      std::ranges::find(fabric.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
-  return master == fabric.managers().end() ? Guid{} : master->port;
+  const SubnetManager* master = fabric.FindMaster();
+  return master ? master->port : Guid{};
 }
 
 class Comparison {
@@ -99,8 +98,8 @@ class Comparison {
 
   void CompareReports(const Reported& was, const Node& node) {
     const Reported& is = node.reported;
-    if (!is.host || is == was || !told_.insert(is).second) return;
-    // It is back, which is told already, and has not reported yet.
+    if (!is.host || is == was || !listed_reports_.insert(is).second) return;
+    // The host has returned, which is a change of its own, and its agent has not reported yet.
     if (was.host && was.host->incarnation != 0 && is.host->incarnation == 0) return;
     const bool rebooted = was.host && was.host->incarnation != is.host->incarnation;
     changes_.push_back({rebooted ? Kind::kHostRebooted : Kind::kHostReported, {node.guid}});
@@ -120,7 +119,7 @@ class Comparison {
                          (was.peer || PortAt(before_, *is.peer).peer);
       AddCable(moved ? Kind::kLinkMoved : Kind::kLinkNew, id, *is.peer);
     } else if (is.peer) {
-      // A link is as far on as its slower end.
+      // A link's state is that of its less advanced end.
       const PortState from = std::min(was.state, PortAt(before_, *is.peer).state);
       const PortState to = std::min(is.state, PortAt(after_, *is.peer).state);
       if (to != from && to == PortState::kDown) {
@@ -142,20 +141,20 @@ class Comparison {
   const Fabric& before_;
   const Fabric& after_;
   std::vector<FabricChange> changes_;
-  absl::flat_hash_set<Reported> told_;
+  absl::flat_hash_set<Reported> listed_reports_;
 };
 
 bool IsOfWholeHost(Kind kind) { return kind == Kind::kHostRebooted || kind == Kind::kHostReported; }
 
-// The later of the two fabrics that has `node`.
-const Fabric& Holder(Guid node, const Fabric& before, const Fabric& after) {
+// Returns `after` if it has `node`, and otherwise `before`.
+const Fabric& FabricWith(Guid node, const Fabric& before, const Fabric& after) {
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): no caller passes a temporary.
   return after.Find(node) ? after : before;
 }
 
-// The switch that holds `node`, if that is an aggregation node.
-std::optional<Guid> HostSwitchOf(Guid node, const Fabric& before, const Fabric& after) {
-  const Fabric& fabric = Holder(node, before, after);
+// If `node` is an aggregation node, its switch.
+std::optional<Guid> ParentSwitchOf(Guid node, const Fabric& before, const Fabric& after) {
+  const Fabric& fabric = FabricWith(node, before, after);
   const EndPort* end = fabric.FindEndPort(fabric.Find(node)->ports.back().guid);
   if (!end || end->role != EndPort::Role::kAggregation) return std::nullopt;
   return fabric.switches()[*end->row];
@@ -164,11 +163,11 @@ std::optional<Guid> HostSwitchOf(Guid node, const Fabric& before, const Fabric& 
 std::string_view NounOf(const FabricChange& change, const Fabric& before, const Fabric& after) {
   if (!kWordings[Raw(change.kind)].noun.empty()) return kWordings[Raw(change.kind)].noun;
   const Guid node = change.port.node;
-  if (Holder(node, before, after).RowOf(node)) return "switch";
-  return HostSwitchOf(node, before, after) ? "aggregation node" : "host";
+  if (FabricWith(node, before, after).RowOf(node)) return "switch";
+  return ParentSwitchOf(node, before, after) ? "aggregation node" : "host";
 }
 
-// A factory string would not say which host is meant.
+// Names an adapter by its host where possible, since a factory description does not identify it.
 std::string NameOf(const Node& node) {
   if (node.IsSwitch()) return DisplayName(node);
   const NameClaim claim = ClaimOf(node);
@@ -178,7 +177,7 @@ std::string NameOf(const Node& node) {
 }
 
 std::string NameOf(PortId port, const Fabric& before, const Fabric& after) {
-  const Node* node = Holder(port.node, before, after).Find(port.node);
+  const Node* node = FabricWith(port.node, before, after).Find(port.node);
   if (!node) return "none";
   return port.port == PortNum{0} ? NameOf(*node)
                                  : fmt::format("{} port {}", NameOf(*node), Raw(port.port));
@@ -194,7 +193,7 @@ std::string LidOf(const Port& port) {
 }
 
 // Drops the changes that others imply.
-void KeepCauses(std::vector<FabricChange>& changes, const Fabric& before, const Fabric& after) {
+void DropImplied(std::vector<FabricChange>& changes, const Fabric& before, const Fabric& after) {
   absl::flat_hash_set<Guid> came_or_went;
   absl::flat_hash_set<PortId> recabled;
   for (const FabricChange& change : changes) {
@@ -214,12 +213,12 @@ void KeepCauses(std::vector<FabricChange>& changes, const Fabric& before, const 
     }
     if (!came_or_went.contains(change.port.node)) return false;
     // An aggregation node comes and goes with its switch.
-    const std::optional<Guid> host_switch = HostSwitchOf(change.port.node, before, after);
+    const std::optional<Guid> host_switch = ParentSwitchOf(change.port.node, before, after);
     return host_switch && came_or_went.contains(*host_switch);
   });
 }
 
-// `changes` have one kind and one noun.
+// Describes `changes`, which all have the same kind and noun.
 std::string Clause(std::span<const FabricChange> changes, const Fabric& before,
                    const Fabric& after) {
   if (changes.size() == 1) return ToString(changes[0], before, after);
@@ -229,7 +228,8 @@ std::string Clause(std::span<const FabricChange> changes, const Fabric& before,
   if (noun == "host" && !IsOfWholeHost(changes[0].kind)) {
     absl::flat_hash_set<std::string> names;
     for (const FabricChange& change : changes) {
-      names.insert(ClaimOf(*Holder(change.port.node, before, after).Find(change.port.node)).host);
+      names.insert(
+          ClaimOf(*FabricWith(change.port.node, before, after).Find(change.port.node)).host);
     }
     if (names.size() == 1)
       return fmt::format("host {}: {} ({} adapters)", verb, *names.begin(), count);
@@ -266,8 +266,8 @@ std::string ToString(const FabricChange& change, const Fabric& before, const Fab
 std::string Summarize(const Fabric& before, const Fabric& after) {
   std::vector<FabricChange> changes = Changes(before, after);
   if (changes.empty()) return before == after ? "no change" : "details changed";
-  KeepCauses(changes, before, after);
-  // By kind, and switches first.
+  DropImplied(changes, before, after);
+  // Grouped by kind, with switches first.
   std::map<std::tuple<Kind, bool, std::string_view>, std::vector<FabricChange>> groups;
   for (const FabricChange& change : changes) {
     const std::string_view noun = NounOf(change, before, after);

@@ -1,4 +1,4 @@
-// What differs between two fabrics.
+// Lists what differs between two fabrics, and describes it for people.
 #pragma once
 
 #include <optional>
@@ -22,28 +22,30 @@ struct FabricChange {
     kRateChanged,
     kLidChanged,  // Or the LMC.
     kRenamed,
-    kHostRebooted,  // Its report has a new incarnation. Told of one adapter, as is the next.
-    kHostReported,  // For the first time, or something new.
+    kHostRebooted,  // Its report has a new incarnation. Listed for only one of its adapters.
+    kHostReported,  // A first or changed report. Listed for only one of its adapters.
     kMasterChanged,
     kNodeForgotten,
     kLinkForgotten,
   };
   Kind kind{};
-  // For a whole node, its port 0. For a cable, its lesser end. Zero if there is no master now.
+  // For a change of a whole node, its port 0. For a cable, its lesser end. For kMasterChanged, zero
+  // if there is no master now.
   PortId port;
   std::optional<PortId> peer;  // A cable's other end.
 
   friend auto operator<=>(const FabricChange&, const FabricChange&) = default;
 };
 
-// By kind, then by port. Each cable is listed once. Either may hold what is absent.
+// The changes, sorted by kind and then by port. Each cable is listed once. Either fabric may
+// include remembered nodes and cables.
 std::vector<FabricChange> Changes(const Fabric& before, const Fabric& after);
 
 // One printable line: "link down: leaf001 port 19 - spine001 port 1".
 std::string ToString(const FabricChange& change, const Fabric& before, const Fabric& after);
 
-// One short printable line for all the changes, without those that follow from others:
-// "switch left: leaf003; 18 hosts left". "no change" if the fabrics are equal.
+// One short printable line for all the changes, omitting those that follow from others: "switch
+// left: leaf003; 18 hosts left". Returns "no change" if the fabrics are equal.
 std::string Summarize(const Fabric& before, const Fabric& after);
 
 }  // namespace mapperd

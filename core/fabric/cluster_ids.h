@@ -1,4 +1,4 @@
-// The identifiers that nodes use among themselves.
+// The identifiers that daemons use among themselves.
 #pragma once
 
 #include <array>
@@ -10,10 +10,10 @@ namespace mapperd {
 // administer.
 enum class Role : std::uint8_t { kAgent, kCandidate };
 
-enum class ConnectionId : std::uint64_t {
-};  // One connection of this process. Never zero, never reused.
+// One connection of this process. Never zero, and never reused.
+enum class ConnectionId : std::uint64_t {};
 enum class MemberId : std::uint64_t {};  // One run of one daemon, chosen at random.
 
-using Digest = std::array<std::uint8_t, 32>;  // SHA-256. Names an edition of a map.
+using Digest = std::array<std::uint8_t, 32>;  // SHA-256. Identifies a map file set.
 
 }  // namespace mapperd

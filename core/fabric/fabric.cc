@@ -12,8 +12,8 @@
 namespace mapperd {
 namespace {
 
-// A switch's SHARP engine hangs off an extra last port. Its description alone would not do: any
-// host may call itself anything.
+// A switch's SHARP aggregation node is attached to an extra, last port. The description alone is
+// not enough, because any host can set any description.
 bool IsAggregationNode(const Node& node, const Node& host_switch, PortNum switch_port) {
   return Raw(switch_port) + 1U == host_switch.ports.size() &&
          absl::StrContains(node.description, "Aggregation Node");
@@ -121,9 +121,19 @@ const EndPort* Fabric::FindEndPort(Guid port) const {
   return found != end_ports_.end() && found->guid == port ? &*found : nullptr;
 }
 
+const SubnetManager* Fabric::FindMaster() const {
+  const auto found =
+      std::ranges::find(managers_, SubnetManager::State::kMaster, &SubnetManager::state);
+  return found == managers_.end() ? nullptr : &*found;
+}
+
 std::optional<Row> Fabric::RowOf(Guid node) const {
   const auto found = rows_.find(node);
   return found == rows_.end() ? std::nullopt : std::optional(found->second);
+}
+
+PortState LinkStateAt(const Fabric& fabric, const Port& port) {
+  return port.peer ? std::min(port.state, fabric.Find(*port.peer)->state) : PortState::kDown;
 }
 
 std::vector<Guid> AdaptiveSwitches(const Fabric& fabric) {
@@ -136,15 +146,15 @@ std::vector<Guid> AdaptiveSwitches(const Fabric& fabric) {
 }
 
 FabricCounts Count(const Fabric& fabric) {
-  FabricCounts census;
+  FabricCounts counts;
   for (const Node& node : fabric.nodes()) {
     if (node.absent_since) continue;
-    census.switches += node.IsSwitch();
-    census.adapters += node.kind == NodeKind::kAdapter;
-    census.links += static_cast<int>(std::ranges::count_if(node.ports, &Port::LinkIsUp));
+    counts.switches += node.IsSwitch();
+    counts.adapters += node.kind == NodeKind::kAdapter;
+    counts.links += static_cast<int>(std::ranges::count_if(node.ports, &Port::LinkIsUp));
   }
-  census.links /= 2;
-  return census;
+  counts.links /= 2;
+  return counts;
 }
 
 }  // namespace mapperd

@@ -1,5 +1,8 @@
 // The model of one subnet: its nodes, ports and cables. Live, recorded and synthetic fabrics all
 // take this form.
+//
+// A node or a cable is "present" if discovery can see it now. A map also "remembers" nodes and
+// cables that have gone (see remember.h).
 #pragma once
 
 #include <cstdint>
@@ -25,14 +28,14 @@ std::string_view ToString(Speed speed);      // "HDR", or "unknown".
 struct Port {
   // Only an end port has a GUID and LIDs: a switch's port 0, or any port of another node.
   Guid guid{};
-  Lid lid{};  // The first of 2^lmc. Zero until one is assigned.
+  Lid lid{};  // The base LID of 2^lmc. Zero until the SM assigns one.
   std::uint8_t lmc = 0;
   PortState state = PortState::kDown;
-  std::uint8_t lanes = 0;  // The width, as this end reports it: 1, 2, 4, 8, 12, or 0 if unknown.
+  std::uint8_t lanes = 0;  // The width as this end reports it: 1, 2, 4, 8, 12, or 0 if unknown.
   Speed speed = Speed::kUnknown;
   std::uint16_t mtu = 0;  // In bytes, or 0 if unknown.
-  // The other end of the cable, which names this port in turn. A map remembers a cable that is
-  // down: both ends then keep `peer`, are kDown, and have `down_since`.
+  // The other end of the cable, whose own `peer` is this port. A map remembers a cable that is
+  // down. Both ends then keep `peer`, are kDown, and have `down_since`.
   std::optional<PortId> peer;
   std::optional<Time> down_since;
 
@@ -45,7 +48,7 @@ std::uint32_t MegabitsPerSecond(const Port& port);
 
 struct HostReport;
 
-// What the agent on an adapter's host last said, if it has one. Compares by value.
+// The latest report from the agent on an adapter's host, or null. Compares by value.
 struct Reported {
   std::shared_ptr<const HostReport> host;
 
@@ -62,8 +65,8 @@ struct Node {
   std::uint32_t vendor_id = 0;
   std::uint16_t device_id = 0;
   bool enhanced_port0 = false;
-  bool adaptive = false;    // A switch that may route adaptively, and so not by its table alone.
-  std::string description;  // NodeDescription: any bytes, chosen by whoever runs the node.
+  bool adaptive = false;    // The switch may route adaptively, and so not by its LFT alone.
+  std::string description;  // NodeDescription. Untrusted: the node's owner can set any bytes.
   std::string mapped_name;  // From the site's node-name map, or empty.
   // Indexed by port number, so never empty. Only a switch uses index 0.
   std::vector<Port> ports;
@@ -77,8 +80,8 @@ struct Node {
   friend bool operator==(const Node&, const Node&) = default;
 };
 
-// The mapped name, else the description, else the GUID, with control characters and bytes that are
-// not UTF-8 escaped: safe in a message or on a terminal.
+// The mapped name, or else the description, or else the GUID. Control characters and invalid UTF-8
+// are escaped, so the result is safe in a message or on a terminal.
 std::string DisplayName(const Node& node);
 
 struct SubnetManager {
@@ -100,34 +103,37 @@ struct EndPort {
   Guid guid{};
   PortId id;
   Role role = Role::kHost;
-  bool present = false;  // False for one that is only remembered.
+  bool present = false;  // False if the port is only remembered.
   Lid lid{};
   std::uint8_t lmc = 0;
-  // The last switch on every route to it, and the port that leads from there to it: 0 for the
-  // switch itself. No row if its cable leads to another adapter.
+  // The last switch on every route to this port, and that switch's port which leads here. For a
+  // switch, they are its own row and port 0. `row` is empty if the cable leads to another adapter.
   std::optional<Row> row;
   PortNum switch_port{};
 };
 
-// An immutable fabric with its indexes. Equal nodes give an equal fabric, in whatever order they
-// came. Any number of threads may read one.
+// An immutable fabric with its indexes. The same nodes give an equal fabric in whatever order they
+// are passed. Any number of threads may read it.
 class Fabric {
  public:
   Fabric() = default;
-  // Node GUIDs must be distinct and cables must name each other: whoever reads them from outside
-  // checks that first.
+  // Node GUIDs must be distinct, and the two ends of each cable must name each other. Code that
+  // reads nodes from outside must validate that first.
   explicit Fabric(std::vector<Node> nodes, std::vector<SubnetManager> managers = {});
 
-  std::span<const Node> nodes() const { return nodes_; }                 // By GUID.
-  std::span<const Guid> switches() const { return switches_; }           // By GUID, absent too.
-  std::span<const SubnetManager> managers() const { return managers_; }  // By GUID.
-  // Every switch, and every other port that has a cable, by GUID. Ports with a zero GUID are left
-  // out, and of several with one GUID a single one stays, present if any is.
+  // These lists are sorted by GUID, and include what is only remembered.
+  std::span<const Node> nodes() const { return nodes_; }
+  std::span<const Guid> switches() const { return switches_; }
+  std::span<const SubnetManager> managers() const { return managers_; }
+  // Port 0 of every switch, and every port of another node that has a cable. Ports with a zero GUID
+  // are left out. Of several ports with one GUID only one is listed, a present one if possible.
   std::span<const EndPort> end_ports() const { return end_ports_; }
 
-  const Node* Find(Guid node) const;  // Null if there is none; likewise the next two.
+  // The look-ups return null or nothing if there is no match.
+  const Node* Find(Guid node) const;
   const Port* Find(PortId port) const;
   const EndPort* FindEndPort(Guid port) const;
+  const SubnetManager* FindMaster() const;  // Of several masters, the one with the lowest GUID.
   std::optional<Row> RowOf(Guid node) const;
   const Node& SwitchAt(Row row) const { return nodes_[switch_nodes_[row]]; }
 
@@ -147,7 +153,8 @@ class Fabric {
   absl::flat_hash_map<Guid, Row> rows_;
 };
 
-// What is present. Adapters include aggregation nodes; links are cables that are up.
+// Counts of what is present. `adapters` includes aggregation nodes, and `links` counts the cables
+// that are up.
 struct FabricCounts {
   int switches = 0;
   int adapters = 0;
@@ -156,6 +163,9 @@ struct FabricCounts {
   friend bool operator==(const FabricCounts&, const FabricCounts&) = default;
 };
 FabricCounts Count(const Fabric& fabric);
+
+// The state of the link at `port`, which is that of its less advanced end. kDown with no cable.
+PortState LinkStateAt(const Fabric& fabric, const Port& port);
 
 // The present switches that may route adaptively.
 std::vector<Guid> AdaptiveSwitches(const Fabric& fabric);

@@ -10,6 +10,7 @@
 #include "core/fabric/labels.h"
 #include "core/util/printable.h"
 #include "core/util/spelling.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -32,7 +33,7 @@ std::optional<std::uint64_t> ParseNumber(std::string_view text, int base = 10) {
   return value;
 }
 
-// As ibstat, ibnetdiscover or sysfs ("0002:c903:0008:0e85") write one.
+// Parses a GUID as ibstat, ibnetdiscover or sysfs ("0002:c903:0008:0e85") writes it.
 std::optional<Guid> ParseGuid(std::string text) {
   if (text.starts_with("h-") || text.starts_with("s-") || text.starts_with("r-")) text.erase(0, 2);
   if (text.size() == 19 && text[4] == ':') std::erase(text, ':');
@@ -41,25 +42,26 @@ std::optional<Guid> ParseGuid(std::string text) {
   return value ? std::optional(Guid{*value}) : std::nullopt;
 }
 
-// A name may be typed as it is, or with the escapes that it is shown with.
-std::string Normal(std::string_view text) {
+// Normalizes a name for comparison. A name may be typed raw, or with the escapes that it is shown
+// with.
+std::string Normalized(std::string_view text) {
   return absl::AsciiStrToLower(
       Printable(std::string(absl::StripAsciiWhitespace(std::string(text)))));
 }
 
-std::string Normal(std::string_view text, std::string_view cluster) {
-  const std::string normal = Normal(text);
-  const bool full = !cluster.empty() && normal.starts_with(Normal(cluster) + '/');
-  return full ? normal.substr(cluster.size() + 1) : normal;
+std::string Normalized(std::string_view text, std::string_view cluster) {
+  const std::string normalized = Normalized(text);
+  const bool full = !cluster.empty() && normalized.starts_with(Normalized(cluster) + '/');
+  return full ? normalized.substr(cluster.size() + 1) : normalized;
 }
 
 bool DifferByDomain(std::string_view a, std::string_view b) {
   return a.substr(0, a.find('.')) == b || b.substr(0, b.find('.')) == a;
 }
 
-class Directory {
+class NameIndex {
  public:
-  explicit Directory(const Fabric& fabric, Sought sought = Sought::kAny) : fabric_(fabric) {
+  explicit NameIndex(const Fabric& fabric, Sought sought = Sought::kAny) : fabric_(fabric) {
     if (sought != Sought::kSwitch) {
       for (const Host& host : HostsOf(fabric)) Add(kOwn, host.name, host.ports);
     }
@@ -75,7 +77,7 @@ class Directory {
     }
   }
 
-  // `text` is normal; `typed` is what the error quotes.
+  // `text` must be normalized. `typed` is what an error quotes.
   absl::StatusOr<Ports> Find(const std::string& text, std::string_view typed) const {
     if (text.size() > kMaxTextBytes) {
       return absl::InvalidArgumentError(fmt::format("a name has at most {} bytes", kMaxTextBytes));
@@ -90,8 +92,8 @@ class Directory {
     const std::size_t colon = text.rfind(':');
     if (colon == std::string::npos || text.starts_with("lid:")) return NotFound(text, typed);
     const std::string owner = text.substr(0, colon);
-    const absl::StatusOr<Ports> ports = Find(owner, owner);
-    return ports.ok() ? Narrow(*ports, text.substr(colon + 1), typed) : ports;
+    ASSIGN_OR_RETURN(const Ports ports, Find(owner, owner));
+    return Narrow(ports, text.substr(colon + 1), typed);
   }
 
   bool Knows(const std::string& text) const { return !Match(text).empty(); }
@@ -102,17 +104,17 @@ class Directory {
   }
 
  private:
-  // A name that an adapter merely claims counts only if no host or switch has it.
+  // A name that an adapter only claims counts if no host or switch has that name.
   enum Rank { kOwn, kClaimed };
   struct Name {
     Rank rank;
     std::string text;
-    std::string normal;
+    std::string normalized;
     Ports ports;
   };
 
   void Add(Rank rank, const std::string& name, const Ports& ports) {
-    if (!name.empty() && !ports.empty()) names_.push_back({rank, name, Normal(name), ports});
+    if (!name.empty() && !ports.empty()) names_.push_back({rank, name, Normalized(name), ports});
   }
 
   Ports WithGuid(Guid guid) const {
@@ -146,7 +148,7 @@ class Directory {
       for (const Rank rank : {kOwn, kClaimed}) {
         for (const Name& name : names_) {
           if (name.rank != rank || (!found.empty() && found.back() == name.ports)) continue;
-          if (exact ? name.normal == text : DifferByDomain(name.normal, text)) {
+          if (exact ? name.normalized == text : DifferByDomain(name.normalized, text)) {
             found.push_back(name.ports);
           }
         }
@@ -163,7 +165,7 @@ class Directory {
     for (const EndPort* end : ports) {
       const Node& node = *fabric_.Find(end->id.node);
       if (ParseNumber(part) == Raw(end->id.port) ||
-          (!part.empty() && Normal(DeviceOf(node, end->guid)) == part)) {
+          (!part.empty() && Normalized(DeviceOf(node, end->guid)) == part)) {
         kept.push_back(end);
       }
     }
@@ -175,7 +177,7 @@ class Directory {
   absl::Status NotFound(const std::string& text, std::string_view typed) const {
     std::vector<std::string_view> own;
     for (const Name& name : names_) {
-      if (name.rank == kOwn && !ParseGuid(name.normal)) own.push_back(name.text);
+      if (name.rank == kOwn && !ParseGuid(name.normalized)) own.push_back(name.text);
     }
     const std::optional<std::string_view> nearest = Nearest(text, own);
     std::string hint = nearest ? fmt::format("; did you mean \"{}\"?", Printable(*nearest)) : "";
@@ -187,7 +189,7 @@ class Directory {
                                            Printable(typed), hint));
   }
 
-  // Each with its GUID, which can be typed when nothing else tells them apart.
+  // Lists the ports, each with its GUID, which can be typed if nothing else tells them apart.
   std::string List(const Ports& ports) const {
     std::vector<std::string> labels;
     for (const EndPort* end : std::span(ports).first(std::min(ports.size(), kMaxListed))) {
@@ -209,18 +211,17 @@ class Directory {
   std::vector<Name> names_;
 };
 
-absl::StatusOr<const EndPort*> OnePort(const Directory& directory, const std::string& text,
+absl::StatusOr<const EndPort*> OnePort(const NameIndex& index, const std::string& text,
                                        std::string_view typed) {
-  const absl::StatusOr<Ports> ports = directory.Find(text, typed);
-  if (!ports.ok()) return ports.status();
-  if (ports->size() > 1) return directory.Ambiguous(typed, *ports);
-  return ports->front();
+  ASSIGN_OR_RETURN(const Ports ports, index.Find(text, typed));
+  if (ports.size() > 1) return index.Ambiguous(typed, ports);
+  return ports.front();
 }
 
-// Where a host and a switch have one name, the switch, if `number` can only be one of its ports.
+// For a name that both a host and a switch have: the switch, if the host has no port `number`.
 const Node* SwitchWithPort(const Fabric& fabric, const std::string& name, std::uint64_t number) {
-  const auto of_switch = Directory(fabric, Sought::kSwitch).Find(name, name);
-  const auto of_host = Directory(fabric, Sought::kHost).Find(name, name);
+  const auto of_switch = NameIndex(fabric, Sought::kSwitch).Find(name, name);
+  const auto of_host = NameIndex(fabric, Sought::kHost).Find(name, name);
   if (!of_switch.ok() || !of_host.ok()) return nullptr;
   const auto has_it = [&](const EndPort* end) { return Raw(end->id.port) == number; };
   return std::ranges::any_of(*of_host, has_it) ? nullptr : fabric.Find(of_switch->front()->id.node);
@@ -230,12 +231,12 @@ const Node* SwitchWithPort(const Fabric& fabric, const std::string& name, std::u
 
 absl::StatusOr<Ports> FindEndPorts(const Fabric& fabric, std::string_view text,
                                    std::string_view cluster) {
-  return Directory(fabric).Find(Normal(text, cluster), text);
+  return NameIndex(fabric).Find(Normalized(text, cluster), text);
 }
 
 absl::StatusOr<Ports> FindEndPorts(const Fabric& fabric, Sought sought, std::string_view text,
                                    std::string_view cluster) {
-  absl::StatusOr<Ports> ports = Directory(fabric, sought).Find(Normal(text, cluster), text);
+  absl::StatusOr<Ports> ports = NameIndex(fabric, sought).Find(Normalized(text, cluster), text);
   if (!absl::IsNotFound(ports.status())) return ports;
   absl::StatusOr<Ports> others = FindEndPorts(fabric, text, cluster);
   return others.ok() ? std::move(others) : std::move(ports);
@@ -248,46 +249,46 @@ std::vector<std::string> SwitchNames(const Fabric& fabric) {
     const Node& node = fabric.SwitchAt(row);
     const std::string managed = node.mapped_name.empty() ? ManagedName(node.description) : "";
     names.push_back(managed.empty() ? DisplayName(node) : Printable(managed));
-    ++uses[Normal(names.back())];
+    ++uses[Normalized(names.back())];
   }
   for (Row row = 0; row < names.size(); ++row) {
-    if (uses[Normal(names[row])] > 1) names[row] = ToString(fabric.switches()[row]);
+    if (uses[Normalized(names[row])] > 1) names[row] = ToString(fabric.switches()[row]);
   }
   return names;
 }
 
 absl::StatusOr<const EndPort*> FindEndPort(const Fabric& fabric, std::string_view text,
                                            std::string_view cluster) {
-  return OnePort(Directory(fabric), Normal(text, cluster), text);
+  return OnePort(NameIndex(fabric), Normalized(text, cluster), text);
 }
 
 absl::StatusOr<const Node*> FindNode(const Fabric& fabric, std::string_view text,
                                      std::string_view cluster) {
-  const std::string normal = Normal(text, cluster);
-  if (const auto guid = ParseGuid(normal); guid && fabric.Find(*guid)) return fabric.Find(*guid);
-  const Directory directory(fabric);
-  const absl::StatusOr<Ports> ports = directory.Find(normal, text);
-  if (!ports.ok()) return ports.status();
-  const Guid node = ports->front()->id.node;
-  if (ports->back()->id.node != node) return directory.Ambiguous(text, *ports);
+  const std::string normalized = Normalized(text, cluster);
+  if (const auto guid = ParseGuid(normalized); guid && fabric.Find(*guid))
+    return fabric.Find(*guid);
+  const NameIndex index(fabric);
+  ASSIGN_OR_RETURN(const Ports ports, index.Find(normalized, text));
+  const Guid node = ports.front()->id.node;
+  if (ports.back()->id.node != node) return index.Ambiguous(text, ports);
   return fabric.Find(node);
 }
 
 absl::StatusOr<PortId> FindPort(const Fabric& fabric, std::string_view text,
                                 std::string_view cluster) {
-  const Directory directory(fabric);
-  if (text.ends_with(':') && !directory.Knows(Normal(text, cluster))) text.remove_suffix(1);
-  std::string normal = Normal(text, cluster);
+  const NameIndex index(fabric);
+  if (text.ends_with(':') && !index.Knows(Normalized(text, cluster))) text.remove_suffix(1);
+  std::string normalized = Normalized(text, cluster);
   constexpr std::string_view kSpelledOut = " port ";
-  if (const std::size_t at = normal.rfind(kSpelledOut);
-      at != std::string::npos && ParseNumber(normal.substr(at + kSpelledOut.size()))) {
-    normal.replace(at, kSpelledOut.size(), ":");
+  if (const std::size_t at = normalized.rfind(kSpelledOut);
+      at != std::string::npos && ParseNumber(normalized.substr(at + kSpelledOut.size()))) {
+    normalized.replace(at, kSpelledOut.size(), ":");
   }
-  const std::size_t colon = normal.rfind(':');
+  const std::size_t colon = normalized.rfind(':');
   const auto number =
-      colon == std::string::npos ? std::nullopt : ParseNumber(normal.substr(colon + 1));
-  if (number && !directory.Knows(normal)) {
-    const std::string owner = normal.substr(0, colon);
+      colon == std::string::npos ? std::nullopt : ParseNumber(normalized.substr(colon + 1));
+  if (number && !index.Knows(normalized)) {
+    const std::string owner = normalized.substr(0, colon);
     absl::StatusOr<const Node*> node = FindNode(fabric, owner);
     if (absl::IsInvalidArgument(node.status())) {
       if (const Node* only = SwitchWithPort(fabric, owner, *number)) node = only;
@@ -300,9 +301,8 @@ absl::StatusOr<PortId> FindPort(const Fabric& fabric, std::string_view text,
                                              *number, (*node)->ports.size() - 1));
     }
   }
-  const absl::StatusOr<const EndPort*> end = OnePort(directory, normal, text);
-  if (!end.ok()) return end.status();
-  if ((*end)->role != EndPort::Role::kSwitch) return (*end)->id;
+  ASSIGN_OR_RETURN(const EndPort* end, OnePort(index, normalized, text));
+  if (end->role != EndPort::Role::kSwitch) return end->id;
   return absl::InvalidArgumentError(
       fmt::format("\"{0}\" is a switch: name one of its ports, as in {0}:1", Printable(text)));
 }

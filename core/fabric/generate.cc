@@ -21,7 +21,7 @@ constexpr std::uint64_t kAdapterGuids = 0x0200'0002'0000'0000;
 constexpr std::uint64_t kGuidsPerNode = 0x100;
 constexpr std::uint64_t kCutSeed = 1;
 
-// The standard fixes the engine's output, but not that of its distributions.
+// The C++ standard fixes the output of its engines, but not that of its distributions.
 class Rng {
  public:
   explicit Rng(std::uint64_t seed) : engine_(seed) {}
@@ -58,12 +58,12 @@ std::vector<Guid> AddSwitches(FabricBuilder& builder, std::string_view prefix, i
   return switches;
 }
 
-// One family of fabrics, whose members are numbered from `least` to `most`: the largest that fits
+// One family of fabrics, with a size parameter from `min` to `max`. `max` is the largest that fits
 // the unicast LIDs and a switch's ports.
 struct Shape {
   std::string_view name;
-  int least;
-  int most;
+  int min;
+  int max;
   int (*hosts)(int n);
   Fabric (*build)(int n);
 };
@@ -238,7 +238,8 @@ Fabric CutCables(const Fabric& fabric, int percent, std::uint64_t seed) {
   }
   Rng(seed).Shuffle(cables);
 
-  // A spanning tree grows from the front of the list, and cuts are taken from the back.
+  // Kruskal's algorithm takes a spanning tree from the front of the list. The cuts are taken from
+  // the back of the remaining cables.
   std::vector<std::size_t> group(nodes.size());
   std::iota(group.begin(), group.end(), 0);
   const auto root = [&](Guid node) {
@@ -261,43 +262,43 @@ Fabric CutCables(const Fabric& fabric, int percent, std::uint64_t seed) {
 }
 
 Fabric RandomFabric(std::uint64_t seed, int switches, int max_hosts_per_switch) {
-  Rng dice(seed);
+  Rng rng(seed);
   std::vector<int> order(switches);
   std::iota(order.begin(), order.end(), 0);
-  dice.Shuffle(order);
+  rng.Shuffle(order);
   std::vector<std::pair<int, int>> cables;
-  for (int i = 1; i < switches; ++i) cables.emplace_back(order[i], order[dice.Below(i)]);
-  for (int extra = dice.Below(2 * switches + 1); extra > 0; --extra) {
-    const int a = dice.Below(switches);
-    const int b = dice.OneIn(12) ? a : dice.Below(switches);
-    const bool parallel = !cables.empty() && dice.OneIn(5);
-    cables.push_back(parallel ? cables[dice.Below(cables.size())] : std::pair(a, b));
+  for (int i = 1; i < switches; ++i) cables.emplace_back(order[i], order[rng.Below(i)]);
+  for (int extra = rng.Below(2 * switches + 1); extra > 0; --extra) {
+    const int a = rng.Below(switches);
+    const int b = rng.OneIn(12) ? a : rng.Below(switches);
+    const bool parallel = !cables.empty() && rng.OneIn(5);
+    cables.push_back(parallel ? cables[rng.Below(cables.size())] : std::pair(a, b));
   }
-  dice.Shuffle(cables);
+  rng.Shuffle(cables);
 
   FabricBuilder builder;
   std::vector<Guid> guids = AddSwitches(builder, "switch", switches, kMaxPorts);
   const auto connect = [&](Guid a, Guid b) {
-    const std::uint8_t lanes = dice.OneIn(12) ? 1 : 4;
-    builder.Connect(a, b, lanes, dice.OneIn(4) ? Speed::kEdr : Speed::kHdr);
+    const std::uint8_t lanes = rng.OneIn(12) ? 1 : 4;
+    builder.Connect(a, b, lanes, rng.OneIn(4) ? Speed::kEdr : Speed::kHdr);
   };
   int hosts = 0;
   const auto add_host = [&](Guid leaf) {
-    const bool dual = dice.OneIn(10);
+    const bool dual = rng.OneIn(10);
     const Guid host = builder.AddHost(HostName(++hosts), dual ? 2 : 1);
     connect(leaf, host);
-    if (dual) connect(guids[dice.Below(switches)], host);
-    if (dice.OneIn(8)) builder.node(host).ports[1].lmc = 1 + dice.Below(2);
+    if (dual) connect(guids[rng.Below(switches)], host);
+    if (rng.OneIn(8)) builder.node(host).ports[1].lmc = 1 + rng.Below(2);
   };
   for (const Guid leaf : guids) {
-    if (dice.OneIn(3)) continue;
-    for (int count = dice.Below(max_hosts_per_switch + 1); count > 0; --count) add_host(leaf);
+    if (rng.OneIn(3)) continue;
+    for (int count = rng.Below(max_hosts_per_switch + 1); count > 0; --count) add_host(leaf);
   }
-  while (hosts < 2) add_host(guids[dice.Below(switches)]);
+  while (hosts < 2) add_host(guids[rng.Below(switches)]);
   for (const auto& [a, b] : cables) connect(guids[a], guids[b]);
   for (const Guid guid : guids) {
     Node& node = builder.node(guid);
-    node.ports.resize(std::min(Raw(FreePort(node).port) + dice.Below(3), kMaxPorts + 1));
+    node.ports.resize(std::min(Raw(FreePort(node).port) + rng.Below(3), kMaxPorts + 1));
     node.ports.shrink_to_fit();
   }
   return builder.Build();
@@ -317,12 +318,12 @@ absl::StatusOr<Fabric> Generate(std::string_view name) {
                     "ft3-1024-cut3, torus-500, hyperx-672 and dragonfly-1056",
                     Printable(name)));
   }
-  int n = shape->least;
-  while (n < shape->most && shape->hosts(n) < hosts) ++n;
+  int n = shape->min;
+  while (n < shape->max && shape->hosts(n) < hosts) ++n;
   if (shape->hosts(n) == hosts) {
     return cut ? CutCables(shape->build(n), percent, kCutSeed) : shape->build(n);
   }
-  if (n > shape->least && hosts - shape->hosts(n - 1) < std::max(shape->hosts(n) - hosts, 0)) --n;
+  if (n > shape->min && hosts - shape->hosts(n - 1) < std::max(shape->hosts(n) - hosts, 0)) --n;
   return absl::InvalidArgumentError(fmt::format(
       "no {0} fabric has {1} hosts: the nearest is {0}-{2}", shape->name, hosts, shape->hosts(n)));
 }

@@ -11,24 +11,25 @@
 
 namespace mapperd {
 
-// Writes a fabric by hand. Switches' GUIDs ascend in the order in which they are added, and so do
-// adapters', above them. A mistake, such as two cables in one port, throws std::logic_error.
+// Builds a fabric node by node. Switch GUIDs ascend in the order in which the switches are added.
+// So do adapter GUIDs, which are above all switch GUIDs. A mistake, such as two cables in one port,
+// throws std::logic_error.
 class FabricBuilder {
  public:
-  // Each returns the node's GUID. An adapter's port has that GUID plus its number.
+  // Each returns the node's GUID. An adapter's port GUID is the node GUID plus the port number.
   Guid AddSwitch(std::string description, int ports);
   Guid AddAdapter(std::string description, int ports = 1);
   Guid AddHost(std::string_view name, int ports = 1);  // An adapter described as "NAME HCA-1".
 
   // Adds an Active cable with an MTU of 4096.
   void Connect(PortId a, PortId b, std::uint8_t lanes = 4, Speed speed = Speed::kHdr);
-  // Likewise, between the lowest free ports.
+  // Adds such a cable between the lowest free ports of two nodes.
   void Connect(Guid a, Guid b, std::uint8_t lanes = 4, Speed speed = Speed::kHdr);
 
   // For whatever else a test needs to set, such as a port's LMC.
   Node& node(Guid guid) { return nodes_.at(guid); }
 
-  // End ports that have no LID get theirs in the order of their GUIDs, above any set by hand.
+  // Assigns LIDs to the end ports that have none, in GUID order and above any LID that was set.
   Fabric Build() const;
 
  private:
@@ -48,9 +49,10 @@ class FabricBuilder {
 // An unknown shape is NotFound; a size that the shape lacks is InvalidArgument.
 absl::StatusOr<Fabric> Generate(std::string_view name);
 
-// Hosts are "node0001 HCA-1" and up, and take a switch's lowest ports.
-// Full trees of switches with an even number of ports: "leaf001", "spine001" and, on the third
-// level, "core001". They hold radix^2 / 2 and radix^3 / 4 hosts.
+// In all the shapes below, hosts are "node0001 HCA-1" and up, and take a switch's lowest ports.
+//
+// Full fat trees of two and three levels, with radix^2 / 2 and radix^3 / 4 hosts. `radix` must be
+// even. The switches are "leaf001", "spine001" and "core001", and up.
 Fabric FatTree2(int radix);
 Fabric FatTree3(int radix);
 // The other shapes' switches are "switch001" and up.
@@ -63,8 +65,9 @@ Fabric Dragonfly(int n);
 // fabric. The result has no memory of them.
 Fabric CutCables(const Fabric& fabric, int percent, std::uint64_t seed);
 
-// A connected fabric with at least two hosts and what real ones have: parallel and loopback cables,
-// mixed rates, free ports, switches without hosts, dual-port adapters and some LMC above 0.
+// A connected fabric with at least two hosts, and with the irregularities of real fabrics: parallel
+// and loopback cables, mixed rates, free ports, switches without hosts, dual-port adapters and some
+// LMCs above 0.
 Fabric RandomFabric(std::uint64_t seed, int switches, int max_hosts_per_switch = 4);
 
 }  // namespace mapperd

@@ -1,4 +1,5 @@
-// What the coordinator notices about a fabric that its map does not hold. None of it is stored.
+// What the coordinator observes about a fabric beyond its map: duplicate GUIDs, flapping cables and
+// rising error counters. None of it is stored.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace mapperd {
 
-// A node that is left out of the fabric because another one has its GUID.
+// A node that is left out of the fabric because another node has the same GUID.
 struct Duplicate {
   Guid node{};
   PortId behind;  // The port that its cable leads to.
@@ -25,10 +26,10 @@ struct Flap {
   friend bool operator==(const Flap&, const Flap&) = default;
 };
 
-// An error counter of one port that has risen in the last hour, while its link stayed up. Counters
-// are only read, so what they held at the first reading counts for nothing.
+// An error counter of one port that has risen in the last hour, while its link stayed up. mapperd
+// never clears a counter, so the value at the first reading is ignored.
 struct Rise {
-  enum class Counter : std::uint8_t {  // Those of PortCounters that point at a cable.
+  enum class Counter : std::uint8_t {  // The PortCounters that suggest a bad cable.
     kSymbolErrors,
     kLinkErrorRecoveries,
     kReceiveErrors,
@@ -39,19 +40,19 @@ struct Rise {
   PortId port;
   Counter counter = Counter::kSymbolErrors;
   std::uint64_t by = 0;
-  Time from{};  // The readings between which it rose.
+  Time from{};  // The times of the readings between which it rose.
   Time to{};
-  bool saturated = false;  // It has reached its top, where it stays until someone clears it.
+  bool saturated = false;  // At its maximum, where it stays until someone clears it.
 
   friend bool operator==(const Rise&, const Rise&) = default;
 };
 
 struct Health {
   std::vector<Duplicate> duplicates;
-  std::vector<Flap> flaps;           // By link.
-  std::vector<Rise> rises;           // By port and counter.
-  std::uint32_t ports_compared = 0;  // Those whose counters have been read at least twice.
-  std::uint32_t ports_watched = 0;   // Those whose counters are asked for.
+  std::vector<Flap> flaps;           // Sorted by link.
+  std::vector<Rise> rises;           // Sorted by port and counter.
+  std::uint32_t ports_compared = 0;  // Ports whose counters have been read at least twice.
+  std::uint32_t ports_watched = 0;   // Ports whose counters are being queried.
 
   friend bool operator==(const Health&, const Health&) = default;
 };

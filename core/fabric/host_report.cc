@@ -3,8 +3,8 @@
 namespace mapperd {
 namespace {
 
-// An agent that starts before its port is Active knows no P_Keys and no prefix yet. The port keeps
-// those that it had, so that a reboot does not change them twice.
+// An agent that starts before its port is Active knows no P_Keys and no subnet prefix yet. Such a
+// port keeps its previous values, so that a reboot does not change them twice.
 Reported Completed(const Fabric& fabric, const std::shared_ptr<const HostReport>& host) {
   std::shared_ptr<HostReport> completed;
   for (std::size_t i = 0; i < host->ports.size(); ++i) {
@@ -26,7 +26,7 @@ Reported Completed(const Fabric& fabric, const std::shared_ptr<const HostReport>
 std::optional<Fabric> WithReports(const Fabric& fabric,
                                   std::span<const std::shared_ptr<const HostReport>> reports) {
   std::vector<bool> confirmed(fabric.nodes().size());
-  absl::flat_hash_map<std::size_t, Reported> offers;  // By the adapter's place among the nodes.
+  absl::flat_hash_map<std::size_t, Reported> updates;  // Keyed by the adapter's index in nodes().
   for (const std::shared_ptr<const HostReport>& host : reports) {
     const Reported report = Completed(fabric, host);
     for (const HostReport::Port& port : host->ports) {
@@ -37,15 +37,39 @@ std::optional<Fabric> WithReports(const Fabric& fabric,
       if (adapter->reported == report) {
         confirmed[index] = true;
       } else {
-        offers.try_emplace(index, report);
+        updates.try_emplace(index, report);
       }
     }
   }
-  absl::erase_if(offers, [&](const auto& offer) -> bool { return confirmed[offer.first]; });
-  if (offers.empty()) return std::nullopt;
+  absl::erase_if(updates, [&](const auto& update) -> bool { return confirmed[update.first]; });
+  if (updates.empty()) return std::nullopt;
   std::vector<Node> nodes(fabric.nodes().begin(), fabric.nodes().end());
-  for (const auto& [index, report] : offers) nodes[index].reported = report;
+  for (const auto& [index, report] : updates) nodes[index].reported = report;
   return Fabric(std::move(nodes), {fabric.managers().begin(), fabric.managers().end()});
+}
+
+std::optional<Fabric> WithoutPastBoots(const Fabric& before, const Fabric& after) {
+  absl::flat_hash_map<Reported, Reported> cleared;
+  for (const Node& node : before.nodes()) {
+    if (!node.absent_since || !node.reported.host || node.reported.host->incarnation == 0) continue;
+    const Node* now = after.Find(node.guid);
+    if (!now || now->absent_since) continue;
+    HostReport report = *node.reported.host;
+    report.incarnation = 0;
+    cleared[node.reported] = {std::make_shared<const HostReport>(std::move(report))};
+  }
+  if (cleared.empty()) return std::nullopt;
+  // A host with another adapter that stayed has not rebooted.
+  for (const Node& node : before.nodes()) {
+    if (!node.absent_since && node.reported.host) cleared.erase(node.reported);
+  }
+  std::vector<Node> nodes(after.nodes().begin(), after.nodes().end());
+  for (Node& node : nodes) {
+    if (const auto found = cleared.find(node.reported); found != cleared.end()) {
+      node.reported = found->second;
+    }
+  }
+  return Fabric(std::move(nodes), {after.managers().begin(), after.managers().end()});
 }
 
 }  // namespace mapperd

@@ -19,9 +19,9 @@ constexpr std::array<std::string_view, 10> kDefaultNames = {
     "localhost", "ubuntu", "ubuntu-server", "debian", "fedora",
     "archlinux", "linux",  "install",       "none",   "unknown"};
 // The first words of factory strings, in the makers' own letter case.
-constexpr std::array<std::string_view, 9> kMakers = {"Mellanox", "NVIDIA",      "QLogic",
-                                                     "Intel",    "Cornelis",    "Voltaire",
-                                                     "Topspin",  "SilverStorm", "InfiniPath"};
+constexpr std::array<std::string_view, 9> kVendors = {"Mellanox", "NVIDIA",      "QLogic",
+                                                      "Intel",    "Cornelis",    "Voltaire",
+                                                      "Topspin",  "SilverStorm", "InfiniPath"};
 constexpr std::array<std::string_view, 10> kDevicePrefixes = {
     "hca", "mlx", "mthca", "qib", "hfi", "ipath", "ib", "roce", "rdma", "rail"};
 
@@ -44,11 +44,11 @@ bool StartsWithName(const std::vector<std::string>& words) {
   const auto allowed = [](char c) {
     return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
   };
-  // A host with an empty name leaves its device's name as the only word.
+  // If a host's name is empty, its device name is the only word.
   const bool device_alone = words.size() == 1 && IsDevice(word) &&
                             (word.starts_with("HCA-") || absl::StrContains(word, '_'));
   return absl::ascii_isalnum(word[0]) && std::ranges::all_of(word, allowed) && !device_alone &&
-         !lower.starts_with("0x") && std::ranges::count(kMakers, word) == 0 &&
+         !lower.starts_with("0x") && std::ranges::count(kVendors, word) == 0 &&
          std::ranges::count(kDefaultNames, lower.substr(0, lower.find('.'))) == 0;
 }
 
@@ -59,7 +59,7 @@ std::string ReportedDevice(const Node& adapter, Guid port) {
   return found == ports.end() ? "" : Printable(found->device);
 }
 
-bool AgentNamesIt(const Node& adapter) {
+bool HasNameFromAgent(const Node& adapter) {
   return adapter.reported.host && StartsWithName({adapter.reported.host->name});
 }
 
@@ -69,7 +69,7 @@ NameClaim Claim(const Node& adapter, bool by_agent) {
   NameClaim claim;
   if (described.size() > 1 && IsDevice(described[1])) claim.device = Printable(described[1]);
   if (!mapped.empty()) {
-    // An admin's label, such as "rack 5 storage", is a name as a whole.
+    // The whole of an admin's label, such as "rack 5 storage", is the name.
     const bool has_device = mapped.size() == 2 && IsDevice(mapped[1]);
     claim.host = Printable(has_device || mapped.size() == 1 ? mapped[0] : adapter.mapped_name);
     if (has_device) claim.device = Printable(mapped[1]);
@@ -98,9 +98,9 @@ struct Adapter {
   std::vector<const EndPort*> ports;
 };
 
-// Adapters that are known to be in one host: those that share a report, or else one alone.
-struct Box {
-  std::vector<Adapter> adapters;  // By GUID. Empty once a host has taken them.
+// Adapters that are known to be in one host: all those that share a report, or a single adapter.
+struct AdapterGroup {
+  std::vector<Adapter> adapters;  // Sorted by GUID. Empty once moved into a Host.
 
   const NameClaim& claim() const {
     return std::ranges::min_element(adapters, {}, [](auto& a) { return a.claim.source; })->claim;
@@ -112,76 +112,84 @@ struct Box {
   }
 };
 
-std::vector<Box> BoxesOf(const Fabric& fabric) {
+std::vector<AdapterGroup> GroupAdapters(const Fabric& fabric) {
   std::vector<std::vector<const EndPort*>> ports(fabric.nodes().size());
   for (const EndPort& end : fabric.end_ports()) {
     if (end.role != EndPort::Role::kHost) continue;
     ports[fabric.Find(end.id.node) - fabric.nodes().data()].push_back(&end);
   }
-  std::vector<Box> boxes;
+  std::vector<AdapterGroup> groups;
   absl::flat_hash_map<Reported, std::size_t> by_report;
   for (std::size_t index = 0; index < ports.size(); ++index) {
     if (ports[index].empty()) continue;
     const Node& node = fabric.nodes()[index];
-    std::size_t box = boxes.size();
-    if (node.reported.host) box = by_report.try_emplace(node.reported, box).first->second;
-    if (box == boxes.size()) boxes.emplace_back();
-    boxes[box].adapters.push_back({&node, ClaimOf(node), std::move(ports[index])});
+    std::size_t group = groups.size();
+    if (node.reported.host) group = by_report.try_emplace(node.reported, group).first->second;
+    if (group == groups.size()) groups.emplace_back();
+    groups[group].adapters.push_back({&node, ClaimOf(node), std::move(ports[index])});
   }
-  return boxes;
+  return groups;
 }
 
-absl::flat_hash_map<std::string, std::vector<Box*>> ByName(std::vector<Box>& boxes) {
-  absl::flat_hash_map<std::string, std::vector<Box*>> by_name;
-  for (Box& box : boxes) by_name[absl::AsciiStrToLower(box.claim().host)].push_back(&box);
+absl::flat_hash_map<std::string, std::vector<AdapterGroup*>> ByName(
+    std::vector<AdapterGroup>& groups) {
+  absl::flat_hash_map<std::string, std::vector<AdapterGroup*>> by_name;
+  for (AdapterGroup& group : groups)
+    by_name[absl::AsciiStrToLower(group.claim().host)].push_back(&group);
   return by_name;
 }
 
-// Agents that give one name, as clones of an image do, fall back on their adapters' descriptions.
-// Returns whether any did.
-bool DoubtRivalAgents(std::vector<Box*> rivals) {
-  std::erase_if(rivals, [](const Box* box) { return box->claim().source != NameSource::kAgent; });
-  if (rivals.size() < 2) return false;
-  if (std::ranges::count(rivals, false, &Box::IsAbsent) == 1) {
-    rivals.erase(std::ranges::find(rivals, false, &Box::IsAbsent));
+// If several agents report one name, as clones of an image do, their adapters fall back on their
+// descriptions. Returns whether that happened.
+bool IgnoreConflictingAgents(std::vector<AdapterGroup*> claimants) {
+  std::erase_if(claimants, [](const AdapterGroup* group) {
+    return group->claim().source != NameSource::kAgent;
+  });
+  if (claimants.size() < 2) return false;
+  if (std::ranges::count(claimants, false, &AdapterGroup::IsAbsent) == 1) {
+    claimants.erase(std::ranges::find(claimants, false, &AdapterGroup::IsAbsent));
   }
-  for (Box* box : rivals) {
-    for (Adapter& adapter : box->adapters) adapter.claim = Claim(*adapter.node, false);
+  for (AdapterGroup* group : claimants) {
+    for (Adapter& adapter : group->adapters) adapter.claim = Claim(*adapter.node, false);
   }
   return true;
 }
 
-bool CanBeOneHost(const std::vector<Box*>& boxes) {
-  if (boxes.size() == 1) return true;
-  if (std::ranges::count_if(boxes, &Box::HasAgent) > 1) return false;
+bool CanBeOneHost(const std::vector<AdapterGroup*>& groups) {
+  if (groups.size() == 1) return true;
+  if (std::ranges::count_if(groups, &AdapterGroup::HasAgent) > 1) return false;
   absl::flat_hash_set<std::string> devices;
-  return std::ranges::all_of(boxes, [&](const Box* box) {
-    return std::ranges::all_of(box->adapters, [&](const Adapter& adapter) {
+  return std::ranges::all_of(groups, [&](const AdapterGroup* group) {
+    return std::ranges::all_of(group->adapters, [&](const Adapter& adapter) {
       const std::string& device = adapter.claim.device;
       const bool distinct = devices.insert(device).second;
-      return box->IsMapped() ? distinct || device.empty() : distinct && IsDevice(device);
+      return group->IsMapped() ? distinct || device.empty() : distinct && IsDevice(device);
     });
   });
 }
 
-// Of the boxes that contest one name, those that are believed to be that host's.
-std::vector<Box*> Believed(std::vector<Box*> boxes) {
+// Of the groups that contest one name, returns those that are taken to belong to that host.
+std::vector<AdapterGroup*> ResolveContest(std::vector<AdapterGroup*> groups) {
   // A remembered adapter gives way to the one that has replaced it.
-  std::erase_if(boxes, [](const Box* box) { return box->IsAbsent() && !box->IsMapped(); });
-  if (CanBeOneHost(boxes)) return boxes;
-  const NameSource sure =
-      std::ranges::any_of(boxes, &Box::IsMapped) ? NameSource::kNameMap : NameSource::kAgent;
-  std::erase_if(boxes, [&](const Box* box) { return box->claim().source != sure; });
-  return boxes;
+  std::erase_if(groups,
+                [](const AdapterGroup* group) { return group->IsAbsent() && !group->IsMapped(); });
+  if (CanBeOneHost(groups)) return groups;
+  const NameSource trusted = std::ranges::any_of(groups, &AdapterGroup::IsMapped)
+                                 ? NameSource::kNameMap
+                                 : NameSource::kAgent;
+  std::erase_if(groups,
+                [&](const AdapterGroup* group) { return group->claim().source != trusted; });
+  return groups;
 }
 
-Host MakeHost(const std::vector<Box*>& boxes) {
-  const NameClaim& best =
-      std::ranges::min(boxes, {}, [](const Box* box) { return box->claim().source; })->claim();
+Host MakeHost(const std::vector<AdapterGroup*>& groups) {
+  const NameClaim& best = std::ranges::min(groups, {}, [](const AdapterGroup* group) {
+                            return group->claim().source;
+                          })->claim();
   Host host{.name = best.host, .source = best.source};
   std::vector<Adapter> adapters;
-  for (Box* box : boxes) {
-    std::ranges::move(std::exchange(box->adapters, {}), std::back_inserter(adapters));
+  for (AdapterGroup* group : groups) {
+    std::ranges::move(std::exchange(group->adapters, {}), std::back_inserter(adapters));
   }
   std::ranges::sort(adapters, [](const Adapter& a, const Adapter& b) {
     return a.claim.device == b.claim.device ? a.node->guid < b.node->guid
@@ -214,7 +222,7 @@ std::string_view ToString(NameSource source) {
 
 bool NamesAHost(std::string_view description) { return StartsWithName(Words(description)); }
 
-NameClaim ClaimOf(const Node& adapter) { return Claim(adapter, AgentNamesIt(adapter)); }
+NameClaim ClaimOf(const Node& adapter) { return Claim(adapter, HasNameFromAgent(adapter)); }
 
 std::string DeviceOf(const Node& adapter, Guid port) {
   std::string device = ReportedDevice(adapter, port);
@@ -227,23 +235,23 @@ std::vector<Host> HostsOf(const Fabric& fabric) {
 }
 
 std::vector<Host> HostsOf(const Fabric& fabric, bool& contested) {
-  std::vector<Box> boxes = BoxesOf(fabric);
-  auto by_name = ByName(boxes);
+  std::vector<AdapterGroup> groups = GroupAdapters(fabric);
+  auto by_name = ByName(groups);
   contested = false;
-  for (const auto& [name, claimants] : by_name) contested |= DoubtRivalAgents(claimants);
-  if (contested) by_name = ByName(boxes);
+  for (const auto& [name, claimants] : by_name) contested |= IgnoreConflictingAgents(claimants);
+  if (contested) by_name = ByName(groups);
   std::vector<Host> hosts;
   for (auto& [name, claimants] : by_name) {
     if (!CanBeOneHost(claimants)) {
       contested = true;
-      claimants = Believed(std::move(claimants));
+      claimants = ResolveContest(std::move(claimants));
     }
     if (!claimants.empty()) hosts.push_back(MakeHost(claimants));
   }
-  for (Box& box : boxes) {
-    if (box.adapters.empty()) continue;
-    const Guid first = box.adapters[0].node->guid;
-    Host& host = hosts.emplace_back(MakeHost({&box}));
+  for (AdapterGroup& group : groups) {
+    if (group.adapters.empty()) continue;
+    const Guid first = group.adapters[0].node->guid;
+    Host& host = hosts.emplace_back(MakeHost({&group}));
     host.name = ToString(first);
     host.source = NameSource::kGuid;
   }

@@ -1,4 +1,4 @@
-// The identifiers that every part shares. Each is a type of its own, so none passes for another.
+// The identifiers that all of mapperd shares. Each has its own type, so they cannot be mixed up.
 #pragma once
 
 #include <chrono>
@@ -23,8 +23,9 @@ constexpr auto Raw(Id id) {
 }
 
 inline constexpr int kMaxLid = 0xbfff;  // The last unicast LID: 49,151.
+inline constexpr std::uint16_t kPermissiveLid = 0xffff;
 inline constexpr int kMaxPorts = 254;
-inline constexpr int kLidsPerBlock = 64;  // A forwarding table is read and written in blocks.
+inline constexpr int kLidsPerBlock = 64;  // An LFT is read and written in blocks.
 
 constexpr bool IsUnicast(Lid lid) { return Raw(lid) >= 1 && Raw(lid) <= kMaxLid; }
 

@@ -39,7 +39,7 @@ absl::flat_hash_map<Guid, std::string> LabelsOf(const Fabric& fabric) {
   for (const Node& node : fabric.nodes()) ++uses[labels[node.guid] = ShortLabel(node)];
   for (auto& [guid, label] : labels) {
     if (uses[label] == 1) continue;
-    // The modules of a director share a name, and differ in the rest of their descriptions.
+    // The modules of a director switch share a name, and differ in the rest of their descriptions.
     const Node& node = *fabric.Find(guid);
     label = fmt::format("{} ({})", node.IsSwitch() ? DisplayName(node) : label, ToString(guid));
   }

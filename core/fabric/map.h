@@ -21,17 +21,19 @@ inline std::string_view ToString(Mode mode) { return mode == Mode::kRoute ? "rou
 // What the router carries from one epoch to the next. In observe mode only `routes` is set.
 struct Routing {
   Routes routes;
-  // For each of the routes' columns, the entries that it returns to when the fabric is whole. Most
-  // are the very pointers that `routes` holds.
+  // The home of each column: the entries that it returns to when the fabric is whole again. Most
+  // homes are the same pointers as in `routes`.
   std::vector<Column> homes;
-  std::vector<Guid> order;       // Every switch. A route goes toward the first, then away from it.
-  std::vector<Guid> home_order;  // The order in which the homes were made.
+  // The up*/down* order of all the switches. A route goes toward the first, and then away from it.
+  std::vector<Guid> order;
+  std::vector<Guid> home_order;  // The order under which the homes were computed.
+  // How the routes relate to `order`.
   enum class Fit : std::uint8_t {
-    kOrdered,   // Every route follows the order.
-    kBent,      // Some host routes do not, yet there is no credit loop.
-    kInherited  // Taken over from another engine with its credit loops, until a forced rebalance.
+    kUpDown,    // Every route is an up*/down* route in `order`.
+    kAcyclic,   // Some host routes break the order, but there is no credit loop.
+    kInherited  // Adopted from another engine with its credit loops, until a forced rebalance.
   };
-  Fit fit = Fit::kOrdered;
+  Fit fit = Fit::kUpDown;
 
   friend bool operator==(const Routing& a, const Routing& b) {
     return a.routes == b.routes && a.order == b.order && a.home_order == b.home_order &&
@@ -39,30 +41,30 @@ struct Routing {
   }
 };
 
-// What admins have asked for. It lasts across restarts.
+// What admins have asked for. It survives restarts.
 struct Policy {
-  std::set<PortId> drained_links;  // Each by the lesser of its two ends.
+  std::set<PortId> drained_links;  // Each is named by the lesser of its two ends.
   std::set<Guid> drained_nodes;    // Switches, and hosts' adapters.
   bool frozen = false;             // Only repairs move routes.
 
   friend bool operator==(const Policy&, const Policy&) = default;
 };
 
-// A link between switches that is on trial after a failure, or has failed lately.
+// A link between switches that is in hold-down after a failure, or that has failed recently.
 struct Hold {
   PortId link;       // The lesser of its two ends.
   int strikes = 0;   // Failures in close succession; each doubles the hold-down.
-  bool held = true;  // No route moves onto it while there is another path.
+  bool held = true;  // In hold-down: no route moves onto it if there is another path.
 
   friend bool operator==(const Hold&, const Hold&) = default;
 };
 
-// A partition's key. The top bit marks a full member.
+// A P_Key. The top bit marks a full member.
 enum class PKey : std::uint16_t {};
 
 struct PathRules;
 
-// Null unless the master subnet manager has told its rules. Compares by value.
+// The master SM's PathRules, or null if it has not reported them. Compares by value.
 struct KnownRules {
   std::shared_ptr<const PathRules> rules;
 
@@ -80,13 +82,14 @@ struct Map {
   Fabric fabric;
   Routing routing;  // Aligned with the fabric.
   Policy policy;
-  std::vector<Hold> holds;  // By link.
+  std::vector<Hold> holds;  // Sorted by link.
   KnownRules paths;
 
   friend bool operator==(const Map&, const Map&) = default;
 };
 
-// Each is of the cable at `end`, which must have one. It is also drained if a node at it is.
+// IsDrained() and IsHeld() describe the cable at `end`, which must have one. A cable also counts as
+// drained if the node at either end is drained.
 inline bool IsDrained(const Map& map, PortId end) {
   const PortId peer = *map.fabric.Find(end)->peer;
   return map.policy.drained_links.contains(std::min(end, peer)) ||
@@ -101,8 +104,8 @@ inline bool IsHeld(const Map& map, PortId end) {
 
 // Counts of ordered pairs of host ports that are present before and after a change.
 struct Disturbance {
-  std::uint64_t broken = 0;  // Their old route does not deliver on the new fabric.
-  std::uint64_t moved = 0;   // Their new route delivers, and is not the old one.
+  std::uint64_t broken = 0;  // The old route does not deliver on the new fabric.
+  std::uint64_t moved = 0;   // The new route delivers, and differs from the old route.
   std::uint64_t excess = 0;  // Moved, though not broken.
 
   friend bool operator==(const Disturbance&, const Disturbance&) = default;

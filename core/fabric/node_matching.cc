@@ -10,7 +10,7 @@
 namespace mapperd {
 namespace {
 
-// A switch's given name or an adapter's host, as compared. Empty if it has none.
+// A switch's given name or an adapter's host name, normalized for comparison. Empty if it has none.
 std::string NameOf(const Node& node) {
   if (node.IsSwitch()) return absl::AsciiStrToLower(GivenName(node));
   const NameClaim claim = ClaimOf(node);
@@ -18,16 +18,16 @@ std::string NameOf(const Node& node) {
   return absl::AsciiStrToLower(claim.host.substr(0, claim.host.find('.')));
 }
 
-// With an adapter's device, or a switch's whole description: that tells the modules of a director
-// apart, and may be a name of several words.
+// NameOf(), followed by an adapter's device or a switch's whole description. The description tells
+// the modules of a director switch apart, and may be a name of several words.
 std::string FullNameOf(const Node& node) {
   const std::string name = NameOf(node);
   if (node.IsSwitch()) return node.description.empty() ? name : name + ' ' + node.description;
   return name.empty() ? "" : name + ' ' + ClaimOf(node).device;
 }
 
-// "mlx5_0" is not "mlx5_1", but may well be "HCA-1".
-bool AreOtherDevices(const Node& a, const Node& b) {
+// Whether the device names conflict. "mlx5_0" is not "mlx5_1", but may well be "HCA-1".
+bool HaveDifferentDevices(const Node& a, const Node& b) {
   const auto family = [](const std::string& device) {
     return device.substr(0, device.find_last_not_of("0123456789") + 1);
   };
@@ -36,7 +36,7 @@ bool AreOtherDevices(const Node& a, const Node& b) {
   return one != other && family(one) == family(other);
 }
 
-bool AreOtherNames(const Node& a, const Node& b) {
+bool HaveDifferentNames(const Node& a, const Node& b) {
   const std::string one = NameOf(a);
   const std::string other = NameOf(b);
   return !one.empty() && !other.empty() && one != other;
@@ -54,10 +54,10 @@ std::optional<PortId> LookUp(const absl::flat_hash_map<Guid, Guid>& pairs, PortI
 
 }  // namespace
 
-class Counterparts::Search {
+class NodeMatching::Search {
  public:
-  Search(const Fabric& plan, const Fabric& found, Counterparts& pairs)
-      : plan_(plan), found_(found), pairs_(pairs) {}
+  Search(const Fabric& plan, const Fabric& found, NodeMatching& pairs)
+      : plan_(plan), found_(found), matching_(pairs) {}
 
   void Run() {
     for (const EndPort& end : plan_.end_ports()) {
@@ -72,8 +72,8 @@ class Counterparts::Search {
     }
     ByName(FullNameOf, Among::kAll);
     ByName(NameOf, Among::kAll);
-    for (std::size_t before = 0; before < pairs_.found_.size();) {
-      before = pairs_.found_.size();
+    for (std::size_t before = 0; before < matching_.found_.size();) {
+      before = matching_.found_.size();
       ByPlace();
     }
     ByName([](const Node& node) { return node.IsSwitch() ? "" : NameOf(node); }, Among::kUnpaired);
@@ -83,15 +83,16 @@ class Counterparts::Search {
   enum class Among { kAll, kUnpaired };
 
   void Pair(const Node& planned, const Node& node) {
-    if (planned.kind != node.kind || node.absent_since || pairs_.Found(planned.guid) ||
-        pairs_.Planned(node.guid)) {
+    if (planned.kind != node.kind || node.absent_since || matching_.Found(planned.guid) ||
+        matching_.Planned(node.guid)) {
       return;
     }
-    pairs_.found_[planned.guid] = node.guid;
-    pairs_.planned_[node.guid] = planned.guid;
+    matching_.found_[planned.guid] = node.guid;
+    matching_.planned_[node.guid] = planned.guid;
   }
 
-  // An adapter that is put into another host takes that host's name, and leaves the cable behind.
+  // Pairs a planned adapter with another that has its name and switch port. This comes before the
+  // GUIDs, because an adapter that moves to another host takes that host's name and cable.
   void ByNameInPlace(const EndPort& end) {
     const Node& planned = *plan_.Find(end.id.node);
     const Port* there = found_.Find(*planned.port(end.id.port).peer);
@@ -107,7 +108,7 @@ class Counterparts::Search {
   }
 
   void ByName(std::string (*name_of)(const Node&), Among among) {
-    // Null for a name that several have.
+    // A name that several nodes share maps to null.
     const auto index = [&](const Fabric& fabric, const absl::flat_hash_map<Guid, Guid>& paired) {
       std::map<std::pair<NodeKind, std::string>, const Node*> nodes;
       for (const Node& node : fabric.nodes()) {
@@ -118,64 +119,65 @@ class Counterparts::Search {
       }
       return nodes;
     };
-    auto found = index(found_, pairs_.planned_);
-    for (const auto& [name, planned] : index(plan_, pairs_.found_)) {
+    auto found = index(found_, matching_.planned_);
+    for (const auto& [name, planned] : index(plan_, matching_.found_)) {
       const Node* node = found[name];
-      if (planned && node && !AreOtherDevices(*planned, *node)) Pair(*planned, *node);
+      if (planned && node && !HaveDifferentDevices(*planned, *node)) Pair(*planned, *node);
     }
   }
 
-  // Pairs all at once, so that the order of the GUIDs decides nothing.
+  // Collects all the likely pairs before making any, so that the order of the GUIDs has no effect.
   void ByPlace() {
     std::vector<std::pair<const Node*, const Node*>> likely;
     for (const Node& planned : plan_.nodes()) {
-      if (planned.absent_since || pairs_.Found(planned.guid)) continue;
+      if (planned.absent_since || matching_.Found(planned.guid)) continue;
       std::map<Guid, int> votes;
       for (const Port& port : planned.ports) {
-        const auto far = port.LinkIsUp() ? pairs_.Found(*port.peer) : std::nullopt;
+        const auto far = port.LinkIsUp() ? matching_.Found(*port.peer) : std::nullopt;
         const Port* there = far ? found_.Find(*far) : nullptr;
         if (there && there->LinkIsUp()) ++votes[there->peer->node];
       }
       for (const auto& [guid, cables] : votes) {
         const Node& node = *found_.Find(guid);
-        if (TakesThePlace(planned, node, cables)) likely.emplace_back(&planned, &node);
+        if (IsInSamePlace(planned, node, cables)) likely.emplace_back(&planned, &node);
       }
     }
     for (const auto& [planned, node] : likely) Pair(*planned, *node);
   }
 
-  bool TakesThePlace(const Node& planned, const Node& node, int cables) const {
+  bool IsInSamePlace(const Node& planned, const Node& node, int cables) const {
     const auto to_paired = [](const Node& from, const absl::flat_hash_map<Guid, Guid>& paired) {
       return std::ranges::count_if(from.ports, [&](const Port& port) {
         return port.LinkIsUp() && paired.contains(port.peer->node);
       });
     };
-    if (2 * cables <= std::max(to_paired(planned, pairs_.found_), to_paired(node, pairs_.planned_)))
+    if (2 * cables <=
+        std::max(to_paired(planned, matching_.found_), to_paired(node, matching_.planned_)))
       return false;
-    // A new managed switch has a name of the factory's until someone sets its own.
-    if (planned.IsSwitch()) return cables > 1 || !AreOtherNames(planned, node);
-    return !AreOtherNames(planned, node) && !AreOtherDevices(planned, node);
+    // A new managed switch has a factory name until someone renames it.
+    if (planned.IsSwitch()) return cables > 1 || !HaveDifferentNames(planned, node);
+    return !HaveDifferentNames(planned, node) && !HaveDifferentDevices(planned, node);
   }
 
   const Fabric& plan_;
   const Fabric& found_;
-  Counterparts& pairs_;
+  NodeMatching& matching_;
 };
 
-Counterparts::Counterparts(const Fabric& plan, const Fabric& found) {
+NodeMatching::NodeMatching(const Fabric& plan, const Fabric& found) {
   Search(plan, found, *this).Run();
 }
 
-std::optional<Guid> Counterparts::Found(Guid planned) const { return LookUp(found_, planned); }
-std::optional<Guid> Counterparts::Planned(Guid found) const { return LookUp(planned_, found); }
-std::optional<PortId> Counterparts::Found(PortId planned) const { return LookUp(found_, planned); }
-std::optional<PortId> Counterparts::Planned(PortId found) const { return LookUp(planned_, found); }
+std::optional<Guid> NodeMatching::Found(Guid planned) const { return LookUp(found_, planned); }
+std::optional<Guid> NodeMatching::Planned(Guid found) const { return LookUp(planned_, found); }
+std::optional<PortId> NodeMatching::Found(PortId planned) const { return LookUp(found_, planned); }
+std::optional<PortId> NodeMatching::Planned(PortId found) const { return LookUp(planned_, found); }
 
-bool NameOneHost(const Node& a, const Node& b) {
+bool NameSameHost(const Node& a, const Node& b) {
   return !a.IsSwitch() && !b.IsSwitch() && !NameOf(a).empty() && NameOf(a) == NameOf(b);
 }
 
-bool AreOneDevice(const Node& a, const Node& b) {
+bool AreSameDevice(const Node& a, const Node& b) {
   return a.guid == b.guid || std::ranges::any_of(a.ports, [&](const Port& port) {
            return port.guid != Guid{} && std::ranges::count(b.ports, port.guid, &Port::guid) > 0;
          });

@@ -1,4 +1,4 @@
-// Which node of a fabric stands for which node of its plan.
+// Matches the nodes of a fabric with those of its cabling plan, even where GUIDs differ.
 #pragma once
 
 #include <optional>
@@ -8,21 +8,24 @@
 
 namespace mapperd {
 
-// Pairs nodes of one kind, one to one, by the first of these that applies:
-//   1. their GUID, or that of a port, since `ibnetdiscover -p` gives no other, unless another
-//      adapter has taken both the name and the switch port;
-//   2. a name that each fabric has just once;
-//   3. their place: most of their cables to paired nodes end in the same ports. Adapters must not
-//      name different hosts or devices, and switches with different names need two such cables;
-//   4. being the last adapter of one host on each side, unless they name different devices.
-// A node that `found` only remembers has no counterpart.
-class Counterparts {
+// Pairs nodes of the same kind, one to one, by the first of these rules that applies:
+//   1. They have the same node GUID, or the same port GUID (`ibnetdiscover -p` gives no other).
+//   This
+//      does not apply if another adapter has taken both the name and the switch port.
+//   2. They have the same name, and each fabric has that name only once.
+//   3. They are in the same place: most of their cables to paired nodes end in the same ports.
+//      Adapters must not name different hosts or devices. Switches with different names need at
+//      least two such cables.
+//   4. Each is the last unpaired adapter of one host, and they do not name different devices.
+// A node that `found` only remembers is never paired.
+class NodeMatching {
  public:
-  Counterparts(const Fabric& plan, const Fabric& found);
+  NodeMatching(const Fabric& plan, const Fabric& found);
 
+  // The node that is paired with the argument, if any.
   std::optional<Guid> Found(Guid planned) const;
   std::optional<Guid> Planned(Guid found) const;
-  // The port of the same number on the counterpart, which may lack it.
+  // The port with the same number on the paired node, which may not have such a port.
   std::optional<PortId> Found(PortId planned) const;
   std::optional<PortId> Planned(PortId found) const;
 
@@ -33,9 +36,9 @@ class Counterparts {
   absl::flat_hash_map<Guid, Guid> planned_;
 };
 
-// Whether both adapters name one host, in any letter case and with or without its domain.
-bool NameOneHost(const Node& a, const Node& b);
-// Whether they share the GUID of the node or of a port.
-bool AreOneDevice(const Node& a, const Node& b);
+// Whether both adapters name the same host, ignoring letter case and the domain.
+bool NameSameHost(const Node& a, const Node& b);
+// Whether the nodes share a node GUID or a port GUID.
+bool AreSameDevice(const Node& a, const Node& b);
 
 }  // namespace mapperd

@@ -5,13 +5,10 @@
 namespace mapperd {
 namespace {
 
-bool IsDeposed(const PathRules& rules, const Fabric& fabric) {
-  const auto is_master = [](const SubnetManager& manager) {
-    return manager.state == SubnetManager::State::kMaster;
-  };
-  return std::ranges::any_of(fabric.managers(), is_master) &&
+bool HasOtherMaster(const PathRules& rules, const Fabric& fabric) {
+  return fabric.FindMaster() != nullptr &&
          std::ranges::none_of(fabric.managers(), [&](const SubnetManager& manager) {
-           return is_master(manager) && manager.port == rules.manager;
+           return manager.state == SubnetManager::State::kMaster && manager.port == rules.manager;
          });
 }
 
@@ -19,14 +16,14 @@ bool IsDeposed(const PathRules& rules, const Fabric& fabric) {
 
 bool KnownRules::Same(const PathRules& a, const PathRules& b) { return a == b; }
 
-KnownRules NextRules(const KnownRules& known, const PathRules* told, const Fabric& fabric) {
-  if (!told || IsDeposed(*told, fabric)) {
-    return known.rules && !IsDeposed(*known.rules, fabric) ? known : KnownRules();
+KnownRules NextRules(const KnownRules& known, const PathRules* reported, const Fabric& fabric) {
+  if (!reported || HasOtherMaster(*reported, fabric)) {
+    return known.rules && !HasOtherMaster(*known.rules, fabric) ? known : KnownRules();
   }
-  PathRules next = *told;
+  PathRules next = *reported;
   next.members.clear();
   absl::flat_hash_set<Guid> placed;
-  for (const PathRules* source : {told, known.rules.get()}) {
+  for (const PathRules* source : {reported, known.rules.get()}) {
     if (!source) continue;
     for (const auto& [keys, ports] : source->members) {
       for (const Guid port : ports) {

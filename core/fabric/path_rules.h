@@ -1,4 +1,4 @@
-// What the subnet manager puts in a path besides its route: the partition, the SL and the like.
+// What the subnet manager (SM) puts in a PathRecord besides the route: the P_Key, the SL and so on.
 #pragma once
 
 #include <cstdint>
@@ -10,22 +10,23 @@
 namespace mapperd {
 
 struct PathRules {
-  Guid manager{};  // The port of the master whose rules these are.
+  Guid manager{};  // The port GUID of the master SM that reported these rules.
   std::uint64_t subnet_prefix = 0;
-  std::uint8_t packet_life = 0;  // 4.096 µs times 2 to this power.
-  // QoS, a quirk or a limit on rates is on, so only the SA knows a path's SL, MTU and rate.
+  std::uint8_t packet_life = 0;  // PacketLifeTime: 4.096 µs times 2 to this power.
+  // QoS, an OpenSM quirk or a rate limit is on, so only the SA knows a path's SL, MTU and rate.
   bool is_tailored = false;
-  std::map<PKey, std::uint8_t> service_levels;  // Of each partition, by its limited key.
-  // For each P_Key table, in the order in which the SA tries its keys: the ports that have it,
-  // ascending.
+  std::map<PKey, std::uint8_t> service_levels;  // Each partition's SL, by its limited P_Key.
+  // Maps each distinct P_Key table to the ports that have it, ascending. A table's keys are in the
+  // order in which the SA tries them.
   std::map<std::vector<PKey>, std::vector<Guid>> members;
 
   friend bool operator==(const PathRules&, const PathRules&) = default;
 };
 
-// The rules for the map that follows one with `known`. `told` is the master's latest word, if any,
-// which covers only present ports: those that `fabric` remembers keep their tables, so that a
-// reboot changes nothing. Rules lapse when another manager becomes master.
-KnownRules NextRules(const KnownRules& known, const PathRules* told, const Fabric& fabric);
+// The rules for the next map. `known` are those of the previous map, and `reported` is the master's
+// latest report, or null. A report covers only present ports. Ports that `fabric` remembers keep
+// their P_Key tables, so that a reboot changes nothing. Rules are dropped when another SM becomes
+// master.
+KnownRules NextRules(const KnownRules& known, const PathRules* reported, const Fabric& fabric);
 
 }  // namespace mapperd

@@ -7,8 +7,9 @@
 namespace mapperd {
 namespace {
 
-// Returns each switch's place in leaf order. Switches are grouped by the cables within one hop of a
-// leaf, then within two, and so on; groups nest, and each stands where its first leaf does.
+// Returns each leaf's position in leaf order, by hierarchical clustering with union-find. Switches
+// are grouped by the cables within one hop of a leaf, then within two hops, and so on. The groups
+// nest, and each takes the position of its first leaf.
 std::vector<std::uint32_t> PlaceSwitches(const Fabric& fabric, const std::vector<bool>& is_leaf) {
   const Row rows = fabric.switches().size();
   std::vector<std::vector<Row>> members(rows);  // The leaves of each group, in order.
@@ -25,7 +26,7 @@ std::vector<std::uint32_t> PlaceSwitches(const Fabric& fabric, const std::vector
     tier.push_back(row);
     members[row] = {row};
   }
-  std::vector<Row> groups = tier;  // Those that have leaves, by their first leaf.
+  std::vector<Row> groups = tier;  // The groups with leaves, ordered by first leaf.
   while (!tier.empty()) {
     std::vector<Row> above;
     for (const Row row : tier) {

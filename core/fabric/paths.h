@@ -1,4 +1,4 @@
-// Ways through the cabling that need no forwarding table.
+// What follows from the cabling alone, with no LFT: directed routes, and the leaf order of hosts.
 #pragma once
 
 #include <vector>
@@ -9,18 +9,18 @@
 
 namespace mapperd {
 
-// The port by which a directed-route packet leaves each node, starting at the sender's. Empty for
-// the sender's own node.
+// The exit port at each node on the way, starting with the sender. An empty route addresses the
+// sender's own node.
 using DirectedRoute = absl::InlinedVector<PortNum, 16>;
 inline constexpr std::size_t kMaxDirectedHops = 63;
 
-// A shortest directed route over links that are up, from the end port `origin` to each switch that
-// it can reach, by the switch's GUID.
+// A shortest directed route from the end port `origin` to each switch that it can reach over links
+// that are up, keyed by the switch's GUID.
 absl::flat_hash_map<Guid, DirectedRoute> DirectedRoutes(const Fabric& fabric, Guid origin);
 
-// The hosts' ports that have a switch, remembered ones too, in "leaf order": leaves that are few
-// hops apart stand together, otherwise by GUID, and a leaf's hosts go by its port numbers. Cables
-// that are down count, so a fault does not change the order.
+// The host ports that are cabled to a switch, including remembered ones, in "leaf order". Leaves
+// that are few hops apart are adjacent, and ties go by GUID. The hosts of one leaf are sorted by
+// its port numbers. Cables that are down count, so a fault does not change the order.
 std::vector<const EndPort*> HostsInLeafOrder(const Fabric& fabric);
 
 }  // namespace mapperd

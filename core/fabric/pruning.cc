@@ -8,8 +8,9 @@
 namespace mapperd {
 namespace {
 
-// The present part of `fabric`, with only the links for which `keeps` holds; it must give one
-// answer for both ends. A node that has lost its last link goes, unless `stays` holds for it.
+// The present part of `fabric`, with only the links for which `keeps` is true. `keeps` must give
+// the same answer from both ends. A node with no link left is removed, unless `stays` is true for
+// it.
 Fabric Filter(const Fabric& fabric, absl::FunctionRef<bool(PortId, PortId)> keeps,
               absl::FunctionRef<bool(const Node&)> stays) {
   std::vector<Node> nodes;

@@ -7,24 +7,25 @@
 namespace mapperd {
 namespace {
 
-class Memory {
+class FabricMerger {
  public:
-  Memory(const Fabric& known, const Fabric& seen, Time now, std::chrono::milliseconds forget_after)
+  FabricMerger(const Fabric& known, const Fabric& seen, Time now,
+               std::chrono::milliseconds forget_after)
       : known_(known), seen_(seen), now_(now), forget_after_(forget_after) {
     for (const EndPort& end : seen.end_ports()) {
-      if (IsUnicast(end.lid)) std::fill_n(held_.begin() + Raw(end.lid), 1 << end.lmc, true);
+      if (IsUnicast(end.lid)) std::fill_n(lids_in_use_.begin() + Raw(end.lid), 1 << end.lmc, true);
     }
   }
 
-  // `node` is present, and was known as `old`.
-  Node Refresh(Node node, const Node& old) const {
+  // Merges a present `node` with `old`, which is what was known of it.
+  Node MergePresent(Node node, const Node& old) const {
     if (node.kind != old.kind) return node;
     if (!node.reported.host) node.reported = old.reported;
     bool in_place = false;
     for (std::size_t number = 0; number < std::min(node.ports.size(), old.ports.size()); ++number) {
       Port& port = node.ports[number];
       const Port& was = old.ports[number];
-      if (!port.peer && Keeps(was)) {
+      if (!port.peer && KeepsCable(was)) {
         port = Down(was);
       } else if (port.guid != Guid{} && port.guid == was.guid && !IsUnicast(port.lid)) {
         port.lid = UnlessTaken(was);
@@ -40,11 +41,11 @@ class Memory {
     return node;
   }
 
-  // `node` is missing now. Returns nothing if it is to be forgotten.
-  std::optional<Node> Absent(Node node) const {
+  // Marks a known node as absent. Returns nothing if the node is to be forgotten.
+  std::optional<Node> MarkAbsent(Node node) const {
     bool cabled = false;
     for (Port& port : std::span(node.ports).subspan(1)) {
-      port = Keeps(port) ? Down(port) : Port{};
+      port = KeepsCable(port) ? Down(port) : Port{};
       cabled |= port.peer && port.peer->node != node.guid;
     }
     if (!cabled) return std::nullopt;
@@ -55,9 +56,9 @@ class Memory {
   }
 
  private:
-  // Whether a known port's cable stays, given that the port itself is free now. Both ends of a
+  // Whether the cable of a known port stays, given that the port itself is free now. Both ends of a
   // cable get the same answer.
-  bool Keeps(const Port& port) const {
+  bool KeepsCable(const Port& port) const {
     if (!port.peer || now_ - port.down_since.value_or(now_) >= forget_after_) return false;
     const Node* peer = seen_.Find(port.peer->node);
     if (!peer) return true;
@@ -74,7 +75,7 @@ class Memory {
 
   Lid UnlessTaken(const Port& port) const {
     if (!IsUnicast(port.lid)) return {};
-    const auto first = held_.begin() + Raw(port.lid);
+    const auto first = lids_in_use_.begin() + Raw(port.lid);
     return std::count(first, first + (1 << port.lmc), true) > 0 ? Lid{} : port.lid;
   }
 
@@ -82,22 +83,23 @@ class Memory {
   const Fabric& seen_;
   Time now_;
   std::chrono::milliseconds forget_after_;
-  std::vector<bool> held_ = std::vector<bool>(1 << 16);  // By LID, with room for any LMC.
+  std::vector<bool> lids_in_use_ =
+      std::vector<bool>(1 << 16);  // Indexed by LID, with room for any LMC.
 };
 
 }  // namespace
 
 Fabric Remember(const Fabric& known, const Fabric& seen, Time now,
                 std::chrono::milliseconds forget_after) {
-  const Memory memory(known, seen, now, forget_after);
+  const FabricMerger merger(known, seen, now, forget_after);
   std::vector<Node> nodes;
   nodes.reserve(std::max(known.nodes().size(), seen.nodes().size()));
   auto next = seen.nodes().begin();
   for (const Node& old : known.nodes()) {
     while (next != seen.nodes().end() && next->guid < old.guid) nodes.push_back(*next++);
     if (next != seen.nodes().end() && next->guid == old.guid) {
-      nodes.push_back(memory.Refresh(*next++, old));
-    } else if (std::optional<Node> absent = memory.Absent(old)) {
+      nodes.push_back(merger.MergePresent(*next++, old));
+    } else if (std::optional<Node> absent = merger.MarkAbsent(old)) {
       nodes.push_back(*std::move(absent));
     }
   }

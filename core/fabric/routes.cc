@@ -33,6 +33,12 @@ std::vector<Destination> DestinationsOf(const Fabric& fabric) {
   return destinations;
 }
 
+bool IsAligned(const Routes& routes, const Fabric& fabric) {
+  return std::ranges::equal(routes.switches, fabric.switches()) &&
+         routes.columns.size() == routes.destinations.size() &&
+         routes.destinations == DestinationsOf(fabric);
+}
+
 Routes Align(const Routes& routes, const Fabric& fabric) {
   return Align(routes, fabric.switches(), DestinationsOf(fabric));
 }
@@ -45,7 +51,7 @@ Routes Align(const Routes& routes, std::span<const Guid> switches,
   Routes aligned{.switches = {switches.begin(), switches.end()},
                  .destinations = std::move(destinations)};
   std::ranges::set_intersection(routes.unread, switches, std::back_inserter(aligned.unread));
-  std::vector<std::pair<Row, Row>> kept_rows;  // New, then old.
+  std::vector<std::pair<Row, Row>> kept_rows;  // The new row, then the old row.
   for (Row row = 0; row < switches.size(); ++row) {
     const auto old = std::ranges::lower_bound(routes.switches, switches[row]);
     if (old != routes.switches.end() && *old == switches[row]) {

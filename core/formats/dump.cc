@@ -1,6 +1,7 @@
 #include "core/formats/dump.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "core/formats/dump_records.h"
 #include "core/formats/port_list.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -27,7 +29,7 @@ bool TakePortGuid(Fields& fields, Guid& guid) {
   return !fields.Take("(") || (TakeGuid(fields, guid) && fields.Take(")"));
 }
 
-// "[12]", and after it the "[ext 3]" by which -g gives a chassis's label for the port.
+// "[12]". With -g, ibnetdiscover may add "[ext 3]", which is the chassis's label for the port.
 template <typename T>
 bool TakePortNumber(Fields& fields, T& number) {
   unsigned label = 0;
@@ -41,7 +43,8 @@ bool TakeAddress(Fields& fields, Port& port) {
          fields.Number(port.lmc) && port.lmc <= kMaxLmc;
 }
 
-// A warning may name a node too, but has no port or comment after it.
+// Whether the text looks like a node's or a cable's line. A warning may quote a node id too, but
+// has no port or comment after it.
 bool HoldsNodeId(std::string_view text) {
   for (std::size_t at = text.find('"'); at != std::string_view::npos; at = text.find('"', at + 1)) {
     Fields fields(text.substr(at));
@@ -52,7 +55,7 @@ bool HoldsNodeId(std::string_view text) {
   return false;
 }
 
-// A prompt or a shell's report of a job may start with a bracket too.
+// A bracket alone is not enough: a prompt or a shell's job message may start with one too.
 bool StartsAsCable(Fields fields) {
   unsigned number = 0;
   if (!fields.Take("[") || !fields.Number(number)) return false;
@@ -67,9 +70,11 @@ bool StartsAsNode(Fields fields) {
          (fields.rest().empty() || fields.Take("\""));
 }
 
-// ibnetdiscover knows a node by its GUID, so a second one takes over the first one's cables and the
-// dump looks sound. The lines that -s prints on the way say what really answered behind each port.
-class Progress {
+// Finds duplicate node GUIDs from the progress lines that `ibnetdiscover -s` prints. ibnetdiscover
+// identifies a node by its GUID. So a second node with that GUID takes over the first node's
+// cables, and the dump looks consistent. The progress lines show which GUID really answered behind
+// each port.
+class ProgressLines {
  public:
   // "slid 0; dlid 0; 0,1,2 -> new Channel Adapter {001175000077f23e} portnum 1 ...".
   void Read(Fields fields) {
@@ -80,7 +85,7 @@ class Progress {
     Guid node{};
     if (!TakeGuid(fields, node) || !fields.Take("}")) return;
     if (route == "0") *this = {};  // Another run starts.
-    if (answers_.size() + reached_.size() >= kMaxDumpPorts) return;
+    if (replies_.size() + reached_.size() >= kMaxDumpPorts) return;
     if (is_new) reached_.emplace(route, node);
     const std::size_t comma = route.rfind(',');
     const auto from = reached_.find(std::string(route.substr(0, comma)));
@@ -89,17 +94,18 @@ class Progress {
         !Fields(route.substr(comma + 1)).Number(port)) {
       return;
     }
-    answers_.push_back({node, {from->second, PortNum{port}}});
-    if (is_new) found_from_.emplace(node, answers_.back().behind);
+    replies_.push_back({node, {from->second, PortNum{port}}});
+    if (is_new) found_from_.emplace(node, replies_.back().behind);
     ++times_[node];
   }
 
-  // Adds the answers that `dump` contradicts.
+  // Adds a duplicate for each reply that `dump` contradicts.
   void AddDuplicates(Dump& dump) const {
-    for (const auto& [node, behind] : answers_) {
+    for (const auto& [node, behind] : replies_) {
       const Port* port = dump.fabric.Find(behind);
       if (port == nullptr || !dump.fabric.RowOf(behind.node)) continue;
-      // The port by which a switch was entered is never probed, so its way back was taken over.
+      // ibnetdiscover never probes the port through which it entered a switch. A reply from behind
+      // that port therefore means that a duplicate has taken over the cable.
       const auto entry = found_from_.find(behind.node);
       const bool leads_back = entry != found_from_.end() && port->peer == entry->second;
       if (!port->peer || leads_back) {
@@ -113,15 +119,15 @@ class Progress {
   }
 
  private:
-  struct Answer {
+  struct Reply {
     Guid node;
     PortId behind;
   };
 
   absl::flat_hash_map<std::string, Guid> reached_;  // By the directed route that found each node.
   absl::flat_hash_map<Guid, PortId> found_from_;
-  absl::flat_hash_map<Guid, int> times_;  // How often each has answered.
-  std::vector<Answer> answers_;
+  absl::flat_hash_map<Guid, int> times_;  // How often each GUID has answered.
+  std::vector<Reply> replies_;
 };
 
 // Reads ibnetdiscover's usual form: for each node some "key=value" lines, a line that names the
@@ -155,12 +161,11 @@ class DumpReader {
       return Line{file_, last_line_}.Error(
           "no fabric found: expected the output of ibnetdiscover or ibnetdiscover -p");
     }
-    // A log may hold both forms, and this one says more.
-    absl::StatusOr<Dump> dump =
-        records_.empty() ? port_list_.Finish(file_) : std::move(records_).Finish();
-    if (!dump.ok()) return dump;
-    progress_.AddDuplicates(*dump);
-    std::vector<Duplicate>& all = dump->duplicates;
+    // A log may hold both forms. The usual form has more information than the -p form.
+    ASSIGN_OR_RETURN(Dump dump,
+                     records_.empty() ? port_list_.Finish(file_) : std::move(records_).Finish());
+    progress_.AddDuplicates(dump);
+    std::vector<Duplicate>& all = dump.duplicates;
     std::ranges::sort(all, {},
                       [](const Duplicate& one) { return std::pair(one.node, one.behind); });
     all.erase(std::unique(all.begin(), all.end()), all.end());
@@ -168,7 +173,7 @@ class DumpReader {
   }
 
  private:
-  // What the lines above a node's own have said of it.
+  // The values from the lines that precede a node's own line.
   struct Heading {
     std::uint64_t vendor_id = 0;
     std::uint64_t device_id = 0;
@@ -179,7 +184,8 @@ class DumpReader {
     std::string mapped_name;
   };
 
-  // Returns nothing if the line is not of this kind, else whether it could be read.
+  // Reads a "key=value" line. Returns nothing for any other line, and otherwise whether it was
+  // valid.
   std::optional<bool> ReadKey(Fields fields) {
     const auto value = [&](std::uint64_t& number, int bits) {
       return fields.Take("=") && fields.Hex(number) && (bits == 64 || number >> bits == 0);
@@ -212,7 +218,7 @@ class DumpReader {
       return state == ToString(state_) && fields.Take("mtu") && fields.Number(mtu_);
     }
     const std::string_view key = fields.Word();
-    if (key != "description" && key != "name") return true;  // One that a later release added.
+    if (key != "description" && key != "name") return true;  // Ignore keys from later releases.
     const std::string hex(fields.rest());
     if (hex.size() % 2 != 0 || !std::ranges::all_of(hex, absl::ascii_isxdigit)) return false;
     if (key == "description" && !heading_.description) heading_.description.emplace();
@@ -272,9 +278,9 @@ class DumpReader {
 
   std::string_view file_;
   int last_line_ = 1;
-  Records records_;
+  DumpRecords records_;
   PortList port_list_;
-  Progress progress_;
+  ProgressLines progress_;
   Heading heading_;
   NodeKind kind_ = NodeKind::kAdapter;  // Of the node whose cables come next.
   bool has_notes_ = false;
@@ -286,21 +292,19 @@ class DumpReader {
 
 absl::StatusOr<Dump> ParseDumpWithDuplicates(std::string_view name, std::string_view text) {
   DumpReader reader(name);
-  absl::Status status =
-      ReadLines(name, text, kMaxDumpBytes, [&](const Line& line) { return reader.Read(line); });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(
+      ReadLines(name, text, kMaxDumpBytes, std::bind_front(&DumpReader::Read, &reader)));
   return std::move(reader).Finish();
 }
 
 absl::StatusOr<Fabric> ParseDump(std::string_view name, std::string_view text) {
-  absl::StatusOr<Dump> dump = ParseDumpWithDuplicates(name, text);
-  if (!dump.ok()) return dump.status();
-  if (dump->duplicates.empty()) return std::move(dump->fabric);
-  const Duplicate& first = dump->duplicates.front();
+  ASSIGN_OR_RETURN(Dump dump, ParseDumpWithDuplicates(name, text));
+  if (dump.duplicates.empty()) return std::move(dump.fabric);
+  const Duplicate& first = dump.duplicates.front();
   return absl::InvalidArgumentError(
       fmt::format("{}: the GUID {} is used twice, once behind {}; 'mapctl doctor' on this file "
                   "lists the duplicates",
-                  Printable(name), ToString(first.node), DisplayName(dump->fabric, first.behind)));
+                  Printable(name), ToString(first.node), DisplayName(dump.fabric, first.behind)));
 }
 
 }  // namespace mapperd

@@ -4,12 +4,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
 namespace {
-
-constexpr std::uint16_t kPermissiveLid = 0xffff;
 
 bool SameWords(std::string_view a, std::string_view b) {
   Fields left(a);
@@ -73,12 +72,12 @@ bool TakeRate(Fields& fields, Port& port) {
   return speed.size() >= 3;  // Anything shorter was cut off.
 }
 
-absl::Status Records::Error(int line, std::string_view cause) const {
+absl::Status DumpRecords::Error(int line, std::string_view cause) const {
   return Line{.file = file_, .number = line}.Error(cause);
 }
 
-absl::Status Records::AddNode(int line, Node node, unsigned ports) {
-  if (absl::Status status = CloseRecord(); !status.ok()) return status;
+absl::Status DumpRecords::AddNode(int line, Node node, unsigned ports) {
+  RETURN_IF_ERROR(CloseRecord());
   if (ports < 1 || ports > kMaxPorts) {
     return Error(line, fmt::format("{} has {} ports, but a node has 1 to {}", Named(node), ports,
                                    kMaxPorts));
@@ -97,12 +96,13 @@ absl::Status Records::AddNode(int line, Node node, unsigned ports) {
   return absl::OkStatus();
 }
 
-absl::Status Records::CloseRecord() {
+absl::Status DumpRecords::CloseRecord() {
   if (nodes_.empty()) return absl::OkStatus();
   const std::uint32_t last = nodes_.size() - 1;
   const std::uint32_t first = index_.emplace(nodes_[last].guid, last).first->second;
   if (first == last) return absl::OkStatus();
-  // Two runs with a change between them have a cable in common, at the node or at its switch.
+  // Two runs with a change between them still have a cable in common, at the node or at its switch.
+  // Twins have none.
   const std::vector<CableFrom> cables = CablesOf(nodes_[last]);
   std::optional<std::uint32_t> same;
   if (cables.empty() || CablesOf(nodes_[first]).empty()) same = first;
@@ -123,7 +123,7 @@ absl::Status Records::CloseRecord() {
   return absl::OkStatus();
 }
 
-std::optional<std::uint32_t> Records::HolderOf(const CableFrom& cable) const {
+std::optional<std::uint32_t> DumpRecords::HolderOf(const CableFrom& cable) const {
   if (const auto twin = twins_.find(cable); twin != twins_.end()) return twin->second;
   const auto& [here, there] = cable;
   const auto first = index_.find(here.node);
@@ -133,7 +133,7 @@ std::optional<std::uint32_t> Records::HolderOf(const CableFrom& cable) const {
   return holds ? std::optional(first->second) : std::nullopt;
 }
 
-absl::Status Records::AddCable(CableEnd end) {
+absl::Status DumpRecords::AddCable(CableEnd end) {
   if (nodes_.empty()) return Error(end.line, "a cable comes before any node: the start is missing");
   Node& node = nodes_.back();
   if (end.number < 1 || end.number >= node.ports.size()) {
@@ -158,7 +158,7 @@ absl::Status Records::AddCable(CableEnd end) {
   return absl::OkStatus();
 }
 
-absl::Status Records::Check(const Claim& claim) const {
+absl::Status DumpRecords::Check(const PeerClaim& claim) const {
   const Node& node = nodes_[claim.node];
   const PortId here{node.guid, claim.port};
   const PortId there = *node.port(claim.port).peer;
@@ -198,14 +198,14 @@ absl::Status Records::Check(const Claim& claim) const {
   return absl::OkStatus();
 }
 
-std::vector<Duplicate> Records::RemoveDuplicates() {
-  // Each record that must go whole, and each port that must lose its cable, with the GUID at fault.
+std::vector<Duplicate> DumpRecords::RemoveDuplicates() {
+  // The records to remove, and the ports that must lose their cables, each with the duplicate GUID.
   absl::flat_hash_map<std::uint32_t, Guid> whole;
   absl::flat_hash_map<PortId, Guid> ports;
   for (const auto& [cable, record] : twins_) whole.emplace(record, cable.first.node);
   absl::flat_hash_set<Guid> taken;
   const auto is_taken = [&](Guid guid) { return guid != Guid{} && !taken.insert(guid).second; };
-  // Switches come first, since one that goes takes its hosts along.
+  // Switches come first, because removing a switch also removes its hosts.
   for (const bool switches : {true, false}) {
     for (std::uint32_t record = 0; record < nodes_.size(); ++record) {
       const Node& node = nodes_[record];
@@ -224,7 +224,7 @@ std::vector<Duplicate> Records::RemoveDuplicates() {
 
   std::vector<Duplicate> duplicates;
   std::vector<std::pair<std::uint32_t, PortNum>> unplugged;
-  for (const Claim& claim : claims_) {
+  for (const PeerClaim& claim : claims_) {
     const PortId here{nodes_[claim.node].guid, claim.port};
     const bool goes = whole.contains(claim.node);
     if (!goes && !ports.contains(here)) continue;
@@ -250,12 +250,10 @@ std::vector<Duplicate> Records::RemoveDuplicates() {
   return duplicates;
 }
 
-absl::StatusOr<Dump> Records::Finish() && {
-  if (absl::Status status = CloseRecord(); !status.ok()) return status;
-  for (const Claim& claim : claims_) {
-    if (absl::Status status = Check(claim); !status.ok()) return status;
-  }
-  // ibnetdiscover applies a node-name map to an adapter only where a cable names it.
+absl::StatusOr<Dump> DumpRecords::Finish() && {
+  RETURN_IF_ERROR(CloseRecord());
+  for (const PeerClaim& claim : claims_) RETURN_IF_ERROR(Check(claim));
+  // For an adapter, ibnetdiscover applies a node-name map only in the cable lines that lead to it.
   for (auto& [cable, name] : peer_names_) {
     Node& node = nodes_[*HolderOf(cable)];
     if (node.mapped_name.empty() && !SameWords(name, node.description))
@@ -263,7 +261,7 @@ absl::StatusOr<Dump> Records::Finish() && {
   }
   std::vector<Duplicate> duplicates = RemoveDuplicates();
   Fabric fabric(std::move(nodes_));
-  // Whoever reads a dump makes routes for it next, with an entry for each switch and address.
+  // The caller will make routes next, with an entry for each switch and address. Limit their size.
   std::size_t addresses = 0;
   for (const EndPort& end : fabric.end_ports()) addresses += std::size_t{1} << end.lmc;
   if (addresses > kMaxDumpAddresses || addresses * fabric.switches().size() > kMaxDumpEntries) {

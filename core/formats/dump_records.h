@@ -1,4 +1,5 @@
-// What a dump says of each node, in either of its forms, and the checks that make it a fabric.
+// Collects what a dump says about each node, in either of its forms, and validates it into a
+// Fabric.
 #pragma once
 
 #include <array>
@@ -20,7 +21,7 @@ namespace mapperd {
 struct KindSpelling {
   NodeKind kind;
   std::string_view record;     // Starts a node's record.
-  std::string_view guid_key;   // Starts the line above that.
+  std::string_view guid_key;   // Starts the GUID line that precedes the record.
   std::string_view id_prefix;  // Starts a node's quoted id.
   std::string_view column;     // In the -p form.
 };
@@ -30,48 +31,50 @@ inline constexpr std::array<KindSpelling, 3> kKindSpellings = {{
     {NodeKind::kRouter, "Rt", "rtguid", "\"R-", "RT"},
 }};
 
-// Starts a comment in which FormatDump keeps what the format has no field for. The number is the
+// Starts a comment in which FormatDump() stores what the format has no field for. The number is the
 // version of these notes.
 inline constexpr std::string_view kNote = "mapperd-1";
 
-// Each takes one field. A LID that means "unassigned" gives 0, and an unknown width or speed stays
-// unknown.
+// Each of these consumes one field. A LID that means "unassigned" gives 0, and an unknown width or
+// speed stays unknown.
 bool TakeKind(Fields& fields, std::string_view KindSpelling::* spelling, NodeKind& kind);
 bool TakeGuid(Fields& fields, Guid& guid);
 bool TakeLid(Fields& fields, Lid& lid);
 bool TakeRate(Fields& fields, Port& port);
 
-// A cable, as one of its ends sees it: that end, then the other.
+// A cable as seen from one end: that end, then the other end.
 using CableFrom = std::pair<PortId, PortId>;
 
 // One end of a cable, and what its line says of the other end.
 struct CableEnd {
   int line = 0;
   unsigned number = 0;
-  Port port;  // With `peer`.
+  Port port;  // Includes `peer`.
   NodeKind peer_kind = NodeKind::kAdapter;
-  Guid peer_port_guid{};  // Zero if the line has none; likewise the LID.
+  Guid peer_port_guid{};  // This and `peer_lid` are zero if the line omits them.
   Lid peer_lid{};
-  std::string peer_name;  // Set if a node-name map may have been applied to it.
+  std::string peer_name;  // Set if ibnetdiscover may have taken it from a node-name map.
 };
 
-class Records {
+class DumpRecords {
  public:
-  explicit Records(std::string_view file) : file_(file) {}
+  explicit DumpRecords(std::string_view file) : file_(file) {}
 
   bool empty() const { return nodes_.empty(); }
 
-  // Starts the record of a node, whose `ports` holds port 0 alone. A node may have several records
-  // if they agree. Records with one GUID and no cable in common are of two nodes: twins.
+  // Starts the record of a node, whose `node.ports` holds only port 0. A node may have several
+  // records if they agree. Records with the same GUID and no cable in common are two different
+  // nodes, called twins.
   absl::Status AddNode(int line, Node node, unsigned ports);
-  // Adds to the record that was started last.
+  // Adds a cable to the latest record.
   absl::Status AddCable(CableEnd end);
-  // Checks that the two ends of each cable agree, and leaves out what repeats a GUID.
+  // Checks that the two ends of each cable agree, and leaves out the nodes and ports with duplicate
+  // GUIDs.
   absl::StatusOr<Dump> Finish() &&;
 
  private:
-  // What a CableEnd leaves to be checked once all nodes are known.
-  struct Claim {
+  // What a CableEnd says about its peer, to be checked once all the nodes are known.
+  struct PeerClaim {
     int line;
     std::uint32_t node;
     PortNum port;
@@ -84,16 +87,17 @@ class Records {
   absl::Status CloseRecord();
   // The closed record that has this end of the cable.
   std::optional<std::uint32_t> HolderOf(const CableFrom& cable) const;
-  absl::Status Check(const Claim& claim) const;
+  absl::Status Check(const PeerClaim& claim) const;
   std::vector<Duplicate> RemoveDuplicates();
 
   std::string_view file_;
-  std::vector<Node> nodes_;  // The last may repeat an earlier one, until its record is closed.
+  std::vector<Node> nodes_;  // The last may repeat an earlier node until it is closed.
   std::vector<int> lines_;   // Where each node's record starts.
-  absl::flat_hash_map<Guid, std::uint32_t> index_;       // Of twins, the first.
-  absl::flat_hash_map<CableFrom, std::uint32_t> twins_;  // The others, by each of their cables.
-  std::vector<std::pair<CableFrom, std::string>> peer_names_;  // By the named node's end.
-  std::vector<Claim> claims_;
+  absl::flat_hash_map<Guid, std::uint32_t> index_;  // Holds the first of any twins.
+  // The other twins, by each of their cables.
+  absl::flat_hash_map<CableFrom, std::uint32_t> twins_;
+  std::vector<std::pair<CableFrom, std::string>> peer_names_;  // From the named node's end.
+  std::vector<PeerClaim> claims_;
   std::size_t ports_ = 0;
 };
 

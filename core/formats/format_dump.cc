@@ -1,3 +1,4 @@
+// FormatDump(): writes a fabric in ibnetdiscover's format.
 #include <algorithm>
 #include <iterator>
 
@@ -10,12 +11,12 @@
 namespace mapperd {
 namespace {
 
-// The size of NodeDescription. It also keeps each line within the 255 bytes that ibsim reads at
-// once: ibsim would take the rest of a longer one for a new line.
+// The size of NodeDescription. This limit also keeps each line within the 255 bytes that ibsim
+// reads at once. ibsim would take the rest of a longer line for a new line.
 constexpr std::size_t kDescriptionBytes = 64;
 
-// ibsim ends a description at its first quote, and takes '=' in a cable's line for an option.
-std::string Harmless(std::string_view description, bool in_cable_line) {
+// ibsim ends a description at its first quote, and reads '=' in a cable's line as an option.
+std::string SanitizedForIbsim(std::string_view description, bool in_cable_line) {
   std::string text = Printable(description).substr(0, kDescriptionBytes);
   // The cut may have split a character.
   while (Printable(text) != text) text.pop_back();
@@ -33,7 +34,8 @@ int LidOf(const Port& port) { return IsUnicast(port.lid) ? Raw(port.lid) : 0; }
 class DumpWriter {
  public:
   explicit DumpWriter(const Fabric& fabric) : fabric_(fabric) {
-    for (const Node& node : fabric.nodes()) names_.push_back(Harmless(node.description, true));
+    for (const Node& node : fabric.nodes())
+      names_.push_back(SanitizedForIbsim(node.description, true));
   }
 
   std::string Write() && {
@@ -61,7 +63,7 @@ class DumpWriter {
 
   void WriteNode(const Node& node) {
     const KindSpelling& spelling = kKindSpellings[Raw(node.kind)];
-    const std::string description = Harmless(node.description, false);
+    const std::string description = SanitizedForIbsim(node.description, false);
     Print("\n");
     if (description != node.description) WriteBytes("description", node.description);
     WriteBytes("name", node.mapped_name);
@@ -99,8 +101,8 @@ class DumpWriter {
   }
 
   const Fabric& fabric_;
-  std::vector<std::string> names_;  // Each node's, as a cable's line gives it.
-  // The state and MTU in the last note, which hold for every cable until the next.
+  std::vector<std::string> names_;  // Each node's description, as a cable's line gives it.
+  // The state and MTU in the last note. They apply to every cable until the next note.
   std::pair<PortState, std::uint16_t> link_{PortState::kDown, 0};
   std::string text_;
 };

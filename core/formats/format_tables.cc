@@ -1,7 +1,9 @@
+// FormatTables(): writes routes as LFTs, in the format of OpenSM or of ibroute.
 #include <algorithm>
 #include <array>
 
 #include "core/formats/tables.h"
+#include "core/util/check.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -12,10 +14,11 @@ constexpr std::size_t kMaxNameBytes = 256;
 
 std::string ShortName(const Node& node) { return DisplayName(node).substr(0, kMaxNameBytes); }
 
-// OpenSM takes a destination's offset from the low bits of its LID, and the rest from its GUID. So
-// a port's LIDs must be one aligned run, and are replaced by the lowest free one where they are
-// not.
-std::vector<Lid> WithStandIns(const Fabric& fabric, const Routes& routes, std::vector<Lid> lids) {
+// OpenSM finds a destination's port by its GUID, and takes the offset from the low bits of the LID.
+// So a port's LIDs must be one aligned run. Where they are not, this substitutes the lowest free
+// run.
+std::vector<Lid> WithSubstituteLids(const Fabric& fabric, const Routes& routes,
+                                    std::vector<Lid> lids) {
   std::vector<bool> taken(kMaxLid + 1);
   for (const Lid lid : lids) taken[Raw(lid)] = true;
   std::array<int, 8> next{};  // For each LMC, the last run that was tried.
@@ -25,7 +28,7 @@ std::vector<Lid> WithStandIns(const Fabric& fabric, const Routes& routes, std::v
     const std::span run = std::span(lids).subspan(first, count);
     first += count;
     if (Raw(run[0]) % count == 0 && std::ranges::count(run, Lid{}) == 0) continue;
-    // OpenSM uses the LID as it stands if it cannot find the GUID, so an absent port gets none.
+    // If OpenSM cannot find the GUID it uses the LID itself, so an absent port gets no substitute.
     std::ranges::fill(run, Lid{});
     if (!end.present) continue;
     int& base = next.at(end.lmc);
@@ -76,8 +79,9 @@ std::string Heading(const Node& node, int top, TableForm form) {
 }  // namespace
 
 std::string FormatTables(const Fabric& fabric, const Routes& routes, TableForm form) {
+  MAPPERD_CHECK(IsAligned(routes, fabric));
   std::vector<Lid> lids = LidsOf(fabric, routes.destinations);
-  if (form == TableForm::kOpenSm) lids = WithStandIns(fabric, routes, std::move(lids));
+  if (form == TableForm::kOpenSm) lids = WithSubstituteLids(fabric, routes, std::move(lids));
   std::vector<EntryText> entries;
   std::size_t table_bytes = 2 * kMaxNameBytes;
   for (std::size_t i = 0; i < lids.size(); ++i) {
@@ -97,7 +101,8 @@ std::string FormatTables(const Fabric& fabric, const Routes& routes, TableForm f
     if (node.absent_since) continue;
     const auto routed = [&](const EntryText& entry) { return (*entry.ports)[row] != kNoRoute; };
     const auto last = std::find_if(entries.rbegin(), entries.rend(), routed);
-    // An unread table promises more than it gives and has no last line, so it reads as cut short.
+    // An unread table gets the highest top LID and no last line, so that it reads back as cut
+    // short.
     const bool unread = std::ranges::binary_search(routes.unread, node.guid);
     const int top = unread ? kMaxLid : last == entries.rend() ? 1 : Raw(last->lid);
     text += Heading(node, top, form);

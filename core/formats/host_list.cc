@@ -8,24 +8,25 @@
 #include "core/fabric/fabric.h"
 #include "core/formats/lines.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/format.h"
 
 namespace mapperd {
 namespace {
 
 constexpr std::size_t kMaxNameBytes = 255;
-constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::size_t kNotFound = std::string_view::npos;
 
 using Hosts = std::vector<ListedHost>;
 
-// A list that is being read. A short line can stand for many hosts, each with a long name and a
-// copy of the line's options, so their bytes have a limit as their number has.
-struct Draft {
+// A list that is being read. A short line can expand to many hosts, each with a long name and a
+// copy of the line's options. So the total bytes are limited, as well as the number of hosts.
+struct HostListBuilder {
   Hosts hosts;
   std::size_t bytes = 0;
 
   std::span<ListedHost> Since(std::size_t first) { return std::span(hosts).subspan(first); }
-  bool Spend(std::size_t more) { return (bytes += more) <= kMaxHostListBytes; }
+  bool Reserve(std::size_t more) { return (bytes += more) <= kMaxHostListBytes; }
 };
 
 absl::Status Bad(std::string_view word, std::string_view why) {
@@ -48,19 +49,19 @@ bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> word
   return std::ranges::count(words, word) > 0;
 }
 
-// Text, then a number from some ranges. A name is a row of these.
-struct Piece {
+// Literal text, followed by a number from some ranges. A pattern is a sequence of these parts.
+struct PatternPart {
   struct Range {
     std::uint64_t first = 0;
     std::uint64_t last = 0;
-    std::size_t digits = 0;  // Those of the first as it was typed: "08-10" gives 08, 09 and 10.
+    std::size_t digits = 0;  // The digits of `first` as typed: "08-10" gives 08, 09 and 10.
   };
   std::string_view text;
-  std::vector<Range> ranges;  // None in the last.
+  std::vector<Range> ranges;  // Empty in a pattern's last part.
 };
 
-std::optional<std::vector<Piece::Range>> ParseRanges(std::string_view text) {
-  std::vector<Piece::Range> ranges;
+std::optional<std::vector<PatternPart::Range>> ParseRanges(std::string_view text) {
+  std::vector<PatternPart::Range> ranges;
   Fields fields(text);
   do {
     const std::string_view from = fields.rest();
@@ -74,59 +75,59 @@ std::optional<std::vector<Piece::Range>> ParseRanges(std::string_view text) {
   return fields.rest().empty() ? std::optional(std::move(ranges)) : std::nullopt;
 }
 
-// `name` holds what the earlier pieces gave.
-bool AddNames(std::string& name, std::span<const Piece> pieces, Hosts& hosts) {
-  const std::size_t length = name.append(pieces.front().text).size();
+// Adds every name that `parts` expand to. `name` holds the text of the earlier parts.
+bool AddNames(std::string& name, std::span<const PatternPart> parts, Hosts& hosts) {
+  const std::size_t length = name.append(parts.front().text).size();
   if (length > kMaxNameBytes) return false;
-  if (pieces.size() == 1) return IsHostWord(hosts.emplace_back(ListedHost{name}).name);
-  for (const Piece::Range& range : pieces.front().ranges) {
+  if (parts.size() == 1) return IsHostWord(hosts.emplace_back(ListedHost{name}).name);
+  for (const PatternPart::Range& range : parts.front().ranges) {
     for (std::uint64_t number = range.first; number <= range.last; ++number) {
       const fmt::format_int digits(number);
       name.resize(length);
       name.append(range.digits - std::min(range.digits, digits.size()), '0');
       name.append(digits.data(), digits.size());
-      if (!AddNames(name, pieces.subspan(1), hosts)) return false;
+      if (!AddNames(name, parts.subspan(1), hosts)) return false;
     }
   }
   return true;
 }
 
-absl::Status Expand(std::string_view pattern, Draft& list) {
-  std::vector<Piece> pieces;
+absl::Status Expand(std::string_view pattern, HostListBuilder& list) {
+  std::vector<PatternPart> parts;
   std::uint64_t count = 1;
   std::size_t longest = 0;
   std::string_view rest = pattern;
-  for (std::size_t open = rest.find('['); open != kNowhere; open = rest.find('[')) {
+  for (std::size_t open = rest.find('['); open != kNotFound; open = rest.find('[')) {
     const std::size_t close = rest.find(']', open);
-    if (close == kNowhere) return Bad(pattern, "lacks a ']'");
+    if (close == kNotFound) return Bad(pattern, "lacks a ']'");
     auto ranges = ParseRanges(rest.substr(open + 1, close - open - 1));
     if (!ranges) return Bad(pattern, "has a bad range; write rising numbers, as in node[01-16,20]");
     std::uint64_t numbers = 0;
     std::size_t digits = 0;
-    for (const Piece::Range& range : *ranges) {
+    for (const PatternPart::Range& range : *ranges) {
       numbers += range.last - range.first + 1;
       digits = std::max({digits, range.digits, fmt::format_int(range.last).size()});
     }
     longest += open + digits;
     constexpr std::uint64_t kTooMany = kMaxListedHosts + 1;
     count = std::min(count * std::min(numbers, kTooMany), kTooMany);
-    pieces.push_back({rest.substr(0, open), *std::move(ranges)});
+    parts.push_back({rest.substr(0, open), *std::move(ranges)});
     rest.remove_prefix(close + 1);
   }
   if (list.hosts.size() + count > kMaxListedHosts) {
     return Bad(pattern, fmt::format("makes the list longer than {} hosts", kMaxListedHosts));
   }
-  if (!list.Spend(count * (longest + rest.size()))) return TooLarge(pattern);
-  pieces.push_back({rest});
+  if (!list.Reserve(count * (longest + rest.size()))) return TooLarge(pattern);
+  parts.push_back({rest});
   std::string name;
-  return AddNames(name, pieces, list.hosts) ? absl::OkStatus() : Bad(pattern, "is no host name");
+  return AddNames(name, parts, list.hosts) ? absl::OkStatus() : Bad(pattern, "is no host name");
 }
 
-// Whether `text` goes on with `word` though a space is between them, as in "slots = 4" and "a : 4".
-// An IPv6 address may start or end with "::".
+// Whether `text` continues `word` despite a space between them, as in "slots = 4" and "a : 4". An
+// IPv6 address may start or end with "::".
 bool Continues(std::string_view word, std::string_view text) {
   if (word.ends_with('=') || text.starts_with('=')) return true;
-  if (word.find(':') == kNowhere) return text.starts_with(':') && !text.starts_with("::");
+  if (word.find(':') == kNotFound) return text.starts_with(':') && !text.starts_with("::");
   return word.find(':') == word.size() - 1 && absl::ascii_isdigit(text.front());
 }
 
@@ -143,7 +144,7 @@ std::vector<std::string> WordsOf(std::string_view text) {
     // Hydra's "binding=user:0,1" is one word.
     const bool in_binding = !apart && words.back().starts_with("binding=") && c == ',';
     if (is_space ||
-        (!in_brackets && !in_binding && std::string_view(",;\"'").find(c) != kNowhere)) {
+        (!in_brackets && !in_binding && std::string_view(",;\"'").find(c) != kNotFound)) {
       apart = !in_brackets;
       if (in_brackets) words.back() += ' ';
       continue;
@@ -168,8 +169,8 @@ absl::Status SetSlots(std::string_view word, std::string_view digits, std::span<
   return absl::OkStatus();
 }
 
-// For the hosts from `first` on.
-absl::Status AddOption(std::string_view word, Draft& list, std::size_t first) {
+// Applies a "key=value" option to the hosts from index `first` on.
+absl::Status AddOption(std::string_view word, HostListBuilder& list, std::size_t first) {
   const std::span<ListedHost> hosts = list.Since(first);
   const std::size_t equals = word.find('=');
   const std::string key = absl::AsciiStrToLower(std::string(word.substr(0, equals)));
@@ -181,12 +182,12 @@ absl::Status AddOption(std::string_view word, Draft& list, std::size_t first) {
                      "user-name", "port", "boards", "sockets", "cores"})) {
     return Bad(word, "is no option of a host file; slots=N gives the slots");
   }
-  // It is written out again, and must stay one word there.
+  // The option is written out again later, and must still be one word then.
   if (value.empty() || word.size() > kMaxNameBytes || Printable(value) != value ||
-      value.find_first_of(" #=[]") != kNowhere) {
+      value.find_first_of(" #=[]") != kNotFound) {
     return Bad(word, "has a bad value");
   }
-  if (!list.Spend(hosts.size() * (word.size() + 1))) return TooLarge(word);
+  if (!list.Reserve(hosts.size() * (word.size() + 1))) return TooLarge(word);
   for (ListedHost& host : hosts) {
     if (host.rest.size() > kMaxNameBytes) return Bad(word, "is one option too many");
     host.rest += fmt::format("{}{}={}", host.rest.empty() ? "" : " ", key, value);
@@ -196,38 +197,37 @@ absl::Status AddOption(std::string_view word, Draft& list, std::size_t first) {
 }
 
 // "PATTERN", "USER@PATTERN" or "PATTERN:SLOTS". With more colons it is an IPv6 address.
-absl::Status AddHosts(std::string_view word, Draft& list) {
+absl::Status AddHosts(std::string_view word, HostListBuilder& list) {
   const std::size_t first = list.hosts.size();
   const std::size_t at = word.find('@');
-  const std::string_view name = word.substr(at == kNowhere ? 0 : at + 1);
-  const std::size_t colon = std::ranges::count(name, ':') == 1 ? name.find(':') : kNowhere;
+  const std::string_view name = word.substr(at == kNotFound ? 0 : at + 1);
+  const std::size_t colon = std::ranges::count(name, ':') == 1 ? name.find(':') : kNotFound;
   absl::Status status = Expand(name.substr(0, colon), list);
-  if (colon != kNowhere) status.Update(SetSlots(word, name.substr(colon + 1), list.Since(first)));
-  if (at != kNowhere)
+  if (colon != kNotFound) status.Update(SetSlots(word, name.substr(colon + 1), list.Since(first)));
+  if (at != kNotFound)
     status.Update(AddOption(fmt::format("username={}", word.substr(0, at)), list, first));
   return status;
 }
 
-// A count or an option is for the hosts that are named in a row before it.
-absl::Status AddWords(std::string_view text, Draft& list) {
+// A count or an option applies to the run of host names just before it.
+absl::Status AddWords(std::string_view text, HostListBuilder& list) {
   std::size_t first = list.hosts.size();
   bool after_name = false;
   for (const std::string& word : WordsOf(text)) {
-    const bool is_option = word.find('=') != kNowhere;
+    const bool is_option = word.find('=') != kNotFound;
     const bool is_name = !is_option && !IsNumber(word);
     if (is_name && !after_name) first = list.hosts.size();
     after_name = is_name;
     const std::span<ListedHost> named = list.Since(first);
     if (!is_name && named.empty()) return Bad(word, "follows no host's name");
-    const absl::Status status = is_name     ? AddHosts(word, list)
-                                : is_option ? AddOption(word, list, first)
-                                            : SetSlots(word, word, named);
-    if (!status.ok()) return status;
+    RETURN_IF_ERROR(is_name     ? AddHosts(word, list)
+                    : is_option ? AddOption(word, list, first)
+                                : SetSlots(word, word, named));
   }
   return absl::OkStatus();
 }
 
-absl::Status AddLine(std::string_view text, Draft& list) {
+absl::Status AddLine(std::string_view text, HostListBuilder& list) {
   text = text.substr(0, text.find('#'));
   Fields fields(text);
   fields.Word();
@@ -235,24 +235,24 @@ absl::Status AddLine(std::string_view text, Draft& list) {
   const std::string_view rest = fields.rest();
   const std::string_view queue = fields.Word();
   const std::string_view processors = fields.Word();
-  const bool has_queue = queue.find('@') != kNowhere || queue.ends_with(".q") ||
+  const bool has_queue = queue.find('@') != kNotFound || queue.ends_with(".q") ||
                          IsOneOf(processors, {"UNDEFINED", "<NULL>"});
-  if (!has_count || !has_queue || queue.find('=') != kNowhere) return AddWords(text, list);
+  if (!has_count || !has_queue || queue.find('=') != kNotFound) return AddWords(text, list);
   const std::string kept =
       fmt::format("{} {}", queue, processors.empty() ? "UNDEFINED" : processors);
-  constexpr std::size_t kMostKept = kMaxLineBytes - 2 * kMaxNameBytes;  // Any host's line has room.
-  if (!fields.rest().empty() || kept.size() > kMostKept || Printable(kept) != kept) {
+  // Leaves room in a line for any host name.
+  constexpr std::size_t kMaxKeptBytes = kMaxLineBytes - 2 * kMaxNameBytes;
+  if (!fields.rest().empty() || kept.size() > kMaxKeptBytes || Printable(kept) != kept) {
     return Bad(rest, "is not Grid Engine's queue and processors");
   }
   const std::size_t first = list.hosts.size();
-  absl::Status status = AddWords(text.substr(0, rest.data() - text.data()), list);
-  if (!status.ok()) return status;
-  if (!list.Spend(list.Since(first).size() * kept.size())) return TooLarge(rest);
+  RETURN_IF_ERROR(AddWords(text.substr(0, rest.data() - text.data()), list));
+  if (!list.Reserve(list.Since(first).size() * kept.size())) return TooLarge(rest);
   for (ListedHost& host : list.Since(first)) {
     host.rest = kept;
     host.form = HostForm::kGridEngine;
   }
-  return status;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Hosts> UnlessEmpty(std::string_view origin, Hosts hosts) {
@@ -272,17 +272,16 @@ bool IsHostWord(std::string_view word) {
 }
 
 absl::StatusOr<Hosts> ParseHostFile(std::string_view file, std::string_view text) {
-  Draft list;
-  absl::Status status = ReadLines(file, text, kMaxHostListBytes, [&](const Line& line) {
+  HostListBuilder list;
+  RETURN_IF_ERROR(ReadLines(file, text, kMaxHostListBytes, [&](const Line& line) {
     const absl::Status added = AddLine(line.text, list);
     return added.ok() ? added : line.Error(std::string(added.message()));
-  });
-  if (!status.ok()) return status;
+  }));
   return UnlessEmpty(file, std::move(list.hosts));
 }
 
 absl::StatusOr<Hosts> ParseHosts(std::string_view origin, std::string_view text) {
-  Draft list;
+  HostListBuilder list;
   if (absl::Status status = AddWords(text, list); !status.ok()) return From(origin, status);
   return UnlessEmpty(origin, std::move(list.hosts));
 }
@@ -335,7 +334,7 @@ std::string FormatHost(const ListedHost& host, HostForm form) {
     return fmt::format("{} {}{}\n", host.name, host.slots.value_or(1),
                        rest.empty() ? " UNDEFINED UNDEFINED" : rest);
   }
-  // With no count, Open MPI takes the host's cores.
+  // With no count, Open MPI uses the host's number of cores.
   if (!host.slots) return fmt::format("{}{}\n", host.name, rest);
   return fmt::format("{}{}{}{}\n", host.name,
                      form == HostForm::kHydra ? ":" : " slots=", *host.slots, rest);

@@ -1,4 +1,4 @@
-// Lists of hosts, as schedulers give them and launchers read them.
+// Reads and writes lists of hosts, in the forms that schedulers and MPI launchers use.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,10 @@
 
 namespace mapperd {
 
-inline constexpr std::size_t kMaxHostListBytes = 64 << 20;  // As a file, and once expanded.
-inline constexpr std::size_t kMaxListedHosts = 1'000'000;   // With repeats: some list every slot.
+// Applies to the file, and to the expanded list.
+inline constexpr std::size_t kMaxHostListBytes = 64 << 20;
+// Repeats count: some files list every slot.
+inline constexpr std::size_t kMaxListedHosts = 1'000'000;
 inline constexpr std::uint32_t kMaxSlots = 1'000'000;
 
 enum class HostForm {
@@ -22,34 +24,36 @@ enum class HostForm {
 };
 
 struct ListedHost {
-  std::string name;  // As typed. IsHostWord() holds of it.
+  std::string name;  // As typed. IsHostWord() is true for it.
   std::optional<std::uint64_t> slots;
-  std::string rest;  // What else its line said, which has a meaning only in `form`.
+  std::string rest;  // The rest of its line, which is meaningful only in `form`.
   HostForm form = HostForm::kOpenMpi;
 
   friend bool operator==(const ListedHost&, const ListedHost&) = default;
 };
 
-// Whether it can be a name, "CLUSTER/NAME" or an IP address, and nothing else in any host file.
+// Whether `word` can be a host name, "CLUSTER/NAME" or an IP address, and has no other meaning in
+// any kind of host file.
 bool IsHostWord(std::string_view word);
 
-// Reads a file in any of the forms, or of bare names, with "#" comments. A line may hold what
-// ParseHosts() reads. The hosts keep their order and their repeats, and there is at least one.
+// Reads a file in any HostForm, or a file of bare names. "#" starts a comment, and a line may hold
+// anything that ParseHosts() reads. The hosts keep their order and their repeats. A file with no
+// host is an error.
 absl::StatusOr<std::vector<ListedHost>> ParseHostFile(std::string_view file, std::string_view text);
 
 // Reads "node[01-16,20],rack[1-2]n[1-4] login1:4". `origin` begins each error. A list of more than
 // kMaxListedHosts is refused before it is expanded.
 absl::StatusOr<std::vector<ListedHost>> ParseHosts(std::string_view origin, std::string_view text);
 
-// Gives `hosts` their slots from counts such as Slurm's "2(x3),1", or changes nothing.
+// Sets the slots of `hosts` from counts such as Slurm's "2(x3),1". On an error, nothing changes.
 absl::Status AddSlurmCounts(std::string_view origin, std::string_view counts,
                             std::vector<ListedHost>& hosts);
 
-// One launch stays inside one cluster. Refuses a list that names any but `cluster`, which is that
-// of a bare name.
+// Refuses a list that names any cluster but `cluster`, since one launch stays inside one cluster. A
+// bare host name belongs to `cluster`.
 absl::Status RequireCluster(const std::vector<ListedHost>& hosts, std::string_view cluster);
 
-// One line, with its end. `rest` is left out unless it is of this form.
+// Returns one line, with its newline. `host.rest` is left out unless `host.form` is `form`.
 std::string FormatHost(const ListedHost& host, HostForm form);
 
 }  // namespace mapperd

@@ -10,26 +10,27 @@
 namespace mapperd {
 namespace {
 
-constexpr std::size_t kMostDigits = 9;  // What every reader's integers hold.
+constexpr std::size_t kMaxDigits = 9;  // Fits the integers of every reader.
 
-// Each with how many digits it has, zeros included.
+// Each number as its count of digits, with leading zeros, and its value.
 using Numbers = std::set<std::pair<std::size_t, unsigned long>>;
 
-std::string Spelt(std::size_t digits, unsigned long value) {
+std::string Padded(std::size_t digits, unsigned long value) {
   return fmt::format("{:0{}}", value, digits);
 }
 
-// A reader pads every number of a range to the digits of its first.
+// A reader pads every number of a range to the width of its first number, so a run ends where that
+// would give the wrong text.
 std::string Runs(const Numbers& numbers) {
   std::vector<std::string> runs;
   for (auto next = numbers.begin(); next != numbers.end();) {
     const auto [digits, first] = *next++;
     unsigned long last = first;
-    for (; next != numbers.end() && Spelt(next->first, next->second) == Spelt(digits, last + 1);
+    for (; next != numbers.end() && Padded(next->first, next->second) == Padded(digits, last + 1);
          ++next) {
       ++last;
     }
-    runs.push_back(Spelt(digits, first) + (last == first ? "" : '-' + Spelt(digits, last)));
+    runs.push_back(Padded(digits, first) + (last == first ? "" : '-' + Padded(digits, last)));
   }
   return absl::StrJoin(runs, ",");
 }
@@ -42,7 +43,7 @@ std::vector<std::string> HostRanges(std::span<const std::string> names) {
   for (const std::string& name : names) {
     const std::size_t stem = name.find_last_not_of("0123456789") + 1;
     const std::size_t digits = name.size() - stem;
-    if (stem == 0 || digits == 0 || digits > kMostDigits) {
+    if (stem == 0 || digits == 0 || digits > kMaxDigits) {
       ranges.insert(name);
     } else {
       by_stem[name.substr(0, stem)].emplace(digits, std::stoul(name.substr(stem)));

@@ -1,4 +1,4 @@
-// Host names in the short form that Slurm, pdsh and ParseHosts read.
+// Writes host names in the short form that Slurm, pdsh and ParseHosts() read.
 #pragma once
 
 #include <span>
@@ -7,8 +7,8 @@
 
 namespace mapperd {
 
-// {"login", "node[01-16,20]"}: each name once, whatever their order. Only a name's last digits go
-// into a range, and no other character is changed or escaped.
+// Returns ranges such as {"login", "node[01-16,20]"}, with each name once, whatever the input's
+// order. Only a name's trailing digits go into a range. No other character is changed or escaped.
 std::vector<std::string> HostRanges(std::span<const std::string> names);
 std::string FormatHostRanges(std::span<const std::string> names);  // The same, joined by commas.
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -29,7 +29,8 @@ std::string_view TrimFront(std::string_view text) {
 
 constexpr std::string_view kControlSequence = "\x1b[";
 
-// Drops a terminal's control sequences, such as colours. Each has numbers, then one last byte.
+// Drops a terminal's control sequences, such as colours. Each has numeric parameters and one final
+// byte.
 std::string WithoutControls(std::string_view text) {
   std::string plain(text);
   for (std::size_t at = 0; (at = plain.find(kControlSequence, at)) != std::string::npos;) {
@@ -80,8 +81,8 @@ absl::Status ReadLines(std::string_view file, std::string_view text, std::size_t
     }
     text = utf8;
   }
-  // A terminal log has carriage returns that end no line, so they count only where nothing else
-  // can.
+  // A terminal log has carriage returns that end no line. So they count toward line numbers only if
+  // the text has no newline.
   const char counted = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   while (!text.empty()) {
     const std::string_view window = text.substr(0, kMaxLineBytes + 1);
@@ -98,12 +99,10 @@ absl::Status ReadLines(std::string_view file, std::string_view text, std::size_t
       plain = WithoutControls(line.text);
       line.text = plain;
     }
-    // Files that were joined have a mark at the start of each.
+    // Concatenated files have a byte order mark at the start of each.
     if (line.text.starts_with(kUtf8Mark)) line.text.remove_prefix(kUtf8Mark.size());
     line.text = Trim(line.text);
-    if (!line.text.empty()) {
-      if (absl::Status status = read(line); !status.ok()) return status;
-    }
+    if (!line.text.empty()) RETURN_IF_ERROR(read(line));
     if (length == text.size()) break;
     line.number += text[length] == counted;
     text.remove_prefix(length + 1);

@@ -1,4 +1,4 @@
-// What the readers of text formats share: a file's lines, and the fields of one line.
+// What the parsers of text formats share: splitting a file into lines, and a line into fields.
 #pragma once
 
 #include <charconv>
@@ -20,21 +20,22 @@ struct Line {
 
   // "FILE:NUMBER: cause".
   absl::Status Error(std::string_view cause) const;
-  // The same, for a line that should be `what` and cannot be read. Quotes the line.
+  // Like Error(), for a line that should be `what` but cannot be parsed. Quotes the line.
   absl::Status Damaged(std::string_view what) const;
 };
 
-// Calls `read` for each line that is not blank, until it fails. `text` is bytes, or UTF-8 or UTF-16
-// behind a byte order mark, with any line ends and colour codes. Refuses more than `max_bytes`, and
-// a line of more than kMaxLineBytes. A line's text is valid only during the call.
+// Calls `read` for each line that is not blank, and stops at its first error. `text` is plain
+// bytes, or UTF-8 or UTF-16 with a byte order mark. Any kind of line end is accepted, and colour
+// codes are dropped. A text of more than `max_bytes`, or a line of more than kMaxLineBytes, is an
+// error. A line's text is valid only during the call.
 absl::Status ReadLines(std::string_view file, std::string_view text, std::size_t max_bytes,
                        absl::FunctionRef<absl::Status(const Line&)> read);
 
 // `text` without the spaces, tabs and no-break spaces around it.
 std::string_view Trim(std::string_view text);
 
-// Takes fields from the front of a text. Space between fields is optional, since terminals drop
-// tabs. A call that returns false takes nothing.
+// Consumes fields from the front of a text. Space between fields is optional, since terminals drop
+// tabs. A call that returns false consumes nothing.
 class Fields {
  public:
   explicit Fields(std::string_view text) : rest_(Trim(text)) {}
@@ -52,7 +53,7 @@ class Fields {
   bool Hex(std::uint64_t& value);
   // Everything up to the next space; empty at the end.
   std::string_view Word();
-  // From the quote at the front to the last one of the text, so `value` may itself hold quotes.
+  // The text between the quote at the front and the last quote, so `value` may itself hold quotes.
   bool Quoted(char quote, std::string_view& value);
 
  private:

@@ -7,13 +7,14 @@
 
 #include "absl/strings/ascii.h"
 #include "core/formats/lines.h"
+#include "core/util/status_macros.h"
 
 namespace mapperd {
 namespace {
 
 std::optional<Guid> ParseGuid(std::string_view word) {
   Fields fields(word);
-  // OpenSM reads a GUID as C would, so one of digits alone is decimal.
+  // OpenSM parses a GUID as strtoull does, so digits with no leading zero are decimal.
   const bool decimal = !word.starts_with('0') && std::ranges::all_of(word, absl::ascii_isdigit);
   if (!fields.Take("H-") && !fields.Take("S-")) fields.Take("R-");
   // Without a prefix, a short word such as "face" is more likely a name than a GUID.
@@ -23,7 +24,7 @@ std::optional<Guid> ParseGuid(std::string_view word) {
   return read && fields.rest().empty() ? std::optional(Guid{value}) : std::nullopt;
 }
 
-// Returns an empty name if there is none, or if it is not the end of the line.
+// Returns an empty name if there is none, or if anything but a comment follows it.
 std::string_view ParseName(std::string_view text) {
   using Quotes = std::pair<std::string_view, std::string_view>;
   for (const auto& [open, close] : {Quotes("\"", "\""), Quotes("“", "”")}) {
@@ -41,7 +42,7 @@ std::string_view ParseName(std::string_view text) {
 
 absl::StatusOr<NameMap> ParseNameMap(std::string_view name, std::string_view text) {
   NameMap names;
-  absl::Status status = ReadLines(name, text, kMaxNameMapBytes, [&](const Line& line) {
+  RETURN_IF_ERROR(ReadLines(name, text, kMaxNameMapBytes, [&](const Line& line) {
     if (line.text.starts_with('#')) return absl::OkStatus();
     const std::string_view word = Fields(line.text.substr(0, line.text.find('"'))).Word();
     const std::optional<Guid> guid = ParseGuid(word);
@@ -49,8 +50,7 @@ absl::StatusOr<NameMap> ParseNameMap(std::string_view name, std::string_view tex
     if (!guid || mapped.empty()) return line.Damaged("0xGUID \"name\"");
     names.try_emplace(*guid, mapped);
     return absl::OkStatus();
-  });
-  if (!status.ok()) return status;
+  }));
   return names;
 }
 
@@ -59,7 +59,7 @@ Fabric WithNames(const Fabric& fabric, const NameMap& names) {
   for (Node& node : nodes) {
     auto found = names.find(node.guid);
     for (const Port& port : node.ports) {
-      // A GUID that is another node's own does not name this one.
+      // A port GUID that is also some node's GUID names that node, not this port's.
       if (found != names.end() || port.guid == Guid{} || fabric.Find(port.guid)) continue;
       found = names.find(port.guid);
     }

@@ -1,4 +1,5 @@
-// A site's own names for its nodes.
+// Reads the node-name map, which holds a site's own names for its nodes, and applies it to a
+// fabric.
 #pragma once
 
 #include <string>
@@ -18,8 +19,8 @@ using NameMap = absl::flat_hash_map<Guid, std::string>;
 // OpenSM, the first name for a GUID counts. An error reads "NAME:LINE: cause".
 absl::StatusOr<NameMap> ParseNameMap(std::string_view name, std::string_view text);
 
-// Sets the mapped name of each node that `names` lists, by the node's GUID or else by a port's.
-// Other nodes keep theirs.
+// Sets the mapped name of each node that `names` lists, by its node GUID or else by a port GUID.
+// Other nodes keep their mapped names.
 Fabric WithNames(const Fabric& fabric, const NameMap& names);
 
 }  // namespace mapperd

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/formats/dump.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -24,17 +25,18 @@ bool TakeEnd(Fields& fields, NodeKind& kind, Lid& lid, PortId& id) {
 
 using Names = std::pair<std::string_view, std::string_view>;
 
-// Each way to read "a' - 'b" as two descriptions: there are several if one holds the separator.
-std::vector<Names> Readings(std::string_view text) {
-  std::vector<Names> readings;
+// Every way to split "a' - 'b" into two descriptions. There are several if a description contains
+// the separator.
+std::vector<Names> PossibleSplits(std::string_view text) {
+  std::vector<Names> splits;
   for (std::size_t at = text.find('\''); at != std::string_view::npos;
        at = text.find('\'', at + 1)) {
     Fields after(text.substr(at + 1));
     if (after.Take("-") && after.rest().starts_with('\'')) {
-      readings.emplace_back(text.substr(0, at), text.substr(after.rest().data() - text.data() + 1));
+      splits.emplace_back(text.substr(0, at), text.substr(after.rest().data() - text.data() + 1));
     }
   }
-  return readings;
+  return splits;
 }
 
 }  // namespace
@@ -56,7 +58,7 @@ absl::Status PortList::Read(const Line& line) {
   if (read && fields.Take("-")) {
     read = TakeEnd(fields, end.peer_kind, end.peer_lid, end.port.peer.emplace()) &&
            fields.Take("(") && fields.Quoted('\'', names) && fields.Take(")") &&
-           !Readings(names).empty();
+           !PossibleSplits(names).empty();
   } else {
     read = read && fields.Quoted('\'', names);
   }
@@ -91,17 +93,18 @@ const PortList::Entry* PortList::Find(const CableFrom& cable) const {
 
 std::string_view PortList::DescriptionOf(const Entry& entry) const {
   if (!entry.end.port.peer) return entry.names;
-  const std::vector<Names> readings = Readings(entry.names);
+  const std::vector<Names> splits = PossibleSplits(entry.names);
   const Entry* other = Find({*entry.end.port.peer, entry.id});
-  for (const auto& [own, peers] : readings) {
+  for (const auto& [own, peers] : splits) {
     // The other end's line has the two descriptions the other way round.
     if (other && other->names.starts_with(peers) && other->names.ends_with(own)) return own;
   }
-  return readings.front().first;
+  return splits.front().first;
 }
 
 absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
-  // A switch's ports share a GUID. An adapter's have one description, and GUIDs that count up.
+  // Group the ports into nodes. A switch's ports share a GUID. An adapter's ports share a
+  // description, and have consecutive GUIDs.
   using Key = std::tuple<std::size_t, NodeKind, std::uint64_t, std::string_view>;
   std::map<Key, std::vector<const Entry*>> nodes;
   for (const Entry& entry : entries_) {
@@ -121,7 +124,7 @@ absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
     for (const Entry* entry : ports) node_of[entry] = ports.front()->id.node;
   }
 
-  Records records(file);
+  DumpRecords records(file);
   for (const auto& [key, ports] : nodes) {
     const Entry& first = *ports.front();
     Node node{.guid = first.id.node,
@@ -132,11 +135,10 @@ absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
     if (is_switch) {
       node.ports[0] = {.guid = node.guid, .lid = first.end.port.lid, .state = PortState::kActive};
     }
-    absl::Status status =
-        records.AddNode(first.end.line, std::move(node), ports.back()->end.number);
+    RETURN_IF_ERROR(records.AddNode(first.end.line, std::move(node), ports.back()->end.number));
     for (const Entry* entry : ports) {
       CableEnd end = entry->end;
-      if (!status.ok() || !end.port.peer) continue;
+      if (!end.port.peer) continue;
       if (is_switch) {
         end.port.guid = {};
         end.port.lid = {};
@@ -144,9 +146,8 @@ absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
       Guid& peer = end.port.peer->node;
       end.peer_port_guid = peer;
       if (const Entry* far = Find({*end.port.peer, entry->id})) peer = node_of.at(far);
-      status = records.AddCable(std::move(end));
+      RETURN_IF_ERROR(records.AddCable(std::move(end)));
     }
-    if (!status.ok()) return status;
   }
   return std::move(records).Finish();
 }

@@ -12,7 +12,7 @@ namespace mapperd {
 
 class PortList {
  public:
-  // True for a line of this form, even a damaged one.
+  // Whether the line looks like this form, even if it is damaged.
   static bool Resembles(std::string_view text);
 
   bool empty() const { return entries_.empty(); }
@@ -21,14 +21,16 @@ class PortList {
 
  private:
   struct Entry {
-    PortId id;  // By the port's GUID, as is `end.port.peer`.
+    PortId id;  // Holds the port GUID in place of a node GUID, as does `end.port.peer`.
     NodeKind kind = NodeKind::kAdapter;
     CableEnd end;
-    std::string names;     // "this end' - 'the other end", or this end's alone if it has no cable.
-    std::size_t twin = 0;  // Tells apart the adapters' ports that have one id and different cables.
+    // Both descriptions, as "this end' - 'the other end". Only this end's if there is no cable.
+    std::string names;
+    // Tells apart adapter ports that have the same `id` but different cables.
+    std::size_t twin = 0;
   };
 
-  // The entry of this end of the cable, else the first of this port, else null.
+  // The entry for this end of the cable, or else the first entry for this port, or else null.
   const Entry* Find(const CableFrom& cable) const;
   std::string_view DescriptionOf(const Entry& entry) const;
 

@@ -1,21 +1,23 @@
 #include "core/formats/tables.h"
 
+#include <functional>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/formats/dump.h"
 #include "core/formats/lines.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
 namespace {
 
-// A table whose lines are still coming.
+// A table whose lines are still being read.
 struct OpenTable {
   Table table;
   int line = 0;
-  bool from_ibroute = false;  // Else from OpenSM.
-  std::uint64_t top = 0;      // The last LID that its heading promises.
+  bool from_ibroute = false;  // Otherwise from OpenSM.
+  std::uint64_t top = 0;      // The top LID in its heading.
   std::uint64_t entries = 0;
   bool garbled = false;
 
@@ -44,14 +46,14 @@ class TablesReader {
   }
 
   absl::StatusOr<std::vector<Table>> Finish() && {
-    if (absl::Status status = Close(std::nullopt); !status.ok()) return status;
+    RETURN_IF_ERROR(Close(std::nullopt));
     return std::move(tables_);
   }
 
  private:
   // "[0x0-0x6a] of switch Lid 60 guid 0x00066a00e30076ab (name):", where OpenSM has "[0-106]".
   absl::Status ReadHeading(const Line& line, Fields fields) {
-    if (absl::Status status = Close(std::nullopt); !status.ok()) return status;
+    RETURN_IF_ERROR(Close(std::nullopt));
     in_multicast_ = false;
     OpenTable open{.line = line.number};
     bool read = fields.Take("[");
@@ -75,13 +77,13 @@ class TablesReader {
     std::uint64_t lid = 0;
     std::uint8_t port = 0;
     const bool has_lid = fields.Hex(lid) && lid <= kMaxLid;
-    const std::string_view digits = fields.Word();  // Always three, unless they were cut off.
+    const std::string_view digits = fields.Word();  // Three digits, unless the line was cut off.
     Fields number(digits);
     if (!has_lid || digits.size() != 3 || !number.Number(port) || !number.rest().empty()) {
       return line.Damaged("a table's entry");
     }
     if (!open_) return line.Error("an entry comes outside any table: its heading is missing");
-    // LIDs ascend. Where one comes again, nothing tells which of its lines is the true one.
+    // LIDs must ascend. If a LID is repeated, there is no telling which of its lines is right.
     Entries& by_lid = open_->table.by_lid;
     if (lid < by_lid.size()) by_lid[lid] = kNoRoute;
     open_->garbled |= lid < by_lid.size() || lid > open_->top;
@@ -96,11 +98,11 @@ class TablesReader {
     return absl::OkStatus();
   }
 
-  // `count` is from the table's last line, if it has one.
+  // Ends the open table. `count` is the number in the table's last line, if it has one.
   absl::Status Close(std::optional<std::uint64_t> count) {
     if (!open_) return absl::OkStatus();
     OpenTable open = *std::exchange(open_, std::nullopt);
-    // ibroute leaves out the last block if the top LID is the first in it.
+    // ibroute omits the last block if the top LID is the first LID of that block.
     const bool top_unread = open.from_ibroute && open.top % kLidsPerBlock == 0;
     const bool counted = !count || !open.from_ibroute || count == open.entries;
     Table& table = open.table;
@@ -134,9 +136,8 @@ class TablesReader {
 
 absl::StatusOr<std::vector<Table>> ParseTables(std::string_view name, std::string_view text) {
   TablesReader reader(name);
-  absl::Status status =
-      ReadLines(name, text, kMaxTablesBytes, [&](const Line& line) { return reader.Read(line); });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(
+      ReadLines(name, text, kMaxTablesBytes, std::bind_front(&TablesReader::Read, &reader)));
   return std::move(reader).Finish();
 }
 

@@ -1,4 +1,4 @@
-// Forwarding tables as text. docs/dumps.md says what is accepted.
+// Reads and writes LFTs as text. docs/dumps.md says what is accepted.
 #pragma once
 
 #include <string>
@@ -18,7 +18,8 @@ inline constexpr std::size_t kMaxTableEntries = std::size_t{1} << 28;  // Of all
 // the damage. A line that cannot be read is an error: "NAME:LINE: cause".
 absl::StatusOr<std::vector<Table>> ParseTables(std::string_view name, std::string_view text);
 
-// For two readings of one switch's table. Of two that do not contradict, the fuller one counts.
+// Contradict() and IsFuller() compare two readings of one switch's LFT. If the readings do not
+// contradict each other, use the fuller one.
 inline bool Contradict(const Table& a, const Table& b) {
   return a.complete && b.complete && a != b;
 }
@@ -27,8 +28,8 @@ inline bool IsFuller(const Table& a, const Table& b) {
 }
 
 enum class TableForm : std::uint8_t {
-  // For `opensm -R file -U FILE`, which finds each destination by its port GUID. A port whose LID
-  // is missing or is another's gets a stand-in.
+  // For `opensm -R file -U FILE`, which finds each destination by its port GUID. A port that has no
+  // LID, or has another port's LID, gets a substitute LID.
   kOpenSm,
   // As ibroute would print the tables: only destinations that have a LID.
   kIbroute,

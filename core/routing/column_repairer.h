@@ -1,4 +1,5 @@
-// Mends one column at a time: routes that work stay, and the others join them.
+// Repairs one column at a time. Routes that work stay as they are, and Dijkstra's algorithm
+// attaches the other switches to them.
 #pragma once
 
 #include <vector>
@@ -7,69 +8,72 @@
 
 namespace mapperd::routing {
 
-class Mender {
+class ColumnRepairer {
  public:
   // A route is kept if it is legal and uses no channel worse than `worst_kept`.
-  Mender(const Graph& graph, const Ranks& ranks, Use worst_kept);
+  ColumnRepairer(const Graph& graph, const Ranks& ranks, Use worst_kept);
 
-  // Counts a column's flows as load. Without this, only the flows that Mend() displaces count,
-  // which spreads them evenly.
+  // Adds a column's flows to the load on the links. Without this call, the load is only that of the
+  // flows which Repair() moves, so those are spread evenly.
   void CountLoad(const Entries& entries, Target target);
 
-  // Returns `column` itself if nothing changes. A displaced route takes a legal shortest way over
-  // good links, else over any: `home`'s if that is one, else its present one, else the least
-  // loaded. A switch that no cable joins to the target keeps its entry, for the target's return.
-  Column Mend(const Column& column, const Entries& home, Target target);
+  // Returns the repaired column, which is `column` itself if nothing changes.
+  //
+  // A route that must move takes a legal shortest path, over good links if there is such a path.
+  // Among equal next hops it prefers that of `home`, then its present one, then the least loaded. A
+  // switch that no cables connect to the target keeps its entry, ready for the target's return.
+  Column Repair(const Column& column, const Entries& home, Target target);
 
-  // Likewise, for a column that was mended under these ranks, which come from an order, before the
-  // channels in `lost` got worse. It looks only at the switches that send into those.
-  Column MendLoss(const Column& column, const Entries& home, Target target,
-                  std::span<const Channel> lost);
+  // A faster Repair(), which looks only at the switches whose routes use a channel in `lost`. The
+  // column must have been correct under the same ranks before those channels got worse, and the
+  // ranks must come from an up/down order.
+  Column RepairAfterLoss(const Column& column, const Entries& home, Target target,
+                         std::span<const Channel> lost);
 
-  // Whether a switch was left with no route though cables join it to a target. It never is when the
-  // ranks come from an order.
-  bool met_impasse() const { return met_impasse_; }
+  // Whether any switch was left without a route although cables connect it to the target. This
+  // never happens with ranks from an up/down order.
+  bool left_unrouted() const { return left_unrouted_; }
 
  private:
-  // What a switch looks for first: the shortest way, or the one that leaves the most turns open to
-  // those behind it.
-  enum class Greed { kShortest, kWidest };
+  // What a switch prefers: the shortest path, or the highest rank. A high rank leaves the most
+  // turns open to the switches behind it.
+  enum class Objective { kShortest, kHighestRank };
   using Key = std::uint64_t;  // Lower is better.
-  static constexpr Key kNoWay = ~Key{0};
+  static constexpr Key kNoPath = ~Key{0};
 
-  // The route from one switch on.
-  struct Onward {
-    bool settled = false;
-    bool tainted = false;  // It uses a link that is not good.
+  // The route from one switch to the target.
+  struct RemainingPath {
+    bool settled = false;      // The switch has its final entry.
+    bool is_degraded = false;  // It uses a link that is not good.
     std::uint32_t distance = 0;
     Rank rank = kAnyTurn;
     std::int64_t cost = 0;
-    Key best_offer = kNoWay;  // While it is not settled.
+    Key best_key = kNoPath;  // The best next hop so far, while not settled.
   };
 
   void Begin(const Entries& entries, Target target);
   void Unsettle(Row row);
-  Onward& OnwardOf(Row row);
-  Onward Through(Channel channel);
-  Key KeyOf(Channel channel, Greed greed);
-  bool Attach(const Entries& home, Target target, Greed greed);
-  Channel Choose(Row row, Key key, Greed greed, PortNum home);
+  RemainingPath& PathFrom(Row row);
+  RemainingPath Through(Channel channel);
+  Key KeyOf(Channel channel, Objective objective);
+  bool Attach(const Entries& home, Target target, Objective objective);
+  Channel Choose(Row row, Key key, Objective objective, PortNum home);
   Column Finish(const Column& column, Target target);
-  void Charge(const Entries& entries, Row source, std::int64_t sign);
+  void AddLoad(const Entries& entries, Row source, std::int64_t sign);
 
   const Graph& graph_;
   const Ranks& ranks_;
   const Use worst_kept_;
   const std::vector<Row> component_;
-  Arrivals arrivals_;
-  std::vector<std::int64_t> price_;  // Load times weight.
-  bool met_impasse_ = false;
+  Reachability reachability_;
+  std::vector<std::int64_t> load_;  // By channel: flows times Graph::Weight().
+  bool left_unrouted_ = false;
 
-  // The column in hand. A switch's Onward is worked out when first asked for, and holds while its
-  // stamp is the current one.
+  // The column being repaired. A switch's RemainingPath is computed on first use, and is valid
+  // while the switch's stamp equals `stamp_`.
   Entries entries_;
   std::vector<Row> unsettled_;
-  std::vector<Onward> onward_;
+  std::vector<RemainingPath> paths_;
   std::vector<std::uint32_t> stamps_;
   std::uint32_t stamp_ = 0;
 };

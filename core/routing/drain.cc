@@ -20,16 +20,16 @@ std::vector<Guid> CutOffBy(const Map& map, const Policy& policy) {
       continue;
     }
     others.push_back(&end);
-    // The hosts of a drained leaf are never the bulk, however many.
+    // The hosts of a drained leaf never count as the largest part, however many they are.
     if (!policy.drained_nodes.contains(map.fabric.switches()[*end.row])) ++size[after[*end.row]];
   }
-  std::vector<Row> bulk = before;  // For each old component, its largest new one.
+  std::vector<Row> largest = before;  // For each old component, a row of its largest new part.
   for (Row row = 0; row < after.size(); ++row) {
-    if (size[after[row]] > size[after[bulk[before[row]]]]) bulk[before[row]] = row;
+    if (size[after[row]] > size[after[largest[before[row]]]]) largest[before[row]] = row;
   }
   std::vector<Guid> cut_off;
   for (const EndPort* end : others) {
-    if (after[*end->row] != after[bulk[before[*end->row]]]) cut_off.push_back(end->id.node);
+    if (after[*end->row] != after[largest[before[*end->row]]]) cut_off.push_back(end->id.node);
   }
   return cut_off;
 }

@@ -1,11 +1,13 @@
+// Finds what a drain would disconnect, so that such a drain can be refused.
 #pragma once
 
 #include "core/fabric/map.h"
 
 namespace mapperd {
 
-// The present switches and hosts' adapters, not drained themselves, that good links join to the
-// bulk of the fabric under the map's policy and no longer do under `policy`. Pure.
+// Returns the present switches and host adapters that `policy` would cut off. Such a node is not
+// drained itself. Good links connect it to the largest part of the fabric under the map's policy,
+// but not under `policy`. Pure.
 std::vector<Guid> CutOffBy(const Map& map, const Policy& policy);
 
 }  // namespace mapperd

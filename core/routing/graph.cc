@@ -4,7 +4,7 @@ namespace mapperd::routing {
 
 Graph::Graph(const Fabric& fabric) : hosts_(fabric.switches().size()) {
   for (Row row = 0; row < rows(); ++row) {
-    // One spare slot takes the port numbers that no switch has.
+    // One spare channel on each switch stands for all the port numbers that no switch has.
     stride_ = std::max<std::uint32_t>(stride_, fabric.SwitchAt(row).ports.size() + 1);
   }
   const std::size_t count = std::size_t{rows()} * stride_;
@@ -34,7 +34,8 @@ Graph::Graph(const Fabric& fabric) : hosts_(fabric.switches().size()) {
   }
   first_cable_.push_back(cables_.size());
 
-  // Ends may disagree: the worse one decides. An unknown rate is most likely a new, fast one.
+  // If the two ends disagree, the worse one decides. An unknown rate counts as the fastest, since
+  // it is probably a new speed.
   const std::uint32_t fastest = rates.empty() ? 0 : std::ranges::max(rates);
   weight_.assign(count, kFastest);
   for (const Channel channel : cables_) {
@@ -54,7 +55,7 @@ Graph::Graph(const Map& map) : Graph(map.fabric) {
     if (!IsActive(channel)) use_[channel] = std::max(use_[channel], Use::kLastResort);
   }
   for (const Hold& hold : map.holds) {
-    if (hold.held) Demote(map.fabric, hold.link, Use::kOnTrial);
+    if (hold.held) Demote(map.fabric, hold.link, Use::kInHoldDown);
   }
   for (const PortId& link : map.policy.drained_links) Demote(map.fabric, link, Use::kLastResort);
   for (const Guid node : map.policy.drained_nodes) {

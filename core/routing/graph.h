@@ -1,4 +1,4 @@
-// The switches and the cables between them, in flat arrays: what the router works on.
+// The graph that the router works on: the switches and the cables between them, in flat arrays.
 #pragma once
 
 #include <algorithm>
@@ -10,30 +10,32 @@
 
 namespace mapperd::routing {
 
-// One direction of a cable: a switch's out port. Every port has a number, cabled or not.
+// One direction of a cable, identified by the switch and port that send into it. Every port has a
+// channel number, whether or not it has a cable.
 using Channel = std::uint32_t;
 
-// What a channel may be used for, best first.
+// Whether routes may use a channel, from best to worst. Values are compared with `<`.
 enum class Use : std::uint8_t {
   kGood,
-  kOnTrial,     // In hold-down: it keeps its routes, and takes only those with no other path.
-  kLastResort,  // Drained or not yet Active: it keeps only routes with no other path.
-  kDown,        // Remembered.
+  kInHoldDown,  // Keeps its routes, but takes new ones only if they have no other path.
+  kLastResort,  // Drained or not yet Active. Keeps only routes that have no other path.
+  kDown,        // The map remembers the cable, but its link is down.
   kNone,        // No cable to another switch.
 };
 
 class Graph {
  public:
-  // Every link that is up is good: the fabric as it will be once it has settled.
+  // Treats every link that is up as kGood. This is the fabric as it will be once it has settled.
   explicit Graph(const Fabric& fabric);
-  // Links are judged by their state, and by the map's holds and drains.
+  // Classifies each link by its state, and by the map's hold-downs and drains.
   explicit Graph(const Map& map);
 
   Row rows() const { return static_cast<Row>(hosts_.size()); }
   std::uint32_t channels() const { return static_cast<std::uint32_t>(use_.size()); }
-  std::uint32_t stride() const { return stride_; }
+  std::uint32_t stride() const { return stride_; }  // Channel numbers per switch.
 
-  // Any port number will do: one that the switch lacks gives a channel of Use::kNone.
+  // Accepts any port number, including kNoRoute. A port that the switch lacks gives a channel of
+  // Usability::kNone.
   Channel At(Row row, PortNum port) const {
     return row * stride_ + std::min<std::uint32_t>(Raw(port), stride_ - 1);
   }
@@ -43,23 +45,25 @@ class Graph {
   Use use(Channel channel) const { return use_[channel]; }
   bool IsUp(Channel channel) const { return use_[channel] < Use::kDown; }
   bool IsActive(Channel channel) const { return active_[channel] != 0; }
-  // These three hold for a channel that has a cable.
+  // To(), Back() and Weight() need a channel that has a cable. To() is the switch at the far end,
+  // and Back() is the opposite direction of the same cable.
   Row To(Channel channel) const { return to_[channel]; }
   Channel Back(Channel channel) const { return back_[channel]; }
-  // What a flow costs here: kFastest on the fabric's fastest link, twice that at half its rate.
+  // The cost of one flow: kFastest on the fabric's fastest link, and twice that at half the rate.
   std::uint32_t Weight(Channel channel) const { return weight_[channel]; }
   static constexpr std::uint32_t kFastest = 16;
 
-  // The row's cables, down ones too, by the switch that they lead to. Parallel cables come in the
-  // same order at both ends.
+  // The switch's channels that have a cable, even a down one, sorted by the switch that they lead
+  // to. Parallel cables are in the same order at both ends.
   std::span<const Channel> Cables(Row row) const {
     return {cables_.data() + first_cable_[row], cables_.data() + first_cable_[row + 1]};
   }
   std::size_t cable_ends() const { return cables_.size(); }
-  // Host ports on this switch, remembered ones too: an absent host keeps its place.
+  // The number of host ports on this switch. Absent hosts count, so that they keep their routes.
   std::uint32_t Hosts(Row row) const { return hosts_[row]; }
 
-  // Labels each row with the least row that it can reach over channels no worse than `worst`.
+  // The connected components over channels no worse than `worst`. Each row is labelled with the
+  // lowest row of its component.
   std::vector<Row> Components(Use worst) const;
 
  private:
@@ -76,7 +80,7 @@ class Graph {
   std::vector<std::uint32_t> hosts_;
 };
 
-// Where a column's routes end.
+// Where the routes of one column end: the last switch, and its port to the destination.
 struct Target {
   Row row = 0;
   PortNum port{};
@@ -85,11 +89,11 @@ struct Target {
   friend bool operator==(const Target&, const Target&) = default;
 };
 
-// One for each of `destinations`, which are the fabric's own.
+// The target of each of `destinations`, which must be DestinationsOf(fabric).
 std::vector<Target> TargetsOf(const Fabric& fabric, std::span<const Destination> destinations);
 
-// Breaks ties evenly, and the same way on every machine.
-inline std::uint32_t Scatter(std::uint64_t a, std::uint64_t b) {
+// A hash for breaking ties evenly, and in the same way on every machine.
+inline std::uint32_t TieBreakHash(std::uint64_t a, std::uint64_t b) {
   std::uint64_t mixed = (a * 0x9e3779b97f4a7c15U + b) * 0xbf58476d1ce4e5b9U;
   mixed = (mixed ^ mixed >> 31) * 0x94d049bb133111ebU;
   return static_cast<std::uint32_t>(mixed >> 32);

@@ -1,21 +1,14 @@
 #include "core/routing/holds.h"
 
 namespace mapperd {
-namespace {
-
-PortState LinkState(const Fabric& fabric, const Port& port) {
-  return port.peer ? std::min(port.state, fabric.Find(*port.peer)->state) : PortState::kDown;
-}
-
-}  // namespace
 
 HoldDown::HoldDown(std::chrono::milliseconds hold_down, const std::vector<Hold>& stored)
     : hold_down_(hold_down) {
   for (const Hold& hold : stored) links_[hold.link] = {hold.strikes, hold.held};
 }
 
-std::chrono::milliseconds HoldDown::TrialOf(const Health& health) const {
-  return hold_down_ * (1 << std::clamp(health.strikes - 1, 0, kMostDoublings));
+std::chrono::milliseconds HoldDown::HoldDownOf(const LinkRecord& record) const {
+  return hold_down_ * (1 << std::clamp(record.strikes - 1, 0, kMaxDoublings));
 }
 
 void HoldDown::Step(const Fabric& before, const Fabric& after, Instant now) {
@@ -26,8 +19,8 @@ void HoldDown::Step(const Fabric& before, const Fabric& after, Instant now) {
     for (std::size_t i = 1; old && i < std::min(node.ports.size(), old->ports.size()); ++i) {
       const Port& port = node.ports[i];
       const Port& was = old->ports[i];
-      // On its way up a link passes through Init and Armed; any step back is a failure. So is the
-      // move of a cable, which may have been too quick to be seen down.
+      // A link that comes up passes through Init and Armed to Active. Any step back is a failure.
+      // So is a moved cable, whose link may have been down too briefly to be seen.
       if (port.peer && was.peer && (port.state < was.state || port.peer != was.peer) &&
           after.RowOf(port.peer->node)) {
         failed.insert(std::min(PortId{guid, static_cast<PortNum>(i)}, *port.peer));
@@ -35,32 +28,33 @@ void HoldDown::Step(const Fabric& before, const Fabric& after, Instant now) {
     }
   }
   std::erase_if(links_, [&](const auto& entry) {
-    const auto& [link, health] = entry;
+    const auto& [link, record] = entry;
     const Port* port = after.Find(link);
-    const bool forgiven = !health.held && health.active_since &&
-                          now - *health.active_since >= (1 + kProbation) * TrialOf(health);
-    return forgiven || !port || !port->peer || *port->peer < link;
+    const bool is_forgotten =
+        !record.held && record.active_since &&
+        now - *record.active_since >= (1 + kHoldDownsToForget) * HoldDownOf(record);
+    return is_forgotten || !port || !port->peer || *port->peer < link;
   });
   for (const PortId& link : failed) links_[link] = {.strikes = links_[link].strikes + 1};
-  for (auto& [link, health] : links_) {
-    if (LinkState(after, *after.Find(link)) != PortState::kActive) continue;
-    health.active_since = health.active_since.value_or(now);
-    if (now - *health.active_since >= TrialOf(health)) health.held = false;
+  for (auto& [link, record] : links_) {
+    if (LinkStateAt(after, *after.Find(link)) != PortState::kActive) continue;
+    record.active_since = record.active_since.value_or(now);
+    if (now - *record.active_since >= HoldDownOf(record)) record.held = false;
   }
 }
 
 std::vector<Hold> HoldDown::holds() const {
   std::vector<Hold> holds;
   holds.reserve(links_.size());
-  for (const auto& [link, health] : links_) holds.push_back({link, health.strikes, health.held});
+  for (const auto& [link, record] : links_) holds.push_back({link, record.strikes, record.held});
   return holds;
 }
 
 std::optional<HoldDown::Instant> HoldDown::NextRelease() const {
   std::optional<Instant> next;
-  for (const auto& [link, health] : links_) {
-    if (!health.held || !health.active_since) continue;
-    const Instant release = *health.active_since + TrialOf(health);
+  for (const auto& [link, record] : links_) {
+    if (!record.held || !record.active_since) continue;
+    const Instant release = *record.active_since + HoldDownOf(record);
     next = std::min(release, next.value_or(release));
   }
   return next;

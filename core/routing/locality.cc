@@ -10,36 +10,19 @@ namespace {
 using routing::Channel;
 using routing::Graph;
 
-constexpr std::uint32_t kUnseen = ~std::uint32_t{0};
-
-// Labels each switch up to tier `top` with the first of `leaves` that it reaches without going
-// higher.
-std::vector<std::uint32_t> Groups(const Graph& graph, const std::vector<int>& tiers, int top,
-                                  std::span<const Row> leaves) {
-  std::vector<std::uint32_t> groups(graph.rows(), kUnseen);
-  for (std::uint32_t first = 0; first < leaves.size(); ++first) {
-    for (std::vector<Row> open = {leaves[first]}; !open.empty();) {
-      const Row row = open.back();
-      open.pop_back();
-      if (tiers[row] > top || groups[row] != kUnseen) continue;
-      groups[row] = first;
-      for (const Channel channel : graph.Cables(row)) open.push_back(graph.To(channel));
-    }
-  }
-  return groups;
-}
+constexpr std::uint32_t kUnseen = routing::kNoGroup;
 
 std::vector<Locality> OfTree(const Graph& graph, const std::vector<int>& tiers,
                              std::span<const Row> leaves) {
   std::vector<std::uint32_t> order(leaves.size());
   std::iota(order.begin(), order.end(), 0);
-  const std::vector<std::uint32_t> pods = Groups(graph, tiers, 1, leaves);
+  const std::vector<std::uint32_t> pods = routing::GroupsUpToTier(graph, tiers, 1, leaves);
   for (int top = 1; top <= std::ranges::max(tiers); ++top) {
-    const std::vector<std::uint32_t> groups = Groups(graph, tiers, top, leaves);
+    const std::vector<std::uint32_t> groups = routing::GroupsUpToTier(graph, tiers, top, leaves);
     std::ranges::stable_sort(order, {}, [&](std::uint32_t i) { return groups[leaves[i]]; });
   }
   std::vector<Locality> found(leaves.size());
-  std::vector<std::uint32_t> numbers(leaves.size(), kUnseen);  // Of the pods, by their labels.
+  std::vector<std::uint32_t> numbers(leaves.size(), kUnseen);  // Each pod's number, by label.
   std::uint32_t next_pod = 0;
   for (std::uint32_t place = 0; place < order.size(); ++place) {
     found[order[place]].leaf = place;
@@ -51,7 +34,7 @@ std::vector<Locality> OfTree(const Graph& graph, const std::vector<int>& tiers,
   return found;
 }
 
-// A walk that goes on to a neighbour for as long as one is left.
+// Numbers the leaves in depth-first order, which moves on to a neighbour whenever one is left.
 std::vector<Locality> OfMesh(const Graph& graph, std::span<const Row> leaves) {
   std::vector<std::uint32_t> index_of(graph.rows(), kUnseen);
   for (std::uint32_t i = 0; i < leaves.size(); ++i) index_of[leaves[i]] = i;

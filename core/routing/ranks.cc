@@ -4,7 +4,7 @@
 
 namespace mapperd::routing {
 
-void Turns::AddAll(const Entries& entries) {
+void TurnSet::AddAll(const Entries& entries) {
   for (Row row = 0; row < entries.size(); ++row) {
     const Channel in = graph_->At(row, entries[row]);
     if (!graph_->IsUp(in)) continue;
@@ -13,17 +13,17 @@ void Turns::AddAll(const Entries& entries) {
   }
 }
 
-void Turns::AddTree(const Order& order) {
+void TurnSet::AddTree(const UpDownOrder& order) {
   std::vector<std::size_t> position(order.size());
   for (std::size_t i = 0; i < order.size(); ++i) position[order[i]] = i;
   std::vector<std::vector<Channel>> branches(order.size());
   for (const Row row : order) {
-    const auto merit = [&](Channel channel) {
+    const auto preference = [&](Channel channel) {
       const std::size_t there = position[graph_->To(channel)];
       return std::tuple(there > position[row], graph_->use(channel), there);
     };
     if (graph_->Cables(row).empty()) continue;
-    const Channel up = std::ranges::min(graph_->Cables(row), {}, merit);
+    const Channel up = std::ranges::min(graph_->Cables(row), {}, preference);
     if (!graph_->IsUp(up) || position[graph_->To(up)] > position[row]) continue;
     branches[row].push_back(up);
     branches[graph_->To(up)].push_back(graph_->Back(up));
@@ -37,7 +37,7 @@ void Turns::AddTree(const Order& order) {
   }
 }
 
-std::size_t Turns::CountForbidden(const Ranks& ranks) const {
+std::size_t TurnSet::CountForbidden(const Ranks& ranks) const {
   std::size_t count = 0;
   for (Channel in = 0; in < graph_->channels(); ++in) {
     ForEach(in, [&](Channel out) { count += ranks.of[in] > ranks.of[out]; });
@@ -45,7 +45,7 @@ std::size_t Turns::CountForbidden(const Ranks& ranks) const {
   return count;
 }
 
-Ranks RanksOf(const Graph& graph, const Order& order) {
+Ranks RanksOf(const Graph& graph, const UpDownOrder& order) {
   std::vector<Rank> position(order.size());
   for (Rank i = 0; i < order.size(); ++i) position[order[i]] = i;
   Ranks ranks{.of = std::vector<Rank>(graph.channels())};
@@ -58,47 +58,49 @@ Ranks RanksOf(const Graph& graph, const Order& order) {
   return ranks;
 }
 
-// Tarjan's search finishes each loop, or lone channel, after all that it turns into. Starting from
-// the highest preferred rank and counting down therefore lifts only the channels that must rise.
-Ranks Bend(const Ranks& preferred, const Turns& turns) {
+// Tarjan's algorithm for strongly connected components, without recursion. It finishes each
+// component (a credit loop, or a single channel) after all the channels that it turns into. The
+// search starts from the highest preferred rank and hands out ranks downward, so only the channels
+// that must move up do so.
+Ranks RanksAllowing(const Ranks& preferred, const TurnSet& turns) {
   const auto count = static_cast<Channel>(preferred.of.size());
   const auto by_preference = [&](Channel channel) {
     return std::pair(preferred.of[channel], channel);
   };
-  std::vector<Channel> agenda(count);  // A stack: what each open channel has still to visit.
-  std::iota(agenda.begin(), agenda.end(), 0);
-  std::ranges::sort(agenda, {}, by_preference);
+  std::vector<Channel> pending(count);  // A stack of the channels still to be visited.
+  std::iota(pending.begin(), pending.end(), 0);
+  std::ranges::sort(pending, {}, by_preference);
 
-  struct Visit {
+  struct Frame {
     Channel channel;
-    std::size_t agenda_size;  // Without this channel's turns.
+    std::size_t pending_size;  // The stack's size before this channel's turns were pushed.
     std::uint32_t low;
   };
-  std::vector<Visit> path;
+  std::vector<Frame> path;
   std::vector<Channel> unranked;
   std::vector<std::uint32_t> number(count);
   std::uint32_t visits = 0;
   Ranks ranks{.of = std::vector<Rank>(count)};
   Rank next_rank = count;
-  while (!agenda.empty() || !path.empty()) {
-    if (path.empty() || agenda.size() > path.back().agenda_size) {
-      const Channel channel = agenda.back();
-      agenda.pop_back();
+  while (!pending.empty() || !path.empty()) {
+    if (path.empty() || pending.size() > path.back().pending_size) {
+      const Channel channel = pending.back();
+      pending.pop_back();
       if (ranks.of[channel] != 0) continue;
       if (number[channel] != 0) {
         path.back().low = std::min(path.back().low, number[channel]);
         continue;
       }
       number[channel] = ++visits;
-      path.push_back({channel, agenda.size(), visits});
+      path.push_back({channel, pending.size(), visits});
       unranked.push_back(channel);
       turns.ForEach(channel, [&](Channel out) {
-        if (ranks.of[out] == 0) agenda.push_back(out);
+        if (ranks.of[out] == 0) pending.push_back(out);
       });
-      std::ranges::sort(std::span(agenda).subspan(path.back().agenda_size), {}, by_preference);
+      std::ranges::sort(std::span(pending).subspan(path.back().pending_size), {}, by_preference);
       continue;
     }
-    const Visit done = path.back();
+    const Frame done = path.back();
     path.pop_back();
     if (done.low < number[done.channel]) {
       path.back().low = std::min(path.back().low, done.low);

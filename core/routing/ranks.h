@@ -1,5 +1,9 @@
-// The one rule against credit loops: every channel has a rank, and a packet may turn from one
-// channel into another only if the rank does not fall.
+// The rule that prevents credit loops. Every channel has a rank, and a packet may turn from one
+// channel into another only if the rank does not fall. The ranks are thus a topological order of
+// the channel dependency graph (CDG), which therefore has no cycle (Dally and Seitz).
+//
+// Ranks usually come from an up/down order. To keep routes that no such order allows, they can
+// instead be fitted to the turns that those routes take.
 #pragma once
 
 #include <bit>
@@ -11,30 +15,32 @@
 namespace mapperd::routing {
 
 using Rank = std::uint32_t;
-inline constexpr Rank kAnyTurn = ~Rank{0};  // Stands for the way out of a route's last switch.
+inline constexpr Rank kAnyTurn = ~Rank{0};  // The rank of the exit from a route's last switch.
 
 struct Ranks {
-  std::vector<Rank> of;  // By channel.
-  // Channels that already lie on a credit loop together share a rank. Turns among them are then
-  // allowed, which draws no other channel into a loop but no longer rules out a forwarding loop.
+  std::vector<Rank> of;  // Indexed by channel.
+  // True if the ranks were fitted to turns that already form a credit loop. The channels on such a
+  // loop share one rank, so turns among them are allowed. That draws no other channel into a loop,
+  // but the ranks no longer rule out a forwarding loop.
   bool has_loops = false;
 };
 
-// Pairs of channels that some route takes one after the other.
-class Turns {
+// A set of turns, which are the edges of a CDG. A turn is a pair of channels that some route takes
+// one after the other.
+class TurnSet {
  public:
-  explicit Turns(const Graph& graph)
+  explicit TurnSet(const Graph& graph)
       : graph_(&graph), words_((graph.stride() + 63) / 64), bits_(graph.channels() * words_) {}
 
   void Add(Channel in, PortNum out) {
     bits_[in * words_ + Raw(out) / 64] |= std::uint64_t{1} << Raw(out) % 64;
   }
-  // Adds the turns of every entry, whether or not its packets arrive.
+  // Adds the turns of every entry in a column, whether or not its packets arrive.
   void AddAll(const Entries& entries);
-  // Adds the turns of a spanning tree, in which each switch hangs off its earliest neighbour.
-  void AddTree(const Order& order);
+  // Adds every turn of a spanning tree, in which each switch's parent is its earliest neighbour.
+  void AddTree(const UpDownOrder& order);
 
-  // Calls `visit(out)` for each turn from `in`.
+  // Calls `visit(out)` for each turn from the channel `in` to a channel `out`.
   template <typename Visit>
   void ForEach(Channel in, Visit visit) const {
     for (std::size_t word = 0; word < words_; ++word) {
@@ -51,10 +57,11 @@ class Turns {
   std::vector<std::uint64_t> bits_;
 };
 
-// The ranks that allow exactly the up-then-down routes of `order`.
-Ranks RanksOf(const Graph& graph, const Order& order);
+// The ranks that allow exactly the up*/down* routes of `order`.
+Ranks RanksOf(const Graph& graph, const UpDownOrder& order);
 
-// Ranks that allow all of `turns`, and stay close to `preferred`: equivalent, if those allow them.
-Ranks Bend(const Ranks& preferred, const Turns& turns);
+// Returns ranks that allow all of `turns`, and stay close to `preferred`. If `preferred` already
+// allows them all, the result is equivalent to it.
+Ranks RanksAllowing(const Ranks& preferred, const TurnSet& turns);
 
 }  // namespace mapperd::routing

@@ -3,21 +3,22 @@
 #include <map>
 
 #include "core/routing/route_repairer.h"
+#include "core/util/check.h"
 
 namespace mapperd {
 namespace {
 
 using namespace routing;
 
-// A map's fabric in the router's terms.
-struct Ground {
-  explicit Ground(const Map& map)
+// A map's fabric as the router sees it, and the conversions between Routing and RoutingState.
+struct RoutingContext {
+  explicit RoutingContext(const Map& map)
       : fabric(map.fabric),
         graph(map),
         destinations(DestinationsOf(fabric)),
         targets(TargetsOf(fabric, destinations)) {}
 
-  Plan PlanOf(const Routing& routing) const {
+  RoutingState StateOf(const Routing& routing) const {
     Routes homes = routing.routes;
     homes.columns = routing.homes;
     return {.columns = Align(routing.routes, fabric.switches(), destinations).columns,
@@ -27,14 +28,19 @@ struct Ground {
             .fit = routing.fit};
   }
 
-  Routing RoutingOf(Plan plan) const {
-    return {.routes = {.switches = {fabric.switches().begin(), fabric.switches().end()},
-                       .destinations = destinations,
-                       .columns = std::move(plan.columns)},
-            .homes = std::move(plan.homes),
-            .order = GuidsOf(fabric, plan.order),
-            .home_order = GuidsOf(fabric, plan.home_order.empty() ? plan.order : plan.home_order),
-            .fit = plan.fit};
+  Routing RoutingOf(RoutingState state) const {
+    return {
+        .routes = {.switches = {fabric.switches().begin(), fabric.switches().end()},
+                   .destinations = destinations,
+                   .columns = std::move(state.columns)},
+        .homes = std::move(state.homes),
+        .order = GuidsOf(fabric, state.order),
+        .home_order = GuidsOf(fabric, state.home_order.empty() ? state.order : state.home_order),
+        .fit = state.fit};
+  }
+
+  RouteRepairer Repairer(Use worst_kept = Use::kInHoldDown) const {
+    return {graph, targets, worst_kept};
   }
 
   const Fabric& fabric;
@@ -43,45 +49,47 @@ struct Ground {
   std::vector<Target> targets;
 };
 
-// Routes lead to a place, whoever is plugged in there: an adapter that is new at its place takes
-// over the routes that led there, or starts with none. Returns those columns.
-std::vector<std::uint32_t> Resettle(const Ground& before, const Routing& old, const Ground& now,
-                                    Plan& plan) {
-  const auto place = [](const Ground& ground, std::size_t i) {
-    return std::tuple(ground.fabric.switches()[ground.targets[i].row], ground.targets[i].port,
-                      ground.destinations[i].offset);
+// Routes lead to a switch port, whichever adapter is plugged in there. So an end port that is new
+// at its switch port inherits the routes that led there, or else starts with none. Returns the
+// columns of those end ports.
+std::vector<std::uint32_t> InheritRoutes(const RoutingContext& before, const Routing& old,
+                                         const RoutingContext& now, RoutingState& state) {
+  const auto place = [](const RoutingContext& context, std::size_t i) {
+    return std::tuple(context.fabric.switches()[context.targets[i].row], context.targets[i].port,
+                      context.destinations[i].offset);
   };
-  std::vector<std::uint32_t> settlers;
+  std::vector<std::uint32_t> moved_ports;
   for (std::uint32_t i = 0, j = 0; i < now.destinations.size(); ++i) {
     while (j < before.destinations.size() && before.destinations[j] < now.destinations[i]) ++j;
     if (j == before.destinations.size() || before.destinations[j] != now.destinations[i] ||
         place(before, j) != place(now, i)) {
-      settlers.push_back(i);
+      moved_ports.push_back(i);
     }
   }
-  if (settlers.empty()) return settlers;
+  if (moved_ports.empty()) return moved_ports;
 
   std::map<decltype(place(now, 0)), std::size_t> led_to;
   for (std::size_t j = 0; j < before.destinations.size(); ++j) led_to[place(before, j)] = j;
   Routing inherited{.routes = {.switches = old.routes.switches}};
-  for (const std::uint32_t i : settlers) {
+  for (const std::uint32_t i : moved_ports) {
     const auto found = led_to.find(place(now, i));
     if (found == led_to.end()) continue;
     inherited.routes.destinations.push_back(now.destinations[i]);
     inherited.routes.columns.push_back(old.routes.columns[found->second]);
     inherited.homes.push_back(old.homes[found->second]);
   }
-  const Plan aligned = now.PlanOf(inherited);
-  for (const std::uint32_t i : settlers) {
-    plan.columns[i] = aligned.columns[i];
-    plan.homes[i] = aligned.homes[i];
+  const RoutingState aligned = now.StateOf(inherited);
+  for (const std::uint32_t i : moved_ports) {
+    state.columns[i] = aligned.columns[i];
+    state.homes[i] = aligned.homes[i];
   }
-  return settlers;
+  return moved_ports;
 }
 
-// The channels that no longer keep their routes. Nothing if a link was gained or forgotten, which
-// may concern any column.
-std::optional<std::vector<Channel>> LostChannels(const Ground& before, const Ground& now) {
+// Returns the channels that can no longer keep their routes. Returns nothing if a link was gained,
+// improved or forgotten, since that may affect any column.
+std::optional<std::vector<Channel>> LostChannels(const RoutingContext& before,
+                                                 const RoutingContext& now) {
   if (!std::ranges::equal(before.fabric.switches(), now.fabric.switches()) ||
       before.graph.stride() != now.graph.stride()) {
     return std::nullopt;
@@ -94,27 +102,28 @@ std::optional<std::vector<Channel>> LostChannels(const Ground& before, const Gro
     if (is < was || is == Use::kNone || before.graph.Back(channel) != now.graph.Back(channel)) {
       return std::nullopt;
     }
-    if (is > was && is > Use::kOnTrial) lost.push_back(channel);
+    if (is > was && is > Use::kInHoldDown) lost.push_back(channel);
   }
   return lost;
 }
 
-// Puts at home each route whose home arrives by good links that `accept(home, row)` allows.
-// Returns the columns that change.
+// Restores each route whose home reaches the target over good links that `accept(home, row)`
+// allows. Returns the columns that change.
 template <typename Accept>
-std::vector<std::uint32_t> Homeward(const Ground& ground, Plan& plan, Accept accept) {
+std::vector<std::uint32_t> RestoreHomes(const RoutingContext& context, RoutingState& state,
+                                        Accept accept) {
   std::vector<std::uint32_t> changed;
-  Arrivals arrivals(ground.graph);
-  for (std::uint32_t i = 0; i < plan.columns.size(); ++i) {
-    if (plan.columns[i] == plan.homes[i]) continue;
-    const Entries& home = *plan.homes[i];
-    arrivals.Find(home, ground.targets[i], [&](Row row, Channel channel) {
-      return ground.graph.use(channel) == Use::kGood && accept(home, row);
+  Reachability reachability(context.graph);
+  for (std::uint32_t i = 0; i < state.columns.size(); ++i) {
+    if (state.columns[i] == state.homes[i]) continue;
+    const Entries& home = *state.homes[i];
+    reachability.Compute(home, context.targets[i], [&](Row row, Channel channel) {
+      return context.graph.use(channel) == Use::kGood && accept(home, row);
     });
-    Entries entries = *plan.columns[i];
-    for (const Row row : arrivals.arriving()) entries[row] = home[row];
-    if (SameEntries(entries, *plan.columns[i])) continue;
-    plan.columns[i] = ShareOrMakeColumn(plan.homes[i], std::move(entries));
+    Entries entries = *state.columns[i];
+    for (const Row row : reachability.reaching()) entries[row] = home[row];
+    if (SameEntries(entries, *state.columns[i])) continue;
+    state.columns[i] = ShareOrMakeColumn(state.homes[i], std::move(entries));
     changed.push_back(i);
   }
   return changed;
@@ -123,106 +132,122 @@ std::vector<std::uint32_t> Homeward(const Ground& ground, Plan& plan, Accept acc
 }  // namespace
 
 Routing Repair(const Map& current, const Map& next) {
-  const Ground before(current);
-  const Ground now(next);
-  Plan plan = now.PlanOf(current.routing);
-  const std::vector<std::uint32_t> settlers = Resettle(before, current.routing, now, plan);
+  const RoutingContext before(current);
+  const RoutingContext now(next);
+  RoutingState state = now.StateOf(current.routing);
+  const std::vector<std::uint32_t> moved_ports = InheritRoutes(before, current.routing, now, state);
   const std::optional<std::vector<Channel>> lost = LostChannels(before, now);
-  if (lost && lost->empty() && settlers.empty()) return now.RoutingOf(std::move(plan));
+  if (lost && lost->empty() && moved_ports.empty()) return now.RoutingOf(std::move(state));
 
-  const Fitter fitter(now.graph, now.targets, Use::kOnTrial);
-  if (plan.fit != Routing::Fit::kOrdered || MendOrder(now.graph, plan.order) != plan.order) {
-    return now.RoutingOf(fitter.Anyhow(plan));
+  const RouteRepairer repairer = now.Repairer();
+  if (state.fit != Routing::Fit::kUpDown || RepairOrder(now.graph, state.order) != state.order) {
+    return now.RoutingOf(repairer.RepairForced(state));
   }
-  if (!lost) return now.RoutingOf(fitter.InOrder(std::move(plan), EveryColumn(now.targets.size())));
-  if (!settlers.empty()) plan = fitter.InOrder(std::move(plan), settlers);
-  return now.RoutingOf(fitter.AfterLoss(std::move(plan), *lost));
+  if (!lost) {
+    return now.RoutingOf(repairer.RepairInOrder(std::move(state), EveryColumn(now.targets.size())));
+  }
+  if (!moved_ports.empty()) state = repairer.RepairInOrder(std::move(state), moved_ports);
+  return now.RoutingOf(repairer.RepairAfterLoss(std::move(state), *lost));
 }
 
 Routing GoHome(const Map& map, Reorder reorder) {
-  const Ground ground(map);
-  const Fitter fitter(ground.graph, ground.targets, Use::kOnTrial);
-  const Plan plan = ground.PlanOf(map.routing);
-  const Ranks ranks = RanksOf(ground.graph, plan.order);
-  Plan legal = plan;
-  bool order_bars_a_home = false;
+  const RoutingContext context(map);
+  const RouteRepairer repairer = context.Repairer();
+  const RoutingState state = context.StateOf(map.routing);
+  const Ranks ranks = RanksOf(context.graph, state.order);
+  RoutingState legal = state;
+  bool order_forbids_a_home = false;
   const std::vector<std::uint32_t> changed =
-      Homeward(ground, legal, [&](const Entries& home, Row row) {
-        const bool is_illegal = TurnsIllegally(ground.graph, ranks, home, row);
-        order_bars_a_home |= is_illegal;
+      RestoreHomes(context, legal, [&](const Entries& home, Row row) {
+        const bool is_illegal = TurnsIllegally(context.graph, ranks, home, row);
+        order_forbids_a_home |= is_illegal;
         return !is_illegal;
       });
-  const bool ordered = plan.fit == Routing::Fit::kOrdered;
-  if (reorder == Reorder::kIfNeeded && (order_bars_a_home || !ordered)) {
-    Plan whole = plan;
+  const bool ordered = state.fit == Routing::Fit::kUpDown;
+  if (reorder == Reorder::kIfNeeded && (order_forbids_a_home || !ordered)) {
+    // See whether another order would let more host routes go home.
+    RoutingState whole = state;
     bool order_is_in_the_way = false;
     for (const std::uint32_t i :
-         Homeward(ground, whole, [](const Entries&, Row) { return true; })) {
-      order_is_in_the_way |= !ordered || (ground.targets[i].is_host &&
+         RestoreHomes(context, whole, [](const Entries&, Row) { return true; })) {
+      order_is_in_the_way |= !ordered || (context.targets[i].is_host &&
                                           !SameColumn(whole.columns[i], legal.columns[i]));
     }
-    if (order_is_in_the_way) {
-      if (auto fitted = fitter.Gently(whole)) return ground.RoutingOf(*std::move(fitted));
-    }
+    auto reordered = order_is_in_the_way ? repairer.RepairKeepingRoutes(whole) : std::nullopt;
+    if (reordered) return context.RoutingOf(*std::move(reordered));
   }
-  return ordered ? ground.RoutingOf(fitter.InOrder(std::move(legal), changed)) : map.routing;
+  return ordered ? context.RoutingOf(repairer.RepairInOrder(std::move(legal), changed))
+                 : map.routing;
 }
 
 Routing Respread(const Map& map, const std::set<Guid>& switches) {
-  const Ground ground(map);
-  Plan plan = ground.PlanOf(map.routing);
+  const RoutingContext context(map);
+  const RoutingState old = context.StateOf(map.routing);
+  RoutingState state = old;
   std::vector<Row> rows;
   for (const Guid node : switches) {
     if (const auto row = map.fabric.RowOf(node)) rows.push_back(*row);
   }
-  const Column blank = MakeColumn(Entries(ground.graph.rows(), kNoRoute));
+  const Column blank = MakeColumn(Entries(context.graph.rows(), kNoRoute));
   const auto without_rows = [&](Entries entries) {
     for (const Row row : rows) entries[row] = kNoRoute;
     return MakeColumn(std::move(entries));
   };
-  for (std::size_t i = 0; i < plan.columns.size(); ++i) {
-    if (std::ranges::count(rows, ground.targets[i].row) > 0) {
-      plan.columns[i] = plan.homes[i] = blank;
+  for (std::size_t i = 0; i < state.columns.size(); ++i) {
+    if (std::ranges::count(rows, context.targets[i].row) > 0) {
+      state.columns[i] = state.homes[i] = blank;
       continue;
     }
-    const bool is_home = plan.columns[i] == plan.homes[i];
-    plan.columns[i] = without_rows(*plan.columns[i]);
-    plan.homes[i] = is_home ? plan.columns[i] : without_rows(*plan.homes[i]);
+    const bool is_home = state.columns[i] == state.homes[i];
+    state.columns[i] = without_rows(*state.columns[i]);
+    state.homes[i] = is_home ? state.columns[i] : without_rows(*state.homes[i]);
   }
-  return ground.RoutingOf(Fitter(ground.graph, ground.targets, Use::kOnTrial).Anyhow(plan));
+  state = context.Repairer().RepairForced(state);
+  // Columns that have come out unchanged go on being shared with the previous epoch.
+  for (std::size_t i = 0; i < state.columns.size(); ++i) {
+    const bool is_home = state.columns[i] == state.homes[i];
+    if (SameColumn(state.columns[i], old.columns[i])) state.columns[i] = old.columns[i];
+    if (is_home) {
+      state.homes[i] = state.columns[i];
+    } else if (SameColumn(state.homes[i], old.homes[i])) {
+      state.homes[i] = old.homes[i];
+    }
+  }
+  return context.RoutingOf(std::move(state));
 }
 
 Routing Impose(const Map& map, const Routing& wanted) {
-  const Ground ground(map);
-  Plan plan = ground.PlanOf(wanted);
-  for (std::size_t i = 0; i < plan.columns.size(); ++i) {
-    if (!wanted.routes.IndexOf(ground.destinations[i])) {
-      plan.columns[i] = map.routing.routes.columns[i];
+  MAPPERD_CHECK(IsAligned(map.routing.routes, map.fabric));
+  const RoutingContext context(map);
+  RoutingState state = context.StateOf(wanted);
+  for (std::size_t i = 0; i < state.columns.size(); ++i) {
+    if (!wanted.routes.IndexOf(context.destinations[i])) {
+      state.columns[i] = map.routing.routes.columns[i];
     }
   }
-  plan.homes = plan.columns;
-  plan.home_order = plan.order;
-  return ground.RoutingOf(Fitter(ground.graph, ground.targets, Use::kGood).Anyhow(plan));
+  state.homes = state.columns;
+  state.home_order = state.order;
+  return context.RoutingOf(context.Repairer(Use::kGood).RepairForced(state));
 }
 
 std::optional<Routing> Adopt(const Map& map, const Routes& found) {
-  const Ground ground(map);
-  const Fitter fitter(ground.graph, ground.targets, Use::kOnTrial);
+  const RoutingContext context(map);
+  const RouteRepairer repairer = context.Repairer();
   const Routing& own = map.routing;
-  Plan plan = ground.PlanOf({.routes = found,
-                             .homes = found.columns,
-                             .order = own.order,
-                             .home_order = own.home_order,
-                             .fit = Routing::Fit::kInherited});
-  if (!fitter.CarriesTraffic(plan)) return std::nullopt;
-  plan = fitter.Anyhow(plan);
-  plan.homes = plan.columns;
+  RoutingState state = context.StateOf({.routes = found,
+                                        .homes = found.columns,
+                                        .order = own.order,
+                                        .home_order = own.home_order,
+                                        .fit = Routing::Fit::kInherited});
+  if (!repairer.CarriesTraffic(state)) return std::nullopt;
+  state = repairer.RepairForced(state);
+  state.homes = state.columns;
   for (std::size_t i = 0; i < own.homes.size(); ++i) {
-    if (!SameColumn(plan.columns[i], own.routes.columns[i])) continue;
-    plan.columns[i] = own.routes.columns[i];
-    plan.homes[i] = own.homes[i];
+    if (!SameColumn(state.columns[i], own.routes.columns[i])) continue;
+    state.columns[i] = own.routes.columns[i];
+    state.homes[i] = own.homes[i];
   }
-  return ground.RoutingOf(std::move(plan));
+  return context.RoutingOf(std::move(state));
 }
 
 }  // namespace mapperd

@@ -1,32 +1,35 @@
-// Carries routes from one epoch to the next. Every function is pure, and returns a routing that is
-// aligned with the map's fabric and keeps off its held, drained and inactive links wherever there
-// is another path.
+// Updates the routes from one epoch to the next, moving as few as possible.
+//
+// Every function is pure, and returns a routing that is aligned with the map's fabric. Its routes
+// avoid links that are in hold-down, drained or not Active wherever there is another path. A
+// route's "home" is the path that it returns to when the fabric is whole (see Routing::homes).
 #pragma once
 
 #include "core/fabric/map.h"
 
 namespace mapperd {
 
-// The routing for `next`, whose own is ignored. Broken routes move, and new ports get routes. A
-// working route between hosts moves only if no deadlock-free way to keep it is found. After a plain
-// loss of links, the cost follows the number of columns that crossed them.
+// Returns the routing for `next`, whose own routing is ignored. Broken routes move, and new ports
+// get routes. A working route between hosts moves only if no deadlock-free way to keep it is found.
+// If links were only lost, the cost is proportional to the number of columns that used them.
 Routing Repair(const Map& current, const Map& next);
 
-// Returns the map's routing with every route at home whose home is sound again. With
-// Reorder::kForbidden the order stays, and so do the routes whose home it forbids.
+// Returns the map's routing with each route back at its home, if that home works again. With
+// Reorder::kForbidden the up/down order stays, and so does any route whose home that order forbids.
 enum class Reorder { kIfNeeded, kForbidden };
 Routing GoHome(const Map& map, Reorder reorder);
 
-// Gives the entries of `switches`, and the routes to the ports on them, new homes by load.
+// Chooses new routes and homes by load, for the entries of `switches` and for the routes to the
+// ports on them.
 Routing Respread(const Map& map, const std::set<Guid>& switches);
 
-// Makes `wanted` the homes, and the routes as far as the map's links allow. It may come from
-// another epoch; destinations that it lacks keep their routes.
+// Makes the routes of `wanted` the homes, and also the routes as far as the map's links allow.
+// `wanted` may come from another epoch. Destinations that it lacks keep their routes.
 Routing Impose(const Map& map, const Routing& wanted);
 
-// Takes over `found`, which another engine made, changing no working route between hosts. The fit
-// is kInherited if that leaves them unsafe. Nothing, if no such route works. They become the homes,
-// except where they are the map's own routes.
+// Takes over the routes `found`, which another engine made, without changing any working route
+// between hosts. If the result is unsafe, its fit is kInherited. The routes become the homes,
+// except in columns that equal the map's own. Returns nothing if no route between hosts works.
 std::optional<Routing> Adopt(const Map& map, const Routes& found);
 
 }  // namespace mapperd

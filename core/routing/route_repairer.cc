@@ -9,20 +9,23 @@ namespace {
 
 using Fit = Routing::Fit;
 
+// How many new orders compete with the known ones, and how many of the best get ranks fitted.
 constexpr std::size_t kFreshOrders = 8;
-constexpr std::size_t kOrdersToBend = 3;
-// Counting every route's load takes a millisecond at this size; beyond it a fault cannot wait.
+constexpr std::size_t kOrdersToAdapt = 3;
+// The most LFT entries for which a repair first counts the load of every route. The count takes a
+// millisecond at this size, and a fault cannot wait longer.
 constexpr std::size_t kFewEntries = 250'000;
 
-// Gives the switches whose home can never work again, or that have none, their present entry.
-Column Rehome(const Graph& graph, Arrivals& arrivals, const Column& home, const Column& column,
-              Target target) {
+// Returns the updated home of a column. A switch whose home route can never work again, or that has
+// none, takes its present entry as its home.
+Column UpdatedHome(const Graph& graph, Reachability& reachability, const Column& home,
+                   const Column& column, Target target) {
   if (home == column) return home;
-  arrivals.Find(*home, target, [](Row, Channel) { return true; });
-  if (arrivals.failing().empty()) return SameColumn(home, column) ? column : home;
+  reachability.Compute(*home, target, [](Row, Channel) { return true; });
+  if (reachability.failing().empty()) return SameColumn(home, column) ? column : home;
   Entries entries(graph.rows());
   for (Row row = 0; row < graph.rows(); ++row) {
-    entries[row] = arrivals.Arrives(row) ? (*home)[row] : (*column)[row];
+    entries[row] = reachability.Reaches(row) ? (*home)[row] : (*column)[row];
   }
   return ShareOrMakeColumn(column, std::move(entries));
 }
@@ -35,81 +38,90 @@ std::vector<std::uint32_t> EveryColumn(std::size_t count) {
   return columns;
 }
 
-Plan Fitter::InOrder(Plan plan, std::span<const std::uint32_t> suspects) const {
-  Mend(plan, RanksOf(graph_, plan.order), suspects);
-  return plan;
+RoutingState RouteRepairer::RepairInOrder(RoutingState state,
+                                          std::span<const std::uint32_t> suspects) const {
+  RepairColumns(state, RanksOf(graph_, state.order), suspects);
+  return state;
 }
 
-Plan Fitter::AfterLoss(Plan plan, std::span<const Channel> lost) const {
-  const Ranks ranks = RanksOf(graph_, plan.order);
-  Mender mender(graph_, ranks, worst_kept_);
-  if (targets_.size() * graph_.rows() <= kFewEntries) CountLoad(plan, mender);
+RoutingState RouteRepairer::RepairAfterLoss(RoutingState state,
+                                            std::span<const Channel> lost) const {
+  const Ranks ranks = RanksOf(graph_, state.order);
+  ColumnRepairer repairer(graph_, ranks, worst_kept_);
+  if (targets_.size() * graph_.rows() <= kFewEntries) CountLoad(state, repairer);
   for (std::size_t i = 0; i < targets_.size(); ++i) {
     const auto is_taken = [&](Channel channel) {
       const Row row = graph_.To(graph_.Back(channel));
-      return graph_.At(row, (*plan.columns[i])[row]) == channel;
+      return graph_.At(row, (*state.columns[i])[row]) == channel;
     };
     if (std::ranges::none_of(lost, is_taken)) continue;
-    plan.columns[i] = mender.MendLoss(plan.columns[i], *plan.homes[i], targets_[i], lost);
+    state.columns[i] =
+        repairer.RepairAfterLoss(state.columns[i], *state.homes[i], targets_[i], lost);
   }
-  return plan;
+  return state;
 }
 
-std::optional<Plan> Fitter::Gently(const Plan& plan) const {
-  const Turns working = HostTurns(plan.columns, worst_kept_);
-  const std::vector<Order> orders = BestOrders(plan, working);
+std::optional<RoutingState> RouteRepairer::RepairKeepingRoutes(const RoutingState& state) const {
+  const TurnSet working = HostTurns(state.columns, worst_kept_);
+  const std::vector<UpDownOrder> orders = BestOrders(state, working);
   const Ranks best = RanksOf(graph_, orders[0]);
-  if (working.CountForbidden(best) == 0) return MendAll(plan, orders[0], best, Fit::kOrdered);
+  if (working.CountForbidden(best) == 0) {
+    return RepairAllColumns(state, orders[0], best, Fit::kUpDown);
+  }
 
-  const auto bend = [&](const Order& order, const Turns& turns) -> std::optional<Plan> {
-    const Ranks ranks = Bend(RanksOf(graph_, order), turns);
-    return ranks.has_loops ? std::nullopt : MendAll(plan, order, ranks, Fit::kBent);
+  const auto try_ranks_for = [&](const UpDownOrder& order,
+                                 const TurnSet& turns) -> std::optional<RoutingState> {
+    const Ranks ranks = RanksAllowing(RanksOf(graph_, order), turns);
+    return ranks.has_loops ? std::nullopt : RepairAllColumns(state, order, ranks, Fit::kAcyclic);
   };
-  // Every turn in use, so that nothing but the broken routes moves.
-  if (auto bent = bend(MendOrder(graph_, plan.order), AllTurns(plan.columns))) return bent;
-  // With a spanning tree's turns, every switch is sure to reach every other.
-  for (std::size_t i = 0; i < std::min(orders.size(), kOrdersToBend); ++i) {
-    Turns turns = working;
+  // First allow every turn in use, so that only the broken routes move.
+  const UpDownOrder current = RepairOrder(graph_, state.order);
+  if (auto repaired = try_ranks_for(current, AllTurns(state.columns))) return repaired;
+  // Then allow the working host turns and those of a spanning tree, which guarantees that every
+  // switch reaches every other.
+  for (std::size_t i = 0; i < std::min(orders.size(), kOrdersToAdapt); ++i) {
+    TurnSet turns = working;
     turns.AddTree(orders[i]);
-    if (auto bent = bend(orders[i], turns)) return bent;
+    if (auto repaired = try_ranks_for(orders[i], turns)) return repaired;
   }
-  return bend(orders[0], working);
+  return try_ranks_for(orders[0], working);
 }
 
-Plan Fitter::Anyhow(const Plan& plan) const {
-  if (auto gentle = Gently(plan)) return *std::move(gentle);
-  Plan fitted = plan;
-  fitted.order = BestOrders(plan, HostTurns(plan.columns, worst_kept_))[0];
-  Ranks ranks = RanksOf(graph_, fitted.order);
-  if (plan.fit == Fit::kInherited) {
-    ranks = Bend(ranks, AllTurns(plan.columns));
+RoutingState RouteRepairer::RepairForced(const RoutingState& state) const {
+  if (auto kept = RepairKeepingRoutes(state)) return *std::move(kept);
+  RoutingState repaired = state;
+  repaired.order = BestOrders(state, HostTurns(state.columns, worst_kept_))[0];
+  Ranks ranks = RanksOf(graph_, repaired.order);
+  if (state.fit == Fit::kInherited) {
+    ranks = RanksAllowing(ranks, AllTurns(state.columns));
   } else {
-    fitted.fit = Fit::kOrdered;
+    repaired.fit = Fit::kUpDown;
   }
-  Mend(fitted, ranks, EveryColumn(targets_.size()));
-  return fitted;
+  RepairColumns(repaired, ranks, EveryColumn(targets_.size()));
+  return repaired;
 }
 
-bool Fitter::CarriesTraffic(const Plan& plan) const {
-  Arrivals arrivals(graph_);
+bool RouteRepairer::CarriesTraffic(const RoutingState& state) const {
+  Reachability reachability(graph_);
   for (std::size_t i = 0; i < targets_.size(); ++i) {
-    arrivals.Find(*plan.columns[i], targets_[i],
-                  [&](Row, Channel channel) { return graph_.IsActive(channel); });
-    if (std::ranges::count(arrivals.Carrying(*plan.columns[i], targets_[i]), true) > 1) return true;
+    reachability.Compute(*state.columns[i], targets_[i],
+                         [&](Row, Channel channel) { return graph_.IsActive(channel); });
+    const auto carrying = reachability.CarryingHostTraffic(*state.columns[i], targets_[i]);
+    if (std::ranges::count(carrying, true) > 1) return true;
   }
   return false;
 }
 
-Turns Fitter::HostTurns(std::span<const Column> columns, Use worst) const {
-  Turns turns(graph_);
-  Arrivals arrivals(graph_);
+TurnSet RouteRepairer::HostTurns(std::span<const Column> columns, Use worst) const {
+  TurnSet turns(graph_);
+  Reachability reachability(graph_);
   for (std::size_t i = 0; i < columns.size(); ++i) {
     if (!targets_[i].is_host) continue;
     const Entries& entries = *columns[i];
-    arrivals.Find(entries, targets_[i],
-                  [&](Row, Channel channel) { return graph_.use(channel) <= worst; });
-    const std::vector<bool> carrying = arrivals.Carrying(entries, targets_[i]);
-    for (const Row row : arrivals.arriving()) {
+    reachability.Compute(entries, targets_[i],
+                         [&](Row, Channel channel) { return graph_.use(channel) <= worst; });
+    const std::vector<bool> carrying = reachability.CarryingHostTraffic(entries, targets_[i]);
+    for (const Row row : reachability.reaching()) {
       if (!carrying[row] || row == targets_[i].row) continue;
       const Channel in = graph_.At(row, entries[row]);
       if (graph_.To(in) != targets_[i].row) turns.Add(in, entries[graph_.To(in)]);
@@ -118,68 +130,73 @@ Turns Fitter::HostTurns(std::span<const Column> columns, Use worst) const {
   return turns;
 }
 
-Turns Fitter::AllTurns(std::span<const Column> columns) const {
-  Turns turns(graph_);
+TurnSet RouteRepairer::AllTurns(std::span<const Column> columns) const {
+  TurnSet turns(graph_);
   for (const Column& column : columns) turns.AddAll(*column);
   return turns;
 }
 
-// Those first that forbid the fewest working turns, and then the fewest that the homes need.
-std::vector<Order> Fitter::BestOrders(const Plan& plan, const Turns& working) const {
-  std::vector<Order> orders;
-  for (const Order* known : {&plan.order, &plan.home_order}) {
-    if (!known->empty()) orders.push_back(MendOrder(graph_, *known));
+// Returns candidate orders, best first. The best forbids the fewest working turns, and then the
+// fewest turns that the homes need.
+std::vector<UpDownOrder> RouteRepairer::BestOrders(const RoutingState& state,
+                                                   const TurnSet& working) const {
+  std::vector<UpDownOrder> orders;
+  for (const UpDownOrder* known : {&state.order, &state.home_order}) {
+    if (!known->empty()) orders.push_back(RepairOrder(graph_, *known));
   }
-  // A change of order moves routes to switches, so an order that still serves stays.
-  if (!orders.empty() && orders[0] == plan.order &&
-      working.CountForbidden(RanksOf(graph_, plan.order)) == 0) {
-    return {plan.order};
+  // A change of order moves the routes to switches, so keep an order that still works.
+  if (!orders.empty() && orders[0] == state.order &&
+      working.CountForbidden(RanksOf(graph_, state.order)) == 0) {
+    return {state.order};
   }
-  for (Order& order : ProposeOrders(graph_, Tiers(graph_), kFreshOrders)) {
+  for (UpDownOrder& order : ProposeOrders(graph_, Tiers(graph_), kFreshOrders)) {
     orders.push_back(std::move(order));
   }
-  if (orders.empty()) return {Order()};
+  if (orders.empty()) return {UpDownOrder()};
 
-  const Turns at_home = HostTurns(plan.homes, Use::kDown);
+  const TurnSet at_home = HostTurns(state.homes, Use::kDown);
   std::vector<std::tuple<std::size_t, std::size_t, std::size_t>> scores;
   for (std::size_t i = 0; i < orders.size(); ++i) {
     const Ranks ranks = RanksOf(graph_, orders[i]);
     scores.emplace_back(working.CountForbidden(ranks), at_home.CountForbidden(ranks), i);
   }
   std::ranges::sort(scores);
-  std::vector<Order> best;
+  std::vector<UpDownOrder> best;
   best.reserve(orders.size());
   for (const auto& score : scores) best.push_back(std::move(orders[std::get<2>(score)]));
   return best;
 }
 
-void Fitter::CountLoad(const Plan& plan, Mender& mender) const {
+void RouteRepairer::CountLoad(const RoutingState& state, ColumnRepairer& repairer) const {
   for (std::size_t i = 0; i < targets_.size(); ++i) {
-    if (targets_[i].is_host) mender.CountLoad(*plan.columns[i], targets_[i]);
+    if (targets_[i].is_host) repairer.CountLoad(*state.columns[i], targets_[i]);
   }
 }
 
-bool Fitter::Mend(Plan& plan, const Ranks& ranks, std::span<const std::uint32_t> suspects) const {
-  Mender mender(graph_, ranks, worst_kept_);
-  // A new host's routes become its home, so they are worth the count at any size.
+bool RouteRepairer::RepairColumns(RoutingState& state, const Ranks& ranks,
+                                  std::span<const std::uint32_t> suspects) const {
+  ColumnRepairer repairer(graph_, ranks, worst_kept_);
+  // A new host's routes become its home, so counting the load is worthwhile at any size.
   const bool has_new_host = std::ranges::any_of(suspects, [&](std::uint32_t i) {
-    return targets_[i].is_host && (*plan.columns[i])[targets_[i].row] != targets_[i].port;
+    return targets_[i].is_host && (*state.columns[i])[targets_[i].row] != targets_[i].port;
   });
-  if (has_new_host || targets_.size() * graph_.rows() <= kFewEntries) CountLoad(plan, mender);
-  Arrivals arrivals(graph_);
+  if (has_new_host || targets_.size() * graph_.rows() <= kFewEntries) CountLoad(state, repairer);
+  Reachability reachability(graph_);
   for (const std::uint32_t i : suspects) {
-    plan.columns[i] = mender.Mend(plan.columns[i], *plan.homes[i], targets_[i]);
-    plan.homes[i] = Rehome(graph_, arrivals, plan.homes[i], plan.columns[i], targets_[i]);
+    state.columns[i] = repairer.Repair(state.columns[i], *state.homes[i], targets_[i]);
+    state.homes[i] =
+        UpdatedHome(graph_, reachability, state.homes[i], state.columns[i], targets_[i]);
   }
-  return !mender.met_impasse();
+  return !repairer.left_unrouted();
 }
 
-std::optional<Plan> Fitter::MendAll(Plan plan, const Order& order, const Ranks& ranks,
-                                    Fit fit) const {
-  plan.order = order;
-  plan.fit = fit;
-  if (!Mend(plan, ranks, EveryColumn(targets_.size()))) return std::nullopt;
-  return plan;
+std::optional<RoutingState> RouteRepairer::RepairAllColumns(RoutingState state,
+                                                            const UpDownOrder& order,
+                                                            const Ranks& ranks, Fit fit) const {
+  state.order = order;
+  state.fit = fit;
+  if (!RepairColumns(state, ranks, EveryColumn(targets_.size()))) return std::nullopt;
+  return state;
 }
 
 }  // namespace mapperd::routing

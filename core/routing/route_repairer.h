@@ -1,5 +1,6 @@
-// Fits wanted routes to a fabric: finds an order, and if need be ranks bent from it, under which
-// the working host routes stay and everything else can be routed around them.
+// Repairs all the columns of a routing. It finds an up/down order, or ranks adapted from one, under
+// which the working host routes can stay and all other routes can be fitted around them.
+// column_repairer.h then repairs each column.
 #pragma once
 
 #include <optional>
@@ -10,46 +11,50 @@
 
 namespace mapperd::routing {
 
-// A routing in the router's own terms, aligned with a graph.
-struct Plan {
+// A Routing whose columns and orders are indexed by the rows of a Graph.
+struct RoutingState {
   std::vector<Column> columns;
   std::vector<Column> homes;
-  Order order;
-  Order home_order;
-  Routing::Fit fit = Routing::Fit::kOrdered;
+  UpDownOrder order;
+  UpDownOrder home_order;
+  Routing::Fit fit = Routing::Fit::kUpDown;
 };
 
-class Fitter {
+class RouteRepairer {
  public:
-  // Routes over channels no worse than `worst_kept` count as working.
-  Fitter(const Graph& graph, std::span<const Target> targets, Use worst_kept)
+  // A route counts as working if none of its channels is worse than `worst_kept`.
+  RouteRepairer(const Graph& graph, std::span<const Target> targets, Use worst_kept)
       : graph_(graph), targets_(targets), worst_kept_(worst_kept) {}
 
-  // Mends the columns listed in `suspects` within the plan's order, which must hold.
-  Plan InOrder(Plan plan, std::span<const std::uint32_t> suspects) const;
+  // Repairs the columns listed in `suspects`, under the state's order, which must still be valid.
+  RoutingState RepairInOrder(RoutingState state, std::span<const std::uint32_t> suspects) const;
 
-  // Likewise for the columns that cross `lost`, if nothing else has changed since the last fitting.
-  Plan AfterLoss(Plan plan, std::span<const Channel> lost) const;
+  // Like RepairInOrder(), for the columns that use a channel in `lost`. This is the fast path after
+  // a fault. Nothing else may have changed since the last repair.
+  RoutingState RepairAfterLoss(RoutingState state, std::span<const Channel> lost) const;
 
-  // Mends every column, moving no working host route. Fails if it finds no way to.
-  std::optional<Plan> Gently(const Plan& plan) const;
+  // Repairs every column without moving any working host route. Returns nothing if it finds no
+  // deadlock-free way to do so.
+  std::optional<RoutingState> RepairKeepingRoutes(const RoutingState& state) const;
 
-  // Never fails. An inherited plan keeps its routes, and may be left with some missing. Any other
-  // has the working host routes moved that the best order forbids.
-  Plan Anyhow(const Plan& plan) const;
+  // Like RepairKeepingRoutes(), but never fails. If the routes cannot be kept safely:
+  //   - a kInherited routing keeps them anyway, and some missing routes may stay missing;
+  //   - any other routing has those working host routes moved that the best order forbids.
+  RoutingState RepairForced(const RoutingState& state) const;
 
-  // Whether any host's route to another switch works.
-  bool CarriesTraffic(const Plan& plan) const;
+  // Whether any route works from a host to a host on another switch.
+  bool CarriesTraffic(const RoutingState& state) const;
 
  private:
-  Turns HostTurns(std::span<const Column> columns, Use worst) const;
-  Turns AllTurns(std::span<const Column> columns) const;
-  std::vector<Order> BestOrders(const Plan& plan, const Turns& working) const;
-  void CountLoad(const Plan& plan, Mender& mender) const;
-  // Returns whether every switch got every route that it should.
-  bool Mend(Plan& plan, const Ranks& ranks, std::span<const std::uint32_t> suspects) const;
-  std::optional<Plan> MendAll(Plan plan, const Order& order, const Ranks& ranks,
-                              Routing::Fit fit) const;
+  TurnSet HostTurns(std::span<const Column> columns, Use worst) const;
+  TurnSet AllTurns(std::span<const Column> columns) const;
+  std::vector<UpDownOrder> BestOrders(const RoutingState& state, const TurnSet& working) const;
+  void CountLoad(const RoutingState& state, ColumnRepairer& repairer) const;
+  // Returns whether every switch got a route to every target that cables connect it to.
+  bool RepairColumns(RoutingState& state, const Ranks& ranks,
+                     std::span<const std::uint32_t> suspects) const;
+  std::optional<RoutingState> RepairAllColumns(RoutingState state, const UpDownOrder& order,
+                                               const Ranks& ranks, Routing::Fit fit) const;
 
   const Graph& graph_;
   std::span<const Target> targets_;

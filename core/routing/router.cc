@@ -9,102 +9,112 @@ namespace {
 
 using namespace routing;
 
-// How many choices the search may weigh in all, counted rather than timed: about two seconds.
-constexpr std::size_t kBudget = 1'500'000'000;
+// How many next hops the trial passes may evaluate in all: about two seconds' work. The effort is
+// counted and not timed, so that equal fabrics give equal routes.
+constexpr std::size_t kSearchBudget = 1'500'000'000;
+// The most up/down orders to try, for a fat tree and for any other topology.
+constexpr std::size_t kMaxTreeOrders = 4;
+constexpr std::size_t kMaxMeshOrders = 48;
+// In each pass of SpreadByLoad(), every host in turn takes the paths with the fewest flows to other
+// hosts. Each order gets the trial passes, and the best order gets the final passes.
 constexpr int kTrialPasses = 2;
 constexpr int kFinalPasses = 6;
 
 // One way to route the hosts.
 struct Candidate {
-  Order order;
-  std::vector<Draft> drafts;
-  double merit = -1;
+  UpDownOrder order;
+  std::vector<HostColumn> columns;
+  double score = -1;
 };
 
-// Tries several orders and ways of spreading, as many as the fabric's size allows.
-class Search {
+// Tries several up/down orders and ways of spreading the load, as many as the fabric's size allows,
+// and keeps the candidate with the best score.
+class RoutingSearch {
  public:
-  Search(const Fabric& fabric, ParallelFor parallel)
+  RoutingSearch(const Fabric& fabric, ParallelFor parallel)
       : fabric_(fabric),
         parallel_(parallel),
         graph_(fabric),
         tiers_(Tiers(graph_)),
         hosts_(HostsInLeafOrder(fabric)) {
     for (const EndPort* host : hosts_) {
-      blank_.push_back({.target = {*host->row, host->switch_port, true},
-                        .index = static_cast<std::uint32_t>(blank_.size())});
+      empty_columns_.push_back({.target = {*host->row, host->switch_port, true},
+                                .index = static_cast<std::uint32_t>(empty_columns_.size())});
     }
   }
 
   Routing InAnyOrder() {
     const std::size_t pass = 1 + hosts_.size() * graph_.cable_ends();
-    const std::size_t most = tiers_.empty() ? 48 : 4;
-    return Among(ProposeOrders(graph_, tiers_,
-                               std::clamp<std::size_t>(kBudget / (pass * kTrialPasses), 1, most)));
+    const std::size_t limit = tiers_.empty() ? kMaxMeshOrders : kMaxTreeOrders;
+    return BestOf(ProposeOrders(
+        graph_, tiers_, std::clamp<std::size_t>(kSearchBudget / (pass * kTrialPasses), 1, limit)));
   }
 
   Routing InOrder(std::span<const Guid> order) {
-    return Among({MendOrder(graph_, RowsOf(fabric_, order))});
+    return BestOf({RepairOrder(graph_, RowsOf(fabric_, order))});
   }
 
  private:
-  Routing Among(std::vector<Order> orders) {
+  Routing BestOf(std::vector<UpDownOrder> orders) {
     if (orders.empty()) orders.emplace_back();
     Candidate best;
     const auto consider = [&](Candidate candidate) {
-      if (candidate.merit > best.merit) best = std::move(candidate);
+      if (candidate.score > best.score) best = std::move(candidate);
     };
     if (!tiers_.empty()) {
       const IntactTree tree(graph_, tiers_);
-      for (const Order& order : orders) {
-        Candidate candidate{.order = order, .drafts = NumberedByLeaf(tree)};
+      for (const UpDownOrder& order : orders) {
+        Candidate candidate{.order = order, .columns = NumberedByLeaf(tree)};
         const bool displaced =
-            FollowTree(graph_, RanksOf(graph_, order), tree, candidate.drafts, parallel_);
-        if (!displaced && IsUniform(tree)) return Finish(std::move(candidate));  // None is better.
-        candidate.merit = Merit(graph_, candidate.drafts);
+            RouteDModK(graph_, RanksOf(graph_, order), tree, candidate.columns, parallel_);
+        if (!displaced && IsUniform(tree)) return Finish(std::move(candidate));  // Already optimal.
+        candidate.score = ScoreHostColumns(graph_, candidate.columns);
         consider(std::move(candidate));
       }
     }
-    std::vector<double> merits(orders.size());
+    std::vector<double> scores(orders.size());
     if (orders.size() > 1) {
-      parallel_(orders.size(),
-                [&](std::size_t i) { merits[i] = ByLoad(orders[i], blank_, kTrialPasses).merit; });
+      parallel_(orders.size(), [&](std::size_t i) {
+        scores[i] = ByLoad(orders[i], empty_columns_, kTrialPasses).score;
+      });
     }
-    // Passes settle in different places from nothing and from the tree's routes.
+    // The passes reach different local optima from empty columns and from the D-mod-k routes, so
+    // try both.
     std::vector<Candidate> starts = {
-        {orders[std::ranges::max_element(merits) - merits.begin()], blank_}};
+        {orders[std::ranges::max_element(scores) - scores.begin()], empty_columns_}};
     if (!tiers_.empty()) starts.push_back(best);
     parallel_(starts.size(), [&](std::size_t i) {
-      starts[i] = ByLoad(starts[i].order, std::move(starts[i].drafts), kFinalPasses);
+      starts[i] = ByLoad(starts[i].order, std::move(starts[i].columns), kFinalPasses);
     });
     for (Candidate& candidate : starts) consider(std::move(candidate));
     return Finish(std::move(best));
   }
 
-  Candidate ByLoad(const Order& order, std::vector<Draft> drafts, int passes) const {
-    SpreadByLoad(graph_, RanksOf(graph_, order), drafts, passes);
-    const double merit = Merit(graph_, drafts);
-    return {order, std::move(drafts), merit};
+  Candidate ByLoad(const UpDownOrder& order, std::vector<HostColumn> columns, int passes) const {
+    SpreadByLoad(graph_, RanksOf(graph_, order), columns, passes);
+    const double score = ScoreHostColumns(graph_, columns);
+    return {order, std::move(columns), score};
   }
 
-  // A leaf that is nearly full is numbered as if it were, so that a host's place on its leaf
-  // decides its uplink, and shifts run clear in whatever order a job has its leaves.
-  std::vector<Draft> NumberedByLeaf(const IntactTree& tree) const {
-    std::vector<Draft> drafts = blank_;
+  // Numbers the hosts for D-mod-k. A leaf that is nearly full is numbered as if it were full. A
+  // host's position on its leaf then decides its uplink, so shift patterns are free of contention
+  // in whatever order a job has its leaves.
+  std::vector<HostColumn> NumberedByLeaf(const IntactTree& tree) const {
+    std::vector<HostColumn> columns = empty_columns_;
     std::uint32_t next = 0;
-    for (std::size_t i = 0; i < drafts.size(); ++i) {
-      drafts[i].index = next++;
-      const Row leaf = drafts[i].target.row;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      columns[i].index = next++;
+      const Row leaf = columns[i].target.row;
       const std::size_t uplinks = tree.Uplinks(leaf);
-      const bool last = i + 1 == drafts.size() || drafts[i + 1].target.row != leaf;
+      const bool last = i + 1 == columns.size() || columns[i + 1].target.row != leaf;
       if (last && graph_.Hosts(leaf) < uplinks && 4 * graph_.Hosts(leaf) >= 3 * uplinks) {
         next += uplinks - graph_.Hosts(leaf);
       }
     }
-    return drafts;
+    return columns;
   }
 
-  // Whether all links are alike, and each leaf's hosts share its uplinks evenly.
+  // Whether all links have the same rate, and each leaf's hosts share its uplinks evenly.
   bool IsUniform(const IntactTree& tree) const {
     for (Row row = 0; row < graph_.rows(); ++row) {
       std::size_t uplinks = 0;
@@ -118,14 +128,14 @@ class Search {
     return true;
   }
 
-  // Adds the routes to switches, to aggregation nodes and to the hosts' further LIDs.
+  // Adds the routes to switches, to aggregation nodes, and to the extra LIDs of hosts with an LMC.
   Routing Finish(Candidate chosen) const {
     Routes routes{.switches = {fabric_.switches().begin(), fabric_.switches().end()},
                   .destinations = DestinationsOf(fabric_)};
     routes.columns.resize(routes.destinations.size());
     for (std::size_t i = 0; i < hosts_.size(); ++i) {
       routes.columns[*routes.IndexOf({hosts_[i]->guid})] =
-          MakeColumn(std::move(chosen.drafts[i].entries));
+          MakeColumn(std::move(chosen.columns[i].entries));
     }
     const std::vector<Target> targets = TargetsOf(fabric_, routes.destinations);
     std::vector<std::vector<std::uint32_t>> lacking(graph_.rows());
@@ -135,14 +145,14 @@ class Search {
     constexpr Row kJobs = 16;
     const Ranks ranks = RanksOf(graph_, chosen.order);
     parallel_(kJobs, [&](std::size_t job) {
-      Choices choices(graph_, ranks);
+      ShortestPaths choices(graph_, ranks);
       for (Row row = job; row < graph_.rows(); row += kJobs) {
-        choices.Aim(row);
+        choices.SetTarget(row);
         for (const std::uint32_t i : lacking[row]) {
           const std::uint8_t offset = routes.destinations[i].offset;
           const Entries* base = offset > 0 ? routes.columns[i - offset].get() : nullptr;
-          routes.columns[i] =
-              MakeColumn(Rotate(graph_, ranks, choices, targets[i], base, base ? offset : i));
+          routes.columns[i] = MakeColumn(
+              RotatedEntries(graph_, ranks, choices, targets[i], base, base ? offset : i));
         }
       }
     });
@@ -155,17 +165,17 @@ class Search {
   const Graph graph_;
   const std::vector<int> tiers_;
   const std::vector<const EndPort*> hosts_;
-  std::vector<Draft> blank_;  // One for each of the hosts, with no entries.
+  std::vector<HostColumn> empty_columns_;  // One for each host, with no entries.
 };
 
 }  // namespace
 
 Routing RouteFabric(const Fabric& fabric, ParallelFor parallel) {
-  return Search(fabric, parallel).InAnyOrder();
+  return RoutingSearch(fabric, parallel).InAnyOrder();
 }
 
 Routing RouteInOrder(const Fabric& fabric, std::span<const Guid> order, ParallelFor parallel) {
-  return Search(fabric, parallel).InOrder(order);
+  return RoutingSearch(fabric, parallel).InOrder(order);
 }
 
 }  // namespace mapperd

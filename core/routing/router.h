@@ -1,5 +1,10 @@
-// The router: up-then-down routes on one lane, for any topology. Every function is pure, and equal
+// The entry point for routing a fabric from scratch. The routes are up*/down* routes, so they are
+// free of credit loops on one virtual lane, in any topology. Every function is pure, and equal
 // inputs give equal bytes.
+//
+// The folder's other entry points are repair.h, which updates routes after a change, and waves.h,
+// which orders the LFT writes. To learn the internals, read graph.h, up_down_order.h and ranks.h
+// first.
 #pragma once
 
 #include "core/fabric/map.h"
@@ -7,12 +12,12 @@
 
 namespace mapperd {
 
-// Routes `fabric` from nothing, over every link that is up. Every end port reaches every other that
-// cables join it to.
+// Routes `fabric` over every link that is up. Every end port reaches every other end port that
+// cables connect it to.
 Routing RouteFabric(const Fabric& fabric, ParallelFor parallel = Serially);
 
-// Likewise, but within the order of an earlier routing: any two routings in one order have a safe
-// sequence of writes between them.
+// Like RouteFabric(), but keeps the up/down order of an earlier routing. Between any two routings
+// in one order there is a safe sequence of writes.
 Routing RouteInOrder(const Fabric& fabric, std::span<const Guid> order,
                      ParallelFor parallel = Serially);
 

@@ -2,10 +2,10 @@
 
 namespace mapperd::routing {
 
-Choices::Choices(const Graph& graph, const Ranks& ranks)
+ShortestPaths::ShortestPaths(const Graph& graph, const Ranks& ranks)
     : graph_(graph), ranks_(ranks), choices_(graph.channels()) {}
 
-void Choices::Aim(Row target) {
+void ShortestPaths::SetTarget(Row target) {
   states_.assign(graph_.rows(), {});
   states_[target] = {.distance = 0, .highest = kAnyTurn};
   nearest_first_ = {target};
@@ -25,22 +25,24 @@ void Choices::Aim(Row target) {
       choices_[std::size_t{row} * graph_.stride() + there.count++] = in;
     }
   }
-  for (std::size_t i = nearest_first_.size(); --i > 0;) SecureOneChoice(nearest_first_[i]);
+  for (std::size_t i = nearest_first_.size(); --i > 0;) EnsureLegalNextHop(nearest_first_[i]);
 }
 
-void Choices::SecureOneChoice(Row row) {
+// Drops the next hops of `row` that are below its min_rank. Then, unless one next hop is legal
+// whatever the next switch chooses, raises the min_rank of the switch behind the first next hop.
+void ShortestPaths::EnsureLegalNextHop(Row row) {
   State& state = states_[row];
   Channel* const first = choices_.data() + std::size_t{row} * graph_.stride();
-  if (state.floor > state.lowest) {
-    const auto too_low = [&](Channel channel) { return ranks_.of[channel] < state.floor; };
+  if (state.min_rank > state.lowest) {
+    const auto too_low = [&](Channel channel) { return ranks_.of[channel] < state.min_rank; };
     state.count = std::remove_if(first, first + state.count, too_low) - first;
   }
   const auto always_legal = [&](Channel channel) {
     const State& next = states_[graph_.To(channel)];
-    return ranks_.of[channel] <= std::max(next.lowest, next.floor);
+    return ranks_.of[channel] <= std::max(next.lowest, next.min_rank);
   };
   if (std::none_of(first, first + state.count, always_legal)) {
-    states_[graph_.To(*first)].floor = ranks_.of[*first];
+    states_[graph_.To(*first)].min_rank = ranks_.of[*first];
   }
 }
 

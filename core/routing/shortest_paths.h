@@ -1,4 +1,5 @@
-// The legal shortest ways to one switch, shared by all the destinations on it.
+// The next hops of the legal shortest paths to one switch. All the destinations on that switch
+// share them.
 #pragma once
 
 #include <span>
@@ -9,37 +10,40 @@
 
 namespace mapperd::routing {
 
-// Unlike classic up*/down*, a switch that could go only down may still go up where that is no
-// longer: a tree with one cable missing would otherwise send a whole pod through one core.
-class Choices {
+// Classic up*/down* makes a switch go down whenever it can. Here such a switch may still go up if
+// that path is no longer. Otherwise a fat tree with one cable missing would send a whole pod
+// through one core.
+class ShortestPaths {
  public:
-  // `ranks` come from an order.
-  Choices(const Graph& graph, const Ranks& ranks);
+  // `ranks` must come from an up/down order.
+  ShortestPaths(const Graph& graph, const Ranks& ranks);
 
-  void Aim(Row target);
+  // Computes the next hops toward `target`, by breadth-first search.
+  void SetTarget(Row target);
 
-  // The switches that reach the target, itself first.
+  // The switches that reach the target, starting with the target itself.
   std::span<const Row> nearest_first() const { return nearest_first_; }
-  // Never empty but at the target. Whichever the nearer switches take of theirs, one stays legal.
+  // The next hops from `row`. Empty only at the target. Whichever next hops the nearer switches
+  // choose, at least one of these remains a legal turn.
   std::span<const Channel> At(Row row) const {
     return {choices_.data() + std::size_t{row} * graph_.stride(), states_[row].count};
   }
   bool Contains(Row row, Channel channel) const {
     const State& next = states_[graph_.To(channel)];
     return graph_.IsUp(channel) && next.distance + 1 == states_[row].distance &&
-           ranks_.of[channel] >= states_[row].floor && ranks_.of[channel] <= next.highest;
+           ranks_.of[channel] >= states_[row].min_rank && ranks_.of[channel] <= next.highest;
   }
 
  private:
   struct State {
     std::uint32_t distance = ~0U - 1;
     std::uint32_t count = 0;
-    Rank lowest = kAnyTurn;  // Among its choices, like the next.
+    Rank lowest = kAnyTurn;  // The lowest and the highest rank of its next hops.
     Rank highest = 0;
-    Rank floor = 0;  // What a farther switch needs of it.
+    Rank min_rank = 0;  // The least rank that it may choose, for the sake of a farther switch.
   };
 
-  void SecureOneChoice(Row row);
+  void EnsureLegalNextHop(Row row);
 
   const Graph& graph_;
   const Ranks& ranks_;

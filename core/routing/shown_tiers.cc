@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "core/routing/tree.h"
 
@@ -10,21 +11,12 @@ namespace {
 
 constexpr int kCoreTier = 2;
 
-// Into how many parts the switches up to tier `top` fall.
-int PartsUpTo(const Graph& graph, const std::vector<int>& tiers, int top) {
-  std::vector<bool> seen(graph.rows());
-  int parts = 0;
-  for (Row first = 0; first < graph.rows(); ++first) {
-    parts += tiers[first] <= top && !seen[first];
-    for (std::vector<Row> open = {first}; !open.empty();) {
-      const Row row = open.back();
-      open.pop_back();
-      if (tiers[row] > top || seen[row]) continue;
-      seen[row] = true;
-      for (const Channel channel : graph.Cables(row)) open.push_back(graph.To(channel));
-    }
-  }
-  return parts;
+// The number of connected components among the switches up to tier `top`.
+auto PartsUpTo(const Graph& graph, const std::vector<int>& tiers, int top) {
+  std::vector<Row> rows(graph.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  const std::vector<std::uint32_t> groups = GroupsUpToTier(graph, tiers, top, rows);
+  return std::ranges::count_if(rows, [&](Row row) { return groups[row] == row; });
 }
 
 bool HasOneNeighbour(const Graph& graph, Row row) {
@@ -37,8 +29,8 @@ bool HasOneNeighbour(const Graph& graph, Row row) {
 std::vector<int> ShownTiers(const Graph& graph) {
   std::vector<int> tiers = Tiers(graph);
   if (tiers.empty()) return tiers;
-  // A tier above the cores is real only if it joins what the lower ones leave apart.
-  const int fabrics = PartsUpTo(graph, tiers, std::numeric_limits<int>::max());
+  // A tier above the cores is real only if it connects parts that the lower tiers leave separate.
+  const auto fabrics = PartsUpTo(graph, tiers, std::numeric_limits<int>::max());
   int top = kCoreTier;
   while (PartsUpTo(graph, tiers, top) > fabrics) ++top;
   for (Row row = 0; row < graph.rows(); ++row) {

@@ -1,4 +1,4 @@
-// The tiers of a tree as people and schedulers count them.
+// The tiers of a fat tree as people and schedulers count them, for drawings and exports.
 #pragma once
 
 #include <vector>
@@ -7,8 +7,9 @@
 
 namespace mapperd::routing {
 
-// Tiers() counts from the hosts, so a branch that has none, such as a pod that is switched off,
-// stands on its head above the cores. Here it hangs below them. Empty if the fabric is no tree.
+// Like Tiers(), but corrected for branches that have no hosts, such as a pod that is switched off.
+// Tiers() counts from the hosts, so it puts such a branch upside down above the cores. Here the
+// branch hangs below the cores. Empty if the fabric is not a fat tree.
 std::vector<int> ShownTiers(const Graph& graph);
 
 }  // namespace mapperd::routing

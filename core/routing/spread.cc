@@ -5,19 +5,20 @@
 namespace mapperd::routing {
 namespace {
 
-// The runs of drafts that end on one switch.
-std::vector<std::span<Draft>> ByLeaf(std::span<Draft> drafts) {
-  std::vector<std::span<Draft>> leaves;
-  for (std::size_t first = 0, i = 1; i <= drafts.size(); ++i) {
-    if (i < drafts.size() && drafts[i].target.row == drafts[first].target.row) continue;
-    leaves.push_back(drafts.subspan(first, i - first));
+// Splits the columns into runs that end on one switch.
+std::vector<std::span<HostColumn>> ByLeaf(std::span<HostColumn> columns) {
+  std::vector<std::span<HostColumn>> leaves;
+  for (std::size_t first = 0, i = 1; i <= columns.size(); ++i) {
+    if (i < columns.size() && columns[i].target.row == columns[first].target.row) continue;
+    leaves.push_back(columns.subspan(first, i - first));
     first = i;
   }
   return leaves;
 }
 
-// Flows to one host never meet, since it receives one at a time. So a route's cost is the load of
-// the other destinations on its links, and all sources gather on the same quiet way down.
+// Routes columns by load. Flows to one host do not compete, since in a permutation each host
+// receives one flow. So a route's cost is the load of other destinations on its links, and all
+// sources converge on the same lightly loaded path down.
 class Spreader {
  public:
   Spreader(const Graph& graph, const Ranks& ranks, const IntactTree* tree)
@@ -25,62 +26,63 @@ class Spreader {
         ranks_(ranks),
         tree_(tree),
         choices_(graph, ranks),
-        price_(graph.channels()),
-        onward_(graph.rows()),
+        load_(graph.channels()),
+        paths_(graph.rows()),
         flows_(graph.rows()) {}
 
-  void Aim(Row target) { choices_.Aim(target); }
+  void SetTarget(Row target) { choices_.SetTarget(target); }
 
-  // Adds the draft's flows to the links' load, or takes them off.
-  void Charge(const Draft& draft, std::int64_t sign) {
+  // Adds the column's flows to the links' load, or with a negative `sign` removes them.
+  void AddLoad(const HostColumn& column, std::int64_t sign) {
     const std::span<const Row> rows = choices_.nearest_first();
     for (const Row row : rows) flows_[row] = graph_.Hosts(row);
     for (std::size_t i = rows.size(); --i > 0;) {
-      const Channel channel = graph_.At(rows[i], draft.entries[rows[i]]);
-      price_[channel] += sign * flows_[rows[i]] * graph_.Weight(channel);
+      const Channel channel = graph_.At(rows[i], column.entries[rows[i]]);
+      load_[channel] += sign * flows_[rows[i]] * graph_.Weight(channel);
       flows_[graph_.To(channel)] += flows_[rows[i]];
     }
   }
 
-  // Makes the draft's entries anew. Returns whether a host's flow leaves the intact tree's route.
-  bool Choose(Draft& draft) {
-    if (tree_) tree_->Spell(draft.index, digits_);
-    draft.entries.resize(graph_.rows(), kNoRoute);
-    draft.entries[draft.target.row] = draft.target.port;
-    onward_[draft.target.row] = {};
+  // Computes the column's entries again. Returns whether any host's flow leaves the D-mod-k route.
+  bool Choose(HostColumn& column) {
+    if (tree_) tree_->ToDigits(column.index, digits_);
+    column.entries.resize(graph_.rows(), kNoRoute);
+    column.entries[column.target.row] = column.target.port;
+    paths_[column.target.row] = {};
     bool displaced = false;
     for (const Row row : choices_.nearest_first().subspan(1)) {
       Channel channel = tree_ ? tree_->Preferred(row, choices_.At(row), digits_) : kNoChannel;
       const bool on_tree =
           channel != kNoChannel && choices_.Contains(row, channel) && IsLegal(channel);
-      if (!on_tree) channel = Cheapest(row, draft.index);
-      const Onward& next = onward_[graph_.To(channel)];
-      onward_[row] = {Cost(channel), ranks_.of[channel], next.displaced || !on_tree};
-      displaced |= onward_[row].displaced && graph_.Hosts(row) > 0;
-      draft.entries[row] = graph_.PortOf(row, channel);
+      if (!on_tree) channel = Cheapest(row, column.index);
+      const RemainingPath& next = paths_[graph_.To(channel)];
+      paths_[row] = {Cost(channel), ranks_.of[channel], next.displaced || !on_tree};
+      displaced |= paths_[row].displaced && graph_.Hosts(row) > 0;
+      column.entries[row] = graph_.PortOf(row, channel);
     }
     return displaced;
   }
 
  private:
-  // The route from one switch on.
-  struct Onward {
+  // The route from one switch to the target.
+  struct RemainingPath {
     std::int64_t cost = 0;
     Rank rank = kAnyTurn;
     bool displaced = false;
   };
 
   bool IsLegal(Channel channel) const {
-    return ranks_.of[channel] <= onward_[graph_.To(channel)].rank;
+    return ranks_.of[channel] <= paths_[graph_.To(channel)].rank;
   }
   std::int64_t Cost(Channel channel) const {
-    return price_[channel] + graph_.Weight(channel) + onward_[graph_.To(channel)].cost;
+    return load_[channel] + graph_.Weight(channel) + paths_[graph_.To(channel)].cost;
   }
   Channel Cheapest(Row row, std::uint32_t index) const {
     const std::span<const Channel> choices = choices_.At(row);
     Channel best = kNoChannel;
     std::int64_t least = std::numeric_limits<std::int64_t>::max();
-    // Ties start at a different choice for each host, so idle switches spread their entries too.
+    // Each host starts at a different next hop, so that switches with no load spread their entries
+    // too.
     for (std::size_t n = 0, i = index % choices.size(); n < choices.size(); ++n) {
       const Channel channel = choices[i];
       if (++i == choices.size()) i = 0;
@@ -94,30 +96,30 @@ class Spreader {
   const Graph& graph_;
   const Ranks& ranks_;
   const IntactTree* tree_;
-  Choices choices_;
+  ShortestPaths choices_;
   IntactTree::Digits digits_;
-  std::vector<std::int64_t> price_;  // Load times weight.
-  std::vector<Onward> onward_;
+  std::vector<std::int64_t> load_;  // By channel: flows times Graph::Weight().
+  std::vector<RemainingPath> paths_;
   std::vector<std::int64_t> flows_;
 };
 
-// Runs the passes over the drafts that `movable` accepts.
+// Runs the passes over the columns that `movable` accepts.
 template <typename Movable>
-void Spread(Spreader& spreader, std::span<Draft> drafts, int passes, Movable movable) {
-  const auto leaves = ByLeaf(drafts);
-  for (const std::span<Draft> leaf : leaves) {
+void Spread(Spreader& spreader, std::span<HostColumn> columns, int passes, Movable movable) {
+  const auto leaves = ByLeaf(columns);
+  for (const std::span<HostColumn> leaf : leaves) {
     if (leaf[0].entries.empty()) continue;
-    spreader.Aim(leaf[0].target.row);
-    for (const Draft& draft : leaf) spreader.Charge(draft, 1);
+    spreader.SetTarget(leaf[0].target.row);
+    for (const HostColumn& column : leaf) spreader.AddLoad(column, 1);
   }
   for (int pass = 0; pass < passes; ++pass) {
-    for (const std::span<Draft> leaf : leaves) {
-      spreader.Aim(leaf[0].target.row);
-      for (Draft& draft : leaf) {
-        if (!movable(draft)) continue;
-        if (!draft.entries.empty()) spreader.Charge(draft, -1);
-        spreader.Choose(draft);
-        spreader.Charge(draft, 1);
+    for (const std::span<HostColumn> leaf : leaves) {
+      spreader.SetTarget(leaf[0].target.row);
+      for (HostColumn& column : leaf) {
+        if (!movable(column)) continue;
+        if (!column.entries.empty()) spreader.AddLoad(column, -1);
+        spreader.Choose(column);
+        spreader.AddLoad(column, 1);
       }
     }
   }
@@ -125,44 +127,46 @@ void Spread(Spreader& spreader, std::span<Draft> drafts, int passes, Movable mov
 
 }  // namespace
 
-bool FollowTree(const Graph& graph, const Ranks& ranks, const IntactTree& tree,
-                std::span<Draft> drafts, ParallelFor parallel) {
+bool RouteDModK(const Graph& graph, const Ranks& ranks, const IntactTree& tree,
+                std::span<HostColumn> columns, ParallelFor parallel) {
   constexpr std::size_t kJobs = 16;
-  const auto leaves = ByLeaf(drafts);
-  std::vector<std::uint8_t> displaced(drafts.size());
+  const auto leaves = ByLeaf(columns);
+  std::vector<std::uint8_t> displaced(columns.size());
   parallel(kJobs, [&](std::size_t job) {
     Spreader unloaded(graph, ranks, &tree);
     for (std::size_t leaf = job; leaf < leaves.size(); leaf += kJobs) {
-      unloaded.Aim(leaves[leaf][0].target.row);
-      for (Draft& draft : leaves[leaf]) displaced[&draft - drafts.data()] = unloaded.Choose(draft);
+      unloaded.SetTarget(leaves[leaf][0].target.row);
+      for (HostColumn& column : leaves[leaf])
+        displaced[&column - columns.data()] = unloaded.Choose(column);
     }
   });
   if (std::ranges::count(displaced, 1) == 0) return false;
   Spreader spreader(graph, ranks, &tree);
-  Spread(spreader, drafts, 2,
-         [&](const Draft& draft) { return displaced[&draft - drafts.data()] != 0; });
+  Spread(spreader, columns, 2,
+         [&](const HostColumn& column) { return displaced[&column - columns.data()] != 0; });
   return true;
 }
 
-void SpreadByLoad(const Graph& graph, const Ranks& ranks, std::span<Draft> drafts, int passes) {
+void SpreadByLoad(const Graph& graph, const Ranks& ranks, std::span<HostColumn> columns,
+                  int passes) {
   Spreader spreader(graph, ranks, nullptr);
-  Spread(spreader, drafts, passes, [](const Draft&) { return true; });
+  Spread(spreader, columns, passes, [](const HostColumn&) { return true; });
 }
 
-Entries Rotate(const Graph& graph, const Ranks& ranks, const Choices& choices, Target target,
-               const Entries* base, std::uint32_t turn) {
+Entries RotatedEntries(const Graph& graph, const Ranks& ranks, const ShortestPaths& choices,
+                       Target target, const Entries* base, std::uint32_t offset) {
   Entries entries(graph.rows(), kNoRoute);
-  std::vector<Rank> onward(graph.rows(), kAnyTurn);
+  std::vector<Rank> next_rank(graph.rows(), kAnyTurn);
   entries[target.row] = target.port;
   for (const Row row : choices.nearest_first().subspan(1)) {
-    const std::span<const Channel> ways = choices.At(row);
-    std::uint32_t i =
-        base ? std::ranges::find(ways, graph.At(row, (*base)[row])) - ways.begin() + turn
-             : Scatter(row, turn);
-    for (i %= ways.size(); ranks.of[ways[i]] > onward[graph.To(ways[i])];)
-      i = (i + 1) % ways.size();
-    onward[row] = ranks.of[ways[i]];
-    entries[row] = graph.PortOf(row, ways[i]);
+    const std::span<const Channel> next_hops = choices.At(row);
+    std::uint32_t i = base ? std::ranges::find(next_hops, graph.At(row, (*base)[row])) -
+                                 next_hops.begin() + offset
+                           : TieBreakHash(row, offset);
+    for (i %= next_hops.size(); ranks.of[next_hops[i]] > next_rank[graph.To(next_hops[i])];)
+      i = (i + 1) % next_hops.size();
+    next_rank[row] = ranks.of[next_hops[i]];
+    entries[row] = graph.PortOf(row, next_hops[i]);
   }
   return entries;
 }

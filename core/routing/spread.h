@@ -1,4 +1,5 @@
-// Chooses among the legal shortest routes, so that flows to different hosts seldom share a link.
+// Balances the load: chooses among the legal shortest paths, so that flows to different hosts
+// seldom share a link.
 #pragma once
 
 #include <vector>
@@ -9,25 +10,28 @@
 
 namespace mapperd::routing {
 
-// The entries for one address of a host, while they are being made.
-struct Draft {
+// The column for one host's first LID, while it is being computed. In any span of these, the
+// columns of one leaf must be adjacent.
+struct HostColumn {
   Target target;
-  std::uint32_t index = 0;  // Its number in the intact tree.
+  std::uint32_t index = 0;  // The host's D-mod-k index.
   Entries entries;
 };
 
-// Gives every draft the intact tree's routes where they exist, and spreads the rest by load.
-// Returns whether any had to be. Drafts for one switch stand together, here and below.
-bool FollowTree(const Graph& graph, const Ranks& ranks, const IntactTree& tree,
-                std::span<Draft> drafts, ParallelFor parallel);
+// Gives every column the D-mod-k routes of the intact tree where they exist, and spreads the other
+// routes by load. Returns whether any host's route had to leave the tree's.
+bool RouteDModK(const Graph& graph, const Ranks& ranks, const IntactTree& tree,
+                std::span<HostColumn> columns, ParallelFor parallel);
 
-// Routes each draft in turn where the others load the links least, `passes` times over. Drafts may
-// come with entries or without.
-void SpreadByLoad(const Graph& graph, const Ranks& ranks, std::span<Draft> drafts, int passes);
+// Routes each column in turn over the links that the other columns load least, and repeats that
+// `passes` times. The columns may start with entries or empty.
+void SpreadByLoad(const Graph& graph, const Ranks& ranks, std::span<HostColumn> columns,
+                  int passes);
 
-// Entries for a destination whose load does not count. At each switch they take the choice that
-// comes `turn` places after that of `base`, or one scattered by `turn` if there is no base.
-Entries Rotate(const Graph& graph, const Ranks& ranks, const Choices& choices, Target target,
-               const Entries* base, std::uint32_t turn);
+// Returns the entries for a destination whose load is not counted, such as a switch or a host's
+// extra LID. Each switch takes the next hop that comes `offset` places after its entry in `base`.
+// With no `base`, it takes a next hop chosen by a hash of `offset`.
+Entries RotatedEntries(const Graph& graph, const Ranks& ranks, const ShortestPaths& choices,
+                       Target target, const Entries* base, std::uint32_t offset);
 
 }  // namespace mapperd::routing

@@ -5,7 +5,7 @@
 namespace mapperd::routing {
 namespace {
 
-constexpr int kMostTiers = 6;
+constexpr int kMaxTiers = 6;
 
 std::vector<Row> Neighbours(const Graph& graph, Row row) {
   std::vector<Row> neighbours;
@@ -17,8 +17,9 @@ std::vector<Row> Neighbours(const Graph& graph, Row row) {
   return neighbours;
 }
 
-// Sites hang a few hosts off their spines: a leaf is a switch whose neighbours mostly have fewer.
-bool HasLeafsHosts(const Graph& graph, Row row) {
+// Whether the switch has as many hosts as a leaf would. Some sites attach a few hosts to their
+// spines, so at most half of a leaf's cables may lead to switches with more hosts.
+bool HasHostsLikeALeaf(const Graph& graph, Row row) {
   const auto cables = graph.Cables(row);
   const auto busier = std::ranges::count_if(
       cables, [&](Channel channel) { return graph.Hosts(graph.To(channel)) > graph.Hosts(row); });
@@ -38,7 +39,8 @@ std::vector<int> DistancesFrom(const Graph& graph, std::vector<Row> queue) {
   return distance;
 }
 
-// A leaf with no hosts yet looks like a core, but for sharing most of its neighbours with a leaf.
+// By its distance from the hosts, a leaf with no hosts looks like a core. But it shares most of its
+// neighbours with another leaf.
 bool IsEmptyLeaf(const Graph& graph, Row row, const std::vector<int>& tiers) {
   const std::vector<Row> neighbours = Neighbours(graph, row);
   std::map<Row, std::size_t> shared;
@@ -57,7 +59,7 @@ bool IsEmptyLeaf(const Graph& graph, Row row, const std::vector<int>& tiers) {
 std::vector<int> Tiers(const Graph& graph) {
   std::vector<Row> leaves;
   for (Row row = 0; row < graph.rows(); ++row) {
-    if (HasLeafsHosts(graph, row)) leaves.push_back(row);
+    if (HasHostsLikeALeaf(graph, row)) leaves.push_back(row);
   }
   if (leaves.empty()) return {};
   std::vector<int> tiers = DistancesFrom(graph, leaves);
@@ -66,15 +68,30 @@ std::vector<int> Tiers(const Graph& graph) {
   }
   tiers = DistancesFrom(graph, leaves);
 
-  std::size_t level_ends = 0;  // Of cables within one tier.
+  std::size_t level_ends = 0;  // The ends of cables that stay within one tier.
   for (Row row = 0; row < graph.rows(); ++row) {
     for (const Channel channel : graph.Cables(row)) {
       level_ends += tiers[graph.To(channel)] == tiers[row];
     }
   }
   for (int& tier : tiers) tier = std::max(tier, 0);
-  if (10 * level_ends > graph.cable_ends() || std::ranges::max(tiers) >= kMostTiers) return {};
+  if (10 * level_ends > graph.cable_ends() || std::ranges::max(tiers) >= kMaxTiers) return {};
   return tiers;
+}
+
+std::vector<std::uint32_t> GroupsUpToTier(const Graph& graph, const std::vector<int>& tiers,
+                                          int top, std::span<const Row> seeds) {
+  std::vector<std::uint32_t> groups(graph.rows(), kNoGroup);
+  for (std::uint32_t first = 0; first < seeds.size(); ++first) {
+    for (std::vector<Row> open = {seeds[first]}; !open.empty();) {
+      const Row row = open.back();
+      open.pop_back();
+      if (tiers[row] > top || groups[row] != kNoGroup) continue;
+      groups[row] = first;
+      for (const Channel channel : graph.Cables(row)) open.push_back(graph.To(channel));
+    }
+  }
+  return groups;
 }
 
 IntactTree::IntactTree(const Graph& graph, std::vector<int> tiers)
@@ -84,7 +101,7 @@ IntactTree::IntactTree(const Graph& graph, std::vector<int> tiers)
 }
 
 void IntactTree::FindPlanes() {
-  for (int tier = 0; tier < kMostTiers; ++tier) {
+  for (int tier = 0; tier < kMaxTiers; ++tier) {
     std::vector<bool> seen(graph_.rows());
     for (Row first = 0; first < graph_.rows(); ++first) {
       if (tiers_[first] != tier || seen[first]) continue;
@@ -94,10 +111,10 @@ void IntactTree::FindPlanes() {
       std::vector<Row> members = {first};
       for (std::size_t i = 0; i < members.size(); ++i) {
         plane_of_[members[i]] = id;
-        if (tiers_[members[i]] == tier) plane.floor.push_back(members[i]);
+        if (tiers_[members[i]] == tier) plane.lowest_tier.push_back(members[i]);
         for (const Channel channel : graph_.Cables(members[i])) {
           const Row next = graph_.To(channel);
-          // A stray cable within the floor must not join two planes.
+          // A stray cable within one tier must not join two planes.
           if (seen[next] || tiers_[next] < tier || tiers_[next] == tiers_[members[i]]) continue;
           seen[next] = true;
           members.push_back(next);
@@ -110,32 +127,34 @@ void IntactTree::FindPlanes() {
 
 void IntactTree::FindSlots(Plane& plane) {
   using CablesByPlane = std::map<std::uint32_t, std::vector<Channel>>;
-  std::vector<CablesByPlane> cables(plane.floor.size());
+  std::vector<CablesByPlane> cables(plane.lowest_tier.size());
   std::map<std::uint32_t, std::vector<std::size_t>> counts;
-  for (std::size_t i = 0; i < plane.floor.size(); ++i) {
-    for (const Channel channel : graph_.Cables(plane.floor[i])) {
+  for (std::size_t i = 0; i < plane.lowest_tier.size(); ++i) {
+    for (const Channel channel : graph_.Cables(plane.lowest_tier[i])) {
       const Row next = graph_.To(channel);
-      if (tiers_[next] > tiers_[plane.floor[i]]) cables[i][plane_of_[next]].push_back(channel);
+      if (tiers_[next] > tiers_[plane.lowest_tier[i]])
+        cables[i][plane_of_[next]].push_back(channel);
     }
     for (const auto& [above, into] : cables[i]) counts[above].push_back(into.size());
   }
-  // An intact switch has as many cables into a plane as the median one.
+  // An intact switch is taken to have the median number of cables into each smaller plane.
   for (auto& [above, found] : counts) {
     std::ranges::sort(found);
-    for (std::uint32_t lane = 0; lane < found[found.size() / 2]; ++lane) {
-      plane.slots.push_back({above, lane});
+    for (std::uint32_t cable = 0; cable < found[found.size() / 2]; ++cable) {
+      plane.slots.push_back({above, cable});
     }
   }
-  std::ranges::stable_sort(plane.slots, {}, &Slot::lane);
-  for (std::size_t i = 0; i < plane.floor.size(); ++i) {
+  std::ranges::stable_sort(plane.slots, {}, &Slot::cable);
+  for (std::size_t i = 0; i < plane.lowest_tier.size(); ++i) {
     for (const Slot& slot : plane.slots) {
       const std::vector<Channel>& into = cables[i][slot.plane];
-      uplinks_[plane.floor[i]].push_back(slot.lane < into.size() ? into[slot.lane] : kNoChannel);
+      uplinks_[plane.lowest_tier[i]].push_back(slot.cable < into.size() ? into[slot.cable]
+                                                                        : kNoChannel);
     }
   }
 }
 
-void IntactTree::Spell(std::uint32_t index, Digits& digits) const {
+void IntactTree::ToDigits(std::uint32_t index, Digits& digits) const {
   digits.resize(2 * planes_.size());
   const std::span<std::uint32_t> rest = std::span(digits).subspan(planes_.size());
   for (std::uint32_t id = 0; id < planes_.size(); ++id) {

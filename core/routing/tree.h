@@ -1,54 +1,67 @@
-// Recognises a fat tree from its cabling alone, and infers the routes that it would have if no
-// cable were missing: consecutive hosts take different uplinks at every tier (D-mod-k), which is
-// what lets shift patterns run at full rate.
+// Recognises a fat tree from its cabling alone, and computes the routes that it would have with no
+// cable missing. These are D-mod-k routes: consecutive hosts take different uplinks at every tier,
+// which lets shift patterns run at full rate.
 #pragma once
 
-#include <optional>
+#include <limits>
+#include <span>
 #include <vector>
 
 #include "core/routing/graph.h"
 
 namespace mapperd::routing {
 
-// Each switch's tier, 0 for a leaf. Empty if the fabric is no tree. Cables that are down count.
+// Each switch's tier, with 0 for a leaf. Empty if the fabric is not a fat tree. Cables that are
+// down count.
 std::vector<int> Tiers(const Graph& graph);
+
+inline constexpr std::uint32_t kNoGroup = std::numeric_limits<std::uint32_t>::max();
+
+// The connected components among the switches up to tier `top`. Each switch is labelled with the
+// index of the first of `seeds` in its component, or with kNoGroup if there is none.
+std::vector<std::uint32_t> GroupsUpToTier(const Graph& graph, const std::vector<int>& tiers,
+                                          int top, std::span<const Row> seeds);
 
 inline constexpr Channel kNoChannel = ~Channel{0};
 
-// Without its lowest tiers a tree falls apart into planes, and each plane likewise into smaller
-// ones. Planes survive missing cables, so they tell which uplink of one switch matches which of
-// another's, whatever the port numbers.
+// The fat tree as it would be with no cable missing.
+//
+// Without its lowest tier, a fat tree falls apart into planes. Without its own lowest tier, each
+// plane falls apart into smaller planes. Planes survive missing cables. So they show which uplink
+// of one switch corresponds to which uplink of another, whatever the port numbers.
 class IntactTree {
  public:
   IntactTree(const Graph& graph, std::vector<int> tiers);
 
-  // How many uplinks an intact leaf beside `row` has.
+  // How many uplinks `row` would have with no cable missing.
   std::size_t Uplinks(Row row) const { return uplinks_[row].size(); }
 
-  // The uplink that the `index`th host takes in each plane.
+  // Writes a host's index in the tree's mixed radix. Each digit is the uplink that routes to this
+  // host take in one plane.
   using Digits = std::vector<std::uint32_t>;
-  void Spell(std::uint32_t index, Digits& digits) const;
+  void ToDigits(std::uint32_t index, Digits& digits) const;
 
-  // The channel that the intact tree would take from `row`, given the shortest ways on from there.
-  // It need not be among them, and is kNoChannel where the cable is missing.
+  // The channel that D-mod-k would take from `row`. `choices` are the next hops of the shortest
+  // paths from `row`. The result need not be among them, and is kNoChannel if that cable is
+  // missing.
   Channel Preferred(Row row, std::span<const Channel> choices, const Digits& digits) const {
     const std::uint32_t plane = plane_of_[row];
     if (tiers_[graph_.To(choices[0])] > tiers_[row]) return uplinks_[row][digits[plane]];
     const std::uint32_t below = planes_[plane].parent;
-    const std::uint32_t lane =
-        planes_[below].slots.empty() ? 0 : planes_[below].slots[digits[below]].lane;
-    return lane < choices.size() ? choices[lane] : kNoChannel;
+    const std::uint32_t cable =
+        planes_[below].slots.empty() ? 0 : planes_[below].slots[digits[below]].cable;
+    return cable < choices.size() ? choices[cable] : kNoChannel;
   }
 
  private:
-  // An uplink of an intact switch: the `lane`th of its cables into one smaller plane.
+  // An uplink of an intact switch: one of its parallel cables into one smaller plane.
   struct Slot {
     std::uint32_t plane = 0;
-    std::uint32_t lane = 0;
+    std::uint32_t cable = 0;
   };
   struct Plane {
-    std::uint32_t parent = 0;  // Itself, for one that reaches down to the leaves.
-    std::vector<Row> floor;    // Its switches of the lowest tier.
+    std::uint32_t parent = 0;      // Its own index, for a plane that includes the leaves.
+    std::vector<Row> lowest_tier;  // The switches of its lowest tier.
     std::vector<Slot> slots;
   };
 
@@ -58,7 +71,7 @@ class IntactTree {
   const Graph& graph_;
   std::vector<int> tiers_;
   std::vector<Plane> planes_;                  // Parents first.
-  std::vector<std::uint32_t> plane_of_;        // The plane on whose floor each switch stands.
+  std::vector<std::uint32_t> plane_of_;        // The plane whose lowest tier each switch is in.
   std::vector<std::vector<Channel>> uplinks_;  // For each switch, by slot.
 };
 

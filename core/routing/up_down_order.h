@@ -1,8 +1,11 @@
-// The order of the switches. A route may go toward the first switch and then away from it, never
-// the other way round, so no credit loop can form. If every switch but the first has an earlier
-// neighbour, every switch reaches every other.
+// The total order of the switches that defines up*/down* routing. A hop to an earlier switch is
+// "up", and a hop to a later switch is "down". A route may go up and then down, but never down and
+// then up, so no credit loop can form. The first switch is the root. In a fat tree the root is a
+// leaf, so "up" in this order need not mean toward the spines.
 //
-// Every order made here has that property for the good links alone, and again with the others.
+// An order is valid if every switch but the root has an earlier neighbour. Every switch can then
+// reach every other. Each order made here is valid over the good links alone, and also over all the
+// links that are up.
 #pragma once
 
 #include <vector>
@@ -11,18 +14,19 @@
 
 namespace mapperd::routing {
 
-using Order = std::vector<Row>;
+using UpDownOrder = std::vector<Row>;
 
-// Up to `most` orders, likeliest to route well first. `tiers` is empty unless the fabric is a tree.
-std::vector<Order> ProposeOrders(const Graph& graph, const std::vector<int>& tiers,
-                                 std::size_t most);
+// Returns up to `limit` valid orders, starting with those likeliest to route well. `tiers` is the
+// result of Tiers(), and so is empty unless the fabric is a fat tree.
+std::vector<UpDownOrder> ProposeOrders(const Graph& graph, const std::vector<int>& tiers,
+                                       std::size_t limit);
 
-// Returns `order` if it still holds. Otherwise each switch that has lost its last earlier
-// neighbour moves back no further than it must. Switches that `order` lacks come last.
-Order MendOrder(const Graph& graph, const Order& order);
+// Returns `order` if it is still valid. Otherwise each switch that has lost its last earlier
+// neighbour moves later, no further than necessary. Switches that `order` lacks come last.
+UpDownOrder RepairOrder(const Graph& graph, const UpDownOrder& order);
 
-// Translations to and from the stored form. Switches that the fabric lacks are left out.
-Order RowsOf(const Fabric& fabric, std::span<const Guid> order);
-std::vector<Guid> GuidsOf(const Fabric& fabric, const Order& order);
+// Convert from and to the stored form, Routing::order. Switches that the fabric lacks are left out.
+UpDownOrder RowsOf(const Fabric& fabric, std::span<const Guid> order);
+std::vector<Guid> GuidsOf(const Fabric& fabric, const UpDownOrder& order);
 
 }  // namespace mapperd::routing

@@ -1,29 +1,34 @@
 #include "core/routing/waves.h"
 
 #include "core/routing/reachability.h"
+#include "core/util/check.h"
 
 namespace mapperd {
 namespace {
 
 using namespace routing;
 
-// With no common order, progress can be a trickle. Each wave costs a round trip to the switches.
-constexpr std::size_t kMostWavesOutOfOrder = 48;
+// Without a common up/down order, each wave may make little progress, and each costs a round trip
+// to the switches. After this many waves, the entries in the way are blanked.
+constexpr std::size_t kMaxWavesOutOfOrder = 48;
 
-// A write joins a wave if every turn that it can form, with old entries and with the wave's other
-// writes, is legal under ranks that allow all present turns. While the present routes do not fit
-// the goal's ranks, those ranks are bent anew for each wave, and host routes go first.
-class Planner {
+// A write joins a wave if every turn that it can form is legal, whether with old entries or with
+// the wave's other writes. The ranks that decide this allow all the present turns.
+//
+// While the present routes break the goal's ranks, ranks are fitted afresh for each wave, and only
+// host routes move. After that the goal's ranks serve for all routes. When no write is legal,
+// entries are blanked, starting with those that carry no host traffic.
+class WavePlanner {
  public:
-  Planner(const Fabric& fabric, const Routes& from, const Routing& to)
+  WavePlanner(const Fabric& fabric, const Routes& from, const Routing& to)
       : graph_(fabric),
         targets_(TargetsOf(fabric, from.destinations)),
         goal_(to.routes),
         goal_ranks_(RanksOf(graph_, RowsOf(fabric, to.order))),
         now_(from),
         delivering_(graph_),
-        settled_(graph_) {
-    if (to.fit != Routing::Fit::kOrdered) goal_ranks_ = Bend(goal_ranks_, TurnsOf(goal_));
+        final_(graph_) {
+    if (to.fit != Routing::Fit::kUpDown) goal_ranks_ = RanksAllowing(goal_ranks_, TurnsOf(goal_));
     for (std::uint32_t i = 0; i < goal_.columns.size(); ++i) {
       if (!SameColumn(now_.columns[i], goal_.columns[i])) {
         pending_.push_back(i);
@@ -33,36 +38,38 @@ class Planner {
     }
   }
 
-  Waves Plan() && {
-    for (std::vector<std::uint32_t> misfits = Misfits(pending_); !misfits.empty();
-         misfits = Misfits(misfits)) {
-      if (waves_.states.size() < kMostWavesOutOfOrder &&
-          Advance(Bend(goal_ranks_, TurnsOf(now_)), Scope::kHostRoutes)) {
-        // The wave may have brought turns that the goal's ranks forbid into any column.
-        misfits = pending_;
-      } else if (!Blank(misfits, Victims::kIdle)) {
-        Blank(misfits, Victims::kIllegal);
+  Waves Run() && {
+    for (std::vector<std::uint32_t> illegal = WithIllegalTurns(pending_); !illegal.empty();
+         illegal = WithIllegalTurns(illegal)) {
+      if (waves_.states.size() < kMaxWavesOutOfOrder &&
+          Advance(RanksAllowing(goal_ranks_, TurnsOf(now_)), WaveScope::kHostRoutes)) {
+        // The wave may have added turns that the goal's ranks forbid, in any column.
+        illegal = pending_;
+      } else if (!Blank(illegal, BlankPolicy::kIdle)) {
+        Blank(illegal, BlankPolicy::kIllegal);
       }
     }
     while (!pending_.empty()) {
-      if (!Advance(goal_ranks_, Scope::kAll) && !Blank(pending_, Victims::kIdle)) {
-        Blank(pending_, Victims::kAll);
+      if (!Advance(goal_ranks_, WaveScope::kAll) && !Blank(pending_, BlankPolicy::kIdle)) {
+        Blank(pending_, BlankPolicy::kAll);
       }
     }
     return std::move(waves_);
   }
 
  private:
-  enum class Scope { kHostRoutes, kAll };
-  enum class Victims { kIdle, kIllegal, kAll };  // Of the entries that have yet to change.
+  enum class WaveScope { kHostRoutes, kAll };
+  // Which of the entries that have yet to change are blanked: those with no host traffic, those
+  // that make an illegal turn, or all of them.
+  enum class BlankPolicy { kIdle, kIllegal, kAll };
 
-  Turns TurnsOf(const Routes& routes) const {
-    Turns turns(graph_);
+  TurnSet TurnsOf(const Routes& routes) const {
+    TurnSet turns(graph_);
     for (const Column& column : routes.columns) turns.AddAll(*column);
     return turns;
   }
 
-  // Whether every entry that changes led nowhere. Each mixture is then a part of the goal.
+  // Whether every entry that changes leads nowhere now. Each mixture is then a subset of the goal.
   bool OnlyFills(const Entries& now, const Entries& goal) const {
     constexpr Row kRun = 64;  // Most runs of entries are equal.
     for (Row first = 0; first < graph_.rows(); first += kRun) {
@@ -76,7 +83,7 @@ class Planner {
   }
 
   // Those of `columns` that have a turn which the goal's ranks forbid.
-  std::vector<std::uint32_t> Misfits(std::vector<std::uint32_t> columns) const {
+  std::vector<std::uint32_t> WithIllegalTurns(std::vector<std::uint32_t> columns) const {
     std::erase_if(columns, [&](std::uint32_t i) {
       if (OnlyFills(*now_.columns[i], *goal_.columns[i])) return true;
       for (Row row = 0; row < graph_.rows(); ++row) {
@@ -88,12 +95,12 @@ class Planner {
   }
 
   void FindDelivering(const Entries& entries, Target target) {
-    delivering_.Find(entries, target,
-                     [&](Row, Channel channel) { return graph_.IsActive(channel); });
+    delivering_.Compute(entries, target,
+                        [&](Row, Channel channel) { return graph_.IsActive(channel); });
   }
 
   // Makes one wave from `change(column)`, which returns the column's next entries. Returns whether
-  // that changed any.
+  // any entry changed.
   template <typename Change>
   bool Emit(std::span<const std::uint32_t> columns, Change change) {
     bool changed = false;
@@ -108,28 +115,29 @@ class Planner {
     return changed;
   }
 
-  bool Advance(const Ranks& ranks, Scope scope) {
+  bool Advance(const Ranks& ranks, WaveScope scope) {
     return Emit(pending_, [&](std::uint32_t i) {
       return Advance(*now_.columns[i], *goal_.columns[i], targets_[i], ranks, scope);
     });
   }
 
+  // Returns `now` with as many of the goal's entries as one wave can safely write.
   Entries Advance(const Entries& now, const Entries& goal, Target target, const Ranks& ranks,
-                  Scope scope) {
-    if (scope == Scope::kAll && OnlyFills(now, goal)) return goal;
+                  WaveScope scope) {
+    if (scope == WaveScope::kAll && OnlyFills(now, goal)) return goal;
     std::vector<Row> rows;
     for (Row row = 0; row < graph_.rows(); ++row) {
       if (now[row] != goal[row]) rows.push_back(row);
     }
-    if (scope == Scope::kHostRoutes) {
-      settled_.Find(goal, target, [&](Row, Channel channel) { return graph_.IsUp(channel); });
-      const std::vector<bool> carrying = settled_.Carrying(goal, target);
+    if (scope == WaveScope::kHostRoutes) {
+      final_.Compute(goal, target, [&](Row, Channel channel) { return graph_.IsUp(channel); });
+      const std::vector<bool> carrying = final_.CarryingHostTraffic(goal, target);
       std::erase_if(rows, [&](Row row) { return !carrying[row]; });
     }
     if (rows.empty()) return now;
 
     FindDelivering(now, target);
-    settled_.Find(now, target, [&](Row row, Channel channel) {
+    final_.Compute(now, target, [&](Row row, Channel channel) {
       return now[row] == goal[row] && graph_.IsUp(channel);
     });
     // The highest rank that may lead into each switch, and the lowest that may lead out.
@@ -149,10 +157,11 @@ class Planner {
       if (graph_.IsUp(channel)) {
         const Row onto = graph_.To(channel);
         if (ranks.of[channel] < in[row] || ranks.of[channel] > out[onto]) continue;
-        // A switch that delivers moves only onto one that does, so all of those go on delivering.
-        // Where ranks do not rule out a forwarding loop, only a finished route is safe to join.
-        const bool may_join = !delivering_.Arrives(row) || delivering_.Arrives(onto);
-        if (!settled_.Arrives(onto) && (ranks.has_loops || !may_join)) continue;
+        // A switch that delivers may only move onto another that delivers, so that all of them go
+        // on delivering. If the ranks do not rule out a forwarding loop, a switch may only join a
+        // route that is already final.
+        const bool may_join = !delivering_.Reaches(row) || delivering_.Reaches(onto);
+        if (!final_.Reaches(onto) && (ranks.has_loops || !may_join)) continue;
         allow(row, channel);
       }
       next[row] = goal[row];
@@ -160,24 +169,24 @@ class Planner {
     return next;
   }
 
-  bool Blank(const std::vector<std::uint32_t>& columns, Victims victims) {
+  bool Blank(const std::vector<std::uint32_t>& columns, BlankPolicy policy) {
     return Emit(columns, [&](std::uint32_t i) {
       const Entries& now = *now_.columns[i];
       const Entries& goal = *goal_.columns[i];
       FindDelivering(now, targets_[i]);
-      const std::vector<bool> carrying = delivering_.Carrying(now, targets_[i]);
+      const std::vector<bool> carrying = delivering_.CarryingHostTraffic(now, targets_[i]);
       Entries next = now;
       for (Row row = 0; row < graph_.rows(); ++row) {
         const Channel channel = graph_.At(row, now[row]);
-        if (!graph_.IsUp(channel) || (victims == Victims::kIdle && carrying[row])) continue;
-        Row victim = row;
-        if (victims == Victims::kIllegal) {
+        if (!graph_.IsUp(channel) || (policy == BlankPolicy::kIdle && carrying[row])) continue;
+        Row blanked = row;
+        if (policy == BlankPolicy::kIllegal) {
           if (!TurnsIllegally(graph_, goal_ranks_, now, row)) continue;
-          if (now[row] == goal[row]) victim = graph_.To(channel);
+          if (now[row] == goal[row]) blanked = graph_.To(channel);
         }
-        if (now[victim] == goal[victim] || next[victim] == kNoRoute) continue;
-        next[victim] = kNoRoute;
-        waves_.paused += carrying[victim];
+        if (now[blanked] == goal[blanked] || next[blanked] == kNoRoute) continue;
+        next[blanked] = kNoRoute;
+        waves_.paused += carrying[blanked];
       }
       return next;
     });
@@ -189,15 +198,17 @@ class Planner {
   Ranks goal_ranks_;
   Routes now_;
   std::vector<std::uint32_t> pending_;
-  Arrivals delivering_;
-  Arrivals settled_;
+  Reachability delivering_;
+  Reachability final_;
   Waves waves_;
 };
 
 }  // namespace
 
 Waves PlanWaves(const Fabric& fabric, const Routes& from, const Routing& to) {
-  return Planner(fabric, from, to).Plan();
+  MAPPERD_CHECK(IsAligned(from, fabric));
+  MAPPERD_CHECK(IsAligned(to.routes, fabric));
+  return WavePlanner(fabric, from, to).Run();
 }
 
 }  // namespace mapperd

@@ -1,4 +1,5 @@
-// The order of table writes that takes the switches from one set of routes to another.
+// Plans the order of the LFT writes that take the switches from one set of routes to another. The
+// writes are grouped into waves, and each wave is complete before the next starts.
 #pragma once
 
 #include <vector>
@@ -7,17 +8,19 @@
 
 namespace mapperd {
 
-// Inside a wave the writes may land in any order, and any may be lost. No such mixture has a
-// forwarding loop or a credit loop that was not there before, and none drops a packet of a working
-// route between hosts, but for those counted in `paused`. Other routes may pause.
+// Within a wave the writes may land in any order, and any of them may be lost. No such mixture of
+// old and new entries has a forwarding loop or a credit loop that was not there before. None drops
+// a packet on a working route between hosts, except for the entries counted in `paused`. Routes to
+// switches and aggregation nodes may pause.
 struct Waves {
-  std::vector<Routes> states;  // What the switches hold after each wave. The last is the goal.
-  // Entries of working host routes that go blank for a while, as no safe sequence was found.
+  std::vector<Routes> states;  // The routes after each wave. The last is the goal.
+  // Entries of working host routes that are blank for a while, because no safe sequence was found.
   std::uint64_t paused = 0;
 };
 
-// `from` may be anything that switches can hold, and `to` is the router's; both are aligned with
-// `fabric`. No waves if they are equal. Between routings in one order nothing pauses. Pure.
+// `from` may be any routes that switches can hold, and `to` must come from this router. Both must
+// be aligned with `fabric`. If they are equal there are no waves. Between two routings in the same
+// up/down order, nothing pauses. Pure.
 Waves PlanWaves(const Fabric& fabric, const Routes& from, const Routing& to);
 
 }  // namespace mapperd

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/fabric/paths.h"
+#include "core/util/check.h"
 #include "core/verify/wiring.h"
 
 namespace mapperd {
@@ -30,7 +31,7 @@ std::vector<std::uint32_t> Shuffled(std::size_t count, std::uint64_t seed) {
   return numbers;
 }
 
-// Appends the channels of the route to `path`, if it delivers.
+// If the route delivers, appends its channels to `path` and returns true.
 bool AppendRoute(const verify::Wiring& wiring, Row row, const Host& to,
                  std::vector<verify::ChannelId>& path) {
   const std::size_t start = path.size();
@@ -44,12 +45,12 @@ bool AppendRoute(const verify::Wiring& wiring, Row row, const Host& to,
 }
 
 struct Pattern {
-  std::vector<std::uint32_t> senders;    // For each host, the one that sends to it.
-  std::vector<verify::ChannelId> paths;  // Of the delivered flows, one after another.
+  std::vector<std::uint32_t> senders;    // For each host, the host that sends to it.
+  std::vector<verify::ChannelId> paths;  // The channels of each delivered flow in turn.
   std::vector<std::uint32_t> path_ends;
 };
 
-// A host's column is seldom in the cache, so it serves several patterns while it is.
+// A host's column is seldom in the CPU cache, so each column is used for several patterns at once.
 void FindPaths(const verify::Wiring& wiring, std::span<const Host> hosts,
                std::span<Pattern> patterns) {
   for (std::size_t to = 0; to < hosts.size(); ++to) {
@@ -74,7 +75,7 @@ double MeanShare(const verify::Wiring& wiring, const Pattern& pattern) {
   return sum / pattern.senders.size();
 }
 
-// The mean over `count` patterns. `senders_of(i)` returns the senders of one.
+// The mean over `count` patterns. `senders_of(i)` returns the senders of pattern i.
 template <typename SendersOf>
 double Score(const verify::Wiring& wiring, std::span<const Host> hosts, std::size_t count,
              ParallelFor parallel, SendersOf senders_of) {
@@ -94,6 +95,7 @@ double Score(const verify::Wiring& wiring, std::span<const Host> hosts, std::siz
 }  // namespace
 
 Balance ScoreBalance(const Fabric& fabric, const Routes& routes, ParallelFor parallel) {
+  MAPPERD_CHECK(IsAligned(routes, fabric));
   std::vector<Host> hosts;
   for (const EndPort* end : HostsInLeafOrder(fabric)) {
     if (!end->present) continue;
@@ -103,7 +105,7 @@ Balance ScoreBalance(const Fabric& fabric, const Routes& routes, ParallelFor par
   if (hosts.size() < 2) return {};
 
   const verify::Wiring wiring(fabric);
-  const std::vector<std::uint32_t> shifts = Shuffled(hosts.size() - 1, kSeed);  // Each less one.
+  const std::vector<std::uint32_t> shifts = Shuffled(hosts.size() - 1, kSeed);  // Each minus one.
   const auto permutation = [&](std::size_t i) { return Shuffled(hosts.size(), kSeed + 1 + i); };
   const auto shift = [&](std::size_t i) {
     std::vector<std::uint32_t> senders(hosts.size());

@@ -1,4 +1,4 @@
-// How evenly the routes spread traffic between hosts.
+// Scores how evenly the routes spread traffic between hosts.
 #pragma once
 
 #include "core/fabric/fabric.h"
@@ -7,13 +7,14 @@
 
 namespace mapperd {
 
-// Each present host port sends one flow, to the first LID of another. A flow gets 1/n, where n is
-// the number of flows on the busiest link between switches that it crosses, in its direction. One
-// that crosses no such link gets 1; one that is not delivered gets 0 and loads no link. A score is
-// the mean over the flows and over 200 patterns. Link rates are ignored.
+// In a traffic pattern, each present host port sends one flow to the first LID of another. A flow's
+// bandwidth is 1/n, where n is the number of flows in the same direction on the busiest
+// inter-switch link that it crosses. A flow that crosses no such link gets 1. A flow that is not
+// delivered gets 0, and loads no link. A score is the mean over the flows of 200 patterns. Link
+// rates are ignored.
 struct Balance {
   double random = 1;  // Random permutations.
-  double shift = 1;   // Cyclic shifts of HostsInLeafOrder(): every one, if there are under 200.
+  double shift = 1;   // Cyclic shifts of HostsInLeafOrder(); all of them if there are under 200.
 
   friend bool operator==(const Balance&, const Balance&) = default;
 };

@@ -7,9 +7,10 @@
 
 namespace mapperd::verify {
 
-std::vector<Row> TurnGraph::AddColumns(const Wiring& wiring, std::span<const Column> columns) {
-  // The counts are too many for the cache, but those that one switch feeds are few. So take as many
-  // columns as the cache holds, and go through them a switch at a time.
+std::vector<Row> ChannelDependencyGraph::AddColumns(const Wiring& wiring,
+                                                    std::span<const Column> columns) {
+  // All the use counts do not fit the CPU cache, but those of one switch do. So take a batch of
+  // columns that fits the cache, and go through the batch one switch at a time.
   constexpr std::size_t kBatch = 64;
   std::vector<Row> forwarding(columns.size(), wiring.rows());
   std::array<const PortNum*, kBatch> batch{};
@@ -34,15 +35,15 @@ std::vector<Row> TurnGraph::AddColumns(const Wiring& wiring, std::span<const Col
   return forwarding;
 }
 
-std::span<const ChannelId> TurnGraph::Cyclic(const Wiring& wiring) {
-  if (stale_ || !MendRanks(wiring)) Analyse(wiring);
-  against_.clear();
+std::span<const ChannelId> ChannelDependencyGraph::Cyclic(const Wiring& wiring) {
+  if (stale_ || !RepairRanks(wiring)) Recompute(wiring);
+  out_of_order_.clear();
   stale_ = false;
   return cyclic_;
 }
 
-inline std::optional<ChannelId> TurnGraph::Next(const Wiring& wiring, ChannelId from,
-                                                std::uint32_t& cursor) const {
+inline std::optional<ChannelId> ChannelDependencyGraph::Next(const Wiring& wiring, ChannelId from,
+                                                             std::uint32_t& cursor) const {
   const Channel& channel = wiring[from];
   std::uint32_t slot = cursor;
   while (slot < channel.to_width && uses_[channel.first_turn + slot] == 0) ++slot;
@@ -51,29 +52,30 @@ inline std::optional<ChannelId> TurnGraph::Next(const Wiring& wiring, ChannelId 
   return wiring.First(channel.to) + slot;
 }
 
-// Raises ranks until every turn leads upward. Around a cycle that would never end, so it gives up
-// after about the work of an analysis.
-bool TurnGraph::MendRanks(const Wiring& wiring) {
-  for (std::size_t done = 0; done < against_.size(); ++done) {
-    if (against_.size() > wiring.channels()) return false;
-    const ChannelId from = against_[done];
+// Raises ranks until every turn leads to a higher rank. On a cycle that would never end, so this
+// returns false after about as much work as Recompute() takes.
+bool ChannelDependencyGraph::RepairRanks(const Wiring& wiring) {
+  for (std::size_t done = 0; done < out_of_order_.size(); ++done) {
+    if (out_of_order_.size() > wiring.channels()) return false;
+    const ChannelId from = out_of_order_[done];
     for (std::uint32_t cursor = 0; const auto to = Next(wiring, from, cursor);) {
       if (rank_[*to] > rank_[from]) continue;
       rank_[*to] = rank_[from] + 1;
-      if (wiring[*to].live()) against_.push_back(*to);
+      if (wiring[*to].live()) out_of_order_.push_back(*to);
     }
   }
   return true;
 }
 
-void TurnGraph::Analyse(const Wiring& wiring) {
-  Components components(wiring.channels());
+// Finds the cycles with Tarjan's algorithm, and computes the ranks from scratch.
+void ChannelDependencyGraph::Recompute(const Wiring& wiring) {
+  StronglyConnectedComponents components(wiring.channels());
   for (ChannelId root = 0; root < wiring.channels(); ++root) {
     components.Explore(
         root, [&](ChannelId from, std::uint32_t& cursor) { return Next(wiring, from, cursor); });
   }
-  // The lowest ranks that will do, so that channels which play the same part share one, and a
-  // route that moves from one to another still fits.
+  // Give each channel the lowest possible rank. Channels that play the same role then share a rank,
+  // so a route that moves from one of them to another still fits the order.
   rank_.assign(wiring.channels(), 0);
   cyclic_.clear();
   const std::span<const ChannelId> finished = components.finished();
@@ -88,7 +90,8 @@ void TurnGraph::Analyse(const Wiring& wiring) {
   std::ranges::sort(cyclic_);
 }
 
-std::vector<PortId> TurnGraph::CycleThrough(const Wiring& wiring, ChannelId start) const {
+std::vector<PortId> ChannelDependencyGraph::CycleThrough(const Wiring& wiring,
+                                                         ChannelId start) const {
   std::vector<std::optional<ChannelId>> previous(wiring.channels());
   std::vector<ChannelId> queue = {start};
   for (std::size_t done = 0; !previous[start]; ++done) {

@@ -24,10 +24,10 @@ Senders::Senders(const Fabric& fabric) : hosts(fabric.switches().size()) {
 }
 
 void FindChangedRows(const Entries& old, const Entries& now, std::vector<Row>& rows) {
-  constexpr std::size_t kStretch = 64;  // A repair leaves most stretches alone.
+  constexpr std::size_t kRun = 64;  // A repair leaves most runs of 64 entries unchanged.
   rows.clear();
-  for (std::size_t start = 0; start < now.size(); start += kStretch) {
-    const std::size_t length = std::min(kStretch, now.size() - start);
+  for (std::size_t start = 0; start < now.size(); start += kRun) {
+    const std::size_t length = std::min(kRun, now.size() - start);
     if (std::memcmp(&old[start], &now[start], length) == 0) continue;
     for (Row row = start; row < start + length; ++row) {
       if (old[row] != now[row]) rows.push_back(row);

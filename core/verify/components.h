@@ -9,14 +9,15 @@
 
 namespace mapperd::verify {
 
-class Components {
+class StronglyConnectedComponents {
  public:
   using Vertex = std::uint32_t;
 
-  explicit Components(std::size_t vertices) : low_(vertices) {}
+  explicit StronglyConnectedComponents(std::size_t vertices) : low_(vertices) {}
 
-  // Finds the components that `root` leads to. `next(vertex, cursor)` returns one successor after
-  // another, then nullopt, and keeps its place in `cursor`, which starts at 0.
+  // Finds the components that can be reached from `root`. `next(vertex, cursor)` must return the
+  // vertex's successors one by one, and then nullopt. It keeps its position in `cursor`, which
+  // starts at 0.
   template <typename Next>
   void Explore(Vertex root, Next next) {
     if (low_[root] == 0) Enter(root);
@@ -33,9 +34,9 @@ class Components {
     }
   }
 
-  // Whether two explored vertices lead to each other; so, whether an edge is on a cycle.
+  // Whether two explored vertices are in one component. An edge is on a cycle if its two ends are.
   bool Together(Vertex a, Vertex b) const { return low_[a] == low_[b]; }
-  // The explored vertices, each component after all those that it leads to.
+  // The explored vertices in reverse topological order: each component after all that it leads to.
   std::span<const Vertex> finished() const { return finished_; }
 
   void Forget() {
@@ -47,7 +48,7 @@ class Components {
   static constexpr std::uint32_t kFinished = 1U << 31;
   struct Frame {
     Vertex vertex = 0;
-    std::uint32_t place = 0;  // In open_, from 1.
+    std::uint32_t place = 0;  // Its position in open_, counted from 1.
     std::uint32_t cursor = 0;
   };
 
@@ -70,7 +71,8 @@ class Components {
     }
   }
 
-  // 0 if unseen, then the earliest place in open_ that it leads to, then its component's name.
+  // Tarjan's low-link. It is 0 for an unseen vertex, then the earliest position in open_ that the
+  // vertex leads to, and finally kFinished with the component's root.
   std::vector<std::uint32_t> low_;
   std::vector<Frame> path_;
   std::vector<Vertex> open_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/util/check.h"
 #include "core/verify/columns.h"
 #include "core/verify/walker.h"
 
@@ -13,17 +14,17 @@ using verify::kNoRow;
 using verify::Marks;
 
 // Marks on a step of an old route.
-constexpr Marks kCut = verify::kFirstFreeMark;             // Its port no longer leads there.
-constexpr Marks kRewritten = verify::kFirstFreeMark << 1;  // Its entry is another now.
+constexpr Marks kCut = verify::kFirstFreeMark;  // The port no longer leads to that switch.
+constexpr Marks kRewritten = verify::kFirstFreeMark << 1;  // The entry has changed.
 
-// A host port that has a switch and is present, before and after.
+// A host port that is present and on a switch, both before and after.
 struct Host {
   const EndPort* before = nullptr;
   const EndPort* after = nullptr;
   std::size_t group = 0;
 };
 
-// The hosts that send from one switch before and one after, and so share their routes.
+// Hosts that share one switch before and one switch after, and so share their routes.
 struct Group {
   Row before = 0;
   Row after = 0;
@@ -31,10 +32,10 @@ struct Group {
 };
 
 // What became of the routes from one group to one host.
-struct Outcome {
+struct RouteChange {
   bool broken = false;
   bool excess = false;
-  std::optional<std::uint8_t> moved;  // The first LID offset.
+  std::optional<std::uint8_t> moved;  // The first LID offset whose route moved.
 };
 
 class Comparison {
@@ -47,6 +48,8 @@ class Comparison {
         same_rows_(old.switches == now.switches),
         old_walker_(before_.rows()),
         new_walker_(after_.rows()) {
+    MAPPERD_CHECK(IsAligned(old, before));
+    MAPPERD_CHECK(IsAligned(now, after));
     for (const Guid node : old.switches) row_after_.push_back(after.RowOf(node).value_or(kNoRow));
     FindRewiredRows();
     GroupHosts(before, after);
@@ -55,9 +58,10 @@ class Comparison {
   std::span<const Host> hosts() const { return hosts_; }
   std::span<const Group> groups() const { return groups_; }
 
-  // By group; or empty, if nothing can have happened to any route to `to`.
-  std::span<const Outcome> OutcomesFor(const Host& to) {
-    outcomes_.clear();
+  // What happened to the routes to `to`, for each group of senders. Empty if none of those routes
+  // can have changed.
+  std::span<const RouteChange> ChangesTo(const Host& to) {
+    changes_.clear();
     const std::size_t old_column = *old_.IndexOf({to.before->guid});
     const std::size_t new_column = *now_.IndexOf({to.after->guid});
     for (int offset = 0; offset < 1 << std::min(to.before->lmc, to.after->lmc); ++offset) {
@@ -65,16 +69,16 @@ class Comparison {
       const Entries& now = *now_.columns[new_column + offset];
       const std::size_t groups = Untouched(to, old, now) ? replugged_groups_ : groups_.size();
       if (groups == 0) continue;
-      outcomes_.resize(groups_.size());
+      changes_.resize(groups_.size());
       old_walker_.Forget();
       new_walker_.Forget();
-      for (std::size_t group = 0; group < groups; ++group) Judge(group, to, offset, old, now);
+      for (std::size_t group = 0; group < groups; ++group) Classify(group, to, offset, old, now);
     }
-    return outcomes_;
+    return changes_;
   }
 
  private:
-  // Whether `port` of the old `row` still leads to the same switch, or still to none.
+  // Whether `port` of the old `row` still leads to the same switch, or still leads to no switch.
   bool LeadsAlike(Row row, PortNum port) const {
     if (row_after_[row] == kNoRow) return false;
     const Row was = before_.Out(row, port).to;
@@ -85,7 +89,8 @@ class Comparison {
   void FindRewiredRows() {
     rewired_.resize(before_.rows());
     for (Row row = 0; row < before_.rows(); ++row) {
-      if (row_after_[row] == kNoRow) continue;  // Every way into it is rewired.
+      // It has gone, so each link into it counts as rewired.
+      if (row_after_[row] == kNoRow) continue;
       const std::uint32_t width = std::max(before_.Width(row), after_.Width(row_after_[row]));
       for (std::uint32_t port = 1; port < width && !rewired_[row]; ++port) {
         rewired_[row] = !LeadsAlike(row, static_cast<PortNum>(port));
@@ -119,7 +124,7 @@ class Comparison {
     return !Replugged(groups_[host.group]) && host.before->switch_port == host.after->switch_port;
   }
 
-  // Whether the route from every switch that is in both fabrics is as it was.
+  // Whether the route is unchanged from every switch that is in both fabrics.
   bool Untouched(const Host& to, const Entries& old, const Entries& now) const {
     if (!Stayed(to) || (same_rows_ && &old != &now && old != now)) return false;
     for (Row row = 0; !same_rows_ && row < old.size(); ++row) {
@@ -128,8 +133,8 @@ class Comparison {
     return std::ranges::all_of(rewired_rows_, [&](Row row) { return LeadsAlike(row, old[row]); });
   }
 
-  void Judge(std::size_t index, const Host& to, std::uint8_t offset, const Entries& old,
-             const Entries& now) {
+  void Classify(std::size_t index, const Host& to, std::uint8_t offset, const Entries& old,
+                const Entries& now) {
     const Group& group = groups_[index];
     Marks marks = old_walker_.Walk(group.before, [&](Row row) {
       verify::Step step = verify::Forward(before_, row, old[row], *to.before);
@@ -146,10 +151,10 @@ class Comparison {
 
     const bool intact = marks == kRewritten;
     const bool moved = new_walker_.Delivers(after_, now, group.after, *to.after);
-    Outcome& outcome = outcomes_[index];
-    outcome.broken |= !intact && (moved || verify::Delivered(marks));
-    outcome.excess |= intact && moved;
-    if (moved && !outcome.moved) outcome.moved = offset;
+    RouteChange& change = changes_[index];
+    change.broken |= !intact && (moved || verify::Delivered(marks));
+    change.excess |= intact && moved;
+    if (moved && !change.moved) change.moved = offset;
   }
 
   const Routes& old_;
@@ -161,11 +166,11 @@ class Comparison {
   std::vector<std::uint8_t> rewired_;  // By old row: whether some port leads elsewhere now.
   std::vector<Row> rewired_rows_;
   std::vector<Host> hosts_;
-  std::vector<Group> groups_;  // First those that changed switches.
+  std::vector<Group> groups_;  // The groups that changed switches come first.
   std::size_t replugged_groups_ = 0;
   verify::Walker old_walker_;
   verify::Walker new_walker_;
-  std::vector<Outcome> outcomes_;
+  std::vector<RouteChange> changes_;
 };
 
 }  // namespace
@@ -175,12 +180,12 @@ Disturbance Compare(const Fabric& before, const Routes& old, const Fabric& after
   Comparison comparison(before, old, after, now);
   Disturbance total;
   for (const Host& to : comparison.hosts()) {
-    const std::span<const Outcome> outcomes = comparison.OutcomesFor(to);
-    for (std::size_t group = 0; group < outcomes.size(); ++group) {
+    const std::span<const RouteChange> changes = comparison.ChangesTo(to);
+    for (std::size_t group = 0; group < changes.size(); ++group) {
       const std::uint64_t senders = comparison.groups()[group].size - (group == to.group);
-      if (outcomes[group].broken) total.broken += senders;
-      if (outcomes[group].moved) total.moved += senders;
-      if (outcomes[group].excess) total.excess += senders;
+      if (changes[group].broken) total.broken += senders;
+      if (changes[group].moved) total.moved += senders;
+      if (changes[group].excess) total.excess += senders;
     }
   }
   return total;
@@ -191,13 +196,13 @@ std::vector<MovedPair> MovedPairs(const Fabric& before, const Routes& old, const
   Comparison comparison(before, old, after, now);
   std::vector<MovedPair> pairs;
   for (const Host& to : comparison.hosts()) {
-    const std::span<const Outcome> outcomes = comparison.OutcomesFor(to);
-    if (outcomes.empty()) continue;
+    const std::span<const RouteChange> changes = comparison.ChangesTo(to);
+    if (changes.empty()) continue;
     for (const Host& from : comparison.hosts()) {
       if (pairs.size() == limit) return pairs;
-      const Outcome& outcome = outcomes[from.group];
-      if (&from == &to || !outcome.moved) continue;
-      pairs.push_back({from.after->guid, {to.after->guid, *outcome.moved}, outcome.excess});
+      const RouteChange& change = changes[from.group];
+      if (&from == &to || !change.moved) continue;
+      pairs.push_back({from.after->guid, {to.after->guid, *change.moved}, change.excess});
     }
   }
   return pairs;

@@ -1,4 +1,4 @@
-// Which routes between hosts a change broke, and which it moved.
+// Counts the routes between hosts that a change broke, and those that it moved.
 #pragma once
 
 #include <vector>
@@ -7,25 +7,25 @@
 
 namespace mapperd {
 
-// Each set of routes is aligned with its own fabric, and the fabrics may differ in any way.
+// Each set of routes must be aligned with its own fabric. The fabrics may differ in any way.
 //
-// A route is its sequence of switches and out ports, so it breaks if a cable on it is down or
-// leads elsewhere, or if the sender is plugged into another switch. A pair
-// that was cut off before counts as broken and moved once it is reached, and not at all until then.
-// With several LIDs, a pair counts once under each heading that any of its routes comes under.
+// A route is its sequence of switches and exit ports. It breaks if a cable on it is down or leads
+// elsewhere, or if the sender is plugged into another switch. A pair that was unreachable before is
+// not counted until it is reachable, and then counts as both broken and moved. If the receiver has
+// several LIDs, the pair counts once in each category that any of its routes falls in.
 Disturbance Compare(const Fabric& before, const Routes& old, const Fabric& after,
                     const Routes& now);
 
 struct MovedPair {
   Guid from{};
-  Destination to;       // The first of its addresses whose route moved.
+  Destination to;       // The receiver's first LID whose route moved.
   bool excess = false;  // A route moved that was not broken.
 
   friend bool operator==(const MovedPair&, const MovedPair&) = default;
 };
 
-// The first `limit` of the pairs that Compare() counts as moved, by receiver and then by sender.
-// Trace() gives their routes.
+// The first `limit` of the pairs that Compare() counts as moved, sorted by receiver and then by
+// sender. Trace() gives their routes.
 std::vector<MovedPair> MovedPairs(const Fabric& before, const Routes& old, const Fabric& after,
                                   const Routes& now, std::size_t limit);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/util/check.h"
 #include "core/verify/pair_counts.h"
 #include "core/verify/walker.h"
 
@@ -18,7 +19,7 @@ Row FindLoopingRow(const Wiring& wiring, const Entries& entries, Walker& walker)
   return kNoRow;
 }
 
-// The loop that `row` leads into, from its least switch.
+// The loop that `row` leads into, starting at its lowest GUID.
 Cycle LoopFrom(const Wiring& wiring, const Entries& entries, Row row) {
   for (Row hop = 0; hop < wiring.rows(); ++hop) row = wiring.Out(row, entries[row]).to;
   Cycle cycle;
@@ -31,41 +32,42 @@ Cycle LoopFrom(const Wiring& wiring, const Entries& entries, Row row) {
   return cycle;
 }
 
-Cycle FindCycle(const Wiring& wiring, TurnGraph& turns) {
-  const std::span<const ChannelId> cyclic = turns.Cyclic(wiring);
-  return cyclic.empty() ? Cycle{} : turns.CycleThrough(wiring, cyclic.front());
+Cycle FindCycle(const Wiring& wiring, ChannelDependencyGraph& cdg) {
+  const std::span<const ChannelId> cyclic = cdg.Cyclic(wiring);
+  return cyclic.empty() ? Cycle{} : cdg.CycleThrough(wiring, cyclic.front());
 }
 
 }  // namespace
 
-void Ledger::Load(const Fabric& fabric, const Routes& routes) {
+void IncrementalState::Load(const Fabric& fabric, const Routes& routes) {
+  MAPPERD_CHECK(IsAligned(routes, fabric));
   Wiring wiring(fabric);
-  if (accounts_.empty() || !wiring.SameNumbering(wiring_)) {
-    Start(std::move(wiring), routes);
+  if (columns_.empty() || !wiring.SameNumbering(wiring_)) {
+    Rebuild(std::move(wiring), routes);
     return;
   }
   Rewire(std::move(wiring));
   MatchDestinations(routes);
   std::vector<Row> changed;
-  for (std::size_t column = 0; column < accounts_.size(); ++column) {
-    if (accounts_[column].entries == routes.columns[column]) continue;
-    FindChangedRows(*accounts_[column].entries, *routes.columns[column], changed);
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    if (columns_[column].entries == routes.columns[column]) continue;
+    FindChangedRows(*columns_[column].entries, *routes.columns[column], changed);
     Rewrite(column, routes.columns[column], changed);
   }
 }
 
-void Ledger::Start(Wiring wiring, const Routes& routes) {
-  *this = Ledger();
+void IncrementalState::Rebuild(Wiring wiring, const Routes& routes) {
+  *this = IncrementalState();
   wiring_ = std::move(wiring);
-  turns_ = TurnGraph(wiring_);
-  const std::vector<Row> forwarding = turns_.AddColumns(wiring_, routes.columns);
-  accounts_.reserve(forwarding.size());
+  cdg_ = ChannelDependencyGraph(wiring_);
+  const std::vector<Row> forwarding = cdg_.AddColumns(wiring_, routes.columns);
+  columns_.reserve(forwarding.size());
   for (std::size_t column = 0; column < forwarding.size(); ++column) {
-    accounts_.push_back({routes.destinations[column], routes.columns[column], forwarding[column]});
+    columns_.push_back({routes.destinations[column], routes.columns[column], forwarding[column]});
   }
 }
 
-void Ledger::Rewire(Wiring wiring) {
+void IncrementalState::Rewire(Wiring wiring) {
   std::vector<Row> rewired;
   for (Row row = 0; row < wiring.rows(); ++row) {
     const Channel* channels = &wiring[wiring.First(row)];
@@ -73,69 +75,68 @@ void Ledger::Rewire(Wiring wiring) {
       rewired.push_back(row);
     }
   }
-  for (Account& account : accounts_) {
+  for (ColumnState& state : columns_) {
     for (const Row row : rewired) {
-      const ChannelId channel = wiring.IdOf(row, (*account.entries)[row]);
+      const ChannelId channel = wiring.IdOf(row, (*state.entries)[row]);
       if (wiring[channel] == wiring_[channel]) continue;
-      ForgetWalks(account);
-      Uncount(account, row);
-      Count(wiring, account, row);
+      ForgetWalks(state);
+      Uncount(state, row);
+      Count(wiring, state, row);
     }
   }
   wiring_ = std::move(wiring);
 }
 
-// Closes the accounts of the destinations that have gone, and opens blank ones for the new.
-void Ledger::MatchDestinations(const Routes& routes) {
-  if (std::ranges::equal(accounts_, routes.destinations, {}, &Account::destination)) return;
+// Drops the state of the destinations that have gone, and adds blank columns for the new ones.
+void IncrementalState::MatchDestinations(const Routes& routes) {
+  if (std::ranges::equal(columns_, routes.destinations, {}, &ColumnState::destination)) return;
   const Column blank = MakeColumn(Entries(wiring_.rows(), kNoRoute));
-  std::vector<Account> accounts;
-  accounts.reserve(routes.destinations.size());
-  for (const Destination destination : routes.destinations)
-    accounts.push_back({destination, blank});
-  for (Account& account : accounts_) {
-    if (const auto column = routes.IndexOf(account.destination)) {
-      accounts[*column] = std::move(account);
+  std::vector<ColumnState> matched;
+  matched.reserve(routes.destinations.size());
+  for (const Destination destination : routes.destinations) matched.push_back({destination, blank});
+  for (ColumnState& state : columns_) {
+    if (const auto column = routes.IndexOf(state.destination)) {
+      matched[*column] = std::move(state);
       continue;
     }
-    ForgetWalks(account);
-    for (Row row = 0; row < wiring_.rows(); ++row) Uncount(account, row);
+    ForgetWalks(state);
+    for (Row row = 0; row < wiring_.rows(); ++row) Uncount(state, row);
   }
-  accounts_ = std::move(accounts);
+  columns_ = std::move(matched);
 }
 
-void Ledger::Rewrite(std::size_t column, Column entries, std::span<const Row> changed) {
-  Account& account = accounts_[column];
-  if (!changed.empty()) ForgetWalks(account);
-  const Column old = account.entries;
+void IncrementalState::Rewrite(std::size_t column, Column entries, std::span<const Row> changed) {
+  ColumnState& state = columns_[column];
+  if (!changed.empty()) ForgetWalks(state);
+  const Column old = state.entries;
   const Entries& now = *entries;
-  ForEachRowNear(changed, wiring_, *old, now, [&](Row row) { Uncount(account, row); });
-  account.entries = std::move(entries);
-  ForEachRowNear(changed, wiring_, *old, now, [&](Row row) { Count(wiring_, account, row); });
+  ForEachRowNear(changed, wiring_, *old, now, [&](Row row) { Uncount(state, row); });
+  state.entries = std::move(entries);
+  ForEachRowNear(changed, wiring_, *old, now, [&](Row row) { Count(wiring_, state, row); });
 }
 
-inline void Ledger::Count(const Wiring& wiring, Account& account, Row row) {
-  const Entries& entries = *account.entries;
+inline void IncrementalState::Count(const Wiring& wiring, ColumnState& state, Row row) {
+  const Entries& entries = *state.entries;
   const ChannelId channel = wiring.IdOf(row, entries[row]);
   if (!wiring[channel].live()) return;
-  turns_.Add(wiring, channel, entries[wiring[channel].to]);
-  ++account.forwarding;
+  cdg_.Add(wiring, channel, entries[wiring[channel].to]);
+  ++state.forwarding;
 }
 
-inline void Ledger::Uncount(Account& account, Row row) {
-  const Entries& entries = *account.entries;
+inline void IncrementalState::Uncount(ColumnState& state, Row row) {
+  const Entries& entries = *state.entries;
   const ChannelId channel = wiring_.IdOf(row, entries[row]);
   if (!wiring_[channel].live()) return;
-  turns_.Remove(wiring_, channel, entries[wiring_[channel].to]);
-  --account.forwarding;
+  cdg_.Remove(wiring_, channel, entries[wiring_[channel].to]);
+  --state.forwarding;
 }
 
 template <typename Visit>
-void Ledger::ForEachHostTurn(const Account& account, Visit visit) {
-  const Entries& entries = *account.entries;
+void IncrementalState::ForEachHostTurn(const ColumnState& state, Visit visit) {
+  const Entries& entries = *state.entries;
   visited_.assign(wiring_.rows(), false);
   for (Row row : leaves_) {
-    if (row == account.counted_without) continue;
+    if (row == state.skipped_leaf) continue;
     while (!visited_[row]) {
       visited_[row] = true;
       const ChannelId channel = wiring_.IdOf(row, entries[row]);
@@ -146,83 +147,86 @@ void Ledger::ForEachHostTurn(const Account& account, Visit visit) {
   }
 }
 
-// Must come before a change to the account's entries or to the cables that they use.
-void Ledger::ForgetWalks(Account& account) {
-  account.looping.reset();
-  UncountHostTurns(account);
+// Drops the cached results of walks. Call it before a change to the column's entries, or to the
+// cables that they use.
+void IncrementalState::ForgetWalks(ColumnState& state) {
+  state.looping.reset();
+  UncountHostTurns(state);
 }
 
-void Ledger::UncountHostTurns(Account& account) {
-  if (!account.counted_without) return;
-  ForEachHostTurn(account,
-                  [&](ChannelId from, PortNum port) { host_turns_->Remove(wiring_, from, port); });
-  account.counted_without.reset();
+void IncrementalState::UncountHostTurns(ColumnState& state) {
+  if (!state.skipped_leaf) return;
+  ForEachHostTurn(state,
+                  [&](ChannelId from, PortNum port) { host_cdg_->Remove(wiring_, from, port); });
+  state.skipped_leaf.reset();
 }
 
-Report Ledger::Audit(const Fabric& fabric, const Routes& routes, ParallelFor parallel) {
-  Cycle credit_loop = FindCycle(wiring_, turns_);
+Report IncrementalState::MakeReport(const Fabric& fabric, const Routes& routes,
+                                    ParallelFor parallel) {
+  Cycle credit_loop = FindCycle(wiring_, cdg_);
   if (credit_loop.empty()) {
-    for (Account& account : accounts_) account.looping = kNoRow;
+    for (ColumnState& state : columns_) state.looping = kNoRow;
     ForgetHostTurns();
   } else {
     FindForwardingLoops(parallel);
   }
 
   const std::vector<const EndPort*> owners = OwnersOfColumns(fabric);
-  std::vector<bool> sound(accounts_.size());
-  for (std::size_t column = 0; column < accounts_.size(); ++column) {
-    const Account& account = accounts_[column];
-    sound[column] = account.looping == kNoRow && account.forwarding + 1 == wiring_.present_rows() &&
-                    (*account.entries)[*owners[column]->row] == owners[column]->switch_port;
+  std::vector<bool> known_to_deliver(columns_.size());
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    const ColumnState& state = columns_[column];
+    known_to_deliver[column] =
+        state.looping == kNoRow && state.forwarding + 1 == wiring_.present_rows() &&
+        (*state.entries)[*owners[column]->row] == owners[column]->switch_port;
   }
-  Report report = CountPairs(fabric, routes, wiring_, sound, parallel);
+  Report report = CountPairs(fabric, routes, wiring_, known_to_deliver, parallel);
   if (credit_loop.empty()) return report;
 
   report.credit_loop = std::move(credit_loop);
   report.host_credit_loop = FindHostCreditLoop(Senders(fabric), owners);
-  for (const Account& account : accounts_) {
-    if (account.looping == kNoRow || ++report.looping_destinations > kMaxExamples) continue;
-    report.loops.push_back(
-        {account.destination, LoopFrom(wiring_, *account.entries, *account.looping)});
+  for (const ColumnState& state : columns_) {
+    if (state.looping == kNoRow || ++report.looping_destinations > kMaxExamples) continue;
+    report.loops.push_back({state.destination, LoopFrom(wiring_, *state.entries, *state.looping)});
   }
   return report;
 }
 
-void Ledger::ForgetHostTurns() {
-  host_turns_.reset();
-  for (Account& account : accounts_) account.counted_without.reset();
+void IncrementalState::ForgetHostTurns() {
+  host_cdg_.reset();
+  for (ColumnState& state : columns_) state.skipped_leaf.reset();
 }
 
-void Ledger::FindForwardingLoops(ParallelFor parallel) {
-  InBatches(parallel, std::span(accounts_), [&](std::span<Account> batch) {
+void IncrementalState::FindForwardingLoops(ParallelFor parallel) {
+  InBatches(parallel, std::span(columns_), [&](std::span<ColumnState> batch) {
     Walker walker(wiring_.rows());
-    for (Account& account : batch) {
-      if (!account.looping) account.looping = FindLoopingRow(wiring_, *account.entries, walker);
+    for (ColumnState& state : batch) {
+      if (!state.looping) state.looping = FindLoopingRow(wiring_, *state.entries, walker);
     }
   });
 }
 
-Cycle Ledger::FindHostCreditLoop(const Senders& senders, std::span<const EndPort* const> owners) {
-  if (!host_turns_ || senders.leaves != leaves_) {
+Cycle IncrementalState::FindHostCreditLoop(const Senders& senders,
+                                           std::span<const EndPort* const> owners) {
+  if (!host_cdg_ || senders.leaves != leaves_) {
     ForgetHostTurns();
-    host_turns_.emplace(wiring_);
+    host_cdg_.emplace(wiring_);
     leaves_ = senders.leaves;
   }
-  for (std::size_t column = 0; column < accounts_.size(); ++column) {
-    Account& account = accounts_[column];
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    ColumnState& state = columns_[column];
     const EndPort& to = *owners[column];
     std::optional<Row> without;
     if (to.role == EndPort::Role::kHost) {
       without = senders.Toward(to, *to.row) == 0 ? *to.row : kNoRow;
     }
-    if (account.counted_without == without) continue;
-    UncountHostTurns(account);
-    account.counted_without = without;
+    if (state.skipped_leaf == without) continue;
+    UncountHostTurns(state);
+    state.skipped_leaf = without;
     if (!without) continue;
-    ForEachHostTurn(account,
-                    [&](ChannelId from, PortNum port) { host_turns_->Add(wiring_, from, port); });
+    ForEachHostTurn(state,
+                    [&](ChannelId from, PortNum port) { host_cdg_->Add(wiring_, from, port); });
   }
-  return FindCycle(wiring_, *host_turns_);
+  return FindCycle(wiring_, *host_cdg_);
 }
 
 }  // namespace mapperd::verify

@@ -1,4 +1,5 @@
-// What is known about one set of routes on one fabric, kept up to date as either changes.
+// The verifier's state for one set of routes on one fabric, updated incrementally as either
+// changes.
 #pragma once
 
 #include <optional>
@@ -13,53 +14,55 @@
 
 namespace mapperd::verify {
 
-// Safe routes are never walked. A forwarding loop is a cycle of turns, so where the turns have no
-// cycle, a column delivers from everywhere if every switch but the last forwards to a switch, and
-// the last to the destination. Loops and the turns of host traffic are sought only after a cycle.
-class Ledger {
+// Safe routes are never walked. A forwarding loop is a cycle in the channel dependency graph (CDG).
+// So if the CDG is acyclic, counting entries is enough: a column delivers from everywhere if its
+// last switch forwards to the destination, and every other switch forwards to a switch. Forwarding
+// loops, and the CDG of host traffic alone, are computed only once the full CDG has a cycle.
+class IncrementalState {
  public:
-  // Takes the place of the last fabric and routes. Costs what differs from them, unless switches
+  // Replaces the fabric and the routes. The cost is proportional to the difference, unless switches
   // were added or forgotten.
   void Load(const Fabric& fabric, const Routes& routes);
-  // Gives one column new entries, which differ from its last in the rows `changed`.
+  // Gives one column new entries, which differ from its old entries in the rows `changed`.
   void Rewrite(std::size_t column, Column entries, std::span<const Row> changed);
 
-  // The report on what was loaded and rewritten, which the caller passes again.
-  Report Audit(const Fabric& fabric, const Routes& routes, ParallelFor parallel);
+  // Reports on the current fabric and routes, which the caller must pass again.
+  Report MakeReport(const Fabric& fabric, const Routes& routes, ParallelFor parallel);
 
   const Wiring& wiring() const { return wiring_; }
-  // Of all entries. A caller that adds turns must remove them again.
-  TurnGraph& turns() { return turns_; }
+  // The CDG of all entries. A caller that adds turns must remove them again.
+  ChannelDependencyGraph& cdg() { return cdg_; }
 
  private:
-  struct Account {
+  struct ColumnState {
     Destination destination;
     Column entries;
     Row forwarding = 0;  // How many entries lead to a switch.
-    // Once sought: a row that leads into a forwarding loop, or kNoRow.
+    // Once computed: a row that leads into a forwarding loop, or kNoRow.
     std::optional<Row> looping;
-    // Set while its turns are in host_turns_: the leaf that has no sender to it, or kNoRow.
-    std::optional<Row> counted_without;
+    // Set while the column's turns are in host_cdg_. The value is the leaf that was left out
+    // because its only host is the destination itself, or kNoRow.
+    std::optional<Row> skipped_leaf;
   };
 
-  void Start(Wiring wiring, const Routes& routes);
+  void Rebuild(Wiring wiring, const Routes& routes);
   void Rewire(Wiring wiring);
   void MatchDestinations(const Routes& routes);
-  void Count(const Wiring& wiring, Account& account, Row row);
-  void Uncount(Account& account, Row row);
-  void ForgetWalks(Account& account);
+  void Count(const Wiring& wiring, ColumnState& state, Row row);
+  void Uncount(ColumnState& state, Row row);
+  void ForgetWalks(ColumnState& state);
   template <typename Visit>
-  void ForEachHostTurn(const Account& account, Visit visit);
-  void UncountHostTurns(Account& account);
+  void ForEachHostTurn(const ColumnState& state, Visit visit);
+  void UncountHostTurns(ColumnState& state);
   void ForgetHostTurns();
   void FindForwardingLoops(ParallelFor parallel);
   Cycle FindHostCreditLoop(const Senders& senders, std::span<const EndPort* const> owners);
 
   Wiring wiring_;
-  std::vector<Account> accounts_;  // By column.
-  TurnGraph turns_;
-  std::optional<TurnGraph> host_turns_;
-  std::vector<Row> leaves_;            // Where the traffic in host_turns_ starts.
+  std::vector<ColumnState> columns_;  // By column.
+  ChannelDependencyGraph cdg_;
+  std::optional<ChannelDependencyGraph> host_cdg_;
+  std::vector<Row> leaves_;            // Where the traffic in host_cdg_ starts.
   std::vector<std::uint8_t> visited_;  // Scratch space, by row.
 };
 

@@ -11,15 +11,16 @@ namespace {
 
 constexpr Marks kUnread = kFirstFreeMark;
 
-enum class Verdict : std::uint8_t { kDelivered, kUnknown, kUnreachable };  // The worst one holds.
+enum class Delivery : std::uint8_t { kDelivered, kUnknown, kUnreachable };  // Best first.
 
 // A number of present end ports.
 struct Ports {
   std::uint32_t hosts = 0;
   std::uint32_t others = 0;
 
-  std::uint32_t& Like(const EndPort& end) { return IsPresentHost(end) ? hosts : others; }
-  // How many of them, with `to`, make a pair of hosts; or else how many make another pair.
+  std::uint32_t& CountFor(const EndPort& end) { return IsPresentHost(end) ? hosts : others; }
+  // With `host_pairs`, how many of these ports make a host-to-host pair with `to`. Otherwise, how
+  // many make any other kind of pair.
   std::uint32_t PairedWith(const EndPort& to, bool host_pairs) const {
     if (IsPresentHost(to)) return host_pairs ? hosts : others;
     return host_pairs ? 0 : hosts + others;
@@ -30,43 +31,43 @@ struct Ports {
 struct Suspect {
   const EndPort* end = nullptr;
   std::size_t first_column = 0;
-  std::array<Ports, 3> senders{};  // By verdict.
+  std::array<Ports, 3> senders{};  // Indexed by Delivery.
 };
 
-// For each row, a name for the part of the fabric that its cables join.
-std::vector<Row> FindIslands(const Wiring& wiring) {
-  std::vector<Row> island(wiring.rows(), kNoRow);
+// Labels each row with its connected component.
+std::vector<Row> FindComponents(const Wiring& wiring) {
+  std::vector<Row> component(wiring.rows(), kNoRow);
   std::vector<Row> queue;
   for (Row root = 0; root < wiring.rows(); ++root) {
-    if (island[root] != kNoRow) continue;
-    island[root] = root;
+    if (component[root] != kNoRow) continue;
+    component[root] = root;
     queue = {root};
     for (std::size_t done = 0; done < queue.size(); ++done) {
-      for (const Arrival& arrival : wiring.Arrivals(queue[done])) {
-        if (arrival.from == kNoRow || island[arrival.from] != kNoRow) continue;
-        island[arrival.from] = root;
-        queue.push_back(arrival.from);
+      for (const IncomingChannel& incoming : wiring.Incoming(queue[done])) {
+        if (incoming.from == kNoRow || component[incoming.from] != kNoRow) continue;
+        component[incoming.from] = root;
+        queue.push_back(incoming.from);
       }
     }
   }
-  return island;
+  return component;
 }
 
-class Survey {
+class PairCounter {
  public:
-  Survey(const Fabric& fabric, const Routes& routes, const Wiring& wiring)
+  PairCounter(const Fabric& fabric, const Routes& routes, const Wiring& wiring)
       : fabric_(fabric),
         routes_(routes),
         wiring_(wiring),
-        island_(FindIslands(wiring)),
+        component_(FindComponents(wiring)),
         unread_(wiring.rows()),
         at_row_(wiring.rows()),
-        on_island_(wiring.rows()) {
+        in_component_(wiring.rows()) {
     for (const Guid node : routes.unread) unread_[*fabric.RowOf(node)] = true;
     for (const EndPort& end : fabric.end_ports()) {
       if (!end.present || !end.row) continue;
-      ++at_row_[*end.row].Like(end);
-      ++on_island_[island_[*end.row]].Like(end);
+      ++at_row_[*end.row].CountFor(end);
+      ++in_component_[component_[*end.row]].CountFor(end);
     }
   }
 
@@ -80,8 +81,8 @@ class Survey {
         report.hosts.connected += peer && peer->present && Connected(*peer, to);
         continue;
       }
-      Ports senders = on_island_[island_[*to.row]];
-      --senders.Like(to);
+      Ports senders = in_component_[component_[*to.row]];
+      --senders.CountFor(to);
       report.hosts.connected += senders.PairedWith(to, true);
       report.others.connected += senders.PairedWith(to, false);
     }
@@ -97,46 +98,48 @@ class Survey {
 
   void CountSenders(std::span<Suspect> suspects) const {
     Walker walker(wiring_.rows());
-    std::vector<Verdict> verdicts;
+    std::vector<Delivery> deliveries;
     for (Suspect& suspect : suspects) {
-      Judge(suspect, walker, verdicts);
+      Classify(suspect, walker, deliveries);
       for (Row row = 0; row < wiring_.rows(); ++row) {
-        if (verdicts[row] == Verdict::kDelivered) continue;
-        Ports& senders = suspect.senders[Raw(verdicts[row])];
+        if (deliveries[row] == Delivery::kDelivered) continue;
+        Ports& senders = suspect.senders[Raw(deliveries[row])];
         senders.hosts += at_row_[row].hosts;
         senders.others += at_row_[row].others;
-        if (row == suspect.end->row) --senders.Like(*suspect.end);
+        if (row == suspect.end->row) --senders.CountFor(*suspect.end);
       }
     }
   }
 
-  // The first pair of that kind with that verdict, of which the suspect must have one.
-  Failure Example(const Suspect& suspect, bool host_pair, Verdict verdict) const {
+  // The first pair of the given kind whose packets to the suspect have this outcome. There must be
+  // such a pair.
+  Failure Example(const Suspect& suspect, bool host_pair, Delivery delivery) const {
     Walker walker(wiring_.rows());
-    std::vector<Verdict> verdicts;
-    Judge(suspect, walker, verdicts);
+    std::vector<Delivery> deliveries;
+    Classify(suspect, walker, deliveries);
     const EndPort& from = *std::ranges::find_if(fabric_.end_ports(), [&](const EndPort& end) {
-      return end.present && end.row && &end != suspect.end && verdicts[*end.row] == verdict &&
+      return end.present && end.row && &end != suspect.end && deliveries[*end.row] == delivery &&
              (IsPresentHost(end) && IsPresentHost(*suspect.end)) == host_pair;
     });
     for (Destination to = {suspect.end->guid};; ++to.offset) {
       const Route route = Trace(fabric_, routes_, from, to);
       if (route.ending == Ending::kDelivered) continue;
-      if (route.ending == Ending::kUnknown && verdict != Verdict::kUnknown) continue;
+      if (route.ending == Ending::kUnknown && delivery != Delivery::kUnknown) continue;
       return {from.guid, to, route.ending, {route.hops.back().node, route.hops.back().out}};
     }
   }
 
  private:
   bool Connected(const EndPort& a, const EndPort& b) const {
-    if (a.row && b.row) return island_[*a.row] == island_[*b.row];
+    if (a.row && b.row) return component_[*a.row] == component_[*b.row];
     return !a.row && fabric_.Find(a.id)->peer == b.id;
   }
 
-  // Sets the verdict on packets from each row. Rows that no cables connect are not blamed.
-  void Judge(const Suspect& suspect, Walker& walker, std::vector<Verdict>& verdicts) const {
+  // Sets what happens to packets from each row, taking the worst over the suspect's LIDs. A row
+  // that no cables connect to the suspect counts as delivered, since the routes are not at fault.
+  void Classify(const Suspect& suspect, Walker& walker, std::vector<Delivery>& deliveries) const {
     const EndPort& to = *suspect.end;
-    verdicts.assign(wiring_.rows(), Verdict::kDelivered);
+    deliveries.assign(wiring_.rows(), Delivery::kDelivered);
     for (int offset = 0; offset < 1 << to.lmc; ++offset) {
       const Entries& entries = *routes_.columns[suspect.first_column + offset];
       const auto step = [&](Row row) {
@@ -145,10 +148,11 @@ class Survey {
       };
       walker.Forget();
       for (Row row = 0; row < wiring_.rows(); ++row) {
-        const Marks marks = island_[row] == island_[*to.row] ? walker.Walk(row, step) : Marks{0};
+        const Marks marks =
+            component_[row] == component_[*to.row] ? walker.Walk(row, step) : Marks{0};
         if (marks == 0) continue;
-        verdicts[row] =
-            std::max(verdicts[row], marks == kUnread ? Verdict::kUnknown : Verdict::kUnreachable);
+        deliveries[row] = std::max(deliveries[row],
+                                   marks == kUnread ? Delivery::kUnknown : Delivery::kUnreachable);
       }
     }
   }
@@ -156,18 +160,18 @@ class Survey {
   const Fabric& fabric_;
   const Routes& routes_;
   const Wiring& wiring_;
-  std::vector<Row> island_;
+  std::vector<Row> component_;
   std::vector<bool> unread_;
   std::vector<Ports> at_row_;
-  std::vector<Ports> on_island_;
+  std::vector<Ports> in_component_;
 };
 
 std::vector<Suspect> FindSuspects(const Fabric& fabric, const Routes& routes,
-                                  const std::vector<bool>& sound) {
+                                  const std::vector<bool>& known_to_deliver) {
   const std::vector<const EndPort*> owners = OwnersOfColumns(fabric);
   std::vector<Suspect> suspects;
   for (std::size_t column = 0; column < owners.size(); ++column) {
-    if (sound[column] || !owners[column]->present) continue;
+    if (known_to_deliver[column] || !owners[column]->present) continue;
     if (!suspects.empty() && suspects.back().end == owners[column]) continue;
     suspects.push_back({owners[column], column - routes.destinations[column].offset});
   }
@@ -177,23 +181,23 @@ std::vector<Suspect> FindSuspects(const Fabric& fabric, const Routes& routes,
 }  // namespace
 
 Report CountPairs(const Fabric& fabric, const Routes& routes, const Wiring& wiring,
-                  const std::vector<bool>& sound, ParallelFor parallel) {
-  const Survey survey(fabric, routes, wiring);
+                  const std::vector<bool>& known_to_deliver, ParallelFor parallel) {
+  const PairCounter counter(fabric, routes, wiring);
   Report report;
-  survey.CountConnected(report);
+  counter.CountConnected(report);
 
-  std::vector<Suspect> suspects = FindSuspects(fabric, routes, sound);
+  std::vector<Suspect> suspects = FindSuspects(fabric, routes, known_to_deliver);
   InBatches(parallel, std::span(suspects),
-            [&](std::span<Suspect> batch) { survey.CountSenders(batch); });
+            [&](std::span<Suspect> batch) { counter.CountSenders(batch); });
   for (const bool host_pairs : {true, false}) {
     Pairs& pairs = host_pairs ? report.hosts : report.others;
-    for (const Verdict verdict : {Verdict::kUnreachable, Verdict::kUnknown}) {
+    for (const Delivery delivery : {Delivery::kUnreachable, Delivery::kUnknown}) {
       const std::size_t enough = pairs.examples.size() + kMaxExamples;
       for (const Suspect& suspect : suspects) {
-        const auto count = suspect.senders[Raw(verdict)].PairedWith(*suspect.end, host_pairs);
-        (verdict == Verdict::kUnknown ? pairs.unknown : pairs.unreachable) += count;
+        const auto count = suspect.senders[Raw(delivery)].PairedWith(*suspect.end, host_pairs);
+        (delivery == Delivery::kUnknown ? pairs.unknown : pairs.unreachable) += count;
         if (count == 0 || pairs.examples.size() == enough) continue;
-        pairs.examples.push_back(survey.Example(suspect, host_pairs, verdict));
+        pairs.examples.push_back(counter.Example(suspect, host_pairs, delivery));
       }
     }
   }

@@ -1,4 +1,4 @@
-// Who can reach whom.
+// Counts the pairs of end ports that can and cannot reach each other.
 #pragma once
 
 #include <vector>
@@ -9,9 +9,9 @@
 
 namespace mapperd::verify {
 
-// A report with its pairs and its partition filled in. The columns marked `sound` are known to
-// deliver from every present switch, and are not walked.
+// Returns a Report with only the pair counts and the partition filled in. The columns marked in
+// `known_to_deliver` deliver from every present switch, and are not walked.
 Report CountPairs(const Fabric& fabric, const Routes& routes, const Wiring& wiring,
-                  const std::vector<bool>& sound, ParallelFor parallel);
+                  const std::vector<bool>& known_to_deliver, ParallelFor parallel);
 
 }  // namespace mapperd::verify

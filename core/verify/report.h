@@ -1,4 +1,4 @@
-// What the verifier finds in one set of routes.
+// What the verifier finds in one set of routes, and in a transition between two.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace mapperd {
 
 inline constexpr std::size_t kMaxExamples = 3;
 
-// Switches and their out ports. Each leads to the next, and the last to the first.
+// A cycle of switches and their exit ports. Each leads to the next, and the last to the first.
 using Cycle = std::vector<PortId>;
 
 // A packet that is not known to arrive.
@@ -23,16 +23,16 @@ struct Failure {
   Guid from{};
   Destination to;
   Ending ending = Ending::kNoEntry;
-  PortId at;  // The last switch that it meets, and that switch's entry.
+  PortId at;  // The last switch that the packet reaches, and that switch's entry.
 
   friend bool operator==(const Failure&, const Failure&) = default;
 };
 
-// Ordered pairs of different, present end ports.
+// Counts of ordered pairs of distinct, present end ports.
 struct Pairs {
-  std::uint64_t connected = 0;    // By cables that are up. The next two are among these.
+  std::uint64_t connected = 0;    // By links that are up. Includes `unreachable` and `unknown`.
   std::uint64_t unreachable = 0;  // A packet to one of the receiver's LIDs does not arrive.
-  std::uint64_t unknown = 0;      // None is known to be lost, but one meets an unread entry.
+  std::uint64_t unknown = 0;      // No packet is known to be lost, but one meets an unread entry.
   std::vector<Failure> examples;  // Up to kMaxExamples of each kind, with different receivers.
 
   friend bool operator==(const Pairs&, const Pairs&) = default;
@@ -53,28 +53,59 @@ struct Report {
   std::uint64_t partitioned = 0;
   std::optional<std::pair<Guid, Guid>> partition_example;
 
-  std::uint64_t looping_destinations = 0;  // Absent ones too.
+  std::uint64_t looping_destinations = 0;  // Includes absent destinations.
   std::vector<ForwardingLoop> loops;       // Up to kMaxExamples.
 
-  // Empty if there is none. A forwarding loop is a credit loop too. The first is among the entries
-  // that a present host's packets meet on their way to any host, even one that is absent.
+  // A credit loop, or empty if there is none. A forwarding loop is a credit loop too.
+  // `host_credit_loop` considers only the entries that packets from present hosts meet on their way
+  // to any host, even an absent one. `credit_loop` considers all the entries of present switches.
   Cycle host_credit_loop;
-  Cycle credit_loop;  // Among all entries of present switches.
+  Cycle credit_loop;
 
   // No pair is unreachable or unknown, and there is no loop of either kind.
   bool Safe() const;
-  // Likewise, as far as traffic from hosts to hosts can tell.
+  // Like Safe(), but only for traffic from hosts to hosts.
   bool SafeForHosts() const;
 
   friend bool operator==(const Report&, const Report&) = default;
 };
 
-// The findings for people, a line each, with examples indented below. Empty if the routes are safe
-// and the hosts are all connected.
+// The findings for people to read, one on each line, with examples indented below. Empty if the
+// routes are safe and all hosts are connected.
 std::vector<std::string> Describe(const Fabric& fabric, const Report& report);
 // "leaf1 port 3 -> spine1 port 2 -> leaf1 port 3".
 std::string Describe(const Fabric& fabric, const Cycle& cycle);
 // "to node7 port 1: leaf1 port 3 -> spine1 port 2 -> leaf1 port 3".
 std::string Describe(const Fabric& fabric, const ForwardingLoop& loop);
+
+struct WaveReport {
+  // A forwarding loop that some mixture of old and new entries has, through an entry that the wave
+  // writes.
+  std::optional<ForwardingLoop> loop;
+  // A credit loop among the old and new entries together, through a channel that was on no credit
+  // loop before the wave. Empty if there is none.
+  Cycle credit_loop;
+  // Ordered pairs of present hosts whose route delivers before the wave, but not in some mixture.
+  // Routes from or to switches and aggregation nodes may pause, and are not counted.
+  std::uint64_t dropped = 0;
+
+  friend bool operator==(const WaveReport&, const WaveReport&) = default;
+};
+
+// The findings for a change from one set of routes to another. The writes come in waves. Within a
+// wave any subset of the writes may have landed, and the next wave starts when all have.
+struct Transition {
+  std::vector<WaveReport> waves;
+  Routes routes;  // After the last wave.
+  Report report;  // On those routes.
+
+  bool AddsNoLoop() const;
+  std::uint64_t Dropped() const;  // The sum over the waves.
+  // Covers only the waves. `report` says whether the final routes are safe.
+  bool Safe() const { return AddsNoLoop() && Dropped() == 0; }
+};
+
+// What is wrong with the waves, one finding on each line. Empty if the transition is safe.
+std::vector<std::string> Describe(const Fabric& fabric, const Transition& transition);
 
 }  // namespace mapperd

@@ -1,4 +1,4 @@
-// One packet's way through the tables, hop by hop.
+// Traces one packet through the LFTs, hop by hop.
 #pragma once
 
 #include <cstdint>
@@ -15,9 +15,9 @@ enum class Ending : std::uint8_t {
   kDelivered,
   kNoEntry,
   kDeadLink,   // The port is down, has no cable, or does not exist.
-  kWrongPort,  // It leads to an end port, perhaps the switch's own, that is not the destination.
-  kLoop,       // It leads to a switch that the packet has been through.
-  kUnknown,    // The entry is blank, in a table that could not be read whole.
+  kWrongPort,  // The entry leads to another end port, perhaps the switch's own.
+  kLoop,       // The entry leads to a switch that the packet has already passed.
+  kUnknown,    // The entry is blank, in an LFT that could not be read completely.
 };
 std::string_view ToString(Ending ending);  // "delivered", "no entry", "dead link", ...
 
@@ -30,15 +30,15 @@ struct Hop {
 };
 
 struct Route {
-  // Empty if the packet meets no switch: the sender is absent (kDeadLink), is the destination, or
-  // is cabled straight to another adapter.
+  // Empty if the packet meets no switch. The sender is then absent (kDeadLink), or is the
+  // destination, or is cabled straight to another adapter.
   std::vector<Hop> hops;
   Ending ending = Ending::kDelivered;
 
   friend bool operator==(const Route&, const Route&) = default;
 };
 
-// `routes` must be aligned with `fabric`. No switch has an entry for a destination that they lack.
+// `routes` must be aligned with `fabric`. A destination that `routes` lacks gives kNoEntry.
 Route Trace(const Fabric& fabric, const Routes& routes, const EndPort& from, Destination to);
 
 }  // namespace mapperd

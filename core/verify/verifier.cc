@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "core/util/status_macros.h"
 #include "core/verify/wave_check.h"
 #include "fmt/core.h"
 
 namespace mapperd {
 namespace {
 
-// `writes` must ascend.
+// `writes` must be sorted.
 absl::Status Validate(const Routes& routes, std::span<const Write> writes, std::size_t wave) {
   for (std::size_t i = 0; i < writes.size(); ++i) {
     const auto [column, row, port] = writes[i];
@@ -28,13 +29,13 @@ Report Verify(const Fabric& fabric, const Routes& routes, ParallelFor parallel) 
 }
 
 Report Verifier::Check(const Fabric& fabric, const Routes& routes) {
-  ledger_.Load(fabric, routes);
-  return ledger_.Audit(fabric, routes, parallel_);
+  state_.Load(fabric, routes);
+  return state_.MakeReport(fabric, routes, parallel_);
 }
 
 absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Routes& from,
                                                 std::span<const std::vector<Write>> waves) {
-  ledger_.Load(fabric, from);
+  state_.Load(fabric, from);
   Transition transition = {.routes = from};
   std::vector<Write> sorted;
   for (std::span<const Write> writes : waves) {
@@ -43,12 +44,10 @@ absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Rout
       std::ranges::sort(sorted);
       writes = sorted;
     }
-    if (auto status = Validate(from, writes, transition.waves.size() + 1); !status.ok()) {
-      return status;
-    }
-    transition.waves.push_back(verify::CheckWave(fabric, writes, transition.routes, ledger_));
+    RETURN_IF_ERROR(Validate(from, writes, transition.waves.size() + 1));
+    transition.waves.push_back(verify::CheckWave(fabric, writes, transition.routes, state_));
   }
-  transition.report = ledger_.Audit(fabric, transition.routes, parallel_);
+  transition.report = state_.MakeReport(fabric, transition.routes, parallel_);
   return transition;
 }
 

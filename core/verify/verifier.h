@@ -1,7 +1,9 @@
-// Proves routes safe, or says what is wrong with them. It shares no logic with the router.
+// The entry point of the verifier, which proves routes safe or says what is wrong with them. It
+// checks reachability, forwarding loops, and credit loops (cycles in the channel dependency graph).
+// It shares no logic with the router, so that one mistake cannot fool both.
 //
-// Routes must be aligned with their fabric; their entries may hold any byte. A link carries packets
-// if Port::LinkIsUp(). The entries of absent switches are ignored.
+// Routes must be aligned with their fabric, but their entries may hold any byte. A link carries
+// packets if Port::LinkIsUp(). The entries of absent switches are ignored.
 #pragma once
 
 #include <span>
@@ -11,31 +13,33 @@
 #include "core/util/parallel.h"
 #include "core/verify/incremental_state.h"
 #include "core/verify/report.h"
-#include "core/verify/transition.h"
 
 namespace mapperd {
 
+// Checks `routes` from scratch.
 Report Verify(const Fabric& fabric, const Routes& routes, ParallelFor parallel = Serially);
 
-// Remembers its last call, so that the next costs only what differs: the columns with another
-// pointer, the entries on changed cables, and the columns that do not deliver. Any fabric and
-// routes may follow any others, and no result depends on what came before. It shares ownership of
-// the columns and keeps no other reference. One thread at a time may use it.
+// An incremental verifier. Each call costs only what differs from the previous call: the columns
+// with a different pointer, the entries on changed cables, and the columns that do not deliver. Any
+// fabric and routes may follow any others, and no result depends on earlier calls.
+//
+// It shares ownership of the columns, and keeps no other reference to its arguments. Use it from
+// one thread at a time.
 class Verifier {
  public:
   explicit Verifier(ParallelFor parallel = Serially) : parallel_(parallel) {}
 
   Report Check(const Fabric& fabric, const Routes& routes);
 
-  // Checks the way from the routes `from` through `waves`, and where it ends. A wave's writes may
-  // come in any order. InvalidArgument if one names an entry that does not exist, or one that
-  // another write of its wave names too.
+  // Checks the transition from the routes `from` through `waves`, and the routes at its end. A
+  // wave's writes may be listed in any order. Returns InvalidArgument if a write names an entry
+  // that does not exist, or if a wave writes one entry twice.
   absl::StatusOr<Transition> CheckWaves(const Fabric& fabric, const Routes& from,
                                         std::span<const std::vector<Write>> waves);
 
  private:
   ParallelFor parallel_;
-  verify::Ledger ledger_;
+  verify::IncrementalState state_;
 };
 
 }  // namespace mapperd

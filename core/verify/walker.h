@@ -10,7 +10,8 @@
 
 namespace mapperd::verify {
 
-// What befalls a packet on its way, as a set of bits. With none of these, it is delivered.
+// What happens to a packet on its way, as a set of bits. Without kDropped or kLooped, the packet is
+// delivered.
 using Marks = std::uint8_t;
 inline constexpr Marks kDropped = 1;
 inline constexpr Marks kLooped = 2;
@@ -19,7 +20,7 @@ inline constexpr Marks kFirstFreeMark = 4;  // This bit and the next four are th
 constexpr bool Delivered(Marks marks) { return (marks & (kDropped | kLooped)) == 0; }
 
 struct Step {
-  Row next = kNoRow;  // None if the way ends here.
+  Row next = kNoRow;  // kNoRow if the route ends here.
   Marks marks = 0;
 };
 
@@ -37,13 +38,14 @@ class Walker {
   // Must be called before another column is walked.
   void Forget() { std::ranges::fill(marks_, kUnseen); }
 
-  // The marks of all the steps from `row` on. `step(row)` returns a Step.
+  // Returns the union of the marks of all the steps from `row` on. `step(row)` returns a Step.
+  // Results are cached until Forget().
   template <typename StepAt>
   Marks Walk(Row row, StepAt step) {
     std::size_t length = 0;
     for (; row != kNoRow && marks_[row] == kUnseen; ++length) {
       const Step taken = step(row);
-      marks_[row] = kLooped;  // Seen only by a walk that comes back to it.
+      marks_[row] = kLooped;  // Only a walk that returns to this row sees this value.
       path_[length] = {row, taken.marks};
       row = taken.next;
     }

@@ -8,8 +8,8 @@
 namespace mapperd::verify {
 namespace {
 
-// One column while a wave lands: each switch holds either of two entries. A packet meets a switch
-// once before it loops, so every way through these choices is taken in some mixture.
+// One column while a wave lands: each switch holds either its old or its new entry. Until a packet
+// loops it meets each switch only once, so every path through these choices occurs in some mixture.
 struct Mixture {
   std::uint32_t column = 0;
   Column old;
@@ -55,20 +55,20 @@ void ForEachNewTurn(const Wiring& wiring, std::span<const Mixture> mixtures, Vis
 
 // A shortest loop that starts with the new entry of `start`, which must lie on one.
 Cycle LoopThrough(const Wiring& wiring, const Mixture& mixture, Row start) {
-  std::vector<Arrival> arrivals(wiring.rows());
+  std::vector<IncomingChannel> reached_by(wiring.rows());
   std::vector<Row> queue = {start};
-  for (std::size_t done = 0; arrivals[start].from == kNoRow; ++done) {
+  for (std::size_t done = 0; reached_by[start].from == kNoRow; ++done) {
     const Row row = queue[done];
     for (std::uint32_t choice = row == start ? 1 : 0; choice < mixture.Choices(row); ++choice) {
       const Row next = wiring.Out(row, mixture.Choice(row, choice)).to;
-      if (next == kNoRow || arrivals[next].from != kNoRow) continue;
-      arrivals[next] = {row, mixture.Choice(row, choice)};
+      if (next == kNoRow || reached_by[next].from != kNoRow) continue;
+      reached_by[next] = {row, mixture.Choice(row, choice)};
       queue.push_back(next);
     }
   }
   Cycle cycle;
-  for (Row row = start; cycle.empty() || row != start; row = arrivals[row].from) {
-    cycle.push_back(wiring.PortOf(wiring.IdOf(arrivals[row].from, arrivals[row].by)));
+  for (Row row = start; cycle.empty() || row != start; row = reached_by[row].from) {
+    cycle.push_back(wiring.PortOf(wiring.IdOf(reached_by[row].from, reached_by[row].by)));
   }
   std::ranges::reverse(cycle);
   return cycle;
@@ -76,7 +76,7 @@ Cycle LoopThrough(const Wiring& wiring, const Mixture& mixture, Row start) {
 
 std::optional<ForwardingLoop> FindNewLoop(const Wiring& wiring, const Routes& routes,
                                           std::span<const Mixture> mixtures) {
-  Components components(wiring.rows());
+  StronglyConnectedComponents components(wiring.rows());
   for (const Mixture& mixture : mixtures) {
     const auto next = [&](Row row, std::uint32_t& choice) -> std::optional<Row> {
       while (choice < mixture.Choices(row)) {
@@ -115,9 +115,10 @@ class RiskFinder {
   }
 
  private:
-  // A row is in doubt until both its choices are cleared. A search that meets one in doubt has
-  // either looped or joined a way that failed, and leaves its whole path in doubt for good.
-  enum class State : std::uint8_t { kUnseen, kInDoubt, kClear };
+  // A depth-first search. A row is kUnproven until both its choices are known to deliver. A search
+  // that meets such a row has either looped or joined a path that failed. Its whole path then stays
+  // kUnproven.
+  enum class State : std::uint8_t { kUnseen, kUnproven, kDelivers };
   struct Frame {
     Row row = 0;
     std::uint32_t choice = 0;
@@ -129,7 +130,7 @@ class RiskFinder {
     while (!path_.empty()) {
       auto& [row, choice] = path_.back();
       if (choice == mixture_->Choices(row)) {
-        states_[row] = State::kClear;
+        states_[row] = State::kDelivers;
         path_.pop_back();
         continue;
       }
@@ -140,8 +141,8 @@ class RiskFinder {
   }
 
   bool Enter(Row row) {
-    if (states_[row] != State::kUnseen) return states_[row] == State::kClear;
-    states_[row] = State::kInDoubt;
+    if (states_[row] != State::kUnseen) return states_[row] == State::kDelivers;
+    states_[row] = State::kUnproven;
     path_.push_back({row});
     return true;
   }
@@ -159,14 +160,14 @@ std::uint64_t CountDropped(const Fabric& fabric, const Wiring& wiring,
   const std::vector<const EndPort*> owners = OwnersOfColumns(fabric);
   const Senders senders(fabric);
   RiskFinder finder(wiring);
-  // By row, the last receiver counted: a pair counts once, however many LIDs it has.
+  // For each row, the last receiver that was counted. A pair counts once, however many LIDs it has.
   std::vector<const EndPort*> counted(wiring.rows());
   std::uint64_t dropped = 0;
   for (const Mixture& mixture : mixtures) {
     const EndPort& to = *owners[mixture.column];
     if (!IsPresentHost(to)) continue;
     finder.Start(mixture, to);
-    // A route can only be lost by way of a changed entry that it passes.
+    // A route can only be lost at a changed entry.
     if (std::ranges::none_of(mixture.changed, [&](Row row) { return finder.AtRisk(row); }))
       continue;
     for (const Row leaf : senders.leaves) {
@@ -181,26 +182,27 @@ std::uint64_t CountDropped(const Fabric& fabric, const Wiring& wiring,
 }  // namespace
 
 WaveReport CheckWave(const Fabric& fabric, std::span<const Write> writes, Routes& routes,
-                     Ledger& ledger) {
-  const Wiring& wiring = ledger.wiring();
-  TurnGraph& turns = ledger.turns();
+                     IncrementalState& state) {
+  const Wiring& wiring = state.wiring();
+  ChannelDependencyGraph& cdg = state.cdg();
   const std::vector<Mixture> mixtures = Mix(writes, routes);
   WaveReport report = {.dropped = CountDropped(fabric, wiring, mixtures)};
 
-  const std::span<const ChannelId> before = turns.Cyclic(wiring);
+  const std::span<const ChannelId> before = cdg.Cyclic(wiring);
   const std::vector<ChannelId> inherited(before.begin(), before.end());
   ForEachNewTurn(wiring, mixtures,
-                 [&](ChannelId from, PortNum port) { turns.Add(wiring, from, port); });
-  const std::span<const ChannelId> cyclic = turns.Cyclic(wiring);
-  // Turns were only added, so the inherited channels are all still there.
+                 [&](ChannelId from, PortNum port) { cdg.Add(wiring, from, port); });
+  const std::span<const ChannelId> cyclic = cdg.Cyclic(wiring);
+  // Turns were only added, so every channel that was on a cycle still is. The first mismatch is
+  // new.
   const auto further = std::ranges::mismatch(cyclic, inherited).in1;
-  if (further != cyclic.end()) report.credit_loop = turns.CycleThrough(wiring, *further);
+  if (further != cyclic.end()) report.credit_loop = cdg.CycleThrough(wiring, *further);
   if (!cyclic.empty()) report.loop = FindNewLoop(wiring, routes, mixtures);
   ForEachNewTurn(wiring, mixtures,
-                 [&](ChannelId from, PortNum port) { turns.Remove(wiring, from, port); });
+                 [&](ChannelId from, PortNum port) { cdg.Remove(wiring, from, port); });
 
   for (const Mixture& mixture : mixtures) {
-    ledger.Rewrite(mixture.column, mixture.now, mixture.changed);
+    state.Rewrite(mixture.column, mixture.now, mixture.changed);
   }
   return report;
 }

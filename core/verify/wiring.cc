@@ -17,14 +17,14 @@ Wiring::Wiring(const Fabric& fabric)
     present_rows_ += present[row];
   }
   channels_.resize(first_.back());
-  arrivals_.resize(first_.back());
+  incoming_.resize(first_.back());
   for (Row row = 0; row < rows(); ++row) {
     const std::vector<Port>& ports = fabric.SwitchAt(row).ports;
     for (std::size_t number = 1; present[row] && number < ports.size(); ++number) {
       const Port& port = ports[number];
       const auto to = port.LinkIsUp() ? fabric.RowOf(port.peer->node) : std::nullopt;
       if (!to || !present[*to]) continue;
-      arrivals_[IdOf(*to, port.peer->port)] = {row, static_cast<PortNum>(number)};
+      incoming_[IdOf(*to, port.peer->port)] = {row, static_cast<PortNum>(number)};
       channels_[first_[row] + number] = {
           .to = *to,
           .first_turn = first_turn[*to] + Raw(port.peer->port) * Width(*to),

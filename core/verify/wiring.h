@@ -12,19 +12,20 @@ namespace mapperd::verify {
 
 inline constexpr Row kNoRow = std::numeric_limits<Row>::max();
 
-// A channel is one switch port, as a way out. They are numbered by row, then by port.
+// A channel is one switch port, as an exit. Channels are numbered by row, and then by port.
 using ChannelId = std::uint32_t;
 
-// The index of `port` among `width` ports. An entry that names none of them, kNoRoute included,
-// stands for port 0, which leads to no other switch either.
+// The index of `port` among `width` ports. An entry that names no port, such as kNoRoute, maps to
+// port 0, which also leads to no other switch.
 constexpr std::uint32_t Slot(PortNum port, std::uint32_t width) {
   return Raw(port) < width ? Raw(port) : 0;
 }
 
 struct Channel {
-  Row to = kNoRow;  // Set if the link is up and joins two present switches; likewise the rest.
-  // A turn is a way through a switch, from one port to another. Those that continue this channel
-  // are numbered from `first_turn`, one for each of the `to_width` ports of the next switch.
+  Row to = kNoRow;  // All fields are set only if the link is up and joins two present switches.
+  // A turn is a path through a switch, from one port to another. The turns that continue this
+  // channel are numbered from `first_turn`, one for each of the `to_width` ports of the next
+  // switch.
   std::uint32_t first_turn = 0;
   std::uint32_t to_width = 0;
 
@@ -33,8 +34,8 @@ struct Channel {
   friend bool operator==(const Channel&, const Channel&) = default;
 };
 
-// The far end of a live channel, seen from the switch that it enters.
-struct Arrival {
+// The sending end of a live channel, as seen from the switch that the channel enters.
+struct IncomingChannel {
   Row from = kNoRow;
   PortNum by{};
 };
@@ -55,10 +56,12 @@ class Wiring {
   const Channel& operator[](ChannelId id) const { return channels_[id]; }
   const Channel& Out(Row row, PortNum port) const { return channels_[IdOf(row, port)]; }
   PortId PortOf(ChannelId id) const;
-  // One for each port of the switch; `from` is kNoRow where no live channel enters.
-  std::span<const Arrival> Arrivals(Row row) const { return {&arrivals_[first_[row]], Width(row)}; }
+  // The channel that enters each port of the switch. `from` is kNoRow where no live channel enters.
+  std::span<const IncomingChannel> Incoming(Row row) const {
+    return {&incoming_[first_[row]], Width(row)};
+  }
 
-  // Whether the two number their rows, channels and turns alike, whatever their cables.
+  // Whether both wirings number their rows, channels and turns alike, whatever their cables.
   bool SameNumbering(const Wiring& other) const {
     return switches_ == other.switches_ && first_ == other.first_;
   }
@@ -67,7 +70,7 @@ class Wiring {
   std::vector<Guid> switches_;
   std::vector<ChannelId> first_ = {0};  // For each row, and one past the last.
   std::vector<Channel> channels_;
-  std::vector<Arrival> arrivals_;
+  std::vector<IncomingChannel> incoming_;
   std::uint32_t turns_ = 0;
   Row present_rows_ = 0;
 };

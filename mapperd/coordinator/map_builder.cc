@@ -4,7 +4,6 @@
 #include "core/fabric/changes.h"
 #include "core/fabric/host_report.h"
 #include "core/fabric/path_rules.h"
-#include "core/fabric/reboots.h"
 #include "core/fabric/remember.h"
 
 namespace mapperd {

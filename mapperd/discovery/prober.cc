@@ -334,9 +334,8 @@ std::vector<Table> Prober::ReadTables(const Fabric& seen, std::span<const Guid> 
 }
 
 absl::StatusOr<std::optional<std::uint32_t>> Prober::ReadActivity(const Fabric& seen) {
-  const auto master =
-      std::ranges::find(seen.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
-  const EndPort* end = master == seen.managers().end() ? nullptr : seen.FindEndPort(master->port);
+  const SubnetManager* master = seen.FindMaster();
+  const EndPort* end = master != nullptr ? seen.FindEndPort(master->port) : nullptr;
   std::optional<std::uint32_t> count;
   if (end == nullptr) return count;
   const FabricEditor editor(seen);

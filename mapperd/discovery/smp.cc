@@ -16,8 +16,6 @@ constexpr std::uint32_t kIsExtendedSpeedsSupported = 1U << 14;
 constexpr std::uint32_t kIsCapabilityMask2Supported = 1U << 15;
 constexpr std::uint32_t kIsExtendedSpeeds2Supported = 1U << 11;
 
-constexpr std::uint16_t kPermissiveLid = 0xffff;
-
 std::uint32_t Field(Payload& payload, MAD_FIELDS field) {
   return mad_get_field(payload.data(), 0, field);
 }

@@ -23,7 +23,6 @@ namespace {
 
 constexpr unsigned kPhysicalLinkUp = 5;
 constexpr std::uint32_t kIsSmDisabled = 1U << 10;
-constexpr int kPermissiveLid = 0xffff;
 
 std::vector<LocalPort> ListLocalPorts() {
   std::vector<LocalPort> ports;

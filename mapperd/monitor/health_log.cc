@@ -26,8 +26,7 @@ constexpr auto kMaxBackOff = 1h;
 
 PortState LinkState(const Fabric& fabric, PortId near, PortId far) {
   const Port* port = fabric.Find(near);
-  if (port == nullptr || port->peer != far) return PortState::kDown;
-  return std::min(port->state, fabric.Find(far)->state);
+  return port != nullptr && port->peer == far ? LinkStateAt(fabric, *port) : PortState::kDown;
 }
 
 bool HasLid(const Node& node) {

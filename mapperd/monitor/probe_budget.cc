@@ -61,8 +61,9 @@ ProbeBudget ObserveModeShares(const BudgetInputs& inputs) {
   // scan.
   const bool shares = inputs.is_starved && (inputs.has_audit_backlog || inputs.has_sample_backlog);
   if (scans) speed_up(budget.scans, shares ? spare - 8 : spare, 500ms);
-  if (inputs.has_audit_backlog)
+  if (inputs.has_audit_backlog) {
     speed_up(budget.audits, inputs.has_sample_backlog ? spare / 2 : spare, 1s);
+  }
   if (inputs.has_sample_backlog) speed_up(budget.samples, spare, 250ms);
   return budget;
 }

@@ -54,9 +54,8 @@ TrapSubscription::Endpoints TrapSubscription::EndpointsIn(const Fabric& seen, Gu
     const EndPort* end = seen.FindEndPort(port);
     return end != nullptr && IsActive(seen, *end) ? end->lid : Lid{};
   };
-  const auto master =
-      std::ranges::find(seen.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
-  if (master == seen.managers().end()) return {};
+  const SubnetManager* master = seen.FindMaster();
+  if (master == nullptr) return {};
   return {master->port, lid_of(master->port), lid_of(own)};
 }
 

@@ -7,7 +7,6 @@
 #include "core/fabric/find.h"
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
-#include "core/fabric/reboots.h"
 #include "core/fabric/remember.h"
 #include "fmt/core.h"
 #include "tests/unit/fabric/support.h"

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(HoldDownTest, DoublesWhileALinkFlapsAndForgivesAQuietOne) {
+TEST(HoldDownTest, DoublesWhileALinkFlapsAndResetsWhenItIsQuiet) {
   const Fabric up = FatTree2(4);
   const PortId link = SwitchCables(up)[0];
   const Fabric down = Remember(up, WithoutLinks(up, std::array{link}), Time(), 1h);

@@ -94,7 +94,7 @@ TEST(PromisesTest, RandomFabricsStaySafeThroughFaultsAndRepairs) {
                           : faults.count() > faults.Below(4) ? faults.MendAny()
                                                              : faults.AddAny();
       const std::vector<Guid> order = map.routing.order;
-      const bool was_ordered = map.routing.fit == Routing::Fit::kOrdered;
+      const bool was_ordered = map.routing.fit == Routing::Fit::kUpDown;
       const Map repaired = Repaired(map, seen);
       const Effect effect = Advance(map, seen);
       // Only a change of order can force an exception, and only an exception can pause a route.
@@ -157,6 +157,20 @@ TEST(PromisesTest, TheFastRepairChangesWhatAFullCheckWould) {
         << "seed " << seed;
     ASSERT_EQ(Impose(fast, fast.routing).routes, fast.routing.routes) << "seed " << seed;
   }
+}
+
+TEST(RebalanceSwitchesTest, KeepsSharingTheColumnsThatDoNotChange) {
+  const Map map = RoutedMap(FatTree3(6));
+  const std::vector<Column>& before = map.routing.routes.columns;
+  const Routing after = Respread(map, {map.fabric.switches().back()});
+  int unchanged = 0;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (!SameColumn(after.routes.columns[i], before[i])) continue;
+    ++unchanged;
+    EXPECT_EQ(after.routes.columns[i], before[i]) << i;
+    EXPECT_EQ(after.homes[i], before[i]) << i;
+  }
+  EXPECT_GT(unchanged, 0);
 }
 
 TEST(PromisesTest, AHostsRebootChangesNoEntry) {

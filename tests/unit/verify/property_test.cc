@@ -263,7 +263,7 @@ TEST(VerifyPropertyTest, WhatCameBeforeMakesNoDifference) {
 
 TEST(VerifyPropertyTest, WavesAgreeWithTryingEveryMixture) {
   Verifier verifier;
-  std::set<bool> verdicts_seen;
+  std::set<bool> results_seen;
   Tell(25, 8, [&](Story& story) {
     const std::vector<std::vector<Write>> waves = {story.RandomWrites(4), story.RandomWrites(2)};
     const Transition got = verifier.CheckWaves(story.fabric(), story.routes(), waves).value();
@@ -274,9 +274,9 @@ TEST(VerifyPropertyTest, WavesAgreeWithTryingEveryMixture) {
     }
     EXPECT_EQ(got.routes, routes);
     EXPECT_EQ(got.report, Verify(story.fabric(), routes));
-    verdicts_seen.insert(got.Safe());
+    results_seen.insert(got.Safe());
   });
-  EXPECT_EQ(verdicts_seen.size(), 2);
+  EXPECT_EQ(results_seen.size(), 2);
 }
 
 TEST(VerifyPropertyTest, DisturbanceAgreesWithTracingEveryPair) {

@@ -69,9 +69,10 @@ Routes RouteOver(const Fabric& fabric, const Neighbours& neighbours) {
 }
 
 // A fabric's nodes, open to change.
-class Draft {
+class MutableFabric {
  public:
-  explicit Draft(const Fabric& fabric) : nodes_(fabric.nodes().begin(), fabric.nodes().end()) {}
+  explicit MutableFabric(const Fabric& fabric)
+      : nodes_(fabric.nodes().begin(), fabric.nodes().end()) {}
 
   Node& node(Guid guid) { return *std::ranges::find(nodes_, guid, &Node::guid); }
   Port& port(PortId id) { return node(id.node).port(id.port); }
@@ -175,29 +176,30 @@ Routes With(const Routes& routes, const std::vector<Write>& writes) {
 }
 
 Fabric Cut(const Fabric& fabric, PortId port) {
-  Draft draft(fabric);
-  draft.Cut(port);
-  return draft.Finish();
+  MutableFabric edited(fabric);
+  edited.Cut(port);
+  return edited.Finish();
 }
 
 Fabric PowerOff(const Fabric& fabric, Guid node) {
-  Draft draft(fabric);
-  draft.node(node).absent_since = Time{};
-  for (std::size_t number = 1; number < draft.node(node).ports.size(); ++number) {
-    draft.Cut({node, static_cast<PortNum>(number)});
+  MutableFabric edited(fabric);
+  edited.node(node).absent_since = Time{};
+  for (std::size_t number = 1; number < edited.node(node).ports.size(); ++number) {
+    edited.Cut({node, static_cast<PortNum>(number)});
   }
-  return draft.Finish();
+  return edited.Finish();
 }
 
 Story::Story(std::uint64_t seed) : random_(seed) {
   const bool tree = Below(8) == 0;
-  Draft draft(tree ? FatTree3(4) : RandomFabric(seed, 2 + Below(Below(2) == 0 ? 5 : 18), 2));
-  fabric_ = Draft(draft).Finish();
+  MutableFabric edited(tree ? FatTree3(4)
+                            : RandomFabric(seed, 2 + Below(Below(2) == 0 ? 5 : 18), 2));
+  fabric_ = MutableFabric(edited).Finish();
   for (const EndPort& end : fabric_.end_ports()) {
     // This makes an aggregation node only of an adapter on its switch's last port.
-    if (end.role == EndPort::Role::kHost) draft.node(end.id.node).description = "Aggregation Node";
+    if (end.role == EndPort::Role::kHost) edited.node(end.id.node).description = "Aggregation Node";
   }
-  fabric_ = whole_ = draft.Finish();
+  fabric_ = whole_ = edited.Finish();
   routes_ = tree ? FatTreeRoutes(fabric_) : SpanningTree(fabric_);
 }
 
@@ -209,7 +211,7 @@ PortId Story::RandomPort() {
 
 void Story::ChangeFabric() {
   const PortId port = RandomPort();
-  Draft draft(fabric_);
+  MutableFabric edited(fabric_);
   switch (Below(8)) {
     case 0:
       fabric_ = PowerOff(fabric_, port.node);
@@ -218,16 +220,16 @@ void Story::ChangeFabric() {
       fabric_ = whole_;
       return;
     case 2:
-      if (fabric_.switches().size() > 2) draft.Forget(port.node);
+      if (fabric_.switches().size() > 2) edited.Forget(port.node);
       break;
     case 3:
     case 4:
-      draft.SwapCables(port, RandomPort());
+      edited.SwapCables(port, RandomPort());
       break;
     default:
-      draft.Cut(port);
+      edited.Cut(port);
   }
-  fabric_ = draft.Finish();
+  fabric_ = edited.Finish();
 }
 
 void Story::Advance() {
