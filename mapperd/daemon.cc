@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/systemd.h"
 #include "core/util/printable.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "mapperd/agent/map_persister.h"
 #include "mapperd/api/api_backend.h"
@@ -27,25 +28,18 @@ absl::StatusOr<NameMap> ReadNames(const std::filesystem::path& path) {
   return ParseNameMap(path.string(), *text);
 }
 
-// Moves a result into `place`, or returns why there is none.
-template <typename T, typename Place>
-absl::Status Keep(absl::StatusOr<T> result, Place& place) {
-  if (!result.ok()) return result.status();
-  place = *std::move(result);
-  return absl::OkStatus();
-}
-
-// The parts, and the wires between them. An agent has no store, coordinator, installer or
-// activator.
+// Creates the daemon's parts and connects them. A node that is only an agent has no store,
+// coordinator, installer or map publisher.
 class Daemon {
  public:
   explicit Daemon(const Settings& settings)
       : settings_(settings), registry_({.cluster = settings.cluster, .mode = settings.mode}) {}
 
-  // Each part stops before those that it calls.
+  // Stops each part before the parts that it calls. The members are then destroyed in reverse
+  // order.
   ~Daemon() {
     {
-      const std::lock_guard lock(election_mutex_);
+      const MutexLock lock(election_mutex_);
       is_stopping_ = true;
     }
     inventory_.reset();
@@ -58,11 +52,16 @@ class Daemon {
   }
 
   absl::Status Start() {
-    for (const auto step :
-         {&Daemon::OpenCredential, &Daemon::LoadNames, &Daemon::LoadPeers, &Daemon::LockFolders,
-          &Daemon::OpenStore, &Daemon::MakeAgent, &Daemon::StartRoles}) {
-      if (absl::Status status = (this->*step)(); !status.ok()) return status;
+    RETURN_IF_ERROR(OpenCredential());
+    ASSIGN_OR_RETURN(NameMap names, ReadNames(is_candidate_ ? settings_.node_name_map : ""));
+    if (HasPeers()) RETURN_IF_ERROR(peer_gateway_.SetPeers(settings_.peers));
+    RETURN_IF_ERROR(LockFolders());
+    if (is_candidate_) RETURN_IF_ERROR(MakeCoordinator(std::move(names)));
+    MakeAgent();
+    if (!settings_.metrics.empty()) {
+      ASSIGN_OR_RETURN(metrics_, Metrics::Start(settings_.metrics, registry_));
     }
+    RETURN_IF_ERROR(StartParts());
     const char* mode = settings_.mode == Mode::kRoute ? "in route mode" : "in observe mode";
     Log(Severity::kInfo,
         fmt::format("{} serves cluster {} {} at {}", settings_.host_name, settings_.cluster,
@@ -75,12 +74,10 @@ class Daemon {
 
   absl::Status OpenCredential() {
     if (settings_.credential.empty()) return absl::OkStatus();
-    if (absl::Status opened = Keep(Keyring::Open(settings_.credential), keyring_); !opened.ok()) {
-      return opened;
-    }
+    ASSIGN_OR_RETURN(keyring_, Keyring::Open(settings_.credential));
     const Identity identity = keyring_->current()->identity();
     is_candidate_ = identity.role == Role::kCandidate;
-    registry_.Update([&](DaemonStatus& condition) { condition.role = identity.role; });
+    registry_.Update([&](DaemonStatus& daemon_status) { daemon_status.role = identity.role; });
     if (identity.cluster != settings_.cluster) {
       return absl::FailedPreconditionError(fmt::format(
           "{} is a credential of cluster {}, but the setting cluster is \"{}\"",
@@ -93,52 +90,45 @@ class Daemon {
     return absl::OkStatus();
   }
 
-  absl::Status LoadNames() {
-    return is_candidate_ ? Keep(ReadNames(settings_.node_name_map), names_) : absl::OkStatus();
-  }
-
-  // Only SQLite cannot do without state_dir: a diskless node fetches its map at each boot.
+  // Only a daemon with SQLite needs state_dir. A diskless node fetches its map at each boot.
   absl::Status LockFolders() {
-    absl::Status state = Keep(LockFolder(settings_.state_dir), state_lock_);
-    if (absl::IsAlreadyExists(state) || (!state.ok() && UsesSqlite())) return state;
-    MapPersister::ShowOutcome(state, registry_);
+    absl::StatusOr<Descriptor> state = LockFolder(settings_.state_dir);
+    if (absl::IsAlreadyExists(state.status()) || UsesSqlite()) RETURN_IF_ERROR(state.status());
+    MapPersister::ShowOutcome(state.status(), registry_);
+    if (state.ok()) state_lock_ = *std::move(state);
     std::error_code missing;
-    return state.ok() &&
-                   std::filesystem::equivalent(settings_.run_dir, settings_.state_dir, missing)
-               ? absl::OkStatus()
-               : Keep(LockFolder(settings_.run_dir), run_lock_);
+    if (!state_lock_ ||
+        !std::filesystem::equivalent(settings_.run_dir, settings_.state_dir, missing)) {
+      ASSIGN_OR_RETURN(run_lock_, LockFolder(settings_.run_dir));
+    }
+    return absl::OkStatus();
   }
 
-  absl::Status OpenStore() {
-    if (!is_candidate_) return absl::OkStatus();
-
+  absl::Status MakeCoordinator(NameMap names) {
     if (UsesSqlite()) {
       const StoreOptions options{.history = static_cast<std::size_t>(settings_.history_epochs)};
-      absl::Status opened = Keep(OpenSqliteStore(settings_.state_dir, options), store_);
-      if (!opened.ok()) return opened;
+      ASSIGN_OR_RETURN(store_, OpenSqliteStore(settings_.state_dir, options));
     } else {
       etcd_ = std::make_unique<EtcdCluster>(EtcdClusterOptionsOf(settings_), *keyring_);
       store_ = etcd_->StoreFor(std::nullopt);
     }
-    coordinator_ = std::make_unique<Coordinator>(settings_, std::move(names_), registry_, store_);
+    coordinator_ = std::make_unique<Coordinator>(settings_, std::move(names), registry_, store_);
     return absl::OkStatus();
   }
 
   bool HasPeers() const { return is_candidate_ && !settings_.peers.empty(); }
 
-  absl::Status LoadPeers() {
-    return HasPeers() ? peer_gateway_.SetPeers(settings_.peers) : absl::OkStatus();
-  }
-
-  absl::Status MakeAgent() {
-    // SQLite has the map already, and its daemon must not show another from before a restore.
+  void MakeAgent() {
+    // A daemon with SQLite needs no saved copy of the map. After a restore, that copy would be
+    // stale.
     const bool saves = state_lock_ && !UsesSqlite();
-    std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(
+    std::unique_ptr<MapFileStore> file_store = MapFileStore::Open(
         settings_.run_dir, saves ? settings_.state_dir : std::filesystem::path());
-    // With etcd, only an epoch that this cluster has signed counts: see Follow.
-    if (UsesSqlite()) coordinator_->SetMinEpoch(shelf->label().epoch, shelf->label().changed_at);
+    // With etcd, the minimum epoch comes only from signed commit notices: see Follow.
+    if (UsesSqlite())
+      coordinator_->SetMinEpoch(file_store->metadata().epoch, file_store->metadata().changed_at);
     agent_ = std::make_unique<Agent>(Agent::Parts{settings_, keyring_.get(), registry_, source_,
-                                                  std::move(shelf), saves,
+                                                  std::move(file_store), saves,
                                                   HasPeers() ? &peer_gateway_ : nullptr});
     router_.emplace(RequestRouter::Parts{
         .loop = request_loop_,
@@ -150,33 +140,30 @@ class Daemon {
         .answer_api = [this](const auto& request) { return backend_->Answer(request); }});
     backend_.emplace(ApiBackend::Parts{settings_, registry_, *router_, *agent_, coordinator_.get(),
                                        store_.get()});
-    if (settings_.metrics.empty()) return absl::OkStatus();
-    return Keep(Metrics::Start(settings_.metrics, registry_), metrics_);
   }
 
-  absl::Status StartRoles() {
-    if (is_candidate_) {
-      if (absl::Status started = StartInstaller(); !started.ok()) return started;
-    }
+  absl::Status StartParts() {
+    // The server comes first, since the other parts' threads publish maps to it.
+    server_ = std::make_unique<ApiServer>(*backend_, source_.streams());
+    if (is_candidate_) RETURN_IF_ERROR(StartInstaller());
     inventory_ = std::make_unique<InventoryWatch>(
         InventoryWatch::Options{settings_.host_name == ThisHostName() ? "" : settings_.host_name,
                                 settings_.port_guids, settings_.fabric_interfaces},
         std::bind_front(&Daemon::Report, this));
     if (UsesSqlite()) {
       Elect({.term = Term{}});
-      router_->SetLeading(true);  // The agent's thread may say so only after the first request.
+      router_->SetLeading(true);  // Or a request could come before the agent's thread says so.
     }
     if (coordinator_) {
-      coordinator_->Start(*agent_, *installer_, [this](InstallRequest release) {
-        publisher_->Activate(std::move(release));
+      coordinator_->Start(*agent_, *installer_, [this](InstallRequest request) {
+        publisher_->Activate(std::move(request));
       });
     }
-    server_ = std::make_unique<ApiServer>(*backend_, source_.streams());
     registry_.Listen(
-        [this, problems = std::vector<Problem>()](const DaemonStatus& condition) mutable {
-          server_->SetCondition(condition);
-          if (condition.problems == problems) return;
-          problems = condition.problems;
+        [this, problems = std::vector<Problem>()](const DaemonStatus& daemon_status) mutable {
+          server_->SetStatus(daemon_status);
+          if (daemon_status.problems == problems) return;
+          problems = daemon_status.problems;
           agent_->NoteNewProblems();
         });
     absl::Status status = agent_->Start(
@@ -194,7 +181,7 @@ class Daemon {
                       !(coordinator_->IsStuck() || publisher_->IsStuck(Clock::now()));
              }});
     if (status.ok()) status = router_->Listen();
-    // Only now, so that no client finds the node without the map that it had before.
+    // The API opens after the agent has started, so no client finds the node without its last map.
     if (status.ok()) status = server_->Listen(settings_.run_dir, settings_.admin_group);
     if (status.ok() && etcd_) etcd_->Campaign(std::bind_front(&Daemon::Elect, this));
     return status;
@@ -210,26 +197,27 @@ class Daemon {
     publisher_.emplace(registry_, MapPublisher::Listeners{
                                       std::bind_front(&Agent::Announce, &*agent_), on_new_epoch});
     Installer::Listeners listeners{
-        .on_news = [this](SmEvents news) { coordinator_->Tell(std::move(news)); },
-        .on_beside_master =
-            [this](bool is_beside) {
-              coordinator_->SetLocalMaster(is_beside);
-              if (etcd_) etcd_->Claim(is_beside);
+        .on_sm_events = [this](SmEvents events) { coordinator_->Tell(std::move(events)); },
+        .on_local_master =
+            [this](bool has_local_master) {
+              coordinator_->SetLocalMaster(has_local_master);
+              if (etcd_) etcd_->Claim(has_local_master);
             },
-        .on_attempt = [this](InstallRequest release) { publisher_->Activate(std::move(release)); },
+        .on_attempt = [this](InstallRequest request) { publisher_->Activate(std::move(request)); },
         .on_superseded =
-            [this](InstallRequest release) { publisher_->Record(std::move(release)); }};
-    return Keep(settings_.mode == Mode::kRoute
-                    ? Installer::Start(settings_.run_dir, settings_.sweep_hold, registry_,
-                                       std::move(listeners))
-                    : Installer::StandBy(settings_.run_dir, registry_, std::move(listeners)),
-                installer_);
+            [this](InstallRequest request) { publisher_->Record(std::move(request)); }};
+    ASSIGN_OR_RETURN(
+        installer_, settings_.mode == Mode::kRoute
+                        ? Installer::Start(settings_.run_dir, settings_.sweep_hold, registry_,
+                                           std::move(listeners))
+                        : Installer::StartNull(settings_.run_dir, registry_, std::move(listeners)));
+    return absl::OkStatus();
   }
 
   void Report(const Inventory& inventory) {
     agent_->Report(inventory);
     if (!etcd_ || settings_.mode != Mode::kObserve) return;
-    // With no master to be beside, the lead belongs to a candidate that can see the fabric.
+    // Observe mode has no plug-in to follow, so any candidate that can probe the fabric may lead.
     const auto is_usable = [&](const HostReport::Port& port) {
       const auto seen =
           std::ranges::find(inventory.observations, port.guid, &PortObservation::port);
@@ -241,12 +229,11 @@ class Daemon {
     etcd_->Claim(std::ranges::any_of(inventory.report.ports, is_usable));
   }
 
-  void Follow(const std::shared_ptr<const MapFileSet>& edition, const EpochRecord& record,
+  void Follow(const std::shared_ptr<const MapFileSet>& file_set, const EpochRecord& record,
               bool installed) {
-    const auto read = [edition]() -> absl::StatusOr<std::shared_ptr<const Map>> {
-      absl::StatusOr<Map> map = edition->ReadMap();
-      if (!map.ok()) return map.status();
-      return std::make_shared<const Map>(*std::move(map));
+    const auto read = [file_set]() -> absl::StatusOr<std::shared_ptr<const Map>> {
+      ASSIGN_OR_RETURN(Map map, file_set->ReadMap());
+      return std::make_shared<const Map>(std::move(map));
     };
     server_->Publish(read, settings_.cluster, record);
     if (!coordinator_) return;
@@ -255,7 +242,7 @@ class Daemon {
   }
 
   void Elect(const Leadership& now) {
-    const std::lock_guard lock(election_mutex_);
+    const MutexLock lock(election_mutex_);
     if (is_stopping_) return;
     registry_.SetProblem(StatusRegistry::Topic::kElection, ProblemKind::kEtcdUnavailable,
                          now.error);
@@ -273,15 +260,14 @@ class Daemon {
   const Settings& settings_;
   StatusRegistry registry_;
   bool is_candidate_ = true;
-  NameMap names_;
   Descriptor state_lock_;
   Descriptor run_lock_;
   std::unique_ptr<Keyring> keyring_;
 
-  std::mutex election_mutex_;
-  bool is_stopping_ = false;
-  std::optional<Term> term_;
-  std::string leader_;
+  Mutex election_mutex_;
+  bool is_stopping_ ABSL_GUARDED_BY(election_mutex_) = false;
+  std::optional<Term> term_ ABSL_GUARDED_BY(election_mutex_);
+  std::string leader_ ABSL_GUARDED_BY(election_mutex_);
 
   std::unique_ptr<EtcdCluster> etcd_;
   std::shared_ptr<Store> store_;
@@ -321,10 +307,10 @@ void ExitIfStopTakesTooLong(const std::stop_token& has_stopped) {
 absl::Status RunDaemon(const Settings& settings, const std::function<void()>& wait_for_stop) {
   std::jthread stop_timer;  // Outlives the daemon.
   Daemon daemon(settings);
-  if (absl::Status started = daemon.Start(); !started.ok()) return started;
-  TellReady();
+  RETURN_IF_ERROR(daemon.Start());
+  NotifyReady();
   wait_for_stop();
-  TellStopping();
+  NotifyStopping();
   stop_timer = std::jthread(ExitIfStopTakesTooLong);
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include "CLI/CLI.hpp"
 #include "common/base/files.h"
 #include "common/base/log.h"
+#include "core/util/status_macros.h"
 #include "mapperd/daemon.h"
 #include "mapperd/election/move_to_etcd.h"
 
@@ -12,9 +13,8 @@ namespace {
 
 absl::StatusOr<Settings> ReadSettings(const std::string& path) {
   if (path.empty()) return Settings();
-  const absl::StatusOr<std::string> text = ReadFile(path, kMaxSettingsBytes);
-  if (!text.ok()) return text.status();
-  return ParseSettings(path, *text);
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxSettingsBytes));
+  return ParseSettings(path, text);
 }
 
 absl::Status Move(const Settings& settings) {

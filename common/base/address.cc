@@ -10,11 +10,12 @@
 
 namespace mapperd {
 
-bool IsPlainName(const std::string& name, std::size_t most) {
+bool IsPlainName(const std::string& name, std::size_t max_length) {
   const auto plain = [](char c) {
     return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
   };
-  return name.size() <= most && absl::ascii_isalnum(name[0]) && std::ranges::all_of(name, plain);
+  return name.size() <= max_length && absl::ascii_isalnum(name[0]) &&
+         std::ranges::all_of(name, plain);
 }
 
 std::optional<std::string> ParseAddress(std::string_view text, int default_port) {

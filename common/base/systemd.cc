@@ -6,11 +6,11 @@
 
 namespace mapperd {
 
-void TellReady() { sd_notify(0, "READY=1"); }
+void NotifyReady() { sd_notify(0, "READY=1"); }
 
-void TellStopping() { sd_notify(0, "STOPPING=1"); }
+void NotifyStopping() { sd_notify(0, "STOPPING=1"); }
 
-void TellAlive(const std::string& status_line) {
+void NotifyAlive(const std::string& status_line) {
   // A line break would start a new assignment, and systemd drops the whole of a message over 4,096
   // bytes. An escaped byte takes four.
   constexpr std::size_t kMaxBytes = 500;

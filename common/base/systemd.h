@@ -7,11 +7,11 @@
 
 namespace mapperd {
 
-void TellReady();
-void TellStopping();
+void NotifyReady();
+void NotifyStopping();
 // Feeds the watchdog. `systemctl status` shows `status_line`, which may hold any bytes.
-void TellAlive(const std::string& status_line);
-// How long systemd waits for TellAlive before it restarts the daemon, if it does. Call twice as
+void NotifyAlive(const std::string& status_line);
+// How long systemd waits for NotifyAlive before it restarts the daemon, if it does. Call twice as
 // often.
 std::optional<std::chrono::microseconds> WatchdogInterval();
 

@@ -69,7 +69,7 @@ absl::StatusOr<std::shared_ptr<const MapImage>> CompileMap(const MapImage* last,
   return image;
 }
 
-absl::StatusOr<std::shared_ptr<const MapImage>> Recompile(const MapFileSet& file_set) {
+absl::StatusOr<std::shared_ptr<const MapImage>> LoadMapImage(const MapFileSet& file_set) {
   auto image = std::make_shared<MapImage>();
   ASSIGN_OR_RETURN(image->files_, file_set.ReadAll());
   image->digest_ = file_set.digest();
@@ -82,7 +82,7 @@ absl::StatusOr<std::shared_ptr<const MapImage>> Recompile(const MapFileSet& file
   return image;
 }
 
-std::string MapImage::Whole() const { return mapfile::MakePatch({}, files_); }
+std::string MapImage::FullPatch() const { return mapfile::MakePatch({}, files_); }
 
 FileImage MapImage::FileOf(layout::FileKind kind) const {
   const auto found = std::ranges::find(files_, kind, [](auto& each) { return each.file.kind; });

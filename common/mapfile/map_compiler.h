@@ -21,7 +21,7 @@ absl::StatusOr<std::shared_ptr<const MapImage>> CompileMap(const MapImage* last,
 
 // Reads a file set back into memory, so that a new coordinator can go on with patches on what the
 // nodes already hold. The result has the digest of `file_set`, and an empty patch().
-absl::StatusOr<std::shared_ptr<const MapImage>> Recompile(const MapFileSet& file_set);
+absl::StatusOr<std::shared_ptr<const MapImage>> LoadMapImage(const MapFileSet& file_set);
 
 // A map file set in memory, with everything needed to compile the next map incrementally. It is
 // immutable, so several maps may be compiled from one image.
@@ -31,12 +31,12 @@ class MapImage {
   // The patch from the image that this image was compiled from. Without one, it is a full patch.
   const std::string& patch() const { return patch_; }
   // Returns a patch that creates these files on a node that has none.
-  std::string Whole() const;
+  std::string FullPatch() const;
 
  private:
   friend absl::StatusOr<std::shared_ptr<const MapImage>> CompileMap(const MapImage* last,
                                                                     const Map& map);
-  friend absl::StatusOr<std::shared_ptr<const MapImage>> Recompile(const MapFileSet& file_set);
+  friend absl::StatusOr<std::shared_ptr<const MapImage>> LoadMapImage(const MapFileSet& file_set);
 
   // The nodes that have changed, provided that only their state has. Otherwise nothing.
   using StateChanges = std::optional<std::vector<const Node*>>;

@@ -39,7 +39,7 @@ absl::StatusOr<Map> MapFileSet::ReadMap() const {
   return ApplyBareDelta(map, nodes.bytes, columns.bytes);
 }
 
-absl::StatusOr<std::string> MapFileSet::Whole() const {
+absl::StatusOr<std::string> MapFileSet::FullPatch() const {
   ASSIGN_OR_RETURN(const std::vector<FileImage> images, ReadAll());
   return mapfile::MakePatch({}, images);
 }

@@ -32,7 +32,7 @@ class MapFileSet {
   absl::StatusOr<Map> ReadMap() const;
   absl::StatusOr<std::vector<mapfile::FileImage>> ReadAll() const;
   // Returns a patch that creates this file set on a node that has none.
-  absl::StatusOr<std::string> Whole() const;
+  absl::StatusOr<std::string> FullPatch() const;
   // Returns the state and LID that the map has for a port, or nothing if it lacks the port. A port
   // that is absent, and that the map only remembers, is kDown. Takes microseconds.
   std::optional<PortObservation> FindPort(Guid port) const;

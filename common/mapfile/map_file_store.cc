@@ -125,8 +125,8 @@ absl::Status MapFileStore::WakeWatchers() {
   return absl::OkStatus();
 }
 
-absl::Status SaveEdition(const std::filesystem::path& state_dir, const MapFileSet& file_set,
-                         const RootMetadata& metadata) {
+absl::Status SaveMapFileSet(const std::filesystem::path& state_dir, const MapFileSet& file_set,
+                            const RootMetadata& metadata) {
   const Folder saved = SavedCopy(state_dir);
   mapfile::FileNames keep = saved.NamesInRoot();
   absl::Status status = saved.CopyFrom(file_set.folder(), file_set.files());

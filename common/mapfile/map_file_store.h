@@ -26,7 +26,7 @@ class MapFileStore {
   std::shared_ptr<const MapFileSet> active() const { return active_; }  // Null if there is none.
   // The metadata of the active set. Even without an active set, its epoch is that of the last root
   // that readers saw.
-  const RootMetadata& label() const { return metadata_; }
+  const RootMetadata& metadata() const { return metadata_; }
 
   // Applies `patch` to `base`, which is null for a full patch, and writes the resulting files. The
   // patch is untrusted. Readers see no change. Once the last pointer to the result is gone, a later
@@ -63,7 +63,7 @@ class MapFileStore {
 // Saves a copy of `file_set` in `state_dir`, for use after a reboot. Writes only the files that the
 // last copy lacks. A failure or a power cut leaves the last copy whole. It waits for fsync, so call
 // it on a thread that may block.
-absl::Status SaveEdition(const std::filesystem::path& state_dir, const MapFileSet& file_set,
-                         const RootMetadata& metadata);
+absl::Status SaveMapFileSet(const std::filesystem::path& state_dir, const MapFileSet& file_set,
+                            const RootMetadata& metadata);
 
 }  // namespace mapperd

@@ -15,16 +15,16 @@
 namespace mapperd {
 namespace {
 
-absl::Status ExplainDial(const absl::Status& error, Client::Role role) {
+absl::Status ExplainDial(const absl::Status& error, ApiClient::Role role) {
   const std::string cause(error.message());
   if (!absl::IsPermissionDenied(error)) {
     return absl::UnavailableError(fmt::format(
         "no mapperd is running here ({}). Start it, or set MAPPERD_RUN_DIR to its run_dir{}", cause,
-        role == Client::Role::kAdmin ? "" : ", or read a dump or a saved map with --file"));
+        role == ApiClient::Role::kAdmin ? "" : ", or read a dump or a saved map with --file"));
   }
   return absl::PermissionDeniedError(fmt::format(
       "{}. {}", cause,
-      role == Client::Role::kAdmin
+      role == ApiClient::Role::kAdmin
           ? "Only root, the daemon's user and members of its admin_group may make changes: use sudo"
           : "Ask an admin to let every user enter that folder"));
 }
@@ -52,7 +52,7 @@ absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& cont
 
 }  // namespace
 
-struct Client::Connection {
+struct ApiClient::Connection {
   std::unique_ptr<grpc::ClientContext> NewContext() const {
     auto context = std::make_unique<grpc::ClientContext>();
     context->set_deadline(deadline);
@@ -76,22 +76,22 @@ struct Client::Connection {
   std::unique_ptr<v1::Admin::Stub> admin;
 };
 
-absl::StatusOr<Client> Client::Connect(const std::filesystem::path& run_dir, Role role,
-                                       Deadline deadline) {
+absl::StatusOr<ApiClient> ApiClient::Connect(const std::filesystem::path& run_dir, Role role,
+                                             Deadline deadline) {
   // We connect ourselves, since gRPC hides why a connection fails, and parses the path as a URI.
   auto socket = Dial(run_dir / (role == Role::kWatcher ? kApiSocket : kAdminSocket));
   if (!socket.ok() && role == Role::kReader) socket = Dial(run_dir / kApiSocket);
   if (!socket.ok()) return ExplainDial(socket.status(), role);
   const auto channel = grpc::CreateInsecureChannelFromFd("mapperd", socket->Release());
-  return Client(std::make_shared<Connection>(deadline, v1::Mapper::NewStub(channel),
-                                             v1::Admin::NewStub(channel)));
+  return ApiClient(std::make_shared<Connection>(deadline, v1::Mapper::NewStub(channel),
+                                                v1::Admin::NewStub(channel)));
 }
 
-absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
+absl::StatusOr<v1::GetStatusResponse> ApiClient::GetStatus() const {
   return connection_->Ask(&v1::Mapper::Stub::GetStatus);
 }
 
-absl::StatusOr<Map> Client::GetMap(Epoch epoch) const {
+absl::StatusOr<Map> ApiClient::GetMap(Epoch epoch) const {
   v1::GetMapRequest request;
   request.set_epoch(Raw(epoch));
   const auto context = connection_->NewContext();
@@ -102,24 +102,24 @@ absl::StatusOr<Map> Client::GetMap(Epoch epoch) const {
   return DecodeMap(bytes);
 }
 
-absl::StatusOr<std::vector<EpochRecord>> Client::GetHistory(std::uint32_t max_records) const {
+absl::StatusOr<std::vector<EpochRecord>> ApiClient::GetHistory(std::uint32_t max_records) const {
   v1::GetHistoryRequest request;
   request.set_most(max_records);
   ASSIGN_OR_RETURN(const auto response, connection_->Ask(&v1::Mapper::Stub::GetHistory, request));
   return FromProto(response);
 }
 
-absl::StatusOr<std::vector<NodeStatus>> Client::GetNodes() const {
+absl::StatusOr<std::vector<NodeStatus>> ApiClient::GetNodes() const {
   ASSIGN_OR_RETURN(const auto response, connection_->Ask(&v1::Mapper::Stub::GetNodes));
   return FromProto(response);
 }
 
-absl::StatusOr<Health> Client::GetHealth() const {
+absl::StatusOr<Health> ApiClient::GetHealth() const {
   ASSIGN_OR_RETURN(const auto response, connection_->Ask(&v1::Mapper::Stub::GetHealth));
   return FromProto(response);
 }
 
-absl::StatusOr<ChangeOutcome> Client::Apply(const AdminChange& change) const {
+absl::StatusOr<ChangeOutcome> ApiClient::Apply(const AdminChange& change) const {
   v1::ApplyResponse response;
   const auto context = connection_->NewContext();
   const auto status = connection_->admin->Apply(&*context, ToProto(change), &response);
@@ -130,7 +130,7 @@ absl::StatusOr<ChangeOutcome> Client::Apply(const AdminChange& change) const {
                                         ". The change may still happen: see `mapctl history`");
 }
 
-absl::Status Client::Watch(const std::function<bool(const WatchEvent&)>& on_event) const {
+absl::Status ApiClient::Watch(const std::function<bool(const WatchEvent&)>& on_event) const {
   const auto context = connection_->NewContext();
   const auto reader = connection_->mapper->Watch(&*context, {});
   bool wanted = true;

@@ -27,7 +27,7 @@ struct WatchEvent {
 
 // Every error's message says what to do. Unavailable means that no daemon is running, or that the
 // daemon has closed the connection.
-class Client {
+class ApiClient {
  public:
   using Deadline = std::chrono::system_clock::time_point;
   enum class Role { kWatcher, kReader, kAdmin };
@@ -35,8 +35,8 @@ class Client {
   // A reader prefers the admin socket if it has access, because other users cannot overload that
   // socket. A watcher stays connected for long, so it leaves the admin socket's few slots free.
   // Every call fails with DeadlineExceeded once `deadline` has passed.
-  static absl::StatusOr<Client> Connect(const std::filesystem::path& run_dir, Role role,
-                                        Deadline deadline);
+  static absl::StatusOr<ApiClient> Connect(const std::filesystem::path& run_dir, Role role,
+                                           Deadline deadline);
 
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
   absl::StatusOr<Map> GetMap(Epoch epoch = {}) const;  // Zero means the active epoch.
@@ -50,7 +50,7 @@ class Client {
 
  private:
   struct Connection;
-  explicit Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  explicit ApiClient(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
 
   std::shared_ptr<Connection> connection_;
 };

@@ -106,14 +106,14 @@ class Connections::Impl {
   }
 
   void Attach(Connections* owner) const {
-    if (listeners_.foreign) listeners_.foreign->Attach(owner);
+    if (listeners_.peer_clusters) listeners_.peer_clusters->Attach(owner);
   }
   void Serve() { core_.AcceptCalls(std::bind_front(&Impl::OnCall, this)); }
   std::uint16_t port() const { return port_; }
 
   ConnectionId Dial(Connection::Kind kind, const std::string& address) {
     const ConnectionId id{++last_id_};
-    if (!listeners_.foreign) kind = kTree;
+    if (!listeners_.peer_clusters) kind = kTree;
     core_.Post([=, this] { Connect(id, kind, address); });
     return id;
   }
@@ -141,9 +141,10 @@ class Connections::Impl {
   // Any thread may call it.
   absl::Status CheckCertificate(Connection& connection, std::optional<Time> now) const {
     connection.checked_with = keyring_.current();
-    connection.identity = connection.kind == kPeerCluster
-                              ? listeners_.foreign->Judge(connection.certificate, now)
-                              : connection.checked_with->CheckPeer(connection.certificate, now);
+    connection.identity =
+        connection.kind == kPeerCluster
+            ? listeners_.peer_clusters->CheckCertificate(connection.certificate, now)
+            : connection.checked_with->CheckPeer(connection.certificate, now);
     return connection.identity.status();
   }
 
@@ -167,7 +168,7 @@ class Connections::Impl {
           dialing->certificate = std::move(certificate);
           return CheckCertificate(*dialing, listeners_.now());
         }));
-    const int max_bytes = kind == kTree ? kMaxBytesToDialer : Foreign::kMaxBytesToDialer;
+    const int max_bytes = kind == kTree ? kMaxBytesToDialer : PeerClusterHandler::kMaxBytesToDialer;
     grpc::GenericStub stub(NewChannel(address, *keyring_.current(), memory_quota_, max_bytes));
     call->rpc = stub.PrepareCall(&call->context, kind == kTree ? kTreePath : kPeerClusterPath,
                                  core_.queue());
@@ -196,9 +197,10 @@ class Connections::Impl {
     if (call->is_closed()) tcp_->Release(*socket);
 
     const std::string& path = call->context.method();
-    const Connection::Kind kind = path == kPeerClusterPath && listeners_.foreign ? kPeerCluster
-                                  : listeners_.streams.contains(path)            ? kReader
-                                                                                 : kTree;
+    const Connection::Kind kind = path == kPeerClusterPath && listeners_.peer_clusters
+                                      ? kPeerCluster
+                                  : listeners_.streams.contains(path) ? kReader
+                                                                      : kTree;
     const auto connection = std::make_shared<Connection>(Connection{
         ConnectionId{++last_id_}, kind, true, call, CertificateOf(*call->context.auth_context())});
     const absl::Status trusted = CheckCertificate(*connection, listeners_.now());
@@ -245,7 +247,7 @@ class Connections::Impl {
       const Peer peer{*connection->identity, TcpAddress::FromUri(peer_uri).host,
                       connection->is_incoming};
       if (connection->kind == kTree) listeners_.on_open(connection->id, peer);
-      if (connection->kind == kPeerCluster) listeners_.foreign->OnOpen(connection->id, peer);
+      if (connection->kind == kPeerCluster) listeners_.peer_clusters->OnOpen(connection->id, peer);
     }
     Read(connection);
   }
@@ -262,7 +264,7 @@ class Connections::Impl {
   void Deliver(const Connection& connection, std::string message) const {
     if (connection.kind == kTree) return listeners_.on_message(connection.id, std::move(message));
     if (connection.kind == kPeerCluster) {
-      return listeners_.foreign->OnMessage(connection.id, std::move(message));
+      return listeners_.peer_clusters->OnMessage(connection.id, std::move(message));
     }
     // A reader sends one request. Reading goes on only to learn when the reader has left.
     auto& call = static_cast<ServerCall&>(*connection.call);
@@ -323,7 +325,7 @@ class Connections::Impl {
     connection.call->DropUnsent();
     if (std::exchange(connection.is_ended, true)) return;
     if (connection.kind == kTree) listeners_.on_close(connection.id, why);
-    if (connection.kind == kPeerCluster) listeners_.foreign->OnClose(connection.id, why);
+    if (connection.kind == kPeerCluster) listeners_.peer_clusters->OnClose(connection.id, why);
   }
 
   const Keyring& keyring_;
@@ -355,7 +357,7 @@ Connections::~Connections() { impl_->Attach(nullptr); }
 
 std::uint16_t Connections::port() const { return impl_->port(); }
 ConnectionId Connections::Dial(const std::string& address) { return impl_->Dial(kTree, address); }
-ConnectionId Connections::DialForeign(const std::string& address) {
+ConnectionId Connections::DialPeerCluster(const std::string& address) {
   return impl_->Dial(kPeerCluster, address);
 }
 void Connections::Send(ConnectionId id, SharedBytes message) {

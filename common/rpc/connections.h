@@ -35,16 +35,16 @@ class Connections {
   // Gets the events of all connections with peer clusters, in place of the Listeners. These
   // connections do not count against kMaxAccepted, so the handler must limit their number and
   // lifetime itself. No method may block.
-  class Foreign {
+  class PeerClusterHandler {
    public:
     static constexpr std::size_t kMaxBytesToDialer = 1 << 20;
 
-    virtual ~Foreign() = default;
+    virtual ~PeerClusterHandler() = default;
     // Called before any other method, and again with null before `connections` is destroyed.
     virtual void Attach(Connections* connections) = 0;
     // Takes the place of Credential::CheckPeer. Called on any thread.
-    virtual absl::StatusOr<Identity> Judge(std::string_view certificate,
-                                           std::optional<Time> now) const = 0;
+    virtual absl::StatusOr<Identity> CheckCertificate(std::string_view certificate,
+                                                      std::optional<Time> now) const = 0;
     // These follow the rules of on_open, on_message and on_close in Listeners.
     virtual void OnOpen(ConnectionId id, const Peer& peer) = 0;
     virtual void OnMessage(ConnectionId id, std::string message) = 0;
@@ -68,7 +68,7 @@ class Connections {
     std::function<void(std::string host, absl::Status why)> on_refusal;
     // Served to any credential of the cluster. Of the callbacks, only on_refusal sees these calls.
     Streams streams;
-    Foreign* foreign = nullptr;  // If null, every other cluster is refused.
+    PeerClusterHandler* peer_clusters = nullptr;  // If null, every other cluster is refused.
   };
 
   // Listens on "HOST:PORT". Port 0 picks a free port. The host "[::]", or an empty host, means
@@ -89,7 +89,7 @@ class Connections {
   // credential, and in ResourceExhausted if the peer already has kMaxAccepted connections.
   ConnectionId Dial(const std::string& address);
   // Like Dial, but to a peer cluster. The events go to the PeerClusterHandler.
-  ConnectionId DialForeign(const std::string& address);
+  ConnectionId DialPeerCluster(const std::string& address);
   // Messages wait in order until the connection is open and the peer reads them. A connection with
   // more than kMaxBytesToDialer waiting is closed. An unknown id is ignored.
   void Send(ConnectionId id, SharedBytes message);

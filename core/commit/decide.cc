@@ -1,10 +1,10 @@
 #include "core/commit/decide.h"
 
+#include "core/fabric/listing.h"
 #include "core/routing/drain.h"
 #include "core/routing/repair.h"
 #include "core/routing/router.h"
 #include "core/routing/waves.h"
-#include "core/util/listing.h"
 #include "core/util/status_macros.h"
 #include "core/verify/balance.h"
 #include "core/verify/disturbance.h"
@@ -111,7 +111,7 @@ absl::Status MakeNext(const Map& map, const AdminChange& change, const std::vect
 std::optional<Routing> SafelyHome(const Map& map) {
   if (map.routing.homes == map.routing.routes.columns) return std::nullopt;
   for (const Reorder reorder : {Reorder::kIfNeeded, Reorder::kForbidden}) {
-    Routing routing = GoHome(map, reorder);
+    Routing routing = RestoreHomeRoutes(map, reorder);
     if (routing.routes == map.routing.routes) break;
     if (PlanWaves(map.fabric, map.routing.routes, routing).paused == 0) return routing;
   }
@@ -120,7 +120,7 @@ std::optional<Routing> SafelyHome(const Map& map) {
 
 std::optional<Routing> SafelySpread(const Map& map, const std::set<Guid>& switches) {
   if (map.policy.frozen || map.routing.fit == Fit::kInherited) return std::nullopt;
-  Routing routing = Respread(map, switches);
+  Routing routing = RebalanceSwitches(map, switches);
   if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {
     return std::nullopt;
   }

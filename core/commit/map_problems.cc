@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/util/listing.h"
+#include "core/fabric/listing.h"
 #include "fmt/core.h"
 
 namespace mapperd {

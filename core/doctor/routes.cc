@@ -189,7 +189,7 @@ Finding CreditLoopFinding(const DoctorContext& context, const Cycle& cycle) {
 void CheckRoutes(DoctorContext& context) {
   const Leaves leaves = LeavesOf(context.fabric);
   const std::vector<Row> component_of =
-      routing::Graph(context.fabric).Components(routing::Use::kLastResort);
+      routing::Graph(context.fabric).Components(routing::Usability::kLastResort);
   CheckPartitions(context, leaves, component_of);
   if (context.evidence.tables == TableSource::kNone) {
     return context.Skip("routes",

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"
-#include "core/routing/tree.h"
+#include "core/routing/fat_tree.h"
 #include "core/util/counting.h"
 #include "fmt/core.h"
 

@@ -61,14 +61,15 @@ bool DifferByDomain(std::string_view a, std::string_view b) {
 
 class NameIndex {
  public:
-  explicit NameIndex(const Fabric& fabric, Sought sought = Sought::kAny) : fabric_(fabric) {
-    if (sought != Sought::kSwitch) {
+  explicit NameIndex(const Fabric& fabric, PreferredKind preferred = PreferredKind::kAny)
+      : fabric_(fabric) {
+    if (preferred != PreferredKind::kSwitch) {
       for (const Host& host : HostsOf(fabric)) Add(kOwn, host.name, host.ports);
     }
     absl::flat_hash_map<Guid, Ports> nodes;
     for (const EndPort& end : fabric.end_ports()) nodes[end.id.node].push_back(&end);
     for (const Node& node : fabric.nodes()) {
-      if (sought == (node.IsSwitch() ? Sought::kHost : Sought::kSwitch)) continue;
+      if (preferred == (node.IsSwitch() ? PreferredKind::kHost : PreferredKind::kSwitch)) continue;
       const Ports& ports = nodes[node.guid];
       const Rank rank = node.IsSwitch() ? kOwn : kClaimed;
       Add(rank, node.mapped_name, ports);
@@ -220,8 +221,8 @@ absl::StatusOr<const EndPort*> OnePort(const NameIndex& index, const std::string
 
 // For a name that both a host and a switch have: the switch, if the host has no port `number`.
 const Node* SwitchWithPort(const Fabric& fabric, const std::string& name, std::uint64_t number) {
-  const auto of_switch = NameIndex(fabric, Sought::kSwitch).Find(name, name);
-  const auto of_host = NameIndex(fabric, Sought::kHost).Find(name, name);
+  const auto of_switch = NameIndex(fabric, PreferredKind::kSwitch).Find(name, name);
+  const auto of_host = NameIndex(fabric, PreferredKind::kHost).Find(name, name);
   if (!of_switch.ok() || !of_host.ok()) return nullptr;
   const auto has_it = [&](const EndPort* end) { return Raw(end->id.port) == number; };
   return std::ranges::any_of(*of_host, has_it) ? nullptr : fabric.Find(of_switch->front()->id.node);
@@ -234,9 +235,9 @@ absl::StatusOr<Ports> FindEndPorts(const Fabric& fabric, std::string_view text,
   return NameIndex(fabric).Find(Normalized(text, cluster), text);
 }
 
-absl::StatusOr<Ports> FindEndPorts(const Fabric& fabric, Sought sought, std::string_view text,
-                                   std::string_view cluster) {
-  absl::StatusOr<Ports> ports = NameIndex(fabric, sought).Find(Normalized(text, cluster), text);
+absl::StatusOr<Ports> FindEndPorts(const Fabric& fabric, PreferredKind preferred,
+                                   std::string_view text, std::string_view cluster) {
+  absl::StatusOr<Ports> ports = NameIndex(fabric, preferred).Find(Normalized(text, cluster), text);
   if (!absl::IsNotFound(ports.status())) return ports;
   absl::StatusOr<Ports> others = FindEndPorts(fabric, text, cluster);
   return others.ok() ? std::move(others) : std::move(ports);

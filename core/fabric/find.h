@@ -34,11 +34,12 @@ absl::StatusOr<const Node*> FindNode(const Fabric& fabric, std::string_view text
 absl::StatusOr<PortId> FindPort(const Fabric& fabric, std::string_view text,
                                 std::string_view cluster = {});
 
-enum class Sought { kAny, kHost, kSwitch };
+enum class PreferredKind { kAny, kHost, kSwitch };
 
 // Like FindEndPorts(), but a name that both a host and a switch have means the preferred kind. Only
 // names of that kind are suggested. Text that matches only the other kind still finds it.
-absl::StatusOr<std::vector<const EndPort*>> FindEndPorts(const Fabric& fabric, Sought sought,
+absl::StatusOr<std::vector<const EndPort*>> FindEndPorts(const Fabric& fabric,
+                                                         PreferredKind preferred,
                                                          std::string_view text,
                                                          std::string_view cluster = {});
 

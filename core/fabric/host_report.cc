@@ -48,7 +48,7 @@ std::optional<Fabric> WithReports(const Fabric& fabric,
   return Fabric(std::move(nodes), {fabric.managers().begin(), fabric.managers().end()});
 }
 
-std::optional<Fabric> WithoutPastBoots(const Fabric& before, const Fabric& after) {
+std::optional<Fabric> WithoutStaleIncarnations(const Fabric& before, const Fabric& after) {
   absl::flat_hash_map<Reported, Reported> cleared;
   for (const Node& node : before.nodes()) {
     if (!node.absent_since || !node.reported.host || node.reported.host->incarnation == 0) continue;

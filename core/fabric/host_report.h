@@ -73,6 +73,6 @@ std::optional<Fabric> WithReports(const Fabric& fabric,
 // comes up minutes before its host can run anything. So a host that is absent in `before` and
 // present in `after` has its incarnation cleared, until its agent reports again. Returns `after`
 // with that change, or nothing if no host has returned.
-std::optional<Fabric> WithoutPastBoots(const Fabric& before, const Fabric& after);
+std::optional<Fabric> WithoutStaleIncarnations(const Fabric& before, const Fabric& after);
 
 }  // namespace mapperd

@@ -5,11 +5,11 @@
 
 namespace mapperd::routing {
 
-ColumnRepairer::ColumnRepairer(const Graph& graph, const Ranks& ranks, Use worst_kept)
+ColumnRepairer::ColumnRepairer(const Graph& graph, const Ranks& ranks, Usability worst_kept)
     : graph_(graph),
       ranks_(ranks),
       worst_kept_(worst_kept),
-      component_(graph.Components(Use::kLastResort)),
+      component_(graph.Components(Usability::kLastResort)),
       reachability_(graph),
       load_(graph.channels()),
       paths_(graph.rows()),
@@ -31,7 +31,8 @@ void ColumnRepairer::CountLoad(const Entries& entries, Target target) {
 Column ColumnRepairer::Repair(const Column& column, const Entries& home, Target target) {
   Begin(*column, target);
   reachability_.Compute(entries_, target, [&](Row row, Channel channel) {
-    return graph_.use(channel) <= worst_kept_ && !TurnsIllegally(graph_, ranks_, entries_, row);
+    return graph_.usability(channel) <= worst_kept_ &&
+           !TurnsIllegally(graph_, ranks_, entries_, row);
   });
   for (const Row row : reachability_.failing()) Unsettle(row);
   if (!Attach(home, target, Objective::kShortest)) {
@@ -92,7 +93,7 @@ ColumnRepairer::RemainingPath& ColumnRepairer::PathFrom(Row row) {
 ColumnRepairer::RemainingPath ColumnRepairer::Through(Channel channel) {
   const RemainingPath& next = PathFrom(graph_.To(channel));
   return {.settled = true,
-          .is_degraded = next.is_degraded || graph_.use(channel) != Use::kGood,
+          .is_degraded = next.is_degraded || graph_.usability(channel) != Usability::kGood,
           .distance = next.distance + 1,
           .rank = ranks_.of[channel],
           .cost = next.cost + load_[channel] + graph_.Weight(channel)};

@@ -11,7 +11,7 @@ namespace mapperd::routing {
 class ColumnRepairer {
  public:
   // A route is kept if it is legal and uses no channel worse than `worst_kept`.
-  ColumnRepairer(const Graph& graph, const Ranks& ranks, Use worst_kept);
+  ColumnRepairer(const Graph& graph, const Ranks& ranks, Usability worst_kept);
 
   // Adds a column's flows to the load on the links. Without this call, the load is only that of the
   // flows which Repair() moves, so those are spread evenly.
@@ -63,7 +63,7 @@ class ColumnRepairer {
 
   const Graph& graph_;
   const Ranks& ranks_;
-  const Use worst_kept_;
+  const Usability worst_kept_;
   const std::vector<Row> component_;
   Reachability reachability_;
   std::vector<std::int64_t> load_;  // By channel: flows times Graph::Weight().

@@ -6,11 +6,11 @@ namespace mapperd {
 
 std::vector<Guid> CutOffBy(const Map& map, const Policy& policy) {
   using routing::Graph;
-  using routing::Use;
+  using routing::Usability;
   Map drained = map;
   drained.policy = policy;
-  const std::vector<Row> before = Graph(map).Components(Use::kGood);
-  const std::vector<Row> after = Graph(drained).Components(Use::kGood);
+  const std::vector<Row> before = Graph(map).Components(Usability::kGood);
+  const std::vector<Row> after = Graph(drained).Components(Usability::kGood);
 
   std::vector<const EndPort*> others;
   std::vector<std::size_t> size(after.size());

@@ -8,7 +8,7 @@ Graph::Graph(const Fabric& fabric) : hosts_(fabric.switches().size()) {
     stride_ = std::max<std::uint32_t>(stride_, fabric.SwitchAt(row).ports.size() + 1);
   }
   const std::size_t count = std::size_t{rows()} * stride_;
-  use_.assign(count, Use::kNone);
+  usability_.assign(count, Usability::kNone);
   active_.resize(count);
   to_.resize(count);
   back_.resize(count);
@@ -21,7 +21,7 @@ Graph::Graph(const Fabric& fabric) : hosts_(fabric.switches().size()) {
       const auto peer = port.peer ? fabric.RowOf(port.peer->node) : std::nullopt;
       if (!peer || *peer == row) continue;  // A loopback cable leads nowhere.
       const Channel channel = At(row, static_cast<PortNum>(number));
-      use_[channel] = port.LinkIsUp() ? Use::kGood : Use::kDown;
+      usability_[channel] = port.LinkIsUp() ? Usability::kGood : Usability::kDown;
       active_[channel] = port.state == PortState::kActive;
       to_[channel] = *peer;
       back_[channel] = At(*peer, port.peer->port);
@@ -40,7 +40,7 @@ Graph::Graph(const Fabric& fabric) : hosts_(fabric.switches().size()) {
   weight_.assign(count, kFastest);
   for (const Channel channel : cables_) {
     const Channel back = back_[channel];
-    use_[channel] = std::max(use_[channel], use_[back]);
+    usability_[channel] = std::max(usability_[channel], usability_[back]);
     active_[channel] &= active_[back];
     const std::uint32_t rate = std::min(rates[channel], rates[back]);
     if (rate != 0 && rate != fastest) weight_[channel] = std::uint64_t{kFastest} * fastest / rate;
@@ -52,29 +52,31 @@ Graph::Graph(const Fabric& fabric) : hosts_(fabric.switches().size()) {
 
 Graph::Graph(const Map& map) : Graph(map.fabric) {
   for (const Channel channel : cables_) {
-    if (!IsActive(channel)) use_[channel] = std::max(use_[channel], Use::kLastResort);
+    if (!IsActive(channel))
+      usability_[channel] = std::max(usability_[channel], Usability::kLastResort);
   }
   for (const Hold& hold : map.holds) {
-    if (hold.held) Demote(map.fabric, hold.link, Use::kInHoldDown);
+    if (hold.held) Demote(map.fabric, hold.link, Usability::kInHoldDown);
   }
-  for (const PortId& link : map.policy.drained_links) Demote(map.fabric, link, Use::kLastResort);
+  for (const PortId& link : map.policy.drained_links)
+    Demote(map.fabric, link, Usability::kLastResort);
   for (const Guid node : map.policy.drained_nodes) {
     const auto row = map.fabric.RowOf(node);
     if (!row) continue;
     for (const Channel channel : Cables(*row)) {
-      Demote(map.fabric, {node, PortOf(*row, channel)}, Use::kLastResort);
+      Demote(map.fabric, {node, PortOf(*row, channel)}, Usability::kLastResort);
     }
   }
 }
 
-void Graph::Demote(const Fabric& fabric, PortId end, Use use) {
+void Graph::Demote(const Fabric& fabric, PortId end, Usability usability) {
   const auto row = fabric.RowOf(end.node);
   if (!row) return;
   const Channel channel = At(*row, end.port);
-  if (use_[channel] < use) use_[channel] = use_[back_[channel]] = use;
+  if (usability_[channel] < usability) usability_[channel] = usability_[back_[channel]] = usability;
 }
 
-std::vector<Row> Graph::Components(Use worst) const {
+std::vector<Row> Graph::Components(Usability worst) const {
   std::vector<Row> label(rows(), rows());
   std::vector<Row> stack;
   for (Row least = 0; least < rows(); ++least) {
@@ -84,7 +86,7 @@ std::vector<Row> Graph::Components(Use worst) const {
       const Row row = stack.back();
       stack.pop_back();
       for (const Channel channel : Cables(row)) {
-        if (use(channel) > worst || label[To(channel)] == least) continue;
+        if (usability(channel) > worst || label[To(channel)] == least) continue;
         label[To(channel)] = least;
         stack.push_back(To(channel));
       }

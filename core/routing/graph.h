@@ -15,7 +15,7 @@ namespace mapperd::routing {
 using Channel = std::uint32_t;
 
 // Whether routes may use a channel, from best to worst. Values are compared with `<`.
-enum class Use : std::uint8_t {
+enum class Usability : std::uint8_t {
   kGood,
   kInHoldDown,  // Keeps its routes, but takes new ones only if they have no other path.
   kLastResort,  // Drained or not yet Active. Keeps only routes that have no other path.
@@ -31,7 +31,7 @@ class Graph {
   explicit Graph(const Map& map);
 
   Row rows() const { return static_cast<Row>(hosts_.size()); }
-  std::uint32_t channels() const { return static_cast<std::uint32_t>(use_.size()); }
+  std::uint32_t channels() const { return static_cast<std::uint32_t>(usability_.size()); }
   std::uint32_t stride() const { return stride_; }  // Channel numbers per switch.
 
   // Accepts any port number, including kNoRoute. A port that the switch lacks gives a channel of
@@ -42,8 +42,8 @@ class Graph {
   PortNum PortOf(Row row, Channel channel) const {
     return static_cast<PortNum>(channel - row * stride_);
   }
-  Use use(Channel channel) const { return use_[channel]; }
-  bool IsUp(Channel channel) const { return use_[channel] < Use::kDown; }
+  Usability usability(Channel channel) const { return usability_[channel]; }
+  bool IsUp(Channel channel) const { return usability_[channel] < Usability::kDown; }
   bool IsActive(Channel channel) const { return active_[channel] != 0; }
   // To(), Back() and Weight() need a channel that has a cable. To() is the switch at the far end,
   // and Back() is the opposite direction of the same cable.
@@ -64,13 +64,13 @@ class Graph {
 
   // The connected components over channels no worse than `worst`. Each row is labelled with the
   // lowest row of its component.
-  std::vector<Row> Components(Use worst) const;
+  std::vector<Row> Components(Usability worst) const;
 
  private:
-  void Demote(const Fabric& fabric, PortId end, Use use);
+  void Demote(const Fabric& fabric, PortId end, Usability usability);
 
   std::uint32_t stride_ = 1;
-  std::vector<Use> use_;
+  std::vector<Usability> usability_;
   std::vector<std::uint8_t> active_;
   std::vector<Row> to_;
   std::vector<Channel> back_;

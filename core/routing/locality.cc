@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/routing/tree.h"
+#include "core/routing/fat_tree.h"
 
 namespace mapperd {
 namespace {

@@ -20,7 +20,7 @@ void TurnSet::AddTree(const UpDownOrder& order) {
   for (const Row row : order) {
     const auto preference = [&](Channel channel) {
       const std::size_t there = position[graph_->To(channel)];
-      return std::tuple(there > position[row], graph_->use(channel), there);
+      return std::tuple(there > position[row], graph_->usability(channel), there);
     };
     if (graph_->Cables(row).empty()) continue;
     const Channel up = std::ranges::min(graph_->Cables(row), {}, preference);

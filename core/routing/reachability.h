@@ -44,7 +44,8 @@ class Reachability {
         state_[row] = State::kFails;  // Provisional, and stops a walk that loops.
         path_.push_back(row);
         const Channel channel = graph_.At(row, entries[row]);
-        if (graph_.use(channel) != Use::kNone && accept(row, channel)) row = graph_.To(channel);
+        if (graph_.usability(channel) != Usability::kNone && accept(row, channel))
+          row = graph_.To(channel);
       }
       for (const bool reaches = Reaches(row); !path_.empty(); path_.pop_back()) {
         Record(path_.back(), reaches);

@@ -39,7 +39,7 @@ struct RoutingContext {
         .fit = state.fit};
   }
 
-  RouteRepairer Repairer(Use worst_kept = Use::kInHoldDown) const {
+  RouteRepairer Repairer(Usability worst_kept = Usability::kInHoldDown) const {
     return {graph, targets, worst_kept};
   }
 
@@ -96,13 +96,14 @@ std::optional<std::vector<Channel>> LostChannels(const RoutingContext& before,
   }
   std::vector<Channel> lost;
   for (Channel channel = 0; channel < now.graph.channels(); ++channel) {
-    const Use was = before.graph.use(channel);
-    const Use is = now.graph.use(channel);
-    if (was == Use::kNone && is == Use::kNone) continue;
-    if (is < was || is == Use::kNone || before.graph.Back(channel) != now.graph.Back(channel)) {
+    const Usability was = before.graph.usability(channel);
+    const Usability is = now.graph.usability(channel);
+    if (was == Usability::kNone && is == Usability::kNone) continue;
+    if (is < was || is == Usability::kNone ||
+        before.graph.Back(channel) != now.graph.Back(channel)) {
       return std::nullopt;
     }
-    if (is > was && is > Use::kInHoldDown) lost.push_back(channel);
+    if (is > was && is > Usability::kInHoldDown) lost.push_back(channel);
   }
   return lost;
 }
@@ -118,7 +119,7 @@ std::vector<std::uint32_t> RestoreHomes(const RoutingContext& context, RoutingSt
     if (state.columns[i] == state.homes[i]) continue;
     const Entries& home = *state.homes[i];
     reachability.Compute(home, context.targets[i], [&](Row row, Channel channel) {
-      return context.graph.use(channel) == Use::kGood && accept(home, row);
+      return context.graph.usability(channel) == Usability::kGood && accept(home, row);
     });
     Entries entries = *state.columns[i];
     for (const Row row : reachability.reaching()) entries[row] = home[row];
@@ -150,7 +151,7 @@ Routing Repair(const Map& current, const Map& next) {
   return now.RoutingOf(repairer.RepairAfterLoss(std::move(state), *lost));
 }
 
-Routing GoHome(const Map& map, Reorder reorder) {
+Routing RestoreHomeRoutes(const Map& map, Reorder reorder) {
   const RoutingContext context(map);
   const RouteRepairer repairer = context.Repairer();
   const RoutingState state = context.StateOf(map.routing);
@@ -180,7 +181,7 @@ Routing GoHome(const Map& map, Reorder reorder) {
                  : map.routing;
 }
 
-Routing Respread(const Map& map, const std::set<Guid>& switches) {
+Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches) {
   const RoutingContext context(map);
   const RoutingState old = context.StateOf(map.routing);
   RoutingState state = old;
@@ -227,7 +228,7 @@ Routing Impose(const Map& map, const Routing& wanted) {
   }
   state.homes = state.columns;
   state.home_order = state.order;
-  return context.RoutingOf(context.Repairer(Use::kGood).RepairForced(state));
+  return context.RoutingOf(context.Repairer(Usability::kGood).RepairForced(state));
 }
 
 std::optional<Routing> Adopt(const Map& map, const Routes& found) {

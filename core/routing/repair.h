@@ -17,11 +17,11 @@ Routing Repair(const Map& current, const Map& next);
 // Returns the map's routing with each route back at its home, if that home works again. With
 // Reorder::kForbidden the up/down order stays, and so does any route whose home that order forbids.
 enum class Reorder { kIfNeeded, kForbidden };
-Routing GoHome(const Map& map, Reorder reorder);
+Routing RestoreHomeRoutes(const Map& map, Reorder reorder);
 
 // Chooses new routes and homes by load, for the entries of `switches` and for the routes to the
 // ports on them.
-Routing Respread(const Map& map, const std::set<Guid>& switches);
+Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches);
 
 // Makes the routes of `wanted` the homes, and also the routes as far as the map's links allow.
 // `wanted` may come from another epoch. Destinations that it lacks keep their routes.

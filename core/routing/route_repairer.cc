@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/routing/tree.h"
+#include "core/routing/fat_tree.h"
 
 namespace mapperd::routing {
 namespace {
@@ -112,14 +112,14 @@ bool RouteRepairer::CarriesTraffic(const RoutingState& state) const {
   return false;
 }
 
-TurnSet RouteRepairer::HostTurns(std::span<const Column> columns, Use worst) const {
+TurnSet RouteRepairer::HostTurns(std::span<const Column> columns, Usability worst) const {
   TurnSet turns(graph_);
   Reachability reachability(graph_);
   for (std::size_t i = 0; i < columns.size(); ++i) {
     if (!targets_[i].is_host) continue;
     const Entries& entries = *columns[i];
     reachability.Compute(entries, targets_[i],
-                         [&](Row, Channel channel) { return graph_.use(channel) <= worst; });
+                         [&](Row, Channel channel) { return graph_.usability(channel) <= worst; });
     const std::vector<bool> carrying = reachability.CarryingHostTraffic(entries, targets_[i]);
     for (const Row row : reachability.reaching()) {
       if (!carrying[row] || row == targets_[i].row) continue;
@@ -154,7 +154,7 @@ std::vector<UpDownOrder> RouteRepairer::BestOrders(const RoutingState& state,
   }
   if (orders.empty()) return {UpDownOrder()};
 
-  const TurnSet at_home = HostTurns(state.homes, Use::kDown);
+  const TurnSet at_home = HostTurns(state.homes, Usability::kDown);
   std::vector<std::tuple<std::size_t, std::size_t, std::size_t>> scores;
   for (std::size_t i = 0; i < orders.size(); ++i) {
     const Ranks ranks = RanksOf(graph_, orders[i]);

@@ -23,7 +23,7 @@ struct RoutingState {
 class RouteRepairer {
  public:
   // A route counts as working if none of its channels is worse than `worst_kept`.
-  RouteRepairer(const Graph& graph, std::span<const Target> targets, Use worst_kept)
+  RouteRepairer(const Graph& graph, std::span<const Target> targets, Usability worst_kept)
       : graph_(graph), targets_(targets), worst_kept_(worst_kept) {}
 
   // Repairs the columns listed in `suspects`, under the state's order, which must still be valid.
@@ -46,7 +46,7 @@ class RouteRepairer {
   bool CarriesTraffic(const RoutingState& state) const;
 
  private:
-  TurnSet HostTurns(std::span<const Column> columns, Use worst) const;
+  TurnSet HostTurns(std::span<const Column> columns, Usability worst) const;
   TurnSet AllTurns(std::span<const Column> columns) const;
   std::vector<UpDownOrder> BestOrders(const RoutingState& state, const TurnSet& working) const;
   void CountLoad(const RoutingState& state, ColumnRepairer& repairer) const;
@@ -58,7 +58,7 @@ class RouteRepairer {
 
   const Graph& graph_;
   std::span<const Target> targets_;
-  Use worst_kept_;
+  Usability worst_kept_;
 };
 
 // 0, 1, ... `count` - 1.

@@ -4,8 +4,8 @@
 
 #include <vector>
 
+#include "core/routing/fat_tree.h"
 #include "core/routing/shortest_paths.h"
-#include "core/routing/tree.h"
 #include "core/util/parallel.h"
 
 namespace mapperd::routing {

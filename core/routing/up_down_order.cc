@@ -15,12 +15,12 @@ namespace {
 // breadth-first order. When the queue is empty, the search restarts from the next of `roots`.
 template <typename Key>
 UpDownOrder Grow(const Graph& graph, const UpDownOrder& roots, Key key) {
-  constexpr std::array kLevels = {Use::kGood, Use::kLastResort};
+  constexpr std::array kLevels = {Usability::kGood, Usability::kLastResort};
   const std::array component = {graph.Components(kLevels[0]), graph.Components(kLevels[1])};
   std::array<std::vector<bool>, 2> started;
   started.fill(std::vector<bool>(graph.rows()));
   // Each switch's best link to a placed switch.
-  std::vector<Use> best_link(graph.rows(), Use::kNone);
+  std::vector<Usability> best_link(graph.rows(), Usability::kNone);
   std::vector<int> placed_cables(graph.rows());
   std::vector<bool> placed(graph.rows());
   const auto may_place = [&](Row row) {
@@ -53,7 +53,7 @@ UpDownOrder Grow(const Graph& graph, const UpDownOrder& roots, Key key) {
       for (const Channel channel : graph.Cables(row)) {
         const Row next = graph.To(channel);
         if (placed[next]) continue;
-        best_link[next] = std::min(best_link[next], graph.use(channel));
+        best_link[next] = std::min(best_link[next], graph.usability(channel));
         const std::int64_t next_key = key(next, ++placed_cables[next]);
         if (std::exchange(waiting_at[next], next_key) != next_key)
           waiting.emplace(next_key, ++queued, next);
@@ -79,7 +79,7 @@ UpDownOrder RootsOfTree(const Graph& graph, const std::vector<int>& tiers) {
   std::vector<std::int64_t> paths_up(graph.rows());
   for (const Row row : rows) {
     for (const Channel channel : graph.Cables(row)) {
-      if (graph.use(channel) == Use::kGood && tiers[graph.To(channel)] > tiers[row]) {
+      if (graph.usability(channel) == Usability::kGood && tiers[graph.To(channel)] > tiers[row]) {
         paths_up[row] += 1 + paths_up[graph.To(channel)];
       }
     }

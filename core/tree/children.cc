@@ -47,7 +47,7 @@ std::vector<std::string> Children::addresses() const {
 
 bool Children::HasAnswered() const {
   return std::ranges::all_of(children_, [](const auto& entry) {
-    return entry.second.report.is_whole && entry.second.report.answers == entry.second.sent;
+    return entry.second.report.is_complete && entry.second.report.answers == entry.second.sent;
   });
 }
 
@@ -113,7 +113,7 @@ void Children::SendAndAwaitReport(ConnectionId connection, const Message& messag
   Child& child = children_.at(connection);
   ++child.sent;
   child.timeout_at =
-      std::min(child.timeout_at, std::max(now + tree::kSilentChild, child.busy_until));
+      std::min(child.timeout_at, std::max(now + tree::kChildTimeout, child.busy_until));
   io_.Send(connection, message);
 }
 
@@ -121,14 +121,15 @@ void Children::OnSubtreeReport(ConnectionId connection, SubtreeReport report, In
   Child& child = children_.at(connection);
   absl::flat_hash_map<MemberId, Bytes> node_reports;
   node_reports.reserve(child.report.members.size());
-  for (Member& member : child.report.members) node_reports[member.id] = std::move(member.intro);
+  for (Member& member : child.report.members)
+    node_reports[member.id] = std::move(member.node_report);
   if (report.members.size() > tree::kMaxMembers) report.members.resize(tree::kMaxMembers);
   std::size_t bytes = 0;
   std::size_t reasons = 0;
   for (Member& member : report.members) {
-    if (!member.intro) member.intro = node_reports[member.id];
-    bytes += member.intro ? member.intro->size() : 0;
-    if (bytes > tree::kMaxKeptNodeReportBytes) member.intro = nullptr;
+    if (!member.node_report) member.node_report = node_reports[member.id];
+    bytes += member.node_report ? member.node_report->size() : 0;
+    if (bytes > tree::kMaxKeptNodeReportBytes) member.node_report = nullptr;
     if (member.objection && ++reasons > tree::kMaxObjectionReasons) {
       member.objection = std::make_shared<const Objection>(member.objection->port, "objects");
     }
@@ -139,16 +140,16 @@ void Children::OnSubtreeReport(ConnectionId connection, SubtreeReport report, In
   child.reported_at = now;
   child.weight = std::max<std::size_t>(child.report.members.size(), 1);
   const bool has_answered = child.report.answers >= child.sent;
-  if (has_answered && child.report.is_whole) child.busy_until = {};
+  if (has_answered && child.report.is_complete) child.busy_until = {};
   child.timeout_at =
-      has_answered ? tree::kNoTime : std::max(now + tree::kSilentChild, child.busy_until);
+      has_answered ? tree::kNoTime : std::max(now + tree::kChildTimeout, child.busy_until);
 }
 
 bool Children::AllowFetch(ConnectionId connection, Instant now) {
   Child& child = children_.at(connection);
   if (now >= child.fetches_counted_until) {
     child.fetches = 0;
-    child.fetches_counted_until = now + tree::kBeat;
+    child.fetches_counted_until = now + tree::kHeartbeatInterval;
   }
   child.busy_until = now + tree::kFetchTimeout;
   if (child.timeout_at != tree::kNoTime) child.timeout_at = child.busy_until;

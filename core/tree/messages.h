@@ -28,7 +28,7 @@ inline Bytes Share(std::string bytes) {
 // The first 8 bytes of a digest, which are enough to tell apart the file sets in use at one time.
 // Zero means no file set.
 enum class ShortDigest : std::uint64_t {};
-inline ShortDigest TagOf(const Digest& digest) {
+inline ShortDigest ShortDigestOf(const Digest& digest) {
   ShortDigest short_digest{};
   std::memcpy(&short_digest, digest.data(), sizeof(short_digest));
   return short_digest;
@@ -54,7 +54,7 @@ struct SignedMessage {
 struct Proposal {
   Epoch epoch{};
   Digest digest{};
-  SignedMessage seal;
+  SignedMessage signed_message;
 };
 
 // Says that a file set is committed, and that the coordinator has tried to install its routes.
@@ -66,7 +66,7 @@ struct CommitNotice {
   std::vector<Problem> problems;  // The coordinator's most severe problems, most severe first.
   std::string coordinator;        // From the signer's certificate.
   std::string cluster;            // From the signer's certificate.
-  SignedMessage seal;
+  SignedMessage signed_message;
 
   // True if `other` is a different map with the same epoch. That can happen only after the store
   // was lost or restored from a backup.
@@ -101,7 +101,7 @@ struct Member {
   std::chrono::milliseconds silent_for{};
   // The node's encoded NodeReport, which only the coordinator decodes. A subtree report leaves it
   // null if the parent already has it.
-  Bytes intro;
+  Bytes node_report;
 };
 
 // Messages that go up the tree.
@@ -118,7 +118,7 @@ struct Join {
 struct SubtreeReport {
   // How many JoinReply, ProposeMessage and Activate messages the sender has received.
   std::uint64_t answers = 0;
-  bool is_whole = false;  // Every node below the sender has answered those messages too.
+  bool is_complete = false;  // Every node below the sender has answered those messages too.
   std::vector<Member> members;
   // The addresses of the sender's children. They get ParentFailed if the sender stops answering.
   std::vector<std::string> children;
@@ -126,7 +126,7 @@ struct SubtreeReport {
 
 // Asks the parent for a file set. The answer is Patches.
 struct FetchRequest {
-  ShortDigest edition{};
+  ShortDigest file_set{};
   std::vector<ShortDigest> held;  // The file sets that can serve as a base.
 };
 
@@ -142,14 +142,14 @@ struct ParentFailed {
 struct JoinReply {
   Protocols protocols;
   MemberId parent{};
-  std::uint32_t depth = 0;  // The parent's depth. Every candidate has depth 0.
-  bool is_led = false;      // The root of the parent's tree is the coordinator.
+  std::uint32_t depth = 0;       // The parent's depth. Every candidate has depth 0.
+  bool has_coordinator = false;  // The root of the parent's tree is the coordinator.
   // Only for a candidate: the addresses of the agents that are children of the coordinator. If this
   // candidate takes over, it sends them ParentFailed.
   std::vector<std::string> siblings;
 
   friend bool operator==(const JoinReply& a, const JoinReply& b) {
-    return a.depth == b.depth && a.is_led == b.is_led && a.siblings == b.siblings;
+    return a.depth == b.depth && a.has_coordinator == b.has_coordinator && a.siblings == b.siblings;
   }
 };
 
@@ -171,13 +171,13 @@ struct ProposeMessage {
 
 // Asks a child to make a committed file set the active one.
 struct Activate {
-  std::shared_ptr<const CommitNotice> verdict;
+  std::shared_ptr<const CommitNotice> notice;
 };
 
 // Answers a FetchRequest with patches in the order in which they apply. Empty if the parent no
 // longer has the file set.
 struct Patches {
-  std::vector<Patch> parcels;
+  std::vector<Patch> patches;
 };
 
 using Message = std::variant<Join, SubtreeReport, FetchRequest, ParentFailed, JoinReply, Redirect,

@@ -61,22 +61,22 @@ void ParentConnection::OnMessage(Instant now) {
   if (join_reply_) due_ = now + tree::kParentTimeout;
 }
 
-void ParentConnection::OnJoinReply(JoinReply place, Instant now) {
-  if (!place.protocols.Overlap(join_.protocols)) {
-    return Leave(
-        fmt::format("it speaks protocols {} to {}, and this node {} to {}", place.protocols.oldest,
-                    place.protocols.newest, join_.protocols.oldest, join_.protocols.newest),
-        now);
+void ParentConnection::OnJoinReply(JoinReply join_reply, Instant now) {
+  if (!join_reply.protocols.Overlap(join_.protocols)) {
+    return Leave(fmt::format("it speaks protocols {} to {}, and this node {} to {}",
+                             join_reply.protocols.oldest, join_reply.protocols.newest,
+                             join_.protocols.oldest, join_.protocols.newest),
+                 now);
   }
-  if (place.depth >= tree::kMaxDepth) return Leave("it is too deep in the tree", now);
-  if (place.is_led) coordinator_timeout_ = kMinCoordinatorTimeout;
-  if (place.is_led || place.depth > 0 || candidates_.size() == 1) {
+  if (join_reply.depth >= tree::kMaxDepth) return Leave("it is too deep in the tree", now);
+  if (join_reply.has_coordinator) coordinator_timeout_ = kMinCoordinatorTimeout;
+  if (join_reply.has_coordinator || join_reply.depth > 0 || candidates_.size() == 1) {
     give_up_at_ = tree::kNoTime;
   } else if (give_up_at_ == tree::kNoTime) {
     give_up_at_ = now + coordinator_timeout_;
   }
   if (!join_reply_) joined_at_ = now;
-  join_reply_ = std::move(place);
+  join_reply_ = std::move(join_reply);
   last_error_.clear();
   OnMessage(now);
 }

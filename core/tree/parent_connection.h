@@ -16,12 +16,12 @@ class ParentConnection {
   ParentConnection(TreeIo& io, Role role, std::vector<std::string> candidates, Join join);
 
   std::optional<ConnectionId> parent() const { return join_reply_ ? connection_ : std::nullopt; }
-  const std::optional<JoinReply>& place() const {
+  const std::optional<JoinReply>& join_reply() const {
     return join_reply_;
   }  // Set while there is a parent.
   bool Owns(ConnectionId connection) const { return connection == connection_; }
   // Why the last attempt failed, as "ADDRESS: REASON". Empty once the node has a parent.
-  const std::string& trouble() const { return last_error_; }
+  const std::string& last_error() const { return last_error_; }
   const std::string& failed_address() const { return failed_address_; }  // Of that attempt.
 
   void Stop();  // Drops the parent, and looks for no other until Leave() is called.
@@ -29,7 +29,7 @@ class ParentConnection {
   void Leave(const std::string& why, Instant now);
 
   void OnMessage(Instant now);  // Any message from the parent restarts its timeout.
-  void OnJoinReply(JoinReply place, Instant now);
+  void OnJoinReply(JoinReply join_reply, Instant now);
   void OnRedirect(const std::string& address, Instant now);
 
   void Tick(std::uint32_t weight, Instant now);

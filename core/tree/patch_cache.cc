@@ -14,8 +14,8 @@ constexpr std::size_t kMaxPatchBytes = 512 << 10;
 
 }  // namespace
 
-bool PatchCache::Holds(ShortDigest edition) const {
-  return std::ranges::count(held_, edition, &Held::short_digest) > 0;
+bool PatchCache::Holds(ShortDigest file_set) const {
+  return std::ranges::count(held_, file_set, &Held::short_digest) > 0;
 }
 
 std::vector<ShortDigest> PatchCache::held_digests() const {
@@ -24,19 +24,19 @@ std::vector<ShortDigest> PatchCache::held_digests() const {
   return held_digests;
 }
 
-const Patch* PatchCache::FindPatch(ShortDigest edition) const {
+const Patch* PatchCache::FindPatch(ShortDigest file_set) const {
   const auto found = std::ranges::find_if(
-      recent_, [&](const Patch& patch) { return TagOf(patch.digest) == edition; });
+      recent_, [&](const Patch& patch) { return ShortDigestOf(patch.digest) == file_set; });
   return found == recent_.end() ? nullptr : &*found;
 }
 
-absl::Status PatchCache::Stage(std::span<const Patch> parcels, Epoch epoch) {
+absl::Status PatchCache::Stage(std::span<const Patch> patches, Epoch epoch) {
   absl::Status status =
-      parcels.size() <= kMaxPatches ? absl::OkStatus() : absl::OutOfRangeError("too many patches");
-  for (std::size_t i = 0; status.ok() && i < parcels.size(); ++i) status = io_.Stage(parcels[i]);
-  if (status.ok() && !parcels.empty()) {
-    for (const Patch& patch : parcels) Remember(patch);
-    const ShortDigest short_digest = TagOf(parcels.back().digest);
+      patches.size() <= kMaxPatches ? absl::OkStatus() : absl::OutOfRangeError("too many patches");
+  for (std::size_t i = 0; status.ok() && i < patches.size(); ++i) status = io_.Stage(patches[i]);
+  if (status.ok() && !patches.empty()) {
+    for (const Patch& patch : patches) Remember(patch);
+    const ShortDigest short_digest = ShortDigestOf(patches.back().digest);
     // Another file set of the same epoch belongs to a proposal that was abandoned.
     std::erase_if(held_, [&](const Held& held) {
       return held.short_digest == short_digest ||
@@ -50,16 +50,17 @@ absl::Status PatchCache::Stage(std::span<const Patch> parcels, Epoch epoch) {
   return status;
 }
 
-void PatchCache::SetActive(ShortDigest edition, Epoch epoch) {
-  if (std::exchange(active_, edition) == edition) return;
-  std::erase_if(
-      held_, [&](const Held& held) { return held.epoch <= epoch || held.short_digest == edition; });
-  held_.insert(held_.begin(), {edition, epoch});
+void PatchCache::SetActive(ShortDigest file_set, Epoch epoch) {
+  if (std::exchange(active_, file_set) == file_set) return;
+  std::erase_if(held_, [&](const Held& held) {
+    return held.epoch <= epoch || held.short_digest == file_set;
+  });
+  held_.insert(held_.begin(), {file_set, epoch});
   ReleaseUnheld();
 }
 
-void PatchCache::Forget(ShortDigest edition) {
-  std::erase_if(held_, [&](const Held& held) { return held.short_digest == edition; });
+void PatchCache::Forget(ShortDigest file_set) {
+  std::erase_if(held_, [&](const Held& held) { return held.short_digest == file_set; });
 }
 
 void PatchCache::ReleaseUnheld() {
@@ -69,7 +70,7 @@ void PatchCache::ReleaseUnheld() {
 }
 
 void PatchCache::Remember(const Patch& patch) {
-  if (patch.base == ShortDigest{} || FindPatch(TagOf(patch.digest))) return;
+  if (patch.base == ShortDigest{} || FindPatch(ShortDigestOf(patch.digest))) return;
   recent_.push_back(patch);
   std::size_t bytes = 0;
   for (const Patch& recent : recent_) bytes += recent.patch->size();
@@ -80,14 +81,14 @@ void PatchCache::Remember(const Patch& patch) {
 
 Patches PatchCache::Serve(const FetchRequest& request) {
   std::vector<Patch> chain;
-  for (const Patch* patch = FindPatch(request.edition); patch && chain.size() < kMaxPatches;
+  for (const Patch* patch = FindPatch(request.file_set); patch && chain.size() < kMaxPatches;
        patch = FindPatch(patch->base)) {
     chain.insert(chain.begin(), *patch);
     if (std::ranges::count(request.held, patch->base) > 0) return {std::move(chain)};
   }
-  absl::StatusOr<Patch> full = io_.Whole(request.edition);
+  absl::StatusOr<Patch> full = io_.FullPatch(request.file_set);
   if (full.ok()) return {{*std::move(full)}};
-  Forget(request.edition);
+  Forget(request.file_set);
   return {};
 }
 

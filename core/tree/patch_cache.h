@@ -12,20 +12,20 @@ class PatchCache {
  public:
   explicit PatchCache(TreeIo& io) : io_(io) {}
 
-  bool Holds(ShortDigest edition) const;
+  bool Holds(ShortDigest file_set) const;
   std::vector<ShortDigest> held_digests() const;
   // Returns the recent patch that builds this file set, or null.
-  const Patch* FindPatch(ShortDigest edition) const;
+  const Patch* FindPatch(ShortDigest file_set) const;
 
   // Stages a chain of patches that leads to a file set of `epoch`. Older file sets may be released
   // to make room, but never the active one.
-  absl::Status Stage(std::span<const Patch> parcels, Epoch epoch);
+  absl::Status Stage(std::span<const Patch> patches, Epoch epoch);
   // Releases every other file set up to `epoch`. The file set must be staged, or have been active
   // before a restart.
-  void SetActive(ShortDigest edition, Epoch epoch);
+  void SetActive(ShortDigest file_set, Epoch epoch);
 
   // Stops trusting a file set whose files may be damaged, so that it is staged again.
-  void Forget(ShortDigest edition);
+  void Forget(ShortDigest file_set);
 
   // Returns the patches that lead from a file set that the child holds to the one that it wants. If
   // there is no such chain, returns a full patch.

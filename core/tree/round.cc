@@ -10,7 +10,7 @@ bool IsAboutPort(const Member& member) {
 
 }  // namespace
 
-void Round::Hear(std::span<const Member> members) {
+void Round::Receive(std::span<const Member> members) {
   const auto has_staged = [&](const Member& member) {
     return HasAnswered(member) && (!member.objection || IsAboutPort(member));
   };
@@ -27,7 +27,7 @@ void Round::Hear(std::span<const Member> members) {
   }
 }
 
-Round::Result Round::Judge(Instant now, absl::FunctionRef<bool()> is_repair) const {
+Round::Result Round::Evaluate(Instant now, absl::FunctionRef<bool()> is_repair) const {
   const bool has_majority = 2 * acknowledged_ > asked_.size();
   if (is_disputed_ && !has_probed_ && !is_repair()) return Result::kObjected;
   if (all_live_have_answered_ && has_majority) return Result::kAgreed;
@@ -37,7 +37,7 @@ Round::Result Round::Judge(Instant now, absl::FunctionRef<bool()> is_repair) con
   return now < start_ + kWaitForMajority ? Result::kOpen : Result::kFailed;
 }
 
-Instant Round::NextJudgement(Instant now) const {
+Instant Round::NextEvaluation(Instant now) const {
   if (now < start_ + kRepairWait) return start_ + kRepairWait;
   return start_ + (now < start_ + kWait ? kWait : kWaitForMajority);
 }

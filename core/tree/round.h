@@ -32,13 +32,13 @@ class Round {
       : proposal_(proposal), start_(start), has_probed_(has_probed) {}
 
   // Takes the nodes that are live now. A node that leaves without answering still counts as asked.
-  void Hear(std::span<const Member> members);
+  void Receive(std::span<const Member> members);
 
   // `is_repair` returns true if the proposal changes routes but moves no working route. That is
   // costly to compute, so it is called only when the result depends on it.
-  Result Judge(Instant now, absl::FunctionRef<bool()> is_repair) const;
+  Result Evaluate(Instant now, absl::FunctionRef<bool()> is_repair) const;
   // When the result can next change, if no more answers arrive.
-  Instant NextJudgement(Instant now) const;
+  Instant NextEvaluation(Instant now) const;
 
   // Each node that was asked, with its answer, or else with its latest report.
   const std::map<MemberId, Member>& asked() const { return asked_; }

@@ -25,13 +25,13 @@ class TreeIo {
   //   any other error       the fault is this node's
   virtual absl::Status Stage(const Patch& patch) = 0;
   // Releases every other staged file set.
-  virtual void KeepOnly(std::span<const ShortDigest> editions) = 0;
+  virtual void KeepOnly(std::span<const ShortDigest> file_sets) = 0;
   // Returns a patch with no base. On the coordinator, it works even if staging has failed.
-  virtual absl::StatusOr<Patch> Whole(ShortDigest edition) = 0;
+  virtual absl::StatusOr<Patch> FullPatch(ShortDigest file_set) = 0;
   // Compares a staged file set with the state of this node's own ports.
-  virtual std::optional<Objection> Check(ShortDigest edition) = 0;
+  virtual std::optional<Objection> Check(ShortDigest file_set) = 0;
   // Shows a staged file set to this node's clients. ResourceExhausted means the same as in Stage().
-  virtual absl::Status Activate(const std::shared_ptr<const CommitNotice>& verdict) = 0;
+  virtual absl::Status Activate(const std::shared_ptr<const CommitNotice>& notice) = 0;
 };
 
 }  // namespace mapperd

@@ -11,7 +11,7 @@ constexpr auto kRetryDelay = 1s;
 constexpr auto kFirstMessageTimeout = 5s;
 // Normally the coordinator's repeated commit notice is the heartbeat. A node sends its own
 // heartbeat only if that notice is late.
-constexpr auto kOwnHeartbeat = tree::kBeat + 2s;
+constexpr auto kOwnHeartbeat = tree::kHeartbeatInterval + 2s;
 // A subtree report is sent as soon as the whole subtree has answered. Until then, partial reports
 // are sent after a delay that doubles each time.
 constexpr std::chrono::milliseconds kMinReportDelay = 20ms;
@@ -19,8 +19,8 @@ constexpr std::chrono::milliseconds kMaxReportDelay = 320ms;
 // For all the node reports in one subtree report. A single larger node report is never forwarded.
 constexpr std::size_t kMaxNodeReportBytes = 1 << 20;
 
-bool IsFullPatch(std::span<const Patch> parcels) {
-  return parcels.size() == 1 && parcels[0].base == ShortDigest{};
+bool IsFullPatch(std::span<const Patch> patches) {
+  return patches.size() == 1 && patches[0].base == ShortDigest{};
 }
 
 }  // namespace
@@ -38,11 +38,11 @@ TreeNode::TreeNode(TreeIo& io, const Self& self, std::shared_ptr<const CommitNot
   if (!active_) return;
   member_.active = active_->record.epoch;
   min_epoch_ = std::max(min_epoch_, member_.active);
-  patches_.SetActive(TagOf(active_->digest), member_.active);
+  patches_.SetActive(ShortDigestOf(active_->digest), member_.active);
 }
 
-void TreeNode::Introduce(Bytes intro, Instant now) {
-  member_.intro = std::move(intro);
+void TreeNode::SetNodeReport(Bytes node_report, Instant now) {
+  member_.node_report = std::move(node_report);
   NoteChange(now);
 }
 
@@ -74,9 +74,9 @@ void TreeNode::Propose(ProposeMessage propose, Instant now) {
   if (is_leading_) OnPropose(std::move(propose), now);
 }
 
-void TreeNode::Announce(std::shared_ptr<const CommitNotice> verdict, Instant now) {
+void TreeNode::Announce(std::shared_ptr<const CommitNotice> notice, Instant now) {
   if (!is_leading_) return;
-  OnCommitNotice(std::move(verdict));
+  OnCommitNotice(std::move(notice));
   retry_at_ = {};
   Advance(now);
 }
@@ -121,7 +121,7 @@ void TreeNode::OnFirstMessage(ConnectionId connection, const Unidentified& peer,
   const Join* join = std::get_if<Join>(&message);
   if (!join) {
     const ParentFailed* failed = std::get_if<ParentFailed>(&message);
-    if (failed && parent_.place() && parent_.place()->parent == failed->silent_parent) {
+    if (failed && parent_.join_reply() && parent_.join_reply()->parent == failed->silent_parent) {
       parent_.Leave("it does not answer the node above it", now);
     }
     return io_.Close(connection);
@@ -139,7 +139,7 @@ void TreeNode::OnFirstMessage(ConnectionId connection, const Unidentified& peer,
   if (active_ && CanServe(active_->digest))
     children_.SendAndAwaitReport(connection, Activate{active_}, now);
   if (staged_ && CanServe(staged_->digest)) {
-    const Patch* patch = patches_.FindPatch(TagOf(staged_->digest));
+    const Patch* patch = patches_.FindPatch(ShortDigestOf(staged_->digest));
     children_.SendAndAwaitReport(
         connection,
         patch ? ProposeMessage{staged_, patch->base, patch->patch} : ProposeMessage{staged_}, now);
@@ -173,26 +173,26 @@ void TreeNode::OnParentMessage(Message message, Instant now) {
   if (const Refusal* refusal = std::get_if<Refusal>(&message)) {
     return parent_.Leave(refusal->reason, now);
   }
-  JoinReply* place = std::get_if<JoinReply>(&message);
-  if (!place && !parent_.parent())
+  JoinReply* join_reply = std::get_if<JoinReply>(&message);
+  if (!join_reply && !parent_.parent())
     return parent_.Leave("it sent a message before it admitted this node", now);
-  if (place) {
-    parent_.OnJoinReply(std::move(*place), now);
+  if (join_reply) {
+    parent_.OnJoinReply(std::move(*join_reply), now);
     if (!parent_.parent()) return;
-    if (self_.role == Role::kCandidate) last_join_reply_ = parent_.place();
+    if (self_.role == Role::kCandidate) last_join_reply_ = parent_.join_reply();
     if (session_.parent != parent_.parent()) {
       session_ = {.parent = parent_.parent(), .report_delay = kMinReportDelay};
       fetch_.reset();
       pending_notice_.reset();
       pending_propose_.reset();
     }
-  } else if (const Patches* parcels = std::get_if<Patches>(&message)) {
+  } else if (const Patches* patches = std::get_if<Patches>(&message)) {
     parent_.OnMessage(now);
-    return OnPatches(*parcels, now);
+    return OnPatches(*patches, now);
   } else if (ProposeMessage* propose = std::get_if<ProposeMessage>(&message)) {
     OnPropose(std::move(*propose), now);
   } else if (Activate* activate = std::get_if<Activate>(&message)) {
-    OnCommitNotice(std::move(activate->verdict));
+    OnCommitNotice(std::move(activate->notice));
     Advance(now);
   } else {
     return parent_.Leave("it sent an unexpected message", now);
@@ -210,30 +210,31 @@ void TreeNode::OnPropose(ProposeMessage propose, Instant now) {
   Advance(now);
 }
 
-void TreeNode::OnCommitNotice(std::shared_ptr<const CommitNotice> verdict) {
-  if (!is_leading_ && active_ && verdict->ConflictsWith(*active_)) return;
+void TreeNode::OnCommitNotice(std::shared_ptr<const CommitNotice> notice) {
+  if (!is_leading_ && active_ && notice->ConflictsWith(*active_)) return;
   // A notice for the current epoch updates `installed` and the problems. It is accepted only from a
   // tree that has the coordinator, because the other side of a partition may repeat an older
   // notice.
-  const Epoch epoch = verdict->record.epoch;
-  if (epoch > min_epoch_ || (epoch == min_epoch_ && (is_led() || member_.active < epoch))) {
-    pending_notice_ = std::move(verdict);
+  const Epoch epoch = notice->record.epoch;
+  if (epoch > min_epoch_ ||
+      (epoch == min_epoch_ && (has_coordinator() || member_.active < epoch))) {
+    pending_notice_ = std::move(notice);
   }
 }
 
-void TreeNode::OnPatches(const Patches& parcels, Instant now) {
+void TreeNode::OnPatches(const Patches& patches, Instant now) {
   const std::optional<Fetch> fetch = std::exchange(fetch_, std::nullopt);
   if (!fetch) return;
-  if (parcels.parcels.empty()) {
+  if (patches.patches.empty()) {
     const bool is_still_wanted = pending_notice_ ? pending_notice_->digest == fetch->digest
                                  : pending_propose_
                                      ? pending_propose_->proposal->digest == fetch->digest
                                      : false;
     if (is_still_wanted) return parent_.Leave("it lacks the map that it named", now);
-  } else if (parcels.parcels.back().digest != fetch->digest ||
-             (fetch->wants_full_patch && !IsFullPatch(parcels.parcels))) {
+  } else if (patches.patches.back().digest != fetch->digest ||
+             (fetch->wants_full_patch && !IsFullPatch(patches.patches))) {
     return parent_.Leave("it sent another map than the one asked for", now);
-  } else if (!Stage(parcels.parcels, fetch->epoch, now) && IsFullPatch(parcels.parcels) &&
+  } else if (!Stage(patches.patches, fetch->epoch, now) && IsFullPatch(patches.patches) &&
              !cannot_store_) {
     parent_.Leave(fmt::format("it sent a bad map: {}", std::string(error_.message())), now);
   }
@@ -242,17 +243,17 @@ void TreeNode::OnPatches(const Patches& parcels, Instant now) {
 
 // If a patch fails, either the patch or its base may be bad. Only a full patch shows which, so the
 // failure of any other patch is not recorded as an error.
-bool TreeNode::Stage(std::span<const Patch> parcels, Epoch epoch, Instant now) {
-  const absl::Status status = patches_.Stage(parcels, epoch);
+bool TreeNode::Stage(std::span<const Patch> patches, Epoch epoch, Instant now) {
+  const absl::Status status = patches_.Stage(patches, epoch);
   wants_full_patch_ = !status.ok() && !absl::IsResourceExhausted(status);
-  return (!wants_full_patch_ || IsFullPatch(parcels)) && RecordResult(status, now);
+  return (!wants_full_patch_ || IsFullPatch(patches)) && RecordResult(status, now);
 }
 
 bool TreeNode::RecordResult(const absl::Status& status, Instant now) {
   error_ = status;
   cannot_store_ = !status.ok() && !absl::IsDataLoss(status) && !absl::IsOutOfRange(status);
   if (status.ok()) return true;
-  retry_at_ = now + (cannot_store_ ? tree::kBeat : kRetryDelay);
+  retry_at_ = now + (cannot_store_ ? tree::kHeartbeatInterval : kRetryDelay);
   if (cannot_store_ && !is_leading_) {
     for (const ConnectionId connection : children_.connections()) children_.Drop(connection);
   }
@@ -261,7 +262,7 @@ bool TreeNode::RecordResult(const absl::Status& status, Instant now) {
 }
 
 bool TreeNode::StageOrFetch(const Digest& digest, Epoch epoch, Instant now) {
-  const ShortDigest short_digest = TagOf(digest);
+  const ShortDigest short_digest = ShortDigestOf(digest);
   if (patches_.Holds(short_digest)) return true;
   if (pending_propose_ && pending_propose_->proposal->digest == digest && pending_propose_->patch &&
       (pending_propose_->base == ShortDigest{} || patches_.Holds(pending_propose_->base))) {
@@ -271,7 +272,7 @@ bool TreeNode::StageOrFetch(const Digest& digest, Epoch epoch, Instant now) {
   }
   if (now < retry_at_) return false;
   if (is_leading_) {
-    const absl::StatusOr<Patch> full = io_.Whole(short_digest);
+    const absl::StatusOr<Patch> full = io_.FullPatch(short_digest);
     return full.ok() ? Stage({&*full, 1}, epoch, now) : RecordResult(full.status(), now);
   }
   if (!fetch_ && parent_.parent()) {
@@ -291,15 +292,15 @@ void TreeNode::Advance(Instant now) {
 }
 
 bool TreeNode::ActivatePendingNotice(Instant now) {
-  const std::shared_ptr<const CommitNotice> verdict = pending_notice_;
-  const Epoch epoch = verdict->record.epoch;
-  const bool is_staged = StageOrFetch(verdict->digest, epoch, now);
-  const bool is_active = is_staged && RecordResult(io_.Activate(verdict), now);
+  const std::shared_ptr<const CommitNotice> notice = pending_notice_;
+  const Epoch epoch = notice->record.epoch;
+  const bool is_staged = StageOrFetch(notice->digest, epoch, now);
+  const bool is_active = is_staged && RecordResult(io_.Activate(notice), now);
   if (is_active) {
     member_.active = epoch;
-    patches_.SetActive(TagOf(verdict->digest), epoch);
+    patches_.SetActive(ShortDigestOf(notice->digest), epoch);
   } else if (is_staged && !absl::IsResourceExhausted(error_)) {
-    patches_.Forget(TagOf(verdict->digest));
+    patches_.Forget(ShortDigestOf(notice->digest));
   }
   // A node that cannot store maps goes on to the proposal, so that it can object.
   if (!is_active && !is_leading_) return cannot_store_;
@@ -308,14 +309,14 @@ bool TreeNode::ActivatePendingNotice(Instant now) {
   min_epoch_ = epoch;
   if (staged_ && staged_->epoch <= epoch) staged_.reset();
   if (pending_propose_ && pending_propose_->proposal->epoch <= epoch) pending_propose_.reset();
-  SendToChildren(Activate{verdict}, now);
+  SendToChildren(Activate{notice}, now);
   NoteChange(now);
   return true;
 }
 
 void TreeNode::AnswerPendingProposal(Instant now) {
   const ProposeMessage propose = *pending_propose_;
-  const ShortDigest proposed = TagOf(propose.proposal->digest);
+  const ShortDigest proposed = ShortDigestOf(propose.proposal->digest);
   const bool is_staged = StageOrFetch(propose.proposal->digest, propose.proposal->epoch, now);
   if (!is_staged && !cannot_store_ && !is_leading_) return;
   const std::optional<Objection> objection =
@@ -334,18 +335,19 @@ JoinReply TreeNode::JoinReplyFor(Role child) const {
       .protocols = self_.protocols,
       .parent = self_.id,
       // All candidates have depth 0, so an election changes no agent's depth.
-      .depth = self_.role == Role::kAgent ? 1 + parent_.place().value_or(JoinReply()).depth : 0,
-      .is_led = is_led(),
+      .depth =
+          self_.role == Role::kAgent ? 1 + parent_.join_reply().value_or(JoinReply()).depth : 0,
+      .has_coordinator = has_coordinator(),
       .siblings = child == Role::kCandidate ? children_.addresses() : std::vector<std::string>()};
 }
 
 void TreeNode::UpdateJoinReplies(Instant now) {
-  const JoinReply place = JoinReplyFor(is_leading_ ? Role::kCandidate : Role::kAgent);
+  const JoinReply join_reply = JoinReplyFor(is_leading_ ? Role::kCandidate : Role::kAgent);
   const bool is_heartbeat = now >= heartbeat_at_;
-  if (place == sent_join_reply_ && !is_heartbeat) return;
-  const bool concerns_all = is_heartbeat || place.depth != sent_join_reply_.depth ||
-                            place.is_led != sent_join_reply_.is_led;
-  sent_join_reply_ = place;
+  if (join_reply == sent_join_reply_ && !is_heartbeat) return;
+  const bool concerns_all = is_heartbeat || join_reply.depth != sent_join_reply_.depth ||
+                            join_reply.has_coordinator != sent_join_reply_.has_coordinator;
+  sent_join_reply_ = join_reply;
   for (const ConnectionId connection : children_.connections()) {
     const Role role = *children_.RoleOf(connection);
     if (concerns_all || role == Role::kCandidate)
@@ -380,11 +382,11 @@ std::vector<Member> TreeNode::Members(Instant now) const {
 
 void TreeNode::SendSubtreeReport(Instant now) {
   SubtreeReport report{.answers = session_.received,
-                       .is_whole = HasSubtreeAnswered(),
+                       .is_complete = HasSubtreeAnswered(),
                        .members = Members(now),
                        .children = children_.addresses()};
   if (report.members.size() > tree::kMaxMembers) report.members.resize(tree::kMaxMembers);
-  session_.owes_complete_report &= !report.is_whole;
+  session_.owes_complete_report &= !report.is_complete;
   session_.report_at = tree::kNoTime;
   session_.last_message_at = now;
   session_.report_delay = std::min(2 * session_.report_delay, kMaxReportDelay);
@@ -392,11 +394,11 @@ void TreeNode::SendSubtreeReport(Instant now) {
   std::size_t bytes = 0;
   for (Member& member : report.members) {
     Bytes& sent = known[member.id] = session_.node_reports[member.id];
-    const Bytes intro = std::exchange(member.intro, nullptr);
-    if (!intro || intro == sent || intro->size() > kMaxNodeReportBytes) continue;
-    bytes += intro->size();
+    const Bytes node_report = std::exchange(member.node_report, nullptr);
+    if (!node_report || node_report == sent || node_report->size() > kMaxNodeReportBytes) continue;
+    bytes += node_report->size();
     if (bytes <= kMaxNodeReportBytes) {
-      member.intro = sent = intro;
+      member.node_report = sent = node_report;
     } else {
       session_.report_at = now + kMinReportDelay;
     }

@@ -28,7 +28,7 @@ class TreeNode {
   TreeNode(TreeIo& io, const Self& self, std::shared_ptr<const CommitNotice> last, Epoch min_epoch);
 
   // Sets the encoded NodeReport that this node sends to the coordinator.
-  void Introduce(Bytes intro, Instant now);
+  void SetNodeReport(Bytes node_report, Instant now);
 
   // Another node has dialed this one. `role` comes from that node's credential.
   void OnAccepted(ConnectionId connection, Role role, std::string host, Instant now);
@@ -43,16 +43,18 @@ class TreeNode {
   void Follow(Instant now);
   // Propose() and Announce() do nothing unless this node leads.
   void Propose(ProposeMessage propose, Instant now);
-  void Announce(std::shared_ptr<const CommitNotice> verdict, Instant now);
+  void Announce(std::shared_ptr<const CommitNotice> notice, Instant now);
 
   bool is_leading() const { return is_leading_; }
   // True if the root of this node's tree is the coordinator.
-  bool is_led() const { return is_leading_ || (parent_.place() && parent_.place()->is_led); }
-  const ParentConnection& uplink() const { return parent_; }
-  const Children& brood() const { return children_; }
+  bool has_coordinator() const {
+    return is_leading_ || (parent_.join_reply() && parent_.join_reply()->has_coordinator);
+  }
+  const ParentConnection& parent_connection() const { return parent_; }
+  const Children& children() const { return children_; }
   const std::shared_ptr<const CommitNotice>& active() const { return active_; }  // May be null.
   // Why the last attempt to stage or activate a file set failed.
-  const absl::Status& fault() const { return error_; }
+  const absl::Status& last_error() const { return error_; }
   // This node first, then every node below it.
   std::vector<Member> Members(Instant now) const;
   // Increases whenever Members() may have changed.
@@ -89,8 +91,8 @@ class TreeNode {
   void OnChildMessage(ConnectionId connection, Message message, Instant now);
   void OnParentMessage(Message message, Instant now);
   void OnPropose(ProposeMessage propose, Instant now);
-  void OnCommitNotice(std::shared_ptr<const CommitNotice> verdict);
-  void OnPatches(const Patches& parcels, Instant now);
+  void OnCommitNotice(std::shared_ptr<const CommitNotice> notice);
+  void OnPatches(const Patches& patches, Instant now);
 
   // Handles the pending commit notice, and then the pending proposal, as far as their file sets
   // can be staged.
@@ -100,10 +102,12 @@ class TreeNode {
   void AnswerPendingProposal(Instant now);
   // Returns true if the file set is staged. Otherwise it asks the parent for the file set.
   bool StageOrFetch(const Digest& digest, Epoch epoch, Instant now);
-  bool Stage(std::span<const Patch> parcels, Epoch epoch, Instant now);
+  bool Stage(std::span<const Patch> patches, Epoch epoch, Instant now);
   // Returns true if `status` is OK. Otherwise it schedules a retry.
   bool RecordResult(const absl::Status& status, Instant now);
-  bool CanServe(const Digest& digest) const { return is_leading_ || patches_.Holds(TagOf(digest)); }
+  bool CanServe(const Digest& digest) const {
+    return is_leading_ || patches_.Holds(ShortDigestOf(digest));
+  }
 
   JoinReply JoinReplyFor(Role child) const;
   // Sends the children a new JoinReply if it has changed, or if a heartbeat is due.

@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 // Every wake-up disturbs the node's jobs. Periodic work therefore runs on any wake-up after the
 // shorter interval, normally a heartbeat, and gets its own wake-up only after the longer interval.
 constexpr Clock::duration kMinWorkInterval = 4s;
-constexpr Clock::duration kMaxWorkInterval = tree::kBeat + 4s;
+constexpr Clock::duration kMaxWorkInterval = tree::kHeartbeatInterval + 4s;
 
 std::string ListenAddress(const Settings& settings) {
   const std::string& first = settings.candidates.front();
@@ -48,11 +48,11 @@ Agent::Agent(Parts parts)
       role_(keyring_ ? credential()->identity().role : Role::kCandidate),
       registry_(parts.registry),
       source_(parts.source),
-      foreign_(parts.foreign),
+      peer_clusters_(parts.peer_clusters),
       store_(std::move(parts.store)),
       tree_status_(registry_, keyring_ ? credential()->identity().name : settings_.host_name),
       node_report_{.release = MAPPERD_VERSION, .protocol = Protocols().newest} {
-  if (const auto active = store_->active()) staged_[TagOf(active->digest())] = active;
+  if (const auto active = store_->active()) staged_[ShortDigestOf(active->digest())] = active;
   if (parts.saves) persister_.emplace(settings_.state_dir, *store_, registry_);
 }
 
@@ -64,16 +64,16 @@ absl::Status Agent::Start(Listeners listeners) {
                                                       TransportListeners()));
   }
   // The stored map counts only if this cluster has signed it. Otherwise its epoch means nothing.
-  auto last = OpenProof(store_->label().proof, credential().get()).value_or(nullptr);
+  auto last = OpenProof(store_->metadata().proof, credential().get()).value_or(nullptr);
   if (!store_->active() || (last && last->digest != store_->active()->digest())) last = nullptr;
-  if (last) source_.Publish(*store_->active(), store_->label());
+  if (last) source_.Publish(*store_->active(), store_->metadata());
   tree_node_.emplace(
       static_cast<TreeIo&>(*this),
       TreeNode::Self{MemberId{RandomNumber()}, role_,
                      transport_ ? transport_->port() : std::uint16_t{0}, settings_.candidates},
       last, last ? last->record.epoch : Epoch{});
   if (last && (role_ == Role::kAgent || !settings_.etcd.empty())) {
-    Publish(*last, store_->label().installed);
+    Publish(*last, store_->metadata().installed);
   }
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
   return absl::OkStatus();
@@ -100,7 +100,7 @@ void Agent::SetLeading(bool is_leading) {
       tree_node_->Lead(Clock::now());
     } else {
       tree_node_->Follow(Clock::now());
-      members_.Update({}, tree_node_->brood(), Clock::now());
+      members_.Update({}, tree_node_->children(), Clock::now());
       registry_.SetNotes(StatusRegistry::Topic::kNodes, {});
     }
     tree_status_.ShowTree(*tree_node_, Clock::now());
@@ -140,7 +140,8 @@ Round::Result Agent::RunRound(const RoundRequest& request, EpochRecord& record,
   const auto tag = std::make_shared<std::atomic<ShortDigest>>();
   Post([this, tag, next = request.next, previous = request.previous] {
     if (!leader_publisher_) return;
-    if (const auto digest = leader_publisher_->Propose(next, previous.get())) *tag = TagOf(*digest);
+    if (const auto digest = leader_publisher_->Propose(next, previous.get()))
+      *tag = ShortDigestOf(*digest);
   });
   rounds_since_ = std::min(rounds_since_, Clock::now());
   const Round::Result result = AwaitRound(members_, *tag, rounds_since_, request, record, disputed);
@@ -190,7 +191,7 @@ void Agent::Run(const std::stop_token& stop) {
     const Clock::time_point now = Clock::now();
     tree_node_->Tick(now);
     NoteParent();
-    if (!tree_node_->is_led()) cluster_time_ = Time();
+    if (!tree_node_->has_coordinator()) cluster_time_ = Time();
     if (leader_publisher_ && members_version_ != tree_node_->members_version()) {
       UpdateMembership(now);
     }
@@ -204,7 +205,7 @@ void Agent::Run(const std::stop_token& stop) {
 
 void Agent::UpdateMembership(Clock::time_point now) {
   members_version_ = tree_node_->members_version();
-  const auto reports = members_.Update(tree_node_->Members(now), tree_node_->brood(), now);
+  const auto reports = members_.Update(tree_node_->Members(now), tree_node_->children(), now);
   std::vector<PortObservation> port_observations;
   for (const std::shared_ptr<const NodeReport>& report : reports) {
     port_observations.insert(port_observations.end(), report->port_observations.begin(),
@@ -221,10 +222,10 @@ void Agent::UpdateMembership(Clock::time_point now) {
 void Agent::RunPeriodicWork(Clock::time_point now) {
   const auto& active = tree_node_->active();
   if (listeners_.is_healthy()) {
-    const char* role = leader_publisher_      ? "coordinator"
-                       : tree_node_->is_led() ? "following"
-                                              : "no coordinator";
-    TellAlive(fmt::format("{}, epoch {}", role, active ? Raw(active->record.epoch) : 0));
+    const char* role = leader_publisher_               ? "coordinator"
+                       : tree_node_->has_coordinator() ? "following"
+                                                       : "no coordinator";
+    NotifyAlive(fmt::format("{}, epoch {}", role, active ? Raw(active->record.epoch) : 0));
   }
   tree_status_.ShowLag(*tree_node_, now);
   if (leader_publisher_) {
@@ -249,7 +250,7 @@ std::optional<Time> Agent::TrustedTime() const {
 void Agent::SendNodeReport() {
   if (!node_report_.report) return;
   if (keyring_) node_report_.credential_expires_at = credential()->identity().expires_at;
-  tree_node_->Introduce(Share(EncodeNodeReport(node_report_)), Clock::now());
+  tree_node_->SetNodeReport(Share(EncodeNodeReport(node_report_)), Clock::now());
 }
 
 TreeTransport::Listeners Agent::TransportListeners() {
@@ -264,21 +265,22 @@ TreeTransport::Listeners Agent::TransportListeners() {
               },
           .now = [this] { return TrustedTime(); },
           .streams = source_.streams(),
-          .foreign = foreign_};
+          .peer_clusters = peer_clusters_};
 }
 
 void Agent::OnReceived(ConnectionId connection, Received received) {
   if (Message* message = std::get_if<Message>(&received)) {
     if (const auto* activate = std::get_if<mapperd::Activate>(message))
-      ProveLaterEpochIfAhead(*activate->verdict);
+      ProveLaterEpochIfAhead(*activate->notice);
     tree_node_->OnMessage(connection, std::move(*message), Clock::now());
     NoteParent();
   } else if (ForwardedRequest* request = std::get_if<ForwardedRequest>(&received)) {
-    if (const std::optional<Role> role = tree_node_->brood().RoleOf(connection)) {
+    if (const std::optional<Role> role = tree_node_->children().RoleOf(connection)) {
       listeners_.on_request(connection, *role, std::move(*request));
     }
   } else if (ForwardedReply* reply = std::get_if<ForwardedReply>(&received)) {
-    if (connection == tree_node_->uplink().parent()) listeners_.on_reply(std::move(*reply));
+    if (connection == tree_node_->parent_connection().parent())
+      listeners_.on_reply(std::move(*reply));
   }
 }
 
@@ -287,7 +289,7 @@ void Agent::OnReceived(ConnectionId connection, Received received) {
 // after that epoch.
 void Agent::ProveLaterEpochIfAhead(const CommitNotice& notice) {
   const auto& own = tree_node_->active();
-  const bool is_ahead = own && tree_node_->is_led() &&
+  const bool is_ahead = own && tree_node_->has_coordinator() &&
                         (notice.record.epoch < own->record.epoch || notice.ConflictsWith(*own));
   if (is_ahead == !node_report_.later_proof.empty()) return;
   node_report_.later_proof = is_ahead ? ProofOf(*own) : "";
@@ -295,7 +297,7 @@ void Agent::ProveLaterEpochIfAhead(const CommitNotice& notice) {
 }
 
 void Agent::NoteParent() {
-  const std::optional<ConnectionId> parent = tree_node_->uplink().parent();
+  const std::optional<ConnectionId> parent = tree_node_->parent_connection().parent();
   if (std::exchange(noted_parent_, parent) != parent) listeners_.on_parent(parent);
 }
 
@@ -315,7 +317,7 @@ absl::Status Agent::Stage(const Patch& patch) {
     return absl::DataLossError("the patch is for a map that this node does not have");
   }
   ASSIGN_OR_RETURN(
-      staged_[TagOf(patch.digest)],
+      staged_[ShortDigestOf(patch.digest)],
       store_->Stage(is_full ? nullptr : base->second.get(), *patch.patch, patch.digest));
   if (is_full) last_full_patch_ = patch;
   return absl::OkStatus();
@@ -326,16 +328,17 @@ void Agent::KeepOnly(std::span<const ShortDigest> file_sets) {
                 [&](const auto& entry) { return std::ranges::count(file_sets, entry.first) == 0; });
 }
 
-absl::StatusOr<Patch> Agent::Whole(ShortDigest file_set) {
+absl::StatusOr<Patch> Agent::FullPatch(ShortDigest file_set) {
   should_trim_ = true;
-  if (last_full_patch_ && TagOf(last_full_patch_->digest) == file_set) return *last_full_patch_;
+  if (last_full_patch_ && ShortDigestOf(last_full_patch_->digest) == file_set)
+    return *last_full_patch_;
   // The coordinator's copy in memory is there even if its disk has failed.
-  if (auto compiled = leader_publisher_ ? leader_publisher_->Whole(file_set) : std::nullopt) {
+  if (auto compiled = leader_publisher_ ? leader_publisher_->FullPatch(file_set) : std::nullopt) {
     return last_full_patch_.emplace(*std::move(compiled));
   }
   const auto found = staged_.find(file_set);
   if (found == staged_.end()) return absl::NotFoundError("that map is no longer here");
-  ASSIGN_OR_RETURN(std::string bytes, found->second->Whole());
+  ASSIGN_OR_RETURN(std::string bytes, found->second->FullPatch());
   return last_full_patch_.emplace(Patch{{}, found->second->digest(), Share(std::move(bytes))});
 }
 
@@ -351,12 +354,12 @@ std::optional<Objection> Agent::Check(ShortDigest file_set) {
 
 absl::Status Agent::Activate(const std::shared_ptr<const CommitNotice>& notice) {
   const std::shared_ptr<const MapFileSet> before = store_->active();
-  RETURN_IF_ERROR(store_->Activate(staged_.at(TagOf(notice->digest)),
+  RETURN_IF_ERROR(store_->Activate(staged_.at(ShortDigestOf(notice->digest)),
                                    {notice->cluster, notice->record.epoch, notice->record.at,
                                     notice->confirmed_at, notice->installed, ProofOf(*notice)}));
-  source_.Publish(*store_->active(), store_->label());
+  source_.Publish(*store_->active(), store_->metadata());
   if (persister_) persister_->NoteActivation(store_->active() != before);
-  if (tree_node_->is_led()) cluster_time_ = notice->confirmed_at;
+  if (tree_node_->has_coordinator()) cluster_time_ = notice->confirmed_at;
   if (leader_publisher_) {
     published_ = {};  // The coordinator's own MapPublisher tells the daemon's other parts.
   } else {

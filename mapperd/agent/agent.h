@@ -31,8 +31,8 @@ class Agent final : private TreeIo {
     StatusRegistry& registry;
     MapSource& source;  // Gets each active file set, and is served on the TCP port.
     std::unique_ptr<MapFileStore> store;
-    bool saves = false;                       // Keeps a copy of the map in state_dir.
-    Connections::Foreign* foreign = nullptr;  // Serves peer clusters until Stop().
+    bool saves = false;  // Keeps a copy of the map in state_dir.
+    Connections::PeerClusterHandler* peer_clusters = nullptr;  // Serves peer clusters until Stop().
   };
 
   // These run on the agent's thread and must not block.
@@ -116,7 +116,7 @@ class Agent final : private TreeIo {
   void Close(ConnectionId connection) override { transport_->Close(connection); }
   absl::Status Stage(const Patch& patch) override;
   void KeepOnly(std::span<const ShortDigest> file_sets) override;
-  absl::StatusOr<Patch> Whole(ShortDigest file_set) override;
+  absl::StatusOr<Patch> FullPatch(ShortDigest file_set) override;
   std::optional<Objection> Check(ShortDigest file_set) override;
   absl::Status Activate(const std::shared_ptr<const CommitNotice>& notice) override;
 
@@ -125,7 +125,7 @@ class Agent final : private TreeIo {
   const Role role_;
   StatusRegistry& registry_;
   MapSource& source_;
-  Connections::Foreign* const foreign_;
+  Connections::PeerClusterHandler* const peer_clusters_;
   Listeners listeners_;
   Mailbox<std::vector<Task>> mailbox_;
   bool is_stopped_ = false;                  // Guarded by the mailbox's lock.

@@ -64,10 +64,11 @@ bool LeaderPublisher::Announce(const std::shared_ptr<const Map>& map, const Epoc
   return true;
 }
 
-std::optional<Patch> LeaderPublisher::Whole(ShortDigest edition) const {
+std::optional<Patch> LeaderPublisher::FullPatch(ShortDigest file_set) const {
   for (const auto& [epoch, compiled] : compiled_) {
     const MapImage& image = *compiled.image;
-    if (TagOf(image.digest()) == edition) return Patch{{}, image.digest(), Share(image.Whole())};
+    if (ShortDigestOf(image.digest()) == file_set)
+      return Patch{{}, image.digest(), Share(image.FullPatch())};
   }
   return std::nullopt;
 }
@@ -94,9 +95,9 @@ absl::StatusOr<Patch> LeaderPublisher::Compile(const std::shared_ptr<const Map>&
   }
   // A new coordinator continues from the file set that its predecessor announced.
   if (const auto active = store_.active(); !base && active) {
-    base = Recompile(*active).value_or(nullptr);
-    if (base && store_.label().epoch == map->epoch &&
-        store_.label().changed_at == map->changed_at) {
+    base = LoadMapImage(*active).value_or(nullptr);
+    if (base && store_.metadata().epoch == map->epoch &&
+        store_.metadata().changed_at == map->changed_at) {
       compiled_[map->epoch] = {map, base};
       return Patch{.digest = base->digest()};
     }
@@ -105,7 +106,7 @@ absl::StatusOr<Patch> LeaderPublisher::Compile(const std::shared_ptr<const Map>&
   compiled_[map->epoch] = {map, image};
   // The oldest image stays, because the nodes have that file set active.
   if (compiled_.size() > kMaxCompiled) compiled_.erase(std::next(compiled_.begin()));
-  return Patch{base ? TagOf(base->digest()) : ShortDigest{}, image->digest(),
+  return Patch{base ? ShortDigestOf(base->digest()) : ShortDigest{}, image->digest(),
                Share(image->patch())};
 }
 
@@ -117,7 +118,7 @@ void LeaderPublisher::SendNotice() {
   notice_->problems = ProblemsForNotice(std::move(status.problems));
   if (credential) notice_->coordinator = credential->identity().name;
   tree_node_.Announce(Sign(*notice_, credential.get()), Clock::now());
-  repeat_at_ = Clock::now() + tree::kBeat;
+  repeat_at_ = Clock::now() + tree::kHeartbeatInterval;
 }
 
 }  // namespace mapperd

@@ -32,7 +32,7 @@ class LeaderPublisher {
   bool Announce(const std::shared_ptr<const Map>& map, const EpochRecord& record, bool installed);
 
   // Returns a patch with no base, if the file set is one of those compiled here recently.
-  std::optional<Patch> Whole(ShortDigest edition) const;
+  std::optional<Patch> FullPatch(ShortDigest file_set) const;
 
   // Schedules a notice with the changed problems. Changes in quick succession share one notice.
   void NoteNewProblems();

@@ -19,7 +19,7 @@ void MapPersister::NoteActivation(bool is_new) {
 
 void MapPersister::Tick(Clock::time_point now) {
   if (saved_version_ == active_version_ || now < next_save_at_) return;
-  const auto save = [this, file_set = store_.active(), metadata = store_.label(),
+  const auto save = [this, file_set = store_.active(), metadata = store_.metadata(),
                      version = active_version_] { Save(*file_set, metadata, version); };
   if (writer_->Add(save)) next_save_at_ = now + kSaveInterval;
 }
@@ -27,12 +27,12 @@ void MapPersister::Tick(Clock::time_point now) {
 void MapPersister::Finish() {
   if (!writer_) return;
   writer_.reset();
-  if (saved_version_ != active_version_) Save(*store_.active(), store_.label(), active_version_);
+  if (saved_version_ != active_version_) Save(*store_.active(), store_.metadata(), active_version_);
 }
 
 void MapPersister::Save(const MapFileSet& file_set, const RootMetadata& metadata,
                         std::uint64_t version) {
-  const absl::Status outcome = SaveEdition(state_dir_, file_set, metadata);
+  const absl::Status outcome = SaveMapFileSet(state_dir_, file_set, metadata);
   if (outcome.ok()) saved_version_ = version;
   ShowOutcome(outcome, registry_);
   malloc_trim(0);

@@ -20,7 +20,7 @@ bool DifferOnlyInPortNames(NodeReport before, const NodeReport& after) {
 }  // namespace
 
 std::vector<std::shared_ptr<const NodeReport>> Membership::Update(std::vector<Member> members,
-                                                                  const Children& brood,
+                                                                  const Children& children,
                                                                   Instant now) {
   std::vector<std::shared_ptr<const NodeReport>> fresh;
   const MutexLock lock(mutex_);
@@ -33,15 +33,17 @@ std::vector<std::shared_ptr<const NodeReport>> Membership::Update(std::vector<Me
     // A member's own claim is not trusted. Every candidate is a direct child of the coordinator,
     // which has seen its credential.
     entry.role = &member == members.data() ? Role::kCandidate
-                                           : brood.RoleOf(member.id).value_or(Role::kAgent);
-    if (!member.intro || member.intro == entry.bytes) continue;
-    const Bytes before = std::exchange(entry.bytes, member.intro);
-    if (before && *before == *member.intro) continue;
-    absl::StatusOr<NodeReport> intro = DecodeNodeReport(*member.intro);
+                                           : children.RoleOf(member.id).value_or(Role::kAgent);
+    if (!member.node_report || member.node_report == entry.bytes) continue;
+    const Bytes before = std::exchange(entry.bytes, member.node_report);
+    if (before && *before == *member.node_report) continue;
+    absl::StatusOr<NodeReport> node_report = DecodeNodeReport(*member.node_report);
     const bool has_changed =
-        intro.ok() && !(entry.intro && DifferOnlyInPortNames(*entry.intro, *intro));
-    entry.intro = intro.ok() ? std::make_shared<const NodeReport>(*std::move(intro)) : nullptr;
-    if (has_changed) fresh.push_back(entry.intro);
+        node_report.ok() &&
+        !(entry.node_report && DifferOnlyInPortNames(*entry.node_report, *node_report));
+    entry.node_report =
+        node_report.ok() ? std::make_shared<const NodeReport>(*std::move(node_report)) : nullptr;
+    if (has_changed) fresh.push_back(entry.node_report);
   }
   if (entries_.size() > 2 * members.size() + kSpareEntries) PruneEntries();
   members_ = std::make_shared<const std::vector<Member>>(std::move(members));
@@ -76,8 +78,8 @@ std::vector<Member> Membership::Voters(const Fabric& fabric, ShortDigest proposa
                                        std::map<MemberId, MemberId>& holders) const {
   const auto voter_id_of = [&](const Entry& entry) -> std::optional<MemberId> {
     if (entry.role == Role::kCandidate) return entry.member.id;
-    if (!entry.intro) return std::nullopt;
-    for (const HostReport::Port& port : entry.intro->report->ports) {
+    if (!entry.node_report) return std::nullopt;
+    for (const HostReport::Port& port : entry.node_report->report->ports) {
       const EndPort* end = fabric.FindEndPort(port.guid);
       if (end && end->role == EndPort::Role::kHost) return MemberId{Raw(end->id.node)};
     }
@@ -104,7 +106,7 @@ std::vector<Member> Membership::Voters(const Fabric& fabric, ShortDigest proposa
 }
 
 std::string Membership::NameOf(const Entry& entry) {
-  return entry.intro ? Printable(entry.intro->report->name) : "(unnamed)";
+  return entry.node_report ? Printable(entry.node_report->report->name) : "(unnamed)";
 }
 
 std::string Membership::NameOf(MemberId id) const {
@@ -117,7 +119,8 @@ std::vector<std::shared_ptr<const HostReport>> Membership::Reports() const {
   std::vector<std::shared_ptr<const HostReport>> reports;
   const MutexLock lock(mutex_);
   for (const Member& member : *members_) {
-    if (const auto& intro = entries_.at(member.id).intro) reports.push_back(intro->report);
+    if (const auto& node_report = entries_.at(member.id).node_report)
+      reports.push_back(node_report->report);
   }
   return reports;
 }
@@ -126,8 +129,8 @@ std::vector<Bytes> Membership::PortNames() const {
   std::vector<Bytes> port_names;
   const MutexLock lock(mutex_);
   for (const auto& [id, entry] : entries_) {
-    if (entry.is_live && entry.intro && entry.intro->port_names) {
-      port_names.push_back(entry.intro->port_names);
+    if (entry.is_live && entry.node_report && entry.node_report->port_names) {
+      port_names.push_back(entry.node_report->port_names);
     }
   }
   return port_names;
@@ -155,12 +158,12 @@ std::vector<NodeStatus> Membership::Nodes(const Map& map, Instant now) const {
                       .lag = Raw(std::max(coordinator.active, member.active)) - Raw(member.active),
                       .silent_for = std::chrono::floor<std::chrono::milliseconds>(
                           id == coordinator.id ? Instant::duration() : now - entry.heard_at),
-                      .release = entry.intro ? entry.intro->release : "",
-                      .protocol = entry.intro ? entry.intro->protocol : 0,
+                      .release = entry.node_report ? entry.node_report->release : "",
+                      .protocol = entry.node_report ? entry.node_report->protocol : 0,
                       .objection = member.objection ? member.objection->reason : ""};
       if (entry.is_live) {
         nodes.push_back(std::move(node));
-      } else if (entry.intro) {
+      } else if (entry.node_report) {
         NodeStatus& latest = gone[node.name];
         if (!latest.silent_for || node.silent_for < latest.silent_for) latest = std::move(node);
       }
@@ -179,9 +182,9 @@ std::vector<std::string> Membership::Notes(Time now) const {
   for (std::size_t i = 1; i < members_->size(); ++i) {
     const Entry& entry = entries_.at((*members_)[i].id);
     if (entry.member.objection && entry.member.objection->port == Guid{}) cannot_store = &entry;
-    if (!entry.intro) continue;
+    if (!entry.node_report) continue;
     const auto key = [](const Entry& it) {
-      return std::tie(it.intro->credential_expires_at, it.intro->report->name);
+      return std::tie(it.node_report->credential_expires_at, it.node_report->report->name);
     };
     if (!first_to_expire || key(entry) < key(*first_to_expire)) first_to_expire = &entry;
   }
@@ -193,7 +196,7 @@ std::vector<std::string> Membership::Notes(Time now) const {
   if (!first_to_expire) return notes;
   const Identity holder{.role = first_to_expire->role,
                         .name = NameOf(*first_to_expire),
-                        .expires_at = first_to_expire->intro->credential_expires_at};
+                        .expires_at = first_to_expire->node_report->credential_expires_at};
   if (const std::optional<std::string> notice = ExpiryNotice(holder, now)) {
     notes.push_back(fmt::format("on {}, {}", holder.name, *notice));
   }

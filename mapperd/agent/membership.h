@@ -20,7 +20,7 @@ class Membership {
   // `members` lists the live nodes, this node first. Returns the node reports that have changed in
   // more than their published port names.
   std::vector<std::shared_ptr<const NodeReport>> Update(std::vector<Member> members,
-                                                        const Children& brood, Instant now);
+                                                        const Children& children, Instant now);
 
   // Returns the live members as soon as they differ from `known`, or else at `deadline`.
   Members WaitForChange(const Members& known, Instant deadline) const;
@@ -42,8 +42,8 @@ class Membership {
 
  private:
   struct Entry {
-    Bytes bytes;                              // The encoded node report.
-    std::shared_ptr<const NodeReport> intro;  // Null until a valid node report arrives.
+    Bytes bytes;                                    // The encoded node report.
+    std::shared_ptr<const NodeReport> node_report;  // Null until a valid node report arrives.
     Role role = Role::kAgent;
     Member member;
     Instant heard_at;

@@ -42,21 +42,21 @@ Round::Result AwaitRound(const Membership& membership, const std::atomic<ShortDi
     if (can_yield && request.is_interrupted()) {
       // A series of faults must not delay a change for longer than a silent node could.
       if (now < since + Round::kWait) return Result::kOpen;
-      result = round->Judge(start + Round::kWait, request.is_repair);
+      result = round->Evaluate(start + Round::kWait, request.is_repair);
       if (result != Result::kAgreed) return Result::kOpen;
       break;
     }
-    const Instant until = can_yield ? now + kFaultPollInterval : round->NextJudgement(now);
+    const Instant until = can_yield ? now + kFaultPollInterval : round->NextEvaluation(now);
     const Membership::Members known =
         std::exchange(members, membership.WaitForChange(members, until));
     const ShortDigest proposed = proposal;
     const bool is_proposed_now = proposed != ShortDigest{} && proposed != digest;
     if (is_proposed_now) round.emplace(digest = proposed, start, request.has_probed);
     if (is_proposed_now || members != known) {
-      round->Hear(membership.Voters(request.next->fabric, digest, holders));
+      round->Receive(membership.Voters(request.next->fabric, digest, holders));
     }
     now = Clock::now();
-    result = round->Judge(now, request.is_repair);
+    result = round->Evaluate(now, request.is_repair);
   }
   Record(
       *round, [&](MemberId voter) { return membership.NameOf(holders[voter]); }, record, disputed);

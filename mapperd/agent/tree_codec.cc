@@ -59,23 +59,25 @@ Protocols Get(const pb::Protocols& message) { return {message.newest(), message.
 SignedMessage SignPayload(pb::SignedPayload& payload, const Digest& digest,
                           const Credential* credential) {
   payload.set_digest(digest.data(), digest.size());
-  SignedMessage seal{Share(credential ? credential->signer() : ""), payload.SerializeAsString()};
-  if (credential) seal.signature = credential->Sign(seal.body);
-  return seal;
+  SignedMessage signed_message{Share(credential ? credential->signer() : ""),
+                               payload.SerializeAsString()};
+  if (credential) signed_message.signature = credential->Sign(signed_message.body);
+  return signed_message;
 }
 
 // Leaves out what `seal` shares with `last`, and then makes `seal` the last.
-void Set(const SignedMessage& seal, SignedMessage& last, pb::SignedMessage* message) {
-  if (!last.signer || *last.signer != *seal.signer) message->set_signer(*seal.signer);
-  message->set_shared_prefix_size(std::ranges::mismatch(seal.body, last.body).in1 -
-                                  seal.body.begin());
-  message->set_body(seal.body.substr(message->shared_prefix_size()));
-  last = seal;
-  message->set_signature(seal.signature);
+void Set(const SignedMessage& signed_message, SignedMessage& last, pb::SignedMessage* message) {
+  if (!last.signer || *last.signer != *signed_message.signer)
+    message->set_signer(*signed_message.signer);
+  message->set_shared_prefix_size(std::ranges::mismatch(signed_message.body, last.body).in1 -
+                                  signed_message.body.begin());
+  message->set_body(signed_message.body.substr(message->shared_prefix_size()));
+  last = signed_message;
+  message->set_signature(signed_message.signature);
 }
 
 struct Opened {
-  SignedMessage seal;
+  SignedMessage signed_message;
   pb::SignedPayload payload;
   Digest digest{};
   Identity signer;
@@ -87,7 +89,7 @@ absl::StatusOr<Opened> Open(const pb::SignedMessage& message, SignedMessage& las
   if (message.shared_prefix_size() > last.body.size()) return Malformed();
   last = {last.signer && message.signer().empty() ? last.signer : Share(message.signer()),
           last.body.substr(0, message.shared_prefix_size()) + message.body(), message.signature()};
-  Opened opened{.seal = last};
+  Opened opened{.signed_message = last};
   if (credential) {
     ASSIGN_OR_RETURN(opened.signer,
                      credential->CheckSignature(*last.signer, last.body, last.signature));
@@ -103,16 +105,16 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> NoticeOf(absl::StatusOr<Open
   if (!opened.ok()) return opened.status();
   if (!opened->payload.has_commit_notice()) return Malformed();
   const pb::SignedPayload::CommitNotice& notice_proto = opened->payload.commit_notice();
-  CommitNotice verdict{.record = FromProto(notice_proto.record()),
-                       .digest = opened->digest,
-                       .installed = notice_proto.installed(),
-                       .problems = ProblemsOf(notice_proto),
-                       .coordinator = opened->signer.name,
-                       .cluster = opened->signer.cluster,
-                       .seal = std::move(opened->seal)};
-  verdict.confirmed_at =
-      verdict.record.at + std::chrono::milliseconds(notice_proto.confirmed_after_ms());
-  return std::make_shared<const CommitNotice>(std::move(verdict));
+  CommitNotice notice{.record = FromProto(notice_proto.record()),
+                      .digest = opened->digest,
+                      .installed = notice_proto.installed(),
+                      .problems = ProblemsOf(notice_proto),
+                      .coordinator = opened->signer.name,
+                      .cluster = opened->signer.cluster,
+                      .signed_message = std::move(opened->signed_message)};
+  notice.confirmed_at =
+      notice.record.at + std::chrono::milliseconds(notice_proto.confirmed_after_ms());
+  return std::make_shared<const CommitNotice>(std::move(notice));
 }
 
 class Writer {
@@ -129,7 +131,7 @@ class Writer {
   void operator()(const SubtreeReport& report) const {
     pb::SubtreeReport& message = *to_.mutable_subtree_report();
     message.set_answers(report.answers);
-    message.set_complete(report.is_whole);
+    message.set_complete(report.is_complete);
     for (const std::string& child : report.children) message.add_children(child);
     for (const Member& member : report.members) {
       pb::SubtreeReport::Member& added = *message.add_members();
@@ -137,14 +139,14 @@ class Writer {
       added.set_active(Raw(member.active));
       added.set_answered(Raw(member.answered));
       added.set_silent_for_ms(member.silent_for.count());
-      if (member.intro) added.set_node_report(*member.intro);
+      if (member.node_report) added.set_node_report(*member.node_report);
       if (!member.objection) continue;
       added.mutable_objection()->set_port(Raw(member.objection->port));
       added.mutable_objection()->set_reason(Text(member.objection->reason));
     }
   }
   void operator()(const FetchRequest& fetch) const {
-    to_.mutable_fetch_request()->set_file_set(Raw(fetch.edition));
+    to_.mutable_fetch_request()->set_file_set(Raw(fetch.file_set));
     for (const ShortDigest held : fetch.held) to_.mutable_fetch_request()->add_held(Raw(held));
   }
   void operator()(const ParentFailed& failed) const {
@@ -155,22 +157,22 @@ class Writer {
     Set(reply.protocols, message.mutable_protocols());
     message.set_parent(Raw(reply.parent));
     message.set_depth(reply.depth);
-    message.set_has_coordinator(reply.is_led);
+    message.set_has_coordinator(reply.has_coordinator);
     for (const std::string& sibling : reply.siblings) message.add_siblings(sibling);
   }
   void operator()(const Redirect& redirect) const { to_.set_redirect(redirect.address); }
   void operator()(const Refusal& refusal) const { to_.set_refusal(Text(refusal.reason)); }
   void operator()(const ProposeMessage& propose) const {
-    Set(propose.proposal->seal, last_, to_.mutable_propose()->mutable_proposal());
+    Set(propose.proposal->signed_message, last_, to_.mutable_propose()->mutable_proposal());
     to_.mutable_propose()->set_base(Raw(propose.base));
     if (propose.patch) to_.mutable_propose()->set_patch(*propose.patch);
   }
   void operator()(const Activate& activate) const {
-    Set(activate.verdict->seal, last_, to_.mutable_activate());
+    Set(activate.notice->signed_message, last_, to_.mutable_activate());
   }
-  void operator()(const Patches& parcels) const {
+  void operator()(const Patches& patches) const {
     pb::Patches& message = *to_.mutable_patches();
-    for (const Patch& patch : parcels.parcels) {
+    for (const Patch& patch : patches.patches) {
       pb::Patches::Patch& added = *message.add_patches();
       added.set_base(Raw(patch.base));
       added.set_digest(patch.digest.data(), patch.digest.size());
@@ -201,7 +203,7 @@ absl::StatusOr<Received> Read(pb::SubtreeReport& message) {
                .answered = ShortDigest{listed.answered()},
                .silent_for = std::chrono::milliseconds(listed.silent_for_ms())});
     if (!listed.node_report().empty())
-      member.intro = Share(std::move(*listed.mutable_node_report()));
+      member.node_report = Share(std::move(*listed.mutable_node_report()));
     if (!listed.has_objection()) continue;
     member.objection = std::make_shared<const Objection>(Guid{listed.objection().port()},
                                                          Text(listed.objection().reason()));
@@ -218,23 +220,24 @@ absl::StatusOr<Received> Read(const pb::FetchRequest& message) {
 
 absl::StatusOr<Received> Read(pb::Patches& message) {
   if (message.patches_size() > kMaxListSize) return Malformed();
-  Patches parcels;
+  Patches patches;
   for (pb::Patches::Patch& patch : *message.mutable_patches()) {
     const std::optional<Digest> digest = DigestOf(patch.digest());
     if (!digest) return Malformed();
-    parcels.parcels.push_back(
+    patches.patches.push_back(
         {ShortDigest{patch.base()}, *digest, Share(std::move(*patch.mutable_patch()))});
   }
-  return parcels;
+  return patches;
 }
 
 absl::StatusOr<Received> Read(pb::ProposeMessage& message, absl::StatusOr<Opened> opened) {
   if (!opened.ok()) return opened.status();
   if (!opened->payload.has_proposal()) return Malformed();
-  return ProposeMessage{std::make_shared<const Proposal>(Epoch{opened->payload.proposal().epoch()},
-                                                         opened->digest, std::move(opened->seal)),
-                        ShortDigest{message.base()},
-                        message.has_patch() ? Share(std::move(*message.mutable_patch())) : nullptr};
+  return ProposeMessage{
+      std::make_shared<const Proposal>(Epoch{opened->payload.proposal().epoch()}, opened->digest,
+                                       std::move(opened->signed_message)),
+      ShortDigest{message.base()},
+      message.has_patch() ? Share(std::move(*message.mutable_patch())) : nullptr};
 }
 
 Received Read(const pb::Reply& reply) {
@@ -295,8 +298,8 @@ absl::StatusOr<Received> TreeCodec::Decode(const std::string& bytes, const Crede
     case pb::Envelope::kPropose:
       return Read(*from.mutable_propose(), Open(from.propose().proposal(), received_, &credential));
     case pb::Envelope::kActivate: {
-      ASSIGN_OR_RETURN(auto verdict, NoticeOf(Open(from.activate(), received_, &credential)));
-      return Activate{std::move(verdict)};
+      ASSIGN_OR_RETURN(auto notice, NoticeOf(Open(from.activate(), received_, &credential)));
+      return Activate{std::move(notice)};
     }
     case pb::Envelope::kPatches:
       return Read(*from.mutable_patches());
@@ -318,29 +321,29 @@ absl::StatusOr<Received> TreeCodec::Decode(const std::string& bytes, const Crede
 std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential) {
   pb::SignedPayload payload;
   payload.mutable_proposal()->set_epoch(Raw(proposal.epoch));
-  proposal.seal = SignPayload(payload, proposal.digest, credential);
+  proposal.signed_message = SignPayload(payload, proposal.digest, credential);
   return std::make_shared<const Proposal>(std::move(proposal));
 }
 
-std::shared_ptr<const CommitNotice> Sign(CommitNotice verdict, const Credential* credential) {
+std::shared_ptr<const CommitNotice> Sign(CommitNotice notice, const Credential* credential) {
   pb::SignedPayload payload;
   pb::SignedPayload::CommitNotice& notice_proto = *payload.mutable_commit_notice();
-  ToProto(verdict.record, notice_proto.mutable_record());
-  notice_proto.set_confirmed_after_ms((verdict.confirmed_at - verdict.record.at).count());
-  notice_proto.set_installed(verdict.installed);
-  for (const Problem& problem : verdict.problems) {
+  ToProto(notice.record, notice_proto.mutable_record());
+  notice_proto.set_confirmed_after_ms((notice.confirmed_at - notice.record.at).count());
+  notice_proto.set_installed(notice.installed);
+  for (const Problem& problem : notice.problems) {
     notice_proto.add_problems(Text(problem.message));
     *notice_proto.add_problem_details() = ToProto(problem);
     notice_proto.mutable_problem_details()->rbegin()->clear_message();
   }
-  verdict.seal = SignPayload(payload, verdict.digest, credential);
-  return std::make_shared<const CommitNotice>(std::move(verdict));
+  notice.signed_message = SignPayload(payload, notice.digest, credential);
+  return std::make_shared<const CommitNotice>(std::move(notice));
 }
 
-std::string ProofOf(const CommitNotice& verdict) {
+std::string ProofOf(const CommitNotice& notice) {
   pb::SignedMessage message;
   SignedMessage none;
-  Set(verdict.seal, none, &message);
+  Set(notice.signed_message, none, &message);
   return message.SerializeAsString();
 }
 
@@ -352,20 +355,20 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string&
   return NoticeOf(Open(message, none, credential));
 }
 
-std::string EncodeNodeReport(const NodeReport& intro) {
+std::string EncodeNodeReport(const NodeReport& node_report) {
   pb::NodeReport message;
-  ToProto(*intro.report, message.mutable_report());
-  for (const PortObservation& observation : intro.port_observations) {
+  ToProto(*node_report.report, message.mutable_report());
+  for (const PortObservation& observation : node_report.port_observations) {
     pb::NodeReport::PortObservation& added = *message.add_port_observations();
     added.set_port(Raw(observation.port));
     added.set_state(static_cast<v1::NodeChange::Port::State>(observation.state));
     added.set_lid(Raw(observation.lid));
   }
-  message.set_release(intro.release);
-  message.set_protocol(intro.protocol);
-  message.set_credential_expires_at_ms(codec::ToMs(intro.credential_expires_at));
-  message.set_later_proof(intro.later_proof);
-  if (intro.port_names) message.set_port_names(*intro.port_names);
+  message.set_release(node_report.release);
+  message.set_protocol(node_report.protocol);
+  message.set_credential_expires_at_ms(codec::ToMs(node_report.credential_expires_at));
+  message.set_later_proof(node_report.later_proof);
+  if (node_report.port_names) message.set_port_names(*node_report.port_names);
   // A parent closes the connection if a node report is too large. Staying in the tree matters more
   // than the port names.
   if (message.ByteSizeLong() > kMaxNodeReportBytes) message.clear_port_names();
@@ -377,21 +380,21 @@ absl::StatusOr<NodeReport> DecodeNodeReport(const std::string& bytes) {
   if (!message.ParseFromString(bytes) || message.port_observations_size() > kMaxListSize)
     return Malformed();
   ASSIGN_OR_RETURN(HostReport report, FromProto(message.report()));
-  NodeReport intro{
+  NodeReport node_report{
       .report = std::make_shared<const HostReport>(std::move(report)),
       .release = Printable(message.release().substr(0, 32)),
       .protocol = message.protocol(),
       .credential_expires_at = codec::FromMs(message.credential_expires_at_ms()),
       .later_proof = message.later_proof(),
       .port_names = message.port_names().empty() ? nullptr : Share(message.port_names())};
-  if (!codec::IsPlausible(intro.credential_expires_at)) return Malformed();
+  if (!codec::IsPlausible(node_report.credential_expires_at)) return Malformed();
   for (const pb::NodeReport::PortObservation& observation : message.port_observations()) {
     if (!v1::NodeChange::Port::State_IsValid(observation.state())) continue;
-    intro.port_observations.push_back({Guid{observation.port()},
-                                       static_cast<PortState>(observation.state()),
-                                       static_cast<Lid>(observation.lid())});
+    node_report.port_observations.push_back({Guid{observation.port()},
+                                             static_cast<PortState>(observation.state()),
+                                             static_cast<Lid>(observation.lid())});
   }
-  return intro;
+  return node_report;
 }
 
 }  // namespace mapperd

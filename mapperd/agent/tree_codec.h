@@ -46,11 +46,11 @@ class TreeCodec {
 // Both fill in the field `signed_message`. A standalone daemon passes no credential, and gets a
 // message with no signature.
 std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential);
-std::shared_ptr<const CommitNotice> Sign(CommitNotice verdict, const Credential* credential);
+std::shared_ptr<const CommitNotice> Sign(CommitNotice notice, const Credential* credential);
 
 // A proof is a signed commit notice that can be decoded without a connection's state. A node stores
 // one beside its map for the next start, and sends one to prove that it has a later epoch.
-std::string ProofOf(const CommitNotice& verdict);
+std::string ProofOf(const CommitNotice& notice);
 absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string& proof,
                                                               const Credential* credential);
 
@@ -65,7 +65,7 @@ struct NodeReport {
   std::string later_proof;
   Bytes port_names;  // The packed port names that the node's processes publish, or null.
 };
-std::string EncodeNodeReport(const NodeReport& intro);
+std::string EncodeNodeReport(const NodeReport& node_report);
 absl::StatusOr<NodeReport> DecodeNodeReport(const std::string& bytes);
 
 }  // namespace mapperd

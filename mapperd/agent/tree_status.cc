@@ -12,28 +12,30 @@ constexpr std::size_t kMaxErrors = 4;
 }  // namespace
 
 void TreeStatus::ShowTree(const TreeNode& node, Instant now) {
-  const bool is_led = node.is_led();
-  problem_at_ = is_led ? tree::kNoTime : std::min(problem_at_, now + kElectionGrace);
-  const ParentConnection& parent = node.uplink();
-  if (is_led || parent.parent()) {
+  const bool has_coordinator = node.has_coordinator();
+  problem_at_ = has_coordinator ? tree::kNoTime : std::min(problem_at_, now + kElectionGrace);
+  const ParentConnection& parent = node.parent_connection();
+  if (has_coordinator || parent.parent()) {
     errors_.clear();
-  } else if (!parent.trouble().empty() &&
+  } else if (!parent.last_error().empty() &&
              (errors_.size() < kMaxErrors || errors_.contains(parent.failed_address()))) {
-    errors_[parent.failed_address()] = parent.trouble();
+    errors_[parent.failed_address()] = parent.last_error();
   }
   std::vector<Problem> problems;
   if (now >= problem_at_) problems.push_back(NoCoordinator());
   registry_.SetProblems(StatusRegistry::Topic::kTree, std::move(problems));
-  registry_.SetProblem(StatusRegistry::Topic::kMapFile, ProblemKind::kMapFileFailed, node.fault());
-  if (!is_led || node.is_leading()) registry_.SetProblems(StatusRegistry::Topic::kCoordinator, {});
+  registry_.SetProblem(StatusRegistry::Topic::kMapFile, ProblemKind::kMapFileFailed,
+                       node.last_error());
+  if (!has_coordinator || node.is_leading())
+    registry_.SetProblems(StatusRegistry::Topic::kCoordinator, {});
   registry_.Update([&](DaemonStatus& status) {
     status.leading = node.is_leading();
-    status.coordinator = node.is_leading()         ? host_name_
-                         : is_led && node.active() ? node.active()->coordinator
-                                                   : "";
+    status.coordinator = node.is_leading()                  ? host_name_
+                         : has_coordinator && node.active() ? node.active()->coordinator
+                                                            : "";
     status.active = node.active() ? node.active()->record.epoch : Epoch{};
-    status.nodes = 1 + node.brood().weight();
-    status.children = node.brood().size();
+    status.nodes = 1 + node.children().weight();
+    status.children = node.children().size();
   });
 }
 

@@ -37,7 +37,7 @@ absl::StatusOr<std::unique_ptr<TreeTransport>> TreeTransport::Start(const std::s
       Connections::Start(address, keyring,
                          {on_open, std::bind_front(&TreeTransport::Enqueue, self), on_close,
                           self->listeners_.now, std::bind_front(&TreeTransport::LogRefusal, self),
-                          self->listeners_.streams, self->listeners_.foreign}));
+                          self->listeners_.streams, self->listeners_.peer_clusters}));
   return transport;
 }
 

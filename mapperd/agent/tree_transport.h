@@ -24,7 +24,7 @@ class TreeTransport {
     // These three are passed on to Connections::Listeners.
     std::function<std::optional<Time>()> now;
     Streams streams;
-    Connections::Foreign* foreign = nullptr;
+    Connections::PeerClusterHandler* peer_clusters = nullptr;
   };
 
   // The caller must not run any posted task after destroying the transport.

@@ -139,7 +139,7 @@ class ApiServer::Impl {
     if (record.epoch != previous || !is_same_cluster) NotifyWatchers();
   }
 
-  void SetCondition(DaemonStatus daemon_status) {
+  void SetStatus(DaemonStatus daemon_status) {
     const MutexLock lock(mutex_);
     daemon_status_ = std::move(daemon_status);
     if (event_.installed() != IsInstalled(daemon_status_, ActiveEpoch())) NotifyWatchers();
@@ -290,8 +290,8 @@ void ApiServer::Publish(const std::shared_ptr<const Map>& map, EpochRecord recor
 void ApiServer::Publish(MapReader read, const std::string& cluster, const EpochRecord& record) {
   impl_->Publish(std::move(read), cluster, record);
 }
-void ApiServer::SetCondition(DaemonStatus daemon_status) {
-  impl_->SetCondition(std::move(daemon_status));
+void ApiServer::SetStatus(DaemonStatus daemon_status) {
+  impl_->SetStatus(std::move(daemon_status));
 }
 
 }  // namespace mapperd

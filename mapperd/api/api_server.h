@@ -40,7 +40,7 @@ class ApiServer {
   void Publish(const std::shared_ptr<const Map>& map, EpochRecord record);
   // The same for a map that is not in memory. `read` is called whenever a client needs the map.
   void Publish(MapReader read, const std::string& cluster, const EpochRecord& record);
-  void SetCondition(DaemonStatus daemon_status);
+  void SetStatus(DaemonStatus daemon_status);
 
  private:
   class Impl;

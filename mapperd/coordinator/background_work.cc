@@ -17,7 +17,7 @@ Clock::time_point BackgroundWork::NextImprovement() const {
 Clock::time_point BackgroundWork::NextRun() const {
   const LftReader* reader = parts_.builder.lft_reader();
   return std::min(
-      {NextImprovement(), parts_.monitor.NextSample(), reader ? reader->NextLook() : kNever});
+      {NextImprovement(), parts_.monitor.NextSample(), reader ? reader->NextProbe() : kNever});
 }
 
 void BackgroundWork::Run() {
@@ -27,7 +27,7 @@ void BackgroundWork::Run() {
   }
   // Samples are compared with the map, so they wait until the map has the LFTs that were read.
   LftReader* reader = parts_.builder.lft_reader();
-  if (reader && Clock::now() >= reader->NextLook() && reader->Look()) {
+  if (reader && Clock::now() >= reader->NextProbe() && reader->Probe()) {
     return parts_.committer.Handle(commit::RedraftNeeded{});
   }
   if (parts_.committer.machine().is_in_sync() && Clock::now() >= parts_.monitor.NextSample()) {
@@ -63,12 +63,12 @@ void BackgroundWork::SampleLfts() {
   }
   if (sample.differing.empty()) return;
   if (LftReader* reader = parts_.builder.lft_reader()) {
-    for (const auto& [node, blocks] : sample.differing) reader->Suspect(node);
+    for (const auto& [node, blocks] : sample.differing) reader->AddSuspect(node);
     return;
   }
   if (!parts_.registry.Read().installed) return;
   parts_.committer.Handle(commit::DriftFound{});
-  parts_.installer.Doubt(std::move(sample.differing));
+  parts_.installer.VerifyBlocks(std::move(sample.differing));
   if (sample.is_cut_short) parts_.installer.RequestSweep();  // Only OpenSM sets LinearFDBTop.
 }
 

@@ -113,7 +113,7 @@ void Committer::Run(commit::Install effect) {
                             .record = std::move(effect.record),
                             .store = store_,
                             .is_provisional = effect.is_provisional,
-                            .stands = effect.is_inherited},
+                            .already_installed = effect.is_inherited},
                            effect.snapshot);
 }
 

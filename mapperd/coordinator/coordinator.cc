@@ -82,7 +82,7 @@ void Coordinator::Run(const std::stop_token& stop) {
     if (is_probing_) Probe(mail, stopwatch);
     if (mail.events.waiting_sweep) installer_->ReleaseSweep(*mail.events.waiting_sweep);
     admin_->ProposeWaiting(/*sees_fabric=*/monitor_.seen() != nullptr);
-    monitor_.PostHealth();
+    monitor_.PublishHealth();
     if (IsInSync() && !mail.events.IsUrgent()) background_->Run();
   }
   committer_->Stop();
@@ -92,7 +92,7 @@ void Coordinator::Run(const std::stop_token& stop) {
 Clock::time_point Coordinator::NextWake() {
   if (!is_probing_) return kNever;
   const commit::CommitMachine& machine = committer_->machine();
-  const Clock::time_point next = std::min(machine.next_tick(), monitor_.NextLook());
+  const Clock::time_point next = std::min(machine.next_tick(), monitor_.NextProbe());
   if (!monitor_.seen()) return next;
   return std::min({next, NextDraft(), machine.provisional_draft_due(), disputed_ports_.due(),
                    IsInSync() ? background_->NextRun() : kNever});
@@ -112,7 +112,7 @@ void Coordinator::UpdateRole(Mail& mail) {
     followed_.reset();
   }
   if (mail.has_local_master == true) committer_->Handle(commit::LocalMasterChanged{true});
-  if (auto& lfts = mail.events.holding) {
+  if (auto& lfts = mail.events.snapshot) {
     committer_->Handle(commit::LftsRead{lfts->id, std::move(lfts->routes)});
   }
   if (mail.min_epoch) committer_->Handle(*mail.min_epoch);
@@ -126,7 +126,7 @@ void Coordinator::UpdateRole(Mail& mail) {
     committer_->Handle(commit::RedraftNeeded{});
   }
   if (builder_.lft_reader() &&
-      (mail.has_local_master || mail.events.holding || machine.state() != state_before)) {
+      (mail.has_local_master || mail.events.snapshot || machine.state() != state_before)) {
     builder_.lft_reader()->ExpectNewTables();
   }
 
@@ -135,10 +135,10 @@ void Coordinator::UpdateRole(Mail& mail) {
   if (std::exchange(is_probing_, should_probe) == should_probe) return;
   if (is_probing_) {
     builder_.Restart(machine.maps().base());
-    monitor_.Expect(machine.maps().base()->fabric);
+    monitor_.SetKnownFabric(machine.maps().base()->fabric);
   } else {
     builder_.Pause();
-    monitor_.Rest();
+    monitor_.ClosePort();
     manager_watch_ = {};
     registry_.SetProblems(StatusRegistry::Topic::kManager, {});
   }
@@ -149,9 +149,9 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
   disputed_ports_.Add(std::move(mail.observations));
   const bool has_objection = !disputed_ports_.disputed().empty();
   if (monitor_.seen() && Clock::now() >= disputed_ports_.due()) {
-    disputed_ports_.Raise(committer_->maps().base()->fabric, *monitor_.seen(), mail.events);
+    disputed_ports_.MoveInto(committer_->maps().base()->fabric, *monitor_.seen(), mail.events);
   }
-  const FabricMonitor::Sighting found = monitor_.Look(mail.events);
+  const FabricMonitor::ProbeResult found = monitor_.Probe(mail.events);
   if (mail.reports > 0) committer_->Handle(commit::HostsReported{mail.reports});
   if (found.changed) committer_->Handle(commit::FabricChanged{has_objection});
   if ((found.changed || found.swept) && builder_.lft_reader()) {

@@ -97,7 +97,7 @@ commit::Event MapBuilder::DraftForCommit(const commit::MapTracker& maps, Reports
     draft = {.map = Observe(base, reports)};
     draft.record.cause = CauseOf(committed, *draft.map, draft.map->fabric != committed.fabric);
     stopwatch.Lap(StepKind::kProbe, draft.record);
-    lft_reader_->Fill(base, *draft.map, draft.record.cause);
+    lft_reader_->FillRoutes(base, *draft.map, draft.record.cause);
   }
   stopwatch.Lap(StepKind::kRoute, draft.record);
   const Map& next = *draft.map;
@@ -119,7 +119,7 @@ commit::ProvisionalDrafted MapBuilder::DraftProvisional(const commit::MapTracker
 // Returns a map of observe mode with no routes: the fabric of `base`, brought up to date.
 std::shared_ptr<Map> MapBuilder::Observe(const Map& base, Reports reports) const {
   Fabric fabric = Remember(base.fabric, *monitor_.seen(), WallTime(), settings_.forget_after);
-  if (std::optional<Fabric> booting = WithoutPastBoots(base.fabric, fabric)) {
+  if (std::optional<Fabric> booting = WithoutStaleIncarnations(base.fabric, fabric)) {
     fabric = *std::move(booting);
   }
   if (std::optional<Fabric> reported = WithReports(fabric, reports)) fabric = *std::move(reported);
@@ -154,13 +154,13 @@ MapBuilder::Draft MapBuilder::Route(const commit::MapTracker& maps, Reports repo
     draft.record.cause =
         CauseOf(before, next, &before == &base ? has_fabric_changed : next.fabric != before.fabric);
     stopwatch.Lap(StepKind::kProbe, draft.record);
-    draft.result = route_updater_->Fill({.base = base,
-                                         .has_own_routes = HasOwnRoutes(base),
-                                         .has_fabric_changed = has_fabric_changed,
-                                         .snapshot = maps.snapshot(),
-                                         .can_commit = can_commit,
-                                         .may_take_over = may_take_over},
-                                        draft.map, draft.record.cause);
+    draft.result = route_updater_->FillRoutes({.base = base,
+                                               .has_own_routes = HasOwnRoutes(base),
+                                               .has_fabric_changed = has_fabric_changed,
+                                               .snapshot = maps.snapshot(),
+                                               .can_commit = can_commit,
+                                               .may_take_over = may_take_over},
+                                              draft.map, draft.record.cause);
   }
   if (draft.result == Result::kNeedsHistory) return draft;
   if (draft.result == Result::kRouted && maps.has_local_master()) awaits_first_plugin_ = false;

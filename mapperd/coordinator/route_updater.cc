@@ -27,8 +27,9 @@ void RouteUpdater::Restart(commit::MapPtr base) {
   advice_ = Advice::kIfWorthIt;
 }
 
-RouteUpdater::Result RouteUpdater::Fill(const Inputs& inputs, const std::shared_ptr<Map>& draft,
-                                        std::string& cause) {
+RouteUpdater::Result RouteUpdater::FillRoutes(const Inputs& inputs,
+                                              const std::shared_ptr<Map>& draft,
+                                              std::string& cause) {
   const Map& base = inputs.base;
   Map& next = *draft;
   holds_.Step(std::exchange(last_draft_, draft)->fabric, next.fabric, Clock::now());

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "core/commit/map_tracker.h"
-#include "core/routing/holds.h"
+#include "core/routing/hold_down.h"
 #include "mapperd/coordinator/rebalance_advisor.h"
 #include "mapperd/monitor/fabric_monitor.h"
 
@@ -34,7 +34,7 @@ class RouteUpdater {
   };
   // Gives `draft` its holds, and the base's routes after repair. May set `cause`. Keeps `draft`,
   // whose fabric must not change afterwards.
-  Result Fill(const Inputs& inputs, const std::shared_ptr<Map>& draft, std::string& cause);
+  Result FillRoutes(const Inputs& inputs, const std::shared_ptr<Map>& draft, std::string& cause);
   // Looks for new cables in the last draft. Call it once that draft is on its way to the switches.
   void NoteNewCables();
   Clock::time_point NextHoldDownEnd() const { return holds_.NextRelease().value_or(kNever); }

@@ -4,7 +4,7 @@
 #include "common/base/run_dir.h"
 #include "common/base/threads.h"
 #include "core/commit/safe_waves.h"
-#include "core/util/listing.h"
+#include "core/fabric/listing.h"
 #include "core/util/printable.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
@@ -23,18 +23,18 @@ constexpr auto kShortestRetry = 20ms;  // Time for the failed switches to be pro
 constexpr auto kLongestRetry = 5000ms;
 
 struct Mail {
-  std::vector<InstallRequest> releases;
+  std::vector<InstallRequest> requests;
   std::shared_ptr<const Map> watched;  // From a Watch that followed the last Install.
   std::uint64_t snapshot_id = 0;
   std::optional<std::uint64_t> sweep_to_release;
-  Blocks doubts;
+  Blocks suspect_blocks;
   bool is_due = false;  // The switches may be out of step with the map.
   bool plugin_left = false;
   bool wants_sweep = false;
 };
 
 // Why a map is not installed. kNone means that it is.
-struct Obstacle {
+struct BlockedReason {
   enum class Kind { kNone, kInterrupted, kWaiting, kNoPlugin, kFailedWrite, kLasting };
   Kind kind = Kind::kNone;
   std::string text;
@@ -70,7 +70,7 @@ class PluginInstaller final : public Installer {
         registry_(registry),
         listeners_(std::move(listeners)),
         plugins_(std::move(socket), path, sweep_hold,
-                 {.on_news = listeners_.on_news,
+                 {.on_sm_events = listeners_.on_sm_events,
                   .on_sweep =
                       [this](std::uint64_t blocks) {
                         registry_.Update([&](DaemonStatus& now) { now.blocks_written += blocks; });
@@ -79,9 +79,9 @@ class PluginInstaller final : public Installer {
                   .on_change = [this](bool someone_left) { Wake(someone_left); }}),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  void Install(InstallRequest release, std::uint64_t snapshot_id) override {
+  void Install(InstallRequest request, std::uint64_t snapshot_id) override {
     mailbox_.Post([&](Mail& mail) {
-      mail.releases.push_back(std::move(release));
+      mail.requests.push_back(std::move(request));
       mail.watched.reset();
       mail.snapshot_id = snapshot_id;
       mail.is_due = true;
@@ -96,9 +96,9 @@ class PluginInstaller final : public Installer {
   void ReleaseSweep(std::uint64_t number) override {
     mailbox_.Post([&](Mail& mail) { mail.sweep_to_release = number; });
   }
-  void Doubt(Blocks blocks) override {
+  void VerifyBlocks(Blocks blocks) override {
     mailbox_.Post([&](Mail& mail) {
-      AddBlocks(mail.doubts, blocks);
+      AddBlocks(mail.suspect_blocks, blocks);
       mail.is_due = true;
     });
   }
@@ -107,7 +107,7 @@ class PluginInstaller final : public Installer {
   }
 
  private:
-  using Kind = Obstacle::Kind;
+  using Kind = BlockedReason::Kind;
 
   void Wake(bool plugin_left) {
     mailbox_.Post([&](Mail& mail) {
@@ -128,14 +128,14 @@ class PluginInstaller final : public Installer {
       if (mail.sweep_to_release) sweep = mail.sweep_to_release;
       wants_sweep |= mail.wants_sweep;
       Read(mail);
-      if (is_due) TellOfMaster();
-      if (release_.map && is_due) {
-        const Obstacle obstacle = Attempt(stop);
-        if (obstacle.kind == Kind::kInterrupted) continue;  // Newer mail is waiting.
-        Show(obstacle);
-        release_.installed =
-            obstacle.kind == Kind::kNone || (obstacle.kind == Kind::kNoPlugin && release_.stands);
-        listeners_.on_attempt(release_);
+      if (is_due) ReportMaster();
+      if (request_.map && is_due) {
+        const BlockedReason reason = Attempt(stop);
+        if (reason.kind == Kind::kInterrupted) continue;  // Newer mail is waiting.
+        Show(reason);
+        request_.installed = reason.kind == Kind::kNone ||
+                             (reason.kind == Kind::kNoPlugin && request_.already_installed);
+        listeners_.on_attempt(request_);
         reported_ = true;
       }
       if (sweep) plugins_.ReleaseSweep(*std::exchange(sweep, std::nullopt));
@@ -143,77 +143,77 @@ class PluginInstaller final : public Installer {
       if (!is_due) continue;
       // The rest is not urgent, so it comes after the writes and the sweep's release.
       plugins_.ShareAddresses();
-      if (release_.installed) verifier_.Check(release_.map->fabric, release_.map->routing.routes);
+      if (request_.installed) verifier_.Check(request_.map->fabric, request_.map->routing.routes);
     }
   }
 
   void Read(Mail& mail) {
     if (mail.plugin_left) grace_ends_ = Clock::now() + kGrace;
-    AddBlocks(doubts_, mail.doubts);
-    for (InstallRequest& release : mail.releases) {
-      weighed_ = mail.snapshot_id;
+    AddBlocks(suspect_blocks_, mail.suspect_blocks);
+    for (InstallRequest& request : mail.requests) {
+      reconciled_snapshot_ = mail.snapshot_id;
       // The same map comes again once it has been reconciled with a new LFT snapshot.
-      if (release.map == release_.map) {
-        release_.stands = release.stands;
-        release_.store = std::move(release.store);
+      if (request.map == request_.map) {
+        request_.already_installed = request.already_installed;
+        request_.store = std::move(request.store);
         continue;
       }
-      if (!std::exchange(reported_, false)) listeners_.on_superseded(release_);
-      release_ = std::move(release);
-      plugins_.Follow(release_.map);
+      if (!std::exchange(reported_, false)) listeners_.on_superseded(request_);
+      request_ = std::move(request);
+      plugins_.Follow(request_.map);
     }
     if (!mail.watched) return;
-    if (!std::exchange(reported_, true)) listeners_.on_superseded(release_);
-    release_ = {};
-    doubts_.clear();
+    if (!std::exchange(reported_, true)) listeners_.on_superseded(request_);
+    request_ = {};
+    suspect_blocks_.clear();
     plugins_.Follow(std::move(mail.watched));
     waiting_since_ = kNever;
     PostNotes(std::nullopt);
     Post({});
   }
 
-  void TellOfMaster() {
-    const bool is_beside = plugins_.HasMaster();
-    if (std::exchange(is_beside_master_, is_beside) != is_beside) {
-      listeners_.on_beside_master(is_beside);
+  void ReportMaster() {
+    const bool has_local_master = plugins_.HasMaster();
+    if (std::exchange(has_local_master_, has_local_master) != has_local_master) {
+      listeners_.on_local_master(has_local_master);
     }
     std::optional<Plugins::Master> master = plugins_.master();
-    if (master && master->fault.ok() && master->holding &&
-        std::exchange(offered_, master->holding->id) != master->holding->id) {
-      listeners_.on_news({.holding = std::move(master->holding)});
+    if (master && master->fault.ok() && master->snapshot &&
+        std::exchange(offered_snapshot_, master->snapshot->id) != master->snapshot->id) {
+      listeners_.on_sm_events({.snapshot = std::move(master->snapshot)});
     }
   }
 
   // Posts a problem once the reason has lasted longer than is normal for its kind, and schedules
   // the next attempt.
-  void Show(const Obstacle& obstacle) {
+  void Show(const BlockedReason& reason) {
     const Clock::time_point now = Clock::now();
-    if (obstacle.kind != Kind::kWaiting) waiting_since_ = kNever;
-    if (obstacle.kind != Kind::kFailedWrite) retry_after_ = kShortestRetry;
+    if (reason.kind != Kind::kWaiting) waiting_since_ = kNever;
+    if (reason.kind != Kind::kFailedWrite) retry_after_ = kShortestRetry;
     Clock::time_point shown_from = now;
-    if (obstacle.kind == Kind::kNoPlugin) shown_from = grace_ends_;
-    if (obstacle.kind == Kind::kWaiting) {
+    if (reason.kind == Kind::kNoPlugin) shown_from = grace_ends_;
+    if (reason.kind == Kind::kWaiting) {
       waiting_since_ = std::min(waiting_since_, now);
       shown_from = waiting_since_ + kLongSweep;
-      if (now >= shown_from && now >= next_nudge_) {
+      if (now >= shown_from && now >= next_sweep_request_) {
         plugins_.RequestSweep();
-        next_nudge_ = now + kLongSweep;
+        next_sweep_request_ = now + kLongSweep;
       }
-      retry_at_ = next_nudge_;
+      retry_at_ = next_sweep_request_;
     }
-    if (obstacle.kind == Kind::kFailedWrite) {
+    if (reason.kind == Kind::kFailedWrite) {
       retry_at_ = now + std::exchange(retry_after_, std::min(2 * retry_after_, kLongestRetry));
     }
     if (now < shown_from) retry_at_ = shown_from;
-    Post(now < shown_from ? Obstacle() : obstacle);
+    Post(now < shown_from ? BlockedReason() : reason);
   }
 
-  void Post(const Obstacle& obstacle) {
-    if (obstacle.text.empty()) return registry_.SetProblems(StatusRegistry::Topic::kInstall, {});
+  void Post(const BlockedReason& reason) {
+    if (reason.text.empty()) return registry_.SetProblems(StatusRegistry::Topic::kInstall, {});
     const ProblemKind kind =
-        obstacle.kind == Kind::kNoPlugin ? ProblemKind::kNoPlugin : ProblemKind::kNotInstalled;
+        reason.kind == Kind::kNoPlugin ? ProblemKind::kNoPlugin : ProblemKind::kNotInstalled;
     registry_.SetProblems(StatusRegistry::Topic::kInstall,
-                          {{kind, "not installed: " + obstacle.text, obstacle.subjects}});
+                          {{kind, "not installed: " + reason.text, reason.subjects}});
   }
 
   void PostNotes(const std::optional<Plugins::Master>& master) {
@@ -221,7 +221,7 @@ class PluginInstaller final : public Installer {
     for (const std::string& text : master ? master->overrides : std::vector<std::string>()) {
       notes.push_back("OpenSM: " + Printable(text));
     }
-    for (const Guid port : plugins_.strangers()) {
+    for (const Guid port : plugins_.foreign_subnet_sms()) {
       notes.push_back(fmt::format(
           "the OpenSM on port {} is not on this subnet, and its plug-in is ignored: give each "
           "subnet a daemon with its own adapter and run_dir, and each OpenSM its MAPPERD_RUN_DIR",
@@ -230,8 +230,8 @@ class PluginInstaller final : public Installer {
     registry_.SetNotes(StatusRegistry::Topic::kInstall, std::move(notes));
   }
 
-  Obstacle NoPlugin() const {
-    const Fabric& fabric = release_.map->fabric;
+  BlockedReason NoPlugin() const {
+    const Fabric& fabric = request_.map->fabric;
     const auto other =
         std::ranges::find(fabric.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
     // If there is no master SM, the coordinator has already posted that problem. If the map's
@@ -251,33 +251,33 @@ class PluginInstaller final : public Installer {
         {SubjectOf(fabric, end ? end->id.node : other->port)}};
   }
 
-  Obstacle Attempt(const std::stop_token& stop) {
+  BlockedReason Attempt(const std::stop_token& stop) {
     const std::optional<Plugins::Master> master = plugins_.master();
     PostNotes(master);
-    if (release_.map->fabric.switches().empty()) return {};  // There are no tables.
+    if (request_.map->fabric.switches().empty()) return {};  // There are no tables.
     // The coordinator only observes while it declines to take over adaptive routing. Such a map is
     // a copy of the switches' LFTs, so it counts as installed if every LFT was read.
-    if (release_.map->mode == Mode::kObserve) {
-      return {release_.map->routing.routes.unread.empty() ? Kind::kNone : Kind::kLasting};
+    if (request_.map->mode == Mode::kObserve) {
+      return {request_.map->routing.routes.unread.empty() ? Kind::kNone : Kind::kLasting};
     }
     if (!master) return NoPlugin();
     if (!master->fault.ok()) return {Kind::kLasting, std::string(master->fault.message())};
-    if (!master->holding) {
+    if (!master->snapshot) {
       return {Kind::kWaiting, "OpenSM has yet to read the switches' tables: see its log"};
     }
-    if (master->holding->id != weighed_) {
+    if (master->snapshot->id != reconciled_snapshot_) {
       return {Kind::kWaiting,
               "the map has not yet been compared with the tables read back from the switches"};
     }
     return WriteWaves(*master, stop);
   }
 
-  Obstacle WriteWaves(const Plugins::Master& master, const std::stop_token& stop) {
-    const Map& map = *release_.map;
+  BlockedReason WriteWaves(const Plugins::Master& master, const std::stop_token& stop) {
+    const Map& map = *request_.map;
     Stopwatch stopwatch;
-    EpochRecord timed = release_.record;
+    EpochRecord timed = request_.record;
     Plugins::SwitchPaths paths = PathsFrom(map.fabric, master.port);
-    Plugins::Written last{.held = master.holding->routes};
+    Plugins::Written last{.held = master.snapshot->routes};
     const auto write = [&](const Routes& routes) {
       std::optional<Plugins::Written> written =
           plugins_.Write(master, last.held, routes, paths, stop, [&] {
@@ -286,16 +286,16 @@ class PluginInstaller final : public Installer {
           });
       if (!written) return false;
       last = *std::move(written);
-      Tally(last);
+      CountWrites(last);
       return true;
     };
 
     // The waves are planned from what the switches hold. So a wave of its own first rewrites the
     // blocks that drifted or whose last write failed. Its failures are ignored: a switch that keeps
     // failing must not delay the repair of the others.
-    if (std::exchange(last_failed_, false) || !doubts_.empty()) {
-      for (auto& [node, path] : paths) path.suspect_blocks = std::move(doubts_[node]);
-      doubts_.clear();
+    if (std::exchange(last_failed_, false) || !suspect_blocks_.empty()) {
+      for (auto& [node, path] : paths) path.suspect_blocks = std::move(suspect_blocks_[node]);
+      suspect_blocks_.clear();
       if (!write(Routes(last.held))) return {Kind::kInterrupted};
       for (auto& [node, path] : paths) path.suspect_blocks.clear();
     }
@@ -305,48 +305,48 @@ class PluginInstaller final : public Installer {
     const bool writes = !waves->states.empty();
     // With nothing to write, one empty wave tells whether the switches are in step.
     if (!writes) waves->states.push_back(map.routing.routes);
-    release_.record.paused = std::max(release_.record.paused, waves->paused);
+    request_.record.paused = std::max(request_.record.paused, waves->paused);
     for (const Routes& state : waves->states) {
       if (!write(state)) return {Kind::kInterrupted};
-      release_.record.waves += writes;
+      request_.record.waves += writes;
       if (!last.failed.empty()) return Fail(last.failed);
       if (&state != &waves->states.back() &&
-          mailbox_.Peek([](const Mail& mail) { return !mail.releases.empty() || mail.watched; })) {
+          mailbox_.Peek([](const Mail& mail) { return !mail.requests.empty() || mail.watched; })) {
         return {Kind::kInterrupted};
       }
     }
     stopwatch.Lap(StepKind::kInstall, timed);
-    if (writes && release_.record.install_state != InstallState::kInstalled) {
-      release_.record.steps = std::move(timed.steps);
-      release_.record.install_state = InstallState::kInstalled;
+    if (writes && request_.record.install_state != InstallState::kInstalled) {
+      request_.record.steps = std::move(timed.steps);
+      request_.record.install_state = InstallState::kInstalled;
     }
     if (last.in_step && std::cmp_equal(paths.size(), Count(map.fabric).switches)) return {};
     return {Kind::kWaiting, "OpenSM has not brought up every switch of the map: see its log"};
   }
 
-  void Tally(const Plugins::Written& written) {
-    release_.record.blocks += written.blocks - std::min(written.blocks, written.drifted_blocks);
-    registry_.Update([&](DaemonStatus& condition) {
-      condition.blocks_written += written.blocks;
-      condition.blocks_mended += written.drifted_blocks;
+  void CountWrites(const Plugins::Written& written) {
+    request_.record.blocks += written.blocks - std::min(written.blocks, written.drifted_blocks);
+    registry_.Update([&](DaemonStatus& daemon_status) {
+      daemon_status.blocks_written += written.blocks;
+      daemon_status.blocks_mended += written.drifted_blocks;
     });
     if (written.drifted.empty()) return;
     registry_.SetNotes(
         StatusRegistry::Topic::kDrift,
         {fmt::format("drift at epoch {}: the table of {} differed from the map in {} blocks, which "
                      "were rewritten. Something else may be writing to the switches",
-                     Raw(release_.map->epoch), ListSome(release_.map->fabric, written.drifted),
+                     Raw(request_.map->epoch), ListSome(request_.map->fabric, written.drifted),
                      written.drifted_blocks)});
   }
 
-  Obstacle Fail(const std::vector<Guid>& switches) {
+  BlockedReason Fail(const std::vector<Guid>& switches) {
     last_failed_ = true;
-    listeners_.on_news({.suspect = {switches.begin(), switches.end()}});
+    listeners_.on_sm_events({.suspect = {switches.begin(), switches.end()}});
     return {Kind::kFailedWrite,
             fmt::format("{} does not take its table. The write is tried again; if this lasts, "
                         "check the switch",
-                        ListSome(release_.map->fabric, switches)),
-            SubjectsOf(release_.map->fabric, switches)};
+                        ListSome(request_.map->fabric, switches)),
+            SubjectsOf(request_.map->fabric, switches)};
   }
 
   const std::filesystem::path path_;
@@ -355,16 +355,16 @@ class PluginInstaller final : public Installer {
   Mailbox<Mail> mailbox_;
 
   // Only the installer's thread uses the following members.
-  InstallRequest release_;
+  InstallRequest request_;
   bool reported_ = true;
-  bool is_beside_master_ = false;
-  std::uint64_t offered_ = 0;  // The last LFT snapshot that was passed to the coordinator.
-  std::uint64_t weighed_ = 0;  // The snapshot that the current map was reconciled with.
-  Blocks doubts_;
+  bool has_local_master_ = false;
+  std::uint64_t offered_snapshot_ = 0;  // The last LFT snapshot that was passed to the coordinator.
+  std::uint64_t reconciled_snapshot_ = 0;  // The snapshot that the current map was reconciled with.
+  Blocks suspect_blocks_;
   bool last_failed_ = false;
   Clock::time_point grace_ends_ = Clock::now() + kGrace;
   Clock::time_point waiting_since_ = kNever;
-  Clock::time_point next_nudge_;
+  Clock::time_point next_sweep_request_;
   Clock::time_point retry_at_ = kNever;
   std::chrono::milliseconds retry_after_ = kShortestRetry;
   Verifier verifier_{OnAllCores};  // Holds the last result, so a repair is verified incrementally.

@@ -25,8 +25,8 @@ struct InstallRequest {
   EpochRecord record;
   std::shared_ptr<Store> store;  // Where its history is.
   bool is_provisional = false;
-  bool stands = false;     // By an earlier coordinator, so it needs no plug-in here.
-  bool installed = false;  // The result of the last attempt.
+  bool already_installed = false;  // By an earlier coordinator, so it needs no plug-in here.
+  bool installed = false;          // The result of the last attempt.
 };
 
 // The numbers of LFT blocks, by the switch's node GUID.
@@ -37,8 +37,8 @@ class Installer {
  public:
   // Called on the installer's threads.
   struct Listeners {
-    std::function<void(SmEvents)> on_news;
-    std::function<void(bool)> on_beside_master;      // Whether this node has the master SM.
+    std::function<void(SmEvents)> on_sm_events;
+    std::function<void(bool)> on_local_master;       // Whether this node has the master SM.
     std::function<void(InstallRequest)> on_attempt;  // After each attempt, even a failed one.
     std::function<void(InstallRequest)>
         on_superseded;  // A newer map came before any attempt ended.
@@ -49,20 +49,20 @@ class Installer {
                                                           StatusRegistry& registry,
                                                           Listeners listeners);
   // Starts the installer of observe mode, which writes nothing.
-  static absl::StatusOr<std::unique_ptr<Installer>> StandBy(const std::filesystem::path& run_dir,
-                                                            StatusRegistry& registry,
-                                                            Listeners listeners);
+  static absl::StatusOr<std::unique_ptr<Installer>> StartNull(const std::filesystem::path& run_dir,
+                                                              StatusRegistry& registry,
+                                                              Listeners listeners);
   virtual ~Installer() = default;
 
   // Supersedes the previous map, even between two of its waves. `snapshot_id` names the last
   // LftSnapshot that the map was compared with. Nothing is written if a later snapshot exists.
-  virtual void Install(InstallRequest release, std::uint64_t snapshot_id) = 0;
+  virtual void Install(InstallRequest request, std::uint64_t snapshot_id) = 0;
   // Stops installing. A standby OpenSM on this node is still sent the LIDs in `map`.
   virtual void Watch(std::shared_ptr<const Map> map) = 0;
   // Lets OpenSM's held sweep continue, after an attempt to install the latest map.
   virtual void ReleaseSweep(std::uint64_t number) = 0;
   // Reads these blocks back, and rewrites those that differ from the map.
-  virtual void Doubt(Blocks blocks) = 0;
+  virtual void VerifyBlocks(Blocks blocks) = 0;
   // Starts a heavy sweep, for a change whose trap OpenSM did not get.
   virtual void RequestSweep() = 0;
 };

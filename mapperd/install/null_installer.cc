@@ -19,19 +19,19 @@ class NullInstaller final : public Installer {
       : registry_(registry),
         listeners_(std::move(listeners)),
         listener_(std::move(socket), path,
-                  [this](const auto& from, const auto* message) { Hear(from, message); }) {}
+                  [this](const auto& from, const auto* message) { OnMessage(from, message); }) {}
 
-  void Install(InstallRequest release, std::uint64_t) override {
-    release.installed = release.map->routing.routes.unread.empty();
-    listeners_.on_attempt(std::move(release));
+  void Install(InstallRequest request, std::uint64_t) override {
+    request.installed = request.map->routing.routes.unread.empty();
+    listeners_.on_attempt(std::move(request));
   }
   void Watch(std::shared_ptr<const Map>) override {}
   void ReleaseSweep(std::uint64_t) override {}
-  void Doubt(Blocks) override {}
+  void VerifyBlocks(Blocks) override {}
   void RequestSweep() override {}
 
  private:
-  void Hear(const PluginListener::Connection& from, const opensm::ToDaemon* message) {
+  void OnMessage(const PluginListener::Connection& from, const opensm::ToDaemon* message) {
     if (message && !message->has_state()) return;
     const MutexLock lock(mutex_);
     routing_.erase(from);
@@ -58,9 +58,8 @@ class NullInstaller final : public Installer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Installer>> Installer::StandBy(const std::filesystem::path& run_dir,
-                                                              StatusRegistry& registry,
-                                                              Listeners listeners) {
+absl::StatusOr<std::unique_ptr<Installer>> Installer::StartNull(
+    const std::filesystem::path& run_dir, StatusRegistry& registry, Listeners listeners) {
   const std::filesystem::path path = run_dir / kPluginSocket;
   ASSIGN_OR_RETURN(Descriptor socket, opensm::Listen(path));
   return std::make_unique<NullInstaller>(std::move(socket), path, registry, std::move(listeners));

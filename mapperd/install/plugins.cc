@@ -34,21 +34,21 @@ absl::Status FaultOf(const ToDaemon::State& state) {
                                : absl::FailedPreconditionError(Printable(state.fault()));
 }
 
-SmEvents NewsOf(const ToDaemon& message) {
-  SmEvents news;
-  if (message.has_trap()) news.trapped.insert(Guid{message.trap()});
+SmEvents SmEventsOf(const ToDaemon& message) {
+  SmEvents events;
+  if (message.has_trap()) events.trapping_switches.insert(Guid{message.trap()});
   if (message.has_sweep_start()) {
-    news.sweeping = true;
-    if (message.sweep_start().waiting()) news.waiting_sweep = message.sweep_start().number();
+    events.sweeping = true;
+    if (message.sweep_start().waiting()) events.waiting_sweep = message.sweep_start().number();
   }
   if (message.has_sweep_end()) {
-    news.sweeping = false;
+    events.sweeping = false;
     for (const Guid node : GuidsOf(message.sweep_end().changed_switches()))
-      news.suspect.insert(node);
-    news.addresses = opensm::Unpack(message.sweep_end().present());
+      events.suspect.insert(node);
+    events.addresses = opensm::Unpack(message.sweep_end().present());
   }
-  if (message.has_rules()) news.rules = FromProto(message.rules()).rules;
-  return news;
+  if (message.has_rules()) events.rules = FromProto(message.rules()).rules;
+  return events;
 }
 
 void Proceed(opensm::Wire& wire, std::uint64_t sweep) {
@@ -63,42 +63,43 @@ Plugins::Plugins(Descriptor socket, std::filesystem::path path,
                  std::chrono::milliseconds sweep_hold, Listeners listeners)
     : sweep_hold_(sweep_hold),
       listeners_(std::move(listeners)),
-      listener_(std::move(socket), std::move(path),
-                [this](const Connection& from, const ToDaemon* message) { Hear(from, message); }) {}
+      listener_(
+          std::move(socket), std::move(path),
+          [this](const Connection& from, const ToDaemon* message) { OnMessage(from, message); }) {}
 
-void Plugins::Hear(const Connection& from, const ToDaemon* message) {
-  std::optional<Routes> holding;
+void Plugins::OnMessage(const Connection& from, const ToDaemon* message) {
+  std::optional<Routes> snapshot;
   if (message && message->has_snapshot()) {
-    holding = opensm::ApplyPatch({}, message->snapshot().routes());
+    snapshot = opensm::ApplyPatch({}, message->snapshot().routes());
   }
   const MutexLock lock(mutex_);
-  heard_.notify_all();
+  message_arrived_.notify_all();
   if (!message) {
     plugins_.erase(from);
-    PassOnNews();
+    ForwardSmEvents();
     return listeners_.on_change(true);
   }
   Plugin& plugin = plugins_[from];
   if (message->has_written()) {
     plugin.answer = std::make_shared<const ToDaemon>(*message);
   } else if (message->has_state()) {
-    Greet(plugin, from, *message);
-  } else if (holding) {
-    plugin.about.holding = {++holdings_, *std::move(holding)};
+    OnState(plugin, from, *message);
+  } else if (snapshot) {
+    plugin.about.snapshot = {++last_snapshot_id_, *std::move(snapshot)};
     plugin.generation = message->snapshot().generation();
   } else {
-    plugin.missed.Merge(NewsOf(*message));
+    plugin.missed.Merge(SmEventsOf(*message));
   }
   if (&plugin != FindMaster() && plugin.missed.waiting_sweep) {
     Proceed(*from, *std::exchange(plugin.missed.waiting_sweep, std::nullopt));
   }
-  PassOnNews();
+  ForwardSmEvents();
   if (message->has_state() || message->has_snapshot()) listeners_.on_change(false);
   if (message->has_sweep_end() && IsOurs(plugin))
     listeners_.on_sweep(message->sweep_end().blocks());
 }
 
-void Plugins::Greet(Plugin& plugin, const Connection& from, const ToDaemon& message) const {
+void Plugins::OnState(Plugin& plugin, const Connection& from, const ToDaemon& message) const {
   if (!std::exchange(plugin.about.connection, from)) {
     ToPlugin hello;
     hello.mutable_hello()->set_protocol(opensm::kProtocol);
@@ -110,7 +111,7 @@ void Plugins::Greet(Plugin& plugin, const Connection& from, const ToDaemon& mess
   plugin.about.port = Guid{state.port()};
   plugin.about.fault = FaultOf(state);
   plugin.about.overrides = {state.overrides().begin(), state.overrides().end()};
-  if (!state.master()) plugin.about.holding.reset();
+  if (!state.master()) plugin.about.snapshot.reset();
 }
 
 bool Plugins::IsOurs(const Plugin& plugin) const {
@@ -122,7 +123,7 @@ bool Plugins::IsOurs(const Plugin& plugin) const {
 const Plugins::Plugin* Plugins::FindMaster() const {
   const Plugin* master = nullptr;
   const auto since = [](const Plugin& plugin) {
-    return plugin.about.holding ? plugin.about.holding->id : 0;
+    return plugin.about.snapshot ? plugin.about.snapshot->id : 0;
   };
   for (const auto& [connection, plugin] : plugins_) {
     if (!plugin.is_master || !IsOurs(plugin)) continue;
@@ -131,23 +132,23 @@ const Plugins::Plugin* Plugins::FindMaster() const {
   return master;
 }
 
-void Plugins::PassOnNews() {
+void Plugins::ForwardSmEvents() {
   const Plugin* master = FindMaster();
   if (!master) {
     // A master that dies or hands over during a sweep never reports the sweep's end.
-    if (std::exchange(is_sweeping_, false)) listeners_.on_news({.sweeping = false});
+    if (std::exchange(is_sweeping_, false)) listeners_.on_sm_events({.sweeping = false});
     return;
   }
   SmEvents& missed = plugins_[master->about.connection].missed;
   is_sweeping_ = missed.sweeping.value_or(is_sweeping_);
   if (missed.IsUrgent() || missed.sweeping || missed.rules)
-    listeners_.on_news(std::exchange(missed, {}));
+    listeners_.on_sm_events(std::exchange(missed, {}));
 }
 
 void Plugins::Follow(std::shared_ptr<const Map> map) {
   const MutexLock lock(mutex_);
   map_ = std::move(map);
-  PassOnNews();
+  ForwardSmEvents();
 }
 
 void Plugins::ShareAddresses() {
@@ -187,7 +188,7 @@ bool Plugins::IsConnected(Guid port) const {
                              [&](const auto& entry) { return entry.second.about.port == port; });
 }
 
-std::vector<Guid> Plugins::strangers() const {
+std::vector<Guid> Plugins::foreign_subnet_sms() const {
   const MutexLock lock(mutex_);
   std::vector<Guid> ports;
   for (const auto& [connection, plugin] : plugins_) {
@@ -227,7 +228,7 @@ std::optional<Plugins::Written> Plugins::Write(const Master& master, const Route
   const auto is_replaced = [&] {
     mutex_.AssumeHeld();
     const Plugin* now = FindMaster();
-    return !now || !now->about.holding || now->about.holding->id != master.holding->id;
+    return !now || !now->about.snapshot || now->about.snapshot->id != master.snapshot->id;
   };
   if (is_replaced()) return std::nullopt;
   wave.set_generation(plugins_[master.connection].generation);
@@ -236,9 +237,9 @@ std::optional<Plugins::Written> Plugins::Write(const Master& master, const Route
     mutex_.AssumeHeld();
     return is_replaced() || plugins_[master.connection].answer;
   };
-  if (!heard_.wait_for(mutex_, stop, kSlowWave, is_over) && !stop.stop_requested()) {
+  if (!message_arrived_.wait_for(mutex_, stop, kSlowWave, is_over) && !stop.stop_requested()) {
     on_slow();
-    heard_.wait_for(mutex_, stop, kLongestWave, is_over);
+    message_arrived_.wait_for(mutex_, stop, kLongestWave, is_over);
   }
   const auto found = plugins_.find(master.connection);
   if (found == plugins_.end()) return std::nullopt;
@@ -248,11 +249,11 @@ std::optional<Plugins::Written> Plugins::Write(const Master& master, const Route
   std::optional<Routes> held =
       is_good ? opensm::ApplyPatch(to, answer->written().undone()) : std::nullopt;
   if (!held) {
-    plugin.about.holding.reset();
+    plugin.about.snapshot.reset();
     master.connection->HangUp();
     return std::nullopt;
   }
-  plugin.about.holding->routes = *held;
+  plugin.about.snapshot->routes = *held;
   const ToDaemon::Written& written = answer->written();
   return Written{.held = *std::move(held),
                  .blocks = written.blocks(),

@@ -24,7 +24,7 @@ class Plugins {
     Guid port{};
     absl::Status fault;  // Why the plug-in refuses to write, if it does.
     std::vector<std::string> overrides;
-    std::optional<LftSnapshot> holding;  // None until the plug-in has read the LFTs.
+    std::optional<LftSnapshot> snapshot;  // None until the plug-in has read the LFTs.
   };
 
   struct SwitchPath {
@@ -45,7 +45,7 @@ class Plugins {
 
   // Called on the connections' threads, so that a trap never waits for a wave.
   struct Listeners {
-    std::function<void(SmEvents)> on_news;  // From the master alone.
+    std::function<void(SmEvents)> on_sm_events;  // From the master alone.
     std::function<void(std::uint64_t blocks)> on_sweep;
     std::function<void(bool someone_left)> on_change;
   };
@@ -61,8 +61,8 @@ class Plugins {
   // Unlike master(), this also counts a master whose port is absent from the map, and any master
   // while there is no map.
   bool HasMaster() const;
-  bool IsConnected(Guid port) const;    // Master or not.
-  std::vector<Guid> strangers() const;  // The ports of other subnets' SMs.
+  bool IsConnected(Guid port) const;             // Master or not.
+  std::vector<Guid> foreign_subnet_sms() const;  // The ports of other subnets' SMs.
 
   void ReleaseSweep(std::uint64_t number);
   void RequestSweep();
@@ -84,19 +84,19 @@ class Plugins {
     std::shared_ptr<const opensm::ToDaemon> answer;
   };
 
-  void Hear(const Connection& from, const opensm::ToDaemon* message);
-  void Greet(Plugin& plugin, const Connection& from, const opensm::ToDaemon& message) const;
+  void OnMessage(const Connection& from, const opensm::ToDaemon* message);
+  void OnState(Plugin& plugin, const Connection& from, const opensm::ToDaemon& message) const;
   bool IsOurs(const Plugin& plugin) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   const Plugin* FindMaster() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void PassOnNews() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ForwardSmEvents() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::chrono::milliseconds sweep_hold_;
   const Listeners listeners_;
   mutable Mutex mutex_;  // Held while the listeners run.
-  std::condition_variable_any heard_;
+  std::condition_variable_any message_arrived_;
   std::shared_ptr<const Map> map_ ABSL_GUARDED_BY(mutex_);
   std::map<Connection, Plugin> plugins_ ABSL_GUARDED_BY(mutex_);
-  std::uint64_t holdings_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::uint64_t last_snapshot_id_ ABSL_GUARDED_BY(mutex_) = 0;
   bool is_sweeping_ ABSL_GUARDED_BY(mutex_) = false;  // As the listener was last told.
   PluginListener listener_;
 };

@@ -19,25 +19,25 @@ struct LftSnapshot {
 };
 
 struct SmEvents {
-  std::set<Guid> trapped;  // Port GUIDs of switches that have reported a link's change.
-  std::set<Guid> suspect;  // Node GUIDs of switches that are worth a look.
-  std::set<Guid> doubted;  // Port GUIDs whose agents disagree with the map.
+  std::set<Guid> trapping_switches;  // Port GUIDs of switches that have reported a link's change.
+  std::set<Guid> suspect;            // Node GUIDs of switches that are worth a look.
+  std::set<Guid> disputed_ports;     // Port GUIDs whose agents disagree with the map.
   std::optional<std::uint64_t> waiting_sweep;  // Held until the faults above are repaired.
   std::optional<bool> sweeping;
   std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
-  std::optional<LftSnapshot> holding;
+  std::optional<LftSnapshot> snapshot;
   std::shared_ptr<const PathRules> rules;  // For present ports.
 
-  bool IsUrgent() const { return !trapped.empty() || !suspect.empty() || waiting_sweep; }
+  bool IsUrgent() const { return !trapping_switches.empty() || !suspect.empty() || waiting_sweep; }
 
   void Merge(SmEvents later) {
-    trapped.merge(later.trapped);
+    trapping_switches.merge(later.trapping_switches);
     suspect.merge(later.suspect);
-    doubted.merge(later.doubted);
+    disputed_ports.merge(later.disputed_ports);
     if (later.waiting_sweep) waiting_sweep = later.waiting_sweep;
     if (later.sweeping) sweeping = later.sweeping;
     if (later.addresses) addresses = std::move(later.addresses);
-    if (later.holding) holding = std::move(later.holding);
+    if (later.snapshot) snapshot = std::move(later.snapshot);
     if (later.rules) rules = std::move(later.rules);
   }
 };

@@ -11,7 +11,7 @@ Clock::time_point DisputedPorts::due() const {
   return !disputed_.empty() ? Clock::time_point() : observations_.empty() ? kNever : not_before_;
 }
 
-void DisputedPorts::Raise(const Fabric& known, const Fabric& seen, SmEvents& events) {
+void DisputedPorts::MoveInto(const Fabric& known, const Fabric& seen, SmEvents& events) {
   for (const auto& [port, observation] : std::exchange(observations_, {})) {
     // The port is on another subnet, or is new and will cause a trap.
     if (!known.FindEndPort(port)) continue;
@@ -26,7 +26,7 @@ void DisputedPorts::Raise(const Fabric& known, const Fabric& seen, SmEvents& eve
     const EndPort* end = known.FindEndPort(port);
     if (!end || end->role != EndPort::Role::kHost) continue;
     if (end->row) events.suspect.insert(known.switches()[*end->row]);
-    events.doubted.insert(port);
+    events.disputed_ports.insert(port);
   }
   // Limits how often agents can cause probes.
   not_before_ = Clock::now() + std::chrono::milliseconds(250);

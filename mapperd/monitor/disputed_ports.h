@@ -21,7 +21,7 @@ class DisputedPorts {
   Clock::time_point due() const;
   // Adds the disputed ports and their switches to `events`, and forgets them. `known` is the map's
   // fabric, and `seen` is the monitor's.
-  void Raise(const Fabric& known, const Fabric& seen, SmEvents& events);
+  void MoveInto(const Fabric& known, const Fabric& seen, SmEvents& events);
 
  private:
   std::map<Guid, PortObservation> observations_;

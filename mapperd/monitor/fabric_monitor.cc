@@ -92,7 +92,7 @@ FabricMonitor::FabricMonitor(const Settings& settings, NameMap names, StatusRegi
   UpdateBudget();
 }
 
-void FabricMonitor::Expect(const Fabric& known) {
+void FabricMonitor::SetKnownFabric(const Fabric& known) {
   seen_ = std::make_shared<const Fabric>(AsSeen(known));
   retry_at_ = {};
 }
@@ -101,7 +101,7 @@ void FabricMonitor::Unsubscribe() {
   if (prober_) prober_->Unsubscribe();
 }
 
-void FabricMonitor::Rest() {
+void FabricMonitor::ClosePort() {
   Unsubscribe();
   Close();
   sweeping_until_ = {};
@@ -109,12 +109,12 @@ void FabricMonitor::Rest() {
   registry_.SetProblems(StatusRegistry::Topic::kPort, {});
 }
 
-FabricMonitor::Sighting FabricMonitor::Look(const SmEvents& events) {
+FabricMonitor::ProbeResult FabricMonitor::Probe(const SmEvents& events) {
   if (events.sweeping) sweeping_until_ = Clock::now() + (*events.sweeping ? kMaxSweepTime : 0s);
   result_ = {};
   if (recently_changed_.empty()) quiet_at_ = Clock::now();
   const bool has_events =
-      events.IsUrgent() || events.addresses || events.holding || !events.doubted.empty();
+      events.IsUrgent() || events.addresses || events.snapshot || !events.disputed_ports.empty();
 
   absl::Status status;
   if (!is_reachable_) {
@@ -163,13 +163,13 @@ absl::Status FabricMonitor::Discover() {
 // Handles traps, and the other SmEvents, by reading the switches and ports that they name.
 absl::Status FabricMonitor::HandleSmEvents(const SmEvents& events) {
   std::set<Guid> switches = events.suspect;
-  for (const Guid port : events.trapped) {
+  for (const Guid port : events.trapping_switches) {
     const EndPort* end = seen_->FindEndPort(port);
     if (!end) continue;
     switches.insert(end->id.node);
     NoteRecentChange(end->id.node);
   }
-  if (events.addresses || events.holding) {
+  if (events.addresses || events.snapshot) {
     std::ranges::copy(ActivatingSwitches(*seen_), std::inserter(switches, switches.end()));
   }
   // With so many switches to read, discover the whole fabric instead.
@@ -179,8 +179,8 @@ absl::Status FabricMonitor::HandleSmEvents(const SmEvents& events) {
     RETURN_IF_ERROR(UpdateSeen(prober_->Refresh(*seen_, to_refresh)));
   }
   if (events.addresses) RETURN_IF_ERROR(CheckAddresses(*events.addresses));
-  RETURN_IF_ERROR(CheckDisputedPorts(events.doubted));
-  if (events.holding) managers_due_ = {};
+  RETURN_IF_ERROR(CheckDisputedPorts(events.disputed_ports));
+  if (events.snapshot) managers_due_ = {};
   return absl::OkStatus();
 }
 

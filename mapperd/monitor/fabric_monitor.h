@@ -36,24 +36,26 @@ class FabricMonitor {
                 Interrupted interrupted);
 
   // Supplies the last map's fabric. Call it before the first Probe().
-  void Expect(const Fabric& known);
+  void SetKnownFabric(const Fabric& known);
   // Unsubscribes, and closes the local port until the next Probe().
-  void Rest();
+  void ClosePort();
 
   // The nodes and links that are present, with the names from the node-name map. Null until the
   // fabric has been discovered, and while it cannot be reached.
   const Fabric* seen() const { return is_reachable_ ? seen_.get() : nullptr; }
 
-  struct Sighting {
+  struct ProbeResult {
     bool changed = false;      // seen() has changed.
     bool unannounced = false;  // No trap reported the change, so OpenSM may not know of it.
     bool swept = false;        // In observe mode: the master SM has swept or restarted.
   };
   // Handles `events`, or, if there are none, runs the background check that is due. Each call is
   // short, unless it has to discover the whole fabric.
-  Sighting Look(const SmEvents& events);
-  Clock::time_point NextLook() const { return is_reachable_ ? NextCheck().due : retry_at_; }
-  void PostHealth() { health_.Publish(); }  // Call after each Probe(), once no repair is waiting.
+  ProbeResult Probe(const SmEvents& events);
+  Clock::time_point NextProbe() const { return is_reachable_ ? NextCheck().due : retry_at_; }
+  void PublishHealth() {
+    health_.Publish();
+  }  // Call after each Probe(), once no repair is waiting.
   void Unsubscribe();
 
   // Whether the master SM is in a heavy sweep. IsSweeping() knows only what the plug-in has
@@ -121,7 +123,7 @@ class FabricMonitor {
   std::uint64_t probes_counted_ = 0;
   std::shared_ptr<const Fabric> seen_ = std::make_shared<const Fabric>();
   bool is_reachable_ = false;
-  Sighting result_;
+  ProbeResult result_;
   Clock::time_point retry_at_;
   Clock::time_point sweeping_until_;
   HealthMonitor health_;

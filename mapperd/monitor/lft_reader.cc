@@ -38,7 +38,7 @@ void LftReader::ExpectNewTables() {
   may_read_all_ = true;
 }
 
-void LftReader::Suspect(Guid node) {
+void LftReader::AddSuspect(Guid node) {
   suspects_[node] = {};
   ExpectNewTables();
 }
@@ -90,7 +90,7 @@ LftReader::BlockSet LftReader::Read(std::span<const Guid> switches, const BlockS
   return differing;
 }
 
-bool LftReader::Look() {
+bool LftReader::Probe() {
   const Clock::time_point start = Clock::now();
   // Do not read LFTs while the master is writing them, unless its sweeps go on for too long.
   waiting_since_ = std::min(waiting_since_, start);
@@ -129,7 +129,7 @@ bool LftReader::Look() {
   return is_stale_;
 }
 
-void LftReader::Fill(const Map& map, Map& next, std::string& cause) {
+void LftReader::FillRoutes(const Map& map, Map& next, std::string& cause) {
   MAPPERD_CHECK(monitor_.seen() != nullptr);
   const Fabric& seen = *monitor_.seen();
   is_stale_ |=
@@ -147,7 +147,7 @@ void LftReader::Fill(const Map& map, Map& next, std::string& cause) {
        is_first ? std::vector<FabricChange>() : Changes(map.fabric, next.fabric)) {
     if (!change.peer || change.kind == FabricChange::Kind::kLinkForgotten) continue;
     for (const Guid end : {change.port.node, change.peer->node}) {
-      if (seen.RowOf(end)) Suspect(end);
+      if (seen.RowOf(end)) AddSuspect(end);
     }
   }
 

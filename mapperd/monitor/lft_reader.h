@@ -19,17 +19,17 @@ class LftReader {
  public:
   LftReader(FabricMonitor& monitor, Verifier& verifier) : monitor_(monitor), verifier_(verifier) {}
 
-  void ExpectNewTables();   // Watches for changed LFTs for the next minute.
-  void Suspect(Guid node);  // Also makes this switch a sentinel.
+  void ExpectNewTables();      // Watches for changed LFTs for the next minute.
+  void AddSuspect(Guid node);  // Also makes this switch a sentinel.
 
   // Reads the sentinels, and then any changed blocks. Returns whether an LFT has changed since the
   // last FillRoutes().
-  bool Look();
-  Clock::time_point NextLook() const { return std::max(probe_at_, not_before_); }
+  bool Probe();
+  Clock::time_point NextProbe() const { return std::max(probe_at_, not_before_); }
 
   // Sets the routes of `next`, the successor of `map`, from the LFTs as last read. Only new
   // switches are read now. Sets `cause` if the routes are the only difference between the maps.
-  void Fill(const Map& map, Map& next, std::string& cause);
+  void FillRoutes(const Map& map, Map& next, std::string& cause);
 
  private:
   using BlockSet = std::set<std::uint16_t>;

@@ -26,23 +26,23 @@ bool IsActive(const Fabric& seen, const EndPort& end) {
 // `seen` is ignored, because a new master announces every port.
 SmEvents EventsFrom(const std::set<Notice>& notices, const Fabric& seen) {
   SmEvents events;
-  absl::flat_hash_set<Lid> trapped;
+  absl::flat_hash_set<Lid> trapping_switches;
   absl::flat_hash_set<Lid> changed;
   for (const Notice& notice : notices) {
-    if (notice.kind == Notice::Kind::kLinkChanged) trapped.insert(notice.lid);
+    if (notice.kind == Notice::Kind::kLinkChanged) trapping_switches.insert(notice.lid);
     if (notice.kind == Notice::Kind::kPortChanged) changed.insert(notice.lid);
     const EndPort* end = seen.FindEndPort(notice.port);
     if (end == nullptr) continue;  // For a new port, its switch sends a trap too.
     if (notice.kind == Notice::Kind::kPortLeft || !IsActive(seen, *end)) {
-      events.doubted.insert(end->guid);
+      events.disputed_ports.insert(end->guid);
     }
   }
   for (const EndPort& end : notices.empty() ? std::span<const EndPort>() : seen.end_ports()) {
     if (!IsUnicast(end.lid)) continue;
-    if (end.role == EndPort::Role::kSwitch && trapped.contains(end.lid)) {
-      events.trapped.insert(end.guid);
+    if (end.role == EndPort::Role::kSwitch && trapping_switches.contains(end.lid)) {
+      events.trapping_switches.insert(end.guid);
     }
-    if (changed.contains(end.lid)) events.doubted.insert(end.guid);
+    if (changed.contains(end.lid)) events.disputed_ports.insert(end.guid);
   }
   return events;
 }

@@ -29,7 +29,7 @@ absl::Status PeerGateway::SetPeers(const std::vector<PeerCluster>& peers) {
 PeerTransport PeerGateway::MakeTransport() {
   return {.dial =
               [this](const std::string& address) {
-                return connections_ ? connections_->DialForeign(address) : ConnectionId();
+                return connections_ ? connections_->DialPeerCluster(address) : ConnectionId();
               },
           .send =
               [this](ConnectionId connection, std::string bytes) {
@@ -56,8 +56,8 @@ void PeerGateway::Attach(Connections* connections) {
   loop_.Call([&] { connections_ = connections; });
 }
 
-absl::StatusOr<Identity> PeerGateway::Judge(std::string_view certificate,
-                                            std::optional<Time> now) const {
+absl::StatusOr<Identity> PeerGateway::CheckCertificate(std::string_view certificate,
+                                                       std::optional<Time> now) const {
   return trust_store_.Identify(certificate, now);
 }
 

@@ -12,7 +12,7 @@ namespace mapperd::peers {
 // It works on the loop's thread, and must outlive the Connections that it is given to. While nobody
 // asks, it has no connection and no timer. The daemon's status gets a note for each peer whose last
 // request failed.
-class PeerGateway final : public Connections::Foreign {
+class PeerGateway final : public Connections::PeerClusterHandler {
  public:
   // Takes a request of the peer `origin`, whose certificate has been checked. It may call `reply`
   // once, in a later task of the loop.
@@ -30,8 +30,8 @@ class PeerGateway final : public Connections::Foreign {
   void Ask(const std::string& cluster, std::string request, PeerClient::Done done);
 
   void Attach(Connections* connections) override;
-  absl::StatusOr<Identity> Judge(std::string_view certificate,
-                                 std::optional<Time> now) const override;
+  absl::StatusOr<Identity> CheckCertificate(std::string_view certificate,
+                                            std::optional<Time> now) const override;
   void OnOpen(ConnectionId connection, const Connections::Peer& peer) override;
   void OnMessage(ConnectionId connection, std::string message) override;
   void OnClose(ConnectionId connection, const absl::Status& why) override;

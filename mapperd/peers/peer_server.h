@@ -14,7 +14,8 @@ class PeerServer {
   static constexpr std::chrono::seconds kMaxConnectionAge{10};
   static_assert(kMaxConnectionAge > PeerClient::kReuseTime + PeerClient::kTimeout);
   // Of all replies on one connection. It bounds the memory that a peer can take by not reading.
-  static constexpr std::size_t kMaxReplyBytes = 4 * Connections::Foreign::kMaxBytesToDialer;
+  static constexpr std::size_t kMaxReplyBytes =
+      4 * Connections::PeerClusterHandler::kMaxBytesToDialer;
 
   // Must lead to a call of Reply, but only after it has returned.
   using Handler =

@@ -5,7 +5,7 @@
 #include "core/tree/timing.h"
 #include "core/verify/verifier.h"
 #include "fmt/core.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 
@@ -119,7 +119,7 @@ Map ClusterTest::ExpectAllWell(const Fabric& fabric) {
     map = cluster_->Converge(fabric);
     return std::ranges::all_of(cluster_->nodes(),
                                [&](const ClusterNode& node) {
-                                 if (!node.is_awake()) return true;
+                                 if (!node.is_running()) return true;
                                  const std::optional<SiteStatus> status = node.Status();
                                  return status && status->installed && status->problems.empty() &&
                                         node.Reader().GetMap().value_or(Map()) == map;

@@ -141,7 +141,7 @@ class RoundTest : public ClusterTest {
       map = Must(heir.Reader().GetMap());
       return map.epoch == latest->at(0).epoch &&
              std::ranges::all_of(cluster().nodes(), [&](const ClusterNode& node) {
-               return !node.is_awake() || node.ServedEpoch() == map.epoch;
+               return !node.is_running() || node.ServedEpoch() == map.epoch;
              });
     });
     return map;

@@ -109,7 +109,7 @@ Received ScriptedNode::Next(ConnectionId connection) {
   // A parent drops a child that does not answer with a subtree report.
   if (const Message* message = std::get_if<Message>(&received);
       message && std::holds_alternative<JoinReply>(*message)) {
-    Send(connection, SubtreeReport{.answers = ~std::uint64_t{0}, .is_whole = true});
+    Send(connection, SubtreeReport{.answers = ~std::uint64_t{0}, .is_complete = true});
   }
   return received;
 }

@@ -87,21 +87,22 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
   const Map real = cluster().BringUp();
   ScriptedNode parent(credentials().Agent());
   const ConnectionId up = parent.Join(head().address());
-  const std::shared_ptr<const CommitNotice> genuine = parent.Await<Activate>(up).verdict;
-  parent.Send(up, FetchRequest{TagOf(genuine->digest)});
+  const std::shared_ptr<const CommitNotice> genuine = parent.Await<Activate>(up).notice;
+  parent.Send(up, FetchRequest{ShortDigestOf(genuine->digest)});
   const Patches whole_map = parent.Await<Patches>(up);
 
   Map fake = real;
   fake.policy.frozen = true;
-  const std::shared_ptr<const MapImage> print = Must(CompileMap(nullptr, fake));
-  const Bytes patch = Share(print->Whole());
+  const std::shared_ptr<const MapImage> image = Must(CompileMap(nullptr, fake));
+  const Bytes patch = Share(image->FullPatch());
   CommitNotice claim = *genuine;
-  claim.digest = print->digest();
+  claim.digest = image->digest();
   const auto self_signed = Sign(claim, &parent.credential());
   const auto by_stranger = Sign(claim, OpenKeyring(TrustingStranger())->current().get());
-  claim.seal.body = self_signed->seal.body;  // Under the coordinator's name and signature.
+  claim.signed_message.body =
+      self_signed->signed_message.body;  // Under the coordinator's name and signature.
   const auto altered = std::make_shared<const CommitNotice>(claim);
-  const auto proposal = Sign(Proposal{real.epoch, print->digest()}, &parent.credential());
+  const auto proposal = Sign(Proposal{real.epoch, image->digest()}, &parent.credential());
 
   ClusterNode& victim = agent(0);
   victim.Kill();
@@ -111,7 +112,7 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
   victim.Start();
   const auto adopt = [&] {
     const ConnectionId connection = parent.Accept();
-    parent.Send(connection, JoinReply{.parent = MemberId{1}, .is_led = true});
+    parent.Send(connection, JoinReply{.parent = MemberId{1}, .has_coordinator = true});
     parent.Await<SubtreeReport>(connection);
     return connection;
   };
@@ -123,14 +124,14 @@ TEST_F(TrustTest, AParentCannotForgeAMap) {
     EXPECT_EQ(parent.AwaitClose(connection), 0U) << "it answered a forgery";
     EXPECT_EQ(victim.ServedEpoch(), Epoch{});
   }
-  const auto serve = [&](const Patches& parcels) {
+  const auto serve = [&](const Patches& patches) {
     const ConnectionId connection = adopt();
     parent.Send(connection, Activate{genuine});
     parent.Await<FetchRequest>(connection);
-    parent.Send(connection, parcels);
+    parent.Send(connection, patches);
     return connection;
   };
-  for (const Digest& named : {print->digest(), genuine->digest}) {
+  for (const Digest& named : {image->digest(), genuine->digest}) {
     parent.AwaitClose(serve({{{{}, named, patch}}}));
     EXPECT_EQ(victim.ServedEpoch(), Epoch{});
   }
@@ -153,7 +154,7 @@ TEST_F(TrustTest, ForeignCredentialsAreRefusedAndOtherReleasesAreServed) {
     newer.SendBytes(connection, kUnknownField);
     newer.SendBytes(connection, TreeCodec().Encode(newer.JoinMessage({.newest = 9, .oldest = 1})) +
                                     kUnknownField);
-    EXPECT_EQ(newer.Await<Activate>(connection).verdict->record.epoch, node->ServedEpoch());
+    EXPECT_EQ(newer.Await<Activate>(connection).notice->record.epoch, node->ServedEpoch());
     newer.SendBytes(connection, kUnknownField);
     EXPECT_TRUE(absl::IsUnimplemented(newer.Ask(connection, ForwardedRequest::Kind{99}).status()));
     EXPECT_TRUE(newer.Ask(connection, ForwardedRequest::Kind::kHistory, kUnknownField).ok());

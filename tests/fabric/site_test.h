@@ -8,9 +8,9 @@
 #include "core/verify/verifier.h"
 #include "gmock/gmock.h"
 #include "tests/support/dumps.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/jobs.h"
 #include "tools/sim/site.h"
-#include "tools/sim/story.h"
 
 namespace mapperd::test {
 

@@ -6,7 +6,7 @@
 #include "tests/jobs/grid_engine.h"
 #include "tests/jobs/mpich5.h"
 #include "tests/jobs/slurm.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "common/base/words.h"
 #include "fmt/core.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {

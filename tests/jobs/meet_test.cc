@@ -7,7 +7,7 @@
 #include "tests/jobs/job_site.h"
 #include "tests/jobs/mpich5.h"
 #include "tests/unit/mapclient/map_file.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {

@@ -20,17 +20,17 @@ using testing::HasSubstr;
 using testing::Not;
 
 // Another cluster's node, which believes anybody and says whatever it is given.
-class FakePeer : Connections::Foreign {
+class FakePeer : Connections::PeerClusterHandler {
  public:
   FakePeer(const std::filesystem::path& credential, std::string address)
       : keyring_(OpenKeyring(credential)), address_(std::move(address)) {
     links_ = Must(Connections::Start("127.0.0.1:0", *keyring_,
-                                     {.now = [] { return std::nullopt; }, .foreign = this}));
+                                     {.now = [] { return std::nullopt; }, .peer_clusters = this}));
   }
 
   // The reply, or why the link ended without one.
   absl::StatusOr<Reply> Say(std::string bytes) {
-    const ConnectionId link = links_->DialForeign(address_);
+    const ConnectionId link = links_->DialPeerCluster(address_);
     links_->Send(link, std::make_shared<const std::string>(std::move(bytes)));
     auto heard = heard_.Next();
     while (heard.first != link) heard = heard_.Next();
@@ -42,7 +42,7 @@ class FakePeer : Connections::Foreign {
 
  private:
   void Attach(Connections* /*links*/) override {}
-  absl::StatusOr<Identity> Judge(std::string_view, std::optional<Time>) const override {
+  absl::StatusOr<Identity> CheckCertificate(std::string_view, std::optional<Time>) const override {
     return Identity();
   }
   void OnOpen(ConnectionId, const Connections::Peer&) override {}
@@ -51,7 +51,7 @@ class FakePeer : Connections::Foreign {
 
   const std::unique_ptr<Keyring> keyring_;
   const std::string address_;
-  Heard<absl::StatusOr<std::string>> heard_;
+  EventQueue<absl::StatusOr<std::string>> heard_;
   std::unique_ptr<Connections> links_;
 };
 
@@ -157,7 +157,7 @@ TEST_F(PeersTest, PeersReadEachOthersHostsAndNobodyElseDoes) {
   EXPECT_EQ(Must(visitor.Say("\xff\xff")).code, Code::kInvalid);
   EXPECT_FALSE(visitor.Say(std::string(1 << 20, 'x')).ok());
   for (const std::string& address : {head, login_.address()}) {
-    LinkedNode joiner(candidate);
+    ConnectedNode joiner(candidate);
     joiner.connections->Dial(address);
     EXPECT_TRUE(absl::IsPermissionDenied(joiner.closed.Next().second));
     mapc_snapshot* map = nullptr;

@@ -8,7 +8,7 @@
 #include "fmt/core.h"
 #include "tests/remote/remote.h"
 #include "tools/sim/cluster.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {

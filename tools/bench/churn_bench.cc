@@ -10,8 +10,8 @@
 #include "core/verify/disturbance.h"
 #include "fmt/core.h"
 #include "tools/bench/bench.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/site.h"
-#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {
@@ -54,7 +54,7 @@ void Measure(const std::string& name) {
   Faults faults(whole, 1);
   const std::size_t most = std::min(kMaxFaults, whole.switches().size() / 4 + 1);
   for (int event = 0; event < kEvents; ++event) {
-    follow(faults.count() > faults.Below(most) ? faults.MendAny() : faults.AddAny());
+    follow(faults.count() > faults.Below(most) ? faults.RepairAny() : faults.AddAny());
   }
   const Balance kept = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
   const Balance fresh =
@@ -66,7 +66,7 @@ void Measure(const std::string& name) {
       name, epochs, total.broken, total.excess, exceptions, paused, faults.count(), kept.random,
       kept.shift, fresh.random, fresh.shift);
   if (kept.random < 0.95 * fresh.random) throw std::runtime_error("the balance lost over 5%");
-  while (faults.count() > 0) follow(faults.MendAny());
+  while (faults.count() > 0) follow(faults.RepairAny());
   fmt::print("  healed: {} host routes differ from the first\n",
              Compare(whole, first.routing.routes, map.fabric, map.routing.routes).moved);
 }

@@ -8,8 +8,8 @@
 #include "fmt/core.h"
 #include "mapclient.hpp"
 #include "tools/bench/bench.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/site.h"
-#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

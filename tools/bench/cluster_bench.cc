@@ -57,7 +57,7 @@ class Trial {
       for (int i = first; i < first + kAtOnce; ++i) cluster_.agent(i).Start();
       cluster_.WaitFor("agents to join", [&] {
         const auto has_map = [](const ClusterNode& node) {
-          return !node.is_awake() || node.ServedEpoch() != Epoch{};
+          return !node.is_running() || node.ServedEpoch() != Epoch{};
         };
         return std::ranges::all_of(cluster_.nodes(), has_map);
       });
@@ -166,7 +166,7 @@ class Trial {
       cluster_.WaitFor("the heir to have every node, and to commit", [&] {
         if (heir.Status().value().nodes < kAgents + 2) return false;
         const auto deadline = std::chrono::system_clock::now() + kDeadline;
-        return Must(Client::Connect(heir.run_dir(), Client::Role::kAdmin, deadline))
+        return Must(ApiClient::Connect(heir.run_dir(), ApiClient::Role::kAdmin, deadline))
             .Apply(change)
             .ok();
       });

@@ -53,21 +53,22 @@ Map After(Fault fault) {
   return next;
 }
 
-const MapImage& WholePrint() {
-  static const std::shared_ptr<const MapImage> print = CompileMap(nullptr, IntactMap()).value();
-  return *print;
+const MapImage& IntactImage() {
+  static const std::shared_ptr<const MapImage> image = CompileMap(nullptr, IntactMap()).value();
+  return *image;
 }
 
 // A node that holds the whole fabric's map file set.
 struct Agent {
-  Agent() { Take(WholePrint()); }
-  bool Take(const MapImage& print) const {
-    const auto staged = shelf->Stage(shelf->active().get(), print.patch(), print.digest());
-    return staged.ok() && shelf->Activate(*staged, {.cluster = "alpha"}).ok();
+  Agent() { Take(IntactImage()); }
+  bool Take(const MapImage& image) const {
+    const auto staged =
+        file_store->Stage(file_store->active().get(), image.patch(), image.digest());
+    return staged.ok() && file_store->Activate(*staged, {.cluster = "alpha"}).ok();
   }
 
   const ScratchDir scratch;
-  const std::unique_ptr<MapFileStore> shelf = MapFileStore::Open(scratch.path(), {});
+  const std::unique_ptr<MapFileStore> file_store = MapFileStore::Open(scratch.path(), {});
 };
 
 void Require(bool ok, benchmark::State& state) {
@@ -120,7 +121,7 @@ void BareSync(benchmark::State& state) {
 
 void PrintAfter(benchmark::State& state, Fault fault) {
   const Map next = After(fault);
-  const MapImage& last = WholePrint();
+  const MapImage& last = IntactImage();
   for (auto _ : state) state.counters["bytes"] = CompileMap(&last, next).value()->patch().size();
 }
 
@@ -132,7 +133,7 @@ void PrintAfterDrift(benchmark::State& state) {
   reports.resize(reports.size() / 3);
   const Map drifted = NextMap(IntactMap(), WithReports(IntactMap().fabric, reports).value());
   const Map next = NextMap(drifted, Present(After(Fault::kReboot).fabric));
-  const auto last = CompileMap(&WholePrint(), drifted).value();
+  const auto last = CompileMap(&IntactImage(), drifted).value();
   for (auto _ : state)
     state.counters["bytes"] = CompileMap(last.get(), next).value()->patch().size();
 }
@@ -147,9 +148,9 @@ void StageNewHost(benchmark::State& state) {
   const auto first = CompileMap(nullptr, fewer).value();
   const auto next = CompileMap(first.get(), all).value();
   const Agent agent;
-  const auto base = agent.shelf->Stage(nullptr, first->patch(), first->digest()).value();
+  const auto base = agent.file_store->Stage(nullptr, first->patch(), first->digest()).value();
   for (auto _ : state) {
-    Require(agent.shelf->Stage(base.get(), next->patch(), next->digest()).ok(), state);
+    Require(agent.file_store->Stage(base.get(), next->patch(), next->digest()).ok(), state);
   }
   state.counters["bytes"] = next->patch().size();
 }
@@ -162,7 +163,7 @@ void PrintFirst(benchmark::State& state) {
 // The fault and its end in turn, each staged and activated.
 void Stage(benchmark::State& state, Fault fault) {
   const Agent agent;
-  auto back = CompileMap(&WholePrint(), After(fault)).value();
+  auto back = CompileMap(&IntactImage(), After(fault)).value();
   auto next = CompileMap(back.get(), IntactMap()).value();
   Require(agent.Take(*back), state);
   back = CompileMap(next.get(), After(fault)).value();
@@ -173,37 +174,39 @@ void Stage(benchmark::State& state, Fault fault) {
 }
 
 void StageWhole(benchmark::State& state) {
-  WholePrint();
-  for (auto _ : state) Require(Agent().shelf->active() != nullptr, state);
+  IntactImage();
+  for (auto _ : state) Require(Agent().file_store->active() != nullptr, state);
 }
 
 void Relabel(benchmark::State& state) {
   const Agent agent;
-  const RootMetadata label{.cluster = "alpha", .proof = std::string(1000, 'x')};
-  for (auto _ : state) Require(agent.shelf->Activate(agent.shelf->active(), label).ok(), state);
+  const RootMetadata metadata{.cluster = "alpha", .proof = std::string(1000, 'x')};
+  for (auto _ : state)
+    Require(agent.file_store->Activate(agent.file_store->active(), metadata).ok(), state);
 }
 
 // The cost of sending the whole map to a child that has none.
 void ServeWhole(benchmark::State& state) {
   const Agent agent;
-  for (auto _ : state) state.counters["bytes"] = agent.shelf->active()->Whole().value().size();
+  for (auto _ : state)
+    state.counters["bytes"] = agent.file_store->active()->FullPatch().value().size();
 }
 
 void ReadMap(benchmark::State& state) {
   const Agent agent;
-  for (auto _ : state) Require(agent.shelf->active()->ReadMap().ok(), state);
+  for (auto _ : state) Require(agent.file_store->active()->ReadMap().ok(), state);
 }
 
 void FindPort(benchmark::State& state) {
   const Agent agent;
   const Guid port = IntactMap().fabric.end_ports().back().guid;
-  for (auto _ : state) Require(agent.shelf->active()->FindPort(port).has_value(), state);
+  for (auto _ : state) Require(agent.file_store->active()->FindPort(port).has_value(), state);
 }
 
 void Hops(benchmark::State& state, Fault fault) {
   const Agent agent;
   mapc_snapshot* map = nullptr;
-  Require(agent.Take(*CompileMap(&WholePrint(), After(fault)).value()) &&
+  Require(agent.Take(*CompileMap(&IntactImage(), After(fault)).value()) &&
               mapc_snapshot_open(agent.scratch.path().c_str(), &map) == MAPC_OK,
           state);
   const std::span<const EndPort> ends = IntactMap().fabric.end_ports();

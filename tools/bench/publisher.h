@@ -9,34 +9,36 @@ namespace mapperd::test {
 
 class Publisher {
  public:
-  Publisher() { shelf_->SetOwnPorts({Guid{0x1234}}).IgnoreError(); }
+  Publisher() { file_store_->SetOwnPorts({Guid{0x1234}}).IgnoreError(); }
 
   const std::filesystem::path& run_dir() const { return scratch_.path(); }
   MapSource& source() { return source_; }
 
   void Publish(const Map& map) {
-    print_ = CompileMap(print_.get(), map).value();
-    const auto staged = shelf_->Stage(shelf_->active().get(), print_->patch(), print_->digest());
+    image_ = CompileMap(image_.get(), map).value();
+    const auto staged =
+        file_store_->Stage(file_store_->active().get(), image_->patch(), image_->digest());
     Activate(staged.value(),
              {map.cluster, map.epoch, map.changed_at, map.changed_at, false, "proof"});
   }
 
   void Confirm(Time at, bool installed) {
-    RootMetadata label = shelf_->label();
-    label.confirmed_at = at;
-    label.installed = installed;
-    Activate(shelf_->active(), label);
+    RootMetadata metadata = file_store_->metadata();
+    metadata.confirmed_at = at;
+    metadata.installed = installed;
+    Activate(file_store_->active(), metadata);
   }
 
  private:
-  void Activate(const std::shared_ptr<const MapFileSet>& edition, const RootMetadata& label) {
-    if (!shelf_->Activate(edition, label).ok()) throw std::runtime_error("cannot activate");
-    source_.Publish(*edition, shelf_->label());
+  void Activate(const std::shared_ptr<const MapFileSet>& file_set, const RootMetadata& metadata) {
+    if (!file_store_->Activate(file_set, metadata).ok())
+      throw std::runtime_error("cannot activate");
+    source_.Publish(*file_set, file_store_->metadata());
   }
 
   const ScratchDir scratch_;
-  const std::unique_ptr<MapFileStore> shelf_ = MapFileStore::Open(scratch_.path(), {});
-  std::shared_ptr<const MapImage> print_;
+  const std::unique_ptr<MapFileStore> file_store_ = MapFileStore::Open(scratch_.path(), {});
+  std::shared_ptr<const MapImage> image_;
   MapSource source_;
 };
 

@@ -12,8 +12,8 @@
 #include "mapclient.h"
 #include "tools/bench/publisher.h"
 #include "tools/sim/credentials.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/maps.h"
-#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -26,23 +26,24 @@ std::optional<std::string> AdviceWithoutDaemon() {
 
 }  // namespace
 
-Client::Deadline DeadlineOf(const Options& options) {
+ApiClient::Deadline DeadlineOf(const Options& options) {
   return std::chrono::system_clock::now() + options.timeout;
 }
 
-absl::StatusOr<Client> ConnectToRead(const Options& options) {
-  auto client = Client::Connect(RunDir(), Client::Role::kReader, DeadlineOf(options));
+absl::StatusOr<ApiClient> ConnectToRead(const Options& options) {
+  auto client = ApiClient::Connect(RunDir(), ApiClient::Role::kReader, DeadlineOf(options));
   if (absl::IsUnavailable(client.status())) {
     if (const auto advice = AdviceWithoutDaemon()) return absl::UnavailableError(*advice);
   }
   return client;
 }
 
-absl::Status Follow(Client::Deadline deadline, const std::function<bool(const WatchEvent&)>& take,
+absl::Status Follow(ApiClient::Deadline deadline,
+                    const std::function<bool(const WatchEvent&)>& take,
                     const std::function<void()>& on_loss) {
   for (;;) {
     bool heard = false;
-    const auto client = Client::Connect(RunDir(), Client::Role::kWatcher, deadline);
+    const auto client = ApiClient::Connect(RunDir(), ApiClient::Role::kWatcher, deadline);
     absl::Status status = !client.ok() ? client.status() : client->Watch([&](const auto& event) {
       heard = true;
       return take(event);
@@ -56,7 +57,7 @@ absl::Status Follow(Client::Deadline deadline, const std::function<bool(const Wa
   }
 }
 
-absl::Status AwaitInstalled(Epoch epoch, Client::Deadline deadline) {
+absl::Status AwaitInstalled(Epoch epoch, ApiClient::Deadline deadline) {
   const Progress progress(
       epoch == Epoch{} ? "waiting for an installed map"
                        : fmt::format("waiting for the switches to hold epoch {}", Raw(epoch)));

@@ -8,18 +8,18 @@
 
 namespace mapperd::mapctl {
 
-Client::Deadline DeadlineOf(const Options& options);  // --timeout from now.
+ApiClient::Deadline DeadlineOf(const Options& options);  // --timeout from now.
 // If no daemon is running, the error also says which commands still work from its map file.
-absl::StatusOr<Client> ConnectToRead(const Options& options);
+absl::StatusOr<ApiClient> ConnectToRead(const Options& options);
 
 // Passes the daemon's events to `take` until it returns false. While no daemon is running, it keeps
 // trying to connect. `on_loss` is called each time that the daemon goes away. At the deadline it
 // returns DeadlineExceeded, with the message of the last failure.
 absl::Status Follow(
-    Client::Deadline deadline, const std::function<bool(const WatchEvent&)>& take,
+    ApiClient::Deadline deadline, const std::function<bool(const WatchEvent&)>& take,
     const std::function<void()>& on_loss = [] {});
 
 // Waits until the switches hold `epoch` or a later one.
-absl::Status AwaitInstalled(Epoch epoch, Client::Deadline deadline);
+absl::Status AwaitInstalled(Epoch epoch, ApiClient::Deadline deadline);
 
 }  // namespace mapperd::mapctl

@@ -32,7 +32,7 @@ absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
       const auto folder,
       TemporaryFolder::Create(std::filesystem::temp_directory_path(ignored), "mapctl-"));
   const auto store = MapFileStore::Open(folder.path(), {});
-  ASSIGN_OR_RETURN(const auto staged, store->Stage(nullptr, image->Whole(), image->digest()));
+  ASSIGN_OR_RETURN(const auto staged, store->Stage(nullptr, image->FullPatch(), image->digest()));
   RETURN_IF_ERROR(store->Activate(staged, {map.cluster, map.epoch}));
   return Open(folder.path().c_str());
 }

@@ -47,7 +47,7 @@ absl::StatusOr<Source> ReadMap(const std::string& path, Duplicates rule) {
 
 absl::StatusOr<Source> FetchMap(Epoch epoch, const Options& options) {
   const Progress progress("asking the daemon for the map");
-  ASSIGN_OR_RETURN(const Client client, ConnectToRead(options));
+  ASSIGN_OR_RETURN(const ApiClient client, ConnectToRead(options));
   ASSIGN_OR_RETURN(Map map, client.GetMap(epoch));
   return Source{std::move(map)};
 }

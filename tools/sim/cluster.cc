@@ -160,7 +160,7 @@ void Cluster::WaitFor(std::string_view what, const std::function<bool()>& condit
   const auto holds = [&] {
     if (condition()) return true;
     for (ClusterNode& node : nodes_) {
-      if (!node.is_awake() || node.process().Running()) continue;
+      if (!node.is_running() || node.process().Running()) continue;
       throw std::runtime_error(fmt::format("{} ended with status {}:\n{}", node.name(),
                                            node.process().Stop(), EndOf(node.Log())));
     }
@@ -199,7 +199,7 @@ ClusterNode& Cluster::WaitForCoordinator(const ClusterNode* except) {
 }
 
 Map Cluster::WaitForMap(std::string_view what, const std::function<bool(const Map&)>& condition) {
-  const std::size_t awake = std::ranges::count_if(nodes_, &ClusterNode::is_awake);
+  const std::size_t awake = std::ranges::count_if(nodes_, &ClusterNode::is_running);
   Map map;
   bool holds = false;
   WaitFor(what, [&] {
@@ -213,7 +213,7 @@ Map Cluster::WaitForMap(std::string_view what, const std::function<bool(const Ma
     }
     return holds && status.committed == map.epoch &&
            std::ranges::all_of(nodes_, [&](const ClusterNode& node) {
-             return !node.is_awake() || node.ServedEpoch() == map.epoch;
+             return !node.is_running() || node.ServedEpoch() == map.epoch;
            });
   });
   return map;
@@ -222,7 +222,7 @@ Map Cluster::WaitForMap(std::string_view what, const std::function<bool(const Ma
 Map Cluster::Converge(const Fabric& expected) {
   return WaitForMap("the cluster to converge", [&](const Map& map) {
     return IsSettled(map, expected) && std::ranges::all_of(nodes_, [&](const ClusterNode& node) {
-             if (!node.is_awake() || !expected.Find(node.adapter())) return true;
+             if (!node.is_running() || !expected.Find(node.adapter())) return true;
              const Node* adapter = map.fabric.Find(node.adapter());
              return adapter && adapter->reported.host &&
                     adapter->reported.host->name == node.name();

@@ -65,7 +65,7 @@ void ClusterNode::LoseRunDir() const {
 }
 
 std::optional<SiteStatus> ClusterNode::Status() const {
-  return is_awake() ? StatusAt(run_dir()) : std::nullopt;
+  return is_running() ? StatusAt(run_dir()) : std::nullopt;
 }
 
 Finished ClusterNode::Mapctl(std::vector<std::string> arguments) const {

@@ -48,10 +48,10 @@ class ClusterNode {
   void Continue();
   void LoseRunDir() const;  // All at once, as in a reboot.
   // True after Start or Continue, and false after Kill, Terminate or Stop.
-  bool is_awake() const { return process_ && !is_stopped_; }
+  bool is_running() const { return process_ && !is_stopped_; }
 
   std::optional<SiteStatus> Status() const;  // None unless it is awake and answers.
-  Client Reader() const { return Must(ReaderAt(run_dir())); }
+  ApiClient Reader() const { return Must(ReaderAt(run_dir())); }
   Finished Mapctl(std::vector<std::string> arguments) const;
   std::string Log() const;  // Covers all runs of the daemon.
 

@@ -59,13 +59,13 @@ bool IsSettled(const Map& map, const Fabric& expected) {
          has_rules() && is_home();
 }
 
-absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir) {
-  return Client::Connect(run_dir, Client::Role::kReader,
-                         std::chrono::system_clock::now() + kDeadline);
+absl::StatusOr<ApiClient> ReaderAt(const std::filesystem::path& run_dir) {
+  return ApiClient::Connect(run_dir, ApiClient::Role::kReader,
+                            std::chrono::system_clock::now() + kDeadline);
 }
 
 std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir) {
-  const absl::StatusOr<Client> client = ReaderAt(run_dir);
+  const absl::StatusOr<ApiClient> client = ReaderAt(run_dir);
   if (!client.ok()) return std::nullopt;
   const absl::StatusOr<v1::GetStatusResponse> status = client->GetStatus();
   if (!status.ok()) return std::nullopt;

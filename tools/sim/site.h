@@ -42,7 +42,7 @@ struct SiteStatus {
 };
 
 // For the daemon that has `run_dir`.
-absl::StatusOr<Client> ReaderAt(const std::filesystem::path& run_dir);
+absl::StatusOr<ApiClient> ReaderAt(const std::filesystem::path& run_dir);
 std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir);  // None if it is not up.
 Command MapctlAt(const std::filesystem::path& run_dir, std::vector<std::string> arguments);
 

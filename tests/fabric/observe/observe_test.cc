@@ -60,7 +60,7 @@ class ObserveTest : public SiteTest {
   Health WaitForHealth(std::string_view what, const std::function<bool(const Health&)>& holds) {
     Health health;
     site().WaitFor(what, [&] {
-      const absl::StatusOr<Client> client = ReaderAt(site().run_dir());
+      const absl::StatusOr<ApiClient> client = ReaderAt(site().run_dir());
       const auto answer = client.ok() ? client->GetHealth() : client.status();
       return answer.ok() && holds(health = *answer);
     });

@@ -37,7 +37,7 @@ class MapPersisterTest : public testing::Test {
   }
 
   Epoch EpochAfterReboot() const {
-    return MapFileStore::Open(scratch_ / "run after reboot", state_dir_)->label().epoch;
+    return MapFileStore::Open(scratch_ / "run after reboot", state_dir_)->metadata().epoch;
   }
 
   const ScratchDir scratch_;

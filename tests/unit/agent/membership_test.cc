@@ -14,7 +14,7 @@ struct NullTreeIo final : TreeIo {
   void Close(ConnectionId) override {}
   absl::Status Stage(const Patch&) override { return absl::OkStatus(); }
   void KeepOnly(std::span<const ShortDigest>) override {}
-  absl::StatusOr<Patch> Whole(ShortDigest) override { return Patch(); }
+  absl::StatusOr<Patch> FullPatch(ShortDigest) override { return Patch(); }
   std::optional<Objection> Check(ShortDigest) override { return std::nullopt; }
   absl::Status Activate(const std::shared_ptr<const CommitNotice>&) override {
     return absl::OkStatus();
@@ -28,7 +28,7 @@ Member AgentOf(std::uint64_t id, Guid port, ShortDigest answered) {
       std::make_shared<const HostReport>(HostReport{.name = "n", .ports = {{port}}});
   return {.id = MemberId{id},
           .answered = answered,
-          .intro = std::make_shared<const std::string>(EncodeNodeReport({.report = report}))};
+          .node_report = std::make_shared<const std::string>(EncodeNodeReport({.report = report}))};
 }
 
 TEST(MembershipTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
@@ -47,25 +47,26 @@ TEST(MembershipTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
 
   std::map<MemberId, MemberId> holders;
   Round round(kProposal, {}, false);
-  round.Hear(membership.Voters(fabric, kProposal, holders));
+  round.Receive(membership.Voters(fabric, kProposal, holders));
   EXPECT_EQ(round.asked().size(), 1 + hosts.size());
-  EXPECT_EQ(round.Judge({}, [] { return false; }), Round::Result::kAgreed);
+  EXPECT_EQ(round.Evaluate({}, [] { return false; }), Round::Result::kAgreed);
 }
 
 TEST(MembershipTest, PortNamesDoNotChangeTheMapAndLeaveWithTheirNode) {
   NullTreeIo io;
   Membership membership;
-  NodeReport intro{.report = std::make_shared<const HostReport>(HostReport{.name = "n"})};
+  NodeReport node_report{.report = std::make_shared<const HostReport>(HostReport{.name = "n"})};
   const auto changed_reports = [&] {
-    const Member member{.id = MemberId{1},
-                        .intro = std::make_shared<std::string>(EncodeNodeReport(intro))};
+    const Member member{
+        .id = MemberId{1},
+        .node_report = std::make_shared<std::string>(EncodeNodeReport(node_report))};
     return membership.Update({member}, Children(io), {}).size();
   };
   EXPECT_EQ(changed_reports(), 1);
-  intro.port_names = std::make_shared<std::string>("some");
+  node_report.port_names = std::make_shared<std::string>("some");
   EXPECT_EQ(changed_reports(), 0);
-  intro.port_names = std::make_shared<std::string>("more");
-  intro.port_observations = {{Guid{1}}};
+  node_report.port_names = std::make_shared<std::string>("more");
+  node_report.port_observations = {{Guid{1}}};
   EXPECT_EQ(changed_reports(), 1);
   EXPECT_THAT(membership.PortNames(), testing::ElementsAre(testing::Pointee(std::string("more"))));
   membership.Update({}, Children(io), {});
@@ -74,19 +75,20 @@ TEST(MembershipTest, PortNamesDoNotChangeTheMapAndLeaveWithTheirNode) {
 
 TEST(MembershipTest, AChildCannotMakeItsParentKeepMoreThanALimit) {
   NullTreeIo io;
-  Children brood(io);
-  ASSERT_TRUE(brood.Admit(ConnectionId{1}, Role::kAgent, "127.0.0.1:1", {.id = MemberId{1}}, {}));
-  const Bytes intro = std::make_shared<const std::string>(60'000, 'x');
+  Children children(io);
+  ASSERT_TRUE(
+      children.Admit(ConnectionId{1}, Role::kAgent, "127.0.0.1:1", {.id = MemberId{1}}, {}));
+  const Bytes node_report = std::make_shared<const std::string>(60'000, 'x');
   SubtreeReport report;
   for (std::uint64_t id = 1; id <= 2 * tree::kMaxMembers; ++id) {
-    report.members.push_back({.id = MemberId{id}, .intro = intro});
+    report.members.push_back({.id = MemberId{id}, .node_report = node_report});
   }
-  brood.OnSubtreeReport(ConnectionId{1}, std::move(report), {});
+  children.OnSubtreeReport(ConnectionId{1}, std::move(report), {});
   std::vector<Member> kept;
-  brood.List({}, kept);
+  children.List({}, kept);
   EXPECT_EQ(kept.size(), tree::kMaxMembers);
-  EXPECT_EQ(std::ranges::count(kept, intro, &Member::intro),
-            tree::kMaxKeptNodeReportBytes / intro->size());
+  EXPECT_EQ(std::ranges::count(kept, node_report, &Member::node_report),
+            tree::kMaxKeptNodeReportBytes / node_report->size());
 }
 
 }  // namespace

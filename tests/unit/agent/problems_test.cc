@@ -38,7 +38,7 @@ TEST(NoticeProblemsTest, TheMostSevereAreSentFirst) {
 TEST(NoticeProblemsTest, AnOlderAgentStillFindsTheMessages) {
   Payload payload;
   ASSERT_TRUE(payload.ParseFromString(
-      Sign(CommitNotice{.problems = {{kNoMaster, "no master"}}}, nullptr)->seal.body));
+      Sign(CommitNotice{.problems = {{kNoMaster, "no master"}}}, nullptr)->signed_message.body));
   EXPECT_THAT(payload.commit_notice().problems(), ElementsAre("no master"));
 }
 

@@ -48,33 +48,34 @@ TEST_F(TreeCodecTest, ANoticeNamesItsSignerWhoseCertificateIsSentOnce) {
   const std::size_t first = TreeCodec().Encode(message).size();
   Pass<Activate>(message);
   EXPECT_LE(out_.Encode(message).size(), first - head_->signer().size() - sizeof(Digest));
-  const CommitNotice verdict = *Pass<Activate>(message).verdict;
-  EXPECT_EQ(verdict.record, message.verdict->record);
-  EXPECT_EQ(verdict.digest, message.verdict->digest);
-  EXPECT_EQ(verdict.confirmed_at, Time(9s));
-  EXPECT_THAT(verdict.problems, testing::ElementsAre(NoMaster()));
-  EXPECT_EQ(verdict.coordinator, "head1");
-  EXPECT_EQ(OpenProof(ProofOf(verdict), agent_.get()).value()->record.epoch, Epoch{7});
+  const CommitNotice notice = *Pass<Activate>(message).notice;
+  EXPECT_EQ(notice.record, message.notice->record);
+  EXPECT_EQ(notice.digest, message.notice->digest);
+  EXPECT_EQ(notice.confirmed_at, Time(9s));
+  EXPECT_THAT(notice.problems, testing::ElementsAre(NoMaster()));
+  EXPECT_EQ(notice.coordinator, "head1");
+  EXPECT_EQ(OpenProof(ProofOf(notice), agent_.get()).value()->record.epoch, Epoch{7});
 }
 
 TEST_F(TreeCodecTest, AcceptsOnlyWhatACandidateHasSigned) {
   EXPECT_TRUE(absl::IsPermissionDenied(StatusOf(Activate{NoticeBy(*agent_)})));
   CommitNotice altered = *NoticeBy(*head_);
-  altered.seal.body[4] ^= 1;
+  altered.signed_message.body[4] ^= 1;
   EXPECT_TRUE(
       absl::IsPermissionDenied(StatusOf(Activate{std::make_shared<CommitNotice>(altered)})));
   // A proposal is signed too, but says nothing of a commit.
-  const CommitNotice proposed{.seal = Sign(Proposal{Epoch{8}}, head_.get())->seal};
+  const CommitNotice proposed{.signed_message =
+                                  Sign(Proposal{Epoch{8}}, head_.get())->signed_message};
   EXPECT_FALSE(StatusOf(Activate{std::make_shared<CommitNotice>(proposed)}).ok());
   EXPECT_FALSE(OpenProof(ProofOf(*Sign(CommitNotice(), nullptr)), agent_.get()).ok());
 }
 
 TEST_F(TreeCodecTest, ANodeForwardsFieldsThatItDoesNotKnow) {
   CommitNotice newer = *NoticeBy(*head_);
-  newer.seal.body += "\xf8\x07\x01";  // Field 127.
-  newer.seal.signature = head_->Sign(newer.seal.body);
+  newer.signed_message.body += "\xf8\x07\x01";  // Field 127.
+  newer.signed_message.signature = head_->Sign(newer.signed_message.body);
   const Activate relayed = Pass<Activate>(Activate{std::make_shared<CommitNotice>(newer)});
-  EXPECT_EQ(Pass<Activate>(relayed).verdict->seal.body, newer.seal.body);
+  EXPECT_EQ(Pass<Activate>(relayed).notice->signed_message.body, newer.signed_message.body);
   EXPECT_TRUE(std::holds_alternative<std::monostate>(in_.Decode("\xf8\x07\x01", *agent_).value()));
 }
 
@@ -101,7 +102,8 @@ TEST_F(TreeCodecTest, DamagedMessagesNeverYieldAnotherNotice) {
     refused += !received.ok();
     const auto* activate =
         std::get_if<Activate>(received.ok() ? std::get_if<Message>(&*received) : nullptr);
-    EXPECT_TRUE(!activate || activate->verdict->seal.body == message.verdict->seal.body)
+    EXPECT_TRUE(!activate ||
+                activate->notice->signed_message.body == message.notice->signed_message.body)
         << "seed " << kSeed << ", case " << i;
   }
   EXPECT_GT(refused, 450);

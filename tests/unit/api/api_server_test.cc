@@ -69,8 +69,8 @@ struct Watcher {
 
 class ApiServerTest : public testing::Test {
  protected:
-  absl::StatusOr<Client> Connect(Client::Role role = Client::Role::kReader) {
-    return Client::Connect(daemon_.run_dir(), role, std::chrono::system_clock::now() + 60s);
+  absl::StatusOr<ApiClient> Connect(ApiClient::Role role = ApiClient::Role::kReader) {
+    return ApiClient::Connect(daemon_.run_dir(), role, std::chrono::system_clock::now() + 60s);
   }
 
   // A connection of its own, which takes in little unless it is read.
@@ -101,7 +101,7 @@ class ApiServerTest : public testing::Test {
 };
 
 TEST_F(ApiServerTest, BeforeTheFirstMapStatusAnswersAndTheRestSayWhy) {
-  daemon_.server().SetCondition(
+  daemon_.server().SetStatus(
       {.cluster = "alpha", .problems = {{ProblemKind::kNoFabricAccess, "no adapter \xff"}}});
   const v1::GetStatusResponse status = Connect()->GetStatus().value();
   EXPECT_EQ(status.cluster(), "alpha");
@@ -113,7 +113,7 @@ TEST_F(ApiServerTest, BeforeTheFirstMapStatusAnswersAndTheRestSayWhy) {
 TEST_F(ApiServerTest, InstalledIsSaidOfTheActiveEpochAlone) {
   daemon_.Commit(MapOf(1));
   EXPECT_TRUE(Connect()->GetStatus()->installed());
-  daemon_.server().SetCondition({.committed = Epoch{2}, .installed = true});
+  daemon_.server().SetStatus({.committed = Epoch{2}, .installed = true});
   EXPECT_FALSE(Connect()->GetStatus()->installed());
   daemon_.server().Publish(std::make_shared<Map>(MapOf(2)), {});
   EXPECT_TRUE(Connect()->GetStatus()->installed());
@@ -175,8 +175,8 @@ TEST_F(ApiServerTest, AWatcherGetsThePresentAndThenEachChange) {
   const Watcher early(Channel());
   EXPECT_EQ(early.Next(), "0 ");
   daemon_.Commit(MapOf(1), {.cause = "start"}, false);
-  daemon_.server().SetCondition({.committed = Epoch{1}, .probes_sent = 5});  // No event.
-  daemon_.server().SetCondition({.committed = Epoch{1}, .installed = true});
+  daemon_.server().SetStatus({.committed = Epoch{1}, .probes_sent = 5});  // No event.
+  daemon_.server().SetStatus({.committed = Epoch{1}, .installed = true});
   daemon_.Commit(MapOf(2), {.cause = "cut"});
   for (const char* want : {"1 start", "1 installed start", "1 start", "2 installed cut"}) {
     EXPECT_EQ(early.Next(), want);
@@ -242,7 +242,7 @@ TEST_F(ApiServerTest, AChangeThatTakesLongDelaysNoReader) {
     release.WaitForNotification();
     return absl::UnavailableError("OpenSM is not running");
   });
-  auto outcome = std::async([&] { return Connect(Client::Role::kAdmin)->Apply({}); });
+  auto outcome = std::async([&] { return Connect(ApiClient::Role::kAdmin)->Apply({}); });
   begun.WaitForNotification();
   EXPECT_TRUE(Connect()->GetStatus().ok());
   EXPECT_TRUE(Connect()->GetHistory(1).ok());
@@ -286,11 +286,11 @@ TEST_F(ApiServerTest, ReflectionDescribesWhatEachSocketServes) {
 TEST_F(ApiServerTest, EverybodyReadsButOnlyTheAdminGroupChanges) {
   SKIP_UNLESS_ROOT();
   const auto expect = [&](gid_t group, bool may_change) {
-    absl::StatusOr<Client> reader;
-    absl::StatusOr<Client> admin;
+    absl::StatusOr<ApiClient> reader;
+    absl::StatusOr<ApiClient> admin;
     test::AsUser(60001, group, [&] {
       reader = Connect();
-      admin = Connect(Client::Role::kAdmin);
+      admin = Connect(ApiClient::Role::kAdmin);
     });
     EXPECT_TRUE(reader.value().GetStatus().ok());
     EXPECT_EQ(admin.ok() ? admin->Apply({}).status().code() : admin.status().code(),

@@ -33,7 +33,7 @@ class FakeDaemon : public Backend {
       const MutexLock lock(mutex_);
       epochs_[map.epoch] = {map, record};
     }
-    server_->SetCondition(
+    server_->SetStatus(
         {.cluster = map.cluster, .mode = map.mode, .committed = map.epoch, .installed = installed});
     server_->Publish(std::make_shared<Map>(map), record);
   }

@@ -22,9 +22,9 @@ TEST(SupervisorTest, AStatusLineStaysTextAndStillFeedsTheWatchdog) {
     message.resize(std::max<ssize_t>(recv(systemd.get(), message.data(), message.size(), 0), 0));
     return message;
   };
-  TellAlive("node7\nSTOPPING=1");
+  NotifyAlive("node7\nSTOPPING=1");
   EXPECT_EQ(heard(), "WATCHDOG=1\nSTATUS=node7\\x0aSTOPPING=1");
-  TellAlive(std::string(9000, '\xff'));
+  NotifyAlive(std::string(9000, '\xff'));
   EXPECT_THAT(heard(), testing::AllOf(testing::StartsWith("WATCHDOG=1\n"),
                                       testing::SizeIs(testing::Lt(4096))));
   unsetenv("NOTIFY_SOCKET");

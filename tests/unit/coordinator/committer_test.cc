@@ -10,9 +10,9 @@
 #include "mapperd/coordinator/map_publisher.h"
 #include "mapperd/coordinator/store_calls.h"
 #include "tests/unit/coordinator/flaky_store.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/maps.h"
 #include "tools/sim/process.h"
-#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {
@@ -24,7 +24,7 @@ class RecordingInstaller final : public Installer {
   void Install(InstallRequest request, std::uint64_t) override { last = std::move(request); }
   void Watch(std::shared_ptr<const Map>) override {}
   void ReleaseSweep(std::uint64_t) override {}
-  void Doubt(Blocks) override {}
+  void VerifyBlocks(Blocks) override {}
   void RequestSweep() override {}
 
   InstallRequest last;

@@ -258,8 +258,9 @@ TEST(FollowPropertyTest, RefreshEqualsAFullDiscovery) {
         fake.Unplug(b);
         fake.Plug(a, b, fake.random() % 2 == 0 ? PortState::kInit : PortState::kActive);
       }
-      const std::vector<Guid> trapped(fake.port_state_change.begin(), fake.port_state_change.end());
-      const absl::StatusOr<Fabric> next = prober.Refresh(seen, trapped);
+      const std::vector<Guid> trapping_switches(fake.port_state_change.begin(),
+                                                fake.port_state_change.end());
+      const absl::StatusOr<Fabric> next = prober.Refresh(seen, trapping_switches);
       ASSERT_TRUE(Same(next, fake.Truth())) << "seed " << seed << ", step " << step;
       ASSERT_TRUE(Same(prober.Discover(seen), *next)) << "seed " << seed << ", step " << step;
       seen = *next;

@@ -6,7 +6,7 @@
 #include "core/formats/dump.h"
 #include "tests/unit/api/fake_daemon.h"
 #include "tests/unit/mapctl/mapctl_test.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {
@@ -114,14 +114,14 @@ TEST_F(DoctorTest, ExaminesADumpThatOtherCommandsRefuseForADuplicateGuid) {
 }
 
 TEST_F(DoctorTest, SaysWhatTheDaemonSaysAndWhereToAskForTheRest) {
-  daemon_.server().SetCondition({.problems = {{ProblemKind::kNoFabricAccess, "no adapter"}}});
+  daemon_.server().SetStatus({.problems = {{ProblemKind::kNoFabricAccess, "no adapter"}}});
   ExpectError("doctor", 1, "no map to examine: no adapter");
   Serve();
   EXPECT_THAT(Mapctl("doctor --master node0001").output, HasSubstr("No findings"));
   EXPECT_THAT(Mapctl("doctor --master node0002,node0003", 1).output, HasSubstr("does not name"));
   ExpectError("doctor --master nod0001", 1, "node0001");
 
-  daemon_.server().SetCondition(
+  daemon_.server().SetStatus(
       {.problems = {{ProblemKind::kStoreFailed, "the disk is full"}}, .coordinator = "head2"});
   EXPECT_THAT(Mapctl("doctor", 1).output,
               AllOf(HasSubstr("the disk is full"),
@@ -137,8 +137,9 @@ TEST_F(DoctorTest, HealthArrivesWholeOrElseItsWorst) {
                 10,
                 20};
   const auto served = [&] {
-    daemon_.server().SetCondition({.health = std::make_shared<Health>(health)});
-    return Client::Connect(Folder(), Client::Role::kReader, std::chrono::system_clock::now() + 60s)
+    daemon_.server().SetStatus({.health = std::make_shared<Health>(health)});
+    return ApiClient::Connect(Folder(), ApiClient::Role::kReader,
+                              std::chrono::system_clock::now() + 60s)
         ->GetHealth()
         .value();
   };

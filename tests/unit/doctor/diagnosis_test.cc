@@ -11,7 +11,7 @@
 #include "core/verify/verifier.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {

@@ -10,8 +10,8 @@
 #include "core/fabric/remember.h"
 #include "core/formats/host_list.h"
 #include "core/formats/host_ranges.h"
-#include "core/routing/shown_tiers.h"
-#include "core/routing/tree.h"
+#include "core/routing/display_tiers.h"
+#include "core/routing/fat_tree.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"
 
@@ -127,7 +127,7 @@ TEST(SlurmTreeTest, APodThatIsSwitchedOffIsNoTier) {
   }
   const Fabric fabric = WithoutNodes(whole, off);
   EXPECT_THAT(Levels(fabric), ElementsAre(6, 6, 4, 1));
-  EXPECT_EQ(routing::ShownTiers(routing::Graph(fabric)), routing::Tiers(routing::Graph(whole)));
+  EXPECT_EQ(routing::DisplayTiers(routing::Graph(fabric)), routing::Tiers(routing::Graph(whole)));
 }
 
 TEST(SlurmTreeTest, TiersThatJoinPodsStayHoweverFewCablesTheyHave) {

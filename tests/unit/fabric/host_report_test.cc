@@ -87,9 +87,9 @@ TEST_F(HostReportTest, AHostThatComesBackHasNoIncarnationUntilItReports) {
   Build({"a", "a", "b", "b"});
   Hear({Of("a", {0, 1}, 7), Of("b", {2, 3}, 8)});
   const Fabric away = Remember(fabric_, WithoutNodes(seen_, {adapters_.data(), 3}), Time{1s}, 1h);
-  EXPECT_FALSE(WithoutPastBoots(fabric_, away));
+  EXPECT_FALSE(WithoutStaleIncarnations(fabric_, away));
   const Fabric back = Remember(away, WithoutNodes(seen_, {adapters_.data(), 1}), Time{2s}, 1h);
-  fabric_ = WithoutPastBoots(away, back).value();
+  fabric_ = WithoutStaleIncarnations(away, back).value();
   const auto boots = [&] {
     std::string text;
     for (const Guid node : adapters_) {

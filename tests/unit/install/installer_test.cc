@@ -8,8 +8,8 @@
 #include "gmock/gmock.h"
 #include "mapperd/opensm/protocol/wire.h"
 #include "proto/opensm.pb.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/files.h"
-#include "tools/sim/story.h"
 
 namespace mapperd {
 namespace {
@@ -55,11 +55,11 @@ class InstallerTest : public testing::Test {
   std::once_flag first_install_;
   std::unique_ptr<Installer> installer_ =
       Installer::Start(run_dir_.path(), 1s, registry_,
-                       {.on_news =
+                       {.on_sm_events =
                             [this](const SmEvents& events) {
-                              if (events.holding) snapshot_id_.set_value(events.holding->id);
+                              if (events.snapshot) snapshot_id_.set_value(events.snapshot->id);
                             },
-                        .on_beside_master = [](bool) {},
+                        .on_local_master = [](bool) {},
                         .on_attempt =
                             [this](const InstallRequest& request) {
                               if (!request.installed) return;
@@ -73,10 +73,10 @@ class InstallerTest : public testing::Test {
 TEST_F(InstallerTest, EveryDriftedBlockOfASwitchIsReadBackThoughOthersWerePending) {
   const Guid node = map_->fabric.switches().front();
   installer_->Install({.map = map_}, 0);
-  installer_->Doubt({{node, {0, 1}}});
+  installer_->VerifyBlocks({{node, {0, 1}}});
   const std::uint64_t snapshot = ConnectMaster();
-  installer_->Doubt({{node, {1, 2}}});
-  installer_->Doubt({{node, {3}}});
+  installer_->VerifyBlocks({{node, {1, 2}}});
+  installer_->VerifyBlocks({{node, {3}}});
 
   installer_->Install({.map = map_}, snapshot);
   EXPECT_THAT(ConfirmWave(node), UnorderedElementsAre(0, 1, 2, 3));

@@ -20,7 +20,7 @@ inline void PublishAs(const std::filesystem::path& run_dir, const Fabric& fabric
   std::vector<Guid> ports(report.ports.size());
   std::ranges::transform(report.ports, ports.begin(), &HostReport::Port::guid);
   absl::Status status = store->SetOwnPorts(ports);
-  status.Update(store->Activate(store->Stage(nullptr, image->Whole(), image->digest()).value(),
+  status.Update(store->Activate(store->Stage(nullptr, image->FullPatch(), image->digest()).value(),
                                 {map.cluster, map.epoch}));
   if (!status.ok()) throw std::runtime_error(status.ToString());
 }

@@ -71,7 +71,7 @@ TEST_F(MapctlDaemonTest, StatusShowsEverythingAndFailsOnAProblem) {
                                    {"changed_at", R"("1970-01-02T00:00:00.500Z")"},
                                    {"drains.links.0.b.name", R"("spine001")"},
                                    {"holds.0.strikes", "2"}}));
-  daemon_.server().SetCondition(
+  daemon_.server().SetStatus(
       {.problems = {{ProblemKind::kNoMaster,
                      "no subnet manager",
                      {{Problem::Subject::Type::kPort, "leaf001", {Guid{7}, PortNum{3}}},
@@ -125,7 +125,7 @@ TEST_F(MapctlDaemonTest, WatchOutlivesARestart) {
   daemon_.Commit(MapOf(1), {.cause = "start"});
   Process watch = Background("watch --json --count 3");
   ASSERT_TRUE(Logs("start"));
-  daemon_.server().SetCondition({});
+  daemon_.server().SetStatus({});
   ASSERT_TRUE(Logs("\"installed\":false"));
   daemon_.Stop();
   ASSERT_TRUE(Logs("has gone"));
@@ -141,13 +141,13 @@ TEST_F(MapctlDaemonTest, WatchShowsNotInstalledOnlyIfItLasts) {
   daemon_.Commit(MapOf(1), {.cause = "start"});
   Process watch = Background("watch --count 4");
   ASSERT_TRUE(Logs("start"));
-  daemon_.server().SetCondition({});
+  daemon_.server().SetStatus({});
   daemon_.Commit(MapOf(2), {.cause = "link down"}, false);
-  daemon_.server().SetCondition({.committed = Epoch{2}, .installed = true});
+  daemon_.server().SetStatus({.committed = Epoch{2}, .installed = true});
   ASSERT_TRUE(Logs("link down"));
   daemon_.Commit(MapOf(3), {.cause = "link up"}, false);
   ASSERT_TRUE(Logs("link up"));
-  daemon_.server().SetCondition({.committed = Epoch{3}, .installed = true});
+  daemon_.server().SetStatus({.committed = Epoch{3}, .installed = true});
   EXPECT_EQ(watch.Wait(), 0);
   const std::vector<std::string> lines = absl::StrSplit(FileText("log"), '\n', absl::SkipEmpty());
   EXPECT_THAT(lines, ElementsAre(HasSubstr("epoch 1  installed"),

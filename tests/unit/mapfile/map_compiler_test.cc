@@ -90,7 +90,7 @@ TEST(MapCompilerTest, AChainOfPatchesGivesWhatAFreshCompilationDoes) {
       SCOPED_TRACE(testing::Message() << "seed " << seed << ", step " << step);
       const MapImagePtr last = std::exchange(image, CompileMap(image.get(), map).value());
       if (last) {
-        const MapImagePtr resumed = Recompile(*follower.store->active()).value();
+        const MapImagePtr resumed = LoadMapImage(*follower.store->active()).value();
         ASSERT_EQ(resumed->digest(), last->digest());
         const MapImagePtr next = CompileMap(resumed.get(), map).value();
         ASSERT_EQ(next->patch(), image->patch());
@@ -104,8 +104,8 @@ TEST(MapCompilerTest, AChainOfPatchesGivesWhatAFreshCompilationDoes) {
       const std::shared_ptr<const MapFileSet> file_set = follower.store->active();
       ASSERT_TRUE(file_set->ReadMap().value() == map);
       ExpectFindsEveryPort(*file_set, map);
-      ASSERT_EQ(file_set->Whole().value(), image->Whole());
-      ASSERT_OK(latecomer.store->Stage(nullptr, image->Whole(), image->digest()));
+      ASSERT_EQ(file_set->FullPatch().value(), image->FullPatch());
+      ASSERT_OK(latecomer.store->Stage(nullptr, image->FullPatch(), image->digest()));
       ASSERT_OK(fresh.Take(CompileMap(nullptr, map).value(), map));
       ASSERT_EQ(Answers(follower, map), Answers(fresh, map));
 
@@ -134,7 +134,7 @@ TEST(MapCompilerTest, EachEpochOfARebootIsATinyPatchEvenWhileASwitchIsDown) {
   const Fabric whole = WithoutNodes(all, all.switches().last(1));
   Map repaired = NextMap(map, whole);
   repaired.routing = Repair(map, repaired);
-  EXPECT_LT(patch_bytes(repaired), image->Whole().size() / 8);
+  EXPECT_LT(patch_bytes(repaired), image->FullPatch().size() / 8);
 
   const std::vector<Host> hosts = HostsOf(whole);
   for (const Host& host : std::span(hosts).first(10)) {

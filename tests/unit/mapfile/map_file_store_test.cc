@@ -54,8 +54,10 @@ Digest DigestOf(std::span<const FileImage> images) {
 class MapFileStoreTest : public testing::Test, protected Machine {
  protected:
   void SetUp() override { ASSERT_OK(Take(first_, first_map_)); }
-  absl::Status Save() const { return SaveEdition(state_dir, *store->active(), store->label()); }
-  absl::Status Repair() const { return Take(first_->Whole(), first_->digest(), first_map_); }
+  absl::Status Save() const {
+    return SaveMapFileSet(state_dir, *store->active(), store->metadata());
+  }
+  absl::Status Repair() const { return Take(first_->FullPatch(), first_->digest(), first_map_); }
   bool Holds(const Map& map) const {
     return store->active() && store->active()->ReadMap().value() == map &&
            EpochSeen() == Raw(map.epoch);
@@ -74,11 +76,11 @@ class MapFileStoreTest : public testing::Test, protected Machine {
 TEST_F(MapFileStoreTest, AStagedSetIsUnseenAndLastsAsLongAsItsPointer) {
   const auto files = FilesIn(run_dir);
   auto staged = store->Stage(store->active().get(), third_->patch(), third_->digest()).value();
-  ASSERT_OK(store->Activate(store->active(), store->label()));
+  ASSERT_OK(store->Activate(store->active(), store->metadata()));
   EXPECT_TRUE(Holds(first_map_));
   EXPECT_TRUE(staged->ReadMap().value() == third_map_);
   staged.reset();
-  ASSERT_OK(store->Activate(store->active(), store->label()));
+  ASSERT_OK(store->Activate(store->active(), store->metadata()));
   EXPECT_EQ(FilesIn(run_dir), files);
 
   const std::shared_ptr<const MapFileSet> old = store->active();
@@ -98,7 +100,7 @@ TEST_F(MapFileStoreTest, ADamagedPatchIsRefusedAndLeavesNothing) {
     if (trial % 3 == 2) patch.insert(at, 1 + random() % 9, '\xff');
     auto staged = store->Stage(store->active().get(), patch, image->digest());
     if (staged.ok()) {  // Some bits of a zstd frame do not affect its content.
-      ASSERT_EQ((*staged)->Whole().value(), image->Whole());
+      ASSERT_EQ((*staged)->FullPatch().value(), image->FullPatch());
       continue;
     }
     ASSERT_TRUE(IsDataLoss(staged.status()) || IsOutOfRange(staged.status()))
@@ -147,17 +149,17 @@ TEST_F(MapFileStoreTest, ANewerReleasesFilesAreStagedRelayedAndSaved) {
   EXPECT_TRUE(Holds(first_map_));
 
   const Machine child;
-  ASSERT_OK(child.Take(store->active()->Whole().value(), DigestOf(newer), first_map_));
+  ASSERT_OK(child.Take(store->active()->FullPatch().value(), DigestOf(newer), first_map_));
   EXPECT_EQ(ReadFile(FileOf(child.run_dir, "later"), 99).value(), "anything");
   // A coordinator of this, older release can go on from those files.
-  ASSERT_OK(
-      child.Take(CompileMap(Recompile(*store->active())->get(), second_map_).value(), second_map_));
+  ASSERT_OK(child.Take(CompileMap(LoadMapImage(*store->active())->get(), second_map_).value(),
+                       second_map_));
   EXPECT_EQ(child.store->active()->digest(), second_->digest());
 }
 
 TEST_F(MapFileStoreTest, ARestartKeepsTheMetadataAndClearsWhatWasOnlyStaged) {
   const auto files = FilesIn(run_dir);
-  const auto staged = store->Stage(nullptr, third_->Whole(), third_->digest());
+  const auto staged = store->Stage(nullptr, third_->FullPatch(), third_->digest());
   std::ofstream(run_dir / "map.draft") << "half a file";
   Restart();
   EXPECT_EQ(FilesIn(run_dir), files);
@@ -165,7 +167,7 @@ TEST_F(MapFileStoreTest, ARestartKeepsTheMetadataAndClearsWhatWasOnlyStaged) {
   const auto facts = [](const RootMetadata& l) {
     return std::tuple(l.cluster, l.epoch, l.changed_at, l.confirmed_at, l.installed, l.proof);
   };
-  EXPECT_EQ(facts(store->label()), facts(MetadataOf(first_map_)));
+  EXPECT_EQ(facts(store->metadata()), facts(MetadataOf(first_map_)));
   ASSERT_OK(Take(second_, second_map_));
 }
 
@@ -180,8 +182,8 @@ TEST_F(MapFileStoreTest, ARebootServesTheSavedCopyAsNotInstalled) {
   Reboot();
   umask(mask);
   EXPECT_TRUE(Holds(second_map_));
-  EXPECT_FALSE(store->label().installed);
-  EXPECT_EQ(store->label().proof, MetadataOf(second_map_).proof);
+  EXPECT_FALSE(store->metadata().installed);
+  EXPECT_EQ(store->metadata().proof, MetadataOf(second_map_).proof);
   for (const std::filesystem::path& file : FilesIn(run_dir)) {
     EXPECT_EQ(status(file).permissions(), std::filesystem::perms{0644}) << file;
   }
@@ -197,7 +199,7 @@ TEST_F(MapFileStoreTest, TheSavedCopyRepairsTheRunFolderButNeverTakesEpochsBack)
   Damage(FileOf(run_dir, "base"));
   Restart();
   EXPECT_EQ(store->active(), nullptr);
-  EXPECT_EQ(store->label().epoch, second_map_.epoch);
+  EXPECT_EQ(store->metadata().epoch, second_map_.epoch);
   EXPECT_EQ(EpochSeen(), 2) << "jobs keep what they can still read";
 }
 
@@ -208,12 +210,12 @@ TEST_F(MapFileStoreTest, DamageInTheRunFolderIsFoundAndAFullPatchRepairsIt) {
       Damage(FileOf(run_dir, kind), how == "silent");
       if (how == "removed") remove(FileOf(run_dir, kind));
       if (how == "silent") {
-        EXPECT_TRUE(IsFailedPrecondition(store->active()->Whole().status()));
+        EXPECT_TRUE(IsFailedPrecondition(store->active()->FullPatch().status()));
       }
-      EXPECT_TRUE(IsFailedPrecondition(store->Activate(store->active(), store->label())));
+      EXPECT_TRUE(IsFailedPrecondition(store->Activate(store->active(), store->metadata())));
       EXPECT_TRUE(IsFailedPrecondition(Take(second_, second_map_)));
       ASSERT_OK(Repair());
-      EXPECT_EQ(store->active()->Whole().value(), first_->Whole());
+      EXPECT_EQ(store->active()->FullPatch().value(), first_->FullPatch());
     }
   }
 }
@@ -244,7 +246,7 @@ TEST_F(MapFileStoreTest, ANewerReleasesRootKeepsItsFilesUntilItIsReplaced) {
   EXPECT_EQ(store->active(), nullptr);
   EXPECT_FALSE(Take(second_, second_map_).ok());
   EXPECT_EQ(FilesIn(run_dir), files);
-  ASSERT_OK(Take(third_->Whole(), third_->digest(), third_map_));
+  ASSERT_OK(Take(third_->FullPatch(), third_->digest(), third_map_));
   EXPECT_EQ(FilesIn(run_dir).size(), files.size());
 }
 
@@ -265,7 +267,7 @@ TEST_F(MapFileStoreTest, AFullDiskLeavesWhatWasThere) {
   const auto activate = [&] { return store->Activate(staged, MetadataOf(third_map_)); };
   EXPECT_EQ(when_full(10, activate), kFull);
   EXPECT_TRUE(Holds(first_map_));
-  EXPECT_EQ(store->label().epoch, first_map_.epoch);
+  EXPECT_EQ(store->metadata().epoch, first_map_.epoch);
   ASSERT_OK(activate());
 
   EXPECT_EQ(when_full(5000, [&] { return Save(); }), kFull);

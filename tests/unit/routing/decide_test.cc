@@ -6,7 +6,7 @@
 #include "core/verify/disturbance.h"
 #include "core/verify/verifier.h"
 #include "gmock/gmock.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {

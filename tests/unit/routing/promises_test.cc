@@ -10,7 +10,7 @@
 #include "core/verify/disturbance.h"
 #include "core/verify/verifier.h"
 #include "gtest/gtest.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {
@@ -91,7 +91,7 @@ TEST(PromisesTest, RandomFabricsStaySafeThroughFaultsAndRepairs) {
     for (int step = 0; step < 12; ++step) {
       SCOPED_TRACE(testing::Message() << "step " << step);
       const Fabric seen = step == 3                          ? faults.Add(map.routing.order[0])
-                          : faults.count() > faults.Below(4) ? faults.MendAny()
+                          : faults.count() > faults.Below(4) ? faults.RepairAny()
                                                              : faults.AddAny();
       const std::vector<Guid> order = map.routing.order;
       const bool was_ordered = map.routing.fit == Routing::Fit::kUpDown;
@@ -128,7 +128,7 @@ TEST(PromisesTest, OnFatTreesOnlyBrokenRoutesMoveAndAllComeHome) {
       const bool mends = step >= 14 || faults.count() > faults.Below(6);
       const Fabric seen = step == 2   ? faults.Add(root_uplink)
                           : step == 7 ? faults.Add(root.guid)
-                          : mends     ? faults.MendAny()
+                          : mends     ? faults.RepairAny()
                                       : faults.AddAny();
       is_tree &= KeepsUpThenDownPaths(seen);
       const Effect effect = Advance(map, seen);
@@ -162,7 +162,7 @@ TEST(PromisesTest, TheFastRepairChangesWhatAFullCheckWould) {
 TEST(RebalanceSwitchesTest, KeepsSharingTheColumnsThatDoNotChange) {
   const Map map = RoutedMap(FatTree3(6));
   const std::vector<Column>& before = map.routing.routes.columns;
-  const Routing after = Respread(map, {map.fabric.switches().back()});
+  const Routing after = RebalanceSwitches(map, {map.fabric.switches().back()});
   int unchanged = 0;
   for (std::size_t i = 0; i < before.size(); ++i) {
     if (!SameColumn(after.routes.columns[i], before[i])) continue;

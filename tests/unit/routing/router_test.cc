@@ -8,8 +8,8 @@
 #include "core/verify/verifier.h"
 #include "gtest/gtest.h"
 #include "tests/support/dumps.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/files.h"
-#include "tools/sim/story.h"
 
 namespace mapperd::test {
 namespace {

@@ -21,7 +21,7 @@
 namespace mapperd {
 namespace {
 
-using test::LinkedNode;
+using test::ConnectedNode;
 using test::WaitUntil;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
@@ -37,7 +37,7 @@ int OpenSockets() {
 
 Descriptor NewSocket() { return Descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
-Descriptor Connect(const LinkedNode& node, Descriptor socket = NewSocket()) {
+Descriptor Connect(const ConnectedNode& node, Descriptor socket = NewSocket()) {
   const sockaddr_in address = {AF_INET, htons(node.connections->port()), {htonl(INADDR_LOOPBACK)}};
   EXPECT_EQ(connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
   return socket;
@@ -50,13 +50,13 @@ bool IsHungUpOn(const Descriptor& socket) {
 
 class ConnectionsTest : public ::testing::Test {
  protected:
-  void Replace(LinkedNode& node, const std::filesystem::path& file,
+  void Replace(ConnectedNode& node, const std::filesystem::path& file,
                const std::filesystem::path& next) {
     std::filesystem::rename(next, file);
     ASSERT_EQ(node.keyring->Refresh(), absl::OkStatus());
   }
 
-  void ExpectToWork(LinkedNode::Ends connection) {
+  void ExpectToWork(ConnectedNode::Ends connection) {
     agent_.Send(connection.dialer, "up");
     EXPECT_EQ(head_.messages.Next(), std::pair(connection.listener, std::string("up")));
     head_.Send(connection.listener, "down");
@@ -67,8 +67,8 @@ class ConnectionsTest : public ::testing::Test {
   test::Credentials cluster_{scratch_.path()};
   const std::filesystem::path head_file_ = cluster_.Candidate("head1");
   const std::filesystem::path agent_file_ = cluster_.Agent();
-  LinkedNode head_{head_file_};
-  LinkedNode agent_{agent_file_};
+  ConnectedNode head_{head_file_};
+  ConnectedNode agent_{agent_file_};
 };
 
 TEST_F(ConnectionsTest, EachEndLearnsTheOther) {
@@ -92,7 +92,7 @@ TEST_F(ConnectionsTest, APeersHostCanBeDialed) {
         std::tuple("[::1]:0", "[::1]", "[::1]")}) {
     if (listen[0] == '[' && !TcpAcceptor::Open(listen, [](Descriptor) {}).ok())
       continue;  // No IPv6.
-    LinkedNode node(head_file_, listen);
+    ConnectedNode node(head_file_, listen);
     agent_.connections->Dial(dial + (':' + std::to_string(node.connections->port())));
     EXPECT_EQ(agent_.opened.Next().second.host, host);
     EXPECT_EQ(node.opened.Next().second.host, host);
@@ -119,7 +119,7 @@ TEST_F(ConnectionsTest, CloseSendsWhatWaitsAndEndsTheConnection) {
   EXPECT_EQ(head_.closed.Next().first, head_.opened.Next().first);
   EXPECT_TRUE(WaitUntil([&] { return OpenSockets() == sockets; }));
 
-  LinkedNode asker(agent_file_);
+  ConnectedNode asker(agent_file_);
   const auto connection = asker.ConnectTo(head_);
   for (int i = 0; i < 100; ++i) head_.Send(connection.listener, std::to_string(i));
   head_.connections->Close(connection.listener);
@@ -131,7 +131,7 @@ TEST_F(ConnectionsTest, CloseSendsWhatWaitsAndEndsTheConnection) {
 }
 
 TEST_F(ConnectionsTest, EitherEndHearsOfTheOthersEnd) {
-  LinkedNode passing(agent_file_);
+  ConnectedNode passing(agent_file_);
   const auto up = passing.ConnectTo(head_);
   const auto down = agent_.ConnectTo(passing);
   const std::string address = passing.address();
@@ -142,7 +142,7 @@ TEST_F(ConnectionsTest, EitherEndHearsOfTheOthersEnd) {
 
   agent_.connections->Dial(address);
   EXPECT_THAT(agent_.closed.Next().second.ToString(), HasSubstr("Connection refused"));
-  LinkedNode again(agent_file_, address);
+  ConnectedNode again(agent_file_, address);
   agent_.ConnectTo(again);
 }
 
@@ -152,7 +152,7 @@ TEST_F(ConnectionsTest, AnAddressInUseIsNamed) {
 }
 
 TEST_F(ConnectionsTest, TheEnvironmentNamesNoProxyForUs) {
-  LinkedNode proxy(head_file_);
+  ConnectedNode proxy(head_file_);
   setenv("no_grpc_proxy", "none", 1);
   setenv("grpc_proxy", ("http://" + proxy.address()).c_str(), 1);
   ExpectToWork(agent_.ConnectTo(head_));
@@ -160,18 +160,18 @@ TEST_F(ConnectionsTest, TheEnvironmentNamesNoProxyForUs) {
 }
 
 TEST_F(ConnectionsTest, BothSidesOfARefusalLearnTheCause) {
-  LinkedNode twin(test::Credentials(scratch_.path()).Candidate("head1"));
+  ConnectedNode twin(test::Credentials(scratch_.path()).Candidate("head1"));
   EXPECT_THAT(twin.FailToConnectTo(head_), HasSubstr("unknown authority"));
   EXPECT_THAT(head_.refusals.Next().second,
               AllOf(HasSubstr("127.0.0.1 PERMISSION_DENIED"), HasSubstr("unknown authority")));
 
-  LinkedNode old(cluster_.Agent(test::kInThePast));
+  ConnectedNode old(cluster_.Agent(test::kInThePast));
   const std::string cause = ": the agents' credential expired on 2001-01-01";
   EXPECT_THAT(old.FailToConnectTo(head_), HasSubstr("the peer refuses us" + cause));
   EXPECT_THAT(head_.refusals.Next().second, HasSubstr("we refuse the peer" + cause));
   EXPECT_THAT(head_.FailToConnectTo(old), HasSubstr("we refuse the peer" + cause));
   EXPECT_THAT(old.refusals.Next().second, HasSubstr("the peer refuses us" + cause));
-  for (LinkedNode* node : {&twin, &old, &head_}) {
+  for (ConnectedNode* node : {&twin, &old, &head_}) {
     EXPECT_TRUE(node->opened.empty() && node->messages.empty());
   }
 
@@ -210,7 +210,7 @@ class Impostor final : public Keyring, public Credential {
 };
 
 TEST_F(ConnectionsTest, ACertificateIsWorthNothingWithoutItsKey) {
-  LinkedNode impostor(std::make_unique<Impostor>(head_.keyring->current()), "127.0.0.1:0");
+  ConnectedNode impostor(std::make_unique<Impostor>(head_.keyring->current()), "127.0.0.1:0");
   EXPECT_THAT(agent_.FailToConnectTo(impostor), HasSubstr("bad signature"));
   EXPECT_THAT(impostor.FailToConnectTo(agent_), HasSubstr("UNAVAILABLE"));
   EXPECT_TRUE(agent_.opened.empty() && agent_.messages.empty() && impostor.messages.empty());
@@ -247,7 +247,7 @@ TEST_F(ConnectionsTest, NewConnectionsShowARenewedCredentialAndOldOnesStay) {
 }
 
 TEST_F(ConnectionsTest, TheAuthorityChangesOneNodeAtATimeAndShutsOutAThief) {
-  LinkedNode thief(cluster_.Agent());
+  ConnectedNode thief(cluster_.Agent());
   const auto up = thief.ConnectTo(head_);
   const auto down = head_.ConnectTo(thief);
   for (int stage = 0; stage < 3; ++stage) {
@@ -307,18 +307,18 @@ TEST_F(ConnectionsTest, DialersBeyondTheLimitAreTurnedAway) {
 }
 
 // Admits anybody, and records that a connection has opened.
-class PeerClusterRecorder final : public Connections::Foreign {
+class PeerClusterRecorder final : public Connections::PeerClusterHandler {
  public:
   void Attach(Connections* /*connections*/) override {}
-  absl::StatusOr<Identity> Judge(std::string_view /*certificate*/,
-                                 std::optional<Time> /*now*/) const override {
+  absl::StatusOr<Identity> CheckCertificate(std::string_view /*certificate*/,
+                                            std::optional<Time> /*now*/) const override {
     return Identity();
   }
   void OnOpen(ConnectionId id, const Connections::Peer& peer) override { opened.Add(id, peer); }
   void OnMessage(ConnectionId /*id*/, std::string /*message*/) override {}
   void OnClose(ConnectionId /*id*/, const absl::Status& /*why*/) override {}
 
-  test::Heard<Connections::Peer> opened;
+  test::EventQueue<Connections::Peer> opened;
 };
 
 // Makes a call as any gRPC client would, with no message, and returns the status.
@@ -347,7 +347,7 @@ TEST_F(ConnectionsTest, ServesThePathsThatOlderReleasesDial) {
   PeerClusterRecorder recorder;
   const auto gateway =
       Connections::Start("127.0.0.1:0", *head_.keyring,
-                         {.now = [] { return std::nullopt; }, .foreign = &recorder})
+                         {.now = [] { return std::nullopt; }, .peer_clusters = &recorder})
           .value();
   EXPECT_EQ(CallPath(gateway->port(), *agent_.keyring, "/mapperd.v1.Embassy/Ask"), grpc::OK);
   EXPECT_TRUE(recorder.opened.Next().second.dialed_us);

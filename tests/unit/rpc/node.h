@@ -17,7 +17,7 @@
 namespace mapperd::test {
 
 template <typename T>
-class Heard {
+class EventQueue {
  public:
   void Add(ConnectionId connection, T value) {
     const MutexLock lock(mutex_);
@@ -50,11 +50,11 @@ class Heard {
   std::deque<std::pair<ConnectionId, T>> items_ ABSL_GUARDED_BY(mutex_);
 };
 
-struct LinkedNode {
-  explicit LinkedNode(const std::filesystem::path& credential,
-                      const std::string& listen = "127.0.0.1:0")
-      : LinkedNode(OpenKeyring(credential), listen) {}
-  LinkedNode(std::unique_ptr<Keyring> own, const std::string& listen) : keyring(std::move(own)) {
+struct ConnectedNode {
+  explicit ConnectedNode(const std::filesystem::path& credential,
+                         const std::string& listen = "127.0.0.1:0")
+      : ConnectedNode(OpenKeyring(credential), listen) {}
+  ConnectedNode(std::unique_ptr<Keyring> own, const std::string& listen) : keyring(std::move(own)) {
     Connections::Listeners listeners = {
         .on_open = [this](ConnectionId connection,
                           Connections::Peer peer) { opened.Add(connection, std::move(peer)); },
@@ -80,22 +80,22 @@ struct LinkedNode {
     ConnectionId dialer;
     ConnectionId listener;
   };
-  Ends ConnectTo(LinkedNode& listener) {
+  Ends ConnectTo(ConnectedNode& listener) {
     connections->Dial(listener.address());
     return {opened.Next().first, listener.opened.Next().first};
   }
 
   // Why a new connection to `listener` ends.
-  std::string FailToConnectTo(const LinkedNode& listener) {
+  std::string FailToConnectTo(const ConnectedNode& listener) {
     Send(connections->Dial(listener.address()), "secret");
     return closed.Next().second.ToString();
   }
 
   std::atomic<bool> trusts_clock = true;
-  Heard<Connections::Peer> opened;
-  Heard<std::string> messages;
-  Heard<absl::Status> closed;
-  Heard<std::string> refusals;
+  EventQueue<Connections::Peer> opened;
+  EventQueue<std::string> messages;
+  EventQueue<absl::Status> closed;
+  EventQueue<std::string> refusals;
   std::unique_ptr<Keyring> keyring;
   std::unique_ptr<Connections> connections;
 };

@@ -16,7 +16,7 @@ bool Candidate::Step() {
 }
 
 Instant Candidate::NextStep() const {
-  if (round_) return std::min(round_->round.NextJudgement(now()), heartbeat_at_);
+  if (round_) return std::min(round_->round.NextEvaluation(now()), heartbeat_at_);
   return std::min(
       {machine_.next_tick(), DraftDue(), machine_.provisional_draft_due(), heartbeat_at_});
 }
@@ -80,7 +80,7 @@ bool Candidate::FollowNotices() {
       !machine_.CanFollow()) {
     return false;
   }
-  Handle(commit::MapFollowed{cluster_.file_set(TagOf(active->digest)).map});
+  Handle(commit::MapFollowed{cluster_.file_set(ShortDigestOf(active->digest)).map});
   return true;
 }
 
@@ -103,14 +103,14 @@ bool Candidate::HearMembers() {
   const std::vector<Member> members = node.Members(now());
   for (const Member& member : members) {
     if (round_) round_->asked.insert(member.id);
-    if (!member.intro) continue;
-    const NodeReport report = NodeReport::From(member.intro);
+    if (!member.node_report) continue;
+    const NodeReport report = NodeReport::From(member.node_report);
     if (report.version <= report_versions_[report.node]) continue;
     report_versions_[report.node] = report.version;
     ++new_reports_;
     if (report.later_epoch.epoch != Epoch{}) answers_.emplace_back(report.later_epoch);
   }
-  if (round_) round_->round.Hear(members);
+  if (round_) round_->round.Receive(members);
   return true;
 }
 
@@ -119,13 +119,13 @@ bool Candidate::JudgeRound() {
                               (!round_->is_repair && seen_ != &cluster_.switches.fabric());
   Round::Result result = Round::Result::kOpen;
   if (!is_interrupted) {
-    result = round_->round.Judge(
+    result = round_->round.Evaluate(
         now(), [&] { return round_->is_repair || cluster_.stage.Has(Plant::kNoMajority); });
     if (result == Round::Result::kOpen) return false;
     cluster_.rounds.push_back({result, now() - round_->started_at});
   }
   const OpenRound ended = *std::exchange(round_, std::nullopt);
-  const auto& staged_by = cluster_.file_set(TagOf(ended.digest)).staged_by;
+  const auto& staged_by = cluster_.file_set(ShortDigestOf(ended.digest)).staged_by;
   const std::size_t staged =
       std::ranges::count_if(ended.asked, [&](MemberId id) { return staged_by.contains(id); });
   had_majority_ = 2 * staged > ended.asked.size();
@@ -203,7 +203,7 @@ bool Candidate::ProposeDrain() {
   const PortId cable = Switches::Cable(proposed_drain_);
   if (policy.drained_links.erase(cable) == 0) policy.drained_links = {cable};
   const std::shared_ptr<Map> next = Repaired(policy);
-  next->routing = GoHome(*next, Reorder::kIfNeeded);
+  next->routing = RestoreHomeRoutes(*next, Reorder::kIfNeeded);
   Handle(commit::ChangeProposed{next});
   return true;
 }
@@ -245,11 +245,11 @@ void Candidate::Run(const commit::WriteMap& effect) {
 }
 
 void Candidate::Run(const commit::RunRound& effect) {
-  const ShortDigest last = announced_ ? TagOf(Compile(announced_)) : ShortDigest{};
+  const ShortDigest last = announced_ ? ShortDigestOf(Compile(announced_)) : ShortDigest{};
   const Digest digest = Compile(effect.next);
   round_.emplace(OpenRound{.request = effect,
                            .digest = digest,
-                           .round = Round(TagOf(digest), now(), effect.has_probed),
+                           .round = Round(ShortDigestOf(digest), now(), effect.has_probed),
                            .started_at = now(),
                            .is_repair = machine_.IsRepair()});
   members_version_.reset();
@@ -265,7 +265,7 @@ void Candidate::Run(const commit::Install& effect) {
   MapPtr map = effect.map;
   if (effect.is_provisional && cluster_.stage.Has(Plant::kProvisionalGoesHome)) {
     const auto home = std::make_shared<Map>(*map);
-    home->routing = GoHome(*map, Reorder::kIfNeeded);
+    home->routing = RestoreHomeRoutes(*map, Reorder::kIfNeeded);
     map = home;
   }
   // Like the real installer, this writes nothing before the LFT snapshot has been reconciled.
@@ -287,17 +287,17 @@ Digest Candidate::Compile(const MapPtr& map) {
   const auto [entry, is_new] = digests_.try_emplace(map);
   if (!is_new) return entry->second;
   const std::shared_ptr<const CommitNotice> active = daemon_.tree_node().active();
-  const bool is_active = active && cluster_.file_set(TagOf(active->digest)).map == map &&
-                         daemon_.Whole(TagOf(active->digest)).ok();
+  const bool is_active = active && cluster_.file_set(ShortDigestOf(active->digest)).map == map &&
+                         daemon_.FullPatch(ShortDigestOf(active->digest)).ok();
   entry->second = is_active ? active->digest : cluster_.AddFileSet(map);
-  compiled_.insert(TagOf(entry->second));
+  compiled_.insert(ShortDigestOf(entry->second));
   return entry->second;
 }
 
 void Candidate::Announce(const MapPtr& map) {
   if (lease_.term == 0) return;
   announced_ = map;
-  heartbeat_at_ = now() + tree::kBeat;
+  heartbeat_at_ = now() + tree::kHeartbeatInterval;
   const CommitNotice notice{.record = {.epoch = map->epoch, .at = map->changed_at},
                             .digest = Compile(map)};
   daemon_.tree_node().Announce(std::make_shared<const CommitNotice>(notice), now());

@@ -60,9 +60,9 @@ class Chaos {
     if (stage_.OneIn(4) && cluster_.leader()) return *cluster_.leader();
     if (stage_.OneIn(4)) return cluster_.daemon(stage_.Below(cluster_.candidates()));
     Daemon& agent = AnyAgent();
-    if (!agent.is_running() || !agent.tree_node().uplink().parent() || stage_.OneIn(3))
+    if (!agent.is_running() || !agent.tree_node().parent_connection().parent() || stage_.OneIn(3))
       return agent;
-    return cluster_.daemon(network_.PeerOf(*agent.tree_node().uplink().parent()));
+    return cluster_.daemon(network_.PeerOf(*agent.tree_node().parent_connection().parent()));
   }
   Duration AWhile() {
     return std::min(stage_.UpTo(stage_.OneIn(3) ? 30s : 6s), end_ - stage_.now());

@@ -25,8 +25,9 @@ Daemon* Cluster::leader() {
 int Cluster::Depth(int index) {
   if (index < candidates_) return 0;
   if (!daemon(index).is_running()) return -1;
-  const std::optional<JoinReply>& place = daemon(index).tree_node().uplink().place();
-  return place ? static_cast<int>(place->depth) + 1 : -1;
+  const std::optional<JoinReply>& join_reply =
+      daemon(index).tree_node().parent_connection().join_reply();
+  return join_reply ? static_cast<int>(join_reply->depth) + 1 : -1;
 }
 
 Digest Cluster::AddFileSet(MapPtr map) {
@@ -34,7 +35,7 @@ Digest Cluster::AddFileSet(MapPtr map) {
   const std::uint64_t serial = file_sets_.size() + 1;
   const std::uint64_t mixed = serial * 0x9e3779b97f4a7c15;
   std::memcpy(digest.data(), &mixed, sizeof(mixed));
-  file_sets_[TagOf(digest)] = {digest, std::move(map)};
+  file_sets_[ShortDigestOf(digest)] = {digest, std::move(map)};
   return digest;
 }
 
@@ -97,21 +98,23 @@ std::string Cluster::Unsettled() {
     if (!IsLive(node)) continue;
     ++live;
     const bool is_behind = !node.IsAt(epoch()) && !node.flaws.has_full_disk;
-    if (is_behind || !node.tree_node().is_led() || reports[node.index()] != node.report_version()) {
+    if (is_behind || !node.tree_node().has_coordinator() ||
+        reports[node.index()] != node.report_version()) {
       return fmt::format("node {} is at epoch {} of {}, or not in the map: {} {}", node.index(),
-                         Raw(node.epoch()), Raw(epoch()), node.tree_node().uplink().trouble(),
-                         node.tree_node().fault().ToString());
+                         Raw(node.epoch()), Raw(epoch()),
+                         node.tree_node().parent_connection().last_error(),
+                         node.tree_node().last_error().ToString());
     }
   }
   const std::vector<Member> members = coordinator->tree_node().Members(stage.now());
   if (members.size() != live) return fmt::format("{} members of {}", members.size(), live);
   for (const Member& member : members) {
-    if (!member.intro) return "a member has no report";
-    const NodeReport intro = NodeReport::From(member.intro);
-    Daemon& node = daemon(intro.node);
-    if (!IsLive(node) || member.id != node.id() || intro.version != node.report_version() ||
+    if (!member.node_report) return "a member has no report";
+    const NodeReport node_report = NodeReport::From(member.node_report);
+    Daemon& node = daemon(node_report.node);
+    if (!IsLive(node) || member.id != node.id() || node_report.version != node.report_version() ||
         (member.active != node.epoch() && !node.flaws.has_full_disk)) {
-      return fmt::format("the report of node {} is stale", intro.node);
+      return fmt::format("the report of node {} is stale", node_report.node);
     }
   }
   return "";

@@ -15,13 +15,13 @@ Bytes BytesOf(const Value& value) {
 }  // namespace
 
 Bytes PatchFor(ShortDigest base, const Digest& digest) {
-  return BytesOf(Raw(base) ^ Raw(TagOf(digest)));
+  return BytesOf(Raw(base) ^ Raw(ShortDigestOf(digest)));
 }
 
 NodeReport NodeReport::From(const Bytes& bytes) {
-  NodeReport intro;
-  std::memcpy(static_cast<void*>(&intro), bytes->data(), sizeof(intro));
-  return intro;
+  NodeReport node_report;
+  std::memcpy(static_cast<void*>(&node_report), bytes->data(), sizeof(node_report));
+  return node_report;
 }
 
 Instant Daemon::now() const { return cluster_.stage.now(); }
@@ -32,9 +32,10 @@ void Daemon::Start() {
   id_ = MemberId{cluster_.stage.Random()};
   host().listener = this;
   host().is_powered_off = false;
-  if (active_ && !IsSound(TagOf(active_->digest))) active_.reset();
-  std::erase_if(file_sets_,
-                [&](const auto& held) { return !active_ || held.first != TagOf(active_->digest); });
+  if (active_ && !IsSound(ShortDigestOf(active_->digest))) active_.reset();
+  std::erase_if(file_sets_, [&](const auto& held) {
+    return !active_ || held.first != ShortDigestOf(active_->digest);
+  });
   TreeNode::Self self{.id = id_, .role = role_, .port = kPort, .protocols = flaws.protocols};
   for (int i = 0; i < cluster_.candidates(); ++i) {
     self.candidates.push_back(fmt::format("{}:{}", i, kPort));
@@ -72,7 +73,7 @@ void Daemon::Resume() {
 
 void Daemon::SendReport() {
   if (!tree_node_ || host().is_paused) return;
-  tree_node_->Introduce(BytesOf(NodeReport{index_, ++report_version_, later_epoch_}), now());
+  tree_node_->SetNodeReport(BytesOf(NodeReport{index_, ++report_version_, later_epoch_}), now());
   Wake();
 }
 
@@ -88,8 +89,8 @@ void Daemon::Wake() {
   while (candidate_ && candidate_->Step()) tree_node_->Tick(now());
   due_ = std::min(tree_node_->NextTick(), candidate_ ? candidate_->NextStep() : tree::kNoTime);
   stage.Require(due_ > now(), "a timer spins", index_);
-  if (tree_node_->brood().size() > tree::kFanOut || candidate_) {
-    const std::vector<ConnectionId> links = tree_node_->brood().connections();
+  if (tree_node_->children().size() > tree::kFanOut || candidate_) {
+    const std::vector<ConnectionId> links = tree_node_->children().connections();
     const std::size_t candidates = std::ranges::count_if(links, [&](ConnectionId connection) {
       return cluster_.network.PeerOf(connection) < cluster_.candidates();
     });
@@ -118,8 +119,8 @@ void Daemon::Send(ConnectionId connection, const Message& message) {
   Message sent = message;
   if (flaws.alters_patches) {
     if (ProposeMessage* offer = std::get_if<ProposeMessage>(&sent)) offer->patch = BytesOf(0);
-    if (Patches* parcels = std::get_if<Patches>(&sent)) {
-      for (Patch& patch : parcels->parcels) patch.patch = BytesOf(0);
+    if (Patches* patches = std::get_if<Patches>(&sent)) {
+      for (Patch& patch : patches->patches) patch.patch = BytesOf(0);
     }
   }
   cluster_.network.Send(connection, std::move(sent));
@@ -137,8 +138,8 @@ absl::Status Daemon::Stage(const Patch& patch) {
     return absl::NotFoundError("a damaged base");
   if (*patch.patch != *PatchFor(patch.base, patch.digest)) return absl::DataLossError("bad");
   if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
-  file_sets_[TagOf(patch.digest)] = true;
-  cluster_.file_set(TagOf(patch.digest)).staged_by.insert(id_);
+  file_sets_[ShortDigestOf(patch.digest)] = true;
+  cluster_.file_set(ShortDigestOf(patch.digest)).staged_by.insert(id_);
   return absl::OkStatus();
 }
 
@@ -147,7 +148,7 @@ void Daemon::KeepOnly(std::span<const ShortDigest> file_sets) {
                 [&](const auto& held) { return std::ranges::count(file_sets, held.first) == 0; });
 }
 
-absl::StatusOr<Patch> Daemon::Whole(ShortDigest file_set) {
+absl::StatusOr<Patch> Daemon::FullPatch(ShortDigest file_set) {
   if (!IsSound(file_set) && !(candidate_ && candidate_->HasCompiled(file_set))) {
     return absl::NotFoundError("no such file set");
   }
@@ -160,18 +161,18 @@ std::optional<Objection> Daemon::Check(ShortDigest file_set) {
   return flaws.objects ? std::optional(Objection{Guid{1}, "its port is down"}) : std::nullopt;
 }
 
-absl::Status Daemon::Activate(const std::shared_ptr<const CommitNotice>& verdict) {
+absl::Status Daemon::Activate(const std::shared_ptr<const CommitNotice>& notice) {
   test::Stage& stage = cluster_.stage;
-  const ShortDigest tag = TagOf(verdict->digest);
+  const ShortDigest tag = ShortDigestOf(notice->digest);
   stage.Require(HasStaged(tag), "a file set is activated before it is staged", index_);
-  stage.Require(cluster_.etcd.HasCommitted(verdict->record.epoch),
+  stage.Require(cluster_.etcd.HasCommitted(notice->record.epoch),
                 "a map is activated before its commit", index_);
   stage.Require(cluster_.etcd.Find(cluster_.file_set(tag).map), "one epoch has two maps", index_);
-  stage.Require(verdict->record.epoch >= highest_.epoch, "an epoch has gone back", index_);
+  stage.Require(notice->record.epoch >= highest_.epoch, "an epoch has gone back", index_);
   if (flaws.has_full_disk) return absl::ResourceExhaustedError("no space left");
   if (!IsSound(tag)) return absl::FailedPreconditionError("a damaged file");
-  active_ = verdict;
-  highest_ = {verdict->record.epoch, verdict->record.at};
+  active_ = notice;
+  highest_ = {notice->record.epoch, notice->record.at};
   return absl::OkStatus();
 }
 
@@ -186,14 +187,14 @@ void Daemon::OnAccepted(ConnectionId connection, int dialer) {
 void Daemon::CompareEpochs(const EpochRecord& announced) {
   const bool is_ahead = announced.epoch < highest_.epoch ||
                         (announced.epoch == highest_.epoch && announced.at != highest_.changed_at);
-  if (!is_ahead || !tree_node_->is_led() || later_epoch_.epoch == highest_.epoch) return;
+  if (!is_ahead || !tree_node_->has_coordinator() || later_epoch_.epoch == highest_.epoch) return;
   later_epoch_ = highest_;
-  tree_node_->Introduce(BytesOf(NodeReport{index_, ++report_version_, later_epoch_}), now());
+  tree_node_->SetNodeReport(BytesOf(NodeReport{index_, ++report_version_, later_epoch_}), now());
 }
 
 void Daemon::OnMessage(ConnectionId connection, Message message) {
   if (const auto* activate = std::get_if<mapperd::Activate>(&message)) {
-    CompareEpochs(activate->verdict->record);
+    CompareEpochs(activate->notice->record);
   }
   tree_node_->OnMessage(connection, std::move(message), now());
   Wake();

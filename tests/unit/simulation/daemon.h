@@ -57,7 +57,7 @@ class Daemon final : public TreeIo, public Network::Listener {
   Epoch epoch() const { return active_ ? active_->record.epoch : Epoch{}; }
   bool HasStaged(ShortDigest file_set) const { return file_sets_.contains(file_set); }
   bool IsAt(Epoch wanted) const {
-    return active_ && epoch() == wanted && IsSound(TagOf(active_->digest));
+    return active_ && epoch() == wanted && IsSound(ShortDigestOf(active_->digest));
   }
   const commit::EpochSeen& highest() const { return highest_; }
   std::uint64_t wakes() const { return wakes_; }
@@ -67,9 +67,9 @@ class Daemon final : public TreeIo, public Network::Listener {
   void Close(ConnectionId connection) override;
   absl::Status Stage(const Patch& patch) override;
   void KeepOnly(std::span<const ShortDigest> file_sets) override;
-  absl::StatusOr<Patch> Whole(ShortDigest file_set) override;
+  absl::StatusOr<Patch> FullPatch(ShortDigest file_set) override;
   std::optional<Objection> Check(ShortDigest file_set) override;
-  absl::Status Activate(const std::shared_ptr<const CommitNotice>& verdict) override;
+  absl::Status Activate(const std::shared_ptr<const CommitNotice>& notice) override;
 
   void OnAccepted(ConnectionId connection, int dialer) override;
   void OnMessage(ConnectionId connection, Message message) override;

@@ -25,9 +25,9 @@ void Network::Send(ConnectionId connection, Message message) {
       std::max(traffic_.busiest_connection, ++end.sent + EndOf(Other(connection)).sent);
   if (const SubtreeReport* roll = std::get_if<SubtreeReport>(&message)) {
     traffic_.reported_members += roll->members.size();
-    for (const Member& member : roll->members) traffic_.intros += member.intro != nullptr;
-  } else if (const Patches* parcels = std::get_if<Patches>(&message)) {
-    traffic_.full_patches += std::ranges::count(parcels->parcels, ShortDigest{}, &Patch::base);
+    for (const Member& member : roll->members) traffic_.intros += member.node_report != nullptr;
+  } else if (const Patches* patches = std::get_if<Patches>(&message)) {
+    traffic_.full_patches += std::ranges::count(patches->patches, ShortDigest{}, &Patch::base);
   }
   Post(Other(connection), Packet::Kind::kMessage, std::move(message));
 }

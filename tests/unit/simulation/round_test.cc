@@ -57,10 +57,10 @@ TEST(RoundTest, JudgesByWhatItHasHeard) {
   };
   for (const auto& story : kStories) {
     Round round(kProposal, kStart, story.has_probed);
-    for (const std::string_view letters : story.heard) round.Hear(Answers(letters));
+    for (const std::string_view letters : story.heard) round.Receive(Answers(letters));
     const Instant now = kStart + story.at;
-    EXPECT_EQ(round.Judge(now, [&] { return story.is_repair; }), story.want) << story.why;
-    EXPECT_TRUE(story.want != kOpen || round.NextJudgement(now) > now) << story.why;
+    EXPECT_EQ(round.Evaluate(now, [&] { return story.is_repair; }), story.want) << story.why;
+    EXPECT_TRUE(story.want != kOpen || round.NextEvaluation(now) > now) << story.why;
   }
 }
 

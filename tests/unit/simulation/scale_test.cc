@@ -131,10 +131,10 @@ TEST_F(ScaleTest, AnIdleLeafWakesOnceForEachHeartbeat) {
   before.reserve(cluster.size());
   for (int i = 0; i < cluster.size(); ++i) before.push_back(cluster.daemon(i).wakes());
   cluster.network.ResetTraffic();
-  cluster.stage.Run(kBeats * tree::kBeat);
+  cluster.stage.Run(kBeats * tree::kHeartbeatInterval);
   for (int i = kCandidates; i < cluster.size(); ++i) {
     Daemon& agent = cluster.daemon(i);
-    ASSERT_EQ(agent.wakes() - before[i], kBeats * (1 + agent.tree_node().brood().size())) << i;
+    ASSERT_EQ(agent.wakes() - before[i], kBeats * (1 + agent.tree_node().children().size())) << i;
   }
   EXPECT_EQ(cluster.network.traffic().busiest_connection, 2U * kBeats);
 }

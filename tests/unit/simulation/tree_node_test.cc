@@ -22,7 +22,7 @@ std::shared_ptr<const CommitNotice> NoticeOf(std::uint8_t epoch) {
 
 ProposeMessage ProposalOf(std::uint8_t epoch) {
   return {std::make_shared<const Proposal>(Proposal{Epoch{epoch}, DigestOf(epoch)}),
-          TagOf(DigestOf(epoch - 1)), Text("patch")};
+          ShortDigestOf(DigestOf(epoch - 1)), Text("patch")};
 }
 
 class TreeNodeTest : public testing::Test, public TreeIo {
@@ -34,12 +34,12 @@ class TreeNodeTest : public testing::Test, public TreeIo {
   void Close(ConnectionId connection) override { closed_.insert(connection); }
   absl::Status Stage(const Patch&) override { return staging_; }
   void KeepOnly(std::span<const ShortDigest>) override {}
-  absl::StatusOr<Patch> Whole(ShortDigest) override {
+  absl::StatusOr<Patch> FullPatch(ShortDigest) override {
     return absl::DataLossError("a damaged file");
   }
   std::optional<Objection> Check(ShortDigest) override { return std::nullopt; }
-  absl::Status Activate(const std::shared_ptr<const CommitNotice>& verdict) override {
-    activated_.push_back(Raw(verdict->record.epoch));
+  absl::Status Activate(const std::shared_ptr<const CommitNotice>& notice) override {
+    activated_.push_back(Raw(notice->record.epoch));
     return absl::OkStatus();
   }
 
@@ -48,17 +48,17 @@ class TreeNodeTest : public testing::Test, public TreeIo {
     tree_node_.emplace(*this, TreeNode::Self{MemberId{1}, role, 7, {"candidate:7"}}, NoticeOf(5),
                        floor);
     Pass(0s);
-    Hear(parent_ = dialed_, JoinReply{.parent = MemberId{2}, .is_led = true});
+    Receive(parent_ = dialed_, JoinReply{.parent = MemberId{2}, .has_coordinator = true});
   }
   void Pass(Instant::duration time) { tree_node_->Tick(now_ += time); }
-  void Hear(ConnectionId connection, Message message) {
+  void Receive(ConnectionId connection, Message message) {
     tree_node_->OnMessage(connection, std::move(message), now_);
     Pass(0s);
   }
   ConnectionId Call(Message message, Role role = Role::kAgent) {
     const ConnectionId connection{++links_};
     tree_node_->OnAccepted(connection, role, std::to_string(links_), now_);
-    Hear(connection, std::move(message));
+    Receive(connection, std::move(message));
     return connection;
   }
   ConnectionId Child(std::uint32_t weight = 1) {
@@ -98,20 +98,20 @@ TEST_F(TreeNodeTest, TurnsAwayThoseItCannotServe) {
 
 TEST_F(TreeNodeTest, LeavesAParentOfAnotherProtocol) {
   Start();
-  Hear(parent_, JoinReply{.protocols = {3, 2}});
-  EXPECT_EQ(tree_node_->uplink().trouble(),
+  Receive(parent_, JoinReply{.protocols = {3, 2}});
+  EXPECT_EQ(tree_node_->parent_connection().last_error(),
             "candidate:7: it speaks protocols 2 to 3, and this node 1 to 1");
 }
 
 TEST_F(TreeNodeTest, TakesNoOrderFromBelowOrFromAStranger) {
   Start();
   const ConnectionId child = Child();
-  Hear(parent_, ProposalOf(6));
-  Hear(child, mapperd::Activate{NoticeOf(6)});
+  Receive(parent_, ProposalOf(6));
+  Receive(child, mapperd::Activate{NoticeOf(6)});
   EXPECT_TRUE(closed_.contains(child));
   EXPECT_TRUE(closed_.contains(Call(mapperd::Activate{NoticeOf(6)}, Role::kCandidate)));
   Call(ParentFailed{MemberId{3}});
-  EXPECT_EQ(tree_node_->uplink().parent(), parent_);
+  EXPECT_EQ(tree_node_->parent_connection().parent(), parent_);
   EXPECT_TRUE(activated_.empty());
 }
 
@@ -124,17 +124,17 @@ TEST_F(TreeNodeTest, HangsUpOnACallerThatSaysNothing) {
 
 TEST_F(TreeNodeTest, ActivatesNothingBelowTheFloorThoughItsOwnMapIsOlder) {
   Start(Role::kAgent, Epoch{7});
-  for (const std::uint8_t epoch : {5, 6, 7}) Hear(parent_, mapperd::Activate{NoticeOf(epoch)});
-  Hear(parent_, Patches{{{.digest = DigestOf(7), .patch = Text("whole")}}});
+  for (const std::uint8_t epoch : {5, 6, 7}) Receive(parent_, mapperd::Activate{NoticeOf(epoch)});
+  Receive(parent_, Patches{{{.digest = DigestOf(7), .patch = Text("whole")}}});
   EXPECT_THAT(activated_, testing::ElementsAre(7));
 }
 
 TEST_F(TreeNodeTest, TakesNoSecondMapForItsEpoch) {
   Start();
-  Hear(parent_, mapperd::Activate{std::make_shared<const CommitNotice>(CommitNotice{
-                    .record = {.epoch = Epoch{5}, .at = Time(1s)}, .digest = DigestOf(55)})});
+  Receive(parent_, mapperd::Activate{std::make_shared<const CommitNotice>(CommitNotice{
+                       .record = {.epoch = Epoch{5}, .at = Time(1s)}, .digest = DigestOf(55)})});
   EXPECT_TRUE(Sent<FetchRequest>(parent_).empty());
-  Hear(parent_, mapperd::Activate{NoticeOf(5)});
+  Receive(parent_, mapperd::Activate{NoticeOf(5)});
   EXPECT_THAT(activated_, testing::ElementsAre(5));
 }
 
@@ -157,9 +157,9 @@ TEST_F(TreeNodeTest, AsksForTheWholeAfterABadPatchAndLeavesIfThatIsBadToo) {
     Start();
     const ConnectionId child = Child();
     staging_ = absl::DataLossError("another digest");
-    Hear(parent_, ProposalOf(6));
+    Receive(parent_, ProposalOf(6));
     EXPECT_TRUE(Sent<FetchRequest>(parent_).at(0).held.empty());
-    Hear(parent_, Patches{{{base, DigestOf(6), Text("bad")}}});
+    Receive(parent_, Patches{{{base, DigestOf(6), Text("bad")}}});
     EXPECT_TRUE(closed_.contains(parent_));
     EXPECT_TRUE(Sent<ProposeMessage>(child).empty());
   }
@@ -169,7 +169,7 @@ TEST_F(TreeNodeTest, WithAFullDiskItObjectsAndShedsItsChildrenButFetchesNothing)
   Start();
   const ConnectionId child = Child();
   staging_ = absl::ResourceExhaustedError("no space left");
-  Hear(parent_, ProposalOf(6));
+  Receive(parent_, ProposalOf(6));
   EXPECT_EQ(Sent<SubtreeReport>(parent_).back().members.at(0).objection->reason, "no space left");
   EXPECT_TRUE(Sent<FetchRequest>(parent_).empty());
   EXPECT_TRUE(closed_.contains(child));
@@ -178,46 +178,47 @@ TEST_F(TreeNodeTest, WithAFullDiskItObjectsAndShedsItsChildrenButFetchesNothing)
 
 TEST_F(TreeNodeTest, FetchesAFileSetAgainThatItCouldNotServe) {
   Start();
-  Hear(Child(), FetchRequest{ShortDigest{5}});
+  Receive(Child(), FetchRequest{ShortDigest{5}});
   EXPECT_TRUE(Sent<mapperd::Activate>(Child()).empty());
-  Hear(parent_, mapperd::Activate{NoticeOf(5)});
-  EXPECT_EQ(Sent<FetchRequest>(parent_).at(0).edition, ShortDigest{5});
+  Receive(parent_, mapperd::Activate{NoticeOf(5)});
+  EXPECT_EQ(Sent<FetchRequest>(parent_).at(0).file_set, ShortDigest{5});
 }
 
 TEST_F(TreeNodeTest, DropsAChildThatAsksWithoutEnd) {
   Start();
   const ConnectionId child = Child();
-  for (int i = 0; i < 100; ++i) Hear(child, FetchRequest{ShortDigest{9}});
+  for (int i = 0; i < 100; ++i) Receive(child, FetchRequest{ShortDigest{9}});
   EXPECT_EQ(Sent<Patches>(child).size(), 32U);
   EXPECT_TRUE(closed_.contains(child));
 }
 
 TEST_F(TreeNodeTest, AChildCannotCauseEndlessDialsOrReports) {
   Start();
-  Hear(Child(),
-       SubtreeReport{.members = {{.id = MemberId{8}, .intro = Text(std::string(2 << 20, 'x'))},
-                                 {.id = MemberId{9}, .intro = Text("small")}},
-                     .children = std::vector<std::string>(1000, "host:7")});
+  Receive(
+      Child(),
+      SubtreeReport{.members = {{.id = MemberId{8}, .node_report = Text(std::string(2 << 20, 'x'))},
+                                {.id = MemberId{9}, .node_report = Text("small")}},
+                    .children = std::vector<std::string>(1000, "host:7")});
   Pass(100ms);
-  EXPECT_NE(Sent<SubtreeReport>(parent_).back().members.at(2).intro, nullptr);
+  EXPECT_NE(Sent<SubtreeReport>(parent_).back().members.at(2).node_report, nullptr);
   EXPECT_GT(tree_node_->NextTick(), now_ + 1s);
   const std::uint64_t links = links_;
-  Pass(tree::kSilentChild);
+  Pass(tree::kChildTimeout);
   EXPECT_EQ(links_ - links, tree::kFanOut);
 }
 
 TEST_F(TreeNodeTest, SpreadsLongNodeReportsOverSubtreeReportsAndSendsEachOnce) {
   Start();
-  const Bytes intro = Text(std::string(600 << 10, 'x'));
-  Hear(Child(), SubtreeReport{.answers = 2,
-                              .members = {{.id = MemberId{8}, .intro = intro},
-                                          {.id = MemberId{9}, .intro = intro}}});
+  const Bytes node_report = Text(std::string(600 << 10, 'x'));
+  Receive(Child(), SubtreeReport{.answers = 2,
+                                 .members = {{.id = MemberId{8}, .node_report = node_report},
+                                             {.id = MemberId{9}, .node_report = node_report}}});
   for (int i = 0; i < 3; ++i) Pass(100ms);
-  Hear(parent_, mapperd::Activate{NoticeOf(5)});
+  Receive(parent_, mapperd::Activate{NoticeOf(5)});
   Pass(500ms);
   std::vector<int> intros;
   for (const SubtreeReport& roll : Sent<SubtreeReport>(parent_)) {
-    intros.push_back(std::ranges::count(roll.members, intro, &Member::intro));
+    intros.push_back(std::ranges::count(roll.members, node_report, &Member::node_report));
   }
   EXPECT_THAT(intros, testing::ElementsAre(0, 1, 1, 0));
 }
@@ -234,8 +235,8 @@ TEST_F(TreeNodeTest, WhenFullItRedirectsALeafAndMakesRoomForASubtree) {
 TEST_F(TreeNodeTest, PausesBeforeItReturnsToAParentThatKeepsDroppingIt) {
   Start();
   for (Instant end = now_ + 10s; now_ < end; Pass(1ms)) {
-    Hear(dialed_, JoinReply{});
-    Hear(dialed_, Refusal{});
+    Receive(dialed_, JoinReply{});
+    Receive(dialed_, Refusal{});
   }
   EXPECT_LT(links_, 12U);
 }

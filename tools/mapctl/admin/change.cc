@@ -20,7 +20,8 @@ absl::Status AddLink(const Map& map, const std::string& name, AdminChange& chang
 }
 
 absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& change) {
-  ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, Sought::kSwitch, name, map.cluster));
+  ASSIGN_OR_RETURN(const auto ports,
+                   FindEndPorts(map.fabric, PreferredKind::kSwitch, name, map.cluster));
   if (ports.front()->role != EndPort::Role::kSwitch) {
     return UsageError(fmt::format("{0} is not a switch; say `host {0}`", name));
   }
@@ -29,7 +30,8 @@ absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& cha
 }
 
 absl::Status AddHost(const Map& map, const std::string& name, AdminChange& change) {
-  ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, Sought::kHost, name, map.cluster));
+  ASSIGN_OR_RETURN(const auto ports,
+                   FindEndPorts(map.fabric, PreferredKind::kHost, name, map.cluster));
   if (ports.front()->role == EndPort::Role::kSwitch) {
     return UsageError(fmt::format("{0} is not a host; say `switch {0}`", name));
   }
@@ -43,7 +45,7 @@ absl::Status AddHost(const Map& map, const std::string& name, AdminChange& chang
   return absl::OkStatus();
 }
 
-absl::Status AddTargets(const Client& client, std::span<const std::string> words,
+absl::Status AddTargets(const ApiClient& client, std::span<const std::string> words,
                         AdminChange& change) {
   ASSIGN_OR_RETURN(const Map map, client.GetMap());
   const auto add = words[0] == "link" ? AddLink : words[0] == "switch" ? AddSwitch : AddHost;
@@ -95,8 +97,9 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
     change.epoch = *epoch;
   }
   const Progress progress("waiting for the daemon to work out the change");
-  const Client::Deadline deadline = DeadlineOf(options);
-  ASSIGN_OR_RETURN(const auto client, Client::Connect(RunDir(), Client::Role::kAdmin, deadline));
+  const ApiClient::Deadline deadline = DeadlineOf(options);
+  ASSIGN_OR_RETURN(const auto client,
+                   ApiClient::Connect(RunDir(), ApiClient::Role::kAdmin, deadline));
   if (kind == AdminChange::Kind::kDrain || kind == AdminChange::Kind::kUndrain) {
     RETURN_IF_ERROR(AddTargets(client, options.words, change));
   }

@@ -29,7 +29,7 @@ absl::StatusOr<std::set<Guid>> MastersOf(const Map& map, const std::vector<std::
   return masters;
 }
 
-absl::StatusOr<std::vector<Evidence::Daemon>> DaemonsOf(const Client& client) {
+absl::StatusOr<std::vector<Evidence::Daemon>> DaemonsOf(const ApiClient& client) {
   ASSIGN_OR_RETURN(const auto nodes, client.GetNodes());
   std::vector<Evidence::Daemon> daemons;
   daemons.reserve(nodes.size());

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/fabric/hosts.h"
+#include "core/routing/display_tiers.h"
 #include "core/routing/locality.h"
-#include "core/routing/shown_tiers.h"
 
 namespace mapperd::mapctl::draw {
 namespace {
@@ -51,7 +51,7 @@ class LayoutBuilder {
   }
 
   Layout Build() && {
-    layout_.tiers = routing::ShownTiers(graph_);
+    layout_.tiers = routing::DisplayTiers(graph_);
     layout_.ring = layout_.tiers.empty() && graph_.rows() >= kSmallestRing;
     layout_.tiers.resize(graph_.rows());
     layout_.spans.resize(graph_.rows());

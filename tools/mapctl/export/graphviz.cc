@@ -10,7 +10,7 @@
 #include "core/fabric/hosts.h"
 #include "core/fabric/labels.h"
 #include "core/formats/host_ranges.h"
-#include "core/routing/shown_tiers.h"
+#include "core/routing/display_tiers.h"
 #include "core/util/counting.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
@@ -42,7 +42,7 @@ std::string Escaped(std::string_view name) {
 class GraphWriter {
  public:
   explicit GraphWriter(const Fabric& fabric)
-      : fabric_(fabric), tiers_(routing::ShownTiers(routing::Graph(fabric))) {}
+      : fabric_(fabric), tiers_(routing::DisplayTiers(routing::Graph(fabric))) {}
 
   std::string Write() && {
     AddSwitches();

@@ -11,8 +11,8 @@
 #include "core/fabric/hosts.h"
 #include "core/fabric/labels.h"
 #include "core/formats/host_ranges.h"
+#include "core/routing/display_tiers.h"
 #include "core/routing/locality.h"
-#include "core/routing/shown_tiers.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
 
@@ -49,7 +49,7 @@ class TreeBuilder {
       : fabric_(fabric),
         placement_(placement),
         graph_(fabric),
-        tiers_(routing::ShownTiers(graph_)) {}
+        tiers_(routing::DisplayTiers(graph_)) {}
 
   SlurmTree Build() && {
     const bool has_tiers = !tiers_.empty();
@@ -106,7 +106,7 @@ class TreeBuilder {
 
   // Returns the number of fabrics.
   int AddRoots() {
-    const std::vector<Row> components = graph_.Components(routing::Use::kDown);
+    const std::vector<Row> components = graph_.Components(routing::Usability::kDown);
     const auto fabrics = FabricsOf(components, placement_);
     const Row largest =
         std::ranges::max_element(fabrics, {}, [](auto& entry) { return entry.second; })->first;
@@ -224,7 +224,7 @@ absl::StatusOr<SlurmBlocks> BlocksOf(const Fabric& fabric, const Placement& plac
     blocks[places[i].leaf] = {{.name = name_of(leaves[i]), .hosts = placement.hosts.at(leaves[i])},
                               places[i].pod};
   }
-  const auto fabrics = FabricsOf(Graph(fabric).Components(routing::Use::kDown), placement);
+  const auto fabrics = FabricsOf(Graph(fabric).Components(routing::Usability::kDown), placement);
   SlurmBlocks result{.sizes = {sizes.begin(), sizes.end()},
                      .fabrics = static_cast<int>(fabrics.size())};
   if (sizes.empty()) {

@@ -154,7 +154,7 @@ Result RunWatch(const HistoryOptions& options) {
   Watcher watcher(options);
   const auto take = [&](const WatchEvent& event) { return watcher.Take(event); };
   RETURN_IF_ERROR(
-      Follow(Client::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); }));
+      Follow(ApiClient::Deadline::max(), take, [] { Remark("mapperd has gone; waiting for it"); }));
   return ExitCode::kOk;
 }
 

@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<Host>> ChosenHosts(const Map& map, const Options& opt
     ASSIGN_OR_RETURN(const auto ports,
                      exact != by_name.end()
                          ? std::vector{exact->second}
-                         : FindEndPorts(map.fabric, Sought::kHost, word, map.cluster));
+                         : FindEndPorts(map.fabric, PreferredKind::kHost, word, map.cluster));
     if (ports.front()->role != EndPort::Role::kHost) {
       return absl::NotFoundError(
           fmt::format("{0} is not a host; `mapctl links {0}` lists its cables", word));

@@ -174,7 +174,7 @@ absl::StatusOr<Status> LoadStatus(const Options& options) {
 }  // namespace
 
 Result RunStatus(const Options& options) {
-  const Client::Deadline deadline = DeadlineOf(options);
+  const ApiClient::Deadline deadline = DeadlineOf(options);
   absl::Status waited;
   absl::StatusOr<Status> status;
   do {  // Repeat if a new epoch begins between the wait and the query.

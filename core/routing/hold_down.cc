@@ -1,4 +1,4 @@
-#include "core/routing/holds.h"
+#include "core/routing/hold_down.h"
 
 namespace mapperd {
 

@@ -27,7 +27,7 @@ class Faults {
   Fabric AddAny();  // Mostly a cable, else a switch or a host.
   Fabric Add(PortId cable);
   Fabric Add(Guid node);
-  Fabric MendAny();
+  Fabric RepairAny();
 
   std::size_t count() const { return cables_.size() + nodes_.size(); }
   std::size_t Below(std::size_t limit) { return random_() % limit; }

@@ -1,4 +1,4 @@
-#include "core/routing/holds.h"
+#include "core/routing/hold_down.h"
 
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
@@ -6,7 +6,7 @@
 #include "core/routing/repair.h"
 #include "core/verify/verifier.h"
 #include "gtest/gtest.h"
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 namespace mapperd::test {
 namespace {
@@ -62,7 +62,7 @@ TEST(HoldDownTest, AHeldLinkTakesRoutesOnlyWhenItIsTheOnlyPath) {
   Map map = Repaired(RoutedMap(whole), WithoutLinks(whole, std::array{flapping}));
   map.holds = {{flapping, 1, true}};
   map = Repaired(map, whole);
-  map.routing = GoHome(map, Reorder::kIfNeeded);
+  map.routing = RestoreHomeRoutes(map, Reorder::kIfNeeded);
   EXPECT_FALSE(crosses(map));
 
   map = Repaired(map, WithoutLinks(whole, std::array{PortId{leaf, PortNum{4}}}));

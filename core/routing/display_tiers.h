@@ -10,6 +10,6 @@ namespace mapperd::routing {
 // Like Tiers(), but corrected for branches that have no hosts, such as a pod that is switched off.
 // Tiers() counts from the hosts, so it puts such a branch upside down above the cores. Here the
 // branch hangs below the cores. Empty if the fabric is not a fat tree.
-std::vector<int> ShownTiers(const Graph& graph);
+std::vector<int> DisplayTiers(const Graph& graph);
 
 }  // namespace mapperd::routing

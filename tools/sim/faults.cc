@@ -1,4 +1,4 @@
-#include "tools/sim/story.h"
+#include "tools/sim/faults.h"
 
 #include <stdexcept>
 
@@ -63,7 +63,7 @@ Fabric Faults::Add(Guid node) {
   return Seen();
 }
 
-Fabric Faults::MendAny() {
+Fabric Faults::RepairAny() {
   const std::size_t which = Below(count());
   if (which < cables_.size()) {
     cables_.erase(cables_.begin() + static_cast<std::ptrdiff_t>(which));

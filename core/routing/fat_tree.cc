@@ -1,4 +1,4 @@
-#include "core/routing/tree.h"
+#include "core/routing/fat_tree.h"
 
 #include <map>
 

@@ -1,10 +1,10 @@
-#include "core/routing/shown_tiers.h"
+#include "core/routing/display_tiers.h"
 
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
-#include "core/routing/tree.h"
+#include "core/routing/fat_tree.h"
 
 namespace mapperd::routing {
 namespace {
@@ -26,7 +26,7 @@ bool HasOneNeighbour(const Graph& graph, Row row) {
 
 }  // namespace
 
-std::vector<int> ShownTiers(const Graph& graph) {
+std::vector<int> DisplayTiers(const Graph& graph) {
   std::vector<int> tiers = Tiers(graph);
   if (tiers.empty()) return tiers;
   // A tier above the cores is real only if it connects parts that the lower tiers leave separate.
