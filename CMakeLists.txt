@@ -3,6 +3,8 @@ project(mapperd VERSION 0.1.0 LANGUAGES C CXX)
 
 set(MAPPERD_SANITIZE "" CACHE STRING "The value for -fsanitize=, such as address,undefined or thread")
 
+option(CMAKE_UNITY_BUILD "Compile the sources of each target as one, which is much faster" ON)
+
 include(CTest)
 include(cmake/Dependencies.cmake)
 include(cmake/Install.cmake)

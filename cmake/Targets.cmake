@@ -8,15 +8,18 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 # Line tables are enough for a backtrace, and full debug information doubles the build time.
 set(CMAKE_CXX_FLAGS_RELWITHDEBINFO "-O2 -g1 -DNDEBUG")
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0) # The whole target, so that a new file moves no boundary.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# GCC 12 reports -Wrestrict inside std::string's own operator+ (GCC bug 105329).
+# GCC 12 reports -Wrestrict inside std::string's own operator+ (GCC bug 105329). In a unity build it
+# takes each source for a header, and so reports -Wsubobject-linkage for file-local types.
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers
-                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+                    $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 # Programs get the flags of libraries too, since a precompiled header needs equal flags everywhere.
-add_compile_options(-fPIC)
+add_compile_options(-fPIC -pthread)
 add_compile_definitions(FMT_SHARED)
 add_link_options(LINKER:--as-needed)
 if(MAPPERD_SANITIZE)
@@ -35,6 +38,7 @@ endfunction()
 mapperd_precompiled(precompiled)
 mapperd_precompiled(precompiled_tests <gmock/gmock.h>)
 target_compile_definitions(precompiled_tests PRIVATE GTEST_HAS_PTHREAD=1)
+target_compile_options(precompiled_tests PRIVATE -O0)
 
 # mapperd_use_precompiled(TARGET...)
 function(mapperd_use_precompiled)
@@ -59,12 +63,16 @@ function(mapperd_library name)
   mapperd_use_precompiled(${name})
 endfunction()
 
-# For a target whose sources hold tests.
+# For a target whose sources hold tests. Optimizing GoogleTest's macros takes far longer than running
+# them. A test with heavy loops of its own overrides this with mapperd_optimize_test.
 function(mapperd_test_settings name)
-  target_compile_options(${name} PRIVATE ${MAPPERD_TEST_OPTIMIZATION})
+  target_compile_options(${name} PRIVATE -O0)
   target_precompile_headers(${name} REUSE_FROM precompiled_tests)
 endfunction()
-set(MAPPERD_TEST_OPTIMIZATION -O1 CACHE STRING "For tests, generated code and the simulated site")
+function(mapperd_optimize_test name)
+  target_compile_options(${name} PRIVATE -O1)
+  target_precompile_headers(${name} REUSE_FROM precompiled)
+endfunction()
 
 # mapperd_test(NAME LABEL unit|fabric [THREADED] [FILTER gtest_filter] [SOURCES file...] [DEPS target...])
 # `tools/dev tsan` runs the THREADED ones. They must not run gRPC, since TSan cannot see the

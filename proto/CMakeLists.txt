@@ -22,8 +22,9 @@ function(mapperd_proto name file)
   add_custom_command(OUTPUT ${outputs} DEPENDS ${ARG_FROM}/${file} ${importable} VERBATIM
                      COMMAND protobuf::protoc -I${ARG_FROM} ${options} ${ARG_FROM}/${file})
   mapperd_library(${name} SOURCES ${outputs} DEPS protobuf::libprotobuf ${ARG_DEPS})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
   target_include_directories(${name} SYSTEM PUBLIC ${root})
-  target_compile_options(${name} PRIVATE ${MAPPERD_TEST_OPTIMIZATION})
+  target_compile_options(${name} PRIVATE -O1)
 endfunction()
 
 mapperd_proto(map_proto proto/map.proto)

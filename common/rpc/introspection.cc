@@ -10,12 +10,12 @@ namespace {
 
 using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
-using Health = grpc::health::v1::HealthCheckResponse;
+using HealthResponse = grpc::health::v1::HealthCheckResponse;
 using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
 using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
 
-std::string Encode(Health::ServingStatus status) {
-  Health health;
+std::string Encode(HealthResponse::ServingStatus status) {
+  HealthResponse health;
   health.set_status(status);
   return health.SerializeAsString();
 }
@@ -72,8 +72,8 @@ Response Reflect(const Request& request, const std::set<std::string>& services) 
 
 Introspection::Introspection(const std::vector<Method>& methods, const Streams& streams)
     : services_{"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"},
-      health_(Encode(Health::NOT_SERVING)),
-      unknown_service_health_(Encode(Health::SERVICE_UNKNOWN)) {
+      health_(Encode(HealthResponse::NOT_SERVING)),
+      unknown_service_health_(Encode(HealthResponse::SERVICE_UNKNOWN)) {
   for (const Method& method : methods) services_.insert(ServiceOf(method.path));
   for (const auto& [path, open] : streams) services_.insert(ServiceOf(path));
 }
@@ -89,7 +89,7 @@ std::vector<Method> Introspection::Methods() {
   };
 }
 
-void Introspection::SetServing() { health_.Add(Encode(Health::SERVING)); }
+void Introspection::SetServing() { health_.Add(Encode(HealthResponse::SERVING)); }
 
 absl::StatusOr<Job> Introspection::AcceptHealth(bool watch, const std::string& bytes) {
   grpc::health::v1::HealthCheckRequest request;

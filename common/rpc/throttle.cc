@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::int64_t kChunkBytes = 64 << 10;
+constexpr std::int64_t kCopyBytes = 64 << 10;
 constexpr std::chrono::nanoseconds kTimePerByte =
     std::chrono::nanoseconds(1s) / Throttle::kBytesPerSecond;
 // A user whose allowance is below this is paused, to avoid a wake-up for every few bytes.
@@ -66,9 +66,9 @@ Descriptor Throttle::Wrap(Descriptor client, uid_t user) {
 // Returns the number of bytes forwarded, or nothing if either side is closed. It peeks first, so
 // bytes that `to` has no room for stay in `from`, and the throttle needs no buffer.
 std::optional<std::int64_t> Throttle::Forward(const Side& from, Side& to, std::int64_t max_bytes) {
-  std::array<char, kChunkBytes> bytes;
+  std::array<char, kCopyBytes> bytes;
   const int source = from.socket.get();
-  const ssize_t peeked = recv(source, bytes.data(), std::min(max_bytes, kChunkBytes), MSG_PEEK);
+  const ssize_t peeked = recv(source, bytes.data(), std::min(max_bytes, kCopyBytes), MSG_PEEK);
   if (peeked < 0 && errno == EAGAIN) return 0;
   if (peeked <= 0) return std::nullopt;
   const ssize_t sent = send(to.socket.get(), bytes.data(), peeked, MSG_NOSIGNAL);
@@ -101,7 +101,7 @@ void Throttle::OnServerReady(Iterator connection, std::uint32_t events) {
   if (events & EPOLLOUT) server.is_full = false;
   // The last bytes of a server that has closed are forwarded, unless the client is not reading.
   if (((events & kClosed) && client.is_full) ||
-      ((events & EPOLLIN) && !Forward(server, client, kChunkBytes))) {
+      ((events & EPOLLIN) && !Forward(server, client, kCopyBytes))) {
     connections_.erase(connection);
     return;
   }

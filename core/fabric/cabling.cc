@@ -57,9 +57,9 @@ std::vector<Cable> Listed(const Ends& ends, const Fabric& fabric) {
   return cables;
 }
 
-class Comparison {
+class CablingComparison {
  public:
-  Comparison(const Fabric& plan, const Fabric& found)
+  CablingComparison(const Fabric& plan, const Fabric& found)
       : plan_(plan),
         found_(found),
         matching_(plan, found),
@@ -211,7 +211,7 @@ class Comparison {
 }  // namespace
 
 CablingDifferences CompareCabling(const Fabric& plan, const Fabric& found) {
-  return Comparison(plan, found).Run();
+  return CablingComparison(plan, found).Run();
 }
 
 }  // namespace mapperd

@@ -11,7 +11,7 @@ namespace mapperd {
 namespace {
 
 // A switch's given name or an adapter's host name, normalized for comparison. Empty if it has none.
-std::string NameOf(const Node& node) {
+std::string MatchingNameOf(const Node& node) {
   if (node.IsSwitch()) return absl::AsciiStrToLower(GivenName(node));
   const NameClaim claim = ClaimOf(node);
   if (claim.source == NameSource::kGuid) return "";
@@ -21,7 +21,7 @@ std::string NameOf(const Node& node) {
 // NameOf(), followed by an adapter's device or a switch's whole description. The description tells
 // the modules of a director switch apart, and may be a name of several words.
 std::string FullNameOf(const Node& node) {
-  const std::string name = NameOf(node);
+  const std::string name = MatchingNameOf(node);
   if (node.IsSwitch()) return node.description.empty() ? name : name + ' ' + node.description;
   return name.empty() ? "" : name + ' ' + ClaimOf(node).device;
 }
@@ -37,8 +37,8 @@ bool HaveDifferentDevices(const Node& a, const Node& b) {
 }
 
 bool HaveDifferentNames(const Node& a, const Node& b) {
-  const std::string one = NameOf(a);
-  const std::string other = NameOf(b);
+  const std::string one = MatchingNameOf(a);
+  const std::string other = MatchingNameOf(b);
   return !one.empty() && !other.empty() && one != other;
 }
 
@@ -71,12 +71,13 @@ class NodeMatching::Search {
       if (same) Pair(*plan_.Find(end.id.node), *found_.Find(same->id.node));
     }
     ByName(FullNameOf, Among::kAll);
-    ByName(NameOf, Among::kAll);
+    ByName(MatchingNameOf, Among::kAll);
     for (std::size_t before = 0; before < matching_.found_.size();) {
       before = matching_.found_.size();
       ByPlace();
     }
-    ByName([](const Node& node) { return node.IsSwitch() ? "" : NameOf(node); }, Among::kUnpaired);
+    ByName([](const Node& node) { return node.IsSwitch() ? "" : MatchingNameOf(node); },
+           Among::kUnpaired);
   }
 
  private:
@@ -174,7 +175,8 @@ std::optional<PortId> NodeMatching::Found(PortId planned) const { return LookUp(
 std::optional<PortId> NodeMatching::Planned(PortId found) const { return LookUp(planned_, found); }
 
 bool NameSameHost(const Node& a, const Node& b) {
-  return !a.IsSwitch() && !b.IsSwitch() && !NameOf(a).empty() && NameOf(a) == NameOf(b);
+  return !a.IsSwitch() && !b.IsSwitch() && !MatchingNameOf(a).empty() &&
+         MatchingNameOf(a) == MatchingNameOf(b);
 }
 
 bool AreSameDevice(const Node& a, const Node& b) {

@@ -14,7 +14,7 @@
 namespace mapperd {
 namespace {
 
-constexpr std::size_t kMaxNameBytes = 255;
+constexpr std::size_t kMaxHostNameBytes = 255;
 constexpr std::size_t kNotFound = std::string_view::npos;
 
 using Hosts = std::vector<ListedHost>;
@@ -78,7 +78,7 @@ std::optional<std::vector<PatternPart::Range>> ParseRanges(std::string_view text
 // Adds every name that `parts` expand to. `name` holds the text of the earlier parts.
 bool AddNames(std::string& name, std::span<const PatternPart> parts, Hosts& hosts) {
   const std::size_t length = name.append(parts.front().text).size();
-  if (length > kMaxNameBytes) return false;
+  if (length > kMaxHostNameBytes) return false;
   if (parts.size() == 1) return IsHostWord(hosts.emplace_back(ListedHost{name}).name);
   for (const PatternPart::Range& range : parts.front().ranges) {
     for (std::uint64_t number = range.first; number <= range.last; ++number) {
@@ -183,13 +183,13 @@ absl::Status AddOption(std::string_view word, HostListBuilder& list, std::size_t
     return Bad(word, "is no option of a host file; slots=N gives the slots");
   }
   // The option is written out again later, and must still be one word then.
-  if (value.empty() || word.size() > kMaxNameBytes || Printable(value) != value ||
+  if (value.empty() || word.size() > kMaxHostNameBytes || Printable(value) != value ||
       value.find_first_of(" #=[]") != kNotFound) {
     return Bad(word, "has a bad value");
   }
   if (!list.Reserve(hosts.size() * (word.size() + 1))) return TooLarge(word);
   for (ListedHost& host : hosts) {
-    if (host.rest.size() > kMaxNameBytes) return Bad(word, "is one option too many");
+    if (host.rest.size() > kMaxHostNameBytes) return Bad(word, "is one option too many");
     host.rest += fmt::format("{}{}={}", host.rest.empty() ? "" : " ", key, value);
     host.form = is_hydras ? HostForm::kHydra : HostForm::kOpenMpi;
   }
@@ -241,7 +241,7 @@ absl::Status AddLine(std::string_view text, HostListBuilder& list) {
   const std::string kept =
       fmt::format("{} {}", queue, processors.empty() ? "UNDEFINED" : processors);
   // Leaves room in a line for any host name.
-  constexpr std::size_t kMaxKeptBytes = kMaxLineBytes - 2 * kMaxNameBytes;
+  constexpr std::size_t kMaxKeptBytes = kMaxLineBytes - 2 * kMaxHostNameBytes;
   if (!fields.rest().empty() || kept.size() > kMaxKeptBytes || Printable(kept) != kept) {
     return Bad(rest, "is not Grid Engine's queue and processors");
   }
@@ -264,8 +264,8 @@ absl::StatusOr<Hosts> UnlessEmpty(std::string_view origin, Hosts hosts) {
 
 bool IsHostWord(std::string_view word) {
   const bool is_ipv6 = std::ranges::count(word, ':') > 1;
-  return !word.empty() && word.size() <= kMaxNameBytes && word.front() != '-' && !IsNumber(word) &&
-         std::ranges::all_of(word, [&](char c) {
+  return !word.empty() && word.size() <= kMaxHostNameBytes && word.front() != '-' &&
+         !IsNumber(word) && std::ranges::all_of(word, [&](char c) {
            if (is_ipv6) return absl::ascii_isxdigit(c) || c == ':' || c == '.';
            return absl::ascii_isalnum(c) || c == '.' || c == '-' || c == '_' || c == '/';
          });

@@ -16,7 +16,7 @@ constexpr std::size_t kPatterns = 200;
 constexpr std::size_t kPatternsPerJob = 25;
 constexpr std::uint64_t kSeed = 1;
 
-struct Host {
+struct ScoredHost {
   Row row = 0;
   PortNum switch_port{};
   const PortNum* entries = nullptr;  // Toward its first LID.
@@ -32,7 +32,7 @@ std::vector<std::uint32_t> Shuffled(std::size_t count, std::uint64_t seed) {
 }
 
 // If the route delivers, appends its channels to `path` and returns true.
-bool AppendRoute(const verify::Wiring& wiring, Row row, const Host& to,
+bool AppendRoute(const verify::Wiring& wiring, Row row, const ScoredHost& to,
                  std::vector<verify::ChannelId>& path) {
   const std::size_t start = path.size();
   while (row != verify::kNoRow && path.size() - start < wiring.rows()) {
@@ -51,7 +51,7 @@ struct Pattern {
 };
 
 // A host's column is seldom in the CPU cache, so each column is used for several patterns at once.
-void FindPaths(const verify::Wiring& wiring, std::span<const Host> hosts,
+void FindPaths(const verify::Wiring& wiring, std::span<const ScoredHost> hosts,
                std::span<Pattern> patterns) {
   for (std::size_t to = 0; to < hosts.size(); ++to) {
     for (auto& [senders, paths, path_ends] : patterns) {
@@ -77,7 +77,7 @@ double MeanShare(const verify::Wiring& wiring, const Pattern& pattern) {
 
 // The mean over `count` patterns. `senders_of(i)` returns the senders of pattern i.
 template <typename SendersOf>
-double Score(const verify::Wiring& wiring, std::span<const Host> hosts, std::size_t count,
+double Score(const verify::Wiring& wiring, std::span<const ScoredHost> hosts, std::size_t count,
              ParallelFor parallel, SendersOf senders_of) {
   std::vector<double> scores(count);
   parallel((count + kPatternsPerJob - 1) / kPatternsPerJob, [&](std::size_t job) {
@@ -96,7 +96,7 @@ double Score(const verify::Wiring& wiring, std::span<const Host> hosts, std::siz
 
 Balance ScoreBalance(const Fabric& fabric, const Routes& routes, ParallelFor parallel) {
   MAPPERD_CHECK(IsAligned(routes, fabric));
-  std::vector<Host> hosts;
+  std::vector<ScoredHost> hosts;
   for (const EndPort* end : HostsInLeafOrder(fabric)) {
     if (!end->present) continue;
     hosts.push_back(

@@ -7,7 +7,7 @@
 namespace mapperd::test {
 namespace {
 
-constexpr char kPrompt[] = "traffic> ";
+constexpr char kTrafficPrompt[] = "traffic> ";
 
 }  // namespace
 
@@ -28,7 +28,7 @@ absl::StatusOr<std::unique_ptr<Traffic>> Traffic::Start(Simulator& simulator, Gu
   for (const Lid target : targets) command->argv.push_back(std::to_string(Raw(target)));
   absl::StatusOr<Process> process = Process::StartWithConsole(*command);
   if (!process.ok()) return process.status();
-  if (const auto ready = process->Ask("", kPrompt); !ready.ok()) return ready.status();
+  if (const auto ready = process->Ask("", kTrafficPrompt); !ready.ok()) return ready.status();
   return std::unique_ptr<Traffic>(new Traffic(simulator, *std::move(process)));
 }
 
@@ -38,7 +38,7 @@ Traffic::~Traffic() {
 }
 
 absl::StatusOr<Traffic::Progress> Traffic::ReadProgress() {
-  const absl::StatusOr<std::string> reply = process_.Ask("progress", kPrompt);
+  const absl::StatusOr<std::string> reply = process_.Ask("progress", kTrafficPrompt);
   if (!reply.ok()) return reply.status();
   Progress progress;
   std::istringstream(*reply) >> progress.begun >> progress.finished >> progress.clean;
@@ -69,7 +69,7 @@ absl::Status Traffic::WaitForCleanRound(Duration deadline) {
 }
 
 absl::StatusOr<std::vector<TrafficCount>> Traffic::Take() {
-  const absl::StatusOr<std::string> reply = process_.Ask("take", kPrompt);
+  const absl::StatusOr<std::string> reply = process_.Ask("take", kTrafficPrompt);
   if (!reply.ok()) return reply.status();
   std::vector<TrafficCount> counts;
   std::istringstream lines(*reply);
