@@ -40,8 +40,8 @@ Reply ReplyOfPeer(const std::string& cluster, const absl::StatusOr<std::string>&
 
 RequestRouter::RequestRouter(Parts parts)
     : parts_(std::move(parts)),
-      forwarder_(parts_.loop, parts_.send_to_node,
-                 std::bind_front(&RequestRouter::Route, this, kChild), parts_.parent_timeout) {}
+      forwarder_(parts_.loop, parts_.send_to_node, std::bind_front(&RequestRouter::Route, this),
+                 parts_.parent_timeout) {}
 
 absl::Status RequestRouter::Listen() {
   const Settings& settings = parts_.settings;
@@ -58,6 +58,7 @@ absl::Status RequestRouter::Listen() {
 void RequestRouter::Stop() {
   socket_.reset();
   parts_.loop.Call([&] {
+    is_stopped_ = true;
     tasks_.Cancel();
     forwarder_.SetParent(std::nullopt);
   });
@@ -67,18 +68,21 @@ void RequestRouter::Stop() {
   listings_.reset();
 }
 
-void RequestRouter::Route(Source source, ForwardedRequest request, Done done) {
-  // Every candidate has the store, and so the history. Only the coordinator has the rest.
-  const bool can_answer = directory_ || (request.kind == ForwardedRequest::Kind::kHistory &&
-                                         parts_.role == Role::kCandidate);
-  if (!can_answer) return forwarder_.SendToParent(std::move(request), std::move(done));
+// Every candidate has the store, and so the history. Only the coordinator has the rest.
+bool RequestRouter::CanAnswer(const ForwardedRequest& request) const {
+  return directory_ ||
+         (request.kind == ForwardedRequest::Kind::kHistory && parts_.role == Role::kCandidate);
+}
+
+void RequestRouter::Route(ForwardedRequest request, Done done) {
+  if (!CanAnswer(request)) return forwarder_.SendToParent(std::move(request), std::move(done));
 
   if (request.IsUserRequest()) {
     if (const auto reply = RouteAtCoordinator(request.request, done)) done(Encode(*reply));
     return;
   }
   TaskQueue& queue = request.kind == ForwardedRequest::Kind::kApply ? *api_changes_ : *api_reads_;
-  if (!AnswerLater(queue, source, std::bind_front(parts_.answer_api, request), done)) {
+  if (!AnswerLater(queue, /*user=*/0, std::bind_front(parts_.answer_api, request), done)) {
     done(absl::ResourceExhaustedError("the coordinator has too many requests; try again"));
   }
 }
@@ -152,15 +156,19 @@ void RequestRouter::Submit(const UserRequest& request, std::function<void(const 
                                  .request = Encode(request),
                                  .account = request.Account()};
   tasks_.Post([this, encoded, done = std::move(done)] {
-    Route(kThisNode, encoded, [done](const auto& bytes) { done(ReplyOfCoordinator(bytes)); });
+    Route(encoded, [done](const auto& bytes) { done(ReplyOfCoordinator(bytes)); });
   });
 }
 
 absl::StatusOr<std::string> RequestRouter::Ask(ForwardedRequest request) {
+  bool is_here = false;
+  parts_.loop.Call([&] { is_here = !is_stopped_ && CanAnswer(request); });
+  if (is_here) return parts_.answer_api(request);
+
   auto promise = std::make_shared<std::promise<absl::StatusOr<std::string>>>();
   auto reply = promise->get_future();
   tasks_.Post([this, request = std::move(request), promise = std::move(promise)] {
-    Route(kThisNode, request, [promise](auto bytes) { promise->set_value(std::move(bytes)); });
+    Route(request, [promise](auto bytes) { promise->set_value(std::move(bytes)); });
   });
   try {
     return reply.get();

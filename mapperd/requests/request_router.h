@@ -27,7 +27,8 @@ class RequestRouter {
     std::function<void(std::string packed_names)> report_names;  // Must not block.
     // As PeerGateway::Ask.
     std::function<void(const std::string& cluster, std::string request, Done)> ask_peer;
-    // Answers an API request on this node. Called on a TaskQueue, and may block.
+    // Answers an API request on this node. It may block. Several threads may call it at once: those
+    // that call Ask, and the TaskQueues of forwarded requests.
     std::function<absl::StatusOr<std::string>(const ForwardedRequest&)> answer_api;
     UserNameCache::LookUp look_up_user = LookUpUserName;
     Clock::duration parent_timeout = RequestForwarder::kTimeout;
@@ -38,10 +39,12 @@ class RequestRouter {
 
   // Restores this node's port names, and opens request.sock.
   absl::Status Listen();
-  // Drops the requests in progress and all later ones. Nothing in Parts is called afterwards.
+  // Drops the requests in progress and all later ones. Nothing in Parts but the loop is used
+  // afterwards, except that an Ask which this node is already answering runs to its end.
   void Stop();
 
-  // Routes an API request of this node, and waits for the reply. Never call it on the loop.
+  // Routes an API request of this node, and waits for the reply. If this node can answer, the
+  // caller's thread does the work, and so waits behind no other request. Never call it on the loop.
   absl::StatusOr<std::string> Ask(ForwardedRequest request);
   // Routes a request of the peer cluster `origin`, whose certificate has been checked. `reply` is
   // called on the loop.
@@ -56,14 +59,11 @@ class RequestRouter {
   void OnReportedNames(std::vector<Bytes> reports);
 
  private:
-  // Each is one user of the API's queues, so that children cannot crowd out this node's admin.
-  enum Source : uid_t { kThisNode, kChild };
-
   void OnLocalRequest(UserRequest request, const RequestSocket::Respond& respond);
   void Submit(const UserRequest& request, std::function<void(const Reply&)> done);
 
   // These run on the loop, and call `done` there.
-  void Route(Source source, ForwardedRequest request, Done done);
+  void Route(ForwardedRequest request, Done done);
   // Returns the reply if it is known at once. Otherwise it calls `done` later.
   std::optional<Reply> RouteAtCoordinator(const std::string& bytes, const Done& done);
   std::optional<Reply> AnswerHere(const UserRequest& request, const Done& done);
@@ -71,6 +71,7 @@ class RequestRouter {
   bool AnswerLater(TaskQueue& queue, uid_t user,
                    std::function<absl::StatusOr<std::string>()> answer, const Done& done);
 
+  bool CanAnswer(const ForwardedRequest& request) const;  // Only on the loop.
   bool IsForPeer(const Request& request) const;
 
   const Parts parts_;
@@ -80,6 +81,7 @@ class RequestRouter {
   // Only the loop's thread uses these.
   RequestForwarder forwarder_;
   std::optional<NameDirectory> directory_;  // Set while this node is the coordinator.
+  bool is_stopped_ = false;
 
   // Stop destroys these.
   std::unique_ptr<RequestSocket> socket_;

@@ -108,6 +108,28 @@ TEST_F(RequestRouterTest, ANodeAnswersWhatItCanAndSendsTheRestToItsParent) {
   EXPECT_TRUE(absl::IsUnavailable(coordinator_.Ask({.kind = kApply}).status()));
 }
 
+TEST_F(RequestRouterTest, ANodesOwnRequestsWaitBehindNoOtherRequest) {
+  for (const ForwardedRequest::Kind kind : {kHistory, kNodes, kApply}) {
+    Channel<bool> has_started, may_finish;
+    RequestRouter::Parts parts = PartsOf(Role::kCandidate, down_);
+    parts.answer_api = [&](const ForwardedRequest& request) {
+      if (request.request == "slow") {
+        has_started.Add(true);
+        may_finish.Take();
+      }
+      return request.request;
+    };
+    RequestRouter router(parts);
+    router.SetLeading(true);
+    router.OnChildRequest(kConnection, Role::kCandidate, {1, kind, "slow"});
+    has_started.Take();
+    auto reply = std::async(std::launch::async, [&] { return router.Ask({0, kind, "own"}); });
+    EXPECT_EQ(reply.wait_for(5s), std::future_status::ready);
+    may_finish.Add(true);
+    EXPECT_EQ(reply.get().value(), "own");
+  }
+}
+
 TEST_F(RequestRouterTest, ASilentParentFailsARequestAtItsDeadlineWithNoOtherEvent) {
   RequestRouter::Parts parts = PartsOf(Role::kAgent, up_);
   parts.parent_timeout = 50ms;
@@ -126,6 +148,8 @@ TEST_F(RequestRouterTest, StoppingReleasesThoseWhoWait) {
   agent_.Stop();
   EXPECT_THAT(reply.get().status().ToString(), HasSubstr("may still happen"));
   EXPECT_THAT(agent_.Ask({.kind = kNodes}).status().ToString(), HasSubstr("is stopping"));
+  coordinator_.Stop();
+  EXPECT_THAT(coordinator_.Ask({.kind = kNodes}).status().ToString(), HasSubstr("is stopping"));
 }
 
 TEST_F(RequestRouterTest, PeersOnlyReadAndAreNotPassedOn) {
