@@ -1,19 +1,26 @@
 // Computes what a rebalance would gain, and shows that as a note in `mapctl status`.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <thread>
 
 #include "common/base/mailbox.h"
+#include "core/routing/router.h"
 #include "mapperd/status/status_registry.h"
 
 namespace mapperd {
 
 // Has a thread of its own at the lowest priority, since it routes the whole fabric again. Any
-// thread may call it, and no call blocks.
+// thread may call it, and no call blocks. The destructor does not wait for advice either.
 class RebalanceAdvisor {
  public:
-  explicit RebalanceAdvisor(StatusRegistry& registry);
+  // Routes a fabric from scratch. A call may outlast the advisor.
+  using Router = std::function<Routing(const Fabric&)>;
+
+  explicit RebalanceAdvisor(
+      StatusRegistry& registry,
+      Router router = [](const Fabric& fabric) { return RouteFabric(fabric); });
 
   // Withdraws the last advice, and computes new advice for `map`. A gain too small to matter is
   // shown only if `even_if_small`.
@@ -29,6 +36,7 @@ class RebalanceAdvisor {
   void Run(const std::stop_token& stop);
 
   StatusRegistry& registry_;
+  const Router router_;
   Mailbox<std::optional<Request>> mailbox_;
   std::jthread thread_;
 };

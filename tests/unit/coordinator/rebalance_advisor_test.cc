@@ -7,10 +7,13 @@
 #include <sys/syscall.h>
 
 #include <fstream>
+#include <future>
 
 #include "absl/strings/match.h"
 #include "common/base/log.h"
+#include "core/fabric/generate.h"
 #include "gtest/gtest.h"
+#include "tools/sim/faults.h"
 #include "tools/sim/files.h"
 #include "tools/sim/process.h"
 
@@ -26,6 +29,32 @@ TEST(RebalanceAdvisorTest, RunsAtTheLowestPriority) {
       return getpriority(PRIO_PROCESS, std::stoi(thread.path().filename())) == 19;
     });
   }));
+}
+
+TEST(RebalanceAdvisorTest, ShowsItsAdviceAndWithdrawsIt) {
+  StatusRegistry registry({});
+  RebalanceAdvisor advisor(registry);
+  advisor.Consider(std::make_shared<const Map>(RoutedMap(FatTree2(4))), /*even_if_small=*/true);
+  EXPECT_TRUE(WaitUntil([&] { return registry.Read().notes.size() == 1; }));
+  advisor.Withdraw();
+  EXPECT_TRUE(WaitUntil([&] { return registry.Read().notes.empty(); }));
+}
+
+TEST(RebalanceAdvisorTest, AStopDoesNotWaitForAdvice) {
+  const auto is_routing = std::make_shared<std::atomic<bool>>(false);
+  std::promise<void> may_finish;
+  StatusRegistry registry({});
+  auto advisor = std::make_unique<RebalanceAdvisor>(
+      registry, [is_routing, finish = may_finish.get_future().share()](const Fabric& fabric) {
+        *is_routing = true;
+        finish.wait();
+        return RouteFabric(fabric);
+      });
+  advisor->Consider(std::make_shared<const Map>(RoutedMap(FatTree2(4))), /*even_if_small=*/true);
+  EXPECT_TRUE(WaitUntil([&] { return is_routing->load(); }));
+  const std::future<void> stop = std::async(std::launch::async, [&] { advisor.reset(); });
+  EXPECT_EQ(stop.wait_for(std::chrono::seconds(10)), std::future_status::ready);
+  may_finish.set_value();
 }
 
 // The last line that names the call, or a set that holds the call, decides.
