@@ -78,7 +78,7 @@ struct ChangeProposed {
   std::shared_ptr<Map> map;
   EpochRecord record;
 };
-// The base map with its broken routes repaired, for when no commit is possible.
+// MapTracker::repair_base() with its broken routes repaired, for when no commit is possible.
 struct ProvisionalDrafted {
   MapPtr map;  // Null if the daemon only observes.
   std::string cause;

@@ -32,6 +32,7 @@ absl::Status StoreTimeout() {
 
 std::vector<Effect> CommitMachine::Step(Event event, Now now) {
   MAPPERD_CHECK((state_ == kAgreeing) == std::holds_alternative<RoundEnded>(event));
+  if (is_awaiting_store()) store_wait_ += now.steady - now_.steady;
   now_ = now;
   const Epoch epoch_before = maps_.committed()->epoch;
   std::visit([this](auto& alternative) { this->On(std::move(alternative)); }, event);
@@ -67,12 +68,18 @@ void CommitMachine::Enter(State state, Instant timer) {
 
 // Starts a call other than a commit. A repair does not wait for a store that has just failed.
 CallId CommitMachine::CallStore(State state) {
-  Enter(state, is_store_failing_ ? kNoTime : now_.steady + kStoreTimeout);
+  Enter(state, is_store_failing_ ? kNoTime : StoreDeadline());
   return call_.emplace(CallId{++calls_});
+}
+
+// The calls that lead up to one install share kStoreTimeout.
+Instant CommitMachine::StoreDeadline() const {
+  return std::max(now_.steady, now_.steady + kStoreTimeout - store_wait_);
 }
 
 void CommitMachine::ShowStoreError(const absl::Status& error) {
   is_store_failing_ = !error.ok();
+  if (is_store_failing_) store_wait_ = {};  // The repair that was waiting goes ahead now.
   Emit(ShowProblem{ProblemKind::kStoreFailed, error});
 }
 
@@ -102,6 +109,7 @@ void CommitMachine::On(Elected) {
 void CommitMachine::On(Deposed) {
   if (proposal_) LeaveInDoubt(absl::UnavailableError("the lease was lost during the commit"));
   Enter(kFollower);
+  store_wait_ = {};
   is_in_sync_ = false;
   needs_provisional_draft_ = true;
   ShowStoreError(absl::OkStatus());
@@ -143,6 +151,7 @@ void CommitMachine::On(DriftFound) {
 }
 
 void CommitMachine::On(FabricChanged event) {
+  if (proposal_) proposal_->is_stale = true;
   debouncer_.Add(1, now_.steady);
   // An objection that the probe confirms goes into the very next proposal.
   if (event.confirms_objection) debouncer_.Clear();
@@ -176,9 +185,15 @@ void CommitMachine::ScheduleLoad(Instant at) {
   needs_provisional_draft_ = true;
 }
 
+// A draft follows each load at once. Without a delay, a store that can read but cannot write would
+// cause one round after another.
+void CommitMachine::ReloadAfterWrite() {
+  ScheduleLoad(now_.steady + reload_delay_);
+  reload_delay_ = std::clamp<Instant::duration>(2 * reload_delay_, kRetryDelay, kMaxRetryDelay);
+}
+
 void CommitMachine::On(Loaded event) {
   if (call_ != event.call) return;
-  ShowStoreError(absl::OkStatus());
   FinishLoad(std::move(event.latest));
 }
 
@@ -189,6 +204,7 @@ void CommitMachine::FinishLoad(MapPtr latest) {
     // If this node has the later map, the store continues from that map, so that no drain is lost.
     return SkipEpochs(latest, !IsEmpty(*own) && own->epoch > latest->epoch ? *own : *latest);
   }
+  ShowStoreError(absl::OkStatus());
   if (IsEmpty(*latest)) {
     latest = std::make_shared<const Map>(Map{.epoch = min_epoch_.epoch});
   } else if (IsSameCommit(*latest, *own)) {
@@ -201,6 +217,7 @@ void CommitMachine::FinishLoad(MapPtr latest) {
   if (maps_.snapshot()) maps_.snapshot()->is_foreign.reset();
   const MapPtr base_before = maps_.base();
   if (unresolved_ && latest != own && IsSameCommit(*latest, *unresolved_->map)) {
+    unresolved_->is_stale = true;  // A follower may not even have watched the fabric.
     Accept(*std::exchange(unresolved_, std::nullopt));
   } else {
     maps_.Rebase(latest);
@@ -297,6 +314,7 @@ void CommitMachine::Propose(Proposal::Origin origin, const std::shared_ptr<Map>&
     if (maps_.is_settled() && !has_failed_) {
       is_in_sync_ = true;
       retry_delay_ = kRetryDelay;
+      reload_delay_ = store_wait_ = {};
       if (origin == Proposal::Origin::kChange) Emit(ChangeEnded{.epoch = previous->epoch});
       return;
     }
@@ -368,7 +386,7 @@ void CommitMachine::On(RoundEnded event) {
     return Fail(proposal, Result::kFailed, error);
   }
   proposal_->record = record;
-  Enter(kCommitting, now_.steady + kStoreTimeout);
+  Enter(kCommitting, StoreDeadline());
   Emit(WriteMap{call_.emplace(CallId{++calls_}), AsStored(proposal_->previous), proposal_->map,
                 std::move(record)});
   Emit(ShowProblem{ProblemKind::kNoMajority});
@@ -394,6 +412,7 @@ void CommitMachine::On(Written event) {
   if (call_ != event.call) return;
   if (state_ == kSkippingEpochs) return On(Loaded{event.call, std::move(skipping_to_)});
   if (state_ == kInDoubt) draft_at_ = now_.steady;
+  proposal_->is_stale &= state_ == kInDoubt;  // A commit that is on time is always installed.
   needs_provisional_draft_ = false;
   proposal_->record = std::move(event.record);
   Accept(TakeProposal());
@@ -404,20 +423,20 @@ void CommitMachine::On(const StoreFailed& event) {
   if (call_ != event.call) return;
   ShowStoreError(event.error);
   if (state_ == kLoading || state_ == kSkippingEpochs) {
-    ScheduleLoad(now_.steady + kRetryDelay);
+    Enter(kLoadPending, now_.steady + kRetryDelay);
   } else if (state_ == kReadingHistory) {
     // Without the history, this daemon's own half-installed routes could be taken for foreign ones.
     Enter(kIdle);
     RetryLater();
   } else if (event.kind == StoreFailed::Kind::kUnknown) {
     LeaveInDoubt(event.error);
-    ScheduleLoad(now_.steady);
+    ReloadAfterWrite();
   } else {
     Proposal proposal = TakeProposal();
     const bool is_conflict = event.kind == StoreFailed::Kind::kConflict;
     Fail(proposal, Result::kFailed,
          is_conflict ? absl::UnavailableError(event.error.message()) : event.error);
-    if (is_conflict) ScheduleLoad(now_.steady);
+    if (is_conflict) ReloadAfterWrite();
   }
 }
 
@@ -432,17 +451,30 @@ void CommitMachine::Accept(Proposal proposal) {
     unresolved_.reset();
     Emit(EpochCommitted{map->epoch});
   }
-  proposal.is_overtaken ? maps_.Rebase(map) : maps_.Commit(map);
-  is_in_sync_ = !maps_.is_provisional();
+  const bool awaits_draft = proposal.is_stale && !proposal.is_overtaken;
+  if (proposal.is_overtaken) {
+    maps_.Rebase(map);
+  } else if (awaits_draft) {
+    maps_.CommitUninstalled(map);
+  } else {
+    maps_.Commit(map);
+  }
+  const std::optional<Proposal> late = std::exchange(uninstalled_, std::nullopt);
+  if (awaits_draft) uninstalled_ = proposal;
+  is_in_sync_ = !maps_.is_provisional() && !awaits_draft;
   retry_delay_ = kRetryDelay;
-  if (maps_.is_provisional()) {
-    // Installing the map now could undo a repair. The next commit adopts the provisional routes.
+  reload_delay_ = {};
+  if (!is_in_sync_) {
+    // Installing the map now could undo a repair, or move working routes onto a dead cable. The
+    // draft that is due adopts the provisional routes, or repairs the routes of this map.
     Emit(Publish{.map = map, .previous = proposal.previous, .record = proposal.record});
   } else {
+    store_wait_ = {};
     maps_.MarkReconciled(proposal.snapshot);
     Install install = maps_.InstallBase();
-    if (is_new) install.previous = proposal.previous;
-    install.record = proposal.record;
+    const Proposal& committed_by = late && late->map == map ? *late : proposal;
+    if (committed_by.previous != map) install.previous = committed_by.previous;
+    install.record = committed_by.record;
     Emit(std::move(install));
     Emit(MapAccepted{map, std::move(proposal.report)});
   }
@@ -501,7 +533,7 @@ void CommitMachine::On(const ProvisionalDrafted& event) {
 
 // Whether the switches need `next` before it can be committed.
 bool CommitMachine::NeedsRepair(const Map& next) {
-  const Map& base = *maps_.base();
+  const Map& base = *maps_.repair_base();
   if (!maps_.snapshot()) {
     return next.routing.routes != base.routing.routes ||
            (maps_.is_provisional() && next.fabric != base.fabric);
@@ -517,6 +549,7 @@ bool CommitMachine::NeedsRepair(const Map& next) {
 void CommitMachine::InstallProvisional(const Map& next, const std::string& cause) {
   if (proposal_) proposal_->is_overtaken = true;
   if (unresolved_) unresolved_->is_overtaken = true;
+  is_in_sync_ = false;
   maps_.SetProvisional(next);
   if (maps_.snapshot()) maps_.MarkReconciled(maps_.snapshot()->id);
   Emit(maps_.InstallBase());

@@ -4,17 +4,24 @@
 //
 // A new epoch goes through kIdle -> kAgreeing -> kCommitting -> kIdle, and is then installed.
 //
-// WHEN A COMMIT TIMES OUT (see OnCommitTimeout). A write that has no answer after kStoreTimeout is
-// in doubt: it may still take effect. The machine shows a problem, refuses changes, and repairs
-// broken routes provisionally. It starts no other write until the store answers:
+// WHEN A COMMIT TIMES OUT (see OnCommitTimeout). A write is in doubt if it has no answer once the
+// draft has waited kStoreTimeout for the store, in all: the write may still take effect. The
+// machine shows a problem, refuses changes, and repairs broken routes provisionally. It starts no
+// other write until the store answers:
 //
-//   Written    The epoch is committed after all. It is installed, unless other provisional routes
-//              came first. Those stay in the switches, and the next commit adopts them.
+//   Written    The epoch is committed after all. If other provisional routes came first, those stay
+//              in the switches, and the next commit adopts them. Otherwise the epoch is installed.
+//              But if the fabric has changed meanwhile, the epoch may use a dead cable. It is then
+//              only published, and the next draft repairs and installs its routes.
 //   kRefused   Nothing was written. The commit is retried with a growing delay.
 //   kConflict  Nothing was written. The machine loads the latest map again.
 //   kUnknown   The machine loads the latest map again. If that is the map in doubt, it goes on as
-//              for Written. Otherwise it commits another map of that epoch, even one that changes
-//              nothing, so that the write in doubt can no longer take effect.
+//              for Written after a change of the fabric. Otherwise it commits another map of that
+//              epoch, even one that changes nothing, so that the write in doubt can no longer take
+//              effect.
+//
+// The first load after kConflict or kUnknown starts at once. While writes keep failing, later loads
+// wait for a growing delay.
 //
 // Provisional routes are installed only on the master SM's node. They are verified like any routes,
 // never move a working route, and have no epoch, so jobs keep the last committed map.
@@ -42,7 +49,7 @@ enum class State {
   kInDoubt,         // The store is still writing the proposal, after kStoreTimeout.
 };
 
-// The longest that a repair waits for one call to the store.
+// The longest that a repair waits for the store: for a load, the history and its commit together.
 inline constexpr std::chrono::seconds kStoreTimeout{1};
 // How much longer an admin waits for the answer to a commit in doubt. Well below the timeout of a
 // forwarded request, so that the admin is told that the change may still take effect.
@@ -98,6 +105,7 @@ class CommitMachine {
     Report report;
     std::uint64_t snapshot = 0;  // The LFT snapshot that `map` was reconciled with, if any.
     bool is_overtaken = false;   // Provisional routes have been installed since it was drafted.
+    bool is_stale = false;       // The fabric may have changed since it was drafted.
     bool is_answered = false;    // ChangeEnded has been emitted.
   };
 
@@ -125,6 +133,7 @@ class CommitMachine {
   // Loading.
   bool IsBelowMinEpoch(const Map& map) const;
   void ScheduleLoad(Instant at);
+  void ReloadAfterWrite();
   void FinishLoad(MapPtr latest);
   void SkipEpochs(const MapPtr& latest, const Map& contents);
 
@@ -146,6 +155,7 @@ class CommitMachine {
 
   void Enter(State state, Instant timer = tree::kNoTime);
   CallId CallStore(State state);
+  Instant StoreDeadline() const;
   void ShowStoreError(const absl::Status& error);
   void Emit(Effect effect) { effects_.push_back(std::move(effect)); }
 
@@ -164,9 +174,12 @@ class CommitMachine {
   std::uint64_t calls_ = 0;
   std::optional<CallId> call_;  // The call whose answer is wanted.
   bool is_store_failing_ = false;
-  MapPtr skipping_to_;                  // In kSkippingEpochs.
-  std::optional<Proposal> proposal_;    // In kAgreeing, kCommitting and kInDoubt.
-  std::optional<Proposal> unresolved_;  // Its write may take effect until its epoch is taken.
+  Instant::duration store_wait_{};       // How much of kStoreTimeout the next repair has used up.
+  Instant::duration reload_delay_{};     // After the next write that fails.
+  MapPtr skipping_to_;                   // In kSkippingEpochs.
+  std::optional<Proposal> proposal_;     // In kAgreeing, kCommitting and kInDoubt.
+  std::optional<Proposal> unresolved_;   // Its write may take effect until its epoch is taken.
+  std::optional<Proposal> uninstalled_;  // Committed late. The installer will need its record.
 
   // Drafts.
   Instant draft_at_ = tree::kNoTime;

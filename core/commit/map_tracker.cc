@@ -6,9 +6,10 @@ namespace mapperd::commit {
 
 bool MapTracker::MovesWorkingRoutes(const Map& next) const {
   const Routes& routes = next.routing.routes;
+  const Map& held = *repair_base();
   const Disturbance change =
       snapshot_ ? Compare(next.fabric, Align(snapshot_->routes, next.fabric), next.fabric, routes)
-                : Compare(base()->fabric, base()->routing.routes, next.fabric, routes);
+                : Compare(held.fabric, held.routing.routes, next.fabric, routes);
   return change.excess > 0;
 }
 
@@ -19,6 +20,7 @@ void MapTracker::SetLocalMaster(bool is_present) {
   }
   if (std::exchange(has_local_master_, is_present) == is_present) return;
   provisional_.reset();
+  earlier_base_.reset();
   has_served_master_ = false;
 }
 
@@ -36,8 +38,17 @@ void MapTracker::Commit(MapPtr map) {
   has_served_master_ = has_local_master_;
 }
 
+void MapTracker::CommitUninstalled(MapPtr map) {
+  if (has_local_master_) earlier_base_ = repair_base();
+  committed_ = std::move(map);
+  provisional_.reset();
+  installer_has_base_ = false;
+}
+
 void MapTracker::Rebase(MapPtr latest) {
-  const MapPtr own = base();
+  if (earlier_base_ && latest == committed_) return;  // That map still waits to be installed.
+  const MapPtr own = repair_base();
+  earlier_base_.reset();
   const bool keeps_own =
       provisional_ || (has_served_master_ && own->routing.routes != latest->routing.routes);
   installer_has_base_ &= latest == committed_;
@@ -49,6 +60,7 @@ void MapTracker::SetProvisional(Map map) {
   map.epoch = committed_->epoch;
   map.changed_at = committed_->changed_at;
   provisional_ = map == *committed_ ? nullptr : std::make_shared<const Map>(std::move(map));
+  earlier_base_.reset();
   has_served_master_ = has_local_master_;
   inherited_.reset();
 }
@@ -67,6 +79,7 @@ Install MapTracker::InstallBase() {
   // A local master's plug-in can say what is installed, so no earlier coordinator's word is needed.
   if (has_local_master_ || !IsInherited()) inherited_.reset();
   installer_has_base_ = true;
+  earlier_base_.reset();
   return {.map = base(),
           .is_provisional = is_provisional(),
           .is_inherited = inherited_ != nullptr,

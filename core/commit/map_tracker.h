@@ -1,5 +1,6 @@
 // Tracks a candidate's committed map and what the switches hold, for CommitMachine. The two differ
-// while routes are provisional, and after a new master SM has found other routes in the LFTs.
+// while routes are provisional, while a late commit waits to be installed, and after a new master
+// SM has found other routes in the LFTs.
 #pragma once
 
 #include <optional>
@@ -25,6 +26,9 @@ class MapTracker {
   // map. A provisional map has the committed epoch, but keeps the policy that its routes were made
   // for. A draft that is to be committed takes its policy from committed().
   const MapPtr& base() const { return provisional_ ? provisional_ : committed_; }
+  // The map that a provisional repair builds on. That is base(), except after CommitUninstalled,
+  // when the switches still hold the routes of an earlier base.
+  const MapPtr& repair_base() const { return earlier_base_ ? earlier_base_ : base(); }
   bool is_provisional() const { return provisional_ != nullptr; }
   bool has_local_master() const { return has_local_master_; }
   const std::optional<PendingSnapshot>& snapshot() const { return snapshot_; }
@@ -50,6 +54,8 @@ class MapTracker {
   bool Follow(MapPtr map, bool is_installed);
   // `map` was drafted from the present base, and so adopts any provisional routes.
   void Commit(MapPtr map);
+  // Like Commit, but the switches keep their routes until the next InstallBase.
+  void CommitUninstalled(MapPtr map);
   // `latest` is committed, but was not drafted from the present base. If this candidate has given
   // the switches other routes, those stay the base, since `latest` was never installed.
   void Rebase(MapPtr latest);
@@ -68,7 +74,8 @@ class MapTracker {
  private:
   MapPtr committed_ = std::make_shared<const Map>();
   MapPtr provisional_;
-  MapPtr inherited_;  // The followed map, if its coordinator had installed it.
+  MapPtr earlier_base_;  // See repair_base().
+  MapPtr inherited_;     // The followed map, if its coordinator had installed it.
   std::optional<PendingSnapshot> snapshot_;
   std::uint64_t reconciled_snapshot_ = 0;
   bool has_local_master_ = false;

@@ -135,7 +135,7 @@ std::shared_ptr<Map> MapBuilder::Observe(const Map& base, Reports reports) const
 // its own routes, since nobody else would repair those.
 MapBuilder::Draft MapBuilder::Route(const commit::MapTracker& maps, Reports reports,
                                     bool can_commit, Stopwatch& stopwatch) {
-  const Map& base = *maps.base();
+  const Map& base = can_commit ? *maps.base() : *maps.repair_base();
   const std::vector<Guid> adaptive = AdaptiveSwitches(*monitor_.seen());
   const bool may_take_over = adaptive.empty() || settings_.take_over_adaptive;
   awaits_first_plugin_ |= !HasOwnRoutes(base);

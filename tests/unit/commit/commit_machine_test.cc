@@ -9,6 +9,7 @@
 #include "core/fabric/remember.h"
 #include "core/routing/repair.h"
 #include "core/routing/router.h"
+#include "core/verify/disturbance.h"
 #include "fmt/core.h"
 #include "gtest/gtest.h"
 
@@ -125,7 +126,9 @@ class CommitMachineTest : public testing::Test {
   }
 
   std::shared_ptr<Map> Repaired(const Policy& policy) const {
-    const Map& base = *machine_.maps().base();
+    return Repaired(*machine_.maps().base(), policy);
+  }
+  std::shared_ptr<Map> Repaired(const Map& base, const Policy& policy) const {
     const auto next = std::make_shared<Map>(base);
     next->mode = Mode::kRoute;
     next->fabric = Remember(Whole(), WithoutLinks(Whole(), cut_), Time{}, 24h);
@@ -148,7 +151,9 @@ class CommitMachineTest : public testing::Test {
     };
   }
   Input Provisional(const Policy& policy = {}) {
-    return [this, policy] { return ProvisionalDrafted{Repaired(policy)}; };
+    return [this, policy] {
+      return ProvisionalDrafted{Repaired(*machine_.maps().repair_base(), policy)};
+    };
   }
   Input Drain(int cable) {
     return [this, cable] { return ChangeProposed{Repaired({.drained_links = {Cable(cable)}})}; };
@@ -185,6 +190,9 @@ class CommitMachineTest : public testing::Test {
   }
   void Note(const RunRound& e) { record_ = e.record; }
   void Note(const Install& e) { installed_ = e; }
+  void Note(const ShowProblem& e) {
+    if (e.kind == ProblemKind::kStoreFailed) shows_store_problem_ = !e.error.ok();
+  }
   void Note(const auto&) {}
 
   Verifier verifier_;
@@ -197,6 +205,7 @@ class CommitMachineTest : public testing::Test {
   EpochRecord record_;
   MapPtr written_;
   Install installed_;
+  bool shows_store_problem_ = false;
 };
 
 TEST_F(CommitMachineTest, ARepairIsAgreedCommittedAndInstalled) {
@@ -266,7 +275,155 @@ TEST_F(CommitMachineTest, AWriteWithNoAnswerIsFoundInTheStore) {
   CommitDrainUntilTimeout();
   Play({{"the client gives up", Failure(kUnknown), "store-failed, change in doubt", kLoadPending},
         {"the store must say", Tick{}, "load", kLoading},
-        {"the write took effect", LoadWritten(), "install 2", kIdle}});
+        {"the write took effect", LoadWritten(), "publish 2", kIdle},
+        {"and is installed after a look at the fabric", Draft(), "install 2", kIdle}});
+  ASSERT_NE(installed_.previous, nullptr);  // Or the epoch's record would stay incomplete.
+  EXPECT_EQ(installed_.previous->epoch, Epoch{1});
+  EXPECT_EQ(installed_.record.epoch, Epoch{2});
+  EXPECT_TRUE(machine_.is_in_sync());
+}
+
+// The switches avoid a drained cable. Epoch 3 lifts the drain, and is committed late.
+class LateCommitTest : public CommitMachineTest {
+ protected:
+  LateCommitTest() {
+    Lead();
+    const auto undrain = [this] {
+      const std::shared_ptr<Map> next = Repaired({});
+      next->routing = Stored(1)->routing;
+      return ChangeProposed{next};
+    };
+    Play({{"a drain", Drain(2), "round 2", kAgreeing},
+          {"is agreed", Agreed(), "write 2 after 1", kCommitting},
+          {"and installed", Success(), "install 2, change committed", kIdle},
+          {"routes are to return to the cable", undrain, "round 3", kAgreeing},
+          {"the nodes agree", Agreed(), "write 3 after 2", kCommitting},
+          {"the store is slow", Tick{}, "store-failed", kInDoubt, 1s},
+          {"the cable dies", Cut(2), "", kInDoubt},
+          {"no route in the switches uses it", Provisional(kDrained), "", kInDoubt},
+          {"nor may one now", Success(), "publish 3, change committed", kIdle}});
+  }
+
+  const Policy kDrained{.drained_links = {Cable(2)}};
+};
+
+TEST_F(LateCommitTest, IsRepairedBeforeItIsInstalled) {
+  EXPECT_FALSE(machine_.is_in_sync());
+  Play({{"the next draft avoids the cable", Draft(), "round 4", kAgreeing},
+        {"the nodes agree", Agreed(), "write 4 after 3", kCommitting},
+        {"and the switches get it", Success(), "install 4", kIdle}});
+  EXPECT_EQ(machine_.maps().repair_base(), installed_.map);
+}
+
+TEST_F(LateCommitTest, IsNoBaseForAProvisionalRepair) {
+  const MapPtr held = installed_.map;
+  const auto rebalance = [](Map& map) {
+    Map drained = map;
+    drained.policy.drained_links = {Cable(3)};
+    map.routing = Repair(map, drained);
+  };
+  Play({{"another cable dies", Cut(1), "", kIdle},
+        {"the draft moves working routes", Draft(rebalance), "round 4", kAgreeing}});
+  EXPECT_FALSE(machine_.IsRepair());
+  Play({{"a majority agrees", Agreed(), "write 4 after 3", kCommitting},
+        {"the store hangs", Tick{}, "store-failed", kInDoubt, 1s},
+        {"only broken routes move", Provisional(kDrained), "install provisional", kInDoubt}});
+  const Map& now = *installed_.map;
+  EXPECT_EQ(Compare(held->fabric, held->routing.routes, now.fabric, now.routing.routes).excess, 0);
+}
+
+TEST_F(CommitMachineTest, ARepairOfAnUninstalledDrainIsNeverProvisional) {
+  Lead();
+  CommitDrainUntilTimeout();
+  Play({{"a cable fails", Cut(1), "", kInDoubt},
+        {"the drain lands first", Success(), "publish 2, change committed", kIdle},
+        {"the repair includes the drain", Draft(), "round 3", kAgreeing}});
+  EXPECT_FALSE(machine_.IsRepair());
+  Play({{"a majority agrees", Agreed(), "write 3 after 2", kCommitting},
+        {"the switches do not get it", Tick{}, "store-failed", kInDoubt, 1s},
+        {"but a repair of their own routes", Provisional(), "install provisional", kInDoubt}});
+}
+
+class FailingWriteTest : public CommitMachineTest,
+                         public testing::WithParamInterface<StoreFailed::Kind> {};
+INSTANTIATE_TEST_SUITE_P(, FailingWriteTest, testing::Values(kUnknown, kConflict));
+
+TEST_P(FailingWriteTest, OnlyTheFirstReloadIsImmediate) {
+  Lead();
+  const MapPtr stored = Stored(1);
+  const auto edit = [](Map& map) { map.cluster = "renamed"; };
+  Play({{"a setting changes", RedraftNeeded{}, "", kIdle}});
+  for (const auto delay : {0s, 1s, 2s, 4s, 8s, 8s}) {
+    Play({{"a proposal", Draft(edit), "round 2", kAgreeing},
+          {"is agreed", Agreed(), "write 2 after 1", kCommitting},
+          {"and fails at once", Failure(GetParam()), "store-failed", kLoadPending}});
+    EXPECT_EQ(machine_.next_tick(), now_ + delay);
+    Play({{"the store must say", Tick{}, "load", kLoading, delay},
+          {"reads work", Load(stored), "install 1", kIdle}});
+  }
+  Play({{"a proposal", Draft(edit), "round 2", kAgreeing},
+        {"is agreed", Agreed(), "write 2 after 1", kCommitting},
+        {"and written", Success(), "install 2", kIdle},
+        {"a cable fails", Cut(1), "", kIdle},
+        {"the repair", Draft(), "round 3", kAgreeing},
+        {"is agreed", Agreed(), "write 3 after 2", kCommitting},
+        {"and fails", Failure(GetParam()), "store-failed", kLoadPending},
+        {"the delay has started over", Tick{}, "load", kLoading}});
+}
+
+TEST_F(CommitMachineTest, ProvisionalRoutesAreNeverInSync) {
+  Lead();
+  CommitDrainUntilTimeout();
+  Play({{"a cable fails", Cut(1), "", kInDoubt},
+        {"and is repaired", Provisional(), "install provisional", kInDoubt},
+        {"the drain is refused", Failure(kRefused), "store-failed, change failed", kIdle},
+        {"the repair is proposed", Draft(), "round 2", kAgreeing},
+        {"a node objects", RoundEnds(Round::Result::kObjected, {"node7: down"}), "", kIdle}});
+  EXPECT_FALSE(machine_.is_in_sync());
+}
+
+TEST_F(CommitMachineTest, AJumpThatKeepsFailingKeepsItsProblem) {
+  Play({{"nodes have gone far", EpochSeen{Epoch{40}, Time{9s}}, "", kFollower},
+        {"the lease arrives", Elected{}, "", kLoadPending},
+        {"the load starts", Tick{}, "load", kLoading},
+        {"it is a backup", Load(Stored(5)), "write 41 after 5", kSkippingEpochs},
+        {"on a full disk", Failure(kRefused), "store-failed", kLoadPending},
+        {"the retry", Tick{}, "load", kLoading, kRetryDelay},
+        {"can read", Load(Stored(5)), "write 41 after 5", kSkippingEpochs}});
+  EXPECT_TRUE(shows_store_problem_);
+  Play({{"and write", Success(), "publish 41", kIdle}});
+  EXPECT_FALSE(shows_store_problem_);
+}
+
+TEST_F(CommitMachineTest, AFailedLoadNeedsNoNewProvisionalDraft) {
+  Lead();
+  Play({{"a new term", Elected{}, "", kLoadPending},
+        {"nothing is broken", Provisional(), "", kLoadPending},
+        {"the load starts", Tick{}, "load", kLoading},
+        {"and fails", Failure(kUnknown), "store-failed", kLoadPending}});
+  EXPECT_EQ(machine_.provisional_draft_due(), tree::kNoTime);
+  Play({{"a cable fails", Cut(1), "", kLoadPending}});
+  EXPECT_LE(machine_.provisional_draft_due(), now_);
+}
+
+TEST_F(CommitMachineTest, ARepairWaitsForTheStoreForASecondInAll) {
+  Lead();
+  Play({{"a new term", Elected{}, "", kLoadPending},
+        {"a new connection", LftsRead{kSnapshot, Stored(1)->routing.routes}, "", kLoadPending},
+        {"a cable fails", Cut(1), "", kLoadPending},
+        {"the load starts", Tick{}, "load", kLoading},
+        {"and is slow", Load(Stored(1)), "install 1", kIdle, 400ms},
+        {"the history must say", NeedHistory(), "read history", kReadingHistory},
+        {"and is slow too", [&] { return HistoryRead{call_, false}; }, "", kIdle, 400ms},
+        {"the repair", Draft(), "round 2", kAgreeing},
+        {"a round is no wait for the store", Agreed(), "write 2 after 1", kCommitting, 3s},
+        {"it is too soon to doubt", Tick{}, "", kCommitting, 199ms},
+        {"a second in all", Tick{}, "install provisional, store-failed", kInDoubt, 1ms},
+        {"the store answers", Success(), "install 2", kIdle},
+        {"another cable fails", Cut(2), "", kIdle},
+        {"its repair", Draft(), "round 3", kAgreeing},
+        {"has a second of its own", Agreed(), "write 3 after 2", kCommitting}});
+  EXPECT_EQ(machine_.next_tick(), now_ + kStoreTimeout);
 }
 
 TEST_F(CommitMachineTest, AWriteWithNoAnswerIsVoidedByAnotherOfItsEpoch) {

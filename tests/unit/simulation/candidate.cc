@@ -147,12 +147,11 @@ bool Candidate::TakeAnswerOrTick() {
 
 // Drafts. These always take over the routes of an LFT snapshot, so that no working route moves.
 
-const Map& Candidate::RoutesInSwitches() const {
-  return machine_.maps().snapshot() && snapshot_map_ ? *snapshot_map_ : *machine_.maps().base();
+const Map& Candidate::RoutesToRepair(const MapPtr& base) const {
+  return machine_.maps().snapshot() && snapshot_map_ ? *snapshot_map_ : *base;
 }
 
-std::shared_ptr<Map> Candidate::Repaired(const Policy& policy) const {
-  const Map& base = RoutesInSwitches();
+std::shared_ptr<Map> Candidate::Repaired(const Map& base, const Policy& policy) const {
   const auto next = std::make_shared<Map>(base);
   next->mode = Mode::kRoute;
   next->fabric = *seen_;
@@ -171,8 +170,9 @@ Instant Candidate::DraftDue() const {
 bool Candidate::DraftForCommit() {
   if (now() < DraftDue()) return false;
   const commit::MapTracker& maps = machine_.maps();
-  const std::shared_ptr<Map> next = Repaired(maps.committed()->policy);
-  const bool takes_over = RoutesInSwitches().routing.routes != maps.committed()->routing.routes;
+  const Map& base = RoutesToRepair(maps.base());
+  const std::shared_ptr<Map> next = Repaired(base, maps.committed()->policy);
+  const bool takes_over = base.routing.routes != maps.committed()->routing.routes;
   if (takes_over && maps.snapshot() && !maps.snapshot()->is_foreign) {
     Handle(commit::HistoryNeeded{next});
     return true;
@@ -192,7 +192,8 @@ bool Candidate::DraftForCommit() {
 
 bool Candidate::DraftProvisional() {
   if (now() < machine_.provisional_draft_due()) return false;
-  Handle(commit::ProvisionalDrafted{Repaired(RoutesInSwitches().policy)});
+  const Map& base = RoutesToRepair(machine_.maps().repair_base());
+  Handle(commit::ProvisionalDrafted{Repaired(base, base.policy)});
   return true;
 }
 
@@ -202,7 +203,7 @@ bool Candidate::ProposeDrain() {
   Policy policy = machine_.maps().committed()->policy;
   const PortId cable = Switches::Cable(proposed_drain_);
   if (policy.drained_links.erase(cable) == 0) policy.drained_links = {cable};
-  const std::shared_ptr<Map> next = Repaired(policy);
+  const std::shared_ptr<Map> next = Repaired(RoutesToRepair(machine_.maps().base()), policy);
   next->routing = RestoreHomeRoutes(*next, Reorder::kIfNeeded);
   Handle(commit::ChangeProposed{next});
   return true;

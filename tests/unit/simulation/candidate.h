@@ -56,8 +56,8 @@ class Candidate : public std::enable_shared_from_this<Candidate> {
 
   bool HasLeaseChanged() const;
   Instant DraftDue() const;
-  const Map& RoutesInSwitches() const;
-  std::shared_ptr<Map> Repaired(const Policy& policy) const;
+  const Map& RoutesToRepair(const MapPtr& base) const;
+  std::shared_ptr<Map> Repaired(const Map& base, const Policy& policy) const;
 
   void Run(const commit::LoadLatest& effect);
   void Run(const commit::WriteMap& effect);
