@@ -125,8 +125,8 @@ TEST_F(RestoreTest, ABackupKeepsItsHistoryAfterAThousandLaterEpochs) {
   site().StartDaemon();
   site().Settle(whole());
   for (int i = 0; i < 1000; ++i) {
-    const Client admin = Must(Client::Connect(site().run_dir(), Client::Role::kAdmin,
-                                              std::chrono::system_clock::now() + kDeadline));
+    const ApiClient admin = Must(ApiClient::Connect(site().run_dir(), ApiClient::Role::kAdmin,
+                                                    std::chrono::system_clock::now() + kDeadline));
     Must(admin.Apply({.kind = i % 2 == 0 ? AdminChange::Kind::kFreeze : AdminChange::Kind::kThaw}));
   }
   Mapctl({"status", "--wait"});
