@@ -1,3 +1,5 @@
+add_custom_target(generated_headers) # All that clang-tidy needs to be built.
+
 # mapperd_proto(NAME FILE [GRPC] [FROM folder] [DEPS target...])
 # A library of the code generated from FILE, a path below the project's root or below FROM. For
 # proto/x.proto, include "proto/x.pb.h", and with GRPC also "proto/x.grpc.pb.h". DEPS are the
@@ -23,6 +25,9 @@ function(mapperd_proto name file)
                      COMMAND protobuf::protoc -I${ARG_FROM} ${options} ${ARG_FROM}/${file})
   mapperd_library(${name} SOURCES ${outputs} DEPS protobuf::libprotobuf ${ARG_DEPS})
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  add_custom_target(${name}_headers DEPENDS ${outputs})
+  add_dependencies(${name} ${name}_headers)
+  add_dependencies(generated_headers ${name}_headers)
   target_include_directories(${name} SYSTEM PUBLIC ${root})
   target_compile_options(${name} PRIVATE -O1)
 endfunction()
