@@ -10,7 +10,7 @@ DESTDIR=$staged cmake --install "$1" --prefix $prefix >/dev/null
 [[ $(cd "$staged" && echo ./* ./*/*) == "./opt .$prefix" ]]
 cd "$staged$prefix"
 [[ $(grep -l "^ExecStart=$prefix/sbin/mapperd " lib/systemd/system/* | wc -l) == 4 ]]
-for program in bin/mapctl sbin/mapperd; do
-  [[ $(ldd $program) == *"libmapclient.so.1 => $staged$prefix/"* ]]
-  $program --version
-done
+[[ $(ldd bin/mapctl) == *"libmapclient.so.1 => $staged$prefix/"* ]]
+[[ $(ldd sbin/mapperd) != *libmapclient* ]]
+bin/mapctl --version
+sbin/mapperd --version
