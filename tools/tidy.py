@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mapperd/clang-tidy"
+PRECOMPILED_HEADER = ROOT / "cmake/precompiled.h"  # It only includes other projects' headers.
 TIDY = ["clang-tidy-22", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
 
 
@@ -74,7 +75,7 @@ class Linter:
 
 def main(build: str, *names: str) -> bool:
     linter = Linter(Path(build).resolve())
-    files = [Path(name).resolve() for name in names]
+    files = [file for name in names if (file := Path(name).resolve()) != PRECOMPILED_HEADER]
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         sources = dict(zip(files, pool.map(linter.source_for, files)))

@@ -1,28 +1,29 @@
 #include "common/base/task_queue.h"
 
-#include "absl/synchronization/notification.h"
+#include <latch>
+
 #include "gmock/gmock.h"
 
 namespace mapperd {
 namespace {
 
-TEST(WorkerTest, UsersTakeTurns) {
+TEST(TaskQueueTest, UsersTakeTurns) {
   std::string order;
-  absl::Notification begun;
-  absl::Notification release;
-  absl::Notification done;
-  TaskQueue worker(3);
-  ASSERT_TRUE(worker.Add([&] {
-    begun.Notify();
-    release.WaitForNotification();
+  std::latch begun(1);
+  std::latch release(1);
+  std::latch done(1);
+  TaskQueue queue(3);
+  ASSERT_TRUE(queue.Add([&] {
+    begun.count_down();
+    release.wait();
   }));
-  begun.WaitForNotification();
-  for (const char job : {'a', 'b'}) EXPECT_TRUE(worker.Add([&order, job] { order += job; }, 1));
-  EXPECT_TRUE(worker.Add([&] { done.Notify(); }, 1));
-  EXPECT_FALSE(worker.Add([] {}, 1));
-  EXPECT_TRUE(worker.Add([&] { order += 'X'; }, 2));
-  release.Notify();
-  done.WaitForNotification();
+  begun.wait();
+  for (const char job : {'a', 'b'}) EXPECT_TRUE(queue.Add([&order, job] { order += job; }, 1));
+  EXPECT_TRUE(queue.Add([&] { done.count_down(); }, 1));
+  EXPECT_FALSE(queue.Add([] {}, 1));
+  EXPECT_TRUE(queue.Add([&] { order += 'X'; }, 2));
+  release.count_down();
+  done.wait();
   EXPECT_EQ(order, "aXb");
 }
 

@@ -1,1 +1,1 @@
-mapperd_test(requests_test LABEL unit DEPS mapfile requests sim)
+mapperd_test(requests_test LABEL unit THREADED DEPS mapfile requests sim)
