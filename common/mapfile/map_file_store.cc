@@ -85,7 +85,7 @@ absl::Status MapFileStore::Activate(std::shared_ptr<const MapFileSet> file_set,
   return status;
 }
 
-absl::Status MapFileStore::SetOwnPorts(std::vector<Guid> ports) {
+absl::Status MapFileStore::SetOwnPorts(const std::vector<Guid>& ports) {
   if (std::exchange(metadata_.own_ports, ports) == ports || !active_) return absl::OkStatus();
   return folder_.WriteRoot(metadata_, active_->files());
 }

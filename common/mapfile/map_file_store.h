@@ -43,7 +43,7 @@ class MapFileStore {
   //   FailedPrecondition  one of its files is missing or damaged: stage a full patch to repair it
   absl::Status Activate(std::shared_ptr<const MapFileSet> file_set, RootMetadata metadata);
   // Tells readers which host they are on. Without an active set, this takes effect at Activate().
-  absl::Status SetOwnPorts(std::vector<Guid> ports);
+  absl::Status SetOwnPorts(const std::vector<Guid>& ports);
 
  private:
   explicit MapFileStore(const std::filesystem::path& run_dir);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "core/fabric/admin_change.h"
 #include "core/util/parallel.h"
 

@@ -17,7 +17,7 @@ add_library(mapclient-grpc MODULE call.cc follower.cc grpc_isolation.cc)
 # supplies the rest before CMake appends the archives' own dependencies.
 # gRPC::grpc is listed only for its dependencies. --as-needed drops libgrpc.so and protobuf.
 target_link_libraries(mapclient-grpc PRIVATE map_assembler mapfile mapfile_reader trust base formats
-                                             util ${grpc_archives} stdc++ gRPC::grpc)
+                                             fabric util ${grpc_archives} stdc++ gRPC::grpc)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/module.map)
 target_link_options(mapclient-grpc PRIVATE
                     LINKER:--version-script=${version_script},--gc-sections,-z,defs,-z,nodelete
