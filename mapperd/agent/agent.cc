@@ -116,7 +116,7 @@ void Agent::Report(const Inventory& inventory) {
     std::vector<Guid> ports(inventory.report.ports.size());
     std::ranges::transform(inventory.report.ports, ports.begin(), &HostReport::Port::guid);
     // If the files cannot be written, the next activation fails too, and reports it.
-    store_->SetOwnPorts(std::move(ports)).IgnoreError();
+    store_->SetOwnPorts(ports).IgnoreError();
     SendNodeReport();
   });
 }
