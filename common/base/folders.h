@@ -8,7 +8,8 @@
 
 namespace mapperd {
 
-// Creates what is missing of `path` with mode 0755, whatever the umask: jobs read the run folder.
+// Creates `path` and its missing parents. They get mode 0755 whatever the umask, because other
+// users' jobs must read the run folder.
 // A folder that exists keeps its mode.
 absl::Status CreateFolder(const std::filesystem::path& path);
 

@@ -1,4 +1,4 @@
-// An environment as a value. Header-only, like words.h.
+// A set of environment variables, held in a map. Header-only, since libmapclient uses it too.
 #pragma once
 
 #include <map>
@@ -17,7 +17,8 @@ inline std::string ValueOf(const Variables& variables, std::string_view name) {
   return found == variables.end() ? "" : found->second;
 }
 
-// From "NAME=VALUE" each. Of two with one name the first counts, as for getenv().
+// Parses entries of the form "NAME=VALUE". If a name is repeated, its first value counts, as for
+// getenv().
 inline Variables ParseVariables(const Words& entries) {
   Variables variables;
   for (const std::string& entry : entries) {
@@ -28,7 +29,7 @@ inline Variables ParseVariables(const Words& entries) {
   return variables;
 }
 
-// The reverse, for any map of strings.
+// Returns a "NAME=VALUE" entry for each element of `variables`, which may be any map of strings.
 Words EntriesOf(const auto& variables) {
   Words entries;
   entries.reserve(variables.size());

@@ -11,8 +11,8 @@ void NotifyReady();
 void NotifyStopping();
 // Feeds the watchdog. `systemctl status` shows `status_line`, which may hold any bytes.
 void NotifyAlive(const std::string& status_line);
-// How long systemd waits for NotifyAlive before it restarts the daemon, if it does. Call twice as
-// often.
+// How long systemd waits for NotifyAlive() before it restarts the daemon, or nothing if the
+// watchdog is off. Call NotifyAlive() twice in each such interval.
 std::optional<std::chrono::microseconds> WatchdogInterval();
 
 }  // namespace mapperd

@@ -1,5 +1,6 @@
-// Lists of words, and the forms in which programs take them. Header-only, since the library, its
-// integrations and mapctl are linked apart.
+// Lists of strings, and their conversion to and from separated text, shell words and argv.
+// Header-only, since libmapclient, its integrations and mapctl all use it, and are linked
+// separately.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace mapclient {
 
 using Words = std::vector<std::string>;
 
-// The pieces that are not empty.
+// Splits `text` at each character in `separators`, and drops the empty pieces.
 inline Words Split(std::string_view text, std::string_view separators) {
   Words pieces;
   for (std::size_t begin = 0; begin < text.size();) {
@@ -22,28 +23,28 @@ inline Words Split(std::string_view text, std::string_view separators) {
   return pieces;
 }
 
-// With commas.
+// Joins `words` with commas.
 inline std::string Join(const Words& words) {
   std::string list;
   for (const std::string& word : words) list.append(list.empty() ? "" : ",").append(word);
   return list;
 }
 
-// What sh reads as the one word `text`.
+// Quotes `text` so that sh reads it as a single word.
 inline std::string ShellWord(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
   return word + '\'';
 }
 
-// From a list that ends with a null, as argv does. No list has no words.
+// Copies a null-terminated array such as argv. A null `list` gives an empty result.
 inline Words WordsAt(const char* const* list) {
   Words words;
   while (list && *list) words.emplace_back(*list++);
   return words;
 }
 
-// To such a list, which points into `words`.
+// Returns a null-terminated array, such as execve() takes. Its elements point into `words`.
 inline std::vector<char*> Pointers(Words& words) {
   std::vector<char*> pointers(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();

@@ -23,8 +23,8 @@ inline constexpr std::size_t kMaxEncodedBytes = std::size_t{2} << 30;
 std::string EncodeMap(const Map& map);
 
 // Safe on any bytes. In the result, the two ends of each cable name each other, the routes are
-// aligned with the fabric, and a home that equals its route shares the route's pointer. An error's
-// message is written to follow "FILE: ".
+// aligned with the fabric, and a column of Routing::homes that equals the same column of the routes
+// shares its pointer. An error's message is written to follow "FILE: ".
 //   DataLoss       the bytes are truncated, damaged or inconsistent
 //   Unimplemented  they have a newer format version
 //   OutOfRange     the map exceeds a size limit
@@ -46,8 +46,9 @@ absl::StatusOr<std::string> CheckAndEncodeMap(const Map& map);
 absl::StatusOr<std::string> CheckAndEncodeDelta(const Map& from, const Map& to);
 
 // A delta with no header and no compression, so that two deltas from one map differ only where
-// their maps do. It has no checksum or version, so the caller must protect it from damage, and
-// keep it beside an encoding of `from`, whose format version applies to it.
+// their maps do. A bare delta has no checksum, so the caller must protect it from damage. It has no
+// version either. Store it with the encoded map that it was made from, and use that map's format
+// version.
 struct BareDelta {
   std::string nodes;  // Everything but the LFT entries.
   std::string columns;
@@ -60,8 +61,8 @@ absl::StatusOr<Map> ApplyBareDelta(const Map& from, std::string_view nodes,
 // FromProto() infers the state from the steps "install" and "activate".
 void ToProto(const EpochRecord& record, v1::EpochRecord* message);
 EpochRecord FromProto(const v1::EpochRecord& message);
-// Keeps `install_state` even if the step that shows it was not timed, by adding that step with a
-// duration of zero.
+// Preserves `install_state`, which is stored only as the steps "install" and "activate". If the
+// record lacks the step that its state implies, that step is added with a duration of zero.
 std::string EncodeRecord(const EpochRecord& record);
 absl::StatusOr<EpochRecord> DecodeRecord(std::string_view bytes);
 

@@ -18,7 +18,7 @@ struct NodeChanges {
   std::vector<Guid> changed;  // Ascending. Includes new nodes.
   std::vector<Guid> removed;  // Ascending.
   std::size_t report_messages = 0;
-  std::vector<Reported> new_reports;  // Those that changed in more than their incarnation.
+  std::vector<Reported> new_reports;  // Reports in which more than the incarnation changed.
 };
 
 inline std::int64_t ToMs(Time time) { return time.time_since_epoch().count(); }

@@ -16,7 +16,8 @@
 
 namespace mapperd {
 
-// A key that no message shows: neither fmt nor a stream takes this type.
+// The subnet's M_Key. Neither fmt nor an ostream can print this type, so the key cannot leak into a
+// message.
 struct MKey {
   std::uint64_t secret = 0;
 
@@ -25,9 +26,10 @@ struct MKey {
 
 std::string ThisHostName();  // Up to the first dot.
 
-// Another cluster, which may read this one's hosts and look up its port names, and the reverse.
+// Another cluster. It and this cluster may read each other's hosts and look up each other's port
+// names.
 struct PeerCluster {
-  std::string name;                     // No other peer has it in any case, nor has this cluster.
+  std::string name;                     // Unique among the peers and this cluster, ignoring case.
   std::vector<std::string> candidates;  // Each "HOST:PORT".
   std::filesystem::path authority;
 
@@ -56,7 +58,7 @@ struct Settings {
   int probe_rate = 2000;  // Probes a second, for background checks.
   std::chrono::milliseconds sweep_hold = std::chrono::seconds(1);
   std::filesystem::path credential;     // Empty for a daemon that is alone, and opens no TCP port.
-  std::vector<std::string> candidates;  // Each "HOST:PORT", like the next three.
+  std::vector<std::string> candidates;  // Each is "HOST:PORT", as in the next three fields.
   std::vector<std::string> etcd;        // Empty where one candidate keeps the maps in SQLite.
   std::string listen;                   // Empty for every address, at the first candidate's port.
   std::string metrics;                  // Empty for none.

@@ -54,7 +54,8 @@ class Folder {
   // Reads a file and checks its digest. It marks a damaged file, so that Check() fails from then
   // on.
   absl::StatusOr<FileImage> Read(const layout::File& file) const;
-  // A cheap check: it calls stat(), and reads the file only if that was modified after Write().
+  // A cheap check: it calls stat(), and reads the file only if the file has been modified since
+  // Write().
   absl::Status Check(const layout::File& file) const;
   // Writes a file atomically, unless an intact copy is already there.
   absl::Status Write(const FileImage& image) const;

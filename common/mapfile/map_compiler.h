@@ -28,7 +28,7 @@ absl::StatusOr<std::shared_ptr<const MapImage>> LoadMapImage(const MapFileSet& f
 class MapImage {
  public:
   const Digest& digest() const { return digest_; }
-  // The patch from the image that this image was compiled from. Without one, it is a full patch.
+  // The patch from the image that this image was compiled from. If there was none, a full patch.
   const std::string& patch() const { return patch_; }
   // Returns a patch that creates these files on a node that has none.
   std::string FullPatch() const;
@@ -38,7 +38,8 @@ class MapImage {
                                                                     const Map& map);
   friend absl::StatusOr<std::shared_ptr<const MapImage>> LoadMapImage(const MapFileSet& file_set);
 
-  // The nodes that have changed, provided that only their state has. Otherwise nothing.
+  // The nodes that have changed, if the changes are only in their state. Holds no value if anything
+  // else has changed.
   using StateChanges = std::optional<std::vector<const Node*>>;
 
   mapfile::FileImage FileOf(layout::FileKind kind) const;
@@ -57,7 +58,7 @@ class MapImage {
   bool base_is_decoded_ = false;     // If so, base_ shares no column with any other map.
   layout::TablesBase tables_base_;   // Points into one of files_.
 
-  // Caches that make the next compilation faster. Recompile() leaves them empty.
+  // Caches that make the next compilation faster. LoadMapImage() leaves them empty.
   std::vector<std::shared_ptr<const Node>> nodes_;
   std::shared_ptr<const layout::HostsIndex> hosts_;
   std::vector<std::uint8_t> states_;

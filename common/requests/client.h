@@ -1,6 +1,6 @@
 // The client of request.sock. It asks the local daemon, and through it the coordinator or a peer
-// cluster. It starts no thread. Every call throws std::system_error if a system call fails for
-// another reason than that the daemon is absent or busy.
+// cluster. It starts no thread. Every call throws std::system_error if a system call fails, unless
+// the cause is that the daemon is absent or busy.
 #pragma once
 
 #include <chrono>
@@ -24,8 +24,9 @@ struct ListedPeer {
   std::string candidates;  // Separated by commas.
 };
 
-// Questions about peer clusters that share one deadline. Each method returns kOk, or a failure
-// whose body is the cause for people. That cause may hold any bytes.
+// Asks the daemon about peer clusters. All the calls on one PeerQuery share one deadline. Each
+// method returns kOk, or a failure whose body is the cause for people. That cause may hold any
+// bytes.
 class PeerQuery {
  public:
   // A negative `timeout_ms` stands for kReplyTimeout.

@@ -81,7 +81,7 @@ enum class Kind : std::uint8_t {
   // Only a daemon may send these, to its coordinator.
   kClaim = 3,
   kRelease = 4,
-  // These only read, as must every kind that is added after them.
+  // These are read-only. Every kind added later must be read-only too: see IsReadOnly().
   kLookUp = 5,
   kNames = 6,
   kHosts = 7,
@@ -129,8 +129,8 @@ struct UserRequest {
   std::string origin;  // The peer cluster that it came from. Empty for a user of this cluster.
   Request request;
 
-  // The key of the quotas that it counts against. A peer can claim any user name, so all of a
-  // peer's users share one account.
+  // The account whose quotas this request counts against. A peer can claim any user name, so all of
+  // a peer's users share one account.
   std::string Account() const { return origin.empty() ? user : "/" + origin; }
 };
 

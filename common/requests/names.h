@@ -8,7 +8,7 @@
 //   kRelease   a node's names
 //
 // kClaim asks the coordinator to add the entry as the next version of the node's names. kRelease
-// tells it of a withdrawal, sooner than the node's report would.
+// tells the coordinator that a name was withdrawn, sooner than the node's report would.
 #pragma once
 
 #include <algorithm>

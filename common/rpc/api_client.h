@@ -44,8 +44,8 @@ class ApiClient {
   absl::StatusOr<std::vector<NodeStatus>> GetNodes() const;
   absl::StatusOr<Health> GetHealth() const;  // FailedPrecondition unless this daemon probes.
   absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) const;
-  // Passes the current state and then each change to `on_event`. Returns OK when that returns
-  // false.
+  // Passes the current state and then each change to `on_event`. Stops, and returns OK, when
+  // `on_event` returns false.
   absl::Status Watch(const std::function<bool(const WatchEvent&)>& on_event) const;
 
  private:

@@ -64,7 +64,8 @@ v1::GetHistoryResponse ToProto(const std::vector<EpochRecord>& records);
 std::vector<EpochRecord> FromProto(const v1::GetHistoryResponse& response);
 v1::GetNodesResponse ToProto(const std::vector<NodeStatus>& nodes);
 std::vector<NodeStatus> FromProto(const v1::GetNodesResponse& response);
-// If a list has more than kMostOfHealth entries, only the worst are kept, in their original order.
+// If a list has more than kMaxHealthEntries entries, only the worst are kept, in their original
+// order.
 v1::GetHealthResponse ToProto(const Health& health);
 Health FromProto(const v1::GetHealthResponse& response);
 

@@ -13,8 +13,9 @@
 
 namespace mapperd {
 
-// Any thread may call any method, and no method blocks. Idle connections add no wake-up to the two
-// a second that gRPC's timers cause. A callback must not destroy the Connections.
+// Any thread may call any method, and no method blocks. gRPC's own timers wake the process twice a
+// second, and idle connections add no further wake-ups. A callback must not destroy the
+// Connections.
 class Connections {
  public:
   // The largest message in each direction.
@@ -23,7 +24,7 @@ class Connections {
   // Incoming connections from this cluster beyond this number are refused. Most dialers only ask
   // where to join the tree, and then leave at once.
   static constexpr int kMaxAccepted = 64;
-  static constexpr std::size_t kMaxReaders = 256;  // Calls to Streams, which are counted apart.
+  static constexpr std::size_t kMaxReaders = 256;  // Calls to Streams. Not part of kMaxAccepted.
 
   // The other end of a connection.
   struct Peer {

@@ -116,7 +116,7 @@ class Call : public std::enable_shared_from_this<Call> {
   bool has_unsent() const { return !outbox_.empty(); }
   std::size_t unsent_bytes() const { return unsent_bytes_; }
 
-  // Optional hooks. Neither may own the call.
+  // Optional hooks. Neither may hold a shared_ptr to the call.
   std::function<void()> before_write;  // May drop the unsent messages, and may close the call.
   std::function<void(const absl::Status&)> on_close;  // Called by the first Close.
 

@@ -30,7 +30,7 @@ class TcpAcceptor {
   static constexpr int kMaxTemporary = 64;  // Further clients wait in the kernel's backlog.
   // The time that a client has for the TLS handshake and for starting its call.
   static constexpr std::chrono::seconds kHandshakeTimeout{10};
-  // The same, while other clients are waiting in the backlog.
+  // Replaces kHandshakeTimeout while other clients are waiting in the backlog.
   static constexpr std::chrono::seconds kBusyHandshakeTimeout{2};
   // The time that a closing connection has to send its last bytes.
   static constexpr std::chrono::seconds kCloseTimeout{1};

@@ -1,5 +1,6 @@
-// Limits how fast each local user can send to a gRPC server. gRPC reads whatever arrives, without a
-// limit of its own: 30 bytes that start and cancel a call cost 13 kB until the call is handled.
+// Limits how fast each local user can send to a gRPC server. gRPC reads whatever arrives, with no
+// limit of its own. For example, a client needs only 30 bytes to start and cancel a call, and the
+// server then holds 13 kB of memory until it has handled that call.
 #pragma once
 
 #include <sys/types.h>

@@ -16,8 +16,8 @@ namespace mapperd {
 struct EtcdCredential {
   std::string key;
   std::string certificate;
-  std::string client_authorities;  // Those of candidates and of members.
-  std::string peer_authorities;    // Only those of members.
+  std::string client_authorities;  // The authorities of candidates and of etcd members.
+  std::string peer_authorities;    // Only the authorities of etcd members.
 };
 
 // Immutable. Holds a signing key for each HolderKind.

@@ -1,5 +1,5 @@
 // The authority of a peer cluster, which identifies that cluster's candidates. A Credential never
-// holds such an authority, so a peer's certificate never passes as that of one of our own nodes.
+// holds such an authority, so a peer's candidate is never mistaken for a node of this cluster.
 #pragma once
 
 #include <optional>

@@ -36,7 +36,8 @@ struct MapFollowed {
   MapPtr map;
   bool is_installed = false;
 };
-// Some node has served this epoch. The store must get past it, even if it is new or was restored.
+// Some node has served this epoch. Every new map must get a later epoch, even if the store is new
+// or was restored from a backup.
 struct EpochSeen {
   Epoch epoch{};
   Time changed_at{};
@@ -60,16 +61,18 @@ struct HostsReported {
 };
 struct RedraftNeeded {};  // Some other input of a draft has changed, such as the SM's partitions.
 
-// Events: drafts. The machine sets the epoch and the time of a `map`, and the caller may go on
-// reading it. All but ProvisionalDrafted need the state kIdle.
+// Events: drafts. A draft is a next map that has not been verified or committed yet. The machine
+// sets the epoch and the time in the event's `map`, and the caller may go on reading that map.
+// Every event here except ProvisionalDrafted needs the state kIdle.
 
-// The map for the fabric as it is now. An empty cause means that the fabric has not changed.
+// The map for the fabric as it is now. `record.cause` is empty if the fabric has not changed.
 struct FabricDrafted {
   std::shared_ptr<Map> map;
   EpochRecord record;
   bool awaits_sweep = false;  // Only hosts have returned, and no job can use them before a sweep.
 };
-// In place of FabricDrafted: only the history can tell whose routes the LFT snapshot holds.
+// Sent in place of FabricDrafted when the LFT snapshot holds unexpected routes. Only the store's
+// history can tell whether they are an earlier epoch's or another routing engine's.
 struct HistoryNeeded {
   MapPtr draft;
 };
@@ -101,7 +104,7 @@ struct Written {
 };
 struct HistoryRead {
   CallId call{};
-  bool is_foreign = false;  // No recent epoch explains the LFT snapshot.
+  bool is_foreign = false;  // The LFT snapshot holds routes that no recent epoch had.
 };
 struct StoreFailed {
   enum class Kind {
@@ -111,7 +114,7 @@ struct StoreFailed {
   };
   CallId call{};
   Kind kind = Kind::kRefused;
-  absl::Status error;  // Only shown.
+  absl::Status error;  // For the admin. The machine decides by `kind` alone.
 };
 
 using Event = std::variant<Elected, Deposed, LocalMasterChanged, MapFollowed, EpochSeen, Tick,
@@ -121,7 +124,8 @@ using Event = std::variant<Elected, Deposed, LocalMasterChanged, MapFollowed, Ep
 
 // Effects: calls to the store. StoreFailed may answer any of them. An answer may take any time.
 
-// Answered by Loaded. The map need not be read if it is one of `known`.
+// Answered by Loaded. If the store's latest map is one of `known`, the caller may return that map
+// without reading it from the store.
 struct LoadLatest {
   CallId call{};
   std::vector<MapPtr> known;
@@ -184,7 +188,7 @@ struct MapAccepted {
 struct ChangeEnded {
   enum class Result {
     kCommitted,
-    kOvertaken,    // Committed late. A provisional repair came first, and its routes stay.
+    kOvertaken,    // Committed late. The switches keep the routes of a provisional repair.
     kInterrupted,  // Nothing was done, since a fault or an objection must be handled first.
     kFailed,       // Nothing was done.
     kInDoubt,      // The change may still take effect.

@@ -4,21 +4,24 @@
 //
 // A new epoch goes through kIdle -> kAgreeing -> kCommitting -> kIdle, and is then installed.
 //
-// WHEN A COMMIT TIMES OUT (see OnCommitTimeout). A write is in doubt if it has no answer once the
-// draft has waited kStoreTimeout for the store, in all: the write may still take effect. The
-// machine shows a problem, refuses changes, and repairs broken routes provisionally. It starts no
-// other write until the store answers:
+// WHEN A COMMIT TIMES OUT (see OnCommitTimeout). A draft waits for the store for at most
+// kStoreTimeout in total. A write that has no answer by then is "in doubt": it may still take
+// effect. The machine shows a problem, refuses changes, and repairs broken routes provisionally. It
+// starts no other write until the store answers, with Written or with a kind of StoreFailed:
 //
-//   Written    The epoch is committed after all. If other provisional routes came first, those stay
-//              in the switches, and the next commit adopts them. Otherwise the epoch is installed.
-//              But if the fabric has changed meanwhile, the epoch may use a dead cable. It is then
-//              only published, and the next draft repairs and installs its routes.
-//   kRefused   Nothing was written. The commit is retried with a growing delay.
+//   Written    The epoch is committed after all. Normally it is then installed. In two cases it is
+//              only published:
+//                - Different routes were installed provisionally meanwhile. Those stay in the
+//                  switches, and the next commit adopts them.
+//                - The fabric has changed meanwhile, so the epoch may use a dead cable. The next
+//                  draft repairs the epoch's routes and installs them.
+//   kRefused   Nothing was written. A change of the fabric is drafted again after a growing delay.
+//              An admin's change fails.
 //   kConflict  Nothing was written. The machine loads the latest map again.
-//   kUnknown   The machine loads the latest map again. If that is the map in doubt, it goes on as
-//              for Written after a change of the fabric. Otherwise it commits another map of that
-//              epoch, even one that changes nothing, so that the write in doubt can no longer take
-//              effect.
+//   kUnknown   The machine loads the latest map again. If that is the map in doubt, the epoch is
+//              only published, and the next draft installs routes. Otherwise the machine commits
+//              another map with that epoch's number, even if nothing has changed. The write in
+//              doubt can then no longer take effect.
 //
 // The first load after kConflict or kUnknown starts at once. While writes keep failing, later loads
 // wait for a growing delay.
@@ -49,18 +52,22 @@ enum class State {
   kInDoubt,         // The store is still writing the proposal, after kStoreTimeout.
 };
 
-// The longest that a repair waits for the store: for a load, the history and its commit together.
+// The longest that a repair waits for the store. The limit covers loading the latest map, searching
+// the history and writing the commit, all together.
 inline constexpr std::chrono::seconds kStoreTimeout{1};
-// How much longer an admin waits for the answer to a commit in doubt. Well below the timeout of a
-// forwarded request, so that the admin is told that the change may still take effect.
+// How much longer an admin's change waits for the store once its commit is in doubt. The admin is
+// then told that the change may still take effect. This must be well below the timeout of a
+// forwarded request, or that answer would never arrive.
 inline constexpr std::chrono::seconds kDoubtTimeout{5};
-// How long the lease has to reach a new master SM's node, before repairs there are provisional.
+// When this node's SM becomes master, the candidate waits this long to be elected and to load the
+// latest map. After that it repairs routes provisionally.
 inline constexpr std::chrono::seconds kLeaseGrace{1};
 // The delay after a failure. Each retry of a commit is a round that wakes every node, so the delay
 // between commits doubles up to kMaxRetryDelay.
 inline constexpr std::chrono::seconds kRetryDelay{1};
 inline constexpr std::chrono::seconds kMaxRetryDelay{8};
-// A quiet fabric is drafted this often, so that absent nodes are forgotten at most this late.
+// A new map is drafted this often even if nothing has changed. An absent node is therefore
+// forgotten within this time after `forget_after` has passed.
 inline constexpr std::chrono::minutes kRedraftInterval{1};
 
 // One thread at a time may use it. A time of tree::kNoTime means "never".
@@ -78,7 +85,7 @@ class CommitMachine {
   const MapTracker& maps() const { return maps_; }
   Instant next_tick() const { return timer_; }
 
-  // When the caller owes a FabricDrafted, and when it owes a ProvisionalDrafted.
+  // When the caller must next send FabricDrafted, and when it must next send ProvisionalDrafted.
   Instant draft_due() const;
   Instant provisional_draft_due() const;
 
@@ -86,7 +93,8 @@ class CommitMachine {
   bool HasLoaded() const;
   // True while a call to the store is within its timeout. No draft is due meanwhile.
   bool is_awaiting_store() const;
-  // True if the committed map is that of the last draft, so that changes may be proposed.
+  // True if the machine is idle and the committed map matches the last draft of the fabric. Only
+  // then may the caller send ChangeProposed.
   bool is_in_sync() const { return state_ == State::kIdle && is_in_sync_; }
   // Whether a MapFollowed could be of use. Decoding a map for that event is costly.
   bool CanFollow() const { return !HasLoaded() && maps_.CanFollow(); }
@@ -178,7 +186,7 @@ class CommitMachine {
   Instant::duration reload_delay_{};     // After the next write that fails.
   MapPtr skipping_to_;                   // In kSkippingEpochs.
   std::optional<Proposal> proposal_;     // In kAgreeing, kCommitting and kInDoubt.
-  std::optional<Proposal> unresolved_;   // Its write may take effect until its epoch is taken.
+  std::optional<Proposal> unresolved_;   // May yet be written, until its epoch is committed.
   std::optional<Proposal> uninstalled_;  // Committed late. The installer will need its record.
 
   // Drafts.

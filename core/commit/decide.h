@@ -12,8 +12,9 @@
 
 namespace mapperd {
 
-// Returns the map's routing with routes sent home. Empty if no route can go home without dropping
-// a packet on the way.
+// Returns the map's routing with routes moved back to their homes, which are the paths that they
+// take when the fabric is whole (see Routing::homes). Empty if no route can move back without
+// dropping packets during the move.
 std::optional<Routing> SafelyHome(const Map& map);
 
 // Returns the map's routing with the routes from and to `switches` computed again. Empty if that
@@ -35,8 +36,8 @@ struct Decision {
 absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
                                 const std::vector<Routing>& wanted, ParallelFor parallel);
 
-// Whether `lfts` has working host routes that installing `map` would move, and that neither `map`
-// nor `earlier` explains. Such routes are another routing engine's.
+// Whether `lfts` seems to come from another routing engine. That is so if installing `map` would
+// move working host routes, and those routes use entries that are in neither `map` nor `earlier`.
 bool IsForeign(const Routes& lfts, const Map& map, const Map& earlier);
 
 }  // namespace mapperd

@@ -28,8 +28,9 @@ class ManagerWatch {
   std::optional<Instant> discovering_since_;
 };
 
-// In both functions, `switches` may have adaptive routing turned on, and must not be empty. The
-// note says that the map's routes are approximate. The problem says why route mode only observes.
+// In both functions, `switches` lists the switches that may route adaptively. It must not be empty.
+// The note says that the map's routes are approximate. The problem says why route mode only
+// observes.
 std::string NoteOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
 Problem ProblemOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
 

@@ -15,7 +15,7 @@ inline bool IsEmpty(const Map& map) { return map.fabric.nodes().empty(); }
 struct PendingSnapshot {
   std::uint64_t id = 0;
   Routes routes;
-  std::optional<bool> is_foreign;  // The history's answer, if the history has been asked.
+  std::optional<bool> is_foreign;  // HistoryRead::is_foreign, once the history has been read.
   bool differs_from_base = false;  // It holds other host routes than the base map.
 };
 
@@ -23,8 +23,9 @@ class MapTracker {
  public:
   const MapPtr& committed() const { return committed_; }  // Never null.
   // The map that the next draft builds on: the provisional map if there is one, else the committed
-  // map. A provisional map has the committed epoch, but keeps the policy that its routes were made
-  // for. A draft that is to be committed takes its policy from committed().
+  // map. A provisional map has the committed map's epoch. Its Policy (the drains and the freeze) is
+  // the one under which its routes were computed, and may be out of date. A draft that is to be
+  // committed takes its policy from committed().
   const MapPtr& base() const { return provisional_ ? provisional_ : committed_; }
   // The map that a provisional repair builds on. That is base(), except after CommitUninstalled,
   // when the switches still hold the routes of an earlier base.
@@ -44,10 +45,12 @@ class MapTracker {
   // Whether installing `next` would move a host route that works in the switches now.
   bool MovesWorkingRoutes(const Map& next) const;
 
-  // Provisional routes end with their master. The next master starts from an LFT snapshot.
+  // Records whether the master SM runs on this node. Any change discards the provisional map,
+  // because the next master SM starts from an LFT snapshot.
   void SetLocalMaster(bool is_present);
 
-  // False on the master's node once there is a map: no other candidate can install routes.
+  // Whether Follow() may take another coordinator's map. False once this node has both the master
+  // SM and a map, because only this candidate can then install routes.
   bool CanFollow() const { return !has_local_master_ || IsEmpty(*base()); }
   // Takes another coordinator's map as the committed map. Returns false, and changes nothing, for
   // an older epoch or unless CanFollow().
@@ -56,8 +59,9 @@ class MapTracker {
   void Commit(MapPtr map);
   // Like Commit, but the switches keep their routes until the next InstallBase.
   void CommitUninstalled(MapPtr map);
-  // `latest` is committed, but was not drafted from the present base. If this candidate has given
-  // the switches other routes, those stay the base, since `latest` was never installed.
+  // Makes `latest` the committed map, although it was not drafted from base(). If this candidate
+  // has installed different routes, the switches still hold them, so they stay in base() as a
+  // provisional map.
   void Rebase(MapPtr latest);
   // Makes `map` the base. It is provisional unless it equals the committed map.
   void SetProvisional(Map map);
@@ -66,7 +70,8 @@ class MapTracker {
 
   // Whether an earlier coordinator has said that it installed the committed map's routes.
   bool IsInherited() const;
-  // Stops trusting the earlier coordinator. Returns whether it was trusted until now.
+  // Stops assuming that an earlier coordinator installed the routes. Returns whether that was
+  // assumed until now.
   bool ForgetInherited() { return std::exchange(inherited_, nullptr) != nullptr; }
 
   Install InstallBase();  // The caller must emit the result.
@@ -79,7 +84,7 @@ class MapTracker {
   std::optional<PendingSnapshot> snapshot_;
   std::uint64_t reconciled_snapshot_ = 0;
   bool has_local_master_ = false;
-  bool has_served_master_ = false;  // This candidate made base() for the present local master.
+  bool has_served_master_ = false;  // This candidate made base() since its SM became master.
   bool installer_has_base_ = false;
 };
 

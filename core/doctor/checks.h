@@ -25,7 +25,7 @@ class DoctorContext {
   std::string CableName(PortId end) const;  // Both ends, if the map has the cable.
 
   // Every cable once, including those that are down. A cable is given by its adapter's end if it
-  // has one, and otherwise by its lesser end.
+  // has one, and otherwise by the end with the lower PortId.
   const std::vector<PortId>& cables() const { return cables_; }
   const std::vector<Host>& hosts() const { return hosts_; }
   PortId Peer(PortId end) const { return *fabric.Find(end)->peer; }

@@ -15,13 +15,13 @@ namespace mapperd {
 struct CablingDifferences {
   using Cable = std::pair<PortId, PortId>;  // If one end is an adapter's, it is first.
   struct Move {
-    // The first ends of the two cables are the same port. With `both_ends`, they are only on the
-    // same node.
+    // `planned.first` and `found.first` are the same port. If `both_ends` is set, both ends of the
+    // cable have moved, and those two are different ports of the same node.
     Cable planned;
     Cable found;
     bool both_ends = false;
-    // Set if this cable's second end has changed places with that of another cable. It is the first
-    // end of that other cable, as found.
+    // Set if this cable and another cable have swapped their second ends. The value is the other
+    // cable's `found.first`.
     std::optional<PortId> swapped_with;
   };
   struct Replacement {
@@ -35,7 +35,8 @@ struct CablingDifferences {
   std::vector<Cable> extra;
   std::vector<Move> moved;            // Two swapped cables are adjacent.
   std::vector<Replacement> replaced;  // Other hardware in place of a planned node.
-  // Changes(plan, found), without what the lists above say or explain.
+  // The rest of Changes(plan, found). It omits cables that went down, moved or are new, and nodes
+  // that only seem to have left or arrived because they were replaced.
   std::vector<FabricChange> others;
 
   bool AsPlanned() const { return missing.empty() && extra.empty() && moved.empty(); }

@@ -29,8 +29,8 @@ struct FabricChange {
     kLinkForgotten,
   };
   Kind kind{};
-  // For a change of a whole node, its port 0. For a cable, its lesser end. For kMasterChanged, zero
-  // if there is no master now.
+  // For a change of a whole node, its port 0. For a cable, the end with the lower PortId. For
+  // kMasterChanged, zero if there is no master now.
   PortId port;
   std::optional<PortId> peer;  // A cable's other end.
 

@@ -19,7 +19,7 @@ struct Duplicate {
 
 // A cable that has gone down more than once in the last hour, and not because a node rebooted.
 struct Flap {
-  PortId link;  // The lesser of its two ends.
+  PortId link;  // The end with the lower PortId.
   std::uint32_t failures = 0;
   Time last{};
 

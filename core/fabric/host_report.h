@@ -51,8 +51,8 @@ H AbslHashValue(H state, const Reported& reported) {
   return H::combine(std::move(state), reported.host->name, reported.host->incarnation);
 }
 
-// A port's state and LID as its own host sees them. It says where to probe, and never goes into a
-// map.
+// A port's state and LID as its own host sees them. The coordinator uses it only to choose where to
+// probe, and never copies it into a map.
 struct PortObservation {
   Guid port{};
   PortState state = PortState::kDown;

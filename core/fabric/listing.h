@@ -19,7 +19,7 @@ inline std::string ListSome(std::span<const std::string> names) {
   return list;
 }
 
-// Likewise, of the nodes' display names.
+// Lists the display names of `nodes` in the same form.
 inline std::string ListSome(const Fabric& fabric, std::span<const Guid> nodes) {
   std::vector<std::string> names;
   names.reserve(nodes.size());

@@ -21,10 +21,11 @@ inline std::string_view ToString(Mode mode) { return mode == Mode::kRoute ? "rou
 // What the router carries from one epoch to the next. In observe mode only `routes` is set.
 struct Routing {
   Routes routes;
-  // The home of each column: the entries that it returns to when the fabric is whole again. Most
-  // homes are the same pointers as in `routes`.
+  // Each destination's "home" routes: the entries that its column returns to once the failed links
+  // have recovered. Most homes are the same pointers as in `routes`.
   std::vector<Column> homes;
-  // The up*/down* order of all the switches. A route goes toward the first, and then away from it.
+  // The up*/down* order of all the switches. A route first moves to earlier switches in this order
+  // ("up"), and then to later switches ("down").
   std::vector<Guid> order;
   std::vector<Guid> home_order;  // The order under which the homes were computed.
   // How the routes relate to `order`.
@@ -43,7 +44,7 @@ struct Routing {
 
 // What admins have asked for. It survives restarts.
 struct Policy {
-  std::set<PortId> drained_links;  // Each is named by the lesser of its two ends.
+  std::set<PortId> drained_links;  // Each is named by the end with the lower PortId.
   std::set<Guid> drained_nodes;    // Switches, and hosts' adapters.
   bool frozen = false;             // Only repairs move routes.
 
@@ -52,7 +53,7 @@ struct Policy {
 
 // A link between switches that is in hold-down after a failure, or that has failed recently.
 struct Hold {
-  PortId link;       // The lesser of its two ends.
+  PortId link;       // The end with the lower PortId.
   int strikes = 0;   // Failures in close succession; each doubles the hold-down.
   bool held = true;  // In hold-down: no route moves onto it if there is another path.
 
@@ -158,7 +159,7 @@ struct EpochRecord {
   std::uint64_t paused = 0;  // Entries of working host routes that were blank for a wave.
   std::uint32_t waves = 0;
   std::uint64_t blocks = 0;  // Table blocks written.
-  std::vector<Step> steps;   // For people and metrics. Decide by `install_state` instead.
+  std::vector<Step> steps;   // For people and metrics. Code should test `install_state`.
   InstallState install_state = InstallState::kCommitted;
   // How the nodes answered. The lists hold printable lines, and only the first few.
   std::uint32_t asked = 0;

@@ -15,7 +15,7 @@ struct PathRules {
   std::uint8_t packet_life = 0;  // PacketLifeTime: 4.096 µs times 2 to this power.
   // QoS, an OpenSM quirk or a rate limit is on, so only the SA knows a path's SL, MTU and rate.
   bool is_tailored = false;
-  std::map<PKey, std::uint8_t> service_levels;  // Each partition's SL, by its limited P_Key.
+  std::map<PKey, std::uint8_t> service_levels;  // Each partition's SL, by P_Key & 0x7fff.
   // Maps each distinct P_Key table to the ports that have it, ascending. A table's keys are in the
   // order in which the SA tries them.
   std::map<std::vector<PKey>, std::vector<Guid>> members;

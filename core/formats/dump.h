@@ -28,10 +28,10 @@ inline constexpr std::size_t kMaxDumpEntries = std::size_t{1} << 29;    // Switc
 absl::StatusOr<Fabric> ParseDump(std::string_view name, std::string_view text);
 
 struct Dump {
-  Fabric fabric;  // Has each GUID once. The second node, or second port's cable, is left out.
+  Fabric fabric;  // Omits the second node with a GUID, and the cable of a second port with a GUID.
   // Sorted by GUID, then by port. `node` is the shared node GUID or port GUID. `behind` is a port
-  // that leads to a holder of that GUID, usually the holder that was left out. The fabric may lack
-  // both.
+  // that is cabled to a node or port with that GUID, usually to the one that was left out. Neither
+  // `node` nor `behind` need be in the fabric.
   std::vector<Duplicate> duplicates;
 };
 

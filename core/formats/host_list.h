@@ -13,7 +13,7 @@ namespace mapperd {
 
 // Applies to the file, and to the expanded list.
 inline constexpr std::size_t kMaxHostListBytes = 64 << 20;
-// Repeats count: some files list every slot.
+// A host counts each time that it is listed, and some files list a host once for each slot.
 inline constexpr std::size_t kMaxListedHosts = 1'000'000;
 inline constexpr std::uint32_t kMaxSlots = 1'000'000;
 

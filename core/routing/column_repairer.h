@@ -20,8 +20,9 @@ class ColumnRepairer {
   // Returns the repaired column, which is `column` itself if nothing changes.
   //
   // A route that must move takes a legal shortest path, over good links if there is such a path.
-  // Among equal next hops it prefers that of `home`, then its present one, then the least loaded. A
-  // switch that no cables connect to the target keeps its entry, ready for the target's return.
+  // Among equally good next hops, a switch prefers its entry in `home`, then its current entry, and
+  // then the least loaded link. A switch that no cables connect to the target keeps its entry,
+  // ready for the target's return.
   Column Repair(const Column& column, const Entries& home, Target target);
 
   // A faster Repair(), which looks only at the switches whose routes use a channel in `lost`. The

@@ -26,9 +26,10 @@ inline constexpr Channel kNoChannel = ~Channel{0};
 
 // The fat tree as it would be with no cable missing.
 //
-// Without its lowest tier, a fat tree falls apart into planes. Without its own lowest tier, each
-// plane falls apart into smaller planes. Planes survive missing cables. So they show which uplink
-// of one switch corresponds to which uplink of another, whatever the port numbers.
+// Remove the lowest tier of a fat tree, and the connected components that remain are its "planes".
+// Remove a plane's own lowest tier, and its components are smaller planes. A few missing cables do
+// not change the planes. The planes therefore show which uplink of one switch corresponds to which
+// uplink of another, whatever the port numbers.
 class IntactTree {
  public:
   IntactTree(const Graph& graph, std::vector<int> tiers);
@@ -36,8 +37,8 @@ class IntactTree {
   // How many uplinks `row` would have with no cable missing.
   std::size_t Uplinks(Row row) const { return uplinks_[row].size(); }
 
-  // Writes a host's index in the tree's mixed radix. Each digit is the uplink that routes to this
-  // host take in one plane.
+  // Converts a host's index to a mixed-radix number with one digit for each plane. The digit says
+  // which uplink the routes to this host take from that plane's lowest tier.
   using Digits = std::vector<std::uint32_t>;
   void ToDigits(std::uint32_t index, Digits& digits) const;
 

@@ -23,8 +23,9 @@ Routing RestoreHomeRoutes(const Map& map, Reorder reorder);
 // ports on them.
 Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches);
 
-// Makes the routes of `wanted` the homes, and also the routes as far as the map's links allow.
-// `wanted` may come from another epoch. Destinations that it lacks keep their routes.
+// Returns a routing whose homes are the routes of `wanted`. Its routes also follow `wanted`,
+// wherever the map's links allow that. `wanted` may come from another epoch. Destinations that it
+// lacks keep their routes.
 Routing Impose(const Map& map, const Routing& wanted);
 
 // Takes over the routes `found`, which another engine made, without changing any working route

@@ -39,7 +39,7 @@ class RouteRepairer {
 
   // Like RepairKeepingRoutes(), but never fails. If the routes cannot be kept safely:
   //   - a kInherited routing keeps them anyway, and some missing routes may stay missing;
-  //   - any other routing has those working host routes moved that the best order forbids.
+  //   - any other routing takes the best order, and the host routes that this order forbids move.
   RoutingState RepairForced(const RoutingState& state) const;
 
   // Whether any route works from a host to a host on another switch.

@@ -74,7 +74,8 @@ class TreeNode {
     bool wants_full_patch = false;  // The request offered no base.
     Instant expires_at;
   };
-  // What the current parent has sent and been sent. It starts afresh with each parent.
+  // The state of this node's exchange of messages with its current parent. It starts afresh with
+  // each parent.
   struct ParentSession {
     std::optional<ConnectionId> parent;
     std::uint64_t received = 0;  // Messages that a subtree report must answer.

@@ -16,7 +16,8 @@ namespace spelling {
 
 // The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
 inline std::size_t Edits(std::string_view a, std::string_view b) {
-  // For each prefix of `b`: from the prefix of `a` in hand, and from the two before it.
+  // Three rows of the edit-distance table. `row` holds the distance from the current prefix of `a`
+  // to each prefix of `b`. `last` and `second_last` are the two rows before it.
   std::vector<std::size_t> row(b.size() + 1), last(row), second_last(row);
   std::iota(row.begin(), row.end(), 0);
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -33,7 +34,7 @@ inline std::size_t Edits(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// "node7" for "node007".
+// Removes the leading zeros of each number: "node007" becomes "node7".
 inline std::string Unpadded(std::string_view name) {
   std::string unpadded;
   for (const char letter : name) {
@@ -48,9 +49,10 @@ inline std::string Unpadded(std::string_view name) {
 
 }  // namespace spelling
 
-// The one of `names` that `typed` is likeliest a slip for, whatever the letter case. That is one
-// that differs only in leading zeros, or by one edit, or is alone in beginning with it, or else the
-// first with the fewest edits if those are few.
+// Returns the name that the user most likely meant by `typed`, ignoring letter case. The first
+// choice is a name that differs only in leading zeros, and the second is a name one edit away. The
+// third is the only name that starts with `typed`. The last is the name with the fewest edits, if
+// it needs at most three, and at most one for every two letters of `typed`.
 inline std::optional<std::string_view> Nearest(std::string_view typed,
                                                std::span<const std::string_view> names) {
   const std::string word = absl::AsciiStrToLower(std::string(typed));
@@ -72,7 +74,8 @@ inline std::optional<std::string_view> Nearest(std::string_view typed,
   return longer.size() == 1 && !is_one_edit ? longer[0] : nearest;
 }
 
-// "; did you mean NAME?", to end a message with, or nothing. `names` is any range of text.
+// Returns "; did you mean NAME?" for the end of a message, or "" if no name is close. `names` is
+// any range of strings.
 template <typename Names>
 std::string DidYouMean(std::string_view typed, const Names& names) {
   const auto nearest = Nearest(typed, std::vector<std::string_view>(names.begin(), names.end()));

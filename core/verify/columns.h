@@ -1,5 +1,5 @@
-// Helpers that the checks share: whose column is whose, where hosts send from, and which rows a
-// change affects.
+// Helpers that the checks share. They find the end port that each column leads to, the switches
+// that have hosts, and the rows that a change affects.
 #pragma once
 
 #include <algorithm>

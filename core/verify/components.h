@@ -34,7 +34,7 @@ class StronglyConnectedComponents {
     }
   }
 
-  // Whether two explored vertices are in one component. An edge is on a cycle if its two ends are.
+  // Whether two explored vertices are in one component. If so, an edge between them is on a cycle.
   bool Together(Vertex a, Vertex b) const { return low_[a] == low_[b]; }
   // The explored vertices in reverse topological order: each component after all that it leads to.
   std::span<const Vertex> finished() const { return finished_; }

@@ -14,10 +14,11 @@
 
 namespace mapperd::verify {
 
-// Safe routes are never walked. A forwarding loop is a cycle in the channel dependency graph (CDG).
-// So if the CDG is acyclic, counting entries is enough: a column delivers from everywhere if its
-// last switch forwards to the destination, and every other switch forwards to a switch. Forwarding
-// loops, and the CDG of host traffic alone, are computed only once the full CDG has a cycle.
+// Routes that are safe are verified without following them hop by hop. A forwarding loop is a cycle
+// in the channel dependency graph (CDG). So if the CDG is acyclic, counting entries is enough: a
+// column delivers from everywhere if its last switch forwards to the destination, and every other
+// switch forwards to a switch. Forwarding loops, and the CDG of host traffic alone, are computed
+// only once the full CDG has a cycle.
 class IncrementalState {
  public:
   // Replaces the fabric and the routes. The cost is proportional to the difference, unless switches

@@ -79,8 +79,8 @@ std::string Describe(const Fabric& fabric, const Cycle& cycle);
 std::string Describe(const Fabric& fabric, const ForwardingLoop& loop);
 
 struct WaveReport {
-  // A forwarding loop that some mixture of old and new entries has, through an entry that the wave
-  // writes.
+  // A forwarding loop that can form while only some of the wave's writes have landed. The loop
+  // passes through an entry that the wave writes.
   std::optional<ForwardingLoop> loop;
   // A credit loop among the old and new entries together, through a channel that was on no credit
   // loop before the wave. Empty if there is none.

@@ -17,7 +17,8 @@ MAN_PAGES = {"mapctl.md": "mapctl(1)", "settings.md": "mapperd.toml(5)"}
 LOWDOWN = ["lowdown", "-Tman", "--out-no-smarty", "--parse-no-autolink", "--parse-no-intraemph",
            "--parse-no-metadata", "--parse-no-super", "--nroff-no-skiphtml"]
 # No hyphenation, code in bold, and the plain - and ' that a shell takes.
-ROFF_SETTINGS = [".nr HY 0", ".nh", ".ad l", ".ftr C B", ".ftr CB B", r".char - \-", r".char ' \(aq"]
+ROFF_SETTINGS = [".nr HY 0", ".nh", ".ad l", ".ftr C B", ".ftr CB B",
+                 r".char - \-", r".char ' \(aq"]
 
 
 def definition(term: str, *paragraphs: str) -> str:

@@ -42,7 +42,7 @@ class Agent final : private TreeIo {
         on_map;
     // Only while this node leads: how many node reports have changed, and the port states in them.
     std::function<void(std::size_t, const std::vector<PortObservation>&)> on_reports;
-    // A node has proved a later epoch than the coordinator's.
+    // A node has sent a signed commit notice whose epoch is later than the coordinator's.
     std::function<void(Epoch, Time changed_at)> on_later_epoch;
     // The RequestRouter's events. A reply is passed on only if it comes from the current parent.
     std::function<void(bool is_leading)> on_leading;
@@ -64,7 +64,8 @@ class Agent final : private TreeIo {
   absl::Status Start(Listeners listeners);
   void Stop();  // Every later call fails or does nothing.
 
-  // Also call it with false when the lead passes between two other nodes.
+  // Says whether this node is the coordinator. Also call it with false when leadership passes from
+  // one other node to another, so that this node looks for the new coordinator.
   void SetLeading(bool is_leading);
   void Report(const Inventory& inventory);
   void ReportPortNames(std::string packed_names);

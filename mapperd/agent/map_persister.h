@@ -32,8 +32,8 @@ class MapPersister {
   void NoteActivation(bool is_new);
   // Starts a save if the active file set is unsaved, or its save has failed.
   void Tick(Clock::time_point now);
-  // Saves the active file set if it is still unsaved. Call no other method afterwards, except
-  // Finish().
+  // Saves the active file set if it is still unsaved. Afterwards only Finish() may be called, and
+  // calling it again does nothing.
   void Finish();
 
  private:

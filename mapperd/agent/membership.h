@@ -24,10 +24,11 @@ class Membership {
 
   // Returns the live members as soon as they differ from `known`, or else at `deadline`.
   Members WaitForChange(const Members& known, Instant deadline) const;
-  // Returns the members that have a vote in a round. Any agent can invent members, so there is only
-  // one vote for each candidate, and one for each host adapter in `fabric`. If several members
-  // claim one adapter, a member that has acknowledged `proposal` gets the vote. Each result has the
-  // voter's id in place of its own, and `holders` maps the voter's id back to the member's.
+  // Returns the members that have a vote in a round. An agent could report members that do not
+  // exist. So there is only one vote for each candidate, and one for each host adapter in `fabric`.
+  // If several members claim one adapter, a member that has acknowledged `proposal` gets the vote.
+  // In the result, an agent's `id` is replaced by its adapter's node GUID. `holders` maps each id
+  // in the result back to the member's own id.
   std::vector<Member> Voters(const Fabric& fabric, ShortDigest proposal,
                              std::map<MemberId, MemberId>& holders) const;
   std::string NameOf(MemberId id) const;  // Printable. Also knows a node that has just left.

@@ -28,7 +28,7 @@ struct ForwardedReply {
 using Received = std::variant<std::monostate, Message, ForwardedRequest, ForwardedReply>;
 
 // The codec of one connection. It remembers the last signed message in each direction. A signer's
-// certificate is therefore sent only once, and so is the digest that a commit notice shares with
+// certificate is therefore sent only once. Likewise, a commit notice does not repeat the digest of
 // its proposal.
 class TreeCodec {
  public:

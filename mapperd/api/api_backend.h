@@ -1,5 +1,5 @@
 // Connects the gRPC service to the RequestRouter. It encodes the service's calls as API requests,
-// and it answers the API requests that the router finds this node able to answer.
+// and it answers the API requests that the router assigns to this node.
 #pragma once
 
 #include "mapperd/agent/agent.h"
@@ -24,7 +24,7 @@ class ApiBackend final : public Backend {
 
   absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) override;
   absl::StatusOr<std::vector<EpochRecord>> History(std::size_t max_records) override;
-  absl::StatusOr<Map> MapAt(Epoch epoch) override;  // Is never routed: a map is too large.
+  absl::StatusOr<Map> MapAt(Epoch epoch) override;  // Never forwarded: a map is too large.
   absl::StatusOr<std::vector<NodeStatus>> Nodes() override;
 
   // Answers an API request of this node or of another one. Only for a candidate. May block.

@@ -23,7 +23,8 @@ class AdminChanges {
   // call it. The caller's thread computes the routes, so that repairs go on meanwhile.
   absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change);
 
-  // Only for the coordinator's thread. Changes are refused unless it `sees_fabric`.
+  // Only for the coordinator's thread. Proposes the waiting changes, or refuses them if
+  // `sees_fabric` is false.
   void ProposeWaiting(bool sees_fabric);
   // Refuses the waiting changes, and every later one.
   void Stop();

@@ -21,7 +21,8 @@ class BackgroundWork {
 
   void NoteNewMap();  // Its routes may be improved once the fabric is quiet.
 
-  // Both need a committed map that is in sync with the fabric, and the monitor's view of it.
+  // NextRun() and Run() need a committed map that is in sync with the fabric, and
+  // FabricMonitor::seen() must not be null.
   Clock::time_point NextRun() const;
   void Run();  // Does what is due.
 

@@ -37,7 +37,7 @@ class Committer {
   const commit::MapTracker& maps() const { return machine_.maps(); }
   commit::MapPtr Latest() const;  // The last committed map. Any thread may ask.
 
-  // Leads, and commits to `store`. Null steps down.
+  // Starts a term as coordinator, with commits going to `store`. A null `store` ends the term.
   void Lead(std::shared_ptr<Store> store);
   // Gives the machine an event, and runs the effects.
   void Handle(commit::Event event);
@@ -47,7 +47,8 @@ class Committer {
 
   // Handles a draft, and then advances. `stopwatch` times the remaining steps of the epoch.
   void Submit(commit::Event draft, const Stopwatch& stopwatch);
-  // Likewise for a change. `on_ended` is called once: by a later call if the commit is in doubt.
+  // Handles a proposed change, and then advances. `on_ended` is called exactly once. If the commit
+  // is in doubt, that happens during a later call to the Committer.
   void Submit(commit::ChangeProposed change, const Stopwatch& stopwatch, OnChangeEnded on_ended);
   // Ends the wait of a change that is in doubt, since the daemon is stopping.
   void Stop();

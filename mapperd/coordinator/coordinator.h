@@ -16,8 +16,8 @@
 
 namespace mapperd {
 
-// Has a thread of its own. Any thread may call it, and only Apply and Stop block. Apply and Latest
-// need Start.
+// Has a thread of its own. Any thread may call it, and only Apply and Stop block. Call Start before
+// Apply or Latest.
 class Coordinator {
  public:
   using MapReader = std::function<absl::StatusOr<std::shared_ptr<const Map>>()>;
@@ -32,7 +32,7 @@ class Coordinator {
   // Ends the thread, even if the store hangs. Changes are refused from then on.
   void Stop();
 
-  // Leads, and commits to `store`. Null steps down.
+  // Starts a term as coordinator, with commits going to `store`. A null `store` ends the term.
   void Lead(std::shared_ptr<Store> store);
   // Another coordinator's map, or this node's last map from before a restart.
   void Follow(MapReader read, bool is_installed);
@@ -42,7 +42,8 @@ class Coordinator {
   // From agents: how many reports are new, and what the agents now see of their ports.
   void Tell(std::size_t reports, const std::vector<PortObservation>& observations);
 
-  // A store that hangs does not count, since a restart would end the provisional repairs too.
+  // True if the thread has hung, for systemd's watchdog. A hung store does not count, since
+  // restarting the daemon would also stop the provisional repairs.
   bool IsStuck() const { return busy_.IsStuck(Clock::now()); }
 
   absl::StatusOr<ChangeOutcome> Apply(const AdminChange& change) { return admin_->Apply(change); }

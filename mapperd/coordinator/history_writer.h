@@ -17,8 +17,8 @@ class HistoryWriter {
  public:
   explicit HistoryWriter(StatusRegistry& registry);
 
-  // Replaces the stored record of its epoch, as far as the store allows. The future is ready once
-  // that has been tried, or once a later record of the same epoch has taken this one's place.
+  // Tries to replace the stored record of the epoch `record.epoch`. The future is ready once that
+  // has been tried, or once a later record of the same epoch has taken this one's place.
   std::future<void> Amend(std::shared_ptr<Store> store, EpochRecord record);
   // Compacts the store while this node leads, and retries until that succeeds.
   void Compact(std::shared_ptr<Store> store, std::shared_ptr<const Map> latest);

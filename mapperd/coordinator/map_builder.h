@@ -19,22 +19,23 @@ class MapBuilder {
   MapBuilder(const Settings& settings, FabricMonitor& monitor, Verifier& verifier,
              StatusRegistry& registry);
 
-  // Exactly one of these two is not null. Route mode too has the LftReader, for as long as it
-  // declines to take over the routes of switches that may route adaptively.
+  // Exactly one of these two is not null. Observe mode has the LftReader. So does route mode, while
+  // it declines to take over the routes of switches that may route adaptively.
   RouteUpdater* route_updater() { return lft_reader_ ? nullptr : &*route_updater_; }
   LftReader* lft_reader() { return lft_reader_ ? &*lft_reader_ : nullptr; }
 
-  void Restart(const commit::MapPtr& base);  // Goes on from a map that it did not draft.
+  void Restart(const commit::MapPtr& base);  // Continues from a map drafted elsewhere.
   void Pause();                              // This node no longer probes the fabric.
-  void WithdrawAdvice();                     // About a rebalance.
+  void WithdrawAdvice();                     // Removes the note that advises a rebalance.
 
   // The local master SM's rules for paths. Null if that master has gone.
   void SetRules(std::shared_ptr<const PathRules> rules) { rules_ = std::move(rules); }
-  // With no local master, the map keeps its rules for a while after this call. That covers a
-  // restart of OpenSM.
+  // Keeps the PathRules in the map for the next 30 seconds, even with no local master SM. That
+  // covers a restart of OpenSM.
   void KeepRulesForNow();
 
-  // Both need the monitor's view. The first returns FabricDrafted or HistoryNeeded.
+  // For both methods, FabricMonitor::seen() must not be null. DraftForCommit() returns
+  // FabricDrafted or HistoryNeeded.
   commit::Event DraftForCommit(const commit::MapTracker& maps, Reports reports,
                                Stopwatch& stopwatch);
   commit::ProvisionalDrafted DraftProvisional(const commit::MapTracker& maps, Reports reports);
@@ -57,7 +58,7 @@ class MapBuilder {
   StatusRegistry& registry_;
   std::shared_ptr<const PathRules> rules_;
   Clock::time_point rules_expire_at_;
-  bool awaits_first_plugin_ = false;  // No plug-in can have been given routes of mapperd's yet.
+  bool awaits_first_plugin_ = false;  // No plug-in has been given any routes by mapperd so far.
   std::optional<RouteUpdater> route_updater_;  // In route mode.
   std::optional<LftReader> lft_reader_;
 };

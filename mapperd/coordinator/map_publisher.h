@@ -1,5 +1,6 @@
 // Makes each committed map the active map, on the nodes and for the local clients, once the
-// installer has tried to write it. Then it has the epoch's record completed.
+// installer has tried to write it. Then it passes the epoch's completed record to the
+// HistoryWriter.
 #pragma once
 
 #include <map>
@@ -24,7 +25,8 @@ class MapPublisher {
 
   MapPublisher(StatusRegistry& registry, Listeners listeners);
 
-  // A provisional map is not activated. It only shows that the active map is no longer installed.
+  // A provisional map is not activated. Passing one only marks the active map as no longer
+  // installed.
   void Activate(InstallRequest request);
   // Only completes the record, for a map that a later map has superseded.
   void Record(InstallRequest request);

@@ -17,7 +17,7 @@ class RouteUpdater {
   RouteUpdater(std::chrono::milliseconds hold_down, FabricMonitor& monitor,
                StatusRegistry& registry);
 
-  void Restart(commit::MapPtr base);  // Goes on from a map that it did not make.
+  void Restart(commit::MapPtr base);  // Continues from a map that was routed elsewhere.
 
   struct Inputs {
     const Map& base;
@@ -25,15 +25,15 @@ class RouteUpdater {
     bool has_fabric_changed = false;  // Since `base`.
     const std::optional<commit::PendingSnapshot>& snapshot;
     bool can_commit = false;     // If not, the draft is provisional, and no route goes home.
-    bool may_take_over = false;  // If the snapshot holds another engine's routes.
+    bool may_take_over = false;  // Another engine's routes in the snapshot may be adopted.
   };
   enum class Result {
     kRouted,
     kNeedsHistory,  // Only the history can tell whether the snapshot holds another engine's routes.
     kDeclined,      // The snapshot holds another engine's routes, which may not be taken over.
   };
-  // Gives `draft` its holds, and the base's routes after repair. May set `cause`. Keeps `draft`,
-  // whose fabric must not change afterwards.
+  // Sets the hold-downs of `draft`, and sets its routes by repairing those of `inputs.base`. May
+  // set `cause`. Keeps a pointer to `draft`, whose fabric must not change afterwards.
   Result FillRoutes(const Inputs& inputs, const std::shared_ptr<Map>& draft, std::string& cause);
   // Looks for new cables in the last draft. Call it once that draft is on its way to the switches.
   void NoteNewCables();
@@ -48,7 +48,8 @@ class RouteUpdater {
   void UndoImprovement();  // The last Improvement was not installed.
   Clock::time_point NextRespread() const { return respread_at_; }
 
-  // Has the gain of a rebalance computed, if something since the last call suggests a rebalance.
+  // Asks the RebalanceAdvisor to estimate the gain of a rebalance, if there has been a reason since
+  // the last call, such as a new cable or a takeover.
   void Advise(commit::MapPtr map);
   void WithdrawAdvice() { advisor_.Withdraw(); }
 
@@ -63,8 +64,8 @@ class RouteUpdater {
   HoldDown holds_;
   commit::MapPtr last_draft_;   // It is ahead of the base map while commits fail.
   commit::MapPtr noted_draft_;  // The last draft that NoteNewCables has examined.
-  // A new switch is routed as soon as its first cable is up. While the switch counts as new, each
-  // later cable has those routes spread again.
+  // A new switch is routed as soon as its first cable is up. While the switch counts as new, its
+  // routes are rebalanced whenever another of its cables comes up.
   std::map<Guid, Clock::time_point> new_until_;
   std::set<PortId> inactive_cables_;  // Later cables that are not Active yet.
   std::set<Guid> to_respread_;

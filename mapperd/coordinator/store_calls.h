@@ -11,7 +11,8 @@
 
 namespace mapperd {
 
-// With etcd, `sqlite_dir` is the state_dir. A new etcd is refused while that folder has a history.
+// With etcd, `sqlite_dir` is the state_dir. If etcd has no history but that folder has one in
+// SQLite, the load fails until `mapperd --move-to-etcd` has been run.
 commit::Event LoadLatest(Store& store, const commit::LoadLatest& call,
                          const std::optional<std::filesystem::path>& sqlite_dir);
 

@@ -21,7 +21,7 @@ enum class RetryPolicy : std::uint8_t {
   kOnceQuickly,  // One attempt, given up as soon as it is overdue.
   kOnce,         // One attempt, which may take the whole timeout.
   kNormal,       // One attempt, and ProbeOptions::retries more.
-  kPersistent,   // Eight times as many, for when silence would remove a node from the map.
+  kPersistent,   // Eight times kNormal's attempts. Use it if silence would remove a node.
 };
 
 struct MadReply {

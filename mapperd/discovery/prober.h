@@ -34,9 +34,9 @@ struct TableOptions {
 // The fabrics that a prober returns hold only what is present. Each `seen` argument is the latest
 // fabric that it returned.
 //
-// Silence is not absence. A known cable is removed when a port at either end is Down, or has fallen
-// back to Init and its peer does not answer. A switch is removed when it answers on no route.
-// Anything else that does not answer keeps its last values.
+// One missing answer does not remove anything from the fabric. A known cable is removed when a port
+// at either end is Down, or has fallen back to Init and its peer does not answer. A switch is
+// removed when it answers on no route. Anything else that does not answer keeps its last values.
 //
 // If the local link is down, or nothing answers on it, the result is Unavailable and never an empty
 // fabric. An interrupted call returns Cancelled. Use a prober from one thread.

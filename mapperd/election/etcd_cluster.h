@@ -22,8 +22,8 @@ namespace mapperd {
 
 struct Leadership {
   std::optional<Term> term;  // Set while this candidate leads, as far as it knows.
-  std::string leader;        // The leader's name. Empty if there is none, or if etcd cannot say.
-  absl::Status error;        // Why etcd cannot say, for the admin.
+  std::string leader;        // The leader's name. Empty if there is none, or if it is unknown.
+  absl::Status error;        // Why the leader is unknown, for the admin.
 
   friend bool operator==(const Leadership&, const Leadership&) = default;
 };
@@ -59,8 +59,9 @@ class EtcdCluster {
   // node, so a candidate claims while it has a local master SM. Never blocks.
   //
   // Within about half a second, the live candidate with the newest claim leads. With no claim, the
-  // leader stays. A claim dates from its last change from false to true, so repeating it changes
-  // nothing. The old leader is fenced at once, but may learn that up to half a second later.
+  // leader stays. A claim's age counts from when the argument last changed from false to true, so
+  // calling Claim(true) again changes nothing. The old leader is fenced at once, but may learn that
+  // up to half a second later.
   void Claim(bool has_local_master_sm);
 
   // Returns a store that is fenced by `term`; see etcd::MakeStore(). It must not outlive this

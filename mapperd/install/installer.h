@@ -23,7 +23,7 @@ struct InstallRequest {
   // the store.
   std::shared_ptr<const Map> previous;
   EpochRecord record;
-  std::shared_ptr<Store> store;  // Where its history is.
+  std::shared_ptr<Store> store;  // The store that holds the map's record.
   bool is_provisional = false;
   bool already_installed = false;  // By an earlier coordinator, so it needs no plug-in here.
   bool installed = false;          // The result of the last attempt.

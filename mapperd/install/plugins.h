@@ -58,10 +58,10 @@ class Plugins {
   void ShareAddresses();  // Sends the map's LIDs to each plug-in that lacks them.
 
   std::optional<Master> master() const;
-  // Unlike master(), this also counts a master whose port is absent from the map, and any master
-  // while there is no map.
+  // Unlike master(), this also counts a master whose port the map only remembers. While there is no
+  // map, any master counts.
   bool HasMaster() const;
-  bool IsConnected(Guid port) const;             // Master or not.
+  bool IsConnected(Guid port) const;             // Whether or not its SM is master.
   std::vector<Guid> foreign_subnet_sms() const;  // The ports of other subnets' SMs.
 
   void ReleaseSweep(std::uint64_t number);

@@ -22,7 +22,7 @@ struct SmEvents {
   std::set<Guid> trapping_switches;  // Port GUIDs of switches that have reported a link's change.
   std::set<Guid> suspect;            // Node GUIDs of switches that are worth a look.
   std::set<Guid> disputed_ports;     // Port GUIDs whose agents disagree with the map.
-  std::optional<std::uint64_t> waiting_sweep;  // Held until the faults above are repaired.
+  std::optional<std::uint64_t> waiting_sweep;  // The sweep that waits for these faults' repair.
   std::optional<bool> sweeping;
   std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
   std::optional<LftSnapshot> snapshot;

@@ -72,7 +72,7 @@ class FabricMonitor {
                                 std::vector<std::uint16_t> blocks = {});
   struct Sample {
     bool agrees = false;        // Some blocks were read, and none differs.
-    Blocks differing;           // All the blocks in use, of each switch where one differs.
+    Blocks differing;           // For each switch that differs, all of its blocks in use.
     bool is_cut_short = false;  // A switch's LinearFDBTop is below a LID in use.
   };
   // If a sample is due, reads a few LFT blocks and compares them with the routes of `map`.

@@ -22,8 +22,9 @@ class HealthLog {
   void NoteChange(const Fabric& before, const Fabric& after, Time now);
 
   // The counters to read for these switches: the switch end of each Active link, and the far end if
-  // that is a host. A node that does not answer is skipped for as long as it has been silent, up to
-  // an hour. It is then asked about only one port, until it answers.
+  // that is a host. Queries to a silent node back off: each pause is as long as the node has been
+  // silent so far, up to an hour. After the pause, the node is asked about only one port, until it
+  // answers.
   std::vector<CounterQuery> QueriesAt(const Fabric& fabric, std::span<const Guid> switches,
                                       Time now) const;
   // Records the result of one query. `counters` is null if no reply came.

@@ -1,9 +1,9 @@
 // Supplies observe mode's routes: the switches' own LFTs, read again where they may have changed.
 //
 // The master SM takes a while to reroute, and does not announce when it has finished. Reading every
-// LFT again and again would cost too much, so a few sentinel switches are read instead. Routing
-// engines work by destination, so a block that has changed in a sentinel is then read from every
-// switch. FabricMonitor::SampleTables() finds whatever this misses.
+// LFT again and again would cost too much, so only a few switches are read, which are called
+// sentinels here. Routing engines work by destination, so a block that has changed in a sentinel is
+// then read from every switch. FabricMonitor::SampleTables() finds whatever this misses.
 #pragma once
 
 #include <map>

@@ -20,8 +20,9 @@ struct BudgetInputs {
   bool may_lose_traps = false;  // A switch changes so often that OpenSM may suppress its traps.
 };
 
-// Detects that scans are starving the audits and samples. Time counts up while those wait behind
-// scans, and down while they do not. Starvation is a balance of one minute or more.
+// Detects that scans are starving the audits and samples. The timer counts up while audits or
+// samples wait behind scans, and counts down otherwise. They are starved while the timer is at one
+// minute or more.
 class StarvationTimer {
  public:
   // Records whether audits or samples wait behind scans, from `now` until the next call.

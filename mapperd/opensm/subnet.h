@@ -47,7 +47,7 @@ class Subnet {
 
   // These need the lock.
   Guid port() const;
-  bool IsFirstEngine() const;  // Whether routing_engine names ours before any other.
+  bool IsFirstEngine() const;  // Whether mapperd is first in OpenSM's routing_engine.
   // Turns off the settings that would let other routes replace ours. The first call returns a
   // message for each such setting, and later calls do nothing.
   std::vector<std::string> OverrideSettings();

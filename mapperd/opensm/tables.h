@@ -1,6 +1,6 @@
-// The routes that the plug-in holds, and the code that writes them to the switches' LFTs. They are
-// always the last wave that was issued, never the final routes of a change, because OpenSM may
-// write any block of them at any moment.
+// The routes that the plug-in holds, and the code that writes them to the switches' LFTs. The
+// plug-in holds the routes of the latest wave, and never those of a wave still to come, because
+// OpenSM may write any LFT block at any moment.
 #pragma once
 
 #include <set>
@@ -45,8 +45,8 @@ class Tables {
   // Fills the LFTs that OpenSM is about to write, by the LIDs that ports have now. Returns how many
   // blocks OpenSM will write.
   std::uint64_t FillForSweep();
-  // Call it once OpenSM has written them. Writes the entries of LIDs that changed owner, waits for
-  // the answers, and returns the number of blocks.
+  // Call it once OpenSM has written the LFTs that FillForSweep() filled. Writes the entries of LIDs
+  // that changed owner, waits for the answers, and returns the number of blocks.
   std::uint64_t FinishSweep();
 
   // Holds `routes`, and leaves the writing to the next sweep.
@@ -78,7 +78,7 @@ class Tables {
   Routes routes_;
   std::vector<Lid> lids_;            // By column; 0 for none.
   std::vector<Destination> owners_;  // By LID.
-  bool lids_change_owner_ = false;   // Those LIDs are blank until the next Reassign().
+  bool lids_change_owner_ = false;   // If set, such LIDs stay blank until the next Reassign().
 };
 
 }  // namespace mapperd::opensm

@@ -17,7 +17,8 @@ struct PeerTransport {
   std::function<void(ConnectionId)> close;
 };
 
-// A state machine for one thread. The time is passed in, and other users' connections are ignored.
+// A state machine for one thread. The time is passed in, and events of connections that it did not
+// dial are ignored.
 //
 // A request goes first to the candidate that last answered. Whenever a candidate fails or is slow,
 // the request goes to the next one too. That is harmless, because requests to a peer only read.

@@ -5,19 +5,21 @@
 
 namespace mapperd::peers {
 
-// A state machine for one thread. The time is passed in, and other users' connections are ignored.
-// A connection carries one request at a time, and is closed if it breaks that rule or a limit.
+// A state machine for one thread. The time is passed in, and events of connections that it does not
+// serve are ignored. A connection carries one request at a time, and is closed if it breaks that
+// rule or a limit.
 class PeerServer {
  public:
   static constexpr std::size_t kMaxConnectionsPerPeer = 2 * PeerClient::kMaxInFlight;
   static constexpr std::size_t kMaxRequestBytes = 8 << 10;
   static constexpr std::chrono::seconds kMaxConnectionAge{10};
   static_assert(kMaxConnectionAge > PeerClient::kReuseTime + PeerClient::kTimeout);
-  // Of all replies on one connection. It bounds the memory that a peer can take by not reading.
+  // The limit on the total size of the replies on one connection. It bounds the memory that a peer
+  // can take by not reading.
   static constexpr std::size_t kMaxReplyBytes =
       4 * Connections::PeerClusterHandler::kMaxBytesToDialer;
 
-  // Must lead to a call of Reply, but only after it has returned.
+  // Takes a request. Reply() must be called for it later, after the handler has returned.
   using Handler =
       std::function<void(ConnectionId, const std::string& origin, const std::string& request)>;
 

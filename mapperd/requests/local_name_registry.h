@@ -1,9 +1,10 @@
 // Keeps the port names that this node's processes publish, for as long as those processes live.
 //
 // Each name has a liveness pipe in run_dir/tethers: a FIFO that the publisher holds open for
-// writing. The kernel reports when the last writer has gone, whatever its pid namespace, and it can
-// tell a restarted daemon too. A pid would not do: it may be reused while the daemon is down, and
-// the daemon cannot see /proc. The names are saved in run_dir/names/holdings (docs/formats.md).
+// writing. The kernel reports when the last writer has gone, whatever the writer's pid namespace.
+// This works even if the daemon has restarted meanwhile. A pid would not do: it may be reused while
+// the daemon is down, and the daemon cannot see /proc. The names are saved in
+// run_dir/names/holdings (docs/formats.md).
 #pragma once
 
 #include <deque>
@@ -64,8 +65,8 @@ class LocalNameRegistry {
   bool is_stopping_ = false;  // Only the loop's thread uses it.
   PublishedNames names_;
   std::vector<LivenessPipe> pipes_;  // One for each of names_.entries, in the same order.
-  // Only the first has been sent. A grant is the next version of all this node's names, so two
-  // claims in flight would undo each other.
+  // Only the first has been sent. The coordinator grants a claim by replacing this node's whole
+  // list of names, so two claims in flight would undo each other.
   std::deque<PendingClaim> claims_;
   TaskQueue queue_{1024};
 };

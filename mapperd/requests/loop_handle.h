@@ -1,4 +1,4 @@
-// Lets callbacks post to an EventLoop even if they outlive the object that they work for.
+// Lets a callback post to an EventLoop safely, even after the callback's owner has been destroyed.
 #pragma once
 
 #include "common/base/event_loop.h"

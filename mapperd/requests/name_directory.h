@@ -42,8 +42,9 @@ class NameDirectory {
     std::shared_ptr<const PublishedNames> names;
     std::optional<Instant> missing_since;  // Not set if the node was in the last reports.
   };
-  // User, name, negated time of the grant, and registry. A node that was cut off may return with a
-  // name that has been granted again meanwhile. The later grant sorts first, and hides the earlier.
+  // The key of index_: the user, the name, the negated time of the grant, and the registry. A node
+  // that was cut off may return with a name that has been granted again meanwhile. The later grant
+  // sorts first, and hides the earlier.
   using Key = std::tuple<std::string_view, std::string_view, std::int64_t, RegistryId>;
 
   // Replaces a node's names, unless this version or a later one is known already.

@@ -88,7 +88,7 @@ class RequestRouter {
   std::optional<LocalNameRegistry> local_names_;
   std::optional<TaskQueue> api_reads_{64};
   std::optional<TaskQueue> api_changes_{16};
-  std::optional<TaskQueue> listings_{8};  // Of names and of hosts. Accounts take turns.
+  std::optional<TaskQueue> listings_{8};  // Lists names and hosts, for each account in turn.
 };
 
 }  // namespace mapperd::requests

@@ -52,7 +52,8 @@ class Tables {
   // finish. It must not run at the same time as Add().
   absl::Status Prune(const TableIndex& index, std::uint64_t oldest);
 
-  // Deletes what an unfinished move or first commit left. Aborted if there is a head.
+  // Deletes the rows left by an unfinished `--move-to-etcd` or an unfinished first commit. Returns
+  // Aborted if there is a head.
   absl::Status Clear();
   // Turns the rows that Add() wrote for `epochs` into the history. Aborted if there is a head.
   absl::Status Publish(const EpochSet& epochs, Head latest);

@@ -53,7 +53,8 @@ struct StoreExtent {
   EpochSet epochs;  // Those that have a record.
   std::uint64_t newest_snapshot = 0;
 
-  // The epochs that callers may read. The limit holds even before the older epochs are pruned.
+  // The epochs that callers may read. Epochs beyond `options.history` are hidden even if not pruned
+  // yet.
   EpochSet Kept(const StoreOptions& options) const { return epochs.Newest(options.history); }
   absl::Status CheckKept(Epoch epoch, const StoreOptions& options) const;  // OK or NotFound.
   bool IsSnapshotDue(const StoreOptions& options) const {
@@ -72,7 +73,7 @@ class DamageLatch {
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Every map of epoch 0 has the head of a new store.
+// Returns the Head that identifies `map`. For any map of epoch 0 that is Head{}, as in a new store.
 inline Head HeadOf(const Map& map) {
   return map.epoch == Epoch{} ? Head{} : Head{map.epoch, map.changed_at};
 }

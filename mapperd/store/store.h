@@ -79,8 +79,8 @@ inline constexpr char kStoreFile[] = "maps.db";
 //   DataLoss            the store is damaged
 //   FailedPrecondition  a newer release wrote the store
 //
-// What waits for what in this store, where the writes are Commit, Amend and Compact, and the reads
-// are the other methods:
+// The list below says which calls block each other. The writes are Commit, Amend and Compact, and
+// all other methods are reads.
 // - A read never waits for a write's disk I/O, so it works even while fsync hangs. Until a commit
 //   is durable, reads see the history without it.
 // - A write waits for another write's disk I/O, which includes Compact's checkpoint.

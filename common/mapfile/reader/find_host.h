@@ -12,7 +12,8 @@
 
 namespace mapperd::layout {
 
-// Finds a name, an IP address, or a name with a domain that the host's own name lacks.
+// Finds a host by its name or IP address. A name with a domain also finds a host whose name has no
+// domain: "n1.a.org" finds "n1".
 template <typename Hosts>
 Found FindBareHost(const Hosts& hosts, const char* text, std::uint32_t& host) {
   std::string_view name = text;

@@ -89,7 +89,7 @@ enum class Kind : std::uint16_t {
   kHosts,
   kPorts,        // Grouped by host, then those of switches and aggregation nodes.
   kLeaves,       // By row.
-  kHostsByName,  // Hash tables of indexes have 2^n slots, probed linearly up to a kNone.
+  kHostsByName,  // Each hash table has 2^n indexes, and linear probing. kNone is an empty slot.
   kPortsByGuid,
   kPortsByLid,  // Indexed by LID.
   // The tables file:
@@ -118,7 +118,7 @@ enum class Kind : std::uint16_t {
   kKeyTables,
   kKeys,
   // The states file again:
-  kIncarnations,  // 64 bits for each host, or none if no host has an agent.
+  kIncarnations,  // 64 bits for each host. The section is empty if no host has an agent.
   kDrainedPorts,  // Indexes into kPorts. Ascending.
   kAdaptiveRows,  // The present switches that may route adaptively. Ascending.
 
