@@ -11,8 +11,8 @@ namespace {
 // shows their problems and notes.
 constexpr std::size_t kMaxUnloggedLines = 10'000;
 
-const std::string& MessageOf(const Problem& problem) { return problem.message; }
-const std::string& MessageOf(const std::string& note) { return note; }
+std::string_view MessageOf(const Problem& problem) { return problem.message; }
+std::string_view MessageOf(const std::string& note) { return note; }
 
 }  // namespace
 

@@ -76,7 +76,7 @@ class CommitMachineTest : public testing::Test {
   // An event that is made when its row's turn comes, so that it can depend on the earlier rows.
   struct Input {
     template <std::convertible_to<Event> E>
-    Input(E event) : make([event] { return Event(event); }) {}  // NOLINT(*-explicit-constructor)
+    Input(const E& event) : make([event] { return Event(event); }) {}
     template <std::invocable F>
     Input(F function) : make(std::move(function)) {}  // NOLINT(*-explicit-constructor)
     std::function<Event()> make;

@@ -185,7 +185,7 @@ bool Candidate::DraftForCommit() {
     reports[i] = std::max(reports[i], report_versions_[i]);
   }
   const bool is_new = takes_over || reports != cluster_.ReportsIn(*maps.committed());
-  next->cluster = is_new ? cluster_.AddReports(std::move(reports)) : maps.committed()->cluster;
+  next->cluster = is_new ? cluster_.AddReports(reports) : maps.committed()->cluster;
   Handle(commit::FabricDrafted{next});
   return true;
 }
