@@ -141,8 +141,7 @@ TEST(SettingsTest, EveryWayToWriteAPeerInTomlGivesTheSame) {
   for (const std::string peer : {
            "peers.beta.candidates = ['b1']\npeers.beta.authority = 'b#.pem'",
            "[peers.beta]\ncandidates = ['b1']\nauthority = 'b#.pem'",
-           "[peers]\n\n  [peers.\"beta\"]  # Ours.\n  candidates = [\n'b1',\n]\n  authority = "
-           "'b#.pem'",
+           "[peers]\n [peers.\"beta\"] # Ours.\n candidates = [\n'b1',\n]\n authority = 'b#.pem'",
            "[peers]\nbeta = { candidates = 'b1', authority = 'b#.pem' }",
            "peers = { beta = { candidates = 'b1', authority = \"b#.pem\" } }  # caf\xe9",
        }) {
