@@ -34,20 +34,15 @@ bool IsRefusal(const grpc::ClientContext& context) {
 }
 
 absl::Status Explain(const grpc::Status& status, const grpc::ClientContext& context) {
-  if (!IsRefusal(context)) {
-    switch (status.error_code()) {
-      case grpc::DEADLINE_EXCEEDED:
-        return absl::DeadlineExceededError(
-            "mapperd did not answer in time: see its log, and whether it is stopped");
-      case grpc::UNAVAILABLE:
-      case grpc::CANCELLED:
-        return absl::UnavailableError(
-            "mapperd closed the connection: it is stopping, or has too many clients");
-      default:
-        break;
-    }
+  absl::Status error(static_cast<absl::StatusCode>(status.error_code()), status.error_message());
+  if (IsRefusal(context)) return error;
+  if (absl::IsDeadlineExceeded(error)) {
+    return absl::DeadlineExceededError(
+        "mapperd did not answer in time: see its log, and whether it is stopped");
   }
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  if (!absl::IsUnavailable(error) && !absl::IsCancelled(error)) return error;
+  return absl::UnavailableError(
+      "mapperd closed the connection: it is stopping, or has too many clients");
 }
 
 }  // namespace

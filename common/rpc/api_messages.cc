@@ -4,23 +4,18 @@
 #include <functional>
 
 #include "common/codec/codec.h"
+#include "common/codec/node_codec.h"
 #include "core/fabric/hosts.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
-#include "proto/api.pb.h"
 
 namespace mapperd {
 namespace {
 
 using Status = v1::GetStatusResponse;
 
-constexpr std::size_t kChunkBytes = 256 << 10;
+constexpr std::size_t kMapChunkBytes = 256 << 10;
 constexpr int kItemsInPart = 2000;
-
-void Set(PortId id, v1::PortId* message) {
-  message->set_node(Raw(id.node));
-  message->set_port(Raw(id.port));
-}
 
 void Set(const Fabric& fabric, PortId id, Status::Place* place) {
   place->set_guid(Raw(id.node));
@@ -41,12 +36,12 @@ void Set(const Fabric& fabric, const Host& host, v1::Topology::Host* message) {
     const EndPort& end = *host.ports[i];
     v1::Topology::Port& port = *message->add_ports();
     port.set_guid(Raw(end.guid));
-    Set(end.id, port.mutable_id());
+    codec::ToProto(end.id, port.mutable_id());
     port.set_device(Printable(host.devices[i]));
     port.set_lid(IsUnicast(end.lid) ? Raw(end.lid) : 0);
     port.set_lmc(end.lmc);
     port.set_present(end.present);
-    Set(*fabric.Find(end.id)->peer, port.mutable_peer());
+    codec::ToProto(*fabric.Find(end.id)->peer, port.mutable_peer());
   }
 }
 
@@ -59,8 +54,8 @@ void Set(const Node& node, v1::Topology::Switch* message) {
 }
 
 void Set(PortId id, const Port& port, v1::Topology::Link* link) {
-  Set(id, link->mutable_a());
-  Set(*port.peer, link->mutable_b());
+  codec::ToProto(id, link->mutable_a());
+  codec::ToProto(*port.peer, link->mutable_b());
   link->set_state(static_cast<v1::NodeChange::Port::State>(port.state));
   link->set_lanes(port.lanes);
   link->set_speed(static_cast<v1::NodeChange::Port::Speed>(port.speed));
@@ -78,9 +73,7 @@ PortId PortOf(const v1::PortId& message) {
   return {Guid{message.node()}, static_cast<PortNum>(message.port())};
 }
 
-Time TimeOf(std::int64_t ms) { return Time(std::chrono::milliseconds(ms)); }
-
-// Returns the kMostOfHealth items of the greatest `weight`, in their original order.
+// Returns the kMaxHealthEntries items of the greatest `weight`, in their original order.
 template <typename T, typename Weight>
 std::vector<const T*> Worst(const std::vector<T>& items, Weight weight) {
   std::vector<const T*> worst;
@@ -101,7 +94,7 @@ Status StatusOf(const Map& map) {
   status.set_cluster(Printable(map.cluster));
   status.set_mode(static_cast<v1::Mode>(map.mode));
   status.set_epoch(Raw(map.epoch));
-  status.set_changed_at_ms(map.changed_at.time_since_epoch().count());
+  status.set_changed_at_ms(codec::ToMs(map.changed_at));
   const FabricCounts counts = Count(fabric);
   status.set_switches(counts.switches);
   status.set_adapters(counts.adapters);
@@ -141,7 +134,7 @@ void AddDaemonStatus(const DaemonStatus& daemon, Status& status) {
   status.set_children(daemon.children);
   status.set_committed(std::max(Raw(daemon.committed), status.epoch()));
   status.set_installed(IsInstalled(daemon, Epoch{status.epoch()}));
-  status.set_confirmed_at_ms(daemon.confirmed_at.time_since_epoch().count());
+  status.set_confirmed_at_ms(codec::ToMs(daemon.confirmed_at));
   for (const Problem& problem : daemon.problems) {
     status.add_problems(Printable(problem.message));
     *status.add_problem_details() = ToProto(problem);
@@ -157,8 +150,8 @@ std::vector<std::string> MapChunks(const Map& map) {
   std::vector<std::string> chunks;
   v1::MapChunk chunk;
   chunk.set_epoch(Raw(map.epoch));
-  for (std::size_t at = 0; at < bytes.size(); at += kChunkBytes) {
-    chunk.set_data(bytes.substr(at, kChunkBytes));
+  for (std::size_t at = 0; at < bytes.size(); at += kMapChunkBytes) {
+    chunk.set_data(bytes.substr(at, kMapChunkBytes));
     chunks.push_back(chunk.SerializeAsString());
   }
   return chunks;
@@ -231,7 +224,7 @@ static_assert(Raw(AdminChange::Kind::kRollback) + 1 == v1::ApplyRequest::ROLLBAC
 v1::ApplyRequest ToProto(const AdminChange& change) {
   v1::ApplyRequest request;
   request.set_kind(static_cast<v1::ApplyRequest::Kind>(Raw(change.kind) + 1));
-  for (const PortId link : change.links) Set(link, request.add_links());
+  for (const PortId link : change.links) codec::ToProto(link, request.add_links());
   for (const Guid node : change.nodes) request.add_nodes(Raw(node));
   request.set_epoch(Raw(change.epoch));
   request.set_dry_run(change.dry_run);
@@ -348,21 +341,21 @@ v1::GetHealthResponse ToProto(const Health& health) {
   for (const Duplicate* duplicate : Worst(health.duplicates, &Duplicate::node)) {
     auto& message = *response.add_duplicates();
     message.set_guid(Raw(duplicate->node));
-    Set(duplicate->behind, message.mutable_behind());
+    codec::ToProto(duplicate->behind, message.mutable_behind());
   }
   for (const Flap* flap : Worst(health.flaps, &Flap::failures)) {
     auto& message = *response.add_flaps();
-    Set(flap->link, message.mutable_link());
+    codec::ToProto(flap->link, message.mutable_link());
     message.set_failures(flap->failures);
-    message.set_last_ms(flap->last.time_since_epoch().count());
+    message.set_last_ms(codec::ToMs(flap->last));
   }
   for (const Rise* rise : Worst(health.rises, &Rise::by)) {
     auto& message = *response.add_rises();
-    Set(rise->port, message.mutable_port());
+    codec::ToProto(rise->port, message.mutable_port());
     message.set_counter(static_cast<v1::GetHealthResponse::Rise::Counter>(rise->counter));
     message.set_by(rise->by);
-    message.set_from_ms(rise->from.time_since_epoch().count());
-    message.set_to_ms(rise->to.time_since_epoch().count());
+    message.set_from_ms(codec::ToMs(rise->from));
+    message.set_to_ms(codec::ToMs(rise->to));
     message.set_saturated(rise->saturated);
   }
   response.set_ports_compared(health.ports_compared);
@@ -377,13 +370,13 @@ Health FromProto(const v1::GetHealthResponse& response) {
     health.duplicates.push_back({Guid{duplicate.guid()}, PortOf(duplicate.behind())});
   }
   for (const auto& flap : response.flaps()) {
-    health.flaps.push_back({PortOf(flap.link()), flap.failures(), TimeOf(flap.last_ms())});
+    health.flaps.push_back({PortOf(flap.link()), flap.failures(), codec::FromMs(flap.last_ms())});
   }
   for (const auto& rise : response.rises()) {
     // A later release may report more counters.
     if (!v1::GetHealthResponse::Rise::Counter_IsValid(rise.counter())) continue;
     health.rises.push_back({PortOf(rise.port()), static_cast<Rise::Counter>(rise.counter()),
-                            rise.by(), TimeOf(rise.from_ms()), TimeOf(rise.to_ms()),
+                            rise.by(), codec::FromMs(rise.from_ms()), codec::FromMs(rise.to_ms()),
                             rise.saturated()});
   }
   return health;

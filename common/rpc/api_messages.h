@@ -8,18 +8,9 @@
 #include "core/fabric/admin_change.h"
 #include "core/fabric/daemon_status.h"
 #include "core/fabric/map.h"
+#include "proto/api.pb.h"
 
 namespace mapperd {
-
-namespace v1 {
-class ApplyRequest;
-class ApplyResponse;
-class GetHealthResponse;
-class GetHistoryResponse;
-class GetNodesResponse;
-class GetStatusResponse;
-class Problem;
-}  // namespace v1
 
 inline constexpr std::uint32_t kMaxHistoryRecords = 1000;  // In one GetHistory response.
 inline constexpr std::size_t kMaxHealthEntries = 10000;  // In each list of one GetHealth response.

@@ -81,28 +81,23 @@ class Connections {
   static absl::StatusOr<std::unique_ptr<Connections>> Start(const std::string& address,
                                                             const Keyring& keyring,
                                                             Listeners listeners);
-  ~Connections();  // Closes every connection at once. No callback runs afterwards.
+  // Closes every connection at once. No callback runs afterwards.
+  virtual ~Connections() = default;
 
-  std::uint16_t port() const;
+  virtual std::uint16_t port() const = 0;
 
   // Makes one attempt to connect. The only timeout is 20 s for TCP and TLS, so call Close() if the
   // attempt takes too long. The attempt ends in PermissionDenied if either end refuses the other's
   // credential, and in ResourceExhausted if the peer already has kMaxAccepted connections.
-  ConnectionId Dial(const std::string& address);
+  virtual ConnectionId Dial(const std::string& address) = 0;
   // Like Dial, but to a peer cluster. The events go to the PeerClusterHandler.
-  ConnectionId DialPeerCluster(const std::string& address);
+  virtual ConnectionId DialPeerCluster(const std::string& address) = 0;
   // Messages wait in order until the connection is open and the peer reads them. A connection with
   // more than kMaxBytesToDialer waiting is closed. An unknown id is ignored.
-  void Send(ConnectionId id, SharedBytes message);
+  virtual void Send(ConnectionId id, SharedBytes message) = 0;
   // Gives the waiting messages one second to go out, and then closes the TCP connection. This end
   // gets no on_close.
-  void Close(ConnectionId id);
-
- private:
-  class Impl;
-  explicit Connections(std::unique_ptr<Impl> impl);
-
-  std::unique_ptr<Impl> impl_;
+  virtual void Close(ConnectionId id) = 0;
 };
 
 }  // namespace mapperd

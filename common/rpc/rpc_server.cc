@@ -1,18 +1,21 @@
 #include "common/rpc/rpc_server.h"
 
+#include <google/protobuf/descriptor.pb.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_posix.h>
 #include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "absl/container/flat_hash_set.h"
 #include "common/base/task_queue.h"
-#include "common/rpc/broadcast.h"
-#include "common/rpc/introspection.h"
 #include "common/rpc/rpc_core.h"
 #include "common/rpc/throttle.h"
 #include "core/util/status_macros.h"
+#include "grpc/health/v1/health.pb.h"
+#include "grpc/reflection/v1alpha/reflection.pb.h"
 
 namespace mapperd {
 namespace {
@@ -38,6 +41,126 @@ void RaiseDescriptorLimit() {
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
 }
+
+using google::protobuf::DescriptorPool;
+using google::protobuf::FileDescriptor;
+using grpc::health::v1::HealthCheckResponse;
+using grpc::reflection::v1alpha::ServerReflectionRequest;
+using grpc::reflection::v1alpha::ServerReflectionResponse;
+
+std::string EncodeHealth(HealthCheckResponse::ServingStatus status) {
+  HealthCheckResponse health;
+  health.set_status(status);
+  return health.SerializeAsString();
+}
+
+Job ReplyWith(const std::string& message) {
+  return {.run = [reply = std::make_shared<const std::vector<std::string>>(1, message)] {
+    return reply;
+  }};
+}
+
+// Returns "package.Service" for "/package.Service/Method".
+std::string ServiceOf(const std::string& path) { return path.substr(1, path.rfind('/') - 1); }
+
+// Adds `file` and all that it imports.
+void AddFile(const FileDescriptor* file, std::set<const FileDescriptor*>& added,
+             ServerReflectionResponse& response) {
+  if (!added.insert(file).second) return;
+  google::protobuf::FileDescriptorProto description;
+  file->CopyTo(&description);
+  response.mutable_file_descriptor_response()->add_file_descriptor_proto(
+      description.SerializeAsString());
+  for (int i = 0; i < file->dependency_count(); ++i) AddFile(file->dependency(i), added, response);
+}
+
+ServerReflectionResponse Reflect(const ServerReflectionRequest& request,
+                                 const std::set<std::string>& services) {
+  const DescriptorPool& pool = *DescriptorPool::generated_pool();
+  ServerReflectionResponse response;
+  response.set_valid_host(request.host());
+  *response.mutable_original_request() = request;
+  const FileDescriptor* file = nullptr;
+  if (request.has_file_by_filename()) file = pool.FindFileByName(request.file_by_filename());
+  if (request.has_file_containing_symbol()) {
+    file = pool.FindFileContainingSymbol(request.file_containing_symbol());
+  }
+  if (file != nullptr) {
+    std::set<const FileDescriptor*> added;
+    AddFile(file, added, response);
+  } else if (request.has_list_services()) {
+    for (const std::string& name : services) {
+      response.mutable_list_services_response()->add_service()->set_name(name);
+    }
+  } else if (request.has_all_extension_numbers_of_type()) {
+    response.mutable_all_extension_numbers_response()->set_base_type_name(
+        request.all_extension_numbers_of_type());
+  } else {
+    response.mutable_error_response()->set_error_code(
+        static_cast<int>(absl::StatusCode::kNotFound));
+    response.mutable_error_response()->set_error_message("there is no such file or symbol");
+  }
+  return response;
+}
+
+// gRPC's health and reflection services, as methods of an RpcServer.
+//
+// gRPC's own implementations are unsuitable. They keep threads that wake several times a second,
+// and a few idle calls can occupy all of those threads. Merely linking gRPC's reflection service
+// also adds it to every server in the process.
+class Introspection {
+ public:
+  // Describes the services to which `methods` and `streams` belong.
+  Introspection(const std::vector<Method>& methods, const Streams& streams)
+      : services_{"grpc.health.v1.Health", "grpc.reflection.v1alpha.ServerReflection"},
+        health_(EncodeHealth(HealthCheckResponse::NOT_SERVING)),
+        unknown_service_health_(EncodeHealth(HealthCheckResponse::SERVICE_UNKNOWN)) {
+    for (const Method& method : methods) services_.insert(ServiceOf(method.path));
+    for (const auto& [path, open] : streams) services_.insert(ServiceOf(path));
+  }
+
+  // The methods must not outlive this object.
+  std::vector<Method> Methods() {
+    const auto reflect = std::bind_front(&Introspection::AcceptReflection, this);
+    return {
+        {"/grpc.health.v1.Health/Check",
+         std::bind_front(&Introspection::AcceptHealth, this, false)},
+        {"/grpc.health.v1.Health/Watch", std::bind_front(&Introspection::AcceptHealth, this, true)},
+        // The two versions of reflection have the same messages.
+        {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", reflect, true},
+        {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", reflect, true},
+    };
+  }
+
+  // Any thread may call it.
+  void SetServing() { health_.Add(EncodeHealth(HealthCheckResponse::SERVING)); }
+
+ private:
+  absl::StatusOr<Job> AcceptHealth(bool watch, const std::string& bytes) {
+    grpc::health::v1::HealthCheckRequest request;
+    if (!request.ParseFromString(bytes)) {
+      return absl::InvalidArgumentError("the request is malformed");
+    }
+    const bool known = request.service().empty() || services_.contains(request.service());
+    if (watch) return Job{.broadcast = known ? &health_ : &unknown_service_health_};
+    if (!known) return absl::NotFoundError("there is no such service");
+    return ReplyWith(*health_.Newest());
+  }
+
+  absl::StatusOr<Job> AcceptReflection(const std::string& bytes) const {
+    // The response repeats the request, and stays in memory until the client reads it.
+    constexpr std::size_t kMaxBytes = 1024;
+    ServerReflectionRequest request;
+    if (bytes.size() > kMaxBytes || !request.ParseFromString(bytes)) {
+      return absl::InvalidArgumentError("the request is malformed, or longer than 1,024 bytes");
+    }
+    return ReplyWith(Reflect(request, services_).SerializeAsString());
+  }
+
+  std::set<std::string> services_;
+  Broadcast health_;
+  Broadcast unknown_service_health_;
+};
 
 }  // namespace
 

@@ -20,8 +20,6 @@ using Reply = std::shared_ptr<const std::vector<std::string>>;
 // errors lack it.
 inline constexpr char kRefusalKey[] = "mapperd-refusal";
 
-class Broadcast;
-
 // How to answer one request.
 struct Job {
   // Where `run` is called. Each queue has a thread, so slow work delays only work of its own kind.

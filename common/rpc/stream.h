@@ -3,12 +3,14 @@
 // fast reader. Both the unix sockets and the TCP port serve streams.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/base/mutex.h"
 
 namespace mapperd {
 
@@ -35,5 +37,30 @@ using OpenStream = std::function<absl::StatusOr<std::unique_ptr<Stream>>(const s
                                                                          Stream::Wake wake)>;
 
 using Streams = std::map<std::string, OpenStream>;  // By "/package.Service/Method".
+
+// A sequence of messages that any number of subscribers read, each at its own pace.
+//
+// Any thread may call any method, and none waits for a subscriber. Must outlive its streams.
+class Broadcast {
+ public:
+  // A subscriber that falls further behind than this skips to the newest message.
+  static constexpr std::size_t kMaxBacklog = 64;
+
+  explicit Broadcast(std::string first_message) { Add(std::move(first_message)); }
+
+  void Add(std::string message);
+  SharedBytes Newest() const;
+
+  // Returns a stream of the newest message and all that follow.
+  std::unique_ptr<Stream> Subscribe(Stream::Wake wake);
+
+ private:
+  class Subscriber;
+
+  mutable Mutex mutex_;
+  std::deque<SharedBytes> backlog_ ABSL_GUARDED_BY(mutex_);
+  std::uint64_t added_ ABSL_GUARDED_BY(mutex_) = 0;  // Counts every message so far.
+  std::map<const Subscriber*, Stream::Wake> subscribers_ ABSL_GUARDED_BY(mutex_);
+};
 
 }  // namespace mapperd

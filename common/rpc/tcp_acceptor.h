@@ -10,7 +10,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/base/acceptor.h"
+#include "common/base/listener.h"
 
 namespace mapperd {
 

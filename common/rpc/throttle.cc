@@ -22,10 +22,7 @@ constexpr std::chrono::milliseconds kPause = 50ms;
 constexpr std::uint32_t kClosed = EPOLLHUP | EPOLLERR;
 
 std::uint32_t Events(bool read, bool write) {
-  std::uint32_t events = kClosed;
-  if (read) events |= EPOLLIN;
-  if (write) events |= EPOLLOUT;
-  return events;
+  return kClosed | (read ? EPOLLIN : EPOLL_EVENTS{}) | (write ? EPOLLOUT : EPOLL_EVENTS{});
 }
 
 bool IsClosed(const Descriptor& socket) {
@@ -34,9 +31,6 @@ bool IsClosed(const Descriptor& socket) {
 }
 
 }  // namespace
-
-Throttle::Throttle(EventLoop& loop, std::int64_t max_total_bytes)
-    : loop_(loop), max_total_bytes_(max_total_bytes) {}
 
 Throttle::~Throttle() {
   loop_.Call([this] {

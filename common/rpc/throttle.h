@@ -23,7 +23,8 @@ class Throttle {
   // gRPC buffers a header of any length until it is complete. Therefore, once a user's open
   // connections have sent more than `max_total_bytes`, the one that has sent the most is closed.
   // `loop` must outlive the throttle.
-  explicit Throttle(EventLoop& loop, std::int64_t max_total_bytes = 16 << 20);
+  explicit Throttle(EventLoop& loop, std::int64_t max_total_bytes = 16 << 20)
+      : loop_(loop), max_total_bytes_(max_total_bytes) {}
   ~Throttle();
 
   // Returns the socket to serve in place of the non-blocking socket `client`, or an empty

@@ -1,7 +1,6 @@
 #include "common/rpc/tls_setup.h"
 
 #include <grpc/grpc_security.h>
-#include <grpcpp/grpcpp.h>
 
 #include <climits>
 

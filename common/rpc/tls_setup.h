@@ -5,20 +5,13 @@
 // would use the local clock, which may be wrong, and could not tell the other end why it refuses.
 #pragma once
 
+#include <grpcpp/grpcpp.h>
+
 #include <functional>
 #include <memory>
 #include <string>
 
 #include "common/trust/credential.h"
-
-namespace grpc {
-class AuthContext;
-class CallCredentials;
-class Channel;
-class ResourceQuota;
-class ServerBuilder;
-class ServerCredentials;
-}  // namespace grpc
 
 namespace mapperd {
 

@@ -13,7 +13,6 @@
 
 #include "common/rpc/tcp_acceptor.h"
 #include "common/rpc/tls_setup.h"
-#include "common/trust/openssl.h"
 #include "common/trust/pem.h"
 #include "tests/unit/rpc/node.h"
 #include "tools/sim/files.h"
@@ -185,7 +184,10 @@ class Impostor final : public Keyring, public Credential {
  public:
   explicit Impostor(std::shared_ptr<const Credential> real)
       : real_(std::move(real)), tls_(real_->tls()) {
-    std::string der = openssl::ToDer(ParsePem("", tls_.key)->keys[0].get(), i2d_PrivateKey);
+    const PrivateKey key = ParsePem("", tls_.key)->keys[0];
+    std::string der(i2d_PrivateKey(key.get(), nullptr), '\0');
+    auto* out = reinterpret_cast<unsigned char*>(der.data());
+    i2d_PrivateKey(key.get(), &out);
     der[20] ^= 1;  // Bytes 7 to 38 are the secret.
     tls_.key = FormatPem("EC PRIVATE KEY", der);
   }

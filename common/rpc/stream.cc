@@ -1,4 +1,4 @@
-#include "common/rpc/broadcast.h"
+#include "common/rpc/stream.h"
 
 namespace mapperd {
 
