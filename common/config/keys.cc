@@ -9,32 +9,36 @@
 namespace mapperd::config {
 namespace {
 
-using std::chrono::milliseconds;
-
-template <typename T>
-Reader Text(T Settings::* member, std::string wanted,
-            const std::function<bool(const std::string&)>& allowed) {
+// Reads a value of the TOML type `Value`, and stores it if `allowed(value)` is true.
+template <typename Value, typename T, typename Allowed>
+Reader Checked(T Settings::* member, std::string wanted, Allowed allowed) {
   return {std::move(wanted), [=](const toml::node& node, Settings& settings) {
-            const auto text = node.value_exact<std::string>();
-            if (!text || Printable(*text) != *text || !allowed(*text)) return false;
-            settings.*member = *text;
+            const std::optional<Value> value = node.value_exact<Value>();
+            if (!value || !allowed(*value)) return false;
+            settings.*member = *value;
             return true;
           }};
 }
 
+bool IsPrintable(const std::string& text) { return Printable(text) == text; }
+
 template <typename T>
 Reader AnyText(T Settings::* member, const char* wanted) {
-  return Text(member, wanted, [](const std::string&) { return true; });
+  return Checked<std::string>(member, wanted, IsPrintable);
 }
 
 Reader PlainName(std::string Settings::* member) {
-  return Text(member, "up to 64 letters, digits, '-', '_' and '.', from a letter or digit",
-              [](const std::string& name) { return IsPlainName(name, 64); });
+  return Checked<std::string>(member,
+                              "up to 64 letters, digits, '-', '_' and '.', from a letter or digit",
+                              [](const std::string& name) { return IsPlainName(name, 64); });
 }
 
 Reader Folder(std::filesystem::path Settings::* member, std::size_t max, std::string_view why) {
-  return Text(member, fmt::format("a folder's path of at most {} bytes{}", max, why),
-              [=](const std::string& path) { return !path.empty() && path.size() <= max; });
+  const auto fits = [=](const std::string& path) {
+    return IsPrintable(path) && !path.empty() && path.size() <= max;
+  };
+  return Checked<std::string>(member,
+                              fmt::format("a folder's path of at most {} bytes{}", max, why), fits);
 }
 
 template <typename T>
@@ -49,24 +53,15 @@ Reader Choice(T Settings::* member, const std::vector<std::string>& names,
 }
 
 Reader Flag(bool Settings::* member) {
-  return {"true or false, without quotes", [=](const toml::node& node, Settings& settings) {
-            const auto flag = node.value_exact<bool>();
-            if (flag) settings.*member = *flag;
-            return flag.has_value();
-          }};
+  return Checked<bool>(member, "true or false, without quotes", [](bool) { return true; });
 }
 
 Reader Number(int Settings::* member, int min, int max) {
-  return {fmt::format("a whole number from {} to {}", min, max),
-          [=](const toml::node& node, Settings& settings) {
-            const auto number = node.value_exact<std::int64_t>();
-            if (!number || *number < min || *number > max) return false;
-            settings.*member = *number;
-            return true;
-          }};
+  return Checked<std::int64_t>(member, fmt::format("a whole number from {} to {}", min, max),
+                               [=](std::int64_t number) { return number >= min && number <= max; });
 }
 
-Reader Duration(milliseconds Settings::* member, const char* min, const char* max) {
+Reader Duration(std::chrono::milliseconds Settings::* member, const char* min, const char* max) {
   return {fmt::format("a time from {} to {}, with a unit (ms, s, m, h or d)", min, max),
           [=](const toml::node& node, Settings& settings) {
             const auto time = ParseDuration(node.value_exact<std::string>().value_or(""));

@@ -7,7 +7,6 @@
 #include <climits>
 #include <cstring>
 #include <map>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"

@@ -29,7 +29,7 @@ std::string ThisHostName();  // Up to the first dot.
 // Another cluster. It and this cluster may read each other's hosts and look up each other's port
 // names.
 struct PeerCluster {
-  std::string name;                     // Unique among the peers and this cluster, ignoring case.
+  std::string name;                     // Unique among all clusters, ignoring letter case.
   std::vector<std::string> candidates;  // Each "HOST:PORT".
   std::filesystem::path authority;
 

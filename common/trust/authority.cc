@@ -1,12 +1,9 @@
 #include "common/trust/authority.h"
 
-#include <openssl/rand.h>
-
 #include <array>
 
-#include "absl/strings/escaping.h"
+#include "common/base/random.h"
 #include "common/trust/credential.h"
-#include "common/trust/openssl.h"
 #include "common/trust/pem.h"
 #include "core/util/printable.h"
 #include "core/util/status_macros.h"
@@ -24,9 +21,7 @@ constexpr Time kNoExpiry =
 
 std::vector<KeyPair> NewKeys(const std::string& cluster) {
   // TLS libraries look an issuer up by name, so each set of keys needs a different name.
-  std::string tag(8, '\0');
-  openssl::Must(RAND_bytes(openssl::MutableBytes(tag), tag.size()));
-  const std::string name = "authority " + absl::BytesToHexString(tag);
+  const std::string name = "authority " + RandomHex(16);
   std::vector<KeyPair> pairs;
   for (const HolderKind kind : kKinds) {
     const PrivateKey key = PrivateKey::Generate();

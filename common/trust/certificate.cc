@@ -1,12 +1,15 @@
 #include "common/trust/certificate.h"
 
 #include <arpa/inet.h>
+#include <openssl/ec.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
-#include "common/trust/openssl.h"
 #include "common/trust/pem.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
@@ -14,7 +17,70 @@
 namespace mapperd {
 namespace {
 
-using namespace openssl;
+// Aborts if the call failed. Only for calls that no input can make fail, and that fail only for
+// lack of memory or of randomness.
+int Must(int result) {
+  if (result > 0) return result;
+  ERR_print_errors_fp(stderr);
+  std::abort();
+}
+
+template <typename T>
+T* Must(T* result) {
+  Must(result != nullptr);
+  return result;
+}
+
+template <typename T>
+std::unique_ptr<T, void (*)(T*)> Own(T* object, void (*free)(T*)) {
+  return {Must(object), free};
+}
+
+const unsigned char* Bytes(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+unsigned char* MutableBytes(std::string& text) {
+  return reinterpret_cast<unsigned char*>(text.data());
+}
+
+template <typename T>
+std::string ToDer(const T* object, int (*encode)(const T*, unsigned char**)) {
+  std::string der(Must(encode(object, nullptr)), '\0');
+  unsigned char* out = MutableBytes(der);
+  Must(encode(object, &out));
+  return der;
+}
+
+// Wraps a call that bad input can make fail, and clears the thread's OpenSSL error queue. TLS code
+// on the same thread would otherwise mistake a leftover error for its own.
+template <typename T>
+T ClearingErrors(T result) {
+  ERR_clear_error();
+  return result;
+}
+
+constexpr int kHalf = kSignatureBytes / 2;
+
+// This prefix goes before every signed message, so that no message looks like part of a TLS
+// handshake. What TLS 1.3 signs starts with spaces. What a TLS 1.2 server signs starts with 32
+// bytes that the client chooses and 32 that the server chooses, so the prefix is longer than both.
+constexpr std::string_view kContext =
+    "mapperd signature, version 1: made by a candidate, and no part of any TLS handshake.\n";
+static_assert(kContext.size() > 64);
+
+std::array<unsigned char, SHA256_DIGEST_LENGTH> DigestInContext(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
+  const auto hash = Own(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  Must(EVP_DigestInit(hash.get(), EVP_sha256()));
+  for (const std::string_view part : {kContext, bytes}) {
+    Must(EVP_DigestUpdate(hash.get(), part.data(), part.size()));
+  }
+  Must(EVP_DigestFinal(hash.get(), digest.data(), nullptr));
+  return digest;
+}
+
+auto OperationOn(EVP_PKEY* key) { return Own(EVP_PKEY_CTX_new(key, nullptr), EVP_PKEY_CTX_free); }
 
 constexpr std::array<std::string_view, 3> kKindNames = {"agent", "candidate", "etcd"};
 
@@ -33,14 +99,6 @@ std::string Field(const X509* x509, int field) {
   return Printable(text.data());
 }
 
-void AddExtension(X509* x509, X509* issuer, int extension, const std::string& value) {
-  X509V3_CTX context{};
-  X509V3_set_ctx(&context, issuer, x509, nullptr, nullptr, 0);
-  const auto made =
-      Own(X509V3_EXT_conf_nid(nullptr, &context, extension, value.c_str()), X509_EXTENSION_free);
-  Must(X509_add_ext(x509, made.get(), -1));
-}
-
 // Includes the loopback addresses. etcd's gateway dials its own member, and does so on loopback if
 // the member listens on a wildcard address.
 std::string SubjectAltNames(const std::string& host) {
@@ -52,7 +110,11 @@ std::string SubjectAltNames(const std::string& host) {
 
 void AddExtensions(X509* x509, X509* issuer, const Subject& subject) {
   const auto add = [&](int extension, const std::string& value) {
-    AddExtension(x509, issuer, extension, value);
+    X509V3_CTX context{};
+    X509V3_set_ctx(&context, issuer, x509, nullptr, nullptr, 0);
+    const auto made =
+        Own(X509V3_EXT_conf_nid(nullptr, &context, extension, value.c_str()), X509_EXTENSION_free);
+    Must(X509_add_ext(x509, made.get(), -1));
   };
   add(NID_subject_key_identifier, "hash");
   if (subject.is_authority) {
@@ -68,6 +130,43 @@ void AddExtensions(X509* x509, X509* issuer, const Subject& subject) {
 }
 
 }  // namespace
+
+PrivateKey::PrivateKey(EVP_PKEY* owned) : key_(owned, EVP_PKEY_free) {}
+
+PrivateKey PrivateKey::Generate() {
+  return PrivateKey(Must(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256")));
+}
+
+std::optional<PrivateKey> PrivateKey::FromDer(std::string_view der) {
+  const unsigned char* in = Bytes(der);
+  const PrivateKey key(ClearingErrors(d2i_AutoPrivateKey(nullptr, &in, der.size())));
+  std::array<char, 32> curve{};
+  const bool is_valid =
+      key.get() && EVP_PKEY_get_group_name(key.get(), curve.data(), curve.size(), nullptr) == 1 &&
+      std::string_view(curve.data()) == SN_X9_62_prime256v1 &&
+      EVP_PKEY_pairwise_check(OperationOn(key.get()).get()) == 1;
+  return ClearingErrors(is_valid) ? std::optional(key) : std::nullopt;
+}
+
+std::string PrivateKey::Pem() const {
+  const auto wrapped = Own(EVP_PKEY2PKCS8(get()), PKCS8_PRIV_KEY_INFO_free);
+  return FormatPem(kKeyLabel, ToDer(wrapped.get(), i2d_PKCS8_PRIV_KEY_INFO));
+}
+
+std::string PrivateKey::Sign(std::string_view bytes) const {
+  const auto digest = DigestInContext(bytes);
+  const auto operation = OperationOn(get());
+  std::string der(EVP_PKEY_get_size(get()), '\0');
+  std::size_t size = der.size();
+  Must(EVP_PKEY_sign_init(operation.get()));
+  Must(EVP_PKEY_sign(operation.get(), MutableBytes(der), &size, digest.data(), digest.size()));
+  const unsigned char* in = Bytes(der);
+  const auto pair = Own(d2i_ECDSA_SIG(nullptr, &in, size), ECDSA_SIG_free);
+  std::string signature(kSignatureBytes, '\0');
+  Must(BN_bn2binpad(ECDSA_SIG_get0_r(pair.get()), MutableBytes(signature), kHalf));
+  Must(BN_bn2binpad(ECDSA_SIG_get0_s(pair.get()), MutableBytes(signature) + kHalf, kHalf));
+  return signature;
+}
 
 std::string_view KindName(HolderKind kind) { return kKindNames[static_cast<int>(kind)]; }
 
@@ -138,7 +237,16 @@ bool Certificate::IsIssuedBy(const Certificate& authority) const {
 }
 
 bool Certificate::HasSigned(std::string_view bytes, std::string_view signature) const {
-  return IsSignedBy(X509_get0_pubkey(x509_.get()), bytes, signature);
+  if (signature.size() != kSignatureBytes) return false;
+  const auto pair = Own(ECDSA_SIG_new(), ECDSA_SIG_free);
+  Must(ECDSA_SIG_set0(pair.get(), Must(BN_bin2bn(Bytes(signature), kHalf, nullptr)),
+                      Must(BN_bin2bn(Bytes(signature) + kHalf, kHalf, nullptr))));
+  const std::string der = ToDer(pair.get(), i2d_ECDSA_SIG);
+  const auto digest = DigestInContext(bytes);
+  const auto operation = OperationOn(X509_get0_pubkey(x509_.get()));
+  return ClearingErrors(
+      EVP_PKEY_verify_init(operation.get()) == 1 &&
+      EVP_PKEY_verify(operation.get(), Bytes(der), der.size(), digest.data(), digest.size()) == 1);
 }
 
 }  // namespace mapperd

@@ -1,5 +1,7 @@
-// The X.509 certificates of a cluster.
+// The P-256 keys and X.509 certificates of a cluster, and the signatures made with those keys.
 #pragma once
+
+#include <openssl/types.h>
 
 #include <memory>
 #include <optional>
@@ -7,10 +9,30 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/trust/key.h"
 #include "core/fabric/ids.h"
 
 namespace mapperd {
+
+inline constexpr std::size_t kSignatureBytes = 64;
+
+// A private key. Immutable, and cheap to copy.
+class PrivateKey {
+ public:
+  static PrivateKey Generate();
+  // Returns nullopt unless `der` is a valid P-256 key.
+  static std::optional<PrivateKey> FromDer(std::string_view der);
+
+  std::string Pem() const;
+  // Signatures are domain-separated. One made here is not valid in a TLS handshake or on a
+  // certificate, and Certificate::HasSigned() rejects signatures from those.
+  std::string Sign(std::string_view bytes) const;
+  EVP_PKEY* get() const { return key_.get(); }
+
+ private:
+  explicit PrivateKey(EVP_PKEY* owned);
+
+  std::shared_ptr<EVP_PKEY> key_;
+};
 
 // Each kind has its own authority. A program that knows nothing of roles, such as etcd, can then be
 // made to trust one kind and not another.

@@ -1,11 +1,14 @@
 #include "common/trust/credential.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <array>
 
 #include "absl/time/time.h"
+#include "common/base/files.h"
 #include "common/base/mutex.h"
 #include "common/trust/pem.h"
-#include "core/util/printable.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
 
@@ -46,7 +49,7 @@ absl::StatusOr<Identity> Identify(const Certificate& certificate, const std::str
 }
 
 // Returns why `file` is not a complete credential, or nullopt if it is one.
-std::optional<std::string> WhyInvalid(const PemFile& file) {
+std::optional<std::string> WhyNotCredential(const PemFile& file) {
   if (file.holders.empty() && !file.keys.empty() && !file.authorities.empty()) {
     return "it holds no node's certificate; an authority's file must stay off the nodes";
   }
@@ -131,6 +134,70 @@ class PemCredential final : public Credential {
   mutable std::optional<Signer> last_signer_ ABSL_GUARDED_BY(mutex_);
 };
 
+// Returns why a running daemon cannot switch from `old` to `next`, or nullopt if it can.
+std::optional<std::string> WhyIncompatible(const Credential& old, const Credential& next) {
+  const Identity& was = old.identity();
+  const Identity& is = next.identity();
+  if (is.cluster != was.cluster) {
+    return fmt::format("is of cluster {}, not of {}", is.cluster, was.cluster);
+  }
+  if (is.role != was.role) return "is for another role";
+  // It is enough that one of the two credentials accepts the other. A node may therefore skip one
+  // of the three stages of an authority's rotation.
+  if (!old.CheckPeer(next.tls().certificate, std::nullopt).ok() &&
+      !next.CheckPeer(old.tls().certificate, std::nullopt).ok()) {
+    return "shares no authority with the credential in use";
+  }
+  return std::nullopt;
+}
+
+// Reloads the credential when its file is replaced.
+class FileKeyring final : public Keyring {
+ public:
+  explicit FileKeyring(std::filesystem::path path) : path_(std::move(path)) {}
+
+  std::shared_ptr<const Credential> current() const override {
+    const MutexLock lock(current_mutex_);
+    return current_;
+  }
+
+  absl::Status Refresh() override {
+    const MutexLock lock(refresh_mutex_);
+    struct stat about{};
+    if (stat(path_.c_str(), &about) != 0) return FileError("read", path_);
+    const Stamp stamp = {static_cast<std::int64_t>(about.st_ino), about.st_size,
+                         about.st_ctim.tv_sec, about.st_ctim.tv_nsec};
+    if (stamp == stamp_) return load_status_;
+    // A failure to read may be temporary, so it is not cached.
+    ASSIGN_OR_RETURN(const std::string text, ReadFile(path_, kMaxPemBytes));
+    stamp_ = stamp;
+    return load_status_ = Load(text);
+  }
+
+ private:
+  using Stamp = std::array<std::int64_t, 4>;
+
+  absl::Status Load(std::string_view text) {
+    ASSIGN_OR_RETURN(const auto next, Credential::Parse(path_.string(), text));
+    const auto old = current();
+    if (const auto why = old ? WhyIncompatible(*old, *next) : std::nullopt) {
+      return absl::FailedPreconditionError(
+          fmt::format("{} {}; if that is meant, restart mapperd", path_.string(), *why));
+    }
+    const MutexLock lock(current_mutex_);
+    current_ = next;
+    return absl::OkStatus();
+  }
+
+  const std::filesystem::path path_;
+  // Held while the file is read. current() does not take it, and so never waits for the disk.
+  Mutex refresh_mutex_ ABSL_ACQUIRED_BEFORE(current_mutex_);
+  std::optional<Stamp> stamp_ ABSL_GUARDED_BY(refresh_mutex_);  // Of the file that was last read.
+  absl::Status load_status_ ABSL_GUARDED_BY(refresh_mutex_);
+  mutable Mutex current_mutex_;
+  std::shared_ptr<const Credential> current_ ABSL_GUARDED_BY(current_mutex_);
+};
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Credential>> Credential::Parse(std::string_view name,
@@ -140,7 +207,7 @@ absl::StatusOr<std::shared_ptr<const Credential>> Credential::Parse(std::string_
     return absl::InvalidArgumentError(
         fmt::format("{} is not a credential: {}", Printable(name), why));
   };
-  if (const auto why = WhyInvalid(file)) return refuse(*why);
+  if (const auto why = WhyNotCredential(file)) return refuse(*why);
   const Certificate& ours = file.holders[0];
   auto identity = Identify(ours, ours.subject().cluster, file.authorities);
   if (!identity.ok()) return refuse(std::string(identity.status().message()));
@@ -157,6 +224,12 @@ std::optional<std::string> ExpiryNotice(const Identity& identity, Time now) {
   return fmt::format("{} {} on {}; `mapctl renew` issues a new one", Describe(identity),
                      now > identity.expires_at ? "expired" : "expires",
                      FormatDate(identity.expires_at));
+}
+
+absl::StatusOr<std::unique_ptr<Keyring>> Keyring::Open(const std::filesystem::path& path) {
+  auto keyring = std::make_unique<FileKeyring>(path);
+  RETURN_IF_ERROR(keyring->Refresh());
+  return keyring;
 }
 
 }  // namespace mapperd

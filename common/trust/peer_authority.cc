@@ -11,7 +11,7 @@
 namespace mapperd {
 namespace {
 
-std::optional<std::string> WhyInvalid(const PemFile& file, const std::string& cluster) {
+std::optional<std::string> WhyNotPeerAuthority(const PemFile& file, const std::string& cluster) {
   if (!file.keys.empty()) return "it holds a secret key, which must not leave its cluster";
   if (!file.holders.empty()) return "it holds a node's certificate";
   if (file.authorities.empty()) return "it holds no certificate";
@@ -32,7 +32,7 @@ std::optional<std::string> WhyInvalid(const PemFile& file, const std::string& cl
 absl::StatusOr<PeerAuthority> PeerAuthority::Parse(const std::string& cluster,
                                                    std::string_view name, std::string_view text) {
   ASSIGN_OR_RETURN(PemFile file, ParsePem(name, text));
-  if (const auto why = WhyInvalid(file, cluster)) {
+  if (const auto why = WhyNotPeerAuthority(file, cluster)) {
     return absl::InvalidArgumentError(
         fmt::format("{} is not the authority of peer {}: {}; use the for-peers.pem that `mapctl "
                     "init` wrote there",
