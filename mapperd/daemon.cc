@@ -1,6 +1,6 @@
 #include "mapperd/daemon.h"
 
-#include "common/base/folders.h"
+#include "common/base/files.h"
 #include "common/base/log.h"
 #include "common/base/systemd.h"
 #include "core/util/printable.h"

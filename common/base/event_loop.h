@@ -42,8 +42,8 @@ class EventLoop {
     std::unique_ptr<State, Deleter> state_;
   };
 
-  EventLoop();   // Starts the thread. Throws std::system_error if the process has no descriptor
-                 // left.
+  // Starts the thread. Throws std::system_error if the process has no descriptor left.
+  EventLoop();
   ~EventLoop();  // Runs the tasks that were already posted, and joins the thread.
 
   void Post(std::function<void()> task);  // Tasks run in the order in which they were posted.

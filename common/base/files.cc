@@ -1,6 +1,7 @@
 #include "common/base/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,7 +9,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "absl/strings/numbers.h"
 #include "common/base/random.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -50,7 +53,7 @@ std::filesystem::path FollowLinks(std::filesystem::path path) {
 
 // Only root can give a file away. If the file's group cannot be kept either, the new group
 // gets no permissions.
-bool Inherit(const Descriptor& file, const struct stat& old) {
+bool CopyOwnerAndMode(const Descriptor& file, const struct stat& old) {
   const bool has_group =
       fchown(file.get(), old.st_uid, old.st_gid) == 0 || fchown(file.get(), -1, old.st_gid) == 0;
   return fchmod(file.get(), old.st_mode & (has_group ? 0777 : 0707)) == 0;
@@ -98,13 +101,46 @@ absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view byt
   const Descriptor file(
       open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_new ? 0644 : 0600));
   if (!file) return FileError("write", path);
-  if ((is_new || Inherit(file, old)) && WriteAll(file, bytes) && fsync(file.get()) == 0 &&
+  if ((is_new || CopyOwnerAndMode(file, old)) && WriteAll(file, bytes) && fsync(file.get()) == 0 &&
       rename(draft.c_str(), target.c_str()) == 0) {
     return absl::OkStatus();
   }
   absl::Status error = FileError("write", path);
   unlink(draft.c_str());
   return error;
+}
+
+absl::Status CreateFolder(const std::filesystem::path& path) {
+  std::filesystem::path folder;
+  for (const std::filesystem::path& part : path) {
+    folder /= part;
+    const bool created = mkdir(folder.c_str(), 0755) == 0;
+    if (created ? chmod(folder.c_str(), 0755) != 0 : errno != EEXIST) {
+      return FileError("create the folder", path);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Descriptor> LockFolder(const std::filesystem::path& path) {
+  RETURN_IF_ERROR(CreateFolder(path));
+  // Private, since anyone who can open the file can lock it, and so keep the daemon from starting.
+  const std::filesystem::path name = path / "mapperd.lock";
+  Descriptor file(open(name.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  if (!file) return FileError("open", name);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
+    // The pid only improves a message, so a full disk must not fail the lock.
+    const std::string pid = fmt::format("{:<10}\n", getpid());
+    std::ignore = pwrite(file.get(), pid.data(), pid.size(), 0);
+    return file;
+  }
+  if (errno != EWOULDBLOCK) return FileError("lock", name);
+  int pid = 0;
+  const bool known = absl::SimpleAtoi(ReadFile(name, 64).value_or(""), &pid);
+  return absl::AlreadyExistsError(fmt::format(
+      "{} is in use by another mapperd (pid {}): stop it, or give this one its own state_dir and "
+      "run_dir",
+      path.string(), known ? std::to_string(pid) : "unknown"));
 }
 
 }  // namespace mapperd

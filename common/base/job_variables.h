@@ -11,14 +11,13 @@ namespace mapclient {
 
 using Variables = std::map<std::string, std::string, std::less<>>;
 
-// Empty if it is not set.
+// Returns an empty string if the variable is not set.
 inline std::string ValueOf(const Variables& variables, std::string_view name) {
   const auto found = variables.find(name);
   return found == variables.end() ? "" : found->second;
 }
 
-// Parses entries of the form "NAME=VALUE". If a name is repeated, its first value counts, as for
-// getenv().
+// Parses "NAME=VALUE" entries. If a name comes twice, its first entry counts, as for getenv().
 inline Variables ParseVariables(const Words& entries) {
   Variables variables;
   for (const std::string& entry : entries) {
@@ -29,7 +28,7 @@ inline Variables ParseVariables(const Words& entries) {
   return variables;
 }
 
-// Returns a "NAME=VALUE" entry for each element of `variables`, which may be any map of strings.
+// Returns a "NAME=VALUE" entry for each item of any map of strings.
 Words EntriesOf(const auto& variables) {
   Words entries;
   entries.reserve(variables.size());

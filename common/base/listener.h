@@ -1,6 +1,5 @@
-// Listens on a unix socket, and shares its connections out among local users. gRPC's own listener
-// cannot do this job: it hides which user connects, and it stops accepting permanently once the
-// process has run out of descriptors.
+// The daemon's listening sockets: the accept loop for unix and TCP alike, and the listener for a
+// unix socket.
 #pragma once
 
 #include <sys/types.h>
@@ -12,13 +11,40 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/base/acceptor.h"
+#include "common/base/event_loop.h"
+#include "common/base/files.h"
 
 namespace mapperd {
 
-// Limits how many connections or streams are open at once. The last `reserved` slots are only for
-// users who hold fewer than `few` slots, so that a handful of greedy users cannot lock the others
-// out.
+// Accepts connections on an EventLoop. While the process is out of descriptors or memory, clients
+// wait in the kernel's backlog and the acceptor keeps retrying.
+//
+// Any thread may create or destroy an Acceptor. No callback runs after the destructor returns.
+class Acceptor {
+ public:
+  // `socket` is already listening. `on_connection` gets each connection as a non-blocking
+  // descriptor. `may_accept`, if given, is asked first, and false leaves the client in the backlog
+  // until the next retry. Both callbacks run on `loop`, which must outlive the acceptor.
+  Acceptor(EventLoop& loop, Descriptor socket, std::function<void(Descriptor)> on_connection,
+           std::function<bool()> may_accept = nullptr);
+  ~Acceptor();
+
+  // Retries now, for example because `may_accept` has become true. Call it on the loop.
+  void Resume();
+
+ private:
+  void Accept();
+
+  EventLoop& loop_;
+  const Descriptor socket_;
+  const std::function<void(Descriptor)> on_connection_;
+  const std::function<bool()> may_accept_;
+  EventLoop::Source watch_;  // Empty during the wait for a retry.
+  EventLoop::Source retry_timer_;
+};
+
+// Limits how many connections or streams are open at once. The last `reserved` slots are for users
+// who hold fewer than `few`, so that a handful of greedy users cannot lock the others out.
 struct Quota {
   int total = 0;
   int for_one_user = 0;
@@ -32,6 +58,10 @@ struct Quota {
   }
 };
 
+// Listens on a unix socket, and shares its connections out among local users. gRPC's own listener
+// cannot do this job: it hides which user connects, and it stops accepting permanently once the
+// process has run out of descriptors.
+//
 // Any thread may start or destroy a Listener.
 class Listener {
  public:

@@ -1,4 +1,4 @@
-// What the daemon tells systemd. Under any other parent these do nothing. Any thread may call them.
+// What the daemon tells systemd. Without systemd these do nothing. Any thread may call them.
 #pragma once
 
 #include <chrono>
@@ -11,8 +11,8 @@ void NotifyReady();
 void NotifyStopping();
 // Feeds the watchdog. `systemctl status` shows `status_line`, which may hold any bytes.
 void NotifyAlive(const std::string& status_line);
-// How long systemd waits for NotifyAlive() before it restarts the daemon, or nothing if the
-// watchdog is off. Call NotifyAlive() twice in each such interval.
+// How long systemd waits for NotifyAlive before it restarts the daemon, or nothing if the
+// watchdog is off. Call NotifyAlive twice in each interval.
 std::optional<std::chrono::microseconds> WatchdogInterval();
 
 }  // namespace mapperd

@@ -12,7 +12,7 @@ namespace mapclient {
 
 using Words = std::vector<std::string>;
 
-// Splits `text` at each character in `separators`, and drops the empty pieces.
+// Splits `text` at any of the characters in `separators`, and leaves out empty pieces.
 inline Words Split(std::string_view text, std::string_view separators) {
   Words pieces;
   for (std::size_t begin = 0; begin < text.size();) {
@@ -30,21 +30,21 @@ inline std::string Join(const Words& words) {
   return list;
 }
 
-// Quotes `text` so that sh reads it as a single word.
+// Quotes `text`, so that sh reads it as one word.
 inline std::string ShellWord(std::string_view text) {
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? R"('\'')" : std::string(1, c);
   return word + '\'';
 }
 
-// Copies a null-terminated array such as argv. A null `list` gives an empty result.
+// Copies a list that ends with a null, as argv does. A null `list` gives no words.
 inline Words WordsAt(const char* const* list) {
   Words words;
   while (list && *list) words.emplace_back(*list++);
   return words;
 }
 
-// Returns a null-terminated array, such as execve() takes. Its elements point into `words`.
+// Returns a list that ends with a null, and points into `words`.
 inline std::vector<char*> Pointers(Words& words) {
   std::vector<char*> pointers(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();

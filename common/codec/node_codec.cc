@@ -6,7 +6,6 @@
 #include "common/codec/report_codec.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
-#include "proto/map.pb.h"
 
 namespace mapperd::codec {
 namespace {
@@ -15,7 +14,7 @@ using PortMessage = v1::NodeChange::Port;
 
 constexpr std::size_t kMaxNodes = 1 << 18;
 constexpr std::size_t kMaxTotalPorts = 1 << 22;
-constexpr std::size_t kMaxNameBytes = 4096;
+constexpr std::size_t kMaxNodeNameBytes = 4096;
 constexpr int kMaxLmc = 7;
 
 absl::Status BadNode(Guid node, std::string_view fault) {
@@ -204,8 +203,8 @@ absl::Status CheckReport(const HostReport& report) {
 }
 
 absl::Status CheckFields(const Node& node) {
-  if (std::max(node.description.size(), node.mapped_name.size()) > kMaxNameBytes) {
-    return OverLimit(kMaxNameBytes, "bytes in a node's name");
+  if (std::max(node.description.size(), node.mapped_name.size()) > kMaxNodeNameBytes) {
+    return OverLimit(kMaxNodeNameBytes, "bytes in a node's name");
   }
   const auto possible = [](const Port& port) {
     return port.lmc <= kMaxLmc && IsPlausible(port.down_since.value_or(Time{}));

@@ -7,10 +7,7 @@
 #include "absl/status/statusor.h"
 #include "common/codec/envelope.h"
 #include "core/fabric/fabric.h"
-
-namespace mapperd::v1 {
-class PortId;
-}
+#include "proto/map.pb.h"
 
 namespace mapperd::codec {
 

@@ -9,7 +9,6 @@
 
 #include "absl/strings/ascii.h"
 #include "common/base/files.h"
-#include "common/base/folders.h"
 #include "common/mapfile/image_builder.h"
 #include "common/mapfile/reader/mapped_file.h"
 #include "core/util/status_macros.h"
@@ -201,8 +200,8 @@ FileNames Folder::List() const {
   std::error_code error;
   for (std::filesystem::directory_iterator file(path_, error), end; !error && file != end;
        file.increment(error)) {
-    if (std::string name = file->path().filename(); IsMapFileName(name))
-      names.insert(std::move(name));
+    const std::string name = file->path().filename();
+    if (IsMapFileName(name)) names.insert(name);
   }
   return names;
 }

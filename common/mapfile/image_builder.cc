@@ -1,6 +1,5 @@
 #include "common/mapfile/image_builder.h"
 
-#include "core/fabric/fabric.h"
 #include "core/util/printable.h"
 
 namespace mapperd::layout {

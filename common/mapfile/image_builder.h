@@ -7,7 +7,6 @@
 
 #include "common/mapfile/reader/map_layout.h"
 #include "core/fabric/fabric.h"
-#include "core/util/printable.h"
 
 namespace mapperd::layout {
 

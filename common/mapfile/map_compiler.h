@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/mapfile/hosts_image.h"
-#include "common/mapfile/map_file_set.h"
+#include "common/mapfile/map_file_store.h"
 #include "common/mapfile/tables_image.h"
 
 namespace mapperd {

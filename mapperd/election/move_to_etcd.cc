@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "common/base/folders.h"
+#include "common/base/files.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "mapperd/store/etcd_tables.h"

@@ -8,7 +8,7 @@
 #include <memory>
 #include <optional>
 
-#include "common/base/acceptor.h"
+#include "common/base/listener.h"
 #include "mapperd/opensm/protocol/wire.h"
 
 namespace mapperd {

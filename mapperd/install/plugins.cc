@@ -1,6 +1,6 @@
 #include "mapperd/install/plugins.h"
 
-#include "common/codec/rules_codec.h"
+#include "common/codec/report_codec.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
 #include "proto/opensm.pb.h"

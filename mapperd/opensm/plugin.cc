@@ -8,7 +8,7 @@
 
 #include "common/base/mutex.h"
 #include "common/base/run_dir.h"
-#include "common/codec/rules_codec.h"
+#include "common/codec/report_codec.h"
 #include "fmt/core.h"
 #include "mapperd/opensm/protocol/wire.h"
 #include "mapperd/opensm/subnet.h"

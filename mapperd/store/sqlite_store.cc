@@ -4,7 +4,7 @@
 // reader go on while the writer waits for the disk. store.h says what may wait for what.
 #include <algorithm>
 
-#include "common/base/folders.h"
+#include "common/base/files.h"
 #include "common/codec/codec.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"

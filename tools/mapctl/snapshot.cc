@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "common/base/temporary_folder.h"
+#include "common/base/files.h"
 #include "common/mapfile/map_compiler.h"
 #include "common/mapfile/map_file_store.h"
 #include "core/util/printable.h"

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "common/base/folders.h"
+#include "common/base/files.h"
 #include "fmt/core.h"
 #include "tests/fabric/etcd/candidate.h"
 

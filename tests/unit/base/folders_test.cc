@@ -1,4 +1,4 @@
-#include "common/base/folders.h"
+#include "common/base/files.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>

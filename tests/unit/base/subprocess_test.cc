@@ -1,6 +1,6 @@
 #include "common/base/subprocess.h"
 
-#include "common/base/temporary_folder.h"
+#include "common/base/files.h"
 #include "gmock/gmock.h"
 
 namespace mapperd {

@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "common/base/clock.h"
 #include "common/base/files.h"
-#include "common/base/temporary_folder.h"
 #include "common/trust/credential.h"
 #include "common/trust/pem.h"
 #include "core/formats/lines.h"
