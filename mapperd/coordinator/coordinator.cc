@@ -4,6 +4,9 @@
 
 namespace mapperd {
 
+// The routes of a new map may be improved once the fabric has been quiet for this long.
+constexpr std::chrono::milliseconds kQuietPeriod{250};
+
 Coordinator::Coordinator(const Settings& settings, NameMap names, StatusRegistry& registry,
                          std::shared_ptr<Store> history)
     : settings_(settings),
@@ -26,11 +29,10 @@ void Coordinator::Start(Agent& agent, Installer& installer,
                        .run_round = std::bind_front(&Coordinator::RunRound, this),
                        .publish = std::move(publish),
                        .on_base_replaced = [this] { builder_.Restart(committer_->maps().base()); },
-                       .on_map_accepted = [this] { background_->NoteNewMap(); },
+                       .on_map_accepted = [this] { improve_at_ = Clock::now() + kQuietPeriod; },
                        .wake = wake});
   admin_.emplace(AdminChanges::Parts{settings_, *history_, *committer_, wake,
                                      [this] { builder_.WithdrawAdvice(); }});
-  background_.emplace(BackgroundWork::Parts{registry_, monitor_, builder_, *committer_, installer});
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
@@ -83,7 +85,7 @@ void Coordinator::Run(const std::stop_token& stop) {
     if (mail.events.waiting_sweep) installer_->ReleaseSweep(*mail.events.waiting_sweep);
     admin_->ProposeWaiting(/*sees_fabric=*/monitor_.seen() != nullptr);
     monitor_.PublishHealth();
-    if (IsInSync() && !mail.events.IsUrgent()) background_->Run();
+    if (IsInSync() && !mail.events.IsUrgent()) DoBackgroundWork();
   }
   committer_->Stop();
   monitor_.Unsubscribe();
@@ -95,7 +97,7 @@ Clock::time_point Coordinator::NextWake() {
   const Clock::time_point next = std::min(machine.next_tick(), monitor_.NextProbe());
   if (!monitor_.seen()) return next;
   return std::min({next, NextDraft(), machine.provisional_draft_due(), disputed_ports_.due(),
-                   IsInSync() ? background_->NextRun() : kNever});
+                   IsInSync() ? NextBackgroundWork() : kNever});
 }
 
 // Tells the machine what this node now is and knows, and starts or stops probing to match.
@@ -201,6 +203,69 @@ commit::RoundEnded Coordinator::RunRound(commit::RunRound round) {
       {round.previous, round.next, round.has_probed, is_repair, [&] { return HasUrgentEvents(); }},
       round.record, disputed_ports_.disputed());
   return {result, std::move(round.record), !disputed_ports_.disputed().empty()};
+}
+
+Clock::time_point Coordinator::NextImprovement() {
+  const RouteUpdater* updater = builder_.route_updater();
+  return updater && improve_at_ == kNever ? updater->NextRespread() : improve_at_;
+}
+
+Clock::time_point Coordinator::NextBackgroundWork() {
+  const LftReader* reader = builder_.lft_reader();
+  return std::min(
+      {NextImprovement(), monitor_.NextSample(), reader ? reader->NextProbe() : kNever});
+}
+
+void Coordinator::DoBackgroundWork() {
+  if (Clock::now() >= NextImprovement()) {
+    improve_at_ = kNever;
+    if (RouteUpdater* updater = builder_.route_updater()) ImproveRoutes(*updater);
+  }
+  // Samples are compared with the map, so they wait until the map has the LFTs that were read.
+  LftReader* reader = builder_.lft_reader();
+  if (reader && Clock::now() >= reader->NextProbe() && reader->Probe()) {
+    return committer_->Handle(commit::RedraftNeeded{});
+  }
+  if (committer_->machine().is_in_sync() && Clock::now() >= monitor_.NextSample()) {
+    SampleLfts();
+  }
+}
+
+void Coordinator::ImproveRoutes(RouteUpdater& updater) {
+  Stopwatch stopwatch;
+  const commit::MapPtr map = committer_->maps().committed();
+  std::optional<RouteUpdater::Improvement> improvement = updater.Improve(*map);
+  if (!improvement) return updater.Advise(map);
+  const auto next = std::make_shared<Map>(*map);
+  next->routing = std::move(improvement->routing);
+  EpochRecord record{.cause = std::move(improvement->cause)};
+  stopwatch.Lap(StepKind::kRoute, record);
+  committer_->Submit(
+      {next, std::move(record)}, stopwatch, [this, &updater](const commit::ChangeEnded& ended) {
+        using enum commit::ChangeEnded::Result;
+        if (ended.result == kCommitted) return;
+        updater.UndoImprovement();
+        improve_at_ =
+            Clock::now() + (ended.result == kInterrupted ? kQuietPeriod : commit::kMaxRetryDelay);
+      });
+}
+
+void Coordinator::SampleLfts() {
+  FabricMonitor::Sample sample = monitor_.SampleTables(*committer_->maps().committed());
+  if (sample.agrees) {
+    registry_.Update([](DaemonStatus& status) {
+      status.confirmed_at = std::chrono::floor<std::chrono::seconds>(WallTime());
+    });
+  }
+  if (sample.differing.empty()) return;
+  if (LftReader* reader = builder_.lft_reader()) {
+    for (const auto& [node, blocks] : sample.differing) reader->AddSuspect(node);
+    return;
+  }
+  if (!registry_.Read().installed) return;
+  committer_->Handle(commit::DriftFound{});
+  installer_->VerifyBlocks(std::move(sample.differing));
+  if (sample.is_cut_short) installer_->RequestSweep();  // Only OpenSM sets LinearFDBTop.
 }
 
 }  // namespace mapperd

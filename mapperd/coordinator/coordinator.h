@@ -10,8 +10,8 @@
 #include "core/commit/map_problems.h"
 #include "mapperd/agent/agent.h"
 #include "mapperd/coordinator/admin_changes.h"
-#include "mapperd/coordinator/background_work.h"
 #include "mapperd/coordinator/busy_timer.h"
+#include "mapperd/coordinator/map_builder.h"
 #include "mapperd/monitor/disputed_ports.h"
 
 namespace mapperd {
@@ -74,6 +74,14 @@ class Coordinator {
   bool IsInSync() const { return monitor_.seen() && committer_->machine().is_in_sync(); }
   bool HasUrgentEvents() const;
 
+  // The work for a quiet fabric, which needs IsInSync(): sending routes home, spreading routes over
+  // a new switch's cables, advising a rebalance, and comparing samples of the LFTs with the map.
+  Clock::time_point NextBackgroundWork();
+  void DoBackgroundWork();  // Does what is due.
+  Clock::time_point NextImprovement();
+  void ImproveRoutes(RouteUpdater& updater);
+  void SampleLfts();
+
   const Settings settings_;
   const std::shared_ptr<Store> history_;
   StatusRegistry& registry_;
@@ -85,14 +93,14 @@ class Coordinator {
   // Only the coordinator's thread uses these.
   bool is_probing_ = false;           // This node leads, or has a local master.
   std::optional<Followed> followed_;  // Kept undecoded until the machine can follow it.
+  Clock::time_point improve_at_ = kNever;
   ManagerWatch manager_watch_;
   DisputedPorts disputed_ports_;
   Verifier verifier_;
   FabricMonitor monitor_;
   MapBuilder builder_;
-  std::optional<Committer> committer_;  // These three are made by Start.
+  std::optional<Committer> committer_;  // These two are made by Start.
   std::optional<AdminChanges> admin_;
-  std::optional<BackgroundWork> background_;
   std::jthread thread_;
 };
 

@@ -1,7 +1,10 @@
 #include "mapperd/coordinator/map_publisher.h"
 
+#include <future>
+
 #include "core/commit/commit_machine.h"
 #include "core/verify/disturbance.h"
+#include "mapperd/store/store.h"
 
 namespace mapperd {
 namespace {
@@ -13,11 +16,81 @@ Disturbance DisturbanceOf(const InstallRequest& request) {
 
 }  // namespace
 
+// Does the store's work that follows a commit: completing an epoch's record, and compaction. It has
+// a thread of its own, so that a slow store delays neither the next commit nor a map's activation.
+// Any thread may call it, and no call blocks. The destructor waits for a call to the store.
+class MapPublisher::HistoryWriter {
+ public:
+  explicit HistoryWriter(StatusRegistry& registry)
+      : registry_(registry), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  // Replaces the stored record of its epoch, as far as the store allows. The future is ready once
+  // that has been tried, or once a later record of the same epoch has taken this one's place.
+  std::future<void> Amend(std::shared_ptr<Store> store, EpochRecord record) {
+    Amendment amendment{std::move(store), std::move(record)};
+    std::future<void> done = amendment.done.get_future();
+    const Epoch epoch = amendment.record.epoch;
+    mailbox_.Post([&](Mail& mail) { mail.amendments[epoch] = std::move(amendment); });
+    return done;
+  }
+  // Compacts the store while this node leads, and retries until that succeeds.
+  void Compact(std::shared_ptr<Store> store, std::shared_ptr<const Map> latest) {
+    mailbox_.Post([&](Mail& mail) { mail.compaction = {std::move(store), std::move(latest)}; });
+  }
+
+ private:
+  static constexpr std::chrono::seconds kCompactionRetryDelay{5};
+
+  struct Amendment {
+    std::shared_ptr<Store> store;
+    EpochRecord record;
+    std::promise<void> done;
+  };
+  struct Compaction {
+    std::shared_ptr<Store> store;
+    std::shared_ptr<const Map> latest;
+  };
+  struct Mail {
+    std::map<Epoch, Amendment> amendments;
+    std::optional<Compaction> compaction;
+  };
+
+  void Run(const std::stop_token& stop) {
+    std::optional<Compaction> due;
+    Clock::time_point retry_at = kNever;
+    while (!stop.stop_requested()) {
+      Mail mail = mailbox_.Take(stop, std::exchange(retry_at, kNever));
+      for (auto& [epoch, amendment] : mail.amendments) {
+        amendment.store->Amend(amendment.record).IgnoreError();  // The next commit shows the error.
+        amendment.done.set_value();
+      }
+      if (mail.compaction) due = std::move(mail.compaction);
+      if (!due || mailbox_.Peek([](const Mail& next) { return !next.amendments.empty(); }))
+        continue;
+      const absl::Status status =
+          registry_.Read().leading ? due->store->Compact(*due->latest) : absl::OkStatus();
+      registry_.SetProblem(StatusRegistry::Topic::kCompaction, ProblemKind::kCompactionFailed,
+                           status);
+      if (status.ok()) {
+        due.reset();
+      } else {
+        retry_at = Clock::now() + kCompactionRetryDelay;
+      }
+    }
+  }
+
+  StatusRegistry& registry_;
+  Mailbox<Mail> mailbox_;
+  std::jthread thread_;
+};
+
 MapPublisher::MapPublisher(StatusRegistry& registry, Listeners listeners)
     : registry_(registry),
       listeners_(std::move(listeners)),
-      history_(registry),
+      history_(std::make_unique<HistoryWriter>(registry)),
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+MapPublisher::~MapPublisher() = default;
 
 void MapPublisher::Activate(InstallRequest request) {
   mailbox_.Post([&](Mail& mail) {
@@ -43,7 +116,7 @@ void MapPublisher::Run(const std::stop_token& stop) {
     for (auto& [epoch, request] : mail.to_record) {
       if (!request.previous || !request.store) continue;
       request.record.routes = DisturbanceOf(request);
-      history_.Amend(request.store, request.record);
+      history_->Amend(request.store, request.record);
     }
     if (mail.is_overtaken && !mail.active && active_.installed) mail.active = active_;
     if (mail.active) {
@@ -51,7 +124,7 @@ void MapPublisher::Run(const std::stop_token& stop) {
       Publish(*std::move(mail.active));
     }
     if (active_.store && !mailbox_.Peek([](const Mail& next) { return next.active.has_value(); })) {
-      history_.Compact(active_.store, active_.map);
+      history_->Compact(active_.store, active_.map);
     }
   }
 }
@@ -77,7 +150,7 @@ void MapPublisher::Publish(InstallRequest request) {
   }
   // Whoever waits for `installed` should find the history complete, unless the store is failing.
   if (active_.previous && active_.store && record != earlier.record) {
-    history_.Amend(active_.store, record).wait_for(commit::kStoreTimeout);
+    history_->Amend(active_.store, record).wait_for(commit::kStoreTimeout);
   }
   registry_.Update([&](DaemonStatus& status) {
     if (!status.leading) return;

@@ -6,8 +6,8 @@
 #include <map>
 #include <thread>
 
+#include "common/base/mailbox.h"
 #include "mapperd/coordinator/busy_timer.h"
-#include "mapperd/coordinator/history_writer.h"
 #include "mapperd/install/installer.h"
 
 namespace mapperd {
@@ -24,6 +24,7 @@ class MapPublisher {
   };
 
   MapPublisher(StatusRegistry& registry, Listeners listeners);
+  ~MapPublisher();  // Waits for a call to the store.
 
   // A provisional map is not activated. Passing one only marks the active map as no longer
   // installed.
@@ -34,6 +35,7 @@ class MapPublisher {
   bool IsStuck(Clock::time_point now) const { return busy_.IsStuck(now); }
 
  private:
+  class HistoryWriter;
   struct Mail {
     std::optional<InstallRequest> active;
     std::map<Epoch, InstallRequest> to_record;
@@ -47,7 +49,7 @@ class MapPublisher {
   const Listeners listeners_;
   Mailbox<Mail> mailbox_;
   BusyTimer busy_;
-  HistoryWriter history_;
+  const std::unique_ptr<HistoryWriter> history_;
   InstallRequest active_;  // Only the publisher's thread uses it.
   std::jthread thread_;
 };

@@ -8,7 +8,7 @@
 #include "common/base/clock.h"
 #include "mapperd/discovery/prober.h"
 #include "mapperd/monitor/health_log.h"
-#include "mapperd/monitor/round_robin.h"
+#include "mapperd/monitor/probe_budget.h"
 #include "mapperd/status/status_registry.h"
 
 namespace mapperd {

@@ -70,14 +70,6 @@ ProbeBudget ObserveModeShares(const BudgetInputs& inputs) {
 
 }  // namespace
 
-void StarvationTimer::Note(bool is_waiting, Clock::time_point now) {
-  const Clock::duration passed = now - noted_at_;
-  waited_ =
-      std::clamp<Clock::duration>(waited_ + (is_waiting_ ? passed : -passed), 0s, 2 * kThreshold);
-  is_waiting_ = is_waiting;
-  noted_at_ = now;
-}
-
 ProbeBudget BudgetFor(const BudgetInputs& inputs, int probe_rate) {
   ProbeBudget budget =
       inputs.mode == Mode::kRoute ? RouteModeShares(inputs) : ObserveModeShares(inputs);

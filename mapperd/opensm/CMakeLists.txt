@@ -1,12 +1,11 @@
 add_subdirectory(protocol)
-mapperd_library(opensm_hops SOURCES hops.cc)
 
 # A plug-in loads only into the OpenSM version whose headers it was built with. That program
 # supplies the osm_* and cl_* symbols.
 find_path(OPENSM_INCLUDE_DIR opensm/osm_opensm.h PATH_SUFFIXES infiniband REQUIRED)
 add_library(mapperd-opensm MODULE plugin.cc subnet.cc tables.cc)
 target_include_directories(mapperd-opensm SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
-target_link_libraries(mapperd-opensm PRIVATE opensm_protocol opensm_hops)
+target_link_libraries(mapperd-opensm PRIVATE opensm_protocol)
 mapperd_use_precompiled(mapperd-opensm)
 target_link_options(mapperd-opensm PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -47,17 +47,6 @@ absl::Status StoreExtent::CheckKept(Epoch epoch, const StoreOptions& options) co
   return absl::NotFoundError(fmt::format("epoch {} is not in the history: {}", Raw(epoch), reason));
 }
 
-absl::Status DamageLatch::status() const {
-  const MutexLock lock(mutex_);
-  return status_;
-}
-
-absl::Status DamageLatch::Set(const absl::Status& damage) {
-  const MutexLock lock(mutex_);
-  status_.Update(damage);
-  return status_;
-}
-
 absl::StatusOr<EncodedCommit> EncodeCommit(const Map& previous, const Map& next,
                                            const EpochRecord& record) {
   constexpr Epoch kEpochLimit{std::numeric_limits<std::int64_t>::max()};  // SQLite's largest key.

@@ -65,8 +65,16 @@ struct StoreExtent {
 // Remembers the first sign that a store is damaged. Any thread may call it.
 class DamageLatch {
  public:
-  absl::Status status() const;                   // OK until Set() is called.
-  absl::Status Set(const absl::Status& damage);  // Returns status().
+  absl::Status status() const {
+    const MutexLock lock(mutex_);
+    return status_;
+  }  // OK until Set() is called.
+  // Returns status().
+  absl::Status Set(const absl::Status& damage) {
+    const MutexLock lock(mutex_);
+    status_.Update(damage);
+    return status_;
+  }
 
  private:
   mutable Mutex mutex_;
