@@ -34,7 +34,7 @@ void AttributeReader::AfterPortZero(Guid node, std::function<void()> then) {
   PortZero& zero = port_zeros_[node];
   if (zero.fields) return then();
   zero.waiting.push_back(std::move(then));
-  if (std::exchange(zero.asked, true)) return;
+  if (zero.waiting.size() > 1) return;
   const PortId self{node, PortNum{0}};
   Get(self, node, Attribute::kPortInfo, self.port, [this, self, &zero](const MadReply* reply) {
     // The default is safe: a speed field that a switch does not support is reserved, and reads as

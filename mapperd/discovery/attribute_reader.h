@@ -38,10 +38,9 @@ class AttributeReader {
  private:
   // A switch's port 0, whose capability masks are needed to decode its other ports.
   struct PortZero {
-    bool asked = false;
     std::optional<SpeedFields> fields;
     std::optional<PortInfo> info;
-    std::vector<std::function<void()>> waiting;
+    std::vector<std::function<void()>> waiting;  // Not empty while port 0 is being read.
   };
 
   bool IsNew(Guid node) const;

@@ -39,11 +39,11 @@ DiscoveryPass::DiscoveryPass(MadPipeline& pipeline, DiscoveryCache& cache, const
       own_(own),
       own_name_(std::move(own_name)),
       origin_(EndPortOf(own)),
-      editor_(seen),
+      editor_(seen, origin_),
       // If the local port is new to `seen`, none of `seen` need be nearby: read everything.
       everything_(scope.everything || editor_.Find(own.guid) == nullptr ||
                   (own.kind != NodeKind::kSwitch && !editor_.Peer(origin_))),
-      finder_(editor_, origin_, cache.depths),
+      finder_(editor_, cache.depths),
       sender_(pipeline, finder_, scope.low_latency,
               [this](Guid node, const PortPenalties& tried) { OnSwitchUnresponsive(node, tried); }),
       reader_(sender_, editor_) {}
@@ -52,10 +52,9 @@ absl::Status DiscoveryPass::Run(const std::function<bool()>& interrupted) {
   RETURN_IF_ERROR(CheckLocalLink(interrupted));
   QueueScope();
   RETURN_IF_ERROR(RunUntilIdle(interrupted));
-  bool misrouted = false;
-  sender_.RecheckRoutes([&](Guid) { misrouted = true; });
+  sender_.RecheckRoutes();
   RETURN_IF_ERROR(pipeline_.Run(interrupted));
-  if (misrouted)
+  if (!sender_.misrouted().empty())
     return absl::AbortedError("cables keep moving while the fabric is read; try again");
   RemoveUnreachable();
   if (own_.kind == NodeKind::kSwitch || editor_.Peer(origin_)) return absl::OkStatus();
@@ -130,12 +129,12 @@ void DiscoveryPass::RemoveUnreachable() {
   const auto cut_off = [this](Guid node) {
     for (const PortId port : PortsOf(node)) editor_.Cut(port);
   };
-  for (const Guid node : sender_.Silent()) cut_off(node);
+  for (const Guid node : sender_.silent()) cut_off(node);
 
-  std::vector<Guid> suspects = editor_.TakeNodesThatLostCables();
+  std::set<Guid> suspects = editor_.TakeNodesThatLostCables();
   for (const Node& node : everything_ ? editor_.base().nodes() : std::span<const Node>()) {
     if (node.absent_since) continue;
-    if (!identified_.contains(node.guid)) suspects.push_back(node.guid);
+    if (!identified_.contains(node.guid)) suspects.insert(node.guid);
     for (const PortId port : node.IsSwitch() ? std::vector<PortId>() : PortsOf(node.guid)) {
       // A cable between two other adapters cannot be seen from here, so it is dropped.
       const std::optional<PortId> peer = editor_.Peer(port);
@@ -144,8 +143,6 @@ void DiscoveryPass::RemoveUnreachable() {
       }
     }
   }
-  std::ranges::sort(suspects);
-  suspects.erase(std::ranges::unique(suspects).begin(), suspects.end());
   for (const Guid suspect : suspects) {
     const Node& node = *editor_.Find(suspect);
     if (!node.IsSwitch() || std::ranges::none_of(node.ports, &Port::LinkIsUp)) continue;
@@ -236,7 +233,7 @@ void DiscoveryPass::IdentifyPeer(PortId near) {
     const std::optional<NodeInfo> info = NodeInfoIn(reply);
     if (info && info->entry != PortNum{0}) {
       OnPeerIdentified(near, *info, reply->route);
-    } else if (!progress_[near].confirmed && !sender_.IsSilent(near.node)) {
+    } else if (!progress_[near].confirmed && !sender_.silent().contains(near.node)) {
       OnPeerSilent(near);
     }
   };
@@ -306,7 +303,7 @@ void DiscoveryPass::OnPeerIdentified(PortId near, const NodeInfo& info,
     if (changed || deep) reader_.ReadAdapter(near, far, deep);
     return;
   }
-  const bool was_silent = sender_.IsSilent(far.node);
+  const bool was_silent = sender_.silent().contains(far.node);
   sender_.NoteVerifiedRoute(far.node, route);
   cache_.depths.try_emplace(far.node, route.size() - (origin_.port == PortNum{0} ? 0 : 1));
   // Every query for a switch that was silent until now has failed, so its reads are repeated.

@@ -14,12 +14,11 @@ constexpr PortNum kVerificationPort{255};
 }  // namespace
 
 void DrSmpSender::Dispatch(SmpQuery query, bool is_resent) {
-  SwitchState& state = switches_[query.to.node];
-  if (!state.silent && (!state.route || state.verification != 0)) {
-    const Guid node = query.to.node;
+  const Guid node = query.to.node;
+  SwitchState& state = switches_[node];
+  if (!silent_.contains(node) && (!state.route || state.verification != 0)) {
     state.waiting.emplace_back(std::move(query), is_resent);
-    VerifyRoute(node);
-    return;
+    return VerifyRoute(node);
   }
   state.was_queried = true;
 
@@ -32,7 +31,8 @@ void DrSmpSender::Dispatch(SmpQuery query, bool is_resent) {
   const auto pending = std::make_shared<PendingQuery>(PendingQuery{std::move(query)});
   const auto route = [this, pending, &state](int misses) -> std::optional<DirectedRoute> {
     const SmpQuery& current = pending->query;
-    if (state.silent || (current.needed && !current.needed())) return std::nullopt;
+    if (silent_.contains(current.to.node) || (current.needed && !current.needed()))
+      return std::nullopt;
     DirectedRoute full_route = *state.route;
     pending->latest = state.route_version;
     if (misses == 0) pending->first = state.route_version;
@@ -83,7 +83,7 @@ void DrSmpSender::VerifyRoute(Guid node) {
     if (state.verification != id) return;
     if (reply != nullptr) return NoteVerifiedRoute(node, reply->route);
     state.route.reset();
-    state.silent = true;
+    silent_.insert(node);
     EndVerification(state);
   };
   pipeline_.Submit({.target = {node, kVerificationPort},
@@ -101,7 +101,7 @@ void DrSmpSender::NoteVerifiedRoute(Guid node, const DirectedRoute& route) {
   if (state.route && state.verification == 0) return;
   state.route = route;
   ++state.route_version;
-  state.silent = false;
+  silent_.erase(node);
   EndVerification(state);
 }
 
@@ -112,36 +112,21 @@ void DrSmpSender::EndVerification(SwitchState& state) {
   }
 }
 
-bool DrSmpSender::IsSilent(Guid node) const {
-  const auto found = switches_.find(node);
-  return found != switches_.end() && found->second.silent;
-}
-
-std::vector<Guid> DrSmpSender::Silent() const {
-  std::vector<Guid> silent;
-  for (const auto& [node, state] : switches_) {
-    if (state.silent) silent.push_back(node);
-  }
-  return silent;
-}
-
-void DrSmpSender::RecheckRoutes(const std::function<void(Guid)>& on_misrouted) {
+void DrSmpSender::RecheckRoutes() {
   std::vector<Guid> nodes;
   for (const auto& [node, state] : switches_) {
     if (state.was_queried && state.route && !state.route->empty()) nodes.push_back(node);
   }
   std::ranges::sort(nodes);
   for (const Guid node : nodes) {
+    const auto done = [this, node](const MadReply* reply) {
+      if (reply != nullptr && !IsNodeInfoOf(reply->payload, node)) misrouted_.insert(node);
+    };
     pipeline_.Submit({.target = {node, kVerificationPort},
                       .attribute = Attribute::kNodeInfo,
                       .retry = RetryPolicy::kOnceQuickly,
                       .route = [this, node](int) { return switches_[node].route; },
-                      .done =
-                          [node, on_misrouted](const MadReply* reply) {
-                            if (reply == nullptr) return;
-                            const std::optional<NodeInfo> info = DecodeNodeInfo(reply->payload);
-                            if (!info || info->guid != node) on_misrouted(node);
-                          }});
+                      .done = done});
   }
 }
 

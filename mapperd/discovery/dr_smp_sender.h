@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
@@ -46,14 +47,14 @@ class DrSmpSender {
   // Records that `node` has just returned its GUID on `route`.
   void NoteVerifiedRoute(Guid node, const DirectedRoute& route);
 
-  // A switch is silent if it answered on no route, or if no route to it was found.
-  bool IsSilent(Guid node) const;
-  std::vector<Guid> Silent() const;
+  // The switches that answered on no route, or to which no route was found.
+  const std::set<Guid>& silent() const { return silent_; }
 
-  // Queues one more verification of the route to every switch that was queried. `on_misrouted` is
-  // called for each switch whose route now leads to another node. A cable has then moved, and some
+  // Queues one more verification of the route to every switch that was queried. A switch whose
+  // route now leads to another node is added to misrouted(). A cable has then moved, and some
   // replies may have come from the wrong node.
-  void RecheckRoutes(const std::function<void(Guid)>& on_misrouted);
+  void RecheckRoutes();
+  const std::set<Guid>& misrouted() const { return misrouted_; }
 
  private:
   struct SwitchState {
@@ -61,7 +62,6 @@ class DrSmpSender {
     int route_version = 0;               // How often `route` has been set.
     PortPenalties penalties;
     int verification = 0;  // The id of the verification in progress, or 0.
-    bool silent = false;
     bool was_queried = false;
     // Queries that wait for the verification, each with its `is_resent` flag for Dispatch().
     std::vector<std::pair<SmpQuery, bool>> waiting;
@@ -76,6 +76,8 @@ class DrSmpSender {
   bool low_latency_;
   UnresponsiveCallback on_unresponsive_;
   absl::node_hash_map<Guid, SwitchState> switches_;
+  std::set<Guid> silent_;
+  std::set<Guid> misrouted_;
   int verifications_ = 0;
 };
 

@@ -17,7 +17,7 @@ void DropRememberedCables(Node& node) {
 
 }  // namespace
 
-FabricEditor::FabricEditor(const Fabric& base) : base_(base) {
+FabricEditor::FabricEditor(const Fabric& base, PortId origin) : base_(base), origin_(origin) {
   for (const SubnetManager& manager : base.managers()) managers_[manager.port] = manager;
 }
 
@@ -44,11 +44,6 @@ Node& FabricEditor::Edit(Guid node) {
   return entry->second;
 }
 
-void FabricEditor::Put(Node node) {
-  Node& place = edited_[node.guid];
-  place = std::move(node);
-}
-
 void FabricEditor::Link(PortId a, PortId b) {
   Edit(a) = {.state = PortState::kInit, .peer = b};
   Edit(b) = {.state = PortState::kInit, .peer = a};
@@ -59,7 +54,7 @@ void FabricEditor::Cut(PortId port) {
   if (!peer) return;
   for (const PortId end : {port, *peer}) {
     Edit(end) = {};
-    lost_cables_.push_back(end.node);
+    lost_cables_.insert(end.node);
   }
 }
 
@@ -105,7 +100,7 @@ bool FabricEditor::DiffersAt(Guid switch_guid) const {
          });
 }
 
-Fabric FabricEditor::Finish(Guid origin) && {
+Fabric FabricEditor::Finish() && {
   std::vector<SubnetManager> managers = PresentManagers();
   std::vector<std::pair<Guid, Node*>> edits;
   edits.reserve(edited_.size());
@@ -117,7 +112,7 @@ Fabric FabricEditor::Finish(Guid origin) && {
   nodes.reserve(base_.nodes().size() + edits.size());
   const auto add = [&](Node node) {
     DropRememberedCables(node);
-    if (node.guid == origin || HasLink(node)) nodes.push_back(std::move(node));
+    if (node.guid == origin_.node || HasLink(node)) nodes.push_back(std::move(node));
   };
   auto edit = edits.begin();
   for (const Node& original : base_.nodes()) {

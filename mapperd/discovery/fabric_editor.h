@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -15,9 +16,11 @@ namespace mapperd {
 class FabricEditor {
  public:
   // `base` must outlive the editor. Its absent nodes and its down cables are treated as missing.
-  explicit FabricEditor(const Fabric& base);
+  // `origin` is the local port, from which every route starts.
+  FabricEditor(const Fabric& base, PortId origin);
 
   const Fabric& base() const { return base_; }
+  PortId origin() const { return origin_; }
   const Node* Find(Guid node) const;
   std::optional<PortId> Peer(PortId port) const;  // Empty if the port is down or does not exist.
 
@@ -25,14 +28,14 @@ class FabricEditor {
   // returned earlier for this node still points at the unedited copy.
   Node& Edit(Guid node);
   Port& Edit(PortId port) { return Edit(port.node).port(port.port); }
-  void Put(Node node);  // Adds or replaces a node.
+  void Put(const Node& node) { edited_[node.guid] = node; }  // Adds or replaces a node.
 
   // Cables two free ports together. Both start in the Init state.
   void Link(PortId a, PortId b);
   // Resets both ends of the port's cable, if it has one.
   void Cut(PortId port);
   // Returns the nodes that have lost a cable since the last call.
-  std::vector<Guid> TakeNodesThatLostCables() { return std::exchange(lost_cables_, {}); }
+  std::set<Guid> TakeNodesThatLostCables() { return std::exchange(lost_cables_, {}); }
 
   // The SMs, by port GUID. PresentManagers() and Finish() omit an SM whose port has gone.
   std::map<Guid, SubnetManager>& managers() { return managers_; }
@@ -41,16 +44,17 @@ class FabricEditor {
   // Whether the switch, an adapter on it, or an SM on either differs from the base.
   bool DiffersAt(Guid switch_guid) const;
 
-  // Returns the edited fabric. Nodes with no link are left out, except the node `origin`.
-  Fabric Finish(Guid origin) &&;
+  // Returns the edited fabric. Nodes with no link are left out, except the local node.
+  Fabric Finish() &&;
 
  private:
   bool Differs(Guid node) const;
 
   const Fabric& base_;
+  PortId origin_;
   absl::node_hash_map<Guid, Node> edited_;
   std::map<Guid, SubnetManager> managers_;
-  std::vector<Guid> lost_cables_;
+  std::set<Guid> lost_cables_;
 };
 
 }  // namespace mapperd

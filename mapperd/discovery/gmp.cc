@@ -37,13 +37,12 @@ constexpr std::size_t kNoticePortGuid = 24;
 }  // namespace
 
 Datagram EncodeCountersGet(PortNum port) {
-  Datagram datagram = std::bit_cast<Datagram>(umad_packet{.mad_hdr = {
-                                                              .base_version = UMAD_BASE_VERSION,
-                                                              .mgmt_class = UMAD_CLASS_PERF_MGMT,
-                                                              .class_version = 1,
-                                                              .method = UMAD_METHOD_GET,
-                                                              .attr_id = htobe16(kPortCounters),
-                                                          }});
+  const umad_packet packet{.mad_hdr = {.base_version = UMAD_BASE_VERSION,
+                                       .mgmt_class = UMAD_CLASS_PERF_MGMT,
+                                       .class_version = 1,
+                                       .method = UMAD_METHOD_GET,
+                                       .attr_id = htobe16(kPortCounters)}};
+  auto datagram = std::bit_cast<Datagram>(packet);
   mad_set_field(datagram.data(), IB_PC_DATA_OFFS, IB_PC_PORT_SELECT_F, Raw(port));
   return datagram;
 }

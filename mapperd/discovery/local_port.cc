@@ -5,10 +5,6 @@
 #include <system_error>
 #include <vector>
 
-#include "core/fabric/fabric.h"
-#include "core/util/printable.h"
-#include "fmt/core.h"
-
 namespace mapperd {
 namespace {
 
@@ -19,10 +15,6 @@ std::string Names(std::span<const LocalPort> ports) {
 }
 
 }  // namespace
-
-std::string LocalPort::name() const {
-  return fmt::format("{} port {}", Printable(adapter), number);
-}
 
 absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
                                           const ProbeOptions& options) {
@@ -35,9 +27,8 @@ absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
   const auto keep = [&](auto wanted) {
     std::vector<LocalPort> kept = left;
     std::erase_if(kept, std::not_fn(wanted));
-    if (kept.empty()) return false;
-    left = std::move(kept);
-    return true;
+    if (!kept.empty()) left = kept;
+    return !kept.empty();
   };
   if (!options.adapter.empty() &&
       !keep([&](const LocalPort& port) { return port.adapter == options.adapter; })) {

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "core/util/printable.h"
+#include "fmt/core.h"
 #include "mapperd/discovery/transport.h"
 
 namespace mapperd {
@@ -17,7 +19,8 @@ struct LocalPort {
   bool can_send_smps = true;  // False if the port may not send SMPs.
   bool link_up = false;
 
-  std::string name() const;  // "mlx5_0 port 1".
+  // "mlx5_0 port 1".
+  std::string name() const { return fmt::format("{} port {}", Printable(adapter), number); }
 };
 
 // Returns the first of `ports` that `options` allows and that is usable. The errors are those of

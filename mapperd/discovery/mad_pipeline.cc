@@ -128,12 +128,9 @@ void MadPipeline::Handle(const MadTransport::ReceivedMad& received) {
   Attempt* attempt = FindAttempt(response.id);
   if (attempt == nullptr) return;  // A late or duplicate reply.
   const TransactionPtr transaction = attempt->transaction;
-  const auto is_from_wrong_node = [&] {
-    const std::optional<NodeInfo> info = DecodeNodeInfo(response.payload);
-    return !info || info->guid != transaction->request.expected;
-  };
+  const std::optional<Guid> expected = transaction->request.expected;
   if (received.lost || response.status == MadResponse::Status::kBusy ||
-      (transaction->request.expected && is_from_wrong_node())) {
+      (expected && !IsNodeInfoOf(response.payload, *expected))) {
     Retry(*attempt);
     Abandon(*attempt);
     return;

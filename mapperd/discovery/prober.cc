@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
 #include "mapperd/discovery/discovery_pass.h"
@@ -46,13 +45,12 @@ void ReadBlocks(DrSmpSender& sender, Table& table, int top_lid,
 }
 
 // The route to the node that has `port`. A route to an adapter ends with that port's own cable.
-std::optional<DirectedRoute> RouteTo(const Fabric& seen, RouteFinder& finder, PortId origin,
-                                     PortId port) {
-  if (port == origin) return DirectedRoute{};
-  if (seen.RowOf(port.node)) return finder.Find(port.node);
-  const std::optional<PortId> near = seen.Find(port)->peer;
+std::optional<DirectedRoute> RouteTo(const FabricEditor& editor, RouteFinder& finder, PortId port) {
+  if (port == editor.origin()) return DirectedRoute{};
+  if (editor.base().RowOf(port.node)) return finder.Find(port.node);
+  const std::optional<PortId> near = editor.base().Find(port)->peer;
   if (!near) return std::nullopt;
-  std::optional<DirectedRoute> route = near == origin ? DirectedRoute{} : finder.Find(near->node);
+  auto route = near == editor.origin() ? DirectedRoute{} : finder.Find(near->node);
   if (route) route->push_back(near->port);
   return route;
 }
@@ -110,12 +108,11 @@ struct Prober::State {
 
   absl::StatusOr<Payload> GetLocal(Attribute attribute) {
     std::optional<Payload> payload;
-    pipeline.Submit({.attribute = attribute,
-                     .route = [](int) { return DirectedRoute{}; },
-                     .done =
-                         [&](const MadReply* reply) {
-                           if (reply != nullptr) payload = reply->payload;
-                         }});
+    const auto done = [&](const MadReply* reply) {
+      if (reply != nullptr) payload = reply->payload;
+    };
+    const auto no_hops = [](int) { return DirectedRoute{}; };
+    pipeline.Submit({.attribute = attribute, .route = no_hops, .done = done});
     RETURN_IF_ERROR(pipeline.Run({}));
     if (payload) return *payload;
     return absl::UnavailableError(
@@ -130,11 +127,9 @@ struct Prober::State {
     return DecodeDefaultPartitionKey(keys);
   }
 
-  // Runs a DiscoveryPass, and returns `conclude(editor, GUID of the local node)`.
-  template <typename T>
-  absl::StatusOr<T> RunPass(const Fabric& seen, const DiscoveryScope& scope,
-                            const Interrupted& interrupted,
-                            absl::FunctionRef<T(FabricEditor&, Guid)> conclude) {
+  // Runs a DiscoveryPass, and returns its edits of `seen`.
+  absl::StatusOr<FabricEditor> RunPass(const Fabric& seen, const DiscoveryScope& scope,
+                                       const Interrupted& interrupted = {}) {
     ASSIGN_OR_RETURN(const Payload reply, GetLocal(Attribute::kNodeInfo));
     const std::optional<NodeInfo> own = DecodeNodeInfo(reply);
     if (!own) {
@@ -144,26 +139,24 @@ struct Prober::State {
     for (int attempt = 1;; ++attempt) {
       DiscoveryPass pass(pipeline, cache, seen, scope, *own, transport->name());
       absl::Status status = pass.Run(interrupted);
-      if (status.ok()) return conclude(pass.editor(), own->guid);
+      if (status.ok()) return std::move(pass.editor());
       if (!absl::IsAborted(status) || attempt == kMaxPasses) return status;
     }
   }
 
   absl::StatusOr<Fabric> UpdatedFabric(const Fabric& seen, const DiscoveryScope& scope,
                                        const Interrupted& interrupted = {}) {
-    return RunPass<Fabric>(seen, scope, interrupted, [](FabricEditor& editor, Guid own) {
-      return std::move(editor).Finish(own);
-    });
+    ASSIGN_OR_RETURN(FabricEditor editor, RunPass(seen, scope, interrupted));
+    return std::move(editor).Finish();
   }
 
   absl::StatusOr<std::vector<Guid>> DifferingSwitches(const Fabric& seen,
                                                       const DiscoveryScope& scope,
                                                       const Interrupted& interrupted = {}) {
-    return RunPass<std::vector<Guid>>(seen, scope, interrupted, [&](FabricEditor& editor, Guid) {
-      std::vector<Guid> switches = scope.switches;
-      std::erase_if(switches, [&](Guid node) { return !editor.DiffersAt(node); });
-      return switches;
-    });
+    ASSIGN_OR_RETURN(const FabricEditor editor, RunPass(seen, scope, interrupted));
+    std::vector<Guid> switches = scope.switches;
+    std::erase_if(switches, [&](Guid node) { return !editor.DiffersAt(node); });
+    return switches;
   }
 
   std::unique_ptr<MadTransport> transport;
@@ -219,29 +212,27 @@ absl::StatusOr<std::vector<SubnetManager>> Prober::ReadManagers(const Fabric& se
       scope.end_ports.push_back(end.guid);
     }
   }
-  return state_->RunPass<std::vector<SubnetManager>>(
-      seen, scope, {}, [](FabricEditor& editor, Guid) { return editor.PresentManagers(); });
+  ASSIGN_OR_RETURN(const FabricEditor editor, state_->RunPass(seen, scope));
+  return editor.PresentManagers();
 }
 
 absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<const Guid> switches) {
-  const FabricEditor editor(seen);
-  RouteFinder finder(editor, OriginIn(seen, origin()), state_->cache.depths);
+  const FabricEditor editor(seen, OriginIn(seen, origin()));
+  RouteFinder finder(editor, state_->cache.depths);
   DiscoveryScope suspects{.low_latency = true};
   for (const Guid node : switches) {
     if (!seen.RowOf(node)) continue;
-    // This reply only selects suspects for a full pass. So the route is not verified, and a miss is
+    const auto done = [&suspects, node](const MadReply* reply) {
+      if (!reply || DecodeSwitchInfo(reply->payload).port_state_change)
+        suspects.switches.push_back(node);
+    };
+    // The reply only selects suspects for a full pass. So the route is not verified, and a miss is
     // not retried.
     state_->pipeline.Submit({.target = {node, PortNum{0}},
                              .attribute = Attribute::kSwitchInfo,
                              .retry = RetryPolicy::kOnceQuickly,
                              .route = [&finder, node](int) { return finder.Find(node); },
-                             .done =
-                                 [&suspects, node](const MadReply* reply) {
-                                   if (reply == nullptr ||
-                                       DecodeSwitchInfo(reply->payload).port_state_change) {
-                                     suspects.switches.push_back(node);
-                                   }
-                                 }});
+                             .done = done});
   }
   RETURN_IF_ERROR(state_->pipeline.Run({}));
   if (suspects.switches.empty()) return suspects.switches;
@@ -250,9 +241,8 @@ absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<con
 }
 
 absl::StatusOr<std::vector<Guid>> Prober::Scan(const Fabric& seen, std::span<const Guid> switches) {
-  const FabricEditor editor(seen);
-  const PortId start = OriginIn(seen, origin());
-  RouteFinder finder(editor, start, state_->cache.depths);
+  const FabricEditor editor(seen, OriginIn(seen, origin()));
+  RouteFinder finder(editor, state_->cache.depths);
   std::set<Guid> suspects;
   std::set<Guid> silent;
   for (const Guid node : switches) {
@@ -265,20 +255,16 @@ absl::StatusOr<std::vector<Guid>> Prober::Scan(const Fabric& seen, std::span<con
       const PortState state =
           cached != state_->cache.silent_peers.end() ? cached->second : seen.Find(port)->state;
       // As in Poll(), the reply only selects suspects.
-      state_->pipeline.Submit(
-          {.target = {port.node, PortNum{0}},
-           .attribute = Attribute::kPortInfo,
-           .modifier = Raw(port.port),
-           .retry = RetryPolicy::kOnce,
-           .route = [&, port](int) { return RouteTo(seen, finder, start, port); },
-           .done =
-               [&, node, state](const MadReply* reply) {
-                 if (reply == nullptr) {
-                   silent.insert(node);
-                 } else if (DecodePortInfo(reply->payload, {}).state != state) {
-                   suspects.insert(node);
-                 }
-               }});
+      const auto done = [&, node, state](const MadReply* reply) {
+        if (reply == nullptr) silent.insert(node);
+        if (reply && DecodePortInfo(reply->payload, {}).state != state) suspects.insert(node);
+      };
+      state_->pipeline.Submit({.target = {port.node, PortNum{0}},
+                               .attribute = Attribute::kPortInfo,
+                               .modifier = Raw(port.port),
+                               .retry = RetryPolicy::kOnce,
+                               .route = [&, port](int) { return RouteTo(editor, finder, port); },
+                               .done = done});
     }
   }
   RETURN_IF_ERROR(state_->pipeline.Run({}));
@@ -304,8 +290,8 @@ absl::StatusOr<std::vector<Guid>> Prober::Audit(const Fabric& seen, std::span<co
 
 std::vector<Table> Prober::ReadTables(const Fabric& seen, std::span<const Guid> switches,
                                       const TableOptions& options) {
-  const FabricEditor editor(seen);
-  RouteFinder finder(editor, OriginIn(seen, origin()), state_->cache.depths);
+  const FabricEditor editor(seen, OriginIn(seen, origin()));
+  RouteFinder finder(editor, state_->cache.depths);
   DrSmpSender sender(state_->pipeline, finder, false);
   std::vector<Table> tables(switches.size());
   std::vector<int> missing(switches.size(), 1);  // Replies still due, starting with SwitchInfo.
@@ -321,13 +307,12 @@ std::vector<Table> Prober::ReadTables(const Fabric& seen, std::span<const Guid> 
                              options.blocks, missing[i]);
                 }});
   }
-  absl::flat_hash_set<Guid> misrouted;
   if (state_->pipeline.Run(options.interrupted).ok()) {
-    sender.RecheckRoutes([&](Guid node) { misrouted.insert(node); });
+    sender.RecheckRoutes();
     state_->pipeline.Run(options.interrupted).IgnoreError();
   }
   for (std::size_t i = 0; i < tables.size(); ++i) {
-    if (misrouted.contains(switches[i])) tables[i].by_lid.clear();
+    if (sender.misrouted().contains(switches[i])) tables[i].by_lid.clear();
     tables[i].complete = missing[i] == 0 && !tables[i].by_lid.empty();
   }
   return tables;
@@ -338,18 +323,15 @@ absl::StatusOr<std::optional<std::uint32_t>> Prober::ReadActivity(const Fabric& 
   const EndPort* end = master != nullptr ? seen.FindEndPort(master->port) : nullptr;
   std::optional<std::uint32_t> count;
   if (end == nullptr) return count;
-  const FabricEditor editor(seen);
-  const PortId start = OriginIn(seen, origin());
-  RouteFinder finder(editor, start, state_->cache.depths);
+  const FabricEditor editor(seen, OriginIn(seen, origin()));
+  RouteFinder finder(editor, state_->cache.depths);
+  const auto done = [&](const MadReply* reply) {
+    if (reply != nullptr) count = DecodeActivity(reply->payload, end->guid);
+  };
   state_->pipeline.Submit({.attribute = Attribute::kSmInfo,
                            .retry = RetryPolicy::kOnce,
-                           .route = [&](int) { return RouteTo(seen, finder, start, end->id); },
-                           .done =
-                               [&](const MadReply* reply) {
-                                 if (reply != nullptr) {
-                                   count = DecodeActivity(reply->payload, end->guid);
-                                 }
-                               }});
+                           .route = [&](int) { return RouteTo(editor, finder, end->id); },
+                           .done = done});
   RETURN_IF_ERROR(state_->pipeline.Run({}));
   return count;
 }

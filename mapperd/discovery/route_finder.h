@@ -20,8 +20,7 @@ using Depths = absl::flat_hash_map<Guid, int>;
 
 class RouteFinder {
  public:
-  RouteFinder(const FabricEditor& editor, PortId origin, Depths& depths)
-      : editor_(editor), origin_(origin), depths_(depths) {}
+  RouteFinder(const FabricEditor& editor, Depths& depths) : editor_(editor), depths_(depths) {}
 
   // Returns a short route that avoids penalized ports where it can, or nothing if no links lead to
   // the switch.
@@ -37,7 +36,7 @@ class RouteFinder {
   std::optional<Guid> FirstSwitch() const;
 
   const FabricEditor& editor_;
-  PortId origin_;
+  const PortId origin_ = editor_.origin();
   Depths& depths_;
 };
 

@@ -6,17 +6,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "core/fabric/fabric.h"
+#include "core/fabric/paths.h"
 #include "mapperd/discovery/transport.h"
 
 namespace mapperd {
-
-// The exit port at each node on the way, starting with the local node. An empty route addresses the
-// local node itself.
-using DirectedRoute = std::vector<PortNum>;
-inline constexpr std::size_t kMaxDirectedHops = 63;
 
 enum class Attribute : std::uint16_t {
   kNodeDescription = 0x10,
@@ -60,6 +54,10 @@ struct NodeInfo {
 };
 // Returns nothing if the fields are impossible, such as a zero GUID.
 std::optional<NodeInfo> DecodeNodeInfo(Payload payload);
+inline bool IsNodeInfoOf(const Payload& payload, Guid node) {
+  const std::optional<NodeInfo> info = DecodeNodeInfo(payload);
+  return info && info->guid == node;
+}
 
 // A port's membership of the default partition. Two limited members cannot talk to each other.
 struct DefaultPartitionKey {

@@ -143,8 +143,8 @@ absl::StatusOr<EtcdCluster::ElectionKeys> EtcdCluster::ReadKeys() {
   ASSIGN_OR_RETURN(const etcd::TxnResponse found, client_->Txn(read, TermEnd()));
   ElectionKeys seen{found.First(0), found.First(1), found.responses[2]};
   if (absl::Status known = keys_.CheckFormat(seen.format); !known.ok()) {
-    lease_
-        .reset();  // The lease is left to expire, so that a candidate of a newer release may lead.
+    // The lease is left to expire, so that a candidate of a newer release may lead.
+    lease_.reset();
     state_.term.reset();
     return known;
   }

@@ -25,27 +25,23 @@ absl::StatusOr<CheckedFile> OpenHistory(const std::filesystem::path& state_dir) 
   return absl::NotFoundError(fmt::format("the store {} holds no map", path.string()));
 }
 
-absl::Status ForEachRow(
-    Database& database,
-    absl::FunctionRef<absl::Status(StoreTable, std::uint64_t, std::string_view)> visit) {
-  for (const StoreTable table : kStoreTables) {
-    RETURN_IF_ERROR(database.ForEach(
-        fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", NameOf(table)),
-        [&](std::int64_t epoch, std::string_view bytes) { return visit(table, epoch, bytes); }));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CopyAndVerify(Database& database, etcd::Tables& tables) {
-  RETURN_IF_ERROR(tables.Clear());
-  RETURN_IF_ERROR(ForEachRow(database, std::bind_front(&etcd::Tables::Add, &tables)));
-  return ForEachRow(database, [&](StoreTable table, std::uint64_t epoch, std::string_view bytes) {
+  const auto verify = [&](StoreTable table, std::uint64_t epoch, std::string_view bytes) {
     std::vector<std::string> rows;
     RETURN_IF_ERROR(tables.Read(table, epoch, epoch, rows));
     if (rows.size() == 1 && rows.front() == bytes) return absl::OkStatus();
     return absl::DataLossError(
         fmt::format("etcd did not give back epoch {} of {} as written", epoch, NameOf(table)));
-  });
+  };
+  RETURN_IF_ERROR(tables.Clear());
+  for (const StoreTable table : kStoreTables) {
+    const auto add = std::bind_front(&etcd::Tables::Add, &tables, table);
+    RETURN_IF_ERROR(ForEachRow(database, NameOf(table), add));
+  }
+  for (const StoreTable table : kStoreTables) {
+    RETURN_IF_ERROR(ForEachRow(database, NameOf(table), std::bind_front(verify, table)));
+  }
+  return absl::OkStatus();
 }
 
 // The term fences the copy: no candidate starts a history meanwhile, and no earlier move goes on

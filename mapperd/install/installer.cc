@@ -50,8 +50,8 @@ void AddBlocks(Blocks& all, const Blocks& more) {
   }
 }
 
-Plugins::SwitchPaths PathsFrom(const Fabric& fabric, Guid port) {
-  Plugins::SwitchPaths paths;
+opensm::SwitchPaths PathsFrom(const Fabric& fabric, Guid port) {
+  opensm::SwitchPaths paths;
   for (auto& [node, route] : DirectedRoutes(fabric, port)) {
     const auto is_active = [](const Port& end) {
       return end.peer && end.state == PortState::kActive;
@@ -71,12 +71,8 @@ class PluginInstaller final : public Installer {
         listeners_(std::move(listeners)),
         plugins_(std::move(socket), path, sweep_hold,
                  {.on_sm_events = listeners_.on_sm_events,
-                  .on_sweep =
-                      [this](std::uint64_t blocks) {
-                        registry_.Update([&](DaemonStatus& now) { now.blocks_written += blocks; });
-                        Wake(false);
-                      },
-                  .on_change = [this](bool someone_left) { Wake(someone_left); }}),
+                  .on_sweep = std::bind_front(&PluginInstaller::OnSweep, this),
+                  .on_change = std::bind_front(&PluginInstaller::Wake, this)}),
         thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
   void Install(InstallRequest request, std::uint64_t snapshot_id) override {
@@ -108,6 +104,11 @@ class PluginInstaller final : public Installer {
 
  private:
   using Kind = BlockedReason::Kind;
+
+  void OnSweep(std::uint64_t blocks) {
+    registry_.Update([&](DaemonStatus& now) { now.blocks_written += blocks; });
+    Wake(false);
+  }
 
   void Wake(bool plugin_left) {
     mailbox_.Post([&](Mail& mail) {
@@ -232,13 +233,10 @@ class PluginInstaller final : public Installer {
 
   BlockedReason NoPlugin() const {
     const Fabric& fabric = request_.map->fabric;
-    const auto other =
-        std::ranges::find(fabric.managers(), SubnetManager::State::kMaster, &SubnetManager::state);
+    const SubnetManager* other = fabric.FindMaster();
     // If there is no master SM, the coordinator has already posted that problem. If the map's
     // master has a plug-in connected, that SM has just handed over and the map is about to change.
-    if (other == fabric.managers().end() || plugins_.IsConnected(other->port)) {
-      return {Kind::kNoPlugin};
-    }
+    if (other == nullptr || plugins_.IsConnected(other->port)) return {Kind::kNoPlugin};
     const EndPort* end = fabric.FindEndPort(other->port);
     return {
         Kind::kNoPlugin,
@@ -276,7 +274,7 @@ class PluginInstaller final : public Installer {
     const Map& map = *request_.map;
     Stopwatch stopwatch;
     EpochRecord timed = request_.record;
-    Plugins::SwitchPaths paths = PathsFrom(map.fabric, master.port);
+    opensm::SwitchPaths paths = PathsFrom(map.fabric, master.port);
     Plugins::Written last{.held = master.snapshot->routes};
     const auto write = [&](const Routes& routes) {
       std::optional<Plugins::Written> written =

@@ -38,10 +38,11 @@ class Installer {
   // Called on the installer's threads.
   struct Listeners {
     std::function<void(SmEvents)> on_sm_events;
-    std::function<void(bool)> on_local_master;       // Whether this node has the master SM.
-    std::function<void(InstallRequest)> on_attempt;  // After each attempt, even a failed one.
-    std::function<void(InstallRequest)>
-        on_superseded;  // A newer map came before any attempt ended.
+    std::function<void(bool)> on_local_master;  // Whether this node has the master SM.
+                                                // After each attempt, even a failed one.
+    std::function<void(InstallRequest)> on_attempt;
+    // A newer map came before any attempt ended.
+    std::function<void(InstallRequest)> on_superseded;
   };
 
   static absl::StatusOr<std::unique_ptr<Installer>> Start(const std::filesystem::path& run_dir,

@@ -18,8 +18,7 @@ class NullInstaller final : public Installer {
                 Listeners listeners)
       : registry_(registry),
         listeners_(std::move(listeners)),
-        listener_(std::move(socket), path,
-                  [this](const auto& from, const auto* message) { OnMessage(from, message); }) {}
+        listener_(std::move(socket), path, std::bind_front(&NullInstaller::OnMessage, this)) {}
 
   void Install(InstallRequest request, std::uint64_t) override {
     request.installed = request.map->routing.routes.unread.empty();
@@ -38,21 +37,18 @@ class NullInstaller final : public Installer {
     if (message && message->state().master() && message->state().fault().empty()) {
       routing_.insert(from);
     }
-    registry_.SetProblem(
-        StatusRegistry::Topic::kInstall, ProblemKind::kPluginInObserveMode,
-        routing_.empty()
-            ? absl::OkStatus()
-            : absl::FailedPreconditionError(
-                  "OpenSM leaves the routes to mapperd, which only observes, so no fault is "
-                  "repaired: set mode = \"route\", or take mapperd out of opensm.conf and restart "
-                  "OpenSM"));
+    const absl::Status problem = absl::FailedPreconditionError(
+        "OpenSM leaves the routes to mapperd, which only observes, so no fault is repaired: set "
+        "mode = \"route\", or take mapperd out of opensm.conf and restart OpenSM");
+    registry_.SetProblem(StatusRegistry::Topic::kInstall, ProblemKind::kPluginInObserveMode,
+                         routing_.empty() ? absl::OkStatus() : problem);
   }
 
   StatusRegistry& registry_;
   const Listeners listeners_;
   Mutex mutex_;
-  std::set<PluginListener::Connection> routing_
-      ABSL_GUARDED_BY(mutex_);  // Masters that use our engine.
+  // The master SMs that use our routing engine.
+  std::set<PluginListener::Connection> routing_ ABSL_GUARDED_BY(mutex_);
   PluginListener listener_;
 };
 

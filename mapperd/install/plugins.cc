@@ -43,8 +43,8 @@ SmEvents SmEventsOf(const ToDaemon& message) {
   }
   if (message.has_sweep_end()) {
     events.sweeping = false;
-    for (const Guid node : GuidsOf(message.sweep_end().changed_switches()))
-      events.suspect.insert(node);
+    for (const auto node : message.sweep_end().changed_switches())
+      events.suspect.insert(Guid{node});
     events.addresses = opensm::Unpack(message.sweep_end().present());
   }
   if (message.has_rules()) events.rules = FromProto(message.rules()).rules;
@@ -63,9 +63,7 @@ Plugins::Plugins(Descriptor socket, std::filesystem::path path,
                  std::chrono::milliseconds sweep_hold, Listeners listeners)
     : sweep_hold_(sweep_hold),
       listeners_(std::move(listeners)),
-      listener_(
-          std::move(socket), std::move(path),
-          [this](const Connection& from, const ToDaemon* message) { OnMessage(from, message); }) {}
+      listener_(std::move(socket), std::move(path), std::bind_front(&Plugins::OnMessage, this)) {}
 
 void Plugins::OnMessage(const Connection& from, const ToDaemon* message) {
   std::optional<Routes> snapshot;
@@ -210,7 +208,7 @@ void Plugins::RequestSweep() {
 }
 
 std::optional<Plugins::Written> Plugins::Write(const Master& master, const Routes& from,
-                                               const Routes& to, const SwitchPaths& paths,
+                                               const Routes& to, const opensm::SwitchPaths& paths,
                                                const std::stop_token& stop,
                                                const std::function<void()>& on_slow) {
   ToPlugin message;

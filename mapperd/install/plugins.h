@@ -8,7 +8,6 @@
 
 #include "common/base/mutex.h"
 #include "core/fabric/map.h"
-#include "core/fabric/paths.h"
 #include "mapperd/install/plugin_listener.h"
 #include "mapperd/install/sm_events.h"
 
@@ -26,13 +25,6 @@ class Plugins {
     std::vector<std::string> overrides;
     std::optional<LftSnapshot> snapshot;  // None until the plug-in has read the LFTs.
   };
-
-  struct SwitchPath {
-    DirectedRoute route;
-    bool is_live = false;  // The switch has an Active link, so its table may be in use.
-    std::vector<int> suspect_blocks;
-  };
-  using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
 
   struct Written {
     Routes held;  // The wave's routes, with old entries where a write failed.
@@ -71,7 +63,7 @@ class Plugins {
   // switches' answers, and calls `on_slow` once if that takes long. Returns nothing if the master
   // was lost, replaced or stuck. The plug-in then reconnects and sends a new LFT snapshot.
   std::optional<Written> Write(const Master& master, const Routes& from, const Routes& to,
-                               const SwitchPaths& paths, const std::stop_token& stop,
+                               const opensm::SwitchPaths& paths, const std::stop_token& stop,
                                const std::function<void()>& on_slow);
 
  private:

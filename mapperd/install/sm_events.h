@@ -20,7 +20,7 @@ struct LftSnapshot {
 
 struct SmEvents {
   std::set<Guid> trapping_switches;  // Port GUIDs of switches that have reported a link's change.
-  std::set<Guid> suspect;            // Node GUIDs of switches that are worth a look.
+  std::set<Guid> suspect;            // Node GUIDs of other switches to probe.
   std::set<Guid> disputed_ports;     // Port GUIDs whose agents disagree with the map.
   std::optional<std::uint64_t> waiting_sweep;  // The sweep that waits for these faults' repair.
   std::optional<bool> sweeping;

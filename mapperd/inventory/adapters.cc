@@ -7,7 +7,6 @@
 #include <fstream>
 #include <span>
 
-#include "absl/strings/numbers.h"
 #include "common/base/files.h"
 #include "core/fabric/pkey_bits.h"
 #include "core/util/printable.h"
@@ -16,17 +15,10 @@ namespace mapperd {
 namespace {
 
 PortState StateOf(ibv_port_state state) {
-  switch (state) {
-    case IBV_PORT_INIT:
-      return PortState::kInit;
-    case IBV_PORT_ARMED:
-      return PortState::kArmed;
-    case IBV_PORT_ACTIVE:
-    case IBV_PORT_ACTIVE_DEFER:
-      return PortState::kActive;
-    default:
-      return PortState::kDown;
-  }
+  if (state == IBV_PORT_INIT) return PortState::kInit;
+  if (state == IBV_PORT_ARMED) return PortState::kArmed;
+  const bool is_active = state == IBV_PORT_ACTIVE || state == IBV_PORT_ACTIVE_DEFER;
+  return is_active ? PortState::kActive : PortState::kDown;
 }
 
 // Drains the event queue, and returns whether the device is still alive. The other events need no
@@ -40,12 +32,6 @@ bool DrainEvents(ibv_context* context) {
   return errno == EAGAIN;
 }
 
-std::string FirstWordOf(const std::filesystem::path& file) {
-  std::string word;
-  std::ifstream(file) >> word;
-  return word;
-}
-
 // Sets the PCI address and NUMA node of `port`. A software device has neither.
 void ReadLocation(const ibv_device& device, HostReport::Port& port) {
   if (device.ibdev_path[0] == '\0') return;
@@ -54,9 +40,7 @@ void ReadLocation(const ibv_device& device, HostReport::Port& port) {
   if (std::filesystem::canonical(parent / "subsystem", missing).filename() != "pci") return;
   port.pci_address = Printable(std::filesystem::canonical(parent, missing).filename().string());
   int node = -1;  // The kernel also reports -1 when it does not know.
-  if (absl::SimpleAtoi(FirstWordOf(parent / "numa_node"), &node) && node >= 0) {
-    port.numa_node = node;
-  }
+  if (std::ifstream(parent / "numa_node") >> node && node >= 0) port.numa_node = node;
 }
 
 // Returns the port's valid P_Keys, or none at all if any slot cannot be read.

@@ -71,12 +71,10 @@ void LogChanges(const std::vector<AdapterPort>& before, const std::vector<Adapte
                                      ToString(port.guid), state));
   };
   for (const AdapterPort& port : before) {
-    if (std::ranges::none_of(after, [&](const AdapterPort& now) {
-          return now.identity.guid == port.identity.guid &&
-                 now.identity.device == port.identity.device;
-        })) {
-      log(port.identity, "gone");
-    }
+    const auto is_same = [&](const AdapterPort& now) {
+      return now.identity.guid == port.identity.guid && now.identity.device == port.identity.device;
+    };
+    if (std::ranges::none_of(after, is_same)) log(port.identity, "gone");
   }
   for (const AdapterPort& port : after) {
     if (std::ranges::count(before, port) == 0) log(port.identity, Describe(port));

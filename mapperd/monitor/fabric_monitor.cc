@@ -1,5 +1,7 @@
 #include "mapperd/monitor/fabric_monitor.h"
 
+#include <ranges>
+
 #include "core/fabric/changes.h"
 #include "core/fabric/pruning.h"
 #include "core/util/check.h"
@@ -18,15 +20,6 @@ constexpr auto kRecentChangeWindow = 60s;
 // and half of the ten traps after which OpenSM suppresses them.
 constexpr int kManyChanges = 5;
 constexpr std::size_t kBlocksInSample = 8;
-
-ProbeOptions OptionsOf(const Settings& settings) {
-  return {.adapter = settings.adapter,
-          .port = settings.port,
-          .m_key = settings.m_key.secret,
-          .window = settings.probe_window,
-          .timeout = settings.probe_timeout,
-          .retries = settings.probe_retries};
-}
 
 // Reduces a map's fabric to what discovery would have found. The mapped names are dropped too,
 // since the node-name map may have changed.
@@ -81,7 +74,12 @@ std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> ColumnsByBlock
 
 FabricMonitor::FabricMonitor(const Settings& settings, NameMap names, StatusRegistry& registry,
                              Interrupted interrupted)
-    : options_(OptionsOf(settings)),
+    : options_{.adapter = settings.adapter,
+               .port = settings.port,
+               .m_key = settings.m_key.secret,
+               .window = settings.probe_window,
+               .timeout = settings.probe_timeout,
+               .retries = settings.probe_retries},
       mode_(settings.mode),
       probe_rate_(settings.probe_rate),
       names_(std::move(names)),
@@ -179,7 +177,7 @@ absl::Status FabricMonitor::HandleSmEvents(const SmEvents& events) {
     RETURN_IF_ERROR(UpdateSeen(prober_->Refresh(*seen_, to_refresh)));
   }
   if (events.addresses) RETURN_IF_ERROR(CheckAddresses(*events.addresses));
-  RETURN_IF_ERROR(CheckDisputedPorts(events.disputed_ports));
+  RETURN_IF_ERROR(RefreshEndPorts({events.disputed_ports.begin(), events.disputed_ports.end()}));
   if (events.snapshot) managers_due_ = {};
   return absl::OkStatus();
 }
@@ -192,15 +190,12 @@ absl::Status FabricMonitor::CheckAddresses(const std::vector<opensm::Address>& a
     if (!end) return Discover();
     if (end->lid != lid || end->lmc != lmc) differing.push_back(port);
   }
-  return differing.empty() ? absl::OkStatus()
-                           : UpdateSeen(prober_->RefreshEndPorts(*seen_, differing));
+  return RefreshEndPorts(std::move(differing));
 }
 
-absl::Status FabricMonitor::CheckDisputedPorts(const std::set<Guid>& ports) {
-  std::vector<Guid> present;
-  std::ranges::copy_if(ports, std::back_inserter(present),
-                       [&](Guid port) { return seen_->FindEndPort(port) != nullptr; });
-  return present.empty() ? absl::OkStatus() : UpdateSeen(prober_->RefreshEndPorts(*seen_, present));
+absl::Status FabricMonitor::RefreshEndPorts(std::vector<Guid> ports) {
+  std::erase_if(ports, [&](Guid port) { return seen_->FindEndPort(port) == nullptr; });
+  return ports.empty() ? absl::OkStatus() : UpdateSeen(prober_->RefreshEndPorts(*seen_, ports));
 }
 
 void FabricMonitor::NoteRecentChange(Guid node) {
@@ -289,9 +284,8 @@ absl::Status FabricMonitor::ReadManagers() {
 absl::Status FabricMonitor::PollRecentlyChanged() {
   std::erase_if(recently_changed_,
                 [](const auto& entry) { return entry.second.until < Clock::now(); });
-  std::vector<Guid> switches;
-  switches.reserve(recently_changed_.size());
-  for (const auto& [node, unused] : recently_changed_) switches.push_back(node);
+  const auto keys = std::views::keys(recently_changed_);
+  const std::vector<Guid> switches(keys.begin(), keys.end());
   return RunTurn(recent_polls_, switches, [&](auto some) { return prober_->Poll(*seen_, some); });
 }
 
@@ -347,20 +341,18 @@ absl::Status FabricMonitor::FollowUp(const absl::StatusOr<std::vector<Guid>>& di
   ASSIGN_OR_RETURN(Fabric fabric, prober_->Refresh(*seen_, *differing));
   using Kind = FabricChange::Kind;
   const std::vector<FabricChange> changes = Changes(*seen_, fabric);
+  const auto count = [&](Kind kind) {
+    return std::ranges::count(changes, kind, &FabricChange::kind);
+  };
   // Ignore a sweep's own work until the sweep ends. It makes links Active one by one, and routes
   // would crowd onto the links that were seen first.
-  const bool is_topology_change = !std::ranges::all_of(changes, [](const FabricChange& change) {
-    return change.kind == Kind::kLinkActive || change.kind == Kind::kLidChanged;
-  });
+  const bool is_topology_change =
+      count(Kind::kLinkActive) + count(Kind::kLidChanged) < std::ssize(changes);
   if (IsSweeping() && !is_topology_change) return absl::OkStatus();
   // The caller asks OpenSM to sweep after an unannounced change. During a sweep, that would restart
   // OpenSM's discovery.
   result_.unannounced = is_topology_change && !IsSweeping() && !interrupted_();
-  if (std::ranges::any_of(changes, [](const FabricChange& change) {
-        return change.kind == Kind::kLinkDown || change.kind == Kind::kLinkNew;
-      })) {
-    subscription_.NoteUnannounced();
-  }
+  if (count(Kind::kLinkDown) + count(Kind::kLinkNew) > 0) subscription_.NoteUnannounced();
   for (const Guid node : *differing) NoteRecentChange(node);
   return UpdateSeen(std::move(fabric));
 }

@@ -12,7 +12,6 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 
 #include "common/base/clock.h"
 #include "common/config/settings.h"
@@ -53,9 +52,8 @@ class FabricMonitor {
   // short, unless it has to discover the whole fabric.
   ProbeResult Probe(const SmEvents& events);
   Clock::time_point NextProbe() const { return is_reachable_ ? NextCheck().due : retry_at_; }
-  void PublishHealth() {
-    health_.Publish();
-  }  // Call after each Probe(), once no repair is waiting.
+  // Call after each Probe(), once no repair is waiting.
+  void PublishHealth() { health_.Publish(); }
   void Unsubscribe();
 
   // Whether the master SM is in a heavy sweep. IsSweeping() knows only what the plug-in has
@@ -91,7 +89,7 @@ class FabricMonitor {
   absl::Status Discover();
   absl::Status HandleSmEvents(const SmEvents& events);
   absl::Status CheckAddresses(const std::vector<opensm::Address>& addresses);
-  absl::Status CheckDisputedPorts(const std::set<Guid>& ports);
+  absl::Status RefreshEndPorts(std::vector<Guid> ports);  // Skips the ports that are absent.
 
   // The background checks, which probe_budget.h describes. The most overdue check runs next.
   Check NextCheck() const;

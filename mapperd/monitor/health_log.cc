@@ -61,11 +61,9 @@ void ForEachWatched(const Fabric& fabric, const Node& node, Visit visit) {
 }  // namespace
 
 void HealthLog::Add(Tallies& tallies, Tally tally) {
-  if (tallies.empty() || std::chrono::floor<std::chrono::minutes>(tallies.back().to) !=
-                             std::chrono::floor<std::chrono::minutes>(tally.to)) {
-    tallies.push_back(tally);
-    return;
-  }
+  const auto minute = [](Time time) { return std::chrono::floor<std::chrono::minutes>(time); };
+  if (tallies.empty() || minute(tallies.back().to) != minute(tally.to))
+    return tallies.push_back(tally);
   tallies.back().count += tally.count;
   tallies.back().to = tally.to;
 }
@@ -156,9 +154,6 @@ void HealthLog::NoteReturn(const Node& node, Time now) {
 void HealthLog::NoteBoot(Guid node, Time left, Time now) {
   Add(boots_[node], {1, left - kShutdownMargin, now + kBootMargin});
 }
-
-// A node's ports are all queried within a second, so this is true only if none of them answered.
-bool HealthLog::AgentReplies::IsSilent() const { return missed_at > answered_at + 1s; }
 
 HealthLog::AgentReplies HealthLog::RepliesOf(const Fabric& fabric, PortId port) const {
   const auto found = agents_.find(AgentOf(fabric, port));

@@ -59,7 +59,9 @@ class HealthLog {
     Time missed_at{};
     Time silent_since{};
 
-    bool IsSilent() const;
+    // A node's ports are all queried within a second, so this is true only if none of them
+    // answered.
+    bool IsSilent() const { return missed_at > answered_at + std::chrono::seconds(1); }
   };
   // A cable's failures, by the source that saw them. Sources may see the same failures, so the
   // highest count is reported and not the sum.

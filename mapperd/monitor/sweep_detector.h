@@ -32,11 +32,11 @@ class SweepDetector {
     constexpr std::size_t kIdleSmps = 4;  // The SM's replies to us and to standbys.
     const std::uint32_t before = std::exchange(count_, count).value_or(count);
     const std::size_t sent = count - std::min(before, count);
-    const auto is_heavy = [&] { return burst_ > 2 * switches + 4 * kIdleSmps; };
-    const bool was_heavy = is_heavy();
+    const std::size_t heavy_burst = 2 * switches + 4 * kIdleSmps;
+    const bool was_heavy = burst_ > heavy_burst;
     burst_ = sent > kIdleSmps ? burst_ + sent : 0;
     busy_until_ = burst_ > 0 ? now + 500ms : now;
-    is_heavy_ = is_heavy();
+    is_heavy_ = burst_ > heavy_burst;
     if (burst_ > std::max(switches / 2, kIdleSmps)) reliable_until_ = now + 1min;
     if (count < before) return Event::kRestarted;
     if (is_heavy_) return was_heavy ? Event::kSweepGoesOn : Event::kSweepBegan;

@@ -11,7 +11,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kPollInterval = 100ms;  // OpenSM resends a Report after 200 ms.
 constexpr auto kRenewInterval = 1min;
-constexpr auto kSubscribeRetry = 2s;  // OpenSM ignores the request until its first sweep is over.
+// OpenSM ignores the request until its first sweep is over.
+constexpr Clock::duration kRetryAfterSilence = 2s;
 constexpr auto kRetryAfterRefusal = 10min;  // Each refusal adds a line to the SM's log.
 // A notice is expected within this time before or after polling finds the same change.
 constexpr auto kNoticeTimeout = 3s;
@@ -87,9 +88,8 @@ void TrapSubscription::Subscribe(Prober& prober) {
                            endpoints_.master != Guid{} && !std::exchange(was_unanswered_, true);
   if (!absl::IsUnavailable(status)) was_unanswered_ = false;
   if (!may_be_busy) status_ = status;
-  renew_at_ = Clock::now() + (status.ok()                   ? Clock::duration(kRenewInterval)
-                              : absl::IsUnavailable(status) ? Clock::duration(kSubscribeRetry)
-                                                            : Clock::duration(kRetryAfterRefusal));
+  const auto retry = absl::IsUnavailable(status) ? kRetryAfterSilence : kRetryAfterRefusal;
+  renew_at_ = Clock::now() + (status.ok() ? kRenewInterval : retry);
 }
 
 void TrapSubscription::Renew() {

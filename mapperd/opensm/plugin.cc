@@ -280,9 +280,7 @@ class Plugin final : public Hooks {
       if (!subnet_.IsExiting()) subnet_.StartSweep();
     } else {
       const MutexLock lock(mutex_);
-      if (message.has_hello()) {
-        sweep_hold_ = message.hello().sweep_hold_ms() * 1ms;
-      }
+      if (message.has_hello()) sweep_hold_ = message.hello().sweep_hold_ms() * 1ms;
       released_ = std::max(released_, message.proceed());
       wake_.notify_all();
     }

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "core/fabric/path_rules.h"
-#include "core/fabric/paths.h"
 #include "mapperd/opensm/protocol/address.h"
 
 struct osm_opensm;

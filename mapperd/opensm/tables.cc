@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-
 #include <thread>
 
 #include "fmt/core.h"
@@ -81,14 +80,12 @@ std::vector<std::span<PortNum>> WantedByRow(const Routes& routes,
 bool Tables::ReadSwitches(bool accept_gaps) {
   subnet_.AllocateTables();
   std::vector<Block> unread;
-  for (const Switch& target : subnet_.Switches()) {
-    for (int block = 0;
-         target.top > 0 && block < std::min(target.top / kLidsPerBlock + 1, BlocksOf(target));
-         ++block) {
-      unread.push_back({target.node, block});
-    }
-  }
   std::vector<Switch> switches = subnet_.Switches();
+  for (const Switch& target : switches) {
+    if (target.top == 0) continue;
+    const int blocks = std::min(target.top / kLidsPerBlock + 1, BlocksOf(target));
+    for (int block = 0; block < blocks; ++block) unread.push_back({target.node, block});
+  }
   for (int attempt = 0; attempt < kReadAttempts && !unread.empty(); ++attempt) {
     for (const auto& [node, block] : unread) {
       const Switch& target = *Find(switches, node);
@@ -139,10 +136,8 @@ void Tables::Reassign() {
   const std::vector<Destination> previous = std::exchange(owners_, Owners(subnet_));
   lids_change_owner_ = false;
   for (std::size_t lid = 1; lid < previous.size(); ++lid) {
-    if (previous[lid] == Destination{} || owners_[lid] == Destination{} ||
-        previous[lid] == owners_[lid]) {
-      continue;
-    }
+    if (previous[lid] == Destination{} || owners_[lid] == Destination{}) continue;
+    if (previous[lid] == owners_[lid]) continue;
     owners_[lid] = {};
     lids_change_owner_ = true;
   }
@@ -210,11 +205,10 @@ std::uint64_t Tables::FillForSweep() {
 }
 
 std::uint64_t Tables::FinishSweep() {
+  if (!lids_change_owner_) return 0;
   WriteResult result;
-  if (lids_change_owner_) {
-    Reassign();
-    Flush(nullptr, result);
-  }
+  Reassign();
+  Flush(nullptr, result);
   return result.blocks;
 }
 
@@ -299,10 +293,7 @@ void Tables::Flush(const SwitchPaths* paths, WriteResult& result) {
   // A switch may also answer with other entries than it was given.
   if (!result.failed.empty() || blocks.empty()) return;
   for (const Block& block : Differing(paths)) {
-    const auto was_sent = [&](const Block& other) {
-      return other.node == block.node && other.number == block.number;
-    };
-    if (subnet_.IsQuiet() && std::ranges::any_of(blocks, was_sent))
+    if (subnet_.IsQuiet() && std::ranges::find(blocks, block) != blocks.end())
       result.failed.insert(block.node);
   }
 }

@@ -11,14 +11,6 @@
 
 namespace mapperd::opensm {
 
-// How to reach one switch, and which of its LFT blocks to read back before the wave is written.
-struct SwitchPath {
-  DirectedRoute route;
-  bool is_live = false;
-  std::vector<int> suspect_blocks;
-};
-using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
-
 struct WriteResult {
   std::uint64_t blocks = 0;
   std::set<Guid> failed;  // Switches with a block that was not confirmed.
@@ -62,6 +54,8 @@ class Tables {
   struct Block {
     Guid node{};
     int number = 0;
+
+    friend bool operator==(const Block&, const Block&) = default;
   };
 
   void Reassign();

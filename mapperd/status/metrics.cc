@@ -23,7 +23,7 @@ struct Page {
   MetricFamily& Add(const std::string& name, const char* help, MetricType type) {
     return families.emplace_back(MetricFamily{"mapperd_" + name, help, type});
   }
-  void Gauge(const char* name, const char* help, double value,
+  void Gauge(const std::string& name, const char* help, double value,
              std::vector<ClientMetric::Label> labels = {}) {
     Add(name, help, MetricType::Gauge).metric = {{.label = std::move(labels), .gauge = {value}}};
   }
@@ -33,7 +33,7 @@ struct Page {
   // A time that is not known is left out, so that no alert takes it for 1970.
   void Timestamp(const std::string& name, const char* help, Time time) {
     if (time == Time{}) return;
-    Gauge((name + "_timestamp_seconds").c_str(), help, Seconds(time.time_since_epoch()).count());
+    Gauge(name + "_timestamp_seconds", help, Seconds(time.time_since_epoch()).count());
   }
 
   std::vector<MetricFamily> families;

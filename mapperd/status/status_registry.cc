@@ -94,17 +94,14 @@ void StatusRegistry::Post(const std::function<bool()>& change) {
   // Threads may get this lock in another order than they made their changes, so each delivers the
   // oldest changes first, whoever made them.
   const MutexLock listener_lock(listener_mutex_);
-  while (const std::optional<DaemonStatus> next = TakeUndelivered()) {
-    if (listener_) listener_(*next);
+  std::vector<DaemonStatus> changes;
+  {
+    const MutexLock lock(mutex_);
+    changes.swap(undelivered_);
   }
-}
-
-std::optional<DaemonStatus> StatusRegistry::TakeUndelivered() {
-  const MutexLock lock(mutex_);
-  if (undelivered_.empty()) return std::nullopt;
-  DaemonStatus oldest = std::move(undelivered_.front());
-  undelivered_.pop_front();
-  return oldest;
+  for (const DaemonStatus& next : changes) {
+    if (listener_) listener_(next);
+  }
 }
 
 void StatusRegistry::WriteLog() {

@@ -2,7 +2,6 @@
 // posts its own fields, problems and notes here.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -46,8 +45,8 @@ class StatusRegistry {
     kSavedMap,
     kNodes,
     kPeers,
-    kCoordinator  // The coordinator's problems, shown on other nodes. Only the coordinator logs
-                  // them.
+    // The coordinator's problems, shown on other nodes. Only the coordinator logs them.
+    kCoordinator
   };
   using Listener = std::function<void(const DaemonStatus&)>;
 
@@ -78,7 +77,6 @@ class StatusRegistry {
                std::vector<Item> items, Severity severity) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Runs `change` under mutex_. If it returns true, passes the new status to the listener.
   void Post(const std::function<bool()>& change) ABSL_LOCKS_EXCLUDED(mutex_);
-  std::optional<DaemonStatus> TakeUndelivered();
   void WriteLog();
 
   Mutex listener_mutex_;  // Serializes the listener's calls. Taken before mutex_.
@@ -89,7 +87,7 @@ class StatusRegistry {
   std::map<Topic, std::vector<Problem>> problems_ ABSL_GUARDED_BY(mutex_);
   std::map<Topic, std::vector<std::string>> notes_ ABSL_GUARDED_BY(mutex_);
   // Oldest first. There is at most one for each thread that is posting.
-  std::deque<DaemonStatus> undelivered_ ABSL_GUARDED_BY(mutex_);
+  std::vector<DaemonStatus> undelivered_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::pair<Severity, std::string>> unlogged_ ABSL_GUARDED_BY(mutex_);
 
   std::optional<TaskQueue> log_writer_{1};

@@ -51,10 +51,6 @@ absl::StatusOr<std::string> Database::Image(const std::string& script) {
   return std::string(reinterpret_cast<const char*>(image.get()), size);
 }
 
-absl::Status Database::MarkDamaged(std::string_view cause) {
-  return damage().Set(DamagedStore(path_, cause));
-}
-
 absl::Status Database::ToStatus(int code) {
   const auto message = [&](std::string_view what) {
     return fmt::format("the store {} {}", path_.string(), what);

@@ -38,7 +38,7 @@ class Database {
   // write-ahead log into the database, unless the store is damaged.
   void CheckpointOnClose() { connection_.get_deleter().checkpoint = true; }
   // Sets the damage latch to DamagedStore(), and returns the latch's status.
-  absl::Status MarkDamaged(std::string_view cause);
+  absl::Status MarkDamaged(std::string_view why) { return damage().Set(DamagedStore(path_, why)); }
 
   absl::Status Run(const std::string& script);
   absl::Status Run(const std::string& statement, std::string_view blob);  // Binds `blob` to "?".

@@ -1,7 +1,5 @@
 #include "mapperd/store/etcd_store.h"
 
-#include <algorithm>
-
 #include "common/codec/codec.h"
 #include "core/util/status_macros.h"
 #include "mapperd/store/etcd_tables.h"

@@ -2,7 +2,6 @@
 //
 // It has one connection for writes and one for reads. In write-ahead-log mode, SQLite lets the
 // reader go on while the writer waits for the disk. store.h says what may wait for what.
-#include <algorithm>
 
 #include "common/base/files.h"
 #include "common/codec/codec.h"
@@ -97,9 +96,7 @@ class SqliteStore final : public Store {
     const std::string bytes = EncodeRecord(record);
     const MutexLock lock(write_mutex_);
     RETURN_IF_ERROR(extent().CheckKept(record.epoch, options_));
-    return Write(Sync::kNo, [&](Database& database) {
-      return Put(database, StoreTable::kRecords, record.epoch, bytes);
-    });
+    return WriteRow(StoreTable::kRecords, record.epoch, bytes);
   }
 
   absl::Status Compact(const Map& latest) override {
@@ -132,14 +129,17 @@ class SqliteStore final : public Store {
     return writer_.Transact(work);
   }
 
+  absl::Status WriteRow(StoreTable table, Epoch epoch, std::string_view bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(write_mutex_) {
+    return Write(Sync::kNo, [&](Database& database) { return Put(database, table, epoch, bytes); });
+  }
+
   absl::Status AddSnapshot(const Map& map) {
     ASSIGN_OR_RETURN(const std::string bytes, CheckAndEncodeMap(map));
     const MutexLock write_lock(write_mutex_);
     // While the map was being encoded, other threads may have gone on, and even pruned its epoch.
     if (Raw(map.epoch) <= extent().newest_snapshot) return absl::OkStatus();
-    RETURN_IF_ERROR(Write(Sync::kNo, [&](Database& database) {
-      return Put(database, StoreTable::kSnapshots, map.epoch, bytes);
-    }));
+    RETURN_IF_ERROR(WriteRow(StoreTable::kSnapshots, map.epoch, bytes));
     const MutexLock read_lock(read_mutex_);
     extent_.newest_snapshot = Raw(map.epoch);
     return absl::OkStatus();

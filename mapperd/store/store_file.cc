@@ -57,8 +57,7 @@ absl::StatusOr<EpochSet> CheckTable(Database& database, std::string_view table,
     if (codec::MessageReader::Open(content, bytes).ok()) return absl::OkStatus();
     return database.MarkDamaged(fmt::format("epoch {} fails its checksum in {}", epoch, table));
   };
-  RETURN_IF_ERROR(
-      database.ForEach(fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", table), check));
+  RETURN_IF_ERROR(ForEachRow(database, table, check));
   return epochs;
 }
 
@@ -134,14 +133,17 @@ absl::StatusOr<CheckedFile> CheckStoreFile(const std::filesystem::path& path) {
   return CheckedFile{std::move(database), std::move(extent)};
 }
 
+absl::Status ForEachRow(Database& database, std::string_view source, Database::RowVisitor visit) {
+  return database.ForEach(fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", source), visit);
+}
+
 absl::StatusOr<std::vector<std::string>> ReadRows(Database& database, std::string_view source) {
   std::vector<std::string> rows;
   const auto keep = [&](std::int64_t, std::string_view bytes) {
     rows.emplace_back(bytes);
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(
-      database.ForEach(fmt::format("SELECT epoch, bytes FROM {} ORDER BY epoch", source), keep));
+  RETURN_IF_ERROR(ForEachRow(database, source, keep));
   return rows;
 }
 

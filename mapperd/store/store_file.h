@@ -38,7 +38,9 @@ struct CheckedFile {
 // nothing. Returns NotFound if there is no store, and otherwise fails as OpenSqliteStore().
 absl::StatusOr<CheckedFile> CheckStoreFile(const std::filesystem::path& path);
 
-// Returns the bytes of the selected rows, oldest first. `source` is the SQL that follows FROM.
+// Visits the epoch and bytes of the selected rows, oldest first. `source` is the SQL after FROM.
+absl::Status ForEachRow(Database& database, std::string_view source, Database::RowVisitor visit);
+// Returns the bytes of the rows that ForEachRow() visits.
 absl::StatusOr<std::vector<std::string>> ReadRows(Database& database, std::string_view source);
 // Returns an SQL expression for the epoch of the snapshot from which `epoch` is rebuilt.
 std::string BaseSnapshotSql(std::uint64_t epoch);

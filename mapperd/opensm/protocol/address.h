@@ -1,6 +1,7 @@
+// How the daemon and the plug-in address end ports and switches.
 #pragma once
 
-#include "core/fabric/ids.h"
+#include "core/fabric/paths.h"
 
 namespace mapperd::opensm {
 
@@ -12,5 +13,13 @@ struct Address {
 
   friend auto operator<=>(const Address&, const Address&) = default;
 };
+
+// How to reach one switch, and which of its LFT blocks to read back before the wave is written.
+struct SwitchPath {
+  DirectedRoute route;
+  bool is_live = false;  // The switch has an Active link, so its table may be in use.
+  std::vector<int> suspect_blocks;
+};
+using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
 
 }  // namespace mapperd::opensm
