@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/tree/timing.h"
+#include "core/tree/messages.h"
 
 namespace mapperd {
 

@@ -1,7 +1,7 @@
 #include "core/commit/decide.h"
 
-#include "core/fabric/listing.h"
-#include "core/routing/drain.h"
+#include "core/fabric/labels.h"
+#include "core/routing/graph.h"
 #include "core/routing/repair.h"
 #include "core/routing/router.h"
 #include "core/routing/waves.h"
@@ -48,6 +48,39 @@ absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const AdminChange& 
   }
   if (names.empty()) return absl::InvalidArgumentError("name a link, a switch or a host");
   return ListSome(names);
+}
+
+// Returns the present switches and host adapters that `policy` would cut off. Such a node is not
+// drained itself. Good links connect it to the largest part of the fabric under the map's policy,
+// but not under `policy`.
+std::vector<Guid> CutOffBy(const Map& map, const Policy& policy) {
+  using routing::Graph;
+  using routing::Usability;
+  Map drained = map;
+  drained.policy = policy;
+  const std::vector<Row> before = Graph(map).Components(Usability::kGood);
+  const std::vector<Row> after = Graph(drained).Components(Usability::kGood);
+
+  std::vector<const EndPort*> others;
+  std::vector<std::size_t> size(after.size());
+  for (const EndPort& end : map.fabric.end_ports()) {
+    if (!end.present || !end.row || end.role == EndPort::Role::kAggregation ||
+        policy.drained_nodes.contains(end.id.node)) {
+      continue;
+    }
+    others.push_back(&end);
+    // The hosts of a drained leaf never count as the largest part, however many they are.
+    if (!policy.drained_nodes.contains(map.fabric.switches()[*end.row])) ++size[after[*end.row]];
+  }
+  std::vector<Row> largest = before;  // For each old component, a row of its largest new part.
+  for (Row row = 0; row < after.size(); ++row) {
+    if (size[after[row]] > size[after[largest[before[row]]]]) largest[before[row]] = row;
+  }
+  std::vector<Guid> cut_off;
+  for (const EndPort* end : others) {
+    if (after[*end->row] != after[largest[before[*end->row]]]) cut_off.push_back(end->id.node);
+  }
+  return cut_off;
 }
 
 absl::Status RefuseToCutOff(const Map& map, const Policy& policy) {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/fabric/listing.h"
+#include "core/fabric/labels.h"
 #include "fmt/core.h"
 
 namespace mapperd {

@@ -59,7 +59,7 @@ void CheckRoutes(DoctorContext& context);          // routes.cc
 void CheckErrors(DoctorContext& context);          // errors.cc
 void CheckRates(DoctorContext& context);           // rates.cc
 void CheckUplinks(DoctorContext& context);         // uplinks.cc
-void CheckGain(DoctorContext& context);            // gain.cc
+void CheckGain(DoctorContext& context);            // routes.cc
 void CheckHosts(DoctorContext& context);           // hosts.cc
 void CheckDaemonProblems(DoctorContext& context);  // daemon_problems.cc
 

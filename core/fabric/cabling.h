@@ -42,8 +42,8 @@ struct CablingDifferences {
   bool AsPlanned() const { return missing.empty() && extra.empty() && moved.empty(); }
 };
 
-// Compares the cables that are up, after pairing the nodes with NodeMatching. A cable that the plan
-// remembers as down is neither missing nor extra. An aggregation node's link is not a cable.
+// Compares the cables that are up, after pairing the nodes by GUID, name or place. A cable that the
+// plan remembers as down is neither missing nor extra. An aggregation node's link is not a cable.
 CablingDifferences CompareCabling(const Fabric& plan, const Fabric& found);
 
 }  // namespace mapperd

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,5 +56,11 @@ absl::Status RequireCluster(const std::vector<ListedHost>& hosts, std::string_vi
 
 // Returns one line, with its newline. `host.rest` is left out unless `host.form` is `form`.
 std::string FormatHost(const ListedHost& host, HostForm form);
+
+// Writes host names in the short form that Slurm, pdsh and ParseHosts() read.
+// Returns ranges such as {"login", "node[01-16,20]"}, with each name once, whatever the input's
+// order. Only a name's trailing digits go into a range. No other character is changed or escaped.
+std::vector<std::string> HostRanges(std::span<const std::string> names);
+std::string FormatHostRanges(std::span<const std::string> names);  // The same, joined by commas.
 
 }  // namespace mapperd

@@ -15,6 +15,13 @@ namespace mapperd::routing {
 // down count.
 std::vector<int> Tiers(const Graph& graph);
 
+// The tiers of a fat tree as people and schedulers count them, for drawings and exports.
+//
+// Like Tiers(), but corrected for branches that have no hosts, such as a pod that is switched off.
+// Tiers() counts from the hosts, so it puts such a branch upside down above the cores. Here the
+// branch hangs below the cores. Empty if the fabric is not a fat tree.
+std::vector<int> DisplayTiers(const Graph& graph);
+
 inline constexpr std::uint32_t kNoGroup = std::numeric_limits<std::uint32_t>::max();
 
 // The connected components among the switches up to tier `top`. Each switch is labelled with the

@@ -2,13 +2,61 @@
 // seldom share a link.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "core/routing/fat_tree.h"
-#include "core/routing/shortest_paths.h"
+#include "core/routing/graph.h"
+#include "core/routing/ranks.h"
 #include "core/util/parallel.h"
 
 namespace mapperd::routing {
+
+// The next hops of the legal shortest paths to one switch. All the destinations on that switch
+// share them.
+//
+// Classic up*/down* makes a switch go down whenever it can. Here such a switch may still go up if
+// that path is no longer. Otherwise a fat tree with one cable missing would send a whole pod
+// through one core.
+class ShortestPaths {
+ public:
+  // `ranks` must come from an up/down order.
+  ShortestPaths(const Graph& graph, const Ranks& ranks)
+      : graph_(graph), ranks_(ranks), choices_(graph.channels()) {}
+
+  // Computes the next hops toward `target`, by breadth-first search.
+  void SetTarget(Row target);
+
+  // The switches that reach the target, starting with the target itself.
+  std::span<const Row> nearest_first() const { return nearest_first_; }
+  // The next hops from `row`. Empty only at the target. Whichever next hops the nearer switches
+  // choose, at least one of these remains a legal turn.
+  std::span<const Channel> At(Row row) const {
+    return {choices_.data() + std::size_t{row} * graph_.stride(), states_[row].count};
+  }
+  bool Contains(Row row, Channel channel) const {
+    const State& next = states_[graph_.To(channel)];
+    return graph_.IsUp(channel) && next.distance + 1 == states_[row].distance &&
+           ranks_.of[channel] >= states_[row].min_rank && ranks_.of[channel] <= next.highest;
+  }
+
+ private:
+  struct State {
+    std::uint32_t distance = ~0U - 1;
+    std::uint32_t count = 0;
+    Rank lowest = kAnyTurn;  // The lowest and the highest rank of its next hops.
+    Rank highest = 0;
+    Rank min_rank = 0;  // The least rank that it may choose, for the sake of a farther switch.
+  };
+
+  void EnsureLegalNextHop(Row row);
+
+  const Graph& graph_;
+  const Ranks& ranks_;
+  std::vector<State> states_;
+  std::vector<Channel> choices_;
+  std::vector<Row> nearest_first_;
+};
 
 // The column for one host's first LID, while it is being computed. In any span of these, the
 // columns of one leaf must be adjacent.

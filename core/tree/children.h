@@ -5,7 +5,6 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/tree/timing.h"
 #include "core/tree/tree_io.h"
 
 namespace mapperd {

@@ -1,4 +1,5 @@
-// The messages of the agent tree, as plain types. proto/tree.proto defines their wire format.
+// The messages of the agent tree, as plain types, and the protocol's limits and timeouts.
+// proto/tree.proto defines the wire format.
 //
 // The daemons of a cluster form a tree, with the coordinator at its root. Proposals and commit
 // notices flow down the tree, and subtree reports flow up. A map travels as a map file set, which
@@ -183,4 +184,29 @@ struct Patches {
 using Message = std::variant<Join, SubtreeReport, FetchRequest, ParentFailed, JoinReply, Redirect,
                              Refusal, ProposeMessage, Activate, Patches>;
 
+// The limits and timeouts of the agent tree.
+namespace tree {
+
+inline constexpr Instant kNoTime = Instant::max();  // A timer that is not set.
+
+inline constexpr std::size_t kFanOut = 8;  // The most agents that are children of one node.
+// The largest subnet needs six levels. A node that finds itself deeper than this limit joins again.
+// That also breaks a cycle of parents, in which the depths grow without end.
+inline constexpr std::uint32_t kMaxDepth = 8;
+
+// These limit what one child can make its parent store or forward. The parent ignores the rest of
+// the child's subtree report.
+inline constexpr std::size_t kMaxMembers = 1 << 15;
+inline constexpr std::size_t kMaxKeptNodeReportBytes = 32 << 20;
+inline constexpr std::size_t kMaxObjectionReasons = 64;
+
+// Every wake-up of a daemon disturbs the jobs on its node, so an idle tree sends few heartbeats. A
+// dead child is found when it matters: by the first message that it does not answer.
+inline constexpr std::chrono::seconds kHeartbeatInterval{15};
+inline constexpr std::chrono::seconds kChildTimeout{2};    // For a child to answer a message.
+inline constexpr std::chrono::seconds kParentTimeout{35};  // Two missed heartbeats, with a margin.
+// For a whole file set to arrive and be staged.
+inline constexpr std::chrono::seconds kFetchTimeout{10};
+
+}  // namespace tree
 }  // namespace mapperd

@@ -4,7 +4,6 @@
 
 #include <random>
 
-#include "core/tree/timing.h"
 #include "core/tree/tree_io.h"
 
 namespace mapperd {

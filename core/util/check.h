@@ -1,6 +1,8 @@
 // Checks of our own invariants. Input from outside is validated instead, and gets a status.
 #pragma once
 
+#include <cstdio>
+#include <cstdlib>
 #include <source_location>
 
 // Ends the process, in every build, if `condition` is false. Jobs and the switches' tables outlive
@@ -10,7 +12,11 @@
 
 namespace mapperd {
 
-[[noreturn]] void FailCheck(const char* condition,
-                            std::source_location where = std::source_location::current());
+[[noreturn]] inline void FailCheck(const char* condition,
+                                   std::source_location where = std::source_location::current()) {
+  std::fprintf(stderr, "%s:%u: internal error, please report it: %s is false\n", where.file_name(),
+               where.line(), condition);
+  std::abort();
+}
 
 }  // namespace mapperd

@@ -5,7 +5,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/util/check.h"
 #include "core/verify/columns.h"
-#include "core/verify/walker.h"
 
 namespace mapperd {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/util/check.h"
+#include "core/verify/columns.h"
 #include "core/verify/pair_counts.h"
-#include "core/verify/walker.h"
 
 namespace mapperd::verify {
 namespace {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "core/verify/columns.h"
-#include "core/verify/walker.h"
 
 namespace mapperd::verify {
 namespace {

@@ -7,7 +7,7 @@
 #include "common/codec/report_codec.h"
 #include "common/config/settings.h"
 #include "common/rpc/api_messages.h"
-#include "core/tree/timing.h"
+#include "core/tree/messages.h"
 #include "core/util/printable.h"
 #include "core/util/status_macros.h"
 #include "proto/tree.pb.h"

@@ -4,7 +4,7 @@
 #include "common/base/run_dir.h"
 #include "common/base/threads.h"
 #include "core/commit/safe_waves.h"
-#include "core/fabric/listing.h"
+#include "core/fabric/labels.h"
 #include "core/util/printable.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"

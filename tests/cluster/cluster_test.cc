@@ -2,7 +2,7 @@
 
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
-#include "core/tree/timing.h"
+#include "core/tree/messages.h"
 #include "core/verify/verifier.h"
 #include "fmt/core.h"
 #include "tools/sim/faults.h"

@@ -9,8 +9,6 @@
 #include "core/fabric/pruning.h"
 #include "core/fabric/remember.h"
 #include "core/formats/host_list.h"
-#include "core/formats/host_ranges.h"
-#include "core/routing/display_tiers.h"
 #include "core/routing/fat_tree.h"
 #include "fmt/core.h"
 #include "gmock/gmock.h"

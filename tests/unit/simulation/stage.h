@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tree/timing.h"
+#include "core/tree/messages.h"
 #include "fmt/core.h"
 
 namespace mapperd::test {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/fabric/hosts.h"
-#include "core/routing/display_tiers.h"
+#include "core/routing/fat_tree.h"
 #include "core/routing/locality.h"
 
 namespace mapperd::mapctl::draw {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/verify/walker.h"
+#include "core/verify/columns.h"
 
 namespace mapperd::mapctl::draw {
 

@@ -6,7 +6,6 @@
 #include "absl/strings/str_join.h"
 #include "core/formats/dump.h"
 #include "core/formats/host_list.h"
-#include "core/formats/host_ranges.h"
 #include "core/util/counting.h"
 #include "core/util/spelling.h"
 #include "tools/mapctl/describe.h"
