@@ -62,7 +62,7 @@ std::vector<Problem> ManagerWatch::Problems(const Fabric& fabric, Instant now) {
   constexpr std::chrono::minutes kMaxDiscovery{2};
   const std::span<const SubnetManager> all = fabric.managers();
   const auto discovering = std::ranges::find(all, State::kDiscovering, &SubnetManager::state);
-  const bool has_master = std::ranges::count(all, State::kMaster, &SubnetManager::state) > 0;
+  const bool has_master = fabric.FindMaster() != nullptr;
   if (has_master || discovering == all.end()) discovering_since_.reset();
   if (has_master) return {};
 

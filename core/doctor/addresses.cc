@@ -16,15 +16,17 @@ std::string LocationOf(const DoctorContext& context, PortId port) {
   return port.port == PortNum{0} ? context.Name(port.node) : context.CableName(port);
 }
 
-Finding WithPorts(PortId a, PortId b, Finding finding) {
-  for (const PortId port : {a, b}) {
-    if (port.port == PortNum{0}) {
-      finding.nodes.push_back(port.node);
-    } else {
-      finding.cables.push_back(port);
-    }
+// Adds a critical finding about two ports that have the same `address`, such as "LID 7".
+void AddShared(DoctorContext& context, PortId first, PortId second, const char* kind,
+               std::string_view address, const char* next_step) {
+  Finding finding{kCritical, kind,
+                  fmt::format("{} has {}, as has {}", LocationOf(context, second), address,
+                              LocationOf(context, first)),
+                  next_step};
+  for (const PortId port : {first, second}) {
+    port.port == PortNum{0} ? finding.nodes.push_back(port.node) : finding.cables.push_back(port);
   }
-  return finding;
+  context.Add(std::move(finding));
 }
 
 // Returns the port in the map that has this port GUID, or a port of the node that has this node
@@ -58,12 +60,8 @@ void CheckPortGuids(DoctorContext& context) {
       if (node.IsSwitch() ? number > 0 : !port.LinkIsUp()) continue;
       const EndPort* kept = context.fabric.FindEndPort(port.guid);
       if (!kept || kept->id == id) continue;
-      context.Add(
-          WithPorts(kept->id, id,
-                    {kCritical, "duplicate-guid",
-                     fmt::format("{} has the port GUID {}, as has {}", LocationOf(context, id),
-                                 ToString(port.guid), LocationOf(context, kept->id)),
-                     kNewGuid}));
+      AddShared(context, kept->id, id, "duplicate-guid", "the port GUID " + ToString(port.guid),
+                kNewGuid);
     }
   }
 }
@@ -75,12 +73,8 @@ void CheckLids(DoctorContext& context) {
     for (int lid = Raw(end.lid); lid < Raw(end.lid) + (1 << end.lmc); ++lid) {
       const auto [holder, is_new] = holders.try_emplace(lid, end.id);
       if (is_new) continue;
-      context.Add(
-          WithPorts(holder->second, end.id,
-                    {kCritical, "duplicate-lid",
-                     fmt::format("{} has LID {}, as has {}", LocationOf(context, end.id), lid,
-                                 LocationOf(context, holder->second)),
-                     "Have the subnet manager sweep (`kill -HUP` for OpenSM), and read its log."}));
+      AddShared(context, holder->second, end.id, "duplicate-lid", fmt::format("LID {}", lid),
+                "Have the subnet manager sweep (`kill -HUP` for OpenSM), and read its log.");
       break;
     }
   }

@@ -12,7 +12,8 @@ DoctorContext::DoctorContext(const Map& examined, const Evidence& known, Paralle
       fabric(examined.fabric),
       evidence(known),
       parallel(parallel_for),
-      hosts_(HostsOf(fabric)),
+      graph(fabric),
+      hosts(HostsOf(fabric)),
       labels_(LabelsOf(fabric)) {
   for (const Node& node : fabric.nodes()) {
     for (std::size_t number = 1; number < node.ports.size(); ++number) {
@@ -20,7 +21,7 @@ DoctorContext::DoctorContext(const Map& examined, const Evidence& known, Paralle
       const std::optional<PortId>& peer = node.ports[number].peer;
       if (peer &&
           std::pair(node.IsSwitch(), end) < std::pair(fabric.Find(peer->node)->IsSwitch(), *peer)) {
-        cables_.push_back(end);
+        cables.push_back(end);
       }
     }
   }

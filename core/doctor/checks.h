@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/doctor/diagnosis.h"
 #include "core/fabric/hosts.h"
+#include "core/routing/graph.h"
 
 namespace mapperd::doctor {
 
@@ -24,10 +25,6 @@ class DoctorContext {
   std::string Name(PortId port) const;
   std::string CableName(PortId end) const;  // Both ends, if the map has the cable.
 
-  // Every cable once, including those that are down. A cable is given by its adapter's end if it
-  // has one, and otherwise by the end with the lower PortId.
-  const std::vector<PortId>& cables() const { return cables_; }
-  const std::vector<Host>& hosts() const { return hosts_; }
   PortId Peer(PortId end) const { return *fabric.Find(end)->peer; }
   // Returns the end port at `end`, or null if `end` is on a switch.
   const EndPort* AdapterAt(PortId end) const;
@@ -42,11 +39,14 @@ class DoctorContext {
   const Fabric& fabric;
   const Evidence& evidence;
   const ParallelFor parallel;
+  const routing::Graph graph;
+  const std::vector<Host> hosts;
+  // Every cable once, including those that are down. A cable is given by its adapter's end if it
+  // has one, and otherwise by its lesser end.
+  std::vector<PortId> cables;
   Diagnosis diagnosis;
 
  private:
-  std::vector<PortId> cables_;
-  std::vector<Host> hosts_;
   absl::flat_hash_map<Guid, std::string> labels_;
 };
 

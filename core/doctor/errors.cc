@@ -74,10 +74,9 @@ void CheckCounters(DoctorContext& context, const Health& health) {
 void CheckErrors(DoctorContext& context) {
   const absl::StatusOr<Health>& health = context.evidence.health;
   if (!health.ok()) {
-    for (const char* check : {"flaps", "counters"}) {
-      context.Skip(check, std::string(health.status().message()));
-    }
-    return;
+    const std::string reason(health.status().message());
+    context.Skip("flaps", reason);
+    return context.Skip("counters", reason);
   }
   std::vector<Flap> flaps = health->flaps;
   std::ranges::stable_sort(flaps, std::greater(), &Flap::failures);

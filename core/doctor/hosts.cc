@@ -33,8 +33,8 @@ void CheckAgent(DoctorContext& context, const Host& host, PortId end,
     if (report && live.contains(Printable(report->name))) return;
     had_agent |= report != nullptr;
   }
-  if (!had_agent && live.contains(host.name))
-    return;  // The agent's report has not reached the map yet.
+  // The agent's report may not have reached the map yet.
+  if (!had_agent && live.contains(host.name)) return;
   context.Add({.severity = had_agent ? kWarning : kAdvice,
                .kind = "no-agent",
                .summary = fmt::format("{} is on the fabric, but {}: {}", host.name,
@@ -61,7 +61,7 @@ void CheckHosts(DoctorContext& context) {
     context.Skip("agents",
                  daemons.ok() ? "this daemon runs alone" : std::string(daemons.status().message()));
   }
-  for (const Host& host : context.hosts()) {
+  for (const Host& host : context.hosts) {
     const auto present = std::ranges::find_if(host.ports, &EndPort::present);
     if (present == host.ports.end()) continue;
     const PortId end = (*present)->id;

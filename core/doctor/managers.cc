@@ -21,7 +21,7 @@ std::string Name(const DoctorContext& context, const SubnetManager& manager) {
   return fmt::format("{} (priority {})", context.Name(NodeOf(context, manager)), manager.priority);
 }
 
-bool IsKnownAsNoCandidate(const DoctorContext& context, const SubnetManager& manager) {
+bool IsKnownToLackCandidate(const DoctorContext& context, const SubnetManager& manager) {
   const Node* node = context.fabric.Find(NodeOf(context, manager));
   if (!node) return false;
   if (!node->reported.host || !context.evidence.daemons.ok()) return node->IsSwitch();
@@ -46,7 +46,7 @@ void CheckLocation(DoctorContext& context, const SubnetManager& manager) {
   if (!context.evidence.masters.empty() && !context.evidence.masters.contains(manager.port)) {
     add(kWarning, "which --master does not name",
         "Stop that subnet manager, and see that the intended one runs with the highest priority.");
-  } else if (context.map.mode == Mode::kRoute && IsKnownAsNoCandidate(context, manager)) {
+  } else if (context.map.mode == Mode::kRoute && IsKnownToLackCandidate(context, manager)) {
     add(kCritical, "where no candidate can install mapperd's routes",
         "Stop that subnet manager. In route mode each needs the plug-in and a candidate beside "
         "it.");

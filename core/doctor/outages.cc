@@ -37,16 +37,13 @@ void AddLinkDown(DoctorContext& context, PortId end) {
 }
 
 void CheckSwitches(DoctorContext& context) {
-  absl::flat_hash_map<Row, int> hosts;
-  for (const EndPort& end : context.fabric.end_ports()) {
-    if (end.row && end.role == EndPort::Role::kHost) ++hosts[*end.row];
-  }
   for (Row row = 0; row < context.fabric.switches().size(); ++row) {
     const Node& node = context.fabric.SwitchAt(row);
     if (!node.absent_since || context.map.policy.drained_nodes.contains(node.guid)) continue;
+    const std::uint32_t hosts = context.graph.Hosts(row);
     std::string summary = context.Name(node.guid) + " is out of reach" + Since(node.absent_since);
-    if (hosts[row] > 0) summary += ", with " + Counted(hosts[row], "host port");
-    context.Add({.severity = hosts[row] > 0 ? kCritical : kWarning,
+    if (hosts > 0) summary += ", with " + Counted(hosts, "host port");
+    context.Add({.severity = hosts > 0 ? kCritical : kWarning,
                  .kind = "switch-down",
                  .summary = std::move(summary),
                  .next_step = "Check its power and its cables. " + IfOnPurpose(context, "switch"),
@@ -82,8 +79,7 @@ void CheckHostLinks(DoctorContext& context, const Host& host) {
 
 // A dump has no port states, but a port that no subnet manager has set up has no LID.
 void CheckActive(DoctorContext& context, PortId end) {
-  const Port& port = *context.fabric.Find(end);
-  const PortState state = std::min(port.state, context.fabric.Find(*port.peer)->state);
+  const PortState state = LinkStateAt(context.fabric, *context.fabric.Find(end));
   const EndPort* adapter = context.AdapterAt(end);
   if (state == PortState::kActive && (!adapter || IsUnicast(adapter->lid))) return;
   context.Add({kWarning,
@@ -100,14 +96,14 @@ void CheckActive(DoctorContext& context, PortId end) {
 
 void CheckOutages(DoctorContext& context) {
   CheckSwitches(context);
-  for (const PortId end : context.cables()) {
+  for (const PortId end : context.cables) {
     if (context.fabric.Find(end)->LinkIsUp()) {
       if (!IsDrained(context.map, end)) CheckActive(context, end);
     } else if (context.fabric.RowOf(end.node) && IsDownItself(context, end)) {
       AddLinkDown(context, end);
     }
   }
-  for (const Host& host : context.hosts()) CheckHostLinks(context, host);
+  for (const Host& host : context.hosts) CheckHostLinks(context, host);
 }
 
 }  // namespace mapperd::doctor

@@ -72,7 +72,7 @@ struct Fault {
 // Returns the links that carry jobs' traffic and whose rate is known.
 std::vector<Link> LinksOf(const DoctorContext& context) {
   std::vector<Link> links;
-  for (const PortId end : context.cables()) {
+  for (const PortId end : context.cables) {
     Link link{end, context.Peer(end)};
     const EndPort* adapter = context.AdapterAt(end);
     if (!context.fabric.Find(end)->LinkIsUp() || link.near.node == link.far.node ||
@@ -92,9 +92,7 @@ class RateChecker {
  public:
   RateChecker(const Fabric& fabric, std::span<const Link> links) : fabric_(fabric) {
     for (const Link& link : links) {
-      for (const Guid node : {link.near.node, link.far.node}) {
-        by_node_[node].push_back(&link);
-      }
+      for (const Guid node : {link.near.node, link.far.node}) by_node_[node].push_back(&link);
       if (!JoinsSwitches(link)) ++host_rates_[ModelsOf(link)][link.rate];
     }
   }

@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"
-#include "core/routing/graph.h"
 #include "core/routing/router.h"
 #include "core/util/counting.h"
+#include "core/verify/columns.h"
 #include "core/verify/verifier.h"
 #include "fmt/core.h"
 
@@ -20,9 +20,7 @@ using Leaves = std::map<Row, std::vector<const EndPort*>>;  // Each leaf's prese
 Leaves LeavesOf(const Fabric& fabric) {
   Leaves leaves;
   for (const EndPort& end : fabric.end_ports()) {
-    if (end.present && end.row && end.role == EndPort::Role::kHost) {
-      leaves[*end.row].push_back(&end);
-    }
+    if (verify::IsPresentHost(end) && end.row) leaves[*end.row].push_back(&end);
   }
   return leaves;
 }
@@ -200,8 +198,7 @@ bool IsGainMeaningful(const DoctorContext& context) {
 
 void CheckRoutes(DoctorContext& context) {
   const Leaves leaves = LeavesOf(context.fabric);
-  const std::vector<Row> component_of =
-      routing::Graph(context.fabric).Components(routing::Usability::kLastResort);
+  const std::vector<Row> component_of = context.graph.Components(routing::Usability::kLastResort);
   CheckPartitions(context, leaves, component_of);
   if (context.evidence.tables == TableSource::kNone) {
     return context.Skip("routes",

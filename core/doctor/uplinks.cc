@@ -154,7 +154,7 @@ void CheckSwitch(DoctorContext& context, const Node& node, const Switch& self,
 }  // namespace
 
 void CheckUplinks(DoctorContext& context) {
-  const routing::Graph graph(context.fabric);
+  const routing::Graph& graph = context.graph;
   if (graph.cable_ends() == 0) return;
   const std::vector<int> tiers = routing::Tiers(graph);
   if (tiers.empty()) {

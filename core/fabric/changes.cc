@@ -119,9 +119,8 @@ class Comparison {
                          (was.peer || PortAt(before_, *is.peer).peer);
       AddCable(moved ? Kind::kLinkMoved : Kind::kLinkNew, id, *is.peer);
     } else if (is.peer) {
-      // A link's state is that of its less advanced end.
-      const PortState from = std::min(was.state, PortAt(before_, *is.peer).state);
-      const PortState to = std::min(is.state, PortAt(after_, *is.peer).state);
+      const PortState from = LinkStateAt(before_, was);
+      const PortState to = LinkStateAt(after_, is);
       if (to != from && to == PortState::kDown) {
         AddCable(Kind::kLinkDown, id, *is.peer);
       } else if (to != from && (from == PortState::kDown || from == PortState::kActive)) {

@@ -59,10 +59,6 @@ std::string ReportedDevice(const Node& adapter, Guid port) {
   return found == ports.end() ? "" : Printable(found->device);
 }
 
-bool HasNameFromAgent(const Node& adapter) {
-  return adapter.reported.host && StartsWithName({adapter.reported.host->name});
-}
-
 NameClaim Claim(const Node& adapter, bool by_agent) {
   const std::vector<std::string> described = Words(adapter.description);
   const std::vector<std::string> mapped = Words(adapter.mapped_name);
@@ -222,7 +218,9 @@ std::string_view ToString(NameSource source) {
 
 bool NamesAHost(std::string_view description) { return StartsWithName(Words(description)); }
 
-NameClaim ClaimOf(const Node& adapter) { return Claim(adapter, HasNameFromAgent(adapter)); }
+NameClaim ClaimOf(const Node& adapter) {
+  return Claim(adapter, adapter.reported.host && StartsWithName({adapter.reported.host->name}));
+}
 
 std::string DeviceOf(const Node& adapter, Guid port) {
   std::string device = ReportedDevice(adapter, port);

@@ -98,8 +98,8 @@ std::vector<Problem::Subject> SubjectsOf(const Fabric& fabric, const auto& ids) 
 
 struct ProblemKindInfo {
   ProblemKind kind;
-  std::string_view
-      name;  // Such as "no-master". Scripts and alerts rely on it, so it never changes.
+  // Such as "no-master". Scripts and alerts rely on the name, so it never changes.
+  std::string_view name;
   Problem::Severity severity;
 };
 std::span<const ProblemKindInfo> AllProblemKinds();

@@ -83,8 +83,8 @@ class FabricMerger {
   const Fabric& seen_;
   Time now_;
   std::chrono::milliseconds forget_after_;
-  std::vector<bool> lids_in_use_ =
-      std::vector<bool>(1 << 16);  // Indexed by LID, with room for any LMC.
+  // Indexed by LID, with room for any LMC.
+  std::vector<bool> lids_in_use_ = std::vector<bool>(1 << 16);
 };
 
 }  // namespace

@@ -84,12 +84,8 @@ absl::Status DumpRecords::AddNode(int line, Node node, unsigned ports) {
   }
   // Repeated records count too, which bounds the time as well as the memory.
   ports_ += ports;
-  if (ports_ > kMaxDumpPorts) {
-    return Error(line, fmt::format("more than the limit of {} ports", kMaxDumpPorts));
-  }
-  if (nodes_.size() == kMaxDumpNodes) {
-    return Error(line, fmt::format("more than the limit of {} nodes", kMaxDumpNodes));
-  }
+  if (ports_ > kMaxDumpPorts) return Line{file_, line}.TooMany(kMaxDumpPorts, "ports");
+  if (nodes_.size() == kMaxDumpNodes) return Line{file_, line}.TooMany(kMaxDumpNodes, "nodes");
   node.ports.resize(ports + 1);
   nodes_.push_back(std::move(node));
   lines_.push_back(line);

@@ -66,6 +66,10 @@ absl::Status Line::Damaged(std::string_view what) const {
                            text.size() > kQuotedBytes ? "..." : ""));
 }
 
+absl::Status Line::TooMany(std::size_t limit, std::string_view things) const {
+  return Error(fmt::format("more than the limit of {} {}", limit, things));
+}
+
 absl::Status ReadLines(std::string_view file, std::string_view text, std::size_t max_bytes,
                        absl::FunctionRef<absl::Status(const Line&)> read) {
   if (text.size() > max_bytes) {

@@ -22,6 +22,8 @@ struct Line {
   absl::Status Error(std::string_view cause) const;
   // Like Error(), for a line that should be `what` but cannot be parsed. Quotes the line.
   absl::Status Damaged(std::string_view what) const;
+  // Like Error(), for a line that takes the file past its limit of `things`, such as "ports".
+  absl::Status TooMany(std::size_t limit, std::string_view things) const;
 };
 
 // Calls `read` for each line that is not blank, and stops at its first error. `text` is plain

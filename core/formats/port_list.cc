@@ -77,9 +77,7 @@ absl::Status PortList::Read(const Line& line) {
     }
     entry.twin = twins_.size() + 1;
   }
-  if (entries_.size() == kMaxDumpPorts) {
-    return line.Error(fmt::format("more than the limit of {} ports", kMaxDumpPorts));
-  }
+  if (entries_.size() == kMaxDumpPorts) return line.TooMany(kMaxDumpPorts, "ports");
   const Entry& kept = entries_.emplace_back(std::move(entry));
   if (!index_.emplace(kept.id, &kept).second) twins_.emplace(cable, &kept);
   return absl::OkStatus();
@@ -113,10 +111,8 @@ absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
     nodes[{entry.twin, entry.kind, shared ? guid : guid - entry.end.number,
            shared ? "" : DescriptionOf(entry)}]
         .push_back(&entry);
-    if (nodes.size() > kMaxDumpNodes) {
-      return Line{file, entry.end.line}.Error(
-          fmt::format("more than the limit of {} nodes", kMaxDumpNodes));
-    }
+    if (nodes.size() > kMaxDumpNodes)
+      return Line{file, entry.end.line}.TooMany(kMaxDumpNodes, "nodes");
   }
   absl::flat_hash_map<const Entry*, Guid> node_of;
   for (auto& [key, ports] : nodes) {

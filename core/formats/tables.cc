@@ -92,9 +92,7 @@ class TablesReader {
     open_->garbled |= lid < by_lid.size() || lid > open_->top;
     if (open_->garbled) return absl::OkStatus();
     entries_ += lid + 1 - by_lid.size();
-    if (entries_ > kMaxTableEntries) {
-      return line.Error(fmt::format("more than the limit of {} entries", kMaxTableEntries));
-    }
+    if (entries_ > kMaxTableEntries) return line.TooMany(kMaxTableEntries, "entries");
     by_lid.resize(lid + 1, kNoRoute);
     by_lid[lid] = PortNum{port};
     ++open_->entries;
@@ -113,9 +111,7 @@ class TablesReader {
 
     const Line heading{file_, open.line};
     const auto [at, added] = index_.emplace(table.node, tables_.size());
-    if (added && tables_.size() == kMaxDumpNodes) {
-      return heading.Error(fmt::format("more than the limit of {} tables", kMaxDumpNodes));
-    }
+    if (added && tables_.size() == kMaxDumpNodes) return heading.TooMany(kMaxDumpNodes, "tables");
     if (added) {
       tables_.push_back(std::move(table));
     } else if (Table& first = tables_[at->second]; IsFuller(table, first)) {

@@ -12,11 +12,8 @@ constexpr int kMaxTiers = 6;
 
 std::vector<Row> Neighbours(const Graph& graph, Row row) {
   std::vector<Row> neighbours;
-  for (const Channel channel : graph.Cables(row)) {
-    if (neighbours.empty() || neighbours.back() != graph.To(channel)) {
-      neighbours.push_back(graph.To(channel));
-    }
-  }
+  for (const Channel channel : graph.Cables(row)) neighbours.push_back(graph.To(channel));
+  neighbours.erase(std::ranges::unique(neighbours).begin(), neighbours.end());
   return neighbours;
 }
 
@@ -61,8 +58,7 @@ constexpr int kCoreTier = 2;
 
 // The number of connected components among the switches up to tier `top`.
 auto PartsUpTo(const Graph& graph, const std::vector<int>& tiers, int top) {
-  std::vector<Row> rows(graph.rows());
-  std::iota(rows.begin(), rows.end(), 0);
+  const std::vector<Row> rows = Indices(graph.rows());
   const std::vector<std::uint32_t> groups = GroupsUpToTier(graph, tiers, top, rows);
   return std::ranges::count_if(rows, [&](Row row) { return groups[row] == row; });
 }

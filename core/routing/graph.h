@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -91,6 +92,13 @@ struct Target {
 
 // The target of each of `destinations`, which must be DestinationsOf(fabric).
 std::vector<Target> TargetsOf(const Fabric& fabric, std::span<const Destination> destinations);
+
+// 0, 1, ... `count` - 1: for example, every row or every column.
+inline std::vector<std::uint32_t> Indices(std::size_t count) {
+  std::vector<std::uint32_t> indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
 
 // A hash for breaking ties evenly, and in the same way on every machine.
 inline std::uint32_t TieBreakHash(std::uint64_t a, std::uint64_t b) {

@@ -14,8 +14,7 @@ constexpr std::uint32_t kUnseen = routing::kNoGroup;
 
 std::vector<Locality> OfTree(const Graph& graph, const std::vector<int>& tiers,
                              std::span<const Row> leaves) {
-  std::vector<std::uint32_t> order(leaves.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::uint32_t> order = routing::Indices(leaves.size());
   const std::vector<std::uint32_t> pods = routing::GroupsUpToTier(graph, tiers, 1, leaves);
   for (int top = 1; top <= std::ranges::max(tiers); ++top) {
     const std::vector<std::uint32_t> groups = routing::GroupsUpToTier(graph, tiers, top, leaves);

@@ -67,8 +67,7 @@ Ranks RanksAllowing(const Ranks& preferred, const TurnSet& turns) {
   const auto by_preference = [&](Channel channel) {
     return std::pair(preferred.of[channel], channel);
   };
-  std::vector<Channel> pending(count);  // A stack of the channels still to be visited.
-  std::iota(pending.begin(), pending.end(), 0);
+  std::vector<Channel> pending = Indices(count);  // A stack of the channels still to be visited.
   std::ranges::sort(pending, {}, by_preference);
 
   struct Frame {

@@ -31,12 +31,15 @@ class TurnSet {
  public:
   explicit TurnSet(const Graph& graph)
       : graph_(&graph), words_((graph.stride() + 63) / 64), bits_(graph.channels() * words_) {}
+  // The turns of every entry in `columns`, whether or not its packets arrive.
+  TurnSet(const Graph& graph, std::span<const Column> columns) : TurnSet(graph) {
+    for (const Column& column : columns) AddAll(*column);
+  }
 
   void Add(Channel in, PortNum out) {
     bits_[in * words_ + Raw(out) / 64] |= std::uint64_t{1} << Raw(out) % 64;
   }
-  // Adds the turns of every entry in a column, whether or not its packets arrive.
-  void AddAll(const Entries& entries);
+
   // Adds every turn of a spanning tree, in which each switch's parent is its earliest neighbour.
   void AddTree(const UpDownOrder& order);
 
@@ -52,6 +55,8 @@ class TurnSet {
   std::size_t CountForbidden(const Ranks& ranks) const;
 
  private:
+  void AddAll(const Entries& entries);
+
   const Graph* graph_;
   std::size_t words_;
   std::vector<std::uint64_t> bits_;

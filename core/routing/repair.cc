@@ -145,7 +145,7 @@ Routing Repair(const Map& current, const Map& next) {
     return now.RoutingOf(repairer.RepairForced(state));
   }
   if (!lost) {
-    return now.RoutingOf(repairer.RepairInOrder(std::move(state), EveryColumn(now.targets.size())));
+    return now.RoutingOf(repairer.RepairInOrder(std::move(state), Indices(now.targets.size())));
   }
   if (!moved_ports.empty()) state = repairer.RepairInOrder(std::move(state), moved_ports);
   return now.RoutingOf(repairer.RepairAfterLoss(std::move(state), *lost));
@@ -185,10 +185,7 @@ Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches) {
   const RoutingContext context(map);
   const RoutingState old = context.StateOf(map.routing);
   RoutingState state = old;
-  std::vector<Row> rows;
-  for (const Guid node : switches) {
-    if (const auto row = map.fabric.RowOf(node)) rows.push_back(*row);
-  }
+  const std::vector<Row> rows = RowsOf(map.fabric, std::vector(switches.begin(), switches.end()));
   const Column blank = MakeColumn(Entries(context.graph.rows(), kNoRoute));
   const auto without_rows = [&](Entries entries) {
     for (const Row row : rows) entries[row] = kNoRoute;

@@ -32,12 +32,6 @@ Column UpdatedHome(const Graph& graph, Reachability& reachability, const Column&
 
 }  // namespace
 
-std::vector<std::uint32_t> EveryColumn(std::size_t count) {
-  std::vector<std::uint32_t> columns(count);
-  std::iota(columns.begin(), columns.end(), 0);
-  return columns;
-}
-
 RoutingState RouteRepairer::RepairInOrder(RoutingState state,
                                           std::span<const std::uint32_t> suspects) const {
   RepairColumns(state, RanksOf(graph_, state.order), suspects);
@@ -76,7 +70,7 @@ std::optional<RoutingState> RouteRepairer::RepairKeepingRoutes(const RoutingStat
   };
   // First allow every turn in use, so that only the broken routes move.
   const UpDownOrder current = RepairOrder(graph_, state.order);
-  if (auto repaired = try_ranks_for(current, AllTurns(state.columns))) return repaired;
+  if (auto repaired = try_ranks_for(current, TurnSet(graph_, state.columns))) return repaired;
   // Then allow the working host turns and those of a spanning tree, which guarantees that every
   // switch reaches every other.
   for (std::size_t i = 0; i < std::min(orders.size(), kOrdersToAdapt); ++i) {
@@ -93,11 +87,11 @@ RoutingState RouteRepairer::RepairForced(const RoutingState& state) const {
   repaired.order = BestOrders(state, HostTurns(state.columns, worst_kept_))[0];
   Ranks ranks = RanksOf(graph_, repaired.order);
   if (state.fit == Fit::kInherited) {
-    ranks = RanksAllowing(ranks, AllTurns(state.columns));
+    ranks = RanksAllowing(ranks, TurnSet(graph_, state.columns));
   } else {
     repaired.fit = Fit::kUpDown;
   }
-  RepairColumns(repaired, ranks, EveryColumn(targets_.size()));
+  RepairColumns(repaired, ranks, Indices(targets_.size()));
   return repaired;
 }
 
@@ -130,12 +124,6 @@ TurnSet RouteRepairer::HostTurns(std::span<const Column> columns, Usability wors
   return turns;
 }
 
-TurnSet RouteRepairer::AllTurns(std::span<const Column> columns) const {
-  TurnSet turns(graph_);
-  for (const Column& column : columns) turns.AddAll(*column);
-  return turns;
-}
-
 // Returns candidate orders, best first. The best forbids the fewest working turns, and then the
 // fewest turns that the homes need.
 std::vector<UpDownOrder> RouteRepairer::BestOrders(const RoutingState& state,
@@ -149,9 +137,7 @@ std::vector<UpDownOrder> RouteRepairer::BestOrders(const RoutingState& state,
       working.CountForbidden(RanksOf(graph_, state.order)) == 0) {
     return {state.order};
   }
-  for (UpDownOrder& order : ProposeOrders(graph_, Tiers(graph_), kFreshOrders)) {
-    orders.push_back(std::move(order));
-  }
+  std::ranges::move(ProposeOrders(graph_, Tiers(graph_), kFreshOrders), std::back_inserter(orders));
   if (orders.empty()) return {UpDownOrder()};
 
   const TurnSet at_home = HostTurns(state.homes, Usability::kDown);
@@ -195,7 +181,7 @@ std::optional<RoutingState> RouteRepairer::RepairAllColumns(RoutingState state,
                                                             const Ranks& ranks, Fit fit) const {
   state.order = order;
   state.fit = fit;
-  if (!RepairColumns(state, ranks, EveryColumn(targets_.size()))) return std::nullopt;
+  if (!RepairColumns(state, ranks, Indices(targets_.size()))) return std::nullopt;
   return state;
 }
 

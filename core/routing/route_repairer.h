@@ -47,7 +47,6 @@ class RouteRepairer {
 
  private:
   TurnSet HostTurns(std::span<const Column> columns, Usability worst) const;
-  TurnSet AllTurns(std::span<const Column> columns) const;
   std::vector<UpDownOrder> BestOrders(const RoutingState& state, const TurnSet& working) const;
   void CountLoad(const RoutingState& state, ColumnRepairer& repairer) const;
   // Returns whether every switch got a route to every target that cables connect it to.
@@ -60,8 +59,5 @@ class RouteRepairer {
   std::span<const Target> targets_;
   Usability worst_kept_;
 };
-
-// 0, 1, ... `count` - 1.
-std::vector<std::uint32_t> EveryColumn(std::size_t count);
 
 }  // namespace mapperd::routing

@@ -63,12 +63,10 @@ double ScoreHostColumns(const Graph& graph, std::span<const HostColumn> columns)
   constexpr std::size_t kFlows = 100'000;  // Resolves scores that differ by 0.002.
   constexpr double kShiftWeight = 0.25;    // Few jobs have the whole fabric in rank order.
   const std::size_t patterns = std::clamp<std::size_t>(kFlows / columns.size(), 8, 400);
-  std::vector<std::uint32_t> partner(columns.size());
-  std::vector<std::uint32_t> ranks(columns.size());
   double sum = 0;
   for (std::size_t pattern = 0; pattern < patterns; ++pattern) {
-    std::iota(partner.begin(), partner.end(), 0);
-    ranks = partner;
+    std::vector<std::uint32_t> partner = Indices(columns.size());
+    std::vector<std::uint32_t> ranks = partner;
     for (std::size_t i = partner.size(); i > 1; --i) {
       std::swap(partner[i - 1], partner[TieBreakHash(pattern, i) % i]);
     }

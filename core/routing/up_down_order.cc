@@ -73,8 +73,7 @@ UpDownOrder WithAllRows(const Graph& graph, UpDownOrder first) {
 // cable above the root makes some good host routes illegal, and a missing cable elsewhere does not.
 // Ties go to the leaf with the fewest hosts, whose own routes matter least.
 UpDownOrder RootsOfTree(const Graph& graph, const std::vector<int>& tiers) {
-  UpDownOrder rows(graph.rows());
-  std::iota(rows.begin(), rows.end(), 0);
+  UpDownOrder rows = Indices(graph.rows());
   std::ranges::stable_sort(rows, std::greater<>(), [&](Row row) { return tiers[row]; });
   std::vector<std::int64_t> paths_up(graph.rows());
   for (const Row row : rows) {

@@ -63,11 +63,7 @@ class WavePlanner {
   // that make an illegal turn, or all of them.
   enum class BlankPolicy { kIdle, kIllegal, kAll };
 
-  TurnSet TurnsOf(const Routes& routes) const {
-    TurnSet turns(graph_);
-    for (const Column& column : routes.columns) turns.AddAll(*column);
-    return turns;
-  }
+  TurnSet TurnsOf(const Routes& routes) const { return {graph_, routes.columns}; }
 
   // Whether every entry that changes leads nowhere now. Each mixture is then a subset of the goal.
   bool OnlyFills(const Entries& now, const Entries& goal) const {

@@ -165,8 +165,8 @@ void Children::List(Instant now, std::vector<Member>& members) const {
       const auto [at, is_new] = index.emplace(member.id, members.size());
       if (is_new) {
         members.push_back(std::move(member));
-      } else if (member.silent_for <
-                 members[at->second].silent_for) {  // The node has changed parents.
+      } else if (member.silent_for < members[at->second].silent_for) {
+        // The node has changed parents.
         members[at->second] = std::move(member);
       }
     }

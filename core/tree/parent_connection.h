@@ -15,9 +15,8 @@ class ParentConnection {
   ParentConnection(TreeIo& io, Role role, std::vector<std::string> candidates, Join join);
 
   std::optional<ConnectionId> parent() const { return join_reply_ ? connection_ : std::nullopt; }
-  const std::optional<JoinReply>& join_reply() const {
-    return join_reply_;
-  }  // Set while there is a parent.
+  // Set while there is a parent.
+  const std::optional<JoinReply>& join_reply() const { return join_reply_; }
   bool Owns(ConnectionId connection) const { return connection == connection_; }
   // Why the last attempt failed, as "ADDRESS: REASON". Empty once the node has a parent.
   const std::string& last_error() const { return last_error_; }

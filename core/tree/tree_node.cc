@@ -226,10 +226,9 @@ void TreeNode::OnPatches(const Patches& patches, Instant now) {
   const std::optional<Fetch> fetch = std::exchange(fetch_, std::nullopt);
   if (!fetch) return;
   if (patches.patches.empty()) {
-    const bool is_still_wanted = pending_notice_ ? pending_notice_->digest == fetch->digest
-                                 : pending_propose_
-                                     ? pending_propose_->proposal->digest == fetch->digest
-                                     : false;
+    const bool is_still_wanted =
+        pending_notice_ ? pending_notice_->digest == fetch->digest
+                        : pending_propose_ && pending_propose_->proposal->digest == fetch->digest;
     if (is_still_wanted) return parent_.Leave("it lacks the map that it named", now);
   } else if (patches.patches.back().digest != fetch->digest ||
              (fetch->wants_full_patch && !IsFullPatch(patches.patches))) {
@@ -357,8 +356,8 @@ void TreeNode::UpdateJoinReplies(Instant now) {
 }
 
 void TreeNode::SendToChildren(const Message& message, Instant now) {
-  UpdateJoinReplies(
-      now);  // A child needs to know whether there is a coordinator before it gets a notice.
+  // A child needs to know whether there is a coordinator before it gets a notice.
+  UpdateJoinReplies(now);
   for (const ConnectionId connection : children_.connections())
     children_.SendAndAwaitReport(connection, message, now);
   heartbeat_at_ = children_.size() > 0 ? now + kOwnHeartbeat : tree::kNoTime;

@@ -9,7 +9,7 @@ namespace {
 
 std::string NameOf(const Fabric& fabric, Destination address) {
   const EndPort& end = *fabric.FindEndPort(address.port);
-  std::string name = end.role == EndPort::Role::kSwitch ? DisplayName(*fabric.Find(end.id.node))
+  std::string name = end.role == EndPort::Role::kSwitch ? DisplayName(fabric, end.id.node)
                                                         : DisplayName(fabric, end.id);
   if (address.offset > 0) name += fmt::format(" (LID offset {})", address.offset);
   return name;
