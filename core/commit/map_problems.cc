@@ -1,7 +1,5 @@
 #include "core/commit/map_problems.h"
 
-#include <set>
-
 #include "core/fabric/labels.h"
 #include "fmt/core.h"
 

@@ -1,5 +1,4 @@
 // Finds GUIDs and LIDs that more than one port uses.
-#include <algorithm>
 
 #include "core/doctor/checks.h"
 #include "fmt/core.h"

@@ -2,7 +2,6 @@
 
 #include "absl/time/time.h"
 #include "core/fabric/labels.h"
-#include "core/util/printable.h"
 #include "fmt/format.h"
 
 namespace mapperd::doctor {

@@ -1,7 +1,5 @@
 // Turns the problems that `mapctl status` shows into findings, unless another check has already
 // found the same fault and described it in more detail.
-#include <algorithm>
-#include <array>
 
 #include "core/doctor/checks.h"
 

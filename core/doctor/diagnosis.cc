@@ -9,9 +9,6 @@
 // tools/mapctl/doctor/examine.cc.
 #include "core/doctor/diagnosis.h"
 
-#include <algorithm>
-#include <array>
-
 #include "core/doctor/checks.h"
 
 namespace mapperd {

@@ -1,7 +1,4 @@
 // Finds links that flap, and error counters that rise.
-#include <algorithm>
-#include <array>
-#include <functional>
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"

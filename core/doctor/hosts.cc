@@ -1,10 +1,8 @@
 // Finds hosts that have no unique name, and hosts that have no live agent.
-#include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
 #include "core/doctor/checks.h"
 #include "core/fabric/host_report.h"
-#include "core/util/printable.h"
 #include "fmt/core.h"
 
 namespace mapperd::doctor {

@@ -1,10 +1,8 @@
 // Checks that exactly one subnet manager (SM) is master, and that it runs where it should.
-#include <algorithm>
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"
 #include "core/fabric/host_report.h"
-#include "core/util/printable.h"
 #include "fmt/core.h"
 
 namespace mapperd::doctor {

@@ -1,6 +1,5 @@
 // Finds switches, hosts and cables that are down, and links that are up but carry no traffic.
 // Drained links and switches are under maintenance, and are not reported.
-#include <algorithm>
 
 #include "core/doctor/checks.h"
 #include "core/util/counting.h"

@@ -1,9 +1,6 @@
 // Finds slow and narrow links. The map does not record what rates a port supports. A link is
 // therefore compared with similar links, and with the lowest speed at which the chips at its ends
 // are sold.
-#include <algorithm>
-#include <array>
-#include <tuple>
 
 #include "core/doctor/checks.h"
 #include "core/util/counting.h"

@@ -1,8 +1,6 @@
 // Finds hosts that cannot reach each other, forwarding loops and credit loops. Routes to and from
 // switches are not checked: OpenSM's own engines omit or loop them, and no job uses them.
 // Also scores how well the routes balance the traffic.
-#include <algorithm>
-#include <functional>
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"

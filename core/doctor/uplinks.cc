@@ -1,8 +1,6 @@
 // Finds cables that are missing from a tree, even though no map ever had them. Real trees are
 // uneven on purpose, so a switch is compared only with its siblings: the switches of its tier that
 // are cabled to most of the same switches above.
-#include <algorithm>
-#include <functional>
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"

@@ -5,7 +5,6 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "core/fabric/changes.h"
 #include "core/fabric/hosts.h"
 #include "core/fabric/labels.h"
 

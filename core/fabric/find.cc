@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <charconv>
-#include <optional>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/fabric/labels.h"
-#include "core/util/printable.h"
 #include "core/util/spelling.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/fabric/host_report.h"
-#include "core/util/printable.h"
 
 namespace mapperd {
 namespace {

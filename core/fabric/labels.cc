@@ -2,7 +2,6 @@
 
 #include "core/fabric/hosts.h"
 #include "core/util/printable.h"
-#include "fmt/core.h"
 
 namespace mapperd {
 namespace {

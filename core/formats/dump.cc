@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <iterator>
-#include <optional>
-#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -13,7 +12,6 @@
 #include "core/formats/lines.h"
 #include "core/util/printable.h"
 #include "core/util/status_macros.h"
-#include "fmt/core.h"
 #include "fmt/format.h"
 
 namespace mapperd {

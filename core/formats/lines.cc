@@ -3,7 +3,6 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <cstdint>
 
 #include "core/util/printable.h"
 #include "core/util/status_macros.h"

@@ -1,9 +1,6 @@
 #include "core/formats/name_map.h"
 
 #include <algorithm>
-#include <optional>
-#include <utility>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "core/formats/lines.h"

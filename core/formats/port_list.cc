@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
-#include <vector>
 
-#include "core/formats/dump.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
 

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <optional>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/formats/dump.h"
 #include "core/formats/lines.h"
 #include "core/util/check.h"

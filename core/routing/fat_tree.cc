@@ -1,9 +1,6 @@
 #include "core/routing/fat_tree.h"
 
-#include <algorithm>
-#include <limits>
 #include <map>
-#include <numeric>
 
 namespace mapperd::routing {
 namespace {

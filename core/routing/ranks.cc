@@ -1,7 +1,5 @@
 #include "core/routing/ranks.h"
 
-#include <numeric>
-
 namespace mapperd::routing {
 
 void TurnSet::AddAll(const Entries& entries) {

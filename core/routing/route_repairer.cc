@@ -1,7 +1,5 @@
 #include "core/routing/route_repairer.h"
 
-#include <numeric>
-
 #include "core/routing/fat_tree.h"
 
 namespace mapperd::routing {

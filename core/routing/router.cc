@@ -1,7 +1,5 @@
 #include "core/routing/router.h"
 
-#include <numeric>
-
 #include "core/fabric/paths.h"
 #include "core/routing/spread.h"
 

@@ -1,7 +1,5 @@
 #include "core/routing/spread.h"
 
-#include <limits>
-
 namespace mapperd::routing {
 namespace {
 

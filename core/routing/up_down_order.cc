@@ -1,8 +1,6 @@
 #include "core/routing/up_down_order.h"
 
-#include <array>
 #include <limits>
-#include <numeric>
 #include <queue>
 #include <tuple>
 

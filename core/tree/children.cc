@@ -1,7 +1,5 @@
 #include "core/tree/children.h"
 
-#include <algorithm>
-
 namespace mapperd {
 namespace {
 

@@ -1,7 +1,5 @@
 #include "core/tree/patch_cache.h"
 
-#include <algorithm>
-
 namespace mapperd {
 namespace {
 

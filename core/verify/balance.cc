@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
-#include <span>
 
 #include "core/fabric/paths.h"
 #include "core/util/check.h"

@@ -1,8 +1,5 @@
 #include "core/verify/columns.h"
 
-#include <algorithm>
-#include <cstring>
-
 namespace mapperd::verify {
 
 std::vector<const EndPort*> OwnersOfColumns(const Fabric& fabric) {

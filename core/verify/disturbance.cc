@@ -1,8 +1,5 @@
 #include "core/verify/disturbance.h"
 
-#include <algorithm>
-
-#include "absl/container/flat_hash_map.h"
 #include "core/util/check.h"
 #include "core/verify/columns.h"
 

@@ -1,9 +1,6 @@
 #include "core/verify/incremental_state.h"
 
-#include <algorithm>
-
 #include "core/util/check.h"
-#include "core/verify/columns.h"
 #include "core/verify/pair_counts.h"
 
 namespace mapperd::verify {

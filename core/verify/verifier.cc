@@ -1,9 +1,6 @@
 #include "core/verify/verifier.h"
 
-#include <algorithm>
-
 #include "core/util/status_macros.h"
-#include "core/verify/columns.h"
 #include "core/verify/components.h"
 #include "fmt/core.h"
 
