@@ -31,8 +31,8 @@ struct Host {
 // its GUID. A name that several agents report is ignored for all of them, unless only one of their
 // hosts is present.
 std::vector<Host> HostsOf(const Fabric& fabric);
-// Also sets `contested` if several hosts claim the same name. Without such a conflict, the result
-// does not depend on which hosts are present.
+// Also sets `contested` to whether several hosts claim one name. If none do, the result does not
+// depend on which hosts are present.
 std::vector<Host> HostsOf(const Fabric& fabric, bool& contested);
 
 // The host and device name that one adapter claims, regardless of the other adapters.

@@ -109,8 +109,9 @@ absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
     nodes[{entry.twin, entry.kind, shared ? guid : guid - entry.end.number,
            shared ? "" : DescriptionOf(entry)}]
         .push_back(&entry);
-    if (nodes.size() > kMaxDumpNodes)
+    if (nodes.size() > kMaxDumpNodes) {
       return Line{file, entry.end.line}.TooMany(kMaxDumpNodes, "nodes");
+    }
   }
   absl::flat_hash_map<const Entry*, Guid> node_of;
   for (auto& [key, ports] : nodes) {

@@ -67,7 +67,7 @@ struct HostColumn {
 };
 
 // Gives every column the D-mod-k routes of the intact tree where they exist, and spreads the other
-// routes by load. Returns whether any host route had to differ from its D-mod-k route.
+// routes by load. Returns whether any host's route differs from its D-mod-k route.
 bool RouteDModK(const Graph& graph, const Ranks& ranks, const IntactTree& tree,
                 std::span<HostColumn> columns, ParallelFor parallel);
 

@@ -16,8 +16,7 @@ namespace spelling {
 
 // The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
 inline std::size_t Edits(std::string_view a, std::string_view b) {
-  // Three rows of the edit-distance table. `row` holds the distance from the current prefix of `a`
-  // to each prefix of `b`. `last` and `second_last` are the two rows before it.
+  // The edits to each prefix of `b`, from the current prefix of `a` and from the previous two.
   std::vector<std::size_t> row(b.size() + 1), last(row), second_last(row);
   std::iota(row.begin(), row.end(), 0);
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -49,10 +48,9 @@ inline std::string Unpadded(std::string_view name) {
 
 }  // namespace spelling
 
-// Returns the name that the user most likely meant by `typed`, ignoring letter case. The first
-// choice is a name that differs only in leading zeros, and the second is a name one edit away. The
-// third is the only name that starts with `typed`. The last is the name with the fewest edits, if
-// it needs at most three, and at most one for every two letters of `typed`.
+// The name in `names` that `typed` is most likely a misspelling of, ignoring letter case. In order
+// of preference, that is a name that differs only in leading zeros, a name one edit away, the only
+// name that starts with `typed`, or the first name with the fewest edits if those are few.
 inline std::optional<std::string_view> Nearest(std::string_view typed,
                                                std::span<const std::string_view> names) {
   const std::string word = absl::AsciiStrToLower(std::string(typed));

@@ -85,7 +85,7 @@ class Comparison {
   void FindRewiredRows() {
     rewired_.resize(before_.rows());
     for (Row row = 0; row < before_.rows(); ++row) {
-      // It has gone, so each link into it counts as rewired.
+      // This switch has gone. Each link into it counts as rewired at its other end.
       if (row_after_[row] == kNoRow) continue;
       const std::uint32_t width = std::max(before_.Width(row), after_.Width(row_after_[row]));
       for (std::uint32_t port = 1; port < width && !rewired_[row]; ++port) {

@@ -196,7 +196,7 @@ WaveReport CheckWave(const Fabric& fabric, std::span<const Write> writes, Routes
                  [&](ChannelId from, PortNum port) { cdg.Add(wiring, from, port); });
   const std::span<const ChannelId> cyclic = cdg.Cyclic(wiring);
   // Turns were only added, so every channel that was on a cycle still is. The first mismatch is
-  // new.
+  // therefore a channel that is newly on a cycle.
   const auto further = std::ranges::mismatch(cyclic, inherited).in1;
   if (further != cyclic.end()) report.credit_loop = cdg.CycleThrough(wiring, *further);
   if (!cyclic.empty()) report.loop = FindNewLoop(wiring, routes, mixtures);
