@@ -23,7 +23,11 @@ void AddShared(DoctorContext& context, PortId first, PortId second, const char* 
                               LocationOf(context, first)),
                   next_step};
   for (const PortId port : {first, second}) {
-    port.port == PortNum{0} ? finding.nodes.push_back(port.node) : finding.cables.push_back(port);
+    if (port.port == PortNum{0}) {
+      finding.nodes.push_back(port.node);
+    } else {
+      finding.cables.push_back(port);
+    }
   }
   context.Add(std::move(finding));
 }
