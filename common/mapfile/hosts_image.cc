@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/mapfile/image_builder.h"
-#include "common/mapfile/reader/ip_address.h"
 #include "core/fabric/host_report.h"
 #include "core/fabric/hosts.h"
 #include "core/fabric/path_rules.h"

@@ -10,6 +10,8 @@
 #include <thread>
 #include <utility>
 
+#include "common/base/descriptor.h"
+
 namespace mapperd::requests {
 namespace {
 
@@ -26,54 +28,41 @@ std::chrono::milliseconds TimeUntil(steady_clock::time_point deadline) {
   return std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_clock::now());
 }
 
-// One connection, which carries one request.
-class Call {
- public:
-  Call() : socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
-    if (socket_ < 0) Throw(errno);
-  }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call() { close(socket_); }
-
-  Reply Run(const std::string& path, const std::string& request,
-            steady_clock::time_point deadline) const {
-    sockaddr_un address{.sun_family = AF_UNIX};
-    if (path.size() >= sizeof address.sun_path) Throw(ENAMETOOLONG);
-    path.copy(address.sun_path, path.size());
-    if (connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-      if (errno == EAGAIN) return DaemonBusy();
-      if (errno != ENOENT && errno != ECONNREFUSED && errno != ENOTDIR) Throw(errno);
-      return {Code::kUnavailable, "no daemon answers at " + path};
+Reply Receive(int fd, steady_clock::time_point deadline) {
+  std::string received;
+  std::array<char, 8192> buffer;
+  while (received.size() <= kMaxReplyBytes + buffer.size()) {
+    const ssize_t got = read(fd, buffer.data(), buffer.size());
+    if (got > 0) {
+      if (auto reply = DecodeReply(received.append(buffer.data(), got))) return *std::move(reply);
+      continue;
     }
-    // A request fits in the socket's buffer, so this fails only if the daemon had no room for the
-    // connection and has closed it.
-    if (send(socket_, request.data(), request.size(), MSG_NOSIGNAL) < 0) return DaemonBusy();
-    shutdown(socket_, SHUT_WR);
-    return Receive(deadline);
+    if (got == 0 || (errno != EAGAIN && errno != EINTR)) return DaemonBusy();
+    const std::chrono::milliseconds left = TimeUntil(deadline);
+    if (left <= 0ms) return {Code::kUnavailable, "the daemon did not answer in time"};
+    pollfd readable{.fd = fd, .events = POLLIN};
+    poll(&readable, 1, static_cast<int>(left.count()));
   }
+  Throw(EMSGSIZE);
+}
 
- private:
-  Reply Receive(steady_clock::time_point deadline) const {
-    std::string received;
-    std::array<char, 8192> buffer;
-    while (received.size() <= kMaxReplyBytes + buffer.size()) {
-      const ssize_t got = read(socket_, buffer.data(), buffer.size());
-      if (got > 0) {
-        if (auto reply = DecodeReply(received.append(buffer.data(), got))) return *std::move(reply);
-        continue;
-      }
-      if (got == 0 || (errno != EAGAIN && errno != EINTR)) return DaemonBusy();
-      const std::chrono::milliseconds left = TimeUntil(deadline);
-      if (left <= 0ms) return {Code::kUnavailable, "the daemon did not answer in time"};
-      pollfd readable{.fd = socket_, .events = POLLIN};
-      poll(&readable, 1, static_cast<int>(left.count()));
-    }
-    Throw(EMSGSIZE);
+// Connects the new socket `fd`, sends the request and waits for the reply.
+Reply Exchange(int fd, const std::string& path, const std::string& request,
+               steady_clock::time_point deadline) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) Throw(ENAMETOOLONG);
+  path.copy(address.sun_path, path.size());
+  if (connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    if (errno == EAGAIN) return DaemonBusy();
+    if (errno != ENOENT && errno != ECONNREFUSED && errno != ENOTDIR) Throw(errno);
+    return {Code::kUnavailable, "no daemon answers at " + path};
   }
-
-  const int socket_;
-};
+  // A request fits in the socket's buffer, so this fails only if the daemon had no room for the
+  // connection and has closed it.
+  if (send(fd, request.data(), request.size(), MSG_NOSIGNAL) < 0) return DaemonBusy();
+  shutdown(fd, SHUT_WR);
+  return Receive(fd, deadline);
+}
 
 Reply MalformedHosts(const std::string& cluster) {
   return {Code::kMalformedReply, "the hosts of cluster " + cluster + " are malformed, or too many"};
@@ -95,8 +84,9 @@ Reply AskDaemon(const std::filesystem::path& run_dir, const Request& request,
   if (bytes.size() > kMaxRequestBytes) return RequestTooLong();
   const steady_clock::time_point deadline = steady_clock::now() + timeout;
   for (auto pause = 5ms;; pause = std::min(2 * pause, 250ms)) {
-    const Call call;
-    Reply reply = call.Run(run_dir / kSocket, bytes, deadline);
+    const Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (!connection) Throw(errno);
+    Reply reply = Exchange(connection.get(), run_dir / kSocket, bytes, deadline);
     if (before_close && reply.ok()) before_close(reply);
     if (reply.code != Code::kBusy || steady_clock::now() + pause >= deadline) return reply;
     std::this_thread::sleep_for(pause);

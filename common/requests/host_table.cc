@@ -1,7 +1,6 @@
 // In a page, each host, port and address is a text of its own, so that each can gain fields.
 #include "common/requests/host_table.h"
 
-#include <algorithm>
 #include <limits>
 
 #include "common/mapfile/reader/find_host.h"

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "common/mapfile/reader/ip_address.h"
 #include "common/mapfile/reader/mapped_map.h"
 
 namespace mapperd::requests {

@@ -7,7 +7,6 @@
 // `host` changes only if the result is kYes.
 #pragma once
 
-#include "common/mapfile/reader/ip_address.h"
 #include "common/mapfile/reader/mapped_file.h"
 
 namespace mapperd::layout {

@@ -3,12 +3,14 @@
 #pragma once
 
 #define XXH_INLINE_ALL  // libmapclient links no library for it.
+#include <arpa/inet.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -277,9 +279,20 @@ static_assert(sizeof(Header) == 16 && sizeof(Section) == 24 && sizeof(Trailer) =
 // Host names match in any ASCII case, whatever the locale.
 constexpr char Fold(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
+using IpAddress = std::array<std::uint8_t, 16>;  // IPv4 is mapped into IPv6.
+
+// Returns nothing unless `text` is a numeric IPv4 or IPv6 address.
+inline std::optional<IpAddress> ParseIpAddress(const char* text) {
+  IpAddress bytes = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+  if (inet_pton(AF_INET, text, &bytes[12]) == 1 || inet_pton(AF_INET6, text, bytes.data()) == 1) {
+    return bytes;
+  }
+  return std::nullopt;
+}
+
 inline std::uint64_t HashGuid(std::uint64_t guid) { return XXH3_64bits(&guid, sizeof(guid)); }
 
-inline std::uint64_t HashAddress(const std::array<std::uint8_t, 16>& bytes) {
+inline std::uint64_t HashAddress(const IpAddress& bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }
 
