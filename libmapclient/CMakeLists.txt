@@ -4,8 +4,7 @@ target_include_directories(reach PUBLIC include)
 
 add_library(mapclient SHARED
             src/find.cc src/hosts.cc src/module.cc src/names.cc src/own_devices.cc src/paths.cc
-            src/peers.cc src/pick.cc src/places.cc src/remote.cc src/settings.cc src/snapshot.cc
-            src/subnets.cc src/user_settings.cc src/watch.cc)
+            src/peers.cc src/pick.cc src/settings.cc src/snapshot.cc src/watch.cc)
 mapperd_use_precompiled(mapclient)
 # Its sources import different namespaces, whose names would collide in one unit.
 set_target_properties(mapclient PROPERTIES UNITY_BUILD OFF)

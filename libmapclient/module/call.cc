@@ -117,17 +117,11 @@ mapc_status Call::Finish() {
   Run(std::array{grpc_op{.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
                          .data = {.recv_status_on_client = {&trailers_, &code, &details}}}});
   grpc_slice_unref(details);
-  switch (code) {
-    case GRPC_STATUS_OK:
-      return MAPC_OK;
-    case GRPC_STATUS_PERMISSION_DENIED:
-      return MAPC_ERR_CREDENTIAL;
-    case GRPC_STATUS_DATA_LOSS:
-    case GRPC_STATUS_RESOURCE_EXHAUSTED:  // A message was too large.
-      return MAPC_ERR_DAMAGED;
-    default:
-      return MAPC_ERR_REMOTE;
-  }
+  if (code == GRPC_STATUS_OK) return MAPC_OK;
+  if (code == GRPC_STATUS_PERMISSION_DENIED) return MAPC_ERR_CREDENTIAL;
+  if (code == GRPC_STATUS_DATA_LOSS) return MAPC_ERR_DAMAGED;
+  if (code == GRPC_STATUS_RESOURCE_EXHAUSTED) return MAPC_ERR_DAMAGED;  // A message was too large.
+  return MAPC_ERR_REMOTE;
 }
 
 void Call::Cancel() { grpc_call_cancel(call_.get(), nullptr); }

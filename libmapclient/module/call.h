@@ -33,7 +33,7 @@ struct Releaser {
 template <typename T, auto Release>
 using Owned = std::unique_ptr<T, Releaser<Release>>;
 
-// Use it from one thread, after StartGrpcOnce(). That thread must have all signals blocked, since
+// Use it from one thread, after grpc_init(). That thread must have all signals blocked, since
 // gRPC's own threads inherit its mask. Every wait ends at once when `stop` is requested.
 class Call {
  public:

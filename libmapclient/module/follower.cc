@@ -1,5 +1,7 @@
 // The entry point of libmapclient's gRPC module, and the thread that follows a daemon's maps from
 // one connection to the next.
+#include <grpc/support/log.h>
+#include <openssl/crypto.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -8,7 +10,6 @@
 
 #include "libmapclient/module/assembler.h"
 #include "libmapclient/module/call.h"
-#include "libmapclient/module/grpc_isolation.h"
 #include "libmapclient/src/signals_blocked.h"
 
 namespace mapclient {
@@ -22,6 +23,15 @@ constexpr Clock::duration kMinBackoff = 50ms;
 constexpr Clock::duration kMaxBackoff = 1s;
 // An attempt that reaches the daemon costs it work, so those attempts are made less often.
 constexpr Clock::duration kMaxBackoffAfterAnswer = 10s;
+
+// Initializes gRPC so that it logs nothing.
+void StartGrpcOnce() {
+  [[maybe_unused]] static const bool done = [] {
+    gpr_set_log_function([](gpr_log_func_args*) {});
+    grpc_init();  // Never shut down: that can block on a name server, or until a poll times out.
+    return true;
+  }();
+}
 
 // Returns why the call ended.
 mapc_status FollowOneCall(Call& call, Assembler& assembler, const Module::Listener& listener) {
@@ -114,7 +124,9 @@ constinit const GrpcModule kModule;
 }  // namespace
 
 const Module* mapclient_module_1() {
-  PrepareOpenSsl();
+  // This comes before any use of OpenSSL. If the program exits with a watch open, OpenSSL's atexit
+  // handler would free what our threads are using.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   return &kModule;
 }
 

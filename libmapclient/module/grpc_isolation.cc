@@ -1,10 +1,6 @@
-#include "libmapclient/module/grpc_isolation.h"
-
-#include <grpc/grpc.h>
-#include <grpc/support/log.h>
+// Keeps the module's private copy of gRPC from disturbing the program that loaded it.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/crypto.h>
 
 #include <string_view>
 
@@ -39,19 +35,3 @@ int __wrap_connect(int socket, const sockaddr* address, socklen_t size) {
   return __real_connect(socket, address, size);
 }
 }
-
-namespace mapclient {
-
-// If the program exits with a watch open, OpenSSL's atexit handler would free what our threads are
-// using.
-void PrepareOpenSsl() { OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr); }
-
-void StartGrpcOnce() {
-  [[maybe_unused]] static const bool done = [] {
-    gpr_set_log_function([](gpr_log_func_args*) {});
-    grpc_init();  // Never shut down: that can block on a name server, or until a poll times out.
-    return true;
-  }();
-}
-
-}  // namespace mapclient

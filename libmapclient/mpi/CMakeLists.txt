@@ -1,9 +1,9 @@
 # libmapclient-mpi is built for the MPI that CMake finds; -DMPI_C_COMPILER=PATH chooses another.
 # The tests have a second copy, for the MPICH 5 that tools/dev links as build/conda/mpich.
 set(sources errors.cc locality.cc names.cc
-            grow/channel.cc grow/collective.cc grow/companion.cc grow/grow.cc grow/grow_request.cc
+            grow/channel.cc grow/collective.cc grow/grow.cc grow/grow_request.cc
             grow/host_list_source.cc grow/placement.cc grow/rendezvous.cc grow/scheduler.cc
-            grow/scheduler_source.cc grow/shell.cc grow/slurm.cc)
+            grow/shell.cc grow/slurm.cc)
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/mapclient-mpi.map)
 
 function(add_mpi_library name mpi)

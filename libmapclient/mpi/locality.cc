@@ -49,15 +49,13 @@ std::optional<std::uint32_t> PlaceOf(const mapc_snapshot* map, std::uint64_t gui
 // The root's memory for one round. It is reserved first, so that the root can skip its round if
 // memory is short, instead of failing in the middle of a collective.
 struct SplitBuffers {
-  bool Reserve(int ranks) {
-    try {
-      guids.resize(ranks);
-      colours.assign(ranks, kUnassigned);
-      places.reserve(ranks);
-      return true;
-    } catch (const std::bad_alloc&) {
-      return false;
-    }
+  bool Reserve(int ranks) try {
+    guids.resize(ranks);
+    colours.assign(ranks, kUnassigned);
+    places.reserve(ranks);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
   }
 
   void AssignColours(const mapc_snapshot* map, mapc_mpi_level level) {

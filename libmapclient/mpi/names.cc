@@ -46,25 +46,17 @@ std::optional<int> TimeoutMs(std::string_view text) {
 }
 
 int Report(const char* function, mapc_status status, int if_unknown, int if_limit) {
-  const auto raise = [&](int error_class) {
-    return Raise(MPI_COMM_NULL, error_class, function, mapc_status_text(status));
-  };
-  switch (status) {
-    case MAPC_OK:
-      return MPI_SUCCESS;
-    case MAPC_ERR_INVALID:
-      return Raise(MPI_COMM_NULL, MPI_ERR_ARG, function,
-                   "an argument is NULL, or a name is not printable ASCII with no space or slash");
-    case MAPC_ERR_UNKNOWN_NAME:
-    case MAPC_ERR_UNKNOWN_CLUSTER:
-      return raise(if_unknown);
-    case MAPC_ERR_NAME_TAKEN:
-      return raise(MPI_ERR_SERVICE);
-    case MAPC_ERR_LIMIT:
-      return raise(if_limit);
-    default:
-      return raise(MPI_ERR_OTHER);
+  if (status == MAPC_OK) return MPI_SUCCESS;
+  if (status == MAPC_ERR_INVALID) {
+    return Raise(MPI_COMM_NULL, MPI_ERR_ARG, function,
+                 "an argument is NULL, or a name is not printable ASCII with no space or slash");
   }
+  int error_class = MPI_ERR_OTHER;
+  if (status == MAPC_ERR_UNKNOWN_NAME) error_class = if_unknown;
+  if (status == MAPC_ERR_UNKNOWN_CLUSTER) error_class = if_unknown;
+  if (status == MAPC_ERR_NAME_TAKEN) error_class = MPI_ERR_SERVICE;
+  if (status == MAPC_ERR_LIMIT) error_class = if_limit;
+  return Raise(MPI_COMM_NULL, error_class, function, mapc_status_text(status));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Implements the functions that describe a snapshot and each of its hosts, ports and addresses.
+// Implements the functions that describe a snapshot and each of its hosts: the host's ports, its
+// addresses, and its place in the fabric.
 #include "libmapclient/src/records.h"
 
 namespace mapclient {
@@ -22,6 +23,14 @@ bool HasRecords(const layout::MappedFile& file, Kind kind, std::uint64_t first,
                 std::uint64_t count) {
   return first + count <= file.Count(kind);
 }
+
+// Holds an index if exactly one was added, and otherwise kNone.
+struct UniqueMatch {
+  std::uint32_t index = kNone;
+  std::uint32_t matches = 0;
+
+  void Add(std::uint32_t candidate) { index = ++matches == 1 ? candidate : kNone; }
+};
 
 }  // namespace
 }  // namespace mapclient
@@ -47,7 +56,7 @@ mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, ma
                                size_t size) {
   if (!snapshot || !host || size < MAPC_SIZE_UP_TO(mapc_host, state)) return MAPC_ERR_INVALID;
   layout::Host stored;
-  if (const mapc_status read = ReadHost(*snapshot, index, stored); read != MAPC_OK) return read;
+  MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, index, stored));
   const char* name = CString(snapshot->hosts, stored.name);
   const auto state = HostStateOf(*snapshot, stored);
   const auto place = ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, index);
@@ -72,7 +81,7 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
                                mapc_port* port, size_t size) {
   if (!snapshot || !port || size < MAPC_SIZE_UP_TO(mapc_port, drained)) return MAPC_ERR_INVALID;
   layout::Host owner;
-  if (const mapc_status read = ReadHost(*snapshot, host, owner); read != MAPC_OK) return read;
+  MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, host, owner));
   if (index >= owner.ports) return MAPC_ERR_INVALID;
   const layout::MappedFile& file = snapshot->hosts;
   const std::uint32_t at = owner.first_port + index;
@@ -140,9 +149,7 @@ mapc_status mapc_snapshot_pkey(const mapc_snapshot* snapshot, uint64_t port_guid
                                uint16_t* pkey) {
   if (!snapshot || !pkey) return MAPC_ERR_INVALID;
   FoundPort port;
-  if (const mapc_status found = FindHostPort(*snapshot, port_guid, port); found != MAPC_OK) {
-    return found;
-  }
+  MAPC_RETURN_IF_ERROR(FindHostPort(*snapshot, port_guid, port));
   const auto table = KeysOf(*snapshot, port.index);
   if (!table) return MAPC_ERR_DAMAGED;
   if (table->keys == 0) return MAPC_ERR_UNKNOWN;
@@ -151,4 +158,53 @@ mapc_status mapc_snapshot_pkey(const mapc_snapshot* snapshot, uint64_t port_guid
   if (!key) return MAPC_ERR_DAMAGED;
   *pkey = key->pkey;
   return MAPC_OK;
+}
+
+mapc_status mapc_snapshot_places(const mapc_snapshot* snapshot, const char* const* names,
+                                 size_t count, mapc_place* places, size_t size) {
+  if (!snapshot || (count > 0 && (!names || !places)) ||
+      size < MAPC_SIZE_UP_TO(mapc_place, state)) {
+    return MAPC_ERR_INVALID;
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    mapc_place place{MAPC_NONE, MAPC_NONE, MAPC_NONE, MAPC_NONE, MAPC_HOST_UNKNOWN};
+    const mapc_status status = mapc_snapshot_find_name(snapshot, names[i], &place.host);
+    if (status != MAPC_OK && status != MAPC_ERR_UNKNOWN_HOST) return status;
+    if (status == MAPC_OK) {
+      const auto host = snapshot->hosts.Read<layout::Host>(Kind::kHosts, place.host);
+      const auto state = host ? HostStateOf(*snapshot, *host) : std::nullopt;
+      const auto stored = ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, place.host);
+      if (!state || !stored) return MAPC_ERR_DAMAGED;
+      place = {place.host, stored->leaf, stored->pod, stored->order, *state};
+    }
+    Fill(place, reinterpret_cast<char*>(places) + i * size, size);
+  }
+  return MAPC_OK;
+}
+
+mapc_status mapc_snapshot_rail_peer(const mapc_snapshot* snapshot, uint64_t port_guid,
+                                    uint32_t peer, uint32_t* port) {
+  if (!snapshot || !port) return MAPC_ERR_INVALID;
+  FoundPort own;
+  layout::Host host;
+  MAPC_RETURN_IF_ERROR(FindHostPort(*snapshot, port_guid, own));
+  MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, peer, host));
+  const auto own_detail = DetailOf(*snapshot, own.index);
+  if (!own_detail) return MAPC_ERR_DAMAGED;
+  UniqueMatch itself, in_subnet, on_leaf, on_rail;
+  for (std::uint32_t i = 0; i < host.ports; ++i) {
+    const auto stored = snapshot->hosts.Read<layout::Port>(Kind::kPorts, host.first_port + i);
+    const auto detail = DetailOf(*snapshot, host.first_port + i);
+    if (!stored || !detail) return MAPC_ERR_DAMAGED;
+    in_subnet.Add(i);
+    if (stored->guid == port_guid) itself.Add(i);
+    if (own.row != kNone && stored->row == own.row) on_leaf.Add(i);
+    if (own_detail->rail != kNone && detail->rail == own_detail->rail) on_rail.Add(i);
+  }
+  for (const UniqueMatch& choice : {itself, in_subnet, on_leaf, on_rail}) {
+    if (choice.index == kNone) continue;
+    *port = choice.index;
+    return MAPC_OK;
+  }
+  return MAPC_ERR_UNKNOWN;
 }

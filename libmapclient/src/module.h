@@ -6,7 +6,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "common/mapfile/reader/map_layout.h"
 #include "mapclient.h"

@@ -11,7 +11,6 @@
 
 #include "common/requests/client.h"
 #include "common/requests/names.h"
-#include "libmapclient/src/request_status.h"
 #include "libmapclient/src/snapshot.h"
 #include "mapclient_names.h"
 
@@ -23,7 +22,6 @@ namespace requests = mapperd::requests;
 using Clock = std::chrono::steady_clock;
 using requests::AskDaemon;
 using requests::Code;
-using requests::Kind;
 using requests::Packer;
 using requests::Reply;
 
@@ -90,11 +88,6 @@ class LivenessPipes {
   std::vector<Pipe> pipes_;
 };
 
-mapc_status CheckName(std::string_view name) {
-  if (name.size() > MAPC_MAX_NAME) return MAPC_ERR_LIMIT;
-  return requests::IsValidName(name) ? MAPC_OK : MAPC_ERR_INVALID;
-}
-
 bool IsTransient(Code code) {
   return code == Code::kUnknownName || code == Code::kUnavailable || code == Code::kBusy ||
          code == Code::kPeerDown;
@@ -124,7 +117,8 @@ using namespace mapclient;
 mapc_status mapc_name_publish(const char* run_dir, const char* name, const char* port,
                               uint32_t flags) {
   if (!name || !port || (flags & ~MAPC_PUBLISH_SHARED) != 0) return MAPC_ERR_INVALID;
-  if (const mapc_status status = CheckName(name); status != MAPC_OK) return status;
+  if (std::strlen(name) > MAPC_MAX_NAME) return MAPC_ERR_LIMIT;
+  if (!requests::IsValidName(name)) return MAPC_ERR_INVALID;
   if (std::strlen(port) > MAPC_MAX_PORT_NAME) return MAPC_ERR_LIMIT;
   return Guarded([&] {
     const std::filesystem::path folder = ChooseRunDir(run_dir);
@@ -135,7 +129,8 @@ mapc_status mapc_name_publish(const char* run_dir, const char* name, const char*
     };
     const std::string body = Packer().Text(name).Text(port).Number(flags).Take();
     return StatusOf(
-        AskDaemon(folder, {Kind::kPublish, "", body}, requests::kReplyTimeout, hold).code);
+        AskDaemon(folder, {requests::Kind::kPublish, "", body}, requests::kReplyTimeout, hold)
+            .code);
   });
 }
 
@@ -152,8 +147,8 @@ mapc_status mapc_name_lookup(const char* run_dir, const char* name, const char* 
     return MAPC_ERR_INVALID;
   return Guarded([&] {
     const std::string body = Packer().Text(bare).Text(owner ? owner : "").Take();
-    const Reply reply = AskUntilFound(ChooseRunDir(run_dir),
-                                      {Kind::kLookUp, std::string(cluster), body}, timeout_ms);
+    const Reply reply = AskUntilFound(
+        ChooseRunDir(run_dir), {requests::Kind::kLookUp, std::string(cluster), body}, timeout_ms);
     if (!reply.ok()) return StatusOf(reply.code);
     if (reply.body.size() >= size) return MAPC_ERR_LIMIT;
     std::memcpy(port, reply.body.c_str(), reply.body.size() + 1);
@@ -164,8 +159,8 @@ mapc_status mapc_name_lookup(const char* run_dir, const char* name, const char* 
 mapc_status mapc_name_withdraw(const char* run_dir, const char* name) {
   if (!name || !requests::IsValidName(name)) return MAPC_ERR_INVALID;
   return Guarded([&] {
-    const Reply reply =
-        AskDaemon(ChooseRunDir(run_dir), {Kind::kWithdraw, "", Packer().Text(name).Take()});
+    const Reply reply = AskDaemon(ChooseRunDir(run_dir),
+                                  {requests::Kind::kWithdraw, "", Packer().Text(name).Take()});
     LivenessPipes::OfProcess().CloseWithdrawn();
     return StatusOf(reply.code);
   });

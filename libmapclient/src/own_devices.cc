@@ -11,6 +11,7 @@
 
 #include "libmapclient/src/snapshot.h"
 #include "libmapclient/src/usable.h"
+#include "mapclient.hpp"
 
 namespace mapclient {
 namespace {
@@ -86,16 +87,13 @@ void AddOnce(std::vector<std::string>& list, const std::string& item) {
 }  // namespace
 
 OwnDevices FindOwnDevices(const char* run_dir) {
-  mapc_subnets* opened = nullptr;
-  if (const mapc_status status = mapc_subnets_open(run_dir, &opened); status != MAPC_OK) {
-    return {.why_none = mapc_status_text(status)};
-  }
-  const std::unique_ptr<mapc_subnets, void (*)(mapc_subnets*)> subnets(opened, mapc_subnets_close);
+  const auto subnets = Subnets(run_dir);
+  if (!subnets) return {.why_none = mapc_status_text(subnets.status())};
   OwnDevices own{.why_none = "no mapperd has published a map in " + ChooseRunDir(run_dir).native()};
   DeviceSet found;
-  for (std::uint32_t i = 0; const char* folder = mapc_subnets_run_dir(opened, i); ++i) {
-    std::string why = AddSubnet(folder, found);
-    if (i == 0) own.why_none = std::move(why);
+  for (const std::string& folder : *subnets) {
+    std::string why = AddSubnet(folder.c_str(), found);
+    if (folder == subnets->front()) own.why_none = std::move(why);
   }
   own.verbs.assign(found.verbs.begin(), found.verbs.end());
   for (const auto& [is_ipv6, network, interface] : found.addresses) {

@@ -12,7 +12,7 @@ constexpr std::uint8_t kNoRoute = 255;
 
 // The length of a route, and the lowest rate and MTU of its links. An unknown rate or MTU is 0, so
 // one unknown link makes the result unknown.
-struct Route {
+struct RouteMetrics {
   std::uint32_t hops = 0;
   std::uint32_t megabits_per_second = UINT32_MAX;
   std::uint16_t mtu = UINT16_MAX;
@@ -44,7 +44,7 @@ mapc_status NoRouteAt(const layout::MappedFile& overlay, std::uint32_t row) {
 // Follows the LFT entries of `column` from the switch at `row` to the port `to`. Adds each cable
 // between two switches to `route`.
 mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t column,
-                 const layout::Port& to, Route& route) {
+                 const layout::Port& to, RouteMetrics& route) {
   const layout::MappedFile& overlay = snapshot.overlay;
   const std::uint64_t rows = snapshot.tables.Count(Kind::kSwitches);
   const auto changed = overlay.Search(Kind::kColumnIndexes, column);
@@ -79,7 +79,7 @@ mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t
 // Traces the route to the LID of `to` at `offset`. Both ports must be in `min_state` or a later
 // state.
 mapc_status TraceRoute(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
-                       std::uint32_t offset, mapc_port_state min_state, Route& route) {
+                       std::uint32_t offset, mapc_port_state min_state, RouteMetrics& route) {
   const auto from_state = StateOf(snapshot, from.index), to_state = StateOf(snapshot, to.index);
   if (!from_state || !to_state) return MAPC_ERR_DAMAGED;
   if (std::min(*from_state, *to_state) < min_state) return MAPC_ERR_UNREACHABLE;
@@ -133,7 +133,7 @@ mapc_status ChooseKey(const mapc_snapshot& snapshot, const FoundPort& from, cons
 // Returns the route's ibv_rate, or 0 if that is uncertain. The SA lowers 28 and 50 Gb/s for a port
 // that does not support 2x links. The map can be sure of that support only if both ports run at
 // that very rate.
-std::uint8_t RateCode(const Route& route, const layout::Port& from, const layout::Port& to) {
+std::uint8_t RateCode(const RouteMetrics& route, const layout::Port& from, const layout::Port& to) {
   constexpr std::uint8_t k28Gbps = 19, k50Gbps = 20;
   const std::uint8_t code =
       route.rate < layout::kRates.size() ? layout::kRates[route.rate].code : 0;
@@ -151,30 +151,27 @@ mapc_status mapc_snapshot_hops(const mapc_snapshot* snapshot, uint64_t src, uint
                                uint32_t* hops) {
   if (!snapshot || !hops) return MAPC_ERR_INVALID;
   FoundPort from, to;
-  Route route;
-  mapc_status status = FindGuid(*snapshot, src, from);
-  if (status == MAPC_OK) status = FindGuid(*snapshot, dst, to);
-  if (status == MAPC_OK && src != dst)
-    status = TraceRoute(*snapshot, from, to, 0, MAPC_PORT_INIT, route);
-  if (status == MAPC_OK) *hops = route.hops;
-  return status;
+  RouteMetrics route;
+  MAPC_RETURN_IF_ERROR(FindGuid(*snapshot, src, from));
+  MAPC_RETURN_IF_ERROR(FindGuid(*snapshot, dst, to));
+  if (src != dst) MAPC_RETURN_IF_ERROR(TraceRoute(*snapshot, from, to, 0, MAPC_PORT_INIT, route));
+  *hops = route.hops;
+  return MAPC_OK;
 }
 
 mapc_status mapc_snapshot_path(const mapc_snapshot* snapshot, uint64_t src, uint64_t dst,
                                uint32_t offset, uint16_t pkey, mapc_path* path, size_t size) {
   if (!snapshot || !path || size < MAPC_SIZE_UP_TO(mapc_path, reserved)) return MAPC_ERR_INVALID;
   FoundPort from, to;
-  mapc_status status = FindHostPort(*snapshot, src, from);
-  if (status == MAPC_OK) status = FindHostPort(*snapshot, dst, to);
-  if (status != MAPC_OK) return status;
+  MAPC_RETURN_IF_ERROR(FindHostPort(*snapshot, src, from));
+  MAPC_RETURN_IF_ERROR(FindHostPort(*snapshot, dst, to));
   const auto lids_of = [](const layout::Port& port) { return 1U << (port.lmc & 7); };
   if (offset >= lids_of(to)) return MAPC_ERR_INVALID;
   if (from.lid == 0 || to.lid == 0) return MAPC_ERR_UNREACHABLE;
-  Route route;
+  RouteMetrics route;
   layout::Key key;
-  status = TraceRoute(*snapshot, from, to, offset, MAPC_PORT_ACTIVE, route);
-  if (status == MAPC_OK) status = ChooseKey(*snapshot, from, to, pkey, key);
-  if (status != MAPC_OK) return status;
+  MAPC_RETURN_IF_ERROR(TraceRoute(*snapshot, from, to, offset, MAPC_PORT_ACTIVE, route));
+  MAPC_RETURN_IF_ERROR(ChooseKey(*snapshot, from, to, pkey, key));
   const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
   if (!subnet) return MAPC_ERR_DAMAGED;
   const std::uint8_t rate = RateCode(route, from, to);
@@ -198,9 +195,8 @@ mapc_status mapc_snapshot_distance(const mapc_snapshot* snapshot, uint32_t from,
                                    uint32_t* hops) {
   if (!snapshot || !hops) return MAPC_ERR_INVALID;
   layout::Host source, target;
-  mapc_status status = ReadHost(*snapshot, from, source);
-  if (status == MAPC_OK) status = ReadHost(*snapshot, to, target);
-  if (status != MAPC_OK) return status;
+  MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, from, source));
+  MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, to, target));
   std::uint32_t fewest = from == to ? 0 : kNone;
   constexpr std::uint32_t kOnOneLeaf = 2;
   for (std::uint32_t i = 0; i < source.ports && fewest > kOnOneLeaf; ++i) {
@@ -209,8 +205,9 @@ mapc_status mapc_snapshot_distance(const mapc_snapshot* snapshot, uint32_t from,
       const auto near = snapshot->hosts.Read<layout::Port>(Kind::kPorts, near_at);
       const auto far = snapshot->hosts.Read<layout::Port>(Kind::kPorts, far_at);
       if (!near || !far) return MAPC_ERR_DAMAGED;
-      Route route;
-      status = TraceRoute(*snapshot, {*near, near_at}, {*far, far_at}, 0, MAPC_PORT_INIT, route);
+      RouteMetrics route;
+      const mapc_status status =
+          TraceRoute(*snapshot, {*near, near_at}, {*far, far_at}, 0, MAPC_PORT_INIT, route);
       if (status == MAPC_OK) fewest = std::min(fewest, route.hops);
       if (status != MAPC_OK && status != MAPC_ERR_UNREACHABLE) return status;
     }

@@ -5,7 +5,6 @@
 #include "common/requests/client.h"
 #include "libmapclient/src/reach.h"
 #include "libmapclient/src/records.h"
-#include "libmapclient/src/request_status.h"
 
 struct mapc_peer_list {
   std::vector<mapperd::requests::ListedPeer> peers;
@@ -20,13 +19,11 @@ using mapperd::requests::Reply;
 
 // Makes a handle, and has `fill(const PeerQuery&, Handle&)` fill it and return a status.
 template <typename Handle, typename Function>
-mapc_status Open(const char* run_dir, int timeout_ms, Handle** handle, const Function& fill) {
-  if (!handle) return MAPC_ERR_INVALID;
-  return Guarded([&] {
-    auto opened = std::make_unique<Handle>();
-    const mapc_status status = fill(PeerQuery(ChooseRunDir(run_dir), timeout_ms), *opened);
-    if (status == MAPC_OK) *handle = opened.release();
-    return status;
+mapc_status OpenWithQuery(const char* run_dir, int timeout_ms, Handle** handle,
+                          const Function& fill) {
+  return OpenHandle<Handle>(handle, [&](auto& opened) {
+    opened = std::make_unique<Handle>();
+    return fill(PeerQuery(ChooseRunDir(run_dir), timeout_ms), *opened);
   });
 }
 
@@ -59,12 +56,12 @@ mapc_status AddEndpoint(const PeerQuery& query, const mapc_snapshot* map, const 
     if (!fetched.ok()) return StatusOf(fetched.code);
   }
   const auto found = table == tables.begin() ? std::nullopt : FindHost(*table, name);
-  if (found) {
-    ends.push_back({*table, table->hosts[*found]});
-    return MAPC_OK;
+  if (!found) {
+    cause = "cluster " + cluster + " has no host '" + name.substr(slash + 1) + "'";
+    return MAPC_ERR_UNKNOWN_HOST;
   }
-  cause = "cluster " + cluster + " has no host '" + name.substr(slash + 1) + "'";
-  return MAPC_ERR_UNKNOWN_HOST;
+  ends.push_back({*table, table->hosts[*found]});
+  return MAPC_OK;
 }
 
 // Sets `cause` if there is more to say about a failure than its status does.
@@ -77,8 +74,7 @@ mapc_status OpenReach(const PeerQuery& query, const mapc_snapshot* map, const ch
   const HostTable& own = tables.emplace_back(*std::move(read));
   std::vector<Endpoint> ends;
   for (const char* name : {from, to}) {
-    const mapc_status status = AddEndpoint(query, map, name, tables, ends, cause);
-    if (status != MAPC_OK) return status;
+    MAPC_RETURN_IF_ERROR(AddEndpoint(query, map, name, tables, ends, cause));
   }
   const bool is_on_our_fabric = &ends[0].table == &own || &ends[1].table == &own;
   reach = FindReach(ends[0], ends[1], [&](std::uint64_t a, std::uint64_t b) {
@@ -102,9 +98,10 @@ const HostTable::Host* HostAt(const mapc_peer* peer, std::uint32_t index) {
 using namespace mapclient;
 
 mapc_status mapc_peer_list_open(const char* run_dir, int timeout_ms, mapc_peer_list** list) {
-  return Open(run_dir, timeout_ms, list, [](const PeerQuery& query, mapc_peer_list& opened) {
-    return StatusOf(query.ListPeers(opened.peers).code);
-  });
+  return OpenWithQuery(run_dir, timeout_ms, list,
+                       [](const PeerQuery& query, mapc_peer_list& opened) {
+                         return StatusOf(query.ListPeers(opened.peers).code);
+                       });
 }
 
 void mapc_peer_list_close(mapc_peer_list* list) { delete list; }
@@ -116,7 +113,7 @@ const char* mapc_peer_list_name(const mapc_peer_list* list, uint32_t index) {
 mapc_status mapc_peer_open(const char* run_dir, const char* cluster, int timeout_ms,
                            mapc_peer** peer) {
   if (!cluster) return MAPC_ERR_INVALID;
-  return Open(run_dir, timeout_ms, peer, [&](const PeerQuery& query, mapc_peer& opened) {
+  return OpenWithQuery(run_dir, timeout_ms, peer, [&](const PeerQuery& query, mapc_peer& opened) {
     return StatusOf(query.FetchHosts(cluster, opened).code);
   });
 }
@@ -200,7 +197,7 @@ mapc_status mapc_reach_open_with_cause(const mapc_snapshot* map, const char* run
                                        mapc_reach** reach, char* cause, size_t cause_size) {
   std::string text;
   const mapc_status status =
-      Open(run_dir, timeout_ms, reach, [&](const PeerQuery& query, mapc_reach& opened) {
+      OpenWithQuery(run_dir, timeout_ms, reach, [&](const PeerQuery& query, mapc_reach& opened) {
         return OpenReach(query, map, from, to, opened, text);
       });
   if (status != MAPC_OK && cause) {

@@ -35,7 +35,7 @@ mapc_status CollectHosts(const mapc_snapshot& snapshot, std::span<const std::uin
                          std::vector<Host>& hosts) {
   for (const std::uint32_t index : indexes) {
     layout::Host host;
-    if (const mapc_status read = ReadHost(snapshot, index, host); read != MAPC_OK) return read;
+    MAPC_RETURN_IF_ERROR(ReadHost(snapshot, index, host));
     const auto state = HostStateOf(snapshot, host);
     const auto place = ReadIfAny<layout::Place>(snapshot.hosts, Kind::kPlaces, index);
     if (!state || !place) return MAPC_ERR_DAMAGED;
@@ -179,16 +179,13 @@ mapc_status mapc_snapshot_pick(const mapc_snapshot* snapshot, const uint32_t* ne
     const auto has_link = [](std::uint32_t state) { return state != MAPC_HOST_DOWN; };
     const auto is_up = [](std::uint32_t state) { return state == MAPC_HOST_UP; };
     std::vector<Host> near_hosts, candidates;
-    mapc_status status = CollectHosts(*snapshot, {near, near_count}, has_link, seen, near_hosts);
-    if (status == MAPC_OK) {
-      status = CollectHosts(*snapshot, from ? std::span(from, from_count) : all, is_up, seen,
-                            candidates);
-    }
-    if (status != MAPC_OK) return status;
+    const std::span<const std::uint32_t> offered = from ? std::span(from, from_count) : all;
+    MAPC_RETURN_IF_ERROR(CollectHosts(*snapshot, {near, near_count}, has_link, seen, near_hosts));
+    MAPC_RETURN_IF_ERROR(CollectHosts(*snapshot, offered, is_up, seen, candidates));
     if (std::ranges::any_of(candidates, [](const Host& host) { return host.place.pod != kNone; })) {
       CostInTree(near_hosts, candidates);
-    } else if (status = CostByRoutes(*snapshot, near_hosts, candidates); status != MAPC_OK) {
-      return status;
+    } else {
+      MAPC_RETURN_IF_ERROR(CostByRoutes(*snapshot, near_hosts, candidates));
     }
     if (available) *available = candidates.size();
     if (candidates.size() < count) return MAPC_ERR_TOO_FEW;

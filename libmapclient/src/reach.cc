@@ -4,7 +4,6 @@
 #include <set>
 
 #include "libmapclient/src/choices.h"
-#include "libmapclient/src/reach_ip.h"
 #include "libmapclient/src/usable.h"
 
 namespace mapclient {

@@ -1,9 +1,10 @@
-#include "libmapclient/src/reach_ip.h"
-
+// Chooses the pair of IP addresses by which two hosts can best reach each other. It does no I/O.
 #include <algorithm>
 #include <map>
 #include <set>
 #include <tuple>
+
+#include "libmapclient/src/reach.h"
 
 namespace mapclient {
 namespace {

@@ -12,7 +12,6 @@
 
 namespace mapclient {
 
-namespace layout = mapperd::layout;
 using layout::Found;
 using layout::FoundPort;
 using layout::Kind;

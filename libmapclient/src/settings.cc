@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <optional>
 
+#include "common/base/job_variables.h"
 #include "libmapclient/src/choices.h"
 #include "libmapclient/src/snapshot.h"
-#include "libmapclient/src/user_settings.h"
 #include "mapclient_settings.h"
 
 struct mapc_settings {
@@ -23,6 +24,81 @@ namespace {
 // Records the variables that the library has set, as "1;NAME=VALUE;...", where 1 is the version. A
 // later version may only add entries that contain no '='.
 constexpr char kRecordVariable[] = "OMPI_MAPPERD_SET";
+
+namespace fs = std::filesystem;
+
+constexpr char kMca[] = "OMPI_MCA_";
+constexpr std::uintmax_t kMaxFileBytes = 1 << 20;
+
+// Lines are "name = value", or in a file for --tune "--mca name value" and "-x NAME=VALUE".
+void ReadSettings(const fs::path& path, const std::string& prefix, Variables& into) {
+  // file_size returns its maximum for a missing file, and for a pipe, which could block.
+  std::error_code absent;
+  if (fs::file_size(path, absent) > kMaxFileBytes) return;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    const std::vector<std::string> words = Split(line.substr(0, line.find('#')), " \t\r=\"'");
+    if (words.size() >= 2 && !words[0].starts_with('-')) into.emplace(prefix + words[0], words[1]);
+    for (std::size_t i = 0; i + 2 < words.size(); ++i) {
+      if (words[i] == "-x") into.emplace(words[i + 1], words[i + 2]);
+      if (words[i].ends_with("-mca")) into.emplace(kMca + words[i + 1], words[i + 2]);
+    }
+  }
+}
+
+// The folders in which the job's Open MPI may keep the site's file, the likeliest first.
+std::vector<fs::path> OpenMpiFolders(const Variables& environment) {
+  std::vector<fs::path> folders;
+  for (const char* name : {"OPAL_SYSCONFDIR", "MPI_SYSCONFIG"}) {
+    if (environment.contains(name)) folders.emplace_back(ValueOf(environment, name));
+  }
+  if (environment.contains("OPAL_PREFIX")) {
+    folders.push_back(fs::path(ValueOf(environment, "OPAL_PREFIX")) / "etc");
+  }
+  for (const fs::path bin : Split(ValueOf(environment, "PATH"), ":")) {
+    if (access((bin / "ompi_info").c_str(), F_OK) != 0) continue;
+    folders.push_back(bin / "../etc");
+    break;
+  }
+  folders.emplace_back("/etc/openmpi");
+  return folders;
+}
+
+// Each setting is listed under the name of the matching environment variable. We must not set that
+// variable: it would override the file, or conflict with it. For example, Open MPI gives up if it
+// has both if_include and if_exclude.
+struct FileSettings {
+  Variables user;
+  Variables site;
+};
+
+// Reads the configuration files of a job's runtimes, to find what the user and the site have set.
+FileSettings ReadFileSettings(const Variables& environment) {
+  FileSettings found;
+  for (const char* list : {"mca_base_param_files", "mca_param_files", "mca_base_param_file_prefix",
+                           "mca_base_envar_file_prefix"}) {
+    for (const std::string& path : Split(ValueOf(environment, std::string(kMca) + list), ":,")) {
+      ReadSettings(path, kMca, found.user);
+    }
+  }
+  ReadSettings(ValueOf(environment, "NCCL_CONF_FILE"), "", found.user);
+  ReadSettings(fs::path(ValueOf(environment, "UCX_CONFIG_DIR")) / "ucx.conf", "", found.user);
+  if (const fs::path home = ValueOf(environment, "HOME"); !home.empty()) {
+    ReadSettings(home / ".openmpi/mca-params.conf", kMca, found.user);
+    ReadSettings(home / "ucx.conf", "", found.user);
+    ReadSettings(home / ".nccl.conf", "", found.user);
+  }
+  for (const fs::path& folder : OpenMpiFolders(environment)) {
+    const fs::path file = folder / "openmpi-mca-params.conf";
+    if (access(file.c_str(), F_OK) != 0) continue;
+    ReadSettings(file, kMca, found.site);
+    break;
+  }
+  for (const char* path : {"/etc/ucx/ucx.conf", "/etc/nccl.conf", "/etc/libfabric.conf"}) {
+    ReadSettings(path, "", found.site);
+  }
+  return found;
+}
 
 // Whether the user's UCX_TLS allows a transport for verbs devices or, if `verbs` is false, for TCP.
 // UCX_TLS is a list of transports, or "^" followed by the transports to avoid.
@@ -102,11 +178,9 @@ using namespace mapclient;
 
 mapc_status mapc_settings_open(const char* run_dir, const char* const* environment,
                                mapc_settings** settings) {
-  if (!settings) return MAPC_ERR_INVALID;
-  return Guarded([&] {
-    const Words entries = WordsAt(environment ? environment : environ);
-    mapc_settings decided = Decide(FindOwnDevices(run_dir), ParseVariables(entries));
-    *settings = std::make_unique<mapc_settings>(std::move(decided)).release();
+  return OpenHandle<mapc_settings>(settings, [&](auto& opened) {
+    const Variables variables = ParseVariables(WordsAt(environment ? environment : environ));
+    opened = std::make_unique<mapc_settings>(Decide(FindOwnDevices(run_dir), variables));
     return MAPC_OK;
   });
 }

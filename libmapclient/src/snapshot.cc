@@ -1,27 +1,19 @@
 #include "libmapclient/src/snapshot.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "common/base/run_dir.h"
-#include "libmapclient/src/module.h"
 
 namespace mapclient {
 namespace {
 
-namespace layout = mapperd::layout;
-
 mapc_status StatusOf(layout::Opened opened) {
-  switch (opened) {
-    case layout::Opened::kOk:
-      return MAPC_OK;
-    case layout::Opened::kMissing:
-      return MAPC_ERR_NO_MAP;
-    case layout::Opened::kDamaged:
-      return MAPC_ERR_DAMAGED;
-    case layout::Opened::kNewer:
-      return MAPC_ERR_VERSION;
-    case layout::Opened::kSystemError:
-      break;
-  }
-  return MAPC_ERR_SYSTEM;
+  if (opened == layout::Opened::kOk) return MAPC_OK;
+  if (opened == layout::Opened::kMissing) return MAPC_ERR_NO_MAP;
+  if (opened == layout::Opened::kDamaged) return MAPC_ERR_DAMAGED;
+  return opened == layout::Opened::kNewer ? MAPC_ERR_VERSION : MAPC_ERR_SYSTEM;
 }
 
 }  // namespace
@@ -40,31 +32,57 @@ mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
   snapshot = std::make_unique<mapc_snapshot>();
   snapshot->fetched = std::move(map);
   const FetchedMap& fetched = *snapshot->fetched;
-  mapc_status status = StatusOf(snapshot->root_file.View(fetched.root));
-  if (status == MAPC_OK) status = StatusOf(snapshot->ReadRoot());
+  MAPC_RETURN_IF_ERROR(StatusOf(snapshot->root_file.View(fetched.root)));
+  MAPC_RETURN_IF_ERROR(StatusOf(snapshot->ReadRoot()));
   for (const auto& [kind, file] : layout::kListedFiles) {
-    if (status != MAPC_OK) break;
     const auto found = fetched.files.find(kind);
     if (found == fetched.files.end()) return MAPC_ERR_DAMAGED;
-    status =
-        StatusOf((*snapshot.*file).View({found->second.bytes.get(), found->second.listed.size}));
+    const auto& [listed, bytes] = found->second;
+    MAPC_RETURN_IF_ERROR(StatusOf((*snapshot.*file).View({bytes.get(), listed.size})));
   }
-  return status;
+  return MAPC_OK;
 }
 
 }  // namespace mapclient
 
 mapc_status mapc_snapshot_open(const char* run_dir, mapc_snapshot** snapshot) {
-  if (!snapshot) return MAPC_ERR_INVALID;
-  return mapclient::Guarded([&] {
-    std::unique_ptr<mapc_snapshot> opened;
-    const mapc_status status = mapclient::OpenSnapshot(mapclient::ChooseRunDir(run_dir), opened);
-    if (status == MAPC_OK) *snapshot = opened.release();
-    return status;
+  return mapclient::OpenHandle<mapc_snapshot>(snapshot, [&](auto& opened) {
+    return mapclient::OpenSnapshot(mapclient::ChooseRunDir(run_dir), opened);
   });
 }
 
 void mapc_snapshot_close(mapc_snapshot* snapshot) { delete snapshot; }
+
+// The run folders of this host's daemons.
+struct mapc_subnets {
+  std::vector<std::string> run_dirs;
+};
+
+mapc_status mapc_subnets_open(const char* run_dir, mapc_subnets** subnets) {
+  return mapclient::OpenHandle<mapc_subnets>(subnets, [&](auto& found) {
+    namespace fs = std::filesystem;
+    fs::path first = fs::absolute(mapclient::ChooseRunDir(run_dir)).lexically_normal();
+    if (!first.has_filename()) first = first.parent_path();
+    std::vector<fs::path> folders = {first};
+    std::error_code unlisted;  // If the parent cannot be listed, only `first` is found.
+    for (const fs::path& folder : fs::directory_iterator(first.parent_path(), unlisted)) {
+      if (folder.native().starts_with(first.native() + '-')) folders.push_back(folder);
+    }
+    std::ranges::sort(folders);
+    found = std::make_unique<mapc_subnets>();
+    for (const fs::path& folder : folders) {
+      const fs::path root = folder / mapperd::layout::kRootFile;
+      if (access(root.c_str(), F_OK) == 0) found->run_dirs.push_back(folder);
+    }
+    return MAPC_OK;
+  });
+}
+
+void mapc_subnets_close(mapc_subnets* subnets) { delete subnets; }
+
+const char* mapc_subnets_run_dir(const mapc_subnets* subnets, uint32_t index) {
+  return subnets && index < subnets->run_dirs.size() ? subnets->run_dirs[index].c_str() : nullptr;
+}
 
 const char* mapc_status_text(mapc_status status) {
   using mapperd::layout::Opened;

@@ -5,7 +5,7 @@ if(NOT IBACM_INCLUDE_DIR)
   return()
 endif()
 
-add_library(mapperd-acm MODULE local_map.cc provider.cc records.cc resolver.cc)
+add_library(mapperd-acm MODULE local_map.cc provider.cc resolver.cc)
 target_include_directories(mapperd-acm SYSTEM PRIVATE ${IBACM_INCLUDE_DIR})
 target_link_libraries(mapperd-acm PRIVATE mapclient PkgConfig::ibverbs)
 # A folder of its own, since ibacm loads every library in it.

@@ -1,13 +1,14 @@
-// Finds the map of a local port's subnet, and decides whether it is fresh and exact enough to use.
+// Answers queries from the map of a local port's subnet, if that map is fresh and exact enough.
+// Path records are in network byte order, as ibacm and the SA use them.
 #pragma once
 
+#include <infiniband/acm.h>
 #include <infiniband/verbs.h>
 
 #include <chrono>
-#include <cstdint>
-#include <memory>
+#include <optional>
 
-#include "mapclient.h"
+#include "mapclient.hpp"
 
 namespace mapclient::acm {
 
@@ -26,17 +27,26 @@ struct OwnPort {
 };
 
 struct LocalMap {
-  struct Closer {
-    void operator()(mapc_snapshot* held) const { mapc_snapshot_close(held); }
-  };
-
   // Set if the map is recent enough to translate a name or an IP address to a port.
-  std::unique_ptr<mapc_snapshot, Closer> snapshot;
+  std::optional<Snapshot> snapshot;
   // Why the map cannot supply path records, in static storage. Null if it can.
   const char* why_no_paths = "no local map has this port";
 };
 
 // Returns the best of this host's maps for `own`: a map that can supply paths, if there is one.
 LocalMap OpenLocalMap(const OwnPort& own, WallTime now);
+
+bool IsBlank(const ibv_gid& gid);
+
+// Returns the GID for a host name or an IP address. If a named host has several ports, it chooses
+// the port on the same rail as `own`. Returns nothing unless the map identifies exactly one port.
+std::optional<ibv_gid> FindGid(const Snapshot& snapshot, const OwnPort& own,
+                               const acm_ep_addr_data& address);
+
+// Returns the record that the SA would give for `wanted`, in which zero fields match anything.
+// Returns nothing unless the map is certain of that record. The snapshot must come from a LocalMap
+// whose why_no_paths is null.
+std::optional<ibv_path_record> RecordFor(const Snapshot& snapshot, const OwnPort& own,
+                                         const ibv_path_record& wanted);
 
 }  // namespace mapclient::acm

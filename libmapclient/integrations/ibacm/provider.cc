@@ -5,7 +5,7 @@
 #include <cstring>
 #include <new>
 
-#include "libmapclient/integrations/ibacm/records.h"
+#include "libmapclient/integrations/ibacm/local_map.h"
 #include "libmapclient/integrations/ibacm/resolver.h"
 
 namespace mapclient::acm {

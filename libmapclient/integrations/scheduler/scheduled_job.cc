@@ -50,28 +50,24 @@ void AddDevices(const Snapshot& map, std::uint32_t host, Devices& devices) {
 }
 
 // The maps of all this host's subnets that can be read.
-class Maps {
- public:
-  explicit Maps(const char* run_dir) {
-    const auto folders = Subnets(run_dir);
-    if (!folders) return;
-    for (const std::string& folder : *folders) {
-      if (const auto map = Snapshot::Open(folder.c_str())) maps_.push_back(*map);
-    }
+std::vector<Snapshot> OpenMaps(const char* run_dir) {
+  const auto folders = Subnets(run_dir);
+  if (!folders) return {};
+  std::vector<Snapshot> maps;
+  for (const std::string& folder : *folders) {
+    if (const auto map = Snapshot::Open(folder.c_str())) maps.push_back(*map);
   }
+  return maps;
+}
 
-  // A null `name` means this host.
-  Devices DevicesOf(const char* name) const {
-    Devices devices;
-    for (const Snapshot& map : maps_) {
-      if (const auto host = name ? map.FindName(name) : map.Self()) AddDevices(map, *host, devices);
-    }
-    return devices;
+// A null `name` means this host.
+Devices DevicesOf(const std::vector<Snapshot>& maps, const char* name) {
+  Devices devices;
+  for (const Snapshot& map : maps) {
+    if (const auto host = name ? map.FindName(name) : map.Self()) AddDevices(map, *host, devices);
   }
-
- private:
-  std::vector<Snapshot> maps_;
-};
+  return devices;
+}
 
 // An environment that distinguishes the variables that this file added from the user's.
 class Environment {
@@ -115,12 +111,12 @@ class Environment {
 
 // Compares the job's hosts with this host. Returns the reason if the job must be left unchanged,
 // and otherwise "".
-std::string AdaptToHosts(const Maps& maps, const Devices& own, std::span<const char* const> hosts,
-                         Environment& environment) {
+std::string AdaptToHosts(const std::vector<Snapshot>& maps, const Devices& own,
+                         std::span<const char* const> hosts, Environment& environment) {
   if (own == Devices()) return "";
   bool names_differ = false;
   for (const char* host : hosts) {
-    const Devices devices = maps.DevicesOf(host);
+    const Devices devices = DevicesOf(maps, host);
     names_differ |= devices != own;
     if (devices.Kinds() == own.Kinds()) continue;
     // If only some hosts were restricted to the fabric, a job that could have run would fail or
@@ -175,8 +171,8 @@ mapc_status PutOnFabric(const ScheduledTask* task) try {
                              ? std::set<std::string>()
                              : std::set<std::string>{MAPC_KEEP_VARIABLE, kHydraEnvironment});
 
-  const Maps maps(task->run_dir);
-  const Devices own = maps.DevicesOf(nullptr);
+  const std::vector<Snapshot> maps = OpenMaps(task->run_dir);
+  const Devices own = DevicesOf(maps, nullptr);
   const std::string why_unchanged =
       AdaptToHosts(maps, own, {task->hosts, task->host_count}, environment);
   const std::string choice = ApplySettings(task->run_dir, environment);

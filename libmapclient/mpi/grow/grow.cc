@@ -1,4 +1,5 @@
-// The functions of mapclient_grow.h, and the parent's collective steps.
+// The functions of mapclient_grow.h, and the collective steps by which a parent and its companion
+// connect.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -6,9 +7,13 @@
 #include <optional>
 #include <utility>
 
-#include "libmapclient/mpi/grow/companion.h"
+#include "libmapclient/mpi/grow/collective.h"
 #include "libmapclient/mpi/grow/node_source.h"
+#include "libmapclient/mpi/grow/rendezvous.h"
+#include "libmapclient/mpi/grow/shell.h"
+#include "libmapclient/src/signals_blocked.h"
 
+using namespace mapclient;
 using namespace mapclient::grow;
 
 struct mapc_grow {
@@ -24,6 +29,12 @@ struct mapc_grow {
 };
 
 namespace {
+
+using namespace std::chrono_literals;
+
+// The timeout of MPI_Comm_accept and MPI_Comm_connect. It can be short, since each side has just
+// heard from the other.
+constexpr char kConnectSeconds[] = "30";
 
 thread_local std::array<char, 1024> last_error{};
 std::atomic_flag has_called_init;
@@ -78,7 +89,7 @@ void Advance(mapc_grow& grow, Step step) {
 }
 
 void Spawn(mapc_grow& grow, JoinPlan& plan) {
-  std::vector<char*> arguments = mapclient::Pointers(plan.spawn_command);
+  std::vector<char*> arguments = Pointers(plan.spawn_command);
   arguments.push_back(nullptr);  // On other ranks than 0 the command is empty, and MPI ignores it.
   std::optional<Info> info;
   if (grow.own_side.is_root()) info.emplace("host", plan.hosts);
@@ -96,6 +107,58 @@ void Accept(mapc_grow& grow) {
   // be mistaken for the next companion's.
   grow.port.clear();
   throw GrowError(MAPC_GROW_ERR_LOST, "the companion did not connect");
+}
+
+// Starts a thread that cancels this companion's job when it is no longer wanted. If the parent dies
+// after the join, the companion's ranks hang in MPI, so the job is cancelled at once. After a
+// release, or if the join never happened, the job first gets kGracePeriod to end by itself.
+void CancelWhenDone(Channel connection, const std::string& job, bool has_joined) {
+  StartWithSignalsBlocked([connection = std::move(connection), job, has_joined,
+                           environment = OwnEnvironment()]() mutable {
+    try {
+      if (!has_joined || connection.Read({}) == kReleased)
+        std::this_thread::sleep_for(kGracePeriod);
+      for (;; std::this_thread::sleep_for(10s)) {
+        Run({ValueOf(environment, kOwnCancelVariable), job}, environment, {});
+      }
+    } catch (const std::exception&) {
+      return;  // No process can be started, so the job will run until its time limit.
+    }
+  }).detach();
+}
+
+// Waits until the parent joins, and returns the intercommunicator. `parent` is the value of
+// kParentVariable. Under a scheduler, it also starts a thread that cancels the companion's job once
+// the parent has gone.
+MPI_Comm ConnectToParent(const Communicator& world, const std::string& parent) {
+  MPI_Comm intercomm = MPI_COMM_NULL;
+  if (parent == kSpawned) {
+    CheckMpi(MPI_Comm_get_parent(&intercomm));
+    if (intercomm != MPI_COMM_NULL) return intercomm;
+    throw GrowError(MAPC_GROW_ERR_LOST,
+                    std::string(kParentVariable) + " is set, but MPI has no parent");
+  }
+  Channel connection;
+  std::optional<std::string> job, port;
+  CheckMpi(MPI_Barrier(world.comm()));
+  const auto await_port = [&] {
+    connection = OpenControlConnection(parent, world.size());
+    job = connection.Read({});
+    port = connection.Read({});
+    if (port) return 0;
+    if (job) CancelWhenDone(std::move(connection), *job, false);
+    throw GrowError(MAPC_GROW_ERR_LOST, "the parent has ended, or has withdrawn its request");
+  };
+  // kSleep includes a barrier, so rank 0 sends kJoining only if all ranks are still alive.
+  world.RunOnRoot(await_port, Communicator::Wait::kSleep);
+  world.RunOnRoot([&] {
+    connection.Write(kJoining);
+    CancelWhenDone(std::move(connection), *job, true);
+    return 0;
+  });
+  CheckMpi(MPI_Comm_connect(port.value_or("").c_str(), Info("timeout", kConnectSeconds).get(), 0,
+                            world.comm(), &intercomm));
+  return intercomm;
 }
 
 }  // namespace
@@ -130,7 +193,7 @@ mapc_grow_status mapc_grow_request(MPI_Comm comm, const mapc_grow_options* optio
             "this job is a companion, and has not called mapc_grow_init");
     auto handle = std::make_unique<mapc_grow>(comm);
 
-    const mapclient::Words hosts = handle->own_side.GatherHosts();
+    const Words hosts = handle->own_side.GatherHosts();
     handle->own_side.RunOnRoot([&] {
       Require(options && size >= sizeof *options, "the options are NULL, or their size is wrong");
       handle->port = OpenPort();

@@ -4,7 +4,6 @@
 
 #include "libmapclient/mpi/grow/node_source.h"
 #include "libmapclient/mpi/grow/placement.h"
-#include "mapclient.hpp"
 
 namespace mapclient::grow {
 namespace {
@@ -75,7 +74,7 @@ class HostListSource : public NodeSource {
   void Pick(const Snapshot& map) {
     Words booted = request_.allowed_hosts;
     std::erase_if(booted, [&](const std::string& host) { return !HasBooted(map, host); });
-    picked_ = PickHosts(map.get(), request_.near, booted, request_.nodes);
+    picked_ = PickHosts(map, request_.near, booted, request_.nodes);
   }
 
   const GrowRequest request_;

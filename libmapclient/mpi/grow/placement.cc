@@ -7,11 +7,10 @@ namespace {
 
 using NamesByIndex = std::map<std::uint32_t, std::string>;
 
-NamesByIndex Find(const mapc_snapshot* map, const Words& names) {
+NamesByIndex Find(const Snapshot& map, const Words& names) {
   NamesByIndex found;
   for (const std::string& name : names) {
-    std::uint32_t index = MAPC_NONE;
-    if (mapc_snapshot_find_name(map, name.c_str(), &index) == MAPC_OK) found.emplace(index, name);
+    if (const auto index = map.FindName(name)) found.emplace(*index, name);
   }
   return found;
 }
@@ -25,21 +24,18 @@ std::vector<std::uint32_t> Indexes(const NamesByIndex& hosts) {
 
 }  // namespace
 
-Words PickHosts(const mapc_snapshot* map, const Words& near, const Words& from, int count) {
+Words PickHosts(const Snapshot& map, const Words& near, const Words& from, int count) {
   const NamesByIndex names = Find(map, from);
   if (std::ssize(names) < count) return {};
-  const std::vector<std::uint32_t> used = Indexes(Find(map, near)), free = Indexes(names);
-  std::vector<std::uint32_t> picked(count);
-  if (mapc_snapshot_pick(map, used.data(), used.size(), free.data(), free.size(), count,
-                         picked.data(), nullptr) != MAPC_OK) {
-    return {};
-  }
+  const std::vector<std::uint32_t> free = Indexes(names);
+  const auto picked = map.Pick(count, Indexes(Find(map, near)), &free);
+  if (!picked) return {};
   Words hosts;
-  for (const std::uint32_t index : picked) hosts.push_back(names.at(index));
+  for (const std::uint32_t index : *picked) hosts.push_back(names.at(index));
   return hosts;
 }
 
-Words NamesOfHosts(const mapc_snapshot* map, const Words& names, const Words& hosts) {
+Words NamesOfHosts(const Snapshot& map, const Words& names, const Words& hosts) {
   const NamesByIndex wanted = Find(map, hosts);
   Words matching;
   for (const auto& [index, name] : Find(map, names)) {

@@ -27,8 +27,6 @@ class Rendezvous {
  public:
   // Publishes the entry. While mapperd is down, it retries for up to five minutes.
   explicit Rendezvous(WaitLimit limit);
-  Rendezvous(const Rendezvous&) = delete;
-  Rendezvous& operator=(const Rendezvous&) = delete;
   ~Rendezvous();
 
   const std::string& name() const { return name_; }

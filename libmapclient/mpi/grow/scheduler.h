@@ -28,7 +28,6 @@ class Scheduler {
 
 // `name` is the request's name in the directory. `request` must outlive the result.
 std::unique_ptr<Scheduler> MakeSlurm(const GrowRequest& request, const std::string& name);
-std::unique_ptr<Scheduler> MakeSiteCommands(const GrowRequest& request, const std::string& name);
 
 // Returns the environment for the scheduler's commands, which the companion inherits. It is the
 // parent's environment, without the variables that describe the parent's own allocation and launch,

@@ -16,8 +16,6 @@ std::string Quoted(const Words& words);
 class Shell {
  public:
   Shell(const std::string& script, const Variables& environment);
-  Shell(const Shell&) = delete;
-  Shell& operator=(const Shell&) = delete;
   // Closes the script's input, and waits up to 20 s for it to finish. A slower script is left
   // running.
   ~Shell();

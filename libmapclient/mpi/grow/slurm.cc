@@ -11,7 +11,6 @@
 #include "libmapclient/mpi/grow/placement.h"
 #include "libmapclient/mpi/grow/scheduler.h"
 #include "libmapclient/mpi/grow/shell.h"
-#include "libmapclient/mpi/own_map.h"
 
 namespace mapclient::grow {
 namespace {
@@ -38,8 +37,8 @@ class Slurm : public Scheduler {
   Submission Prepare(WaitLimit limit) override {
     ReadParent(limit);
     const Nodes nodes = ReadNodes(limit);
-    const OwnMap own;
-    const mapc_snapshot* map = own.snapshot.get();
+    const Result<Snapshot> opened = Snapshot::Open();
+    const Snapshot map = opened ? *opened : Snapshot();  // Without a map, nothing is picked.
     // Nodes that sinfo calls idle are outside the reservation, so there is nothing to pick from.
     if (parent_.reservation.empty())
       pinned_ = PickHosts(map, request_.near, nodes.idle, request_.nodes);
