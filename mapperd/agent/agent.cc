@@ -59,9 +59,8 @@ Agent::Agent(Parts parts)
 absl::Status Agent::Start(Listeners listeners) {
   listeners_ = std::move(listeners);
   if (keyring_) {
-    ASSIGN_OR_RETURN(transport_, TreeTransport::Start(ListenAddress(settings_), *keyring_,
-                                                      std::bind_front(&Agent::Post, this),
-                                                      TransportListeners()));
+    transport_.emplace(*keyring_, std::bind_front(&Agent::Post, this), TransportListeners());
+    RETURN_IF_ERROR(transport_->Start(ListenAddress(settings_)));
   }
   // The stored map counts only if this cluster has signed it. Otherwise its epoch means nothing.
   auto last = OpenProof(store_->metadata().proof, credential().get()).value_or(nullptr);
@@ -150,10 +149,16 @@ Round::Result Agent::RunRound(const RoundRequest& request, EpochRecord& record,
 }
 
 bool Agent::Announce(std::shared_ptr<const Map> map, const EpochRecord& record, bool installed) {
-  return Await<bool>([&](const auto& done) {
-           done(leader_publisher_ && leader_publisher_->Announce(map, record, installed));
-         })
-      .value_or(false);
+  auto promise = std::make_shared<std::promise<bool>>();
+  std::future<bool> announced = promise->get_future();
+  Post([&, promise = std::move(promise)] {
+    promise->set_value(leader_publisher_ && leader_publisher_->Announce(map, record, installed));
+  });
+  try {
+    return announced.get();
+  } catch (const std::future_error&) {  // The task was dropped, since the daemon is stopping.
+    return false;
+  }
 }
 
 void Agent::SendToNode(ConnectionId to, std::string bytes) {
@@ -164,20 +169,6 @@ void Agent::Post(Task task) {
   mailbox_.Post([&](std::vector<Task>& tasks) {
     if (!is_stopped_) tasks.push_back(std::move(task));
   });
-}
-
-template <typename T>
-absl::StatusOr<T> Agent::Await(std::function<void(std::function<void(absl::StatusOr<T>)>)> start) {
-  auto promise = std::make_shared<std::promise<absl::StatusOr<T>>>();
-  auto result = promise->get_future();
-  Post([&start, promise = std::move(promise)] {
-    start([promise](absl::StatusOr<T> value) { promise->set_value(std::move(value)); });
-  });
-  try {
-    return result.get();
-  } catch (const std::future_error&) {  // The task was dropped.
-    return absl::UnavailableError("the daemon is stopping");
-  }
 }
 
 void Agent::Run(const std::stop_token& stop) {

@@ -15,7 +15,6 @@
 #include "mapperd/agent/map_persister.h"
 #include "mapperd/agent/map_source.h"
 #include "mapperd/agent/membership.h"
-#include "mapperd/agent/run_round.h"
 #include "mapperd/agent/tree_status.h"
 #include "mapperd/agent/tree_transport.h"
 #include "mapperd/inventory/inventory.h"
@@ -95,9 +94,6 @@ class Agent final : private TreeIo {
   }
   std::optional<Time> TrustedTime() const;
   void Post(Task task);
-  // Runs `start` on the agent's thread, and waits until the callback that it gets has been called.
-  template <typename T>
-  absl::StatusOr<T> Await(std::function<void(std::function<void(absl::StatusOr<T>)>)> start);
   TreeTransport::Listeners TransportListeners();
 
   // The methods from here on run on the agent's thread.
@@ -137,11 +133,11 @@ class Agent final : private TreeIo {
   // Only the agent's thread uses these.
   const std::unique_ptr<MapFileStore> store_;
   std::map<ShortDigest, std::shared_ptr<const MapFileSet>> staged_;  // Includes the active one.
-  std::optional<Patch>
-      last_full_patch_;  // Cached, because children tend to fetch at the same time.
+  // Cached, because children tend to fetch at the same time.
+  std::optional<Patch> last_full_patch_;
   TreeStatus tree_status_;
   std::optional<ConnectionId> noted_parent_;  // What on_parent was last told.
-  std::unique_ptr<TreeTransport> transport_;  // Null for a standalone daemon.
+  std::optional<TreeTransport> transport_;    // Not set for a standalone daemon.
   std::optional<TreeNode> tree_node_;
   std::optional<LeaderPublisher> leader_publisher_;  // Set while this node leads.
   std::optional<MapPersister> persister_;            // Set if Parts::saves is true.

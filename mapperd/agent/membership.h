@@ -1,13 +1,16 @@
 // The coordinator's list of the cluster's nodes: who they are, whether they are live, and what they
-// have answered.
+// have answered in a round.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <set>
 
 #include "absl/container/flat_hash_map.h"
 #include "common/base/mutex.h"
 #include "core/fabric/daemon_status.h"
 #include "core/tree/children.h"
+#include "core/tree/round.h"
 #include "mapperd/agent/tree_codec.h"
 
 namespace mapperd {
@@ -60,5 +63,25 @@ class Membership {
   // The live members, and the members that left most recently.
   absl::flat_hash_map<MemberId, Entry> entries_ ABSL_GUARDED_BY(mutex_);
 };
+
+struct RoundRequest {
+  std::shared_ptr<const Map> previous;
+  std::shared_ptr<const Map> next;
+  bool has_probed = false;  // The last round's objections have been investigated.
+  absl::FunctionRef<bool()> is_repair;
+  absl::FunctionRef<bool()> is_interrupted;  // A fault is waiting to be handled.
+};
+
+// Waits for the nodes' answers to one proposal. This runs on the coordinator's thread, so that no
+// work on the agent's thread can delay a repair.
+//
+// Writes the nodes' answers into `record`, and adds the ports that they object about to `disputed`.
+// Returns kOpen if a fault, or the loss of the lead, has interrupted the round.
+//
+// `proposal` is zero until the agent has compiled the map and sent it. If faults have interrupted
+// the last rounds, `since` is when the first of those rounds began.
+Round::Result AwaitRound(const Membership& membership, const std::atomic<ShortDigest>& proposal,
+                         Instant since, const RoundRequest& request, EpochRecord& record,
+                         std::set<Guid>& disputed);
 
 }  // namespace mapperd

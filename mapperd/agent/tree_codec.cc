@@ -65,7 +65,7 @@ SignedMessage SignPayload(pb::SignedPayload& payload, const Digest& digest,
   return signed_message;
 }
 
-// Leaves out what `seal` shares with `last`, and then makes `seal` the last.
+// Leaves out what `signed_message` shares with `last`, and then stores `signed_message` in `last`.
 void Set(const SignedMessage& signed_message, SignedMessage& last, pb::SignedMessage* message) {
   if (!last.signer || *last.signer != *signed_message.signer)
     message->set_signer(*signed_message.signer);
@@ -117,19 +117,20 @@ absl::StatusOr<std::shared_ptr<const CommitNotice>> NoticeOf(absl::StatusOr<Open
   return std::make_shared<const CommitNotice>(std::move(notice));
 }
 
-class Writer {
- public:
-  Writer(pb::Envelope& envelope, SignedMessage& last) : to_(envelope), last_(last) {}
+// Writes each kind of message into an envelope.
+struct Writer {
+  pb::Envelope& envelope;
+  SignedMessage& last;  // The last signed message that was sent.
 
   void operator()(const Join& join) const {
-    pb::Join& message = *to_.mutable_join();
+    pb::Join& message = *envelope.mutable_join();
     Set(join.protocols, message.mutable_protocols());
     message.set_id(Raw(join.id));
     message.set_port(join.port);
     message.set_weight(join.weight);
   }
   void operator()(const SubtreeReport& report) const {
-    pb::SubtreeReport& message = *to_.mutable_subtree_report();
+    pb::SubtreeReport& message = *envelope.mutable_subtree_report();
     message.set_answers(report.answers);
     message.set_complete(report.is_complete);
     for (const std::string& child : report.children) message.add_children(child);
@@ -146,32 +147,32 @@ class Writer {
     }
   }
   void operator()(const FetchRequest& fetch) const {
-    to_.mutable_fetch_request()->set_file_set(Raw(fetch.file_set));
-    for (const ShortDigest held : fetch.held) to_.mutable_fetch_request()->add_held(Raw(held));
+    envelope.mutable_fetch_request()->set_file_set(Raw(fetch.file_set));
+    for (const ShortDigest held : fetch.held) envelope.mutable_fetch_request()->add_held(Raw(held));
   }
   void operator()(const ParentFailed& failed) const {
-    to_.set_parent_failed(Raw(failed.silent_parent));
+    envelope.set_parent_failed(Raw(failed.silent_parent));
   }
   void operator()(const JoinReply& reply) const {
-    pb::JoinReply& message = *to_.mutable_join_reply();
+    pb::JoinReply& message = *envelope.mutable_join_reply();
     Set(reply.protocols, message.mutable_protocols());
     message.set_parent(Raw(reply.parent));
     message.set_depth(reply.depth);
     message.set_has_coordinator(reply.has_coordinator);
     for (const std::string& sibling : reply.siblings) message.add_siblings(sibling);
   }
-  void operator()(const Redirect& redirect) const { to_.set_redirect(redirect.address); }
-  void operator()(const Refusal& refusal) const { to_.set_refusal(Text(refusal.reason)); }
+  void operator()(const Redirect& redirect) const { envelope.set_redirect(redirect.address); }
+  void operator()(const Refusal& refusal) const { envelope.set_refusal(Text(refusal.reason)); }
   void operator()(const ProposeMessage& propose) const {
-    Set(propose.proposal->signed_message, last_, to_.mutable_propose()->mutable_proposal());
-    to_.mutable_propose()->set_base(Raw(propose.base));
-    if (propose.patch) to_.mutable_propose()->set_patch(*propose.patch);
+    Set(propose.proposal->signed_message, last, envelope.mutable_propose()->mutable_proposal());
+    envelope.mutable_propose()->set_base(Raw(propose.base));
+    if (propose.patch) envelope.mutable_propose()->set_patch(*propose.patch);
   }
   void operator()(const Activate& activate) const {
-    Set(activate.notice->signed_message, last_, to_.mutable_activate());
+    Set(activate.notice->signed_message, last, envelope.mutable_activate());
   }
   void operator()(const Patches& patches) const {
-    pb::Patches& message = *to_.mutable_patches();
+    pb::Patches& message = *envelope.mutable_patches();
     for (const Patch& patch : patches.patches) {
       pb::Patches::Patch& added = *message.add_patches();
       added.set_base(Raw(patch.base));
@@ -179,10 +180,6 @@ class Writer {
       added.set_patch(*patch.patch);
     }
   }
-
- private:
-  pb::Envelope& to_;
-  SignedMessage& last_;
 };
 
 absl::StatusOr<Received> Read(const pb::Join& join) {
@@ -250,7 +247,7 @@ Received Read(const pb::Reply& reply) {
 
 std::string TreeCodec::Encode(const Message& message) {
   pb::Envelope envelope;
-  std::visit(Writer(envelope, sent_), message);
+  std::visit(Writer{envelope, sent_}, message);
   return envelope.SerializeAsString();
 }
 

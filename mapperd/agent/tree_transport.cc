@@ -15,30 +15,24 @@ constexpr std::chrono::minutes kLogInterval{1};  // Anybody can cause a refusal 
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<TreeTransport>> TreeTransport::Start(const std::string& address,
-                                                                    const Keyring& keyring,
-                                                                    Post post,
-                                                                    Listeners listeners) {
-  std::unique_ptr<TreeTransport> transport(
-      new TreeTransport(keyring, std::move(post), std::move(listeners)));
-  TreeTransport* self = transport.get();
-  const auto on_open = [self](ConnectionId id, const Connections::Peer& peer) {
+absl::Status TreeTransport::Start(const std::string& address) {
+  const auto on_open = [this](ConnectionId id, const Connections::Peer& peer) {
     if (!peer.dialed_us) return;
-    self->post_([=] {
-      self->codecs_[id];
-      self->listeners_.on_accepted(id, peer);
+    post_([=, this] {
+      codecs_[id];
+      listeners_.on_accepted(id, peer);
     });
   };
-  const auto on_close = [self](ConnectionId id, const absl::Status& why) {
-    self->post_([=] { self->Fail(id, why.ok() ? "it hung up" : std::string(why.message())); });
+  const auto on_close = [this](ConnectionId id, const absl::Status& why) {
+    post_([=, this] { Fail(id, why.ok() ? "it hung up" : std::string(why.message())); });
   };
   ASSIGN_OR_RETURN(
-      self->connections_,
-      Connections::Start(address, keyring,
-                         {on_open, std::bind_front(&TreeTransport::Enqueue, self), on_close,
-                          self->listeners_.now, std::bind_front(&TreeTransport::LogRefusal, self),
-                          self->listeners_.streams, self->listeners_.peer_clusters}));
-  return transport;
+      connections_,
+      Connections::Start(address, keyring_,
+                         {on_open, std::bind_front(&TreeTransport::Enqueue, this), on_close,
+                          listeners_.now, std::bind_front(&TreeTransport::LogRefusal, this),
+                          listeners_.streams, listeners_.peer_clusters}));
+  return absl::OkStatus();
 }
 
 void TreeTransport::LogRefusal(const std::string& host, const absl::Status& why) {

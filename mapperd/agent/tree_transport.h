@@ -28,9 +28,11 @@ class TreeTransport {
   };
 
   // The caller must not run any posted task after destroying the transport.
-  static absl::StatusOr<std::unique_ptr<TreeTransport>> Start(const std::string& address,
-                                                              const Keyring& keyring, Post post,
-                                                              Listeners listeners);
+  TreeTransport(const Keyring& keyring, Post post, Listeners listeners)
+      : keyring_(keyring), post_(std::move(post)), listeners_(std::move(listeners)) {}
+
+  // Listens on `address`. Call no other method unless this has succeeded.
+  absl::Status Start(const std::string& address);
 
   std::uint16_t port() const { return connections_->port(); }
   ConnectionId Dial(const std::string& address);
@@ -39,9 +41,6 @@ class TreeTransport {
   void Close(ConnectionId id);
 
  private:
-  TreeTransport(const Keyring& keyring, Post post, Listeners listeners)
-      : keyring_(keyring), post_(std::move(post)), listeners_(std::move(listeners)) {}
-
   // These two run on the thread of `connections_`.
   void Enqueue(ConnectionId id, std::string bytes);
   void LogRefusal(const std::string& host, const absl::Status& why);

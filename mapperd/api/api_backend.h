@@ -3,7 +3,7 @@
 #pragma once
 
 #include "mapperd/agent/agent.h"
-#include "mapperd/api/backend.h"
+#include "mapperd/api/api_server.h"
 #include "mapperd/coordinator/coordinator.h"
 #include "mapperd/requests/request_router.h"
 

@@ -33,8 +33,8 @@ class PeerClient {
   static constexpr std::size_t kMaxInFlight = 8;
   static constexpr std::size_t kMaxRequests = 128;  // Including those that wait for their turn.
   static constexpr std::chrono::milliseconds kTimeout{4500};
-  static constexpr std::chrono::milliseconds kHedgeDelay{
-      500};  // Until the next candidate is asked.
+  // How long a candidate may be silent before the next candidate is asked too.
+  static constexpr std::chrono::milliseconds kHedgeDelay{500};
   // A new connection takes further requests for this long, so that a burst needs few handshakes.
   static constexpr std::chrono::seconds kReuseTime{3};
 

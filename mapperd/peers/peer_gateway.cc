@@ -27,20 +27,16 @@ absl::Status PeerGateway::SetPeers(const std::vector<PeerCluster>& peers) {
 }
 
 PeerTransport PeerGateway::MakeTransport() {
-  return {.dial =
-              [this](const std::string& address) {
-                return connections_ ? connections_->DialPeerCluster(address) : ConnectionId();
-              },
-          .send =
-              [this](ConnectionId connection, std::string bytes) {
-                if (!connections_) return;
-                connections_->Send(connection,
-                                   std::make_shared<const std::string>(std::move(bytes)));
-              },
-          .close =
-              [this](ConnectionId connection) {
-                if (connections_) connections_->Close(connection);
-              }};
+  const auto dial = [this](const std::string& address) {
+    return connections_ ? connections_->DialPeerCluster(address) : ConnectionId();
+  };
+  const auto send = [this](ConnectionId id, std::string bytes) {
+    if (connections_) connections_->Send(id, std::make_shared<const std::string>(std::move(bytes)));
+  };
+  const auto close = [this](ConnectionId id) {
+    if (connections_) connections_->Close(id);
+  };
+  return {dial, send, close};
 }
 
 void PeerGateway::Ask(const std::string& cluster, std::string request, PeerClient::Done done) {

@@ -147,8 +147,8 @@ void LocalNameRegistry::SendNextClaim() {
 
 void LocalNameRegistry::OnClaimReply(std::uint64_t grant_version, const Reply& reply) {
   if (reply.code == Code::kUnavailable) {
-    Commit()
-        .IgnoreError();  // The claim may have been granted after all. A new version undoes that.
+    // The claim may have been granted after all. A new version undoes that.
+    Commit().IgnoreError();
     // The other claims have waited for the same coordinator, and get no timeout of their own.
     while (!claims_.empty()) FinishClaim(reply);
   } else if (!reply.ok()) {
@@ -229,7 +229,7 @@ absl::Status LocalNameRegistry::Commit() {
   return ReplaceFile(parts_.run_dir / kFile, to.Take());
 }
 
-// No login name is "/", so releases take no user's share of the way to the coordinator.
+// Releases are sent as the user "/", which is no login name, so they count against no user's quota.
 void LocalNameRegistry::SendRelease(std::function<void(const Reply&)> done) const {
   parts_.ask({.user = "/", .request = {Kind::kRelease, "", Packer().Text(Pack(names_)).Take()}},
              std::move(done));
