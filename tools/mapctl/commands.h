@@ -61,8 +61,6 @@ Result RunWatch(const HistoryOptions& options);
 Result RunDiff(const Options& options);
 Result RunVerify(const Options& options);
 Result RunPlan(const PlanOptions& options);
-Result RunSave(const Options& options);
-Result RunGenerate(const Options& options);
 
 // peers/: commands that may ask a peer cluster.
 struct HostsOptions : Options {
@@ -90,6 +88,8 @@ struct ExportOptions : Options {
 Result RunDoctor(const DoctorOptions& options);
 Result RunDraw(const DrawOptions& options);
 Result RunExport(const ExportOptions& options);
+Result RunSave(const Options& options);
+Result RunGenerate(const Options& options);
 
 // jobs/: commands that place and start jobs.
 struct ExecOptions : Options {

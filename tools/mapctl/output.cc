@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <condition_variable>
 #include <cstdio>
 #include <cstdlib>
@@ -13,16 +14,34 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "common/base/mutex.h"
 #include "common/base/subprocess.h"
+#include "core/util/counting.h"
 #include "core/util/printable.h"
-#include "fmt/format.h"
+
+void nlohmann::adl_serializer<mapperd::Time>::to_json(json& out, mapperd::Time time) {
+  if (time == mapperd::Time{}) return;
+  out = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromChrono(time), absl::UTCTimeZone());
+}
 
 namespace mapperd::mapctl {
 namespace {
 
 using namespace std::chrono_literals;
+
+void Normalize(Json& json) {
+  if (json.is_structured()) {
+    for (Json& member : json) Normalize(member);
+  } else if (auto* text = json.get_ptr<std::string*>()) {
+    *text = Printable(*text);
+  } else if (const auto* number = json.get_ptr<double*>()) {
+    constexpr double kMaxExact = 1e15;  // A double holds every integer up to here.
+    if (std::abs(*number) < kMaxExact && *number == std::trunc(*number))
+      json = std::llround(*number);
+  }
+}
 
 // The width of `text` on a terminal. fmt pads by terminal columns, so its padding reveals the
 // width.
@@ -115,6 +134,14 @@ ProgressLine& TheProgressLine() {
 
 }  // namespace
 
+std::string FormatJson(Json json) {
+  Normalize(json);
+  // Only a key can still be invalid UTF-8, and that must not throw.
+  const std::string line = json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return absl::StrReplaceAll(
+      line, {{"<", "\\u003c"}, {">", "\\u003e"}, {"\u2028", "\\u2028"}, {"\u2029", "\\u2029"}});
+}
+
 void PrintRaw(std::string_view text) {
   const int cause = TheProgressLine().Write(stdout, text);
   if (cause == 0) return;
@@ -142,10 +169,10 @@ void Remark(std::string_view message) {
 Progress::Progress(std::string_view doing) { TheProgressLine().Push(Printable(doing)); }
 Progress::~Progress() { TheProgressLine().Pop(); }
 
-void TextTable::Head(std::initializer_list<std::string_view> names) {
-  std::vector<Cell>& cells = rows_.emplace_back();
-  for (const std::string_view name : names) cells.push_back({{Style::kStrong, name}});
-  has_head_ = true;
+TextTable::TextTable(std::initializer_list<std::string_view> headings)
+    : has_head_(headings.size() > 0) {
+  if (has_head_) rows_.emplace_back();
+  for (const std::string_view name : headings) rows_[0].push_back({{Style::kStrong, name}});
 }
 
 void TextTable::AddRow(std::vector<Cell> cells) {
@@ -186,6 +213,57 @@ std::string TextTable::Layout(bool with_styles) const {
 std::string LocalTime(Time time) {
   if (time == Time{}) return "never";
   return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromChrono(time), absl::LocalTimeZone());
+}
+
+Json ToJson(const Fabric& fabric, PortId port) {
+  return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", Raw(port.port)}};
+}
+
+Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
+
+Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+std::string Text(const FabricCounts& counts) {
+  return fmt::format("{}, {}, {}", Counted(counts.switches, "switch", "switches"),
+                     Counted(counts.adapters, "adapter"), Counted(counts.links, "link"));
+}
+
+std::string Text(const Disturbance& routes) {
+  return fmt::format("{} broken, {} moved", Counted(routes.broken, "route"), Grouped(routes.moved));
+}
+
+std::string Text(const Pairs& hosts) {
+  return fmt::format("{} of {} pairs of hosts delivered{}",
+                     Grouped(hosts.connected - hosts.unreachable - hosts.unknown),
+                     Grouped(hosts.connected),
+                     hosts.unknown > 0 ? ", " + Grouped(hosts.unknown) + " unknown" : "");
+}
+
+std::string Text(const Balance& balance) {
+  return fmt::format("{:.3f} random, {:.3f} shift", balance.random, balance.shift);
+}
+
+std::string RateOf(const Port& port) {
+  const std::uint32_t rate = MegabitsPerSecond(port);
+  if (rate == 0) return "unknown";
+  return fmt::format("{}x {}, {:.4g} Gb/s", port.lanes, ToString(port.speed),
+                     std::round(rate / 100.0) / 10);
+}
+
+std::string Text(Lid lid) { return IsUnicast(lid) ? std::to_string(Raw(lid)) : "none"; }
+
+const Port& SlowerEnd(const Fabric& fabric, PortId port) {
+  const Port& near = *fabric.Find(port);
+  const Port& far = *fabric.Find(*near.peer);
+  const std::uint32_t here = MegabitsPerSecond(near);
+  const std::uint32_t there = MegabitsPerSecond(far);
+  return there != 0 && (here == 0 || there < here) ? far : near;
+}
+
+void AddRate(const Port& port, Json& json) {
+  json["lanes"] = port.lanes;
+  json["speed"] = ToString(port.speed);
+  json["gbps"] = MegabitsPerSecond(port) / 1000.0;
 }
 
 }  // namespace mapperd::mapctl

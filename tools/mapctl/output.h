@@ -1,19 +1,70 @@
-// Everything that mapctl prints: lines, tables, JSON, messages and the progress line. If standard
-// output is a closed pipe, SIGPIPE ends the program quietly. Any other write error ends it with a
-// message and status 1.
+// Everything that mapctl prints: lines, tables, JSON, messages, the progress line, and the text and
+// JSON forms of values that several commands print. If standard output is a closed pipe, SIGPIPE
+// ends the program quietly. Any other write error ends it with a message and status 1.
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <initializer_list>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/fabric/ids.h"
-#include "fmt/core.h"
-#include "tools/mapctl/json.h"
+#include "core/fabric/map.h"
+#include "core/verify/balance.h"
+#include "core/verify/report.h"
+#include "fmt/format.h"
+
+// A GUID is a string, such as "0x0002c90300080e85".
+template <>
+struct nlohmann::adl_serializer<mapperd::Guid> {
+  static void to_json(json& out, mapperd::Guid guid) { out = ToString(guid); }
+};
+
+// A time is RFC 3339 in UTC. The zero time is null.
+template <>
+struct nlohmann::adl_serializer<mapperd::Time> {
+  static void to_json(json& out, mapperd::Time time);
+};
+
+// An empty optional is null.
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = value ? json(*value) : json();
+  }
+};
+
+// The JSON of each of these types is an object with the listed members.
+namespace mapperd {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Balance, random, shift)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Disturbance, broken, moved, excess)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FabricCounts, switches, adapters, links)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pairs, connected, unreachable, unknown)
+}  // namespace mapperd
 
 namespace mapperd::mapctl {
+
+using Json = nlohmann::json;
+
+// Returns an array of `describe(item)` for each item.
+template <typename Range, typename Describe = std::identity>
+Json ArrayOf(const Range& items, Describe describe = {}) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(describe(item));
+  return array;
+}
+
+// Returns one line, with its newline. Scripts may rely on these properties:
+//   - Keys are sorted.
+//   - A whole number has no fraction: 200, never 200.0.
+//   - Strings may hold any bytes. Those that are not printable UTF-8 become text such as \xff.
+//   - "<", ">" and Unicode's line separators appear only as \u escapes.
+std::string FormatJson(Json json);
 
 // Styles show only on a terminal, and not with NO_COLOR or TERM=dumb. So text must never depend on
 // its style for its meaning.
@@ -69,9 +120,8 @@ class TextTable {
     Styled shown;
   };
 
-  // Adds the heading row. In a table with headings, a column with a number or a Figure is aligned
-  // right.
-  void Head(std::initializer_list<std::string_view> names);
+  // In a table with headings, a column with a number or a Figure is aligned right.
+  explicit TextTable(std::initializer_list<std::string_view> headings = {});
   template <typename... Cells>
   void Add(const Cells&... cells) {
     AddRow({CellOf(cells)...});
@@ -94,10 +144,32 @@ class TextTable {
   void AddRow(std::vector<Cell> cells);
   std::string Layout(bool with_styles) const;
 
-  bool has_head_ = false;
+  bool has_head_;
   std::vector<std::vector<Cell>> rows_;
 };
 
+// Returns `describe(item)` for each item, with `separator` between them.
+std::string Join(const auto& items, std::string_view separator, auto describe) {
+  return fmt::format("{}", fmt::join(items | std::views::transform(describe), separator));
+}
+
 std::string LocalTime(Time time);  // "2026-03-01 14:07:09", or "never".
+
+Json ToJson(const Fabric& fabric, PortId port);  // The node's "guid" and "name", and "port".
+Json ToJson(Lid lid);                            // Null if none is assigned.
+Json TextOrNull(const std::string& text);        // Null if it is empty.
+
+std::string Text(const FabricCounts& counts);  // "54 switches, 648 adapters, 1,296 links".
+std::string Text(const Disturbance& routes);   // "36 routes broken, 36 moved".
+std::string Text(const Pairs& hosts);          // "56 of 56 pairs of hosts delivered".
+std::string Text(const Balance& balance);      // "0.597 random, 1.000 shift".
+std::string RateOf(const Port& port);          // "4x HDR, 200 Gb/s".
+std::string Text(Lid lid);                     // "17", or "none".
+
+// The two ends of a cable may report different rates. Returns the slower end of the cable in
+// `port`.
+const Port& SlowerEnd(const Fabric& fabric, PortId port);
+// Adds "lanes", "speed" and "gbps".
+void AddRate(const Port& port, Json& json);
 
 }  // namespace mapperd::mapctl

@@ -3,16 +3,22 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <thread>
 
 #include "common/base/files.h"
+#include "common/base/run_dir.h"
 #include "common/base/threads.h"
 #include "common/codec/codec.h"
+#include "common/mapfile/map_compiler.h"
+#include "common/mapfile/map_file_store.h"
 #include "core/formats/dump.h"
 #include "core/formats/name_map.h"
 #include "core/formats/tables.h"
 #include "core/routing/router.h"
 #include "core/util/counting.h"
-#include "tools/mapctl/daemon.h"
+#include "core/util/printable.h"
+#include "core/util/spelling.h"
+#include "fmt/format.h"
 #include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
@@ -169,6 +175,43 @@ void RemarkOnTables(const Source& source) {
          Counted(missing.size(), "table"), DisplayName(fabric, missing[0]));
 }
 
+absl::StatusOr<Snapshot> Open(const char* run_dir) {
+  const auto snapshot = Snapshot::Open(run_dir);
+  if (snapshot) return *snapshot;
+  return absl::UnavailableError(
+      fmt::format("{}; --file reads a dump or a saved map", mapc_status_text(snapshot.status())));
+}
+
+bool IsOwnMap(const Options& options) {
+  return options.file.empty() && options.node_name_map.empty() && options.tables.empty();
+}
+
+absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
+  ASSIGN_OR_RETURN(const auto image, CompileMap(nullptr, map));
+  // The C API opens only a run folder. The snapshot stays valid after its files are removed.
+  std::error_code ignored;
+  ASSIGN_OR_RETURN(
+      const auto folder,
+      TemporaryFolder::Create(std::filesystem::temp_directory_path(ignored), "mapctl-"));
+  const auto store = MapFileStore::Open(folder.path(), {});
+  ASSIGN_OR_RETURN(const auto staged, store->Stage(nullptr, image->FullPatch(), image->digest()));
+  RETURN_IF_ERROR(store->Activate(staged, {map.cluster, map.epoch}));
+  return Open(folder.path().c_str());
+}
+
+// Returns nothing if this node has no map file either.
+std::optional<std::string> AdviceWithoutDaemon() {
+  const absl::StatusOr<Snapshot> map = LoadSnapshot({});
+  const auto info = map.value_or(Snapshot()).Info();
+  if (!info) return std::nullopt;
+  return fmt::format(
+      "no mapperd is running here. Its map file in {} (epoch {}, confirmed {}) still serves jobs "
+      "and `mapctl hostfile`, `pick`, `env` and `exec`. For other commands, start mapperd "
+      "(`journalctl -u 'mapperd*'` says why it ended), or read a dump or a saved map with --file",
+      RunDir().string(), info->epoch,
+      LocalTime(Time(std::chrono::milliseconds(info->confirmed_at_ms))));
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ListedHost>> ReadHostFile(const std::string& path) {
@@ -260,6 +303,85 @@ std::optional<Epoch> ParseEpoch(std::string_view word) {
   const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
   if (error != std::errc() || end != word.end() || number == 0) return std::nullopt;
   return Epoch{number};
+}
+
+absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
+  if (IsOwnMap(options)) return Open(nullptr);
+  const absl::StatusOr<Map> map = LoadMap(options);
+  return map.ok() ? SnapshotOf(*map) : map.status();
+}
+
+absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options) {
+  if (IsOwnMap(options)) return Open(nullptr);
+  const absl::StatusOr<RoutedMap> routed = LoadRoutedMap(options);
+  return routed.ok() ? SnapshotOf(routed->map) : routed.status();
+}
+
+std::string ClusterOf(const Snapshot& snapshot) {
+  const auto info = snapshot.Info();
+  return info ? info->cluster : "";  // If the map is damaged, the next look-up will say so.
+}
+
+std::vector<std::string> HostNames(const Snapshot& snapshot) {
+  std::vector<std::string> names;
+  while (const auto host = snapshot.Host(names.size())) names.push_back(Printable(host->name));
+  return names;
+}
+
+std::string Suggester::For(const std::string& unknown) {
+  if (left_ == 0) return "";
+  --left_;
+  return DidYouMean(unknown.substr(unknown.rfind('/') + 1), HostNames(snapshot_));
+}
+
+ApiClient::Deadline DeadlineOf(const Options& options) {
+  return std::chrono::system_clock::now() + options.timeout;
+}
+
+absl::StatusOr<ApiClient> ConnectToRead(const Options& options) {
+  auto client = ApiClient::Connect(RunDir(), ApiClient::Role::kReader, DeadlineOf(options));
+  if (absl::IsUnavailable(client.status())) {
+    if (const auto advice = AdviceWithoutDaemon()) return absl::UnavailableError(*advice);
+  }
+  return client;
+}
+
+absl::Status Follow(ApiClient::Deadline deadline,
+                    const std::function<bool(const WatchEvent&)>& take,
+                    const std::function<void()>& on_loss) {
+  for (;;) {
+    bool heard = false;
+    const auto client = ApiClient::Connect(RunDir(), ApiClient::Role::kWatcher, deadline);
+    absl::Status status = !client.ok() ? client.status() : client->Watch([&](const auto& event) {
+      heard = true;
+      return take(event);
+    });
+    if (!absl::IsUnavailable(status)) return status;
+    if (heard) on_loss();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    if (std::chrono::system_clock::now() >= deadline) {
+      return absl::DeadlineExceededError(status.message());
+    }
+  }
+}
+
+absl::Status AwaitInstalled(Epoch epoch, ApiClient::Deadline deadline) {
+  const Progress progress(
+      epoch == Epoch{} ? "waiting for an installed map"
+                       : fmt::format("waiting for the switches to hold epoch {}", Raw(epoch)));
+  bool connected = false;
+  absl::Status status = Follow(
+      deadline,
+      [&](const WatchEvent& event) {
+        connected = true;
+        return !event.installed || event.record.epoch < epoch;
+      },
+      [&] { connected = false; });
+  if (!absl::IsDeadlineExceeded(status) || !connected) return status;
+  return absl::DeadlineExceededError(fmt::format(
+      "{} installed within --timeout; `mapctl status` says why",
+      epoch == Epoch{} ? "no map was"
+                       : fmt::format("epoch {} is committed, but was not", Raw(epoch))));
 }
 
 }  // namespace mapperd::mapctl

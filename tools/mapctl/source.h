@@ -1,16 +1,18 @@
-// Reads a command's inputs: its map, from a file or the daemon, and its host lists. Also writes its
-// output files. Wherever a command reads a file, the path "-" means standard input.
+// Reads a command's inputs: its map and events, from a file or the daemon, and its host lists. Also
+// writes its output files. Wherever a command reads a file, the path "-" means standard input.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "common/rpc/api_client.h"
 #include "core/fabric/health.h"
 #include "core/fabric/map.h"
 #include "core/formats/host_list.h"
+#include "mapclient.hpp"
 #include "tools/mapctl/commands.h"
 
 namespace mapperd::mapctl {
@@ -51,6 +53,31 @@ struct RoutedMap {
 };
 absl::StatusOr<RoutedMap> LoadRoutedMap(const Options& options);
 
+using mapclient::Snapshot;
+
+// Opens the map through libmapclient, for commands that must answer as a job's library would.
+// By default that is this host's map file, which needs no daemon. With --file, --tables or
+// --node-name-map, it opens the result of LoadMap() instead.
+absl::StatusOr<Snapshot> LoadSnapshot(const Options& options);
+// The same with LoadRoutedMap(), so that the snapshot always has distances.
+absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options);
+
+std::string ClusterOf(const Snapshot& snapshot);  // Empty for a dump.
+std::vector<std::string> HostNames(const Snapshot& snapshot);
+
+// Suggests a spelling for a host name that is not in the map.
+class Suggester {
+ public:
+  explicit Suggester(Snapshot snapshot) : snapshot_(std::move(snapshot)) {}
+  // Returns "; did you mean node07?", or nothing. Only the first three calls suggest anything,
+  // since a long list of unknown hosts is not caused by typing errors.
+  std::string For(const std::string& unknown);
+
+ private:
+  Snapshot snapshot_;
+  int left_ = 3;
+};
+
 // Replaces `path`, unless it is one of the command's input files. "-" means standard output.
 absl::Status WriteResult(const Options& options, const std::string& path, std::string_view bytes);
 // As WriteResult, but it replaces only a saved map or an empty file.
@@ -58,5 +85,19 @@ absl::Status SaveMap(const Options& options, const std::string& path, const Map&
 
 // Accepts only decimal digits, and not zero.
 std::optional<Epoch> ParseEpoch(std::string_view word);
+
+ApiClient::Deadline DeadlineOf(const Options& options);  // --timeout from now.
+// If no daemon is running, the error also says which commands still work from its map file.
+absl::StatusOr<ApiClient> ConnectToRead(const Options& options);
+
+// Passes the daemon's events to `take` until it returns false. While no daemon is running, it keeps
+// trying to connect. `on_loss` is called each time that the daemon goes away. At the deadline it
+// returns DeadlineExceeded, with the message of the last failure.
+absl::Status Follow(
+    ApiClient::Deadline deadline, const std::function<bool(const WatchEvent&)>& take,
+    const std::function<void()>& on_loss = [] {});
+
+// Waits until the switches hold `epoch` or a later one.
+absl::Status AwaitInstalled(Epoch epoch, ApiClient::Deadline deadline);
 
 }  // namespace mapperd::mapctl

@@ -6,7 +6,7 @@
 #include "fmt/core.h"
 #include "tests/unit/mapctl/mapctl_test.h"
 #include "tools/mapctl/jobs/launchers.h"
-#include "tools/mapctl/prove/frames.h"
+#include "tools/mapctl/prove/evidence.h"
 #include "tools/mapctl/prove/proof.h"
 #include "tools/mapctl/prove/socket_tracker.h"
 #include "tools/mapctl/prove/target.h"

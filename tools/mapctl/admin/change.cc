@@ -5,36 +5,29 @@
 #include "common/base/run_dir.h"
 #include "core/fabric/find.h"
 #include "core/util/counting.h"
-#include "tools/mapctl/daemon.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
 namespace {
 
-absl::Status AddLink(const Map& map, const std::string& name, AdminChange& change) {
-  ASSIGN_OR_RETURN(const PortId port, FindPort(map.fabric, name, map.cluster));
-  change.links.push_back(port);
-  return absl::OkStatus();
-}
-
-absl::Status AddSwitch(const Map& map, const std::string& name, AdminChange& change) {
-  ASSIGN_OR_RETURN(const auto ports,
-                   FindEndPorts(map.fabric, PreferredKind::kSwitch, name, map.cluster));
-  if (ports.front()->role != EndPort::Role::kSwitch) {
-    return UsageError(fmt::format("{0} is not a switch; say `host {0}`", name));
+// Adds the link, switch or host `name` to `change`. `kind` says which of them the user meant.
+absl::Status AddTarget(const Map& map, std::string_view kind, const std::string& name,
+                       AdminChange& change) {
+  if (kind == "link") {
+    ASSIGN_OR_RETURN(const PortId port, FindPort(map.fabric, name, map.cluster));
+    change.links.push_back(port);
+    return absl::OkStatus();
   }
-  change.nodes.push_back(ports.front()->id.node);
-  return absl::OkStatus();
-}
-
-absl::Status AddHost(const Map& map, const std::string& name, AdminChange& change) {
-  ASSIGN_OR_RETURN(const auto ports,
-                   FindEndPorts(map.fabric, PreferredKind::kHost, name, map.cluster));
-  if (ports.front()->role == EndPort::Role::kSwitch) {
-    return UsageError(fmt::format("{0} is not a host; say `switch {0}`", name));
+  const PreferredKind preferred = kind == "switch" ? PreferredKind::kSwitch : PreferredKind::kHost;
+  ASSIGN_OR_RETURN(const auto ports, FindEndPorts(map.fabric, preferred, name, map.cluster));
+  const bool is_switch = ports.front()->role == EndPort::Role::kSwitch;
+  if (kind == "switch") {
+    if (!is_switch) return UsageError(fmt::format("{0} is not a switch; say `host {0}`", name));
+    change.nodes.push_back(ports.front()->id.node);
+    return absl::OkStatus();
   }
+  if (is_switch) return UsageError(fmt::format("{0} is not a host; say `switch {0}`", name));
   std::set<Guid> adapters;
   for (const EndPort* end : ports) adapters.insert(end->id.node);
   const auto on_them = [&](const EndPort& end) { return adapters.contains(end.id.node); };
@@ -45,20 +38,12 @@ absl::Status AddHost(const Map& map, const std::string& name, AdminChange& chang
   return absl::OkStatus();
 }
 
-absl::Status AddTargets(const ApiClient& client, std::span<const std::string> words,
-                        AdminChange& change) {
-  ASSIGN_OR_RETURN(const Map map, client.GetMap());
-  const auto add = words[0] == "link" ? AddLink : words[0] == "switch" ? AddSwitch : AddHost;
-  for (const std::string& name : words.subspan(1)) RETURN_IF_ERROR(add(map, name, change));
-  return absl::OkStatus();
-}
-
 Json OutcomeJson(const ChangeOutcome& outcome, bool dry_run, Json installed) {
   return {{"epoch", Raw(outcome.epoch)},
           {"changed", outcome.changed},
           {"dry_run", dry_run},
           {"installed", std::move(installed)},
-          {"routes", ToJson(outcome.routes)},
+          {"routes", outcome.routes},
           {"waves", outcome.waves},
           {"entries", outcome.entries},
           {"paused", outcome.paused},
@@ -101,19 +86,22 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   ASSIGN_OR_RETURN(const auto client,
                    ApiClient::Connect(RunDir(), ApiClient::Role::kAdmin, deadline));
   if (kind == AdminChange::Kind::kDrain || kind == AdminChange::Kind::kUndrain) {
-    RETURN_IF_ERROR(AddTargets(client, options.words, change));
+    ASSIGN_OR_RETURN(const Map map, client.GetMap());
+    for (const std::string& name : std::span(options.words).subspan(1)) {
+      RETURN_IF_ERROR(AddTarget(map, options.words[0], name, change));
+    }
   }
   ASSIGN_OR_RETURN(const ChangeOutcome outcome, client.Apply(change));
 
   if (!options.json) Print(outcome, options.dry_run);
   const bool waits = options.wait && !options.dry_run;
-  absl::Status waited = waits ? AwaitInstalled(outcome.epoch, deadline) : absl::OkStatus();
+  const absl::Status waited = waits ? AwaitInstalled(outcome.epoch, deadline) : absl::OkStatus();
   if (options.json) {
     PrintJson(OutcomeJson(outcome, options.dry_run, waits ? Json(waited.ok()) : Json()));
   } else if (waits && waited.ok()) {
     PrintStyled({{Style::kGood, "Installed."}});
   }
-  if (!waited.ok()) return waited;
+  RETURN_IF_ERROR(waited);
   return ExitCode::kOk;
 }
 

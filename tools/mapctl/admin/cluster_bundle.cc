@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include <ranges>
+
 #include "absl/strings/str_replace.h"
 #include "fmt/format.h"
 
@@ -68,12 +70,11 @@ std::string CandidateSettings(const Settings& cluster, const std::string& addres
 }
 
 std::string EtcdSettings(const Settings& cluster, const std::string& address) {
-  std::vector<std::string> members;
-  members.reserve(cluster.etcd.size());
-  for (const std::string& member : cluster.etcd) {
-    members.push_back(fmt::format("{}=https://{}:{}", NameOf(member, kDefaultEtcdPort),
-                                  HostOf(member), PortOf(member) + 1));
-  }
+  const auto peer_url = [](const std::string& member) {
+    return fmt::format("{}=https://{}:{}", NameOf(member, kDefaultEtcdPort), HostOf(member),
+                       PortOf(member) + 1);
+  };
+  const auto members = cluster.etcd | std::views::transform(peer_url);
   const std::string host = HostOf(address);
   in_addr ipv4;
   const bool is_numeric = host[0] == '[' || inet_pton(AF_INET, host.c_str(), &ipv4) == 1;

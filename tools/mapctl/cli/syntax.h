@@ -81,11 +81,6 @@ std::vector<std::string_view> CommandNames();
 // An unknown name is a UsageError, with a suggestion.
 absl::StatusOr<const Command*> FindCommand(std::string_view name);
 
-// parse.cc. `arguments` are the words after the command's name. Returns null if they ask for help.
-// Every error is a UsageError.
-absl::StatusOr<std::unique_ptr<Options>> Parse(const Command& command,
-                                               std::vector<std::string> arguments);
-
 // help.cc.
 void PrintOverview();
 void PrintHelp(const Command& command);

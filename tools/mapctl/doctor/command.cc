@@ -6,8 +6,6 @@
 
 #include "absl/strings/ascii.h"
 #include "core/util/counting.h"
-#include "core/util/status_macros.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/doctor/examine.h"
 #include "tools/mapctl/output.h"
 
@@ -24,10 +22,9 @@ bool IsFine(const Diagnosis& diagnosis) {
   });
 }
 
-Json ToJson(const Fabric& fabric, const Finding& finding) {
+Json FindingJson(const Fabric& fabric, const Finding& finding) {
   const auto cable = [&](PortId end) {
-    return Json{{"a", mapctl::ToJson(fabric, end)},
-                {"b", mapctl::ToJson(fabric, *fabric.Find(end)->peer)}};
+    return Json{{"a", ToJson(fabric, end)}, {"b", ToJson(fabric, *fabric.Find(end)->peer)}};
   };
   const auto node = [&](Guid guid) {
     return Json{{"guid", guid}, {"name", DisplayName(fabric, guid)}};
@@ -40,21 +37,16 @@ Json ToJson(const Fabric& fabric, const Finding& finding) {
           {"nodes", ArrayOf(finding.nodes, node)}};
 }
 
-Json ToJson(const Examination& it) {
-  const auto gap = [](const Diagnosis::Gap& one) {
-    return Json{{"check", one.check}, {"reason", one.reason}};
-  };
-  Json json = mapctl::ToJson(Count(it.map.fabric));
-  json["epoch"] = Raw(it.map.epoch);
-  json["ok"] = IsFine(it);
-  json["findings"] =
-      ArrayOf(it.findings, [&](const Finding& finding) { return ToJson(it.map.fabric, finding); });
-  json["unchecked"] = ArrayOf(it.unchecked, gap);
-  json["notes"] = ArrayOf(it.notes);
-  json["host_pairs"] = it.host_pairs ? mapctl::ToJson(*it.host_pairs) : Json();
-  json["balance"] = Json{{"present", it.balance ? mapctl::ToJson(*it.balance) : Json()},
-                         {"attainable", mapctl::ToJson(it.attainable)},
-                         {"gain", it.gain ? mapctl::ToJson(*it.gain) : Json()}};
+Json ExaminationJson(const Examination& it) {
+  Json json = {
+      {"epoch", Raw(it.map.epoch)},
+      {"ok", IsFine(it)},
+      {"findings", ArrayOf(it.findings, std::bind_front(FindingJson, std::cref(it.map.fabric)))},
+      {"unchecked", it.unchecked},
+      {"notes", it.notes},
+      {"host_pairs", it.host_pairs},
+      {"balance", Json{{"present", it.balance}, {"attainable", it.attainable}, {"gain", it.gain}}}};
+  json.update(Count(it.map.fabric));
   return json;
 }
 
@@ -70,7 +62,7 @@ std::string GainText(const Balance& gain, Mode mode) {
 
 void PrintOverview(const Examination& it) {
   TextTable table;
-  table.Add("Fabric", mapctl::Text(Count(it.map.fabric)));
+  table.Add("Fabric", Text(Count(it.map.fabric)));
   if (it.host_pairs) table.Add("Routes", Text(*it.host_pairs));
   table.Add("Balance",
             fmt::format("{}{} with {} (1 is best)", it.balance ? Text(*it.balance) + " now; " : "",
@@ -132,7 +124,7 @@ void PrintFindings(std::span<const Finding> findings, bool all) {
 Result RunDoctor(const DoctorOptions& options) {
   ASSIGN_OR_RETURN(const Examination examination, Examine(options, options.masters));
   if (options.json) {
-    PrintJson(ToJson(examination));
+    PrintJson(ExaminationJson(examination));
   } else {
     PrintOverview(examination);
     PrintFindings(examination.findings, options.all);

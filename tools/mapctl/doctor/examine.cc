@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/str_join.h"
 #include "common/base/threads.h"
 #include "common/rpc/api_messages.h"
 #include "core/fabric/find.h"
 #include "core/util/counting.h"
 #include "proto/api.pb.h"
-#include "tools/mapctl/daemon.h"
-#include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
@@ -20,9 +17,8 @@ absl::StatusOr<std::set<Guid>> MastersOf(const Map& map, const std::vector<std::
   std::set<Guid> masters;
   for (const std::string& name : names) {
     const auto ports = FindEndPorts(map.fabric, name, map.cluster);
-    if (!ports.ok()) {
-      return absl::Status(ports.status().code(),
-                          "--master: " + std::string(ports.status().message()));
+    if (const absl::Status& error = ports.status(); !error.ok()) {
+      return absl::Status(error.code(), "--master: " + std::string(error.message()));
     }
     for (const EndPort* port : *ports) masters.insert(port->guid);
   }
@@ -65,10 +61,8 @@ absl::StatusOr<std::vector<std::string>> AskDaemon(const Options& options, Evide
 // If the daemon has no map, adds its problems to the error, since they say why.
 absl::Status WithProblems(const absl::Status& error, const Evidence& evidence) {
   if (!absl::IsFailedPrecondition(error) || evidence.problems.empty()) return error;
-  return absl::FailedPreconditionError(
-      "mapperd has no map to examine: " +
-      absl::StrJoin(evidence.problems, "; ",
-                    [](std::string* text, const Problem& problem) { *text += problem.message; }));
+  return absl::FailedPreconditionError("mapperd has no map to examine: " +
+                                       Join(evidence.problems, "; ", &Problem::message));
 }
 
 }  // namespace

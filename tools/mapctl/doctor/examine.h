@@ -4,9 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "core/doctor/diagnosis.h"
 #include "tools/mapctl/commands.h"
+#include "tools/mapctl/output.h"
+
+namespace mapperd {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnosis::Gap, check, reason)
+}  // namespace mapperd
 
 namespace mapperd::mapctl {
 

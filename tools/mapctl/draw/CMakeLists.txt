@@ -13,5 +13,5 @@ add_custom_command(
   VERBATIM)
 
 mapperd_library(draw SOURCES layout.cc load.cc ${embedded} DEPS routing verify)
-target_sources(mapctl PRIVATE command.cc data.cc)
+target_sources(mapctl PRIVATE command.cc)
 target_link_libraries(mapctl PRIVATE draw mapfile ZLIB::ZLIB)

@@ -1,20 +1,25 @@
-// mapctl export: the fabric in the formats of other programs.
+// The commands that write a fabric: mapctl export in the formats of other programs, mapctl save as
+// a saved map, and mapctl generate as the dump of a synthetic fabric.
 #include <array>
 #include <filesystem>
+#include <ranges>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "core/fabric/generate.h"
 #include "core/formats/dump.h"
 #include "core/formats/host_list.h"
 #include "core/util/counting.h"
 #include "core/util/spelling.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/export/graphviz.h"
 #include "tools/mapctl/export/slurm.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SlurmGroup, name, level, hosts, switches)
+
 namespace {
 
 using Names = std::vector<std::string>;
@@ -62,11 +67,9 @@ absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
       std::filesystem::equivalent(options.hosts->substr(1), options.output, absent)) {
     return UsageError(options.hosts->substr(1) + " holds the hosts; write to another file");
   }
-  ASSIGN_OR_RETURN(std::vector<ListedHost> listed, ReadHostOption("--hosts", *options.hosts));
-  Names names;
-  names.reserve(listed.size());
-  for (ListedHost& host : listed) names.push_back(std::move(host.name));
-  return names;
+  ASSIGN_OR_RETURN(const auto listed, ReadHostOption("--hosts", *options.hosts));
+  const auto names = listed | std::views::transform(&ListedHost::name);
+  return Names(names.begin(), names.end());
 }
 
 // PlaceHosts and BlocksOf return InvalidArgument only for a bad option.
@@ -121,15 +124,6 @@ Json PlacementJson(const Placement& placement) {
           {"unnamed", placement.unnamed},       {"switchless", placement.switchless}};
 }
 
-Json GroupsJson(const std::vector<SlurmGroup>& groups) {
-  return ArrayOf(groups, [](const SlurmGroup& group) {
-    return Json{{"name", group.name},
-                {"level", group.level},
-                {"hosts", group.hosts},
-                {"switches", group.switches}};
-  });
-}
-
 Exported ExportTree(const Fabric& fabric, const Placement& placement,
                     const ExportOptions& options) {
   const SlurmTree tree = TreeOf(fabric, placement);
@@ -143,7 +137,7 @@ Exported ExportTree(const Fabric& fabric, const Placement& placement,
         "switch can reach all nodes, and no job will span two",
         tree.fabrics);
   }
-  return {FormatTopology(tree), {{"switches", GroupsJson(tree.switches)}}};
+  return {FormatTopology(tree), {{"switches", tree.switches}}};
 }
 
 absl::StatusOr<Exported> ExportBlocks(const Fabric& fabric, const Placement& placement,
@@ -175,7 +169,7 @@ absl::StatusOr<Exported> ExportBlocks(const Fabric& fabric, const Placement& pla
         blocks->fabrics);
   }
   return Exported{FormatTopology(*blocks),
-                  {{"blocks", GroupsJson(blocks->blocks)},
+                  {{"blocks", blocks->blocks},
                    {"lodgers", blocks->moved_hosts},
                    {"block_sizes", blocks->sizes}}};
 }
@@ -210,10 +204,10 @@ void SuggestIbsimOptions(const Fabric& fabric) {
 }
 
 absl::StatusOr<Exported> Export(Format format, const Fabric& fabric, const ExportOptions& options) {
-  if (format == Format::kGraphviz) return Exported{FormatGraphviz(fabric), ToJson(Count(fabric))};
+  if (format == Format::kGraphviz) return Exported{FormatGraphviz(fabric), Count(fabric)};
   if (format != Format::kIbnetdiscover) return ExportSlurm(format, fabric, options);
   SuggestIbsimOptions(fabric);
-  return Exported{FormatDump(fabric), ToJson(Count(fabric))};
+  return Exported{FormatDump(fabric), Count(fabric)};
 }
 
 }  // namespace
@@ -237,6 +231,33 @@ Result RunExport(const ExportOptions& options) {
   if (options.json) {
     exported.json["format"] = kFormats[Raw(format)].first;
     PrintJson(exported.json);
+  }
+  return ExitCode::kOk;
+}
+
+Result RunSave(const Options& options) {
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
+  const std::string& path = options.words[0];
+  RETURN_IF_ERROR(SaveMap(options, path, map));
+  if (options.json) {
+    Json json = Count(map.fabric);
+    json.update({{"path", path}, {"epoch", Raw(map.epoch)}});
+    PrintJson(json);
+  } else {
+    // Not on standard output, which may be the file.
+    Remark("saved {} to {}", Text(Count(map.fabric)), path);
+  }
+  return ExitCode::kOk;
+}
+
+Result RunGenerate(const Options& options) {
+  ASSIGN_OR_RETURN(const Fabric fabric, OrUsageError(Generate(options.words[0])));
+  if (options.json) {
+    Json json = Count(fabric);
+    json["name"] = options.words[0];
+    PrintJson(json);
+  } else {
+    PrintRaw(FormatDump(fabric));
   }
   return ExitCode::kOk;
 }

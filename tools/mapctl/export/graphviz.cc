@@ -18,8 +18,10 @@
 namespace mapperd::mapctl {
 namespace {
 
-constexpr std::size_t kMaxLineBytes = 100;
-constexpr std::size_t kMaxRangesShown = 3;
+// With more host ports than this, the hosts of each switch share one box.
+constexpr std::size_t kMaxHostPortsDrawn = 200;
+constexpr std::size_t kMaxLabelLineBytes = 100;
+constexpr std::size_t kMaxRangesInLabel = 3;
 constexpr std::size_t kMaxEdgesLabelled = 200;
 constexpr std::size_t kMaxEdgesOptimized = 2000;  // Above this, dot settles for a quick layout.
 constexpr int kHostTier = -1;
@@ -29,8 +31,8 @@ constexpr char kAbsent[] = ", style=dashed, color=red";
 // string, and would copy U+FFFE and U+FFFF into SVG, where they are not allowed.
 std::string Escaped(std::string_view name) {
   std::string text = Printable(name);
-  if (text.size() > kMaxLineBytes) {
-    text.resize(kMaxLineBytes);
+  if (text.size() > kMaxLabelLineBytes) {
+    text.resize(kMaxLabelLineBytes);
     while (Printable(text) != text) text.pop_back();
     text += "...";
   }
@@ -123,10 +125,10 @@ class GraphWriter {
     if (names.size() < hosts.size())
       label += fmt::format(", {} unnamed", hosts.size() - names.size());
     const std::vector<std::string> ranges = HostRanges(names);
-    for (std::size_t i = 0; i < std::min(ranges.size(), kMaxRangesShown); ++i) {
+    for (std::size_t i = 0; i < std::min(ranges.size(), kMaxRangesInLabel); ++i) {
       label += "\\n" + Escaped(ranges[i]);
     }
-    return ranges.size() > kMaxRangesShown ? label + "\\n..." : label;
+    return ranges.size() > kMaxRangesInLabel ? label + "\\n..." : label;
   }
 
   void AddCables() {

@@ -4,7 +4,6 @@
 #include "core/fabric/changes.h"
 #include "core/fabric/labels.h"
 #include "core/verify/disturbance.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -13,7 +12,6 @@ namespace {
 
 using Cable = CablingDifferences::Cable;
 using Move = CablingDifferences::Move;
-using Replacement = CablingDifferences::Replacement;
 
 // More replacements than this mean that the plan was written before the GUIDs were known. Listing
 // them would bury the differences in the cables.
@@ -44,9 +42,7 @@ class FabricNames {
 
   Json ToJson(Guid node) const { return {{"guid", node}, {"name", labels_.at(node)}}; }
   Json ToJson(PortId end) const {
-    Json json = ToJson(end.node);
-    json["port"] = Raw(end.port);
-    return json;
+    return {{"guid", end.node}, {"name", labels_.at(end.node)}, {"port", Raw(end.port)}};
   }
   Json ToJson(const Cable& cable) const {
     return Json{{"from", ToJson(cable.first)}, {"to", ToJson(cable.second)}};
@@ -80,11 +76,11 @@ void PrintCabling(const CablingDifferences& cabling, const FabricNames& plan,
     PrintStyled({{Style::kWarning, "moved cable"}, ": ", MoveText(move, plan, found)});
   }
   if (cabling.replaced.size() > kMaxReplacementsShown) {
-    PrintLine("{} nodes have new GUIDs, and were matched by name or place; --json lists them",
-              cabling.replaced.size());
-    return;
+    return PrintLine(
+        "{} nodes have new GUIDs, and were matched by name or place; --json lists them",
+        cabling.replaced.size());
   }
-  for (const Replacement& pair : cabling.replaced) {
+  for (const CablingDifferences::Replacement& pair : cabling.replaced) {
     PrintLine("replaced: {} by {}", plan.Text(pair.planned), found.Text(pair.found));
   }
 }
@@ -161,7 +157,7 @@ Result RunDiff(const Options& options) {
       cabling.AsPlanned() || ParseEpoch(options.words[0]) ? ExitCode::kOk : ExitCode::kFinding;
   if (options.json) {
     Json json = CablingJson(cabling, plan, found);
-    json.update({{"changes", changes}, {"routes", routes ? ToJson(*routes) : Json()}});
+    json.update({{"changes", changes}, {"routes", routes}});
     PrintJson(json);
     return exit_code;
   }

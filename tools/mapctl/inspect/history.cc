@@ -1,8 +1,6 @@
 // mapctl history, which lists past epochs, and mapctl watch, which prints new ones as they come.
-#include "absl/strings/str_join.h"
+#include "common/base/clock.h"
 #include "fmt/format.h"
-#include "tools/mapctl/daemon.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -17,7 +15,7 @@ Json RecordJson(const EpochRecord& record) {
     return Json{{"name", it.name()}, {"ms", it.took.count() / 1000.0}};
   };
   return {{"epoch", Raw(record.epoch)}, {"at", record.at},
-          {"cause", record.cause},      {"routes", ToJson(record.routes)},
+          {"cause", record.cause},      {"routes", record.routes},
           {"paused", record.paused},    {"waves", record.waves},
           {"blocks", record.blocks},    {"steps", ArrayOf(record.steps, step)},
           {"asked", record.asked},      {"acknowledged", record.acknowledged},
@@ -41,10 +39,8 @@ absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const HistoryOptions& optio
   return std::vector{record};
 }
 
-std::string StepsOf(const EpochRecord& record) {
-  return absl::StrJoin(record.steps, ", ", [](std::string* text, const EpochRecord::Step& step) {
-    *text += fmt::format("{} {:.1f}", step.name(), step.took.count() / 1000.0);
-  });
+std::string StepText(const EpochRecord::Step& step) {
+  return fmt::format("{} {:.1f}", step.name(), step.took.count() / 1000.0);
 }
 
 // The epoch's cause, followed by any missing acknowledgements and objections from its round.
@@ -69,7 +65,7 @@ void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
     json["installed"] = event.installed;
     return PrintJson(json);
   }
-  const Time now = std::chrono::floor<Time::duration>(std::chrono::system_clock::now());
+  const Time now = WallTime();
   if (record.epoch == Epoch{}) {
     return PrintLine("{}  {}", LocalTime(now), record.cause.empty() ? "no map yet" : record.cause);
   }
@@ -127,19 +123,14 @@ class Watcher {
 
 Result RunHistory(const HistoryOptions& options) {
   ASSIGN_OR_RETURN(const auto records, LoadHistory(options));
-  if (options.json) {
-    PrintJson({{"epochs", ArrayOf(records, RecordJson)}});
-    return ExitCode::kOk;
-  }
-  TextTable table;
-  table.Head(
+  TextTable table(
       {"EPOCH", "TIME", "MOVED", "BROKEN", "PAUSED", "WAVES", "BLOCKS", "CAUSE", "STEPS (ms)"});
   for (const EpochRecord& record : records) {
     table.Add(Raw(record.epoch), LocalTime(record.at), record.routes.moved, record.routes.broken,
               record.paused, record.waves, record.blocks, CauseAndAnswers(record),
-              Styled(Style::kFaint, StepsOf(record)));
+              Styled(Style::kFaint, Join(record.steps, ", ", StepText)));
   }
-  table.Print();
+  options.json ? PrintJson({{"epochs", ArrayOf(records, RecordJson)}}) : table.Print();
   return ExitCode::kOk;
 }
 

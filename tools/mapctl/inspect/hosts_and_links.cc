@@ -6,7 +6,6 @@
 #include "core/fabric/find.h"
 #include "core/fabric/labels.h"
 #include "fmt/format.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -91,9 +90,7 @@ std::vector<Link> LinksOf(const Map& map) {
     for (std::size_t number = 1; number < node->ports.size(); ++number) {
       const Port& near = node->ports[number];
       const PortId id{node->guid, static_cast<PortNum>(number)};
-      if (!near.peer) continue;
-      const PortId key = std::min(id, *near.peer);
-      if (!listed.insert(key).second) continue;
+      if (!near.peer || !listed.insert(std::min(id, *near.peer)).second) continue;
       const Port& far = *map.fabric.Find(*near.peer);
       links.push_back({.a = id,
                        .b = *near.peer,
@@ -165,14 +162,13 @@ Result RunHosts(const Options& options) {
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   ASSIGN_OR_RETURN(const auto hosts, ChosenHosts(map, options));
   if (options.json) {
-    PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, [&](const Host& host) {
-                                             return HostJson(map.fabric, host);
-                                           })}});
+    const auto describe = [&](const Host& host) { return HostJson(map.fabric, host); };
+    PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, describe)}});
     return ExitCode::kOk;
   }
   const auto labels = LabelsOf(map.fabric);
-  TextTable table;
-  table.Head({"HOST", "DEVICE", "PORT", "GUID", "LID", "STATE", "RATE", "NAMED BY", "CABLED TO"});
+  TextTable table(
+      {"HOST", "DEVICE", "PORT", "GUID", "LID", "STATE", "RATE", "NAMED BY", "CABLED TO"});
   for (const Host& host : hosts) {
     for (std::size_t i = 0; i < host.ports.size(); ++i) {
       const EndPort& end = *host.ports[i];
@@ -203,8 +199,7 @@ Result RunLinks(const Options& options) {
     return ExitCode::kOk;
   }
   const auto labels = LabelsOf(fabric);
-  TextTable table;
-  table.Head({"NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES"});
+  TextTable table({"NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES"});
   for (const Link& link : links) {
     table.Add(labels.at(link.a.node), Raw(link.a.port), labels.at(link.b.node), Raw(link.b.port),
               Shown(link.state), RateOf(link.slower), Styled(Style::kWarning, NotesOf(link)));

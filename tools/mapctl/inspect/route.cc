@@ -6,7 +6,6 @@
 #include "core/formats/lines.h"
 #include "core/util/counting.h"
 #include "core/verify/trace.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -71,8 +70,7 @@ void PrintStops(const Fabric& fabric, const std::vector<Stop>& stops) {
   const auto number = [](std::optional<PortNum> port) {
     return TextTable::Figure{port ? std::to_string(Raw(*port)) : "-"};
   };
-  TextTable table;
-  table.Head({"HOP", "NODE", "GUID", "LID", "IN", "OUT", "RATE OUT"});
+  TextTable table({"HOP", "NODE", "GUID", "LID", "IN", "OUT", "RATE OUT"});
   for (const Stop& stop : stops) {
     const Port* link = LinkOut(fabric, stop);
     table.Add(&stop - stops.data(), DisplayName(*stop.node), ToString(stop.node->guid),

@@ -1,5 +1,4 @@
 // mapctl verify, which checks a map's routes, and mapctl plan, which computes and checks new ones.
-#include <algorithm>
 #include <optional>
 
 #include "common/base/threads.h"
@@ -8,7 +7,6 @@
 #include "core/verify/balance.h"
 #include "core/verify/disturbance.h"
 #include "core/verify/verifier.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -56,18 +54,17 @@ Json AssessmentJson(const Fabric& fabric, const Assessment& assessment) {
     return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
   };
   const Report& report = assessment.report;
-  const std::optional<Balance>& balance = assessment.balance;
   return {{"ok", assessment.findings.empty()},
           {"approximate", !AdaptiveSwitches(fabric).empty()},
-          {"host_pairs", ToJson(report.hosts)},
-          {"other_pairs", ToJson(report.others)},
+          {"host_pairs", report.hosts},
+          {"other_pairs", report.others},
           {"partitioned_pairs", report.partitioned},
           {"looping_destinations", report.looping_destinations},
           {"credit_loop", cycle(report.credit_loop)},
           {"host_credit_loop", cycle(report.host_credit_loop)},
           {"findings", assessment.findings},
           {"remarks", assessment.remarks},
-          {"balance", balance ? ToJson(*balance) : Json()}};
+          {"balance", assessment.balance}};
 }
 
 void AddLines(TextTable& table, const Styled& label, const std::vector<std::string>& lines) {
@@ -75,13 +72,11 @@ void AddLines(TextTable& table, const Styled& label, const std::vector<std::stri
 }
 
 void AddAssessment(TextTable& table, std::string_view label, const Assessment& assessment) {
-  table.Add(label,
-            Styled(assessment.findings.empty() ? Style::kGood : Style::kPlain,
-                   Text(assessment.report.hosts) +
-                       (assessment.findings.empty() ? "; no forwarding or credit loop" : "")));
-  if (const auto& balance = assessment.balance) {
-    table.Add("Balance", Text(*balance) + " (1 is best)");
-  }
+  const std::string pairs = Text(assessment.report.hosts);
+  table.Add(label, assessment.findings.empty()
+                       ? Styled(Style::kGood, pairs + "; no forwarding or credit loop")
+                       : Styled(pairs));
+  if (assessment.balance) table.Add("Balance", Text(*assessment.balance) + " (1 is best)");
   AddLines(table, "Remark", assessment.remarks);
   AddLines(table, {Style::kBad, "FINDING"}, assessment.findings);
 }
@@ -109,8 +104,7 @@ Result RunVerify(const Options& options) {
   const Assessment assessment = Assess(map);
   if (options.json) {
     Json json = AssessmentJson(map.fabric, assessment);
-    json["epoch"] = Raw(map.epoch);
-    json["tables"] = loaded.Origin();
+    json.update({{"epoch", Raw(map.epoch)}, {"tables", loaded.Origin()}});
     PrintJson(json);
   } else {
     TextTable table = TableFor(map.fabric);
@@ -132,7 +126,7 @@ Result RunPlan(const PlanOptions& options) {
   const Map plan = RoutedAnew(given);
   const Assessment assessment = Assess(plan);
   Json json = AssessmentJson(plan.fabric, assessment);
-  json.update(ToJson(Count(plan.fabric)));
+  json.update(Count(plan.fabric));
   json.update({{"present", Json()}, {"routes", Json()}});
   TextTable table = TableFor(plan.fabric);
   AddAssessment(table, "Planned", assessment);
@@ -145,13 +139,13 @@ Result RunPlan(const PlanOptions& options) {
       const Progress comparing("comparing the routes");
       const Disturbance change =
           Compare(given.fabric, given.routing.routes, plan.fabric, plan.routing.routes);
-      json["routes"] = ToJson(change);
+      json["routes"] = change;
       table.Add("Change", fmt::format("the plan would move {}", Counted(change.moved, "route")));
     }
   }
-  absl::Status written = WritePlan(options, plan, assessment.report);
+  const absl::Status written = WritePlan(options, plan, assessment.report);
   options.json ? PrintJson(json) : table.Print();
-  if (!written.ok()) return written;
+  RETURN_IF_ERROR(written);
   return ExitCodeOf(assessment);
 }
 

@@ -4,14 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "common/base/files.h"
-#include "common/base/job_variables.h"
+#include "common/base/words.h"
 #include "mapclient_settings.h"
 #include "tools/mapctl/commands.h"
 #include "tools/mapctl/jobs/launchers.h"

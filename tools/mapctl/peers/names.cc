@@ -34,7 +34,7 @@ absl::StatusOr<std::vector<ListedName>> LoadNames(const std::string& cluster) {
   return names;
 }
 
-Json ToJson(const ListedName& listed) {
+Json NameJson(const ListedName& listed) {
   return {{"name", listed.entry.name}, {"user", listed.entry.user},
           {"host", listed.host},       {"shared", listed.entry.is_shared},
           {"port", listed.entry.port}, {"published_at", listed.at()}};
@@ -43,20 +43,14 @@ Json ToJson(const ListedName& listed) {
 }  // namespace
 
 Result RunNames(const Options& options) {
-  const auto names = LoadNames(options.words.empty() ? "" : options.words.front());
-  if (!names.ok()) return names.status();
-  if (options.json) {
-    PrintJson({{"names", ArrayOf(*names, ToJson)}});
-    return ExitCode::kOk;
-  }
-  TextTable table;
-  table.Head({"NAME", "USER", "HOST", "SHARED", "PUBLISHED", "PORT"});
-  for (const ListedName& listed : *names) {
+  ASSIGN_OR_RETURN(const auto names, LoadNames(options.words.empty() ? "" : options.words[0]));
+  TextTable table({"NAME", "USER", "HOST", "SHARED", "PUBLISHED", "PORT"});
+  for (const ListedName& listed : names) {
     const requests::NameEntry& entry = listed.entry;
     table.Add(entry.name, entry.user, listed.host, entry.is_shared ? "yes" : "no",
               LocalTime(listed.at()), entry.port);
   }
-  table.Print();
+  options.json ? PrintJson({{"names", ArrayOf(names, NameJson)}}) : table.Print();
   return ExitCode::kOk;
 }
 

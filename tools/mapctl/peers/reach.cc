@@ -1,13 +1,11 @@
 // mapctl reach: which network joins two hosts of any clusters, and how to make a job use it.
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "core/util/status_macros.h"
 #include "fmt/format.h"
 #include "mapclient_peers.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/peers/peers.h"
-#include "tools/mapctl/snapshot.h"
+#include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -15,9 +13,7 @@ namespace {
 // Returns a "did you mean" hint for the first of `ends` that is unknown, here or at a peer.
 std::string SuggestEnd(const Snapshot& map, const std::vector<std::string>& ends) {
   for (const std::string& end : ends) {
-    if (std::uint32_t host = 0; mapc_snapshot_find_name(map.get(), end.c_str(), &host) == MAPC_OK) {
-      continue;
-    }
+    if (map.FindName(end)) continue;
     const std::string cluster = end.substr(0, end.find('/'));
     if (cluster == end || absl::EqualsIgnoreCase(cluster, ClusterOf(map))) {
       return Suggester(map).For(end);
@@ -63,7 +59,7 @@ Json EndJson(const End& end) {
   }
   const std::vector<std::string> devices = absl::StrSplit(end.devices, ',', absl::SkipEmpty());
   return {{"name", end.name},
-          {"devices", ArrayOf(devices)},
+          {"devices", devices},
           {"interface", TextOrNull(end.interface)},
           {"address", TextOrNull(end.address)},
           {"network", TextOrNull(end.network)},
@@ -77,7 +73,7 @@ Json ReachJson(const Reach& reach) {
           {"cause", TextOrNull(cause)},
           {"verified", reach.verified != 0},
           {"summary", reach.text},
-          {"notes", ArrayOf(reach.notes)},
+          {"notes", reach.notes},
           {"from", EndJson(reach.ends[0])},
           {"to", EndJson(reach.ends[1])}};
 }
@@ -99,9 +95,7 @@ void PrintReach(const Reach& reach) {
 Result RunReach(const Options& options) {
   ASSIGN_OR_RETURN(const Snapshot map, LoadSnapshot(options));
   for (const std::string& word : options.words) {
-    std::uint32_t host = 0;
-    if (!options.file.empty() &&
-        mapc_snapshot_find_name(map.get(), word.c_str(), &host) != MAPC_OK) {
+    if (!options.file.empty() && !map.FindName(word)) {
       return absl::NotFoundError(
           fmt::format("{} has no host '{}'{}", options.file, word, Suggester(map).For(word)));
     }

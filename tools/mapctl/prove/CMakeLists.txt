@@ -1,5 +1,4 @@
-mapperd_library(prove SOURCES evidence.cc frames.cc proof.cc socket_tracker.cc target.cc
-                DEPS fabric)
+mapperd_library(prove SOURCES evidence.cc proof.cc socket_tracker.cc target.cc DEPS fabric)
 
 add_library(mapctl-prove MODULE preload.c)
 target_compile_definitions(mapctl-prove PRIVATE _GNU_SOURCE)
@@ -9,8 +8,8 @@ target_link_options(mapctl-prove PRIVATE -fno-sanitize=all)
 target_link_libraries(mapctl-prove PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS mapctl-prove LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mapperd)
 
-target_sources(mapctl PRIVATE child.cc command.cc exec.cc interfaces.cc job_monitor.cc netlink.cc
-                              processes.cc rdma.cc schedulers.cc show.cc sockets.cc)
+target_sources(mapctl PRIVATE command.cc exec.cc interfaces.cc job_monitor.cc netlink.cc
+                              processes.cc show.cc sockets.cc)
 target_link_libraries(mapctl PRIVATE base mapclient prove PkgConfig::nl_route)
 add_dependencies(mapctl mapctl-prove)
 set_property(SOURCE exec.cc TARGET_DIRECTORY mapctl PROPERTY COMPILE_DEFINITIONS

@@ -1,26 +1,32 @@
 // mapctl exec --prove: runs a job with a JobMonitor around each rank. Each monitor sends its report
 // back on the rank's standard error. The proof is printed there too, once the job has ended. If
 // the job fails, mapctl exits as the job did.
-
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
 #include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "common/base/files.h"
 #include "common/base/random.h"
-#include "core/util/status_macros.h"
+#include "common/base/subprocess.h"
 #include "fmt/format.h"
 #include "tools/mapctl/jobs/launch.h"
 #include "tools/mapctl/jobs/launchers.h"
 #include "tools/mapctl/output.h"
-#include "tools/mapctl/prove/child.h"
-#include "tools/mapctl/prove/frames.h"
+#include "tools/mapctl/prove/evidence.h"
 #include "tools/mapctl/prove/job_monitor.h"
 #include "tools/mapctl/prove/notice.h"
 #include "tools/mapctl/prove/show.h"
@@ -28,9 +34,138 @@
 namespace mapperd::prove {
 namespace {
 
+// Runs a command as a child, in a way that the command and mapctl's caller can hardly notice.
+//
+// The command shares this process's descriptors, process group and terminal, and is killed if this
+// process dies. A signal that is sent only to this process is forwarded. A signal that is sent to
+// the whole group, as by a terminal or a launcher, reaches the command exactly once.
+//
+// Create only one Child, before any thread. It blocks the forwarded signals in this process for
+// good.
+class Child {
+ public:
+  // `errors` replaces the command's standard error, unless it is -1. A command that cannot be run
+  // ends with status 126 or 127, as in a shell.
+  explicit Child(Invocation command, int errors = -1);
+
+  pid_t pid() const { return pid_; }
+  int fd() const { return signals_.get(); }  // When it can be read, call HasEnded.
+  bool HasEnded();
+
+  // Call these only after HasEnded() has returned true.
+  bool Failed() const { return status_ != 0; }
+  [[noreturn]] void ExitLikeChild() const;  // Ends this process with the same status or signal.
+
+ private:
+  Descriptor signals_;
+  Descriptor to_helper_;
+  pid_t pid_ = -1;
+  pid_t helper_ = -1;
+  int status_ = 0;
+};
+
+// The signals to forward. Job control's are left out, since they must stop and wake this process
+// too.
+sigset_t PassedSignals() {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGUSR1, SIGUSR2, SIGPIPE, SIGALRM,
+                           SIGTERM, SIGURG, SIGXCPU, SIGXFSZ, SIGVTALRM, SIGPROF, SIGPWR}) {
+    sigaddset(&set, signal);
+  }
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) sigaddset(&set, signal);
+  return set;
+}
+
+[[noreturn]] void Fail(std::string_view action) {
+  mapctl::Remark("cannot {}: {}", action, std::strerror(errno));
+  std::_Exit(126);
+}
+
+// As fork(), but the child is killed when its parent dies.
+pid_t Fork() {
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) Fail("start a process");
+  if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) std::_Exit(126);
+  return child;
+}
+
+// A signal does not say whether it was sent to one process or to the whole group. So a helper
+// process, whose id nobody knows, is told of each signal that mapctl gets. If the helper got that
+// signal too, the command has it already. Otherwise the helper sends it to the command.
+[[noreturn]] void RunSignalHelper(int from_parent, pid_t command) {
+  prctl(PR_SET_NAME, "signal-sentry");
+  dup2(from_parent, 0);
+  closefrom(1);
+  for (int signal = 0; read(0, &signal, sizeof signal) == sizeof signal;) {
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, signal);
+    // Slurm signals processes one by one.
+    constexpr timespec kGroupSignalDelay{.tv_nsec = 50'000'000};
+    if (TEMP_FAILURE_RETRY(sigtimedwait(&one, nullptr, &kGroupSignalDelay)) < 0)
+      kill(command, signal);
+  }
+  std::_Exit(0);
+}
+
+Child::Child(Invocation command, int errors) {
+  sigset_t taken = PassedSignals();
+  sigaddset(&taken, SIGCHLD);
+  sigset_t inherited_mask;
+  sigprocmask(SIG_BLOCK, &taken, &inherited_mask);
+  const auto inherited_action = std::signal(SIGCHLD, SIG_DFL);
+  signals_ = Descriptor(signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
+  std::array<int, 2> ends{};
+  if (!signals_ || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    Fail("watch for signals");
+  }
+  to_helper_ = Descriptor(ends[0]);
+  const Descriptor from_parent(ends[1]);
+
+  pid_ = Fork();
+  if (pid_ == 0) {
+    if (errors >= 0) dup2(errors, STDERR_FILENO);
+    std::signal(SIGCHLD, inherited_action);
+    sigprocmask(SIG_SETMASK, &inherited_mask, nullptr);
+    ExecOrExit(std::move(command), "mapctl");
+  }
+  helper_ = Fork();
+  if (helper_ == 0) RunSignalHelper(from_parent.get(), pid_);
+}
+
+bool Child::HasEnded() {
+  for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
+    const int signal = static_cast<int>(info.ssi_signo);
+    if (signal != SIGCHLD) send(to_helper_.get(), &signal, sizeof signal, MSG_NOSIGNAL);
+  }
+  siginfo_t ended{};
+  waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT);
+  if (ended.si_pid == 0) return false;
+  kill(helper_, SIGKILL);  // First, so that it cannot signal a reused process id.
+  waitpid(helper_, nullptr, 0);
+  waitpid(pid_, &status_, 0);
+  return true;
+}
+
+void Child::ExitLikeChild() const {
+  if (WIFEXITED(status_)) std::_Exit(WEXITSTATUS(status_));
+  const int signal = WTERMSIG(status_);
+  prctl(PR_SET_DUMPABLE, 0);  // Our core dump would overwrite the command's.
+  sigset_t others;
+  sigfillset(&others);
+  sigdelset(&others, signal);
+  std::signal(signal, SIG_DFL);
+  sigprocmask(SIG_SETMASK, &others, nullptr);
+  raise(signal);
+  std::_Exit(128 + signal);
+}
+
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-using Words = std::vector<std::string>;
+
+using mapclient::Words;
 using mapctl::Launcher;
 
 void WriteErrors(std::string_view text) {
@@ -171,7 +306,16 @@ void NoteUnwatchedRanks(const std::multiset<std::string>& programs,
   }
 }
 
-mapctl::Result ExecAndProve(mapctl::Launch launch, bool json) {
+}  // namespace
+
+}  // namespace mapperd::prove
+
+namespace mapperd::mapctl {
+
+using namespace prove;
+
+Result RunExecAndProve(const Options& options) {
+  ASSIGN_OR_RETURN(Launch launch, PlanLaunch(options.words));
   const std::string token = RandomHex(32);
   RETURN_IF_ERROR(AddMonitors(launch, token));
   std::optional<JobMonitor> monitor;  // For a script or a plain program.
@@ -207,31 +351,21 @@ mapctl::Result ExecAndProve(mapctl::Launch launch, bool json) {
   }
   if (evidence.empty()) evidence.push_back({.host = "all ranks", .gaps = {"no report came"}});
   const Proof proof = BuildProof(evidence);
-  WriteErrors((extractor.at_line_start() ? "" : "\n") + ToText(proof, json));
+  WriteErrors((extractor.at_line_start() ? "" : "\n") + ToText(proof, options.json));
   if (child.Failed()) child.ExitLikeChild();
   return ExitCodeOf(proof);
-}
-
-}  // namespace
-}  // namespace mapperd::prove
-
-namespace mapperd::mapctl {
-
-Result RunExecAndProve(const Options& options) {
-  ASSIGN_OR_RETURN(Launch launch, PlanLaunch(options.words));
-  return prove::ExecAndProve(std::move(launch), options.json);
 }
 
 Result RunProveRank(const std::vector<std::string>& words) {
   if (words.size() < 2) return UsageError("prove-rank is for `mapctl exec --prove` to run");
   Environment environment = OwnEnvironment();
-  prove::JobMonitor monitor;
-  prove::Preload(environment, monitor.Expect());
-  prove::Child child({{words.begin() + 1, words.end()}, environment});
-  prove::WatchToTheEnd(monitor, child);
-  prove::Evidence evidence = monitor.Finish();
-  prove::SetRank(evidence, environment);
-  prove::SendReport(words.front(), evidence);
+  JobMonitor monitor;
+  Preload(environment, monitor.Expect());
+  Child child({{words.begin() + 1, words.end()}, environment});
+  WatchToTheEnd(monitor, child);
+  Evidence evidence = monitor.Finish();
+  SetRank(evidence, environment);
+  SendReport(words.front(), evidence);
   child.ExitLikeChild();
 }
 

@@ -1,10 +1,10 @@
-// This host's network interfaces: the network that each is on, its counters, and the routes through
-// it.
+// This host's network interfaces and RDMA ports: the network that each is on, what it has sent, and
+// which routes and queue pairs use it.
 #pragma once
 
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -30,5 +30,25 @@ absl::StatusOr<Interfaces> ReadInterfaces();
 // Returns the index of the interface that the kernel routes `flow` through. For any address of this
 // host, that is the loopback interface.
 absl::StatusOr<int> RouteOf(Netlink& routes, const Flow& flow);
+
+struct RdmaPort {
+  // Whether the interface's counters and this port's count some of the same packets.
+  bool Overlaps(const Interface& interface) const;
+
+  bool is_soft = false;      // Soft-RoCE.
+  bool is_ethernet = false;  // RoCE in hardware.
+  std::uint64_t sent = 0;    // In its lifetime: bytes, or packets for Soft-RoCE.
+  std::string netdev;        // The interface under a Soft-RoCE port.
+  std::string gid;
+};
+
+// Returns the ports by name, such as "mlx5_0:1". A port whose driver has no usable counter is left
+// out.
+std::map<std::string, RdmaPort> ReadPorts();
+
+// The owners of the queue pairs that can send on each port. Zero stands for a process that cannot
+// be seen from here, and for the kernel's connections, such as a file system's. The kernel's queue
+// pairs for management and for IPoIB's datagrams are on every port, and are left out.
+absl::StatusOr<std::map<std::string, std::set<Pid>>> ReadQueuePairOwners();
 
 }  // namespace mapperd::prove

@@ -127,8 +127,8 @@ JobMonitor::ProcessScan JobMonitor::ScanProcesses() {
     const std::optional<ProcessFacts> facts = FactsOf(pid);
     if (!facts || (notices_ && HasOtherMonitor(pid))) continue;
     if (IsInOtherNamespace(pid, "net")) {
-      if (IsInOtherNamespace(pid, "uts"))
-        continue;  // With its own host name too, it is another host.
+      // With its own host name too, it is another host.
+      if (IsInOtherNamespace(pid, "uts")) continue;
       UseInterfaceCounters("a process has a network namespace of its own");
     }
     alive.insert(pid);
@@ -154,26 +154,22 @@ void JobMonitor::Scan() {
   const ProcessScan scan = ScanProcesses();
   // A socket that is neither TCP nor UDP, or is not yet connected, stays unknown.
   if (std::ranges::any_of(scan.sockets, [&](auto& held) { return !known_.contains(held.first); })) {
+    // Marks a socket of the job as known, and returns true if it was unknown.
+    const auto discover = [&](const Socket& socket) {
+      return scan.sockets.contains(socket.inode) && known_.insert(socket.inode).second;
+    };
     for (const Socket& socket : ValueOrGap(ReadTcpSockets(), "sockets")) {
-      if (scan.sockets.contains(socket.inode) && known_.insert(socket.inode).second) {
-        tracker_.Find(socket);
-      }
+      if (discover(socket)) tracker_.Find(socket);
     }
-    ScanUdpSockets(scan);
+    for (const Socket& socket : ValueOrGap(ReadUdpSockets(), "sockets")) {
+      if (discover(socket)) UseInterfaceCounters("the job uses UDP");
+    }
   }
   if (scan.has_verbs) ScanQueuePairs();
   pause_ = std::min<Clock::duration>(pause_ * 3 / 2, kMaxPause);
   cost_ += CpuTime() - start;
   next_scan_ = Clock::now() + pause_;
   if (notices_) next_scan_ = std::max(next_scan_, began_ + (cost_ - kCpuAdvance) * kTimePerCpuTime);
-}
-
-void JobMonitor::ScanUdpSockets(const ProcessScan& scan) {
-  for (const Socket& socket : ValueOrGap(ReadUdpSockets(), "sockets")) {
-    if (scan.sockets.contains(socket.inode) && known_.insert(socket.inode).second) {
-      UseInterfaceCounters("the job uses UDP");
-    }
-  }
 }
 
 void JobMonitor::ScanQueuePairs() {

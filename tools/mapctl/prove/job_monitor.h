@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <set>
 #include <string>
 
@@ -10,7 +9,6 @@
 #include "common/base/files.h"
 #include "tools/mapctl/prove/interfaces.h"
 #include "tools/mapctl/prove/processes.h"
-#include "tools/mapctl/prove/rdma.h"
 #include "tools/mapctl/prove/socket_tracker.h"
 #include "tools/mapctl/prove/sockets.h"
 
@@ -43,7 +41,7 @@ class JobMonitor {
   ProcessScan ScanProcesses();
   bool HasOtherMonitor(Pid pid) const;
   void Scan();
-  void ScanUdpSockets(const ProcessScan& scan);
+
   void ScanQueuePairs();
   void TakeEvents();
   void TakeNotices();

@@ -17,11 +17,11 @@ namespace fs = std::filesystem;
 
 fs::path Folder(Pid pid) { return "/proc/" + std::to_string(static_cast<int>(pid)); }
 
-std::string Text(Pid pid, const char* name) {
+std::string ProcFile(Pid pid, const char* name) {
   return ReadFile(Folder(pid) / name, 1 << 24).value_or("");
 }
 
-std::string Target(const fs::path& link) {
+std::string LinkTarget(const fs::path& link) {
   std::error_code gone;
   return fs::read_symlink(link, gone);
 }
@@ -45,8 +45,8 @@ std::vector<fs::path> Entries(const fs::path& folder) {
 }
 
 std::optional<ProcessFacts> FactsOf(Pid pid) {
-  const std::string status = Text(pid, "status");
-  const std::string stat = Text(pid, "stat");
+  const std::string status = ProcFile(pid, "status");
+  const std::string stat = ProcFile(pid, "stat");
   // The second field is the name, which may hold any bytes. So parse from the third. See proc(5).
   constexpr std::size_t kStartTime = 22 - 3;
   const std::vector<std::string> fields =
@@ -65,10 +65,11 @@ std::optional<ProcessFacts> FactsOf(Pid pid) {
 }
 
 std::optional<OpenFiles> OpenFilesOf(Pid pid) {
-  if (Target(Folder(pid) / "exe").empty()) return std::nullopt;  // exe and fd/ need the same right.
+  if (LinkTarget(Folder(pid) / "exe").empty())
+    return std::nullopt;  // exe and fd/ need the same right.
   OpenFiles files;
   for (const fs::path& descriptor : Entries(Folder(pid) / "fd")) {
-    const std::string target = Target(descriptor);
+    const std::string target = LinkTarget(descriptor);
     if (target.starts_with("socket:[")) {
       files.sockets.insert(Inode{std::strtoull(&target[target.find('[') + 1], nullptr, 10)});
     }
@@ -78,16 +79,16 @@ std::optional<OpenFiles> OpenFilesOf(Pid pid) {
 }
 
 Environment EnvironmentOf(Pid pid) {
-  return mapclient::ParseVariables(absl::StrSplit(Text(pid, "environ"), '\0'));
+  return mapclient::ParseVariables(absl::StrSplit(ProcFile(pid, "environ"), '\0'));
 }
 
 bool IsInOtherNamespace(Pid pid, const char* kind) {
-  const std::string theirs = Target(Folder(pid) / "ns" / kind);
-  return !theirs.empty() && theirs != Target(fs::path("/proc/self/ns") / kind);
+  const std::string theirs = LinkTarget(Folder(pid) / "ns" / kind);
+  return !theirs.empty() && theirs != LinkTarget(fs::path("/proc/self/ns") / kind);
 }
 
 Pid ProcessOfThread(Pid thread) {
-  const auto group = Field(Text(thread, "status"), "Tgid");
+  const auto group = Field(ProcFile(thread, "status"), "Tgid");
   return group ? static_cast<Pid>(*group) : thread;
 }
 

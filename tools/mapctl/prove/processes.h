@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "common/base/subprocess.h"

@@ -17,13 +17,10 @@ struct Wording {
   mapctl::ExitCode exit_code;
 };
 
-Wording WordingOf(Conclusion conclusion) {
-  if (conclusion == Conclusion::kFabric) return {"fabric", "On the fabric", mapctl::ExitCode::kOk};
-  if (conclusion == Conclusion::kEthernet) {
-    return {"ethernet", "Not on the fabric", mapctl::ExitCode::kFinding};
-  }
-  return {"unproven", "Not proven", mapctl::ExitCode::kUnproven};
-}
+// In the order of Conclusion.
+constexpr Wording kWordings[] = {{"fabric", "On the fabric", mapctl::ExitCode::kOk},
+                                 {"ethernet", "Not on the fabric", mapctl::ExitCode::kFinding},
+                                 {"unproven", "Not proven", mapctl::ExitCode::kUnproven}};
 
 Json BytesJson(const HostTraffic& row, bool has_evidence) {
   const auto cell = [&](Network network) -> Json {
@@ -57,10 +54,12 @@ void AddRow(mapctl::TextTable& table, const HostTraffic& row) {
 
 }  // namespace
 
-mapctl::ExitCode ExitCodeOf(const Proof& proof) { return WordingOf(proof.conclusion).exit_code; }
+mapctl::ExitCode ExitCodeOf(const Proof& proof) {
+  return kWordings[Raw(proof.conclusion)].exit_code;
+}
 
 std::string ToText(const Proof& proof, bool json) {
-  const Wording wording = WordingOf(proof.conclusion);
+  const Wording& wording = kWordings[Raw(proof.conclusion)];
   const bool has_total = std::ranges::any_of(proof.rows, &HostTraffic::HasEvidence);
   if (json) {
     return mapctl::FormatJson({{"verdict", wording.key},

@@ -1,10 +1,12 @@
-// mapctl status: the daemon's state and problems, or a summary of a map in a file.
+// The commands that report on daemons. mapctl status shows this daemon's state and problems, or a
+// summary of a map in a file. mapctl nodes lists the daemons of the cluster.
 #include "common/rpc/api_messages.h"
+#include "core/fabric/host_report.h"
+#include "core/fabric/hosts.h"
 #include "core/util/counting.h"
+#include "core/util/printable.h"
 #include "fmt/format.h"
 #include "proto/api.pb.h"
-#include "tools/mapctl/daemon.h"
-#include "tools/mapctl/describe.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
 
@@ -29,21 +31,21 @@ std::string_view StateOf(const Status::Manager& manager) {
   return std::size_t(manager.state()) < kNames.size() ? kNames[manager.state()] : "unknown";
 }
 
-std::string Text(const Status::Cable& cable) {
+std::string CableText(const Status::Cable& cable) {
   const auto end = [](const Status::Place& at) {
     return fmt::format("{} port {}", at.name(), at.port());
   };
   return cable.has_b() ? end(cable.a()) + " - " + end(cable.b()) : end(cable.a());
 }
 
-Json ToJson(const Status::Cable& cable) {
+Json CableJson(const Status::Cable& cable) {
   const auto end = [](const Status::Place& at) -> Json {
     return Json{{"guid", Guid{at.guid()}}, {"name", at.name()}, {"port", at.port()}};
   };
   return {{"a", end(cable.a())}, {"b", cable.has_b() ? end(cable.b()) : Json()}};
 }
 
-Json SubjectToJson(const Problem::Subject& subject) {
+Json SubjectJson(const Problem::Subject& subject) {
   using enum Problem::Subject::Type;
   return Json{
       {"type", ToString(subject.type)},
@@ -52,14 +54,14 @@ Json SubjectToJson(const Problem::Subject& subject) {
       {"port", subject.type == kPort ? Json(Raw(subject.id.port)) : Json()}};
 }
 
-Json ProblemToJson(const Problem& problem) {
+Json ProblemJson(const Problem& problem) {
   return Json{{"kind", ToString(problem.kind)},
               {"severity", ToString(problem.severity)},
-              {"subjects", ArrayOf(problem.subjects, SubjectToJson)},
+              {"subjects", ArrayOf(problem.subjects, SubjectJson)},
               {"message", problem.message}};
 }
 
-Json ToJson(const Status& status, bool live) {
+Json StatusJson(const Status& status, bool live) {
   const auto manager = [](const Status::Manager& it) {
     return Json{{"port_guid", Guid{it.port_guid()}},
                 {"name", it.name()},
@@ -67,39 +69,37 @@ Json ToJson(const Status& status, bool live) {
                 {"priority", it.priority()}};
   };
   const auto hold = [](const Status::Hold& it) {
-    return Json{{"link", ToJson(it.link())}, {"strikes", it.strikes()}, {"held", it.held()}};
+    return Json{{"link", CableJson(it.link())}, {"strikes", it.strikes()}, {"held", it.held()}};
   };
-  const auto link = [](const Status::Cable& it) { return ToJson(it); };
+
   const auto node = [](const Status::Place& it) {
     return Json{{"guid", Guid{it.guid()}}, {"name", it.name()}};
   };
-  return Json{
-      {"cluster", status.cluster()},
-      {"mode", ModeOf(status)},
-      {"epoch", status.epoch()},
-      {"committed", status.committed()},
-      {"installed", status.installed()},
-      {"provisional", status.provisional()},
-      {"role", live ? Json(RoleOf(status)) : Json()},
-      {"coordinator", TextOrNull(status.coordinator())},
-      {"switches", status.switches()},
-      {"adapters", status.adapters()},
-      {"links", status.links()},
-      {"hosts", status.hosts()},
-      {"managers", ArrayOf(status.managers(), manager)},
-      {"problems", ArrayOf(status.problems())},
-      {"problem_details", ArrayOf(ProblemsOf(status), ProblemToJson)},
-      {"notes", ArrayOf(status.notes())},
-      {"holds", ArrayOf(status.holds(), hold)},
-      {"drains", Json{{"links", ArrayOf(status.drained_links(), link)},
-                      {"nodes", ArrayOf(status.drained_nodes(), node)}}},
-      {"frozen", status.frozen()},
-      {"counters", Json{{"probes_sent", status.probes_sent()},
-                        {"blocks_written", status.blocks_written()},
-                        {"blocks_mended", status.blocks_mended()}}},
-      {"changed_at", TimeOf(status.changed_at_ms())},
-      {"confirmed_at", TimeOf(status.confirmed_at_ms())},
-  };
+  return {{"cluster", status.cluster()},
+          {"mode", ModeOf(status)},
+          {"epoch", status.epoch()},
+          {"committed", status.committed()},
+          {"installed", status.installed()},
+          {"provisional", status.provisional()},
+          {"role", live ? Json(RoleOf(status)) : Json()},
+          {"coordinator", TextOrNull(status.coordinator())},
+          {"switches", status.switches()},
+          {"adapters", status.adapters()},
+          {"links", status.links()},
+          {"hosts", status.hosts()},
+          {"managers", ArrayOf(status.managers(), manager)},
+          {"problems", ArrayOf(status.problems())},
+          {"problem_details", ArrayOf(ProblemsOf(status), ProblemJson)},
+          {"notes", ArrayOf(status.notes())},
+          {"holds", ArrayOf(status.holds(), hold)},
+          {"drains", Json{{"links", ArrayOf(status.drained_links(), CableJson)},
+                          {"nodes", ArrayOf(status.drained_nodes(), node)}}},
+          {"frozen", status.frozen()},
+          {"counters", Json{{"probes_sent", status.probes_sent()},
+                            {"blocks_written", status.blocks_written()},
+                            {"blocks_mended", status.blocks_mended()}}},
+          {"changed_at", TimeOf(status.changed_at_ms())},
+          {"confirmed_at", TimeOf(status.confirmed_at_ms())}};
 }
 
 Styled EpochOf(const Status& status) {
@@ -113,7 +113,7 @@ Styled EpochOf(const Status& status) {
   return {Style::kGood, text + ", installed"};
 }
 
-void Print(const Status& status, bool live) {
+void PrintStatus(const Status& status, bool live) {
   const auto warning = [](std::string_view label) { return Styled(Style::kWarning, label); };
   TextTable table;
   if (live || status.epoch() != 0) {
@@ -135,7 +135,7 @@ void Print(const Status& status, bool live) {
   }
   const FabricCounts counts{static_cast<int>(status.switches()),
                             static_cast<int>(status.adapters()), static_cast<int>(status.links())};
-  table.Add("Fabric", mapctl::Text(counts) + ", " + Counted(status.hosts(), "host"));
+  table.Add("Fabric", Text(counts) + ", " + Counted(status.hosts(), "host"));
   for (const auto& manager : status.managers()) {
     table.Add("Manager", fmt::format("{} ({}), {}, priority {}", manager.name(),
                                      ToString(Guid{manager.port_guid()}), StateOf(manager),
@@ -143,11 +143,11 @@ void Print(const Status& status, bool live) {
   }
   if (status.frozen())
     table.Add(warning("Frozen"), "only repairs move routes, until `mapctl thaw`");
-  for (const auto& link : status.drained_links()) table.Add(warning("Drained"), Text(link));
+  for (const auto& link : status.drained_links()) table.Add(warning("Drained"), CableText(link));
   for (const auto& node : status.drained_nodes()) table.Add(warning("Drained"), node.name());
   for (const auto& hold : status.holds()) {
     table.Add(warning(hold.held() ? "Held down" : "Failed lately"),
-              fmt::format("{}, {}", Text(hold.link()), Counted(hold.strikes(), "failure")));
+              fmt::format("{}, {}", CableText(hold.link()), Counted(hold.strikes(), "failure")));
   }
   if (live) {
     table.Add(
@@ -171,6 +171,55 @@ absl::StatusOr<Status> LoadStatus(const Options& options) {
   return StatusOf(map);
 }
 
+// From a file, only the names of the hosts that have run a daemon are known.
+absl::StatusOr<std::vector<NodeStatus>> LoadNodes(const Options& options) {
+  if (options.file.empty()) {
+    const Progress progress("asking the daemon");
+    const auto client = ConnectToRead(options);
+    return client.ok() ? client->GetNodes() : client.status();
+  }
+  ASSIGN_OR_RETURN(const Map map, LoadMap(options));
+  std::vector<NodeStatus> nodes;
+  for (const Host& host : HostsOf(map.fabric)) {
+    const Reported& reported = map.fabric.Find(host.ports.front()->id.node)->reported;
+    if (reported.host) nodes.push_back({.name = Printable(reported.host->name)});
+  }
+  return nodes;
+}
+
+std::string_view RoleOf(const NodeStatus& node) {
+  return node.is_coordinator ? "coordinator" : node.role == Role::kAgent ? "agent" : "candidate";
+}
+
+std::string_view StateOf(const NodeStatus& node) {
+  if (!node.is_live) return node.silent_for ? "lost" : "unheard";
+  return node.lag > 0 ? "behind" : "current";
+}
+
+Style StyleOf(const NodeStatus& node) {
+  if (!node.is_live) return node.silent_for ? Style::kBad : Style::kWarning;
+  return node.lag > 0 ? Style::kWarning : Style::kGood;
+}
+
+std::string Ago(std::chrono::milliseconds time) {
+  using namespace std::chrono_literals;
+  if (time < 2min) return fmt::format("{} s ago", time / 1s);
+  return time < 2h ? fmt::format("{} min ago", time / 1min) : fmt::format("{} h ago", time / 1h);
+}
+
+Json NodeJson(const NodeStatus& node) {
+  const auto if_heard = [&](Json value) { return node.silent_for ? std::move(value) : Json(); };
+  return {{"name", node.name},
+          {"state", StateOf(node)},
+          {"role", if_heard(RoleOf(node))},
+          {"epoch", if_heard(Raw(node.epoch))},
+          {"lag", if_heard(node.lag)},
+          {"last_heard_ms", if_heard(node.silent_for ? node.silent_for->count() : 0)},
+          {"release", if_heard(node.release)},
+          {"protocol", if_heard(node.protocol)},
+          {"objection", TextOrNull(node.objection)}};
+}
+
 }  // namespace
 
 Result RunStatus(const Options& options) {
@@ -181,11 +230,28 @@ Result RunStatus(const Options& options) {
     if (options.wait) waited = AwaitInstalled(Epoch{}, deadline);
     status = LoadStatus(options);
   } while (options.wait && waited.ok() && status.ok() && !status->installed());
-  if (!status.ok()) return status.status();
+  RETURN_IF_ERROR(status.status());
   const bool live = options.file.empty();
-  options.json ? PrintJson(ToJson(*status, live)) : Print(*status, live);
-  if (!waited.ok()) return waited;
+  options.json ? PrintJson(StatusJson(*status, live)) : PrintStatus(*status, live);
+  RETURN_IF_ERROR(waited);
   return status->problems().empty() ? ExitCode::kOk : ExitCode::kFinding;
+}
+
+Result RunNodes(const Options& options) {
+  ASSIGN_OR_RETURN(const auto nodes, LoadNodes(options));
+  TextTable table({"NODE", "STATE", "ROLE", "EPOCH", "LAG", "LAST HEARD", "RELEASE", "OBJECTION"});
+  for (const NodeStatus& node : nodes) {
+    const Styled state(StyleOf(node), StateOf(node));
+    if (node.silent_for) {
+      table.Add(node.name, state, RoleOf(node), Raw(node.epoch), node.lag,
+                TextTable::Figure{Ago(*node.silent_for)}, node.release,
+                Styled(Style::kBad, node.objection));
+    } else {
+      table.Add(node.name, state);
+    }
+  }
+  options.json ? PrintJson({{"nodes", ArrayOf(nodes, NodeJson)}}) : table.Print();
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl

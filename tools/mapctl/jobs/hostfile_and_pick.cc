@@ -1,4 +1,5 @@
-// mapctl hostfile: a job's hosts in the order of the fabric, for its launcher.
+// The commands that place a job. mapctl hostfile puts a job's hosts in the order of the fabric, for
+// its launcher. mapctl pick chooses the healthy hosts that are closest to a job's.
 #include <netdb.h>
 
 #include <algorithm>
@@ -7,10 +8,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "common/base/subprocess.h"
-#include "core/formats/host_list.h"
 #include "tools/mapctl/output.h"
-#include "tools/mapctl/snapshot.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
@@ -23,7 +23,9 @@ struct PlacedHost {
   std::string problem;  // Empty if a job can use the host under that name.
 };
 
-absl::StatusOr<std::vector<ListedHost>> ReadSlurms(const char* list) {
+absl::Status Failure(mapc_status status) { return absl::DataLossError(mapc_status_text(status)); }
+
+absl::StatusOr<std::vector<ListedHost>> ReadSlurmHosts(const char* list) {
   auto hosts = ParseHosts(list, GetVariable(list));
   if (!hosts.ok()) return hosts;
   // Inside a job step that has only some of the hosts, the first variable covers only those hosts.
@@ -42,7 +44,7 @@ absl::StatusOr<std::vector<ListedHost>> ReadHosts(const HostfileOptions& options
   const std::string path = options.words.empty() ? GetVariable("PE_HOSTFILE") : options.words[0];
   if (!path.empty()) return ReadHostFile(path);
   for (const char* list : {"SLURM_JOB_NODELIST", "SLURM_NODELIST"}) {
-    if (!GetVariable(list).empty()) return ReadSlurms(list);
+    if (!GetVariable(list).empty()) return ReadSlurmHosts(list);
   }
   return UsageError(
       "neither PE_HOSTFILE nor SLURM_JOB_NODELIST is set; name a file, or give --hosts");
@@ -55,7 +57,7 @@ absl::StatusOr<std::vector<PlacedHost>> Place(const Snapshot& map, std::vector<L
   std::vector<std::string> names(listed.size());
   std::ranges::transform(listed, names.begin(), &ListedHost::name);
   const auto found = map.Places(names);
-  if (!found) return absl::DataLossError(mapc_status_text(found.status()));
+  if (!found) return Failure(found.status());
   const std::vector<mapc_place>& places = *found;
 
   std::vector<PlacedHost> hosts;
@@ -148,7 +150,7 @@ void NameAndCheck(const Snapshot& map, const std::string& names, HostForm form, 
   }
 }
 
-Json ToJson(const PlacedHost& host) {
+Json HostJson(const PlacedHost& host) {
   const auto if_known = [](std::uint32_t number) {
     return number == MAPC_NONE ? Json() : Json(number);
   };
@@ -158,7 +160,32 @@ Json ToJson(const PlacedHost& host) {
           {"state", StateOf(host.place)},
           {"leaf", if_known(host.place.leaf)},
           {"pod", if_known(host.place.pod)},
-          {"problem", host.problem.empty() ? Json() : Json(host.problem)}};
+          {"problem", TextOrNull(host.problem)}};
+}
+
+using Indexes = std::vector<std::uint32_t>;
+
+// Looks up the hosts of --near or --from. An unknown host in --from is only skipped, with a
+// message. An unknown host in --near is an error.
+absl::StatusOr<Indexes> Find(const Snapshot& map, const std::optional<std::string>& text,
+                             bool are_near) {
+  Indexes indexes;
+  if (!text) return indexes;
+  ASSIGN_OR_RETURN(const auto hosts, ReadHostOption(are_near ? "--near" : "--from", *text));
+  RETURN_IF_ERROR(RequireCluster(hosts, ClusterOf(map)));
+  Suggester suggester(map);
+  for (const ListedHost& host : hosts) {
+    const auto index = map.FindName(host.name);
+    if (index) {
+      indexes.push_back(*index);
+      continue;
+    }
+    if (index.status() != MAPC_ERR_UNKNOWN_HOST) return Failure(index.status());
+    const std::string message = host.name + " is unknown to the map" + suggester.For(host.name);
+    if (are_near) return absl::NotFoundError(message);
+    Remark(message);
+  }
+  return indexes;
 }
 
 }  // namespace
@@ -188,8 +215,43 @@ Result RunHostfile(const HostfileOptions& options) {
   if (form == HostForm::kGridEngine && options.names != "given") {
     Remark("Grid Engine knows hosts only by its own names, so do not use this as PE_HOSTFILE");
   }
-  options.json ? PrintJson({{"hosts", ArrayOf(hosts, ToJson)}}) : PrintRaw(text);
+  options.json ? PrintJson({{"hosts", ArrayOf(hosts, HostJson)}}) : PrintRaw(text);
   return exit_code;
+}
+
+Result RunPick(const PickOptions& options) {
+  std::size_t count = 0;
+  if (!absl::SimpleAtoi(options.words[0], &count) || count == 0 || count > kMaxListedHosts) {
+    return UsageError(fmt::format("'{}' is not a number of hosts from 1 to {}", options.words[0],
+                                  kMaxListedHosts));
+  }
+  ASSIGN_OR_RETURN(const Snapshot map, LoadRoutedSnapshot(options));
+  ASSIGN_OR_RETURN(const Indexes near, Find(map, options.near, /*are_near=*/true));
+  ASSIGN_OR_RETURN(const Indexes from, Find(map, options.from, /*are_near=*/false));
+  Indexes picked(count);
+  std::size_t available = 0;
+  const mapc_status status =
+      options.from && from.empty()
+          ? MAPC_ERR_TOO_FEW
+          : mapc_snapshot_pick(map.get(), near.data(), near.size(),
+                               options.from ? from.data() : nullptr, from.size(), count,
+                               picked.data(), &available);
+  if (status == MAPC_ERR_TOO_FEW) {
+    return absl::FailedPreconditionError(
+        fmt::format("there are not enough hosts: {} wanted, and {} up, undrained and not in --near",
+                    count, available));
+  }
+  if (status != MAPC_OK) return Failure(status);
+  std::vector<Json> hosts;
+  for (const std::uint32_t index : picked) {
+    const auto host = map.Host(index);
+    const auto port = map.Port(index);
+    if (!host || !port) return Failure(host ? port.status() : host.status());
+    if (!options.json) PrintLine(host->name);
+    hosts.push_back({{"name", host->name}, {"leaf", port->leaf_name}});
+  }
+  if (options.json) PrintJson({{"hosts", hosts}});
+  return ExitCode::kOk;
 }
 
 }  // namespace mapperd::mapctl
