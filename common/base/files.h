@@ -23,7 +23,8 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, std::siz
 // device or a pipe, such as /dev/stdout, is written in place.
 absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view bytes);
 
-// Creates what is missing of `path` with mode 0755, whatever the umask: jobs read the run folder.
+// Creates `path` and its missing parents. They get mode 0755 whatever the umask, because other
+// users' jobs must read the run folder.
 // A folder that exists keeps its mode.
 absl::Status CreateFolder(const std::filesystem::path& path);
 

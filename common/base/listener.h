@@ -43,8 +43,9 @@ class Acceptor {
   EventLoop::Source retry_timer_;
 };
 
-// Limits how many connections or streams are open at once. The last `reserved` slots are for users
-// who hold fewer than `few`, so that a handful of greedy users cannot lock the others out.
+// Limits how many connections or streams are open at once. The last `reserved` slots are only for
+// users who hold fewer than `few` slots, so that a handful of greedy users cannot lock the others
+// out.
 struct Quota {
   int total = 0;
   int for_one_user = 0;

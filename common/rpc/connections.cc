@@ -1,5 +1,8 @@
 #include "common/rpc/connections.h"
 
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+
 #include "common/rpc/rpc_core.h"
 #include "common/rpc/tcp_acceptor.h"
 #include "common/rpc/tls_setup.h"
@@ -66,9 +69,11 @@ absl::Status ExplainEnd(const Connection& connection, const grpc::Status& status
   return {code, Printable(cause.substr(start + 1))};
 }
 
-class GrpcConnections final : public Connections {
+}  // namespace
+
+class Connections::Impl {
  public:
-  GrpcConnections(const Keyring& keyring, Listeners listeners)
+  Impl(const Keyring& keyring, Listeners listeners)
       : keyring_(keyring), listeners_(std::move(listeners)), tls_(ServerTls(keyring)) {
     grpc::ServerBuilder builder;
     ConfigureServer(builder, memory_quota_);
@@ -77,8 +82,7 @@ class GrpcConnections final : public Connections {
     core_.Start(builder);
   }
 
-  ~GrpcConnections() override {
-    if (tcp_ && listeners_.peer_clusters) listeners_.peer_clusters->Attach(nullptr);
+  ~Impl() {
     core_.Stop([this] {
       tcp_.reset();
       for (const auto& [id, connection] : connections_) {
@@ -88,7 +92,7 @@ class GrpcConnections final : public Connections {
     });
   }
 
-  // Opens the port, and starts to handle calls.
+  // Opens the port. Calls are handled only once Serve has been called too.
   absl::Status Listen(const std::string& address) {
     if (!core_.server()) return absl::InternalError("gRPC cannot serve with this credential");
     ASSIGN_OR_RETURN(
@@ -98,37 +102,35 @@ class GrpcConnections final : public Connections {
           grpc_acceptor_->HandleNewConnection(&added);
         }));
     port_ = tcp_->port();
-    if (listeners_.peer_clusters) listeners_.peer_clusters->Attach(this);
-    core_.AcceptCalls(std::bind_front(&GrpcConnections::OnCall, this));
     return absl::OkStatus();
   }
 
-  std::uint16_t port() const override { return port_; }
+  void Attach(Connections* owner) const {
+    if (listeners_.peer_clusters) listeners_.peer_clusters->Attach(owner);
+  }
+  void Serve() { core_.AcceptCalls(std::bind_front(&Impl::OnCall, this)); }
+  std::uint16_t port() const { return port_; }
 
-  ConnectionId Dial(const std::string& address) override { return DialAs(kTree, address); }
-  ConnectionId DialPeerCluster(const std::string& address) override {
-    return DialAs(listeners_.peer_clusters ? kPeerCluster : kTree, address);
+  ConnectionId Dial(Connection::Kind kind, const std::string& address) {
+    const ConnectionId id{++last_id_};
+    if (!listeners_.peer_clusters) kind = kTree;
+    core_.Post([=, this] { Connect(id, kind, address); });
+    return id;
   }
 
-  void Send(ConnectionId id, SharedBytes message) override {
+  void Send(ConnectionId id, SharedBytes message) {
     core_.Post([this, id, message = std::move(message)] {
       if (Connection* connection = Find(id)) Enqueue(*connection, message);
     });
   }
 
-  void Close(ConnectionId id) override {
+  void Close(ConnectionId id) {
     core_.Post([this, id] {
       if (Connection* connection = Find(id)) CloseGracefully(*connection);
     });
   }
 
  private:
-  ConnectionId DialAs(Connection::Kind kind, const std::string& address) {
-    const ConnectionId id{++last_id_};
-    core_.Post([=, this] { Connect(id, kind, address); });
-    return id;
-  }
-
   // The methods below run on the core's thread, unless they say otherwise.
 
   Connection* Find(ConnectionId id) const {
@@ -338,15 +340,29 @@ class GrpcConnections final : public Connections {
   std::map<ConnectionId, ConnectionPtr> connections_;  // Only the core's thread uses it.
 };
 
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<Connections>> Connections::Start(const std::string& address,
                                                                 const Keyring& keyring,
                                                                 Listeners listeners) {
   FilterGrpcLog();
-  auto connections = std::make_unique<GrpcConnections>(keyring, std::move(listeners));
-  RETURN_IF_ERROR(connections->Listen(address));
-  return connections;
+  auto impl = std::make_unique<Impl>(keyring, std::move(listeners));
+  RETURN_IF_ERROR(impl->Listen(address));
+  return std::unique_ptr<Connections>(new Connections(std::move(impl)));
 }
+
+Connections::Connections(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
+  impl_->Attach(this);
+  impl_->Serve();
+}
+Connections::~Connections() { impl_->Attach(nullptr); }
+
+std::uint16_t Connections::port() const { return impl_->port(); }
+ConnectionId Connections::Dial(const std::string& address) { return impl_->Dial(kTree, address); }
+ConnectionId Connections::DialPeerCluster(const std::string& address) {
+  return impl_->Dial(kPeerCluster, address);
+}
+void Connections::Send(ConnectionId id, SharedBytes message) {
+  impl_->Send(id, std::move(message));
+}
+void Connections::Close(ConnectionId id) { impl_->Close(id); }
 
 }  // namespace mapperd

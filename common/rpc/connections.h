@@ -81,23 +81,28 @@ class Connections {
   static absl::StatusOr<std::unique_ptr<Connections>> Start(const std::string& address,
                                                             const Keyring& keyring,
                                                             Listeners listeners);
-  // Closes every connection at once. No callback runs afterwards.
-  virtual ~Connections() = default;
+  ~Connections();  // Closes every connection at once. No callback runs afterwards.
 
-  virtual std::uint16_t port() const = 0;
+  std::uint16_t port() const;
 
   // Makes one attempt to connect. The only timeout is 20 s for TCP and TLS, so call Close() if the
   // attempt takes too long. The attempt ends in PermissionDenied if either end refuses the other's
   // credential, and in ResourceExhausted if the peer already has kMaxAccepted connections.
-  virtual ConnectionId Dial(const std::string& address) = 0;
+  ConnectionId Dial(const std::string& address);
   // Like Dial, but to a peer cluster. The events go to the PeerClusterHandler.
-  virtual ConnectionId DialPeerCluster(const std::string& address) = 0;
+  ConnectionId DialPeerCluster(const std::string& address);
   // Messages wait in order until the connection is open and the peer reads them. A connection with
   // more than kMaxBytesToDialer waiting is closed. An unknown id is ignored.
-  virtual void Send(ConnectionId id, SharedBytes message) = 0;
+  void Send(ConnectionId id, SharedBytes message);
   // Gives the waiting messages one second to go out, and then closes the TCP connection. This end
   // gets no on_close.
-  virtual void Close(ConnectionId id) = 0;
+  void Close(ConnectionId id);
+
+ private:
+  class Impl;
+  explicit Connections(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace mapperd

@@ -42,7 +42,7 @@ class DoctorContext {
   const routing::Graph graph;
   const std::vector<Host> hosts;
   // Every cable once, including those that are down. A cable is given by its adapter's end if it
-  // has one, and otherwise by its lesser end.
+  // has one, and otherwise by the end with the lower PortId.
   std::vector<PortId> cables;
   Diagnosis diagnosis;
 

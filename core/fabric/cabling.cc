@@ -72,7 +72,8 @@ std::optional<PortId> LookUp(const NodePairs& pairs, PortId port) {
 //
 // Pairs nodes of the same kind, one to one, by the first of these rules that applies:
 //   1. They have the same node GUID, or the same port GUID (`ibnetdiscover -p` gives no other).
-//      This does not apply if another adapter has taken both the name and the switch port.
+//      The exception is an adapter whose planned name and switch port both belong to another
+//      adapter now. It is paired with that other adapter.
 //   2. They have the same name, and each fabric has that name only once.
 //   3. They are in the same place: most of their cables to paired nodes end in the same ports.
 //      Adapters must not name different hosts or devices. Switches with different names need at

@@ -15,9 +15,9 @@ namespace mapperd::routing {
 // The next hops of the legal shortest paths to one switch. All the destinations on that switch
 // share them.
 //
-// Classic up*/down* makes a switch go down whenever it can. Here such a switch may still go up if
-// that path is no longer. Otherwise a fat tree with one cable missing would send a whole pod
-// through one core.
+// Classic up*/down* makes a switch go down whenever it can. Here such a switch may go up instead,
+// if the upward path is just as short. Otherwise a fat tree with one cable missing would send a
+// whole pod through one core.
 class ShortestPaths {
  public:
   // `ranks` must come from an up/down order.
@@ -46,7 +46,7 @@ class ShortestPaths {
     std::uint32_t count = 0;
     Rank lowest = kAnyTurn;  // The lowest and the highest rank of its next hops.
     Rank highest = 0;
-    Rank min_rank = 0;  // The least rank that it may choose, for the sake of a farther switch.
+    Rank min_rank = 0;  // It must use at least this rank, so a farther switch's turn is legal.
   };
 
   void EnsureLegalNextHop(Row row);

@@ -200,7 +200,7 @@ inline constexpr std::size_t kMaxKeptNodeReportBytes = 32 << 20;
 inline constexpr std::size_t kMaxObjectionReasons = 64;
 
 // Every wake-up of a daemon disturbs the jobs on its node, so an idle tree sends few heartbeats. A
-// dead child is found when it matters: by the first message that it does not answer.
+// parent detects a dead child only when the child fails to answer a message.
 inline constexpr std::chrono::seconds kHeartbeatInterval{15};
 inline constexpr std::chrono::seconds kChildTimeout{2};    // For a child to answer a message.
 inline constexpr std::chrono::seconds kParentTimeout{35};  // Two missed heartbeats, with a margin.

@@ -16,7 +16,8 @@ namespace spelling {
 
 // The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
 inline std::size_t Edits(std::string_view a, std::string_view b) {
-  // The edits to each prefix of `b`, from the current prefix of `a` and from the previous two.
+  // Three rows of the edit-distance table. `row` holds the distance from the current prefix of `a`
+  // to each prefix of `b`. `last` and `second_last` are the two rows before it.
   std::vector<std::size_t> row(b.size() + 1), last(row), second_last(row);
   std::iota(row.begin(), row.end(), 0);
   for (std::size_t i = 0; i < a.size(); ++i) {

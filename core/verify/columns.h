@@ -1,5 +1,5 @@
-// Helpers that the checks share: whose column is whose, where hosts send from, which rows a change
-// affects, and where a column leads.
+// How the checks read a column: the end port that it leads to, the switches that have hosts, the
+// rows that a change affects, and the walk along its entries.
 #pragma once
 
 #include <algorithm>

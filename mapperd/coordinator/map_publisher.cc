@@ -24,8 +24,8 @@ class MapPublisher::HistoryWriter {
   explicit HistoryWriter(StatusRegistry& registry)
       : registry_(registry), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-  // Replaces the stored record of its epoch, as far as the store allows. The future is ready once
-  // that has been tried, or once a later record of the same epoch has taken this one's place.
+  // Tries to replace the stored record of the epoch `record.epoch`. The future is ready once that
+  // has been tried, or once a later record of the same epoch has taken this one's place.
   std::future<void> Amend(std::shared_ptr<Store> store, EpochRecord record) {
     Amendment amendment{std::move(store), std::move(record)};
     std::future<void> done = amendment.done.get_future();

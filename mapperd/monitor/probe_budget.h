@@ -24,7 +24,8 @@ struct Pace {
 // Schedules one background check over all the switches, at a given probe rate.
 //
 // Each turn takes the next few switches: call Next(), check those switches, and call RecordCost().
-// The next turn is due once the rate has paid for the probes of this turn.
+// The next turn is due after the time that this turn's probes take at the given rate. For example,
+// 100 probes at 1,000 a second take 0.1 s.
 class RoundRobin {
  public:
   void SetPace(Pace pace) { pace_ = pace; }  // Also changes the current due().
@@ -36,8 +37,8 @@ class RoundRobin {
   }
   std::size_t rounds() const { return rounds_; }
 
-  // Sets a number of switches that Next() counts down. The caller raises the pace while
-  // has_backlog() is true.
+  // Sets how many switches are still to be checked soon. Next() subtracts the switches that it
+  // returns. The caller raises the pace while has_backlog() is true.
   void SetBacklog(std::size_t switches) { backlog_ = switches; }
   bool has_backlog() const { return backlog_ > 0; }
 

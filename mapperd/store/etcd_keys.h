@@ -47,9 +47,10 @@ class Keys {
 
   // Marks a jump to `epoch`. The key's value is the epoch before the gap.
   //
-  // The name is chosen for releases that know nothing of gaps, and would take a gap for damage.
-  // Such a release reads its oldest epoch from the end of the first key among the records' rows.
-  // These keys sort before those rows, newest first, so it sees only the epochs since the last gap.
+  // The key's name keeps the store readable by older releases, which would mistake a gap for
+  // damage. Such a release takes its oldest epoch from the number that ends the first key of the
+  // records table. Jump keys sort first in that table, with the newest jump first. An older release
+  // therefore sees only the epochs since the last gap.
   std::string Jump(std::uint64_t epoch) const {
     return fmt::format("{}/{:020}/{:020}", Row(StoreTable::kRecords, 0), UINT64_MAX - epoch, epoch);
   }

@@ -16,7 +16,7 @@ target_precompile_headers(mapctl PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled
 target_compile_definitions(mapctl PRIVATE JSON_USE_IMPLICIT_CONVERSIONS=0
                                           JSON_DISABLE_ENUM_SERIALIZATION=1)
 # CLI11 is slow to compile.
-set_source_files_properties(cli/main.cc cli/syntax.cc PROPERTIES COMPILE_OPTIONS ${MAPPERD_TEST_OPTIMIZATION})
+set_source_files_properties(cli/main.cc cli/syntax.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(mapperd-rank jobs/rank_main.c)
 target_compile_definitions(mapperd-rank PRIVATE _GNU_SOURCE)

@@ -39,7 +39,7 @@ constexpr char kHelperMark[] = "MAPCTL_ERRAND";
 // that mapctl is running in.
 Environment CleanEnvironment() {
   Environment environment = OwnEnvironment();
-  environment[kHelperMark] = "1";
+  environment.insert_or_assign(kHelperMark, std::string("1"));
   std::erase_if(environment, [](const auto& variable) {
     const std::string& name = variable.first;
     if (name.starts_with("SLURM_CONF") || name == "SLURM_JWT") return false;
