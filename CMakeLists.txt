@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(mapperd VERSION 0.1.0 LANGUAGES C CXX)
+project(mapperd VERSION 0.2.0 LANGUAGES C CXX)
 
 set(MAPPERD_SANITIZE "" CACHE STRING "The value for -fsanitize=, such as address,undefined or thread")
 

@@ -168,7 +168,8 @@ class Daemon {
         });
     absl::Status status = agent_->Start(
         {.on_map = std::bind_front(&Daemon::Follow, this),
-         .on_reports = [this](auto count, const auto& seen) { coordinator_->Tell(count, seen); },
+         .on_reports = [this](auto count,
+                              const auto& seen) { coordinator_->OnHostReports(count, seen); },
          .on_later_epoch = [this](Epoch epoch, Time at) { coordinator_->SetMinEpoch(epoch, at); },
          .on_leading = std::bind_front(&RequestRouter::SetLeading, &*router_),
          .on_parent = std::bind_front(&RequestRouter::SetParent, &*router_),
@@ -197,7 +198,7 @@ class Daemon {
     publisher_.emplace(registry_, MapPublisher::Listeners{
                                       std::bind_front(&Agent::Announce, &*agent_), on_new_epoch});
     Installer::Listeners listeners{
-        .on_sm_events = [this](SmEvents events) { coordinator_->Tell(std::move(events)); },
+        .on_sm_events = [this](SmEvents events) { coordinator_->OnSmEvents(std::move(events)); },
         .on_local_master =
             [this](bool has_local_master) {
               coordinator_->SetLocalMaster(has_local_master);

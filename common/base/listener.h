@@ -50,12 +50,12 @@ struct Quota {
   int total = 0;
   int for_one_user = 0;
   int reserved = 0;  // Included in `total`.
-  int few = 0;
+  int light_user_limit = 0;
 
   // Whether a user who holds `open_by_user` of the `open` slots may take one more.
   bool Admits(int open, int open_by_user) const {
-    return open_by_user < few ? open < total
-                              : open_by_user < for_one_user && open < total - reserved;
+    return open_by_user < light_user_limit ? open < total
+                                           : open_by_user < for_one_user && open < total - reserved;
   }
 };
 

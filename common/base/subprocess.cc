@@ -20,7 +20,7 @@ namespace mapperd {
 namespace {
 
 using namespace std::chrono_literals;
-using mapclient::Pointers;
+using mapclient::ToArgv;
 
 bool EndsWithin(pid_t pid, std::chrono::milliseconds time, int& status) {
   const auto deadline = Clock::now() + time;
@@ -37,7 +37,7 @@ std::string TextOf(const Descriptor& file) {
 
 }  // namespace
 
-Environment OwnEnvironment() { return mapclient::ParseVariables(mapclient::WordsAt(environ)); }
+Environment OwnEnvironment() { return mapclient::ParseVariables(mapclient::FromArgv(environ)); }
 
 std::string GetVariable(const char* name) {
   const char* value = std::getenv(name);
@@ -47,7 +47,7 @@ std::string GetVariable(const char* name) {
 void ExecOrExit(Invocation invocation, std::string_view caller) {
   std::vector<std::string> variables = mapclient::EntriesOf(invocation.environment);
   const std::string& name = invocation.argv.front();
-  execvpe(name.c_str(), Pointers(invocation.argv).data(), Pointers(variables).data());
+  execvpe(name.c_str(), ToArgv(invocation.argv).data(), ToArgv(variables).data());
   const int cause = errno;
   std::fputs(
       fmt::format("{}: cannot run {}: {}\n", caller, Printable(name), std::strerror(cause)).c_str(),
@@ -68,7 +68,7 @@ CapturedOutput RunAndCapture(Invocation invocation, std::chrono::milliseconds ti
   const std::string& name = invocation.argv.front();
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, name.c_str(), &actions, nullptr,
-                                 Pointers(invocation.argv).data(), Pointers(variables).data());
+                                 ToArgv(invocation.argv).data(), ToArgv(variables).data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return {.failure = fmt::format("{}: {}", name, std::strerror(error))};
 

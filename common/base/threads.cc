@@ -7,7 +7,7 @@
 
 namespace mapperd {
 
-void OnAllCores(std::size_t count, const std::function<void(std::size_t)>& job) {
+void ParallelForOnCores(std::size_t count, const std::function<void(std::size_t)>& job) {
   // Routing is bound by memory beyond a few cores, and the node may be running jobs.
   constexpr std::size_t kMaxThreads = 8;
   const auto threads =

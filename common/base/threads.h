@@ -5,6 +5,6 @@
 namespace mapperd {
 
 // A ParallelFor that uses up to eight of this machine's cores.
-void OnAllCores(std::size_t count, const std::function<void(std::size_t)>& job);
+void ParallelForOnCores(std::size_t count, const std::function<void(std::size_t)>& job);
 
 }  // namespace mapperd

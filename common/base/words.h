@@ -38,14 +38,14 @@ inline std::string ShellWord(std::string_view text) {
 }
 
 // Copies a list that ends with a null, as argv does. A null `list` gives no words.
-inline Words WordsAt(const char* const* list) {
+inline Words FromArgv(const char* const* list) {
   Words words;
   while (list && *list) words.emplace_back(*list++);
   return words;
 }
 
 // Returns a list that ends with a null, and points into `words`.
-inline std::vector<char*> Pointers(Words& words) {
+inline std::vector<char*> ToArgv(Words& words) {
   std::vector<char*> pointers(words.size() + 1);
   for (std::size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
   return pointers;

@@ -144,8 +144,8 @@ HostReport WithIncarnation(HostReport report, std::uint64_t incarnation) {
 // Appends one message for each distinct report among `adapters`.
 void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, std::string& body,
                    NodeChanges& changes) {
-  absl::flat_hash_map<Reported, std::vector<Guid>> sharing;
-  std::vector<Reported> reports;
+  absl::flat_hash_map<AgentReport, std::vector<Guid>> sharing;
+  std::vector<AgentReport> reports;
   for (const Node* adapter : adapters) {
     std::vector<Guid>& nodes = sharing[adapter->reported];
     if (nodes.empty()) reports.push_back(adapter->reported);
@@ -153,7 +153,7 @@ void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, st
   }
   changes.report_messages = reports.size();
   v1::ReportChange message;
-  for (const Reported& report : reports) {
+  for (const AgentReport& report : reports) {
     message.Clear();
     for (const Guid node : sharing[report]) message.add_nodes(Raw(node));
     const Node* old = from.Find(Guid{message.nodes(0)});
@@ -168,22 +168,22 @@ void EncodeReports(const Fabric& from, std::span<const Node* const> adapters, st
   }
 }
 
-absl::StatusOr<Reported> DecodeReport(const Fabric& from, const v1::ReportChange& message) {
+absl::StatusOr<AgentReport> DecodeReport(const Fabric& from, const v1::ReportChange& message) {
   if (message.nodes().empty()) return Damaged("a report is of no node");
   if (message.has_incarnation()) {
     const Guid guid{message.nodes(0)};
     const Node* old = from.Find(guid);
     if (!old || !old->reported.host) return BadNode(guid, "has an incarnation but no report");
-    return Reported{std::make_shared<const HostReport>(
+    return AgentReport{std::make_shared<const HostReport>(
         WithIncarnation(*old->reported.host, message.incarnation()))};
   }
-  if (!message.has_report()) return Reported{};
+  if (!message.has_report()) return AgentReport{};
   ASSIGN_OR_RETURN(HostReport host, mapperd::FromProto(message.report()));
-  return Reported{std::make_shared<const HostReport>(std::move(host))};
+  return AgentReport{std::make_shared<const HostReport>(std::move(host))};
 }
 
 // If an adapter of the same host has an equal report in `from`, returns that adapter's pointer.
-Reported Deduplicated(const Fabric& from, const Reported& report) {
+AgentReport Deduplicated(const Fabric& from, const AgentReport& report) {
   if (!report.host) return report;
   for (const HostReport::Port& port : report.host->ports) {
     const EndPort* end = from.FindEndPort(port.guid);
@@ -302,8 +302,8 @@ absl::Status DecodeReports(const Fabric& from, std::size_t count, MessageReader&
   v1::ReportChange message;
   for (; count > 0; --count) {
     RETURN_IF_ERROR(reader.Next(message));
-    ASSIGN_OR_RETURN(const Reported report, DecodeReport(from, message));
-    const Reported shared = Deduplicated(from, report);
+    ASSIGN_OR_RETURN(const AgentReport report, DecodeReport(from, message));
+    const AgentReport shared = Deduplicated(from, report);
     for (const std::uint64_t guid : message.nodes()) {
       const auto node = std::ranges::lower_bound(nodes, Guid{guid}, {}, &Node::guid);
       if (node == nodes.end() || node->guid != Guid{guid}) {
@@ -326,7 +326,7 @@ absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges&
   }
   if (ports > kMaxTotalPorts) return OverLimit(kMaxTotalPorts, "ports");
 
-  for (const Reported& report : changes.new_reports) RETURN_IF_ERROR(CheckReport(*report.host));
+  for (const AgentReport& report : changes.new_reports) RETURN_IF_ERROR(CheckReport(*report.host));
   for (const Guid guid : changes.changed) {
     const Node& node = *to.Find(guid);
     RETURN_IF_ERROR(CheckFields(node));

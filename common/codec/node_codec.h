@@ -15,7 +15,7 @@ struct NodeChanges {
   std::vector<Guid> changed;  // Ascending. Includes new nodes.
   std::vector<Guid> removed;  // Ascending.
   std::size_t report_messages = 0;
-  std::vector<Reported> new_reports;  // Reports in which more than the incarnation changed.
+  std::vector<AgentReport> new_reports;  // Reports in which more than the incarnation changed.
 };
 
 inline std::int64_t ToMs(Time time) { return time.time_since_epoch().count(); }

@@ -153,14 +153,14 @@ HostReport Trimmed(HostReport report) {
   return report;
 }
 
-void ToProto(const KnownRules& known, v1::PathRules* message) {
+void ToProto(const OptionalPathRules& known, v1::PathRules* message) {
   message->Clear();
   if (!known.rules) return;
   const PathRules& rules = *known.rules;
   message->set_manager(Raw(rules.manager));
   message->set_subnet_prefix(rules.subnet_prefix);
   message->set_packet_life(rules.packet_life);
-  message->set_is_tailored(rules.is_tailored);
+  message->set_needs_sa_query(rules.needs_sa_query);
   for (const auto& [key, level] : rules.service_levels) {
     v1::PathRules::Partition& partition = *message->add_partitions();
     partition.set_pkey(Raw(key));
@@ -173,12 +173,12 @@ void ToProto(const KnownRules& known, v1::PathRules* message) {
   }
 }
 
-KnownRules FromProto(const v1::PathRules& message) {
+OptionalPathRules FromProto(const v1::PathRules& message) {
   if (message.manager() == 0 || message.packet_life() > kMaxPacketLife) return {};
   PathRules rules{.manager = Guid{message.manager()},
                   .subnet_prefix = message.subnet_prefix(),
                   .packet_life = static_cast<std::uint8_t>(message.packet_life()),
-                  .is_tailored = message.is_tailored()};
+                  .needs_sa_query = message.needs_sa_query()};
   for (const v1::PathRules::Partition& partition : message.partitions()) {
     if (partition.service_level() > kMaxServiceLevel) return {};
     rules.service_levels[static_cast<PKey>(partition.pkey())] = partition.service_level();

@@ -22,8 +22,8 @@ absl::StatusOr<HostReport> FromProto(const v1::HostReport& message);
 // Interfaces on the fabric are dropped only after all other interfaces.
 HostReport Trimmed(HostReport report);
 
-void ToProto(const KnownRules& known, v1::PathRules* message);
+void ToProto(const OptionalPathRules& known, v1::PathRules* message);
 // Safe on any message. Rules that no SM could have are returned as unknown.
-KnownRules FromProto(const v1::PathRules& message);
+OptionalPathRules FromProto(const v1::PathRules& message);
 
 }  // namespace mapperd

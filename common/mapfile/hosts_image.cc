@@ -120,7 +120,7 @@ class KeyTables {
   KeyTables(const PathRules* rules, HostDetails& details) : details_(details) {
     if (!rules) return;
     for (const auto& [keys, ports] : rules->members) {
-      const std::uint32_t table = Add(keys, rules->is_tailored ? nullptr : rules);
+      const std::uint32_t table = Add(keys, rules->needs_sa_query ? nullptr : rules);
       for (const Guid port : ports) from_sm_[port] = table;
     }
   }

@@ -16,7 +16,7 @@ struct HostsIndex {
   std::vector<EndPort> ends;
   std::vector<std::uint32_t> port_indexes;  // For each of `ends`, its index in the file.
   std::vector<Guid> reporters;  // For each host, the adapter with its agent's report, or 0.
-  KnownRules paths;
+  OptionalPathRules paths;
   // Whether two hosts claim the same name, and whether two ports claim the same LID. The claimant
   // that is present wins, so the file then depends on which nodes are present.
   bool has_name_conflicts = false, has_lid_conflicts = false;

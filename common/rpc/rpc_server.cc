@@ -26,7 +26,8 @@ constexpr std::size_t kMaxBytesInFlight = 128 << 20;
 
 // Limits the calls to `Streams`, since each may have a message of its own in flight. One user may
 // be an MPI job with a rank on every core.
-constexpr Quota kStreamQuota{.total = 768, .for_one_user = 256, .reserved = 256, .few = 8};
+constexpr Quota kStreamQuota{
+    .total = 768, .for_one_user = 256, .reserved = 256, .light_user_limit = 8};
 
 // gRPC checks a request's size only once all of it has arrived. Until then, time is the only limit.
 constexpr std::chrono::seconds kRequestTimeout{30};

@@ -188,10 +188,10 @@ struct MapAccepted {
 struct ChangeEnded {
   enum class Result {
     kCommitted,
-    kOvertaken,    // Committed late. The switches keep the routes of a provisional repair.
-    kInterrupted,  // Nothing was done, since a fault or an objection must be handled first.
-    kFailed,       // Nothing was done.
-    kInDoubt,      // The change may still take effect.
+    kCommittedLate,  // Committed late. The switches keep the routes of a provisional repair.
+    kInterrupted,    // Nothing was done, since a fault or an objection must be handled first.
+    kFailed,         // Nothing was done.
+    kInDoubt,        // The change may still take effect.
   };
   Result result = Result::kCommitted;
   Epoch epoch{};       // If it was committed.

@@ -480,7 +480,8 @@ void CommitMachine::Accept(Proposal proposal) {
   }
   if (is_new) Emit(LogLine{fmt::format("epoch {}: {}", Raw(map->epoch), proposal.record.cause)});
   if (proposal.origin == Proposal::Origin::kChange && !proposal.is_answered) {
-    Emit(ChangeEnded{maps_.is_provisional() ? Result::kOvertaken : Result::kCommitted, map->epoch});
+    Emit(ChangeEnded{maps_.is_provisional() ? Result::kCommittedLate : Result::kCommitted,
+                     map->epoch});
   }
 }
 

@@ -98,7 +98,7 @@ Routing BestOf(const Map& map, const std::vector<Routing>& wanted, bool force,
   std::optional<std::pair<bool, double>> best_score;
   Routing best;
   for (const Routing& candidate : wanted) {
-    Routing routing = Impose(map, candidate);
+    Routing routing = AdoptRoutes(map, candidate);
     if (wanted.size() == 1) return routing;
     const bool safe = force || PlanWaves(map.fabric, map.routing.routes, routing).paused == 0;
     const Balance balance = ScoreBalance(map.fabric, routing.routes, parallel);
@@ -134,14 +134,14 @@ absl::Status MakeNext(const Map& map, const AdminChange& change, const std::vect
     next.routing = Repair(map, next);
   }
   if (change.kind != Kind::kDrain && !next.policy.frozen) {
-    if (std::optional<Routing> home = SafelyHome(next)) next.routing = *std::move(home);
+    if (std::optional<Routing> home = ReturnToHomeRoutes(next)) next.routing = *std::move(home);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-std::optional<Routing> SafelyHome(const Map& map) {
+std::optional<Routing> ReturnToHomeRoutes(const Map& map) {
   if (map.routing.homes == map.routing.routes.columns) return std::nullopt;
   for (const Reorder reorder : {Reorder::kIfNeeded, Reorder::kForbidden}) {
     Routing routing = RestoreHomeRoutes(map, reorder);
@@ -151,7 +151,7 @@ std::optional<Routing> SafelyHome(const Map& map) {
   return std::nullopt;
 }
 
-std::optional<Routing> SafelySpread(const Map& map, const std::set<Guid>& switches) {
+std::optional<Routing> RerouteThrough(const Map& map, const std::set<Guid>& switches) {
   if (map.policy.frozen || map.routing.fit == Fit::kInherited) return std::nullopt;
   Routing routing = RebalanceSwitches(map, switches);
   if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {

@@ -15,11 +15,11 @@ namespace mapperd {
 // Returns the map's routing with routes moved back to their homes, which are the paths that they
 // take when the fabric is whole (see Routing::homes). Empty if no route can move back without
 // dropping packets during the move.
-std::optional<Routing> SafelyHome(const Map& map);
+std::optional<Routing> ReturnToHomeRoutes(const Map& map);
 
 // Returns the map's routing with the routes from and to `switches` computed again. Empty if that
 // changes nothing or would drop a packet, or if the routes are frozen or another engine's.
-std::optional<Routing> SafelySpread(const Map& map, const std::set<Guid>& switches);
+std::optional<Routing> RerouteThrough(const Map& map, const std::set<Guid>& switches);
 
 // Routes the whole fabric again, and returns the routings that a rebalance chooses among. This
 // takes seconds on a large fabric. The result stays usable after the map has changed.

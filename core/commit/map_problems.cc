@@ -55,7 +55,7 @@ std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& report) {
   return {std::move(problem)};
 }
 
-std::vector<Problem> ManagerWatch::Problems(const Fabric& fabric, Instant now) {
+std::vector<Problem> MissingMasterDetector::Problems(const Fabric& fabric, Instant now) {
   using State = SubnetManager::State;
   constexpr std::chrono::minutes kMaxDiscovery{2};
   const std::span<const SubnetManager> all = fabric.managers();

@@ -19,7 +19,7 @@ std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& report);
 
 // Reports that no SM is master. An SM in the Discovering state is normally about to become master,
 // so it counts as a problem only after two minutes.
-class ManagerWatch {
+class MissingMasterDetector {
  public:
   using Instant = std::chrono::steady_clock::time_point;
   std::vector<Problem> Problems(const Fabric& fabric, Instant now);

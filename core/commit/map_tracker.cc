@@ -21,7 +21,7 @@ void MapTracker::SetLocalMaster(bool is_present) {
   if (std::exchange(has_local_master_, is_present) == is_present) return;
   provisional_.reset();
   earlier_base_.reset();
-  has_served_master_ = false;
+  made_base_as_master_ = false;
 }
 
 bool MapTracker::Follow(MapPtr map, bool is_installed) {
@@ -35,7 +35,7 @@ bool MapTracker::Follow(MapPtr map, bool is_installed) {
 void MapTracker::Commit(MapPtr map) {
   committed_ = std::move(map);
   provisional_.reset();
-  has_served_master_ = has_local_master_;
+  made_base_as_master_ = has_local_master_;
 }
 
 void MapTracker::CommitUninstalled(MapPtr map) {
@@ -50,7 +50,7 @@ void MapTracker::Rebase(MapPtr latest) {
   const MapPtr own = repair_base();
   earlier_base_.reset();
   const bool keeps_own =
-      provisional_ || (has_served_master_ && own->routing.routes != latest->routing.routes);
+      provisional_ || (made_base_as_master_ && own->routing.routes != latest->routing.routes);
   installer_has_base_ &= latest == committed_;
   committed_ = std::move(latest);
   if (keeps_own) SetProvisional(*own);
@@ -61,7 +61,7 @@ void MapTracker::SetProvisional(Map map) {
   map.changed_at = committed_->changed_at;
   provisional_ = map == *committed_ ? nullptr : std::make_shared<const Map>(std::move(map));
   earlier_base_.reset();
-  has_served_master_ = has_local_master_;
+  made_base_as_master_ = has_local_master_;
   inherited_.reset();
 }
 

@@ -84,7 +84,7 @@ class MapTracker {
   std::optional<PendingSnapshot> snapshot_;
   std::uint64_t reconciled_snapshot_ = 0;
   bool has_local_master_ = false;
-  bool has_served_master_ = false;  // This candidate made base() since its SM became master.
+  bool made_base_as_master_ = false;  // This candidate made base() since its SM became master.
   bool installer_has_base_ = false;
 };
 

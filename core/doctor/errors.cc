@@ -61,8 +61,8 @@ void CheckCounters(DoctorContext& context, const Health& health) {
     context.Skip("counters", "the daemon reads no port's counters yet");
   } else if (health.ports_compared < health.ports_watched) {
     context.Skip("counters", fmt::format("those of {} of {} have not been read twice yet",
-                                         Grouped(health.ports_watched - health.ports_compared),
-                                         Counted(health.ports_watched, "port")));
+                                         WithCommas(health.ports_watched - health.ports_compared),
+                                         Pluralize(health.ports_watched, "port")));
   }
 }
 

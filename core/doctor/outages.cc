@@ -41,7 +41,7 @@ void CheckSwitches(DoctorContext& context) {
     if (!node.absent_since || context.map.policy.drained_nodes.contains(node.guid)) continue;
     const std::uint32_t hosts = context.graph.Hosts(row);
     std::string summary = context.Name(node.guid) + " is out of reach" + Since(node.absent_since);
-    if (hosts > 0) summary += ", with " + Counted(hosts, "host port");
+    if (hosts > 0) summary += ", with " + Pluralize(hosts, "host port");
     context.Add({.severity = hosts > 0 ? kCritical : kWarning,
                  .kind = "switch-down",
                  .summary = std::move(summary),

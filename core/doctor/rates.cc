@@ -169,7 +169,7 @@ class RateChecker {
     if (alike >= kBatch || !switch_can) return std::nullopt;
 
     Fault fault{link.rate.speed >= usual.second.speed,
-                fmt::format("where {} like it run at {}", Counted(usual.first, "cable"),
+                fmt::format("where {} like it run at {}", Pluralize(usual.first, "cable"),
                             Text(usual.second))};
     if (!fault.is_narrow) return fault;
     if (link.rate.lanes >= kFullWidth) return std::nullopt;
@@ -182,10 +182,10 @@ class RateChecker {
   // A splitter cable turns an odd-numbered port and the next port into two ports of half the width.
   bool IsSplit(PortId port) const {
     const int number = Raw(port.port);
-    const Port* twin =
+    const Port* other_half =
         fabric_.Find({port.node, static_cast<PortNum>(number % 2 == 1 ? number + 1 : number - 1)});
     return fabric_.Find(port.node)->ports.size() - 1 > kMaxUnsplitPorts ||
-           (twin && twin->peer && twin->lanes == 2);
+           (other_half && other_half->peer && other_half->lanes == 2);
   }
 
   const Fabric& fabric_;

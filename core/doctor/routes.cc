@@ -36,7 +36,7 @@ void CheckPartitions(DoctorContext& context, const Leaves& leaves,
     Finding finding{
         kCritical, "partition",
         fmt::format("no cables join {} to the other {}, such as {} to {}",
-                    Counted(ports.size(), "host port"), largest->second.size(),
+                    Pluralize(ports.size(), "host port"), largest->second.size(),
                     context.CableName(ports[0]->id), context.CableName(largest->second[0]->id)),
         "Restore the cables between the parts. If they are separate subnets, examine each alone."};
     for (Row row = 0; row < component_of.size(); ++row) {
@@ -137,7 +137,7 @@ Finding UnknownRoutesFinding(const DoctorContext& context, const Loss& loss) {
       .severity = kWarning,
       .kind = "unknown-routes",
       .summary = fmt::format("{}, so the routes of {} of hosts are unknown", cause,
-                             Counted(loss.pairs, "pair")),
+                             Pluralize(loss.pairs, "pair")),
       .next_step = context.evidence.tables == TableSource::kFiles || context.map.epoch == Epoch{}
                        ? "Read the whole table with `ibroute` or `dump_fts`, for --tables."
                        : "The daemon tries again by itself. If this lasts, see whether the "
@@ -159,7 +159,7 @@ Finding LostRoutesFinding(const DoctorContext& context, const Loss& loss) {
   return {.severity = kCritical,
           .kind = loss.ending == Ending::kLoop ? "forwarding-loop" : "unreachable",
           .summary = fmt::format("the packets of {} of hosts {}; one is from {} to {}",
-                                 Counted(loss.pairs, "pair"), cause, context.Name(loss.from),
+                                 Pluralize(loss.pairs, "pair"), cause, context.Name(loss.from),
                                  context.Name(loss.to)),
           .next_step = context.map.mode == Mode::kRoute
                            ? "See `mapctl status` for why this is not repaired."

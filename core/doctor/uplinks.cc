@@ -134,7 +134,7 @@ void CheckSwitch(DoctorContext& context, const Node& node, const Switch& self,
     }
     std::string summary = fmt::format(
         "{} has {} to {}, where {} of the {} switches like it have {}", context.Name(node.guid),
-        has == 0 ? "no cable" : Counted(has, "cable"), context.Name(other.guid), better,
+        has == 0 ? "no cable" : Pluralize(has, "cable"), context.Name(other.guid), better,
         siblings.size(), has == 0 ? "one or more" : "more");
     if (const std::vector<int> ports = LikelyPorts(node, siblings, upper); !ports.empty()) {
       summary += fmt::format("; look at its port{} {}", ports.size() > 1 ? "s" : "",
@@ -173,7 +173,7 @@ void CheckUplinks(DoctorContext& context) {
       "uplinks",
       fmt::format("cables may be missing at {}, with the usual uplinks but fewer than another with "
                   "the same load; `mapctl diff` compares the fabric with a cabling plan",
-                  Counted(doubtful, "switch", "switches")));
+                  Pluralize(doubtful, "switch", "switches")));
 }
 
 }  // namespace mapperd::doctor

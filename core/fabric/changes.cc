@@ -89,15 +89,15 @@ class Comparison {
     if (old && node && DisplayName(*old) != DisplayName(*node)) {
       changes_.push_back({Kind::kRenamed, {guid}});
     }
-    if (node) CompareReports(old ? old->reported : Reported{}, *node);
+    if (node) CompareReports(old ? old->reported : AgentReport{}, *node);
     const std::size_t ports = std::max(old ? old->ports.size() : 0, node ? node->ports.size() : 0);
     for (std::size_t number = 0; number < ports; ++number) {
       ComparePorts({guid, static_cast<PortNum>(number)});
     }
   }
 
-  void CompareReports(const Reported& was, const Node& node) {
-    const Reported& is = node.reported;
+  void CompareReports(const AgentReport& was, const Node& node) {
+    const AgentReport& is = node.reported;
     if (!is.host || is == was || !listed_reports_.insert(is).second) return;
     // The host has returned, which is a change of its own, and its agent has not reported yet.
     if (was.host && was.host->incarnation != 0 && is.host->incarnation == 0) return;
@@ -140,7 +140,7 @@ class Comparison {
   const Fabric& before_;
   const Fabric& after_;
   std::vector<FabricChange> changes_;
-  absl::flat_hash_set<Reported> listed_reports_;
+  absl::flat_hash_set<AgentReport> listed_reports_;
 };
 
 bool IsOfWholeHost(Kind kind) { return kind == Kind::kHostRebooted || kind == Kind::kHostReported; }

@@ -40,7 +40,7 @@ std::uint32_t MegabitsPerSecond(const Port& port) {
   return port.lanes * kPerLane[Raw(port.speed)];
 }
 
-bool Reported::Same(const HostReport& a, const HostReport& b) { return a == b; }
+bool AgentReport::Same(const HostReport& a, const HostReport& b) { return a == b; }
 
 std::string DisplayName(const Node& node) {
   const std::string& name = node.mapped_name.empty() ? node.description : node.mapped_name;

@@ -49,10 +49,10 @@ std::uint32_t MegabitsPerSecond(const Port& port);
 struct HostReport;
 
 // The latest report from the agent on an adapter's host, or null. Compares by value.
-struct Reported {
+struct AgentReport {
   std::shared_ptr<const HostReport> host;
 
-  friend bool operator==(const Reported& a, const Reported& b) {
+  friend bool operator==(const AgentReport& a, const AgentReport& b) {
     return a.host == b.host || (a.host && b.host && Same(*a.host, *b.host));
   }
   static bool Same(const HostReport& a, const HostReport& b);
@@ -72,7 +72,7 @@ struct Node {
   std::vector<Port> ports;
   // Set for a node that a map remembers but that cannot be reached. Its links are all down.
   std::optional<Time> absent_since;
-  Reported reported;
+  AgentReport reported;
 
   bool IsSwitch() const { return kind == NodeKind::kSwitch; }
   const Port& port(PortNum number) const { return ports[Raw(number)]; }

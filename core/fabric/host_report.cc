@@ -5,7 +5,7 @@ namespace {
 
 // An agent that starts before its port is Active knows no P_Keys and no subnet prefix yet. Such a
 // port keeps its previous values, so that a reboot does not change them twice.
-Reported Completed(const Fabric& fabric, const std::shared_ptr<const HostReport>& host) {
+AgentReport Completed(const Fabric& fabric, const std::shared_ptr<const HostReport>& host) {
   std::shared_ptr<HostReport> completed;
   for (std::size_t i = 0; i < host->ports.size(); ++i) {
     const HostReport::Port& port = host->ports[i];
@@ -26,9 +26,10 @@ Reported Completed(const Fabric& fabric, const std::shared_ptr<const HostReport>
 std::optional<Fabric> WithReports(const Fabric& fabric,
                                   std::span<const std::shared_ptr<const HostReport>> reports) {
   std::vector<bool> confirmed(fabric.nodes().size());
-  absl::flat_hash_map<std::size_t, Reported> updates;  // Keyed by the adapter's index in nodes().
+  absl::flat_hash_map<std::size_t, AgentReport>
+      updates;  // Keyed by the adapter's index in nodes().
   for (const std::shared_ptr<const HostReport>& host : reports) {
-    const Reported report = Completed(fabric, host);
+    const AgentReport report = Completed(fabric, host);
     for (const HostReport::Port& port : host->ports) {
       const EndPort* end = fabric.FindEndPort(port.guid);
       if (!end || end->role != EndPort::Role::kHost) continue;
@@ -49,7 +50,7 @@ std::optional<Fabric> WithReports(const Fabric& fabric,
 }
 
 std::optional<Fabric> WithoutStaleIncarnations(const Fabric& before, const Fabric& after) {
-  absl::flat_hash_map<Reported, Reported> cleared;
+  absl::flat_hash_map<AgentReport, AgentReport> cleared;
   for (const Node& node : before.nodes()) {
     if (!node.absent_since || !node.reported.host || node.reported.host->incarnation == 0) continue;
     const Node* now = after.Find(node.guid);

@@ -43,7 +43,7 @@ struct HostReport {
 
 // Lets a hash table group adapters by their host's report.
 template <typename H>
-H AbslHashValue(H state, const Reported& reported) {
+H AbslHashValue(H state, const AgentReport& reported) {
   if (!reported.host) return state;
   for (const HostReport::Port& port : reported.host->ports) {
     state = H::combine(std::move(state), port.guid);

@@ -113,7 +113,7 @@ std::vector<AdapterGroup> GroupAdapters(const Fabric& fabric) {
     ports[fabric.Find(end.id.node) - fabric.nodes().data()].push_back(&end);
   }
   std::vector<AdapterGroup> groups;
-  absl::flat_hash_map<Reported, std::size_t> by_report;
+  absl::flat_hash_map<AgentReport, std::size_t> by_report;
   for (std::size_t index = 0; index < ports.size(); ++index) {
     if (ports[index].empty()) continue;
     const Node& node = fabric.nodes()[index];

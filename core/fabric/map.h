@@ -66,10 +66,10 @@ enum class PKey : std::uint16_t {};
 struct PathRules;
 
 // The master SM's PathRules, or null if it has not reported them. Compares by value.
-struct KnownRules {
+struct OptionalPathRules {
   std::shared_ptr<const PathRules> rules;
 
-  friend bool operator==(const KnownRules& a, const KnownRules& b) {
+  friend bool operator==(const OptionalPathRules& a, const OptionalPathRules& b) {
     return a.rules == b.rules || (a.rules && b.rules && Same(*a.rules, *b.rules));
   }
   static bool Same(const PathRules& a, const PathRules& b);
@@ -84,7 +84,7 @@ struct Map {
   Routing routing;  // Aligned with the fabric.
   Policy policy;
   std::vector<Hold> holds;  // Sorted by link.
-  KnownRules paths;
+  OptionalPathRules paths;
 
   friend bool operator==(const Map&, const Map&) = default;
 };

@@ -14,11 +14,12 @@ bool HasOtherMaster(const PathRules& rules, const Fabric& fabric) {
 
 }  // namespace
 
-bool KnownRules::Same(const PathRules& a, const PathRules& b) { return a == b; }
+bool OptionalPathRules::Same(const PathRules& a, const PathRules& b) { return a == b; }
 
-KnownRules NextRules(const KnownRules& known, const PathRules* reported, const Fabric& fabric) {
+OptionalPathRules NextRules(const OptionalPathRules& known, const PathRules* reported,
+                            const Fabric& fabric) {
   if (!reported || HasOtherMaster(*reported, fabric)) {
-    return known.rules && !HasOtherMaster(*known.rules, fabric) ? known : KnownRules();
+    return known.rules && !HasOtherMaster(*known.rules, fabric) ? known : OptionalPathRules();
   }
   PathRules next = *reported;
   next.members.clear();

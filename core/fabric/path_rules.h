@@ -14,7 +14,7 @@ struct PathRules {
   std::uint64_t subnet_prefix = 0;
   std::uint8_t packet_life = 0;  // PacketLifeTime: 4.096 µs times 2 to this power.
   // QoS, an OpenSM quirk or a rate limit is on, so only the SA knows a path's SL, MTU and rate.
-  bool is_tailored = false;
+  bool needs_sa_query = false;
   std::map<PKey, std::uint8_t> service_levels;  // Each partition's SL, by P_Key & 0x7fff.
   // Maps each distinct P_Key table to the ports that have it, ascending. A table's keys are in the
   // order in which the SA tries them.
@@ -27,6 +27,7 @@ struct PathRules {
 // latest report, or null. A report covers only present ports. Ports that `fabric` remembers keep
 // their P_Key tables, so that a reboot changes nothing. Rules are dropped when another SM becomes
 // master.
-KnownRules NextRules(const KnownRules& known, const PathRules* reported, const Fabric& fabric);
+OptionalPathRules NextRules(const OptionalPathRules& known, const PathRules* reported,
+                            const Fabric& fabric);
 
 }  // namespace mapperd

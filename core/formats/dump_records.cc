@@ -106,7 +106,7 @@ absl::Status DumpRecords::CloseRecord() {
     if (!same) same = HolderOf(cable);
   }
   if (!same) {
-    for (const CableFrom& cable : cables) twins_.emplace(cable, last);
+    for (const CableFrom& cable : cables) duplicates_.emplace(cable, last);
     return absl::OkStatus();
   }
   if (nodes_[*same] != nodes_[last]) {
@@ -120,7 +120,8 @@ absl::Status DumpRecords::CloseRecord() {
 }
 
 std::optional<std::uint32_t> DumpRecords::HolderOf(const CableFrom& cable) const {
-  if (const auto twin = twins_.find(cable); twin != twins_.end()) return twin->second;
+  if (const auto duplicate = duplicates_.find(cable); duplicate != duplicates_.end())
+    return duplicate->second;
   const auto& [here, there] = cable;
   const auto first = index_.find(here.node);
   if (first == index_.end()) return std::nullopt;
@@ -198,7 +199,7 @@ std::vector<Duplicate> DumpRecords::RemoveDuplicates() {
   // The records to remove, and the ports that must lose their cables, each with the duplicate GUID.
   absl::flat_hash_map<std::uint32_t, Guid> whole;
   absl::flat_hash_map<PortId, Guid> ports;
-  for (const auto& [cable, record] : twins_) whole.emplace(record, cable.first.node);
+  for (const auto& [cable, record] : duplicates_) whole.emplace(record, cable.first.node);
   absl::flat_hash_set<Guid> taken;
   const auto is_taken = [&](Guid guid) { return guid != Guid{} && !taken.insert(guid).second; };
   // Switches come first, because removing a switch also removes its hosts.

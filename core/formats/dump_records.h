@@ -64,7 +64,7 @@ class DumpRecords {
 
   // Starts the record of a node, whose `node.ports` holds only port 0. A node may have several
   // records if they agree. Records with the same GUID and no cable in common are two different
-  // nodes, called twins.
+  // nodes, called duplicates.
   absl::Status AddNode(int line, Node node, unsigned ports);
   // Adds a cable to the latest record.
   absl::Status AddCable(CableEnd end);
@@ -93,9 +93,9 @@ class DumpRecords {
   std::string_view file_;
   std::vector<Node> nodes_;  // The last may repeat an earlier node until it is closed.
   std::vector<int> lines_;   // Where each node's record starts.
-  absl::flat_hash_map<Guid, std::uint32_t> index_;  // Holds the first of any twins.
-  // The other twins, by each of their cables.
-  absl::flat_hash_map<CableFrom, std::uint32_t> twins_;
+  absl::flat_hash_map<Guid, std::uint32_t> index_;  // Holds the first of any duplicates.
+  // The other duplicates, by each of their cables.
+  absl::flat_hash_map<CableFrom, std::uint32_t> duplicates_;
   std::vector<std::pair<CableFrom, std::string>> peer_names_;  // From the named node's end.
   std::vector<PeerClaim> claims_;
   std::size_t ports_ = 0;

@@ -73,16 +73,16 @@ absl::Status PortList::Read(const Line& line) {
       return line.Error(fmt::format("port {} of {} is given twice, and differently at line {}",
                                     end.number, ToString(entry.id.node), first->end.line));
     }
-    entry.twin = twins_.size() + 1;
+    entry.duplicate_index = duplicates_.size() + 1;
   }
   if (entries_.size() == kMaxDumpPorts) return line.TooMany(kMaxDumpPorts, "ports");
   const Entry& kept = entries_.emplace_back(std::move(entry));
-  if (!index_.emplace(kept.id, &kept).second) twins_.emplace(cable, &kept);
+  if (!index_.emplace(kept.id, &kept).second) duplicates_.emplace(cable, &kept);
   return absl::OkStatus();
 }
 
 const PortList::Entry* PortList::Find(const CableFrom& cable) const {
-  if (const auto twin = twins_.find(cable); twin != twins_.end()) return twin->second;
+  if (const auto found = duplicates_.find(cable); found != duplicates_.end()) return found->second;
   const auto first = index_.find(cable.first);
   return first == index_.end() ? nullptr : first->second;
 }
@@ -106,7 +106,7 @@ absl::StatusOr<Dump> PortList::Finish(std::string_view file) const {
   for (const Entry& entry : entries_) {
     const std::uint64_t guid = Raw(entry.id.node);
     const bool shared = entry.kind == NodeKind::kSwitch;
-    nodes[{entry.twin, entry.kind, shared ? guid : guid - entry.end.number,
+    nodes[{entry.duplicate_index, entry.kind, shared ? guid : guid - entry.end.number,
            shared ? "" : DescriptionOf(entry)}]
         .push_back(&entry);
     if (nodes.size() > kMaxDumpNodes) {

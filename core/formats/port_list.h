@@ -27,7 +27,7 @@ class PortList {
     // Both descriptions, as "this end' - 'the other end". Only this end's if there is no cable.
     std::string names;
     // Tells apart adapter ports that have the same `id` but different cables.
-    std::size_t twin = 0;
+    std::size_t duplicate_index = 0;
   };
 
   // The entry for this end of the cable, or else the first entry for this port, or else null.
@@ -36,7 +36,7 @@ class PortList {
 
   std::deque<Entry> entries_;
   absl::flat_hash_map<PortId, const Entry*> index_;
-  absl::flat_hash_map<CableFrom, const Entry*> twins_;
+  absl::flat_hash_map<CableFrom, const Entry*> duplicates_;
 };
 
 }  // namespace mapperd

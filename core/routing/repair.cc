@@ -214,7 +214,7 @@ Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches) {
   return context.RoutingOf(std::move(state));
 }
 
-Routing Impose(const Map& map, const Routing& wanted) {
+Routing AdoptRoutes(const Map& map, const Routing& wanted) {
   MAPPERD_CHECK(IsAligned(map.routing.routes, map.fabric));
   const RoutingContext context(map);
   RoutingState state = context.StateOf(wanted);

@@ -26,7 +26,7 @@ Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches);
 // Returns a routing whose homes are the routes of `wanted`. Its routes also follow `wanted`,
 // wherever the map's links allow that. `wanted` may come from another epoch. Destinations that it
 // lacks keep their routes.
-Routing Impose(const Map& map, const Routing& wanted);
+Routing AdoptRoutes(const Map& map, const Routing& wanted);
 
 // Takes over the routes `found`, which another engine made, without changing any working route
 // between hosts. If the result is unsafe, its fit is kInherited. The routes become the homes,

@@ -179,7 +179,7 @@ using namespace mapclient;
 mapc_status mapc_settings_open(const char* run_dir, const char* const* environment,
                                mapc_settings** settings) {
   return OpenHandle<mapc_settings>(settings, [&](auto& opened) {
-    const Variables variables = ParseVariables(WordsAt(environment ? environment : environ));
+    const Variables variables = ParseVariables(FromArgv(environment ? environment : environ));
     opened = std::make_unique<mapc_settings>(Decide(FindOwnDevices(run_dir), variables));
     return MAPC_OK;
   });

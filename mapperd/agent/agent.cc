@@ -283,7 +283,7 @@ void Agent::ProveLaterEpochIfAhead(const CommitNotice& notice) {
   const bool is_ahead = own && tree_node_->has_coordinator() &&
                         (notice.record.epoch < own->record.epoch || notice.ConflictsWith(*own));
   if (is_ahead == !node_report_.later_proof.empty()) return;
-  node_report_.later_proof = is_ahead ? ProofOf(*own) : "";
+  node_report_.later_proof = is_ahead ? StandaloneNotice(*own) : "";
   SendNodeReport();
 }
 
@@ -345,9 +345,10 @@ std::optional<Objection> Agent::Check(ShortDigest file_set) {
 
 absl::Status Agent::Activate(const std::shared_ptr<const CommitNotice>& notice) {
   const std::shared_ptr<const MapFileSet> before = store_->active();
-  RETURN_IF_ERROR(store_->Activate(staged_.at(ShortDigestOf(notice->digest)),
-                                   {notice->cluster, notice->record.epoch, notice->record.at,
-                                    notice->confirmed_at, notice->installed, ProofOf(*notice)}));
+  RETURN_IF_ERROR(
+      store_->Activate(staged_.at(ShortDigestOf(notice->digest)),
+                       {notice->cluster, notice->record.epoch, notice->record.at,
+                        notice->confirmed_at, notice->installed, StandaloneNotice(*notice)}));
   source_.Publish(*store_->active(), store_->metadata());
   if (persister_) persister_->NoteActivation(store_->active() != before);
   if (tree_node_->has_coordinator()) cluster_time_ = notice->confirmed_at;

@@ -337,7 +337,7 @@ std::shared_ptr<const CommitNotice> Sign(CommitNotice notice, const Credential* 
   return std::make_shared<const CommitNotice>(std::move(notice));
 }
 
-std::string ProofOf(const CommitNotice& notice) {
+std::string StandaloneNotice(const CommitNotice& notice) {
   pb::SignedMessage message;
   SignedMessage none;
   Set(notice.signed_message, none, &message);

@@ -50,7 +50,7 @@ std::shared_ptr<const CommitNotice> Sign(CommitNotice notice, const Credential* 
 
 // A proof is a signed commit notice that can be decoded without a connection's state. A node stores
 // one beside its map for the next start, and sends one to prove that it has a later epoch.
-std::string ProofOf(const CommitNotice& notice);
+std::string StandaloneNotice(const CommitNotice& notice);
 absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string& proof,
                                                               const Credential* credential);
 

@@ -20,8 +20,9 @@ namespace mapperd {
 namespace {
 
 // One user may be an MPI job with a rank on every core.
-constexpr Quota kApiQuota{.total = 768, .for_one_user = 256, .reserved = 256, .few = 8};
-constexpr Quota kAdminQuota{.total = 96, .for_one_user = 64, .reserved = 16, .few = 4};
+constexpr Quota kApiQuota{
+    .total = 768, .for_one_user = 256, .reserved = 256, .light_user_limit = 8};
+constexpr Quota kAdminQuota{.total = 96, .for_one_user = 64, .reserved = 16, .light_user_limit = 4};
 
 Reply ReplyOf(std::vector<std::string> messages) {
   return std::make_shared<const std::vector<std::string>>(std::move(messages));

@@ -23,7 +23,7 @@ std::optional<absl::StatusOr<ChangeOutcome>> AnswerOf(const commit::ChangeEnded&
         std::string(ended.error.message())));
   }
   // A drain or a freeze is policy, which the next epoch follows. New routes alone are lost.
-  if (ended.result == kOvertaken && has_new_homes) {
+  if (ended.result == kCommittedLate && has_new_homes) {
     return absl::AbortedError(fmt::format(
         "epoch {} was committed too late: a fault was repaired meanwhile, and the switches keep "
         "those routes. Try again",
@@ -38,7 +38,9 @@ std::optional<absl::StatusOr<ChangeOutcome>> AnswerOf(const commit::ChangeEnded&
 absl::StatusOr<ChangeOutcome> AdminChanges::Apply(const AdminChange& change) {
   const Stopwatch stopwatch;
   ASSIGN_OR_RETURN(const std::vector<Routing> wanted, RoutingsWantedBy(change));
-  const auto decide = [&](const Map& map) { return Decide(map, change, wanted, OnAllCores); };
+  const auto decide = [&](const Map& map) {
+    return Decide(map, change, wanted, ParallelForOnCores);
+  };
   for (int attempt = 0; attempt < kMaxAttemptsOnCallersThread; ++attempt) {
     const commit::MapPtr base = parts_.committer.Latest();
     ASSIGN_OR_RETURN(Decision decision, decide(*base));
@@ -61,7 +63,7 @@ absl::StatusOr<std::vector<Routing>> AdminChanges::RoutingsWantedBy(
   if (map->mode != Mode::kRoute || commit::IsEmpty(*map)) {
     return absl::UnavailableError("there are no routes yet: see `mapctl status`");
   }
-  if (change.kind == AdminChange::Kind::kRebalance) return FreshRoutings(*map, OnAllCores);
+  if (change.kind == AdminChange::Kind::kRebalance) return FreshRoutings(*map, ParallelForOnCores);
   if (change.kind != AdminChange::Kind::kRollback) return std::vector<Routing>();
   ASSIGN_OR_RETURN(Map old, parts_.history.MapAt(change.epoch));
   if (IsBlank(old.routing.routes)) {

@@ -60,7 +60,9 @@ class Committer {
   void Run(commit::RunRound effect);
   void Run(commit::Install effect);
   void Run(commit::Publish effect);
-  void Run(commit::StopInstalling effect) { parts_.installer.Watch(std::move(effect.map)); }
+  void Run(commit::StopInstalling effect) {
+    parts_.installer.StopInstalling(std::move(effect.map));
+  }
   void Run(commit::EpochCommitted effect);
   void Run(commit::BaseReplaced) { parts_.on_base_replaced(); }
   void Run(const commit::MapAccepted& effect);

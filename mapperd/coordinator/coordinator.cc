@@ -12,7 +12,7 @@ Coordinator::Coordinator(const Settings& settings, NameMap names, StatusRegistry
     : settings_(settings),
       history_(std::move(history)),
       registry_(registry),
-      verifier_(OnAllCores),
+      verifier_(ParallelForOnCores),
       monitor_(settings_, std::move(names), registry, [this] { return HasUrgentEvents(); }),
       builder_(settings_, monitor_, verifier_, registry) {}
 
@@ -59,11 +59,12 @@ void Coordinator::SetMinEpoch(Epoch epoch, Time changed_at) {
   });
 }
 
-void Coordinator::Tell(SmEvents events) {
+void Coordinator::OnSmEvents(SmEvents events) {
   mailbox_.Post([&](Mail& mail) { mail.events.Merge(std::move(events)); });
 }
 
-void Coordinator::Tell(std::size_t reports, const std::vector<PortObservation>& observations) {
+void Coordinator::OnHostReports(std::size_t reports,
+                                const std::vector<PortObservation>& observations) {
   mailbox_.Post([&](Mail& mail) {
     mail.reports += reports;
     for (const PortObservation& seen : observations) mail.observations[seen.port] = seen;

@@ -1,6 +1,6 @@
 // A candidate's main loop. While this node leads or has a local master SM, the loop probes the
 // fabric, drafts each next map, and gives the draft to the Committer. Otherwise it sends no probe,
-// and only follows the coordinator's maps. An SM's trap arrives in Tell(SmEvents).
+// and only follows the coordinator's maps. An SM's trap arrives in OnSmEvents().
 #pragma once
 
 #include <functional>
@@ -38,9 +38,9 @@ class Coordinator {
   void Follow(MapReader read, bool is_installed);
   void SetLocalMaster(bool is_present);
   void SetMinEpoch(Epoch epoch, Time changed_at);  // Some node has served this epoch.
-  void Tell(SmEvents events);
+  void OnSmEvents(SmEvents events);
   // From agents: how many reports are new, and what the agents now see of their ports.
-  void Tell(std::size_t reports, const std::vector<PortObservation>& observations);
+  void OnHostReports(std::size_t reports, const std::vector<PortObservation>& observations);
 
   // True if the thread has hung, for systemd's watchdog. A hung store does not count, since
   // restarting the daemon would also stop the provisional repairs.
@@ -94,7 +94,7 @@ class Coordinator {
   bool is_probing_ = false;           // This node leads, or has a local master.
   std::optional<Followed> followed_;  // Kept undecoded until the machine can follow it.
   Clock::time_point improve_at_ = kNever;
-  ManagerWatch manager_watch_;
+  MissingMasterDetector manager_watch_;
   DisputedPorts disputed_ports_;
   Verifier verifier_;
   FabricMonitor monitor_;

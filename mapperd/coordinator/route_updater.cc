@@ -12,7 +12,7 @@ namespace {
 constexpr std::chrono::minutes kNewSwitchPeriod{5};  // Longer than a rack takes to power on.
 
 std::optional<Routing> HomeUnlessFrozen(const Map& map) {
-  return map.policy.frozen ? std::nullopt : SafelyHome(map);
+  return map.policy.frozen ? std::nullopt : ReturnToHomeRoutes(map);
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ void RouteUpdater::FillFirst(const Inputs& inputs, Map& next, std::string& cause
                 : RoutesFromTables(next.fabric, monitor_.ReadTables(monitor_.seen()->switches())));
   cause = found ? "took over the switches' routes" : "first routes";
   advice_ = found ? Advice::kAlways : Advice::kNone;
-  next.routing = found ? *std::move(found) : RouteFabric(next.fabric, OnAllCores);
+  next.routing = found ? *std::move(found) : RouteFabric(next.fabric, ParallelForOnCores);
 }
 
 void RouteUpdater::NoteNewCables() {
@@ -118,7 +118,7 @@ std::optional<RouteUpdater::Improvement> RouteUpdater::Improve(const Map& map) {
   if (Clock::now() >= respread_at_) {
     respread_at_ = kNever;
     respread_.swap(to_respread_);
-    if (std::optional<Routing> spread = SafelySpread(map, respread_)) {
+    if (std::optional<Routing> spread = RerouteThrough(map, respread_)) {
       return Improvement{*std::move(spread), "routes spread over the new switches' later cables"};
     }
   }

@@ -24,7 +24,7 @@ constexpr auto kLongestRetry = 5000ms;
 
 struct Mail {
   std::vector<InstallRequest> requests;
-  std::shared_ptr<const Map> watched;  // From a Watch that followed the last Install.
+  std::shared_ptr<const Map> watched;  // From a StopInstalling that followed the last Install.
   std::uint64_t snapshot_id = 0;
   std::optional<std::uint64_t> sweep_to_release;
   Blocks suspect_blocks;
@@ -83,7 +83,7 @@ class PluginInstaller final : public Installer {
       mail.is_due = true;
     });
   }
-  void Watch(std::shared_ptr<const Map> map) override {
+  void StopInstalling(std::shared_ptr<const Map> map) override {
     mailbox_.Post([&](Mail& mail) {
       mail.watched = std::move(map);
       mail.is_due = true;
@@ -318,7 +318,7 @@ class PluginInstaller final : public Installer {
       request_.record.steps = std::move(timed.steps);
       request_.record.install_state = InstallState::kInstalled;
     }
-    if (last.in_step && std::cmp_equal(paths.size(), Count(map.fabric).switches)) return {};
+    if (last.in_sync && std::cmp_equal(paths.size(), Count(map.fabric).switches)) return {};
     return {Kind::kWaiting, "OpenSM has not brought up every switch of the map: see its log"};
   }
 
@@ -365,7 +365,8 @@ class PluginInstaller final : public Installer {
   Clock::time_point next_sweep_request_;
   Clock::time_point retry_at_ = kNever;
   std::chrono::milliseconds retry_after_ = kShortestRetry;
-  Verifier verifier_{OnAllCores};  // Holds the last result, so a repair is verified incrementally.
+  Verifier verifier_{
+      ParallelForOnCores};  // Holds the last result, so a repair is verified incrementally.
 
   Plugins plugins_;
   std::jthread thread_;

@@ -59,7 +59,7 @@ class Installer {
   // LftSnapshot that the map was compared with. Nothing is written if a later snapshot exists.
   virtual void Install(InstallRequest request, std::uint64_t snapshot_id) = 0;
   // Stops installing. A standby OpenSM on this node is still sent the LIDs in `map`.
-  virtual void Watch(std::shared_ptr<const Map> map) = 0;
+  virtual void StopInstalling(std::shared_ptr<const Map> map) = 0;
   // Lets OpenSM's held sweep continue, after an attempt to install the latest map.
   virtual void ReleaseSweep(std::uint64_t number) = 0;
   // Reads these blocks back, and rewrites those that differ from the map.

@@ -24,7 +24,7 @@ class NullInstaller final : public Installer {
     request.installed = request.map->routing.routes.unread.empty();
     listeners_.on_attempt(std::move(request));
   }
-  void Watch(std::shared_ptr<const Map>) override {}
+  void StopInstalling(std::shared_ptr<const Map>) override {}
   void ReleaseSweep(std::uint64_t) override {}
   void VerifyBlocks(Blocks) override {}
   void RequestSweep() override {}

@@ -23,7 +23,7 @@ void PluginListener::StartReader(Descriptor socket) {
     return reader.done.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
   fcntl(socket.get(), F_SETFL, 0);  // The connection's threads use blocking I/O.
-  const auto connection = std::make_shared<opensm::Wire>(std::move(socket));
+  const auto connection = std::make_shared<opensm::PluginConnection>(std::move(socket));
   const auto read_all = [this, connection] {
     for (opensm::ToDaemon message; connection->Receive(message);) receiver_(connection, &message);
     connection->HangUp();

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "common/base/listener.h"
-#include "mapperd/opensm/protocol/wire.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
 
 namespace mapperd {
 namespace opensm {
@@ -19,7 +19,7 @@ class ToDaemon;
 // Each connection has a reader thread, since a message may hold every LFT of the fabric.
 class PluginListener {
  public:
-  using Connection = std::shared_ptr<opensm::Wire>;
+  using Connection = std::shared_ptr<opensm::PluginConnection>;
   // Called on the connection's reader thread with each message, and with null when the connection
   // has ended. It may block.
   using Receiver = std::function<void(const Connection&, const opensm::ToDaemon*)>;

@@ -51,7 +51,7 @@ SmEvents SmEventsOf(const ToDaemon& message) {
   return events;
 }
 
-void Proceed(opensm::Wire& wire, std::uint64_t sweep) {
+void Proceed(opensm::PluginConnection& wire, std::uint64_t sweep) {
   ToPlugin message;
   message.set_proceed(sweep);
   wire.Send(message);
@@ -256,7 +256,7 @@ std::optional<Plugins::Written> Plugins::Write(const Master& master, const Route
   return Written{.held = *std::move(held),
                  .blocks = written.blocks(),
                  .failed = GuidsOf(written.failed_switches()),
-                 .in_step = written.in_step(),
+                 .in_sync = written.in_sync(),
                  .drifted = GuidsOf(written.drifted_switches()),
                  .drifted_blocks = written.drifted_blocks()};
 }

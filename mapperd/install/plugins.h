@@ -30,7 +30,7 @@ class Plugins {
     Routes held;  // The wave's routes, with old entries where a write failed.
     std::uint64_t blocks = 0;
     std::vector<Guid> failed;
-    bool in_step = false;
+    bool in_sync = false;
     std::vector<Guid> drifted;
     std::uint64_t drifted_blocks = 0;
   };

@@ -10,7 +10,7 @@
 #include "common/base/run_dir.h"
 #include "common/codec/report_codec.h"
 #include "fmt/core.h"
-#include "mapperd/opensm/protocol/wire.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
 #include "mapperd/opensm/subnet.h"
 #include "mapperd/opensm/tables.h"
 #include "proto/opensm.pb.h"
@@ -36,7 +36,7 @@ class Plugin final : public Hooks {
     connection_thread_.request_stop();
     watcher_.request_stop();
     const MutexLock lock(mutex_);
-    if (wire_) wire_->HangUp();
+    if (connection_) connection_->HangUp();
   }
 
   void OnTrap(Guid port) override {
@@ -44,7 +44,7 @@ class Plugin final : public Hooks {
     message.set_trap(Raw(port));
     const MutexLock lock(mutex_);
     trapped_ = true;
-    if (wire_) wire_->Send(message);
+    if (connection_) connection_->Send(message);
   }
 
   // After a trap, holds the sweep until the daemon has repaired the routes. Otherwise the repair's
@@ -60,16 +60,16 @@ class Plugin final : public Hooks {
       if (stage_ == Stage::kIdle) return;
     }
     const MutexLock lock(mutex_);
-    if (!wire_) return;
+    if (!connection_) return;
     const bool waiting = std::exchange(trapped_, false);
     ToDaemon message;
     message.mutable_sweep_start()->set_number(++sweeps_);
     message.mutable_sweep_start()->set_waiting(waiting);
-    wire_->Send(message);
+    connection_->Send(message);
     if (!waiting) return;
     wake_.wait_for(mutex_, sweep_hold_, [&] {
       mutex_.AssumeHeld();
-      return !wire_ || released_ >= sweeps_;
+      return !connection_ || released_ >= sweeps_;
     });
   }
 
@@ -130,7 +130,7 @@ class Plugin final : public Hooks {
     const std::lock_guard lock(subnet_);
     if (stage_ == Stage::kIdle) return;
     stage_ = Stage::kServing;
-    const KnownRules rules{std::make_shared<const PathRules>(subnet_.Rules())};
+    const OptionalPathRules rules{std::make_shared<const PathRules>(subnet_.Rules())};
     if (std::exchange(rules_, rules) != rules) SendRules();
     SendSweepEnd();
   }
@@ -166,7 +166,7 @@ class Plugin final : public Hooks {
 
   void Send(const ToDaemon& message) {
     const MutexLock lock(mutex_);
-    if (wire_) wire_->Send(message);
+    if (connection_) connection_->Send(message);
   }
 
   // UpdateState, Offer, SendSnapshot, SendRules and SendSweepEnd need OpenSM's lock.
@@ -240,30 +240,30 @@ class Plugin final : public Hooks {
 
   // Handles one connection until it ends. Returns whether the daemon spoke our protocol version.
   bool Serve(Descriptor socket, const std::stop_token& stop) {
-    Wire wire(std::move(socket));
+    PluginConnection connection(std::move(socket));
     {
       const std::lock_guard subnet_lock(subnet_);
-      SetWire(&wire);
+      SetConnection(&connection);
       last_state_.clear();
       UpdateState();
       SendSnapshot();
       SendRules();
     }
     bool has_hello = false;
-    for (ToPlugin message; !stop.stop_requested() && wire.Receive(message);) {
+    for (ToPlugin message; !stop.stop_requested() && connection.Receive(message);) {
       if (message.has_hello() && message.hello().protocol() == kProtocol) {
         has_hello = true;
         subnet_.Log("connected to the daemon");
       }
       if (has_hello) Handle(message);
     }
-    SetWire(nullptr);
+    SetConnection(nullptr);
     return has_hello;
   }
 
-  void SetWire(Wire* wire) {
+  void SetConnection(PluginConnection* connection) {
     const MutexLock lock(mutex_);
-    wire_ = wire;
+    connection_ = connection;
     sweep_hold_ = {};  // No sweep is held until the daemon has sent its Hello.
     wake_.notify_all();
   }
@@ -313,7 +313,7 @@ class Plugin final : public Hooks {
     if (!filled_ && wave.patch().columns().empty() && !wave.patch().has_shape()) return;
     const WriteResult result = tables_.Write(*routes, paths);
     answer.set_blocks(result.blocks);
-    answer.set_in_step(result.in_step && stage_ == Stage::kServing);
+    answer.set_in_sync(result.in_sync && stage_ == Stage::kServing);
     answer.set_drifted_blocks(result.drifted_blocks);
     for (const Guid node : result.drifted) answer.add_drifted_switches(Raw(node));
     for (const Guid node : result.failed) answer.add_failed_switches(Raw(node));
@@ -336,12 +336,13 @@ class Plugin final : public Hooks {
   std::vector<Address> in_use_;
   std::vector<std::string> overrides_;
   std::string last_state_;
-  KnownRules rules_;  // As of the last sweep's end. During a sweep, OpenSM's data is incomplete.
+  OptionalPathRules
+      rules_;  // As of the last sweep's end. During a sweep, OpenSM's data is incomplete.
   ToDaemon::SweepEnd sweep_end_;
 
   Mutex mutex_;
   std::condition_variable_any wake_;
-  Wire* wire_ ABSL_GUARDED_BY(mutex_) = nullptr;
+  PluginConnection* connection_ ABSL_GUARDED_BY(mutex_) = nullptr;
   std::chrono::milliseconds sweep_hold_ ABSL_GUARDED_BY(mutex_){};
   bool trapped_ ABSL_GUARDED_BY(mutex_) = false;
   std::uint64_t sweeps_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -198,8 +198,9 @@ PathRules Subnet::Rules() const {
   PathRules rules{.manager = port(),
                   .subnet_prefix = cl_ntoh64(options.subnet_prefix),
                   .packet_life = options.subnet_timeout,
-                  .is_tailored = options.qos || options.enable_quirks || options.allow_both_pkeys ||
-                                 options.use_original_extended_sa_rates_only};
+                  .needs_sa_query = options.qos || options.enable_quirks ||
+                                    options.allow_both_pkeys ||
+                                    options.use_original_extended_sa_rates_only};
   for (const osm_prtn_t* partition : ItemsOf<osm_prtn_t>(subnet.prtn_pkey_tbl)) {
     rules.service_levels[PKey{cl_ntoh16(ib_pkey_get_base(partition->pkey))}] = partition->sl;
   }

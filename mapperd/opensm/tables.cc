@@ -224,7 +224,7 @@ WriteResult Tables::Write(Routes routes, const SwitchPaths& paths) {
   same_shape ? SetColumns(before) : Translate();
   Flush(&paths, result);
   if (!result.failed.empty()) Undo(Differing(&paths), before);
-  result.in_step &= result.failed.empty() && !lids_change_owner_;
+  result.in_sync &= result.failed.empty() && !lids_change_owner_;
   return result;
 }
 
@@ -238,7 +238,7 @@ void Tables::ExcludeUnknownSwitches(const Routes& before, const SwitchPaths& pat
   for (Row row = 0; row < excluded.size(); ++row) {
     const auto path = paths.find(routes_.switches[row]);
     if (path == paths.end() || Find(switches, path->first)) continue;
-    result.in_step = false;
+    result.in_sync = false;
     excluded[row] = path->second.is_live;
   }
   if (std::ranges::count(excluded, true) == 0) return;

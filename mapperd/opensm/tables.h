@@ -14,7 +14,7 @@ namespace mapperd::opensm {
 struct WriteResult {
   std::uint64_t blocks = 0;
   std::set<Guid> failed;  // Switches with a block that was not confirmed.
-  bool in_step = true;    // OpenSM knows every switch that has a path, and none failed.
+  bool in_sync = true;    // OpenSM knows every switch that has a path, and none failed.
   std::vector<Guid> drifted;
   std::uint64_t drifted_blocks = 0;
 };

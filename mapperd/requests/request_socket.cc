@@ -18,7 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Quota kQuota{.total = 256, .for_one_user = 64, .reserved = 64, .few = 4};
+constexpr Quota kQuota{.total = 256, .for_one_user = 64, .reserved = 64, .light_user_limit = 4};
 // Counted for each user and cluster, so that a slow peer cluster holds up no local request.
 constexpr int kMaxInProgress = 4;
 

@@ -157,7 +157,7 @@ TEST_F(PathsTest, EqualTheSasOncePartitionsAreSetUp) {
   EXPECT_THAT(Mapctl({"history"}), HasSubstr("partitions"));
 
   // Neither a reboot nor a restart of the daemon loses them.
-  const KnownRules rules = site().ActiveMap().paths;
+  const OptionalPathRules rules = site().ActiveMap().paths;
   Must(sim().Clear(Named("node5")));
   EXPECT_EQ(site().Settle(Without(Named("node5"))).paths, rules);
   site().StartDaemon();

@@ -19,7 +19,7 @@ void ScorePeer(const Fabric& fabric, const std::string& engine, const Balance& o
   const bool gave_up = site.opensm().CountInLog(engine + " tables configured") == 0;
   site.StartDaemon("");
   const Map map = site.Settle(fabric);
-  const Balance balance = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
+  const Balance balance = ScoreBalance(map.fabric, map.routing.routes, ParallelForOnCores);
   const bool has_loop = !Verify(map.fabric, map.routing.routes).host_credit_loop.empty();
   fmt::print("  {:8} random {:.3f}  shift {:.3f}  ours is {:.2f} and {:.2f} times that{}\n",
              gave_up ? "minhop" : engine, balance.random, balance.shift,
@@ -30,9 +30,9 @@ void ScorePeer(const Fabric& fabric, const std::string& engine, const Balance& o
 void Measure(const std::string& name) {
   const Fabric fabric = BenchFabric(name);
   const Clock::time_point start = Clock::now();
-  const Routes routes = RouteFabric(fabric, OnAllCores).routes;
+  const Routes routes = RouteFabric(fabric, ParallelForOnCores).routes;
   const double seconds = Seconds(Clock::now() - start);
-  const Balance balance = ScoreBalance(fabric, routes, OnAllCores);
+  const Balance balance = ScoreBalance(fabric, routes, ParallelForOnCores);
   fmt::print("{}\n  mapperd  random {:.3f}  shift {:.3f}  routed in {:.2f} s\n", name,
              balance.random, balance.shift, seconds);
   for (const char* engine : {"ftree", "dfsssp"}) ScorePeer(fabric, engine, balance);

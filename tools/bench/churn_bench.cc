@@ -21,9 +21,9 @@ constexpr std::size_t kMaxFaults = 40;  // At one time; about half as many are u
 
 void Measure(const std::string& name) {
   const Fabric whole = BenchFabric(name);
-  const Map first{.fabric = whole, .routing = RouteFabric(whole, OnAllCores)};
+  const Map first{.fabric = whole, .routing = RouteFabric(whole, ParallelForOnCores)};
   Map map = first;
-  Verifier verifier(OnAllCores);
+  Verifier verifier(ParallelForOnCores);
   std::uint64_t paused = 0;
   int epochs = 0;
   const auto commit = [&](Map next) {
@@ -45,7 +45,7 @@ void Measure(const std::string& name) {
     total.excess += routes.excess;
     exceptions += routes.excess > 0;
     commit(next);
-    if (std::optional<Routing> home = SafelyHome(map)) {
+    if (std::optional<Routing> home = ReturnToHomeRoutes(map)) {
       next.routing = *std::move(home);
       commit(std::move(next));
     }
@@ -56,9 +56,9 @@ void Measure(const std::string& name) {
   for (int event = 0; event < kEvents; ++event) {
     follow(faults.count() > faults.Below(most) ? faults.RepairAny() : faults.AddAny());
   }
-  const Balance kept = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
-  const Balance fresh =
-      ScoreBalance(map.fabric, RouteFabric(map.fabric, OnAllCores).routes, OnAllCores);
+  const Balance kept = ScoreBalance(map.fabric, map.routing.routes, ParallelForOnCores);
+  const Balance fresh = ScoreBalance(map.fabric, RouteFabric(map.fabric, ParallelForOnCores).routes,
+                                     ParallelForOnCores);
   fmt::print(
       "{}: {} epochs verified; {} host routes broke, and {} working ones moved, in {} repairs; {} "
       "entries paused\n  with {} faults left, balance {:.3f} random and {:.3f} shift; from nothing "

@@ -119,7 +119,7 @@ class Trial {
     cluster_.Converge(left_);
     host.Start();
     const Map after = cluster_.WaitForMap("the new incarnation", [&](const Map& map) {
-      const Reported& reported = map.fabric.Find(host.adapter())->reported;
+      const AgentReport& reported = map.fabric.Find(host.adapter())->reported;
       return reported.host->incarnation != 0 &&
              reported != before.fabric.Find(host.adapter())->reported;
     });

@@ -29,8 +29,9 @@ void Measure(const std::string& name) {
   std::vector<double> seconds;
   for (int run = 0; run < 5; ++run) {
     const Clock::time_point start = Clock::now();
-    const Routing routing = RouteFabric(fabric, OnAllCores);
-    if (!Verify(fabric, routing.routes, OnAllCores).Safe()) throw std::runtime_error("unsafe");
+    const Routing routing = RouteFabric(fabric, ParallelForOnCores);
+    if (!Verify(fabric, routing.routes, ParallelForOnCores).Safe())
+      throw std::runtime_error("unsafe");
     seconds.push_back(Seconds(Clock::now() - start));
   }
   rusage usage{};

@@ -224,19 +224,20 @@ Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 std::string Text(const FabricCounts& counts) {
-  return fmt::format("{}, {}, {}", Counted(counts.switches, "switch", "switches"),
-                     Counted(counts.adapters, "adapter"), Counted(counts.links, "link"));
+  return fmt::format("{}, {}, {}", Pluralize(counts.switches, "switch", "switches"),
+                     Pluralize(counts.adapters, "adapter"), Pluralize(counts.links, "link"));
 }
 
 std::string Text(const Disturbance& routes) {
-  return fmt::format("{} broken, {} moved", Counted(routes.broken, "route"), Grouped(routes.moved));
+  return fmt::format("{} broken, {} moved", Pluralize(routes.broken, "route"),
+                     WithCommas(routes.moved));
 }
 
 std::string Text(const Pairs& hosts) {
   return fmt::format("{} of {} pairs of hosts delivered{}",
-                     Grouped(hosts.connected - hosts.unreachable - hosts.unknown),
-                     Grouped(hosts.connected),
-                     hosts.unknown > 0 ? ", " + Grouped(hosts.unknown) + " unknown" : "");
+                     WithCommas(hosts.connected - hosts.unreachable - hosts.unknown),
+                     WithCommas(hosts.connected),
+                     hosts.unknown > 0 ? ", " + WithCommas(hosts.unknown) + " unknown" : "");
 }
 
 std::string Text(const Balance& balance) {

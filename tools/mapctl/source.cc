@@ -135,11 +135,12 @@ absl::Status ReadRoutes(const Options& options, Source& source) {
     return absl::InvalidArgumentError("--tables holds no table of any switch in this fabric");
   }
   if (!set.empty_files.empty()) {
-    Remark("left out {} with no unicast table, such as {}", Counted(set.empty_files.size(), "file"),
-           set.empty_files[0]);
+    Remark("left out {} with no unicast table, such as {}",
+           Pluralize(set.empty_files.size(), "file"), set.empty_files[0]);
   }
   if (set.foreign_tables > 0) {
-    Remark("left out {} of switches that this fabric lacks", Counted(set.foreign_tables, "table"));
+    Remark("left out {} of switches that this fabric lacks",
+           Pluralize(set.foreign_tables, "table"));
   }
   std::vector<Table> tables;
   for (auto& [node, entry] : set.by_switch) {
@@ -172,7 +173,7 @@ void RemarkOnTables(const Source& source) {
   }
   if (missing.empty()) return;
   Remark("--tables lacks {}, such as that of {}, so some routes are unknown",
-         Counted(missing.size(), "table"), DisplayName(fabric, missing[0]));
+         Pluralize(missing.size(), "table"), DisplayName(fabric, missing[0]));
 }
 
 absl::StatusOr<Snapshot> Open(const char* run_dir) {
@@ -256,11 +257,11 @@ bool HasTables(const Map& map, const Options& options) {
 }
 
 Map RoutedAnew(const Map& map) {
-  const Progress progress("routing " + Counted(Count(map.fabric).adapters, "adapter"));
+  const Progress progress("routing " + Pluralize(Count(map.fabric).adapters, "adapter"));
   return {.cluster = map.cluster,
           .mode = Mode::kRoute,
           .fabric = map.fabric,
-          .routing = RouteFabric(map.fabric, OnAllCores)};
+          .routing = RouteFabric(map.fabric, ParallelForOnCores)};
 }
 
 absl::StatusOr<RoutedMap> LoadRoutedMap(const Options& options) {

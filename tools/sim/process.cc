@@ -76,8 +76,8 @@ absl::StatusOr<Process> Process::Spawn(const Command& command, int input, int ou
   if (!program.ok()) return program.status();
   std::vector<std::string> arguments = command.argv;
   std::vector<std::string> variables = EnvironmentWith(command.environment);
-  const std::vector<char*> argv = mapclient::Pointers(arguments);
-  const std::vector<char*> envp = mapclient::Pointers(variables);
+  const std::vector<char*> argv = mapclient::ToArgv(arguments);
+  const std::vector<char*> envp = mapclient::ToArgv(variables);
 
   // A successful exec closes this pipe; a failure sends errno through it.
   std::array<int, 2> ends{};

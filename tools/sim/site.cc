@@ -37,7 +37,7 @@ bool IsSettled(const Map& map, const Fabric& expected) {
   };
   // If a hold-down ends in the epoch of another change, the routes go home only in the next.
   const auto is_home = [&] {
-    return map.mode != Mode::kRoute || map.policy.frozen || !SafelyHome(map);
+    return map.mode != Mode::kRoute || map.policy.frozen || !ReturnToHomeRoutes(map);
   };
   // The path rules arrive at the end of the sweep, possibly after the links were seen to be Active.
   const auto has_rules = [&] {

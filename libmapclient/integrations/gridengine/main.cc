@@ -117,7 +117,7 @@ Words ReadHosts() {
 
 void SetVariables() {
   Words hosts = ReadHosts();
-  const std::vector<char*> names = Pointers(hosts);
+  const std::vector<char*> names = ToArgv(hosts);
   const ScheduledTask task{.environment = environ,
                            .hosts = names.data(),
                            .host_count = hosts.size(),
@@ -132,7 +132,7 @@ void SetVariables() {
 
 // Returns only on failure, with a shell's exit status. Grid Engine reserves 99 and 100.
 int Exec(Launch launch) {
-  execvp(launch.program.c_str(), Pointers(launch.argv).data());
+  execvp(launch.program.c_str(), ToArgv(launch.argv).data());
   const int cause = errno;
   std::fprintf(stderr, "%s: cannot run %s: %s\n", kName, launch.program.c_str(),
                std::strerror(cause));

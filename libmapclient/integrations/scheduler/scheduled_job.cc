@@ -149,7 +149,7 @@ void PreferForOpenMpi(const Devices& own, Environment& environment) {
 std::string ApplySettings(const char* run_dir, Environment& environment) {
   Words entries = EntriesOf(environment.WithRecord());
   mapc_settings* opened = nullptr;
-  const mapc_status status = mapc_settings_open(run_dir, Pointers(entries).data(), &opened);
+  const mapc_status status = mapc_settings_open(run_dir, ToArgv(entries).data(), &opened);
   if (status != MAPC_OK) throw Error(status);
   const std::unique_ptr<mapc_settings, decltype(&mapc_settings_close)> settings(
       opened, mapc_settings_close);
@@ -165,7 +165,7 @@ std::string ApplySettings(const char* run_dir, Environment& environment) {
 
 mapc_status PutOnFabric(const ScheduledTask* task) try {
   using namespace mapclient;
-  const Variables before = ParseVariables(WordsAt(task->environment));
+  const Variables before = ParseVariables(FromArgv(task->environment));
   Environment environment(before);
   environment.RemoveOurs(task->host_count > 0
                              ? std::set<std::string>()

@@ -89,7 +89,7 @@ void Advance(mapc_grow& grow, Step step) {
 }
 
 void Spawn(mapc_grow& grow, JoinPlan& plan) {
-  std::vector<char*> arguments = Pointers(plan.spawn_command);
+  std::vector<char*> arguments = ToArgv(plan.spawn_command);
   arguments.push_back(nullptr);  // On other ranks than 0 the command is empty, and MPI ignores it.
   std::optional<Info> info;
   if (grow.own_side.is_root()) info.emplace("host", plan.hosts);

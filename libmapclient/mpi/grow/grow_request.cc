@@ -73,16 +73,16 @@ Provider ChooseProvider(const GrowRequest& request) {
 
 }  // namespace
 
-Variables OwnEnvironment() { return ParseVariables(WordsAt(environ)); }
+Variables OwnEnvironment() { return ParseVariables(FromArgv(environ)); }
 
 GrowRequest MakeRequest(const mapc_grow_options& options, const Words& rank_hosts) {
   const std::set<std::string> near(rank_hosts.begin(), rank_hosts.end());
   GrowRequest request{.nodes = options.nodes,
                       .ranks_per_node = options.ranks_per_node,
-                      .argv = options.argv ? WordsAt(options.argv) : OwnCommand(),
+                      .argv = options.argv ? FromArgv(options.argv) : OwnCommand(),
                       .working_dir = std::filesystem::current_path(),
-                      .scheduler_options = WordsAt(options.scheduler_options),
-                      .allowed_hosts = WordsAt(options.hosts),
+                      .scheduler_options = FromArgv(options.scheduler_options),
+                      .allowed_hosts = FromArgv(options.hosts),
                       .near = {near.begin(), near.end()},
                       .environment = OwnEnvironment()};
   if (options.timeout_ms > 0) {

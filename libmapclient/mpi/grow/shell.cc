@@ -55,7 +55,7 @@ Shell::Shell(const std::string& script, const Variables& environment)
   const Descriptor child_end = MoveAboveInherited(Own(ends[1], "socketpair").get());
   Words argv = {"sh", "-c", script};
   Words variables = EntriesOf(environment);
-  const std::vector<char*> argv_pointers = Pointers(argv), variable_pointers = Pointers(variables);
+  const std::vector<char*> argv_pointers = ToArgv(argv), variable_pointers = ToArgv(variables);
 
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);

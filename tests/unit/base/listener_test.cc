@@ -68,7 +68,7 @@ TEST_F(ListenerTest, AClosedConnectionFreesItsPlaceThoughItsNumberIsReused) {
 
 TEST_F(ListenerTest, GreedyUsersLeaveRoomForOthers) {
   SKIP_UNLESS_ROOT();
-  ASSERT_TRUE(Start({.total = 10, .for_one_user = 4, .reserved = 3, .few = 2}).ok());
+  ASSERT_TRUE(Start({.total = 10, .for_one_user = 4, .reserved = 3, .light_user_limit = 2}).ok());
   std::vector<int> admitted;
   for (uid_t user = 60001; user <= 60005; ++user) {
     test::AsUser(user, user, [&] { admitted.push_back(Admitted(6)); });

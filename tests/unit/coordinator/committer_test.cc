@@ -22,7 +22,7 @@ using commit::State;
 class RecordingInstaller final : public Installer {
  public:
   void Install(InstallRequest request, std::uint64_t) override { last = std::move(request); }
-  void Watch(std::shared_ptr<const Map>) override {}
+  void StopInstalling(std::shared_ptr<const Map>) override {}
   void ReleaseSweep(std::uint64_t) override {}
   void VerifyBlocks(Blocks) override {}
   void RequestSweep() override {}

@@ -327,7 +327,7 @@ TEST(RoundRobinTest, EveryTurnIsPaidForAtThePresentPace) {
 TEST(ManagerWatchTest, DiscoveringIsAProblemOnlyWhenItLasts) {
   FakeFabric fake(FatTree2(4));
   const Guid port = fake.fabric.Find(fake.origin)->guid;
-  ManagerWatch watch;
+  MissingMasterDetector watch;
   const auto problems = [&](SubnetManager::State state, std::chrono::seconds at) {
     fake.SetManagers({{port, state}});
     return watch.Problems(fake.fabric, Instant(at));

@@ -442,9 +442,9 @@ TEST_F(DiagnosisTest, ReportsALackOfAMasterOnce) {
   for (const Managers& managers :
        {Managers{}, Managers{{one, State::kStandby}}, Managers{{one, State::kDiscovering}}}) {
     SetManagers(managers);
-    ManagerWatch watch;
+    MissingMasterDetector watch;
     watch.Problems(map_.fabric, {});
-    evidence_.problems = watch.Problems(map_.fabric, ManagerWatch::Instant(1h));
+    evidence_.problems = watch.Problems(map_.fabric, MissingMasterDetector::Instant(1h));
     ASSERT_THAT(evidence_.problems, SizeIs(1));
     EXPECT_THAT(Findings(), ElementsAre(StartsWith("critical no-master")));
   }

@@ -6,7 +6,7 @@
 #include "common/base/run_dir.h"
 #include "core/fabric/generate.h"
 #include "gmock/gmock.h"
-#include "mapperd/opensm/protocol/wire.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
 #include "proto/opensm.pb.h"
 #include "tools/sim/faults.h"
 #include "tools/sim/files.h"
@@ -37,7 +37,7 @@ class InstallerTest : public testing::Test {
     opensm::ToPlugin message;
     while (plugin_->Receive(message) && !message.has_wave()) continue;
     opensm::ToDaemon answer;
-    answer.mutable_written()->set_in_step(true);
+    answer.mutable_written()->set_in_sync(true);
     plugin_->Send(answer);
     for (const opensm::ToPlugin::SwitchPath& path : message.wave().paths()) {
       if (Guid{path.node()} == node)
@@ -67,7 +67,7 @@ class InstallerTest : public testing::Test {
                             },
                         .on_superseded = [](const InstallRequest&) {}})
           .value();
-  std::optional<opensm::Wire> plugin_;
+  std::optional<opensm::PluginConnection> plugin_;
 };
 
 TEST_F(InstallerTest, EveryDriftedBlockOfASwitchIsReadBackThoughOthersWerePending) {

@@ -178,7 +178,7 @@ TEST_F(RuntimeTest, APathIsExactOnlyWithTheSmsRules) {
   EXPECT_EQ(path(0, 4), "0000 SL 255 life 0 exact 0");
   Report({.name = "node0005", .ports = {{.guid = PortOf(4), .keys = {PKey{0x7fff}}}}});
   EXPECT_EQ(path(0, 4), "ffff SL 255 life 0 exact 0");
-  rules.is_tailored = true;
+  rules.needs_sa_query = true;
   SetRules(rules);
   EXPECT_EQ(path(0, 1), "0000 SL 255 life 0 exact 0");
   EXPECT_EQ(path(0, 1, 0x8002), "8002 SL 255 life 0 exact 0");
@@ -187,7 +187,7 @@ TEST_F(RuntimeTest, APathIsExactOnlyWithTheSmsRules) {
 
 TEST_F(RuntimeTest, RulesOutlastARebootButNotTheirMaster) {
   const PathRules whole = Rules();
-  const KnownRules first = NextRules({}, &whole, map_.fabric);
+  const OptionalPathRules first = NextRules({}, &whole, map_.fabric);
   ASSERT_EQ(*first.rules, whole);
   PathRules fewer = whole;
   fewer.members.begin()->second.pop_back();

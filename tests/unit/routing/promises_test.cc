@@ -44,7 +44,7 @@ Effect Advance(Map& map, const Fabric& seen) {
   const Map repaired = Repaired(map, seen);
   const Effect effect = CheckChange(map, repaired);
   map = repaired;
-  if (std::optional<Routing> home = SafelyHome(repaired)) {
+  if (std::optional<Routing> home = ReturnToHomeRoutes(repaired)) {
     map.routing = *std::move(home);
     EXPECT_EQ(CheckChange(repaired, map).paused, 0U);
   }
@@ -151,11 +151,11 @@ TEST(PromisesTest, TheFastRepairChangesWhatAFullCheckWould) {
     const Map fast = Repaired(before, faults.AddAny());
 
     Map full = fast;
-    full.routing = Impose(fast, before.routing);
+    full.routing = AdoptRoutes(fast, before.routing);
     ASSERT_EQ(Compare(before.fabric, before.routing.routes, fast.fabric, fast.routing.routes),
               Compare(before.fabric, before.routing.routes, full.fabric, full.routing.routes))
         << "seed " << seed;
-    ASSERT_EQ(Impose(fast, fast.routing).routes, fast.routing.routes) << "seed " << seed;
+    ASSERT_EQ(AdoptRoutes(fast, fast.routing).routes, fast.routing.routes) << "seed " << seed;
   }
 }
 
@@ -238,7 +238,7 @@ TEST(WavesTest, EveryStateOnTheWayIsSafeButNotWithTheWavesMerged) {
     Faults faults(whole, seed);
     const Map broken = Repaired(first, faults.AddAny());
     Map rebalanced = broken;
-    rebalanced.routing = Impose(broken, RouteFabric(broken.fabric));
+    rebalanced.routing = AdoptRoutes(broken, RouteFabric(broken.fabric));
     const Map healed = Repaired(rebalanced, whole);
     Map reordered = healed;
     reordered.routing = first.routing;

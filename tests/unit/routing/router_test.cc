@@ -22,9 +22,9 @@ struct Floor {
 
 void ExpectBalance(const Fabric& fabric, const Floor& floor) {
   SCOPED_TRACE(floor.fabric);
-  const Routes routes = RouteFabric(fabric, OnAllCores).routes;
+  const Routes routes = RouteFabric(fabric, ParallelForOnCores).routes;
   EXPECT_TRUE(Verify(fabric, routes).Safe());
-  const Balance balance = ScoreBalance(fabric, routes, OnAllCores);
+  const Balance balance = ScoreBalance(fabric, routes, ParallelForOnCores);
   EXPECT_GE(balance.random, floor.random);
   EXPECT_GE(balance.shift, floor.shift);
 }
@@ -57,7 +57,7 @@ TEST(RouterTest, ReachesTheBalanceTargetsOnRealSites) {
 
 TEST(RouterTest, GivesTheSameBytesOnAnyNumberOfThreads) {
   for (const Fabric& fabric : {CutCables(FatTree3(8), 5, 1), Torus(3, 2), RandomFabric(7, 20)}) {
-    EXPECT_EQ(RouteFabric(fabric, OnAllCores), RouteFabric(fabric));
+    EXPECT_EQ(RouteFabric(fabric, ParallelForOnCores), RouteFabric(fabric));
   }
 }
 
@@ -111,7 +111,7 @@ TEST(RouterTest, GivesAHostsLidsDifferentPaths) {
 TEST(RouterTest, LosingTheRootOfARealTreeMovesNoWorkingRoute) {
   SKIP_WITHOUT_SITE_FILES();
   const Fabric whole = SiteFabric("selene-compute-hdr.ibnet");
-  const Map first{.fabric = whole, .routing = RouteFabric(whole, OnAllCores)};
+  const Map first{.fabric = whole, .routing = RouteFabric(whole, ParallelForOnCores)};
   const Map map = Repaired(first, WithoutNodes(whole, std::array{first.routing.order[0]}));
   EXPECT_TRUE(Verify(map.fabric, map.routing.routes).Safe());
   EXPECT_EQ(Compare(whole, first.routing.routes, map.fabric, map.routing.routes).excess, 0U);

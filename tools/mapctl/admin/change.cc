@@ -57,12 +57,12 @@ void Print(const ChangeOutcome& outcome, bool dry_run) {
                     : fmt::format("Committed epoch {}.", Raw(outcome.epoch)));
   TextTable table;
   table.Add("Routes", fmt::format("{} between hosts move", outcome.routes.moved));
-  table.Add("Tables", fmt::format("{} in {}", Counted(outcome.entries, "entry", "entries"),
-                                  Counted(outcome.waves, "wave")));
+  table.Add("Tables", fmt::format("{} in {}", Pluralize(outcome.entries, "entry", "entries"),
+                                  Pluralize(outcome.waves, "wave")));
   if (outcome.paused > 0) {
     table.Add(Styled(Style::kWarning, "PAUSED"),
               fmt::format("{} of working routes blanked during the change",
-                          Counted(outcome.paused, "entry", "entries")));
+                          Pluralize(outcome.paused, "entry", "entries")));
   }
   if (outcome.balance_before > 0 || outcome.balance_after > 0) {
     table.Add("Balance", fmt::format("{:.3f} before, {:.3f} after", outcome.balance_before,

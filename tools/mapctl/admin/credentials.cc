@@ -78,7 +78,7 @@ void WarnOfWeakEtcd(int members) {
     Remark(
         "an etcd of {} stops agreeing on maps when any one fails; --etcd can name "
         "three nodes, which need not be candidates",
-        Counted(members, "member"));
+        Pluralize(members, "member"));
   } else if (members > 0 && members % 2 == 0) {
     Remark("an etcd of {} members survives no more failures than one of {}", members, members - 1);
   }

@@ -85,14 +85,14 @@ void PrintGroup(std::span<const Finding> group, bool all) {
   PrintStyled(
       {{kStyles[Raw(first.severity)], absl::AsciiStrToUpper(std::string(ToString(first.severity)))},
        " " + first.kind,
-       group.size() > 1 ? " (" + Grouped(group.size()) + ")" : ""});
+       group.size() > 1 ? " (" + WithCommas(group.size()) + ")" : ""});
   const std::size_t shown = all || group.size() <= kFirstFew + 1 ? group.size() : kFirstFew;
   for (std::size_t i = 0; i < shown; ++i) {
     const bool is_last = i + 1 == shown;
     PrintLine("  {}", group[i].summary);
     if (is_last && shown < group.size()) {
       PrintStyled({{Style::kFaint, fmt::format("  and {} more; --all lists them",
-                                               Grouped(group.size() - shown))}});
+                                               WithCommas(group.size() - shown))}});
     }
     if (is_last || group[i + 1].next_step != group[i].next_step) {
       PrintStyled({{Style::kStrong, "  Next: "}, group[i].next_step});
@@ -114,9 +114,9 @@ void PrintFindings(std::span<const Finding> findings, bool all) {
   const auto count = [&](Finding::Severity severity) {
     return std::ranges::count(findings, severity, &Finding::severity);
   };
-  PrintLine("{}: {} critical, {}, {} advice.", Counted(findings.size(), "finding"),
-            Grouped(count(kCritical)), Counted(count(kWarning), "warning"),
-            Grouped(count(kAdvice)));
+  PrintLine("{}: {} critical, {}, {} advice.", Pluralize(findings.size(), "finding"),
+            WithCommas(count(kCritical)), Pluralize(count(kWarning), "warning"),
+            WithCommas(count(kAdvice)));
 }
 
 }  // namespace

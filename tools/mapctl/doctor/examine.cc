@@ -87,8 +87,8 @@ absl::StatusOr<Examination> Examine(const Options& options,
   }
   evidence.duplicates = std::move(source->duplicates);
 
-  const Progress progress("examining " + Counted(Count(source->map.fabric).links, "link"));
-  Diagnosis diagnosis = Diagnose(source->map, evidence, OnAllCores);
+  const Progress progress("examining " + Pluralize(Count(source->map.fabric).links, "link"));
+  Diagnosis diagnosis = Diagnose(source->map, evidence, ParallelForOnCores);
   return Examination{std::move(diagnosis), std::move(source->map), std::move(notes)};
 }
 

@@ -86,7 +86,7 @@ void RemarkOn(const Names& hosts, std::string_view what) {
     ranges.resize(kMaxRangesShown);
     ranges.emplace_back("...");
   }
-  Remark("{}: {} ({})", what, absl::StrJoin(ranges, ","), Counted(hosts.size(), "host"));
+  Remark("{}: {} ({})", what, absl::StrJoin(ranges, ","), Pluralize(hosts.size(), "host"));
 }
 
 void Explain(const Placement& placement, const ExportOptions& options) {
@@ -108,7 +108,7 @@ void Explain(const Placement& placement, const ExportOptions& options) {
   RemarkOn(placement.switchless, "left out, because they are not cabled to a switch");
   if (placement.aggregation_nodes > 0) {
     Remark("left out, because they are parts of switches: {}",
-           Counted(placement.aggregation_nodes, "aggregation node"));
+           Pluralize(placement.aggregation_nodes, "aggregation node"));
   }
 }
 

@@ -121,7 +121,7 @@ class GraphWriter {
     for (const Host* host : hosts) {
       if (host->source != NameSource::kGuid) names.push_back(host->name);
     }
-    std::string label = Counted(hosts.size(), "host");
+    std::string label = Pluralize(hosts.size(), "host");
     if (names.size() < hosts.size())
       label += fmt::format(", {} unnamed", hosts.size() - names.size());
     const std::vector<std::string> ranges = HostRanges(names);

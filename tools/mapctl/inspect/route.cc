@@ -108,7 +108,8 @@ Result RunRoute(const Options& options) {
   } else {
     PrintStops(map.fabric, stops);
     if (delivered) {
-      PrintStyled({{Style::kGood, "Delivered"}, " over ", Counted(stops.size() - 1, "link"), "."});
+      PrintStyled(
+          {{Style::kGood, "Delivered"}, " over ", Pluralize(stops.size() - 1, "link"), "."});
     } else if (ending == Ending::kUnknown) {
       PrintStyled({{Style::kWarning, "Unknown"},
                    " from there on: that switch's table is missing or incomplete."});

@@ -131,11 +131,11 @@ void PrintStatus(const Status& status, bool live) {
                           status.coordinator().empty() ? "with no coordinator"
                                                        : "following " + status.coordinator()));
   } else if (live && status.nodes() > 1) {
-    table.Add("Role", "coordinator of " + Counted(status.nodes(), "node"));
+    table.Add("Role", "coordinator of " + Pluralize(status.nodes(), "node"));
   }
   const FabricCounts counts{static_cast<int>(status.switches()),
                             static_cast<int>(status.adapters()), static_cast<int>(status.links())};
-  table.Add("Fabric", Text(counts) + ", " + Counted(status.hosts(), "host"));
+  table.Add("Fabric", Text(counts) + ", " + Pluralize(status.hosts(), "host"));
   for (const auto& manager : status.managers()) {
     table.Add("Manager", fmt::format("{} ({}), {}, priority {}", manager.name(),
                                      ToString(Guid{manager.port_guid()}), StateOf(manager),
@@ -147,13 +147,13 @@ void PrintStatus(const Status& status, bool live) {
   for (const auto& node : status.drained_nodes()) table.Add(warning("Drained"), node.name());
   for (const auto& hold : status.holds()) {
     table.Add(warning(hold.held() ? "Held down" : "Failed lately"),
-              fmt::format("{}, {}", CableText(hold.link()), Counted(hold.strikes(), "failure")));
+              fmt::format("{}, {}", CableText(hold.link()), Pluralize(hold.strikes(), "failure")));
   }
   if (live) {
     table.Add(
         "Since start",
-        fmt::format("{} sent, {} written, {} repaired", Counted(status.probes_sent(), "probe"),
-                    Counted(status.blocks_written(), "block"), status.blocks_mended()));
+        fmt::format("{} sent, {} written, {} repaired", Pluralize(status.probes_sent(), "probe"),
+                    Pluralize(status.blocks_written(), "block"), status.blocks_mended()));
   }
   for (const std::string& note : status.notes()) table.Add("Note", note);
   for (const std::string& problem : status.problems())
@@ -181,7 +181,7 @@ absl::StatusOr<std::vector<NodeStatus>> LoadNodes(const Options& options) {
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   std::vector<NodeStatus> nodes;
   for (const Host& host : HostsOf(map.fabric)) {
-    const Reported& reported = map.fabric.Find(host.ports.front()->id.node)->reported;
+    const AgentReport& reported = map.fabric.Find(host.ports.front()->id.node)->reported;
     if (reported.host) nodes.push_back({.name = Printable(reported.host->name)});
   }
   return nodes;

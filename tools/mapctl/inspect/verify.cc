@@ -26,7 +26,7 @@ TextTable TableFor(const Fabric& fabric) {
   table.Add("Fabric", Text(Count(fabric)));
   if (const std::size_t adaptive = AdaptiveSwitches(fabric).size()) {
     table.Add(Styled(Style::kWarning, "Approximate"),
-              Counted(adaptive, "switch", "switches") +
+              Pluralize(adaptive, "switch", "switches") +
                   " may route adaptively, so these results describe only the tables");
   }
   return table;
@@ -34,10 +34,10 @@ TextTable TableFor(const Fabric& fabric) {
 
 Assessment Assess(const Map& map) {
   const Progress progress(
-      fmt::format("verifying the routes of {} adapters", Grouped(Count(map.fabric).adapters)));
-  Assessment assessment{.report = Verify(map.fabric, map.routing.routes, OnAllCores)};
+      fmt::format("verifying the routes of {} adapters", WithCommas(Count(map.fabric).adapters)));
+  Assessment assessment{.report = Verify(map.fabric, map.routing.routes, ParallelForOnCores)};
   if (assessment.report.hosts.unknown == 0) {
-    assessment.balance = ScoreBalance(map.fabric, map.routing.routes, OnAllCores);
+    assessment.balance = ScoreBalance(map.fabric, map.routing.routes, ParallelForOnCores);
   }
   Report faults = assessment.report;
   // OpenSM's own engines leave out routes between switches. No job needs those, so it is not a
@@ -140,7 +140,7 @@ Result RunPlan(const PlanOptions& options) {
       const Disturbance change =
           Compare(given.fabric, given.routing.routes, plan.fabric, plan.routing.routes);
       json["routes"] = change;
-      table.Add("Change", fmt::format("the plan would move {}", Counted(change.moved, "route")));
+      table.Add("Change", fmt::format("the plan would move {}", Pluralize(change.moved, "route")));
     }
   }
   const absl::Status written = WritePlan(options, plan, assessment.report);

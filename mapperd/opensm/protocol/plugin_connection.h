@@ -18,10 +18,10 @@ inline constexpr std::uint32_t kProtocol = 1;
 
 // Carries length-prefixed messages over a unix socket. Sending has its own thread, because neither
 // the daemon nor OpenSM may hang when the other process is stopped.
-class Wire {
+class PluginConnection {
  public:
-  explicit Wire(Descriptor socket) : socket_(std::move(socket)) {}
-  ~Wire() { HangUp(); }
+  explicit PluginConnection(Descriptor socket) : socket_(std::move(socket)) {}
+  ~PluginConnection() { HangUp(); }
 
   // Never blocks; any thread may call it. Closes the connection if kMaxQueued messages wait.
   void Send(const google::protobuf::MessageLite& message);

@@ -1,4 +1,4 @@
-#include "mapperd/opensm/protocol/wire.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
 
 #include <sys/socket.h>
 
@@ -11,7 +11,7 @@
 namespace mapperd::opensm {
 namespace {
 
-TEST(WireTest, APatchTurnsAnyRoutesIntoAnyOthers) {
+TEST(PluginConnectionTest, APatchTurnsAnyRoutesIntoAnyOthers) {
   Routes held;
   for (std::uint64_t seed = 1; seed <= 10; ++seed) {
     const Routes next = RouteFabric(RandomFabric(seed, 3 + static_cast<int>(seed % 3))).routes;
@@ -30,12 +30,12 @@ TEST(WireTest, APatchTurnsAnyRoutesIntoAnyOthers) {
   EXPECT_FALSE(ApplyPatch(held, patch));
 }
 
-TEST(WireTest, APeerThatStopsReadingNeverBlocksTheSenderAndIsHungUpOn) {
+TEST(PluginConnectionTest, APeerThatStopsReadingNeverBlocksTheSenderAndIsHungUpOn) {
   const test::ScratchDir scratch;
   const Descriptor listener = Listen(scratch / "socket").value();
   EXPECT_EQ(std::filesystem::status(scratch / "socket").permissions(),
             std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
-  Wire ours(Connect(scratch / "socket"));
+  PluginConnection ours(Connect(scratch / "socket"));
   const Descriptor stopped_peer(accept(listener.get(), nullptr, nullptr));
   ToDaemon message;
   message.mutable_state()->set_fault(std::string(1000, 'x'));

@@ -1,4 +1,4 @@
-#include "mapperd/opensm/protocol/wire.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
 
 #include <endian.h>
 #include <sys/socket.h>
@@ -39,9 +39,9 @@ bool Ascends(const Range& range) {
 
 }  // namespace
 
-void Wire::HangUp() { shutdown(socket_.get(), SHUT_RDWR); }
+void PluginConnection::HangUp() { shutdown(socket_.get(), SHUT_RDWR); }
 
-void Wire::Send(const google::protobuf::MessageLite& message) {
+void PluginConnection::Send(const google::protobuf::MessageLite& message) {
   std::uint32_t length = 0;
   std::string frame(sizeof length, '\0');
   message.AppendToString(&frame);
@@ -59,7 +59,7 @@ void Wire::Send(const google::protobuf::MessageLite& message) {
   if (!is_queued) HangUp();
 }
 
-bool Wire::Receive(google::protobuf::MessageLite& message) {
+bool PluginConnection::Receive(google::protobuf::MessageLite& message) {
   std::uint32_t length = 0;
   if (!ReceiveAll(socket_, reinterpret_cast<char*>(&length), sizeof length)) return false;
   if (le32toh(length) > kMaxMessageBytes) return false;
