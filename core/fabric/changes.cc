@@ -167,7 +167,7 @@ std::string_view NounOf(const FabricChange& change, const Fabric& before, const 
 }
 
 // Names an adapter by its host where possible, since a factory description does not identify it.
-std::string MatchingNameOf(const Node& node) {
+std::string NameOf(const Node& node) {
   if (node.IsSwitch()) return DisplayName(node);
   const NameClaim claim = ClaimOf(node);
   if (claim.source == NameSource::kGuid) return claim.host;
