@@ -6,8 +6,6 @@ add_library(mapclient SHARED
             src/find.cc src/hosts.cc src/module.cc src/names.cc src/own_devices.cc src/paths.cc
             src/peers.cc src/pick.cc src/settings.cc src/snapshot.cc src/watch.cc)
 mapperd_use_precompiled(mapclient)
-# Its sources import different namespaces, whose names would collide in one unit.
-set_target_properties(mapclient PROPERTIES UNITY_BUILD OFF)
 add_library(mapclient::mapclient ALIAS mapclient)
 target_link_libraries(mapclient PRIVATE common_requests mapfile_reader reach)
 target_include_directories(mapclient PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

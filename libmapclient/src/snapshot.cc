@@ -9,7 +9,7 @@
 namespace mapclient {
 namespace {
 
-mapc_status StatusOf(layout::Opened opened) {
+mapc_status StatusOfOpening(layout::Opened opened) {
   if (opened == layout::Opened::kOk) return MAPC_OK;
   if (opened == layout::Opened::kMissing) return MAPC_ERR_NO_MAP;
   if (opened == layout::Opened::kDamaged) return MAPC_ERR_DAMAGED;
@@ -24,7 +24,7 @@ std::filesystem::path ChooseRunDir(const char* run_dir) {
 
 mapc_status OpenSnapshot(const std::filesystem::path& run_dir,
                          std::unique_ptr<mapc_snapshot>& snapshot) {
-  return StatusOf(layout::OpenMap(run_dir, snapshot));
+  return StatusOfOpening(layout::OpenMap(run_dir, snapshot));
 }
 
 mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
@@ -32,13 +32,13 @@ mapc_status ViewSnapshot(std::shared_ptr<const FetchedMap> map,
   snapshot = std::make_unique<mapc_snapshot>();
   snapshot->fetched = std::move(map);
   const FetchedMap& fetched = *snapshot->fetched;
-  MAPC_RETURN_IF_ERROR(StatusOf(snapshot->root_file.View(fetched.root)));
-  MAPC_RETURN_IF_ERROR(StatusOf(snapshot->ReadRoot()));
+  MAPC_RETURN_IF_ERROR(StatusOfOpening(snapshot->root_file.View(fetched.root)));
+  MAPC_RETURN_IF_ERROR(StatusOfOpening(snapshot->ReadRoot()));
   for (const auto& [kind, file] : layout::kListedFiles) {
     const auto found = fetched.files.find(kind);
     if (found == fetched.files.end()) return MAPC_ERR_DAMAGED;
     const auto& [listed, bytes] = found->second;
-    MAPC_RETURN_IF_ERROR(StatusOf((*snapshot.*file).View({bytes.get(), listed.size})));
+    MAPC_RETURN_IF_ERROR(StatusOfOpening((*snapshot.*file).View({bytes.get(), listed.size})));
   }
   return MAPC_OK;
 }

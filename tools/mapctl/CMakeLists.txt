@@ -15,7 +15,7 @@ target_precompile_headers(mapctl PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled
 # No silent conversions: a Json never turns into another type, nor an enum into its number.
 target_compile_definitions(mapctl PRIVATE JSON_USE_IMPLICIT_CONVERSIONS=0
                                           JSON_DISABLE_ENUM_SERIALIZATION=1)
-# CLI11 is slow to compile.
+# CLI11 is slow to compile. With options of their own, these two stay out of the unity build.
 set_source_files_properties(cli/main.cc cli/syntax.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(mapperd-rank jobs/rank_main.c)
@@ -30,5 +30,3 @@ install(TARGETS mapctl mapperd-rank RUNTIME COMPONENT mapperd)
 foreach(folder draw export prove)
   add_subdirectory(${folder})
 endforeach()
-# Its commands each have file-local overloads of names such as ToJson, which would hide each other.
-set_target_properties(mapctl PROPERTIES UNITY_BUILD OFF)

@@ -176,7 +176,7 @@ void RemarkOnTables(const Source& source) {
          Pluralize(missing.size(), "table"), DisplayName(fabric, missing[0]));
 }
 
-absl::StatusOr<Snapshot> Open(const char* run_dir) {
+absl::StatusOr<Snapshot> OpenSnapshot(const char* run_dir) {
   const auto snapshot = Snapshot::Open(run_dir);
   if (snapshot) return *snapshot;
   return absl::UnavailableError(
@@ -197,7 +197,7 @@ absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
   const auto store = MapFileStore::Open(folder.path(), {});
   ASSIGN_OR_RETURN(const auto staged, store->Stage(nullptr, image->FullPatch(), image->digest()));
   RETURN_IF_ERROR(store->Activate(staged, {map.cluster, map.epoch}));
-  return Open(folder.path().c_str());
+  return OpenSnapshot(folder.path().c_str());
 }
 
 // Returns nothing if this node has no map file either.
@@ -307,13 +307,13 @@ std::optional<Epoch> ParseEpoch(std::string_view word) {
 }
 
 absl::StatusOr<Snapshot> LoadSnapshot(const Options& options) {
-  if (IsOwnMap(options)) return Open(nullptr);
+  if (IsOwnMap(options)) return OpenSnapshot(nullptr);
   const absl::StatusOr<Map> map = LoadMap(options);
   return map.ok() ? SnapshotOf(*map) : map.status();
 }
 
 absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options) {
-  if (IsOwnMap(options)) return Open(nullptr);
+  if (IsOwnMap(options)) return OpenSnapshot(nullptr);
   const absl::StatusOr<RoutedMap> routed = LoadRoutedMap(options);
   return routed.ok() ? SnapshotOf(routed->map) : routed.status();
 }

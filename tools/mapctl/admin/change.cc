@@ -51,7 +51,7 @@ Json OutcomeJson(const ChangeOutcome& outcome, bool dry_run, Json installed) {
           {"balance_after", outcome.balance_after}};
 }
 
-void Print(const ChangeOutcome& outcome, bool dry_run) {
+void PrintOutcome(const ChangeOutcome& outcome, bool dry_run) {
   if (!outcome.changed) return PrintLine("Nothing to change: epoch {} stays.", Raw(outcome.epoch));
   PrintLine(dry_run ? "Dry run: nothing has changed. This is what would happen."
                     : fmt::format("Committed epoch {}.", Raw(outcome.epoch)));
@@ -93,7 +93,7 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   }
   ASSIGN_OR_RETURN(const ChangeOutcome outcome, client.Apply(change));
 
-  if (!options.json) Print(outcome, options.dry_run);
+  if (!options.json) PrintOutcome(outcome, options.dry_run);
   const bool waits = options.wait && !options.dry_run;
   const absl::Status waited = waits ? AwaitInstalled(outcome.epoch, deadline) : absl::OkStatus();
   if (options.json) {

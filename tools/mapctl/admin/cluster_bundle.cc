@@ -23,7 +23,7 @@ std::string BareHostOf(const std::string& address) {
 }
 
 // Returns a name that is different for each address, and safe as a file name, even for scp.
-std::string NameOf(const std::string& address, int default_port) {
+std::string FileNameOf(const std::string& address, int default_port) {
   const std::string host = absl::StrReplaceAll(BareHostOf(address), {{":", "+"}});
   return PortOf(address) == default_port ? host : fmt::format("{}@{}", host, PortOf(address));
 }
@@ -46,12 +46,12 @@ struct Recipient {
 
 Recipient Agents() { return {"agent", "every other node", "root"}; }
 
-Recipient Candidate(const std::string& address) {
-  return {"candidate-" + NameOf(address, kDefaultPort), BareHostOf(address), "root"};
+Recipient CandidateAt(const std::string& address) {
+  return {"candidate-" + FileNameOf(address, kDefaultPort), BareHostOf(address), "root"};
 }
 
-Recipient EtcdMember(const std::string& address) {
-  return {"etcd-" + NameOf(address, kDefaultEtcdPort), BareHostOf(address), "etcd"};
+Recipient EtcdMemberAt(const std::string& address) {
+  return {"etcd-" + FileNameOf(address, kDefaultEtcdPort), BareHostOf(address), "etcd"};
 }
 
 std::string AgentSettings(const Settings& cluster) {
@@ -71,7 +71,7 @@ std::string CandidateSettings(const Settings& cluster, const std::string& addres
 
 std::string EtcdSettings(const Settings& cluster, const std::string& address) {
   const auto peer_url = [](const std::string& member) {
-    return fmt::format("{}=https://{}:{}", NameOf(member, kDefaultEtcdPort), HostOf(member),
+    return fmt::format("{}=https://{}:{}", FileNameOf(member, kDefaultEtcdPort), HostOf(member),
                        PortOf(member) + 1);
   };
   const auto members = cluster.etcd | std::views::transform(peer_url);
@@ -106,7 +106,7 @@ ETCD_PEER_KEY_FILE="{member}"
 ETCD_PEER_TRUSTED_CA_FILE="{peers}"
 ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION="true"
 )",
-      fmt::arg("cluster", cluster.cluster), fmt::arg("name", NameOf(address, kDefaultEtcdPort)),
+      fmt::arg("cluster", cluster.cluster), fmt::arg("name", FileNameOf(address, kDefaultEtcdPort)),
       fmt::arg("members", fmt::to_string(fmt::join(members, ","))), fmt::arg("host", host),
       fmt::arg("listen", is_numeric ? host : "0.0.0.0"),  // etcd cannot listen on a name.
       fmt::arg("client_port", PortOf(address)), fmt::arg("peer_port", PortOf(address) + 1),
@@ -144,11 +144,11 @@ std::vector<BundleFile> SettingsFiles(const Settings& cluster) {
   std::vector<BundleFile> files = {Agents().File(kSettingsPath, kSettings, AgentSettings(cluster))};
   for (const std::string& address : cluster.candidates) {
     files.push_back(
-        Candidate(address).File(kSettingsPath, kSettings, CandidateSettings(cluster, address)));
+        CandidateAt(address).File(kSettingsPath, kSettings, CandidateSettings(cluster, address)));
   }
   for (const std::string& address : cluster.etcd) {
-    files.push_back(EtcdMember(address).File("/etc/default/etcd", kEtcdSettings,
-                                             EtcdSettings(cluster, address)));
+    files.push_back(EtcdMemberAt(address).File("/etc/default/etcd", kEtcdSettings,
+                                               EtcdSettings(cluster, address)));
   }
   return files;
 }
@@ -164,12 +164,12 @@ std::vector<BundleFile> CredentialFiles(const Settings& cluster, const Authority
        .destination = PathAtPeers(cluster),
        .owner = "root"}};
   for (const std::string& address : cluster.candidates) {
-    files.push_back(Candidate(address).File(
+    files.push_back(CandidateAt(address).File(
         kCredentialPath, kSecret,
         authority.Issue(Role::kCandidate, BareHostOf(address), expires_at)));
   }
   for (const std::string& address : cluster.etcd) {
-    const Recipient member = EtcdMember(address);
+    const Recipient member = EtcdMemberAt(address);
     const EtcdCredential tls = authority.IssueForEtcd(BareHostOf(address), expires_at);
     // etcd reads its certificate and key for each connection. They share one file, so that a
     // renewal replaces both at once.

@@ -151,7 +151,7 @@ std::optional<Options> SourceIn(const Texts& words) {
 
 // Once "NODE:" is typed, returns that node's cabled ports. Until then, returns each node with a
 // colon.
-Texts Links(const Fabric& fabric, std::string_view typed) {
+Texts LinkNames(const Fabric& fabric, std::string_view typed) {
   Texts links;
   const auto add = [&](const std::string& name, const Node& node) {
     if (!typed.starts_with(name + ':')) return links.push_back(name + ':');
@@ -187,7 +187,7 @@ Texts NamesInTheMap(const Cursor& cursor, const Options& source) {
   }
   const absl::StatusOr<Map> map = LoadMap(source);
   if (!map.ok()) return kind == "any" && source.file.empty() ? from_map_file() : Texts();
-  if (kind == "link") return Links(map->fabric, cursor.typed);
+  if (kind == "link") return LinkNames(map->fabric, cursor.typed);
   Texts names = kind == "host" ? Texts() : SwitchNames(map->fabric);
   if (kind == "switch") return names;
   for (Host& host : HostsOf(map->fabric)) names.push_back(std::move(host.name));
@@ -196,7 +196,7 @@ Texts NamesInTheMap(const Cursor& cursor, const Options& source) {
 
 Texts Copied(const std::vector<std::string_view>& names) { return {names.begin(), names.end()}; }
 
-Texts Candidates(const Command& command, const Cursor& cursor, const Texts& whole_line) {
+Texts CandidateWords(const Command& command, const Cursor& cursor, const Texts& whole_line) {
   if (!cursor.parameter) {
     Texts names = {"--help"};
     for (const Parameter& parameter : command.parameters) {
@@ -216,7 +216,7 @@ Texts Candidates(const Command& command, const Cursor& cursor, const Texts& whol
   return names;
 }
 
-std::string Reply(const ShellLine& line, std::string_view typed, const Texts& candidates) {
+std::string FormatReply(const ShellLine& line, std::string_view typed, const Texts& candidates) {
   std::string reply = "words\n";
   for (const std::string_view candidate : candidates) {
     if (!candidate.starts_with(typed)) continue;
@@ -231,8 +231,9 @@ std::string Complete(const ShellLine& line, const Texts& whole_line) {
   const Texts& words = line.words();
   if (line.is_in_redirection() || words.size() < 2) return "files\n";
   if (words.size() == 2) {
-    return Reply(line, words[1],
-                 words[1].starts_with('-') ? Texts{"--help", "--version"} : Copied(CommandNames()));
+    return FormatReply(
+        line, words[1],
+        words[1].starts_with('-') ? Texts{"--help", "--version"} : Copied(CommandNames()));
   }
   const absl::StatusOr<const Command*> command = FindCommand(words[1]);
   if (!command.ok()) return "words\n";
@@ -247,7 +248,7 @@ std::string Complete(const ShellLine& line, const Texts& whole_line) {
       cursor.typed.remove_prefix(cursor.typed.rfind(',') + 1);
     }
   }
-  return Reply(line, cursor.typed, Candidates(**command, cursor, whole_line));
+  return FormatReply(line, cursor.typed, CandidateWords(**command, cursor, whole_line));
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ std::string GainText(const Balance& gain, Mode mode) {
                      : "; `mapctl plan` shows those routes, and route mode installs them");
 }
 
-void PrintOverview(const Examination& it) {
+void PrintSummary(const Examination& it) {
   TextTable table;
   table.Add("Fabric", Text(Count(it.map.fabric)));
   if (it.host_pairs) table.Add("Routes", Text(*it.host_pairs));
@@ -126,7 +126,7 @@ Result RunDoctor(const DoctorOptions& options) {
   if (options.json) {
     PrintJson(ExaminationJson(examination));
   } else {
-    PrintOverview(examination);
+    PrintSummary(examination);
     PrintFindings(examination.findings, options.all);
   }
   return IsFine(examination) ? ExitCode::kOk : ExitCode::kFinding;

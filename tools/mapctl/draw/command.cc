@@ -102,7 +102,7 @@ std::string_view LinkState(const Map& map, PortId near) {
   return state == PortState::kActive ? "" : "inactive";
 }
 
-Json LinkJson(const Map& map, const Points& points, const Loads& loads, PortId near) {
+Json DrawnLinkJson(const Map& map, const Points& points, const Loads& loads, PortId near) {
   const PortId far = *map.fabric.Find(near)->peer;
   const auto load = [&](PortId port) { return loads.contains(port) ? loads.at(port) : 0; };
   Json json = {{"ends", Json::array({points.Of(near), points.Of(far)})},
@@ -113,7 +113,7 @@ Json LinkJson(const Map& map, const Points& points, const Loads& loads, PortId n
   return json;
 }
 
-Json HostJson(const Points& points, const Host& host) {
+Json DrawnHostJson(const Points& points, const Host& host) {
   return Json{
       {"name", host.name},
       {"points", ArrayOf(host.ports, [&](const EndPort* end) { return points.Of(end->id); })},
@@ -121,8 +121,8 @@ Json HostJson(const Points& points, const Host& host) {
 }
 
 // A finding may name a cable or a node that the map lacks, which is then left out.
-Json FindingJson(const Fabric& fabric, const Points& points, const std::vector<PortId>& cables,
-                 const Finding& finding) {
+Json DrawnFindingJson(const Fabric& fabric, const Points& points, const std::vector<PortId>& cables,
+                      const Finding& finding) {
   std::vector<Json> links;
   for (const PortId id : finding.cables) {
     const Port* port = fabric.Find(id);
@@ -193,10 +193,12 @@ absl::StatusOr<Json> PageData(const DrawOptions& options) {
 
   const std::string file_name = std::filesystem::path(options.file).filename();
   const auto point = [&](PortId id) { return PointJson(map, layout, labels.at(id.node), id); };
-  const auto link = [&](PortId id) { return LinkJson(map, points, loads, id); };
-  const auto host = [&](const Host& it) { return HostJson(points, it); };
+  const auto link = [&](PortId id) { return DrawnLinkJson(map, points, loads, id); };
+  const auto host = [&](const Host& it) { return DrawnHostJson(points, it); };
   const auto stack = [&](const Layout::Stack& it) { return StackJson(points, it); };
-  const auto finding = [&](const Finding& it) { return FindingJson(fabric, points, cables, it); };
+  const auto finding = [&](const Finding& it) {
+    return DrawnFindingJson(fabric, points, cables, it);
+  };
   return Json{{"title", map.cluster.empty() ? file_name : map.cluster},
               {"epoch", Raw(map.epoch)},
               {"changed_at", map.changed_at},

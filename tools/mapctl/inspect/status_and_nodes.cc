@@ -26,7 +26,7 @@ std::string_view RoleOf(const Status& status) {
   return status.role() == v1::ROLE_AGENT ? "agent" : "candidate";
 }
 
-std::string_view StateOf(const Status::Manager& manager) {
+std::string_view ManagerState(const Status::Manager& manager) {
   constexpr std::array kNames = {"not active", "discovering", "standby", "master"};
   return std::size_t(manager.state()) < kNames.size() ? kNames[manager.state()] : "unknown";
 }
@@ -65,7 +65,7 @@ Json StatusJson(const Status& status, bool live) {
   const auto manager = [](const Status::Manager& it) {
     return Json{{"port_guid", Guid{it.port_guid()}},
                 {"name", it.name()},
-                {"state", StateOf(it)},
+                {"state", ManagerState(it)},
                 {"priority", it.priority()}};
   };
   const auto hold = [](const Status::Hold& it) {
@@ -102,7 +102,7 @@ Json StatusJson(const Status& status, bool live) {
           {"confirmed_at", TimeOf(status.confirmed_at_ms())}};
 }
 
-Styled EpochOf(const Status& status) {
+Styled EpochText(const Status& status) {
   const std::string text = status.epoch() == 0 ? "no map yet" : fmt::to_string(status.epoch());
   if (status.committed() > status.epoch()) {
     return {Style::kWarning,
@@ -119,7 +119,7 @@ void PrintStatus(const Status& status, bool live) {
   if (live || status.epoch() != 0) {
     table.Add("Cluster", status.cluster());
     table.Add("Mode", ModeOf(status));
-    table.Add("Epoch", live ? EpochOf(status) : fmt::to_string(status.epoch()));
+    table.Add("Epoch", live ? EpochText(status) : fmt::to_string(status.epoch()));
     table.Add("Changed", LocalTime(TimeOf(status.changed_at_ms())));
   }
   if (const Time confirmed = TimeOf(status.confirmed_at_ms()); live) {
@@ -138,7 +138,7 @@ void PrintStatus(const Status& status, bool live) {
   table.Add("Fabric", Text(counts) + ", " + Pluralize(status.hosts(), "host"));
   for (const auto& manager : status.managers()) {
     table.Add("Manager", fmt::format("{} ({}), {}, priority {}", manager.name(),
-                                     ToString(Guid{manager.port_guid()}), StateOf(manager),
+                                     ToString(Guid{manager.port_guid()}), ManagerState(manager),
                                      manager.priority()));
   }
   if (status.frozen())
@@ -191,12 +191,12 @@ std::string_view RoleOf(const NodeStatus& node) {
   return node.is_coordinator ? "coordinator" : node.role == Role::kAgent ? "agent" : "candidate";
 }
 
-std::string_view StateOf(const NodeStatus& node) {
+std::string_view NodeState(const NodeStatus& node) {
   if (!node.is_live) return node.silent_for ? "lost" : "unheard";
   return node.lag > 0 ? "behind" : "current";
 }
 
-Style StyleOf(const NodeStatus& node) {
+Style NodeStyle(const NodeStatus& node) {
   if (!node.is_live) return node.silent_for ? Style::kBad : Style::kWarning;
   return node.lag > 0 ? Style::kWarning : Style::kGood;
 }
@@ -210,7 +210,7 @@ std::string Ago(std::chrono::milliseconds time) {
 Json NodeJson(const NodeStatus& node) {
   const auto if_heard = [&](Json value) { return node.silent_for ? std::move(value) : Json(); };
   return {{"name", node.name},
-          {"state", StateOf(node)},
+          {"state", NodeState(node)},
           {"role", if_heard(RoleOf(node))},
           {"epoch", if_heard(Raw(node.epoch))},
           {"lag", if_heard(node.lag)},
@@ -241,7 +241,7 @@ Result RunNodes(const Options& options) {
   ASSIGN_OR_RETURN(const auto nodes, LoadNodes(options));
   TextTable table({"NODE", "STATE", "ROLE", "EPOCH", "LAG", "LAST HEARD", "RELEASE", "OBJECTION"});
   for (const NodeStatus& node : nodes) {
-    const Styled state(StyleOf(node), StateOf(node));
+    const Styled state(NodeStyle(node), NodeState(node));
     if (node.silent_for) {
       table.Add(node.name, state, RoleOf(node), Raw(node.epoch), node.lag,
                 TextTable::Figure{Ago(*node.silent_for)}, node.release,

@@ -81,7 +81,7 @@ void AddAssessment(TextTable& table, std::string_view label, const Assessment& a
   AddLines(table, {Style::kBad, "FINDING"}, assessment.findings);
 }
 
-ExitCode ExitCodeOf(const Assessment& assessment) {
+ExitCode ExitCodeFor(const Assessment& assessment) {
   return assessment.findings.empty() ? ExitCode::kOk : ExitCode::kFinding;
 }
 
@@ -111,7 +111,7 @@ Result RunVerify(const Options& options) {
     AddAssessment(table, "Routes", assessment);
     table.Print();
   }
-  return ExitCodeOf(assessment);
+  return ExitCodeFor(assessment);
 }
 
 Result RunPlan(const PlanOptions& options) {
@@ -146,7 +146,7 @@ Result RunPlan(const PlanOptions& options) {
   const absl::Status written = WritePlan(options, plan, assessment.report);
   options.json ? PrintJson(json) : table.Print();
   RETURN_IF_ERROR(written);
-  return ExitCodeOf(assessment);
+  return ExitCodeFor(assessment);
 }
 
 }  // namespace mapperd::mapctl

@@ -23,7 +23,7 @@ struct PlacedHost {
   std::string problem;  // Empty if a job can use the host under that name.
 };
 
-absl::Status Failure(mapc_status status) { return absl::DataLossError(mapc_status_text(status)); }
+absl::Status MapError(mapc_status status) { return absl::DataLossError(mapc_status_text(status)); }
 
 absl::StatusOr<std::vector<ListedHost>> ReadSlurmHosts(const char* list) {
   auto hosts = ParseHosts(list, GetVariable(list));
@@ -52,12 +52,13 @@ absl::StatusOr<std::vector<ListedHost>> ReadHosts(const HostfileOptions& options
 
 // Merges the entries of each host, however it was spelt, and sorts the hosts by their place in the
 // fabric. Grid Engine's format keeps one entry for each of a host's queues.
-absl::StatusOr<std::vector<PlacedHost>> Place(const Snapshot& map, std::vector<ListedHost> listed,
-                                              HostForm form) {
+absl::StatusOr<std::vector<PlacedHost>> PlaceInOrder(const Snapshot& map,
+                                                     std::vector<ListedHost> listed,
+                                                     HostForm form) {
   std::vector<std::string> names(listed.size());
   std::ranges::transform(listed, names.begin(), &ListedHost::name);
   const auto found = map.Places(names);
-  if (!found) return Failure(found.status());
+  if (!found) return MapError(found.status());
   const std::vector<mapc_place>& places = *found;
 
   std::vector<PlacedHost> hosts;
@@ -121,7 +122,7 @@ std::string NameOfAddress(const std::string& address) {
   return error == 0 && IsHostWord(name.data()) ? name.data() : "";
 }
 
-std::string_view StateOf(const mapc_place& place) {
+std::string_view PlaceState(const mapc_place& place) {
   if (place.host == MAPC_NONE) return "unknown";
   if (place.state == MAPC_HOST_UP) return "up";
   if (place.state == MAPC_HOST_DOWN) return "down";
@@ -131,7 +132,7 @@ std::string_view StateOf(const mapc_place& place) {
 // Sets host.written as --names asks, and host.problem if a job cannot use the host.
 void NameAndCheck(const Snapshot& map, const std::string& names, HostForm form, PlacedHost& host) {
   host.written = host.listed.name;
-  if (host.place.state != MAPC_HOST_UP) host.problem = fmt::format("is {}", StateOf(host.place));
+  if (host.place.state != MAPC_HOST_UP) host.problem = fmt::format("is {}", PlaceState(host.place));
   const auto known = map.Host(host.place.host);
   if (!known) {
     host.problem = "is unknown to the map";
@@ -150,14 +151,14 @@ void NameAndCheck(const Snapshot& map, const std::string& names, HostForm form, 
   }
 }
 
-Json HostJson(const PlacedHost& host) {
+Json PlacedHostJson(const PlacedHost& host) {
   const auto if_known = [](std::uint32_t number) {
     return number == MAPC_NONE ? Json() : Json(number);
   };
   return {{"name", host.written},
           {"given", host.listed.name},
           {"slots", host.listed.slots},
-          {"state", StateOf(host.place)},
+          {"state", PlaceState(host.place)},
           {"leaf", if_known(host.place.leaf)},
           {"pod", if_known(host.place.pod)},
           {"problem", TextOrNull(host.problem)}};
@@ -167,8 +168,8 @@ using Indexes = std::vector<std::uint32_t>;
 
 // Looks up the hosts of --near or --from. An unknown host in --from is only skipped, with a
 // message. An unknown host in --near is an error.
-absl::StatusOr<Indexes> Find(const Snapshot& map, const std::optional<std::string>& text,
-                             bool are_near) {
+absl::StatusOr<Indexes> FindHostIndexes(const Snapshot& map, const std::optional<std::string>& text,
+                                        bool are_near) {
   Indexes indexes;
   if (!text) return indexes;
   ASSIGN_OR_RETURN(const auto hosts, ReadHostOption(are_near ? "--near" : "--from", *text));
@@ -180,7 +181,7 @@ absl::StatusOr<Indexes> Find(const Snapshot& map, const std::optional<std::strin
       indexes.push_back(*index);
       continue;
     }
-    if (index.status() != MAPC_ERR_UNKNOWN_HOST) return Failure(index.status());
+    if (index.status() != MAPC_ERR_UNKNOWN_HOST) return MapError(index.status());
     const std::string message = host.name + " is unknown to the map" + suggester.For(host.name);
     if (are_near) return absl::NotFoundError(message);
     Remark(message);
@@ -197,7 +198,7 @@ Result RunHostfile(const HostfileOptions& options) {
   ASSIGN_OR_RETURN(auto listed, ReadHosts(options));
   ASSIGN_OR_RETURN(const Snapshot map, LoadSnapshot(options));
   RETURN_IF_ERROR(RequireCluster(listed, ClusterOf(map)));
-  ASSIGN_OR_RETURN(auto hosts, Place(map, std::move(listed), form));
+  ASSIGN_OR_RETURN(auto hosts, PlaceInOrder(map, std::move(listed), form));
 
   std::string text;
   ExitCode exit_code = ExitCode::kOk;
@@ -215,7 +216,7 @@ Result RunHostfile(const HostfileOptions& options) {
   if (form == HostForm::kGridEngine && options.names != "given") {
     Remark("Grid Engine knows hosts only by its own names, so do not use this as PE_HOSTFILE");
   }
-  options.json ? PrintJson({{"hosts", ArrayOf(hosts, HostJson)}}) : PrintRaw(text);
+  options.json ? PrintJson({{"hosts", ArrayOf(hosts, PlacedHostJson)}}) : PrintRaw(text);
   return exit_code;
 }
 
@@ -226,8 +227,8 @@ Result RunPick(const PickOptions& options) {
                                   kMaxListedHosts));
   }
   ASSIGN_OR_RETURN(const Snapshot map, LoadRoutedSnapshot(options));
-  ASSIGN_OR_RETURN(const Indexes near, Find(map, options.near, /*are_near=*/true));
-  ASSIGN_OR_RETURN(const Indexes from, Find(map, options.from, /*are_near=*/false));
+  ASSIGN_OR_RETURN(const Indexes near, FindHostIndexes(map, options.near, /*are_near=*/true));
+  ASSIGN_OR_RETURN(const Indexes from, FindHostIndexes(map, options.from, /*are_near=*/false));
   Indexes picked(count);
   std::size_t available = 0;
   const mapc_status status =
@@ -241,12 +242,12 @@ Result RunPick(const PickOptions& options) {
         fmt::format("there are not enough hosts: {} wanted, and {} up, undrained and not in --near",
                     count, available));
   }
-  if (status != MAPC_OK) return Failure(status);
+  if (status != MAPC_OK) return MapError(status);
   std::vector<Json> hosts;
   for (const std::uint32_t index : picked) {
     const auto host = map.Host(index);
     const auto port = map.Port(index);
-    if (!host || !port) return Failure(host ? port.status() : host.status());
+    if (!host || !port) return MapError(host ? port.status() : host.status());
     if (!options.json) PrintLine(host->name);
     hosts.push_back({{"name", host->name}, {"leaf", port->leaf_name}});
   }

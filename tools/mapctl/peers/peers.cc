@@ -32,7 +32,7 @@ std::optional<std::string> FindPeer(const std::string& typed) {
   return std::nullopt;
 }
 
-struct Probe {
+struct PeerProbe {
   requests::ListedPeer peer;
   requests::Reply outcome;
   requests::HostPage head;
@@ -43,8 +43,8 @@ struct Probe {
 };
 
 // Asks all peers in parallel, so that several silent peers take no longer than one.
-std::vector<Probe> ProbeAll(const std::vector<requests::ListedPeer>& peers) {
-  std::vector<Probe> probes(peers.size());
+std::vector<PeerProbe> ProbeAll(const std::vector<requests::ListedPeer>& peers) {
+  std::vector<PeerProbe> probes(peers.size());
   std::vector<std::future<void>> running;
   for (std::size_t i = 0; i < peers.size(); ++i) {
     probes[i].peer = peers[i];
@@ -56,7 +56,7 @@ std::vector<Probe> ProbeAll(const std::vector<requests::ListedPeer>& peers) {
   return probes;
 }
 
-Json ProbeJson(const Probe& probe) {
+Json ProbeJson(const PeerProbe& probe) {
   const std::vector<std::string> candidates = absl::StrSplit(probe.peer.candidates, ',');
   const bool is_up = probe.outcome.ok();
   return {{"name", probe.peer.name},
@@ -69,11 +69,11 @@ Json ProbeJson(const Probe& probe) {
 
 using requests::HostTable;
 
-const char* StateOf(const HostTable::Host& host) {
+const char* PeerHostState(const HostTable::Host& host) {
   return EnumName(host.state, {"unknown", "up", "down", "drained"});
 }
 
-Json HostJson(const HostTable::Host& host) {
+Json PeerHostJson(const HostTable::Host& host) {
   const auto port_json = [](const HostTable::Port& port) {
     return Json{{"guid", Guid{port.guid}},
                 {"device", port.device},
@@ -88,14 +88,14 @@ Json HostJson(const HostTable::Host& host) {
                 {"network", EnumName(address.network, {"other", "fabric", "other subnet"})}};
   };
   return {{"name", host.name},
-          {"state", StateOf(host)},
+          {"state", PeerHostState(host)},
           {"present", host.state != layout::kHostDown},
           {"has_agent", host.has_agent},
           {"ports", ArrayOf(host.ports, port_json)},
           {"addresses", ArrayOf(host.addresses, address_json)}};
 }
 
-void PrintHosts(const std::string& cluster, const std::vector<HostTable::Host>& hosts) {
+void PrintPeerHosts(const std::string& cluster, const std::vector<HostTable::Host>& hosts) {
   const auto port_text = [](const HostTable::Port& port) { return ToString(Guid{port.guid}); };
   const auto address_text = [](const HostTable::Address& address) {
     return fmt::format("{} {}/{}", address.interface, address.text, address.prefix_length);
@@ -104,7 +104,7 @@ void PrintHosts(const std::string& cluster, const std::vector<HostTable::Host>& 
   for (const HostTable::Host& host : hosts) {
     std::string addresses = Join(host.addresses, ", ", address_text);
     if (addresses.empty()) addresses = host.has_agent ? "none" : "unknown: no agent";
-    table.Add(cluster + '/' + host.name, StateOf(host), Join(host.ports, ",", port_text),
+    table.Add(cluster + '/' + host.name, PeerHostState(host), Join(host.ports, ",", port_text),
               addresses);
   }
   table.Print();
@@ -140,10 +140,10 @@ Result RunPeers(const Options& options) {
   std::vector<requests::ListedPeer> peers;
   const requests::Reply listed = NewPeerQuery().ListPeers(peers);
   if (!listed.ok()) return absl::UnavailableError(listed.body);
-  const std::vector<Probe> probes = ProbeAll(peers);
+  const std::vector<PeerProbe> probes = ProbeAll(peers);
   TextTable table({"PEER", "STATE", "EPOCH", "HOSTS", "CANDIDATES", "CAUSE"});
 
-  for (const Probe& probe : probes) {
+  for (const PeerProbe& probe : probes) {
     const auto known = [&](std::uint64_t n) {
       return TextTable::Figure{probe.outcome.ok() ? fmt::to_string(n) : "-"};
     };
@@ -157,7 +157,7 @@ Result RunPeers(const Options& options) {
   } else {
     probes.empty() ? PrintLine("This site lists no peer.") : table.Print();
   }
-  const bool are_up = std::ranges::all_of(probes, &requests::Reply::ok, &Probe::outcome);
+  const bool are_up = std::ranges::all_of(probes, &requests::Reply::ok, &PeerProbe::outcome);
   return are_up ? ExitCode::kOk : ExitCode::kFinding;
 }
 
@@ -189,10 +189,11 @@ Result RunAnyHosts(const HostsOptions& options) {
   }
   if (options.words.empty()) hosts = std::move(table.hosts);
   if (options.json) {
-    PrintJson(
-        {{"cluster", table.cluster}, {"epoch", table.epoch}, {"hosts", ArrayOf(hosts, HostJson)}});
+    PrintJson({{"cluster", table.cluster},
+               {"epoch", table.epoch},
+               {"hosts", ArrayOf(hosts, PeerHostJson)}});
   } else {
-    PrintHosts(table.cluster, hosts);
+    PrintPeerHosts(table.cluster, hosts);
   }
   return ExitCode::kOk;
 }

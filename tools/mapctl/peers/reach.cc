@@ -26,32 +26,32 @@ std::string SuggestEnd(const Snapshot& map, const std::vector<std::string>& ends
 }
 
 // Collects text_at(0), text_at(1)... up to the first null.
-std::vector<std::string> Texts(const std::function<const char*(std::uint32_t)>& text_at) {
+std::vector<std::string> CollectTexts(const std::function<const char*(std::uint32_t)>& text_at) {
   std::vector<std::string> texts;
   while (const char* text = text_at(texts.size())) texts.emplace_back(text);
   return texts;
 }
 
-struct End : mapc_reach_end {
+struct ReachEnd : mapc_reach_end {
   std::vector<std::string> settings;
 };
 
 // Its C strings point into the handle.
 struct Reach : mapc_reach_answer {
   explicit Reach(const mapc_reach* handle)
-      : notes(Texts(std::bind_front(mapc_reach_note, handle))) {
+      : notes(CollectTexts(std::bind_front(mapc_reach_note, handle))) {
     mapc_reach_get(handle, this, sizeof(mapc_reach_answer));
     for (const std::uint32_t i : {0, 1}) {
       mapc_reach_get_end(handle, i, &ends[i], sizeof(mapc_reach_end));
-      ends[i].settings = Texts(std::bind_front(mapc_reach_setting, handle, i));
+      ends[i].settings = CollectTexts(std::bind_front(mapc_reach_setting, handle, i));
     }
   }
 
   std::vector<std::string> notes;
-  std::array<End, 2> ends{};
+  std::array<ReachEnd, 2> ends{};
 };
 
-Json EndJson(const End& end) {
+Json EndJson(const ReachEnd& end) {
   Json settings = Json::object();
   for (const std::string& setting : end.settings) {
     const std::size_t equals = setting.find('=');
@@ -81,7 +81,7 @@ Json ReachJson(const Reach& reach) {
 void PrintReach(const Reach& reach) {
   PrintLine("{} and {}: {}", reach.ends[0].name, reach.ends[1].name, reach.text);
   for (const std::string& note : reach.notes) PrintLine("  {}", note);
-  for (const End& end : reach.ends) {
+  for (const ReachEnd& end : reach.ends) {
     if (end.settings.empty()) continue;
     PrintLine();
     PrintLine("On {}{}:", end.name,

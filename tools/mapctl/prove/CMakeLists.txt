@@ -12,5 +12,7 @@ target_sources(mapctl PRIVATE command.cc exec.cc interfaces.cc job_monitor.cc ne
                               processes.cc show.cc sockets.cc)
 target_link_libraries(mapctl PRIVATE base mapclient prove PkgConfig::nl_route)
 add_dependencies(mapctl mapctl-prove)
-set_property(SOURCE exec.cc TARGET_DIRECTORY mapctl PROPERTY COMPILE_DEFINITIONS
-             MAPCTL_LIB_FROM_BIN="${lib_from_bin}" MAPCTL_PRELOAD="libmapctl-prove.so")
+target_compile_definitions(mapctl PRIVATE MAPCTL_LIB_FROM_BIN="${lib_from_bin}"
+                                          MAPCTL_PRELOAD="libmapctl-prove.so")
+# It needs linux/tcp.h, which clashes with the netinet/tcp.h that libnl includes.
+set_property(SOURCE sockets.cc TARGET_DIRECTORY mapctl PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

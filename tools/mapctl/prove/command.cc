@@ -237,7 +237,7 @@ std::vector<Evidence> CollectEvidence(const Job& job, const ProveOptions& option
 // Looks up one target. A process is returned as a job with no hosts. `is_guess` means that the user
 // typed a bare number. Then other users' processes, and schedulers that this host lacks, are
 // NotFound.
-absl::StatusOr<Job> Find(const Target& target, bool is_guess, const ProveOptions& options) {
+absl::StatusOr<Job> FindTarget(const Target& target, bool is_guess, const ProveOptions& options) {
   if (target.kind == Target::Kind::kProcess) {
     const auto facts = FactsOf(Pid{target.id});
     if (facts && (!is_guess || geteuid() == 0 || facts->user == geteuid())) return Job{target};
@@ -247,7 +247,7 @@ absl::StatusOr<Job> Find(const Target& target, bool is_guess, const ProveOptions
   return FindJob(target, options.timeout);
 }
 
-absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options) {
+absl::StatusOr<Job> ChooseTarget(const std::string& word, const ProveOptions& options) {
   const std::vector<Target> meanings = Meanings(word);
   if (meanings.empty()) {
     return UsageError(fmt::format(
@@ -258,7 +258,7 @@ absl::StatusOr<Job> Choose(const std::string& word, const ProveOptions& options)
   std::vector<Job> found;
   std::vector<std::string> names;
   for (const Target& target : meanings) {
-    absl::StatusOr<Job> job = Find(target, is_guess, options);
+    absl::StatusOr<Job> job = FindTarget(target, is_guess, options);
     if (is_guess && absl::IsNotFound(job.status())) continue;
     if (absl::IsUnavailable(job.status())) return job;
     if (!job.ok()) return UsageError(std::string(job.status().message()));
@@ -294,9 +294,9 @@ using namespace prove;
 
 Result RunProve(const ProveOptions& options) {
   const std::string& word = options.words.front();
-  const absl::StatusOr<Job> job = Choose(word, options);
+  const absl::StatusOr<Job> job = ChooseTarget(word, options);
   if (IsUsageError(job.status())) return job.status();
-  std::vector<Evidence> evidence;
+  std::vector<prove::Evidence> evidence;
   if (!job.ok()) {
     evidence = {{.host = word, .gaps = {std::string(job.status().message())}}};
   } else if (job->target.kind == Target::Kind::kProcess) {
@@ -318,8 +318,8 @@ Result RunProveHost(const std::vector<std::string>& words) {
   const passwd* owner = getpwnam(words[2].c_str());
   const std::set<Pid> processes =
       owner == nullptr ? std::set<Pid>() : ProcessesOf(Meanings(words[1]).front(), owner->pw_uid);
-  Evidence evidence = processes.empty() ? Evidence{.gaps = {"the job has no process here"}}
-                                        : WatchRunning(processes, std::chrono::milliseconds(watch));
+  auto evidence = processes.empty() ? prove::Evidence{.gaps = {"the job has no process here"}}
+                                    : WatchRunning(processes, std::chrono::milliseconds(watch));
   const char* node = std::getenv("SLURMD_NODENAME");
   evidence.host = node != nullptr ? node : HostName();
   for (const std::string& frame : Frames(words[0], RandomHex(32), Encode(evidence)))

@@ -338,14 +338,14 @@ Result RunExecAndProve(const Options& options) {
   eventfd_write(stop.get(), 1);
   forwarder.join();
 
-  std::vector<Evidence> evidence;
+  std::vector<prove::Evidence> evidence;
   for (const std::string& report : extractor.reports()) {
-    const absl::StatusOr<Evidence> one = Decode(report);
-    evidence.push_back(
-        one.value_or(Evidence{.host = "unknown", .gaps = {std::string(one.status().message())}}));
+    const auto one = Decode(report);
+    evidence.push_back(one.value_or(
+        prove::Evidence{.host = "unknown", .gaps = {std::string(one.status().message())}}));
   }
   if (monitor) {
-    Evidence script = monitor->Finish();
+    prove::Evidence script = monitor->Finish();
     NoteUnwatchedRanks(monitor->programs(), evidence, script);
     evidence.push_back(std::move(script));
   }
@@ -363,7 +363,7 @@ Result RunProveRank(const std::vector<std::string>& words) {
   Preload(environment, monitor.Expect());
   Child child({{words.begin() + 1, words.end()}, environment});
   WatchToTheEnd(monitor, child);
-  Evidence evidence = monitor.Finish();
+  prove::Evidence evidence = monitor.Finish();
   SetRank(evidence, environment);
   SendReport(words.front(), evidence);
   child.ExitLikeChild();

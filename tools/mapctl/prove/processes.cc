@@ -15,10 +15,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path Folder(Pid pid) { return "/proc/" + std::to_string(static_cast<int>(pid)); }
+fs::path ProcFolder(Pid pid) { return "/proc/" + std::to_string(static_cast<int>(pid)); }
 
 std::string ProcFile(Pid pid, const char* name) {
-  return ReadFile(Folder(pid) / name, 1 << 24).value_or("");
+  return ReadFile(ProcFolder(pid) / name, 1 << 24).value_or("");
 }
 
 std::string LinkTarget(const fs::path& link) {
@@ -27,7 +27,7 @@ std::string LinkTarget(const fs::path& link) {
 }
 
 // The first number after "NAME:" in a status file.
-std::optional<unsigned> Field(const std::string& status, const std::string& name) {
+std::optional<unsigned> StatusField(const std::string& status, const std::string& name) {
   const std::size_t at = status.find('\n' + name + ':');
   if (at == std::string::npos) return std::nullopt;
   return std::strtoul(status.c_str() + at + name.size() + 2, nullptr, 10);
@@ -52,23 +52,23 @@ std::optional<ProcessFacts> FactsOf(Pid pid) {
   const std::vector<std::string> fields =
       absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
   std::int64_t ticks = 0;
-  if (!Field(status, "VmSize") || fields.size() <= kStartTime ||
+  if (!StatusField(status, "VmSize") || fields.size() <= kStartTime ||
       !absl::SimpleAtoi(fields[kStartTime], &ticks)) {
     return std::nullopt;
   }
   timespec now{};
   clock_gettime(CLOCK_BOOTTIME, &now);
-  return ProcessFacts{.parent = static_cast<Pid>(Field(status, "PPid").value_or(0)),
-                      .user = Field(status, "Uid").value_or(0),
+  return ProcessFacts{.parent = static_cast<Pid>(StatusField(status, "PPid").value_or(0)),
+                      .user = StatusField(status, "Uid").value_or(0),
                       .age = std::chrono::milliseconds(now.tv_sec * 1000 + now.tv_nsec / 1'000'000 -
                                                        ticks * 1000 / sysconf(_SC_CLK_TCK))};
 }
 
 std::optional<OpenFiles> OpenFilesOf(Pid pid) {
-  if (LinkTarget(Folder(pid) / "exe").empty())
+  if (LinkTarget(ProcFolder(pid) / "exe").empty())
     return std::nullopt;  // exe and fd/ need the same right.
   OpenFiles files;
-  for (const fs::path& descriptor : Entries(Folder(pid) / "fd")) {
+  for (const fs::path& descriptor : Entries(ProcFolder(pid) / "fd")) {
     const std::string target = LinkTarget(descriptor);
     if (target.starts_with("socket:[")) {
       files.sockets.insert(Inode{std::strtoull(&target[target.find('[') + 1], nullptr, 10)});
@@ -83,12 +83,12 @@ Environment EnvironmentOf(Pid pid) {
 }
 
 bool IsInOtherNamespace(Pid pid, const char* kind) {
-  const std::string theirs = LinkTarget(Folder(pid) / "ns" / kind);
+  const std::string theirs = LinkTarget(ProcFolder(pid) / "ns" / kind);
   return !theirs.empty() && theirs != LinkTarget(fs::path("/proc/self/ns") / kind);
 }
 
 Pid ProcessOfThread(Pid thread) {
-  const auto group = Field(ProcFile(thread, "status"), "Tgid");
+  const auto group = StatusField(ProcFile(thread, "status"), "Tgid");
   return group ? static_cast<Pid>(*group) : thread;
 }
 
@@ -105,7 +105,7 @@ std::set<Pid> WithDescendants(const std::set<Pid>& roots) {
   for (std::vector<Pid> next(roots.begin(), roots.end()); !next.empty();) {
     const Pid parent = next.back();
     next.pop_back();
-    for (const fs::path& thread : Entries(Folder(parent) / "task")) {
+    for (const fs::path& thread : Entries(ProcFolder(parent) / "task")) {
       std::ifstream children(thread / "children");
       for (int child = 0; children >> child;) {
         if (found.insert(Pid{child}).second) next.push_back(Pid{child});
