@@ -98,10 +98,9 @@ const HostTable::Host* HostAt(const mapc_peer* peer, std::uint32_t index) {
 using namespace mapclient;
 
 mapc_status mapc_peer_list_open(const char* run_dir, int timeout_ms, mapc_peer_list** list) {
-  return OpenWithQuery(run_dir, timeout_ms, list,
-                       [](const PeerQuery& query, mapc_peer_list& opened) {
-                         return StatusOf(query.ListPeers(opened.peers).code);
-                       });
+  return OpenWithQuery(run_dir, timeout_ms, list, [](const PeerQuery& query, auto& opened) {
+    return StatusOf(query.ListPeers(opened.peers).code);
+  });
 }
 
 void mapc_peer_list_close(mapc_peer_list* list) { delete list; }

@@ -51,11 +51,12 @@ namespace mapperd::mapctl {
 
 using Json = nlohmann::json;
 
-// Returns an array of `describe(item)` for each item.
-template <typename Range, typename Describe = std::identity>
-Json ArrayOf(const Range& items, Describe describe = {}) {
+// Returns an array of `describe(context..., item)` for each item. For example,
+// ArrayOf(hosts, HostJson, fabric) calls HostJson(fabric, host).
+template <typename Describe = std::identity>
+Json ArrayOf(const auto& items, Describe describe = {}, const auto&... context) {
   Json array = Json::array();
-  for (const auto& item : items) array.push_back(describe(item));
+  for (const auto& item : items) array.push_back(describe(context..., item));
   return array;
 }
 
@@ -153,6 +154,7 @@ std::string Join(const auto& items, std::string_view separator, auto describe) {
   return fmt::format("{}", fmt::join(items | std::views::transform(describe), separator));
 }
 
+inline Time TimeOf(std::int64_t unix_ms) { return Time(std::chrono::milliseconds(unix_ms)); }
 std::string LocalTime(Time time);  // "2026-03-01 14:07:09", or "never".
 
 Json ToJson(const Fabric& fabric, PortId port);  // The node's "guid" and "name", and "port".

@@ -209,8 +209,7 @@ std::optional<std::string> AdviceWithoutDaemon() {
       "no mapperd is running here. Its map file in {} (epoch {}, confirmed {}) still serves jobs "
       "and `mapctl hostfile`, `pick`, `env` and `exec`. For other commands, start mapperd "
       "(`journalctl -u 'mapperd*'` says why it ended), or read a dump or a saved map with --file",
-      RunDir().string(), info->epoch,
-      LocalTime(Time(std::chrono::milliseconds(info->confirmed_at_ms))));
+      RunDir().string(), info->epoch, LocalTime(TimeOf(info->confirmed_at_ms)));
 }
 
 }  // namespace
@@ -247,13 +246,12 @@ absl::StatusOr<Map> LoadNamed(const std::string& name, const Options& options) {
 bool HasTables(const Map& map, const Options& options) {
   // A daemon's map always has tables. If the daemon could read none, blank tables are the truth.
   const Routes& routes = map.routing.routes;
+  const auto has_entry = [](const Column& column) {
+    return std::ranges::any_of(*column, [](PortNum port) { return port != kNoRoute; });
+  };
   return !options.tables.empty() || map.epoch != Epoch{} ||
          routes.unread.size() < routes.switches.size() ||
-         std::ranges::any_of(
-             routes.columns,
-             [](const Column& column) {
-               return std::ranges::any_of(*column, [](PortNum port) { return port != kNoRoute; });
-             });
+         std::ranges::any_of(routes.columns, has_entry);
 }
 
 Map RoutedAnew(const Map& map) {

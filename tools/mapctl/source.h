@@ -14,6 +14,7 @@
 #include "core/formats/host_list.h"
 #include "mapclient.hpp"
 #include "tools/mapctl/commands.h"
+#include "tools/mapctl/output.h"
 
 namespace mapperd::mapctl {
 
@@ -65,6 +66,13 @@ absl::StatusOr<Snapshot> LoadRoutedSnapshot(const Options& options);
 std::string ClusterOf(const Snapshot& snapshot);  // Empty for a dump.
 std::vector<std::string> HostNames(const Snapshot& snapshot);
 
+// Reads one of the C library's lists of texts, which end at the first index that gives null.
+std::vector<std::string> CollectTexts(auto text_at, auto... arguments) {
+  std::vector<std::string> texts;
+  while (const char* text = text_at(arguments..., texts.size())) texts.emplace_back(text);
+  return texts;
+}
+
 // Suggests a spelling for a host name that is not in the map.
 class Suggester {
  public:
@@ -89,6 +97,12 @@ std::optional<Epoch> ParseEpoch(std::string_view word);
 ApiClient::Deadline DeadlineOf(const Options& options);  // --timeout from now.
 // If no daemon is running, the error also says which commands still work from its map file.
 absl::StatusOr<ApiClient> ConnectToRead(const Options& options);
+// Connects, and makes one call while the progress line shows: Query(options, &ApiClient::GetNodes).
+auto Query(const Options& options, auto method, auto... arguments) {
+  const Progress progress("asking the daemon");
+  const absl::StatusOr<ApiClient> client = ConnectToRead(options);
+  return client.ok() ? std::invoke(method, *client, arguments...) : client.status();
+}
 
 // Passes the daemon's events to `take` until it returns false. While no daemon is running, it keeps
 // trying to connect. `on_loss` is called each time that the daemon goes away. At the deadline it

@@ -1,6 +1,7 @@
 #include "libmapclient/mpi/grow/placement.h"
 
 #include <map>
+#include <ranges>
 
 namespace mapclient::grow {
 namespace {
@@ -16,10 +17,8 @@ NamesByIndex Find(const Snapshot& map, const Words& names) {
 }
 
 std::vector<std::uint32_t> Indexes(const NamesByIndex& hosts) {
-  std::vector<std::uint32_t> indexes;
-  indexes.reserve(hosts.size());
-  for (const auto& host : hosts) indexes.push_back(host.first);
-  return indexes;
+  const auto indexes = std::views::keys(hosts);
+  return {indexes.begin(), indexes.end()};
 }
 
 }  // namespace

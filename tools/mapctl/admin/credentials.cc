@@ -108,25 +108,6 @@ absl::Status WriteFiles(const fs::path& folder, const std::vector<BundleFile>& f
   return absl::OkStatus();
 }
 
-void PrintFiles(const fs::path& folder, const std::vector<BundleFile>& files) {
-  TextTable table;
-  table.Add("COPY", "TO", "AS", "OWNER", "MODE");
-  for (const BundleFile& file : files) {
-    table.Add((folder / file.path).string(), file.node, file.destination, file.owner,
-              fmt::format("{:04o}", file.mode()));
-  }
-  table.Print();
-  PrintLine();
-}
-
-Json Describe(const fs::path& folder, const BundleFile& file) {
-  return {{"path", (folder / file.path).string()},
-          {"node", file.node},
-          {"destination", file.destination},
-          {"owner", file.owner},
-          {"mode", fmt::format("{:04o}", file.mode())}};
-}
-
 // Writes `files` and new credentials, and says what to do with them.
 Result WriteBundle(const SetupOptions& options, const Settings& cluster, const Authority& authority,
                    std::vector<BundleFile> files, const std::vector<std::string>& advice) {
@@ -141,14 +122,29 @@ Result WriteBundle(const SetupOptions& options, const Settings& cluster, const A
                  "# The nodes that `mapctl renew` writes for.\n" + FormatCluster(cluster)});
   all.push_back({kAuthorityFile, kSecret, authority.Pem()});
   RETURN_IF_ERROR(WriteFiles(folder, all));
+
+  TextTable table;
+  table.Add("COPY", "TO", "AS", "OWNER", "MODE");
+  Json listed = Json::array();
+  for (const BundleFile& file : files) {
+    const std::string path = folder / file.path;
+    const std::string mode = fmt::format("{:04o}", file.mode());
+    table.Add(path, file.node, file.destination, file.owner, mode);
+    listed.push_back({{"path", path},
+                      {"node", file.node},
+                      {"destination", file.destination},
+                      {"owner", file.owner},
+                      {"mode", mode}});
+  }
   if (options.json) {
     PrintJson({{"cluster", cluster.cluster},
                {"expires_at", expires_at},
-               {"files", ArrayOf(files, std::bind_front(Describe, folder))},
+               {"files", listed},
                {"advice", advice}});
     return ExitCode::kOk;
   }
-  PrintFiles(folder, files);
+  table.Print();
+  PrintLine();
   PrintLine("The credentials last until {}.", FormatDate(expires_at));
   for (const std::string& line : advice) PrintLine(line);
   return ExitCode::kOk;

@@ -41,7 +41,7 @@ Json ExaminationJson(const Examination& it) {
   Json json = {
       {"epoch", Raw(it.map.epoch)},
       {"ok", IsFine(it)},
-      {"findings", ArrayOf(it.findings, std::bind_front(FindingJson, std::cref(it.map.fabric)))},
+      {"findings", ArrayOf(it.findings, FindingJson, it.map.fabric)},
       {"unchecked", it.unchecked},
       {"notes", it.notes},
       {"host_pairs", it.host_pairs},

@@ -98,8 +98,7 @@ std::string_view LinkState(const Map& map, PortId near) {
   if (!port.LinkIsUp()) return "down";
   if (IsDrained(map, near)) return "drained";
   if (IsHeld(map, near)) return "held";
-  const PortState state = std::min(port.state, map.fabric.Find(*port.peer)->state);
-  return state == PortState::kActive ? "" : "inactive";
+  return LinkStateAt(map.fabric, port) == PortState::kActive ? "" : "inactive";
 }
 
 Json DrawnLinkJson(const Map& map, const Points& points, const Loads& loads, PortId near) {
@@ -114,10 +113,9 @@ Json DrawnLinkJson(const Map& map, const Points& points, const Loads& loads, Por
 }
 
 Json DrawnHostJson(const Points& points, const Host& host) {
-  return Json{
-      {"name", host.name},
-      {"points", ArrayOf(host.ports, [&](const EndPort* end) { return points.Of(end->id); })},
-      {"devices", host.devices}};
+  return {{"name", host.name},
+          {"points", ArrayOf(host.ports, [&](const EndPort* end) { return points.Of(end->id); })},
+          {"devices", host.devices}};
 }
 
 // A finding may name a cable or a node that the map lacks, which is then left out.
@@ -193,12 +191,6 @@ absl::StatusOr<Json> PageData(const DrawOptions& options) {
 
   const std::string file_name = std::filesystem::path(options.file).filename();
   const auto point = [&](PortId id) { return PointJson(map, layout, labels.at(id.node), id); };
-  const auto link = [&](PortId id) { return DrawnLinkJson(map, points, loads, id); };
-  const auto host = [&](const Host& it) { return DrawnHostJson(points, it); };
-  const auto stack = [&](const Layout::Stack& it) { return StackJson(points, it); };
-  const auto finding = [&](const Finding& it) {
-    return DrawnFindingJson(fabric, points, cables, it);
-  };
   return Json{{"title", map.cluster.empty() ? file_name : map.cluster},
               {"epoch", Raw(map.epoch)},
               {"changed_at", map.changed_at},
@@ -208,11 +200,11 @@ absl::StatusOr<Json> PageData(const DrawOptions& options) {
               {"shape", layout.ring ? "ring" : "tree"},
               {"route", route},
               {"points", ArrayOf(points.all(), point)},
-              {"links", ArrayOf(cables, link)},
-              {"hosts", ArrayOf(HostsOf(fabric), host)},
+              {"links", ArrayOf(cables, DrawnLinkJson, map, points, loads)},
+              {"hosts", ArrayOf(HostsOf(fabric), DrawnHostJson, points)},
               {"groups", ArrayOf(layout.groups, GroupJson)},
-              {"stacks", ArrayOf(layout.stacks, stack)},
-              {"findings", ArrayOf(examined.findings, finding)},
+              {"stacks", ArrayOf(layout.stacks, StackJson, points)},
+              {"findings", ArrayOf(examined.findings, DrawnFindingJson, fabric, points, cables)},
               {"unchecked", examined.unchecked},
               {"entries", PackedTables(map.routing.routes)}};
 }

@@ -39,14 +39,9 @@ std::vector<Span> Divide(const std::vector<std::size_t>& sizes) {
 class LayoutBuilder {
  public:
   explicit LayoutBuilder(const Fabric& fabric) : fabric_(fabric), graph_(fabric) {
-    std::vector<std::string> names;
-    names.reserve(graph_.rows());
-    for (Row row = 0; row < graph_.rows(); ++row) {
-      by_name_.push_back(row);
-      names.push_back(DisplayName(fabric.SwitchAt(row)));
-    }
-    std::ranges::stable_sort(by_name_,
-                             [&](Row a, Row b) { return NaturalLess(names[a], names[b]); });
+    std::vector<std::string> names(graph_.rows());
+    for (const Row row : by_name_) names[row] = DisplayName(fabric.SwitchAt(row));
+    std::ranges::stable_sort(by_name_, NaturalLess, [&](Row row) -> auto& { return names[row]; });
     FindAdapters();
   }
 
@@ -114,6 +109,8 @@ class LayoutBuilder {
     if (!adapters_[row].empty()) layout_.stacks.push_back({row, adapters_[row], span});
   }
 
+  void AddLooseStack(Span span) { layout_.stacks.push_back({std::nullopt, loose_, span}); }
+
   // Orders `leaves` so that leaves near each other in the fabric are adjacent.
   Rows ByLocality(const Rows& leaves) const {
     const std::vector<Locality> found = LocalityOf(fabric_, leaves);
@@ -170,9 +167,7 @@ class LayoutBuilder {
 
     for (std::size_t i = 0; i < pods.size(); ++i) PlacePod(pods[i], spans[i]);
     for (std::size_t i = 0; i < high.size(); ++i) AddStack(high[i], Part(spans.back(), i, others));
-    if (!loose_.empty()) {
-      layout_.stacks.push_back({std::nullopt, loose_, Part(spans.back(), high.size(), others)});
-    }
+    if (!loose_.empty()) AddLooseStack(Part(spans.back(), high.size(), others));
   }
 
   void PlacePod(const Rows& pod, Span span) {
@@ -239,14 +234,12 @@ class LayoutBuilder {
     const std::size_t places = order.size() + !loose_.empty();
     Spread(order, {0, 1}, places);
     for (const Row row : order) AddStack(row, layout_.spans[row]);
-    if (!loose_.empty()) {
-      layout_.stacks.push_back({std::nullopt, loose_, Part({0, 1}, order.size(), places)});
-    }
+    if (!loose_.empty()) AddLooseStack(Part({0, 1}, order.size(), places));
   }
 
   const Fabric& fabric_;
   const routing::Graph graph_;
-  Rows by_name_;
+  Rows by_name_ = routing::Indices(graph_.rows());
   std::vector<std::vector<PortId>> adapters_;  // By row.
   std::vector<PortId> loose_;
   Layout layout_;

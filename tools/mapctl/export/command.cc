@@ -53,11 +53,9 @@ absl::StatusOr<Format> ParseFormat(const std::string& word) {
     if (name == absl::AsciiStrToLower(word)) return format;
     names.push_back(name);
   }
-  const std::optional<std::string_view> nearest = Nearest(word, names);
-  return UsageError(fmt::format("there is no format \"{}\"; {}", word,
-                                nearest
-                                    ? fmt::format("did you mean {}?", *nearest)
-                                    : "choose slurm-tree, slurm-block, ibnetdiscover or graphviz"));
+  std::string hint = DidYouMean(word, names);
+  if (hint.empty()) hint = "; choose slurm-tree, slurm-block, ibnetdiscover or graphviz";
+  return UsageError(fmt::format("there is no format \"{}\"{}", word, hint));
 }
 
 absl::StatusOr<Names> HostsAskedFor(const ExportOptions& options) {
@@ -115,9 +113,7 @@ void Explain(const Placement& placement, const ExportOptions& options) {
 Json PlacementJson(const Placement& placement) {
   std::vector<Json> off_rail;
   for (const auto& [device, hosts] : placement.off_rail) {
-    for (const std::string& host : hosts) {
-      off_rail.emplace_back(Json{{"host", host}, {"device", device}});
-    }
+    for (const std::string& host : hosts) off_rail.push_back({{"host", host}, {"device", device}});
   }
   return {{"rail", TextOrNull(placement.rail)}, {"off_rail", std::move(off_rail)},
           {"absent", placement.absent},         {"unknown", placement.unknown},

@@ -1,6 +1,7 @@
 #include "tools/mapctl/export/placement.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <tuple>
 
@@ -154,11 +155,7 @@ class Rail {
       return std::tuple(!has, IsReplaced(host, i), !has && !IsOnRailLeaf(host, i),
                         !has && i != position_);
     };
-    std::size_t best = 0;
-    for (std::size_t i = 1; i < host.ports.size(); ++i) {
-      if (rank(i) < rank(best)) best = i;
-    }
-    return best;
+    return std::ranges::min(std::views::iota(std::size_t{0}, host.ports.size()), {}, rank);
   }
 
  private:

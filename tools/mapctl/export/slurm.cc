@@ -54,8 +54,7 @@ class TreeBuilder {
   SlurmTree Build() && {
     const bool has_tiers = !tiers_.empty();
     tiers_.resize(graph_.rows());
-    std::vector<Row> rows(graph_.rows());
-    std::iota(rows.begin(), rows.end(), 0);
+    std::vector<Row> rows = routing::Indices(graph_.rows());
     std::ranges::sort(rows, {}, [&](Row row) { return tiers_[row]; });
     for (const Row row : rows) AddSwitch(row);
     const int fabrics = AddRoots();

@@ -31,9 +31,7 @@ absl::StatusOr<EpochRecord> RecordOfFile(const HistoryOptions& options) {
 
 absl::StatusOr<std::vector<EpochRecord>> LoadHistory(const HistoryOptions& options) {
   if (options.file.empty()) {
-    const Progress progress("asking the daemon");
-    const auto client = ConnectToRead(options);
-    return client.ok() ? client->GetHistory(options.count.value_or(kEpochsShown)) : client.status();
+    return Query(options, &ApiClient::GetHistory, options.count.value_or(kEpochsShown));
   }
   ASSIGN_OR_RETURN(const auto record, RecordOfFile(options));
   return std::vector{record};

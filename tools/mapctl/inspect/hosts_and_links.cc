@@ -71,8 +71,6 @@ struct Link {
   PortId b;
   PortState state{};  // That of the end that is further from Active.
   Port slower;
-  bool drained = false;
-  bool held = false;
 };
 
 // Each cable once, in the natural order of the first ends' names.
@@ -91,13 +89,7 @@ std::vector<Link> LinksOf(const Map& map) {
       const Port& near = node->ports[number];
       const PortId id{node->guid, static_cast<PortNum>(number)};
       if (!near.peer || !listed.insert(std::min(id, *near.peer)).second) continue;
-      const Port& far = *map.fabric.Find(*near.peer);
-      links.push_back({.a = id,
-                       .b = *near.peer,
-                       .state = std::min(near.state, far.state),
-                       .slower = SlowerEnd(map.fabric, id),
-                       .drained = IsDrained(map, id),
-                       .held = IsHeld(map, id)});
+      links.push_back({id, *near.peer, LinkStateAt(map.fabric, near), SlowerEnd(map.fabric, id)});
     }
   }
   return links;
@@ -148,11 +140,11 @@ absl::StatusOr<std::vector<Link>> ChosenLinks(const Map& map, const Options& opt
   return links;
 }
 
-std::string NotesOf(const Link& link) {
+std::string NotesOf(const Map& map, const Link& link) {
   std::vector<std::string> notes;
   if (link.slower.down_since) notes.push_back("since " + LocalTime(*link.slower.down_since));
-  if (link.drained) notes.emplace_back("drained");
-  if (link.held) notes.emplace_back("held down");
+  if (IsDrained(map, link.a)) notes.emplace_back("drained");
+  if (IsHeld(map, link.a)) notes.emplace_back("held down");
   return fmt::format("{}", fmt::join(notes, ", "));
 }
 
@@ -162,8 +154,7 @@ Result RunHosts(const Options& options) {
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   ASSIGN_OR_RETURN(const auto hosts, ChosenHosts(map, options));
   if (options.json) {
-    const auto describe = [&](const Host& host) { return HostJson(map.fabric, host); };
-    PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, describe)}});
+    PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, HostJson, map.fabric)}});
     return ExitCode::kOk;
   }
   const auto labels = LabelsOf(map.fabric);
@@ -189,9 +180,9 @@ Result RunLinks(const Options& options) {
   ASSIGN_OR_RETURN(const auto links, ChosenLinks(map, options));
   if (options.json) {
     const auto describe = [&](const Link& link) {
-      Json json = {{"a", ToJson(fabric, link.a)},   {"b", ToJson(fabric, link.b)},
-                   {"state", ToString(link.state)}, {"down_since", link.slower.down_since},
-                   {"drained", link.drained},       {"held", link.held}};
+      Json json = {{"a", ToJson(fabric, link.a)},       {"b", ToJson(fabric, link.b)},
+                   {"state", ToString(link.state)},     {"down_since", link.slower.down_since},
+                   {"drained", IsDrained(map, link.a)}, {"held", IsHeld(map, link.a)}};
       AddRate(link.slower, json);
       return json;
     };
@@ -202,7 +193,7 @@ Result RunLinks(const Options& options) {
   TextTable table({"NODE", "PORT", "PEER", "PORT", "STATE", "RATE", "NOTES"});
   for (const Link& link : links) {
     table.Add(labels.at(link.a.node), Raw(link.a.port), labels.at(link.b.node), Raw(link.b.port),
-              Shown(link.state), RateOf(link.slower), Styled(Style::kWarning, NotesOf(link)));
+              Shown(link.state), RateOf(link.slower), Styled(Style::kWarning, NotesOf(map, link)));
   }
   table.Print();
   return ExitCode::kOk;

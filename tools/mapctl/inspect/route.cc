@@ -96,15 +96,14 @@ Result RunRoute(const Options& options) {
   const auto adaptive =
       std::ranges::find_if(stops, [](const Stop& it) { return it.node->adaptive; });
   if (options.json) {
-    PrintJson(
-        {{"epoch", Raw(map.epoch)},
-         {"tables", loaded.Origin()},
-         {"from", from->guid},
-         {"to", to->guid},
-         {"delivered", delivered},
-         {"approximate", adaptive != stops.end()},
-         {"ending", ToString(ending)},
-         {"hops", ArrayOf(stops, [&](const Stop& stop) { return StopJson(map.fabric, stop); })}});
+    PrintJson({{"epoch", Raw(map.epoch)},
+               {"tables", loaded.Origin()},
+               {"from", from->guid},
+               {"to", to->guid},
+               {"delivered", delivered},
+               {"approximate", adaptive != stops.end()},
+               {"ending", ToString(ending)},
+               {"hops", ArrayOf(stops, StopJson, map.fabric)}});
   } else {
     PrintStops(map.fabric, stops);
     if (delivered) {

@@ -15,8 +15,6 @@ namespace {
 
 using Status = v1::GetStatusResponse;
 
-Time TimeOf(std::int64_t ms) { return Time(std::chrono::milliseconds(ms)); }
-
 std::string_view ModeOf(const Status& status) {
   return ToString(status.mode() == v1::MODE_ROUTE ? Mode::kRoute : Mode::kObserve);
 }
@@ -162,22 +160,14 @@ void PrintStatus(const Status& status, bool live) {
 }
 
 absl::StatusOr<Status> LoadStatus(const Options& options) {
-  if (options.file.empty()) {
-    const Progress progress("asking the daemon");
-    const auto client = ConnectToRead(options);
-    return client.ok() ? client->GetStatus() : client.status();
-  }
+  if (options.file.empty()) return Query(options, &ApiClient::GetStatus);
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   return StatusOf(map);
 }
 
 // From a file, only the names of the hosts that have run a daemon are known.
 absl::StatusOr<std::vector<NodeStatus>> LoadNodes(const Options& options) {
-  if (options.file.empty()) {
-    const Progress progress("asking the daemon");
-    const auto client = ConnectToRead(options);
-    return client.ok() ? client->GetNodes() : client.status();
-  }
+  if (options.file.empty()) return Query(options, &ApiClient::GetNodes);
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   std::vector<NodeStatus> nodes;
   for (const Host& host : HostsOf(map.fabric)) {

@@ -12,10 +12,10 @@
 #include "common/base/files.h"
 #include "common/base/words.h"
 #include "mapclient_settings.h"
-#include "tools/mapctl/commands.h"
 #include "tools/mapctl/jobs/launchers.h"
 #include "tools/mapctl/jobs/rank.h"
 #include "tools/mapctl/output.h"
+#include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
 namespace {
@@ -136,13 +136,6 @@ absl::StatusOr<JobSettings> OpenJobSettings() {
   return JobSettings(settings, mapc_settings_close);
 }
 
-// The variables that the user has set, and that libmapclient therefore leaves alone.
-Words KeptVariables(const mapc_settings* settings) {
-  Words kept;
-  while (const char* name = mapc_settings_kept(settings, kept.size())) kept.emplace_back(name);
-  return kept;
-}
-
 }  // namespace
 
 absl::StatusOr<Launch> PlanLaunch(Words command) {
@@ -171,7 +164,8 @@ absl::StatusOr<Launch> PlanLaunch(Words command) {
     environment.erase(name);
     if (const char* value = mapc_settings_value(settings, i)) environment[name] = value;
   }
-  const Words kept = KeptVariables(settings);
+  // The variables that the user has set, and that libmapclient therefore leaves alone.
+  const Words kept = CollectTexts(mapc_settings_kept, settings);
   if (!kept.empty()) environment[MAPC_KEEP_VARIABLE] = absl::StrJoin(kept, ",");
   if (const char* run_dir = std::getenv("MAPPERD_RUN_DIR")) {
     environment[RANK_RUN_DIR_VARIABLE] = run_dir;
@@ -207,7 +201,7 @@ Result RunEnv(const Options& options) {
       script += fmt::format("unset {};\n", name);
     }
   }
-  const Words kept = KeptVariables(settings);
+  const Words kept = CollectTexts(mapc_settings_kept, settings);
   const mapc_transport transport = mapc_settings_transport(settings);
   const bool has_device = transport != MAPC_TRANSPORT_NONE;
   if (options.json) {

@@ -9,14 +9,8 @@
 namespace mapperd::mapctl {
 namespace {
 
-struct ListedName {
-  requests::NameEntry entry;
-  std::string host;
-
-  Time at() const { return Time(std::chrono::milliseconds(entry.granted_at_ms)); }
-};
-
-absl::StatusOr<std::vector<ListedName>> LoadNames(const std::string& cluster) {
+// Returns the daemon's list, in which each packed entry is followed by its host.
+absl::StatusOr<std::string> FetchNames(const std::string& cluster) {
   requests::Reply reply;
   try {
     reply = requests::AskDaemon(RunDir(), {requests::Kind::kNames, cluster});
@@ -25,32 +19,30 @@ absl::StatusOr<std::vector<ListedName>> LoadNames(const std::string& cluster) {
              fmt::format("cannot ask the daemon in {}: {}", RunDir().string(), error.what())};
   }
   if (!reply.ok()) return absl::UnavailableError(reply.body + SuggestPeer(cluster));
-  std::vector<ListedName> names;
-  for (requests::Unpacker from(reply.body); from.has_more();) {
-    std::optional<requests::NameEntry> entry = requests::UnpackNameEntry(from.Text());
-    if (!entry) return absl::DataLossError("the list of names cannot be read");
-    names.push_back({*std::move(entry), from.Text()});
-  }
-  return names;
-}
-
-Json NameJson(const ListedName& listed) {
-  return {{"name", listed.entry.name}, {"user", listed.entry.user},
-          {"host", listed.host},       {"shared", listed.entry.is_shared},
-          {"port", listed.entry.port}, {"published_at", listed.at()}};
+  return std::move(reply.body);
 }
 
 }  // namespace
 
 Result RunNames(const Options& options) {
-  ASSIGN_OR_RETURN(const auto names, LoadNames(options.words.empty() ? "" : options.words[0]));
+  ASSIGN_OR_RETURN(const auto list, FetchNames(options.words.empty() ? "" : options.words[0]));
   TextTable table({"NAME", "USER", "HOST", "SHARED", "PUBLISHED", "PORT"});
-  for (const ListedName& listed : names) {
-    const requests::NameEntry& entry = listed.entry;
-    table.Add(entry.name, entry.user, listed.host, entry.is_shared ? "yes" : "no",
-              LocalTime(listed.at()), entry.port);
+  Json names = Json::array();
+  for (requests::Unpacker from(list); from.has_more();) {
+    const std::optional<requests::NameEntry> entry = requests::UnpackNameEntry(from.Text());
+    if (!entry) return absl::DataLossError("the list of names cannot be read");
+    const std::string host = from.Text();
+    const Time published_at = TimeOf(entry->granted_at_ms);
+    table.Add(entry->name, entry->user, host, entry->is_shared ? "yes" : "no",
+              LocalTime(published_at), entry->port);
+    names.push_back({{"name", entry->name},
+                     {"user", entry->user},
+                     {"host", host},
+                     {"shared", entry->is_shared},
+                     {"port", entry->port},
+                     {"published_at", published_at}});
   }
-  options.json ? PrintJson({{"names", ArrayOf(names, NameJson)}}) : table.Print();
+  options.json ? PrintJson({{"names", names}}) : table.Print();
   return ExitCode::kOk;
 }
 

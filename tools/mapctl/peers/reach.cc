@@ -25,25 +25,17 @@ std::string SuggestEnd(const Snapshot& map, const std::vector<std::string>& ends
   return "";
 }
 
-// Collects text_at(0), text_at(1)... up to the first null.
-std::vector<std::string> CollectTexts(const std::function<const char*(std::uint32_t)>& text_at) {
-  std::vector<std::string> texts;
-  while (const char* text = text_at(texts.size())) texts.emplace_back(text);
-  return texts;
-}
-
 struct ReachEnd : mapc_reach_end {
   std::vector<std::string> settings;
 };
 
 // Its C strings point into the handle.
 struct Reach : mapc_reach_answer {
-  explicit Reach(const mapc_reach* handle)
-      : notes(CollectTexts(std::bind_front(mapc_reach_note, handle))) {
+  explicit Reach(const mapc_reach* handle) : notes(CollectTexts(mapc_reach_note, handle)) {
     mapc_reach_get(handle, this, sizeof(mapc_reach_answer));
     for (const std::uint32_t i : {0, 1}) {
       mapc_reach_get_end(handle, i, &ends[i], sizeof(mapc_reach_end));
-      ends[i].settings = CollectTexts(std::bind_front(mapc_reach_setting, handle, i));
+      ends[i].settings = CollectTexts(mapc_reach_setting, handle, i);
     }
   }
 

@@ -82,12 +82,11 @@ absl::StatusOr<Job> FindSlurmJob(const Target& target, std::chrono::milliseconds
   if (!listed.failure.empty() && !absl::StrContains(listed.failure, "Invalid job id")) {
     return absl::UnavailableError(listed.failure);
   }
-  absl::StatusOr<Job> job = ParseSqueue(listed.output, target);
-  if (!job.ok()) return job;
+  ASSIGN_OR_RETURN(Job job, ParseSqueue(listed.output, target));
   const CapturedOutput named = RunAndCapture(
-      {{"scontrol", "show", "hostnames", *job->hosts.begin()}, CleanEnvironment()}, timeout);
+      {{"scontrol", "show", "hostnames", *job.hosts.begin()}, CleanEnvironment()}, timeout);
   if (!named.failure.empty()) return absl::UnavailableError(named.failure);
-  job->hosts = absl::StrSplit(named.output, '\n', absl::SkipEmpty());
+  job.hosts = absl::StrSplit(named.output, '\n', absl::SkipEmpty());
   return job;
 }
 
@@ -273,15 +272,12 @@ absl::StatusOr<Job> ChooseTarget(const std::string& word, const ProveOptions& op
 }
 
 Evidence WatchProcess(Pid pid, std::chrono::milliseconds time) {
-  Evidence evidence{.host = HostName()};
-  if (!OpenFilesOf(pid)) {
-    evidence.gaps.insert("the process is not yours to inspect");
-  } else if (IsInOtherNamespace(pid, "net")) {
-    evidence.gaps.insert("the process is in another network namespace; run mapctl there");
-  } else {
-    evidence = WatchRunning({pid}, time);
+  const auto gap = [](const char* why) { return Evidence{.host = HostName(), .gaps = {why}}; };
+  if (!OpenFilesOf(pid)) return gap("the process is not yours to inspect");
+  if (IsInOtherNamespace(pid, "net")) {
+    return gap("the process is in another network namespace; run mapctl there");
   }
-  return evidence;
+  return WatchRunning({pid}, time);
 }
 
 }  // namespace
