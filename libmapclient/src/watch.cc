@@ -234,12 +234,12 @@ int mapc_watch_fd(const mapc_watch* watch) { return watch ? watch->fd() : -1; }
 mapc_status mapc_watch_next(mapc_watch* watch, int timeout_ms, mapc_snapshot** snapshot) {
   if (!watch || !snapshot) return MAPC_ERR_INVALID;
   using std::chrono::milliseconds;
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + milliseconds(timeout_ms);
+  using std::chrono::steady_clock;
+  const steady_clock::time_point deadline = steady_clock::now() + milliseconds(timeout_ms);
   return Guarded([&] {
     while (true) {
       const mapc_status status = watch->Take(*snapshot);
-      const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now()).count();
+      const auto left = std::chrono::ceil<milliseconds>(deadline - steady_clock::now()).count();
       if (status != MAPC_ERR_TIMEOUT || (timeout_ms >= 0 && left <= 0)) return status;
       pollfd ready{.fd = watch->fd(), .events = POLLIN};
       if (poll(&ready, 1, timeout_ms < 0 ? -1 : static_cast<int>(left)) < 0 && errno != EINTR) {
