@@ -89,7 +89,8 @@ absl::Status ReplaceFile(const std::filesystem::path& path, std::string_view byt
     return WriteAll(stream, bytes) ? absl::OkStatus() : FileError("write", path);
   }
   std::error_code missing;
-  if (std::filesystem::is_other(path, missing)) {
+  // Opening a folder fails with the right cause, which renaming onto it would not.
+  if (std::filesystem::is_other(path, missing) || std::filesystem::is_directory(path, missing)) {
     const Descriptor device(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     return device && WriteAll(device, bytes) ? absl::OkStatus() : FileError("write", path);
   }

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 
 #include "tools/sim/files.h"
 
@@ -72,9 +74,27 @@ TEST(FilesTest, AFileThatRootReplacesKeepsItsOwner) {
 
 TEST(FilesTest, AFailureLeavesNoDraft) {
   const ScratchDir dir;
-  fs::create_directory(dir / "a");
-  EXPECT_FALSE(ReplaceFile(dir / "a", "new").ok());
+  ASSERT_TRUE(ReplaceFile(dir / "a", "old").ok());
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit one_byte{.rlim_cur = 1, .rlim_max = usual.rlim_max};
+  const sighandler_t handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &one_byte), 0);
+  const absl::Status too_large = ReplaceFile(dir / "a", "new");
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
+  ASSERT_NE(std::signal(SIGXFSZ, handler), SIG_ERR);
+
+  EXPECT_FALSE(too_large.ok());
+  EXPECT_EQ(ReadFile(dir / "a", kLimit).value(), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(dir.path()), {}), 1);
+}
+
+TEST(FilesTest, AFolderIsNamedAsTheCause) {
+  const ScratchDir dir;
+  for (const fs::path& folder : {dir.path(), dir / "", dir / "."}) {
+    EXPECT_EQ(ReplaceFile(folder, "new").message(),
+              "cannot write " + folder.string() + ": Is a directory");
+  }
 }
 
 TEST(FilesTest, ASymbolicLinkStaysEvenIfItDangles) {
