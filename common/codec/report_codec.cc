@@ -160,7 +160,7 @@ void ToProto(const OptionalPathRules& known, v1::PathRules* message) {
   message->set_manager(Raw(rules.manager));
   message->set_subnet_prefix(rules.subnet_prefix);
   message->set_packet_life(rules.packet_life);
-  message->set_needs_sa_query(rules.needs_sa_query);
+  message->set_is_tailored(rules.needs_sa_query);
   for (const auto& [key, level] : rules.service_levels) {
     v1::PathRules::Partition& partition = *message->add_partitions();
     partition.set_pkey(Raw(key));
@@ -178,7 +178,7 @@ OptionalPathRules FromProto(const v1::PathRules& message) {
   PathRules rules{.manager = Guid{message.manager()},
                   .subnet_prefix = message.subnet_prefix(),
                   .packet_life = static_cast<std::uint8_t>(message.packet_life()),
-                  .needs_sa_query = message.needs_sa_query()};
+                  .needs_sa_query = message.is_tailored()};
   for (const v1::PathRules::Partition& partition : message.partitions()) {
     if (partition.service_level() > kMaxServiceLevel) return {};
     rules.service_levels[static_cast<PKey>(partition.pkey())] = partition.service_level();

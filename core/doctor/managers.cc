@@ -68,7 +68,7 @@ void CheckPriority(DoctorContext& context, const SubnetManager& master) {
 void CheckManagers(DoctorContext& context) {
   const std::span<const SubnetManager> managers = context.fabric.managers();
   if (context.map.epoch == Epoch{} && managers.empty()) {
-    return context.Skip("master", "a dump does not list the subnet managers");
+    return context.Skip("master", "this file does not list the subnet managers");
   }
   std::vector<SubnetManager> masters;
   for (const SubnetManager& manager : managers) {

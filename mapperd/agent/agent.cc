@@ -63,7 +63,7 @@ absl::Status Agent::Start(Listeners listeners) {
     RETURN_IF_ERROR(transport_->Start(ListenAddress(settings_)));
   }
   // The stored map counts only if this cluster has signed it. Otherwise its epoch means nothing.
-  auto last = OpenProof(store_->metadata().proof, credential().get()).value_or(nullptr);
+  auto last = DecodeCommitProof(store_->metadata().proof, credential().get()).value_or(nullptr);
   if (!store_->active() || (last && last->digest != store_->active()->digest())) last = nullptr;
   if (last) source_.Publish(*store_->active(), store_->metadata());
   tree_node_.emplace(
@@ -202,7 +202,7 @@ void Agent::UpdateMembership(Clock::time_point now) {
     port_observations.insert(port_observations.end(), report->port_observations.begin(),
                              report->port_observations.end());
     if (report->later_proof.empty()) continue;
-    if (const auto later = OpenProof(report->later_proof, credential().get()); later.ok()) {
+    if (const auto later = DecodeCommitProof(report->later_proof, credential().get()); later.ok()) {
       listeners_.on_later_epoch((*later)->record.epoch, (*later)->record.at);
     }
   }
@@ -283,7 +283,7 @@ void Agent::ProveLaterEpochIfAhead(const CommitNotice& notice) {
   const bool is_ahead = own && tree_node_->has_coordinator() &&
                         (notice.record.epoch < own->record.epoch || notice.ConflictsWith(*own));
   if (is_ahead == !node_report_.later_proof.empty()) return;
-  node_report_.later_proof = is_ahead ? StandaloneNotice(*own) : "";
+  node_report_.later_proof = is_ahead ? EncodeCommitProof(*own) : "";
   SendNodeReport();
 }
 
@@ -348,7 +348,7 @@ absl::Status Agent::Activate(const std::shared_ptr<const CommitNotice>& notice) 
   RETURN_IF_ERROR(
       store_->Activate(staged_.at(ShortDigestOf(notice->digest)),
                        {notice->cluster, notice->record.epoch, notice->record.at,
-                        notice->confirmed_at, notice->installed, StandaloneNotice(*notice)}));
+                        notice->confirmed_at, notice->installed, EncodeCommitProof(*notice)}));
   source_.Publish(*store_->active(), store_->metadata());
   if (persister_) persister_->NoteActivation(store_->active() != before);
   if (tree_node_->has_coordinator()) cluster_time_ = notice->confirmed_at;

@@ -337,15 +337,15 @@ std::shared_ptr<const CommitNotice> Sign(CommitNotice notice, const Credential* 
   return std::make_shared<const CommitNotice>(std::move(notice));
 }
 
-std::string StandaloneNotice(const CommitNotice& notice) {
+std::string EncodeCommitProof(const CommitNotice& notice) {
   pb::SignedMessage message;
   SignedMessage none;
   Set(notice.signed_message, none, &message);
   return message.SerializeAsString();
 }
 
-absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string& proof,
-                                                              const Credential* credential) {
+absl::StatusOr<std::shared_ptr<const CommitNotice>> DecodeCommitProof(
+    const std::string& proof, const Credential* credential) {
   pb::SignedMessage message;
   if (!message.ParseFromString(proof)) return Malformed();
   SignedMessage none;

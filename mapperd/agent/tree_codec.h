@@ -48,11 +48,11 @@ class TreeCodec {
 std::shared_ptr<const Proposal> Sign(Proposal proposal, const Credential* credential);
 std::shared_ptr<const CommitNotice> Sign(CommitNotice notice, const Credential* credential);
 
-// A proof is a signed commit notice that can be decoded without a connection's state. A node stores
-// one beside its map for the next start, and sends one to prove that it has a later epoch.
-std::string StandaloneNotice(const CommitNotice& notice);
-absl::StatusOr<std::shared_ptr<const CommitNotice>> OpenProof(const std::string& proof,
-                                                              const Credential* credential);
+// A commit proof is a signed commit notice that can be decoded without a connection's state. A node
+// stores one beside its map for the next start, and sends one to prove that it has a later epoch.
+std::string EncodeCommitProof(const CommitNotice& notice);
+absl::StatusOr<std::shared_ptr<const CommitNotice>> DecodeCommitProof(const std::string& proof,
+                                                                      const Credential* credential);
 
 // What a node tells the coordinator about itself.
 struct NodeReport {

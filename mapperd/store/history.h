@@ -65,10 +65,11 @@ struct StoreExtent {
 // Remembers the first sign that a store is damaged. Any thread may call it.
 class DamageLatch {
  public:
+  // OK until Set() is called.
   absl::Status status() const {
     const MutexLock lock(mutex_);
     return status_;
-  }  // OK until Set() is called.
+  }
   // Returns status().
   absl::Status Set(const absl::Status& damage) {
     const MutexLock lock(mutex_);

@@ -19,7 +19,7 @@ std::vector<Problem> Decode(const Payload::CommitNotice& notice) {
   *payload.mutable_commit_notice() = notice;
   v1::tree::SignedMessage proof;
   proof.set_body(payload.SerializeAsString());
-  return OpenProof(proof.SerializeAsString(), nullptr).value()->problems;
+  return DecodeCommitProof(proof.SerializeAsString(), nullptr).value()->problems;
 }
 
 TEST(NoticeProblemsTest, TheMostSevereAreSentFirst) {

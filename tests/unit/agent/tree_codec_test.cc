@@ -54,7 +54,8 @@ TEST_F(TreeCodecTest, ANoticeNamesItsSignerWhoseCertificateIsSentOnce) {
   EXPECT_EQ(notice.confirmed_at, Time(9s));
   EXPECT_THAT(notice.problems, testing::ElementsAre(NoMaster()));
   EXPECT_EQ(notice.coordinator, "head1");
-  EXPECT_EQ(OpenProof(StandaloneNotice(notice), agent_.get()).value()->record.epoch, Epoch{7});
+  EXPECT_EQ(DecodeCommitProof(EncodeCommitProof(notice), agent_.get()).value()->record.epoch,
+            Epoch{7});
 }
 
 TEST_F(TreeCodecTest, AcceptsOnlyWhatACandidateHasSigned) {
@@ -67,7 +68,8 @@ TEST_F(TreeCodecTest, AcceptsOnlyWhatACandidateHasSigned) {
   const CommitNotice proposed{.signed_message =
                                   Sign(Proposal{Epoch{8}}, head_.get())->signed_message};
   EXPECT_FALSE(StatusOf(Activate{std::make_shared<CommitNotice>(proposed)}).ok());
-  EXPECT_FALSE(OpenProof(StandaloneNotice(*Sign(CommitNotice(), nullptr)), agent_.get()).ok());
+  EXPECT_FALSE(
+      DecodeCommitProof(EncodeCommitProof(*Sign(CommitNotice(), nullptr)), agent_.get()).ok());
 }
 
 TEST_F(TreeCodecTest, ANodeForwardsFieldsThatItDoesNotKnow) {
