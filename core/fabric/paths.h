@@ -4,14 +4,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/inlined_vector.h"
 #include "core/fabric/fabric.h"
 
 namespace mapperd {
 
 // The exit port at each node on the way, starting with the sender. An empty route addresses the
 // sender's own node.
-using DirectedRoute = absl::InlinedVector<PortNum, 16>;
+using DirectedRoute = std::vector<PortNum>;
 inline constexpr std::size_t kMaxDirectedHops = 63;
 
 // A shortest directed route from the end port `origin` to each switch that it can reach over links

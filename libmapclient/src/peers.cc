@@ -30,7 +30,7 @@ mapc_status OpenWithQuery(const char* run_dir, int timeout_ms, Handle** handle,
 Route OneWayRoute(const mapc_snapshot* map, std::uint64_t from, std::uint64_t to) {
   mapc_path path{};
   const mapc_status status = mapc_snapshot_path(map, from, to, 0, 0, &path, sizeof(path));
-  if (status == MAPC_ERR_UNREACHABLE) return Route::kNone;
+  if (status == MAPC_ERR_UNREACHABLE) return Route::kMissing;
   if (status == MAPC_ERR_PARTITIONED) return Route::kPartitioned;
   return status == MAPC_OK ? Route::kWorks : Route::kUnknown;
 }

@@ -78,7 +78,7 @@ std::string WhyNoRdma(const Endpoints& endpoints, bool share_fabric, const Fabri
     if (UsablePorts(endpoint.host).empty()) return endpoint.name() + " has no Active port";
   }
   if (!share_fabric) return "their fabrics are separate: no port is Active in both maps";
-  if (path.best == Route::kNone) return "the fabric has no route between them";
+  if (path.best == Route::kMissing) return "the fabric has no route between them";
   if (path.best == Route::kPartitioned) return "their ports share no partition";
   return "they are on one fabric, but no route joins verbs devices of both";
 }
@@ -155,7 +155,7 @@ void ExplainNoNetwork(const Endpoints& endpoints, const FabricPath& fabric, cons
     SetAnswer(reach, MAPC_REACH_NONE, cause, "no network: " + why);
   };
   if (fabric.best > Route::kUnknown) {
-    return none(fabric.best == Route::kNone ? MAPC_CAUSE_NO_ROUTE : MAPC_CAUSE_PARTITIONED,
+    return none(fabric.best == Route::kMissing ? MAPC_CAUSE_NO_ROUTE : MAPC_CAUSE_PARTITIONED,
                 "the fabric does not join them, and they have no other");
   }
   if (!ip.overlaps.empty()) return none(MAPC_CAUSE_OVERLAP, "their address ranges overlap");

@@ -37,7 +37,7 @@ struct Endpoint {
   }
 };
 
-enum class Route { kWorks, kUnknown, kPartitioned, kNone };  // From best to worst.
+enum class Route { kWorks, kUnknown, kPartitioned, kMissing };  // From best to worst.
 // Returns the worse of the two routes between two port GUIDs. It is called only for Active ports
 // on one fabric.
 using RouteFinder = std::function<Route(std::uint64_t, std::uint64_t)>;

@@ -171,7 +171,7 @@ TEST_F(ReachTest, OtherHostsShowThatARangeIsTwoNetworks) {
 
 TEST_F(ReachTest, AContainerBridgeJoinsNothing) {
   alpha_.hosts = {WithAgent(1, {"docker0 172.17.0.1/16"}), WithAgent(2, {"docker0 172.17.0.1/16"})};
-  route_ = Route::kNone;
+  route_ = Route::kMissing;
   EXPECT_EQ(Within().kind, MAPC_REACH_NONE);
   EXPECT_THAT(Within().notes, Contains(HasSubstr("several hosts of one cluster")));
 }
@@ -207,7 +207,7 @@ TEST_F(ReachTest, AnAdapterThatMovedJoinsNoFabrics) {
 }
 
 TEST_F(ReachTest, ABrokenFabricLeavesEthernetOrNothing) {
-  for (const auto& [route, cause] : {std::pair(Route::kNone, MAPC_CAUSE_NO_ROUTE),
+  for (const auto& [route, cause] : {std::pair(Route::kMissing, MAPC_CAUSE_NO_ROUTE),
                                      std::pair(Route::kPartitioned, MAPC_CAUSE_PARTITIONED)}) {
     route_ = route;
     alpha_.hosts = {WithAgent(1, {"ib0 10.1.0.1/16"}), WithAgent(2, {"ib0 10.1.0.2/16"})};
