@@ -27,6 +27,8 @@ struct SmEvents {
   std::optional<std::vector<opensm::Address>> addresses;  // Of present ports, after a sweep.
   std::optional<LftSnapshot> snapshot;
   std::shared_ptr<const PathRules> rules;  // For present ports.
+  // All the ports that OpenSM now marks as unhealthy. It replaces the previous set.
+  std::optional<std::set<PortId>> unhealthy_ports;
 
   bool IsUrgent() const { return !trapping_switches.empty() || !suspect.empty() || waiting_sweep; }
 
@@ -39,6 +41,7 @@ struct SmEvents {
     if (later.addresses) addresses = std::move(later.addresses);
     if (later.snapshot) snapshot = std::move(later.snapshot);
     if (later.rules) rules = std::move(later.rules);
+    if (later.unhealthy_ports) unhealthy_ports = std::move(later.unhealthy_ports);
   }
 };
 
