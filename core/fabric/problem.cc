@@ -30,6 +30,7 @@ constexpr auto kKinds = std::to_array<ProblemKindInfo>({
     {kNotInstalled, "not-installed", kCritical},
     {kNoPlugin, "no-plugin", kCritical},
     {kPluginInObserveMode, "plugin-in-observe-mode", kCritical},
+    {kSubnetWithoutDaemon, "subnet-without-daemon", kCritical},
     {kAdaptiveRouting, "adaptive-routing", kCritical},
     {kNoMaster, "no-master", kCritical},
     {kDuplicateGuid, "duplicate-guid", kCritical},

@@ -40,6 +40,7 @@ enum class ProblemKind : std::uint8_t {
   kNotInstalled,
   kNoPlugin,
   kPluginInObserveMode,
+  kSubnetWithoutDaemon,
   kAdaptiveRouting,
 
   // The fabric and the routes in its switches.

@@ -7,10 +7,10 @@
 #include <memory>
 #include <thread>
 
+#include "common/base/busy_timer.h"
 #include "core/commit/map_problems.h"
 #include "mapperd/agent/agent.h"
 #include "mapperd/coordinator/admin_changes.h"
-#include "mapperd/coordinator/busy_timer.h"
 #include "mapperd/coordinator/map_builder.h"
 #include "mapperd/monitor/disputed_ports.h"
 

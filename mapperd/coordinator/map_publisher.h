@@ -6,8 +6,8 @@
 #include <map>
 #include <thread>
 
+#include "common/base/busy_timer.h"
 #include "common/base/mailbox.h"
-#include "mapperd/coordinator/busy_timer.h"
 #include "mapperd/install/installer.h"
 
 namespace mapperd {
