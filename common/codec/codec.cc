@@ -30,6 +30,24 @@ std::vector<Guid> GuidsIn(const google::protobuf::RepeatedField<std::uint64_t>& 
   return guids;
 }
 
+void EncodeLaneCheck(const LaneCheck& check, v1::LaneCheck& message) {
+  message.set_result(static_cast<v1::LaneCheck::Result>(check.result));
+  message.set_lanes(check.lanes);
+  message.set_pairs(check.pairs);
+  message.set_examined(check.examined);
+  for (const PortId port : check.loop) ToProto(port, message.add_loop());
+}
+
+LaneCheck DecodeLaneCheck(const v1::LaneCheck& message) {
+  if (!v1::LaneCheck::Result_IsValid(message.result())) return {};
+  LaneCheck check{.result = static_cast<LaneCheck::Result>(message.result()),
+                  .lanes = message.lanes(),
+                  .pairs = message.pairs(),
+                  .examined = message.examined()};
+  for (const v1::PortId& port : message.loop()) check.loop.push_back(FromProto(port));
+  return check;
+}
+
 // Builds the first message, which holds everything but the nodes and the LFT entries.
 MapChange EncodeSummary(const Map& from, const Map& to) {
   MapChange summary;
@@ -79,6 +97,8 @@ MapChange EncodeSummary(const Map& from, const Map& to) {
     }
   }
   if (to.paths != from.paths) mapperd::ToProto(to.paths, summary.mutable_path_rules());
+  if (to.lane_check != LaneCheck()) EncodeLaneCheck(to.lane_check, *summary.mutable_lane_check());
+  summary.set_knows_virtual_ports(to.knows_virtual_ports);
   return summary;
 }
 
@@ -113,6 +133,8 @@ absl::StatusOr<Map> DecodeSummary(const Map& from, const MapChange& summary) {
   }
   if (!summary.has_holds()) map.holds = from.holds;
   map.paths = summary.has_path_rules() ? mapperd::FromProto(summary.path_rules()) : from.paths;
+  map.lane_check = DecodeLaneCheck(summary.lane_check());
+  map.knows_virtual_ports = summary.knows_virtual_ports();
   return map;
 }
 
@@ -145,6 +167,10 @@ absl::Status Check(const Map& from, const Map& to, const NodeChanges& changes) {
   if (!IsPlausible(to.changed_at)) return Damaged("its time is impossible");
   if (std::ranges::any_of(to.holds, [](const Hold& hold) { return hold.strikes < 0; })) {
     return Damaged("a link has a negative count of failures");
+  }
+  for (const PortId end : to.lane_check.loop) {
+    const Port* port = to.fabric.Find(end);
+    if (!port || !port->peer) return Damaged("its credit loop crosses a cable that it lacks");
   }
   return absl::OkStatus();
 }

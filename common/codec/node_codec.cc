@@ -31,7 +31,7 @@ Port WithState(Port port, PortState state, std::optional<Time> down_since) {
 auto StaticFields(const Node& node) {
   return std::tuple_cat(
       std::tie(node.kind, node.system_image, node.vendor_id, node.device_id, node.enhanced_port0,
-               node.adaptive, node.description, node.mapped_name),
+               node.adaptive, node.rejects_lft_writes, node.description, node.mapped_name),
       std::tuple(node.ports.size()));
 }
 
@@ -54,6 +54,7 @@ void EncodePort(const Port& old, const Port& port, std::size_t number, PortMessa
   message.set_lanes(port.lanes);
   message.set_speed(static_cast<PortMessage::Speed>(port.speed));
   message.set_mtu(port.mtu);
+  message.set_virtual_ports(port.virtual_ports);
   if (port.peer) ToProto(*port.peer, message.mutable_peer());
 }
 
@@ -67,7 +68,8 @@ std::optional<Port> DecodePort(const PortMessage& message) {
             .lmc = static_cast<std::uint8_t>(message.lmc()),
             .state = static_cast<PortState>(message.state()),
             .lanes = static_cast<std::uint8_t>(message.lanes()),
-            .mtu = static_cast<std::uint16_t>(message.mtu())};
+            .mtu = static_cast<std::uint16_t>(message.mtu()),
+            .virtual_ports = message.virtual_ports()};
   if (PortMessage::Speed_IsValid(message.speed())) port.speed = static_cast<Speed>(message.speed());
   if (message.has_peer()) port.peer = FromProto(message.peer());
   if (message.has_down_since_ms()) port.down_since = FromMs(message.down_since_ms());
@@ -92,6 +94,7 @@ void EncodeNode(const Node* old, const Node& node, v1::NodeChange& message) {
   message.set_device_id(node.device_id);
   message.set_enhanced_port0(node.enhanced_port0);
   message.set_adaptive(node.adaptive);
+  message.set_rejects_lft_writes(node.rejects_lft_writes);
   message.set_description(node.description);
   message.set_mapped_name(node.mapped_name);
   message.set_port_count(node.ports.size());
@@ -111,6 +114,7 @@ std::optional<Node> DecodeStaticFields(const Node* old, const v1::NodeChange& me
             .device_id = static_cast<std::uint16_t>(message.device_id()),
             .enhanced_port0 = message.enhanced_port0(),
             .adaptive = message.adaptive(),
+            .rejects_lft_writes = message.rejects_lft_writes(),
             .description = message.description(),
             .mapped_name = message.mapped_name()};
   if (old) node.ports = old->ports;

@@ -159,6 +159,7 @@ std::vector<Key> Keys() {
       {"mode", R"("route")",
        Choice(&S::mode, {"observe", "route"}, {Mode::kObserve, Mode::kRoute})},
       {"take_over_adaptive", "true", Flag(&S::take_over_adaptive)},
+      {"take_over_unsupported", "true", Flag(&S::take_over_unsupported)},
       {"state_dir", R"("/var/lib/mapperd")", Folder(&S::state_dir, 4000, "")},
       {"run_dir", R"("/run/mapperd")", Folder(&S::run_dir, kMaxRunDirBytes, ", to hold sockets")},
       {"host_name", R"("login01")", PlainName(&S::host_name)},

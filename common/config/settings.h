@@ -40,6 +40,7 @@ struct Settings {
   std::string cluster = "default";
   Mode mode = Mode::kObserve;
   bool take_over_adaptive = false;
+  bool take_over_unsupported = false;
   std::filesystem::path state_dir = "/var/lib/mapperd";
   std::filesystem::path run_dir = RunDir();
   std::string host_name = ThisHostName();

@@ -33,7 +33,8 @@ struct Port {
   PortState state = PortState::kDown;
   std::uint8_t lanes = 0;  // The width as this end reports it: 1, 2, 4, 8, 12, or 0 if unknown.
   Speed speed = Speed::kUnknown;
-  std::uint16_t mtu = 0;  // In bytes, or 0 if unknown.
+  std::uint16_t mtu = 0;       // In bytes, or 0 if unknown.
+  bool virtual_ports = false;  // An adapter's port that can have virtual ports, as for SR-IOV.
   // The other end of the cable, whose own `peer` is this port. A map remembers a cable that is
   // down. Both ends then keep `peer`, are kDown, and have `down_since`.
   std::optional<PortId> peer;
@@ -65,7 +66,10 @@ struct Node {
   std::uint32_t vendor_id = 0;
   std::uint16_t device_id = 0;
   bool enhanced_port0 = false;
-  bool adaptive = false;    // The switch may route adaptively, and so not by its LFT alone.
+  bool adaptive = false;  // The switch may route adaptively, and so not by its LFT alone.
+  // While it routes adaptively, the switch refuses a standard LFT Set. Otherwise such a Set turns
+  // adaptive routing off.
+  bool rejects_lft_writes = false;
   std::string description;  // NodeDescription. Untrusted: the node's owner can set any bytes.
   std::string mapped_name;  // From the site's node-name map, or empty.
   // Indexed by port number, so never empty. Only a switch uses index 0.

@@ -75,6 +75,23 @@ struct OptionalPathRules {
   static bool Same(const PathRules& a, const PathRules& b);
 };
 
+// Whether virtual lanes break the credit loops that another engine's host routes have on one lane.
+struct LaneCheck {
+  enum class Result : std::uint8_t {
+    kNotExamined,  // There is no such loop, or the lanes could not be read.
+    kPending,
+    kLoop,    // `loop` is a credit loop even with the lanes.
+    kNoLoop,  // The routes of the `examined` pairs have no credit loop.
+  };
+  Result result = Result::kNotExamined;
+  std::uint32_t lanes = 0;     // How many lanes the examined routes use.
+  std::uint64_t pairs = 0;     // Of a sending host port and a LID of another host port.
+  std::uint64_t examined = 0;  // Of those pairs.
+  std::vector<PortId> loop;
+
+  friend bool operator==(const LaneCheck&, const LaneCheck&) = default;
+};
+
 struct Map {
   std::string cluster;
   Epoch epoch{};  // Zero for a map made from a dump.
@@ -85,6 +102,9 @@ struct Map {
   Policy policy;
   std::vector<Hold> holds;  // Sorted by link.
   OptionalPathRules paths;
+  // These two are set only in observe mode.
+  LaneCheck lane_check;
+  bool knows_virtual_ports = false;  // Dumps and older releases do not set Port::virtual_ports.
 
   friend bool operator==(const Map&, const Map&) = default;
 };

@@ -32,6 +32,8 @@ constexpr auto kKinds = std::to_array<ProblemKindInfo>({
     {kPluginInObserveMode, "plugin-in-observe-mode", kCritical},
     {kSubnetWithoutDaemon, "subnet-without-daemon", kCritical},
     {kAdaptiveRouting, "adaptive-routing", kCritical},
+    {kAdaptiveRoutingLost, "adaptive-routing-lost", kWarning},
+    {kHandoverRefused, "handover-refused", kCritical},
     {kNoMaster, "no-master", kCritical},
     {kDuplicateGuid, "duplicate-guid", kCritical},
     {kUnreachable, "unreachable", kCritical},

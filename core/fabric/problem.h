@@ -42,6 +42,8 @@ enum class ProblemKind : std::uint8_t {
   kPluginInObserveMode,
   kSubnetWithoutDaemon,
   kAdaptiveRouting,
+  kAdaptiveRoutingLost,
+  kHandoverRefused,
 
   // The fabric and the routes in its switches.
   kNoMaster,
