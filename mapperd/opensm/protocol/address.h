@@ -19,6 +19,7 @@ struct SwitchPath {
   DirectedRoute route;
   bool is_live = false;  // The switch has an Active link, so its table may be in use.
   std::vector<int> suspect_blocks;
+  std::vector<PortNum> unlinked_ports;  // Those that have no link in the map.
 };
 using SwitchPaths = absl::flat_hash_map<Guid, SwitchPath>;
 

@@ -158,4 +158,21 @@ std::vector<Address> Unpack(const Addresses& message) {
   return addresses;
 }
 
+void Pack(std::span<const PortId> ports, Ports& message) {
+  for (const PortId& port : ports) {
+    message.add_nodes(Raw(port.node));
+    message.mutable_numbers()->push_back(static_cast<char>(port.port));
+  }
+}
+
+std::vector<PortId> Unpack(const Ports& message) {
+  std::vector<PortId> ports;
+  const int count = std::min(message.nodes_size(), static_cast<int>(message.numbers().size()));
+  ports.reserve(count);
+  for (int i = 0; i < count; ++i) {
+    ports.push_back({Guid{message.nodes(i)}, static_cast<PortNum>(message.numbers()[i])});
+  }
+  return ports;
+}
+
 }  // namespace mapperd::opensm

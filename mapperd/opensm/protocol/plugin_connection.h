@@ -12,6 +12,7 @@
 namespace mapperd::opensm {
 
 class Addresses;
+class Ports;
 class RoutesPatch;
 
 inline constexpr std::uint32_t kProtocol = 1;
@@ -49,5 +50,7 @@ std::optional<Routes> ApplyPatch(const Routes& from, const RoutesPatch& patch);
 
 void Pack(std::span<const Address> addresses, Addresses& message);
 std::vector<Address> Unpack(const Addresses& message);
+void Pack(std::span<const PortId> ports, Ports& message);
+std::vector<PortId> Unpack(const Ports& message);
 
 }  // namespace mapperd::opensm
