@@ -1,8 +1,10 @@
 #include "core/fabric/paths.h"
 
 #include <algorithm>
-#include <deque>
+#include <limits>
 #include <numeric>
+#include <queue>
+#include <tuple>
 
 namespace mapperd {
 namespace {
@@ -57,32 +59,62 @@ std::vector<std::uint32_t> PlaceSwitches(const Fabric& fabric, const std::vector
   return place;
 }
 
-}  // namespace
+int PenaltyAt(const PortPenalties& penalties, PortId port) {
+  const auto found = penalties.find(port);
+  return found == penalties.end() ? 0 : found->second;
+}
 
-absl::flat_hash_map<Guid, DirectedRoute> DirectedRoutes(const Fabric& fabric, Guid origin) {
+// Dijkstra's search from the switch at `start`. Of equally cheap routes, the first found is kept.
+absl::flat_hash_map<Guid, DirectedRoute> CheapestRoutes(const Fabric& fabric, const EndPort& start,
+                                                        const PortPenalties& penalties) {
   absl::flat_hash_map<Guid, DirectedRoute> routes;
-  const EndPort* start = fabric.FindEndPort(origin);
-  if (!start || !start->present || !start->row) return routes;
   routes.reserve(fabric.switches().size());
-  DirectedRoute& first = routes[fabric.switches()[*start->row]];
-  if (start->role != EndPort::Role::kSwitch) first.push_back(start->id.port);
+  DirectedRoute& first = routes[fabric.switches()[*start.row]];
+  if (start.role != EndPort::Role::kSwitch) first.push_back(start.id.port);
 
-  std::vector<bool> seen(fabric.switches().size());
-  seen[*start->row] = true;
-  for (std::deque<Row> queue = {*start->row}; !queue.empty(); queue.pop_front()) {
-    const Node& node = fabric.SwitchAt(queue.front());
+  std::vector<std::int64_t> costs(fabric.switches().size(),
+                                  std::numeric_limits<std::int64_t>::max());
+  using Entry = std::tuple<std::int64_t, std::size_t, Row>;  // Cost, order of arrival, switch.
+  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> open;
+  std::size_t arrivals = 0;
+  costs[*start.row] = 0;
+  open.emplace(0, arrivals++, *start.row);
+  while (!open.empty()) {
+    const auto [cost, arrival, at] = open.top();
+    open.pop();
+    const Node& node = fabric.SwitchAt(at);
     DirectedRoute route = routes[node.guid];
-    if (route.size() == kMaxDirectedHops) continue;
+    if (cost != costs[at] || route.size() == kMaxDirectedHops) continue;
+    const std::int64_t onward = cost + 1 + PenaltyAt(penalties, {node.guid, PortNum{0}});
     route.emplace_back();
     for (std::size_t number = 1; number < node.ports.size(); ++number) {
       const Port& port = node.ports[number];
       const auto row = port.LinkIsUp() ? fabric.RowOf(port.peer->node) : std::nullopt;
-      if (!row || seen[*row]) continue;
-      seen[*row] = true;
+      if (!row || costs[*row] <= onward) continue;
       route.back() = static_cast<PortNum>(number);
+      const std::int64_t total = onward + PenaltyAt(penalties, {node.guid, route.back()});
+      if (costs[*row] <= total) continue;
+      costs[*row] = total;
       routes[port.peer->node] = route;
-      queue.push_back(*row);
+      open.emplace(total, arrivals++, *row);
     }
+  }
+  return routes;
+}
+
+}  // namespace
+
+absl::flat_hash_map<Guid, DirectedRoute> DirectedRoutes(const Fabric& fabric, Guid origin,
+                                                        const PortPenalties& penalties) {
+  const EndPort* start = fabric.FindEndPort(origin);
+  if (!start || !start->present || !start->row) return {};
+  absl::flat_hash_map<Guid, DirectedRoute> routes = CheapestRoutes(fabric, *start, penalties);
+  // A detour may run into the hop limit. The switches beyond it keep their shortest routes.
+  const auto is_at_limit = [](const auto& entry) {
+    return entry.second.size() == kMaxDirectedHops;
+  };
+  if (!penalties.empty() && std::ranges::any_of(routes, is_at_limit)) {
+    routes.merge(CheapestRoutes(fabric, *start, {}));
   }
   return routes;
 }

@@ -9,10 +9,6 @@
 
 namespace mapperd {
 
-// For each exit port, the number of suspect routes that used it. Find() avoids these ports. A
-// penalty on a switch's port 0 applies to every route through that switch.
-using PortPenalties = absl::flat_hash_map<PortId, int>;
-
 // Each switch's distance in hops from the first switch. This is only the heuristic of an A* search,
 // so it may be stale. Keep it between searches: with it, a route costs microseconds in a fabric of
 // any size.
