@@ -14,7 +14,8 @@ constexpr std::uint64_t kFewSymbolErrors = 120;
 // The names that perfquery prints, in the order of Rise::Counter.
 constexpr std::array kCounterNames = {
     "SymbolErrorCounter",       "LinkErrorRecoveryCounter",     "PortRcvErrors",
-    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "PortXmitDiscards"};
+    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "PortXmitDiscards",
+    "VL15Dropped"};
 
 bool IsDiscard(const Rise& rise) { return rise.counter == Rise::Counter::kTransmitDiscards; }
 
