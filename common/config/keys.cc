@@ -172,6 +172,7 @@ std::vector<Key> Keys() {
       {"adapter", R"("mlx5_0")", AnyText(&S::adapter, "a name that ibstat shows")},
       {"port", "1", Number(&S::port, 0, kMaxPorts)},
       {"m_key", R"("0x0123456789abcdef")", SecretKey(&S::m_key)},
+      {"m_key_files", R"("/var/cache/opensm")", AnyText(&S::m_key_files, "a folder's path")},
       {"probe_window", "16", Number(&S::probe_window, 1, kMaxProbeWindow)},
       {"probe_timeout", R"("200ms")", Duration(&S::probe_timeout, "1ms", "1m")},
       {"probe_retries", "3", Number(&S::probe_retries, 0, 100)},

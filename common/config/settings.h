@@ -53,6 +53,7 @@ struct Settings {
   std::string adapter;             // Empty for any.
   int port = 0;                    // Zero for any.
   MKey m_key;
+  std::filesystem::path m_key_files;  // Empty for OpenSM's usual folder, unless `m_key` is set.
   int probe_window = 16;
   std::chrono::milliseconds probe_timeout{200};
   int probe_retries = 3;

@@ -334,7 +334,7 @@ std::vector<NodeStatus> FromProto(const v1::GetNodesResponse& response) {
   return nodes;
 }
 
-static_assert(Raw(Rise::Counter::kTransmitDiscards) == v1::GetHealthResponse::Rise::Counter_MAX);
+static_assert(Raw(Rise::Counter::kVl15Dropped) == v1::GetHealthResponse::Rise::Counter_MAX);
 
 v1::GetHealthResponse ToProto(const Health& health) {
   v1::GetHealthResponse response;

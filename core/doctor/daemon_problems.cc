@@ -21,6 +21,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {ProblemKind::kUnknownRoutes, "unknown-routes", ""},
     {ProblemKind::kNoMaster, "no-master", "no-master"},
     {ProblemKind::kDuplicateGuid, "duplicate-guid", "duplicate-guid"},
+    {ProblemKind::kSwitchNotAnswering, "", "switch-not-answering"},
     {ProblemKind::kNoPlugin, "", "unexpected-master"},
 });
 

@@ -29,13 +29,14 @@ struct Flap {
 // An error counter of one port that has risen in the last hour, while its link stayed up. mapperd
 // never clears a counter, so the value at the first reading is ignored.
 struct Rise {
-  enum class Counter : std::uint8_t {  // The PortCounters that suggest a bad cable.
+  enum class Counter : std::uint8_t {  // Of PortCounters. The first five suggest a bad cable.
     kSymbolErrors,
     kLinkErrorRecoveries,
     kReceiveErrors,
     kLocalLinkIntegrityErrors,
     kExcessiveBufferOverruns,
-    kTransmitDiscards
+    kTransmitDiscards,
+    kVl15Dropped  // Management packets that found the node's queue full.
   };
   PortId port;
   Counter counter = Counter::kSymbolErrors;

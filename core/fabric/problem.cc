@@ -36,6 +36,7 @@ constexpr auto kKinds = std::to_array<ProblemKindInfo>({
     {kHandoverRefused, "handover-refused", kCritical},
     {kNoMaster, "no-master", kCritical},
     {kDuplicateGuid, "duplicate-guid", kCritical},
+    {kSwitchNotAnswering, "switch-not-answering", kCritical},
     {kUnreachable, "unreachable", kCritical},
     {kForwardingLoop, "forwarding-loop", kCritical},
     {kCreditLoop, "credit-loop", kCritical},

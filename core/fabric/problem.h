@@ -48,6 +48,7 @@ enum class ProblemKind : std::uint8_t {
   // The fabric and the routes in its switches.
   kNoMaster,
   kDuplicateGuid,
+  kSwitchNotAnswering,
   kUnreachable,
   kForwardingLoop,
   kCreditLoop,

@@ -132,7 +132,7 @@ groups:
 
       # Discards come with congestion and with a neighbour's reboot too.
       - alert: MapperdErrorsRise
-        expr: mapperd_erring_ports{counter!="transmit_discards"} > 0
+        expr: mapperd_erring_ports{counter!~"transmit_discards|vl15_dropped"} > 0
         for: 75m # One burst counts for an hour.
         labels: {severity: warning}
         annotations:

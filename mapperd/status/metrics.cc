@@ -91,7 +91,8 @@ void AddHealth(const Health& health, Page& page) {
       {kReceiveErrors, "receive_errors"},
       {kLocalLinkIntegrityErrors, "local_link_integrity_errors"},
       {kExcessiveBufferOverruns, "excessive_buffer_overruns"},
-      {kTransmitDiscards, "transmit_discards"}};
+      {kTransmitDiscards, "transmit_discards"},
+      {kVl15Dropped, "vl15_dropped"}};
   MetricFamily& family = page.Add(
       "erring_ports", "Ports on which this counter rose in the last hour.", MetricType::Gauge);
   for (const auto& [counter, name] : kCounters) {

@@ -33,6 +33,8 @@ class StatusRegistry {
     kRound,
     kCompaction,
     kManager,
+    kMKeys,
+    kSilentSwitches,
     kInstall,
     kRoutes,
     kAdaptive,
