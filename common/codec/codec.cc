@@ -97,6 +97,7 @@ MapChange EncodeSummary(const Map& from, const Map& to) {
     }
   }
   if (to.paths != from.paths) mapperd::ToProto(to.paths, summary.mutable_path_rules());
+  for (const PortId link : to.unhealthy_links) ToProto(link, summary.add_unhealthy_links());
   if (to.lane_check != LaneCheck()) EncodeLaneCheck(to.lane_check, *summary.mutable_lane_check());
   summary.set_knows_virtual_ports(to.knows_virtual_ports);
   return summary;
@@ -133,6 +134,9 @@ absl::StatusOr<Map> DecodeSummary(const Map& from, const MapChange& summary) {
   }
   if (!summary.has_holds()) map.holds = from.holds;
   map.paths = summary.has_path_rules() ? mapperd::FromProto(summary.path_rules()) : from.paths;
+  for (const v1::PortId& link : summary.unhealthy_links()) {
+    map.unhealthy_links.insert(FromProto(link));
+  }
   map.lane_check = DecodeLaneCheck(summary.lane_check());
   map.knows_virtual_ports = summary.knows_virtual_ports();
   return map;

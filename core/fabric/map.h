@@ -102,6 +102,8 @@ struct Map {
   Policy policy;
   std::vector<Hold> holds;  // Sorted by link.
   OptionalPathRules paths;
+  // In route mode, the links that the master SM marks unhealthy, each named by its lower end.
+  std::set<PortId> unhealthy_links;
   // These two are set only in observe mode.
   LaneCheck lane_check;
   bool knows_virtual_ports = false;  // Dumps and older releases do not set Port::virtual_ports.

@@ -36,6 +36,8 @@ constexpr auto kKinds = std::to_array<ProblemKindInfo>({
     {kHandoverRefused, "handover-refused", kCritical},
     {kNoMaster, "no-master", kCritical},
     {kDuplicateGuid, "duplicate-guid", kCritical},
+    {kUnhealthyLink, "unhealthy-link", kWarning},
+    {kRoutesNotHome, "routes-not-home", kWarning},
     {kSwitchNotAnswering, "switch-not-answering", kCritical},
     {kUnreachable, "unreachable", kCritical},
     {kForwardingLoop, "forwarding-loop", kCritical},

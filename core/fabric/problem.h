@@ -48,6 +48,8 @@ enum class ProblemKind : std::uint8_t {
   // The fabric and the routes in its switches.
   kNoMaster,
   kDuplicateGuid,
+  kUnhealthyLink,
+  kRoutesNotHome,
   kSwitchNotAnswering,
   kUnreachable,
   kForwardingLoop,

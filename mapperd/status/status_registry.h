@@ -37,6 +37,8 @@ class StatusRegistry {
     kSilentSwitches,
     kInstall,
     kRoutes,
+    kUnhealthyLinks,
+    kHomeRoutes,
     kAdaptive,
     kNotices,
     kDuplicates,

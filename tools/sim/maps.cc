@@ -116,6 +116,7 @@ Map RandomNextMap(const Map& map, std::mt19937_64& random) {
   if (one_in(4)) next.policy = one_in(3) ? Policy{} : Policy{{some_port}, {some_switch}, one_in(2)};
   if (one_in(4)) next.holds.assign(random() % 2, {some_port, int(random() % 9), one_in(2)});
   if (one_in(9)) next.cluster += '\x80';
+  next.unhealthy_links = next.policy.frozen ? std::set{some_port} : std::set<PortId>();
   return next;
 }
 

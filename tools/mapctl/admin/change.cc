@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 
+#include "absl/strings/match.h"
 #include "common/base/run_dir.h"
 #include "core/fabric/find.h"
 #include "core/util/counting.h"
@@ -11,9 +12,36 @@
 namespace mapperd::mapctl {
 namespace {
 
+// Adds to `change` the drain that `name` gives by GUID, even if the map has forgotten it.
+// Returns whether there is such a drain.
+bool AddForgottenDrain(const Map& map, std::string_view kind, const std::string& name,
+                       AdminChange& change) {
+  const auto is_named = [&](Guid node, const std::string& suffix) {
+    return absl::EqualsIgnoreCase(name, ToString(node) + suffix);
+  };
+  for (const PortId link : map.policy.drained_links) {
+    const std::string port = std::to_string(Raw(link.port));
+    if (kind == "link" &&
+        (is_named(link.node, ":" + port) || is_named(link.node, " port " + port))) {
+      change.links.push_back(link);
+      return true;
+    }
+  }
+  for (const Guid node : map.policy.drained_nodes) {
+    if (kind != "link" && !map.fabric.Find(node) && is_named(node, "")) {
+      change.nodes.push_back(node);
+      return true;
+    }
+  }
+  return false;
+}
+
 // Adds the link, switch or host `name` to `change`. `kind` says which of them the user meant.
 absl::Status AddTarget(const Map& map, std::string_view kind, const std::string& name,
                        AdminChange& change) {
+  if (change.kind == AdminChange::Kind::kUndrain && AddForgottenDrain(map, kind, name, change)) {
+    return absl::OkStatus();
+  }
   if (kind == "link") {
     ASSIGN_OR_RETURN(const PortId port, FindPort(map.fabric, name, map.cluster));
     change.links.push_back(port);

@@ -299,7 +299,7 @@ std::vector<Command> ChangingCommands() {
              {{"Put a switch back to work", "mapctl undrain switch spine002 --wait"}}),
       Define("freeze", "Let only repairs move routes", Change<kFreeze>, Changing(),
              {{"Keep the routes still during a benchmark", "mapctl freeze --wait"}}),
-      Define("thaw", "End a freeze", Change<kThaw>, Changing(),
+      Define("thaw", "End a freeze", Change<kThaw>, Changing({Force()}),
              {{"Let routes return to their home paths again", "mapctl thaw --wait"}}),
       Define(
           "rebalance", "Recompute all routes for the best balance", Change<kRebalance>,
