@@ -13,6 +13,8 @@ struct OpenSmFacts {
   // The switches' LFTs have a credit loop, and there are signs that virtual lanes break it. OpenSM
   // then answers no path query until the daemon has sent routes or a refusal.
   bool may_need_lanes = false;
+  // This OpenSM has taken routes from a daemon since it became master, so the hand-over is done.
+  bool has_taken_routes = false;
 
   friend bool operator==(const OpenSmFacts&, const OpenSmFacts&) = default;
 };
