@@ -1,0 +1,1 @@
+mapperd_library(handover DEPS verify)

@@ -1,0 +1,79 @@
+// Decides whether route mode may take a fabric over from another routing engine. `mapctl preflight`
+// and the daemon both ask JudgeHandover(), so they cannot disagree on the same facts. Pure.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/fabric/map.h"
+#include "core/fabric/opensm_facts.h"
+#include "core/verify/report.h"
+
+namespace mapperd {
+
+// What is known about a fabric, apart from its nodes and cables. An empty optional means unknown.
+struct HandoverFacts {
+  std::optional<Report> tables;  // The verifier's report on the LFTs in the switches.
+  LaneCheck lanes;
+  bool is_discovered = true;  // False for a dump, which does not show adaptive routing.
+  bool knows_virtual_ports = true;
+
+  std::string opensm_version;         // "OpenSM 3.3.23" or "3.3.23". Empty if unknown.
+  std::optional<OpenSmFacts> plugin;  // Set once the master OpenSM has loaded the plug-in.
+  // The ports of OpenSM's node that are on other subnets, whose OpenSMs read the same settings.
+  std::optional<std::vector<Guid>> other_subnets;
+
+  // The daemon's settings of these names.
+  bool take_over_adaptive = false;
+  bool take_over_unsupported = false;
+};
+
+struct HandoverVerdict {
+  enum class Action : std::uint8_t {
+    kUnknown,           // Nothing is known to stand in the way, and the LFTs are unknown.
+    kKeepRoutes,        // The working routes between hosts stay as they are.
+    kRouteFromScratch,  // No route between hosts works.
+    kReplaceRoutes,     // The routes need lanes, and no engine is left that could assign those.
+    kRefuse,
+  };
+  enum class Check : std::uint8_t {
+    kTables,
+    kLanes,
+    kAdaptiveRouting,
+    kVirtualPorts,
+    kChips,
+    kOtherSubnets,
+  };
+  // All text is printable, and has no final full stop.
+  struct Obstacle {
+    Check check = Check::kTables;
+    std::string summary;
+    std::string next_step;
+    std::vector<Guid> nodes;
+  };
+  struct Gap {
+    Check check = Check::kTables;
+    std::string reason;
+  };
+
+  Action action = Action::kUnknown;
+  std::vector<Obstacle> obstacles;  // Each is a reason to refuse.
+  std::vector<Obstacle> warnings;   // Obstacles that do not stop this hand-over.
+  std::vector<Gap> unchecked;       // What could hide a further obstacle.
+  // After a refusal, OpenSM should go back to its old engine. That is not so if the engine would
+  // turn adaptive routing off, or would not assign the lanes that the fabric needs.
+  bool restores_old_engine = false;
+};
+
+HandoverVerdict JudgeHandover(const Fabric& fabric, const HandoverFacts& facts);
+
+// Whether this engine of OpenSM's avoids deadlock by giving paths different service levels.
+bool EngineUsesLanes(std::string_view engine);
+
+// Stable names for scripts: "keep-routes", "adaptive-routing", ...
+std::string_view ToString(HandoverVerdict::Action action);
+std::string_view ToString(HandoverVerdict::Check check);
+
+}  // namespace mapperd
