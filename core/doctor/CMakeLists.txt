@@ -1,1 +1,1 @@
-mapperd_library(doctor DEPS routing verify absl::time)
+mapperd_library(doctor DEPS handover routing verify absl::time)

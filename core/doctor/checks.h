@@ -58,6 +58,7 @@ void CheckOutages(DoctorContext& context);         // outages.cc
 void CheckRoutes(DoctorContext& context);          // routes.cc
 void CheckErrors(DoctorContext& context);          // errors.cc
 void CheckRates(DoctorContext& context);           // rates.cc
+void CheckMtus(DoctorContext& context);            // mtu.cc
 void CheckUplinks(DoctorContext& context);         // uplinks.cc
 void CheckGain(DoctorContext& context);            // routes.cc
 void CheckHosts(DoctorContext& context);           // hosts.cc

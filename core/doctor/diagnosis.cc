@@ -18,8 +18,9 @@ namespace {
 constexpr std::array kChecks = {
     doctor::CheckManagers,  //
     doctor::CheckAddresses,      doctor::CheckOutages, doctor::CheckRoutes,
-    doctor::CheckErrors,         doctor::CheckRates,   doctor::CheckUplinks,
-    doctor::CheckGain,  // Needs the result of CheckRoutes.
+    doctor::CheckErrors,         doctor::CheckRates,   doctor::CheckMtus,
+    doctor::CheckUplinks,  //
+    doctor::CheckGain,     // Needs the result of CheckRoutes.
     doctor::CheckHosts,
     doctor::CheckDaemonProblems,  // Must be last: it leaves out what other checks have found.
 };

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/doctor/checks.h"
+#include "core/handover/lane_survey.h"
 #include "core/routing/router.h"
 #include "core/util/counting.h"
 #include "core/verify/columns.h"
@@ -170,16 +171,21 @@ Finding LostRoutesFinding(const DoctorContext& context, const Loss& loss) {
 }
 
 Finding CreditLoopFinding(const DoctorContext& context, const Cycle& cycle) {
-  return {.severity = kCritical,
-          .kind = "credit-loop",
-          .summary = "routes between hosts form a credit loop, which can deadlock under load: " +
-                     CycleName(context, cycle),
-          .next_step = context.map.mode == Mode::kRoute
-                           ? "Replace these routes with `mapctl rebalance --force`."
-                           : "Unless the routing engine keeps these routes on separate virtual "
-                             "lanes, change to one that is free of credit loops: mapperd's route "
-                             "mode, or OpenSM's updn, ftree or nue.",
-          .cables = cycle};
+  const bool knows_lanes = context.map.lane_check.result == LaneCheck::Result::kLoop;
+  return {
+      .severity = kCritical,
+      .kind = "credit-loop",
+      .summary = "routes between hosts form a credit loop, which can deadlock under load: " +
+                 CycleName(context, cycle),
+      .next_step =
+          context.map.mode == Mode::kRoute
+              ? "Replace these routes with `mapctl rebalance --force`."
+              : fmt::format("{} change to one that is free of credit loops: mapperd's "
+                            "route mode, or OpenSM's updn, ftree or nue.",
+                            knows_lanes ? "As this routing engine's lanes do not break the loop,"
+                                        : "Unless the routing engine keeps these "
+                                          "routes on separate virtual lanes,"),
+      .cables = cycle};
 }
 
 // The scores are not comparable if hosts are unreachable, if a freeze, a drain or a hold-down
@@ -210,7 +216,9 @@ void CheckRoutes(DoctorContext& context) {
                              count));
   }
 
-  const Report report = Verify(context.fabric, context.map.routing.routes, context.parallel);
+  const Report on_one_lane = Verify(context.fabric, context.map.routing.routes, context.parallel);
+  if (const auto gap = DescribeLaneGap(on_one_lane, context.map)) context.Skip("lanes", *gap);
+  const Report report = WithLanes(on_one_lane, context.map);
   context.diagnosis.host_pairs = report.hosts;
   Cycle credit_loop = RotatedToLeast(report.host_credit_loop);
   if (report.hosts.unreachable + report.hosts.unknown > 0) {

@@ -180,6 +180,23 @@ TEST_F(DiagnosisTest, RoutesThatAllGoOneWayRoundARingFormACreditLoop) {
                                           "port 2 - a port 3"))));
 }
 
+TEST_F(DiagnosisTest, SmallAndUnequalMtus) {
+  const auto set_mtu = [&](PortId end, int bytes) {
+    Edit(end.node, [&](Node& node) { node.port(end.port).mtu = bytes; });
+  };
+  for (const PortId end : {At("leaf001", 1), At("node0001 HCA-1")}) set_mtu(end, 2048);
+  EXPECT_THAT(Findings(), IsEmpty());
+  for (const PortId end : {At("leaf001", 1), At("node0001 HCA-1")}) set_mtu(end, 256);
+  set_mtu(At("leaf002", 5), 2048);
+  EXPECT_THAT(Findings(),
+              testing::UnorderedElementsAre(
+                  "warning small-mtu: node0001 HCA-1 port 1 - leaf001 port 1 has an MTU of only "
+                  "256 bytes",
+                  "warning unequal-mtu: leaf002 port 5 - spine001 port 2 has an MTU of 2048 bytes "
+                  "at one end and 4096 at the other"));
+  EXPECT_THAT(Unchecked(), Not(HasSubstr("mtu")));
+}
+
 TEST_F(DiagnosisTest, ABlankInAnUnreadTableIsUnknown) {
   SetEntry("leaf001", "node0032 HCA-1", 255);
   map_.routing.routes.unread = {Named("leaf001")};

@@ -1,0 +1,4 @@
+mapperd_test(handover_test LABEL unit
+             SOURCES judge_test.cc lane_survey_test.cc preflight_test.cc ../mapctl/mapctl_test.cc
+             DEPS api doctor sim)
+add_dependencies(handover_test mapctl)
