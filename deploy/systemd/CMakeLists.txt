@@ -33,5 +33,7 @@ foreach(AT "" "@")
 endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS further_subnet.conf probing.conf)
 
+install(FILES opensm_instance.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/mapperd
+        COMPONENT mapperd-opensm)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME mapperd.conf)
 install(FILES 60-mapperd.rules DESTINATION lib/udev/rules.d)

@@ -8,7 +8,7 @@ cd /srv
 export DEBIAN_FRONTEND=noninteractive
 
 readonly compute_node=(./mapperd_*.deb ./libmapclient1_*.deb)
-readonly site=(opensm ibsim-utils) compiler=(cmake gcc libc6-dev make pkgconf)
+readonly site=(opensm ibsim-utils infiniband-diags) compiler=(cmake gcc libc6-dev make pkgconf)
 
 download() {
   cat >/etc/apt/apt.conf.d/test <<'END'
@@ -90,8 +90,13 @@ the_site_runs_stock_opensm() {
   ibsim -s -n fabric.ibnet >/tmp/ibsim.log 2>&1 &
   soon grep -q '@sim:ctl' /proc/net/unix
   echo 'routing_engine ftree' | tee stock.conf >/etc/opensm/opensm.conf
-  systemctl restart opensm
-  soon grep -qs 'SUBNET UP' /var/log/opensm.log
+  # The manual has the admin set these two.
+  GUID=$(cd /tmp && ibsim-run ibstat -p)
+  export GUID ENGINE=ftree
+  systemctl restart "opensm@$GUID"
+  soon grep -qs 'SUBNET UP' "/var/log/opensm.$GUID.log"
+  # There is no libibverbs device. The second port stands for one on another subnet.
+  printf 'port_guids = ["%s", "0x0002c90300abcd01"]\n' "$GUID" >>/etc/mapperd/mapperd.toml
 }
 
 the_admin_observes() {
@@ -105,8 +110,10 @@ the_admin_observes() {
 
 the_admin_hands_over_the_routes() {
   add ./mapperd-opensm_*.deb
-  cmp stock.conf /etc/opensm/opensm.conf
+  if mapctl preflight >/tmp/preflight; then false; fi
+  grep 'OBSTACLE other-subnets' /tmp/preflight
   follow 'Handing over the routes'
+  cmp stock.conf /etc/opensm/opensm.conf # Which the other subnets' OpenSMs read.
   expect_a_map_in_mode route
   mapctl drain link leaf001:3 --wait
   first_uplink_is unused
@@ -114,13 +121,14 @@ the_admin_hands_over_the_routes() {
 
 the_plug_in_stays_while_opensm_needs_it() {
   if apt-get remove mapperd >/tmp/refusal 2>&1; then false; fi
-  grep 'opensm.conf still names it' /tmp/refusal
+  grep "opensm.$GUID.conf still names it" /tmp/refusal
   ls /usr/sbin/mapperd /usr/lib/*/libmapperd-opensm.so
 }
 
 the_admin_goes_back() {
   follow 'The way back'
-  diff --ignore-blank-lines stock.conf /etc/opensm/opensm.conf
+  cmp stock.conf /etc/opensm/opensm.conf
+  find /etc/opensm /etc/systemd -type f | expect_no "$GUID"
   soon first_uplink_is used
   mapctl status --wait
   expect_a_map_in_mode observe
@@ -175,7 +183,7 @@ removing_keeps_the_data_and_purging_leaves_nothing() {
 
 story() {
   trap 'echo "admin.sh:$LINENO failed: $BASH_COMMAND" >&2' ERR
-  trap '(($? == 0)) || tail -n 20 /tmp/*.log /var/log/opensm.log' EXIT
+  trap '(($? == 0)) || tail -n 20 /tmp/*.log /var/log/opensm*.log' EXIT
   local step
   for step in a_compute_node_gets_no_opensm_scheduler_or_mpi no_package_brings_a_service \
     the_site_runs_stock_opensm the_admin_observes the_admin_hands_over_the_routes \
