@@ -1,1 +1,1 @@
-mapperd_library(commit DEPS routing tree verify)
+mapperd_library(commit DEPS handover routing tree verify)

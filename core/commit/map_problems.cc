@@ -1,6 +1,7 @@
 #include "core/commit/map_problems.h"
 
 #include "core/fabric/labels.h"
+#include "core/handover/lane_survey.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -41,7 +42,8 @@ Problem WorstFault(const Fabric& fabric, const Report& report) {
 
 }  // namespace
 
-std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& report) {
+std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& on_one_lane) {
+  const Report report = WithLanes(on_one_lane, map);
   const bool inherited = map.mode == Mode::kRoute && map.routing.fit == Routing::Fit::kInherited;
   // OpenSM's own engines omit or loop the routes between switches, which no job uses.
   if (inherited ? report.Safe() : report.SafeForHosts()) return {};

@@ -13,9 +13,9 @@
 
 namespace mapperd {
 
-// Returns the worst fault that `report` finds in the routes of `map`, or no problem if they are
-// safe.
-std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& report);
+// Returns the worst fault that the verifier found in the routes of `map`, or no problem if they
+// are safe. A credit loop that the map's lanes break is no fault.
+std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& on_one_lane);
 
 // Reports that no SM is master. An SM in the Discovering state is normally about to become master,
 // so it counts as a problem only after two minutes.

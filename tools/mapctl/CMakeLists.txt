@@ -1,6 +1,6 @@
 # This folder holds what the commands share. draw/, export/ and prove/ add their own sources.
 file(GLOB sources CONFIGURE_DEPENDS
-     *.cc admin/*.cc cli/*.cc doctor/*.cc inspect/*.cc jobs/*.cc peers/*.cc)
+     *.cc admin/*.cc cli/*.cc doctor/*.cc inspect/*.cc jobs/*.cc peers/*.cc preflight/*.cc)
 list(FILTER sources EXCLUDE REGEX "/launchers.cc$")  # Pure, and has unit tests.
 mapperd_library(launchers SOURCES jobs/launchers.cc DEPS fabric)
 add_executable(mapctl ${sources})

@@ -71,7 +71,10 @@ Result RunPeers(const Options& options);
 Result RunReach(const Options& options);
 Result RunNames(const Options& options);
 
-// doctor/, draw/ and export/.
+// doctor/, preflight/, draw/ and export/.
+struct PreflightOptions : Options {
+  std::string config, opensm_version;
+};
 struct DoctorOptions : Options {
   std::vector<std::string> masters;
   bool all = false;
@@ -86,6 +89,7 @@ struct ExportOptions : Options {
   std::vector<int> block_sizes;
 };
 Result RunDoctor(const DoctorOptions& options);
+Result RunPreflight(const PreflightOptions& options);
 Result RunDraw(const DrawOptions& options);
 Result RunExport(const ExportOptions& options);
 Result RunSave(const Options& options);

@@ -148,6 +148,7 @@ absl::Status ReadRoutes(const Options& options, Source& source) {
     tables.push_back(std::move(entry.first));
   }
   source.map.mode = Mode::kObserve;
+  source.map.lane_check = {};  // It was made for other routes.
   source.map.routing = {.routes = RoutesFromTables(source.map.fabric, tables)};
   return absl::OkStatus();
 }

@@ -182,6 +182,14 @@ std::vector<Command> CheckingCommands() {
              {{"Compare mapperd's routes with those in use", "mapctl plan"},
               {"Route a dump, and write tables for OpenSM",
                "mapctl plan --file site.ibnet --lfts site.lfts"}}),
+      Define("preflight", "Say what a hand-over would do, and what is in its way", RunPreflight,
+             Reading({Option("--config", "PATH", &PreflightOptions::config,
+                             "Heed the take_over settings in this file", {kFiles}),
+                      Option("--opensm-version", "VERSION", &PreflightOptions::opensm_version,
+                             "Judge for this OpenSM, not the installed one")}),
+             {{"Check the fabric before route mode takes it over", "mapctl preflight"},
+              {"Check a saved map for a given OpenSM",
+               "mapctl preflight --file monday.map --opensm-version 3.3.23"}}),
   };
 }
 

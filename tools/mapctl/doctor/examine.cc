@@ -8,6 +8,7 @@
 #include "core/fabric/find.h"
 #include "core/util/counting.h"
 #include "proto/api.pb.h"
+#include "tools/mapctl/preflight/lanes.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
@@ -75,7 +76,7 @@ absl::StatusOr<Examination> Examine(const Options& options,
     ASSIGN_OR_RETURN(notes, AskDaemon(options, evidence));
   }
 
-  absl::StatusOr<Source> source = LoadSource(options);
+  absl::StatusOr<Source> source = LoadWithLanes(options, LoadSource);
   if (!source.ok()) return WithProblems(source.status(), evidence);
   ASSIGN_OR_RETURN(evidence.masters, MastersOf(source->map, masters));
   if (HasTables(source->map, options)) {

@@ -3,11 +3,13 @@
 
 #include "common/base/threads.h"
 #include "core/formats/tables.h"
+#include "core/handover/lane_survey.h"
 #include "core/util/counting.h"
 #include "core/verify/balance.h"
 #include "core/verify/disturbance.h"
 #include "core/verify/verifier.h"
 #include "tools/mapctl/output.h"
+#include "tools/mapctl/preflight/lanes.h"
 #include "tools/mapctl/source.h"
 
 namespace mapperd::mapctl {
@@ -18,6 +20,9 @@ struct Assessment {
   std::optional<Balance> balance;  // Empty if some routes are unknown, which would skew it.
   std::vector<std::string> findings;
   std::vector<std::string> remarks;
+  std::optional<std::string> lane_gap;  // What was not examined about a credit loop's lanes.
+
+  bool IsProven() const { return findings.empty() && !lane_gap; }
 };
 
 // Starts the output table with the rows about the fabric itself.
@@ -35,7 +40,9 @@ TextTable TableFor(const Fabric& fabric) {
 Assessment Assess(const Map& map) {
   const Progress progress(
       fmt::format("verifying the routes of {} adapters", WithCommas(Count(map.fabric).adapters)));
-  Assessment assessment{.report = Verify(map.fabric, map.routing.routes, ParallelForOnCores)};
+  const Report on_one_lane = Verify(map.fabric, map.routing.routes, ParallelForOnCores);
+  Assessment assessment{.report = WithLanes(on_one_lane, map),
+                        .lane_gap = DescribeLaneGap(on_one_lane, map)};
   if (assessment.report.hosts.unknown == 0) {
     assessment.balance = ScoreBalance(map.fabric, map.routing.routes, ParallelForOnCores);
   }
@@ -45,6 +52,7 @@ Assessment Assess(const Map& map) {
   if (map.mode != Mode::kRoute) {
     assessment.remarks = Describe(map.fabric, Report{.others = std::exchange(faults.others, {})});
   }
+  if (assessment.lane_gap) assessment.remarks.push_back(*assessment.lane_gap);
   assessment.findings = Describe(map.fabric, faults);
   return assessment;
 }
@@ -54,7 +62,7 @@ Json AssessmentJson(const Fabric& fabric, const Assessment& assessment) {
     return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
   };
   const Report& report = assessment.report;
-  return {{"ok", assessment.findings.empty()},
+  return {{"ok", assessment.IsProven()},
           {"approximate", !AdaptiveSwitches(fabric).empty()},
           {"host_pairs", report.hosts},
           {"other_pairs", report.others},
@@ -73,7 +81,7 @@ void AddLines(TextTable& table, const Styled& label, const std::vector<std::stri
 
 void AddAssessment(TextTable& table, std::string_view label, const Assessment& assessment) {
   const std::string pairs = Text(assessment.report.hosts);
-  table.Add(label, assessment.findings.empty()
+  table.Add(label, assessment.IsProven()
                        ? Styled(Style::kGood, pairs + "; no forwarding or credit loop")
                        : Styled(pairs));
   if (assessment.balance) table.Add("Balance", Text(*assessment.balance) + " (1 is best)");
@@ -82,7 +90,8 @@ void AddAssessment(TextTable& table, std::string_view label, const Assessment& a
 }
 
 ExitCode ExitCodeFor(const Assessment& assessment) {
-  return assessment.findings.empty() ? ExitCode::kOk : ExitCode::kFinding;
+  if (!assessment.findings.empty()) return ExitCode::kFinding;
+  return assessment.IsProven() ? ExitCode::kOk : ExitCode::kUnproven;
 }
 
 absl::Status WritePlan(const PlanOptions& options, const Map& plan, const Report& report) {
@@ -99,7 +108,7 @@ absl::Status WritePlan(const PlanOptions& options, const Map& plan, const Report
 }  // namespace
 
 Result RunVerify(const Options& options) {
-  ASSIGN_OR_RETURN(const RoutedMap loaded, LoadRoutedMap(options));
+  ASSIGN_OR_RETURN(const RoutedMap loaded, LoadWithLanes(options, LoadRoutedMap));
   const Map& map = loaded.map;
   const Assessment assessment = Assess(map);
   if (options.json) {
