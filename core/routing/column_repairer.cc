@@ -93,7 +93,7 @@ ColumnRepairer::RemainingPath& ColumnRepairer::PathFrom(Row row) {
 ColumnRepairer::RemainingPath ColumnRepairer::Through(Channel channel) {
   const RemainingPath& next = PathFrom(graph_.To(channel));
   return {.settled = true,
-          .is_degraded = next.is_degraded || graph_.usability(channel) != Usability::kGood,
+          .worst = std::max(next.worst, graph_.usability(channel)),
           .distance = next.distance + 1,
           .rank = ranks_.of[channel],
           .cost = next.cost + load_[channel] + graph_.Weight(channel)};
@@ -104,7 +104,7 @@ ColumnRepairer::Key ColumnRepairer::KeyOf(Channel channel, Objective objective) 
   const RemainingPath& next = PathFrom(graph_.To(channel));
   if (!next.settled || ranks_.of[channel] > next.rank) return kNoPath;
   const RemainingPath path = Through(channel);
-  return Key{path.is_degraded} << 32 |
+  return Key{Raw(path.worst)} << 32 |
          (objective == Objective::kShortest ? path.distance : ~path.rank);
 }
 

@@ -19,7 +19,7 @@ class ColumnRepairer {
 
   // Returns the repaired column, which is `column` itself if nothing changes.
   //
-  // A route that must move takes a legal shortest path, over good links if there is such a path.
+  // A route that must move takes a legal shortest path, among those whose worst link is best.
   // Among equally good next hops, a switch prefers its entry in `home`, then its current entry, and
   // then the least loaded link. A switch that no cables connect to the target keeps its entry,
   // ready for the target's return.
@@ -44,8 +44,8 @@ class ColumnRepairer {
 
   // The route from one switch to the target.
   struct RemainingPath {
-    bool settled = false;      // The switch has its final entry.
-    bool is_degraded = false;  // It uses a link that is not good.
+    bool settled = false;                // The switch has its final entry.
+    Usability worst = Usability::kGood;  // Of its links.
     std::uint32_t distance = 0;
     Rank rank = kAnyTurn;
     std::int64_t cost = 0;

@@ -58,21 +58,20 @@ Graph::Graph(const Map& map) : Graph(map.fabric) {
   for (const Hold& hold : map.holds) {
     if (hold.held) Demote(map.fabric, hold.link, Usability::kInHoldDown);
   }
-  for (const PortId& link : map.policy.drained_links)
-    Demote(map.fabric, link, Usability::kLastResort);
+  for (const PortId& link : map.unhealthy_links) Demote(map.fabric, link, Usability::kDrained);
+  for (const PortId& link : map.policy.drained_links) Demote(map.fabric, link, Usability::kDrained);
   for (const Guid node : map.policy.drained_nodes) {
     const auto row = map.fabric.RowOf(node);
     if (!row) continue;
-    for (const Channel channel : Cables(*row)) {
-      Demote(map.fabric, {node, PortOf(*row, channel)}, Usability::kLastResort);
-    }
+    for (const Channel channel : Cables(*row)) Demote(channel, Usability::kDrained);
   }
 }
 
 void Graph::Demote(const Fabric& fabric, PortId end, Usability usability) {
-  const auto row = fabric.RowOf(end.node);
-  if (!row) return;
-  const Channel channel = At(*row, end.port);
+  if (const auto row = fabric.RowOf(end.node)) Demote(At(*row, end.port), usability);
+}
+
+void Graph::Demote(Channel channel, Usability usability) {
   if (usability_[channel] < usability) usability_[channel] = usability_[back_[channel]] = usability;
 }
 

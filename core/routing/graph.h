@@ -19,7 +19,8 @@ using Channel = std::uint32_t;
 enum class Usability : std::uint8_t {
   kGood,
   kInHoldDown,  // Keeps its routes, but takes new ones only if they have no other path.
-  kLastResort,  // Drained or not yet Active. Keeps only routes that have no other path.
+  kDrained,     // Or marked unhealthy. Keeps only routes that have no other path.
+  kLastResort,  // Up but not Active, so it delivers nothing yet. It too keeps only such routes.
   kDown,        // The map remembers the cable, but its link is down.
   kNone,        // No cable to another switch.
 };
@@ -28,7 +29,7 @@ class Graph {
  public:
   // Treats every link that is up as kGood. This is the fabric as it will be once it has settled.
   explicit Graph(const Fabric& fabric);
-  // Classifies each link by its state, and by the map's hold-downs and drains.
+  // Classifies each link by its state, and by the map's hold-downs, drains and unhealthy links.
   explicit Graph(const Map& map);
 
   Row rows() const { return static_cast<Row>(hosts_.size()); }
@@ -50,6 +51,7 @@ class Graph {
   // and Back() is the opposite direction of the same cable.
   Row To(Channel channel) const { return to_[channel]; }
   Channel Back(Channel channel) const { return back_[channel]; }
+  Row From(Channel channel) const { return channel / stride_; }
   // The cost of one flow: kFastest on the fabric's fastest link, and twice that at half the rate.
   std::uint32_t Weight(Channel channel) const { return weight_[channel]; }
   static constexpr std::uint32_t kFastest = 16;
@@ -66,6 +68,9 @@ class Graph {
   // The connected components over channels no worse than `worst`. Each row is labelled with the
   // lowest row of its component.
   std::vector<Row> Components(Usability worst) const;
+
+  // Makes both directions of the channel's cable no better than `usability`.
+  void Demote(Channel channel, Usability usability);
 
  private:
   void Demote(const Fabric& fabric, PortId end, Usability usability);

@@ -13,9 +13,10 @@ namespace {
 // breadth-first order. When the queue is empty, the search restarts from the next of `roots`.
 template <typename Key>
 UpDownOrder Grow(const Graph& graph, const UpDownOrder& roots, Key key) {
-  constexpr std::array kLevels = {Usability::kGood, Usability::kLastResort};
-  const std::array component = {graph.Components(kLevels[0]), graph.Components(kLevels[1])};
-  std::array<std::vector<bool>, 2> started;
+  constexpr std::array kLevels = {Usability::kGood, Usability::kDrained, Usability::kLastResort};
+  const std::array component = {graph.Components(kLevels[0]), graph.Components(kLevels[1]),
+                                graph.Components(kLevels[2])};
+  std::array<std::vector<bool>, kLevels.size()> started;
   started.fill(std::vector<bool>(graph.rows()));
   // Each switch's best link to a placed switch.
   std::vector<Usability> best_link(graph.rows(), Usability::kNone);

@@ -4,8 +4,8 @@
 // leaf, so "up" in this order need not mean toward the spines.
 //
 // An order is valid if every switch but the root has an earlier neighbour. Every switch can then
-// reach every other. Each order made here is valid over the good links alone, and also over all the
-// links that are up.
+// reach every other. Each order made here is valid over the good links alone, over the Active
+// links, and over all the links that are up.
 #pragma once
 
 #include <vector>

@@ -39,14 +39,15 @@ class WavePlanner {
   }
 
   Waves Run() && {
-    for (std::vector<std::uint32_t> illegal = WithIllegalTurns(pending_); !illegal.empty();
-         illegal = WithIllegalTurns(illegal)) {
+    std::vector<std::uint32_t> illegal = WithIllegalTurns(pending_);
+    if (!illegal.empty()) BreakLoopsAtInactiveLinks();
+    for (; !illegal.empty(); illegal = WithIllegalTurns(illegal)) {
       if (waves_.states.size() < kMaxWavesOutOfOrder &&
           Advance(RanksAllowing(goal_ranks_, TurnsOf(now_)), WaveScope::kHostRoutes)) {
         // The wave may have added turns that the goal's ranks forbid, in any column.
         illegal = pending_;
-      } else if (!Blank(illegal, BlankPolicy::kIdle)) {
-        Blank(illegal, BlankPolicy::kIllegal);
+      } else if (!Blank(illegal, BlankPolicy::kIdle) && !Blank(illegal, BlankPolicy::kIllegal)) {
+        Blank(illegal, BlankPolicy::kAll);
       }
     }
     while (!pending_.empty()) {
@@ -54,6 +55,12 @@ class WavePlanner {
         Blank(pending_, BlankPolicy::kAll);
       }
     }
+    return std::move(waves_);
+  }
+
+  Waves RunWithPause() && {
+    Blank(pending_, BlankPolicy::kAll);
+    Emit(pending_, [&](std::uint32_t i) { return *goal_.columns[i]; });
     return std::move(waves_);
   }
 
@@ -88,6 +95,27 @@ class WavePlanner {
       return true;
     });
     return columns;
+  }
+
+  // Two parts of a fabric that were routed apart may form a credit loop through the links that join
+  // them again. Those links deliver nothing until they are Active, so the entries that use them can
+  // be blanked at no cost. The links may then become Active at any time.
+  void BreakLoopsAtInactiveLinks() {
+    const auto is_inactive = [&](Channel channel) {
+      return graph_.IsUp(channel) && !graph_.IsActive(channel);
+    };
+    if (goal_ranks_.has_loops || std::ranges::none_of(Indices(graph_.channels()), is_inactive) ||
+        !RanksAllowing(goal_ranks_, TurnsOf(now_)).has_loops) {
+      return;
+    }
+    pending_ = Indices(now_.columns.size());
+    Emit(pending_, [&](std::uint32_t i) {
+      Entries entries = *now_.columns[i];
+      for (Row row = 0; row < graph_.rows(); ++row) {
+        if (is_inactive(graph_.At(row, entries[row]))) entries[row] = kNoRoute;
+      }
+      return entries;
+    });
   }
 
   void FindDelivering(const Entries& entries, Target target) {
@@ -205,6 +233,12 @@ Waves PlanWaves(const Fabric& fabric, const Routes& from, const Routing& to) {
   MAPPERD_CHECK(IsAligned(from, fabric));
   MAPPERD_CHECK(IsAligned(to.routes, fabric));
   return WavePlanner(fabric, from, to).Run();
+}
+
+Waves PlanWavesWithPause(const Fabric& fabric, const Routes& from, const Routing& to) {
+  MAPPERD_CHECK(IsAligned(from, fabric));
+  MAPPERD_CHECK(IsAligned(to.routes, fabric));
+  return WavePlanner(fabric, from, to).RunWithPause();
 }
 
 }  // namespace mapperd

@@ -11,7 +11,8 @@ namespace mapperd {
 // Within a wave the writes may land in any order, and any of them may be lost. No such mixture of
 // old and new entries has a forwarding loop or a credit loop that was not there before. None drops
 // a packet on a working route between hosts, except for the entries counted in `paused`. Routes to
-// switches and aggregation nodes may pause.
+// switches and aggregation nodes may pause. A route works only if all its links are Active, but a
+// loop counts even if it crosses a link that is merely up.
 struct Waves {
   std::vector<Routes> states;  // The routes after each wave. The last is the goal.
   // Entries of working host routes that are blank for a while, because no safe sequence was found.
@@ -22,5 +23,9 @@ struct Waves {
 // be aligned with `fabric`. If they are equal there are no waves. Between two routings in the same
 // up/down order, nothing pauses. Pure.
 Waves PlanWaves(const Fabric& fabric, const Routes& from, const Routing& to);
+
+// The plan of last resort: one wave blanks the entries that change, and a second wave writes them.
+// Every mixture is then a subset of `from` or of `to`, so it has no loop that those lack.
+Waves PlanWavesWithPause(const Fabric& fabric, const Routes& from, const Routing& to);
 
 }  // namespace mapperd

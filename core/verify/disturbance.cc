@@ -12,6 +12,7 @@ using verify::Marks;
 // Marks on a step of an old route.
 constexpr Marks kCut = verify::kFirstFreeMark;  // The port no longer leads to that switch.
 constexpr Marks kRewritten = verify::kFirstFreeMark << 1;  // The entry has changed.
+constexpr Marks kInactive = verify::kFirstFreeMark << 2;   // The link is up, but not Active.
 
 // A host port that is present and on a switch, both before and after.
 struct Host {
@@ -137,13 +138,14 @@ class Comparison {
       if (row_after_[row] == kNoRow || (rewired_[row] && !LeadsAlike(row, old[row])) ||
           (step.next == kNoRow && !Stayed(to))) {
         step.marks |= kCut;
-      } else if (old[row] != now[row_after_[row]]) {
-        step.marks |= kRewritten;
+        return step;
       }
+      if (old[row] != now[row_after_[row]]) step.marks |= kRewritten;
+      if (after_.AwaitsActivation(row_after_[row], old[row])) step.marks |= kInactive;
       return step;
     });
     if (Replugged(group)) marks |= kCut;
-    if (marks == 0) return;
+    if (marks == 0 || marks == kInactive) return;
 
     const bool intact = marks == kRewritten;
     const bool moved = new_walker_.Delivers(after_, now, group.after, *to.after);

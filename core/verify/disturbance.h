@@ -10,7 +10,8 @@ namespace mapperd {
 // Each set of routes must be aligned with its own fabric. The fabrics may differ in any way.
 //
 // A route is its sequence of switches and exit ports. It breaks if a cable on it is down or leads
-// elsewhere, or if the sender is plugged into another switch. A pair that was unreachable before is
+// elsewhere, or if the sender is plugged into another switch. A route that is moved off a link
+// which is not Active also counts as broken. A pair that was unreachable before is
 // not counted until it is reachable, and then counts as both broken and moved. If the receiver has
 // several LIDs, the pair counts once in each category that any of its routes falls in.
 Disturbance Compare(const Fabric& before, const Routes& old, const Fabric& after,

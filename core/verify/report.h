@@ -86,7 +86,8 @@ struct WaveReport {
   // loop before the wave. Empty if there is none.
   Cycle credit_loop;
   // Ordered pairs of present hosts whose route delivers before the wave, but not in some mixture.
-  // Routes from or to switches and aggregation nodes may pause, and are not counted.
+  // Only Active links deliver. Routes from or to switches and aggregation nodes may pause, and are
+  // not counted.
   std::uint64_t dropped = 0;
 
   friend bool operator==(const WaveReport&, const WaveReport&) = default;

@@ -112,7 +112,8 @@ class RiskFinder {
   }
 
   bool AtRisk(Row row) {
-    return before_.Delivers(wiring_, *mixture_->old, row, *to_) && !AlwaysDelivers(row);
+    const auto old_step = [&](Row at) { return StepAt(at, (*mixture_->old)[at]); };
+    return Delivered(before_.Walk(row, old_step)) && !AlwaysDelivers(row);
   }
 
  private:
@@ -125,6 +126,11 @@ class RiskFinder {
     std::uint32_t choice = 0;
   };
 
+  Step StepAt(Row row, PortNum port) const {
+    if (wiring_.AwaitsActivation(row, port)) return {.marks = kDropped};
+    return Forward(wiring_, row, port, *to_);
+  }
+
   bool AlwaysDelivers(Row start) {
     path_.clear();
     if (!Enter(start)) return false;
@@ -135,7 +141,7 @@ class RiskFinder {
         path_.pop_back();
         continue;
       }
-      const Step step = Forward(wiring_, row, mixture_->Choice(row, choice++), *to_);
+      const Step step = StepAt(row, mixture_->Choice(row, choice++));
       if (step.next == kNoRow ? !Delivered(step.marks) : !Enter(step.next)) return false;
     }
     return true;

@@ -2,8 +2,10 @@
 // checks reachability, forwarding loops, and credit loops (cycles in the channel dependency graph).
 // It shares no logic with the router, so that one mistake cannot fool both.
 //
-// Routes must be aligned with their fabric, but their entries may hold any byte. A link carries
-// packets if Port::LinkIsUp(). The entries of absent switches are ignored.
+// Routes must be aligned with their fabric, but their entries may hold any byte. Routes are
+// judged over every link that is up, as they will be once the SM has made those links Active. Only
+// WaveReport::dropped is about the present, and so counts Active links alone. The entries of absent
+// switches are ignored.
 #pragma once
 
 #include <span>

@@ -18,6 +18,7 @@ Wiring::Wiring(const Fabric& fabric)
   }
   channels_.resize(first_.back());
   incoming_.resize(first_.back());
+  inactive_.resize(first_.back());
   for (Row row = 0; row < rows(); ++row) {
     const std::vector<Port>& ports = fabric.SwitchAt(row).ports;
     for (std::size_t number = 1; present[row] && number < ports.size(); ++number) {
@@ -25,6 +26,9 @@ Wiring::Wiring(const Fabric& fabric)
       const auto to = port.LinkIsUp() ? fabric.RowOf(port.peer->node) : std::nullopt;
       if (!to || !present[*to]) continue;
       incoming_[IdOf(*to, port.peer->port)] = {row, static_cast<PortNum>(number)};
+      if (port.state != PortState::kActive) {
+        inactive_[first_[row] + number] = inactive_[IdOf(*to, port.peer->port)] = 1;
+      }
       channels_[first_[row] + number] = {
           .to = *to,
           .first_turn = first_turn[*to] + Raw(port.peer->port) * Width(*to),

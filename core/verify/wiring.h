@@ -55,6 +55,9 @@ class Wiring {
   ChannelId IdOf(Row row, PortNum port) const { return first_[row] + Slot(port, Width(row)); }
   const Channel& operator[](ChannelId id) const { return channels_[id]; }
   const Channel& Out(Row row, PortNum port) const { return channels_[IdOf(row, port)]; }
+  // Whether the port's link is live, but not Active at both ends. Such a link delivers no packet
+  // yet. It still counts for loops, since it may become Active at any time.
+  bool AwaitsActivation(Row row, PortNum port) const { return inactive_[IdOf(row, port)] != 0; }
   PortId PortOf(ChannelId id) const;
   // The channel that enters each port of the switch. `from` is kNoRow where no live channel enters.
   std::span<const IncomingChannel> Incoming(Row row) const {
@@ -71,6 +74,7 @@ class Wiring {
   std::vector<ChannelId> first_ = {0};  // For each row, and one past the last.
   std::vector<Channel> channels_;
   std::vector<IncomingChannel> incoming_;
+  std::vector<std::uint8_t> inactive_;
   std::uint32_t turns_ = 0;
   Row present_rows_ = 0;
 };
