@@ -188,7 +188,7 @@ struct MapAccepted {
 struct ChangeEnded {
   enum class Result {
     kCommitted,
-    kCommittedLate,  // Committed late. The switches keep the routes of a provisional repair.
+    kCommittedLate,  // The switches keep a provisional repair's routes, until those go home.
     kInterrupted,    // Nothing was done, since a fault or an objection must be handled first.
     kFailed,         // Nothing was done.
     kInDoubt,        // The change may still take effect.

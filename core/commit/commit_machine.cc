@@ -459,6 +459,9 @@ void CommitMachine::Accept(Proposal proposal) {
   } else {
     maps_.Commit(map);
   }
+  if ((proposal.is_overtaken || awaits_draft) && proposal.origin == Proposal::Origin::kChange) {
+    maps_.KeepCommittedHomes();
+  }
   const std::optional<Proposal> late = std::exchange(uninstalled_, std::nullopt);
   if (awaits_draft) uninstalled_ = proposal;
   is_in_sync_ = !maps_.is_provisional() && !awaits_draft;
@@ -539,12 +542,13 @@ bool CommitMachine::NeedsRepair(const Map& next) {
     return next.routing.routes != base.routing.routes ||
            (maps_.is_provisional() && next.fabric != base.fabric);
   }
-  // LFTs that reach every port are left alone: they may be part of the way to a later epoch.
+  // Safe LFTs that reach every port are left alone: they may be part of the way to a later epoch.
   const Routes lfts = Align(maps_.snapshot()->routes, next.fabric);
   maps_.snapshot()->differs_from_base =
       Compare(base.fabric, base.routing.routes, next.fabric, lfts).moved > 0;
   const Report report = verifier_.Check(next.fabric, lfts);
-  return report.hosts.unreachable + report.others.unreachable > 0;
+  return report.hosts.unreachable + report.others.unreachable > 0 ||
+         (!report.credit_loop.empty() && next.routing.fit != Routing::Fit::kInherited);
 }
 
 void CommitMachine::InstallProvisional(const Map& next, const std::string& cause) {

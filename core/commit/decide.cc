@@ -2,6 +2,7 @@
 
 #include "core/fabric/labels.h"
 #include "core/routing/graph.h"
+#include "core/routing/new_cables.h"
 #include "core/routing/repair.h"
 #include "core/routing/router.h"
 #include "core/routing/waves.h"
@@ -26,8 +27,10 @@ absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const AdminChange& 
   std::vector<std::string> names;
   for (const PortId& end : change.links) {
     names.push_back("link " + DisplayName(fabric, end));
-    if (!drain && policy.drained_links.erase(end) > 0) continue;
     const Port* port = fabric.Find(end);
+    // The cable may have gone, or have been moved so that its other end is now the lower one.
+    const PortId peer = port && port->peer ? *port->peer : end;
+    if (!drain && policy.drained_links.erase(end) + policy.drained_links.erase(peer) > 0) continue;
     if (!port || !port->peer) {
       return absl::NotFoundError(fmt::format("{} has no cable", DisplayName(fabric, end)));
     }
@@ -37,8 +40,7 @@ absl::StatusOr<std::string> EditDrains(const Fabric& fabric, const AdminChange& 
           "host instead",
           DisplayName(fabric, end)));
     }
-    const PortId link = std::min(end, *port->peer);
-    drain ? void(policy.drained_links.insert(link)) : void(policy.drained_links.erase(link));
+    if (drain) policy.drained_links.insert(std::min(end, peer));
   }
   for (const Guid guid : change.nodes) {
     if (drain && !fabric.Find(guid))
@@ -133,31 +135,44 @@ absl::Status MakeNext(const Map& map, const AdminChange& change, const std::vect
     if (change.kind == Kind::kDrain) RETURN_IF_ERROR(RefuseToCutOff(map, next.policy));
     next.routing = Repair(map, next);
   }
-  if (change.kind != Kind::kDrain && !next.policy.frozen) {
-    if (std::optional<Routing> home = ReturnToHomeRoutes(next)) next.routing = *std::move(home);
+  if (change.kind == Kind::kDrain || next.policy.frozen) return absl::OkStatus();
+  if (change.kind == Kind::kThaw && change.force) {
+    next.routing = RestoreHomeRoutes(next, Reorder::kIfNeeded);
+  } else if (std::optional<Routing> home = ReturnToHomeRoutes(next)) {
+    next.routing = *std::move(home);
   }
   return absl::OkStatus();
+}
+
+bool MayReroute(const Map& map) { return !map.policy.frozen && map.routing.fit != Fit::kInherited; }
+
+std::optional<Routing> IfNewAndDropFree(const Map& map, Routing routing) {
+  if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {
+    return std::nullopt;
+  }
+  return routing;
 }
 
 }  // namespace
 
 std::optional<Routing> ReturnToHomeRoutes(const Map& map) {
-  if (map.routing.homes == map.routing.routes.columns) return std::nullopt;
-  for (const Reorder reorder : {Reorder::kIfNeeded, Reorder::kForbidden}) {
-    Routing routing = RestoreHomeRoutes(map, reorder);
-    if (routing.routes == map.routing.routes) break;
-    if (PlanWaves(map.fabric, map.routing.routes, routing).paused == 0) return routing;
-  }
-  return std::nullopt;
+  std::optional<HomeStep> step = StepHome(map);
+  if (!step) return std::nullopt;
+  return std::move(step->routing);
+}
+
+std::string CauseOf(const HomeStep& step) {
+  return step.is_detour ? "routes took a step on their way home" : "routes went home";
 }
 
 std::optional<Routing> RerouteThrough(const Map& map, const std::set<Guid>& switches) {
-  if (map.policy.frozen || map.routing.fit == Fit::kInherited) return std::nullopt;
-  Routing routing = RebalanceSwitches(map, switches);
-  if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {
-    return std::nullopt;
-  }
-  return routing;
+  if (!MayReroute(map)) return std::nullopt;
+  return IfNewAndDropFree(map, RebalanceSwitches(map, switches));
+}
+
+std::optional<Routing> RerouteOnto(const Map& map, const std::set<PortId>& cables) {
+  if (!MayReroute(map)) return std::nullopt;
+  return IfNewAndDropFree(map, SpreadOntoCables(map, cables));
 }
 
 std::vector<Routing> FreshRoutings(const Map& map, ParallelFor parallel) {
@@ -205,21 +220,6 @@ absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
                               ? outcome.balance_before
                               : ScoreBalance(map.fabric, after.routes, parallel).random;
   return decision;
-}
-
-bool IsForeign(const Routes& lfts, const Map& map, const Map& earlier) {
-  const Routes& routes = map.routing.routes;
-  Routes unexplained = Align(lfts, map.fabric);
-  const Routes older = Align(earlier.routing.routes, map.fabric);
-  for (std::size_t i = 0; i < routes.columns.size(); ++i) {
-    Entries entries = *unexplained.columns[i];
-    for (std::size_t row = 0; row < entries.size(); ++row) {
-      if (entries[row] == (*older.columns[i])[row]) entries[row] = (*routes.columns[i])[row];
-    }
-    unexplained.columns[i] = ShareOrMakeColumn(routes.columns[i], std::move(entries));
-  }
-  return Compare(map.fabric, unexplained, map.fabric, routes).excess > 0 &&
-         Compare(map.fabric, Align(lfts, map.fabric), map.fabric, routes).excess > 0;
 }
 
 }  // namespace mapperd

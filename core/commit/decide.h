@@ -1,5 +1,5 @@
 // Decides about routes that move although nothing broke: admins' changes, routes that go home, and
-// taking over from another routing engine. All the functions are pure.
+// routes that take new cables. All the functions are pure.
 #pragma once
 
 #include <optional>
@@ -8,18 +8,20 @@
 
 #include "absl/status/statusor.h"
 #include "core/fabric/admin_change.h"
+#include "core/routing/homes.h"
 #include "core/util/parallel.h"
 
 namespace mapperd {
 
-// Returns the map's routing with routes moved back to their homes, which are the paths that they
-// take when the fabric is whole (see Routing::homes). Empty if no route can move back without
-// dropping packets during the move.
+// The routing of StepHome(), and the cause that the history gives for such a step.
 std::optional<Routing> ReturnToHomeRoutes(const Map& map);
+std::string CauseOf(const HomeStep& step);
 
 // Returns the map's routing with the routes from and to `switches` computed again. Empty if that
 // changes nothing or would drop a packet, or if the routes are frozen or another engine's.
 std::optional<Routing> RerouteThrough(const Map& map, const std::set<Guid>& switches);
+// The same for the routing of SpreadOntoCables().
+std::optional<Routing> RerouteOnto(const Map& map, const std::set<PortId>& cables);
 
 // Routes the whole fabric again, and returns the routings that a rebalance chooses among. This
 // takes seconds on a large fabric. The result stays usable after the map has changed.
@@ -35,9 +37,5 @@ struct Decision {
 // for a rebalance, the old epoch's routing for a rollback, and nothing otherwise.
 absl::StatusOr<Decision> Decide(const Map& map, const AdminChange& change,
                                 const std::vector<Routing>& wanted, ParallelFor parallel);
-
-// Whether `lfts` seems to come from another routing engine. That is so if installing `map` would
-// move working host routes, and those routes use entries that are in neither `map` nor `earlier`.
-bool IsForeign(const Routes& lfts, const Map& map, const Map& earlier);
 
 }  // namespace mapperd

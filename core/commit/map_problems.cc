@@ -57,6 +57,26 @@ std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& on_one_lane)
   return {std::move(problem)};
 }
 
+std::vector<Problem> ProblemsOfUnhealthyLinks(const Map& map) {
+  if (map.unhealthy_links.empty()) return {};
+  std::vector<std::string> names;
+  names.reserve(map.unhealthy_links.size());
+  for (const PortId& link : map.unhealthy_links) names.push_back(DisplayName(map.fabric, link));
+  return {{ProblemKind::kUnhealthyLink,
+           fmt::format("OpenSM marks the link at {} unhealthy, after repeated errors. Routes avoid "
+                       "such a link unless it is their last path: check the cable",
+                       ListSome(names)),
+           SubjectsOf(map.fabric, map.unhealthy_links)}};
+}
+
+std::vector<Problem> ProblemsOfStrandedRoutes(std::uint64_t stranded) {
+  if (stranded == 0) return {};
+  return {{ProblemKind::kRoutesNotHome,
+           fmt::format("{} routes between hosts cannot go home without dropping packets on the "
+                       "way. `mapctl thaw --force` sends them home, with a short pause",
+                       stranded)}};
+}
+
 std::vector<Problem> MissingMasterDetector::Problems(const Fabric& fabric, Instant now) {
   using State = SubnetManager::State;
   constexpr std::chrono::minutes kMaxDiscovery{2};

@@ -17,6 +17,10 @@ namespace mapperd {
 // are safe. A credit loop that the map's lanes break is no fault.
 std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& on_one_lane);
 
+// Returns one problem if the map has unhealthy links, and one if `stranded` routes cannot go home.
+std::vector<Problem> ProblemsOfUnhealthyLinks(const Map& map);
+std::vector<Problem> ProblemsOfStrandedRoutes(std::uint64_t stranded);
+
 // Reports that no SM is master. An SM in the Discovering state is normally about to become master,
 // so it counts as a problem only after two minutes.
 class MissingMasterDetector {

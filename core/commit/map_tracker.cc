@@ -1,5 +1,7 @@
 #include "core/commit/map_tracker.h"
 
+#include "core/routing/homes.h"
+#include "core/routing/replacement.h"
 #include "core/verify/disturbance.h"
 
 namespace mapperd::commit {
@@ -36,6 +38,7 @@ void MapTracker::Commit(MapPtr map) {
   committed_ = std::move(map);
   provisional_.reset();
   made_base_as_master_ = has_local_master_;
+  keeps_committed_homes_ = false;
 }
 
 void MapTracker::CommitUninstalled(MapPtr map) {
@@ -56,7 +59,16 @@ void MapTracker::Rebase(MapPtr latest) {
   if (keeps_own) SetProvisional(*own);
 }
 
+void MapTracker::KeepCommittedHomes() {
+  keeps_committed_homes_ = true;
+  if (provisional_) SetProvisional(*provisional_);
+}
+
 void MapTracker::SetProvisional(Map map) {
+  if (keeps_committed_homes_) {
+    const Replacements replaced = FindReplacedSwitches(committed_->fabric, map.fabric);
+    map.routing = WithHomesOf(map, WithReplacements(*committed_, replaced));
+  }
   map.epoch = committed_->epoch;
   map.changed_at = committed_->changed_at;
   provisional_ = map == *committed_ ? nullptr : std::make_shared<const Map>(std::move(map));

@@ -63,6 +63,9 @@ class MapTracker {
   // has installed different routes, the switches still hold them, so they stay in base() as a
   // provisional map.
   void Rebase(MapPtr latest);
+  // The committed map comes from a change, such as a rebalance, that has not been installed. Until
+  // the next Commit, any provisional map takes its homes, so that the change takes effect later.
+  void KeepCommittedHomes();
   // Makes `map` the base. It is provisional unless it equals the committed map.
   void SetProvisional(Map map);
   // The base map has been reconciled with this LFT snapshot. A later snapshot stays pending.
@@ -86,6 +89,7 @@ class MapTracker {
   bool has_local_master_ = false;
   bool made_base_as_master_ = false;  // This candidate made base() since its SM became master.
   bool installer_has_base_ = false;
+  bool keeps_committed_homes_ = false;
 };
 
 }  // namespace mapperd::commit

@@ -2,52 +2,13 @@
 
 #include <map>
 
-#include "core/routing/route_repairer.h"
+#include "core/routing/routing_context.h"
 #include "core/util/check.h"
 
 namespace mapperd {
 namespace {
 
 using namespace routing;
-
-// A map's fabric as the router sees it, and the conversions between Routing and RoutingState.
-struct RoutingContext {
-  explicit RoutingContext(const Map& map)
-      : fabric(map.fabric),
-        graph(map),
-        destinations(DestinationsOf(fabric)),
-        targets(TargetsOf(fabric, destinations)) {}
-
-  RoutingState StateOf(const Routing& routing) const {
-    Routes homes = routing.routes;
-    homes.columns = routing.homes;
-    return {.columns = Align(routing.routes, fabric.switches(), destinations).columns,
-            .homes = Align(homes, fabric.switches(), destinations).columns,
-            .order = RowsOf(fabric, routing.order),
-            .home_order = RowsOf(fabric, routing.home_order),
-            .fit = routing.fit};
-  }
-
-  Routing RoutingOf(RoutingState state) const {
-    return {
-        .routes = {.switches = {fabric.switches().begin(), fabric.switches().end()},
-                   .destinations = destinations,
-                   .columns = std::move(state.columns)},
-        .homes = std::move(state.homes),
-        .order = GuidsOf(fabric, state.order),
-        .home_order = GuidsOf(fabric, state.home_order.empty() ? state.order : state.home_order),
-        .fit = state.fit};
-  }
-
-  RouteRepairer Repairer(Usability worst_kept = Usability::kInHoldDown) const {
-    return {graph, targets, worst_kept};
-  }
-
-  const Fabric& fabric;
-  Graph graph;
-  std::vector<Destination> destinations;
-  std::vector<Target> targets;
-};
 
 // Routes lead to a switch port, whichever adapter is plugged in there. So an end port that is new
 // at its switch port inherits the routes that led there, or else starts with none. Returns the
@@ -108,28 +69,6 @@ std::optional<std::vector<Channel>> LostChannels(const RoutingContext& before,
   return lost;
 }
 
-// Restores each route whose home reaches the target over good links that `accept(home, row)`
-// allows. Returns the columns that change.
-template <typename Accept>
-std::vector<std::uint32_t> RestoreHomes(const RoutingContext& context, RoutingState& state,
-                                        Accept accept) {
-  std::vector<std::uint32_t> changed;
-  Reachability reachability(context.graph);
-  for (std::uint32_t i = 0; i < state.columns.size(); ++i) {
-    if (state.columns[i] == state.homes[i]) continue;
-    const Entries& home = *state.homes[i];
-    reachability.Compute(home, context.targets[i], [&](Row row, Channel channel) {
-      return context.graph.usability(channel) == Usability::kGood && accept(home, row);
-    });
-    Entries entries = *state.columns[i];
-    for (const Row row : reachability.reaching()) entries[row] = home[row];
-    if (SameEntries(entries, *state.columns[i])) continue;
-    state.columns[i] = ShareOrMakeColumn(state.homes[i], std::move(entries));
-    changed.push_back(i);
-  }
-  return changed;
-}
-
 }  // namespace
 
 Routing Repair(const Map& current, const Map& next) {
@@ -149,36 +88,6 @@ Routing Repair(const Map& current, const Map& next) {
   }
   if (!moved_ports.empty()) state = repairer.RepairInOrder(std::move(state), moved_ports);
   return now.RoutingOf(repairer.RepairAfterLoss(std::move(state), *lost));
-}
-
-Routing RestoreHomeRoutes(const Map& map, Reorder reorder) {
-  const RoutingContext context(map);
-  const RouteRepairer repairer = context.Repairer();
-  const RoutingState state = context.StateOf(map.routing);
-  const Ranks ranks = RanksOf(context.graph, state.order);
-  RoutingState legal = state;
-  bool order_forbids_a_home = false;
-  const std::vector<std::uint32_t> changed =
-      RestoreHomes(context, legal, [&](const Entries& home, Row row) {
-        const bool is_illegal = TurnsIllegally(context.graph, ranks, home, row);
-        order_forbids_a_home |= is_illegal;
-        return !is_illegal;
-      });
-  const bool ordered = state.fit == Routing::Fit::kUpDown;
-  if (reorder == Reorder::kIfNeeded && (order_forbids_a_home || !ordered)) {
-    // See whether another order would let more host routes go home.
-    RoutingState whole = state;
-    bool order_is_in_the_way = false;
-    for (const std::uint32_t i :
-         RestoreHomes(context, whole, [](const Entries&, Row) { return true; })) {
-      order_is_in_the_way |= !ordered || (context.targets[i].is_host &&
-                                          !SameColumn(whole.columns[i], legal.columns[i]));
-    }
-    auto reordered = order_is_in_the_way ? repairer.RepairKeepingRoutes(whole) : std::nullopt;
-    if (reordered) return context.RoutingOf(*std::move(reordered));
-  }
-  return ordered ? context.RoutingOf(repairer.RepairInOrder(std::move(legal), changed))
-                 : map.routing;
 }
 
 Routing RebalanceSwitches(const Map& map, const std::set<Guid>& switches) {
@@ -246,6 +155,39 @@ std::optional<Routing> Adopt(const Map& map, const Routes& found) {
     state.homes[i] = own.homes[i];
   }
   return context.RoutingOf(std::move(state));
+}
+
+std::optional<Routing> KeepWorkingRoutes(const Map& map, const Routes& held, Keep keep) {
+  const RoutingContext context(map);
+  const Graph& graph = context.graph;
+  const Routes aligned = Align(held, map.fabric);
+  RoutingState state = context.StateOf(map.routing);
+  Reachability working(graph);
+  Reachability at_home(graph);
+  bool differs = false;
+  for (std::size_t i = 0; i < state.columns.size(); ++i) {
+    const Entries& found = *aligned.columns[i];
+    Entries entries = *state.columns[i];
+    if (!context.targets[i].is_host || SameEntries(found, entries)) continue;
+    working.Compute(found, context.targets[i], [&](Row, Channel channel) {
+      return graph.usability(channel) <= Usability::kInHoldDown;
+    });
+    at_home.Compute(entries, context.targets[i],
+                    [&](Row row, Channel) { return entries[row] == (*state.homes[i])[row]; });
+    const std::vector<bool> carrying = working.CarryingHostTraffic(found, context.targets[i]);
+    for (Row row = 0; row < graph.rows(); ++row) {
+      if (carrying[row] && (keep == Keep::kAll || !at_home.Reaches(row))) entries[row] = found[row];
+    }
+    differs |= !SameEntries(entries, *state.columns[i]);
+    state.columns[i] = ShareOrMakeColumn(state.columns[i], std::move(entries));
+  }
+  if (!differs) return std::nullopt;
+  const RouteRepairer repairer = context.Repairer();
+  std::optional<RoutingState> kept = state.fit == Routing::Fit::kInherited
+                                         ? repairer.RepairForced(state)
+                                         : repairer.RepairKeepingRoutes(state);
+  if (!kept) return std::nullopt;
+  return context.RoutingOf(*std::move(kept));
 }
 
 }  // namespace mapperd

@@ -1,11 +1,13 @@
 // Updates the routes from one epoch to the next, moving as few as possible.
 //
 // Every function is pure, and returns a routing that is aligned with the map's fabric. Its routes
-// avoid links that are in hold-down, drained or not Active wherever there is another path. A
-// route's "home" is the path that it returns to when the fabric is whole (see Routing::homes).
+// avoid links that are in hold-down, drained, unhealthy or not Active wherever there is another
+// path. A route's "home" is the path that it returns to when the fabric is whole (see
+// Routing::homes).
 #pragma once
 
 #include "core/fabric/map.h"
+#include "core/routing/homes.h"
 
 namespace mapperd {
 
@@ -13,11 +15,6 @@ namespace mapperd {
 // get routes. A working route between hosts moves only if no deadlock-free way to keep it is found.
 // If links were only lost, the cost is proportional to the number of columns that used them.
 Routing Repair(const Map& current, const Map& next);
-
-// Returns the map's routing with each route back at its home, if that home works again. With
-// Reorder::kForbidden the up/down order stays, and so does any route whose home that order forbids.
-enum class Reorder { kIfNeeded, kForbidden };
-Routing RestoreHomeRoutes(const Map& map, Reorder reorder);
 
 // Chooses new routes and homes by load, for the entries of `switches` and for the routes to the
 // ports on them.
@@ -32,5 +29,11 @@ Routing AdoptRoutes(const Map& map, const Routing& wanted);
 // between hosts. If the result is unsafe, its fit is kInherited. The routes become the homes,
 // except in columns that equal the map's own. Returns nothing if no route between hosts works.
 std::optional<Routing> Adopt(const Map& map, const Routes& found);
+
+// Returns the map's routing with the working host routes of `held`, which are tables that mapperd
+// wrote for other maps. The homes stay. With Keep::kAwayFromHome, the routes that the map has at
+// their homes stay too. Returns nothing if there is no route to keep, or no safe way to keep them.
+enum class Keep { kAll, kAwayFromHome };
+std::optional<Routing> KeepWorkingRoutes(const Map& map, const Routes& held, Keep keep);
 
 }  // namespace mapperd

@@ -1,6 +1,7 @@
 #include "mapperd/coordinator/admin_changes.h"
 
 #include "common/base/threads.h"
+#include "core/routing/replacement.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
 
@@ -13,7 +14,7 @@ constexpr int kMaxAttemptsOnCallersThread = 3;
 absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
 
 std::optional<absl::StatusOr<ChangeOutcome>> AnswerOf(const commit::ChangeEnded& ended,
-                                                      ChangeOutcome outcome, bool has_new_homes) {
+                                                      ChangeOutcome outcome) {
   using enum commit::ChangeEnded::Result;
   if (ended.result == kInterrupted) return std::nullopt;
   if (ended.result == kFailed) return ended.error;
@@ -21,13 +22,6 @@ std::optional<absl::StatusOr<ChangeOutcome>> AnswerOf(const commit::ChangeEnded&
     return absl::UnavailableError(fmt::format(
         "the change may still take effect, so see `mapctl history` before you repeat it: {}",
         std::string(ended.error.message())));
-  }
-  // A drain or a freeze is policy, which the next epoch follows. New routes alone are lost.
-  if (ended.result == kCommittedLate && has_new_homes) {
-    return absl::AbortedError(fmt::format(
-        "epoch {} was committed too late: a fault was repaired meanwhile, and the switches keep "
-        "those routes. Try again",
-        Raw(ended.epoch)));
   }
   outcome.epoch = ended.epoch;
   return outcome;
@@ -73,7 +67,7 @@ absl::StatusOr<std::vector<Routing>> AdminChanges::RoutingsWantedBy(
     old.routing.homes = old.routing.routes.columns;
     old.routing.fit = Routing::Fit::kInherited;
   }
-  return std::vector{std::move(old.routing)};
+  return std::vector{WithReplacements(old, FindReplacedSwitches(old.fabric, map->fabric)).routing};
 }
 
 AdminChanges::Answer AdminChanges::Submit(Request request) {
@@ -122,10 +116,8 @@ absl::Status AdminChanges::Propose(Request& request, bool sees_fabric) {
                    request.stopwatch,
                    [this, has_new_homes, answer = request.answer,
                     outcome = decision.outcome](const commit::ChangeEnded& ended) {
-                     if (has_new_homes && ended.result == commit::ChangeEnded::Result::kCommitted) {
-                       parts_.on_new_homes();
-                     }
-                     answer->set_value(AnswerOf(ended, outcome, has_new_homes));
+                     if (has_new_homes && ended.epoch != Epoch{}) parts_.on_new_homes();
+                     answer->set_value(AnswerOf(ended, outcome));
                    });
   return absl::OkStatus();
 }

@@ -133,6 +133,7 @@ void Committer::Run(commit::EpochCommitted effect) {
 
 void Committer::Run(const commit::MapAccepted& effect) {
   parts_.registry.SetProblems(Topic::kRoutes, ProblemsOfRoutes(*effect.map, effect.report));
+  parts_.registry.SetProblems(Topic::kUnhealthyLinks, ProblemsOfUnhealthyLinks(*effect.map));
   parts_.on_map_accepted();
 }
 

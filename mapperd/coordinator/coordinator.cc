@@ -4,9 +4,6 @@
 
 namespace mapperd {
 
-// The routes of a new map may be improved once the fabric has been quiet for this long.
-constexpr std::chrono::milliseconds kQuietPeriod{250};
-
 Coordinator::Coordinator(const Settings& settings, NameMap names, StatusRegistry& registry,
                          std::shared_ptr<Store> history)
     : settings_(settings),
@@ -14,25 +11,26 @@ Coordinator::Coordinator(const Settings& settings, NameMap names, StatusRegistry
       registry_(registry),
       verifier_(ParallelForOnCores),
       monitor_(settings_, std::move(names), registry, [this] { return HasUrgentEvents(); }),
-      builder_(settings_, monitor_, verifier_, registry) {}
+      builder_(settings_, monitor_, verifier_, registry),
+      advisor_(registry) {}
 
 void Coordinator::Start(Agent& agent, Installer& installer,
                         std::function<void(InstallRequest)> publish) {
   agent_ = &agent;
   installer_ = &installer;
   const auto wake = [this] { mailbox_.Post([](Mail&) {}); };
-  committer_.emplace(
-      Committer::Parts{.settings = settings_,
-                       .registry = registry_,
-                       .installer = installer,
-                       .verifier = verifier_,
-                       .run_round = std::bind_front(&Coordinator::RunRound, this),
-                       .publish = std::move(publish),
-                       .on_base_replaced = [this] { builder_.Restart(committer_->maps().base()); },
-                       .on_map_accepted = [this] { improve_at_ = Clock::now() + kQuietPeriod; },
-                       .wake = wake});
+  committer_.emplace(Committer::Parts{
+      .settings = settings_,
+      .registry = registry_,
+      .installer = installer,
+      .verifier = verifier_,
+      .run_round = std::bind_front(&Coordinator::RunRound, this),
+      .publish = std::move(publish),
+      .on_base_replaced = [this] { builder_.drafter().Restart(committer_->maps().base()); },
+      .on_map_accepted = [this] { builder_.drafter().improver().OnMapAccepted(Clock::now()); },
+      .wake = wake});
   admin_.emplace(AdminChanges::Parts{settings_, *history_, *committer_, wake,
-                                     [this] { builder_.WithdrawAdvice(); }});
+                                     [this] { advisor_.Withdraw(); }});
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
@@ -122,12 +120,7 @@ void Coordinator::UpdateRole(Mail& mail) {
   committer_->Advance();
   if (machine.HasLoaded()) followed_.reset();
 
-  if (mail.has_local_master == false) builder_.SetRules(nullptr);
-  if (mail.has_local_master == false || mail.store) builder_.KeepRulesForNow();
-  if (mail.events.rules) {
-    builder_.SetRules(mail.events.rules);
-    committer_->Handle(commit::RedraftNeeded{});
-  }
+  PassOnSmReports(mail);
   if (builder_.lft_reader() &&
       (mail.has_local_master || mail.events.snapshot || machine.state() != state_before)) {
     builder_.lft_reader()->ExpectNewTables();
@@ -137,14 +130,30 @@ void Coordinator::UpdateRole(Mail& mail) {
       machine.state() != commit::State::kFollower || machine.maps().has_local_master();
   if (std::exchange(is_probing_, should_probe) == should_probe) return;
   if (is_probing_) {
-    builder_.Restart(machine.maps().base());
+    builder_.drafter().Restart(machine.maps().base());
     monitor_.SetKnownFabric(machine.maps().base()->fabric);
   } else {
     builder_.Pause();
     monitor_.ClosePort();
     manager_watch_ = {};
-    registry_.SetProblems(StatusRegistry::Topic::kManager, {});
+    advisor_.Withdraw();
+    using enum StatusRegistry::Topic;
+    for (const auto topic : {kManager, kUnhealthyLinks, kHomeRoutes}) {
+      registry_.SetProblems(topic, {});
+    }
   }
+}
+
+// Gives the drafter what the local master SM has said of partitions and of unhealthy ports.
+void Coordinator::PassOnSmReports(Mail& mail) {
+  commit::MapDrafter& drafter = builder_.drafter();
+  SmEvents& events = mail.events;
+  if (mail.has_local_master == false) drafter.SetRules(nullptr);
+  if (mail.has_local_master == false || mail.store) drafter.KeepRulesForNow(Clock::now());
+  if (events.rules) drafter.SetRules(events.rules);
+  const bool has_health_changed =
+      events.unhealthy_ports && drafter.SetUnhealthyPorts(*std::move(events.unhealthy_ports));
+  if (events.rules || has_health_changed) committer_->Handle(commit::RedraftNeeded{});
 }
 
 // Probes where the mail points, or does the monitor's background work. Then drafts what is due.
@@ -166,14 +175,14 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
   if (Clock::now() >= committer_->machine().provisional_draft_due()) {
     committer_->Handle(builder_.DraftProvisional(committer_->maps(), agent_->Reports()));
   }
-  if (builder_.route_updater()) builder_.route_updater()->NoteNewCables();
+  if (builder_.is_routing()) builder_.drafter().NoteNewCables(Clock::now());
   if (found.unannounced) installer_->RequestSweep();
 }
 
 Clock::time_point Coordinator::NextDraft() {
-  const RouteUpdater* updater = builder_.route_updater();
+  const bool ends_holds = builder_.is_routing() && IsInSync();
   return std::min(committer_->machine().draft_due(),
-                  updater && IsInSync() ? updater->NextHoldDownEnd() : kNever);
+                  ends_holds ? builder_.drafter().NextHoldDownEnd() : kNever);
 }
 
 void Coordinator::DraftForCommit(std::optional<std::uint64_t>& waiting_sweep, Stopwatch stopwatch) {
@@ -207,8 +216,7 @@ commit::RoundEnded Coordinator::RunRound(commit::RunRound round) {
 }
 
 Clock::time_point Coordinator::NextImprovement() {
-  const RouteUpdater* updater = builder_.route_updater();
-  return updater && improve_at_ == kNever ? updater->NextRespread() : improve_at_;
+  return builder_.is_routing() ? builder_.drafter().improver().due() : kNever;
 }
 
 Clock::time_point Coordinator::NextBackgroundWork() {
@@ -218,10 +226,7 @@ Clock::time_point Coordinator::NextBackgroundWork() {
 }
 
 void Coordinator::DoBackgroundWork() {
-  if (Clock::now() >= NextImprovement()) {
-    improve_at_ = kNever;
-    if (RouteUpdater* updater = builder_.route_updater()) ImproveRoutes(*updater);
-  }
+  if (Clock::now() >= NextImprovement()) ImproveRoutes();
   // Samples are compared with the map, so they wait until the map has the LFTs that were read.
   LftReader* reader = builder_.lft_reader();
   if (reader && Clock::now() >= reader->NextProbe() && reader->Probe()) {
@@ -232,23 +237,23 @@ void Coordinator::DoBackgroundWork() {
   }
 }
 
-void Coordinator::ImproveRoutes(RouteUpdater& updater) {
+void Coordinator::ImproveRoutes() {
+  using Advice = commit::RouteImprover::Advice;
   Stopwatch stopwatch;
+  commit::RouteImprover& improver = builder_.drafter().improver();
   const commit::MapPtr map = committer_->maps().committed();
-  std::optional<RouteUpdater::Improvement> improvement = updater.Improve(*map);
-  if (!improvement) return updater.Advise(map);
-  const auto next = std::make_shared<Map>(*map);
-  next->routing = std::move(improvement->routing);
-  EpochRecord record{.cause = std::move(improvement->cause)};
-  stopwatch.Lap(StepKind::kRoute, record);
-  committer_->Submit(
-      {next, std::move(record)}, stopwatch, [this, &updater](const commit::ChangeEnded& ended) {
-        using enum commit::ChangeEnded::Result;
-        if (ended.result == kCommitted) return;
-        updater.UndoImprovement();
-        improve_at_ =
-            Clock::now() + (ended.result == kInterrupted ? kQuietPeriod : commit::kMaxRetryDelay);
-      });
+  std::optional<commit::ChangeProposed> change = improver.Improve(*map, Clock::now());
+  registry_.SetProblems(StatusRegistry::Topic::kHomeRoutes,
+                        ProblemsOfStrandedRoutes(improver.stranded()));
+  if (!change) {
+    const Advice advice = improver.TakeAdvice();
+    if (advice != Advice::kNone) advisor_.Consider(map, advice == Advice::kAlways);
+    return;
+  }
+  stopwatch.Lap(StepKind::kRoute, change->record);
+  committer_->Submit(*std::move(change), stopwatch, [&improver](const commit::ChangeEnded& ended) {
+    improver.OnChangeEnded(ended, Clock::now());
+  });
 }
 
 void Coordinator::SampleLfts() {

@@ -12,6 +12,7 @@
 #include "mapperd/agent/agent.h"
 #include "mapperd/coordinator/admin_changes.h"
 #include "mapperd/coordinator/map_builder.h"
+#include "mapperd/coordinator/rebalance_advisor.h"
 #include "mapperd/monitor/disputed_ports.h"
 
 namespace mapperd {
@@ -67,6 +68,7 @@ class Coordinator {
   void Run(const std::stop_token& stop);
   Clock::time_point NextWake();
   void UpdateRole(Mail& mail);
+  void PassOnSmReports(Mail& mail);
   void Probe(Mail& mail, const Stopwatch& stopwatch);
   Clock::time_point NextDraft();
   void DraftForCommit(std::optional<std::uint64_t>& waiting_sweep, Stopwatch stopwatch);
@@ -75,11 +77,11 @@ class Coordinator {
   bool HasUrgentEvents() const;
 
   // The work for a quiet fabric, which needs IsInSync(): sending routes home, spreading routes over
-  // a new switch's cables, advising a rebalance, and comparing samples of the LFTs with the map.
+  // new cables, advising a rebalance, and comparing samples of the LFTs with the map.
   Clock::time_point NextBackgroundWork();
   void DoBackgroundWork();  // Does what is due.
   Clock::time_point NextImprovement();
-  void ImproveRoutes(RouteUpdater& updater);
+  void ImproveRoutes();
   void SampleLfts();
 
   const Settings settings_;
@@ -93,12 +95,12 @@ class Coordinator {
   // Only the coordinator's thread uses these.
   bool is_probing_ = false;           // This node leads, or has a local master.
   std::optional<Followed> followed_;  // Kept undecoded until the machine can follow it.
-  Clock::time_point improve_at_ = kNever;
   MissingMasterDetector manager_watch_;
   DisputedPorts disputed_ports_;
   Verifier verifier_;
   FabricMonitor monitor_;
   MapBuilder builder_;
+  RebalanceAdvisor advisor_;
   std::optional<Committer> committer_;  // These two are made by Start.
   std::optional<AdminChanges> admin_;
   std::jthread thread_;

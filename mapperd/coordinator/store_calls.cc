@@ -1,13 +1,13 @@
 #include "mapperd/coordinator/store_calls.h"
 
-#include "core/commit/decide.h"
+#include "core/commit/foreign_tables.h"
 #include "core/util/status_macros.h"
 #include "mapperd/election/move_to_etcd.h"
 
 namespace mapperd {
 namespace {
 
-constexpr std::size_t kMaxEpochsSearched = 100;
+constexpr std::size_t kMaxEpochsSearched = 1000;
 
 commit::StoreFailed StoreFailure(commit::CallId call, const absl::Status& error) {
   using enum commit::StoreFailed::Kind;
@@ -29,25 +29,6 @@ absl::StatusOr<commit::MapPtr> Latest(Store& store, const std::vector<commit::Ma
   return std::make_shared<const Map>(std::move(latest).value_or(Map()));
 }
 
-// The switches may be any number of epochs behind, or in the middle of an epoch. Only an epoch that
-// moved working routes can make this daemon's own LFTs look like another engine's.
-absl::StatusOr<bool> IsForeignToHistory(Store& store, const Routes& lfts, const Map& draft) {
-  ASSIGN_OR_RETURN(const std::vector<EpochRecord> records, store.History(kMaxEpochsSearched + 1));
-  for (std::size_t i = 0; i + 1 < records.size(); ++i) {
-    const EpochRecord& record = records[i];
-    // The moved routes are counted only when an epoch is activated.
-    if (record.routes.excess > 0 || record.install_state == InstallState::kCommitted) {
-      const absl::StatusOr<Map> before = store.MapAt(records[i + 1].epoch);
-      if (absl::IsNotFound(before.status())) break;  // It has just been pruned.
-      RETURN_IF_ERROR(before.status());
-      if (before->mode != Mode::kRoute) break;
-      if (!IsForeign(lfts, draft, *before)) return false;
-    }
-    if (record.install_state == InstallState::kInstalled) break;
-  }
-  return true;
-}
-
 }  // namespace
 
 commit::Event LoadLatest(Store& store, const commit::LoadLatest& call,
@@ -66,7 +47,10 @@ commit::Event WriteMap(Store& store, const commit::WriteMap& call, Stopwatch sto
 }
 
 commit::Event ReadHistory(Store& store, const commit::ReadHistory& call) {
-  const absl::StatusOr<bool> is_foreign = IsForeignToHistory(store, call.lfts, *call.draft);
+  const absl::StatusOr<std::vector<EpochRecord>> records = store.History(kMaxEpochsSearched);
+  if (!records.ok()) return StoreFailure(call.call, records.status());
+  const absl::StatusOr<bool> is_foreign = IsForeignToHistory(
+      call.lfts, *call.draft, *records, [&](Epoch epoch) { return store.MapAt(epoch); });
   if (!is_foreign.ok()) return StoreFailure(call.call, is_foreign.status());
   return commit::HistoryRead{call.call, *is_foreign};
 }

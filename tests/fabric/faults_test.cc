@@ -2,6 +2,7 @@
 
 #include "core/fabric/paths.h"
 #include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
 #include "fmt/core.h"
 #include "tests/fabric/site_test.h"
 
@@ -196,9 +197,17 @@ TEST_F(FaultsTest, NewHostsANewLeafAndANewSpineArrive) {
   const Map before = site().Settle(WithoutNodes(whole(), late));
   StartJobs(before);
   for (const Guid node : late) Must(sim().ReLink(node));
-  const Map after = site().Settle(whole());
+  // Only the routes that the new core takes over may move.
+  const auto carried = [&](const Map& map) {
+    return Compare(map, Repaired(map, Without(late[2]))).broken;
+  };
+  site().Settle(whole());
+  const Map after =
+      site().WaitForMap("routes on the core", [&](const Map& map) { return carried(map) > 0; });
   EXPECT_EQ(jobs().Take().lost, 0U);
-  EXPECT_EQ(Compare(before, after), Disturbance());
+  Map without_core = after;
+  without_core.fabric = Remember(after.fabric, Without(late[2]), Time(), std::chrono::days(1));
+  EXPECT_EQ(Compare(before, without_core).moved, 0U);
   ExpectSafeAndInSwitches(after);
   EXPECT_EQ(StartJobs(after).Take().lost, 0U);
 }

@@ -257,6 +257,47 @@ TEST_F(CommitMachineTest, ASlowStoreCanMoveWorkingRoutesAwayFromProvisionalOnes)
         {"so this time the epoch is installed", Success(), "install 3", kIdle, 500ms}});
 }
 
+// The committed map's homes are what a rebalance or a rollback is for.
+class LateRebalanceTest : public CommitMachineTest {
+ protected:
+  LateRebalanceTest() {
+    Lead();
+    const auto rebalance = [this] {
+      const std::shared_ptr<Map> next = Repaired({.drained_links = {Cable(2)}});
+      next->policy = {};
+      homes_ = next->routing.homes = next->routing.routes.columns;
+      return ChangeProposed{next};
+    };
+    Play({{"new homes", rebalance, "round 2", kAgreeing},
+          {"are agreed", Agreed(), "write 2 after 1", kCommitting},
+          {"the store is slow", Tick{}, "store-failed", kInDoubt, 1s},
+          {"a cable fails", Cut(1), "", kInDoubt}});
+  }
+  void ExpectTheNextEpochKeepsTheHomes() {
+    Play({{"the repair is adopted", Draft(), "round 3", kAgreeing},
+          {"the nodes agree", Agreed(), "write 3 after 2", kCommitting},
+          {"and it is installed", Success(), "install 3", kIdle}});
+    EXPECT_TRUE(std::ranges::equal(installed_.map->routing.homes, homes_, SameColumn));
+  }
+
+  std::vector<Column> homes_;
+};
+
+TEST_F(LateRebalanceTest, OutlastsAProvisionalRepairBeforeItsCommit) {
+  Play({{"the repair does not wait", Provisional(), "install provisional", kInDoubt},
+        {"the homes are committed", Success(), "publish 2, change overtaken", kIdle}});
+  ExpectTheNextEpochKeepsTheHomes();
+}
+
+TEST_F(LateRebalanceTest, OutlastsAProvisionalRepairAfterItsCommit) {
+  Play({{"the homes are committed", Success(), "publish 2, change committed", kIdle},
+        {"a repair is proposed", Draft(), "round 3", kAgreeing},
+        {"but has no majority", RoundEnds(Round::Result::kFailed), "no-majority", kIdle},
+        {"so it is provisional", Provisional(), "install provisional", kIdle}});
+  now_ += kRetryDelay;
+  ExpectTheNextEpochKeepsTheHomes();
+}
+
 TEST_F(CommitMachineTest, AnAdminWaitsAWhileForACommitInDoubt) {
   Lead();
   CommitDrainUntilTimeout();

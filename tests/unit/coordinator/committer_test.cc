@@ -3,6 +3,7 @@
 #include "mapperd/coordinator/committer.h"
 
 #include "core/commit/decide.h"
+#include "core/commit/foreign_tables.h"
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
 #include "core/routing/repair.h"
@@ -116,14 +117,22 @@ TEST_F(CommitterTest, ARestoredStoreJumpsAndKeepsItsEpochs) {
   EXPECT_EQ(store_->MapAt(Epoch{1}).value(), first_);
 }
 
-// A coordinator died before it had installed a change that moves working routes.
+// A coordinator died before it had installed new homes, which swap the two spines.
 TEST_F(CommitterTest, AFailedReadOfTheHistoryNeverMakesOwnRoutesForeign) {
-  Map moved = Decide(first_, {.kind = AdminChange::Kind::kDrain, .links = {cable_}}, {}, Serially)
-                  .value()
-                  .next;
+  Map moved = first_;
+  for (Column& column : moved.routing.routes.columns) {
+    Entries entries = *column;
+    for (Row row = 0; row < entries.size(); ++row) {
+      const bool goes_up =
+          moved.fabric.SwitchAt(row).description.starts_with("leaf") && Raw(entries[row]) >= 3;
+      if (goes_up) entries[row] = static_cast<PortNum>(7 - Raw(entries[row]));
+    }
+    column = MakeColumn(std::move(entries));
+  }
+  moved.routing.homes = moved.routing.routes.columns;
   moved.epoch = Epoch{7};  // The epoch before it is not 6.
   ASSERT_TRUE(store_->Commit(first_, moved, {.epoch = moved.epoch}).ok());
-  ASSERT_TRUE(IsForeign(first_.routing.routes, moved, moved));
+  ASSERT_TRUE(SeemsForeign(first_.routing.routes, moved));
   const commit::ReadHistory call{.lfts = first_.routing.routes,
                                  .draft = std::make_shared<Map>(moved)};
 

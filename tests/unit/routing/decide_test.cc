@@ -1,5 +1,6 @@
 #include "core/commit/decide.h"
 
+#include "core/commit/foreign_tables.h"
 #include "core/fabric/generate.h"
 #include "core/fabric/pruning.h"
 #include "core/routing/repair.h"
@@ -137,14 +138,14 @@ TEST(DecideTest, AdoptionKeepsHostRoutesAndAddsThoseToSwitches) {
   EXPECT_FALSE(Adopt({.fabric = cold}, Align({}, cold)));
 }
 
-TEST(DecideTest, TablesCaughtBetweenTwoEpochsAreNotForeign) {
+TEST(DecideTest, TablesOfOtherEpochsAreNotForeign) {
   const Map first = RoutedMap(FatTree2(8));
   const std::vector<PortId> cables = SwitchCables(first.fabric);
   const Map drained = Ask(first, {.kind = Kind::kDrain, .links = {cables.back()}})->next;
   const Map other = Ask(first, {.kind = Kind::kDrain, .links = {cables[5]}})->next;
-  EXPECT_FALSE(IsForeign(first.routing.routes, drained, first));
-  EXPECT_FALSE(IsForeign({}, drained, first));
-  EXPECT_TRUE(IsForeign(other.routing.routes, drained, first));
+  EXPECT_FALSE(SeemsForeign(first.routing.routes, drained));
+  EXPECT_FALSE(SeemsForeign({}, drained));
+  EXPECT_FALSE(SeemsForeign(other.routing.routes, drained));
 }
 
 }  // namespace
