@@ -1,1 +1,1 @@
-mapperd_library(installer DEPS commit opensm_protocol status)
+mapperd_library(installer DEPS install_machine opensm_protocol status)

@@ -1,36 +1,19 @@
 // Writes a map's routes to the switches' LFTs, in safe waves, through the plug-in in the master
-// OpenSM.
+// OpenSM. core/install/install_machine.h makes the decisions.
 #pragma once
 
 #include <chrono>
 #include <filesystem>
 #include <functional>
-#include <map>
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "common/base/clock.h"
+#include "core/install/install_request.h"
 #include "mapperd/install/sm_events.h"
 #include "mapperd/status/status_registry.h"
 
 namespace mapperd {
-
-class Store;
-
-// A map to be installed in the switches and then, if it is committed, published to the clients.
-struct InstallRequest {
-  std::shared_ptr<const Map> map;
-  // The previous committed map, and the record of `map`. Neither is set if `map` was loaded from
-  // the store.
-  std::shared_ptr<const Map> previous;
-  EpochRecord record;
-  std::shared_ptr<Store> store;  // The store that holds the map's record.
-  bool is_provisional = false;
-  bool already_installed = false;  // By an earlier coordinator, so it needs no plug-in here.
-  bool installed = false;          // The result of the last attempt.
-};
-
-// The numbers of LFT blocks, by the switch's node GUID.
-using Blocks = std::map<Guid, std::vector<int>>;
 
 // Has threads of its own. No call blocks, and any thread may make one.
 class Installer {
@@ -39,7 +22,7 @@ class Installer {
   struct Listeners {
     std::function<void(SmEvents)> on_sm_events;
     std::function<void(bool)> on_local_master;  // Whether this node has the master SM.
-                                                // After each attempt, even a failed one.
+    // After each attempt, even a failed one.
     std::function<void(InstallRequest)> on_attempt;
     // A newer map came before any attempt ended.
     std::function<void(InstallRequest)> on_superseded;
@@ -66,6 +49,12 @@ class Installer {
   virtual void VerifyBlocks(Blocks blocks) = 0;
   // Starts a heavy sweep, for a change whose trap OpenSM did not get.
   virtual void RequestSweep() = 0;
+  // Tells the master's plug-in that the daemon will not route this subnet, so that OpenSM goes back
+  // to its old engine.
+  virtual void RefuseHandover() {}
+
+  // True if the installer's thread has hung, for systemd's watchdog. A hung OpenSM does not count.
+  virtual bool IsStuck(Clock::time_point /*now*/) const { return false; }
 };
 
 }  // namespace mapperd

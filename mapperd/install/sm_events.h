@@ -6,17 +6,10 @@
 #include <vector>
 
 #include "core/fabric/map.h"
+#include "core/install/install_request.h"
 #include "mapperd/opensm/protocol/address.h"
 
 namespace mapperd {
-
-// The switches' LFTs as the plug-in knows them. The plug-in sends a snapshot when its OpenSM
-// becomes master, and on each new connection. Nothing is installed until the map has been compared
-// with it.
-struct LftSnapshot {
-  std::uint64_t id = 0;
-  Routes routes;
-};
 
 struct SmEvents {
   std::set<Guid> trapping_switches;  // Port GUIDs of switches that have reported a link's change.

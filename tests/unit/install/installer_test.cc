@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "common/base/busy_timer.h"
 #include "common/base/run_dir.h"
 #include "core/fabric/generate.h"
 #include "gmock/gmock.h"
@@ -10,6 +11,7 @@
 #include "proto/opensm.pb.h"
 #include "tools/sim/faults.h"
 #include "tools/sim/files.h"
+#include "tools/sim/process.h"
 
 namespace mapperd {
 namespace {
@@ -51,6 +53,7 @@ class InstallerTest : public testing::Test {
   const test::ScratchDir run_dir_;
   StatusRegistry registry_{{}};
   std::promise<std::uint64_t> snapshot_id_;
+  std::promise<std::set<PortId>> unhealthy_;
   std::promise<void> installed_;
   std::once_flag first_install_;
   std::unique_ptr<Installer> installer_ =
@@ -58,6 +61,8 @@ class InstallerTest : public testing::Test {
                        {.on_sm_events =
                             [this](const SmEvents& events) {
                               if (events.snapshot) snapshot_id_.set_value(events.snapshot->id);
+                              if (events.unhealthy_ports)
+                                unhealthy_.set_value(*events.unhealthy_ports);
                             },
                         .on_local_master = [](bool) {},
                         .on_attempt =
@@ -82,6 +87,50 @@ TEST_F(InstallerTest, EveryDriftedBlockOfASwitchIsReadBackThoughOthersWerePendin
   EXPECT_THAT(ConfirmWave(node), UnorderedElementsAre(0, 1, 2, 3));
   EXPECT_THAT(ConfirmWave(node), testing::IsEmpty());
   installed_.get_future().wait();
+}
+
+TEST_F(InstallerTest, AWaveNamesItsPlaceInThePlanAndThePortsThatHaveNoLink) {
+  installer_->Install({.map = map_}, 0);
+  installer_->Install({.map = map_}, ConnectMaster());
+  opensm::ToPlugin message;
+  while (plugin_->Receive(message) && !message.has_wave()) continue;
+  EXPECT_EQ(message.wave().position(), opensm::ToPlugin::Wave::POSITION_LAST);
+  ASSERT_EQ(message.wave().paths_size(), 3);
+  for (const opensm::ToPlugin::SwitchPath& path : message.wave().paths()) {
+    const std::vector<Port>& ports = map_->fabric.Find(Guid{path.node()})->ports;
+    EXPECT_EQ(std::ssize(path.unlinked_ports()),
+              std::ssize(ports) - 1 - std::ranges::count_if(ports, &Port::LinkIsUp));
+  }
+}
+
+TEST_F(InstallerTest, UnhealthyPortsReachTheCoordinator) {
+  installer_->Install({.map = map_}, 0);
+  ConnectMaster();
+  const PortId port{map_->fabric.switches().front(), PortNum{1}};
+  opensm::ToDaemon message;
+  opensm::Pack(std::array{port}, *message.mutable_unhealthy());
+  plugin_->Send(message);
+  EXPECT_THAT(unhealthy_.get_future().get(), UnorderedElementsAre(port));
+}
+
+TEST(InstallerWatchdogTest, TheWatchdogSeesAHungInstaller) {
+  const test::ScratchDir run_dir;
+  StatusRegistry registry({});
+  std::promise<void> hanging;
+  std::promise<void> released;
+  const auto hang = [&](const InstallRequest&) {
+    hanging.set_value();
+    released.get_future().wait();
+  };
+  const std::unique_ptr<Installer> installer =
+      Installer::Start(run_dir.path(), 1s, registry, {.on_attempt = hang}).value();
+  installer->Install({.map = std::make_shared<const Map>()}, 0);
+  hanging.get_future().wait();
+  const Clock::time_point later = Clock::now() + 2 * BusyTimer::kMaxWork;
+  EXPECT_FALSE(installer->IsStuck(Clock::now()));
+  EXPECT_TRUE(installer->IsStuck(later));
+  released.set_value();
+  EXPECT_TRUE(test::WaitUntil([&] { return !installer->IsStuck(later); }));
 }
 
 }  // namespace

@@ -1,0 +1,1 @@
+mapperd_library(install_machine DEPS commit)

@@ -1,0 +1,67 @@
+#include "core/install/unconfirmed_writes.h"
+
+#include <algorithm>
+
+#include "core/routing/reachability.h"
+
+namespace mapperd::install {
+
+void UnconfirmedWrites::Add(const Routes& sent, const Routes& held, std::span<const Guid> failed) {
+  const std::set<Guid> silent(failed.begin(), failed.end());
+  for (const Guid node : silent) sent_.try_emplace(node);
+  // A wave that was cut short also leaves other switches' entries as they were, but never sent
+  // them.
+  for (const Write& write : Difference(held, sent)) {
+    const Guid node = sent.switches[write.row];
+    if (silent.contains(node)) sent_[node][sent.destinations[write.column]] = write.port;
+  }
+}
+
+std::set<Guid> UnconfirmedWrites::Switches() const {
+  std::set<Guid> switches;
+  for (const auto& [node, entries] : sent_) switches.insert(node);
+  return switches;
+}
+
+std::vector<Write> UnconfirmedWrites::AsWrites(const Routes& held) const {
+  std::vector<Write> writes;
+  for (const auto& [node, entries] : sent_) {
+    const auto found = std::ranges::lower_bound(held.switches, node);
+    if (found == held.switches.end() || *found != node) continue;
+    const auto row = static_cast<Row>(found - held.switches.begin());
+    for (const auto& [destination, port] : entries) {
+      const std::optional<std::size_t> column = held.IndexOf(destination);
+      if (!column || (*held.columns[*column])[row] == port) continue;
+      writes.push_back({static_cast<std::uint32_t>(*column), row, port});
+    }
+  }
+  std::ranges::sort(writes);
+  return writes;
+}
+
+Routes UnconfirmedWrites::Resolve(const Fabric& fabric, const Routes& held,
+                                  const std::set<Guid>& skipped) const {
+  if (AsWrites(held).empty()) return held;
+  const Routes before = Align(held, fabric);
+  std::vector<Write> writes = AsWrites(before);
+  const Routes after = Apply(before, writes);
+
+  const routing::Graph graph(fabric);
+  const std::vector<routing::Target> targets = routing::TargetsOf(fabric, before.destinations);
+  const auto is_up = [&](Row, routing::Channel channel) { return graph.IsUp(channel); };
+  routing::Reachability with_held(graph);
+  routing::Reachability with_sent(graph);
+  std::optional<std::uint32_t> computed;
+  std::vector<Write> kept;
+  for (const Write& write : writes) {
+    if (skipped.contains(before.switches[write.row])) continue;
+    if (std::exchange(computed, write.column) != write.column) {
+      with_held.Compute(*before.columns[write.column], targets[write.column], is_up);
+      with_sent.Compute(*after.columns[write.column], targets[write.column], is_up);
+    }
+    if (with_sent.Reaches(write.row) || !with_held.Reaches(write.row)) kept.push_back(write);
+  }
+  return Apply(before, kept);
+}
+
+}  // namespace mapperd::install
