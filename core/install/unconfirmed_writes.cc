@@ -48,7 +48,7 @@ Routes UnconfirmedWrites::Resolve(const Fabric& fabric, const Routes& held,
 
   const routing::Graph graph(fabric);
   const std::vector<routing::Target> targets = routing::TargetsOf(fabric, before.destinations);
-  const auto is_up = [&](Row, routing::Channel channel) { return graph.IsUp(channel); };
+  const auto is_active = [&](Row, routing::Channel channel) { return graph.IsActive(channel); };
   routing::Reachability with_held(graph);
   routing::Reachability with_sent(graph);
   std::optional<std::uint32_t> computed;
@@ -56,8 +56,8 @@ Routes UnconfirmedWrites::Resolve(const Fabric& fabric, const Routes& held,
   for (const Write& write : writes) {
     if (skipped.contains(before.switches[write.row])) continue;
     if (std::exchange(computed, write.column) != write.column) {
-      with_held.Compute(*before.columns[write.column], targets[write.column], is_up);
-      with_sent.Compute(*after.columns[write.column], targets[write.column], is_up);
+      with_held.Compute(*before.columns[write.column], targets[write.column], is_active);
+      with_sent.Compute(*after.columns[write.column], targets[write.column], is_active);
     }
     if (with_sent.Reaches(write.row) || !with_held.Reaches(write.row)) kept.push_back(write);
   }
