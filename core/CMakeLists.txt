@@ -1,3 +1,3 @@
-foreach(folder util fabric formats routing verify handover doctor tree commit)
+foreach(folder util fabric formats routing verify handover doctor tree commit install)
   add_subdirectory(${folder})
 endforeach()

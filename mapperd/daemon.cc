@@ -178,8 +178,9 @@ class Daemon {
          .on_port_names = std::bind_front(&RequestRouter::OnReportedNames, &*router_),
          .is_healthy =
              [this] {
-               return !coordinator_ ||
-                      !(coordinator_->IsStuck() || publisher_->IsStuck(Clock::now()));
+               const Clock::time_point now = Clock::now();
+               return !coordinator_ || !(coordinator_->IsStuck() || installer_->IsStuck(now) ||
+                                         publisher_->IsStuck(now));
              }});
     if (status.ok()) status = router_->Listen();
     // The API opens after the agent has started, so no client finds the node without its last map.

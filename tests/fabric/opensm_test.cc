@@ -321,7 +321,7 @@ TEST_F(OpenSmTest, TheOpenSmOfAnotherSubnetIsIgnored) {
   options.environment["MAPPERD_RUN_DIR"] = site().run_dir();
   Must(other.opensm().Restart(options));
   Must(other.opensm().WaitForSubnetUp(ups + 1));
-  WaitForNote("is not on this subnet");
+  WaitForProblem("is not on this subnet");
   Must(sim().Unlink(At("leaf006", 6)));
   ExpectSafeAndInSwitches(site().Settle(Without(At("leaf006", 6))));
   other.opensm().process().Signal(SIGHUP);
