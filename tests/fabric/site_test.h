@@ -28,6 +28,7 @@ class SiteTest : public testing::Test {
   Site& Make(Fabric fabric = FatTree3(8)) { return site_.emplace(std::move(fabric)); }
   Site& site() { return *site_; }
   Simulator& sim() { return site_->simulator(); }
+  FabricModel& model() { return site_->model(); }
   const Fabric& whole() { return site_->fabric(); }
 
   Guid Named(std::string_view name) { return NodeCalled(whole(), name).guid; }

@@ -10,7 +10,7 @@
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
 #include "tools/bench/bench.h"
-#include "tools/sim/extras.h"
+#include "tools/sim/site.h"
 
 namespace mapperd::test {
 namespace {
@@ -165,14 +165,14 @@ void Measure(const std::string& name) {
   for (const bool has_notices : {false, true}) {
     fmt::print("  {}\n", has_notices ? "with notices" : "by polling alone");
     start = Clock::now();
-    Process daemon = StartWithExtras(
-        site, "", {{has_notices ? "MAPPERD_EXTRA_REPORTS" : "MAPPERD_NO_EXTRAS", "1"}});
+    site.model().SetReportsLost(!has_notices);
+    site.StartDaemon("");
     site.WaitForStatus("a subscription", [](const SiteStatus& status) {
       return status.installed && status.notes.find("manager's notices") != std::string::npos;
     });
     if (!has_notices) MeasureIdle(site, start);
     MeasureChanges(site, has_notices ? 2 : 1);
-    daemon.Stop();
+    site.daemon().Stop();
   }
 }
 

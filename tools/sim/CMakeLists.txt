@@ -1,3 +1,4 @@
+add_subdirectory(model)
 add_subdirectory(programs)
 
 find_library(MAPPERD_SHIM umad2sim PATH_SUFFIXES umad2sim)

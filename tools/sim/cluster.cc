@@ -45,11 +45,9 @@ Cluster::Cluster(Fabric fabric, ClusterOptions options)
       agents_credential_(credentials_.Agent()),
       opensms_(options_.opensms) {
   if (options_.namespaces) network_.emplace(options_.neighbour);
-  // LD_PRELOAD cannot name a path with a space, so candidates find these in their working folder.
-  for (const std::string name : {"network.so", "port.so"}) {
-    std::filesystem::create_symlink(Built("test-bin/libmapperd-" + name),
-                                    simulator().directory() / name);
-  }
+  // LD_PRELOAD cannot name a path with a space, so candidates find this in their working folder.
+  std::filesystem::create_symlink(Built("test-bin/libmapperd-network.so"),
+                                  simulator().directory() / "network.so");
   // The first candidate is on the site's head, and the others are spread over the leaves.
   std::vector<Guid> hosts = HostAdapters(site_.fabric());
   const std::size_t stride = hosts.size() / options_.candidates;
@@ -84,8 +82,7 @@ void Cluster::AddNode(const std::string& name, Guid adapter, bool is_candidate) 
   } else {
     setup.port = ports_.emplace_back().number();
   }
-  if (is_candidate)
-    setup.environment["LD_PRELOAD"] = network_ ? "./port.so:./network.so" : "./port.so";
+  if (is_candidate && network_) setup.environment["LD_PRELOAD"] = "./network.so";
   nodes_.emplace_back(scratch_ / name, std::move(setup));
 }
 

@@ -24,8 +24,8 @@ struct ClusterOptions {
   std::string opensm_config = kWithPlugin;
   std::vector<std::string> etcd_flags;
   std::string name = "test";
-  std::filesystem::path build = Built("");  // Where the daemon and the plug-in come from.
-  Network* neighbour = nullptr;             // With namespaces: share this other cluster's Ethernet.
+  std::filesystem::path build = Product("");  // Where the daemon and the plug-in come from.
+  Network* neighbour = nullptr;  // With namespaces: share this other cluster's Ethernet.
 };
 
 // `fabric` with `offset` added to every GUID. Generated fabrics all have the same GUIDs, and two
@@ -39,6 +39,7 @@ class Cluster {
 
   const Fabric& fabric() const { return site_.fabric(); }  // As it was given.
   Simulator& simulator() { return site_.simulator(); }
+  FabricModel& model() { return site_.model(); }
   Credentials& credentials() { return credentials_; }
   Network& network() { return network_.value(); }
   Etcd& etcd() { return *etcd_; }

@@ -25,8 +25,8 @@ void ClusterNode::Start() {
                             setup_.candidates, setup_.etcd, setup_.settings)));
   std::vector<std::string> argv = setup_.prefix;
   argv.insert(argv.end(), {setup_.program, "--config", config()});
-  Command command =
-      setup_.simulator ? Must(setup_.simulator->At(adapter(), argv)) : Command{.argv = argv};
+  Command command = setup_.simulator ? Must(setup_.simulator->At(adapter(), argv, Program::kDaemon))
+                                     : Command{.argv = argv};
   for (const auto& [variable, value] : setup_.environment) {
     std::string& joined = command.environment[variable];
     joined =

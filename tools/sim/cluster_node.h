@@ -13,7 +13,7 @@ class ClusterNode {
   // The node's configuration. A change takes effect at the next Start.
   struct Setup {
     std::string name;
-    std::filesystem::path program = Built("bin/mapperd");
+    std::filesystem::path program = Product("bin/mapperd");
     Guid adapter{};
     Guid port_guid{};
     std::string host = "127.0.0.1";

@@ -11,6 +11,11 @@ std::filesystem::path Built(std::string_view path) {
   return std::filesystem::path(MAPPERD_BUILD_DIR) / path;
 }
 
+std::filesystem::path Product(std::string_view path) {
+  const char* other = std::getenv("MAPPERD_PROGRAMS");
+  return other != nullptr && *other != '\0' ? std::filesystem::absolute(other) / path : Built(path);
+}
+
 std::filesystem::path SiteFile(std::string_view name) {
   return std::filesystem::path(MAPPERD_SOURCE_DIR).parent_path() / "shared/fabrics" / name;
 }

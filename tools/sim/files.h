@@ -9,6 +9,10 @@ namespace mapperd::test {
 // A path under the build folder, such as "bin/mapctl".
 std::filesystem::path Built(std::string_view path);
 
+// Like Built, for a file of the product that a simulated site runs. It comes from the build folder
+// $MAPPERD_PROGRAMS if that is set, so that a test can be tried on another version.
+std::filesystem::path Product(std::string_view path);
+
 // A file or folder among the real sites' dumps, which lie beside the checkout.
 std::filesystem::path SiteFile(std::string_view name);
 

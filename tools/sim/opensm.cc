@@ -37,8 +37,10 @@ absl::Status OpenSm::Restart(std::optional<OpenSmOptions> options) {
 
   // -d2 flushes the log at every line.
   absl::StatusOr<Command> command =
-      simulator_.At(node_, {"opensm", "-F", scratch_ / "opensm.conf", "-f", scratch_ / "opensm.log",
-                            "-d2", "--dump_files_dir", directory()});
+      simulator_.At(node_,
+                    {"opensm", "-F", scratch_ / "opensm.conf", "-f", scratch_ / "opensm.log", "-d2",
+                     "--dump_files_dir", directory()},
+                    Program::kOpenSm);
   if (!command.ok()) return command.status();
   if (options_.dumps) command->argv.insert(command->argv.end(), {"-D", "0x43"});
   command->environment["OSM_CACHE_DIR"] = directory();
@@ -47,10 +49,6 @@ absl::Status OpenSm::Restart(std::optional<OpenSmOptions> options) {
     command->environment["LD_LIBRARY_PATH"] = options_.library_path;
   }
   for (const auto& [name, value] : options_.environment) command->environment[name] = value;
-  // LD_PRELOAD cannot name a path with a space, so OpenSM finds it in its working folder.
-  const std::filesystem::path link = command->directory / "timeout.so";
-  if (!is_symlink(link)) create_symlink(Built("test-bin/libmapperd-timeout.so"), link);
-  command->environment["LD_PRELOAD"] += ":./timeout.so";
   command->log = scratch_ / "console.log";
 
   absl::StatusOr<Process> process = Process::Start(*command);

@@ -24,6 +24,15 @@ bool IsAlive(pid_t pid) {
          error != std::errc::no_such_file_or_directory;
 }
 
+// A link in the scratch folder to a library that we preload. LD_PRELOAD cannot name a path with a
+// space or a colon, so a program may have to find the link in its working folder.
+std::string PreloadPath(const ScratchDir& scratch, const std::string& name) {
+  const std::filesystem::path link = scratch / (name + ".so");
+  if (!is_symlink(link)) create_symlink(Built("test-bin/libmapperd-" + name + ".so"), link);
+  const bool can_be_named = link.string().find_first_of(" :") == std::string::npos;
+  return can_be_named ? link : "." / link.filename();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Simulator>> Simulator::Start(const Fabric& fabric) {
@@ -45,13 +54,15 @@ absl::StatusOr<std::unique_ptr<Simulator>> Simulator::Start(const Fabric& fabric
       {.argv = {"ibsim", "-s", "-N", std::to_string(fabric.nodes().size() + 1), "-S",
                 std::to_string(fabric.switches().size() + 1), "-P", std::to_string(ports + 1), "-L",
                 std::to_string(kMaxLid + 1), "fabric.ibnet"},
-       .environment = {{"IBSIM_SOCKNAME", scratch.path().filename()}},
+       .environment = {{"IBSIM_SOCKNAME", scratch.path().filename()},
+                       {"LD_PRELOAD", PreloadPath(scratch, "model")}},
        .directory = scratch.path()});
   if (!process.ok()) return process.status();
   simulator->process_ = *std::move(process);
   if (const auto banner = simulator->Console(""); !banner.ok()) return banner.status();
   // ibsim prompts before it opens its sockets, but reads its first command after.
   if (absl::Status up = simulator->DetachDeadClients(); !up.ok()) return up;
+  simulator->model_.emplace(scratch.path(), fabric);
   return simulator;
 }
 
@@ -82,7 +93,7 @@ absl::StatusOr<int> Simulator::CountLiveClients() {
 
 absl::Status Simulator::DetachDeadClients() { return CountLiveClients().status(); }
 
-absl::StatusOr<Command> Simulator::At(Guid node, std::vector<std::string> argv) {
+absl::StatusOr<Command> Simulator::At(Guid node, std::vector<std::string> argv, Program program) {
   const auto id = ids_.find(node);
   if (id == ids_.end()) return absl::NotFoundError("the simulator has no node " + ToString(node));
   const absl::StatusOr<int> clients = CountLiveClients();
@@ -92,7 +103,8 @@ absl::StatusOr<Command> Simulator::At(Guid node, std::vector<std::string> argv) 
   }
   return Command{
       .argv = std::move(argv),
-      .environment = {{"LD_PRELOAD", MAPPERD_SHIM},
+      .environment = {{"LD_PRELOAD", MAPPERD_SHIM ":" + PreloadPath(scratch_, "umad")},
+                      {"MAPPERD_SIM_PROGRAM", std::to_string(Raw(program))},
                       {"IBSIM_SOCKNAME", directory().filename()},
                       {"IBSIM_SERVER_NAME", ""},  // Never a simulator on the network.
                       {"SIM_HOST", id->second},
@@ -122,7 +134,12 @@ absl::Status Simulator::Unlink(PortId port) { return Execute("Unlink " + Name(po
 absl::Status Simulator::Unlink(Guid node) { return Execute("Unlink " + Name(node)); }
 absl::Status Simulator::ReLink(PortId port) { return Execute("ReLink " + Name(port)); }
 absl::Status Simulator::ReLink(Guid node) { return Execute("ReLink " + Name(node)); }
-absl::Status Simulator::Clear(Guid node) { return Execute("Clear " + Name(node)); }
+
+absl::Status Simulator::Clear(Guid node) {
+  absl::Status status = Execute("Clear " + Name(node));
+  if (status.ok()) model_->ResetPorts(node);
+  return status;
+}
 
 absl::Status Simulator::Link(PortId a, PortId b) {
   return Execute(fmt::format("Link {} {}", Name(a), Name(b)));
@@ -137,9 +154,17 @@ absl::Status Simulator::Error(Guid node, int percent) {
 }
 
 absl::Status Simulator::SetGuid(Guid node, Guid new_guid) {
+  // The model must know the new GUID before ibsim answers with it.
+  if (ids_.contains(node)) model_->AddGuid(node, new_guid);
   absl::Status status = Execute(fmt::format("Guid {} {}", Name(node), ToString(new_guid)));
   if (status.ok()) ids_[new_guid] = ids_.at(node);
   return status;
+}
+
+absl::Status Simulator::ReplaceSwitch(Guid node, Guid new_guid) {
+  if (absl::Status cleared = Clear(node); !cleared.ok()) return cleared;
+  model_->EraseLft(node);
+  return SetGuid(node, new_guid);
 }
 
 absl::Status Simulator::Baselid(PortId port, Lid lid) {
@@ -147,7 +172,7 @@ absl::Status Simulator::Baselid(PortId port, Lid lid) {
 }
 
 absl::StatusOr<std::string> Simulator::OutputAt(Guid node, std::vector<std::string> argv) {
-  const absl::StatusOr<Command> command = At(node, std::move(argv));
+  const absl::StatusOr<Command> command = At(node, std::move(argv), Program::kInstrument);
   if (!command.ok()) return command.status();
   return OutputOf(*command, 5 * kDeadline);
 }

@@ -1,4 +1,4 @@
-// The real ibsim, running a given fabric.
+// The real ibsim, running a given fabric behind the model of real switches.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 
 #include "core/fabric/fabric.h"
 #include "core/fabric/routes.h"
+#include "tools/sim/fabric_model.h"
 #include "tools/sim/files.h"
 #include "tools/sim/process.h"
 
@@ -23,10 +24,12 @@ class Simulator {
 
   // A scratch folder that goes with the simulator.
   const std::filesystem::path& directory() const { return scratch_.path(); }
+  FabricModel& model() { return *model_; }
 
   // The command that runs `argv` on `node`, at an adapter's port 1 or a switch's port 0. Fails if
   // all ten client slots are taken. A client can open only one port for directed routes.
-  absl::StatusOr<Command> At(Guid node, std::vector<std::string> argv);
+  absl::StatusOr<Command> At(Guid node, std::vector<std::string> argv,
+                             Program program = Program::kOther);
   // Frees the slots of clients that were killed, and clears their IsSM. At does this too.
   absl::Status DetachDeadClients();
 
@@ -40,6 +43,8 @@ class Simulator {
   absl::Status Error(PortId port, int percent);
   absl::Status Error(Guid node, int percent);
   absl::Status SetGuid(Guid node, Guid new_guid);  // From then on either GUID names the node.
+  // Puts a new switch with a blank LFT in the place of `node`. ReLink plugs its cables in.
+  absl::Status ReplaceSwitch(Guid node, Guid new_guid);
   absl::Status Baselid(PortId port, Lid lid);
   // Any console command, and what it printed.
   absl::StatusOr<std::string> Console(std::string_view line);
@@ -60,6 +65,7 @@ class Simulator {
   ScratchDir scratch_;
   std::map<Guid, std::string> ids_;
   std::optional<Process> process_;
+  std::optional<FabricModel> model_;
 };
 
 // `fabric` without the fields that ibnetdiscover does not print, to compare with

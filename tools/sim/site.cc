@@ -84,7 +84,7 @@ std::optional<SiteStatus> StatusAt(const std::filesystem::path& run_dir) {
 }
 
 Command MapctlAt(const std::filesystem::path& run_dir, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), Built("bin/mapctl"));
+  arguments.insert(arguments.begin(), Product("bin/mapctl"));
   return {.argv = std::move(arguments), .environment = {{"MAPPERD_RUN_DIR", run_dir}}};
 }
 
@@ -97,11 +97,7 @@ Site::Site(Fabric fabric, std::optional<Guid> head)
       head_(head ? *head : LastHost(fabric_)),
       simulator_(Must(Simulator::Start(fabric_))),
       opensm_tap_(MakeTap(kOpenSmTap)),
-      daemon_tap_(MakeTap(kDaemonTap)) {
-  // LD_PRELOAD cannot name a path with a space, so programs find it in their working folder.
-  std::filesystem::create_symlink(Built("test-bin/libmapperd-tap.so"),
-                                  simulator_->directory() / "tap.so");
-}
+      daemon_tap_(MakeTap(kDaemonTap)) {}
 
 Site::~Site() = default;
 
@@ -115,14 +111,12 @@ Site::SharedTap Site::MakeTap(const char* name) const {
 }
 
 std::map<std::string, std::string> Site::TapEnvironment(const char* name) const {
-  return {{"LD_PRELOAD", MAPPERD_SHIM ":./tap.so"},
-          {"MAPPERD_TAP", simulator_->directory() / name},
-          {"MAPPERD_RUN_DIR", run_dir()}};
+  return {{"MAPPERD_TAP", simulator_->directory() / name}, {"MAPPERD_RUN_DIR", run_dir()}};
 }
 
 OpenSmOptions Site::OpenSmOptionsFor(const std::string& config) const {
   return {
-      .config = config, .library_path = Built("lib"), .environment = TapEnvironment(kOpenSmTap)};
+      .config = config, .library_path = Product("lib"), .environment = TapEnvironment(kOpenSmTap)};
 }
 
 OpenSm& Site::StartOpenSm(const std::string& config, bool dumps) {
@@ -139,7 +133,8 @@ OpenSm& Site::StartOpenSm(const std::string& config, bool dumps) {
 Command Site::DaemonCommand(const std::string& settings) {
   const std::filesystem::path config = simulator_->directory() / "mapperd.toml";
   Must(ReplaceFile(config, fmt::format("state_dir = '{}'\n{}", state_dir().string(), settings)));
-  Command command = Must(simulator_->At(head_, {Built("bin/mapperd"), "--config", config}));
+  Command command =
+      Must(simulator_->At(head_, {Product("bin/mapperd"), "--config", config}, Program::kDaemon));
   for (const auto& [name, value] : TapEnvironment(kDaemonTap)) command.environment[name] = value;
   return command;
 }
@@ -225,7 +220,7 @@ void Site::Meddle(const std::string& verb, Guid node, const std::vector<std::str
   std::vector<std::string> argv = {Built("test-bin/mapperd-meddle"), verb, "0"};
   for (const PortNum port : routes.at(node)) argv.back() += fmt::format(",{}", Raw(port));
   argv.insert(argv.end(), arguments.begin(), arguments.end());
-  Must(OutputOf(Must(simulator_->At(head_, std::move(argv)))));
+  Must(OutputOf(Must(simulator_->At(head_, std::move(argv), Program::kInstrument))));
 }
 
 }  // namespace mapperd::test

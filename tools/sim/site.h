@@ -60,6 +60,7 @@ class Site {
   const Fabric& fabric() const { return fabric_; }  // As it was given.
   Guid head() const { return head_; }
   Simulator& simulator() { return *simulator_; }
+  FabricModel& model() { return simulator_->model(); }
   std::filesystem::path run_dir() const { return simulator_->directory() / "run"; }
   std::filesystem::path state_dir() const { return simulator_->directory() / "state"; }
 

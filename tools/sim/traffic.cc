@@ -21,9 +21,11 @@ struct Traffic::Progress {
 absl::StatusOr<std::unique_ptr<Traffic>> Traffic::Start(Simulator& simulator, Guid node,
                                                         std::span<const Lid> targets,
                                                         const TrafficOptions& options) {
-  absl::StatusOr<Command> command = simulator.At(
-      node, {Built("test-bin/mapperd-traffic"), std::to_string(options.probes_per_second),
-             std::to_string(options.lifetime.count())});
+  absl::StatusOr<Command> command =
+      simulator.At(node,
+                   {Built("test-bin/mapperd-traffic"), std::to_string(options.probes_per_second),
+                    std::to_string(options.lifetime.count())},
+                   Program::kInstrument);
   if (!command.ok()) return command.status();
   for (const Lid target : targets) command->argv.push_back(std::to_string(Raw(target)));
   absl::StatusOr<Process> process = Process::StartWithConsole(*command);

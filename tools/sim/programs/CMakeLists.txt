@@ -5,13 +5,13 @@ add_executable(mapperd-meddle meddle_main.cc)
 target_link_libraries(mapperd-meddle PRIVATE fmt::fmt PkgConfig::ibmad)
 set(programs mapperd-traffic mapperd-meddle)
 
-foreach(name disk extras network port tap timeout)
+foreach(name disk model network umad)
   add_library(mapperd-${name} MODULE ${name}_preload.cc)
-  target_link_libraries(mapperd-${name} PRIVATE PkgConfig::ibumad)
+  set_target_properties(mapperd-${name} PROPERTIES CXX_VISIBILITY_PRESET default)
   list(APPEND programs mapperd-${name})
 endforeach()
-set_target_properties(mapperd-disk mapperd-extras mapperd-network mapperd-port mapperd-timeout
-                      PROPERTIES CXX_VISIBILITY_PRESET default)
+target_link_libraries(mapperd-model PRIVATE sim_model)
+target_link_libraries(mapperd-umad PRIVATE sim_model PkgConfig::ibumad)
 
 set_target_properties(${programs} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin
                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

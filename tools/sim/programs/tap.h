@@ -5,7 +5,7 @@
 
 namespace mapperd::test {
 
-// Shared between a test and a program that has libmapperd-tap.so preloaded.
+// Shared between a test and a program that has libmapperd-umad.so preloaded.
 struct Tap {
   static constexpr std::uint64_t kNever = ~std::uint64_t{0};
 

@@ -24,8 +24,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// ibsim reports a loss at once. The timeout is long so that a busy machine does not look like a
-// loss.
+// The simulator reports an instrument's loss at once. The timeout is long so that a busy machine
+// does not look like a loss.
 constexpr unsigned kTimeoutMs = 30'000;
 
 struct Target {

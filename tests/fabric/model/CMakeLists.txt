@@ -1,0 +1,1 @@
+mapperd_test(realistic_fabric_test LABEL fabric DEPS sim)

@@ -1,0 +1,1 @@
+mapperd_test(model_test LABEL unit DEPS sim_model)
