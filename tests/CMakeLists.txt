@@ -6,9 +6,9 @@ add_custom_target(tests DEPENDS unit_tests fabric_tests)
 add_subdirectory(support)
 foreach(folder fabric routing verify doctor commit simulation base config codec mapfile trust rpc status
                inventory discovery store opensm install agent coordinator api requests peers mapclient mapctl draw
-               export handover)
+               export handover model)
   add_subdirectory(unit/${folder})
 endforeach()
-foreach(folder fabric released cluster peers jobs remote vm packages fuzz tools)
+foreach(folder fabric released cluster peers jobs remote vm packages fuzz soak tools)
   add_subdirectory(${folder})
 endforeach()

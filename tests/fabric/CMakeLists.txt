@@ -8,6 +8,7 @@ mapperd_test(site_test LABEL fabric
 
 add_subdirectory(etcd)
 add_subdirectory(ibacm)
+add_subdirectory(model)
 add_subdirectory(doctor)
 add_subdirectory(observe)
 

@@ -69,7 +69,8 @@ class SurvivorTest : public testing::Test {
     first_ = cluster().Converge(whole());
     Lines ranks;
     for (const std::string& host : ranks_) {
-      Environment environment = Must(sim().At(site_->agent(host).adapter(), {})).environment;
+      Environment environment =
+          Must(sim().At(site_->agent(host).adapter(), {}, Program::kInstrument)).environment;
       environment["LD_PRELOAD"] += ":./network.so";
       environment["MAPPERD_OUTSIDE_PID"] = std::to_string(getpid());
       std::string& rank = ranks.emplace_back(

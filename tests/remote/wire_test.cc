@@ -51,7 +51,7 @@ class RemoteWireTest : public testing::Test {
                             .on_close = [](ConnectionId, const auto&) {},
                             .now = [] { return std::nullopt; },
                             .streams = streams}));
-    server_.emplace(std::vector<Method>(), streams);
+    server_.emplace(std::vector<mapperd::Method>(), streams);
     Must(server_->Listen(socket_, {}, {.total = 999, .for_one_user = 999}));
   }
   void ServeTheSource() { Serve(publisher_.source().streams().at(MapSource::kPath)); }

@@ -1,5 +1,4 @@
 // Observe mode beside stock OpenSM: notices, polling, counters and adaptive routing.
-// extras_preload.cc says what is faked.
 
 #include <csignal>
 #include <set>
@@ -9,7 +8,7 @@
 #include "fmt/core.h"
 #include "libmapclient/include/mapclient.h"
 #include "tests/fabric/site_test.h"
-#include "tools/sim/extras.h"
+#include "tools/sim/model/fields.h"
 
 namespace mapperd::test {
 namespace {
@@ -20,13 +19,13 @@ using testing::ElementsAre;
 class ObserveTest : public SiteTest {
  protected:
   // A busy machine must not pass for a silent subnet administrator.
-  void Start(const std::string& settings, std::map<std::string, std::string> environment = {}) {
-    daemon_.reset();
-    environment["MAPPERD_TAP_LOG"] = sim().directory() / "sent";
-    daemon_ = StartWithExtras(site(), "probe_timeout = '2s'\n" + settings, environment);
+  void Start(const std::string& settings) {
+    Command command = site().DaemonCommand("probe_timeout = '2s'\n" + settings);
+    command.environment["MAPPERD_TAP_LOG"] = sim().directory() / "sent";
+    site().StartDaemon(std::move(command));
   }
-  int Stop() { return daemon_->Stop(); }
-  void Signal(int signal) { daemon_->Signal(signal); }
+  int Stop() { return site().daemon().Stop(); }
+  void Signal(int signal) { site().daemon().Signal(signal); }
 
   void RestartOpenSm(const std::string& config) {
     Must(site().opensm().Kill());
@@ -66,15 +65,12 @@ class ObserveTest : public SiteTest {
     });
     return health;
   }
-
- private:
-  std::optional<Process> daemon_;
 };
 
 TEST_F(ObserveTest, FollowsNoticesAcrossARestartAndSendsNoSetToAnySwitchOrPort) {
   Must(Make(FatTree2(8)).StartOpenSm("").WaitForSubnetUp());
   // At one probe a second, polling would take minutes to find these changes.
-  Start("probe_rate = 1", {{"MAPPERD_EXTRA_REPORTS", "1"}});
+  Start("probe_rate = 1");
   WaitForNote("through the subnet manager's notices");
   site().Settle(whole());
   EXPECT_TRUE(IsSubscribed());
@@ -87,7 +83,7 @@ TEST_F(ObserveTest, FollowsNoticesAcrossARestartAndSendsNoSetToAnySwitchOrPort) 
   EXPECT_EQ(Stop(), 0);
   EXPECT_FALSE(IsSubscribed());
 
-  Start("", {{"MAPPERD_EXTRA_REPORTS", "1"}});
+  Start("");
   site().WaitFor("a subscription", [&] { return IsSubscribed(); });
   RestartOpenSm("");
   site().WaitFor("a subscription with the new master", [&] { return IsSubscribed(); });
@@ -108,6 +104,7 @@ TEST_F(ObserveTest, FollowsNoticesAcrossARestartAndSendsNoSetToAnySwitchOrPort) 
 
 TEST_F(ObserveTest, PollsWhereNoNoticeComesAndSaysSo) {
   Make(FatTree3(6));
+  model().SetReportsLost(true);
   Start("");
   WaitForNote("by polling alone: there are no notices, as no subnet manager is master");
   Must(site().StartOpenSm("").WaitForSubnetUp());
@@ -199,9 +196,13 @@ class AdaptiveTest : public ObserveTest {
     }
     Must(Make(Fabric(std::move(nodes))).StartOpenSm("").WaitForSubnetUp());
   }
-  std::filesystem::path flag() { return sim().directory() / "adaptive"; }
+  // Every switch says that it is on, whatever is written to its LFT.
+  void ReportAdaptiveRouting() {
+    const auto [offset, length] = adaptive_routing_info::kEnabled;
+    model().AddRewrite(kEveryNode, {kAdaptiveRoutingAttribute, std::nullopt, offset, length, 1});
+  }
   void Start(const std::string& settings) {
-    ObserveTest::Start("probe_rate = 20_000\n" + settings, {{"MAPPERD_EXTRA_ADAPTIVE", flag()}});
+    ObserveTest::Start("probe_rate = 20_000\n" + settings);
   }
   void WaitForRouteMode() {
     site().WaitForMap("mapperd's routes", [](const Map& map) { return map.mode == Mode::kRoute; });
@@ -209,7 +210,7 @@ class AdaptiveTest : public ObserveTest {
 };
 
 TEST_F(AdaptiveTest, RouteModeOnlyObservesUntilItIsAskedToTakeOver) {
-  Must(ReplaceFile(flag(), ""));
+  ReportAdaptiveRouting();
   Start("mode = 'route'");
   RestartOpenSm(kWithPlugin);
   WaitForProblem("take_over_adaptive = true");
@@ -242,7 +243,7 @@ TEST_F(AdaptiveTest, RouteModeOnlyObservesUntilItIsAskedToTakeOver) {
 TEST_F(AdaptiveTest, RoutesThatNoPlugInWasGivenAreNoTakeover) {
   Start("mode = 'route'");
   WaitForProblem("has no mapperd plug-in");
-  Must(ReplaceFile(flag(), ""));
+  ReportAdaptiveRouting();
   WaitForProblem("take_over_adaptive = true");
   RestartOpenSm(kWithPlugin);
   EXPECT_EQ(site().Settle(whole()).mode, Mode::kObserve);
@@ -253,7 +254,7 @@ TEST_F(AdaptiveTest, TablesThatAnotherEngineWroteMeanwhileAreNotTakenBack) {
   RestartOpenSm(kWithPlugin);
   WaitForRouteMode();
   const Map own = site().Settle(whole());
-  Must(ReplaceFile(flag(), ""));
+  ReportAdaptiveRouting();
   WaitForNote("routes are approximate");
   RestartOpenSm("scatter_ports 7\n");
   ASSERT_GT(site().EntriesDifferingFrom(own), 0U);
@@ -269,7 +270,7 @@ TEST_F(AdaptiveTest, ASwitchThatTurnsAdaptiveLaterStopsNoRepair) {
   WaitForRouteMode();
   EXPECT_THAT(site().Status()->notes, Not(HasSubstr("approximate")));
 
-  Must(ReplaceFile(flag(), ""));
+  ReportAdaptiveRouting();
   WaitForNote("routes are approximate");
   Start("mode = 'route'");  // The plug-in then shows it tables, which are its own.
   site().Settle(whole());
