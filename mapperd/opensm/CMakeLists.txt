@@ -1,11 +1,13 @@
 add_subdirectory(protocol)
+add_subdirectory(logic)
 
 # A plug-in loads only into the OpenSM version whose headers it was built with. That program
 # supplies the osm_* and cl_* symbols.
 find_path(OPENSM_INCLUDE_DIR opensm/osm_opensm.h PATH_SUFFIXES infiniband REQUIRED)
-add_library(mapperd-opensm MODULE plugin.cc subnet.cc tables.cc)
+mapperd_default_sources(plugin_sources)
+add_library(mapperd-opensm MODULE ${plugin_sources})
 target_include_directories(mapperd-opensm SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
-target_link_libraries(mapperd-opensm PRIVATE opensm_protocol)
+target_link_libraries(mapperd-opensm PRIVATE opensm_logic)
 mapperd_use_precompiled(mapperd-opensm)
 target_link_options(mapperd-opensm PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,85 @@
+// The functions that OpenSM calls. An exception must not unwind through OpenSM: it ends the
+// process, and a standby takes over.
+
+#include <syslog.h>
+
+#include "mapperd/opensm/opensm_headers.h"
+#include "mapperd/opensm/plugin_shell.h"
+
+namespace mapperd::opensm {
+namespace {
+
+struct Instance {
+  explicit Instance(osm_opensm_t* opensm) : subnet(opensm), shell(subnet, {}) {}
+  OpenSmSubnet subnet;
+  PluginShell shell;
+};
+
+int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
+  // A positive result runs OpenSM's own builder, and a negative one fails the sweep.
+  engine->build_lid_matrices = [](void* instance) noexcept {
+    return static_cast<Instance*>(instance)->subnet.FillHops() ? 0 : 1;
+  };
+  engine->ucast_build_fwd_tables = [](void* instance) noexcept {
+    return static_cast<Instance*>(instance)->shell.FillTables() ? 0 : -1;
+  };
+  return 0;
+}
+
+void* Create(osm_opensm_t* opensm) noexcept {
+  // OpenSM compares only version strings, and a vendor's build may lay its state out differently.
+  if (opensm->sm.p_lock != &opensm->lock) {
+    syslog(LOG_ERR, "mapperd: the plug-in was not built with this OpenSM's headers: rebuild it");
+    return nullptr;
+  }
+  auto instance = std::make_unique<Instance>(opensm);
+  const external_routing_engine_module_t engine{.name = kEngineName, .setup = SetUpEngine};
+  if (osm_register_external_routing_engine(opensm, &engine, instance.get()) != CL_SUCCESS) {
+    return nullptr;
+  }
+  return instance.release();
+}
+
+void Destroy(void* instance) noexcept { delete static_cast<Instance*>(instance); }
+
+void Report(void* instance, osm_epi_event_id_t event, void* data) noexcept {
+  PluginShell& shell = static_cast<Instance*>(instance)->shell;
+  switch (event) {
+    case OSM_EVENT_ID_TRAP: {
+      const auto* notice = static_cast<const ib_mad_notice_attr_t*>(data);
+      if (ib_notice_is_generic(notice) &&
+          cl_ntoh16(notice->g_or_v.generic.trap_num) == SM_LINK_STATE_CHANGED_TRAP) {
+        shell.OnTrap(ToGuid(notice->issuer_gid.unicast.interface_id));
+      }
+      return;
+    }
+    case OSM_EVENT_ID_LFT_CHANGE: {
+      const auto* change = static_cast<const osm_epi_lft_change_event_t*>(data);
+      if (change->flags == LFT_CHANGED_BLOCK) {
+        shell.OnBlockAnswered(ToGuid(osm_node_get_node_guid(change->p_sw->p_node)));
+      }
+      return;
+    }
+    case OSM_EVENT_ID_HEAVY_SWEEP_START:
+      return shell.OnSweepStart();
+    case OSM_EVENT_ID_HEAVY_SWEEP_DONE:
+      return shell.OnDiscovered();
+    case OSM_EVENT_ID_UCAST_ROUTING_DONE:
+      return shell.OnTablesWritten(reinterpret_cast<std::uintptr_t>(data) ==
+                                   UCAST_ROUTING_HEAVY_SWEEP);
+    case OSM_EVENT_ID_SUBNET_UP:
+      return shell.OnSweepEnd();
+    case OSM_EVENT_ID_STATE_CHANGE:
+      return shell.OnStateChange();
+    default:
+      return;
+  }
+}
+
+}  // namespace
+}  // namespace mapperd::opensm
+
+extern "C" {
+[[gnu::visibility("default")]] osm_event_plugin_t osm_event_plugin = {
+    OSM_VERSION, mapperd::opensm::Create, mapperd::opensm::Destroy, mapperd::opensm::Report};
+}

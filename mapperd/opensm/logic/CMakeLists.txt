@@ -1,0 +1,1 @@
+mapperd_library(opensm_logic DEPS opensm_protocol verify)

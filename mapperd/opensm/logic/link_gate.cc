@@ -1,0 +1,145 @@
+#include "mapperd/opensm/logic/link_gate.h"
+
+#include <algorithm>
+
+#include "mapperd/opensm/logic/blocks.h"
+#include "mapperd/opensm/logic/link_loops.h"
+
+namespace mapperd::opensm {
+namespace {
+
+// Time to compare the tables with the map, commit a new map and write its waves.
+constexpr std::chrono::seconds kDaemonWait{5};
+// Time for the daemon to probe a link's ends and to draft a map with the link.
+constexpr std::chrono::milliseconds kRefusalTime{500};
+// After a wave that may not be its map's last, the check for loops waits for the next wave.
+constexpr std::chrono::seconds kPauseBetweenWaves{1};
+
+bool MapHas(const SwitchPaths& paths, const SwitchLink& link) {
+  const auto has = [&](PortId end) {
+    const auto path = paths.find(end.node);
+    return path != paths.end() && std::ranges::count(path->second.unlinked_ports, end.port) == 0;
+  };
+  return has(link.first) && has(link.second);
+}
+
+std::vector<PortId> EndsOf(std::span<const SwitchLink> links) {
+  std::vector<PortId> ends;
+  for (const SwitchLink& link : links) ends.insert(ends.end(), {link.first, link.second});
+  std::ranges::sort(ends);
+  return ends;
+}
+
+}  // namespace
+
+void LinkGate::OnRoutesAdopted() {
+  verified_.reset();
+  has_adopted_ = true;
+}
+
+void LinkGate::WaitForDaemon() { wait_until_ = subnet_.Now() + kDaemonWait; }
+
+void LinkGate::OnWave(SwitchPaths paths, bool is_verified) {
+  std::erase_if(unacknowledged_, [&](const SwitchLink& link) { return MapHas(paths, link); });
+  if (unacknowledged_.empty()) refusals_end_ = kNever;
+  verified_ = is_verified ? std::optional(std::move(paths)) : std::nullopt;
+  if (held_ports_.empty()) return;
+  const Clock::time_point now = subnet_.Now();
+  choose_again_at_ =
+      is_verified ? now
+                  : std::min(choose_again_at_, std::max(wait_until_, now + kPauseBetweenWaves));
+}
+
+void LinkGate::Reset() {
+  verified_.reset();
+  wait_until_ = {};
+  choose_again_at_ = refusals_end_ = kNever;
+  held_ports_.clear();
+  unacknowledged_.clear();
+}
+
+std::set<Guid> LinkGate::FindOutdated(const SwitchPaths& paths) {
+  std::set<Guid> ends;
+  for (const SwitchLink& link : unacknowledged_) {
+    if (!MapHas(paths, link)) ends.insert({link.first.node, link.second.node});
+  }
+  if (ends.empty()) return ends;
+  refusals_end_ = std::min(refusals_end_, subnet_.Now() + kRefusalTime);
+  if (subnet_.Now() < refusals_end_) return ends;
+  unacknowledged_.clear();
+  return {};
+}
+
+void LinkGate::Decide() {
+  active_.clear();
+  pending_.clear();
+  for (const SwitchLink& link : subnet_.Links()) {
+    (link.is_active ? active_ : pending_).push_back(link);
+  }
+  held_ports_ = EndsOf(Choose());
+  const bool is_waiting = !held_ports_.empty() && subnet_.Now() < wait_until_;
+  choose_again_at_ = is_waiting ? wait_until_ : kNever;
+  if (held_ports_.empty()) {
+    has_adopted_ = false;
+    wait_until_ = {};
+  }
+
+  if (!unacknowledged_.empty()) {
+    const std::vector<PortId> active_ends = EndsOf(active_);
+    std::erase_if(unacknowledged_, [&](const SwitchLink& link) {
+      return !std::ranges::binary_search(active_ends, link.first);
+    });
+  }
+  if (pending_.empty()) return;
+  for (const SwitchLink& link : LinksInUse(tables_.routes(), pending_)) {
+    if (std::ranges::binary_search(held_ports_, link.first)) continue;
+    unacknowledged_.push_back(link);
+    refusals_end_ = kNever;
+  }
+}
+
+bool LinkGate::WantsSweep() {
+  if (subnet_.Now() < choose_again_at_) return false;
+  choose_again_at_ = subnet_.Now() < wait_until_ ? wait_until_ : kNever;
+  if (std::ranges::includes(EndsOf(Choose()), held_ports_)) return false;
+  choose_again_at_ = kNever;
+  return true;
+}
+
+bool LinkGate::IsVerified(std::span<const SwitchLink> links) const {
+  return verified_ && std::ranges::all_of(
+                          links, [&](const SwitchLink& link) { return MapHas(*verified_, link); });
+}
+
+// Returns the pending links that must stay in Init.
+std::vector<SwitchLink> LinkGate::Choose() const {
+  if (pending_.empty()) return {};
+  if (subnet_.Now() < wait_until_ && !IsVerified(pending_)) return pending_;
+
+  // Nothing can be said about a switch that has not confirmed its table.
+  std::set<Guid> unconfirmed;
+  for (const Switch& target : subnet_.Switches()) {
+    if (Differs(target)) unconfirmed.insert(target.node);
+  }
+  std::vector<SwitchLink> held;
+  std::vector<SwitchLink> others;
+  for (const SwitchLink& link : pending_) {
+    const bool is_unknown =
+        unconfirmed.contains(link.first.node) || unconfirmed.contains(link.second.node);
+    (is_unknown ? held : others).push_back(link);
+  }
+
+  std::vector<SwitchLink> links = LinksInUse(tables_.routes(), others);
+  const bool is_verified = IsVerified(links);
+  // A daemon may have put adopted entries in its map as they were, with a loop.
+  if (links.empty() || (is_verified && !has_adopted_)) return held;
+  // Tables that were taken over with a credit loop keep that loop until an admin replaces them.
+  if (is_verified && !LinksOnLoops(tables_.routes(), active_).empty()) return held;
+  links.insert(links.end(), active_.begin(), active_.end());
+  for (const SwitchLink& link : LinksOnLoops(tables_.routes(), links)) {
+    if (!link.is_active) held.push_back(link);
+  }
+  return held;
+}
+
+}  // namespace mapperd::opensm

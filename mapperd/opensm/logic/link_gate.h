@@ -1,0 +1,63 @@
+// Decides which links between switches a sweep may make Active.
+//
+// The two sides of a link may hold tables that are each safe, but form a loop together. That
+// happens when a fabric is split and one part is routed anew. So a link stays in Init until the
+// daemon has installed a map that has the link, or until the plug-in's own check finds no loop
+// through it. The sweep does not wait, so hosts' links become Active as usual. Another sweep
+// follows when held links may become Active.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "mapperd/opensm/logic/tables.h"
+
+namespace mapperd::opensm {
+
+class LinkGate {
+ public:
+  LinkGate(Subnet& subnet, const Tables& tables) : subnet_(subnet), tables_(tables) {}
+
+  // The routes now have entries that were read from switches, so no verified map covers them.
+  void OnRoutesAdopted();
+  // A part with Active links has joined. The daemon gets a bounded time to give that part a map's
+  // routes first, since it can reroute more freely while no traffic crosses the new links.
+  void WaitForDaemon();
+  // A wave has ended. `is_verified` says that the switches now hold a verified map's routes.
+  void OnWave(SwitchPaths paths, bool is_verified);
+  void Reset();
+
+  // Returns the ends of links that have just been let through, but that the map of a wave with
+  // these `paths` lacks. That wave was verified without those links, and should be refused. After a
+  // short time it returns nothing, since such a link may really have failed again.
+  std::set<Guid> FindOutdated(const SwitchPaths& paths);
+
+  // Chooses the links to hold in this sweep. Call it once the sweep has written the LFTs.
+  void Decide();
+  // Returns true once, when a sweep would now let a held link through.
+  bool WantsSweep();
+
+  const std::vector<PortId>& held_ports() const { return held_ports_; }  // Ascending.
+
+ private:
+  std::vector<SwitchLink> Choose() const;
+  bool IsVerified(std::span<const SwitchLink> links) const;
+
+  Subnet& subnet_;
+  const Tables& tables_;
+  std::optional<SwitchPaths> verified_;  // Those of the last wave, if that wave completed a map.
+  bool has_adopted_ = false;             // Since the last sweep that held no link.
+  Clock::time_point wait_until_;
+  Clock::time_point choose_again_at_ = kNever;
+
+  // As the last sweep found them.
+  std::vector<SwitchLink> active_;
+  std::vector<SwitchLink> pending_;
+  std::vector<PortId> held_ports_;
+
+  // The links in use that have been let through, until a wave shows that the daemon has them.
+  std::vector<SwitchLink> unacknowledged_;
+  Clock::time_point refusals_end_ = kNever;
+};
+
+}  // namespace mapperd::opensm

@@ -1,0 +1,485 @@
+#include "mapperd/opensm/logic/plugin.h"
+
+#include "common/codec/report_codec.h"
+#include "fmt/core.h"
+#include "mapperd/opensm/logic/silent_peers.h"
+#include "mapperd/opensm/logic/table_reader.h"
+#include "mapperd/opensm/logic/wave_handler.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
+
+namespace mapperd::opensm {
+namespace {
+
+// OpenSM has no event for a port that becomes healthy again.
+constexpr std::chrono::seconds kHealthInterval{1};
+// Each request sends OpenSM back to the start of its discovery, so waves may not ask often.
+constexpr std::chrono::seconds kDiscoveryRequestInterval{10};
+
+class PluginLogic final : public Plugin {
+ public:
+  PluginLogic(Subnet& subnet, SendToDaemon send, Extensions extensions)
+      : subnet_(subnet),
+        send_(std::move(send)),
+        take_over_(extensions.take_over ? *extensions.take_over : no_take_over_check_),
+        multicast_(extensions.multicast ? *extensions.multicast : no_multicast_steps_) {}
+
+  void OnTrap(Guid port) override {
+    trapped_ = true;
+    ToDaemon message;
+    message.set_trap(Raw(port));
+    Send(message);
+  }
+
+  // After a trap, holds the sweep until the daemon has repaired the routes. Otherwise the repair's
+  // SMPs would compete with the sweep's.
+  void OnSweepStart() override {
+    is_before_links_ = true;
+    UpdateState();
+    if (stage_ == Stage::kIdle || !is_connected_) return;
+    const bool waiting = std::exchange(trapped_, false);
+    ToDaemon message;
+    message.mutable_sweep_start()->set_number(++sweeps_);
+    message.mutable_sweep_start()->set_waiting(waiting);
+    Send(message);
+    if (waiting) held_until_ = subnet_.Now() + sweep_hold_;
+    CheckHealth();
+  }
+
+  void OnDiscovered() override {
+    if (!subnet_.IsFirstEngine()) return;
+    step_ = SweepStep::kDiscovered;
+    Advance();
+  }
+
+  bool FillTables() override {
+    if (stage_ == Stage::kIdle) return false;
+    const bool is_blank = stage_ != Stage::kServing && IsBlank(tables_.routes());
+    if (has_unread_switches_ || is_blank || take_over_.IsWaiting()) {
+      // The sweep writes nothing, but waves go on.
+      take_over_.IsWaiting() && !waves_.has_started() ? tables_.Withhold() : tables_.Refill();
+      if (has_unread_switches_) return false;
+      if (is_blank && stage_ == Stage::kRead) {
+        subnet_.Warn("the switches hold no routes: ports stay in Init until the daemon sends some");
+      }
+      Offer();
+      SendSweepEnd();
+      return false;
+    }
+    sweep_end_.set_blocks(sweep_end_.blocks() + tables_.FillForSweep());
+    has_routed_ = true;
+    return true;
+  }
+
+  void OnTablesWritten() override {
+    if (stage_ == Stage::kIdle) return;
+    step_ = SweepStep::kTablesWritten;
+    Advance();
+  }
+
+  void OnSweepEnd() override {
+    if (stage_ == Stage::kIdle) return;
+    stage_ = Stage::kServing;
+    const OptionalPathRules rules{std::make_shared<const PathRules>(subnet_.Rules())};
+    if (std::exchange(rules_, rules) != rules) SendRules();
+    SendSweepEnd();
+  }
+
+  void OnStateChange() override { UpdateState(); }
+
+  void OnBlockAnswered(Guid node) override {
+    if (stage_ != Stage::kIdle) writer_.OnBlockAnswered(node);
+    if (step_ == SweepStep::kReading && !waves_.has_wave()) reader_.OnBlockAnswered();
+  }
+
+  bool HoldsSweep() const override {
+    return !subnet_.IsExiting() && (step_ != SweepStep::kNone || subnet_.Now() < held_until_);
+  }
+
+  void OnConnected() override {
+    is_connected_ = true;
+    last_state_.clear();
+    UpdateState();
+    owes_snapshot_ = true;
+    Advance();
+    SendRules();
+    if (subnet_.IsExiting()) return;
+    unhealthy_ = subnet_.UnhealthyPorts();
+    SendUnhealthy();
+    SendHeld();
+  }
+
+  void OnMessage(const ToPlugin& message) override {
+    if (message.has_hello() && message.hello().protocol() == kProtocol) {
+      has_hello_ = true;
+      sweep_hold_ = std::chrono::milliseconds(message.hello().sweep_hold_ms());
+      subnet_.Log("connected to the daemon");
+    }
+    if (!has_hello_ || subnet_.IsExiting()) return;
+    if (take_over_.OnMessage(message) || message.has_sweep()) subnet_.StartSweep();
+    if (message.has_in_use()) in_use_ = Unpack(message.in_use());
+    if (message.has_proceed() && message.proceed() >= sweeps_) held_until_ = {};
+    if (!message.has_wave()) return;
+    UpdateState();
+    if (waves_.has_wave()) {
+      ToDaemon answer;
+      answer.mutable_written()->set_stale(true);
+      return Send(answer);
+    }
+    waves_.Accept(message.wave());
+    owes_answer_ = true;
+    Advance();
+  }
+
+  void OnDisconnected() override {
+    has_lost_daemon_ |= has_hello_;
+    is_connected_ = has_hello_ = owes_answer_ = false;
+    sweep_hold_ = {};  // No sweep is held until the next daemon has sent its Hello.
+    held_until_ = {};
+    Advance();
+  }
+
+  bool HasWave() const override { return !subnet_.IsExiting() && waves_.has_wave(); }
+
+  void Poll() override {
+    if (subnet_.IsExiting()) return;
+    const Clock::time_point now = subnet_.Now();
+    const bool has_verdict = take_over_.OnTick(now);
+    if (has_verdict) subnet_.StartSweep();
+    // OpenSM has no event for a handover.
+    if (has_verdict || subnet_.IsMaster() != was_master_) UpdateState();
+    Advance();
+    if (IsBusy()) return;
+    if (now >= next_health_check_) CheckHealth();
+    if (stage_ != Stage::kIdle && !is_before_links_ &&
+        (gate_.WantsSweep() || silent_peers_.WantsSweep(now))) {
+      subnet_.StartSweep();
+    }
+  }
+
+  bool IsBusy() const override {
+    return !subnet_.IsExiting() && (step_ != SweepStep::kNone || waves_.has_wave());
+  }
+
+ private:
+  enum class Stage {
+    kIdle,     // Not master, or the switches' LFTs have yet to be read.
+    kRead,     // The plug-in has read the switches' LFTs.
+    kOffered,  // The daemon has been sent that snapshot, and may send waves.
+    kServing,  // A sweep has brought the subnet up on these routes.
+  };
+
+  // What the plug-in has to do before the sweep may go on.
+  enum class SweepStep { kNone, kDiscovered, kReading, kTablesWritten, kWritingMovedLids };
+
+  // Does all the work that needs no further answer. Multicast steps may release OpenSM's lock, and
+  // another thread then leaves its work to this one.
+  void Advance() {
+    if (std::exchange(is_advancing_, true)) return;
+    while (!subnet_.IsExiting() && TakeStep()) {
+    }
+    is_advancing_ = false;
+  }
+
+  // Returns false if there is nothing to do now. Only one piece of work writes at a time, and a
+  // reading pauses for a wave.
+  bool TakeStep() {
+    if (waves_.has_started()) return AdvanceWave();
+    if (step_ == SweepStep::kWritingMovedLids) return AdvanceMovedLids();
+    if (step_ == SweepStep::kDiscovered) {
+      ExamineDiscovery();
+    } else if (step_ == SweepStep::kTablesWritten) {
+      FinishTables();
+    } else if (waves_.has_wave()) {
+      return AdvanceWave() || waves_.has_started();
+    } else if (std::exchange(has_lost_daemon_, false)) {
+      if (stage_ != Stage::kIdle) multicast_.OnDaemonLost(tables_.routes());
+    } else if (std::exchange(owes_snapshot_, false)) {
+      SendSnapshot();
+    } else if (step_ == SweepStep::kReading && reader_.Advance()) {
+      FinishReading();
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  bool AdvanceWave() {
+    std::optional<WaveHandler::Answer> answer = waves_.Advance(
+        {.generation = stage_ >= Stage::kOffered ? std::optional(generation_) : std::nullopt,
+         .has_routed = has_routed_});
+    if (!answer) return false;
+    if (!answer->written.stale()) {
+      if (take_over_.OnWave(tables_.routes()) || answer->needs_routing) subnet_.StartSweep();
+      if (take_over_.IsWaiting()) tables_.Withhold();
+      if (answer->written.in_sync()) unread_.clear();
+    }
+    if (answer->needs_discovery && step_ != SweepStep::kReading &&
+        subnet_.Now() >= next_discovery_request_) {
+      next_discovery_request_ = subnet_.Now() + kDiscoveryRequestInterval;
+      subnet_.StartSweep();
+    }
+    if (stage_ != Stage::kServing || !gate_.held_ports().empty()) {
+      answer->written.set_in_sync(false);
+    }
+    ToDaemon message;
+    *message.mutable_written() = std::move(answer->written);
+    if (std::exchange(owes_answer_, false)) Send(message);
+    return true;
+  }
+
+  void ExamineDiscovery() {
+    step_ = SweepStep::kNone;
+    next_discovery_request_ = {};
+    for (std::string& text : subnet_.OverrideSettings()) {
+      subnet_.Warn(text);
+      overrides_.push_back(std::move(text));
+    }
+    std::vector<Switch> switches = subnet_.Switches();
+    for (const Switch& target : switches) {
+      if (target.changed) sweep_end_.add_changed_switches(Raw(target.node));
+    }
+    // A new master reads every LFT, since another SM may have been master meanwhile.
+    std::erase_if(switches, [](const Switch& target) { return target.top == 0; });
+    if (stage_ != Stage::kIdle) switches = tables_.ExamineSwitches();
+    has_unread_switches_ = stage_ == Stage::kIdle || !switches.empty();
+    if (!has_unread_switches_) reader_.Reset();
+    // A host's reboot changes no LFT or hop table. Skipping the engine frees OpenSM's lock sooner.
+    if (stage_ == Stage::kServing && !has_unread_switches_ && subnet_.AreHopsCurrent() &&
+        tables_.CanStayUnchanged()) {
+      return;
+    }
+    subnet_.RequireEngine();
+    if (stage_ != Stage::kServing) subnet_.Reserve(in_use_);
+    if (!has_unread_switches_) return;
+    reader_.Start(switches);
+    step_ = SweepStep::kReading;
+  }
+
+  void FinishReading() {
+    step_ = SweepStep::kNone;
+    const bool is_complete = reader_.IsComplete();
+    const std::vector<Guid> unread = reader_.unread();
+    if (!unread.empty()) {
+      const char* const assumption = stage_ == Stage::kIdle
+                                         ? "the missing blocks count as blank"
+                                         : "the missing blocks are written as they last were";
+      subnet_.Warn(fmt::format("the tables of {} switches, the first {}, have not been read: {}",
+                               unread.size(), ToString(unread[0]),
+                               is_complete ? assumption : "sweeping again"));
+    }
+    if (!is_complete) return subnet_.StartSweep();  // FillTables() now fails.
+    has_unread_switches_ = false;
+    if (stage_ == Stage::kIdle) {
+      tables_.AdoptAll();
+      if (!IsBlank(tables_.routes())) gate_.OnRoutesAdopted();
+      StartGeneration(unread);
+      stage_ = Stage::kRead;
+      take_over_.Examine(tables_.routes());
+      multicast_.Reset();
+    } else {
+      if (has_hello_) gate_.WaitForDaemon();
+      stage_ = std::min(stage_, Stage::kOffered);
+      if (tables_.Adopt(reader_.targets())) {
+        gate_.OnRoutesAdopted();
+        StartGeneration({});
+        SendSnapshot();
+      }
+    }
+    reader_.Reset();
+  }
+
+  void StartGeneration(std::vector<Guid> unread) {
+    ++generation_;
+    unread_ = std::move(unread);
+  }
+
+  void FinishTables() {
+    if (stage_ == Stage::kIdle || !tables_.FinishSweep()) return PrepareLinks();
+    writer_.StartWithoutWave();
+    step_ = SweepStep::kWritingMovedLids;
+  }
+
+  bool AdvanceMovedLids() {
+    if (stage_ == Stage::kIdle) {
+      writer_.Abandon();
+    } else if (const std::optional<WriteResult> result = writer_.Advance()) {
+      sweep_end_.set_blocks(sweep_end_.blocks() + result->blocks);
+    } else {
+      return false;
+    }
+    PrepareLinks();
+    return true;
+  }
+
+  // The last step before OpenSM makes links Active.
+  void PrepareLinks() {
+    is_before_links_ = false;
+    if (stage_ != Stage::kIdle) {
+      const std::vector<PortId> held_before = gate_.held_ports();
+      gate_.Decide();
+      std::vector<PortId> kept = silent_peers_.Spare(subnet_.PortsWithSilentPeers(), subnet_.Now());
+      kept.insert(kept.end(), gate_.held_ports().begin(), gate_.held_ports().end());
+      subnet_.KeepPortStates(kept);
+      if (gate_.held_ports() != held_before) ReportHeld(held_before);
+      Offer();
+      multicast_.OnTablesWritten(tables_.routes());
+    }
+    step_ = SweepStep::kNone;
+  }
+
+  void ReportHeld(std::span<const PortId> held_before) {
+    // A link that goes from Init to Active sets no PortStateChange.
+    for (const PortId& port : held_before) sweep_end_.add_changed_switches(Raw(port.node));
+    SendHeld();
+    const std::vector<PortId>& ports = gate_.held_ports();
+    if (ports.empty()) return subnet_.Log("no link is kept in Init any more");
+    subnet_.Warn(fmt::format(
+        "{} links, the first at port {} of switch {}, stay in Init until the switches hold tables "
+        "that are safe with them",
+        ports.size() / 2, static_cast<int>(ports[0].port), ToString(ports[0].node)));
+  }
+
+  void UpdateState() {
+    if (subnet_.IsExiting()) return;
+    // Until its first routing, a new master may still be in the DISCOVERING state.
+    const bool is_taking_over = !was_master_ && stage_ <= Stage::kRead;
+    if (!subnet_.IsFirstEngine() || (!subnet_.IsMaster() && !is_taking_over)) StopServing();
+    was_master_ = subnet_.IsMaster();
+    ToDaemon message;
+    ToDaemon::State& state = *message.mutable_state();
+    state.set_protocol(kProtocol);
+    state.set_port(Raw(subnet_.port()));
+    state.set_master(was_master_);
+    state.set_fault(take_over_.fault());
+    if (!subnet_.IsFirstEngine() && state.fault().empty()) {
+      state.set_fault(
+          "OpenSM routes with another engine: set `routing_engine mapperd,no_fallback` in "
+          "opensm.conf and restart it");
+    }
+    for (const std::string& text : overrides_) state.add_overrides(text);
+    if (message.SerializeAsString() == last_state_) return;
+    last_state_ = message.SerializeAsString();
+    Send(message);
+  }
+
+  void StopServing() {
+    stage_ = Stage::kIdle;
+    has_routed_ = false;
+    rules_ = {};
+    reader_.Reset();
+    if (step_ == SweepStep::kReading) step_ = SweepStep::kNone;
+    const bool held_links = !gate_.held_ports().empty();
+    gate_.Reset();
+    if (held_links) SendHeld();
+  }
+
+  void Offer() {
+    if (stage_ != Stage::kRead) return;
+    stage_ = Stage::kOffered;
+    UpdateState();
+    SendSnapshot();
+  }
+
+  void CheckHealth() {
+    next_health_check_ = subnet_.Now() + kHealthInterval;
+    if (!is_connected_ || !was_master_) return;
+    const std::vector<PortId> ports = subnet_.UnhealthyPorts();
+    if (std::exchange(unhealthy_, ports) != ports) SendUnhealthy();
+  }
+
+  void Send(const ToDaemon& message) {
+    if (is_connected_) send_(message);
+  }
+
+  void SendSnapshot() {
+    if (stage_ < Stage::kOffered || !is_connected_) return;
+    owes_snapshot_ = false;
+    ToDaemon message;
+    ToDaemon::LftSnapshot& snapshot = *message.mutable_snapshot();
+    snapshot.set_generation(generation_);
+    MakePatch({}, tables_.routes(), *snapshot.mutable_routes());
+    for (const Guid node : unread_) snapshot.add_unread_switches(Raw(node));
+    take_over_.Describe(snapshot);
+    Send(message);
+  }
+
+  void SendRules() {
+    if (!rules_.rules) return;
+    ToDaemon message;
+    ToProto(rules_, message.mutable_rules());
+    Send(message);
+  }
+
+  void SendUnhealthy() {
+    ToDaemon message;
+    Pack(unhealthy_, *message.mutable_unhealthy());
+    Send(message);
+  }
+
+  void SendHeld() {
+    ToDaemon message;
+    Pack(gate_.held_ports(), *message.mutable_held());
+    Send(message);
+  }
+
+  void SendSweepEnd() {
+    ToDaemon message;
+    *message.mutable_sweep_end() = std::exchange(sweep_end_, {});
+    Pack(subnet_.PresentAddresses(), *message.mutable_sweep_end()->mutable_present());
+    Send(message);
+  }
+
+  Subnet& subnet_;
+  const SendToDaemon send_;
+  TakeOverCheck no_take_over_check_;
+  MulticastSteps no_multicast_steps_;
+  TakeOverCheck& take_over_;
+  MulticastSteps& multicast_;
+
+  Tables tables_{subnet_};
+  TableReader reader_{subnet_};
+  WaveWriter writer_{subnet_, tables_};
+  LinkGate gate_{subnet_, tables_};
+  WaveHandler waves_{tables_, writer_, gate_, multicast_};
+  SilentPeers silent_peers_;
+  bool is_advancing_ = false;
+
+  // Of OpenSM.
+  Stage stage_ = Stage::kIdle;
+  bool was_master_ = false;
+  bool has_routed_ = false;  // OpenSM has had these routes from FillTables.
+  std::uint64_t generation_ = 0;
+  std::vector<Guid> unread_;  // The switches whose missing blocks this generation took as blank.
+  std::vector<Address> in_use_;
+  std::vector<std::string> overrides_;
+  OptionalPathRules rules_;  // As of the last sweep's end. During a sweep they are incomplete.
+  std::vector<PortId> unhealthy_;
+  Clock::time_point next_health_check_;
+
+  // Of its sweeps.
+  SweepStep step_ = SweepStep::kNone;
+  bool has_unread_switches_ = false;  // So this sweep must write nothing.
+  bool is_before_links_ = false;      // This sweep has yet to decide which links to leave alone.
+  bool trapped_ = false;
+  std::uint64_t sweeps_ = 0;
+  Clock::time_point held_until_;
+  Clock::time_point next_discovery_request_;
+  ToDaemon::SweepEnd sweep_end_;
+
+  // Of the daemon.
+  bool is_connected_ = false;
+  bool has_hello_ = false;
+  bool owes_snapshot_ = false;  // A snapshot cannot be taken in the middle of a wave.
+  bool owes_answer_ = false;    // The wave came by this connection.
+  bool has_lost_daemon_ = false;
+  std::chrono::milliseconds sweep_hold_{};
+  std::string last_state_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plugin> Plugin::Make(Subnet& subnet, SendToDaemon send, Extensions extensions) {
+  return std::make_unique<PluginLogic>(subnet, std::move(send), extensions);
+}
+
+}  // namespace mapperd::opensm

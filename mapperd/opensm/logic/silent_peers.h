@@ -1,0 +1,46 @@
+// Keeps the links of a node that is silent for a short time.
+//
+// A sweep takes down every Active link whose far end does not answer. A switch whose firmware is
+// busy for some seconds goes on forwarding, so that would break routes that work.
+#pragma once
+
+#include <map>
+
+#include "mapperd/opensm/logic/subnet.h"
+
+namespace mapperd::opensm {
+
+class SilentPeers {
+ public:
+  // Returns those of `ports` that this sweep must leave Active. `ports` are the Active ports whose
+  // peers have not answered it.
+  std::vector<PortId> Spare(std::span<const PortId> ports, Clock::time_point now) {
+    std::map<PortId, Clock::time_point> earlier = std::exchange(silent_since_, {});
+    std::vector<PortId> spared;
+    for (const PortId& port : ports) {
+      const Clock::time_point since = earlier.try_emplace(port, now).first->second;
+      silent_since_[port] = since;
+      if (now - since < kLongestSilence) spared.push_back(port);
+    }
+    sweep_at_ = spared.empty() ? kNever : now + kSweepInterval;
+    return spared;
+  }
+
+  // Returns true once, when it is time to look for the silent nodes again. No trap announces that a
+  // node answers again.
+  bool WantsSweep(Clock::time_point now) {
+    if (now < sweep_at_) return false;
+    sweep_at_ = kNever;
+    return true;
+  }
+
+ private:
+  // After this the node is taken to have hung. Its links go down, and its routes are repaired.
+  static constexpr std::chrono::seconds kLongestSilence{15};
+  static constexpr std::chrono::seconds kSweepInterval{1};
+
+  std::map<PortId, Clock::time_point> silent_since_;
+  Clock::time_point sweep_at_ = kNever;
+};
+
+}  // namespace mapperd::opensm

@@ -1,0 +1,90 @@
+// The routes that the plug-in holds, and their translation to the LFTs that OpenSM wants the
+// switches to have. The plug-in holds the routes of the latest wave, and never those of a wave
+// still to come, because OpenSM may write any LFT block at any moment.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "core/fabric/routes.h"
+#include "mapperd/opensm/logic/subnet.h"
+
+namespace mapperd::opensm {
+
+// The numbers of LFT blocks, by the switch's node GUID.
+using BlocksBySwitch = std::map<Guid, std::vector<int>>;
+
+class Tables {
+ public:
+  explicit Tables(Subnet& subnet) : subnet_(subnet) {}
+
+  const Routes& routes() const { return routes_; }
+
+  // Call it after each discovery. Returns the switches that must be read before anything is written
+  // to them: they carry traffic, and may hold other entries than routes() has for them.
+  std::vector<Switch> ExamineSwitches();
+  // Replaces all routes by the LFTs that have just been read. An unanswered block counts as blank.
+  void AdoptAll();
+  // Takes the rows of these switches, which have just been read. An unanswered block keeps the
+  // entries that it has in routes(). Returns whether routes() has changed.
+  bool Adopt(std::span<const Guid> nodes);
+
+  // Whether the sweep that has just discovered the subnet can keep the tables as they are.
+  bool CanStayUnchanged();
+  // Fills the LFTs that OpenSM is about to write, by the LIDs that ports have now. Returns how many
+  // blocks OpenSM will write.
+  std::uint64_t FillForSweep();
+  // Call it once OpenSM has written the LFTs. Returns true if LIDs have changed owner. Their new
+  // entries are then still to be written.
+  bool FinishSweep();
+  // Fills the wanted LFTs again, after OpenSM has blanked them for a sweep that writes nothing.
+  void Refill() { Translate(); }
+  // Blanks the wanted LFTs until the next wave or sweep, so that the SA finds no path.
+  void Withhold();
+
+  // Holds `routes`, and leaves the writing to the next sweep.
+  void Keep(Routes routes);
+
+  struct Change {
+    Routes before;  // With the rows and columns of the new routes.
+    // The live switches that have kept their old entries, because they cannot be written yet.
+    std::set<Guid> excluded;
+    bool knows_all_switches = true;  // Every switch that has a path can be written.
+  };
+  // Holds `routes`, and puts them in the wanted LFTs.
+  Change Set(Routes routes, const SwitchPaths& paths);
+  // The wanted blocks that differ from the switches' last answers. With `paths`, only those of the
+  // switches that a wave can write.
+  BlocksBySwitch Differing(const SwitchPaths* paths) const;
+  // Gives these blocks the entries of `before` again.
+  void Undo(const BlocksBySwitch& unwritten, const Routes& before);
+  bool has_blanked_lids() const { return lids_change_owner_; }
+
+ private:
+  void AddOwners();
+  Routes WithRowsRead(Routes routes, std::span<const Switch> switches) const;
+  void NoteRead(std::span<const Switch> switches);
+  bool HasKeptItsTable(const Switch& target) const;
+  void Reassign();
+  void Translate();
+  void KeepUnownedEntries(std::span<const Switch> switches) const;
+  void ExcludeUnknownSwitches(const SwitchPaths& paths, std::span<const Switch> switches,
+                              Change& change);
+  void SetColumns(const Routes& before, std::span<const Switch> switches);
+
+  Subnet& subnet_;
+  Routes routes_;
+  std::vector<Lid> lids_;            // By column; 0 for none.
+  std::vector<Destination> owners_;  // By LID.
+  bool lids_change_owner_ = false;   // If set, such LIDs stay blank until the next Reassign().
+  // The entries of LIDs that no port has stay as they were read, until a wave changes the routes.
+  // Taking over then writes nothing, which matters because a write turns adaptive routing off.
+  bool keeps_unowned_entries_ = false;
+  // The LinearFDBTop of each switch whose LFT is known to be as it last answered.
+  absl::flat_hash_map<Guid, int> tops_;
+  // The switches whose rows in routes_ may be far from what they hold. No wave writes to them.
+  std::set<Guid> to_read_;
+};
+
+}  // namespace mapperd::opensm

@@ -1,0 +1,53 @@
+// The threads and the socket around the plug-in's logic. Each call of the logic is made under
+// OpenSM's lock, and each wait releases that lock.
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "common/base/mutex.h"
+#include "mapperd/opensm/logic/plugin.h"
+#include "mapperd/opensm/opensm_subnet.h"
+#include "mapperd/opensm/protocol/plugin_connection.h"
+
+namespace mapperd::opensm {
+
+class PluginShell {
+ public:
+  PluginShell(OpenSmSubnet& subnet, Extensions extensions);
+  ~PluginShell();
+
+  // OpenSM calls these with its lock held.
+  void OnTrap(Guid port);  // Here a link's trap enters mapperd in route mode. The lock is shared.
+  void OnBlockAnswered(Guid node) { plugin_->OnBlockAnswered(node); }
+  bool FillTables();
+
+  // OpenSM calls these without its lock, from its sweeping thread.
+  void OnSweepStart();
+  void OnDiscovered();
+  void OnTablesWritten(bool sets_up_links);
+  void OnSweepEnd();
+  void OnStateChange();
+
+ private:
+  void PollWhile(bool (Plugin::*condition)() const);
+  bool Pause(const std::stop_token& stop);
+  void StayConnected(const std::stop_token& stop);
+  bool Serve(Descriptor socket, const std::stop_token& stop);
+  void SetConnection(PluginConnection* connection);
+  void Send(const ToDaemon& message);
+
+  OpenSmSubnet& subnet_;
+  const std::unique_ptr<Plugin> plugin_;
+
+  // The lock order is OpenSM's lock, trap_mutex_, mutex_.
+  Mutex trap_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);  // Several threads may report traps at once.
+  Mutex mutex_;
+  std::condition_variable_any stopped_;
+  PluginConnection* connection_ ABSL_GUARDED_BY(mutex_) = nullptr;
+
+  std::jthread connection_thread_;
+  std::jthread timer_thread_;
+};
+
+}  // namespace mapperd::opensm
