@@ -12,16 +12,22 @@ namespace {
 constexpr std::uint64_t kFewSymbolErrors = 120;
 
 // The names that perfquery prints, in the order of Rise::Counter.
-constexpr std::array kCounterNames = {
-    "SymbolErrorCounter",       "LinkErrorRecoveryCounter",     "PortRcvErrors",
-    "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "PortXmitDiscards",
-    "VL15Dropped"};
+constexpr std::array kCounterNames = {"SymbolErrorCounter",
+                                      "LinkErrorRecoveryCounter",
+                                      "PortRcvErrors",
+                                      "LocalLinkIntegrityErrors",
+                                      "ExcessiveBufferOverrunErrors",
+                                      "PortXmitDiscards",
+                                      "VL15Dropped"};
 
 bool IsDiscard(const Rise& rise) { return rise.counter == Rise::Counter::kTransmitDiscards; }
 
+bool IsManagementDrop(const Rise& rise) { return rise.counter == Rise::Counter::kVl15Dropped; }
+
 bool BlamesCable(const Rise& rise) {
-  return !IsDiscard(rise) && (rise.counter != Rise::Counter::kSymbolErrors || rise.saturated ||
-                              rise.by > kFewSymbolErrors);
+  return !IsDiscard(rise) && !IsManagementDrop(rise) &&
+         (rise.counter != Rise::Counter::kSymbolErrors || rise.saturated ||
+          rise.by > kFewSymbolErrors);
 }
 
 // `rises` holds the counters that rose at either end of one cable.
@@ -38,6 +44,9 @@ Finding RisingErrorsFinding(const DoctorContext& context, const std::vector<Rise
           fmt::format("{}: {}, since {}", context.CableName(end), counters,
                       Utc(std::ranges::min(rises, {}, &Rise::from).from)),
           is_bad ? "Clean and reseat the cable, and replace it if the counters go on rising."
+          : std::ranges::any_of(rises, IsManagementDrop)
+              ? "Look for a slow switch, or for tools that flood it with management packets: the "
+                "subnet manager's requests may be among those dropped."
           : std::ranges::all_of(rises, IsDiscard)
               ? "Look for congestion, or for a receiver that went down: discards alone seldom mean "
                 "a bad cable."

@@ -22,8 +22,8 @@ class FailedRoutes {
   // Records that all the work is done. Nothing is blamed any more, but the penalties stay.
   void NoteSuccess() { failing_.clear(); }
 
-  // For DirectedRoutes(). A failure in the latest round outweighs all earlier ones, so a switch that
-  // keeps failing is tried by each of its routes in turn.
+  // For DirectedRoutes(). A failure in the latest round outweighs all earlier ones, so a switch
+  // that keeps failing is tried by each of its routes in turn.
   const PortPenalties& penalties() const { return penalties_; }
 
   // The switches to blame for the latest round's failures, sorted. A switch is blamed once it has

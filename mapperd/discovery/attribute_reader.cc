@@ -17,13 +17,13 @@ bool AttributeReader::IsNew(Guid node) const {
   return known == nullptr || known->absent_since;
 }
 
-void AttributeReader::Get(PortId via, Guid node, Attribute attribute, PortNum modifier,
+void AttributeReader::Get(PortId via, Guid node, Attribute attribute, std::uint32_t modifier,
                           std::function<void(const MadReply*)> done) {
   // Try harder for a new node: it has just answered, and has no earlier values to fall back on.
   const bool is_persistent = IsNew(node) && attribute != Attribute::kMellanoxPortInfo;
   sender_.Get({.to = via,
                .attribute = attribute,
-               .modifier = Raw(modifier),
+               .modifier = modifier,
                .retry = is_persistent ? RetryPolicy::kPersistent : RetryPolicy::kNormal,
                // Read an adapter straight after its NodeInfo, before anyone can move its cable.
                .urgent = via.port != PortNum{0},
@@ -36,7 +36,7 @@ void AttributeReader::AfterPortZero(Guid node, std::function<void()> then) {
   zero.waiting.push_back(std::move(then));
   if (zero.waiting.size() > 1) return;
   const PortId self{node, PortNum{0}};
-  Get(self, node, Attribute::kPortInfo, self.port, [this, self, &zero](const MadReply* reply) {
+  Get(self, node, Attribute::kPortInfo, 0, [this, self, &zero](const MadReply* reply) {
     // The default is safe: a speed field that a switch does not support is reserved, and reads as
     // zero.
     zero.fields = reply != nullptr ? DecodeSpeedFields(reply->payload) : SpeedFields{};
@@ -66,13 +66,17 @@ void AttributeReader::ReadLink(PortId via, PortId port, std::optional<SpeedField
                                PortCallback done) {
   auto decode = [this, via, port, fields, done = std::move(done)](const MadReply* reply) {
     if (reply == nullptr) return done(nullptr);
-    PortInfo info =
-        DecodePortInfo(reply->payload, fields ? *fields : DecodeSpeedFields(reply->payload));
+    const SpeedFields valid = fields ? *fields : DecodeSpeedFields(reply->payload);
+    PortInfo info = DecodePortInfo(reply->payload, valid);
+    // An adapter has only now said that it has extended speeds, and may have left its own out.
+    if (!fields && valid.extended && info.state != PortState::kDown && info.speed < Speed::kFdr) {
+      return ReadLink(via, port, valid, done);
+    }
     if (info.state == PortState::kDown || info.speed != Speed::kQdr ||
         !MayRunFdr10(*editor_.Find(port.node))) {
       return done(&info);
     }
-    Get(via, port.node, Attribute::kMellanoxPortInfo, port.port,
+    Get(via, port.node, Attribute::kMellanoxPortInfo, Raw(port.port),
         [this, port, info, done](const MadReply* extra) mutable {
           const Port* known = editor_.base().Find(port);
           const bool was_fdr10 = known != nullptr && known->speed == Speed::kFdr10;
@@ -82,7 +86,8 @@ void AttributeReader::ReadLink(PortId via, PortId port, std::optional<SpeedField
           done(&info);
         });
   };
-  Get(via, port.node, Attribute::kPortInfo, port.port, std::move(decode));
+  const std::uint32_t flags = fields && fields->extended ? kAsksForExtendedSpeeds : 0;
+  Get(via, port.node, Attribute::kPortInfo, Raw(port.port) | flags, std::move(decode));
 }
 
 void AttributeReader::ReadAdapter(PortId via, PortId port, bool thorough) {
@@ -93,6 +98,7 @@ void AttributeReader::ReadAdapter(PortId via, PortId port, bool thorough) {
     SetLink(entry, *info);
     entry.lid = info->lid;
     entry.lmc = info->lmc;
+    entry.virtual_ports = info->virtual_ports;
     ReadManager(via, port, *info, thorough);
   });
 }
@@ -117,7 +123,10 @@ void AttributeReader::ReadSwitch(Guid node, bool thorough) {
 void AttributeReader::ReadAdaptive(Guid node) {
   const PortId self{node, PortNum{0}};
   const auto on_switch_info = [this, node](const MadReply* other) {
-    editor_.Edit(node).adaptive = other == nullptr;
+    if (sender_.silent().contains(node) && !IsNew(node)) return;  // It keeps all its last values.
+    Node& entry = editor_.Edit(node);
+    entry.adaptive = other == nullptr;
+    entry.rejects_lft_writes &= entry.adaptive;
   };
   sender_.Get(
       {.to = self,
@@ -125,7 +134,9 @@ void AttributeReader::ReadAdaptive(Guid node) {
        .retry = editor_.Find(node)->adaptive ? RetryPolicy::kPersistent : RetryPolicy::kNormal,
        .done = [this, self, on_switch_info](const MadReply* reply) {
          if (reply != nullptr) {
-           editor_.Edit(self.node).adaptive = DecodeIsAdaptive(reply->payload);
+           Node& entry = editor_.Edit(self.node);
+           entry.adaptive = DecodeIsAdaptive(reply->payload);
+           entry.rejects_lft_writes = DecodeRejectsLftWrites(reply->payload);
          } else {
            sender_.Get({.to = self, .attribute = Attribute::kSwitchInfo, .done = on_switch_info});
          }
@@ -146,10 +157,13 @@ void AttributeReader::ReadManager(PortId via, PortId port, const PortInfo& info,
   }
   const bool is_new = editor_.managers().try_emplace(guid, SubnetManager{.port = guid}).second;
   if (!is_new && !thorough) return;
-  sender_.Get(
-      {.to = via, .attribute = Attribute::kSmInfo, .done = [this, guid](const MadReply* reply) {
-         if (reply != nullptr) editor_.managers()[guid] = DecodeSmInfo(reply->payload, guid);
-       }});
+  sender_.Get({.to = via,
+               .target = ManagerTarget(guid),
+               .attribute = Attribute::kSmInfo,
+               .done = [this, guid](const MadReply* reply) {
+                 if (reply != nullptr)
+                   editor_.managers()[guid] = DecodeSmInfo(reply->payload, guid);
+               }});
 }
 
 }  // namespace mapperd

@@ -44,9 +44,10 @@ class AttributeReader {
   };
 
   bool IsNew(Guid node) const;
-  void Get(PortId via, Guid node, Attribute attribute, PortNum modifier,
+  void Get(PortId via, Guid node, Attribute attribute, std::uint32_t modifier,
            std::function<void(const MadReply*)> done);
   void AfterPortZero(Guid node, std::function<void()> then);
+  // `fields` is empty if the port's own reply will tell.
   void ReadLink(PortId via, PortId port, std::optional<SpeedFields> fields, PortCallback done);
   void ReadAdaptive(Guid node);
   void ReadDescription(PortId via, Guid node);

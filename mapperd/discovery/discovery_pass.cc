@@ -24,6 +24,12 @@ std::optional<NodeInfo> NodeInfoIn(const MadReply* reply) {
   return reply != nullptr ? DecodeNodeInfo(reply->payload) : std::nullopt;
 }
 
+// The other end of the port's cable, if that was up in `seen`.
+std::optional<PortId> SeenPeer(const Fabric& seen, PortId port) {
+  const Port* found = seen.Find(port);
+  return found != nullptr && found->LinkIsUp() ? found->peer : std::nullopt;
+}
+
 // The end port that has the port GUID in `info`.
 PortId EndPortOf(const NodeInfo& info) {
   return info.kind == NodeKind::kSwitch ? PortZeroOf(info.guid) : PortId{info.guid, info.entry};
@@ -32,10 +38,12 @@ PortId EndPortOf(const NodeInfo& info) {
 }  // namespace
 
 DiscoveryPass::DiscoveryPass(MadPipeline& pipeline, DiscoveryCache& cache, const Fabric& seen,
-                             const DiscoveryScope& scope, const NodeInfo& own, std::string own_name)
+                             const DiscoveryScope& scope, const PassLimits& limits,
+                             const NodeInfo& own, std::string own_name)
     : pipeline_(pipeline),
       cache_(cache),
       scope_(scope),
+      limits_(limits),
       own_(own),
       own_name_(std::move(own_name)),
       origin_(EndPortOf(own)),
@@ -43,27 +51,48 @@ DiscoveryPass::DiscoveryPass(MadPipeline& pipeline, DiscoveryCache& cache, const
       // If the local port is new to `seen`, none of `seen` need be nearby: read everything.
       everything_(scope.everything || editor_.Find(own.guid) == nullptr ||
                   (own.kind != NodeKind::kSwitch && !editor_.Peer(origin_))),
-      finder_(editor_, cache.depths),
-      sender_(pipeline, finder_, scope.low_latency,
+      finder_(editor_, cache.depths, cache.route_history),
+      sender_(pipeline, finder_, cache.silent_switches, scope.low_latency,
               [this](Guid node, const PortPenalties& tried) { OnSwitchUnresponsive(node, tried); }),
       reader_(sender_, editor_) {}
 
-absl::Status DiscoveryPass::Run(const std::function<bool()>& interrupted) {
-  RETURN_IF_ERROR(CheckLocalLink(interrupted));
+absl::Status DiscoveryPass::Run() {
+  if (scope_.everything) {
+    cache_.depths.clear();
+    cache_.duplicates.clear();
+    cache_.unfinished.clear();
+  }
+  RETURN_IF_ERROR(CheckLocalLink());
   QueueScope();
-  RETURN_IF_ERROR(RunUntilIdle(interrupted));
+  const absl::Status status = RunUntilIdle([this] {
+    return limits_.has_urgent_work && !scope_.starts_afresh &&
+           editor_.Peer(origin_) == SeenPeer(editor_.base(), origin_) &&
+           (has_found_fault_ || limits_.has_urgent_work());
+  });
+  const bool is_cut_short = absl::IsDeadlineExceeded(status);
+  if (is_cut_short) {
+    CutShort();
+  } else if (!status.ok()) {
+    return status;
+  }
   sender_.RecheckRoutes();
-  RETURN_IF_ERROR(pipeline_.Run(interrupted));
+  const absl::Status rechecked =
+      pipeline_.Run({scope_.priority, limits_.interrupted, [&] { return is_cut_short; }});
+  pipeline_.Abandon();
+  if (!absl::IsDeadlineExceeded(rechecked)) RETURN_IF_ERROR(rechecked);
   if (!sender_.misrouted().empty())
     return absl::AbortedError("cables keep moving while the fabric is read; try again");
   RemoveUnreachable();
+  for (const Guid node : sender_.UpdateSilences(cache_.silent_switches)) {
+    cache_.unfinished.insert(node);
+  }
   if (own_.kind == NodeKind::kSwitch || editor_.Peer(origin_)) return absl::OkStatus();
   return absl::UnavailableError(
       fmt::format("the switch at {} has stopped answering: check it and the cable", own_name_));
 }
 
 // Every route starts with the local link, so that link is checked before anything else is sent.
-absl::Status DiscoveryPass::CheckLocalLink(const std::function<bool()>& interrupted) {
+absl::Status DiscoveryPass::CheckLocalLink() {
   RecordNode(own_);
   sender_.NoteVerifiedRoute(own_.guid, {});
   if (own_.kind == NodeKind::kSwitch) {
@@ -71,17 +100,39 @@ absl::Status DiscoveryPass::CheckLocalLink(const std::function<bool()>& interrup
     return absl::OkStatus();
   }
   ExaminePort(origin_);
-  RETURN_IF_ERROR(RunUntilIdle(interrupted));
+  // The first switch may pass SMPs on while it answers none, so the rest does not wait for it.
+  const absl::Status status = RunUntilIdle([this] { return IsLocalLinkUnchanged(); });
+  if (absl::IsDeadlineExceeded(status)) return absl::OkStatus();
+  RETURN_IF_ERROR(status);
   const PortProgress progress = progress_[origin_];
   if (progress.port_info && progress.port_info->state == PortState::kDown)
     return LinkDownError(own_name_);
-  if (!progress.confirmed || !editor_.Peer(origin_)) {
-    return absl::UnavailableError(
-        fmt::format("the link on {} is up, but nothing answers on it: check the switch, and set "
-                    "m_key if the subnet manager uses one",
-                    own_name_));
-  }
-  return absl::OkStatus();
+  const bool is_known = progress.confirmed || IsLocalLinkUnchanged();
+  return is_known && editor_.Peer(origin_) ? absl::OkStatus() : NoAnswerError();
+}
+
+// Whether the local port leads to a switch in `seen`, was Active there, and still is.
+bool DiscoveryPass::IsLocalLinkUnchanged() {
+  const std::optional<PortInfo>& now = progress_[origin_].port_info;
+  const std::optional<PortId> peer = SeenPeer(editor_.base(), origin_);
+  return !scope_.starts_afresh && now && now->state == PortState::kActive && peer &&
+         editor_.base().RowOf(peer->node) &&
+         editor_.base().Find(origin_)->state == PortState::kActive;
+}
+
+// Whether the first switch neither answers nor passes SMPs on. Trying every other switch in turn
+// would then take minutes.
+bool DiscoveryPass::IsCutOff() const {
+  if (sender_.routes_verified() > 0 || sender_.silent().size() < 2) return false;
+  const std::optional<PortId> first = editor_.Peer(origin_);
+  return first && sender_.silent().contains(first->node);
+}
+
+absl::Status DiscoveryPass::NoAnswerError() const {
+  return absl::UnavailableError(
+      fmt::format("the link on {} is up, but nothing answers on it: check the switch, and set "
+                  "m_key or m_key_files if the subnet manager uses M_Keys",
+                  own_name_));
 }
 
 void DiscoveryPass::ReadOwnAdapter() {
@@ -113,9 +164,17 @@ void DiscoveryPass::QueueScope() {
 
 // Runs the pipeline until it is idle. A port with a conflict is examined again only then, when all
 // the ports involved in the conflict have been read.
-absl::Status DiscoveryPass::RunUntilIdle(const std::function<bool()>& interrupted) {
+absl::Status DiscoveryPass::RunUntilIdle(const std::function<bool()>& stops_waiting) {
+  const auto interrupted = [this] {
+    return IsCutOff() || (limits_.interrupted && limits_.interrupted());
+  };
   while (true) {
-    RETURN_IF_ERROR(pipeline_.Run(interrupted));
+    const absl::Status status = pipeline_.Run({scope_.priority, interrupted, stops_waiting});
+    if (IsCutOff()) {
+      pipeline_.Abandon();
+      return NoAnswerError();
+    }
+    RETURN_IF_ERROR(status);
     if (conflicts_.empty()) return absl::OkStatus();
     for (const PortId near : std::exchange(conflicts_, {})) {
       progress_[near].conflict = Conflict::kRechecked;
@@ -124,14 +183,58 @@ absl::Status DiscoveryPass::RunUntilIdle(const std::function<bool()>& interrupte
   }
 }
 
-// Removes the cables of silent switches, and of switches that no route leads to any more.
+// Drops the requests that are still open, and notes the switches that must be read again. A new
+// node that has been read only in part is left out until then.
+void DiscoveryPass::CutShort() {
+  pipeline_.Abandon();
+  std::vector<PortId> open = sender_.OpenQueries();
+  open.insert(open.end(), conflicts_.begin(), conflicts_.end());
+  const auto leave_out = [this](PortId port) {
+    if (const std::optional<PortId> peer = editor_.Peer(port)) cache_.unfinished.insert(peer->node);
+    editor_.Cut(port);
+  };
+  for (const PortId to : open) {
+    cache_.unfinished.insert(to.node);
+    const std::optional<PortId> peer = editor_.Peer(to);
+    const Node* seen = editor_.base().Find(to.node);
+    if (seen == nullptr || seen->ports.size() != editor_.Find(to.node)->ports.size()) {
+      std::ranges::for_each(PortsOf(to.node), leave_out);
+    } else if (peer && !editor_.Find(peer->node)->IsSwitch() &&
+               peer != SeenPeer(editor_.base(), to)) {
+      leave_out(to);
+    } else if (to == origin_ && peer) {
+      cache_.unfinished.insert(peer->node);
+    }
+  }
+  for (const Guid node : everything_ ? editor_.base().switches() : std::span<const Guid>()) {
+    if (!visited_.contains(node)) cache_.unfinished.insert(node);
+  }
+}
+
+// Traffic is forwarded by hardware, and SMPs are answered by firmware. So a silent switch probably
+// still carries traffic if a neighbour's link to it is Active, and taking it out would move routes
+// that work. A switch that this pass has only just met has nothing to keep.
+bool DiscoveryPass::KeepsCablesWhileSilent(Guid node) const {
+  const Node* seen = editor_.base().Find(node);
+  return seen != nullptr && !seen->absent_since &&
+         std::ranges::any_of(editor_.Find(node)->ports, [this](const Port& port) {
+           return port.LinkIsUp() &&
+                  editor_.Find(port.peer->node)->port(port.peer->port).state == PortState::kActive;
+         });
+}
+
+// Removes the cables of silent switches that carry no traffic, and of switches that no route leads
+// to any more.
 void DiscoveryPass::RemoveUnreachable() {
   const auto cut_off = [this](Guid node) {
     for (const PortId port : PortsOf(node)) editor_.Cut(port);
   };
-  for (const Guid node : sender_.silent()) cut_off(node);
+  for (const Guid node : sender_.silent()) {
+    if (!KeepsCablesWhileSilent(node)) cut_off(node);
+  }
 
   std::set<Guid> suspects = editor_.TakeNodesThatLostCables();
+  suspects.insert(sender_.silent().begin(), sender_.silent().end());
   for (const Node& node : everything_ ? editor_.base().nodes() : std::span<const Node>()) {
     if (node.absent_since) continue;
     if (!identified_.contains(node.guid)) suspects.insert(node.guid);
@@ -209,6 +312,7 @@ void DiscoveryPass::OnPortInfo(PortId port, const PortInfo* info) {
     cache_.duplicates.erase(port);
     return Unplug(port);
   }
+  has_found_fault_ |= HasFallenBack(port);
   const bool linked = editor_.Peer(port).has_value();
   if (linked && info != nullptr) SetLink(editor_.Edit(port), *info);
   if ((linked || info != nullptr) && !progress_[port].confirmed) IdentifyPeer(port);
@@ -219,16 +323,39 @@ void DiscoveryPass::OnPortInfo(PortId port, const PortInfo* info) {
 void DiscoveryPass::Unplug(PortId port) {
   const std::optional<PortId> far = editor_.Peer(port);
   if (!far) return;
+  has_found_fault_ |= far == SeenPeer(editor_.base(), port);
   editor_.Cut(port);
   progress_[port].confirmed = false;
   ReexaminePort(*far);
+}
+
+// A link that fell back to Init has been down, so its cable may lead anywhere now.
+bool DiscoveryPass::HasFallenBack(PortId port) {
+  const std::optional<PortInfo>& now = progress_[port].port_info;
+  const Port* seen = editor_.base().Find(port);
+  return now && now->state == PortState::kInit && seen != nullptr && seen->state > PortState::kInit;
 }
 
 void DiscoveryPass::IdentifyPeer(PortId near) {
   const std::optional<PortInfo>& port_info = progress_[near].port_info;
   const auto cached = cache_.silent_peers.find(near);
   const bool still_silent =
-      cached != cache_.silent_peers.end() && port_info && cached->second == port_info->state;
+      cached != cache_.silent_peers.end() && port_info && cached->second.state == port_info->state;
+  const bool must_answer = near == origin_ && !IsLocalLinkUnchanged();
+  const bool is_due = !still_silent || must_answer || scope_.low_latency ||
+                      pipeline_.Now() >= cached->second.silence.next_try();
+  const PortId target = HasFallenBack(near) ? near : finder_.TargetAt(near);
+  // Waiting for a silent switch once for each of its cables would take minutes.
+  const auto leads_to_silent_switch = [this, target] {
+    return target.port == PortNum{0} && pipeline_.IsFailing(target.node) &&
+           (sender_.silent().contains(target.node) || cache_.silent_switches.contains(target.node));
+  };
+  const bool is_quick = (still_silent && scope_.low_latency) || leads_to_silent_switch();
+  const auto needed = [this, near, is_due, is_patient = !is_quick && !must_answer,
+                       leads_to_silent_switch] {
+    // Usually the peer's query has crossed the cable by now. That saves a probe on each link.
+    return is_due && !progress_[near].confirmed && !(is_patient && leads_to_silent_switch());
+  };
   const auto done = [this, near](const MadReply* reply) {
     const std::optional<NodeInfo> info = NodeInfoIn(reply);
     if (info && info->entry != PortNum{0}) {
@@ -238,27 +365,25 @@ void DiscoveryPass::IdentifyPeer(PortId near) {
     }
   };
   sender_.Get({.to = near,
+               .target = target,
                .attribute = Attribute::kNodeInfo,
-               .retry = near == origin_                      ? RetryPolicy::kPersistent
-                        : still_silent && scope_.low_latency ? RetryPolicy::kOnceQuickly
-                                                             : RetryPolicy::kNormal,
-               // Usually the peer's query has crossed the cable by now. That saves a probe on each
-               // link.
-               .needed = [this, near] { return !progress_[near].confirmed; },
+               .retry = must_answer ? RetryPolicy::kPersistent
+                        : is_quick  ? RetryPolicy::kOnceQuickly
+                                    : RetryPolicy::kNormal,
+               .needed = needed,
                .done = done});
 }
 
 void DiscoveryPass::OnPeerSilent(PortId near) {
-  const std::optional<PortInfo> port_info = progress_[near].port_info;
-  if (port_info) cache_.silent_peers[near] = port_info->state;
-  const std::optional<PortId> far = editor_.Peer(near);
-  if (!far || near == origin_) return;
-  // A link that fell back to Init has been down, so its cable may lead anywhere now.
-  const Port* seen = editor_.base().Find(near);
-  if (port_info && port_info->state == PortState::kInit && seen != nullptr &&
-      seen->state > PortState::kInit) {
-    return Unplug(near);
+  if (const std::optional<PortInfo>& port_info = progress_[near].port_info) {
+    const Clock::time_point now = pipeline_.Now();
+    DiscoveryCache::SilentPeer& cached = cache_.silent_peers[near];
+    if (cached.state != port_info->state) cached = {port_info->state, {now, now}};
+    if (now >= cached.silence.next_try()) cached.silence.missed_at = now;
   }
+  const std::optional<PortId> far = editor_.Peer(near);
+  if (!far || (near == origin_ && !IsLocalLinkUnchanged())) return;
+  if (HasFallenBack(near)) return Unplug(near);
   if (!editor_.Find(far->node)->IsSwitch()) return;
   everything_ ? VisitSwitch(far->node) : ExaminePort(*far);
 }
@@ -292,6 +417,7 @@ void DiscoveryPass::OnPeerIdentified(PortId near, const NodeInfo& info,
   }
   for (const PortId end : {near, far}) {
     progress_[end].confirmed = true;
+    cache_.silent_peers.erase(end);
     cache_.duplicates.erase(end);
   }
   changed |= ChangedSinceSeen(near);
@@ -388,7 +514,11 @@ void DiscoveryPass::OnSwitchUnresponsive(Guid node, const PortPenalties& tried) 
     if (const std::optional<PortId> peer = editor_.Peer(port)) to_examine.push_back(*peer);
   }
   for (const PortId port : to_examine) {
-    if (port.node != node) ExaminePort(port);
+    if (port.node == node) continue;
+    // The switches beyond a silent one are reached in no other way.
+    const bool visits =
+        everything_ && sender_.silent().contains(node) && editor_.Find(port.node)->IsSwitch();
+    visits ? VisitSwitch(port.node) : ExaminePort(port);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,13 +29,33 @@ struct DiscoveryScope {
   // Set when a repair waits for the result. Switches are then tried on two routes at once, and the
   // pass does not wait for peers that are known to be silent.
   bool low_latency = false;
+  ProbePriority priority = ProbePriority::kBackground;
+  // Set when `seen` may be long out of date. The first switch must then answer, and the pass is
+  // never cut short.
+  bool starts_afresh = false;
+};
+
+// When a pass ends early. Either may be null.
+struct PassLimits {
+  std::function<bool()> interrupted;  // Cancels the pass.
+  // If set, the pass is cut short when it is waiting only for nodes that are overdue, slow or busy,
+  // and either this returns true or the pass has found a fault. It then keeps what it has read, and
+  // records the rest in DiscoveryCache::unfinished.
+  std::function<bool()> has_urgent_work;
 };
 
 // What one pass leaves for the next.
 struct DiscoveryCache {
+  struct SilentPeer {
+    PortState state = PortState::kDown;  // Of the near port.
+    Silence silence;
+  };
+
   Depths depths;
-  // Ports whose link was up but whose peer did not answer, with the state of each.
-  absl::flat_hash_map<PortId, PortState> silent_peers;
+  RouteHistory route_history;
+  absl::flat_hash_map<PortId, SilentPeer> silent_peers;  // Ports that are up, but get no answer.
+  SilentSwitches silent_switches;
+  std::set<Guid> unfinished;  // Switches that must be read again, with their adapters.
   // Ports that lead to a second node with a GUID that is already in use.
   std::map<PortId, Guid> duplicates;
 };
@@ -44,10 +65,11 @@ class DiscoveryPass {
   // `own` is the local node's NodeInfo, and `own_name` names the local port in errors. The other
   // arguments must outlive the pass.
   DiscoveryPass(MadPipeline& pipeline, DiscoveryCache& cache, const Fabric& seen,
-                const DiscoveryScope& scope, const NodeInfo& own, std::string own_name);
+                const DiscoveryScope& scope, const PassLimits& limits, const NodeInfo& own,
+                std::string own_name);
 
   // Call once. Returns Aborted if a cable moved during the pass, which must then be repeated.
-  absl::Status Run(const std::function<bool()>& interrupted);
+  absl::Status Run();
 
   FabricEditor& editor() { return editor_; }
 
@@ -64,9 +86,14 @@ class DiscoveryPass {
     Conflict conflict = Conflict::kNone;
   };
 
-  absl::Status RunUntilIdle(const std::function<bool()>& interrupted);
-  absl::Status CheckLocalLink(const std::function<bool()>& interrupted);
+  absl::Status RunUntilIdle(const std::function<bool()>& stops_waiting);
+  absl::Status CheckLocalLink();
+  bool IsLocalLinkUnchanged();
+  bool IsCutOff() const;
+  absl::Status NoAnswerError() const;
   void QueueScope();
+  void CutShort();
+  bool KeepsCablesWhileSilent(Guid node) const;
   void RemoveUnreachable();
 
   void VisitSwitch(Guid node);
@@ -76,6 +103,7 @@ class DiscoveryPass {
   void ReexaminePort(PortId port);
   void OnPortInfo(PortId port, const PortInfo* info);
   void IdentifyPeer(PortId near);
+  bool HasFallenBack(PortId port);
   void OnPeerSilent(PortId near);
   void OnPeerIdentified(PortId near, const NodeInfo& info, const DirectedRoute& route);
   void OnSwitchUnresponsive(Guid node, const PortPenalties& tried);
@@ -89,6 +117,7 @@ class DiscoveryPass {
   MadPipeline& pipeline_;
   DiscoveryCache& cache_;
   const DiscoveryScope& scope_;
+  const PassLimits& limits_;
   NodeInfo own_;
   std::string own_name_;
   PortId origin_;
@@ -102,6 +131,7 @@ class DiscoveryPass {
   absl::flat_hash_set<Guid> visited_;
   absl::flat_hash_set<Guid> duplicated_;  // GUIDs that two switches share.
   std::vector<PortId> conflicts_;
+  bool has_found_fault_ = false;  // A link that was up in `seen` has gone down since.
 };
 
 }  // namespace mapperd

@@ -5,13 +5,11 @@
 #include <utility>
 
 namespace mapperd {
-namespace {
 
-// Verifications get a pipeline target of their own, under a port number that no node has, so that
-// they do not wait behind the queries that are failing.
-constexpr PortNum kVerificationPort{255};
-
-}  // namespace
+void DrSmpSender::Get(SmpQuery query) {
+  ++open_queries_[query.to];
+  Dispatch(std::move(query), false);
+}
 
 void DrSmpSender::Dispatch(SmpQuery query, bool is_resent) {
   const Guid node = query.to.node;
@@ -29,22 +27,24 @@ void DrSmpSender::Dispatch(SmpQuery query, bool is_resent) {
     int latest = 0;
   };
   const auto pending = std::make_shared<PendingQuery>(PendingQuery{std::move(query)});
-  const auto route = [this, pending, &state](int misses) -> std::optional<DirectedRoute> {
+  const auto needed = [this, pending] {
     const SmpQuery& current = pending->query;
-    if (silent_.contains(current.to.node) || (current.needed && !current.needed()))
-      return std::nullopt;
+    return !silent_.contains(current.to.node) && (!current.needed || current.needed());
+  };
+  const auto route = [pending, &state] {
     DirectedRoute full_route = *state.route;
     pending->latest = state.route_version;
-    if (misses == 0) pending->first = state.route_version;
-    // The fault may be on the path to the switch. So verify another route while this one is
-    // retried.
-    if (misses == 1 && pending->first == pending->latest && state.verification == 0 &&
-        !full_route.empty()) {
-      finder_.Penalize(full_route, state.penalties);
-      VerifyRoute(current.to.node);
-    }
-    if (current.to.port != PortNum{0}) full_route.push_back(current.to.port);
+    if (pending->first == 0) pending->first = state.route_version;
+    if (pending->query.to.port != PortNum{0}) full_route.push_back(pending->query.to.port);
     return full_route;
+  };
+  // The fault may be on the path to the switch. So verify another route while this one is retried.
+  const auto missed = [this, pending, &state](int misses) {
+    if (misses == 1 && pending->query.retry >= RetryPolicy::kNormal && state.route &&
+        !state.route->empty() && pending->first == state.route_version && state.verification == 0) {
+      finder_.Penalize(*state.route, state.penalties);
+      VerifyRoute(pending->query.to.node);
+    }
   };
   const auto done = [this, pending, is_resent, &state](const MadReply* reply) {
     // If every attempt used a route that is being replaced, the silence proves nothing. The query
@@ -53,18 +53,20 @@ void DrSmpSender::Dispatch(SmpQuery query, bool is_resent) {
         pending->first != 0 && pending->first == pending->latest &&
         (state.verification != 0 || state.route_version != pending->latest);
     if (reply == nullptr && used_stale_route && !is_resent) {
-      Dispatch(std::move(pending->query), true);
-    } else {
-      pending->query.done(reply);
+      return Dispatch(std::move(pending->query), true);
     }
+    if (--open_queries_[pending->query.to] == 0) open_queries_.erase(pending->query.to);
+    pending->query.done(reply);
   };
   const SmpQuery& sent = pending->query;
-  pipeline_.Submit({.target = sent.to,
+  pipeline_.Submit({.target = sent.target.value_or(finder_.TargetAt(sent.to)),
                     .attribute = sent.attribute,
                     .modifier = sent.modifier,
                     .retry = sent.retry,
-                    .urgent = sent.urgent || low_latency_,
+                    .urgency = sent.urgent || low_latency_ ? Urgency::kHigh : Urgency::kNormal,
+                    .needed = needed,
                     .route = route,
+                    .missed = missed,
                     .done = done});
 }
 
@@ -72,27 +74,46 @@ void DrSmpSender::VerifyRoute(Guid node) {
   SwitchState& state = switches_[node];
   if (state.verification != 0) return;
   const int id = state.verification = ++verifications_;
-  const auto route = [this, node, id, &state](int misses) -> std::optional<DirectedRoute> {
-    if (state.verification != id) return std::nullopt;
-    if (misses >= 2 && on_unresponsive_) on_unresponsive_(node, state.penalties);
+  const auto known = state.route ? known_silent_.end() : known_silent_.find(node);
+  const bool is_known_silent = known != known_silent_.end();
+  const bool is_due =
+      !is_known_silent || low_latency_ || pipeline_.Now() >= known->second.next_try();
+  // Once a switch's cables are all known to be down, there is no need to wait for its answer.
+  const auto needed = [this, node, id, is_due, &state] {
+    return is_due && state.verification == id && (!state.was_tried || finder_.Find(node));
+  };
+  const auto route = [this, node, &state] {
     std::optional<DirectedRoute> next = finder_.Find(node, state.penalties);
     if (next) finder_.Penalize(*next, state.penalties);
+    state.was_tried = true;
     return next;
   };
-  const auto done = [this, node, id, &state](const MadReply* reply) {
+  const auto missed = [this, node, id, &state](int misses) {
+    if (misses >= 2 && state.verification == id && on_unresponsive_) {
+      on_unresponsive_(node, state.penalties);
+    }
+  };
+  const auto done = [this, node, id, is_known_silent, &state](const MadReply* reply) {
     if (state.verification != id) return;
     if (reply != nullptr) return NoteVerifiedRoute(node, reply->route);
     state.route.reset();
     silent_.insert(node);
+    if (on_unresponsive_ && (low_latency_ || !is_known_silent) && finder_.Find(node)) {
+      on_unresponsive_(node, state.penalties);
+    }
     EndVerification(state);
   };
-  pipeline_.Submit({.target = {node, kVerificationPort},
+  // A late answer to an earlier attempt ends IsFailing(), and earns the switch the usual patience.
+  const bool is_quick = is_known_silent && pipeline_.IsFailing(node);
+  pipeline_.Submit({.target = {node, PortNum{0}},
                     .attribute = Attribute::kNodeInfo,
-                    .retry = RetryPolicy::kPersistent,
+                    .retry = is_quick ? RetryPolicy::kOnceQuickly : RetryPolicy::kPersistent,
                     .copies = low_latency_ ? 2 : 1,
-                    .urgent = state.route.has_value(),
+                    .urgency = Urgency::kRouteCheck,
                     .expected = node,
+                    .needed = needed,
                     .route = route,
+                    .missed = missed,
                     .done = done});
 }
 
@@ -101,8 +122,40 @@ void DrSmpSender::NoteVerifiedRoute(Guid node, const DirectedRoute& route) {
   if (state.route && state.verification == 0) return;
   state.route = route;
   ++state.route_version;
+  routes_verified_ += !route.empty();
   silent_.erase(node);
   EndVerification(state);
+}
+
+bool DrSmpSender::HasAnswered(Guid node) const {
+  const auto found = switches_.find(node);
+  return found != switches_.end() && found->second.route.has_value();
+}
+
+std::vector<PortId> DrSmpSender::OpenQueries() const {
+  std::vector<PortId> open;
+  open.reserve(open_queries_.size());
+  for (const auto& [to, count] : open_queries_) open.push_back(to);
+  std::ranges::sort(open);
+  return open;
+}
+
+std::vector<Guid> DrSmpSender::UpdateSilences(SilentSwitches& silences) const {
+  std::vector<Guid> recovered;
+  for (const auto& [node, silence] : silences) {
+    if (HasAnswered(node)) recovered.push_back(node);
+  }
+  for (const Guid node : recovered) silences.erase(node);
+  const Clock::time_point now = pipeline_.Now();
+  for (const Guid node : silent_) {
+    const auto known = silences.find(node);
+    if (known != silences.end()) {
+      if (now >= known->second.next_try()) known->second.missed_at = now;
+    } else if (finder_.Find(node)) {
+      silences[node] = {now, now};
+    }
+  }
+  return recovered;
 }
 
 void DrSmpSender::EndVerification(SwitchState& state) {
@@ -122,10 +175,10 @@ void DrSmpSender::RecheckRoutes() {
     const auto done = [this, node](const MadReply* reply) {
       if (reply != nullptr && !IsNodeInfoOf(reply->payload, node)) misrouted_.insert(node);
     };
-    pipeline_.Submit({.target = {node, kVerificationPort},
+    pipeline_.Submit({.target = {node, PortNum{0}},
                       .attribute = Attribute::kNodeInfo,
                       .retry = RetryPolicy::kOnceQuickly,
-                      .route = [this, node](int) { return switches_[node].route; },
+                      .route = [this, node] { return switches_[node].route; },
                       .done = done});
   }
 }

@@ -52,10 +52,26 @@ std::optional<PortCounters> DecodeCounters(Payload payload, PortNum port) {
     return static_cast<std::uint16_t>(mad_get_field(payload.data(), 0, name));
   };
   if (field(IB_PC_PORT_SELECT_F) != Raw(port)) return std::nullopt;
-  return PortCounters{.errors = {field(IB_PC_ERR_SYM_F), field(IB_PC_LINK_RECOVERS_F),
-                                 field(IB_PC_ERR_RCV_F), field(IB_PC_ERR_LOCALINTEG_F),
-                                 field(IB_PC_ERR_EXCESS_OVR_F), field(IB_PC_XMT_DISCARDS_F)},
-                      .link_downed = static_cast<std::uint8_t>(field(IB_PC_LINK_DOWNED_F))};
+  return PortCounters{
+      .errors = {field(IB_PC_ERR_SYM_F), field(IB_PC_LINK_RECOVERS_F), field(IB_PC_ERR_RCV_F),
+                 field(IB_PC_ERR_LOCALINTEG_F), field(IB_PC_ERR_EXCESS_OVR_F),
+                 field(IB_PC_XMT_DISCARDS_F), field(IB_PC_VL15_DROPPED_F)},
+      .link_downed = static_cast<std::uint8_t>(field(IB_PC_LINK_DOWNED_F))};
+}
+
+std::optional<MadAddress> DecodeRedirection(Payload class_port_info, const MadAddress& asked) {
+  constexpr std::uint32_t kDefaultPartition = 0x7fff;
+  const auto field = [&](MAD_FIELDS name) {
+    return mad_get_field(class_port_info.data(), 0, name);
+  };
+  const auto lid = static_cast<Lid>(field(IB_CPI_REDIRECT_LID_F));
+  const std::uint32_t partition = field(IB_CPI_REDIRECT_PKEY_F) & kDefaultPartition;
+  if (!IsUnicast(lid) || (partition != kDefaultPartition && partition != 0)) return std::nullopt;
+  return MadAddress{.lid = lid,
+                    .service_level = static_cast<std::uint8_t>(field(IB_CPI_REDIRECT_SL_F)),
+                    .queue_pair = field(IB_CPI_REDIRECT_QP_F),
+                    .key_index = asked.key_index,
+                    .queue_key = field(IB_CPI_REDIRECT_QKEY_F)};
 }
 
 // No SM_Key is sent, since only a subscription to the security traps needs one.

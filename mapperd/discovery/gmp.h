@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "core/fabric/health.h"
 #include "mapperd/discovery/smp.h"
@@ -14,8 +15,8 @@ namespace mapperd {
 
 struct PortCounters {
   // The value at which each of `errors` saturates. It stays there until someone clears it.
-  static constexpr std::array<std::uint16_t, 6> kMaxValues = {0xffff, 0xff, 0xffff,
-                                                              0xf,    0xf,  0xffff};
+  static constexpr std::array<std::uint16_t, 7> kMaxValues = {0xffff, 0xff,   0xffff, 0xf,
+                                                              0xf,    0xffff, 0xffff};
 
   std::array<std::uint16_t, kMaxValues.size()> errors{};  // Indexed by Rise::Counter.
   std::uint8_t link_downed = 0;
@@ -32,6 +33,10 @@ Datagram EncodeCountersGet(PortNum port);
 // Returns nothing if the reply holds another port's counters.
 std::optional<PortCounters> DecodeCounters(Payload payload, PortNum port);
 
+// Returns where to send a request again that went to `asked` and was redirected. The reply then
+// holds a ClassPortInfo. Returns nothing if the new address needs a GID or another partition.
+std::optional<MadAddress> DecodeRedirection(Payload class_port_info, const MadAddress& asked);
+
 // A trap that the SA has forwarded in a Report. It only says where to probe.
 struct Notice {
   enum class Kind : std::uint16_t {  // The values are the trap numbers.
@@ -42,6 +47,12 @@ struct Notice {
   };
   static constexpr std::array kKinds = {Kind::kPortArrived, Kind::kPortLeft, Kind::kLinkChanged,
                                         Kind::kPortChanged};
+  // The SA sends these for each port, so a whole part of the fabric causes a burst of them.
+  static constexpr std::array kPortKinds = {Kind::kPortArrived, Kind::kPortLeft};
+  static std::span<const Kind> Kinds(bool includes_ports) {
+    return std::span(kKinds).subspan(includes_ports ? 0 : kPortKinds.size());
+  }
+
   Kind kind{};
   Guid port{};  // Set for kPortArrived and kPortLeft.
   Lid lid{};    // Set for kLinkChanged and kPortChanged.

@@ -1,7 +1,9 @@
 #include "mapperd/discovery/local_port.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <functional>
+#include <iterator>
 #include <system_error>
 #include <vector>
 
@@ -12,6 +14,10 @@ std::string Names(std::span<const LocalPort> ports) {
   std::string names;
   for (const LocalPort& port : ports) names += (names.empty() ? "" : ", ") + port.name();
   return names;
+}
+
+bool ArePaired(const LocalPort& smi, const LocalPort& gsi) {
+  return smi.can_send_smps && !gsi.can_send_smps && smi.guid == gsi.guid && smi.guid != Guid{};
 }
 
 }  // namespace
@@ -44,14 +50,28 @@ absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
     return absl::NotFoundError(
         fmt::format("the link layer is Ethernet on {}: use an InfiniBand port", Names(left)));
   }
+  if (std::ranges::none_of(left, &LocalPort::can_send_smps)) {
+    for (const LocalPort& gsi : std::vector(left)) {
+      std::ranges::copy_if(ports, std::back_inserter(left),
+                           [&](const LocalPort& smi) { return ArePaired(smi, gsi); });
+    }
+  }
   if (!keep(&LocalPort::can_send_smps)) {
-    return absl::PermissionDeniedError(
-        fmt::format("subnet management is disabled on {}, as on a virtual function: use the "
-                    "physical adapter",
-                    Names(left)));
+    return absl::PermissionDeniedError(fmt::format(
+        "subnet management is disabled on {}, and no other device has that port's GUID. On a "
+        "virtual function, use the physical adapter. On an XDR adapter, create its SMI "
+        "device with `rdma dev add NAME type SMI parent ADAPTER`",
+        Names(left)));
   }
   if (!keep(&LocalPort::link_up)) return LinkDownError(Names(left));
   return left.front();
+}
+
+std::optional<LocalPort> GeneralServicesPortOf(const LocalPort& chosen,
+                                               std::span<const LocalPort> ports) {
+  const auto found =
+      std::ranges::find_if(ports, [&](const LocalPort& gsi) { return ArePaired(chosen, gsi); });
+  return found == ports.end() ? std::nullopt : std::optional(*found);
 }
 
 absl::Status LinkDownError(std::string_view port_name) {
@@ -65,6 +85,11 @@ absl::Status UmadDeviceError(std::string_view port_name, int cause) {
         fmt::format("no permission to open the umad device of {}: run as root, or let this user "
                     "read and write /dev/infiniband/umad*",
                     port_name));
+  }
+  if (cause == EPROTONOSUPPORT) {
+    return absl::FailedPreconditionError(fmt::format(
+        "{} sends only subnet management packets, and no other device has its port GUID",
+        port_name));
   }
   if (cause == ENOENT) {
     return absl::NotFoundError(

@@ -1,6 +1,7 @@
 // Chooses the port of this machine to probe from, or explains why no port will do.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -23,10 +24,17 @@ struct LocalPort {
   std::string name() const { return fmt::format("{} port {}", Printable(adapter), number); }
 };
 
-// Returns the first of `ports` that `options` allows and that is usable. The errors are those of
+// Returns the first of `ports` that `options` allows and that is usable. If `options` names
+// the half of a pair that sends no SMPs, returns the other half. The errors are those of
 // OpenUmad().
 absl::StatusOr<LocalPort> ChooseLocalPort(std::span<const LocalPort> ports,
                                           const ProbeOptions& options);
+
+// Linux shows a port that has several planes, as on an XDR adapter, as two devices with one port
+// GUID. One sends only SMPs, and the other all other MADs. Returns that other port, if `chosen` has
+// one.
+std::optional<LocalPort> GeneralServicesPortOf(const LocalPort& chosen,
+                                               std::span<const LocalPort> ports);
 
 absl::Status LinkDownError(std::string_view port_name);
 // The error for a umad device that could not be opened. `cause` is the errno.

@@ -5,7 +5,7 @@
 
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
-#include "mapperd/discovery/discovery_pass.h"
+#include "mapperd/discovery/prober_state.h"
 
 namespace mapperd {
 namespace {
@@ -21,26 +21,36 @@ PortId OriginIn(const Fabric& seen, Guid port) {
   return end != nullptr ? end->id : PortId{};
 }
 
-// Queues reads of the `chosen` blocks of one LFT, or of all blocks if none is chosen. `missing`
-// counts the replies that have yet to come.
+struct TableProgress {
+  int missing = 1;  // The replies that have yet to come, starting with SwitchInfo.
+  bool has_failed = false;
+};
+
+// Queues reads of the `chosen` blocks of one LFT, or of all blocks if none is chosen. One lost
+// block spoils the table, so each block is tried hard, and the rest is given up when one fails.
 void ReadBlocks(DrSmpSender& sender, Table& table, int top_lid,
-                std::span<const std::uint16_t> chosen, int& missing) {
+                std::span<const std::uint16_t> chosen, TableProgress& progress) {
   table.by_lid.assign(top_lid + 1, kNoRoute);
   for (int block = 0; block * kLidsPerBlock <= top_lid; ++block) {
     if (!chosen.empty() && std::ranges::find(chosen, block) == chosen.end()) continue;
-    ++missing;
+    ++progress.missing;
     sender.Get({.to = {table.node, PortNum{0}},
                 .attribute = Attribute::kLinearForwardingTable,
                 .modifier = static_cast<std::uint32_t>(block),
+                .retry = RetryPolicy::kPersistent,
                 .urgent = true,  // Finishing each table first keeps the queue short.
-                .done = [&table, &missing, block](const MadReply* reply) {
-                  if (reply == nullptr) return;
-                  const auto rest = std::span(table.by_lid).subspan(block * kLidsPerBlock);
-                  for (std::size_t i = 0; i < std::min(rest.size(), reply->payload.size()); ++i) {
-                    rest[i] = PortNum{reply->payload[i]};
-                  }
-                  --missing;
-                }});
+                .needed = [&progress] { return !progress.has_failed; },
+                .done =
+                    [&table, &progress, block](const MadReply* reply) {
+                      progress.has_failed |= reply == nullptr;
+                      if (reply == nullptr) return;
+                      const auto rest = std::span(table.by_lid).subspan(block * kLidsPerBlock);
+                      for (std::size_t i = 0; i < std::min(rest.size(), reply->payload.size());
+                           ++i) {
+                        rest[i] = PortNum{reply->payload[i]};
+                      }
+                      --progress.missing;
+                    }});
   }
 }
 
@@ -73,108 +83,107 @@ std::vector<PortId> PortsToScan(const Fabric& seen, const Node& node) {
 
 }  // namespace
 
-struct Prober::State {
-  State(std::unique_ptr<MadTransport> opened, const ProbeOptions& options)
-      : transport(std::move(opened)),
-        pipeline(*transport, options, std::bind_front(&State::OnUnsolicited, this)) {}
+Prober::State::State(std::unique_ptr<MadTransport> opened, const ProbeOptions& options,
+                     Interrupted urgent)
+    : transport(std::move(opened)),
+      has_urgent_work(std::move(urgent)),
+      pipeline(transport, options,
+               {.m_key_for =
+                    [this, fallback = options.m_key](const DirectedRoute& route) {
+                      return m_keys->For(transport.port_guid(), route).value_or(fallback);
+                    },
+                .on_outcome =
+                    [this](const DirectedRoute& route, bool is_answered) {
+                      cache.route_history.Note(route, is_answered, transport.Now());
+                    }}) {}
 
-  // Any port can send us a Report. Only those from the SA count.
-  void OnUnsolicited(const MadTransport::ReceivedMad& received) {
-    if (!IsReport(received.datagram) || !sa_address || received.from.lid != sa_address->lid) {
-      return;
-    }
-    // An error is harmless: the kernel refuses the response to a repeated Report while the first
-    // response is still queued.
-    transport->Send(EncodeReportResponse(received.datagram), received.from).IgnoreError();
-    if (const std::optional<Notice> notice = DecodeReport(received.datagram))
-      notices.insert(*notice);
-  }
+// The query puts no load on the fabric, so it may always use the slots that are kept for repairs.
+absl::StatusOr<Payload> Prober::State::GetLocal(Attribute attribute) {
+  std::optional<Payload> payload;
+  const auto done = [&](const MadReply* reply) {
+    if (reply != nullptr) payload = reply->payload;
+  };
+  pipeline.Submit({.attribute = attribute, .route = [] { return DirectedRoute{}; }, .done = done});
+  RETURN_IF_ERROR(pipeline.Run({.priority = ProbePriority::kRepair}));
+  if (payload) return *payload;
+  return absl::UnavailableError(
+      fmt::format("{} does not answer: set m_key or m_key_files if the subnet manager uses "
+                  "M_Keys, and check the adapter with ibstat",
+                  transport.name()));
+}
 
-  absl::Status SetSubscriptions(bool subscribe) {
-    std::size_t granted = 0;
-    bool was_refused = false;
-    for (const Notice::Kind kind : Notice::kKinds) {
-      pipeline.Submit({.retry = RetryPolicy::kOnce,
-                       .done = [&](const MadReply* reply) { granted += reply != nullptr; },
-                       .lid_routed = std::make_shared<LidRoutedMad>(
-                           LidRoutedMad{EncodeSubscription(kind, subscribe), *sa_address}),
-                       .refused = [&] { was_refused = true; }});
-    }
-    RETURN_IF_ERROR(pipeline.Run({}));
-    if (granted == Notice::kKinds.size()) return absl::OkStatus();
-    return was_refused ? absl::PermissionDeniedError("the subnet administrator refuses them")
-                       : absl::UnavailableError("the subnet administrator does not answer");
-  }
+absl::Status Prober::State::RunQueries() {
+  absl::Status status = pipeline.Run({.stops_waiting = has_urgent_work});
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  pipeline.Abandon();
+  return absl::OkStatus();
+}
 
-  absl::StatusOr<Payload> GetLocal(Attribute attribute) {
-    std::optional<Payload> payload;
-    const auto done = [&](const MadReply* reply) {
-      if (reply != nullptr) payload = reply->payload;
-    };
-    const auto no_hops = [](int) { return DirectedRoute{}; };
-    pipeline.Submit({.attribute = attribute, .route = no_hops, .done = done});
-    RETURN_IF_ERROR(pipeline.Run({}));
-    if (payload) return *payload;
+void Prober::State::RunVerifiedQueries(DrSmpSender& sender, const Interrupted& interrupted) {
+  if (!pipeline.Run({.interrupted = interrupted}).ok()) return;
+  sender.RecheckRoutes();
+  pipeline.Run({.interrupted = interrupted}).IgnoreError();
+  for (const Guid node : sender.UpdateSilences(cache.silent_switches))
+    cache.unfinished.insert(node);
+}
+
+absl::StatusOr<FabricEditor> Prober::State::RunPass(const Fabric& seen, const DiscoveryScope& scope,
+                                                    const Interrupted& interrupted) {
+  ASSIGN_OR_RETURN(const Payload reply, GetLocal(Attribute::kNodeInfo));
+  const std::optional<NodeInfo> own = DecodeNodeInfo(reply);
+  if (!own) {
     return absl::UnavailableError(
-        fmt::format("{} does not answer: set m_key if the subnet manager uses one, and check the "
-                    "adapter with ibstat",
-                    transport->name()));
+        fmt::format("{} has no GUID or no ports: check the adapter with ibstat", transport.name()));
   }
-
-  // Not cached, because the SM may change the P_Key table in any sweep.
-  absl::StatusOr<DefaultPartitionKey> ReadDefaultPartitionKey() {
-    ASSIGN_OR_RETURN(const Payload keys, GetLocal(Attribute::kPartitionTable));
-    return DecodeDefaultPartitionKey(keys);
+  const PassLimits limits{interrupted, has_urgent_work};
+  for (int attempt = 1;; ++attempt) {
+    DiscoveryPass pass(pipeline, cache, seen, scope, limits, *own, transport.name());
+    absl::Status status = pass.Run();
+    if (status.ok()) return std::move(pass.editor());
+    if (!absl::IsAborted(status) || attempt == kMaxPasses) return status;
   }
+}
 
-  // Runs a DiscoveryPass, and returns its edits of `seen`.
-  absl::StatusOr<FabricEditor> RunPass(const Fabric& seen, const DiscoveryScope& scope,
-                                       const Interrupted& interrupted = {}) {
-    ASSIGN_OR_RETURN(const Payload reply, GetLocal(Attribute::kNodeInfo));
-    const std::optional<NodeInfo> own = DecodeNodeInfo(reply);
-    if (!own) {
-      return absl::UnavailableError(fmt::format(
-          "{} has no GUID or no ports: check the adapter with ibstat", transport->name()));
-    }
-    for (int attempt = 1;; ++attempt) {
-      DiscoveryPass pass(pipeline, cache, seen, scope, *own, transport->name());
-      absl::Status status = pass.Run(interrupted);
-      if (status.ok()) return std::move(pass.editor());
-      if (!absl::IsAborted(status) || attempt == kMaxPasses) return status;
-    }
-  }
+absl::StatusOr<Fabric> Prober::State::UpdatedFabric(const Fabric& seen, const DiscoveryScope& scope,
+                                                    const Interrupted& interrupted) {
+  ASSIGN_OR_RETURN(FabricEditor editor, RunPass(seen, scope, interrupted));
+  return std::move(editor).Finish();
+}
 
-  absl::StatusOr<Fabric> UpdatedFabric(const Fabric& seen, const DiscoveryScope& scope,
-                                       const Interrupted& interrupted = {}) {
-    ASSIGN_OR_RETURN(FabricEditor editor, RunPass(seen, scope, interrupted));
-    return std::move(editor).Finish();
-  }
+absl::StatusOr<std::vector<Guid>> Prober::State::DifferingSwitches(const Fabric& seen,
+                                                                   const DiscoveryScope& scope,
+                                                                   const Interrupted& interrupted) {
+  ASSIGN_OR_RETURN(const FabricEditor editor, RunPass(seen, scope, interrupted));
+  std::vector<Guid> switches = scope.switches;
+  std::erase_if(switches, [&](Guid node) { return !editor.DiffersAt(node); });
+  return switches;
+}
 
-  absl::StatusOr<std::vector<Guid>> DifferingSwitches(const Fabric& seen,
-                                                      const DiscoveryScope& scope,
-                                                      const Interrupted& interrupted = {}) {
-    ASSIGN_OR_RETURN(const FabricEditor editor, RunPass(seen, scope, interrupted));
-    std::vector<Guid> switches = scope.switches;
-    std::erase_if(switches, [&](Guid node) { return !editor.DiffersAt(node); });
-    return switches;
-  }
-
-  std::unique_ptr<MadTransport> transport;
-  MadPipeline pipeline;
-  DiscoveryCache cache;
-  absl::flat_hash_set<Guid> failed_audit;  // Switches that failed an audit and await a refresh.
-  std::optional<MadAddress> sa_address;    // The SA to which we last subscribed.
-  std::set<Notice> notices;
-};
-
-Prober::Prober(std::unique_ptr<MadTransport> transport, const ProbeOptions& options)
-    : state_(std::make_unique<State>(std::move(transport), options)) {}
+Prober::Prober(std::unique_ptr<MadTransport> transport, const ProbeOptions& options,
+               Interrupted has_urgent_work)
+    : state_(std::make_unique<State>(std::move(transport), options, std::move(has_urgent_work))) {}
 
 Prober::~Prober() = default;
 
-Guid Prober::origin() const { return state_->transport->port_guid(); }
+Guid Prober::origin() const { return state_->transport.port_guid(); }
 
 std::uint64_t Prober::probes_sent() const { return state_->pipeline.sent(); }
+
+std::uint64_t Prober::probes_timed_out() const { return state_->pipeline.timeouts(); }
+
+// What was silent may have been so for want of these keys, and is tried again without a pause.
+void Prober::SetMKeys(std::shared_ptr<const MKeys> keys) {
+  state_->m_keys = std::move(keys);
+  DiscoveryCache& cache = state_->cache;
+  for (auto& [port, peer] : cache.silent_peers) peer.silence.since = peer.silence.missed_at;
+  for (auto& [node, silence] : cache.silent_switches) silence.since = silence.missed_at;
+}
+
+const SilentSwitches& Prober::SilentSwitchesIn(const Fabric& seen) {
+  SilentSwitches& silent = state_->cache.silent_switches;
+  std::erase_if(silent, [&](const auto& entry) { return !seen.RowOf(entry.first); });
+  return silent;
+}
 
 std::vector<Duplicate> Prober::duplicates() const {
   std::vector<Duplicate> duplicates;
@@ -184,12 +193,27 @@ std::vector<Duplicate> Prober::duplicates() const {
 }
 
 absl::StatusOr<Fabric> Prober::Discover(const Fabric& known, const Interrupted& interrupted) {
-  state_->cache = {};
-  return state_->UpdatedFabric(known, {.everything = true}, interrupted);
+  state_->cache.silent_peers.clear();
+  return state_->UpdatedFabric(
+      known, {.everything = true, .priority = ProbePriority::kRepair, .starts_afresh = true},
+      interrupted);
+}
+
+absl::StatusOr<Fabric> Prober::RefreshAll(const Fabric& seen) {
+  return state_->UpdatedFabric(seen, {.everything = true, .priority = ProbePriority::kRepair});
+}
+
+bool Prober::has_unfinished_work() const { return !state_->cache.unfinished.empty(); }
+
+absl::StatusOr<Fabric> Prober::Resume(const Fabric& seen) {
+  const std::set<Guid> switches = std::exchange(state_->cache.unfinished, {});
+  return state_->UpdatedFabric(seen, {.switches = {switches.begin(), switches.end()},
+                                      .deep = {switches.begin(), switches.end()}});
 }
 
 absl::StatusOr<Fabric> Prober::Refresh(const Fabric& seen, std::span<const Guid> switches) {
-  DiscoveryScope scope{.switches = ToVector(switches), .low_latency = true};
+  DiscoveryScope scope{
+      .switches = ToVector(switches), .low_latency = true, .priority = ProbePriority::kRepair};
   for (const Guid node : switches) {
     if (state_->failed_audit.contains(node)) scope.deep.insert(node);
   }
@@ -218,10 +242,10 @@ absl::StatusOr<std::vector<SubnetManager>> Prober::ReadManagers(const Fabric& se
 
 absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<const Guid> switches) {
   const FabricEditor editor(seen, OriginIn(seen, origin()));
-  RouteFinder finder(editor, state_->cache.depths);
+  RouteFinder finder(editor, state_->cache.depths, state_->cache.route_history);
   DiscoveryScope suspects{.low_latency = true};
   for (const Guid node : switches) {
-    if (!seen.RowOf(node)) continue;
+    if (!seen.RowOf(node) || state_->cache.silent_switches.contains(node)) continue;
     const auto done = [&suspects, node](const MadReply* reply) {
       if (!reply || DecodeSwitchInfo(reply->payload).port_state_change)
         suspects.switches.push_back(node);
@@ -231,10 +255,10 @@ absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<con
     state_->pipeline.Submit({.target = {node, PortNum{0}},
                              .attribute = Attribute::kSwitchInfo,
                              .retry = RetryPolicy::kOnceQuickly,
-                             .route = [&finder, node](int) { return finder.Find(node); },
+                             .route = [&finder, node] { return finder.Find(node); },
                              .done = done});
   }
-  RETURN_IF_ERROR(state_->pipeline.Run({}));
+  RETURN_IF_ERROR(state_->RunQueries());
   if (suspects.switches.empty()) return suspects.switches;
   std::ranges::sort(suspects.switches);
   return state_->DifferingSwitches(seen, suspects);
@@ -242,18 +266,18 @@ absl::StatusOr<std::vector<Guid>> Prober::Poll(const Fabric& seen, std::span<con
 
 absl::StatusOr<std::vector<Guid>> Prober::Scan(const Fabric& seen, std::span<const Guid> switches) {
   const FabricEditor editor(seen, OriginIn(seen, origin()));
-  RouteFinder finder(editor, state_->cache.depths);
+  RouteFinder finder(editor, state_->cache.depths, state_->cache.route_history);
   std::set<Guid> suspects;
   std::set<Guid> silent;
   for (const Guid node : switches) {
-    if (!seen.RowOf(node)) continue;
+    if (!seen.RowOf(node) || state_->cache.silent_switches.contains(node)) continue;
     for (const PortId port : PortsToScan(seen, *seen.Find(node))) {
       // A port whose peer is silent or a duplicate is up, but `seen` has it as Down. Compared with
       // `seen`, it would differ in every scan.
       const auto cached = state_->cache.silent_peers.find(port);
       if (state_->cache.duplicates.contains(port)) continue;
-      const PortState state =
-          cached != state_->cache.silent_peers.end() ? cached->second : seen.Find(port)->state;
+      const PortState state = cached != state_->cache.silent_peers.end() ? cached->second.state
+                                                                         : seen.Find(port)->state;
       // As in Poll(), the reply only selects suspects.
       const auto done = [&, node, state](const MadReply* reply) {
         if (reply == nullptr) silent.insert(node);
@@ -263,11 +287,12 @@ absl::StatusOr<std::vector<Guid>> Prober::Scan(const Fabric& seen, std::span<con
                                .attribute = Attribute::kPortInfo,
                                .modifier = Raw(port.port),
                                .retry = RetryPolicy::kOnce,
-                               .route = [&, port](int) { return RouteTo(editor, finder, port); },
+                               .needed = [&, node] { return !silent.contains(node); },
+                               .route = [&, port] { return RouteTo(editor, finder, port); },
                                .done = done});
     }
   }
-  RETURN_IF_ERROR(state_->pipeline.Run({}));
+  RETURN_IF_ERROR(state_->RunQueries());
   // Also suspect the switches on the route to each silent switch. A fault on that route would
   // otherwise make every switch beyond it time out in turn.
   PortPenalties crossed;
@@ -291,31 +316,51 @@ absl::StatusOr<std::vector<Guid>> Prober::Audit(const Fabric& seen, std::span<co
 std::vector<Table> Prober::ReadTables(const Fabric& seen, std::span<const Guid> switches,
                                       const TableOptions& options) {
   const FabricEditor editor(seen, OriginIn(seen, origin()));
-  RouteFinder finder(editor, state_->cache.depths);
-  DrSmpSender sender(state_->pipeline, finder, false);
+  RouteFinder finder(editor, state_->cache.depths, state_->cache.route_history);
+  DrSmpSender sender(state_->pipeline, finder, state_->cache.silent_switches, false);
   std::vector<Table> tables(switches.size());
-  std::vector<int> missing(switches.size(), 1);  // Replies still due, starting with SwitchInfo.
+  std::vector<TableProgress> progress(switches.size());
   for (std::size_t i = 0; i < switches.size(); ++i) {
     tables[i].node = switches[i];
     if (!seen.RowOf(switches[i])) continue;
     sender.Get({.to = {switches[i], PortNum{0}},
                 .attribute = Attribute::kSwitchInfo,
+                .retry = RetryPolicy::kPersistent,
                 .done = [&, i](const MadReply* reply) {
                   if (reply == nullptr) return;
-                  --missing[i];
+                  --progress[i].missing;
                   ReadBlocks(sender, tables[i], DecodeSwitchInfo(reply->payload).top_lid,
-                             options.blocks, missing[i]);
+                             options.blocks, progress[i]);
                 }});
   }
-  if (state_->pipeline.Run(options.interrupted).ok()) {
-    sender.RecheckRoutes();
-    state_->pipeline.Run(options.interrupted).IgnoreError();
-  }
+  state_->RunVerifiedQueries(sender, options.interrupted);
   for (std::size_t i = 0; i < tables.size(); ++i) {
     if (sender.misrouted().contains(switches[i])) tables[i].by_lid.clear();
-    tables[i].complete = missing[i] == 0 && !tables[i].by_lid.empty();
+    tables[i].complete = progress[i].missing == 0 && !tables[i].by_lid.empty();
   }
   return tables;
+}
+
+Replies Prober::GetAttributes(const Fabric& seen, std::span<const AttributeQuery> queries,
+                              const Interrupted& interrupted) {
+  const FabricEditor editor(seen, OriginIn(seen, origin()));
+  RouteFinder finder(editor, state_->cache.depths, state_->cache.route_history);
+  DrSmpSender sender(state_->pipeline, finder, state_->cache.silent_switches, false);
+  Replies replies(queries.size());
+  for (std::size_t i = 0; i < queries.size(); ++i) {
+    if (!seen.RowOf(queries[i].node)) continue;
+    sender.Get({.to = {queries[i].node, PortNum{0}},
+                .attribute = queries[i].attribute,
+                .modifier = queries[i].modifier,
+                .done = [&replies, i](const MadReply* reply) {
+                  if (reply != nullptr) replies[i] = reply->payload;
+                }});
+  }
+  state_->RunVerifiedQueries(sender, interrupted);
+  for (std::size_t i = 0; i < queries.size(); ++i) {
+    if (sender.misrouted().contains(queries[i].node)) replies[i].reset();
+  }
+  return replies;
 }
 
 absl::StatusOr<std::optional<std::uint32_t>> Prober::ReadActivity(const Fabric& seen) {
@@ -324,68 +369,17 @@ absl::StatusOr<std::optional<std::uint32_t>> Prober::ReadActivity(const Fabric& 
   std::optional<std::uint32_t> count;
   if (end == nullptr) return count;
   const FabricEditor editor(seen, OriginIn(seen, origin()));
-  RouteFinder finder(editor, state_->cache.depths);
+  RouteFinder finder(editor, state_->cache.depths, state_->cache.route_history);
   const auto done = [&](const MadReply* reply) {
     if (reply != nullptr) count = DecodeActivity(reply->payload, end->guid);
   };
-  state_->pipeline.Submit({.attribute = Attribute::kSmInfo,
+  state_->pipeline.Submit({.target = ManagerTarget(end->guid),
+                           .attribute = Attribute::kSmInfo,
                            .retry = RetryPolicy::kOnce,
-                           .route = [&](int) { return RouteTo(editor, finder, end->id); },
+                           .route = [&] { return RouteTo(editor, finder, end->id); },
                            .done = done});
-  RETURN_IF_ERROR(state_->pipeline.Run({}));
+  RETURN_IF_ERROR(state_->RunQueries());
   return count;
-}
-
-absl::Status Prober::ReadCounters(
-    std::span<const CounterQuery> queries,
-    const std::function<void(const CounterQuery&, const PortCounters*)>& take,
-    const Interrupted& interrupted) {
-  ASSIGN_OR_RETURN(const DefaultPartitionKey own, state_->ReadDefaultPartitionKey());
-  // A request from one limited member to another is a P_Key violation, for which the target sends a
-  // trap.
-  if (!own.is_full) {
-    return absl::PermissionDeniedError(fmt::format(
-        "no error counters are read, as {} is not a full member of the default partition: make "
-        "it one in the subnet manager's partitions.conf",
-        state_->transport->name()));
-  }
-  for (const CounterQuery& query : queries) {
-    const MadAddress to{.lid = query.lid, .key_index = own.key_index};
-    const auto done = [&take, &query](const MadReply* reply) {
-      const std::optional<PortCounters> counters =
-          reply != nullptr ? DecodeCounters(reply->payload, query.port.port) : std::nullopt;
-      take(query, counters ? &*counters : nullptr);
-    };
-    state_->pipeline.Submit({.target = {query.port.node, PortNum{0}},
-                             .retry = RetryPolicy::kOnce,
-                             .done = done,
-                             .lid_routed = std::make_shared<LidRoutedMad>(
-                                 LidRoutedMad{EncodeCountersGet(query.port.port), to})});
-  }
-  return state_->pipeline.Run(interrupted);
-}
-
-absl::Status Prober::Subscribe() {
-  ASSIGN_OR_RETURN(const Payload reply, state_->GetLocal(Attribute::kPortInfo));
-  const PortInfo own = DecodePortInfo(reply, {});
-  if (own.state != PortState::kActive || own.master_lid == Lid{}) {
-    return absl::UnavailableError("no subnet manager has made the local port Active");
-  }
-  ASSIGN_OR_RETURN(const DefaultPartitionKey key, state_->ReadDefaultPartitionKey());
-  // The SM's own port is a full member, so a limited key works too.
-  state_->sa_address = {
-      .lid = own.master_lid, .service_level = own.master_service_level, .key_index = key.key_index};
-  return state_->SetSubscriptions(true);
-}
-
-void Prober::Unsubscribe() {
-  if (state_->sa_address) state_->SetSubscriptions(false).IgnoreError();
-  state_->sa_address.reset();
-}
-
-absl::StatusOr<std::set<Notice>> Prober::TakeNotices() {
-  RETURN_IF_ERROR(state_->pipeline.Drain());
-  return std::exchange(state_->notices, {});
 }
 
 }  // namespace mapperd

@@ -7,13 +7,19 @@
 namespace mapperd {
 namespace {
 
-// The cost of one penalty, in hops. It must exceed the shortest detour round a link of a fat tree,
+// What Penalize() adds, in hops. It must exceed the shortest detour round a link of a fat tree,
 // which adds up to four hops.
 constexpr int kPenaltyCost = 6;
 
 int CostOf(const PortPenalties& penalties, PortId port) {
   const auto found = penalties.find(port);
-  return found == penalties.end() ? 0 : kPenaltyCost * found->second;
+  return found == penalties.end() ? 0 : found->second;
+}
+
+// The extra cost of crossing a switch and leaving it by `exit`.
+int CostOfLeaving(const PortPenalties& penalties, PortId exit) {
+  return penalties.empty() ? 0
+                           : CostOf(penalties, exit) + CostOf(penalties, {exit.node, PortNum{0}});
 }
 
 }  // namespace
@@ -51,6 +57,8 @@ std::optional<DirectedRoute> RouteFinder::Find(Guid target, const PortPenalties&
     for (const auto& [guid, depth] : DepthsFrom(*first)) depths_[guid] = depth;
   }
 
+  const PortPenalties& remembered = history_.Penalties(editor_);
+
   struct Step {
     int cost = 0;
     PortNum exit{};  // Toward the target.
@@ -70,7 +78,7 @@ std::optional<DirectedRoute> RouteFinder::Find(Guid target, const PortPenalties&
       const auto depth = depths_.find(exit.node);
       if (depth == depths_.end() && !editor_.Find(exit.node)->IsSwitch()) continue;
       const int cost =
-          1 - negated_cost + CostOf(penalties, exit) + CostOf(penalties, {exit.node, PortNum{0}});
+          1 - negated_cost + CostOfLeaving(penalties, exit) + CostOfLeaving(remembered, exit);
       const auto [step, is_new] = steps.try_emplace(exit.node);
       if (!is_new && step->second.cost <= cost) continue;
       step->second = {cost, exit.port};
@@ -87,20 +95,13 @@ std::optional<DirectedRoute> RouteFinder::Find(Guid target, const PortPenalties&
   return route;
 }
 
-// The local link and the first switch get no penalty. Every route uses them, so each search would
-// cover the whole fabric in trying to avoid them.
 void RouteFinder::Penalize(const DirectedRoute& route, PortPenalties& penalties) const {
-  const std::optional<Guid> first = FirstSwitch();
-  Guid at = origin_.node;
-  for (const PortNum exit : route) {
-    const std::optional<PortId> peer = editor_.Peer({at, exit});
-    if (!peer) return;
-    if (PortId{at, exit} != origin_) {
-      ++penalties[{at, exit}];
-      if (at != first) ++penalties[{at, PortNum{0}}];
-    }
-    at = peer->node;
-  }
+  for (const PortId hop : AvoidableHops(editor_, route)) penalties[hop] += kPenaltyCost;
+}
+
+PortId RouteFinder::TargetAt(PortId to) const {
+  const std::optional<PortId> peer = editor_.Peer(to);
+  return peer ? PortId{peer->node, PortNum{0}} : to;
 }
 
 }  // namespace mapperd

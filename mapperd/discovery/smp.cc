@@ -14,6 +14,7 @@ namespace {
 constexpr std::uint32_t kIsSm = 1U << 1;
 constexpr std::uint32_t kIsExtendedSpeedsSupported = 1U << 14;
 constexpr std::uint32_t kIsCapabilityMask2Supported = 1U << 15;
+constexpr std::uint32_t kIsVirtualizationSupported = 1U << 2;
 constexpr std::uint32_t kIsExtendedSpeeds2Supported = 1U << 11;
 
 std::uint32_t Field(Payload& payload, MAD_FIELDS field) {
@@ -39,6 +40,11 @@ std::uint16_t MtuField(Payload& payload, MAD_FIELDS field) {
 template <typename T, std::size_t N>
 T ByBit(std::uint32_t code, const std::array<T, N>& values) {
   return std::has_single_bit(code) && code < 1U << N ? values[std::countr_zero(code)] : T{};
+}
+
+bool HasCapability2(Payload& port_info, std::uint32_t bit) {
+  return (Field(port_info, IB_PORT_CAPMASK_F) & kIsCapabilityMask2Supported) != 0 &&
+         (Field(port_info, IB_PORT_CAPMASK2_F) & bit) != 0;
 }
 
 Speed ActiveSpeed(Payload& payload, SpeedFields fields) {
@@ -85,6 +91,7 @@ MadResponse DecodeResponse(const Datagram& datagram) {
   const int status = be16toh(smp.status) & ~UMAD_SMP_DIRECTION;
   return {.id = static_cast<std::uint32_t>(be64toh(smp.tid)),  // The kernel owns the upper half.
           .status = (status & UMAD_STATUS_BUSY) != 0 ? MadResponse::Status::kBusy
+                    : status == UMAD_STATUS_REDIRECT ? MadResponse::Status::kRedirected
                     : status != 0                    ? MadResponse::Status::kRefused
                                                      : MadResponse::Status::kAnswered,
           .payload = std::to_array(smp.data)};
@@ -122,10 +129,8 @@ DefaultPartitionKey DecodeDefaultPartitionKey(const Payload& block) {
 }
 
 SpeedFields DecodeSpeedFields(Payload port_info) {
-  const std::uint32_t mask = Field(port_info, IB_PORT_CAPMASK_F);
-  return {.extended = (mask & kIsExtendedSpeedsSupported) != 0,
-          .beyond_ndr = (mask & kIsCapabilityMask2Supported) != 0 &&
-                        (Field(port_info, IB_PORT_CAPMASK2_F) & kIsExtendedSpeeds2Supported) != 0};
+  return {.extended = (Field(port_info, IB_PORT_CAPMASK_F) & kIsExtendedSpeedsSupported) != 0,
+          .beyond_ndr = HasCapability2(port_info, kIsExtendedSpeeds2Supported)};
 }
 
 PortInfo DecodePortInfo(Payload payload, SpeedFields fields) {
@@ -142,7 +147,14 @@ PortInfo DecodePortInfo(Payload payload, SpeedFields fields) {
           .lmc = static_cast<std::uint8_t>(Field(payload, IB_PORT_LMC_F)),
           .master_lid = LidField(payload, IB_PORT_SMLID_F),
           .master_service_level = static_cast<std::uint8_t>(Field(payload, IB_PORT_SMSL_F)),
-          .runs_manager = (Field(payload, IB_PORT_CAPMASK_F) & kIsSm) != 0};
+          .runs_manager = (Field(payload, IB_PORT_CAPMASK_F) & kIsSm) != 0,
+          .virtual_ports = HasCapability2(payload, kIsVirtualizationSupported)};
+}
+
+std::optional<Clock::duration> DecodeResponseTime(Payload port_info) {
+  const std::uint32_t exponent = Field(port_info, IB_PORT_RESP_TIME_VAL_F);  // Five bits.
+  if (exponent == 0) return std::nullopt;
+  return std::chrono::nanoseconds(std::int64_t{4096} << exponent);
 }
 
 // The attribute ID is in the vendor-specific range, so only devices known to have it are asked.
@@ -174,6 +186,11 @@ bool DecodeIsAdaptive(const Payload& adaptive_routing) {
   constexpr std::uint8_t kEnabled = 1U << 0;  // Bits of the first word, which is big-endian.
   constexpr std::uint8_t kFallbackEnabled = 1U << 4;
   return (adaptive_routing[3] & (kEnabled | kFallbackEnabled)) != 0;
+}
+
+bool DecodeRejectsLftWrites(const Payload& adaptive_routing) {
+  constexpr std::uint8_t kNoFallback = 1U << 0;  // Bit 24 of the first word.
+  return DecodeIsAdaptive(adaptive_routing) && (adaptive_routing[0] & kNoFallback) != 0;
 }
 
 SwitchInfo DecodeSwitchInfo(Payload payload) {

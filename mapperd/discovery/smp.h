@@ -18,6 +18,7 @@ enum class Attribute : std::uint16_t {
   kSwitchInfo = 0x12,
   kPortInfo = 0x15,
   kPartitionTable = 0x16,
+  kSlToVlTable = 0x17,
   kLinearForwardingTable = 0x19,
   kSmInfo = 0x20,
   kMellanoxAdaptiveRouting = 0xff20,
@@ -35,7 +36,7 @@ Datagram EncodeGet(std::uint32_t id, const DirectedRoute& route, Attribute attri
 Datagram WithId(Datagram request, std::uint32_t id);
 bool IsResponse(const Datagram& datagram);
 struct MadResponse {
-  enum class Status : std::uint8_t { kAnswered, kRefused, kBusy };
+  enum class Status : std::uint8_t { kAnswered, kRefused, kBusy, kRedirected };
   std::uint32_t id = 0;
   Status status = Status::kAnswered;
   Payload payload{};
@@ -88,8 +89,15 @@ struct PortInfo {
   Lid master_lid{};
   std::uint8_t master_service_level = 0;
   bool runs_manager = false;
+  bool virtual_ports = false;  // The port can have virtual ports, as for SR-IOV.
 };
 PortInfo DecodePortInfo(Payload payload, SpeedFields fields);
+// Returns the time that PortInfo's RespTimeValue stands for. Only an end port has one.
+std::optional<Clock::duration> DecodeResponseTime(Payload port_info);
+
+// SMSupportsExtendedSpeeds, in PortInfo's attribute modifier. A port may leave out its extended
+// speed unless this is set. Set it only for a port that has SpeedFields::extended.
+inline constexpr std::uint32_t kAsksForExtendedSpeeds = 1U << 31;
 
 // Whether the device is known to have kMellanoxPortInfo, the attribute that tells FDR10 from QDR.
 bool MayRunFdr10(const Node& node);
@@ -98,6 +106,8 @@ bool DecodeIsFdr10(Payload mellanox_port_info);
 // Whether the node is a switch that may have kMellanoxAdaptiveRouting.
 bool MayRouteAdaptively(const Node& node);
 bool DecodeIsAdaptive(const Payload& adaptive_routing);
+// Whether the switch refuses an LFT Set rather than turn adaptive routing off.
+bool DecodeRejectsLftWrites(const Payload& adaptive_routing);
 
 struct SwitchInfo {
   int top_lid = 0;  // LinearFDBTop.

@@ -18,13 +18,12 @@ namespace mapperd {
 struct ProbeOptions {
   // Such as "mlx5_0". If empty, the first adapter with an InfiniBand link that is up.
   std::string adapter;
-  int port = 0;  // If zero, the first port whose link is up.
-  std::uint64_t m_key = 0;
-  int window = 16;  // The most probes outstanding at once. At most four go to any one node.
-  // How long a reply may take. After a sixteenth of this time a probe is overdue: it leaves the
-  // window and is sent again, by another route if there is one.
+  int port = 0;             // If zero, the first port whose link is up.
+  std::uint64_t m_key = 0;  // For the ports that Prober::SetMKeys() gives no key.
+  int window = 16;          // The most probes that are neither answered nor timed out.
+  // How long a reply may take, until flow_control.h has learned better for its node.
   std::chrono::milliseconds timeout{500};
-  int retries = 3;  // A switch counts as gone only after eight times the usual attempts.
+  int retries = 3;
 };
 
 using Datagram = std::array<std::uint8_t, 256>;
@@ -34,7 +33,8 @@ struct MadAddress {
   Lid lid{};
   std::uint8_t service_level = 0;
   std::uint32_t queue_pair = 1;
-  std::uint16_t key_index = 0;  // An index into the local port's P_Key table.
+  std::uint16_t key_index = 0;           // An index into the local port's P_Key table.
+  std::uint32_t queue_key = 0x80010000;  // The Q_Key. This is that of every queue pair 1.
 };
 
 class MadTransport {
@@ -53,11 +53,14 @@ class MadTransport {
   // An error from Send() or Receive() means that the local port has failed. The exception is the
   // sending of a LID-routed MAD, which can fail on a working port.
   //
-  // The first MAD sent to the subnet administrator (SA) also registers this port for the SA's
+  // The first Set sent to the subnet administrator (SA) also registers this port for the SA's
   // Reports. That Send() fails with AlreadyExists if another program has registered for them.
   //
-  // Receive() may return empty before `wait` has passed.
-  virtual absl::Status Send(const Datagram& datagram, const MadAddress& to) = 0;
+  // A request that gets no reply within `timeout` comes back from Receive() as lost, and a later
+  // reply is dropped. A response has no timeout. Receive() may return empty before `wait` has
+  // passed.
+  virtual absl::Status Send(const Datagram& datagram, const MadAddress& to,
+                            std::chrono::milliseconds timeout) = 0;
   virtual absl::StatusOr<std::optional<ReceivedMad>> Receive(Clock::duration wait) = 0;
 };
 

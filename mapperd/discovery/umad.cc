@@ -2,6 +2,7 @@
 #include <endian.h>
 #include <infiniband/umad.h>
 #include <infiniband/umad_types.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <bit>
@@ -48,86 +49,119 @@ std::vector<LocalPort> ListLocalPorts() {
   return ports;
 }
 
+absl::StatusOr<int> OpenDevice(const LocalPort& port) {
+  // libibumad reports every failure of open(2) as EIO, but leaves the cause in errno. Its other
+  // errors mean that there is no device to open.
+  const int fd = umad_open_port(port.adapter.c_str(), port.number);
+  if (fd < 0) return UmadDeviceError(port.name(), fd == -EIO ? errno : ENOENT);
+  return fd;
+}
+
 class UmadTransport final : public MadTransport {
  public:
-  UmadTransport(LocalPort port, int fd, int agent, std::chrono::milliseconds timeout)
-      : port_(std::move(port)), fd_(fd), timeout_(timeout) {
-    agents_[UMAD_CLASS_SUBN_DIRECTED_ROUTE] = agent;
+  // `gsi_port` is the device for LID-routed MADs, if that is not `port`. It is opened when needed.
+  UmadTransport(LocalPort port, std::optional<LocalPort> gsi_port, int fd, int agent)
+      : port_(std::move(port)), gsi_port_(std::move(gsi_port)), fds_{fd} {
+    agents_[{UMAD_CLASS_SUBN_DIRECTED_ROUTE, false}] = {fd, agent};
   }
-  ~UmadTransport() override { umad_close_port(fd_); }
+  ~UmadTransport() override {
+    for (const int fd : fds_) umad_close_port(fd);
+  }
 
   Guid port_guid() const override { return port_.guid; }
   std::string name() const override { return port_.name(); }
   Clock::time_point Now() const override { return Clock::now(); }
 
-  absl::Status Send(const Datagram& datagram, const MadAddress& to) override {
+  absl::Status Send(const Datagram& datagram, const MadAddress& to,
+                    std::chrono::milliseconds timeout) override {
     const umad_hdr header = std::bit_cast<umad_packet>(datagram).mad_hdr;
-    ASSIGN_OR_RETURN(const int agent, AgentFor(header));
+    ASSIGN_OR_RETURN(const UmadAgent agent, AgentFor(header));
     Buffer buffer{};
     if (header.mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE) {
       umad_set_addr(&buffer, kPermissiveLid, 0, 0, 0);
     } else {
       umad_set_addr(&buffer, Raw(to.lid), static_cast<int>(to.queue_pair), to.service_level,
-                    static_cast<int>(UMAD_QKEY));
+                    static_cast<int>(to.queue_key));
       umad_set_pkey(&buffer, to.key_index);
     }
     std::memcpy(umad_get_mad(&buffer), datagram.data(), datagram.size());
-    // The kernel delivers a response only within the timeout given here. It is asked for no
-    // retries, because MadPipeline makes its own.
-    const int wait = IsResponse(datagram) ? 0 : static_cast<int>(timeout_.count());
-    if (umad_send(fd_, agent, &buffer, sizeof datagram, wait, 0) < 0) {
+    // The kernel is asked for no retries, because MadPipeline makes its own.
+    const int wait = static_cast<int>(timeout.count());
+    if (umad_send(agent.fd, agent.id, &buffer, sizeof datagram, wait, 0) < 0) {
       return UmadDeviceError(name(), errno);
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<ReceivedMad>> Receive(Clock::duration wait) override {
-    Buffer buffer{};
-    int length = sizeof(Datagram);
-    int result = umad_recv(fd_, &buffer, &length, 0);
-    if (result == -EWOULDBLOCK && wait > Clock::duration::zero()) {
-      // The result of the poll is not needed: the next read shows whether the port has failed.
-      umad_poll(fd_, static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count()));
-      length = sizeof(Datagram);
-      result = umad_recv(fd_, &buffer, &length, 0);
+    absl::StatusOr<std::optional<ReceivedMad>> received = ReceiveNow();
+    if (!received.ok() || received->has_value() || wait <= Clock::duration::zero()) return received;
+    // The result of the poll is not needed: the next read shows whether the port has failed.
+    const int ms = static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count());
+    if (fds_.size() == 1) {
+      umad_poll(fds_[0], ms);
+    } else {
+      std::array both = {pollfd{umad_get_fd(fds_[0]), POLLIN, 0},
+                         pollfd{umad_get_fd(fds_[1]), POLLIN, 0}};
+      poll(both.data(), both.size(), ms);
     }
-    if (result == -EWOULDBLOCK || result == -EINTR) return std::nullopt;
-    if (result < 0) return UmadDeviceError(name(), -result);
-    const ib_mad_addr_t& from = *umad_get_mad_addr(&buffer);
-    ReceivedMad received{
-        .lost = umad_status(&buffer) != 0,
-        .from = {Lid{be16toh(from.lid)}, from.sl, be32toh(from.qpn), from.pkey_index}};
-    std::memcpy(received.datagram.data(), umad_get_mad(&buffer), received.datagram.size());
-    return received;
+    return ReceiveNow();
   }
 
  private:
   struct alignas(ib_user_mad) Buffer {
     std::array<std::uint8_t, sizeof(ib_user_mad) + sizeof(Datagram)> bytes;
   };
+  struct UmadAgent {
+    int fd = 0;
+    int id = 0;
+  };
 
-  // Returns the umad agent for the MAD's management class, and registers it on first use.
-  // Registration is lazy because the kernel gives a port's unsolicited MADs of one class and method
-  // to a single agent, so registering for the SA's Reports would shut other programs out.
-  absl::StatusOr<int> AgentFor(const umad_hdr& header) {
-    if (const auto known = agents_.find(header.mgmt_class); known != agents_.end()) {
-      return known->second;
+  absl::StatusOr<std::optional<ReceivedMad>> ReceiveNow() {
+    for (const int fd : fds_) {
+      Buffer buffer{};
+      int length = sizeof(Datagram);
+      const int result = umad_recv(fd, &buffer, &length, 0);
+      if (result == -EWOULDBLOCK || result == -EINTR) continue;
+      if (result < 0) return UmadDeviceError(name(), -result);
+      const ib_mad_addr_t& from = *umad_get_mad_addr(&buffer);
+      ReceivedMad received{
+          .lost = umad_status(&buffer) != 0,
+          .from = {Lid{be16toh(from.lid)}, from.sl, be32toh(from.qpn), from.pkey_index}};
+      std::memcpy(received.datagram.data(), umad_get_mad(&buffer), received.datagram.size());
+      return received;
     }
-    const bool takes_reports = header.mgmt_class == UMAD_CLASS_SUBN_ADM;
+    return std::nullopt;
+  }
+
+  // Returns the umad agent for the MAD, and registers it on first use. The kernel gives a port's
+  // unsolicited MADs of one class and method to a single agent, so registering for the SA's Reports
+  // shuts other programs out. Only a subscription therefore uses an agent that does so.
+  absl::StatusOr<UmadAgent> AgentFor(const umad_hdr& header) {
+    const bool takes_reports =
+        header.mgmt_class == UMAD_CLASS_SUBN_ADM && header.method != UMAD_METHOD_GET;
+    const std::pair<std::uint8_t, bool> kind{header.mgmt_class, takes_reports};
+    if (const auto known = agents_.find(kind); known != agents_.end()) return known->second;
+    if (gsi_port_ && fds_.size() == 1) {
+      ASSIGN_OR_RETURN(const int fd, OpenDevice(*gsi_port_));
+      fds_.push_back(fd);
+    }
     umad_reg_attr wanted{.mgmt_class = header.mgmt_class,
                          .mgmt_class_version = header.class_version,
                          .method_mask = {takes_reports ? 1U << UMAD_METHOD_REPORT : 0U}};
     std::uint32_t agent = 0;
-    const int cause = umad_register2(fd_, &wanted, &agent);
-    if (cause == 0) return agents_[header.mgmt_class] = static_cast<int>(agent);
-    if (!takes_reports || cause != EINVAL) return UmadDeviceError(name(), cause);
-    return absl::AlreadyExistsError(fmt::format("another program takes those for {}", name()));
+    const int cause = umad_register2(fds_.back(), &wanted, &agent);
+    if (cause == 0) return agents_[kind] = UmadAgent{fds_.back(), static_cast<int>(agent)};
+    const std::string device = gsi_port_.value_or(port_).name();
+    if (!takes_reports || cause != EINVAL) return UmadDeviceError(device, cause);
+    return absl::AlreadyExistsError(fmt::format("another program takes those for {}", device));
   }
 
   LocalPort port_;
-  int fd_;
-  std::map<std::uint8_t, int> agents_;  // By management class.
-  std::chrono::milliseconds timeout_;
+  std::optional<LocalPort> gsi_port_;
+  std::vector<int> fds_;  // Of `port_`, and then of `gsi_port_`.
+  // By management class, and by whether the agent takes Reports.
+  std::map<std::pair<std::uint8_t, bool>, UmadAgent> agents_;
 };
 
 }  // namespace
@@ -140,19 +174,16 @@ absl::StatusOr<std::unique_ptr<MadTransport>> OpenUmad(const ProbeOptions& optio
         "probes need a window of 1 to {}, a timeout of 1 ms to 60 s, and 0 to 100 retries",
         kMaxProbeWindow));
   }
-  ASSIGN_OR_RETURN(LocalPort port, ChooseLocalPort(ListLocalPorts(), options));
-
-  // libibumad reports every failure of open(2) as EIO, but leaves the cause in errno. Its other
-  // errors mean that there is no device to open.
-  const int fd = umad_open_port(port.adapter.c_str(), port.number);
-  if (fd < 0) return UmadDeviceError(port.name(), fd == -EIO ? errno : ENOENT);
+  const std::vector<LocalPort> ports = ListLocalPorts();
+  ASSIGN_OR_RETURN(const LocalPort port, ChooseLocalPort(ports, options));
+  ASSIGN_OR_RETURN(const int fd, OpenDevice(port));
   const int agent = umad_register(fd, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, 0, nullptr);
   if (agent < 0) {
     const int cause = errno;
     umad_close_port(fd);
     return UmadDeviceError(port.name(), cause);
   }
-  return std::make_unique<UmadTransport>(std::move(port), fd, agent, options.timeout);
+  return std::make_unique<UmadTransport>(port, GeneralServicesPortOf(port, ports), fd, agent);
 }
 
 }  // namespace mapperd

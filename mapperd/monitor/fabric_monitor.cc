@@ -6,6 +6,7 @@
 #include "core/fabric/pruning.h"
 #include "core/util/check.h"
 #include "core/util/status_macros.h"
+#include "mapperd/monitor/silent_switches.h"
 
 namespace mapperd {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kRetry = 1s;
+constexpr auto kSilentRetry = 250ms;   // The shortest time between two tries of a silent switch.
 constexpr auto kMaxSweepTime = 10min;  // A sweep that is cut short reports no end.
 // How long a switch gets extra polls after a change.
 constexpr auto kRecentChangeWindow = 60s;
@@ -85,6 +87,7 @@ FabricMonitor::FabricMonitor(const Settings& settings, NameMap names, StatusRegi
       names_(std::move(names)),
       registry_(registry),
       interrupted_(std::move(interrupted)),
+      m_key_files_(settings, registry),
       health_(registry),
       subscription_(registry) {
   UpdateBudget();
@@ -92,7 +95,9 @@ FabricMonitor::FabricMonitor(const Settings& settings, NameMap names, StatusRegi
 
 void FabricMonitor::SetKnownFabric(const Fabric& known) {
   seen_ = std::make_shared<const Fabric>(AsSeen(known));
+  subscription_.NoteSize(known);
   retry_at_ = {};
+  port_silence_.reset();
 }
 
 void FabricMonitor::Unsubscribe() {
@@ -105,6 +110,7 @@ void FabricMonitor::ClosePort() {
   sweeping_until_ = {};
   health_.Forget();
   registry_.SetProblems(StatusRegistry::Topic::kPort, {});
+  registry_.SetNotes(StatusRegistry::Topic::kMKeys, {});
 }
 
 FabricMonitor::ProbeResult FabricMonitor::Probe(const SmEvents& events) {
@@ -114,9 +120,10 @@ FabricMonitor::ProbeResult FabricMonitor::Probe(const SmEvents& events) {
   const bool has_events =
       events.IsUrgent() || events.addresses || events.snapshot || !events.disputed_ports.empty();
 
+  const std::uint64_t timed_out_before = prober_ ? prober_->probes_timed_out() : 0;
   absl::Status status;
   if (!is_reachable_) {
-    if (!has_events && Clock::now() < retry_at_) return {};
+    if (!IsDiscoveryDue() && !has_events) return {};
     status = Discover();
   } else if (has_events) {
     status = HandleSmEvents(events);
@@ -133,14 +140,48 @@ FabricMonitor::ProbeResult FabricMonitor::Probe(const SmEvents& events) {
   starvation_.Note(
       budget_.scans.probes_per_second > 0 && (audits_.has_backlog() || samples_.has_backlog()),
       Clock::now());
-  if (status.ok()) return result_;
+  if (!status.ok()) {
+    NotePortFailure(prober_ && prober_->probes_timed_out() > timed_out_before);
+    return {};
+  }
+  port_silence_.reset();
+  NoteSilentSwitches();
+  return result_;
+}
+
+// A notice is as urgent as a trap, but arrives through the prober itself.
+bool FabricMonitor::HasUrgentWork() const { return interrupted_() || prober_->has_notices(); }
+
+// Probes with a wrong M_Key are violations, so a lasting silence is tried less and less often. New
+// keys end the pause.
+bool FabricMonitor::IsDiscoveryDue() {
+  const Clock::time_point now = Clock::now();
+  if (now < retry_at_) return false;
+  retry_at_ = now + kRetry;
+  if (m_key_files_.Reload()) port_silence_.reset();
+  return !port_silence_ || now >= port_silence_->next_try();
+}
+
+void FabricMonitor::NotePortFailure(bool has_timed_out) {
   Close();  // The adapter may return under another name, or another port may come up.
-  retry_at_ = Clock::now() + kRetry;
-  return {};
+  const Clock::time_point now = Clock::now();
+  retry_at_ = now + kRetry;
+  const Clock::time_point since = port_silence_ ? port_silence_->since : now;
+  port_silence_ = has_timed_out ? std::optional(Silence{since, now}) : std::nullopt;
+}
+
+void FabricMonitor::NoteSilentSwitches() {
+  const SilentSwitches none;
+  const SilentSwitches& now = prober_ ? prober_->SilentSwitchesIn(*seen_) : none;
+  if (now.empty() && silent_.empty()) return;
+  result_.swept |= mode_ == Mode::kObserve && now.size() < silent_.size();
+  silent_ = now;
+  registry_.SetProblems(StatusRegistry::Topic::kSilentSwitches, ProblemsOf(silent_, *seen_));
 }
 
 void FabricMonitor::Close() {
   prober_.reset();
+  NoteSilentSwitches();
   probes_counted_ = 0;
   is_reachable_ = false;
   sweep_detector_ = {};
@@ -150,9 +191,12 @@ void FabricMonitor::Close() {
 absl::Status FabricMonitor::Discover() {
   if (!prober_) {
     ASSIGN_OR_RETURN(std::unique_ptr<MadTransport> transport, OpenUmad(options_));
-    prober_ = std::make_unique<Prober>(std::move(transport), options_);
+    prober_ = std::make_unique<Prober>(std::move(transport), options_,
+                                       [this] { return HasUrgentWork(); });
+    prober_->SetMKeys(m_key_files_.keys());
   }
-  absl::Status status = UpdateSeen(prober_->Discover(*seen_));
+  absl::Status status =
+      UpdateSeen(is_reachable_ ? prober_->RefreshAll(*seen_) : prober_->Discover(*seen_));
   result_.changed |= status.ok() && !is_reachable_;
   is_reachable_ = status.ok();
   return status;
@@ -236,8 +280,12 @@ FabricMonitor::Check FabricMonitor::NextCheck() const {
       observes || recently_changed_.empty()
           ? counters_.due()
           : std::max(counters_.due(), quiet_at_ + 2 * kRecentChangeWindow);
+  Clock::time_point silent_due = kNever;
+  for (const auto& [node, silence] : silent_) silent_due = std::min(silent_due, silence.next_try());
   return std::ranges::min(
       {Check{when(observes, subscription_.due()), &FabricMonitor::ReceiveTraps},
+       Check{when(prober_->has_unfinished_work(), resume_at_), &FabricMonitor::Resume},
+       Check{std::max(silent_due, silent_retried_at_ + kSilentRetry), &FabricMonitor::RetrySilent},
        Check{when(observes, activity_due_), &FabricMonitor::ReadActivity},
        Check{when(!recently_changed_.empty(), recent_polls_.due()),
              &FabricMonitor::PollRecentlyChanged},
@@ -254,6 +302,22 @@ FabricMonitor::Check FabricMonitor::NextCheck() const {
 absl::Status FabricMonitor::ReceiveTraps() {
   ASSIGN_OR_RETURN(const SmEvents events, subscription_.Poll(*prober_, *seen_));
   return HandleSmEvents(events);
+}
+
+absl::Status FabricMonitor::Resume() {
+  ASSIGN_OR_RETURN(Fabric fabric, prober_->Resume(*seen_));
+  resume_at_ = Clock::now();  // If work is left, the checks that are now overdue go first.
+  return Accept(std::move(fabric), {});
+}
+
+absl::Status FabricMonitor::RetrySilent() {
+  std::vector<Guid> due;
+  for (const auto& [node, silence] : silent_) {
+    if (Clock::now() >= silence.next_try()) due.push_back(node);
+  }
+  const absl::StatusOr<std::vector<Guid>> differing = prober_->Audit(*seen_, due, interrupted_);
+  silent_retried_at_ = Clock::now();
+  return FollowUp(differing);
 }
 
 absl::Status FabricMonitor::ReadActivity() {
@@ -274,6 +338,7 @@ absl::Status FabricMonitor::ReadActivity() {
 }
 
 absl::Status FabricMonitor::ReadManagers() {
+  if (m_key_files_.Reload()) prober_->SetMKeys(m_key_files_.keys());
   const std::uint64_t before = probes_sent();
   absl::StatusOr<std::vector<SubnetManager>> managers = prober_->ReadManagers(*seen_);
   managers_due_ = DueAfter(budget_.managers, probes_sent() - before);
@@ -339,6 +404,11 @@ absl::Status FabricMonitor::RunTurn(RoundRobin& schedule, std::span<const Guid> 
 absl::Status FabricMonitor::FollowUp(const absl::StatusOr<std::vector<Guid>>& differing) {
   if (!differing.ok() || differing->empty()) return differing.status();
   ASSIGN_OR_RETURN(Fabric fabric, prober_->Refresh(*seen_, *differing));
+  return Accept(std::move(fabric), *differing);
+}
+
+// Takes what a background check has found, at the switches `changed`.
+absl::Status FabricMonitor::Accept(Fabric fabric, std::span<const Guid> changed) {
   using Kind = FabricChange::Kind;
   const std::vector<FabricChange> changes = Changes(*seen_, fabric);
   const auto count = [&](Kind kind) {
@@ -353,7 +423,7 @@ absl::Status FabricMonitor::FollowUp(const absl::StatusOr<std::vector<Guid>>& di
   // OpenSM's discovery.
   result_.unannounced = is_topology_change && !IsSweeping() && !interrupted_();
   if (count(Kind::kLinkDown) + count(Kind::kLinkNew) > 0) subscription_.NoteUnannounced();
-  for (const Guid node : *differing) NoteRecentChange(node);
+  for (const Guid node : changed) NoteRecentChange(node);
   return UpdateSeen(std::move(fabric));
 }
 
@@ -367,6 +437,7 @@ absl::Status FabricMonitor::UpdateSeen(absl::StatusOr<Fabric> fabric) {
   if (*fabric != *seen_) {
     seen_ = std::make_shared<const Fabric>(*std::move(fabric));
     result_.changed = true;
+    subscription_.NoteSize(*seen_);
     if (mode_ == Mode::kObserve) activating_switches_ = ActivatingSwitches(*seen_);
     activating_until_ = Clock::now() + kRecentChangeWindow;
   }
@@ -377,7 +448,19 @@ absl::Status FabricMonitor::UpdateSeen(absl::StatusOr<Fabric> fabric) {
 std::vector<Table> FabricMonitor::ReadTables(std::span<const Guid> switches,
                                              std::vector<std::uint16_t> blocks) {
   MAPPERD_CHECK(prober_ != nullptr);
-  return prober_->ReadTables(*seen_, switches, {.blocks = std::move(blocks)});
+  std::vector<Table> tables = prober_->ReadTables(*seen_, switches, {.blocks = std::move(blocks)});
+  NoteSilentSwitches();
+  return tables;
+}
+
+Replies FabricMonitor::GetAttributes(std::span<const AttributeQuery> queries) {
+  MAPPERD_CHECK(prober_ != nullptr);
+  return prober_->GetAttributes(*seen_, queries, interrupted_);
+}
+
+Replies FabricMonitor::QuerySa(std::span<const Datagram> requests) {
+  MAPPERD_CHECK(prober_ != nullptr);
+  return prober_->QuerySa(requests, interrupted_);
 }
 
 void FabricMonitor::SampleAllTables() {

@@ -19,6 +19,7 @@
 #include "mapperd/discovery/prober.h"
 #include "mapperd/install/installer.h"
 #include "mapperd/monitor/health_monitor.h"
+#include "mapperd/monitor/m_key_files.h"
 #include "mapperd/monitor/probe_budget.h"
 #include "mapperd/monitor/sweep_detector.h"
 #include "mapperd/monitor/trap_subscription.h"
@@ -27,7 +28,8 @@
 namespace mapperd {
 
 // Use it from one thread. A failure of the local port is reported as a problem in the
-// StatusRegistry, and the port is opened again a second later.
+// StatusRegistry, and the port is opened again a second later. A switch that does not answer is
+// reported there too.
 class FabricMonitor {
  public:
   // `interrupted` returns true while urgent SmEvents are waiting. Long background checks then stop.
@@ -46,7 +48,7 @@ class FabricMonitor {
   struct ProbeResult {
     bool changed = false;      // seen() has changed.
     bool unannounced = false;  // No trap reported the change, so OpenSM may not know of it.
-    bool swept = false;        // In observe mode: the master SM has swept or restarted.
+    bool swept = false;        // In observe mode: the switches' LFTs may have changed.
   };
   // Handles `events`, or, if there are none, runs the background check that is due. Each call is
   // short, unless it has to discover the whole fabric.
@@ -68,6 +70,12 @@ class FabricMonitor {
   // null.
   std::vector<Table> ReadTables(std::span<const Guid> switches,
                                 std::vector<std::uint16_t> blocks = {});
+  // Whether the switch is in seen() only because its neighbours' links to it are Active.
+  bool IsSilent(Guid node) const { return silent_.contains(node); }
+  // As in Prober. seen() must not be null.
+  Replies GetAttributes(std::span<const AttributeQuery> queries);
+  Replies QuerySa(std::span<const Datagram> requests);
+
   struct Sample {
     bool agrees = false;        // Some blocks were read, and none differs.
     Blocks differing;           // For each switch that differs, all of its blocks in use.
@@ -86,6 +94,9 @@ class FabricMonitor {
   using Compare = std::function<absl::StatusOr<std::vector<Guid>>(std::span<const Guid>)>;
 
   void Close();
+  bool HasUrgentWork() const;
+  bool IsDiscoveryDue();
+  void NotePortFailure(bool has_timed_out);
   absl::Status Discover();
   absl::Status HandleSmEvents(const SmEvents& events);
   absl::Status CheckAddresses(const std::vector<opensm::Address>& addresses);
@@ -94,6 +105,8 @@ class FabricMonitor {
   // The background checks, which probe_budget.h describes. The most overdue check runs next.
   Check NextCheck() const;
   absl::Status ReceiveTraps();
+  absl::Status Resume();
+  absl::Status RetrySilent();
   absl::Status ReadActivity();
   absl::Status ReadManagers();
   absl::Status PollRecentlyChanged();
@@ -105,6 +118,8 @@ class FabricMonitor {
   absl::Status RunTurn(RoundRobin& schedule, std::span<const Guid> switches,
                        const Compare& compare);
   absl::Status FollowUp(const absl::StatusOr<std::vector<Guid>>& differing);
+  absl::Status Accept(Fabric fabric, std::span<const Guid> changed);
+  void NoteSilentSwitches();
   void NoteRecentChange(Guid node);
   void UpdateBudget();
 
@@ -117,12 +132,17 @@ class FabricMonitor {
   const NameMap names_;
   StatusRegistry& registry_;
   const Interrupted interrupted_;
+  MKeyFiles m_key_files_;
   std::unique_ptr<Prober> prober_;
   std::uint64_t probes_counted_ = 0;
   std::shared_ptr<const Fabric> seen_ = std::make_shared<const Fabric>();
   bool is_reachable_ = false;
   ProbeResult result_;
   Clock::time_point retry_at_;
+  std::optional<Silence> port_silence_;  // Set while the local port or its switch does not answer.
+  SilentSwitches silent_;
+  Clock::time_point silent_retried_at_;
+  Clock::time_point resume_at_;
   Clock::time_point sweeping_until_;
   HealthMonitor health_;
 

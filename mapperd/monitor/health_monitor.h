@@ -36,7 +36,7 @@ class HealthMonitor {
   std::vector<Duplicate> duplicates_;
   std::shared_ptr<const Health> published_;
   Clock::time_point publish_at_;
-  bool is_denied_ = false;  // The local port's P_Keys rule out reading counters.
+  bool is_denied_ = false;  // The local port cannot read counters.
 };
 
 }  // namespace mapperd

@@ -69,6 +69,12 @@ LftReader::BlockSet LftReader::Read(std::span<const Guid> switches, const BlockS
     if (held == tables_.end() || held->node != read.node) {
       held = tables_.insert(held, {.node = read.node, .complete = false});
     }
+    // A stalled switch takes no Set either, so its table is most likely still the one that was last
+    // read. The monitor reports the switch, and it stays a suspect until it answers.
+    if (!read.complete && held->complete && monitor_.IsSilent(read.node)) {
+      suspects_.try_emplace(read.node);
+      continue;
+    }
     if (!read.complete || !held->complete) {
       // After a failed read the table is incomplete, until all of it has been read again.
       is_stale_ |= held->complete || (blocks.empty() && read != *held);
@@ -122,7 +128,7 @@ bool LftReader::Probe() {
   if (waited >= kExpectedFor) {
     suspects_.clear();
     for (const Table& table : tables_) {
-      if (!table.complete) suspects_.try_emplace(table.node);
+      if (!table.complete || monitor_.IsSilent(table.node)) suspects_.try_emplace(table.node);
     }
     if (suspects_.empty()) probe_at_ = kNever;
   }

@@ -9,13 +9,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kPollInterval = 100ms;  // OpenSM resends a Report after 200 ms.
+constexpr auto kPollInterval = 100ms;
 constexpr auto kRenewInterval = 1min;
 // OpenSM ignores the request until its first sweep is over.
 constexpr Clock::duration kRetryAfterSilence = 2s;
 constexpr auto kRetryAfterRefusal = 10min;  // Each refusal adds a line to the SM's log.
 // A notice is expected within this time before or after polling finds the same change.
 constexpr auto kNoticeTimeout = 3s;
+
+// When a part of the fabric leaves or returns, OpenSM sends a Report for each of its ports without
+// waiting for answers. A thousand that are unanswered crash it (see report_responder.h), and nobody
+// answers if this daemon has been killed. So only a fabric too small for that gets those notices.
+// The notices of the switches' links and the polling find the same changes.
+constexpr std::size_t kMaxEndPortsForPortNotices = 400;
 
 bool IsActive(const Fabric& seen, const EndPort& end) {
   const Port& port = *seen.Find(end.id);
@@ -78,10 +84,17 @@ absl::StatusOr<SmEvents> TrapSubscription::Poll(Prober& prober, const Fabric& se
   return EventsFrom(notices, seen);
 }
 
+void TrapSubscription::NoteSize(const Fabric& fabric) {
+  const bool was_small = most_end_ports_ <= kMaxEndPortsForPortNotices;
+  most_end_ports_ = std::max(most_end_ports_, fabric.end_ports().size());
+  if (was_small && most_end_ports_ > kMaxEndPortsForPortNotices) Renew();
+}
+
 void TrapSubscription::Subscribe(Prober& prober) {
+  prober.AnswerReportsInBackground();
   const absl::Status status = endpoints_.master == Guid{}
                                   ? absl::UnavailableError("no subnet manager is master")
-                                  : prober.Subscribe();
+                                  : prober.Subscribe(most_end_ports_ <= kMaxEndPortsForPortNotices);
   // One unanswered renewal is tolerated. OpenSM answers nothing while it computes routes, and keeps
   // its subscriptions meanwhile.
   const bool may_be_busy = status_.ok() && absl::IsUnavailable(status) &&

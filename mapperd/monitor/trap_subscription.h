@@ -15,11 +15,13 @@ class TrapSubscription {
  public:
   explicit TrapSubscription(StatusRegistry& registry) : registry_(registry) {}
 
-  // Subscribes if that is due, acknowledges the Reports that have arrived, and returns the switches
-  // and ports to probe. An error means that the local port has failed.
+  // Subscribes if that is due, and returns the switches and ports that the latest notices name.
+  // An error means that the local port has failed.
   absl::StatusOr<SmEvents> Poll(Prober& prober, const Fabric& seen);
   Clock::time_point due() const { return due_; }
 
+  // Call with each fabric that is known or seen. A large fabric gets no notices for single ports.
+  void NoteSize(const Fabric& fabric);
   void Renew();            // Subscribes again soon, as the SA may have forgotten us.
   void NoteUnannounced();  // Polling has found a link change, so a notice of it is expected.
   void Reset();            // Call when the local port has been closed.
@@ -45,6 +47,7 @@ class TrapSubscription {
   Endpoints endpoints_;
   absl::Status status_ = absl::UnavailableError("");  // Of the last attempt to subscribe.
   bool was_unanswered_ = false;
+  std::size_t most_end_ports_ = 0;
   Clock::time_point due_;
   Clock::time_point renew_at_;
   std::optional<Clock::time_point> last_notice_at_;

@@ -100,7 +100,7 @@ TEST(DiscoverTest, KeepsToTheWindowAndCrossesEachCableAboutOnce) {
   FakeFabric fake(FatTree3(8));
   Prober prober = fake.NewProber({.window = 7});
   EXPECT_TRUE(Same(prober.Discover(), fake.fabric));
-  EXPECT_EQ(fake.most_unanswered, 7);
+  EXPECT_EQ(fake.most_unanswered, 4) << "the rest is kept for when probes are lost";
   EXPECT_EQ(prober.probes_sent(), fake.probes.size());
   // Three for each cable, an adapter's description, and four for each switch itself.
   const FabricCounts census = Count(fake.fabric);
@@ -139,9 +139,11 @@ TEST(DiscoverTest, DeadPortsWaitSideBySideAndSlowNothingElse) {
     if (probe.attribute != Attribute::kNodeInfo) last_answer = fake.now;
     return true;
   };
-  EXPECT_TRUE(Same(fake.NewProber({.window = 4}).Discover(), WithoutNodes(fake.fabric, dead)));
+  EXPECT_TRUE(Same(fake.NewProber().Discover(), WithoutNodes(fake.fabric, dead)));
   EXPECT_LT(last_answer.time_since_epoch(), kDefaults.timeout * 0.7);
-  EXPECT_LT(fake.now.time_since_epoch(), 2 * kDefaults.timeout);
+  // Each of the 32 attempts holds a slot for its whole timeout.
+  EXPECT_LT(fake.now.time_since_epoch(), 5 * kDefaults.timeout);
+  EXPECT_LE(fake.most_unanswered, kDefaults.window);
 }
 
 TEST(DiscoverTest, GoesRoundACableThatDiesUnderIt) {
@@ -181,9 +183,13 @@ TEST(DiscoverTest, LossyPortsTakeNothingKnownAway) {
   }
 }
 
-TEST(DiscoverTest, ASwitchThatAnswersByNoRouteIsGone) {
+TEST(DiscoverTest, ASwitchThatAnswersByNoRouteAndHasNoActiveLinkIsGone) {
   FakeFabric fake(FatTree2(4));
   const Guid leaf = fake.Named("leaf003");
+  for (int number = 1; number <= 4; ++number) {
+    const PortId port = fake.Port("leaf003", number);
+    fake.Plug(port, *fake.fabric.Find(port)->peer, PortState::kInit);
+  }
   const Fabric seen = fake.fabric;
   fake.hung.insert(leaf);
   const absl::StatusOr<Fabric> found = fake.NewProber().Discover(seen);
@@ -315,7 +321,7 @@ TEST(DiscoverTest, CanBeInterrupted) {
             absl::StatusCode::kCancelled);
   EXPECT_LT(prober.probes_sent(), 100 + kDefaults.window);
   EXPECT_TRUE(Same(prober.Discover(), fake.fabric));
-  EXPECT_EQ(fake.most_unanswered, kDefaults.window);
+  EXPECT_EQ(fake.most_unanswered, kDefaults.window / 2);
 }
 
 }  // namespace

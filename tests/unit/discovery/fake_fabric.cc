@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "core/fabric/pruning.h"
 
@@ -17,7 +18,8 @@ void Set(Payload& payload, MAD_FIELDS field, std::uint32_t value) {
   mad_set_field(payload.data(), 0, field, value);
 }
 
-Payload PortInfoOf(const Fabric& fabric, const Node& node, PortNum number) {
+Payload PortInfoOf(const FakeFabric& fake, const Node& node, PortNum number) {
+  const Fabric& fabric = fake.fabric;
   // LinkSpeedActive and LinkSpeedExtActive of each Speed, starting with codes not yet assigned.
   constexpr std::array<std::pair<int, int>, 9> kSpeeds = {
       {{4, 3}, {1, 0}, {2, 0}, {4, 0}, {4, 0}, {4, 1}, {4, 2}, {4, 4}, {4, 8}}};
@@ -36,6 +38,7 @@ Payload PortInfoOf(const Fabric& fabric, const Node& node, PortNum number) {
   Set(payload, IB_PORT_CAPMASK_F, 0x4000 | (is_sm ? 2 : 0));
   Set(payload, IB_PORT_LID_F, port.lid == Lid{} ? 0xffff : Raw(port.lid));
   Set(payload, IB_PORT_LMC_F, port.lmc);
+  Set(payload, IB_PORT_RESP_TIME_VAL_F, fake.response_time_value);
   for (const SubnetManager& manager : fabric.managers()) {
     const EndPort* end = fabric.FindEndPort(manager.port);
     if (end != nullptr && manager.state == SubnetManager::State::kMaster) {
@@ -54,29 +57,31 @@ class FakeTransport final : public MadTransport {
   std::string name() const override { return "fake0 port 1"; }
   Clock::time_point Now() const override { return fake_.now; }
 
-  absl::Status Send(const Datagram& datagram, const MadAddress& to) override {
+  absl::Status Send(const Datagram& datagram, const MadAddress& to,
+                    std::chrono::milliseconds timeout) override {
     auto smp = std::bit_cast<umad_smp>(datagram);
     if (smp.mgmt_class != UMAD_CLASS_SUBN_DIRECTED_ROUTE) return fake_.send_by_lid(datagram, to);
     EXPECT_EQ(smp.method, UMAD_METHOD_GET);
-    const Probe probe{static_cast<Attribute>(be16toh(smp.attr_id)), be32toh(smp.attr_mod),
-                      Follow(std::span(smp.initial_path).subspan(1, smp.hop_cnt))};
+    const std::uint32_t modifier = be32toh(smp.attr_mod);
+    const Probe probe{static_cast<Attribute>(be16toh(smp.attr_id)),
+                      modifier & ~kAsksForExtendedSpeeds,
+                      Follow(std::span(smp.initial_path).subspan(1, smp.hop_cnt)),
+                      (modifier & kAsksForExtendedSpeeds) != 0};
     fake_.probes.push_back(probe);
-    if (!probe.reached || fake_.hung.contains(probe.reached->node) ||
-        be64toh(smp.mkey) != fake_.m_key) {
-      return fake_.port_failure;
-    }
-    const Guid node = probe.reached->node;
-    std::optional<Payload> payload = Read(probe);
-    if (payload && fake_.tamper && !fake_.tamper(probe, *payload)) return fake_.port_failure;
-    smp.method = UMAD_METHOD_GET_RESP;
-    smp.status = htobe16(UMAD_SMP_DIRECTION | (payload ? 0 : UMAD_STATUS_ATTR_NOT_SUPPORTED));
     smp.tid |= htobe64(std::uint64_t{7} << 32);  // As the kernel marks an agent's requests.
-    std::ranges::copy(payload.value_or(Payload{}), smp.data);
-    for (int copy = 1; copy <= fake_.copies; ++copy) {
-      answers_.emplace(fake_.now + copy * FakeFabric::kRoundTrip + fake_.delay[node],
-                       std::bit_cast<Datagram>(smp));
+    const Guid node = probe.reached ? probe.reached->node : Guid{};
+    const Clock::time_point timed_out_at = fake_.now + timeout;
+    const ReceivedMad loss_report{std::bit_cast<Datagram>(smp), true};
+    const Clock::time_point answered_at = Answer(probe, smp);
+    if (answered_at > timed_out_at) {
+      answers_.emplace(timed_out_at, loss_report);
+    } else {
+      for (int copy = 0; copy < fake_.copies; ++copy) {
+        answers_.emplace(answered_at + copy * FakeFabric::kRoundTrip,
+                         ReceivedMad{std::bit_cast<Datagram>(smp)});
+      }
     }
-    fake_.most_unanswered = std::max(fake_.most_unanswered, answers_.size());
+    CountUnanswered(node, std::min(answered_at, timed_out_at));
     return fake_.port_failure;
   }
 
@@ -92,10 +97,40 @@ class FakeTransport final : public MadTransport {
     }
     const auto answer = answers_.extract(answers_.begin());
     fake_.now = std::max(fake_.now, answer.key());
-    return ReceivedMad{answer.mapped()};
+    return answer.mapped();
   }
 
  private:
+  // Turns `smp` into its answer, and returns when that arrives.
+  Clock::time_point Answer(const Probe& probe, umad_smp& smp) {
+    if (!probe.reached || fake_.hung.contains(probe.reached->node)) return kNever;
+    const Guid node = probe.reached->node;
+    const auto own_key = fake_.own_m_keys.find(node);
+    if (be64toh(smp.mkey) != (own_key == fake_.own_m_keys.end() ? fake_.m_key : own_key->second)) {
+      return kNever;
+    }
+    std::optional<Payload> payload = Read(probe);
+    if (payload && fake_.tamper && !fake_.tamper(probe, *payload)) return kNever;
+    const int status = fake_.now < fake_.busy_until[node] ? UMAD_STATUS_BUSY
+                       : payload                          ? UMAD_STATUS_SUCCESS
+                                                          : UMAD_STATUS_ATTR_NOT_SUPPORTED;
+    smp.method = UMAD_METHOD_GET_RESP;
+    smp.status = htobe16(UMAD_SMP_DIRECTION | status);
+    std::ranges::copy(status == 0 ? *payload : Payload{}, smp.data);
+    Clock::time_point& served_at = served_at_[node];
+    served_at =
+        std::max({served_at, fake_.now, fake_.stalled_until[node]}) + fake_.service_time[node];
+    return served_at + FakeFabric::kRoundTrip + fake_.delay[node];
+  }
+
+  void CountUnanswered(Guid node, Clock::time_point ends_at) {
+    unanswered_.erase(unanswered_.begin(), unanswered_.upper_bound(fake_.now));
+    unanswered_.emplace(ends_at, node);
+    fake_.most_unanswered = std::max(fake_.most_unanswered, unanswered_.size());
+    std::size_t& most = fake_.most_unanswered_at[node];
+    most = std::max<std::size_t>(most, std::ranges::count(std::views::values(unanswered_), node));
+  }
+
   std::optional<PortId> Follow(std::span<const std::uint8_t> route) {
     PortId at = fake_.origin;
     for (const std::uint8_t& exit : route) {
@@ -144,7 +179,7 @@ class FakeTransport final : public MadTransport {
         return payload;
       case Attribute::kPortInfo:
         if (probe.modifier >= node.ports.size()) return std::nullopt;
-        return PortInfoOf(fake_.fabric, node,
+        return PortInfoOf(fake_, node,
                           probe.modifier == 0 && !node.IsSwitch()
                               ? probe.reached->port
                               : static_cast<PortNum>(probe.modifier));
@@ -167,6 +202,8 @@ class FakeTransport final : public MadTransport {
           return payload;
         }
         return std::nullopt;
+      case Attribute::kSlToVlTable:
+        return std::nullopt;
       case Attribute::kMellanoxAdaptiveRouting:
         if (fake_.lacks_adaptive.contains(node.guid)) return std::nullopt;
         payload[3] = node.adaptive ? 0x0f : 0x0e;  // Three more bits say what it is able to do.
@@ -181,7 +218,9 @@ class FakeTransport final : public MadTransport {
 
   FakeFabric& fake_;
   Guid guid_;
-  std::multimap<Clock::time_point, Datagram> answers_;
+  std::multimap<Clock::time_point, ReceivedMad> answers_;
+  std::multimap<Clock::time_point, Guid> unanswered_;  // By when each is answered or times out.
+  std::map<Guid, Clock::time_point> served_at_;        // When each node's queue will be empty.
 };
 
 }  // namespace
@@ -190,8 +229,8 @@ FakeFabric::FakeFabric(Fabric initial)
     : fabric(std::move(initial)),
       origin(std::ranges::find(fabric.end_ports(), EndPort::Role::kHost, &EndPort::role)->id) {}
 
-Prober FakeFabric::NewProber(const ProbeOptions& options) {
-  return {std::make_unique<FakeTransport>(*this), options};
+Prober FakeFabric::NewProber(const ProbeOptions& options, Interrupted has_urgent_work) {
+  return {std::make_unique<FakeTransport>(*this), options, std::move(has_urgent_work)};
 }
 
 Fabric FakeFabric::Truth() const {
@@ -250,7 +289,14 @@ void FakeFabric::Plug(PortId a, PortId b, PortState state) {
     Node& node = *std::ranges::find(nodes, end.node, &Node::guid);
     mapperd::Port& entry = node.port(end.port);
     if (!node.IsSwitch()) entry.guid = Guid{Raw(end.node) + Raw(end.port)};
-    entry = {entry.guid, entry.lid, entry.lmc, state, 4, Speed::kHdr, 4096, peer};
+    entry = {.guid = entry.guid,
+             .lid = entry.lid,
+             .lmc = entry.lmc,
+             .state = state,
+             .lanes = 4,
+             .speed = Speed::kHdr,
+             .mtu = 4096,
+             .peer = peer};
     port_state_change.insert(end.node);
   }
   fabric = Fabric(std::move(nodes), {fabric.managers().begin(), fabric.managers().end()});

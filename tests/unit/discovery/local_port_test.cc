@@ -41,6 +41,25 @@ TEST(LocalPortTest, ChoosesAPortOrSaysWhatToDo) {
               StartsWith("NOT_FOUND: this machine has no InfiniBand adapter"));
 }
 
+TEST(LocalPortTest, PairsTheTwoDevicesOfAPortWithPlanes) {
+  const std::vector<LocalPort> ports = {
+      {.adapter = "mlx5_0", .number = 1, .guid = Guid{7}, .can_send_smps = false, .link_up = true},
+      {.adapter = "mlx5_1", .number = 1, .guid = Guid{8}, .can_send_smps = false, .link_up = true},
+      {.adapter = "mlx5_2", .number = 1, .guid = Guid{9}, .link_up = true},
+      {.adapter = "smi0", .number = 1, .guid = Guid{8}},
+      {.adapter = "smi0", .number = 2, .guid = Guid{8}, .link_up = true},
+  };
+  for (const char* adapter : {"mlx5_1", "smi0"}) {
+    const LocalPort chosen = ChooseLocalPort(ports, {adapter}).value();
+    EXPECT_EQ(chosen.name(), "smi0 port 2");
+    EXPECT_EQ(GeneralServicesPortOf(chosen, ports).value().name(), "mlx5_1 port 1");
+  }
+  EXPECT_FALSE(GeneralServicesPortOf(ports[2], ports).has_value());
+  EXPECT_THAT(ChooseLocalPort(ports, {"mlx5_0"}).status().ToString(), HasSubstr("type SMI parent"));
+  EXPECT_THAT(UmadDeviceError("smi0 port 2", EPROTONOSUPPORT).ToString(),
+              HasSubstr("smi0 port 2 sends only subnet management packets"));
+}
+
 TEST(LocalPortTest, ExplainsADeviceThatDoesNotOpen) {
   EXPECT_THAT(UmadDeviceError("mlx5_0 port 1", EACCES).ToString(),
               StartsWith("PERMISSION_DENIED: no permission to open the umad device of mlx5_0"));
