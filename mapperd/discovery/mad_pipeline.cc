@@ -8,7 +8,10 @@
 namespace mapperd {
 namespace {
 
-constexpr int kPersistence = 8;  // See RetryPolicy::kPersistent.
+// See RetryPolicy::kPersistent. With the daemon's default timeout, the patience is just above the
+// 2.1 s that switches announce as their response time.
+constexpr int kPersistence = 8;
+constexpr int kPatienceInTimeouts = 12;
 
 // A request that keeps to one route is sent again only once while its first attempt is outstanding.
 // If that route is dead, the node's other slots stay free for the routes that work.
@@ -46,7 +49,7 @@ void MadPipeline::QueueAttempts(const TransactionPtr& transaction) {
   const MadRequest& request = state.request;
   const bool checks_route = request.urgency == Urgency::kRouteCheck;
   const int limit = checks_route ? FlowControl::kMaxOutstandingPerNode : kMaxOutstandingOnOneRoute;
-  if (request.retry == RetryPolicy::kPersistent && Now() >= state.retries_end) state.unsent = 0;
+  if (request.retry == RetryPolicy::kPersistent && Now() >= state.patience_ends) state.unsent = 0;
   while (state.unsent > 0 && state.queued + state.outstanding < limit &&
          state.queued + state.outstanding - state.overdue < request.copies) {
     --state.unsent;
@@ -171,8 +174,8 @@ absl::Status MadPipeline::SendAttempt(const TransactionPtr& transaction) {
     return status;
   }
   ++transaction->outstanding;
-  transaction->retries_end =
-      std::min(transaction->retries_end, slot.sent + kPersistence * options_.timeout);
+  transaction->patience_ends =
+      std::min(transaction->patience_ends, slot.sent + kPatienceInTimeouts * options_.timeout);
   attempts_.push_back({transaction, *std::move(route), slot});
   return absl::OkStatus();
 }
@@ -198,7 +201,7 @@ void MadPipeline::HandleAnswer(Attempt attempt, const MadResponse& response) {
   const MadRequest& request = transaction->request;
   if (response.status == MadResponse::Status::kBusy) {
     flow_.NoteBusy(attempt.slot, Now());
-    if (Now() < transaction->retries_end) ++transaction->unsent;
+    if (Now() < transaction->patience_ends) ++transaction->unsent;
     return QueueAttempts(transaction);
   }
   const bool is_answered = response.status == MadResponse::Status::kAnswered;
@@ -266,6 +269,15 @@ bool MadPipeline::IsWaitingOnlyForLaggards() const {
   });
 }
 
+// Whether the request's retry policy forbids waiting for its overdue attempts, or for their slots.
+bool MadPipeline::IsHopeless(const Transaction& transaction) const {
+  const MadRequest& request = transaction.request;
+  if (transaction.outstanding > transaction.overdue) return false;
+  if (request.retry == RetryPolicy::kPersistent) return Now() >= transaction.patience_ends;
+  return request.retry == RetryPolicy::kOnceQuickly &&
+         (flow_.HasOverdue(request.target) || flow_.IsFailing(request.target));
+}
+
 // Ends the requests that need not wait for a timeout, and returns whether there were any.
 bool MadPipeline::EndNeedlessRequests() {
   std::vector<TransactionPtr> open;
@@ -278,9 +290,7 @@ bool MadPipeline::EndNeedlessRequests() {
   for (const TransactionPtr& transaction : open) {
     if (transaction->done) continue;
     const MadRequest& request = transaction->request;
-    const bool is_stuck = request.retry == RetryPolicy::kOnceQuickly && transaction->queued > 0 &&
-                          (flow_.HasOverdue(request.target) || flow_.IsFailing(request.target));
-    if (!is_stuck && (!request.needed || request.needed())) continue;
+    if (!IsHopeless(*transaction) && (!request.needed || request.needed())) continue;
     Finish(transaction, nullptr);
     has_ended_any = true;
   }

@@ -23,7 +23,7 @@ enum class RetryPolicy : std::uint8_t {
   kOnceQuickly,
   kOnce,    // One attempt, which may take the whole timeout.
   kNormal,  // One attempt, and ProbeOptions::retries more.
-  // Eight times kNormal's attempts, or as many as begin within eight times ProbeOptions::timeout.
+  // Eight times kNormal's attempts, but given up after twelve times ProbeOptions::timeout.
   kPersistent,
 };
 
@@ -117,7 +117,7 @@ class MadPipeline {
     int outstanding = 0;
     int overdue = 0;  // Of those outstanding.
     int misses = 0;
-    Clock::time_point retries_end = kNever;
+    Clock::time_point patience_ends = kNever;  // For kPersistent, and for a node that stays BUSY.
     bool done = false;
   };
   using TransactionPtr = std::shared_ptr<Transaction>;
@@ -147,6 +147,7 @@ class MadPipeline {
   void NoteOutcome(const Attempt& attempt, bool is_answered);
   void CountMiss(const TransactionPtr& transaction);
   bool IsWaitingOnlyForLaggards() const;
+  bool IsHopeless(const Transaction& transaction) const;
   bool EndNeedlessRequests();
   Clock::time_point NextEvent() const;
   void Finish(const TransactionPtr& transaction, const MadReply* reply);

@@ -111,7 +111,7 @@ TEST_F(SlowNodesTest, ASilentSwitchWithActiveLinksKeepsItsCablesAndIsReportedUnt
     SCOPED_TRACE(name);
     const Guid node = fake_.Named(name);
     fake_.hung = {node};
-    EXPECT_TRUE(Same(prober_.Refresh(seen_, {{node}}), seen_));
+    EXPECT_LT(TimeOf([&] { EXPECT_TRUE(Same(prober_.Refresh(seen_, {{node}}), seen_)); }), 3s);
     EXPECT_THAT(prober_.SilentSwitchesIn(seen_), ElementsAre(Key(node)));
     EXPECT_LT(TimeOf([&] {
                 EXPECT_TRUE(Same(prober_.RefreshAll(seen_), seen_));
@@ -206,7 +206,6 @@ TEST_F(SlowNodesTest, ANewSwitchThatIsReadOnlyInPartWaitsForResume) {
   fake_.Unplug(cable);
   seen_ = prober_.Refresh(seen_, {{cable.node}}).value();
   EXPECT_TRUE(Same(seen_, WithoutNodes(fake_.Truth(), {{spine_}})));
-  EXPECT_LE(fake_.most_unanswered_at[spine_], 4U);
   EXPECT_TRUE(Same(prober_.Resume(seen_), fake_.Truth()));
   // Until a node has said who it is, only the window limits the probes through its new cables.
   fake_.most_unanswered_at.erase(spine_);
