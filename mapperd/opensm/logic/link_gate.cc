@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "mapperd/opensm/logic/blocks.h"
 #include "mapperd/opensm/logic/link_loops.h"
 
 namespace mapperd::opensm {
@@ -119,7 +118,7 @@ std::vector<SwitchLink> LinkGate::Choose() const {
   // Nothing can be said about a switch that has not confirmed its table.
   std::set<Guid> unconfirmed;
   for (const Switch& target : subnet_.Switches()) {
-    if (Differs(target)) unconfirmed.insert(target.node);
+    if (!tables_.IsConfirmed(target)) unconfirmed.insert(target.node);
   }
   std::vector<SwitchLink> held;
   std::vector<SwitchLink> others;

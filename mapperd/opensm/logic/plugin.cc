@@ -213,7 +213,7 @@ class PluginLogic final : public Plugin {
       if (take_over_.IsWaiting()) tables_.Withhold();
       if (answer->written.in_sync()) unread_.clear();
     }
-    if (answer->needs_discovery && step_ != SweepStep::kReading &&
+    if (answer->needs_discovery && !has_unread_switches_ &&
         subnet_.Now() >= next_discovery_request_) {
       next_discovery_request_ = subnet_.Now() + kDiscoveryRequestInterval;
       subnet_.StartSweep();

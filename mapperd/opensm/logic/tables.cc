@@ -80,8 +80,10 @@ std::vector<Switch> Tables::ExamineSwitches() {
       }
       if (has_lost_table || target.wanted.empty() || (target.changed && !target.is_active)) {
         tops_.erase(top);
+        StopSparing(target);
       }
     }
+    if (target.wanted.empty()) never_read_.erase(target.node);
     if (target.is_active && target.top != 0 &&
         (target.wanted.empty() || to_read_.contains(target.node))) {
       to_read.insert(target.node);
@@ -99,7 +101,32 @@ void Tables::AdoptAll() {
   keeps_unowned_entries_ = true;
   routes_ = WithRowsRead(Extended({}, switches, owners_), switches);
   tops_.clear();
+  SpareUnreadBlocks(switches);
   NoteRead(switches);
+}
+
+void Tables::SpareUnreadBlocks(std::span<const Switch> switches) {
+  never_read_.clear();
+  for (const Switch& target : switches) {
+    for (int block = 0; target.is_active && block < BlocksInUse(target); ++block) {
+      if (!IsUnanswered(target, block)) continue;
+      never_read_[target.node].push_back(block);
+      std::ranges::fill(BlockOf(target.answered, block), kNoRoute);
+    }
+  }
+}
+
+void Tables::StopSparing(const Switch& target) {
+  const auto spared = never_read_.find(target.node);
+  if (spared == never_read_.end()) return;
+  for (const int block : spared->second) {
+    if (block < BlocksOf(target)) MarkUnanswered(target, block);
+  }
+  never_read_.erase(spared);
+}
+
+bool Tables::IsConfirmed(const Switch& target) const {
+  return !Differs(target) && !never_read_.contains(target.node);
 }
 
 bool Tables::Adopt(std::span<const Guid> nodes) {
@@ -287,11 +314,13 @@ Tables::Change Tables::Set(Routes routes, const SwitchPaths& paths) {
   const std::vector<Switch> switches = subnet_.Switches();
   ExcludeUnknownSwitches(paths, switches, change);
   same_shape ? SetColumns(change.before, switches) : Translate();
-  // The next sweep would write all at once what the waves could not bring to a switch.
   for (const Switch& target : switches) {
-    if (!paths.contains(target.node) && RowDiffers(change.before, routes_, target.node)) {
-      to_read_.insert(target.node);
-    }
+    const bool has_path = paths.contains(target.node);
+    if (has_path && !never_read_.contains(target.node)) continue;
+    if (!RowDiffers(change.before, routes_, target.node)) continue;
+    StopSparing(target);
+    // The next sweep would write all at once what the waves could not bring to the switch.
+    if (!has_path) to_read_.insert(target.node);
   }
   return change;
 }
@@ -307,6 +336,7 @@ void Tables::ExcludeUnknownSwitches(const SwitchPaths& paths, std::span<const Sw
     const auto path = paths.find(node);
     if (path == paths.end() || (Find(switches, node) && !to_read_.contains(node))) continue;
     change.knows_all_switches = false;
+    change.needs_sweep |= to_read_.contains(node);
     excluded[row] = path->second.is_live;
   }
   if (std::ranges::count(excluded, true) == 0) return;
@@ -314,6 +344,7 @@ void Tables::ExcludeUnknownSwitches(const SwitchPaths& paths, std::span<const Sw
   std::erase_if(back, [&](const Write& write) { return !excluded[write.row]; });
   routes_ = Apply(routes_, back);
   for (const Write& write : back) change.excluded.insert(routes_.switches[write.row]);
+  change.needs_sweep |= !back.empty();
 }
 
 BlocksBySwitch Tables::Differing(const SwitchPaths* paths) const {

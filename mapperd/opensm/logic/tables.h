@@ -25,6 +25,7 @@ class Tables {
   // to them: they carry traffic, and may hold other entries than routes() has for them.
   std::vector<Switch> ExamineSwitches();
   // Replaces all routes by the LFTs that have just been read. An unanswered block counts as blank.
+  // If its switch carries traffic, that block is left alone until a wave changes the switch's row.
   void AdoptAll();
   // Takes the rows of these switches, which have just been read. An unanswered block keeps the
   // entries that it has in routes(). Returns whether routes() has changed.
@@ -50,6 +51,7 @@ class Tables {
     Routes before;  // With the rows and columns of the new routes.
     // The live switches that have kept their old entries, because they cannot be written yet.
     std::set<Guid> excluded;
+    bool needs_sweep = false;  // A switch that has a path waits for a sweep to find or read it.
     bool knows_all_switches = true;  // Every switch that has a path can be written.
   };
   // Holds `routes`, and puts them in the wanted LFTs.
@@ -59,9 +61,13 @@ class Tables {
   BlocksBySwitch Differing(const SwitchPaths* paths) const;
   // Gives these blocks the entries of `before` again.
   void Undo(const BlocksBySwitch& unwritten, const Routes& before);
+  // Whether the switch is known to hold its row of routes().
+  bool IsConfirmed(const Switch& target) const;
   bool has_blanked_lids() const { return lids_change_owner_; }
 
  private:
+  void SpareUnreadBlocks(std::span<const Switch> switches);
+  void StopSparing(const Switch& target);
   void AddOwners();
   Routes WithRowsRead(Routes routes, std::span<const Switch> switches) const;
   void NoteRead(std::span<const Switch> switches);
@@ -85,6 +91,9 @@ class Tables {
   absl::flat_hash_map<Guid, int> tops_;
   // The switches whose rows in routes_ may be far from what they hold. No wave writes to them.
   std::set<Guid> to_read_;
+  // The blocks of live switches that could not be read. They are recorded as answered and blank, so
+  // that no sweep wipes entries that may be in use.
+  BlocksBySwitch never_read_;
 };
 
 }  // namespace mapperd::opensm

@@ -18,7 +18,7 @@ class WaveHandler {
   struct Answer {
     ToDaemon::Written written;
     bool needs_routing = false;    // The routes are only held, and a sweep must write them.
-    bool needs_discovery = false;  // A switch failed because no sweep has found and read it yet.
+    bool needs_discovery = false;  // A switch waits for a sweep to find or read it.
   };
 
   WaveHandler(Tables& tables, WaveWriter& writer, LinkGate& gate, MulticastSteps& multicast)

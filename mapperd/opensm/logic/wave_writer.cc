@@ -45,7 +45,7 @@ std::optional<WriteResult> WaveWriter::Advance() {
     Tables::Change change = tables_.Set(*std::exchange(coming_, std::nullopt), *paths_);
     before_ = std::move(change.before);
     result_.in_sync = change.knows_all_switches;
-    result_.needs_sweep = !change.excluded.empty();
+    result_.needs_sweep = change.needs_sweep;
     result_.failed = std::move(change.excluded);
     StartWriting();
   }

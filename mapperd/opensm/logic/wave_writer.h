@@ -10,7 +10,7 @@ struct WriteResult {
   std::uint64_t blocks = 0;
   std::set<Guid> failed;     // Switches with a block that was not confirmed.
   bool in_sync = true;       // OpenSM knows every switch that has a path, and none failed.
-  bool needs_sweep = false;  // A switch has failed because no sweep has found and read it yet.
+  bool needs_sweep = false;  // A switch waits for a sweep to find or read it.
   std::vector<Guid> drifted;
   std::uint64_t drifted_blocks = 0;
 };

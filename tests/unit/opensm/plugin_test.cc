@@ -146,16 +146,24 @@ TEST_F(PluginTest, ASilentSwitchCostsEachAttemptToReadOneTimeout) {
   EXPECT_FALSE(ring_.Sweep());
   EXPECT_TRUE(ring_.is_sweep_due);
   EXPECT_FALSE(ring_.Sweep());
-  ring_.StartDiscovery();
-  ring_.Run(RingSubnet::kTimeout + 1ms);
-  EXPECT_FALSE(plugin_->HoldsSweep());
+  ASSERT_TRUE(ring_.Sweep());
   EXPECT_LT(ring_.now - start, 3 * RingSubnet::kTimeout + 100ms);
   EXPECT_EQ(At(5).reads, 3);
   EXPECT_EQ(Reads(), (kCount - 1) * kCount + 3);
-  At(5).busy_until = {};
-  ASSERT_TRUE(ring_.FinishSweep());
   EXPECT_EQ(unread_, 1);
   EXPECT_EQ((*held_.columns[0])[5], kNoRoute);
+}
+
+TEST_F(PluginTest, ALiveSwitchThatCouldNotBeReadKeepsItsTableUntilAWaveReplacesIt) {
+  Connect();
+  Silence(5);
+  while (!ring_.Sweep()) {
+  }
+  At(5).busy_until = {};
+  ASSERT_TRUE(ring_.Sweep());
+  EXPECT_EQ(Writes(), 0);
+  EXPECT_TRUE(Write(first_).in_sync());
+  EXPECT_EQ(At(5).writes, kCount);
 }
 
 TEST_F(PluginTest, AReadingStopsAtAFailedCableAndGoesOnAfterTheNextDiscovery) {
@@ -204,6 +212,8 @@ TEST_F(PluginTest, OnlyASwitchThatIsMetAnewIsReadAndARepairGoesFirst) {
 TEST_F(PluginTest, ARowThatNoWaveCouldReachIsReadRatherThanWrittenAtOnce) {
   Serve();
   Write(ChangedAt({7}), ToPlugin::Wave::POSITION_LAST, /*pathless=*/7);
+  EXPECT_FALSE(Write(held_).in_sync());
+  ASSERT_TRUE(ring_.is_sweep_due);
   ASSERT_TRUE(ring_.Sweep());
   EXPECT_EQ(Writes(), 0);
   EXPECT_EQ(held_, first_);
