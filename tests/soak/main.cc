@@ -25,19 +25,19 @@ int main(int argc, char** argv) {
   std::vector<std::uint64_t> failed;
   for (; storms == 0 || Clock::now() < end; ++storms, ++seed) {
     const Storm storm = PlanStorm(seed);
-    fmt::print("seed {}: {}, {}: ", seed, storm.shape, storm.heads > 1 ? "a cluster" : "alone");
+    fmt::print("seed {}: {}, {}\n", seed, storm.shape, storm.heads > 1 ? "a cluster" : "alone");
     std::fflush(stdout);
     const Clock::time_point start = Clock::now();
-    const StormOutcome outcome = RunStorm(storm);
+    const StormOutcome outcome = RunStorm(storm, /*prints_log=*/minutes == 0);
     if (outcome.failure) {
       failed.push_back(seed);
-      fmt::print("BROKEN\n{}\n{}\nRun it again with: tools/dev soak 0 {}\n\n",
+      fmt::print("  BROKEN\n{}\n{}\nRun it again with: tools/dev soak 0 {}\n\n",
                  absl::StrJoin(outcome.log, "\n"), *outcome.failure, seed);
       continue;
     }
     std::size_t events = 0;
     for (const Burst& burst : storm.bursts) events += burst.size();
-    fmt::print("ok, {} events and {} readings of the LFTs in {:.0f} s{}\n", events,
+    fmt::print("  ok, {} events and {} readings of the LFTs in {:.0f} s{}\n", events,
                outcome.readings, std::chrono::duration<double>(Clock::now() - start).count(),
                outcome.went_home ? "" : "; status names the command that brings the routes home");
   }

@@ -28,8 +28,11 @@ ClusterOptions OptionsFor(const Storm& storm) {
 
 class StormRunner {
  public:
-  StormRunner(const Storm& storm, StormOutcome& outcome)
-      : storm_(storm), outcome_(outcome), cluster_(storm.fabric, OptionsFor(storm)) {}
+  StormRunner(const Storm& storm, bool prints_log, StormOutcome& outcome)
+      : storm_(storm),
+        prints_log_(prints_log),
+        outcome_(outcome),
+        cluster_(storm.fabric, OptionsFor(storm)) {}
 
   void Run() {
     try {
@@ -220,9 +223,11 @@ class StormRunner {
   void Note(const std::string& text) {
     const std::chrono::duration<double> at = std::chrono::steady_clock::now() - start_;
     outcome_.log.push_back(fmt::format("{:7.3f} s  {}", at.count(), text));
+    if (prints_log_) fmt::print(stderr, "{}\n", outcome_.log.back());
   }
 
   const Storm& storm_;
+  const bool prints_log_;
   StormOutcome& outcome_;
   Cluster cluster_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -234,9 +239,9 @@ class StormRunner {
 
 }  // namespace
 
-StormOutcome RunStorm(const Storm& storm) {
+StormOutcome RunStorm(const Storm& storm, bool prints_log) {
   StormOutcome outcome;
-  StormRunner(storm, outcome).Run();
+  StormRunner(storm, prints_log, outcome).Run();
   return outcome;
 }
 

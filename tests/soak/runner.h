@@ -18,6 +18,7 @@ struct StormOutcome {
 };
 
 // Stops at the first broken promise. The events follow the plan, but the programs' timing varies.
-StormOutcome RunStorm(const Storm& storm);
+// With `prints_log`, each line of the log is also printed at once.
+StormOutcome RunStorm(const Storm& storm, bool prints_log = false);
 
 }  // namespace mapperd::test
