@@ -144,15 +144,6 @@ absl::Status MakeNext(const Map& map, const AdminChange& change, const std::vect
   return absl::OkStatus();
 }
 
-bool MayReroute(const Map& map) { return !map.policy.frozen && map.routing.fit != Fit::kInherited; }
-
-std::optional<Routing> IfNewAndDropFree(const Map& map, Routing routing) {
-  if (routing == map.routing || PlanWaves(map.fabric, map.routing.routes, routing).paused > 0) {
-    return std::nullopt;
-  }
-  return routing;
-}
-
 }  // namespace
 
 std::optional<Routing> ReturnToHomeRoutes(const Map& map) {
@@ -165,14 +156,18 @@ std::string CauseOf(const HomeStep& step) {
   return step.is_detour ? "routes took a step on their way home" : "routes went home";
 }
 
-std::optional<Routing> RerouteThrough(const Map& map, const std::set<Guid>& switches) {
-  if (!MayReroute(map)) return std::nullopt;
-  return IfNewAndDropFree(map, RebalanceSwitches(map, switches));
-}
-
-std::optional<Routing> RerouteOnto(const Map& map, const std::set<PortId>& cables) {
-  if (!MayReroute(map)) return std::nullopt;
-  return IfNewAndDropFree(map, SpreadOntoCables(map, cables));
+std::optional<Routing> RerouteOnto(const Map& map, const std::set<Guid>& switches,
+                                   const std::set<PortId>& cables) {
+  if (map.policy.frozen || map.routing.fit == Fit::kInherited) return std::nullopt;
+  if (switches.empty() && cables.empty()) return std::nullopt;
+  Map next = map;
+  if (!switches.empty()) next.routing = RebalanceSwitches(next, switches);
+  next.routing = SpreadOntoCables(next, cables);
+  if (next.routing == map.routing ||
+      PlanWaves(map.fabric, map.routing.routes, next.routing).paused > 0) {
+    return std::nullopt;
+  }
+  return std::move(next.routing);
 }
 
 std::vector<Routing> FreshRoutings(const Map& map, ParallelFor parallel) {

@@ -17,11 +17,11 @@ namespace mapperd {
 std::optional<Routing> ReturnToHomeRoutes(const Map& map);
 std::string CauseOf(const HomeStep& step);
 
-// Returns the map's routing with the routes from and to `switches` computed again. Empty if that
-// changes nothing or would drop a packet, or if the routes are frozen or another engine's.
-std::optional<Routing> RerouteThrough(const Map& map, const std::set<Guid>& switches);
-// The same for the routing of SpreadOntoCables().
-std::optional<Routing> RerouteOnto(const Map& map, const std::set<PortId>& cables);
+// Brings new hardware into use. Returns the map's routing with the routes from and to `switches`
+// computed again, and with `cables` given their share of the routes. Empty if that changes nothing
+// or would drop a packet, or if the routes are frozen or have another engine's credit loop.
+std::optional<Routing> RerouteOnto(const Map& map, const std::set<Guid>& switches,
+                                   const std::set<PortId>& cables);
 
 // Routes the whole fabric again, and returns the routings that a rebalance chooses among. This
 // takes seconds on a large fabric. The result stays usable after the map has changed.

@@ -6,9 +6,10 @@
 namespace mapperd {
 namespace {
 
-// A switch holds mapperd's routes if at most one in this many is unexplained. Another engine agrees
-// with mapperd on half the routes at best, unless both compute much the same tables.
-constexpr std::uint64_t kRoutesPerUnexplained = 8;
+// A switch holds mapperd's routes if half of its routes match, and there are this many matches for
+// each route that neither matches nor looks like a repair. Some engines leave many links unused, so
+// most of their routes look like repairs.
+constexpr std::uint64_t kMatchesPerUnexplained = 7;
 // Reading a map from the store is slow. A longer search counts as inconclusive.
 constexpr std::size_t kMaxMapsRead = 32;
 
@@ -55,6 +56,7 @@ class TableComparison {
   }
 
   bool SeemsForeign() {
+    std::vector<std::uint64_t> working(graph_.rows());
     std::vector<std::uint64_t> own(graph_.rows());
     std::vector<std::uint64_t> unexplained(graph_.rows());
     std::vector<Match> worst(graph_.rows());  // On the route from each switch.
@@ -66,15 +68,18 @@ class TableComparison {
         if (row == targets_[i].row) continue;
         worst[row] = std::min(matches_[i][row], worst[graph_.To(graph_.At(row, entries[row]))]);
         if (graph_.Hosts(row) == 0) continue;
+        ++working[row];
         own[row] += worst[row] == Match::kOwn;
         unexplained[row] += worst[row] == Match::kUnexplained;
       }
     }
     bool has_evidence = false;
     for (Row row = 0; row < graph_.rows(); ++row) {
-      const std::uint64_t judged = own[row] + unexplained[row];
-      if (judged > 0 && unexplained[row] * kRoutesPerUnexplained <= judged) return false;
-      has_evidence |= judged > 0;
+      if (working[row] == 0) continue;
+      if (2 * own[row] >= working[row] && own[row] >= kMatchesPerUnexplained * unexplained[row]) {
+        return false;
+      }
+      has_evidence = true;
     }
     return has_evidence;
   }

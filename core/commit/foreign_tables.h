@@ -20,10 +20,10 @@ namespace mapperd {
 // Whether routes between hosts work in `lfts`, and yet no switch holds the routes of `map`.
 bool SeemsForeign(const Routes& lfts, const Map& map);
 
-// Tables that seem foreign may still be mapperd's, if a rebalance has not reached the switches yet.
-// This settles it from the history. Tables are foreign only if the history reaches back to an epoch
-// that was installed, and no epoch since explains them. `map_at` returns NotFound for a pruned
-// epoch.
+// Tables that seem foreign may still be mapperd's: a rebalance may not have reached the switches
+// yet, or most routes may have been away from home. This settles it from the history. Tables are
+// foreign only if the history reaches back to an epoch that was installed, and no epoch since
+// explains them. `map_at` returns NotFound for a pruned epoch.
 absl::StatusOr<bool> IsForeignToHistory(const Routes& lfts, const Map& draft,
                                         std::span<const EpochRecord> newest_first,
                                         const std::function<absl::StatusOr<Map>(Epoch)>& map_at);

@@ -24,6 +24,13 @@ std::vector<FabricChange> ChangesButReplacements(const Fabric& before, const Fab
                           : Changes(WithReplacements(before, replaced), after);
 }
 
+bool HasHosts(const Fabric& fabric, Guid node) {
+  const std::optional<Row> row = fabric.RowOf(node);
+  return std::ranges::any_of(fabric.end_ports(), [&](const EndPort& end) {
+    return end.row == row && end.role == EndPort::Role::kHost;
+  });
+}
+
 }  // namespace
 
 void RouteImprover::Restart(MapPtr base) {
@@ -44,20 +51,25 @@ void RouteImprover::NoteNewCables(const MapPtr& draft, Instant now) {
   if (noted == draft || noted->fabric == after) return;
   std::erase_if(new_until_, [&](const auto& entry) { return entry.second < now; });
   std::vector<Guid> arrived;
+  std::set<Guid> new_leaves;  // Their first routes have been spread over the cables they came with.
   for (const FabricChange& change : ChangesButReplacements(noted->fabric, after)) {
     using enum FabricChange::Kind;
     if (!after.RowOf(change.port.node) && !change.peer) continue;
-    if (change.kind == kNodeArrived) arrived.push_back(change.port.node);
+    if (change.kind == kNodeArrived) {
+      arrived.push_back(change.port.node);
+      if (HasHosts(after, change.port.node)) new_leaves.insert(change.port.node);
+    }
     // A sweep may take longer than the hold-down, and routes are spread only over Active links.
     const bool is_ready = change.kind == kLinkActive && waiting_.cables.contains(change.port);
     if (change.kind != kLinkNew && !is_ready) continue;
     advice_ = std::max(advice_, Advice::kIfWorthIt);
     if (!after.RowOf(change.port.node) || !after.RowOf(change.peer->node)) continue;
-    waiting_.cables.insert(change.port);
-    spread_at_ = now + hold_down_;
     for (const Guid end : {change.port.node, change.peer->node}) {
       if (new_until_.contains(end)) waiting_.switches.insert(end);
     }
+    spread_at_ = now + hold_down_;
+    if (new_leaves.contains(change.port.node) || new_leaves.contains(change.peer->node)) continue;
+    waiting_.cables.insert(change.port);
   }
   for (const Guid node : arrived) new_until_[node] = now + kNewSwitchPeriod;
 }
@@ -69,18 +81,11 @@ std::optional<ChangeProposed> RouteImprover::Improve(const Map& map, Instant now
   stranded_ = 0;
   if (map.policy.frozen) return std::nullopt;
 
-  const bool may_spread = spread_at_ == tree::kNoTime;
-  if (may_spread && !waiting_.switches.empty()) {
-    proposed_.switches.swap(waiting_.switches);
-    if (std::optional<Routing> spread = RerouteThrough(map, proposed_.switches)) {
-      return ProposalOf(map, *std::move(spread),
-                        "routes spread over the new switches' later cables");
-    }
-  }
   if (std::optional<HomeStep> step = StepHome(map)) {
     return ProposalOf(map, std::move(step->routing), CauseOf(*step));
   }
-  if (std::optional<Routing> spread = may_spread ? UseNewCables(map) : std::nullopt) {
+  if (std::optional<Routing> spread =
+          spread_at_ == tree::kNoTime ? UseNewCables(map) : std::nullopt) {
     return ProposalOf(map, *std::move(spread), "new cables took their share of the routes");
   }
   stranded_ = CountStrandedRoutes(map);
@@ -98,7 +103,8 @@ std::optional<Routing> RouteImprover::UseNewCables(const Map& map) {
     if (is_good) proposed_.cables.insert(cable);
     return is_good;
   });
-  return proposed_.cables.empty() ? std::nullopt : RerouteOnto(map, proposed_.cables);
+  proposed_.switches.swap(waiting_.switches);
+  return RerouteOnto(map, proposed_.switches, proposed_.cables);
 }
 
 void RouteImprover::OnChangeEnded(const ChangeEnded& ended, Instant now) {

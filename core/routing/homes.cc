@@ -10,8 +10,10 @@ namespace {
 
 using namespace routing;
 
-// How many new up/down orders are tried for routes that are in none.
-constexpr std::size_t kOrdersToEnter = 8;
+// For routes that are in no up/down order, new orders are tried until the trials have routed this
+// many entries in all.
+constexpr std::size_t kEntriesToTry = 10'000'000;
+constexpr std::size_t kMaxOrdersToTry = 128;
 
 // The routings that bring one map's routes nearer to their homes.
 class WayHome {
@@ -193,7 +195,9 @@ class WayHome {
 
   // For routes that are in no up/down order. From any order there is a way to that of the homes.
   std::optional<RoutingState> EnterSomeOrder() const {
-    std::vector<UpDownOrder> orders = ProposeOrders(graph_, Tiers(graph_), kOrdersToEnter);
+    const std::size_t limit = std::clamp<std::size_t>(
+        kEntriesToTry / (context_.targets.size() * graph_.rows()), 1, kMaxOrdersToTry);
+    std::vector<UpDownOrder> orders = ProposeOrders(graph_, Tiers(graph_), limit);
     orders.insert(orders.begin(), RepairOrder(graph_, state_.order));
     for (const UpDownOrder& order : orders) {
       if (RoutingState next = InOrder(state_, order); DropsNothing(state_, next)) return next;

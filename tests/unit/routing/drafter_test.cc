@@ -14,6 +14,7 @@
 #include "core/routing/router.h"
 #include "core/verify/balance.h"
 #include "core/verify/disturbance.h"
+#include "fmt/core.h"
 #include "gmock/gmock.h"
 #include "tests/unit/routing/routed_subnet.h"
 #include "tools/sim/faults.h"
@@ -158,6 +159,13 @@ TEST(DrafterStormTest, TreesComeHome) {
 TEST(DrafterStormTest, ToriComeHome) { RunStorms(Torus(3, 1), 6); }
 TEST(DrafterStormTest, DragonfliesComeHome) { RunStorms(Dragonfly(2), 6); }
 
+TEST(DrafterStormTest, RandomFabricsComeHome) {
+  for (std::uint64_t seed = 1; seed <= 8; ++seed) {
+    SCOPED_TRACE(testing::Message() << "fabric " << seed);
+    RunStorms(RandomFabric(seed, 6 + static_cast<int>(seed), 2), 2);
+  }
+}
+
 TEST(OwnTablesTest, ATreeThatRejoinsWithOtherCablesDownKeepsItsHomes) {
   RoutedSubnet subnet(FatTree3(6));
   const Map first = subnet.map();
@@ -204,6 +212,19 @@ TEST(OwnTablesTest, AnotherEnginesSafeRoutesAreTakenOverUnmoved) {
   subnet.Settle();
   EXPECT_EQ(subnet.CountEpochs("took over"), 1);
   EXPECT_EQ(RoutesMoved(found, subnet.map()), 0U);
+}
+
+// OpenSM's minhop does this on a three-level tree.
+TEST(OwnTablesTest, AnEngineThatLeavesMostCoresUnusedIsAnotherEngine) {
+  const Map own = RoutedMap(FatTree3(8));
+  std::vector<Guid> unused;
+  for (int core = 1; core <= 16; ++core) {
+    if (core % 4 != 1)
+      unused.push_back(NodeCalled(own.fabric, fmt::format("core{:03}", core)).guid);
+  }
+  EXPECT_TRUE(SeemsForeign(Repaired(own, WithoutNodes(own.fabric, unused)).routing.routes, own));
+  unused.resize(4);
+  EXPECT_FALSE(SeemsForeign(Repaired(own, WithoutNodes(own.fabric, unused)).routing.routes, own));
 }
 
 TEST(OwnTablesTest, TablesWithACreditLoopNeverReplaceSafeRoutes) {
@@ -314,7 +335,26 @@ TEST(HomesTest, RoutesInAnyOrderFindADropFreeWayHome) {
     }
   }
   EXPECT_GT(detours, 0);
-  std::cout << detours << " detours in all\n";
+}
+
+TEST(HomesTest, WithNoDropFreeWayStatusNamesACommandThatRestoresTheFirstRoutes) {
+  const Map first = RoutedMap(Torus(4, 1));
+  Map map = first;
+  map.routing = *Adopt({.fabric = first.fabric}, ScatteredShortestPaths(first.fabric, 3));
+  map.routing = WithHomesOf(map, first);
+  commit::RouteImprover improver(std::chrono::seconds(1));
+  ASSERT_FALSE(improver.Improve(map, Instant()));
+  EXPECT_EQ(improver.stranded(), RoutesMoved(first, map));
+  const std::vector<Problem> problems = ProblemsOfStrandedRoutes(improver.stranded());
+  ASSERT_EQ(problems.size(), 1U);
+  EXPECT_THAT(problems[0].message, testing::HasSubstr("`mapctl thaw --force`"));
+
+  EXPECT_FALSE(Decide(map, {.kind = ChangeKind::kThaw}, {}, Serially).value().outcome.changed);
+  const Map home =
+      Decide(map, {.kind = ChangeKind::kThaw, .force = true}, {}, Serially).value().next;
+  EXPECT_EQ(RoutesMoved(first, home), 0U);
+  EXPECT_TRUE(Verify(home.fabric, home.routing.routes).Safe());
+  EXPECT_EQ(CountStrandedRoutes(home), 0U);
 }
 
 TEST(ReplacementTest, ANewSpineInheritsTheRoutesAndTheDrainFromItsFirstCableOn) {
