@@ -221,6 +221,7 @@ void CommitMachine::FinishLoad(MapPtr latest) {
     Accept(*std::exchange(unresolved_, std::nullopt));
   } else {
     maps_.Rebase(latest);
+    if (IsEmpty(*own)) maps_.RecallCommitted(now_.wall);
     if (!is_store_shared_) maps_.ForgetInherited();
     if (!IsEmpty(*latest)) {
       Emit(EpochCommitted{latest->epoch});

@@ -1,6 +1,9 @@
 #include "core/commit/map_tracker.h"
 
+#include "core/fabric/pruning.h"
+#include "core/fabric/remember.h"
 #include "core/routing/homes.h"
+#include "core/routing/repair.h"
 #include "core/routing/replacement.h"
 #include "core/verify/disturbance.h"
 
@@ -62,6 +65,18 @@ void MapTracker::Rebase(MapPtr latest) {
 void MapTracker::KeepCommittedHomes() {
   keeps_committed_homes_ = true;
   if (provisional_) SetProvisional(*provisional_);
+}
+
+void MapTracker::RecallCommitted(Time now) {
+  if (!provisional_ || committed_->routing.order.empty()) return;
+  const Fabric& seen = provisional_->fabric;
+  const Fabric known =
+      WithReplacements(committed_->fabric, FindReplacedSwitches(committed_->fabric, seen));
+  Map map = *provisional_;
+  map.fabric = Remember(known, Present(seen), now, std::chrono::milliseconds::max());
+  map.routing = Repair(*provisional_, map);
+  keeps_committed_homes_ = true;
+  SetProvisional(std::move(map));
 }
 
 void MapTracker::SetProvisional(Map map) {

@@ -66,6 +66,9 @@ class MapTracker {
   // The committed map comes from a change, such as a rebalance, that has not been installed. Until
   // the next Commit, any provisional map takes its homes, so that the change takes effect later.
   void KeepCommittedHomes();
+  // For provisional routes that were drafted with no map to start from. Gives them the homes of the
+  // committed map, and the nodes and cables that it remembers.
+  void RecallCommitted(Time now);
   // Makes `map` the base. It is provisional unless it equals the committed map.
   void SetProvisional(Map map);
   // The base map has been reconciled with this LFT snapshot. A later snapshot stays pending.

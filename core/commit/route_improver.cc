@@ -94,16 +94,22 @@ std::optional<ChangeProposed> RouteImprover::Improve(const Map& map, Instant now
 
 // A cable waits for as long as it is down, in hold-down, drained or unhealthy.
 std::optional<Routing> RouteImprover::UseNewCables(const Map& map) {
+  proposed_.switches.swap(waiting_.switches);
+  // All the routes that cross the cables of such a leaf are computed again anyway.
+  const auto is_new_leaf = [&](Guid node) {
+    return proposed_.switches.contains(node) && HasHosts(map.fabric, node);
+  };
   std::erase_if(waiting_.cables, [&](const PortId& cable) {
     const Port* port = map.fabric.Find(cable);
     if (!port || !port->peer) return true;
     const bool is_good = LinkStateAt(map.fabric, *port) == PortState::kActive &&
                          !IsHeld(map, cable) && !IsDrained(map, cable) &&
                          !map.unhealthy_links.contains(cable);
-    if (is_good) proposed_.cables.insert(cable);
+    if (is_good && !is_new_leaf(cable.node) && !is_new_leaf(port->peer->node)) {
+      proposed_.cables.insert(cable);
+    }
     return is_good;
   });
-  proposed_.switches.swap(waiting_.switches);
   return RerouteOnto(map, proposed_.switches, proposed_.cables);
 }
 

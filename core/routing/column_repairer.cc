@@ -31,7 +31,7 @@ void ColumnRepairer::CountLoad(const Entries& entries, Target target) {
 Column ColumnRepairer::Repair(const Column& column, const Entries& home, Target target) {
   Begin(*column, target);
   reachability_.Compute(entries_, target, [&](Row row, Channel channel) {
-    return graph_.usability(channel) <= worst_kept_ &&
+    return (graph_.usability(channel) <= worst_kept_ || HasNoActivePath(channel, target)) &&
            !TurnsIllegally(graph_, ranks_, entries_, row);
   });
   for (const Row row : reachability_.failing()) Unsettle(row);
@@ -52,7 +52,8 @@ Column ColumnRepairer::RepairAfterLoss(const Column& column, const Entries& home
   Begin(*column, target);
   for (const Channel channel : lost) {
     const Row row = graph_.To(graph_.Back(channel));
-    if (graph_.At(row, entries_[row]) == channel) Unsettle(row);
+    if (graph_.At(row, entries_[row]) == channel && !HasNoActivePath(channel, target))
+      Unsettle(row);
   }
   for (std::size_t i = 0; i < unsettled_.size(); ++i) {
     for (const Channel out : graph_.Cables(unsettled_[i])) {
@@ -62,6 +63,15 @@ Column ColumnRepairer::RepairAfterLoss(const Column& column, const Entries& home
   }
   Attach(home, target, Objective::kShortest);
   return Finish(column, target);
+}
+
+// Whether `channel` waits to become Active, and its switch has no path of Active links to the
+// target. A route then stays on the channel. The SM may have made it Active since it was probed, so
+// a move to another such link could only do harm.
+bool ColumnRepairer::HasNoActivePath(Channel channel, Target target) {
+  if (graph_.usability(channel) != Usability::kLastResort) return false;
+  if (active_component_.empty()) active_component_ = graph_.Components(Usability::kDrained);
+  return active_component_[graph_.From(channel)] != active_component_[target.row];
 }
 
 void ColumnRepairer::Begin(const Entries& entries, Target target) {

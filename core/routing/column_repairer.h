@@ -52,6 +52,7 @@ class ColumnRepairer {
     Key best_key = kNoPath;  // The best next hop so far, while not settled.
   };
 
+  bool HasNoActivePath(Channel channel, Target target);
   void Begin(const Entries& entries, Target target);
   void Unsettle(Row row);
   RemainingPath& PathFrom(Row row);
@@ -66,6 +67,7 @@ class ColumnRepairer {
   const Ranks& ranks_;
   const Usability worst_kept_;
   const std::vector<Row> component_;
+  std::vector<Row> active_component_;  // Computed on first use.
   Reachability reachability_;
   std::vector<std::int64_t> load_;  // By channel: flows times Graph::Weight().
   bool left_unrouted_ = false;

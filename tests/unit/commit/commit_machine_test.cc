@@ -257,6 +257,24 @@ TEST_F(CommitMachineTest, ASlowStoreCanMoveWorkingRoutesAwayFromProvisionalOnes)
         {"so this time the epoch is installed", Success(), "install 3", kIdle, 500ms}});
 }
 
+TEST_F(CommitMachineTest, RoutesDraftedWithNoMapTakeTheStoredHomesAndMemory) {
+  const MapPtr stored = Stored(5);
+  const auto first_routes = [] {
+    const Fabric seen = WithoutLinks(Whole(), std::array{Cable(1)});
+    return ProvisionalDrafted{std::make_shared<const Map>(
+        Map{.mode = Mode::kRoute, .fabric = seen, .routing = RouteFabric(seen)})};
+  };
+  Play({{"a master starts", LocalMasterChanged{true}, "", kFollower},
+        {"no store answers", first_routes, "install provisional", kFollower, kLeaseGrace},
+        {"the lease arrives", Elected{}, "", kLoadPending},
+        {"the load starts", Tick{}, "load", kLoading},
+        {"the store has a map", Load(stored), "publish 5", kIdle}});
+  const Map& base = *machine_.maps().base();
+  EXPECT_EQ(base.routing.routes, installed_.map->routing.routes);
+  EXPECT_TRUE(base.fabric.Find(Cable(1))->peer);
+  EXPECT_TRUE(std::ranges::equal(base.routing.homes, stored->routing.homes, SameColumn));
+}
+
 // The committed map's homes are what a rebalance or a rollback is for.
 class LateRebalanceTest : public CommitMachineTest {
  protected:

@@ -277,6 +277,19 @@ TEST(SafeWavesTest, ALinkInInitDeliversNothingToThePlannerOrTheVerifier) {
   }
 }
 
+TEST(SafeWavesTest, NoRouteMovesFromOneLinkInInitToAnother) {
+  RoutedSubnet subnet(FatTree2(4));
+  const PortId first = PortOn(subnet.whole(), "leaf002", 3);
+  const PortId second = PortOn(subnet.whole(), "leaf002", 4);
+  subnet.Cut(second);
+  subnet.Settle();
+  subnet.Bounce(first);
+  subnet.Update();
+  subnet.Plug(second);
+  subnet.Update();
+  EXPECT_EQ(RoutesLeaving(subnet.map(), first), 6);
+}
+
 TEST(SafeWavesTest, ThereIsASafePlanFromAnyTables) {
   Verifier verifier;
   for (std::uint64_t seed = 1; seed <= 30; ++seed) {
@@ -311,19 +324,23 @@ TEST(SafeWavesTest, ARebootedSwitchGetsBackRoutesThatWereTakenOverWithALoop) {
   EXPECT_EQ(waves->paused, 0U);
 }
 
-// No fault is needed: the homes of one up/down order are given to routes in another.
+// The routes of a random up/down order, with the homes of `first`.
+Map InAnotherOrder(const Map& first, std::uint64_t seed) {
+  std::vector<Guid> order = first.routing.order;
+  std::ranges::sort(order, {}, [&](Guid node) { return routing::TieBreakHash(seed, Raw(node)); });
+  Map map = first;
+  map.routing = RouteInOrder(first.fabric, order);
+  map.routing = WithHomesOf(map, first);
+  return map;
+}
+
 TEST(HomesTest, RoutesInAnyOrderFindADropFreeWayHome) {
   int detours = 0;
   for (const Fabric& whole : {Dragonfly(2), Torus(3, 1)}) {
     const Map first = RoutedMap(whole);
     for (std::uint64_t seed = 1; seed <= 4; ++seed) {
       SCOPED_TRACE(testing::Message() << "seed " << seed);
-      std::vector<Guid> order = first.routing.order;
-      std::ranges::sort(order, {},
-                        [&](Guid node) { return routing::TieBreakHash(seed, Raw(node)); });
-      Map map = first;
-      map.routing = RouteInOrder(whole, order);
-      map.routing = WithHomesOf(map, first);
+      Map map = InAnotherOrder(first, seed);
       Verifier verifier;
       while (std::optional<HomeStep> step = StepHome(map)) {
         const Routes from = std::exchange(map.routing, step->routing).routes;
@@ -338,12 +355,11 @@ TEST(HomesTest, RoutesInAnyOrderFindADropFreeWayHome) {
 }
 
 TEST(HomesTest, WithNoDropFreeWayStatusNamesACommandThatRestoresTheFirstRoutes) {
-  const Map first = RoutedMap(Torus(4, 1));
-  Map map = first;
-  map.routing = *Adopt({.fabric = first.fabric}, ScatteredShortestPaths(first.fabric, 3));
-  map.routing = WithHomesOf(map, first);
+  const Map first = RoutedMap(Dragonfly(2));
+  Map map = InAnotherOrder(first, 1);
+  map.routing.home_order = map.routing.order;  // Another engine does not tell its order.
   commit::RouteImprover improver(std::chrono::seconds(1));
-  ASSERT_FALSE(improver.Improve(map, Instant()));
+  while (const auto change = improver.Improve(map, Instant())) map = *change->map;
   EXPECT_EQ(improver.stranded(), RoutesMoved(first, map));
   const std::vector<Problem> problems = ProblemsOfStrandedRoutes(improver.stranded());
   ASSERT_EQ(problems.size(), 1U);
@@ -427,6 +443,21 @@ TEST(NewCablesTest, ANewSwitchTakesItsShareAndNoOtherRouteMoves) {
               0.95 * ScoreBalance(whole, fresh.routing.routes).random);
     EXPECT_EQ(subnet.paused(), 0U);
   }
+}
+
+TEST(NewCablesTest, ANewLeafUsesItsLaterCablesEvenly) {
+  const Fabric whole = FatTree3(8);
+  const Guid leaf = NodeCalled(whole, "leaf010").guid;
+  RoutedSubnet subnet(whole, {leaf}, {{leaf, PortNum{6}}, {leaf, PortNum{7}}, {leaf, PortNum{8}}});
+  const Map before = subnet.map();
+  subnet.PowerOn(leaf);
+  subnet.Settle();
+  subnet.PlugEverything();
+  subnet.Settle();
+  for (int port = 5; port <= 8; ++port) {
+    EXPECT_NEAR(RoutesLeaving(subnet.map(), PortOn(whole, "leaf010", port)), 31, 6) << port;
+  }
+  EXPECT_EQ(RoutesMoved(before, subnet.map()), 0U);
 }
 
 TEST(NewCablesTest, ANewCableWaitsForAThawAndItsRoutesAreThenItsOwn) {
