@@ -1,0 +1,1 @@
+mapperd_test(plugin_test LABEL fabric DEPS sim)
