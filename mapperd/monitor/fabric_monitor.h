@@ -2,7 +2,7 @@
 // everywhere else in the background, within the probe rate (see probe_budget.h).
 //
 // Traps are handled here, in FabricMonitor::HandleSmEvents(). They arrive in one of two ways:
-//   - In route mode, the OpenSM plug-in (OnTrap() in mapperd/opensm/plugin.cc) sends each link trap
+//   - In route mode, the OpenSM plug-in (mapperd/opensm/plugin_shell.cc) sends each link trap
 //     to mapperd/install, which makes SmEvents of it. The coordinator passes those to Probe().
 //   - In observe mode, the SA forwards traps as notices, and trap_subscription.h turns those into
 //     SmEvents.

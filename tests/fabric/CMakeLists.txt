@@ -11,6 +11,7 @@ add_subdirectory(ibacm)
 add_subdirectory(model)
 add_subdirectory(doctor)
 add_subdirectory(observe)
+add_subdirectory(plugin)
 
 mapperd_test(demo_test LABEL fabric SOURCES demo_test.cc DEPS sim)
 add_dependencies(demo_test mapperd-demo)
