@@ -157,7 +157,7 @@ class StormRunner {
     AwaitNone(
         [&]() -> Finding {
           RequireProgramsRun();
-          const Finding unsettled = FindUnsettled();
+          Finding unsettled = FindUnsettled();
           if (unsettled && std::chrono::steady_clock::now() < next_reading) return unsettled;
           read = Read(*coordinator_);
           next_reading = std::chrono::steady_clock::now() + 300ms;

@@ -42,7 +42,8 @@ class StormPlanner {
       } else if (returns && (choice < 11 || cut_.size() > cables_.size() / 6)) {
         ReturnSome(1);
       } else {
-        Cut(cables_[Below(cables_.size())], Pause());
+        const PortId cable = cables_[Below(cables_.size())];
+        Cut(cable, Pause());
       }
     }
     return Finish();
