@@ -1,0 +1,1 @@
+mapperd_library(handover_gate DEPS handover monitor)
