@@ -1,0 +1,1 @@
+mapperd_test(handover_fabric_test LABEL fabric DEPS sim)
