@@ -1,5 +1,5 @@
-foreach(folder status inventory discovery store election opensm install monitor agent coordinator
-               peers requests api)
+foreach(folder status inventory discovery store election opensm install monitor handover agent
+               coordinator peers requests api)
   add_subdirectory(${folder})
 endforeach()
 

@@ -108,21 +108,4 @@ std::vector<Problem> MissingMasterDetector::Problems(const Fabric& fabric, Insta
   return {std::move(problem)};
 }
 
-std::string NoteOfAdaptive(const Fabric& fabric, std::span<const Guid> switches) {
-  return fmt::format(
-      "routes are approximate: adaptive routing may be on in {}, where packets can leave by other "
-      "ports than the tables give",
-      ListSome(fabric, switches));
-}
-
-Problem ProblemOfAdaptive(const Fabric& fabric, std::span<const Guid> switches) {
-  std::string message = fmt::format(
-      "mapperd has not taken over the routes, and only observes: adaptive routing may be on in {}. "
-      "Its fixed routes would replace that or mix with it, unverified. Turn it off in the subnet "
-      "manager, or set take_over_adaptive = true, or set mode = \"observe\" and keep mapperd out "
-      "of opensm.conf. Until then an OpenSM that has the plug-in repairs no fault",
-      ListSome(fabric, switches));
-  return {ProblemKind::kAdaptiveRouting, std::move(message), SubjectsOf(fabric, switches)};
-}
-
 }  // namespace mapperd

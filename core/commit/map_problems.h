@@ -1,5 +1,5 @@
-// Finds the problems that `mapctl status` shows about a map: faults in its routes, the lack of a
-// master subnet manager (SM), and adaptive routing. Pure.
+// Finds the problems that `mapctl status` shows about a map: faults in its routes, and the lack of
+// a master subnet manager (SM). Pure.
 #pragma once
 
 #include <chrono>
@@ -31,11 +31,5 @@ class MissingMasterDetector {
  private:
   std::optional<Instant> discovering_since_;
 };
-
-// In both functions, `switches` lists the switches that may route adaptively. It must not be empty.
-// The note says that the map's routes are approximate. The problem says why route mode only
-// observes.
-std::string NoteOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
-Problem ProblemOfAdaptive(const Fabric& fabric, std::span<const Guid> switches);
 
 }  // namespace mapperd

@@ -195,6 +195,8 @@ void InstallMachine::RewriteOrPlan() {
   PlanInputs inputs{.map = map_, .from = Align(held, map_->fabric), .skipped = skipped_};
   inputs.from.unread.clear();  // The plug-in counts such entries as blank, and writes them.
   inputs.unconfirmed = unconfirmed_.AsWrites(inputs.from);
+  inputs.relies_on_lanes =
+      attempt_->held->opensm.may_need_lanes && map_->routing.fit != Routing::Fit::kInherited;
   Emit(MakePlan{std::move(inputs)});
 }
 

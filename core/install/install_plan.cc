@@ -120,6 +120,17 @@ std::vector<Routes> SafePartOf(Verifier& verifier, const PlanInputs& inputs,
 
 Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
   const Map& map = *inputs.map;
+  // The verifier knows one lane, so it would miss a loop that old and new entries close on another.
+  // They never meet if the entries that change are blanked first.
+  if (inputs.relies_on_lanes && inputs.skipped.empty()) {
+    const Waves pause = PlanWavesWithPause(map.fabric, inputs.from, map.routing);
+    if (pause.states.size() > 1) {
+      Plan plan = PlanInstall(verifier, {.map = inputs.map, .from = pause.states[0]});
+      plan.waves.states.insert(plan.waves.states.begin(), pause.states[0]);
+      plan.waves.paused += pause.paused;
+      return plan;
+    }
+  }
   absl::StatusOr<Waves> complete = PlanSafeWaves(verifier, inputs.from, map);
   if (complete.ok() && inputs.skipped.empty()) return {.waves = *std::move(complete)};
   Plan plan{.rejection = complete.status()};

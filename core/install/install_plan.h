@@ -15,6 +15,7 @@ struct PlanInputs {
   std::set<Guid> skipped;  // The switches whose entries must stay as they are.
   // Writes that may or may not have landed on `from`, ascending. All are at skipped switches.
   std::vector<Write> unconfirmed;
+  bool relies_on_lanes = false;  // `from` may be free of deadlock only on several virtual lanes.
 };
 
 struct Plan {

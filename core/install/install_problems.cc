@@ -33,7 +33,7 @@ std::optional<Problem> ProblemOfNoPlugin(const Fabric& fabric, std::span<const P
       ProblemKind::kNoPlugin,
       fmt::format("not installed: the master subnet manager on {} has no mapperd plug-in connected "
                   "to {}. Put `event_plugin_name mapperd-opensm` and `routing_engine "
-                  "mapperd,no_fallback` in its opensm.conf and restart it. If they are there, see "
+                  "mapperd,OLD_ENGINE` in its settings and restart it. If they are there, see "
                   "its log: it loads only a plug-in built for its own version. If it is on another "
                   "node, that needs a candidate that can reach etcd",
                   end != nullptr ? DisplayName(fabric, end->id) : ToString(master->port),

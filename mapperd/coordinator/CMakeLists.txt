@@ -1,1 +1,1 @@
-mapperd_library(coordinator DEPS agent election monitor)
+mapperd_library(coordinator DEPS agent election handover_gate monitor)

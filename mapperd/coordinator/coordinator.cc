@@ -144,12 +144,14 @@ void Coordinator::UpdateRole(Mail& mail) {
   }
 }
 
-// Gives the drafter what the local master SM has said of partitions and of unhealthy ports.
+// Passes on what the local master SM has said of itself, of partitions and of unhealthy ports.
 void Coordinator::PassOnSmReports(Mail& mail) {
   commit::MapDrafter& drafter = builder_.drafter();
   SmEvents& events = mail.events;
   if (mail.has_local_master == false) drafter.SetRules(nullptr);
   if (mail.has_local_master == false || mail.store) drafter.KeepRulesForNow(Clock::now());
+  if (mail.has_local_master == false) builder_.gate().SetPlugin(std::nullopt);
+  if (events.snapshot) builder_.gate().SetPlugin(events.snapshot->opensm);
   if (events.rules) drafter.SetRules(events.rules);
   const bool has_health_changed =
       events.unhealthy_ports && drafter.SetUnhealthyPorts(*std::move(events.unhealthy_ports));
@@ -169,6 +171,7 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
   if ((found.changed || found.swept) && builder_.lft_reader()) {
     builder_.lft_reader()->ExpectNewTables();
   }
+  if (found.swept) builder_.gate().OnSweep();
   if (!monitor_.seen()) return;
 
   if (Clock::now() >= NextDraft()) DraftForCommit(mail.events.waiting_sweep, stopwatch);
@@ -176,6 +179,7 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
     committer_->Handle(builder_.DraftProvisional(committer_->maps(), agent_->Reports()));
   }
   if (builder_.is_routing()) builder_.drafter().NoteNewCables(Clock::now());
+  if (builder_.gate().TakeRefusal()) installer_->RefuseHandover();
   if (found.unannounced) installer_->RequestSweep();
 }
 
@@ -221,12 +225,13 @@ Clock::time_point Coordinator::NextImprovement() {
 
 Clock::time_point Coordinator::NextBackgroundWork() {
   const LftReader* reader = builder_.lft_reader();
-  return std::min(
-      {NextImprovement(), monitor_.NextSample(), reader ? reader->NextProbe() : kNever});
+  return std::min({NextImprovement(), monitor_.NextSample(), builder_.gate().NextProbe(),
+                   reader ? reader->NextProbe() : kNever});
 }
 
 void Coordinator::DoBackgroundWork() {
   if (Clock::now() >= NextImprovement()) ImproveRoutes();
+  if (builder_.gate().Probe()) return committer_->Handle(commit::RedraftNeeded{});
   // Samples are compared with the map, so they wait until the map has the LFTs that were read.
   LftReader* reader = builder_.lft_reader();
   if (reader && Clock::now() >= reader->NextProbe() && reader->Probe()) {

@@ -1,7 +1,6 @@
 #include "mapperd/coordinator/map_builder.h"
 
 #include "common/base/threads.h"
-#include "core/commit/map_problems.h"
 
 namespace mapperd {
 
@@ -10,7 +9,7 @@ MapBuilder::MapBuilder(const Settings& settings, FabricMonitor& monitor, Verifie
     : settings_(settings),
       monitor_(monitor),
       verifier_(verifier),
-      registry_(registry),
+      gate_(settings, monitor, verifier, registry),
       drafter_({.cluster = settings.cluster,
                 .hold_down = settings.hold_down,
                 .forget_after = settings.forget_after,
@@ -20,8 +19,7 @@ MapBuilder::MapBuilder(const Settings& settings, FabricMonitor& monitor, Verifie
 }
 
 void MapBuilder::Pause() {
-  registry_.SetProblems(StatusRegistry::Topic::kAdaptive, {});
-  registry_.SetNotes(StatusRegistry::Topic::kAdaptive, {});
+  gate_.Pause();
   if (lft_reader_) lft_reader_.emplace(monitor_, verifier_);  // Its LFTs would go out of date.
 }
 
@@ -37,6 +35,8 @@ commit::Event MapBuilder::DraftForCommit(const commit::MapTracker& maps, Reports
     draft = drafter_.DraftObserved(inputs, [&](const Map& base, Map& next, std::string& cause) {
       lft_reader_->FillRoutes(base, next, cause);
     });
+    auto& observed = std::get<commit::FabricDrafted>(*draft);
+    gate_.OnObserved(*maps.base(), observed.map, observed.record.cause);
   }
   stopwatch.Lap(StepKind::kRoute, std::get<commit::FabricDrafted>(*draft).record);
   return *std::move(draft);
@@ -50,31 +50,29 @@ commit::ProvisionalDrafted MapBuilder::DraftProvisional(const commit::MapTracker
   return std::move(draft).value_or(commit::ProvisionalDrafted());
 }
 
-// Route mode may not take over the switches' routes if that would undo adaptive routing unasked.
 commit::MapDrafter::Inputs MapBuilder::InputsOf(const commit::MapTracker& maps, Reports reports) {
-  const Fabric& seen = *monitor_.seen();
+  const auto judge = [this, &maps](const Map& adopted) {
+    using TakeOver = commit::MapDrafter::TakeOver;
+    using Action = HandoverVerdict::Action;
+    const Action action = gate_.JudgeAdopted(*maps.base(), adopted);
+    if (action == Action::kRefuse) return TakeOver::kRefuse;
+    return action == Action::kReplaceRoutes ? TakeOver::kReplace : TakeOver::kKeep;
+  };
   return {.maps = maps,
-          .seen = seen,
+          .seen = *monitor_.seen(),
           .now = {Clock::now(), WallTime()},
           .reports = reports,
           .is_sweeping = monitor_.IsSweeping(),
-          .may_take_over = settings_.take_over_adaptive || AdaptiveSwitches(seen).empty(),
+          .may_take_over = gate_.MayTakeOver(),
+          .judge_take_over = judge,
           .read_tables = [this] { return monitor_.ReadTables(monitor_.seen()->switches()); }};
 }
 
 void MapBuilder::SetDeclined(bool has_declined) {
   if (has_declined && !lft_reader_) lft_reader_.emplace(monitor_, verifier_);
-  if (!has_declined) lft_reader_.reset();
-  std::vector<Problem> problems;
-  std::vector<std::string> notes;
-  const Fabric& seen = *monitor_.seen();
-  const std::vector<Guid> adaptive = AdaptiveSwitches(seen);
-  if (has_declined && settings_.mode == Mode::kRoute) {
-    problems.push_back(ProblemOfAdaptive(seen, adaptive));
-  }
-  if (!adaptive.empty()) notes.push_back(NoteOfAdaptive(seen, adaptive));
-  registry_.SetProblems(StatusRegistry::Topic::kAdaptive, std::move(problems));
-  registry_.SetNotes(StatusRegistry::Topic::kAdaptive, std::move(notes));
+  if (has_declined) return;
+  lft_reader_.reset();
+  gate_.OnRouted();
 }
 
 }  // namespace mapperd

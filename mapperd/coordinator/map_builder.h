@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/commit/map_drafter.h"
+#include "mapperd/handover/handover_gate.h"
 #include "mapperd/monitor/lft_reader.h"
 
 namespace mapperd {
@@ -19,8 +20,9 @@ class MapBuilder {
              StatusRegistry& registry);
 
   commit::MapDrafter& drafter() { return drafter_; }
-  // Observe mode has an LftReader. So does route mode, while it declines to take over the routes of
-  // switches that may route adaptively. Otherwise the reader is null, and mapperd is routing.
+  HandoverGate& gate() { return gate_; }
+  // Observe mode has an LftReader. So does route mode, while the gate refuses the hand-over.
+  // Otherwise the reader is null, and mapperd is routing.
   LftReader* lft_reader() { return lft_reader_ ? &*lft_reader_ : nullptr; }
   bool is_routing() const { return !lft_reader_; }
 
@@ -39,7 +41,7 @@ class MapBuilder {
   const Settings& settings_;
   FabricMonitor& monitor_;
   Verifier& verifier_;
-  StatusRegistry& registry_;
+  HandoverGate gate_;
   commit::MapDrafter drafter_;
   std::optional<LftReader> lft_reader_;
 };

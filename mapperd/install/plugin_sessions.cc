@@ -180,8 +180,11 @@ void PluginSessions::OnWritten(PluginState& plugin, const ToDaemon& message) {
     Execute(install::HangUp{plugin.id});
     return outputs_.to_machine(install::WaveLost{wave->id});
   }
+  OpenSmFacts facts = plugin.snapshot->opensm;
+  // The first wave blanks the routes that need lanes, unless the map keeps them.
+  facts.may_need_lanes &= !written.failed_switches().empty();
   plugin.snapshot = std::make_shared<const LftSnapshot>(
-      LftSnapshot{wave->snapshot, *std::move(held), plugin.snapshot->opensm});
+      LftSnapshot{wave->snapshot, *std::move(held), std::move(facts)});
   outputs_.to_machine(install::WaveWritten{.wave = wave->id,
                                            .held = plugin.snapshot,
                                            .blocks = written.blocks(),

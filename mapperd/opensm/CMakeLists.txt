@@ -7,7 +7,7 @@ find_path(OPENSM_INCLUDE_DIR opensm/osm_opensm.h PATH_SUFFIXES infiniband REQUIR
 mapperd_default_sources(plugin_sources)
 add_library(mapperd-opensm MODULE ${plugin_sources})
 target_include_directories(mapperd-opensm SYSTEM PRIVATE ${OPENSM_INCLUDE_DIR})
-target_link_libraries(mapperd-opensm PRIVATE opensm_logic)
+target_link_libraries(mapperd-opensm PRIVATE handover opensm_logic ${CMAKE_DL_LIBS})
 mapperd_use_precompiled(mapperd-opensm)
 target_link_options(mapperd-opensm PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

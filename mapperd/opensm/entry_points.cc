@@ -3,6 +3,7 @@
 
 #include <syslog.h>
 
+#include "mapperd/opensm/handover.h"
 #include "mapperd/opensm/opensm_headers.h"
 #include "mapperd/opensm/plugin_shell.h"
 
@@ -10,8 +11,10 @@ namespace mapperd::opensm {
 namespace {
 
 struct Instance {
-  explicit Instance(osm_opensm_t* opensm) : subnet(opensm), shell(subnet, {}) {}
+  explicit Instance(osm_opensm_t* opensm)
+      : subnet(opensm), handover(opensm), shell(subnet, {.take_over = &handover}) {}
   OpenSmSubnet subnet;
+  Handover handover;
   PluginShell shell;
 };
 

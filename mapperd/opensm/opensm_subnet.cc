@@ -102,7 +102,7 @@ std::vector<std::string> OpenSmSubnet::OverrideSettings() {
   }
   if (!std::exchange(opensm_->no_fallback_routing_engine, TRUE) || has_successor) {
     overrides.emplace_back(
-        "no other routing engine may step in, as if routing_engine were mapperd,no_fallback");
+        "another engine routes only if the hand-over is refused; otherwise no_fallback applies");
   }
   return overrides;
 }

@@ -12,6 +12,7 @@ add_subdirectory(model)
 add_subdirectory(doctor)
 add_subdirectory(observe)
 add_subdirectory(plugin)
+add_subdirectory(handover)
 
 mapperd_test(demo_test LABEL fabric SOURCES demo_test.cc DEPS sim)
 add_dependencies(demo_test mapperd-demo)

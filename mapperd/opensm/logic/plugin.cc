@@ -353,8 +353,8 @@ class PluginLogic final : public Plugin {
     state.set_fault(take_over_.fault());
     if (!subnet_.IsFirstEngine() && state.fault().empty()) {
       state.set_fault(
-          "OpenSM routes with another engine: set `routing_engine mapperd,no_fallback` in "
-          "opensm.conf and restart it");
+          "OpenSM routes with another engine: put mapperd first in its routing_engine, and "
+          "restart it");
     }
     for (const std::string& text : overrides_) state.add_overrides(text);
     if (message.SerializeAsString() == last_state_) return;
