@@ -2,8 +2,8 @@ mapperd_test(discovery_test LABEL fabric SOURCES discovery_test.cc DEPS sim)
 add_dependencies(discovery_test mapperd-probe)
 
 mapperd_test(site_test LABEL fabric
-             SOURCES admin_test.cc daemon_test.cc faults_test.cc opensm_test.cc paths_test.cc
-                     store_test.cc tables_test.cc
+             SOURCES admin_test.cc daemon_test.cc faults_test.cc opensm_test.cc own_routes_test.cc
+                     paths_test.cc store_test.cc tables_test.cc
              DEPS mapclient sim)
 
 add_subdirectory(etcd)
