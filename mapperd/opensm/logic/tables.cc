@@ -126,7 +126,7 @@ void Tables::StopSparing(const Switch& target) {
 }
 
 bool Tables::IsConfirmed(const Switch& target) const {
-  return !Differs(target) && !never_read_.contains(target.node);
+  return !Differs(target) && !never_read_.contains(target.node) && !to_read_.contains(target.node);
 }
 
 bool Tables::Adopt(std::span<const Guid> nodes) {
@@ -181,8 +181,8 @@ Routes Tables::WithRowsRead(Routes routes, std::span<const Switch> switches) con
 void Tables::NoteRead(std::span<const Switch> switches) {
   for (const Switch& target : switches) {
     if (target.top != 0 && target.is_active) tops_[target.node] = target.top;
+    to_read_.erase(target.node);
   }
-  to_read_.clear();
   Translate();
 }
 
@@ -225,6 +225,18 @@ void Tables::Translate() {
       for (const auto& [lid, entries] : some) {
         if (lid < table.size()) table[lid] = entries[row];
       }
+    }
+  }
+  KeepTablesToRead();
+}
+
+// A sweep that is already past its discovery would write such a switch's new row all at once.
+void Tables::KeepTablesToRead() const {
+  for (const Guid node : to_read_) {
+    const Switch target = subnet_.FindSwitch(node).value_or(Switch{});
+    for (int block = 0; target.is_active && block < BlocksOf(target); ++block) {
+      if (IsUnanswered(target, block)) continue;
+      std::ranges::copy(BlockOf(target.answered, block), BlockOf(target.wanted, block).begin());
     }
   }
 }
@@ -270,7 +282,6 @@ bool Tables::CanStayUnchanged() {
 
 std::uint64_t Tables::FillForSweep() {
   Reassign();
-  to_read_.clear();
   std::uint64_t blocks = 0;
   for (const Switch& target : subnet_.Switches()) {
     const bool whole = target.rewrite && !HasKeptItsTable(target);
@@ -322,6 +333,7 @@ Tables::Change Tables::Set(Routes routes, const SwitchPaths& paths) {
     // The next sweep would write all at once what the waves could not bring to the switch.
     if (!has_path) to_read_.insert(target.node);
   }
+  KeepTablesToRead();
   return change;
 }
 

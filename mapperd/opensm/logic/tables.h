@@ -74,6 +74,7 @@ class Tables {
   bool HasKeptItsTable(const Switch& target) const;
   void Reassign();
   void Translate();
+  void KeepTablesToRead() const;
   void KeepUnownedEntries(std::span<const Switch> switches) const;
   void ExcludeUnknownSwitches(const SwitchPaths& paths, std::span<const Switch> switches,
                               Change& change);

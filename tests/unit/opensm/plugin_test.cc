@@ -219,6 +219,16 @@ TEST_F(PluginTest, ARowThatNoWaveCouldReachIsReadRatherThanWrittenAtOnce) {
   EXPECT_EQ(held_, first_);
 }
 
+TEST_F(PluginTest, ASweepThatIsPastItsDiscoveryDoesNotWriteSuchARowEither) {
+  Serve();
+  ring_.StartDiscovery();
+  Write(ChangedAt({7}), ToPlugin::Wave::POSITION_LAST, /*pathless=*/7);
+  ASSERT_TRUE(ring_.FinishSweep());
+  ASSERT_TRUE(ring_.Sweep());
+  EXPECT_EQ(Writes(), 0);
+  EXPECT_EQ(held_, first_);
+}
+
 TEST_F(PluginTest, ASlowSwitchTakesItsBlocksAndDelaysNoOther) {
   Serve();
   At(0).service_time = 300ms;
