@@ -8,6 +8,10 @@ namespace {
 
 // The penalty for a failure in the latest round. Each later round with failures halves it.
 constexpr int kLatestFailurePenalty = 1 << 16;
+// A switch that fails again is probably at fault itself. Its route then gets only enough to make
+// the next route differ. More would drive the other switches' routes back through the failing
+// switch.
+constexpr int kRepeatedFailurePenalty = kLatestFailurePenalty / 16;
 
 // The port by which `route` leaves each switch on its way, in order.
 std::vector<PortId> SwitchExitsOf(const Fabric& fabric, Guid origin, const DirectedRoute& route) {
@@ -31,25 +35,29 @@ void FailedRoutes::NoteFailures(const Fabric& fabric, Guid origin,
                                 std::span<const Guid> failed) {
   if (failed.empty()) return;
   latest_.assign(failed.begin(), failed.end());
-  std::set<PortId> suspects;
+  PortPenalties added;
+  const auto suspect = [&](PortId port, int penalty) {
+    added[port] = std::max(added[port], penalty);
+  };
   for (const Guid node : failed) {
+    Failing& failing = failing_[node];
+    const int penalty = failing.rounds == 0 ? kLatestFailurePenalty : kRepeatedFailurePenalty;
+    suspect({node, PortNum{0}}, kLatestFailurePenalty);
     std::vector<Guid> crossed;
-    suspects.insert(PortId{node, PortNum{0}});
     if (const auto route = routes.find(node); route != routes.end()) {
       for (const PortId exit : SwitchExitsOf(fabric, origin, route->second)) {
-        suspects.insert(exit);
-        suspects.insert(PortId{exit.node, PortNum{0}});
+        suspect(exit, penalty);
+        suspect({exit.node, PortNum{0}}, penalty);
         crossed.push_back(exit.node);
       }
     }
-    Failing& failing = failing_[node];
     if (failing.rounds++ == 0) failing.always_crossed = crossed;
     std::erase_if(failing.always_crossed,
                   [&](Guid other) { return std::ranges::count(crossed, other) == 0; });
   }
   for (auto& [port, penalty] : penalties_) penalty /= 2;
   absl::erase_if(penalties_, [](const auto& entry) { return entry.second == 0; });
-  for (const PortId port : suspects) penalties_[port] += kLatestFailurePenalty;
+  for (const auto& [port, penalty] : added) penalties_[port] += penalty;
 }
 
 std::vector<Guid> FailedRoutes::Culprits() const {

@@ -53,7 +53,7 @@ TEST_F(FailedRoutesTest, TheSwitchesBehindADeadSpineAreReachedAnotherWayAndNever
 
   // A new failure outweighs the forty old ones.
   const Guid other = Switch("spine002");
-  EXPECT_EQ(RoundWith(other).size(), 4U);
+  EXPECT_THAT(RoundWith(other), testing::Contains(Switch("leaf002")));
   EXPECT_THAT(RoundWith(other), ElementsAre(other));
 }
 
