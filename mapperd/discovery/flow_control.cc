@@ -42,7 +42,10 @@ bool FlowControl::MaySend(const Probe& probe, ProbePriority priority, Clock::tim
   const bool may_use_reserve = priority == ProbePriority::kRepair && !is_failing;
   const int node_limit =
       is_failing ? kMaxOnTimePerNode : kMaxOutstandingPerNode - (may_use_reserve ? 0 : 1);
-  if (now < node.paused_until || node.on_time() >= kMaxOnTimePerNode ||
+  // A repair waits for each round trip, so it may have one more under way at a node that is quick.
+  const bool is_quick = node.round_trip < min_overdue_time() / 4;
+  const int on_time_limit = kMaxOnTimePerNode + (may_use_reserve && is_quick ? 1 : 0);
+  if (now < node.paused_until || node.on_time() >= on_time_limit ||
       node.outstanding >= node_limit) {
     return false;
   }
