@@ -1,0 +1,1 @@
+mapperd_test(probing_test LABEL fabric DEPS sim)
