@@ -11,6 +11,7 @@ add_subdirectory(ibacm)
 add_subdirectory(model)
 add_subdirectory(doctor)
 add_subdirectory(observe)
+add_subdirectory(probing)
 add_subdirectory(plugin)
 add_subdirectory(handover)
 

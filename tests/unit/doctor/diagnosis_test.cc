@@ -402,6 +402,12 @@ TEST_F(DiagnosisTest, TellsOfFlapsAndCountersByCable) {
   EXPECT_THAT(Unchecked(), HasSubstr("28 of 128 ports have not been read twice"));
 }
 
+TEST_F(DiagnosisTest, DroppedManagementPacketsBlameNoCable) {
+  evidence_.health = Health{.rises = {{At("leaf003", 5), Rise::Counter::kVl15Dropped, 900}}};
+  EXPECT_THAT(Findings(), ElementsAre(AllOf(StartsWith("advice rising-errors: leaf003 port 5"),
+                                            HasSubstr("VL15Dropped +900"))));
+}
+
 TEST_F(DiagnosisTest, FindsHostsWithNoNameOfTheirOwn) {
   Edit(Named("node0001 HCA-1"), [](Node& node) { node.description = "localhost \x1b[2J"; });
   Edit(Named("node0002 HCA-1"), [](Node& node) { node.description = "node0003 HCA-1"; });
