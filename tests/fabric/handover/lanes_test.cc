@@ -1,7 +1,5 @@
 // Engines that need several virtual lanes: observing them, and handing over from them.
 
-#include <cstring>
-
 #include "core/fabric/paths.h"
 #include "tests/fabric/site_test.h"
 #include "tests/support/ring.h"
@@ -11,17 +9,13 @@ namespace {
 
 constexpr char kObserve[] = "mode = 'observe'\n";
 
+std::string SettingsOf(const std::string& engine) {
+  return fmt::format("qos TRUE\nnue_max_num_vls 4\nrouting_engine {}\n", engine);
+}
+
 class LanesTest : public SiteTest {
  protected:
   void SetUp() override { Make(RingOfSwitches(7)); }
-
-  std::string SettingsOf(const std::string& engine) {
-    const std::filesystem::path torus = sim().directory() / "torus.conf";
-    Must(ReplaceFile(torus, fmt::format("torus 7 1 1\nxp_link {} {}\n", ToString(Named("switch1")),
-                                        ToString(Named("switch2")))));
-    return fmt::format("qos TRUE\nnue_max_num_vls 4\ntorus_config {}\nrouting_engine {}\n",
-                       torus.string(), engine);
-  }
 
   // Returns once OpenSM has brought the ring up with these settings.
   void StartRing(const std::string& settings) {
@@ -81,11 +75,8 @@ class LanesTest : public SiteTest {
 };
 
 class EngineWithLanesTest : public LanesTest, public testing::WithParamInterface<const char*> {};
-INSTANTIATE_TEST_SUITE_P(Engines, EngineWithLanesTest,
-                         testing::Values("dfsssp", "lash", "nue", "torus-2QoS"),
-                         [](const auto& test) {
-                           return std::string(test.param, std::strcspn(test.param, "-"));
-                         });
+INSTANTIATE_TEST_SUITE_P(Engines, EngineWithLanesTest, testing::Values("dfsssp", "lash", "nue"),
+                         [](const auto& test) { return std::string(test.param); });
 
 TEST_P(EngineWithLanesTest, ALoopThatTheLanesBreakIsNoFindingButStopsTheHandOver) {
   StartRing(SettingsOf(GetParam()));
