@@ -76,6 +76,7 @@ void InstallMachine::On(StopRequested event) {
   suspect_blocks_.clear();
   waiting_since_ = kNoTime;
   problem_.reset();
+  last_known_.reset();  // Another coordinator may write from now on.
   ForgetRetry();
   map_ = std::move(event.map);
   Command(FollowMap{map_});
@@ -156,7 +157,10 @@ void InstallMachine::StartAttempt() {
 
 void InstallMachine::StartWriting(const PluginState& master) {
   if (std::exchange(written_snapshot_, master.snapshot->id) != master.snapshot->id) {
+    const Routes& found = master.snapshot->routes;
+    unread_ = {found.unread.begin(), found.unread.end()};
     unconfirmed_ = {};
+    unconfirmed_.Add(found, found, found.unread);
     ForgetRetry();
   }
   // A new map goes before the retry, unless new maps have kept the retry waiting for long.
@@ -188,12 +192,16 @@ void InstallMachine::RewriteOrPlan() {
   });
   const Routes& held = attempt_->held->routes;
   if (!suspects.empty() || !std::ranges::includes(skipped_, unconfirmed_.Switches())) {
-    return SendWave(kRewriting, unconfirmed_.Resolve(map_->fabric, held, skipped_),
-                    std::move(suspects));
+    return SendWave(kRewriting, unconfirmed_.Resolve(*map_, held, skipped_), std::move(suspects));
   }
   state_ = kPlanning;
   PlanInputs inputs{.map = map_, .from = Align(held, map_->fabric), .skipped = skipped_};
-  inputs.from.unread.clear();  // The plug-in counts such entries as blank, and writes them.
+  inputs.from.unread.clear();
+  std::erase_if(unread_, [&](Guid node) { return !skipped_.contains(node); });
+  inputs.unread = unread_;
+  const Map& earlier = request_.previous ? *request_.previous : *map_;
+  inputs.guesses = GuessUnreadEntries(inputs.from, unread_,
+                                      last_known_ ? last_known_->routes : earlier.routing.routes);
   inputs.unconfirmed = unconfirmed_.AsWrites(inputs.from);
   inputs.relies_on_lanes =
       attempt_->held->opensm.may_need_lanes && map_->routing.fit != Routing::Fit::kInherited;
@@ -258,6 +266,7 @@ void InstallMachine::On(WaveWritten event) {
   const Wave wave = *std::exchange(wave_, std::nullopt);
   const std::shared_ptr<const LftSnapshot> before = std::exchange(attempt_->held, event.held);
   std::ranges::find(plugins_, attempt_->plugin, &PluginState::id)->snapshot = event.held;
+  if (unread_.empty()) last_known_ = event.held;
 
   request_.record.waves += wave.is_counted;
   request_.record.blocks += event.blocks - std::min(event.blocks, event.drifted_blocks);
@@ -288,6 +297,7 @@ void InstallMachine::On(WaveWritten event) {
 
 void InstallMachine::NoteFailures(const Routes& sent, const std::vector<Guid>& failed) {
   Attempt& attempt = *attempt_;
+  failing_since_ = std::min(failing_since_, now_);
   Emit(ProbeSwitches{{failed.begin(), failed.end()}});
   unconfirmed_.Add(sent, attempt.held->routes, failed);
   for (const Guid node : failed) {
@@ -308,6 +318,8 @@ void InstallMachine::FinishPlan(bool in_sync) {
   if (!skipped_.empty()) {
     std::vector<Guid> culprits = failed_routes_.Culprits();
     if (culprits.empty()) culprits.assign(skipped_.begin(), skipped_.end());
+    // A part that has just joined fails at once, until OpenSM has discovered and read it.
+    if (now_ < failing_since_ + kGrace) return EndFailed(std::nullopt);
     return EndFailed(ProblemOfFailedWrites(map_->fabric, culprits));
   }
   failed_routes_.NoteSuccess();
@@ -354,7 +366,7 @@ void InstallMachine::EndWaitingForOpenSm(std::string_view why) {
   if (state_ != kStopped) waiting_since_ = since;
 }
 
-void InstallMachine::EndFailed(Problem problem) {
+void InstallMachine::EndFailed(std::optional<Problem> problem) {
   retry_at_ = std::min(retry_at_, now_ + retry_delay_);
   EndAttempt(kWaiting, std::move(problem));
 }
@@ -404,7 +416,7 @@ void InstallMachine::TakeDeferred() {
 
 void InstallMachine::ForgetRetry() {
   skipped_.clear();
-  retry_at_ = kNoTime;
+  failing_since_ = retry_at_ = kNoTime;
   retry_delay_ = kShortestRetry;
 }
 

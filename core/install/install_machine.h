@@ -15,7 +15,8 @@
 // rest is planned again after a growing delay.
 //
 // WHEN THE PLUG-IN IS LOST. The next plug-in sends an LFT snapshot. The next attempt starts from
-// that snapshot, once the coordinator has compared the map with it.
+// that snapshot, once the coordinator has compared the map with it. A switch that the plug-in
+// could not read still forwards by its table, so it is skipped until it has been read.
 #pragma once
 
 #include <optional>
@@ -40,7 +41,7 @@ enum class State {
 
 // A missing plug-in is no problem for this long. That gives the plug-in time to connect to a new
 // daemon, and gives the map time to drop a master SM that has died. The map has the same time to
-// gain the port of a new plug-in.
+// gain the port of a new plug-in, and a switch to take its table.
 inline constexpr std::chrono::seconds kGrace{2};
 // A longer wait for OpenSM is shown as a problem, and starts a sweep.
 inline constexpr std::chrono::minutes kLongSweep{2};
@@ -118,7 +119,7 @@ class InstallMachine {
   void EndInstalled();
   void EndWithoutPlugin();
   void EndWaitingForOpenSm(std::string_view why);
-  void EndFailed(Problem problem);
+  void EndFailed(std::optional<Problem> problem);
   void EndAttempt(State state, std::optional<Problem> problem, bool counts_as_installed = false);
   void Interrupt();
   void AbandonWave();
@@ -169,8 +170,12 @@ class InstallMachine {
   // Failed writes.
   FailedRoutes failed_routes_;
   std::uint64_t written_snapshot_ = 0;  // The LFT snapshot that `unconfirmed_` refers to.
+  std::set<Guid> unread_;  // By the plug-in, which tries again whenever a wave has a path to one.
+  // What the plug-in held after the last wave for which it had read every switch.
+  std::shared_ptr<const LftSnapshot> last_known_;
   UnconfirmedWrites unconfirmed_;
   std::set<Guid> skipped_;
+  Instant failing_since_ = tree::kNoTime;
   Instant retry_at_ = tree::kNoTime;
   Instant::duration retry_delay_ = kShortestRetry;
 

@@ -18,7 +18,7 @@ class PartialPlanner {
         fabric_(inputs.map->fabric),
         graph_(fabric_),
         targets_(routing::TargetsOf(fabric_, inputs.from.destinations)),
-        now_(inputs.from) {
+        now_(Apply(inputs.from, inputs.guesses)) {
     for (const Guid node : inputs.skipped) {
       if (const std::optional<Row> row = fabric_.RowOf(node)) skipped_.push_back(*row);
     }
@@ -54,7 +54,7 @@ class PartialPlanner {
       Entries next = *state.columns[column];
       bool needs_skipped = false;
       for (const Row row : skipped_) {
-        if (next[row] == now[row] && !IsUnconfirmed(column, row)) continue;
+        if (next[row] == now[row] && IsCertain(column, row)) continue;
         next[row] = kNoRoute;
         needs_skipped = true;
       }
@@ -72,9 +72,10 @@ class PartialPlanner {
     return waves;
   }
 
-  bool IsUnconfirmed(std::uint32_t column, Row row) const {
+  bool IsCertain(std::uint32_t column, Row row) const {
     const auto entry_of = [](const Write& write) { return std::pair(write.column, write.row); };
-    return std::ranges::binary_search(inputs_.unconfirmed, std::pair(column, row), {}, entry_of);
+    return !inputs_.unread.contains(fabric_.switches()[row]) &&
+           !std::ranges::binary_search(inputs_.unconfirmed, std::pair(column, row), {}, entry_of);
   }
 
   // The verifier protects the routes that work at the start of a wave. So the wave is checked
@@ -112,8 +113,9 @@ std::vector<Routes> SafePartOf(Verifier& verifier, const PlanInputs& inputs,
                                std::span<const Routes> states) {
   PartialPlanner planner(verifier, inputs);
   std::vector<Routes> safe;
+  const std::vector<Write> without_guesses = Difference(planner.now(), inputs.from);
   for (const Routes& state : states) {
-    if (planner.AdvanceToward(state)) safe.push_back(planner.now());
+    if (planner.AdvanceToward(state)) safe.push_back(Apply(planner.now(), without_guesses));
   }
   return safe;
 }
@@ -131,11 +133,11 @@ Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
       return plan;
     }
   }
-  absl::StatusOr<Waves> complete = PlanSafeWaves(verifier, inputs.from, map);
+  const Routes from = Apply(inputs.from, inputs.guesses);
+  absl::StatusOr<Waves> complete = PlanSafeWaves(verifier, from, map);
   if (complete.ok() && inputs.skipped.empty()) return {.waves = *std::move(complete)};
   Plan plan{.rejection = complete.status()};
-  plan.waves =
-      complete.ok() ? *std::move(complete) : PlanWaves(map.fabric, inputs.from, map.routing);
+  plan.waves = complete.ok() ? *std::move(complete) : PlanWaves(map.fabric, from, map.routing);
   plan.waves.states = SafePartOf(verifier, inputs, plan.waves.states);
   plan.waves.paused = 0;
   return plan;

@@ -16,6 +16,10 @@ struct PlanInputs {
   // Writes that may or may not have landed on `from`, ascending. All are at skipped switches.
   std::vector<Write> unconfirmed;
   bool relies_on_lanes = false;  // `from` may be free of deadlock only on several virtual lanes.
+  // The skipped switches whose LFTs could not be read, and what they probably hold where `from` is
+  // blank. The plan protects the routes through them, but moves no route onto them.
+  std::set<Guid> unread;
+  std::vector<Write> guesses;
 };
 
 struct Plan {

@@ -39,9 +39,10 @@ std::vector<Write> UnconfirmedWrites::AsWrites(const Routes& held) const {
   return writes;
 }
 
-Routes UnconfirmedWrites::Resolve(const Fabric& fabric, const Routes& held,
+Routes UnconfirmedWrites::Resolve(const Map& map, const Routes& held,
                                   const std::set<Guid>& skipped) const {
   if (AsWrites(held).empty()) return held;
+  const Fabric& fabric = map.fabric;
   const Routes before = Align(held, fabric);
   std::vector<Write> writes = AsWrites(before);
   const Routes after = Apply(before, writes);
@@ -52,16 +53,32 @@ Routes UnconfirmedWrites::Resolve(const Fabric& fabric, const Routes& held,
   routing::Reachability with_held(graph);
   routing::Reachability with_sent(graph);
   std::optional<std::uint32_t> computed;
-  std::vector<Write> kept;
+  std::vector<Write> resent;
   for (const Write& write : writes) {
     if (skipped.contains(before.switches[write.row])) continue;
     if (std::exchange(computed, write.column) != write.column) {
       with_held.Compute(*before.columns[write.column], targets[write.column], is_active);
       with_sent.Compute(*after.columns[write.column], targets[write.column], is_active);
     }
-    if (with_sent.Reaches(write.row) || !with_held.Reaches(write.row)) kept.push_back(write);
+    const bool map_has_held = (*map.routing.routes.columns[write.column])[write.row] ==
+                              (*before.columns[write.column])[write.row];
+    const bool held_delivers = with_held.Reaches(write.row);
+    const bool keeps_held =
+        held_delivers == with_sent.Reaches(write.row) ? map_has_held : held_delivers;
+    if (!keeps_held) resent.push_back(write);
   }
-  return Apply(before, kept);
+  return Apply(before, resent);
+}
+
+std::vector<Write> GuessUnreadEntries(const Routes& held, const std::set<Guid>& unread,
+                                      const Routes& last_known) {
+  if (unread.empty()) return {};
+  std::vector<Write> writes = Difference(held, Align(last_known, held.switches, held.destinations));
+  std::erase_if(writes, [&](const Write& write) {
+    return (*held.columns[write.column])[write.row] != kNoRoute ||
+           !unread.contains(held.switches[write.row]);
+  });
+  return writes;
 }
 
 }  // namespace mapperd::install

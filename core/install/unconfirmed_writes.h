@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "core/fabric/routes.h"
+#include "core/fabric/map.h"
 
 namespace mapperd::install {
 
@@ -24,12 +24,17 @@ class UnconfirmedWrites {
   std::vector<Write> AsWrites(const Routes& held) const;
 
   // Returns the routes to write in order to make the entries certain again, except at the switches
-  // `skipped`. An entry gets the value that was sent, since that is the way to the map. It gets the
-  // held value if only that one delivers on `fabric`.
-  Routes Resolve(const Fabric& fabric, const Routes& held, const std::set<Guid>& skipped) const;
+  // `skipped`. If only one of an entry's two values delivers, the entry gets that value. Otherwise
+  // it gets the value that was sent, unless `map` has gone back to the held value.
+  Routes Resolve(const Map& map, const Routes& held, const std::set<Guid>& skipped) const;
 
  private:
   std::map<Guid, std::map<Destination, PortNum>> sent_;
 };
+
+// Returns the writes that give the blank entries of the switches `unread` in `held` the values of
+// `last_known`, ascending.
+std::vector<Write> GuessUnreadEntries(const Routes& held, const std::set<Guid>& unread,
+                                      const Routes& last_known);
 
 }  // namespace mapperd::install

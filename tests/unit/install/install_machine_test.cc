@@ -155,8 +155,7 @@ TEST_F(InstallMachineTest, ASwitchThatKeepsFailingIsTriedForEverWithAGrowingDela
   const Guid leaf = Named("leaf003");
   Install(repaired_);
   ConfirmAll({leaf});
-  ASSERT_THAT(problems_, ElementsAre(Field(&Problem::kind, ProblemKind::kNotInstalled)));
-  EXPECT_THAT(problems_[0].subjects, ElementsAre(SubjectOf(whole_, leaf)));
+  EXPECT_THAT(problems_, IsEmpty()) << "OpenSM may be about to discover the switch";
   EXPECT_FALSE(Emitted<AttemptEnded>().back().request.installed);
 
   std::vector<Instant::duration> delays;
@@ -165,6 +164,8 @@ TEST_F(InstallMachineTest, ASwitchThatKeepsFailingIsTriedForEverWithAGrowingDela
     ASSERT_TRUE(wave_ && wave_->paths.contains(leaf));
     ConfirmAll({leaf});
   }
+  ASSERT_THAT(problems_, ElementsAre(Field(&Problem::kind, ProblemKind::kNotInstalled)));
+  EXPECT_THAT(problems_[0].subjects, ElementsAre(SubjectOf(whole_, leaf)));
   EXPECT_TRUE(std::ranges::is_sorted(delays));
   EXPECT_EQ(delays.front(), kShortestRetry);
   EXPECT_EQ(delays.back(), kLongestRetry);
@@ -227,6 +228,28 @@ TEST_F(InstallMachineTest, AfterALostPluginTheRepairGoesOnFromTheNextSnapshot) {
   Handle(WaveLost{abandoned});
   ConfirmAll();
   EXPECT_EQ(machine_.state(), State::kInstalled);
+  EXPECT_EQ(master_.snapshot->routes, repaired_->routing.routes);
+}
+
+TEST_F(InstallMachineTest, ASwitchThatANewMasterCannotReadIsNotTakenForBlank) {
+  const Guid spine = Named("spine002");
+  std::vector<Write> blanks = Difference(first_->routing.routes, Align({}, whole_));
+  std::erase_if(blanks, [&](const Write& write) { return write.row != whole_.RowOf(spine); });
+  Routes read = Apply(first_->routing.routes, blanks);
+  read.unread = {spine};
+  Connect(read);
+  Install(repaired_);
+  ConfirmAll({spine});
+  const PlanInputs inputs = Emitted<MakePlan>().at(0).inputs;
+  EXPECT_EQ(Apply(inputs.from, inputs.guesses), first_->routing.routes);
+  for (const WriteWave& wave : Emitted<WriteWave>()) {
+    EXPECT_EQ(std::ranges::count(Difference(read, wave.to), whole_.RowOf(spine), &Write::row), 0)
+        << "a guess must never be written";
+  }
+  EXPECT_THAT(SwitchesDifferingFrom(*repaired_), testing::Contains(spine));
+
+  SleepUntilTick();
+  ConfirmAll();
   EXPECT_EQ(master_.snapshot->routes, repaired_->routing.routes);
 }
 

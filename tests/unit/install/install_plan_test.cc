@@ -74,7 +74,7 @@ TEST(InstallPlanTest, OfAPlanThatWouldDropPacketsOnlyTheSafePartIsKept) {
   EXPECT_EQ(UnreachableHosts(*map, safe.back()), 0U);
 }
 
-TEST(UnconfirmedWritesTest, AnEntryGetsTheValueThatWasSentUnlessOnlyTheHeldOneDelivers) {
+TEST(UnconfirmedWritesTest, AnEntryGetsTheValueThatWasSentUnlessTheHeldOneIsBetter) {
   const Fabric whole = FatTree2(4);
   const Routes held = test::RoutedMap(whole).routing.routes;
   const Guid leaf = test::NodeCalled(whole, "leaf001").guid;
@@ -85,10 +85,13 @@ TEST(UnconfirmedWritesTest, AnEntryGetsTheValueThatWasSentUnlessOnlyTheHeldOneDe
 
   UnconfirmedWrites unconfirmed;
   unconfirmed.Add(sent, held, std::array{leaf});
-  EXPECT_EQ(unconfirmed.Resolve(whole, held, {}), sent);
-  EXPECT_EQ(unconfirmed.Resolve(whole, held, {leaf}), held);
-  const Fabric cut = WithoutLinks(whole, std::array{PortId{leaf, other_uplink}});
-  EXPECT_EQ(unconfirmed.Resolve(cut, held, {}), held);
+  Map map{.fabric = whole, .routing = {.routes = sent}};
+  EXPECT_EQ(unconfirmed.Resolve(map, held, {}), sent);
+  EXPECT_EQ(unconfirmed.Resolve(map, held, {leaf}), held) << "the switch is skipped";
+  EXPECT_EQ(unconfirmed.Resolve({.fabric = whole, .routing = {.routes = held}}, held, {}), held)
+      << "a later map has the held value";
+  map.fabric = WithoutLinks(whole, std::array{PortId{leaf, other_uplink}});
+  EXPECT_EQ(unconfirmed.Resolve(map, held, {}), held) << "only the held value delivers";
 }
 
 }  // namespace
