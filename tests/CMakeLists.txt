@@ -4,7 +4,7 @@ add_custom_target(threaded_tests)
 add_custom_target(tests DEPENDS unit_tests fabric_tests)
 
 add_subdirectory(support)
-foreach(folder fabric routing verify doctor commit simulation base config codec mapfile trust rpc status
+foreach(folder fabric routing verify doctor commit simulation storm base config codec mapfile trust rpc status
                inventory discovery store opensm install agent coordinator api requests peers mapclient mapctl draw
                export handover model)
   add_subdirectory(unit/${folder})

@@ -22,6 +22,21 @@ MapPtr AsStored(MapPtr previous) {
   return IsEmpty(*previous) ? std::make_shared<const Map>() : std::move(previous);
 }
 
+// Whether a link between two switches is Active in `after`, and was not in `before`.
+bool HasActivatedSwitchLink(const Fabric& before, const Fabric& after) {
+  for (const Guid node : after.switches()) {
+    const Node* earlier = before.Find(node);
+    const std::vector<Port>& ports = after.Find(node)->ports;
+    if (earlier == nullptr || earlier->ports.size() != ports.size()) continue;
+    for (std::size_t number = 1; number < ports.size(); ++number) {
+      const Port& port = ports[number];
+      if (port.state == earlier->ports[number].state || port.state != PortState::kActive) continue;
+      if (port.peer && after.RowOf(port.peer->node)) return true;
+    }
+  }
+  return false;
+}
+
 absl::Status StoreTimeout() {
   return absl::UnavailableError(
       "the store has taken over a second to answer, so changes are refused and broken routes are "
@@ -294,6 +309,9 @@ bool CommitMachine::Defer(const FabricDrafted& draft) {
       draft.map->holds != base.holds || draft.map->routing != base.routing) {
     return false;
   }
+  // Routes may go home while a draft waits, and their waves protect only the routes that are
+  // Active.
+  if (HasActivatedSwitchLink(base.fabric, draft.map->fabric)) return false;
   return now_.steady < debouncer_.due() || (draft.awaits_sweep && debouncer_.Postpone(now_.steady));
 }
 

@@ -211,7 +211,7 @@ class PluginLogic final : public Plugin {
     if (!answer->written.stale()) {
       if (take_over_.OnWave(tables_.routes()) || answer->needs_routing) subnet_.StartSweep();
       if (take_over_.IsWaiting()) tables_.Withhold();
-      if (answer->written.in_sync()) unread_.clear();
+      if (answer->written.in_sync()) unread_ = tables_.NeverRead();
     }
     if (answer->needs_discovery && !has_unread_switches_ &&
         subnet_.Now() >= next_discovery_request_) {
@@ -281,7 +281,7 @@ class PluginLogic final : public Plugin {
       stage_ = std::min(stage_, Stage::kOffered);
       if (tables_.Adopt(reader_.targets())) {
         gate_.OnRoutesAdopted();
-        StartGeneration({});
+        StartGeneration(tables_.NeverRead());
         SendSnapshot();
       }
     }

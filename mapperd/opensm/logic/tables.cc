@@ -101,12 +101,12 @@ void Tables::AdoptAll() {
   keeps_unowned_entries_ = true;
   routes_ = WithRowsRead(Extended({}, switches, owners_), switches);
   tops_.clear();
+  never_read_.clear();
   SpareUnreadBlocks(switches);
   NoteRead(switches);
 }
 
 void Tables::SpareUnreadBlocks(std::span<const Switch> switches) {
-  never_read_.clear();
   for (const Switch& target : switches) {
     for (int block = 0; target.is_active && block < BlocksInUse(target); ++block) {
       if (!IsUnanswered(target, block)) continue;
@@ -125,6 +125,13 @@ void Tables::StopSparing(const Switch& target) {
   never_read_.erase(spared);
 }
 
+std::vector<Guid> Tables::NeverRead() const {
+  std::vector<Guid> nodes;
+  nodes.reserve(never_read_.size());
+  for (const auto& [node, blocks] : never_read_) nodes.push_back(node);
+  return nodes;
+}
+
 bool Tables::IsConfirmed(const Switch& target) const {
   return !Differs(target) && !never_read_.contains(target.node) && !to_read_.contains(target.node);
 }
@@ -139,6 +146,9 @@ bool Tables::Adopt(std::span<const Guid> nodes) {
   Routes found = WithRowsRead(held, switches);
   const bool differs = found != held;
   if (differs) routes_ = std::move(found);
+  for (const Switch& target : switches) {
+    if (never_read_.erase(target.node) > 0) SpareUnreadBlocks({&target, 1});
+  }
   NoteRead(switches);
   return differs;
 }
@@ -323,6 +333,13 @@ Tables::Change Tables::Set(Routes routes, const SwitchPaths& paths) {
   }
   routes_ = std::move(routes);
   const std::vector<Switch> switches = subnet_.Switches();
+  // A wave that has no entries for a switch that was never read asks for another reading. The
+  // switch fails meanwhile, or the daemon would take its blanks for confirmed.
+  for (const Guid node : NeverRead()) {
+    if (!paths.contains(node) || RowDiffers(change.before, routes_, node)) continue;
+    to_read_.insert(node);
+    change.excluded.insert(node);
+  }
   ExcludeUnknownSwitches(paths, switches, change);
   same_shape ? SetColumns(change.before, switches) : Translate();
   for (const Switch& target : switches) {

@@ -30,6 +30,7 @@ class Tables {
   // Takes the rows of these switches, which have just been read. An unanswered block keeps the
   // entries that it has in routes(). Returns whether routes() has changed.
   bool Adopt(std::span<const Guid> nodes);
+  std::vector<Guid> NeverRead() const;  // The live switches whose blanks stand for "unknown".
 
   // Whether the sweep that has just discovered the subnet can keep the tables as they are.
   bool CanStayUnchanged();
