@@ -1,0 +1,39 @@
+// OpenSM's multicast groups and tables, as the plug-in's multicast logic sees them.
+#pragma once
+
+#include <map>
+
+#include "mapperd/opensm/logic/multicast_subnet.h"
+
+struct osm_opensm;
+
+namespace mapperd::opensm {
+
+class OpenSmMulticast final : public MulticastSubnet {
+ public:
+  explicit OpenSmMulticast(osm_opensm* opensm) : opensm_(opensm) {}
+
+  // Receives the switches' answers about their MFTs from now on, in place of OpenSM. Call it before
+  // the first sweep. This object must then outlive OpenSM's dispatcher. Returns false on failure.
+  bool ReceiveAnswers();
+
+  void Warn(const std::string& text) const override;
+  std::vector<Guid> Switches() const override;
+  Map Cabling() const override;
+  bool AreCabled(PortId a, PortId b) const override;
+  std::vector<PortId> MembersOf(Lid mlid) const override;
+  void ClearGroup(Lid mlid, Guid node) override;
+  void AddPort(Lid mlid, PortId port) override;
+  void WriteBlock(MftBlock block, const DirectedRoute* route) override;
+  std::set<MftBlock> Await(std::set<MftBlock> blocks, std::chrono::milliseconds patience) override;
+
+ private:
+  static void OnAnswer(void* self, void* wrapped_mad) noexcept;
+
+  osm_opensm* opensm_;
+  // Under OpenSM's lock. One SMP holds a block's entries for 16 ports, which are a "position". The
+  // value has a bit for each position that has not been confirmed.
+  std::map<MftBlock, std::uint16_t> unconfirmed_;
+};
+
+}  // namespace mapperd::opensm
