@@ -1,6 +1,7 @@
 #include "core/commit/commit_machine.h"
 
 #include "absl/strings/str_join.h"
+#include "core/commit/safe_multicast.h"
 #include "core/util/check.h"
 #include "core/verify/disturbance.h"
 #include "fmt/core.h"
@@ -339,7 +340,7 @@ void CommitMachine::Propose(Proposal::Origin origin, const std::shared_ptr<Map>&
     }
   }
   has_failed_ = true;  // Until Accept.
-  proposal.report = verifier_.Check(draft->fabric, draft->routing.routes);
+  proposal.report = CheckMap(verifier_, *draft);
   if (const absl::Status safe = CheckSafe(*draft, proposal.report); !safe.ok()) {
     return Fail(proposal, Result::kFailed, safe);
   }
@@ -360,8 +361,12 @@ void CommitMachine::Propose(Proposal::Origin origin, const std::shared_ptr<Map>&
 // Shows a problem, and returns it, if the map's routes must not be installed.
 absl::Status CommitMachine::CheckSafe(const Map& map, const Report& report) {
   const bool is_inherited = map.routing.fit == Routing::Fit::kInherited;
+  // Release 0.1 stored kAcyclic routes with no regard to multicast. If they have no safe tree,
+  // they stay until a repair or a rebalance replaces them, and ProblemsOfRoutes() shows that.
+  const bool has_bad_trees =
+      map.routing.fit == Routing::Fit::kUpDown && report.multicast && !report.multicast->Safe();
   if (map.mode == Mode::kObserve ||
-      (is_inherited ? report.looping_destinations == 0 : report.Safe())) {
+      (is_inherited ? report.looping_destinations == 0 : report.Safe() && !has_bad_trees)) {
     return absl::OkStatus();
   }
   absl::Status error = absl::InternalError(fmt::format(
@@ -547,7 +552,7 @@ void CommitMachine::On(const ProvisionalDrafted& event) {
   if (!event.map) return;
   const Map& next = *event.map;
   if (!NeedsRepair(next)) return;
-  if (!CheckSafe(next, verifier_.Check(next.fabric, next.routing.routes)).ok()) return;
+  if (!CheckSafe(next, CheckMap(verifier_, next)).ok()) return;
   if (!maps_.MovesWorkingRoutes(next)) return InstallProvisional(next, event.cause);
   Emit(ShowProblem{ProblemKind::kRepairBlocked,
                    absl::UnavailableError("a repair has to move working routes to stay free of "

@@ -40,13 +40,25 @@ Problem WorstFault(const Fabric& fabric, const Report& report) {
   return {kBrokenSwitchRoutes, "routes to switches are missing or form a credit loop"};
 }
 
+std::vector<Problem> ProblemsOfMulticast(const Fabric& fabric, const Report& report) {
+  if (!report.multicast || report.multicast->credit_loop.empty()) return {};
+  const Cycle& loop = report.multicast->credit_loop;
+  return {{ProblemKind::kCreditLoop,
+           fmt::format("no safe multicast tree was found, so multicast forms a credit loop with "
+                       "the routes: {}. `mapctl rebalance --force` replaces the routes",
+                       Describe(fabric, loop)),
+           SubjectsOf(fabric, loop)}};
+}
+
 }  // namespace
 
 std::vector<Problem> ProblemsOfRoutes(const Map& map, const Report& on_one_lane) {
   const Report report = WithLanes(on_one_lane, map);
   const bool inherited = map.mode == Mode::kRoute && map.routing.fit == Routing::Fit::kInherited;
   // OpenSM's own engines omit or loop the routes between switches, which no job uses.
-  if (inherited ? report.Safe() : report.SafeForHosts()) return {};
+  if (inherited ? report.Safe() : report.SafeForHosts()) {
+    return ProblemsOfMulticast(map.fabric, report);
+  }
   Problem problem = WorstFault(map.fabric, report);
   problem.message =
       inherited ? fmt::format(

@@ -1,6 +1,7 @@
 #include "core/commit/safe_waves.h"
 
 #include "absl/strings/str_join.h"
+#include "core/commit/safe_multicast.h"
 #include "core/util/status_macros.h"
 
 namespace mapperd {
@@ -17,7 +18,8 @@ bool OnlyFillsGaps(const Fabric& fabric, const Routes& before, std::span<const W
 
 }  // namespace
 
-absl::Status CheckPlan(Verifier& verifier, const Routes& from, const Map& map, const Waves& waves) {
+absl::Status CheckPlan(Verifier& verifier, const Routes& from, const Map& map, const Waves& waves,
+                       const MulticastTrees* trees) {
   // Starting from blank LFTs, every intermediate state is a subset of the verified map.
   // Listing the writes of a whole cold fabric would take twelve times the memory of its routes.
   if (waves.states.empty() || (waves.states.size() == 1 && IsBlank(from))) return absl::OkStatus();
@@ -30,7 +32,7 @@ absl::Status CheckPlan(Verifier& verifier, const Routes& from, const Map& map, c
     before = std::exchange(after, &state);
     writes.push_back(Difference(*before, state));
   }
-  ASSIGN_OR_RETURN(Transition transition, verifier.CheckWaves(map.fabric, from, writes));
+  ASSIGN_OR_RETURN(Transition transition, verifier.CheckWaves(map.fabric, from, writes, trees));
   // Routes that were taken over with a credit loop form it again, as when a switch has rebooted. If
   // the last wave only fills gaps, it forms no loop but those of the map itself.
   if (map.routing.fit == Routing::Fit::kInherited &&
@@ -50,8 +52,13 @@ absl::Status CheckPlan(Verifier& verifier, const Routes& from, const Map& map, c
 
 absl::StatusOr<Waves> PlanSafeWaves(Verifier& verifier, const Routes& from, const Map& map) {
   Waves waves = PlanWaves(map.fabric, from, map.routing);
+  waves.multicast = PlanMulticast(map);
+  if (CheckPlan(verifier, from, map, waves, waves.multicast.trees.get()).ok()) return waves;
+  PauseMulticast(verifier, map, waves.multicast);
   if (!CheckPlan(verifier, from, map, waves).ok()) {
+    const MulticastPlan multicast = waves.multicast;
     waves = PlanWavesWithPause(map.fabric, from, map.routing);
+    waves.multicast = multicast;
     RETURN_IF_ERROR(CheckPlan(verifier, from, map, waves));
   }
   return waves;

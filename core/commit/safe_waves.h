@@ -9,7 +9,8 @@ namespace mapperd {
 
 // Has the verifier check that no wave adds a loop, and that no wave breaks a working host route
 // except by blanking the entries that Waves::paused counts. Pure.
-absl::Status CheckPlan(Verifier& verifier, const Routes& from, const Map& map, const Waves& waves);
+absl::Status CheckPlan(Verifier& verifier, const Routes& from, const Map& map, const Waves& waves,
+                       const MulticastTrees* trees = nullptr);
 
 // Returns waves that lead from `from` to the map's routes, and that pass CheckPlan(). If the
 // verifier rejects the first plan, the result is that of PlanWavesWithPause(). So this fails only

@@ -95,6 +95,7 @@ struct WriteWave {
   Blocks suspect_blocks;  // To be read back first, and rewritten if they differ.
   // `to` is the map's routes. Once they are written, the plug-in lets held links become Active.
   bool is_last = false;
+  std::optional<MulticastPlan> multicast;  // None for a wave that only rewrites blocks.
 };
 // The verifier should check this map now, so that it can check the next repair incrementally.
 struct PrepareVerifier {

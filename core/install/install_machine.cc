@@ -237,6 +237,10 @@ void InstallMachine::SendWave(State state, Routes routes, Blocks suspect_blocks)
                   .suspect_blocks = std::move(suspect_blocks)};
   write.is_last = state == kWriting && IsPlanComplete() &&
                   attempt_->next_wave == attempt_->plan.waves.states.size();
+  if (state == kWriting) {
+    const Waves& waves = attempt_->plan.waves;
+    write.multicast = waves.multicast.ForWave(attempt_->next_wave == waves.states.size());
+  }
   for (const Guid node : skipped_) write.paths.erase(node);
   Emit(std::move(write));
 }

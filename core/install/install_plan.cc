@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/commit/safe_multicast.h"
 #include "core/commit/safe_waves.h"
 #include "core/routing/reachability.h"
 
@@ -140,6 +141,8 @@ Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
   plan.waves = complete.ok() ? *std::move(complete) : PlanWaves(map.fabric, from, map.routing);
   plan.waves.states = SafePartOf(verifier, inputs, plan.waves.states);
   plan.waves.paused = 0;
+  plan.waves.multicast =
+      PlanMulticastPartWay(verifier, map, inputs.from, plan.waves.states, inputs.unconfirmed);
   return plan;
 }
 

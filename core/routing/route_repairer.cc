@@ -1,6 +1,7 @@
 #include "core/routing/route_repairer.h"
 
 #include "core/routing/fat_tree.h"
+#include "core/routing/multicast.h"
 
 namespace mapperd::routing {
 namespace {
@@ -64,7 +65,12 @@ std::optional<RoutingState> RouteRepairer::RepairKeepingRoutes(const RoutingStat
   const auto try_ranks_for = [&](const UpDownOrder& order,
                                  const TurnSet& turns) -> std::optional<RoutingState> {
     const Ranks ranks = RanksAllowing(RanksOf(graph_, order), turns);
-    return ranks.has_loops ? std::nullopt : RepairAllColumns(state, order, ranks, Fit::kAcyclic);
+    if (ranks.has_loops) return std::nullopt;
+    auto repaired = RepairAllColumns(state, order, ranks, Fit::kAcyclic);
+    if (repaired && !HasSafeMulticastTree(graph_, targets_, repaired->columns, order)) {
+      return std::nullopt;
+    }
+    return repaired;
   };
   // First allow every turn in use, so that only the broken routes move.
   const UpDownOrder current = RepairOrder(graph_, state.order);

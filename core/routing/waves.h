@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/fabric/map.h"
+#include "core/fabric/multicast.h"
 
 namespace mapperd {
 
@@ -17,6 +18,7 @@ struct Waves {
   std::vector<Routes> states;  // The routes after each wave. The last is the goal.
   // Entries of working host routes that are blank for a while, because no safe sequence was found.
   std::uint64_t paused = 0;
+  MulticastPlan multicast;  // Left empty here, and filled in by PlanSafeWaves().
 };
 
 // `from` may be any routes that switches can hold, and `to` must come from this router. Both must

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/verify/multicast.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -87,6 +88,9 @@ std::vector<std::string> Describe(const Fabric& fabric, const Report& report) {
     lines.push_back("credit loop, though none among routes between hosts alone: " +
                     Describe(fabric, report.credit_loop));
   }
+  if (report.multicast) {
+    std::ranges::move(Describe(fabric, *report.multicast), std::back_inserter(lines));
+  }
   if (report.partition_example) {
     lines.push_back(fmt::format("pairs of hosts that no cables connect: {}", report.partitioned));
     lines.push_back(fmt::format("  from {} to {}",
@@ -97,6 +101,7 @@ std::vector<std::string> Describe(const Fabric& fabric, const Report& report) {
 }
 
 bool Transition::AddsNoLoop() const {
+  if (!multicast_credit_loop.empty()) return false;
   return std::ranges::all_of(
       waves, [](const WaveReport& wave) { return !wave.loop && wave.credit_loop.empty(); });
 }

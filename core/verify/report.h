@@ -9,6 +9,7 @@
 
 #include "core/fabric/fabric.h"
 #include "core/fabric/routes.h"
+#include "core/verify/multicast_report.h"
 #include "core/verify/trace.h"
 
 namespace mapperd {
@@ -62,7 +63,9 @@ struct Report {
   Cycle host_credit_loop;
   Cycle credit_loop;
 
-  // No pair is unreachable or unknown, and there is no loop of either kind.
+  std::optional<MulticastReport> multicast;  // Set only if multicast trees were checked.
+
+  // No pair is unreachable or unknown, and the unicast routes have no loop of either kind.
   bool Safe() const;
   // Like Safe(), but only for traffic from hosts to hosts.
   bool SafeForHosts() const;
@@ -96,6 +99,8 @@ struct WaveReport {
 // The findings for a change from one set of routes to another. The writes come in waves. Within a
 // wave any subset of the writes may have landed, and the next wave starts when all have.
 struct Transition {
+  // If multicast trees were checked: a credit loop that they close before the first wave.
+  Cycle multicast_credit_loop;
   std::vector<WaveReport> waves;
   Routes routes;  // After the last wave.
   Report report;  // On those routes.

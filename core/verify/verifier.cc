@@ -2,6 +2,7 @@
 
 #include "core/util/status_macros.h"
 #include "core/verify/components.h"
+#include "core/verify/multicast.h"
 #include "fmt/core.h"
 
 namespace mapperd {
@@ -239,10 +240,22 @@ Report Verifier::Check(const Fabric& fabric, const Routes& routes) {
   return state_.MakeReport(fabric, routes, parallel_);
 }
 
+Report Verifier::Check(const Fabric& fabric, const Routes& routes, const MulticastTrees& trees) {
+  Report report = Check(fabric, routes);
+  report.multicast = MulticastTurns(state_.wiring(), state_.cdg(), trees).report();
+  return report;
+}
+
 absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Routes& from,
-                                                std::span<const std::vector<Write>> waves) {
+                                                std::span<const std::vector<Write>> waves,
+                                                const MulticastTrees* trees) {
   state_.Load(fabric, from);
   Transition transition = {.routes = from};
+  std::optional<MulticastTurns> multicast;
+  if (trees != nullptr) {
+    multicast.emplace(state_.wiring(), state_.cdg(), *trees);
+    transition.multicast_credit_loop = multicast->report().credit_loop;
+  }
   std::vector<Write> sorted;
   for (std::span<const Write> writes : waves) {
     if (!std::ranges::is_sorted(writes)) {
@@ -253,6 +266,7 @@ absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Rout
     RETURN_IF_ERROR(Validate(from, writes, transition.waves.size() + 1));
     transition.waves.push_back(CheckWave(fabric, writes, transition.routes, state_));
   }
+  multicast.reset();
   transition.report = state_.MakeReport(fabric, transition.routes, parallel_);
   return transition;
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/fabric/multicast.h"
 #include "core/util/parallel.h"
 #include "core/verify/incremental_state.h"
 #include "core/verify/report.h"
@@ -32,12 +33,16 @@ class Verifier {
   explicit Verifier(ParallelFor parallel = Serially) : parallel_(parallel) {}
 
   Report Check(const Fabric& fabric, const Routes& routes);
+  // Also checks multicast trees, which must have a row for each of the fabric's switches.
+  Report Check(const Fabric& fabric, const Routes& routes, const MulticastTrees& trees);
 
   // Checks the transition from the routes `from` through `waves`, and the routes at its end. A
   // wave's writes may be listed in any order. Returns InvalidArgument if a write names an entry
-  // that does not exist, or if a wave writes one entry twice.
+  // that does not exist, or if a wave writes one entry twice. The turns of `trees`, if given,
+  // count throughout the waves.
   absl::StatusOr<Transition> CheckWaves(const Fabric& fabric, const Routes& from,
-                                        std::span<const std::vector<Write>> waves);
+                                        std::span<const std::vector<Write>> waves,
+                                        const MulticastTrees* trees = nullptr);
 
  private:
   ParallelFor parallel_;

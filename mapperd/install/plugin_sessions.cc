@@ -5,6 +5,7 @@
 #include "common/codec/report_codec.h"
 #include "core/util/printable.h"
 #include "fmt/core.h"
+#include "mapperd/opensm/protocol/multicast_codec.h"
 #include "mapperd/opensm/protocol/plugin_connection.h"
 #include "proto/opensm.pb.h"
 
@@ -87,6 +88,7 @@ ToPlugin EncodeWave(const install::WriteWave& wave) {
   opensm::MakePatch(wave.from->routes, wave.to, *encoded.mutable_patch());
   encoded.set_position(wave.is_last ? ToPlugin::Wave::POSITION_LAST
                                     : ToPlugin::Wave::POSITION_INNER);
+  if (wave.multicast) opensm::Pack(*wave.multicast, *encoded.mutable_multicast());
   const Fabric& fabric = wave.map->fabric;
   for (const Guid node : fabric.switches()) {
     const auto route = wave.paths.find(node);

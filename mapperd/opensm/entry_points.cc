@@ -4,7 +4,9 @@
 #include <syslog.h>
 
 #include "mapperd/opensm/handover.h"
+#include "mapperd/opensm/logic/multicast.h"
 #include "mapperd/opensm/opensm_headers.h"
+#include "mapperd/opensm/opensm_multicast.h"
 #include "mapperd/opensm/plugin_shell.h"
 
 namespace mapperd::opensm {
@@ -12,9 +14,14 @@ namespace {
 
 struct Instance {
   explicit Instance(osm_opensm_t* opensm)
-      : subnet(opensm), handover(opensm), shell(subnet, {.take_over = &handover}) {}
+      : subnet(opensm),
+        handover(opensm),
+        multicast_subnet(opensm),
+        shell(subnet, {.take_over = &handover, .multicast = &multicast}) {}
   OpenSmSubnet subnet;
   Handover handover;
+  OpenSmMulticast multicast_subnet;
+  Multicast multicast{multicast_subnet};
   PluginShell shell;
 };
 
@@ -26,7 +33,11 @@ int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
   engine->ucast_build_fwd_tables = [](void* instance) noexcept {
     return static_cast<Instance*>(instance)->shell.FillTables() ? 0 : -1;
   };
-  return 0;
+  engine->mcast_build_stree = [](void* instance, osm_mgrp_box_t* groups) noexcept {
+    static_cast<Instance*>(instance)->multicast.BuildGroup(Lid{groups->mlid});
+    return IB_SUCCESS;
+  };
+  return static_cast<Instance*>(engine->context)->multicast_subnet.ReceiveAnswers() ? 0 : -1;
 }
 
 void* Create(osm_opensm_t* opensm) noexcept {

@@ -6,6 +6,8 @@ mapperd_test(site_test LABEL fabric
                      paths_test.cc store_test.cc tables_test.cc
              DEPS mapclient sim)
 
+mapperd_test(multicast_test LABEL fabric SOURCES multicast_test.cc DEPS sim)
+
 add_subdirectory(etcd)
 add_subdirectory(ibacm)
 add_subdirectory(model)

@@ -1,1 +1,1 @@
-mapperd_library(opensm_logic DEPS opensm_protocol verify)
+mapperd_library(opensm_logic DEPS opensm_protocol routing verify)

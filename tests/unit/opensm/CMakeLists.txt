@@ -1,1 +1,1 @@
-mapperd_test(opensm_test LABEL unit THREADED DEPS opensm_logic routing sim)
+mapperd_test(opensm_test LABEL unit THREADED DEPS commit opensm_logic routing sim)

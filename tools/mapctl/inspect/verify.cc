@@ -4,6 +4,7 @@
 #include "common/base/threads.h"
 #include "core/formats/tables.h"
 #include "core/handover/lane_survey.h"
+#include "core/routing/multicast.h"
 #include "core/util/counting.h"
 #include "core/verify/balance.h"
 #include "core/verify/disturbance.h"
@@ -40,7 +41,12 @@ TextTable TableFor(const Fabric& fabric) {
 Assessment Assess(const Map& map) {
   const Progress progress(
       fmt::format("verifying the routes of {} adapters", WithCommas(Count(map.fabric).adapters)));
-  const Report on_one_lane = Verify(map.fabric, map.routing.routes, ParallelForOnCores);
+  Verifier verifier(ParallelForOnCores);
+  const Routes& routes = map.routing.routes;
+  // Only in route mode does the map decide the multicast trees.
+  const Report on_one_lane =
+      map.mode == Mode::kRoute ? verifier.Check(map.fabric, routes, ChooseMulticastTrees(map).trees)
+                               : verifier.Check(map.fabric, routes);
   Assessment assessment{.report = WithLanes(on_one_lane, map),
                         .lane_gap = DescribeLaneGap(on_one_lane, map)};
   if (assessment.report.hosts.unknown == 0) {
@@ -62,17 +68,20 @@ Json AssessmentJson(const Fabric& fabric, const Assessment& assessment) {
     return ArrayOf(it, [&](PortId port) { return ToJson(fabric, port); });
   };
   const Report& report = assessment.report;
-  return {{"ok", assessment.IsProven()},
-          {"approximate", !AdaptiveSwitches(fabric).empty()},
-          {"host_pairs", report.hosts},
-          {"other_pairs", report.others},
-          {"partitioned_pairs", report.partitioned},
-          {"looping_destinations", report.looping_destinations},
-          {"credit_loop", cycle(report.credit_loop)},
-          {"host_credit_loop", cycle(report.host_credit_loop)},
-          {"findings", assessment.findings},
-          {"remarks", assessment.remarks},
-          {"balance", assessment.balance}};
+  return {
+      {"ok", assessment.IsProven()},
+      {"approximate", !AdaptiveSwitches(fabric).empty()},
+      {"host_pairs", report.hosts},
+      {"other_pairs", report.others},
+      {"partitioned_pairs", report.partitioned},
+      {"looping_destinations", report.looping_destinations},
+      {"credit_loop", cycle(report.credit_loop)},
+      {"host_credit_loop", cycle(report.host_credit_loop)},
+      {"multicast_checked", report.multicast.has_value()},
+      {"multicast_credit_loop", cycle(report.multicast ? report.multicast->credit_loop : Cycle())},
+      {"findings", assessment.findings},
+      {"remarks", assessment.remarks},
+      {"balance", assessment.balance}};
 }
 
 void AddLines(TextTable& table, const Styled& label, const std::vector<std::string>& lines) {
@@ -84,6 +93,12 @@ void AddAssessment(TextTable& table, std::string_view label, const Assessment& a
   table.Add(label, assessment.IsProven()
                        ? Styled(Style::kGood, pairs + "; no forwarding or credit loop")
                        : Styled(pairs));
+  if (const std::optional<MulticastReport>& multicast = assessment.report.multicast; !multicast) {
+    table.Add("Multicast", "not checked: mapperd chooses the trees only in route mode");
+  } else if (multicast->Safe()) {
+    table.Add("Multicast", Styled(Style::kGood,
+                                  "every tree is complete, and adds no forwarding or credit loop"));
+  }
   if (assessment.balance) table.Add("Balance", Text(*assessment.balance) + " (1 is best)");
   AddLines(table, "Remark", assessment.remarks);
   AddLines(table, {Style::kBad, "FINDING"}, assessment.findings);
