@@ -56,6 +56,21 @@ TEST_F(OwnRoutesTest, APodThatWasSplitOffRejoinsWithItsHomes) {
   ExpectFirstRoutesOnceHealed(first);
 }
 
+TEST_F(OwnRoutesTest, TablesOfAnEpochThatHasBeenPrunedAreStillOwn) {
+  Make(FatTree2(8));
+  site().StartDaemon("mode = 'route'\nhold_down = '300ms'\nhistory_epochs = 3\n");
+  site().StartOpenSm();
+  const Map first = site().Settle(whole());
+  Mapctl({"drain", "switch", "spine002", "--wait"});
+  Must(site().opensm().Kill());
+  WaitForProblem("start OpenSM");
+  Mapctl({"undrain", "switch", "spine002"});
+  for (int i = 0; i < 6; ++i) Mapctl({i % 2 == 0 ? "freeze" : "thaw"});
+  site().WaitFor("pruning", [&] { return site().History().size() == 3; });
+  site().StartOpenSm();
+  ExpectFirstRoutesOnceHealed(first);
+}
+
 TEST_F(OwnRoutesTest, ADragonflyComesHomeFromAnotherOrder) {
   const Map first = Make(Dragonfly(2)).BringUp();
   std::vector<PortId> cables = SwitchCables(whole());
@@ -77,7 +92,8 @@ TEST_F(OwnRoutesTest, ACutIsRepairedWhileAnotherLinkWaitsInInit) {
   site().StartDaemon();
   site().StartOpenSm(std::string(kWithPlugin) + "sweep_on_trap FALSE\nsweep_interval 0\n");
   site().Settle(whole());
-  const PortId bounced = At("spine005", 3);
+  // The two leaves are left with different planes, so routes move onto paths that are broken too.
+  const PortId bounced = At("leaf005", 3);
   const PortId cut = At("leaf003", 4);
   site().daemon().Signal(SIGSTOP);
   Must(sim().Unlink(bounced));
