@@ -47,9 +47,12 @@ class PluginTest : public SiteTest {
   // Runs `action`, and waits for the end of a sweep that has begun after it.
   void SweepAfter(const std::function<void()>& action) {
     action();
-    const int ups = site().opensm().subnet_ups();
-    site().opensm().process().Signal(SIGHUP);
-    Must(site().opensm().WaitForSubnetUp(ups + 1));
+    // The first sweep to end may have been under way already.
+    for (int sweep = 0; sweep < 2; ++sweep) {
+      const int ups = site().opensm().subnet_ups();
+      site().opensm().process().Signal(SIGHUP);
+      Must(site().opensm().WaitForSubnetUp(ups + 1));
+    }
   }
 
   RequestCounters OpenSmRequests(Guid node) { return model().Counters(node, Program::kOpenSm); }
@@ -103,7 +106,8 @@ TEST_P(RejoinTest, NoLinkBecomesActiveOnALoopAndNoHostWaits) {
   site().opensm().process().Signal(SIGCONT);
   site().opensm().process().Signal(SIGHUP);
   Must(site().opensm().WaitForSubnetUp(ups + 1));
-  EXPECT_TRUE(ActivePorts().contains(*whole().Find(host)->peer));
+  site().WaitFor("the host's link to be Active without the daemon",
+                 [&] { return ActivePorts().contains(*whole().Find(host)->peer); });
   EXPECT_EQ(CreditLoopInSwitches(), "");
 
   site().daemon().Signal(SIGCONT);
