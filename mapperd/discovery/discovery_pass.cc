@@ -64,7 +64,7 @@ absl::Status DiscoveryPass::Run() {
   }
   RETURN_IF_ERROR(CheckLocalLink());
   QueueScope();
-  const absl::Status status = RunUntilIdle([this] {
+  absl::Status status = RunUntilIdle([this] {
     return limits_.has_urgent_work && !scope_.starts_afresh &&
            editor_.Peer(origin_) == SeenPeer(editor_.base(), origin_) &&
            (has_found_fault_ || limits_.has_urgent_work());

@@ -163,7 +163,7 @@ absl::Status MadPipeline::SendAttempt(const TransactionPtr& transaction) {
     return absl::OkStatus();
   }
   const FlowControl::Slot slot = flow_.Take(ProbeFor(*transaction), Now());
-  const absl::Status status =
+  absl::Status status =
       request.lid_routed ? transport_.Send(WithId(request.lid_routed->datagram, IdOf(slot)),
                                            request.lid_routed->to, slot.timeout)
                          : transport_.Send(EncodeGet(IdOf(slot), *route, request.attribute,
