@@ -80,7 +80,7 @@ void MapTracker::RecallCommitted(Time now) {
 }
 
 void MapTracker::SetProvisional(Map map) {
-  if (keeps_committed_homes_) {
+  if (keeps_committed_homes_ && committed_->mode == Mode::kRoute) {
     const Replacements replaced = FindReplacedSwitches(committed_->fabric, map.fabric);
     map.routing = WithHomesOf(map, WithReplacements(*committed_, replaced));
   }
