@@ -61,13 +61,14 @@ absl::Status DiscoveryPass::Run() {
     cache_.depths.clear();
     cache_.duplicates.clear();
     cache_.unfinished.clear();
+    cache_.may_be_split = false;
   }
   RETURN_IF_ERROR(CheckLocalLink());
   QueueScope();
   absl::Status status = RunUntilIdle([this] {
     return limits_.has_urgent_work && !scope_.starts_afresh &&
            editor_.Peer(origin_) == SeenPeer(editor_.base(), origin_) &&
-           (has_found_fault_ || limits_.has_urgent_work());
+           (has_found_fault_ || SuspectsSplit() || limits_.has_urgent_work());
   });
   const bool is_cut_short = absl::IsDeadlineExceeded(status);
   if (is_cut_short) {
@@ -128,6 +129,15 @@ bool DiscoveryPass::IsCutOff() const {
   return first && sender_.silent().contains(first->node);
 }
 
+// Whether several switches are out of reach at once. Many cables are then probably down, and trying
+// one route after another would find them one by one, each at the cost of some timeouts. A pass
+// over everything goes outward over links that it has just seen up, and so loses no probe.
+bool DiscoveryPass::SuspectsSplit() const {
+  constexpr std::size_t kSeveralSwitches = 3;
+  return !everything_ && pipeline_.overdue() >= 2 &&
+         sender_.OpenVerifications() >= kSeveralSwitches;
+}
+
 absl::Status DiscoveryPass::NoAnswerError() const {
   return absl::UnavailableError(
       fmt::format("the link on {} is up, but nothing answers on it: check the switch, and set "
@@ -186,6 +196,7 @@ absl::Status DiscoveryPass::RunUntilIdle(const std::function<bool()>& stops_wait
 // Drops the requests that are still open, and notes the switches that must be read again. A new
 // node that has been read only in part is left out until then.
 void DiscoveryPass::CutShort() {
+  cache_.may_be_split |= SuspectsSplit();
   pipeline_.Abandon();
   std::vector<PortId> open = sender_.OpenQueries();
   open.insert(open.end(), conflicts_.begin(), conflicts_.end());
@@ -326,6 +337,12 @@ void DiscoveryPass::Unplug(PortId port) {
   has_found_fault_ |= far == SeenPeer(editor_.base(), port);
   editor_.Cut(port);
   progress_[port].confirmed = false;
+  // A pass over everything will visit that switch if any link still leads there. Until then, every
+  // route to the switch is a guess.
+  if (everything_ && editor_.Find(far->node)->IsSwitch() && !visited_.contains(far->node)) {
+    progress_[*far].examined = progress_[*far].confirmed = false;
+    return;
+  }
   ReexaminePort(*far);
 }
 

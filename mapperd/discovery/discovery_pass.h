@@ -56,6 +56,7 @@ struct DiscoveryCache {
   absl::flat_hash_map<PortId, SilentPeer> silent_peers;  // Ports that are up, but get no answer.
   SilentSwitches silent_switches;
   std::set<Guid> unfinished;  // Switches that must be read again, with their adapters.
+  bool may_be_split = false;  // The whole fabric must be read again. See SuspectsSplit().
   // Ports that lead to a second node with a GUID that is already in use.
   std::map<PortId, Guid> duplicates;
 };
@@ -90,6 +91,7 @@ class DiscoveryPass {
   absl::Status CheckLocalLink();
   bool IsLocalLinkUnchanged();
   bool IsCutOff() const;
+  bool SuspectsSplit() const;
   absl::Status NoAnswerError() const;
   void QueueScope();
   void CutShort();

@@ -132,6 +132,11 @@ bool DrSmpSender::HasAnswered(Guid node) const {
   return found != switches_.end() && found->second.route.has_value();
 }
 
+std::size_t DrSmpSender::OpenVerifications() const {
+  return std::ranges::count_if(switches_,
+                               [](const auto& entry) { return entry.second.verification != 0; });
+}
+
 std::vector<PortId> DrSmpSender::OpenQueries() const {
   std::vector<PortId> open;
   open.reserve(open_queries_.size());

@@ -57,6 +57,7 @@ class DrSmpSender {
   const std::set<Guid>& silent() const { return silent_; }
   bool HasAnswered(Guid node) const;
   std::size_t routes_verified() const { return routes_verified_; }  // Other than the empty route.
+  std::size_t OpenVerifications() const;
   // The SmpQuery::to of the queries that have not ended, sorted.
   std::vector<PortId> OpenQueries() const;
   // Records in `silences` which switches have been tried in vain, and removes those that have

@@ -47,6 +47,7 @@ class FlowControl {
       : window_(options.window), timeout_(options.timeout) {}
 
   std::uint64_t sent() const { return sent_; }
+  int overdue() const { return all_.overdue; }
   // No probe is overdue sooner than this.
   Clock::duration min_overdue_time() const { return timeout_ / 16; }
 

@@ -93,6 +93,7 @@ class MadPipeline {
 
   std::uint64_t sent() const { return flow_.sent(); }
   std::uint64_t timeouts() const { return timeouts_; }
+  int overdue() const { return flow_.overdue(); }
   Clock::time_point Now() const { return transport_.Now(); }
   // Whether a probe of the node has timed out, and none has been answered since.
   bool IsFailing(Guid node) const { return flow_.IsFailing({node, PortNum{0}}); }

@@ -203,9 +203,12 @@ absl::StatusOr<Fabric> Prober::RefreshAll(const Fabric& seen) {
   return state_->UpdatedFabric(seen, {.everything = true, .priority = ProbePriority::kRepair});
 }
 
-bool Prober::has_unfinished_work() const { return !state_->cache.unfinished.empty(); }
+bool Prober::has_unfinished_work() const {
+  return state_->cache.may_be_split || !state_->cache.unfinished.empty();
+}
 
 absl::StatusOr<Fabric> Prober::Resume(const Fabric& seen) {
+  if (state_->cache.may_be_split) return RefreshAll(seen);
   const std::set<Guid> switches = std::exchange(state_->cache.unfinished, {});
   return state_->UpdatedFabric(seen, {.switches = {switches.begin(), switches.end()},
                                       .deep = {switches.begin(), switches.end()}});

@@ -78,7 +78,7 @@ class Prober {
 
   // Whether a call has left switches unread, or a silent switch has answered again.
   bool has_unfinished_work() const;
-  absl::StatusOr<Fabric> Resume(const Fabric& seen);  // Reads those switches.
+  absl::StatusOr<Fabric> Resume(const Fabric& seen);  // Reads those switches, or all of them.
 
   // Reads the ports of `switches`, follows every change found there, and returns the updated
   // fabric. Costs two probes for each of those ports. Switches that `seen` lacks are ignored.

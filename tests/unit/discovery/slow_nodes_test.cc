@@ -242,5 +242,29 @@ TEST_F(SlowNodesTest, APortWithAnotherMKeyIsTriedLessAndLessOften) {
   EXPECT_GT(ProbesAt(host), 0);
 }
 
+// The traps of a split are lost with its cables, so the daemon hears only of failed table writes.
+TEST(SplitTest, ManyCutsAtOnceAreFoundWithinAFewTimeouts) {
+  for (const std::size_t suspects : {3, 20}) {
+    SCOPED_TRACE(suspects);
+    FakeFabric fake(Torus(3, 2));
+    fake.response_time_value = 19;
+    Prober prober = fake.NewProber(kDaemonOptions, [] { return false; });
+    Fabric seen = prober.Discover().value();
+    // Ports 7 and 8 of the first nine switches join their plane to the other two.
+    for (const Guid node : seen.switches().first(9)) {
+      for (const PortNum port : {PortNum{7}, PortNum{8}}) fake.Unplug({node, port});
+    }
+    const Clock::time_point start = fake.now;
+    seen = prober.Refresh(seen, seen.switches().last(suspects)).value();
+    for (int turn = 0; turn < 100 && prober.has_unfinished_work(); ++turn) {
+      seen = prober.Resume(seen).value();
+    }
+    EXPECT_TRUE(Same(seen, fake.Truth()));
+    EXPECT_EQ(Count(seen).switches, 9);
+    EXPECT_LT(fake.now - start, 2 * kDaemonOptions.timeout);
+    EXPECT_THAT(prober.SilentSwitchesIn(seen), IsEmpty());
+  }
+}
+
 }  // namespace
 }  // namespace mapperd::test
