@@ -1,6 +1,7 @@
 // What else stands in the way of a hand-over: adaptive routing, chips, virtual ports and the other
 // subnets of OpenSM's node.
 
+#include "fmt/core.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {
