@@ -2,15 +2,17 @@
 //
 // It tells the model of real switches what the shim leaves out: the timeout and the retries of each
 // umad_send, and which Program this is, from MAPPERD_SIM_PROGRAM. It lets a program close a port
-// while requests are outstanding. If MAPPERD_TAP names a file, it keeps a Tap there. If
+// or exit while requests are outstanding. If MAPPERD_TAP names a file, it keeps a Tap there. If
 // MAPPERD_TAP_LOG does, every datagram adds a line to it: its class, method and attribute.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <infiniband/umad.h>
 #include <infiniband/umad_sm.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -84,6 +86,39 @@ void Record(const umad_hdr& header) {
   }
 }
 
+// The shim has a thread that polls its socket, reads a packet, and queues it under a mutex. At exit
+// the shim takes that mutex, cancels the thread and joins it, so a packet that arrives just then
+// deadlocks the program. This keeps the thread away from the mutex once the program exits.
+class ReceiverGate {
+ public:
+  void NoteSocket(int fd) { socket_ = fd; }
+
+  void AfterPoll(int fd) {
+    if (fd < 0 || fd != socket_) return;
+    is_receiver_ = true;
+    is_queueing_ = true;
+    if (!is_closed_) return;
+    is_queueing_ = false;
+    for (;;) pause();  // Here the thread can be cancelled.
+  }
+
+  void BeforePoll() {
+    if (is_receiver_) is_queueing_ = false;
+  }
+
+  void Close() {
+    is_closed_ = true;
+    while (is_queueing_) usleep(100);
+  }
+
+ private:
+  static inline thread_local bool is_receiver_ = false;
+  std::atomic<int> socket_ = -1;
+  std::atomic<bool> is_queueing_ = false;
+  std::atomic<bool> is_closed_ = false;
+};
+constinit ReceiverGate receiver_gate;
+
 // The shim crashes on a packet for a port that is closed, or for a class with no agent. So a closed
 // port stays open underneath, and is handed out again. The shim has eight ports, and queues the
 // packets of a class with no agent at the last, which is therefore kept open and never used.
@@ -100,6 +135,8 @@ class Ports {
     for (; opened_ < kShimsPorts; ++opened_) {
       const int port = REAL(umad_open_port)(adapter, number);
       if (port < 0) return port;
+      // The shim has registered its own handler by now, so this one runs first.
+      if (opened_ == 0) std::atexit([] { receiver_gate.Close(); });
       if (opened_ + 1 < kShimsPorts) idle_.insert(idle_.begin(), port);
     }
     if (idle_.empty()) return -EMFILE;
@@ -167,10 +204,18 @@ int umad_send(int portid, int agentid, void* umad, int length, int timeout_ms, i
 
 ssize_t write(int fd, const void* buf, size_t n) {
   if (n != sizeof(Packet) || mapperd::test::encoded_options == 0) return REAL(write)(fd, buf, n);
+  mapperd::test::receiver_gate.NoteSocket(fd);
   Packet packet;
   std::memcpy(&packet, buf, n);
   packet.outcome = mapperd::test::encoded_options;
   return REAL(write)(fd, &packet, n);
+}
+
+int poll(pollfd* fds, nfds_t nfds, int timeout) {
+  mapperd::test::receiver_gate.BeforePoll();
+  const int ready = REAL(poll)(fds, nfds, timeout);
+  if (nfds == 1) mapperd::test::receiver_gate.AfterPoll(fds->fd);
+  return ready;
 }
 
 int umad_open_port(const char* ca_name, int portnum) { return Ports::Get().Open(ca_name, portnum); }
