@@ -135,7 +135,7 @@ void Coordinator::UpdateRole(Mail& mail) {
   } else {
     builder_.Pause();
     monitor_.ClosePort();
-    manager_watch_ = {};
+    missing_master_ = {};
     advisor_.Withdraw();
     using enum StatusRegistry::Topic;
     for (const auto topic : {kManager, kUnhealthyLinks, kHomeRoutes}) {
@@ -191,7 +191,7 @@ Clock::time_point Coordinator::NextDraft() {
 
 void Coordinator::DraftForCommit(std::optional<std::uint64_t>& waiting_sweep, Stopwatch stopwatch) {
   registry_.SetProblems(StatusRegistry::Topic::kManager,
-                        manager_watch_.Problems(*monitor_.seen(), Clock::now()));
+                        missing_master_.Problems(*monitor_.seen(), Clock::now()));
   const commit::MapTracker& maps = committer_->maps();
   commit::Event draft = builder_.DraftForCommit(maps, agent_->Reports(), stopwatch);
   const auto* drafted = std::get_if<commit::FabricDrafted>(&draft);

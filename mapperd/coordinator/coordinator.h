@@ -95,7 +95,7 @@ class Coordinator {
   // Only the coordinator's thread uses these.
   bool is_probing_ = false;           // This node leads, or has a local master.
   std::optional<Followed> followed_;  // Kept undecoded until the machine can follow it.
-  MissingMasterDetector manager_watch_;
+  MissingMasterDetector missing_master_;
   DisputedPorts disputed_ports_;
   Verifier verifier_;
   FabricMonitor monitor_;
