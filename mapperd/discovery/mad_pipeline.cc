@@ -163,12 +163,12 @@ absl::Status MadPipeline::SendAttempt(const TransactionPtr& transaction) {
     return absl::OkStatus();
   }
   const FlowControl::Slot slot = flow_.Take(ProbeFor(*transaction), Now());
-  absl::Status status =
-      request.lid_routed ? transport_.Send(WithId(request.lid_routed->datagram, IdOf(slot)),
-                                           request.lid_routed->to, slot.timeout)
-                         : transport_.Send(EncodeGet(IdOf(slot), *route, request.attribute,
-                                                     request.modifier, hooks_.m_key_for(*route)),
-                                           {}, slot.timeout);
+  absl::Status status = request.lid_routed
+                            ? transport_.Send(WithId(request.lid_routed->datagram, IdOf(slot)),
+                                              request.lid_routed->to, slot.timeout)
+                            : transport_.Send(EncodeGet(IdOf(slot), *route, request.attribute,
+                                                        request.modifier, hooks_.m_key_for(*route)),
+                                              {}, slot.timeout);
   if (!status.ok()) {
     flow_.NoteTimeout(slot);
     return status;
