@@ -23,7 +23,9 @@ std::chrono::microseconds ServiceTimeFromEnvironment() {
   const char* text = std::getenv("MAPPERD_SERVICE_MS");
   if (text == nullptr) return kDefaultServiceTime;
   double milliseconds = 0;
-  if (!absl::SimpleAtod(text, &milliseconds) || !(milliseconds >= 0.1 && milliseconds <= 20)) {
+  const bool is_valid =
+      absl::SimpleAtod(text, &milliseconds) && milliseconds >= 0.1 && milliseconds <= 20;
+  if (!is_valid) {
     throw std::invalid_argument("MAPPERD_SERVICE_MS must be a number from 0.1 to 20");
   }
   return std::chrono::round<std::chrono::microseconds>(

@@ -201,9 +201,7 @@ class AdaptiveTest : public ObserveTest {
     const auto [offset, length] = adaptive_routing_info::kEnabled;
     model().AddRewrite(kEveryNode, {kAdaptiveRoutingAttribute, std::nullopt, offset, length, 1});
   }
-  void Start(const std::string& settings) {
-    ObserveTest::Start("probe_rate = 20_000\n" + settings);
-  }
+  void StartProbingFast(const std::string& settings) { Start("probe_rate = 20_000\n" + settings); }
   void WaitForRouteMode() {
     site().WaitForMap("mapperd's routes", [](const Map& map) { return map.mode == Mode::kRoute; });
   }
@@ -211,7 +209,7 @@ class AdaptiveTest : public ObserveTest {
 
 TEST_F(AdaptiveTest, RouteModeOnlyObservesUntilItIsAskedToTakeOver) {
   ReportAdaptiveRouting();
-  Start("mode = 'route'");
+  StartProbingFast("mode = 'route'");
   RestartOpenSm(kWithPlugin);
   WaitForProblem("take_over_adaptive = true");
   WaitForNote("routes are approximate: adaptive routing may be on in leaf001");
@@ -233,7 +231,7 @@ TEST_F(AdaptiveTest, RouteModeOnlyObservesUntilItIsAskedToTakeOver) {
   EXPECT_EQ(Writes(), writes);
   EXPECT_EQ(site().EntriesDifferingFrom(first), 0U);
 
-  Start("mode = 'route'\ntake_over_adaptive = true");
+  StartProbingFast("mode = 'route'\ntake_over_adaptive = true");
   WaitForRouteMode();
   ExpectSafeAndInSwitches(site().Settle(Without(cable)));
   EXPECT_EQ(site().Status()->problems, "");
@@ -241,7 +239,7 @@ TEST_F(AdaptiveTest, RouteModeOnlyObservesUntilItIsAskedToTakeOver) {
 }
 
 TEST_F(AdaptiveTest, RoutesThatNoPlugInWasGivenAreNoTakeover) {
-  Start("mode = 'route'");
+  StartProbingFast("mode = 'route'");
   WaitForProblem("has no mapperd plug-in");
   ReportAdaptiveRouting();
   WaitForProblem("take_over_adaptive = true");
@@ -250,7 +248,7 @@ TEST_F(AdaptiveTest, RoutesThatNoPlugInWasGivenAreNoTakeover) {
 }
 
 TEST_F(AdaptiveTest, TablesThatAnotherEngineWroteMeanwhileAreNotTakenBack) {
-  Start("mode = 'route'");
+  StartProbingFast("mode = 'route'");
   RestartOpenSm(kWithPlugin);
   WaitForRouteMode();
   const Map own = site().Settle(whole());
@@ -265,14 +263,14 @@ TEST_F(AdaptiveTest, TablesThatAnotherEngineWroteMeanwhileAreNotTakenBack) {
 }
 
 TEST_F(AdaptiveTest, ASwitchThatTurnsAdaptiveLaterStopsNoRepair) {
-  Start("mode = 'route'");
+  StartProbingFast("mode = 'route'");
   site().StartOpenSm();
   WaitForRouteMode();
   EXPECT_THAT(site().Status()->notes, Not(HasSubstr("approximate")));
 
   ReportAdaptiveRouting();
   WaitForNote("routes are approximate");
-  Start("mode = 'route'");  // The plug-in then shows it tables, which are its own.
+  StartProbingFast("mode = 'route'");  // The plug-in then shows it tables, which are its own.
   site().Settle(whole());
   const PortId cable = At("leaf003", 6);
   Must(sim().Unlink(cable));
