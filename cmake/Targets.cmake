@@ -29,6 +29,11 @@ if(MAPPERD_SANITIZE)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Some targets are always optimized, and GCC refuses them a precompiled header that is not.
+if(CMAKE_BUILD_TYPE STREQUAL "Debug")
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+
 # mapperd_precompiled(NAME HEADER...)
 function(mapperd_precompiled name)
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
