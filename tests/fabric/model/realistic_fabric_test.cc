@@ -44,20 +44,25 @@ TEST_F(RealisticFabricTest, ASecondSweepRepeatsNoSet) {
   EXPECT_LE(sweep.peak_outstanding, 4U);
 }
 
-TEST_F(RealisticFabricTest, AStalledSwitchCostsTheWholeTimeoutAndCountsWhatItDrops) {
+TEST_F(RealisticFabricTest, AStalledSwitchCostsTheWholeTimeout) {
   StartStockOpenSm("sweep_interval 0\n");
   const Guid leaf = Named("leaf004");
-  model().SetQueueLength(leaf, 1);
   model().Stall(leaf);
   const auto start = std::chrono::steady_clock::now();
   EXPECT_NE(Tool({"smpquery", "-t", "100", "-D", "nodeinfo", "0,1"}).status, 0);
   EXPECT_GE(std::chrono::steady_clock::now() - start, 100ms);
   EXPECT_EQ(Must(sim().ReadTables(site().head())).size(), 6U) << "an instrument is not delayed";
+}
 
-  model().Resume(leaf);
+TEST_F(RealisticFabricTest, ASwitchWithAFullQueueCountsWhatItDrops) {
+  StartStockOpenSm("sweep_interval 0\n");
+  const Guid leaf = Named("leaf004");
+  model().SetQueueLength(leaf, 0);
+  EXPECT_NE(Tool({"smpquery", "-t", "100", "-D", "nodeinfo", "0,1"}).status, 0);
+  site().WaitFor("a drop", [&] { return model().Counters(leaf).drops > 0; });
+
   model().SetQueueLength(leaf, kDefaultQueueLength);
   const std::uint64_t drops = model().Counters(leaf).drops;
-  ASSERT_GT(drops, 0U) << "smpquery tries again";
   EXPECT_THAT(Tool({"perfquery", LidText("leaf004"), "2"}).output,
               ContainsRegex("VL15Dropped:\\.+" + std::to_string(drops)));
 }
