@@ -97,10 +97,15 @@ class DiscoveryPass {
   void CutShort();
   bool KeepsCablesWhileSilent(Guid node) const;
   void RemoveUnreachable();
+  void ReadOwnAdapter();
+  // The other end of the port's cable, if that was up in `seen`.
+  std::optional<PortId> SeenPeer(PortId port) const;
+  std::vector<PortId> PortsOf(Guid node) const;
+  static PortId PortZeroOf(Guid node) { return {node, PortNum{0}}; }
 
+  // These are in discovery_pass_ports.cc.
   void VisitSwitch(Guid node);
   void RevisitSwitch(Guid node);
-  void ReadOwnAdapter();
   void ExaminePort(PortId port);
   void ReexaminePort(PortId port);
   void OnPortInfo(PortId port, const PortInfo* info);
@@ -113,7 +118,6 @@ class DiscoveryPass {
   // Returns true if the node is new, or if its kind or number of ports has changed.
   bool RecordNode(const NodeInfo& info);
   void Unplug(PortId port);
-  std::vector<PortId> PortsOf(Guid node) const;
   bool ChangedSinceSeen(PortId port);
 
   MadPipeline& pipeline_;
