@@ -266,7 +266,7 @@ void Coordinator::ImproveRoutes() {
 }
 
 void Coordinator::SampleLfts() {
-  FabricMonitor::Sample sample = monitor_.SampleTables(*committer_->maps().committed());
+  LftSample sample = monitor_.SampleTables(*committer_->maps().committed());
   if (sample.agrees) {
     registry_.Update([](DaemonStatus& status) {
       status.confirmed_at = std::chrono::floor<std::chrono::seconds>(WallTime());

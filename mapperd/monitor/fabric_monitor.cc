@@ -21,7 +21,6 @@ constexpr auto kRecentChangeWindow = 60s;
 // From this many changes on, a switch's traps may be suppressed. It is more than one reboot causes,
 // and half of the ten traps after which OpenSM suppresses them.
 constexpr int kManyChanges = 5;
-constexpr std::size_t kBlocksInSample = 8;
 
 // Reduces a map's fabric to what discovery would have found. The mapped names are dropped too,
 // since the node-name map may have changed.
@@ -55,21 +54,6 @@ std::vector<Guid> ActivatingSwitches(const Fabric& fabric) {
 
 Clock::time_point DueAfter(const Pace& pace, std::uint64_t probes) {
   return Clock::now() + std::max<Clock::duration>(pace.shortest_round, pace.TimeFor(probes));
-}
-
-// Groups the map's LIDs by LFT block, each with its column. The LIDs of absent ports are left out,
-// since a wrong entry for them harms nobody.
-std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> ColumnsByBlock(const Map& map) {
-  std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns;
-  for (const EndPort& end : map.fabric.end_ports()) {
-    const bool counts = end.present && IsUnicast(end.lid);
-    const auto first = counts ? map.routing.routes.IndexOf({end.guid}) : std::nullopt;
-    for (int offset = 0; first && offset < 1 << end.lmc; ++offset) {
-      const int lid = Raw(end.lid) + offset;
-      columns[lid / kLidsPerBlock].emplace_back(lid, *first + offset);
-    }
-  }
-  return columns;
 }
 
 }  // namespace
@@ -464,50 +448,20 @@ Replies FabricMonitor::QuerySa(std::span<const Datagram> requests) {
 }
 
 void FabricMonitor::SampleAllTables() {
-  samples_.SetBacklog(seen_->switches().size() * (columns_by_block_.size() / kBlocksInSample + 1));
+  samples_.SetBacklog(seen_->switches().size() * sampler_.rounds_for_all_blocks());
 }
 
-FabricMonitor::Sample FabricMonitor::SampleTables(const Map& map) {
+LftSample FabricMonitor::SampleTables(const Map& map) {
   const Clock::time_point now = Clock::now();
   if (!is_reachable_ || now < samples_.due()) return {};
   const std::uint64_t before = prober_->probes_sent();
-  const Routes& routes = map.routing.routes;
-  if (std::exchange(indexed_epoch_, map.epoch) != map.epoch)
-    columns_by_block_ = ColumnsByBlock(map);
-  auto& columns = columns_by_block_;
-
-  // Each round reads the next few blocks of every switch.
-  TableOptions options{.interrupted = interrupted_};
-  const std::size_t samples = columns.size() / kBlocksInSample + 1;
-  std::size_t position = 0;
-  for (const auto& [block, unused] : columns) {
-    if (position++ % samples == samples_.rounds() % samples) options.blocks.push_back(block);
-  }
+  const TableOptions options{.blocks = sampler_.BlocksFor(map, samples_.rounds()),
+                             .interrupted = interrupted_};
   const std::span<const Guid> some = samples_.Next(seen_->switches(), now);
   std::vector<Table> tables;
   if (!options.blocks.empty() && !IsSweeping()) tables = prober_->ReadTables(*seen_, some, options);
-  Sample sample{.agrees = some.empty()};
-  for (const Table& table : tables) {
-    const std::optional<Row> row = map.fabric.RowOf(table.node);
-    if (!row || !table.complete) continue;
-    const auto differs = [&](const std::pair<int, std::size_t>& entry) {
-      const auto [lid, column] = entry;
-      const bool is_beyond = std::cmp_greater_equal(lid, table.by_lid.size());
-      sample.is_cut_short |= is_beyond;
-      const PortNum held = is_beyond ? kNoRoute : table.by_lid[lid];
-      return held != (*routes.columns[column])[*row];
-    };
-    const auto has_drifted = [&](std::uint16_t block) {
-      return std::ranges::any_of(columns[block], differs);
-    };
-    sample.agrees = true;
-    if (std::ranges::none_of(options.blocks, has_drifted)) continue;
-    // If one block has drifted then others may have, since a switch can lose its whole LFT.
-    for (const auto& [block, unused] : columns) sample.differing[table.node].push_back(block);
-  }
   samples_.RecordCost(std::max<std::uint64_t>(prober_->probes_sent() - before, some.size()));
-  sample.agrees &= sample.differing.empty();
-  return sample;
+  return some.empty() ? LftSample{.agrees = true} : sampler_.Compare(map, tables, options.blocks);
 }
 
 }  // namespace mapperd

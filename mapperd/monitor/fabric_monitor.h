@@ -19,6 +19,7 @@
 #include "mapperd/discovery/prober.h"
 #include "mapperd/install/installer.h"
 #include "mapperd/monitor/health_monitor.h"
+#include "mapperd/monitor/lft_sampler.h"
 #include "mapperd/monitor/m_key_files.h"
 #include "mapperd/monitor/probe_budget.h"
 #include "mapperd/monitor/sweep_detector.h"
@@ -76,13 +77,8 @@ class FabricMonitor {
   Replies GetAttributes(std::span<const AttributeQuery> queries);
   Replies QuerySa(std::span<const Datagram> requests);
 
-  struct Sample {
-    bool agrees = false;        // Some blocks were read, and none differs.
-    Blocks differing;           // For each switch that differs, all of its blocks in use.
-    bool is_cut_short = false;  // A switch's LinearFDBTop is below a LID in use.
-  };
   // If a sample is due, reads a few LFT blocks and compares them with the routes of `map`.
-  Sample SampleTables(const Map& map);
+  LftSample SampleTables(const Map& map);
   Clock::time_point NextSample() const { return samples_.due(); }
   void SampleAllTables();  // Samples faster until every block has been read once.
 
@@ -175,9 +171,7 @@ class FabricMonitor {
   RoundRobin counters_;
   Clock::time_point managers_due_;
   Clock::time_point activity_due_;
-  // The LIDs in each LFT block, with their columns in the routes of the map `indexed_epoch_`.
-  Epoch indexed_epoch_{};
-  std::map<std::uint16_t, std::vector<std::pair<int, std::size_t>>> columns_by_block_;
+  LftSampler sampler_;
 };
 
 }  // namespace mapperd
