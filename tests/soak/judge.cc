@@ -79,6 +79,14 @@ std::optional<std::string> FindUndelivered(const ReadBack& now) {
   return absl::StrJoin(Describe(now.fabric, report), "\n");
 }
 
+std::optional<std::string> FindUnsafeGroup(const ReadBack& now, const GroupPorts& ports) {
+  if (HaveCreditLoop(now.fabric, now.routes, {&ports, 1})) return "multicast closes a credit loop";
+  GroupPorts members = PortsOfHosts(now.fabric);
+  std::erase_if(members, [&](PortId port) { return !ports.contains(port); });
+  if (DeliversToAll(now.fabric, ports, members)) return std::nullopt;
+  return "the multicast group does not deliver once to each member";
+}
+
 std::optional<std::string> FindUncountedMoves(const ReadBack& before, const ReadBack& after,
                                               std::span<const EpochRecord> epochs) {
   const bool lost_a_cable = Count(after.fabric) != Count(before.fabric);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/fabric/map.h"
+#include "tests/support/mfts.h"
 #include "tools/sim/simulator.h"
 
 namespace mapperd::test {
@@ -27,6 +28,9 @@ std::optional<ReadBack> ReadSwitches(Simulator& simulator, Guid adapter,
 
 std::optional<std::string> FindLoop(const ReadBack& now);
 std::optional<std::string> FindUndelivered(const ReadBack& now);
+// `ports` are the switch ports that the multicast tables have for one group. The group must connect
+// every host among them, and close no credit loop together with the LFTs.
+std::optional<std::string> FindUnsafeGroup(const ReadBack& now, const GroupPorts& ports);
 // For two settled states with no new cable between them, and the epochs that led from one to the
 // other. If no cable went either, no epoch may have moved a route.
 std::optional<std::string> FindUncountedMoves(const ReadBack& before, const ReadBack& after,

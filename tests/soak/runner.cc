@@ -38,6 +38,7 @@ class StormRunner {
     try {
       cluster_.BringUp();
       const ReadBack first = Settle();
+      JoinGroup(first);
       ReadBack last = first;
       for (const Burst& burst : storm_.bursts) last = RunBurst(burst, last);
       outcome_.went_home = !FindRoutesNotHome(first, last, "");
@@ -83,7 +84,38 @@ class StormRunner {
       std::erase_if(epochs, [&](const EpochRecord& record) { return record.epoch <= since; });
       Require(FindUncountedMoves(before, after, epochs));
     }
+    AwaitNone([&] { return FindUnsafeGroup(after, ReadGroup()); }, kTimeToSettle);
+    JoinGroup(after);
     return after;
+  }
+
+  // The first host of each switch joins the group, unless it is still a member. The SA forgets a
+  // member that it could not reach, or that joined under another master.
+  void JoinGroup(const ReadBack& now) {
+    std::map<Guid, PortId> wanted;
+    for (const PortId port : PortsOfHosts(now.fabric)) wanted.try_emplace(port.node, port);
+    const auto join_missing = [&]() -> Finding {
+      const GroupPorts ports = group_ ? ReadGroup() : GroupPorts();
+      Finding finding = FindUnsafeGroup(now, ports);
+      for (const auto& [node, port] : wanted) {
+        if (ports.contains(port)) continue;
+        const Guid host = now.fabric.Find(port)->peer->node;
+        group_ = Must(cluster_.simulator().JoinBroadcastGroup(host));
+        finding =
+            DisplayName(now.fabric, host) + " has joined the multicast group, but is not in it";
+      }
+      return finding;
+    };
+    AwaitNone(join_missing, kTimeToSettle);
+  }
+
+  GroupPorts ReadGroup() {
+    GroupPorts ports;
+    for (PortId port : Must(cluster_.simulator().ReadGroup(coordinator_->adapter(), *group_))) {
+      if (first_guids_.contains(port.node)) port.node = first_guids_.at(port.node);
+      ports.insert(port);
+    }
+    return ports;
   }
 
   void Apply(const StormEvent& event) {
@@ -232,6 +264,7 @@ class StormRunner {
   Cluster cluster_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::set<PortId> cut_;
+  std::optional<Lid> group_;
   std::map<Guid, Guid> first_guids_;                   // Of the replacements.
   ClusterNode* coordinator_ = &cluster_.candidate(0);  // The latest coordinator, and its epoch.
   Epoch epoch_{};

@@ -64,6 +64,22 @@ TEST(SoakJudgeTest, FindsPlantedFaults) {
             std::nullopt);
 }
 
+TEST(SoakJudgeTest, FindsAGroupThatIsCutOrHasALoop) {
+  const ReadBack read = AsRead(RoutedMap(FatTree2(4)));
+  GroupPorts ports = PortsOfHosts(read.fabric);
+  const auto add_spine = [&](std::string_view name) {
+    const Node& spine = NodeCalled(read.fabric, name);
+    for (std::size_t number = 1; number < spine.ports.size(); ++number) {
+      ports.insert({{spine.guid, static_cast<PortNum>(number)}, *spine.ports[number].peer});
+    }
+  };
+  EXPECT_THAT(FindUnsafeGroup(read, ports), Optional(HasSubstr("does not deliver")));
+  add_spine("spine001");
+  EXPECT_EQ(FindUnsafeGroup(read, ports), std::nullopt);
+  add_spine("spine002");
+  EXPECT_THAT(FindUnsafeGroup(read, ports), Optional(HasSubstr("credit loop")));
+}
+
 TEST(SoakJudgeTest, LeavesOutLinksThatAreNotActive) {
   Site site(FatTree2(4));
   site.BringUp();

@@ -9,6 +9,7 @@
 #include "core/formats/dump.h"
 #include "core/formats/lines.h"
 #include "core/formats/tables.h"
+#include "core/util/status_macros.h"
 #include "fmt/core.h"
 
 namespace mapperd::test {
@@ -191,6 +192,34 @@ absl::StatusOr<std::vector<Table>> Simulator::ReadTables(Guid node) {
   if (tables->empty()) return absl::NotFoundError("dump_fts printed no table:\n" + *dump);
   std::ranges::sort(*tables, {}, &Table::node);
   return tables;
+}
+
+absl::StatusOr<Lid> Simulator::JoinBroadcastGroup(Guid host) {
+  ASSIGN_OR_RETURN(const Command join, At(host, {Built("test-bin/mapperd-meddle"), "join"}));
+  ASSIGN_OR_RETURN(const std::string group, OutputOf(join));
+  return static_cast<Lid>(std::stoi(group));
+}
+
+// dump_fts names each switch, lists its port numbers, and marks the group's ports with x below
+// them.
+absl::StatusOr<std::set<PortId>> Simulator::ReadGroup(Guid node, Lid group) {
+  const std::string mlid = fmt::format("0x{:x}", Raw(group));
+  ASSIGN_OR_RETURN(const std::string dump, OutputAt(node, {"dump_fts", "-M", mlid, mlid}));
+  std::set<PortId> ports;
+  Guid at{};
+  std::size_t port_zero = 0;
+  for (const std::string& line : std::vector<std::string>(absl::StrSplit(dump, '\n'))) {
+    if (const std::size_t guid = line.find(" guid 0x"); guid != std::string::npos) {
+      at = Guid{std::stoull(line.substr(guid + 6), nullptr, 16)};
+    } else if (const std::size_t heading = line.find("Ports: "); heading != std::string::npos) {
+      port_zero = heading + 7;
+    } else if (line.starts_with(mlid)) {
+      for (std::size_t column = port_zero; column < line.size(); column += 2) {
+        if (line[column] == 'x') ports.insert({at, static_cast<PortNum>((column - port_zero) / 2)});
+      }
+    }
+  }
+  return ports;
 }
 
 Fabric AsInADump(const Fabric& fabric) {

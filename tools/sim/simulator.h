@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,10 @@ class Simulator {
   absl::StatusOr<Fabric> ReadFabric(Guid node);
   // What dump_fts reads from the switches that `node` can reach, by GUID.
   absl::StatusOr<std::vector<Table>> ReadTables(Guid node);
+  // Makes the host a member of IPoIB's broadcast group, through the SA. Returns the group's LID.
+  absl::StatusOr<Lid> JoinBroadcastGroup(Guid host);
+  // The ports that the multicast tables have for `group`, in the switches that `node` can reach.
+  absl::StatusOr<std::set<PortId>> ReadGroup(Guid node, Lid group);
 
  private:
   Simulator() = default;
