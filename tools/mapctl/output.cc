@@ -26,6 +26,10 @@ void nlohmann::adl_serializer<mapperd::Time>::to_json(json& out, mapperd::Time t
   out = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::FromChrono(time), absl::UTCTimeZone());
 }
 
+void mapperd::to_json(nlohmann::json& out, Lid lid) {
+  if (IsUnicast(lid)) out = Raw(lid);
+}
+
 namespace mapperd::mapctl {
 namespace {
 
@@ -134,6 +138,11 @@ ProgressLine& TheProgressLine() {
 
 }  // namespace
 
+Json With(Json object, const Json& more) {
+  object.update(more);
+  return object;
+}
+
 std::string FormatJson(Json json) {
   Normalize(json);
   // Only a key can still be invalid UTF-8, and that must not throw.
@@ -216,10 +225,12 @@ std::string LocalTime(Time time) {
 }
 
 Json ToJson(const Fabric& fabric, PortId port) {
-  return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", Raw(port.port)}};
+  return {{"guid", port.node}, {"name", DisplayName(fabric, port.node)}, {"port", port.port}};
 }
 
-Json ToJson(Lid lid) { return IsUnicast(lid) ? Json(Raw(lid)) : Json(); }
+Json RateJson(const Port& port) {
+  return {{"lanes", port.lanes}, {"speed", port.speed}, {"gbps", MegabitsPerSecond(port) / 1000.0}};
+}
 
 Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
@@ -259,12 +270,6 @@ const Port& SlowerEnd(const Fabric& fabric, PortId port) {
   const std::uint32_t here = MegabitsPerSecond(near);
   const std::uint32_t there = MegabitsPerSecond(far);
   return there != 0 && (here == 0 || there < here) ? far : near;
-}
-
-void AddRate(const Port& port, Json& json) {
-  json["lanes"] = port.lanes;
-  json["speed"] = ToString(port.speed);
-  json["gbps"] = MegabitsPerSecond(port) / 1000.0;
 }
 
 }  // namespace mapperd::mapctl

@@ -19,12 +19,6 @@
 #include "core/verify/report.h"
 #include "fmt/format.h"
 
-// A GUID is a string, such as "0x0002c90300080e85".
-template <>
-struct nlohmann::adl_serializer<mapperd::Guid> {
-  static void to_json(json& out, mapperd::Guid guid) { out = ToString(guid); }
-};
-
 // A time is RFC 3339 in UTC. The zero time is null.
 template <>
 struct nlohmann::adl_serializer<mapperd::Time> {
@@ -39,13 +33,32 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
-// The JSON of each of these types is an object with the listed members.
 namespace mapperd {
+
+// An enum is the text of its ToString(). For example, a GUID is "0x0002c90300080e85".
+template <typename Enum>
+std::enable_if_t<std::is_enum_v<Enum>> to_json(nlohmann::json& out, Enum value) {
+  out = ToString(value);
+}
+// These are numbers. A LID that is not assigned is null.
+inline void to_json(nlohmann::json& out, Epoch epoch) { out = Raw(epoch); }
+inline void to_json(nlohmann::json& out, PortNum port) { out = Raw(port); }
+void to_json(nlohmann::json& out, Lid lid);
+
+// The JSON of each of these types is an object with the listed members.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Balance, random, shift)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Disturbance, broken, moved, excess)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FabricCounts, switches, adapters, links)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pairs, connected, unreachable, unknown)
+
 }  // namespace mapperd
+
+// Returns an object with the listed members or getters of `value`, each under its own name. For
+// example, JSON_OF(port, lid, lmc) is {{"lid", port.lid}, {"lmc", port.lmc}}. Scripts read these
+// keys, so a member that is renamed needs its old key written out.
+#define JSON_OF(value, ...) \
+  []<class T>(const T& of) { return Json{NLOHMANN_JSON_PASTE(JSON_MEMBER, __VA_ARGS__)}; }(value)
+#define JSON_MEMBER(name) {#name, std::invoke(&T::name, of)},
 
 namespace mapperd::mapctl {
 
@@ -59,6 +72,9 @@ Json ArrayOf(const auto& items, Describe describe = {}, const auto&... context) 
   for (const auto& item : items) array.push_back(describe(context..., item));
   return array;
 }
+
+// Returns `object` with the members of `more` added.
+Json With(Json object, const Json& more);
 
 // Returns one line, with its newline. Scripts may rely on these properties:
 //   - Keys are sorted.
@@ -158,7 +174,7 @@ inline Time TimeOf(std::int64_t unix_ms) { return Time(std::chrono::milliseconds
 std::string LocalTime(Time time);  // "2026-03-01 14:07:09", or "never".
 
 Json ToJson(const Fabric& fabric, PortId port);  // The node's "guid" and "name", and "port".
-Json ToJson(Lid lid);                            // Null if none is assigned.
+Json RateJson(const Port& port);                 // "lanes", "speed" and "gbps".
 Json TextOrNull(const std::string& text);        // Null if it is empty.
 
 std::string Text(const FabricCounts& counts);  // "54 switches, 648 adapters, 1,296 links".
@@ -171,7 +187,5 @@ std::string Text(Lid lid);                     // "17", or "none".
 // The two ends of a cable may report different rates. Returns the slower end of the cable in
 // `port`.
 const Port& SlowerEnd(const Fabric& fabric, PortId port);
-// Adds "lanes", "speed" and "gbps".
-void AddRate(const Port& port, Json& json);
 
 }  // namespace mapperd::mapctl

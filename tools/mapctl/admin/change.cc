@@ -66,19 +66,6 @@ absl::Status AddTarget(const Map& map, std::string_view kind, const std::string&
   return absl::OkStatus();
 }
 
-Json OutcomeJson(const ChangeOutcome& outcome, bool dry_run, Json installed) {
-  return {{"epoch", Raw(outcome.epoch)},
-          {"changed", outcome.changed},
-          {"dry_run", dry_run},
-          {"installed", std::move(installed)},
-          {"routes", outcome.routes},
-          {"waves", outcome.waves},
-          {"entries", outcome.entries},
-          {"paused", outcome.paused},
-          {"balance_before", outcome.balance_before},
-          {"balance_after", outcome.balance_after}};
-}
-
 void PrintOutcome(const ChangeOutcome& outcome, bool dry_run) {
   if (!outcome.changed) return PrintLine("Nothing to change: epoch {} stays.", Raw(outcome.epoch));
   PrintLine(dry_run ? "Dry run: nothing has changed. This is what would happen."
@@ -125,7 +112,10 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   const bool waits = options.wait && !options.dry_run;
   const absl::Status waited = waits ? AwaitInstalled(outcome.epoch, deadline) : absl::OkStatus();
   if (options.json) {
-    PrintJson(OutcomeJson(outcome, options.dry_run, waits ? Json(waited.ok()) : Json()));
+    PrintJson(
+        With(JSON_OF(outcome, epoch, changed, routes, waves, entries, paused, balance_before,
+                     balance_after),
+             {{"dry_run", options.dry_run}, {"installed", waits ? Json(waited.ok()) : Json()}}));
   } else if (waits && waited.ok()) {
     PrintStyled({{Style::kGood, "Installed."}});
   }

@@ -130,11 +130,8 @@ Result WriteBundle(const SetupOptions& options, const Settings& cluster, const A
     const std::string path = folder / file.path;
     const std::string mode = fmt::format("{:04o}", file.mode());
     table.Add(path, file.node, file.destination, file.owner, mode);
-    listed.push_back({{"path", path},
-                      {"node", file.node},
-                      {"destination", file.destination},
-                      {"owner", file.owner},
-                      {"mode", mode}});
+    listed.push_back(
+        With(JSON_OF(file, node, destination, owner), {{"path", path}, {"mode", mode}}));
   }
   if (options.json) {
     PrintJson({{"cluster", cluster.cluster},

@@ -33,9 +33,7 @@ Json CommandJson(const Command& command) {
   const auto parameter = [](const Parameter& it) {
     return Json{{"heading", Heading(it)}, {"meaning", Meaning(it)}};
   };
-  const auto example = [](const Example& it) {
-    return Json{{"purpose", it.purpose}, {"line", it.line}};
-  };
+  const auto example = [](const Example& it) { return JSON_OF(it, purpose, line); };
   return {{"name", command.name},
           {"summary", command.summary},
           {"usage", Usage(command)},

@@ -29,25 +29,21 @@ Json FindingJson(const Fabric& fabric, const Finding& finding) {
   const auto node = [&](Guid guid) {
     return Json{{"guid", guid}, {"name", DisplayName(fabric, guid)}};
   };
-  return {{"severity", ToString(finding.severity)},
-          {"kind", finding.kind},
-          {"summary", finding.summary},
-          {"next_step", finding.next_step},
-          {"cables", ArrayOf(finding.cables, cable)},
-          {"nodes", ArrayOf(finding.nodes, node)}};
+  return With(
+      JSON_OF(finding, severity, kind, summary, next_step),
+      {{"cables", ArrayOf(finding.cables, cable)}, {"nodes", ArrayOf(finding.nodes, node)}});
 }
 
 Json ExaminationJson(const Examination& it) {
   Json json = {
-      {"epoch", Raw(it.map.epoch)},
+      {"epoch", it.map.epoch},
       {"ok", IsFine(it)},
       {"findings", ArrayOf(it.findings, FindingJson, it.map.fabric)},
       {"unchecked", it.unchecked},
       {"notes", it.notes},
       {"host_pairs", it.host_pairs},
       {"balance", Json{{"present", it.balance}, {"attainable", it.attainable}, {"gain", it.gain}}}};
-  json.update(Count(it.map.fabric));
-  return json;
+  return With(std::move(json), Count(it.map.fabric));
 }
 
 std::string GainText(const Balance& gain, Mode mode) {

@@ -77,7 +77,7 @@ Json PointJson(const Map& map, const Layout& layout, const std::string& label, P
   const Node& node = *map.fabric.Find(id.node);
   const Port& port = node.port(id.port);
   const Routes& routes = map.routing.routes;
-  Json json = {{"guid", port.guid}, {"name", DisplayName(node)}, {"lid", ToJson(port.lid)}};
+  Json json = {{"guid", port.guid}, {"name", DisplayName(node)}, {"lid", port.lid}};
   if (node.guid != port.guid) json["node_guid"] = node.guid;
   if (port.lmc > 0) json["lmc"] = port.lmc;
   if (const auto column = routes.IndexOf({port.guid})) json["column"] = *column;
@@ -105,7 +105,7 @@ Json DrawnLinkJson(const Map& map, const Points& points, const Loads& loads, Por
   const PortId far = *map.fabric.Find(near)->peer;
   const auto load = [&](PortId port) { return loads.contains(port) ? loads.at(port) : 0; };
   Json json = {{"ends", Json::array({points.Of(near), points.Of(far)})},
-               {"ports", Json::array({Raw(near.port), Raw(far.port)})},
+               {"ports", Json::array({near.port, far.port})},
                {"load", Json::array({load(near), load(far)})},
                {"rate", RateOf(SlowerEnd(map.fabric, near))}};
   if (const std::string_view state = LinkState(map, near); !state.empty()) json["state"] = state;
@@ -133,12 +133,8 @@ Json DrawnFindingJson(const Fabric& fabric, const Points& points, const std::vec
   for (std::size_t i = 0; i < points.all().size() && !nodes.empty(); ++i) {
     if (nodes.contains(points.all()[i].node)) concerned.emplace_back(i);
   }
-  return {{"severity", ToString(finding.severity)},
-          {"kind", finding.kind},
-          {"summary", finding.summary},
-          {"next_step", finding.next_step},
-          {"links", std::move(links)},
-          {"points", std::move(concerned)}};
+  return With(JSON_OF(finding, severity, kind, summary, next_step),
+              {{"links", std::move(links)}, {"points", std::move(concerned)}});
 }
 
 Json GroupJson(const Layout::Group& group) {
@@ -192,7 +188,7 @@ absl::StatusOr<Json> PageData(const DrawOptions& options) {
   const std::string file_name = std::filesystem::path(options.file).filename();
   const auto point = [&](PortId id) { return PointJson(map, layout, labels.at(id.node), id); };
   return Json{{"title", map.cluster.empty() ? file_name : map.cluster},
-              {"epoch", Raw(map.epoch)},
+              {"epoch", map.epoch},
               {"changed_at", map.changed_at},
               {"census", Count(fabric)},
               {"tables", routed.Origin()},

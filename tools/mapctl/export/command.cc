@@ -115,9 +115,8 @@ Json PlacementJson(const Placement& placement) {
   for (const auto& [device, hosts] : placement.off_rail) {
     for (const std::string& host : hosts) off_rail.push_back({{"host", host}, {"device", device}});
   }
-  return {{"rail", TextOrNull(placement.rail)}, {"off_rail", std::move(off_rail)},
-          {"absent", placement.absent},         {"unknown", placement.unknown},
-          {"unnamed", placement.unnamed},       {"switchless", placement.switchless}};
+  return With(JSON_OF(placement, absent, unknown, unnamed, switchless),
+              {{"rail", TextOrNull(placement.rail)}, {"off_rail", std::move(off_rail)}});
 }
 
 Exported ExportTree(const Fabric& fabric, const Placement& placement,
@@ -224,10 +223,7 @@ Result RunExport(const ExportOptions& options) {
   } else if (!options.json) {
     PrintRaw(exported.text);
   }
-  if (options.json) {
-    exported.json["format"] = kFormats[Raw(format)].first;
-    PrintJson(exported.json);
-  }
+  if (options.json) PrintJson(With(exported.json, {{"format", kFormats[Raw(format)].first}}));
   return ExitCode::kOk;
 }
 
@@ -236,9 +232,7 @@ Result RunSave(const Options& options) {
   const std::string& path = options.words[0];
   RETURN_IF_ERROR(SaveMap(options, path, map));
   if (options.json) {
-    Json json = Count(map.fabric);
-    json.update({{"path", path}, {"epoch", Raw(map.epoch)}});
-    PrintJson(json);
+    PrintJson(With(Count(map.fabric), {{"path", path}, {"epoch", map.epoch}}));
   } else {
     // Not on standard output, which may be the file.
     Remark("saved {} to {}", Text(Count(map.fabric)), path);
@@ -248,13 +242,8 @@ Result RunSave(const Options& options) {
 
 Result RunGenerate(const Options& options) {
   ASSIGN_OR_RETURN(const Fabric fabric, OrUsageError(Generate(options.words[0])));
-  if (options.json) {
-    Json json = Count(fabric);
-    json["name"] = options.words[0];
-    PrintJson(json);
-  } else {
-    PrintRaw(FormatDump(fabric));
-  }
+  options.json ? PrintJson(With(Count(fabric), {{"name", options.words[0]}}))
+               : PrintRaw(FormatDump(fabric));
   return ExitCode::kOk;
 }
 

@@ -41,9 +41,7 @@ class FabricNames {
   }
 
   Json ToJson(Guid node) const { return {{"guid", node}, {"name", labels_.at(node)}}; }
-  Json ToJson(PortId end) const {
-    return {{"guid", end.node}, {"name", labels_.at(end.node)}, {"port", Raw(end.port)}};
-  }
+  Json ToJson(PortId end) const { return With(ToJson(end.node), {{"port", end.port}}); }
   Json ToJson(const Cable& cable) const {
     return Json{{"from", ToJson(cable.first)}, {"to", ToJson(cable.second)}};
   }
@@ -91,9 +89,8 @@ Json CablingJson(const CablingDifferences& cabling, const FabricNames& plan,
     return Json{{"planned", plan.ToJson(pair.planned)}, {"found", found.ToJson(pair.found)}};
   };
   const auto moved = [&](const Move& move) {
-    Json json = both(move);
-    json["swapped_with"] = move.swapped_with ? found.ToJson(*move.swapped_with) : Json();
-    return json;
+    const Json other = move.swapped_with ? found.ToJson(*move.swapped_with) : Json();
+    return With(both(move), {{"swapped_with", other}});
   };
   return {{"missing", ArrayOf(cabling.missing, [&](const Cable& c) { return plan.ToJson(c); })},
           {"extra", ArrayOf(cabling.extra, [&](const Cable& c) { return found.ToJson(c); })},
@@ -156,9 +153,7 @@ Result RunDiff(const Options& options) {
   const ExitCode exit_code =
       cabling.AsPlanned() || ParseEpoch(options.words[0]) ? ExitCode::kOk : ExitCode::kFinding;
   if (options.json) {
-    Json json = CablingJson(cabling, plan, found);
-    json.update({{"changes", changes}, {"routes", routes}});
-    PrintJson(json);
+    PrintJson(With(CablingJson(cabling, plan, found), {{"changes", changes}, {"routes", routes}}));
     return exit_code;
   }
   PrintCabling(cabling, plan, found);

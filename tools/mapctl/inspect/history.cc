@@ -14,12 +14,9 @@ Json RecordJson(const EpochRecord& record) {
   const auto step = [](const EpochRecord::Step& it) {
     return Json{{"name", it.name()}, {"ms", it.took.count() / 1000.0}};
   };
-  return {{"epoch", Raw(record.epoch)}, {"at", record.at},
-          {"cause", record.cause},      {"routes", record.routes},
-          {"paused", record.paused},    {"waves", record.waves},
-          {"blocks", record.blocks},    {"steps", ArrayOf(record.steps, step)},
-          {"asked", record.asked},      {"acknowledged", record.acknowledged},
-          {"silent", record.silent},    {"objections", record.objections}};
+  return With(JSON_OF(record, epoch, at, cause, routes, paused, waves, blocks, asked, acknowledged,
+                      silent, objections),
+              {{"steps", ArrayOf(record.steps, step)}});
 }
 
 // A file holds one epoch, with no record of its cause or its steps.
@@ -58,11 +55,7 @@ std::string CauseAndAnswers(const EpochRecord& record) {
 
 void PrintEvent(const WatchEvent& event, bool is_new_epoch, bool as_json) {
   const EpochRecord& record = event.record;
-  if (as_json) {
-    Json json = RecordJson(record);
-    json["installed"] = event.installed;
-    return PrintJson(json);
-  }
+  if (as_json) return PrintJson(With(RecordJson(record), {{"installed", event.installed}}));
   const Time now = WallTime();
   if (record.epoch == Epoch{}) {
     return PrintLine("{}  {}", LocalTime(now), record.cause.empty() ? "no map yet" : record.cause);

@@ -50,18 +50,15 @@ Json HostJson(const Fabric& fabric, const Host& host) {
   for (std::size_t i = 0; i < host.ports.size(); ++i) {
     const EndPort& end = *host.ports[i];
     const Port& port = *fabric.Find(end.id);
-    Json json = {{"guid", end.guid},
-                 {"device", host.devices[i]},
-                 {"port", Raw(end.id.port)},
-                 {"lid", ToJson(end.lid)},
-                 {"lmc", end.lmc},
-                 {"state", ToString(port.state)},
+    Json json = {{"device", host.devices[i]},
+                 {"port", end.id.port},
+                 {"state", port.state},
                  {"peer", ToJson(fabric, *port.peer)}};
-    AddRate(port, json);
-    ports.emplace_back(std::move(json));
+    json.update(JSON_OF(end, guid, lid, lmc));
+    ports.push_back(With(std::move(json), RateJson(port)));
   }
   return {{"name", host.name},
-          {"name_source", ToString(host.source)},
+          {"name_source", host.source},
           {"present", std::ranges::any_of(host.ports, &EndPort::present)},
           {"ports", std::move(ports)}};
 }
@@ -154,7 +151,7 @@ Result RunHosts(const Options& options) {
   ASSIGN_OR_RETURN(const Map map, LoadMap(options));
   ASSIGN_OR_RETURN(const auto hosts, ChosenHosts(map, options));
   if (options.json) {
-    PrintJson({{"epoch", Raw(map.epoch)}, {"hosts", ArrayOf(hosts, HostJson, map.fabric)}});
+    PrintJson({{"epoch", map.epoch}, {"hosts", ArrayOf(hosts, HostJson, map.fabric)}});
     return ExitCode::kOk;
   }
   const auto labels = LabelsOf(map.fabric);
@@ -180,13 +177,15 @@ Result RunLinks(const Options& options) {
   ASSIGN_OR_RETURN(const auto links, ChosenLinks(map, options));
   if (options.json) {
     const auto describe = [&](const Link& link) {
-      Json json = {{"a", ToJson(fabric, link.a)},       {"b", ToJson(fabric, link.b)},
-                   {"state", ToString(link.state)},     {"down_since", link.slower.down_since},
-                   {"drained", IsDrained(map, link.a)}, {"held", IsHeld(map, link.a)}};
-      AddRate(link.slower, json);
-      return json;
+      Json json = {{"a", ToJson(fabric, link.a)},
+                   {"b", ToJson(fabric, link.b)},
+                   {"state", link.state},
+                   {"down_since", link.slower.down_since},
+                   {"drained", IsDrained(map, link.a)},
+                   {"held", IsHeld(map, link.a)}};
+      return With(std::move(json), RateJson(link.slower));
     };
-    PrintJson({{"epoch", Raw(map.epoch)}, {"links", ArrayOf(links, describe)}});
+    PrintJson({{"epoch", map.epoch}, {"links", ArrayOf(links, describe)}});
     return ExitCode::kOk;
   }
   const auto labels = LabelsOf(fabric);

@@ -58,12 +58,11 @@ const Port* LinkOut(const Fabric& fabric, const Stop& stop) {
 }
 
 Json StopJson(const Fabric& fabric, const Stop& stop) {
-  const auto number = [](std::optional<PortNum> port) { return port ? Json(Raw(*port)) : Json(); };
-  Json json = {{"guid", stop.node->guid}, {"name", DisplayName(*stop.node)},
-               {"lid", ToJson(stop.lid)}, {"switch", stop.node->IsSwitch()},
-               {"in", number(stop.in)},   {"out", number(stop.out)}};
-  if (const Port* link = LinkOut(fabric, stop)) AddRate(*link, json);
-  return json;
+  Json json = {{"guid", stop.node->guid},
+               {"name", DisplayName(*stop.node)},
+               {"switch", stop.node->IsSwitch()}};
+  if (const Port* link = LinkOut(fabric, stop)) json.update(RateJson(*link));
+  return With(std::move(json), JSON_OF(stop, lid, in, out));
 }
 
 void PrintStops(const Fabric& fabric, const std::vector<Stop>& stops) {
@@ -96,13 +95,13 @@ Result RunRoute(const Options& options) {
   const auto adaptive =
       std::ranges::find_if(stops, [](const Stop& it) { return it.node->adaptive; });
   if (options.json) {
-    PrintJson({{"epoch", Raw(map.epoch)},
+    PrintJson({{"epoch", map.epoch},
                {"tables", loaded.Origin()},
                {"from", from->guid},
                {"to", to->guid},
                {"delivered", delivered},
                {"approximate", adaptive != stops.end()},
-               {"ending", ToString(ending)},
+               {"ending", ending},
                {"hops", ArrayOf(stops, StopJson, map.fabric)}});
   } else {
     PrintStops(map.fabric, stops);

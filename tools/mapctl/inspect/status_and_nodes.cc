@@ -45,18 +45,15 @@ Json CableJson(const Status::Cable& cable) {
 
 Json SubjectJson(const Problem::Subject& subject) {
   using enum Problem::Subject::Type;
-  return Json{
-      {"type", ToString(subject.type)},
-      {"name", subject.name},
-      {"guid", subject.type == kNode || subject.type == kPort ? Json(subject.id.node) : Json()},
-      {"port", subject.type == kPort ? Json(Raw(subject.id.port)) : Json()}};
+  return With(
+      JSON_OF(subject, type, name),
+      {{"guid", subject.type == kNode || subject.type == kPort ? Json(subject.id.node) : Json()},
+       {"port", subject.type == kPort ? Json(subject.id.port) : Json()}});
 }
 
 Json ProblemJson(const Problem& problem) {
-  return Json{{"kind", ToString(problem.kind)},
-              {"severity", ToString(problem.severity)},
-              {"subjects", ArrayOf(problem.subjects, SubjectJson)},
-              {"message", problem.message}};
+  return With(JSON_OF(problem, kind, severity, message),
+              {{"subjects", ArrayOf(problem.subjects, SubjectJson)}});
 }
 
 Json StatusJson(const Status& status, bool live) {
@@ -73,31 +70,21 @@ Json StatusJson(const Status& status, bool live) {
   const auto node = [](const Status::Place& it) {
     return Json{{"guid", Guid{it.guid()}}, {"name", it.name()}};
   };
-  return {{"cluster", status.cluster()},
-          {"mode", ModeOf(status)},
-          {"epoch", status.epoch()},
-          {"committed", status.committed()},
-          {"installed", status.installed()},
-          {"provisional", status.provisional()},
-          {"role", live ? Json(RoleOf(status)) : Json()},
-          {"coordinator", TextOrNull(status.coordinator())},
-          {"switches", status.switches()},
-          {"adapters", status.adapters()},
-          {"links", status.links()},
-          {"hosts", status.hosts()},
-          {"managers", ArrayOf(status.managers(), manager)},
-          {"problems", ArrayOf(status.problems())},
-          {"problem_details", ArrayOf(ProblemsOf(status), ProblemJson)},
-          {"notes", ArrayOf(status.notes())},
-          {"holds", ArrayOf(status.holds(), hold)},
-          {"drains", Json{{"links", ArrayOf(status.drained_links(), CableJson)},
-                          {"nodes", ArrayOf(status.drained_nodes(), node)}}},
-          {"frozen", status.frozen()},
-          {"counters", Json{{"probes_sent", status.probes_sent()},
-                            {"blocks_written", status.blocks_written()},
-                            {"blocks_mended", status.blocks_mended()}}},
-          {"changed_at", TimeOf(status.changed_at_ms())},
-          {"confirmed_at", TimeOf(status.confirmed_at_ms())}};
+  return With(JSON_OF(status, cluster, epoch, committed, installed, provisional, switches, adapters,
+                      links, hosts, frozen),
+              {{"mode", ModeOf(status)},
+               {"role", live ? Json(RoleOf(status)) : Json()},
+               {"coordinator", TextOrNull(status.coordinator())},
+               {"managers", ArrayOf(status.managers(), manager)},
+               {"problems", ArrayOf(status.problems())},
+               {"problem_details", ArrayOf(ProblemsOf(status), ProblemJson)},
+               {"notes", ArrayOf(status.notes())},
+               {"holds", ArrayOf(status.holds(), hold)},
+               {"drains", Json{{"links", ArrayOf(status.drained_links(), CableJson)},
+                               {"nodes", ArrayOf(status.drained_nodes(), node)}}},
+               {"counters", JSON_OF(status, probes_sent, blocks_written, blocks_mended)},
+               {"changed_at", TimeOf(status.changed_at_ms())},
+               {"confirmed_at", TimeOf(status.confirmed_at_ms())}});
 }
 
 Styled EpochText(const Status& status) {
@@ -202,7 +189,7 @@ Json NodeJson(const NodeStatus& node) {
   return {{"name", node.name},
           {"state", NodeState(node)},
           {"role", if_heard(RoleOf(node))},
-          {"epoch", if_heard(Raw(node.epoch))},
+          {"epoch", if_heard(node.epoch)},
           {"lag", if_heard(node.lag)},
           {"last_heard_ms", if_heard(node.silent_for ? node.silent_for->count() : 0)},
           {"release", if_heard(node.release)},

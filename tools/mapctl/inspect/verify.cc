@@ -127,9 +127,8 @@ Result RunVerify(const Options& options) {
   const Map& map = loaded.map;
   const Assessment assessment = Assess(map);
   if (options.json) {
-    Json json = AssessmentJson(map.fabric, assessment);
-    json.update({{"epoch", Raw(map.epoch)}, {"tables", loaded.Origin()}});
-    PrintJson(json);
+    PrintJson(With(AssessmentJson(map.fabric, assessment),
+                   {{"epoch", map.epoch}, {"tables", loaded.Origin()}}));
   } else {
     TextTable table = TableFor(map.fabric);
     AddAssessment(table, "Routes", assessment);
@@ -149,8 +148,7 @@ Result RunPlan(const PlanOptions& options) {
   }
   const Map plan = RoutedAnew(given);
   const Assessment assessment = Assess(plan);
-  Json json = AssessmentJson(plan.fabric, assessment);
-  json.update(Count(plan.fabric));
+  Json json = With(AssessmentJson(plan.fabric, assessment), Count(plan.fabric));
   json.update({{"present", Json()}, {"routes", Json()}});
   TextTable table = TableFor(plan.fabric);
   AddAssessment(table, "Planned", assessment);

@@ -35,12 +35,9 @@ Result RunNames(const Options& options) {
     const Time published_at = TimeOf(entry->granted_at_ms);
     table.Add(entry->name, entry->user, host, entry->is_shared ? "yes" : "no",
               LocalTime(published_at), entry->port);
-    names.push_back({{"name", entry->name},
-                     {"user", entry->user},
-                     {"host", host},
-                     {"shared", entry->is_shared},
-                     {"port", entry->port},
-                     {"published_at", published_at}});
+    names.push_back(
+        With(JSON_OF(*entry, name, user, port),
+             {{"host", host}, {"shared", entry->is_shared}, {"published_at", published_at}}));
   }
   options.json ? PrintJson({{"names", names}}) : table.Print();
   return ExitCode::kOk;

@@ -78,7 +78,7 @@ Json PeerHostJson(const HostTable::Host& host) {
     return Json{{"guid", Guid{port.guid}},
                 {"device", port.device},
                 {"port", port.number},
-                {"lid", ToJson(Lid{port.lid})},
+                {"lid", Lid{port.lid}},
                 {"state", EnumName(port.state, {"unknown", "Down", "Init", "Armed", "Active"})}};
   };
   const auto address_json = [](const HostTable::Address& address) {
@@ -189,9 +189,7 @@ Result RunAnyHosts(const HostsOptions& options) {
   }
   if (options.words.empty()) hosts = std::move(table.hosts);
   if (options.json) {
-    PrintJson({{"cluster", table.cluster},
-               {"epoch", table.epoch},
-               {"hosts", ArrayOf(hosts, PeerHostJson)}});
+    PrintJson(With(JSON_OF(table, cluster, epoch), {{"hosts", ArrayOf(hosts, PeerHostJson)}}));
   } else {
     PrintPeerHosts(table.cluster, hosts);
   }

@@ -32,9 +32,7 @@ Json BytesJson(const HostTraffic& row, bool has_evidence) {
 }
 
 Json RowJson(const HostTraffic& row) {
-  Json object = BytesJson(row, row.HasEvidence());
-  object.update({{"host", row.host}, {"notes", row.notes}, {"gaps", row.gaps}});
-  return object;
+  return mapctl::With(JSON_OF(row, host, notes, gaps), BytesJson(row, row.HasEvidence()));
 }
 
 void AddRow(mapctl::TextTable& table, const HostTraffic& row) {
