@@ -18,31 +18,7 @@ namespace mapclient::gridengine {
 namespace {
 
 constexpr char kName[] = "mapperd-sge-starter";
-
-struct Job {
-  enum class Kind {
-    kScript,
-    kCommand,  // `qsub -b y`, and all that qrsh starts: its words are a line for the shell.
-    kProgram,  // The same, but with `-shell n` or `-noshell`: its words are an argv.
-  };
-  Kind kind = Kind::kScript;
-  Words words;         // The starter's arguments. Never empty.
-  std::string script;  // The script's path, or a command's first word.
-  std::string shell;
-  std::string shell_start_mode;
-  bool is_login_shell = false;
-};
-
-struct Launch {
-  std::string program;  // For execvp.
-  Words argv;
-};
-
-Launch InShell(const Job& job, Words arguments) {
-  const std::string name = job.shell.substr(job.shell.rfind('/') + 1);
-  arguments.insert(arguments.begin(), job.is_login_shell ? '-' + name : name);
-  return {job.shell, std::move(arguments)};
-}
+constexpr char kShellVariable[] = "SGE_STARTER_SHELL_PATH";  // Only qrsh names no shell.
 
 // Joins the words without quoting them, as Grid Engine does. mpirun relies on that to send
 // "PATH=...; export PATH; orted ...".
@@ -51,25 +27,6 @@ std::string Line(const Words& words) {
   for (const std::string& word : words) line.append(word).push_back(' ');
   line.pop_back();
   return line;
-}
-
-// Returns the command that Grid Engine would have run if the queue had no starter_method.
-Launch LaunchOf(const Job& job) {
-  const auto mode_is = [&](const char* mode) {
-    return strcasecmp(job.shell_start_mode.c_str(), mode) == 0;
-  };
-  // In this mode, Grid Engine has replaced the script's name with "-s", and put the script on our
-  // standard input.
-  const bool from_input = mode_is("script_from_stdin");
-  if (job.kind == Job::Kind::kCommand) {
-    Words words = job.words;
-    if (from_input) words.front() = job.script;
-    return InShell(job, {"-c", Line(words)});
-  }
-  if (from_input || (job.kind == Job::Kind::kScript && mode_is("posix_compliant"))) {
-    return InShell(job, job.words);
-  }
-  return {job.words.front(), job.words};
 }
 
 std::string Variable(const char* name) {
@@ -85,24 +42,22 @@ bool HasEntry(const std::string& path, char separator, const std::string& wanted
   return false;
 }
 
+enum class JobKind {
+  kScript,
+  kCommand,  // `qsub -b y`, and all that qrsh starts: its words are a line for the shell.
+  kProgram,  // The same, but with `-shell n` or `-noshell`: its words are an argv.
+};
+
 // Grid Engine tells a starter which shell to use, but not whether the job is a script. That is in
 // the job's spooled configuration or, for qrsh, in the arguments of our parent, qrsh_starter.
-Job ReadJob(Words words) {
-  Job job{.words = std::move(words),
-          .script = Variable("JOB_SCRIPT"),
-          .shell = Variable("SGE_STARTER_SHELL_PATH"),
-          .shell_start_mode = Variable("SGE_STARTER_SHELL_START_MODE"),
-          .is_login_shell = Variable("SGE_STARTER_USE_LOGIN_SHELL") == "true"};
-  if (job.shell.empty()) {  // Only qrsh names no shell.
-    const passwd* user = getpwuid(getuid());
-    job.shell = user && *user->pw_shell != '\0' ? user->pw_shell : "/bin/sh";
+JobKind ReadJobKind() {
+  if (Variable(kShellVariable).empty()) {
     const std::string parent = "/proc/" + std::to_string(getppid()) + "/cmdline";
-    job.kind = HasEntry(parent, '\0', "noshell") ? Job::Kind::kProgram : Job::Kind::kCommand;
-  } else if (const std::string config = Variable("SGE_JOB_SPOOL_DIR") + "/config";
-             HasEntry(config, '\n', "handle_as_binary=1")) {
-    job.kind = HasEntry(config, '\n', "no_shell=1") ? Job::Kind::kProgram : Job::Kind::kCommand;
+    return HasEntry(parent, '\0', "noshell") ? JobKind::kProgram : JobKind::kCommand;
   }
-  return job;
+  const std::string config = Variable("SGE_JOB_SPOOL_DIR") + "/config";
+  if (!HasEntry(config, '\n', "handle_as_binary=1")) return JobKind::kScript;
+  return HasEntry(config, '\n', "no_shell=1") ? JobKind::kProgram : JobKind::kCommand;
 }
 
 // Only the first host of a parallel job has the host file, so tasks on other hosts get an empty
@@ -131,12 +86,39 @@ void SetVariables() {
 }
 
 // Returns only on failure, with a shell's exit status. Grid Engine reserves 99 and 100.
-int Exec(Launch launch) {
-  execvp(launch.program.c_str(), ToArgv(launch.argv).data());
+int Exec(const std::string& program, Words argv) {
+  execvp(program.c_str(), ToArgv(argv).data());
   const int cause = errno;
-  std::fprintf(stderr, "%s: cannot run %s: %s\n", kName, launch.program.c_str(),
-               std::strerror(cause));
+  std::fprintf(stderr, "%s: cannot run %s: %s\n", kName, program.c_str(), std::strerror(cause));
   return cause == ENOENT ? 127 : 126;
+}
+
+int ExecInShell(Words arguments) {
+  std::string shell = Variable(kShellVariable);
+  if (shell.empty()) {
+    const passwd* user = getpwuid(getuid());
+    shell = user && *user->pw_shell != '\0' ? user->pw_shell : "/bin/sh";
+  }
+  const std::string name = shell.substr(shell.rfind('/') + 1);
+  const bool is_login_shell = Variable("SGE_STARTER_USE_LOGIN_SHELL") == "true";
+  arguments.insert(arguments.begin(), is_login_shell ? '-' + name : name);
+  return Exec(shell, std::move(arguments));
+}
+
+// Runs what Grid Engine would have run if the queue had no starter_method. `words` are the
+// starter's arguments, and are never empty. `mode` is the queue's shell_start_mode.
+int ExecJob(Words words, const std::string& mode) {
+  const JobKind kind = ReadJobKind();
+  // In this mode, Grid Engine has replaced the script's name with "-s", and put the script on our
+  // standard input. JOB_SCRIPT has the script's path, or a command's first word.
+  const bool from_input = strcasecmp(mode.c_str(), "script_from_stdin") == 0;
+  if (kind == JobKind::kCommand) {
+    if (from_input) words.front() = Variable("JOB_SCRIPT");
+    return ExecInShell({"-c", Line(words)});
+  }
+  const bool is_posix = strcasecmp(mode.c_str(), "posix_compliant") == 0;
+  if (from_input || (kind == JobKind::kScript && is_posix)) return ExecInShell(std::move(words));
+  return Exec(words.front(), words);
 }
 
 }  // namespace
@@ -149,5 +131,5 @@ int main(int argc, char** argv) {
     return 2;
   }
   SetVariables();
-  return Exec(LaunchOf(ReadJob({argv + 1, argv + argc})));
+  return ExecJob({argv + 1, argv + argc}, Variable("SGE_STARTER_SHELL_START_MODE"));
 }
