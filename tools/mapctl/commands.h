@@ -108,7 +108,7 @@ struct PickOptions : Options {
   std::optional<std::string> near, from;
 };
 Result RunEnv(const Options& options);
-Result RunExec(const Options& options);
+Result RunExec(const ExecOptions& options);  // Calls RunExecAndProve for --prove.
 Result RunHostfile(const HostfileOptions& options);
 Result RunPick(const PickOptions& options);
 

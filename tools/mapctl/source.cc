@@ -201,18 +201,6 @@ absl::StatusOr<Snapshot> SnapshotOf(const Map& map) {
   return OpenSnapshot(folder.path().c_str());
 }
 
-// Returns nothing if this node has no map file either.
-std::optional<std::string> AdviceWithoutDaemon() {
-  const absl::StatusOr<Snapshot> map = LoadSnapshot({});
-  const auto info = map.value_or(Snapshot()).Info();
-  if (!info) return std::nullopt;
-  return fmt::format(
-      "no mapperd is running here. Its map file in {} (epoch {}, confirmed {}) still serves jobs "
-      "and `mapctl hostfile`, `pick`, `env` and `exec`. For other commands, start mapperd "
-      "(`journalctl -u 'mapperd*'` says why it ended), or read a dump or a saved map with --file",
-      RunDir().string(), info->epoch, LocalTime(TimeOf(info->confirmed_at_ms)));
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<ListedHost>> ReadHostFile(const std::string& path) {
@@ -328,10 +316,10 @@ std::vector<std::string> HostNames(const Snapshot& snapshot) {
   return names;
 }
 
-std::string Suggester::For(const std::string& unknown) {
-  if (left_ == 0) return "";
-  --left_;
-  return DidYouMean(unknown.substr(unknown.rfind('/') + 1), HostNames(snapshot_));
+std::string SuggestHost(const Snapshot& snapshot, const std::string& unknown) {
+  static int calls = 0;
+  if (++calls > 3) return "";
+  return DidYouMean(unknown.substr(unknown.rfind('/') + 1), HostNames(snapshot));
 }
 
 ApiClient::Deadline DeadlineOf(const Options& options) {
@@ -340,10 +328,14 @@ ApiClient::Deadline DeadlineOf(const Options& options) {
 
 absl::StatusOr<ApiClient> ConnectToRead(const Options& options) {
   auto client = ApiClient::Connect(RunDir(), ApiClient::Role::kReader, DeadlineOf(options));
-  if (absl::IsUnavailable(client.status())) {
-    if (const auto advice = AdviceWithoutDaemon()) return absl::UnavailableError(*advice);
-  }
-  return client;
+  if (!absl::IsUnavailable(client.status())) return client;
+  const auto info = LoadSnapshot({}).value_or(Snapshot()).Info();
+  if (!info) return client;  // This node has no map file either.
+  return absl::UnavailableError(fmt::format(
+      "no mapperd is running here. Its map file in {} (epoch {}, confirmed {}) still serves jobs "
+      "and `mapctl hostfile`, `pick`, `env` and `exec`. For other commands, start mapperd "
+      "(`journalctl -u 'mapperd*'` says why it ended), or read a dump or a saved map with --file",
+      RunDir().string(), info->epoch, LocalTime(TimeOf(info->confirmed_at_ms))));
 }
 
 absl::Status Follow(ApiClient::Deadline deadline,

@@ -73,18 +73,10 @@ std::vector<std::string> CollectTexts(auto text_at, auto... arguments) {
   return texts;
 }
 
-// Suggests a spelling for a host name that is not in the map.
-class Suggester {
- public:
-  explicit Suggester(Snapshot snapshot) : snapshot_(std::move(snapshot)) {}
-  // Returns "; did you mean node07?", or nothing. Only the first three calls suggest anything,
-  // since a long list of unknown hosts is not caused by typing errors.
-  std::string For(const std::string& unknown);
-
- private:
-  Snapshot snapshot_;
-  int left_ = 3;
-};
+// Returns "; did you mean node07?", or nothing, for a host name that is not in the map. Only the
+// first three calls suggest anything, since a long list of unknown hosts is not caused by typing
+// errors.
+std::string SuggestHost(const Snapshot& snapshot, const std::string& unknown);
 
 // Replaces `path`, unless it is one of the command's input files. "-" means standard output.
 absl::Status WriteResult(const Options& options, const std::string& path, std::string_view bytes);

@@ -82,84 +82,84 @@ std::string NoSuchOption(const Command& command, std::string_view typed) {
                      nearest ? fmt::format("; did you mean --{}?", *nearest) : "");
 }
 
-class Parser {
- public:
-  explicit Parser(const Command& command) : command_(command), words_(command.Words()) {
-    for (const Parameter& parameter : command.parameters) {
-      if (parameter.rules.completes == Completes::kProgram) continue;
-      declared_[parameter.name] = Declare(app_, parameter, *options_);
-    }
-    for (const auto& [name, option] : declared_) {
-      const Parameter::Rules& rules = command.Option(name)->rules;
-      for (const std::string_view other : rules.excludes) option->excludes(declared_.at(other));
-      if (!rules.needs.empty()) option->needs(declared_.at(rules.needs));
-    }
-  }
+using Declared = std::map<std::string_view, CLI::Option*>;  // By the parameter's name.
 
-  // `arguments` are the words after the command's name. Returns null if they ask for help. Every
-  // error is a UsageError.
-  absl::StatusOr<std::unique_ptr<Options>> Parse(std::vector<std::string> arguments) {
-    // CLI11 gives words such as "[a,b]" and "++" a meaning, so it never sees a job's command.
-    if (const auto dashes = std::ranges::find(arguments, "--");
-        dashes != arguments.end() && words_ && words_->rules.completes == Completes::kProgram) {
-      options_->words.assign(dashes + 1, arguments.end());
-      arguments.erase(dashes, arguments.end());
-    }
-    typed_ = arguments;
-    std::ranges::reverse(arguments);
-    std::string message;
-    try {
-      app_.parse(arguments);
-    } catch (const CLI::Success&) {
-      return std::unique_ptr<Options>();
-    } catch (const CLI::ParseError& error) {
-      message = error.what();
-    }
-    if (std::string plainer = CommonMistake(); !plainer.empty()) message = std::move(plainer);
-    if (message.empty()) return std::move(options_);
-    if (!message.ends_with('?')) message += fmt::format("; see `mapctl {} --help`", command_.name);
-    return UsageError(message);
+Declared DeclareAll(CLI::App& app, const Command& command, Options& options) {
+  Declared declared;
+  for (const Parameter& parameter : command.parameters) {
+    if (parameter.rules.completes == Completes::kProgram) continue;
+    declared[parameter.name] = Declare(app, parameter, options);
   }
-
- private:
-  // Describes the first of the common mistakes in the arguments, or returns nothing. CLI11's own
-  // messages describe only the effects of these mistakes.
-  std::string CommonMistake() const {
-    const std::vector<std::string> left = app_.remaining();
-    const bool has_stray = !left.empty() && left[0] != "--";
-    if (has_stray && left[0].starts_with('-')) {
-      // CLI11 has cut "-file" into letters.
-      const auto whole =
-          std::ranges::find_if(typed_, [&](auto& it) { return it.starts_with(left[0]); });
-      return NoSuchOption(command_, whole == typed_.end() ? left[0] : *whole);
-    }
-    if (has_stray && !words_) {
-      std::error_code absent;
-      const bool is_a_map =
-          command_.Option("--file") && std::filesystem::is_regular_file(left[0], absent);
-      return fmt::format("{} takes no '{}'{}", command_.name, left[0],
-                         is_a_map ? "; did you mean --file " + left[0] + '?' : "");
-    }
-    if (has_stray) return "usage: " + Usage(command_);
-    for (const auto& [name, option] : declared_) {
-      if (option->count() == 0) continue;
-      std::string message = ChoiceError(*command_.Option(name), option->results()[0]);
-      if (!message.empty()) return name.empty() ? message : fmt::format("{}: {}", name, message);
-    }
-    if (!declared_.contains("")) return "";
-    const int count = static_cast<int>(declared_.at("")->count());
-    const bool too_many =
-        words_->rules.max_words != Parameter::kAny && count > words_->rules.max_words;
-    return count < words_->rules.min_words || too_many ? "usage: " + Usage(command_) : "";
+  for (const auto& [name, option] : declared) {
+    const Parameter::Rules& rules = command.Option(name)->rules;
+    for (const std::string_view other : rules.excludes) option->excludes(declared.at(other));
+    if (!rules.needs.empty()) option->needs(declared.at(rules.needs));
   }
+  return declared;
+}
 
-  const Command& command_;
-  const Parameter* words_;
-  std::unique_ptr<Options> options_ = command_.new_options();
-  CLI::App app_;
-  std::map<std::string_view, CLI::Option*> declared_;
-  std::vector<std::string> typed_;
-};
+// Describes `stray`, the first of the `arguments` for which CLI11 found no parameter.
+std::string StrayArgument(const Command& command, const std::vector<std::string>& arguments,
+                          const std::string& stray) {
+  if (stray.starts_with('-')) {
+    // CLI11 has cut "-file" into letters.
+    const auto whole =
+        std::ranges::find_if(arguments, [&](auto& it) { return it.starts_with(stray); });
+    return NoSuchOption(command, whole == arguments.end() ? stray : *whole);
+  }
+  if (command.Words()) return "usage: " + Usage(command);
+  std::error_code absent;
+  const bool is_a_map = command.Option("--file") && std::filesystem::is_regular_file(stray, absent);
+  return fmt::format("{} takes no '{}'{}", command.name, stray,
+                     is_a_map ? "; did you mean --file " + stray + '?' : "");
+}
+
+// Describes a value that is not among its choices, or a wrong number of words, or returns nothing.
+std::string BadValues(const Command& command, const Declared& declared) {
+  for (const auto& [name, option] : declared) {
+    if (option->count() == 0) continue;
+    std::string message = ChoiceError(*command.Option(name), option->results()[0]);
+    if (!message.empty()) return name.empty() ? message : fmt::format("{}: {}", name, message);
+  }
+  if (!declared.contains("")) return "";
+  const Parameter::Rules& rules = command.Words()->rules;
+  const int count = static_cast<int>(declared.at("")->count());
+  const bool too_many = rules.max_words != Parameter::kAny && count > rules.max_words;
+  return count < rules.min_words || too_many ? "usage: " + Usage(command) : "";
+}
+
+// `arguments` are the words after the command's name. A mistake in them is a UsageError.
+Result ParseAndRun(const Command& command, std::vector<std::string> arguments) {
+  const std::unique_ptr<Options> options = command.new_options();
+  CLI::App app;
+  const Declared declared = DeclareAll(app, command, *options);
+  // CLI11 gives words such as "[a,b]" and "++" a meaning, so it never sees a job's command.
+  const Parameter* words = command.Words();
+  if (const auto dashes = std::ranges::find(arguments, "--");
+      dashes != arguments.end() && words && words->rules.completes == Completes::kProgram) {
+    options->words.assign(dashes + 1, arguments.end());
+    arguments.erase(dashes, arguments.end());
+  }
+  std::string message;
+  try {
+    std::vector<std::string> reversed(arguments.rbegin(), arguments.rend());
+    app.parse(reversed);
+  } catch (const CLI::Success&) {
+    PrintHelp(command);
+    return ExitCode::kOk;
+  } catch (const CLI::ParseError& error) {
+    message = error.what();
+  }
+  // CLI11's own messages describe only the effects of the common mistakes.
+  const std::vector<std::string> left = app.remaining();
+  std::string plainer = left.empty() || left[0] == "--"
+                            ? BadValues(command, declared)
+                            : StrayArgument(command, arguments, left[0]);
+  if (!plainer.empty()) message = std::move(plainer);
+  if (message.empty()) return command.run(*options);
+  if (!message.ends_with('?')) message += fmt::format("; see `mapctl {} --help`", command.name);
+  return UsageError(message);
+}
 
 constexpr int kFailure = 1;
 constexpr int kUsageError = 2;
@@ -179,13 +179,14 @@ Result Execute(std::string_view name, const std::vector<std::string>& arguments)
     return UsageError(fmt::format("name a command before {}; `mapctl help` lists them", name));
   }
   ASSIGN_OR_RETURN(const Command* command, FindCommand(name));
-  ASSIGN_OR_RETURN(const auto options, Parser(*command).Parse(arguments));
-  if (options) return command->run(*options);
-  PrintHelp(*command);
-  return ExitCode::kOk;
+  return ParseAndRun(*command, arguments);
 }
 
-int Main(int argc, char** argv) {
+}  // namespace
+}  // namespace mapperd::mapctl
+
+int main(int argc, char** argv) {
+  using namespace mapperd::mapctl;
   if (argc < 2) {
     PrintOverview();
     return kUsageError;
@@ -195,9 +196,3 @@ int Main(int argc, char** argv) {
   Remark(std::string(result.status().message()));
   return IsUsageError(result.status()) ? kUsageError : kFailure;
 }
-
-}  // namespace
-
-}  // namespace mapperd::mapctl
-
-int main(int argc, char** argv) { return mapperd::mapctl::Main(argc, argv); }

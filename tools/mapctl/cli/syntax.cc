@@ -95,10 +95,6 @@ Result Change(const ChangeOptions& options) {
   return RunChange(kKind, options);
 }
 
-Result Exec(const ExecOptions& options) {
-  return options.prove ? RunExecAndProve(options) : RunExec(options);
-}
-
 std::vector<Command> InspectingCommands() {
   return {
       Define("status", "Show the epoch, the fabric's size and any problems", RunStatus,
@@ -236,7 +232,7 @@ std::vector<Command> WritingCommands() {
 
 std::vector<Command> JobCommands() {
   return {
-      Define("exec", "Run a command with its data on the fabric", Exec,
+      Define("exec", "Run a command with its data on the fabric", RunExec,
              {Words("-- COMMAND...", "mpirun, srun or any other program", {kProgram}),
               Flag("--prove", &ExecOptions::prove, "Then show which network its bytes took"),
               Flag("--json", &Options::json, "Print that proof as JSON", {.needs = "--prove"})},

@@ -27,33 +27,26 @@ using namespace draw;
 
 // Numbers the points, which are the things that the page draws. First come the switches, in row
 // order, and then the cabled ports of all other nodes.
-class Points {
- public:
+struct Points {
   explicit Points(const Fabric& fabric) {
-    for (const Guid guid : fabric.switches()) Add({guid, PortNum{0}});
+    for (const Guid guid : fabric.switches()) all.push_back({guid, PortNum{0}});
     for (const Node& node : fabric.nodes()) {
       for (std::size_t port = 0; port < node.ports.size() && !node.IsSwitch(); ++port) {
-        if (node.ports[port].peer) Add({node.guid, static_cast<PortNum>(port)});
+        if (node.ports[port].peer) all.push_back({node.guid, static_cast<PortNum>(port)});
       }
     }
+    for (std::size_t i = 0; i < all.size(); ++i) index[all[i]] = i;
   }
 
-  const std::vector<PortId>& all() const { return all_; }
   // Returns the index of the point that `port` belongs to. It must be a switch's port, or have a
   // cable.
   std::size_t Of(PortId port) const {
-    const auto found = index_.find(port);
-    return found != index_.end() ? found->second : index_.at({port.node, PortNum{0}});
+    const auto found = index.find(port);
+    return found != index.end() ? found->second : index.at({port.node, PortNum{0}});
   }
 
- private:
-  void Add(PortId id) {
-    index_[id] = all_.size();
-    all_.push_back(id);
-  }
-
-  std::vector<PortId> all_;
-  absl::flat_hash_map<PortId, std::size_t> index_;
+  std::vector<PortId> all;
+  absl::flat_hash_map<PortId, std::size_t> index;
 };
 
 // Every cable, by its lesser end, ascending.
@@ -130,8 +123,8 @@ Json DrawnFindingJson(const Fabric& fabric, const Points& points, const std::vec
   }
   const std::set<Guid> nodes(finding.nodes.begin(), finding.nodes.end());
   std::vector<Json> concerned;
-  for (std::size_t i = 0; i < points.all().size() && !nodes.empty(); ++i) {
-    if (nodes.contains(points.all()[i].node)) concerned.emplace_back(i);
+  for (std::size_t i = 0; i < points.all.size() && !nodes.empty(); ++i) {
+    if (nodes.contains(points.all[i].node)) concerned.emplace_back(i);
   }
   return With(JSON_OF(finding, severity, kind, summary, next_step),
               {{"links", std::move(links)}, {"points", std::move(concerned)}});
@@ -195,7 +188,7 @@ absl::StatusOr<Json> PageData(const DrawOptions& options) {
               {"approximate", !AdaptiveSwitches(fabric).empty()},
               {"shape", layout.ring ? "ring" : "tree"},
               {"route", route},
-              {"points", ArrayOf(points.all(), point)},
+              {"points", ArrayOf(points.all, point)},
               {"links", ArrayOf(cables, DrawnLinkJson, map, points, loads)},
               {"hosts", ArrayOf(HostsOf(fabric), DrawnHostJson, points)},
               {"groups", ArrayOf(layout.groups, GroupJson)},

@@ -168,14 +168,10 @@ std::string_view RoleOf(const NodeStatus& node) {
   return node.is_coordinator ? "coordinator" : node.role == Role::kAgent ? "agent" : "candidate";
 }
 
-std::string_view NodeState(const NodeStatus& node) {
-  if (!node.is_live) return node.silent_for ? "lost" : "unheard";
-  return node.lag > 0 ? "behind" : "current";
-}
-
-Style NodeStyle(const NodeStatus& node) {
-  if (!node.is_live) return node.silent_for ? Style::kBad : Style::kWarning;
-  return node.lag > 0 ? Style::kWarning : Style::kGood;
+Styled NodeState(const NodeStatus& node) {
+  if (!node.is_live && node.silent_for) return {Style::kBad, "lost"};
+  if (!node.is_live) return {Style::kWarning, "unheard"};
+  return node.lag > 0 ? Styled(Style::kWarning, "behind") : Styled(Style::kGood, "current");
 }
 
 std::string Ago(std::chrono::milliseconds time) {
@@ -187,7 +183,7 @@ std::string Ago(std::chrono::milliseconds time) {
 Json NodeJson(const NodeStatus& node) {
   const auto if_heard = [&](Json value) { return node.silent_for ? std::move(value) : Json(); };
   return {{"name", node.name},
-          {"state", NodeState(node)},
+          {"state", NodeState(node).text},
           {"role", if_heard(RoleOf(node))},
           {"epoch", if_heard(node.epoch)},
           {"lag", if_heard(node.lag)},
@@ -218,13 +214,12 @@ Result RunNodes(const Options& options) {
   ASSIGN_OR_RETURN(const auto nodes, LoadNodes(options));
   TextTable table({"NODE", "STATE", "ROLE", "EPOCH", "LAG", "LAST HEARD", "RELEASE", "OBJECTION"});
   for (const NodeStatus& node : nodes) {
-    const Styled state(NodeStyle(node), NodeState(node));
     if (node.silent_for) {
-      table.Add(node.name, state, RoleOf(node), Raw(node.epoch), node.lag,
+      table.Add(node.name, NodeState(node), RoleOf(node), Raw(node.epoch), node.lag,
                 TextTable::Figure{Ago(*node.silent_for)}, node.release,
                 Styled(Style::kBad, node.objection));
     } else {
-      table.Add(node.name, state);
+      table.Add(node.name, NodeState(node));
     }
   }
   options.json ? PrintJson({{"nodes", ArrayOf(nodes, NodeJson)}}) : table.Print();

@@ -174,7 +174,6 @@ absl::StatusOr<Indexes> FindHostIndexes(const Snapshot& map, const std::optional
   if (!text) return indexes;
   ASSIGN_OR_RETURN(const auto hosts, ReadHostOption(are_near ? "--near" : "--from", *text));
   RETURN_IF_ERROR(RequireCluster(hosts, ClusterOf(map)));
-  Suggester suggester(map);
   for (const ListedHost& host : hosts) {
     const auto index = map.FindName(host.name);
     if (index) {
@@ -182,7 +181,7 @@ absl::StatusOr<Indexes> FindHostIndexes(const Snapshot& map, const std::optional
       continue;
     }
     if (index.status() != MAPC_ERR_UNKNOWN_HOST) return MapError(index.status());
-    const std::string message = host.name + " is unknown to the map" + suggester.For(host.name);
+    const std::string message = host.name + " is unknown to the map" + SuggestHost(map, host.name);
     if (are_near) return absl::NotFoundError(message);
     Remark(message);
   }
@@ -202,7 +201,6 @@ Result RunHostfile(const HostfileOptions& options) {
 
   std::string text;
   ExitCode exit_code = ExitCode::kOk;
-  Suggester suggester(map);
   for (PlacedHost& host : hosts) {
     NameAndCheck(map, options.names, form, host);
     ListedHost line = host.listed;
@@ -210,7 +208,7 @@ Result RunHostfile(const HostfileOptions& options) {
     text += FormatHost(line, form);
     if (host.problem.empty()) continue;
     Remark("{} {}{}", host.listed.name, host.problem,
-           host.place.host == MAPC_NONE ? suggester.For(host.listed.name) : "");
+           host.place.host == MAPC_NONE ? SuggestHost(map, host.listed.name) : "");
     exit_code = ExitCode::kFinding;
   }
   if (form == HostForm::kGridEngine && options.names != "given") {

@@ -181,7 +181,8 @@ absl::StatusOr<Launch> PlanLaunch(Words command) {
   return launch;
 }
 
-Result RunExec(const Options& options) {
+Result RunExec(const ExecOptions& options) {
+  if (options.prove) return RunExecAndProve(options);
   ASSIGN_OR_RETURN(Launch launch, PlanLaunch(options.words));
   ExecOrExit(std::move(launch), "mapctl");
 }

@@ -16,7 +16,7 @@ std::string SuggestEnd(const Snapshot& map, const std::vector<std::string>& ends
     if (map.FindName(end)) continue;
     const std::string cluster = end.substr(0, end.find('/'));
     if (cluster == end || absl::EqualsIgnoreCase(cluster, ClusterOf(map))) {
-      return Suggester(map).For(end);
+      return SuggestHost(map, end);
     }
     requests::HostTable table;
     if (!NewPeerQuery().FetchHosts(cluster, table).ok()) return SuggestPeer(cluster);
@@ -89,7 +89,7 @@ Result RunReach(const Options& options) {
   for (const std::string& word : options.words) {
     if (!options.file.empty() && !map.FindName(word)) {
       return absl::NotFoundError(
-          fmt::format("{} has no host '{}'{}", options.file, word, Suggester(map).For(word)));
+          fmt::format("{} has no host '{}'{}", options.file, word, SuggestHost(map, word)));
     }
   }
   mapc_reach* opened = nullptr;

@@ -214,15 +214,6 @@ bool HasScheduler(Target::Kind kind) {
          fs::exists("/etc/slurm/slurm.conf", unknown) || fs::exists("/run/slurm/conf", unknown);
 }
 
-// Returns the job with its host list expanded. Errors are as for ParseSqueue, or Unavailable.
-absl::StatusOr<Job> FindJob(const Target& target, std::chrono::milliseconds timeout) {
-  if (target.kind == kSlurm) return FindSlurmJob(target, timeout);
-  const CapturedOutput listed = RunAndCapture(
-      {{"qstat", "-g", "t", "-s", "r", "-u", "*", "-xml"}, CleanEnvironment()}, timeout);
-  if (!listed.failure.empty()) return absl::UnavailableError(listed.failure);
-  return ParseQstat(listed.output, target);
-}
-
 // Runs a JobMonitor on each of the job's hosts, with the caller's own rights, and returns each
 // host's evidence. A host that cannot be reached has a gap that says why.
 std::vector<Evidence> CollectEvidence(const Job& job, const ProveOptions& options) {
@@ -233,9 +224,9 @@ std::vector<Evidence> CollectEvidence(const Job& job, const ProveOptions& option
   return EvidenceCollector(job, options).Collect();
 }
 
-// Looks up one target. A process is returned as a job with no hosts. `is_guess` means that the user
-// typed a bare number. Then other users' processes, and schedulers that this host lacks, are
-// NotFound.
+// Looks up one target. A job has its host list expanded, and a process is returned as a job with no
+// hosts. Errors are as for ParseSqueue, or Unavailable. `is_guess` means that the user typed a bare
+// number. Then other users' processes, and schedulers that this host lacks, are NotFound.
 absl::StatusOr<Job> FindTarget(const Target& target, bool is_guess, const ProveOptions& options) {
   if (target.kind == Target::Kind::kProcess) {
     const auto facts = FactsOf(Pid{target.id});
@@ -243,7 +234,11 @@ absl::StatusOr<Job> FindTarget(const Target& target, bool is_guess, const ProveO
     return absl::NotFoundError(fmt::format("{} is not a running process", ToString(target)));
   }
   if (is_guess && !HasScheduler(target.kind)) return absl::NotFoundError("no scheduler");
-  return FindJob(target, options.timeout);
+  if (target.kind == kSlurm) return FindSlurmJob(target, options.timeout);
+  const CapturedOutput listed = RunAndCapture(
+      {{"qstat", "-g", "t", "-s", "r", "-u", "*", "-xml"}, CleanEnvironment()}, options.timeout);
+  if (!listed.failure.empty()) return absl::UnavailableError(listed.failure);
+  return ParseQstat(listed.output, target);
 }
 
 absl::StatusOr<Job> ChooseTarget(const std::string& word, const ProveOptions& options) {
