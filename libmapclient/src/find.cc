@@ -55,10 +55,10 @@ struct HostIndex {
 mapc_status StoreIndexes(const layout::MappedFile& file, const FoundPort& found,
                          std::uint32_t* host, std::uint32_t* port) {
   if (found.host == kNone) return MAPC_ERR_UNKNOWN_HOST;
-  const auto owner = file.Read<layout::Host>(Kind::kHosts, found.host);
-  if (!owner || found.index - owner->first_port >= owner->ports) return MAPC_ERR_DAMAGED;
+  MAPC_READ(owner, file.Read<layout::Host>(Kind::kHosts, found.host));
+  if (found.index - owner.first_port >= owner.ports) return MAPC_ERR_DAMAGED;
   *host = found.host;
-  if (port) *port = found.index - owner->first_port;
+  if (port) *port = found.index - owner.first_port;
   return MAPC_OK;
 }
 
@@ -76,9 +76,8 @@ using namespace mapclient;
 mapc_status mapc_snapshot_self(const mapc_snapshot* snapshot, uint32_t* host) {
   if (!snapshot || !host) return MAPC_ERR_INVALID;
   for (std::uint64_t i = 0; i < snapshot->root_file.Count(Kind::kOwnPorts); ++i) {
-    const auto guid = snapshot->root_file.Read<std::uint64_t>(Kind::kOwnPorts, i);
-    if (!guid) return MAPC_ERR_DAMAGED;
-    const mapc_status status = mapc_snapshot_find_guid(snapshot, *guid, host, nullptr);
+    MAPC_READ(guid, snapshot->root_file.Read<std::uint64_t>(Kind::kOwnPorts, i));
+    const mapc_status status = mapc_snapshot_find_guid(snapshot, guid, host, nullptr);
     if (status == MAPC_OK || status == MAPC_ERR_DAMAGED) return status;
   }
   return MAPC_ERR_UNKNOWN_HOST;
@@ -104,19 +103,18 @@ mapc_status mapc_snapshot_find_lid(const mapc_snapshot* snapshot, uint16_t lid, 
   if (!snapshot || !host) return MAPC_ERR_INVALID;
   const layout::MappedFile& file = snapshot->hosts;
   if (lid >= file.Count(Kind::kPortsByLid)) return MAPC_ERR_UNKNOWN_PORT;
-  const auto index = file.Read<std::uint32_t>(Kind::kPortsByLid, lid);
+  MAPC_READ(index, file.Read<std::uint32_t>(Kind::kPortsByLid, lid));
   if (index == kNone) return MAPC_ERR_UNKNOWN_PORT;
-  const auto stored = index ? file.Read<layout::Port>(Kind::kPorts, *index) : std::nullopt;
-  return stored ? StoreIndexes(file, {*stored, *index}, host, port) : MAPC_ERR_DAMAGED;
+  MAPC_READ(stored, file.Read<layout::Port>(Kind::kPorts, index));
+  return StoreIndexes(file, {stored, index}, host, port);
 }
 
 mapc_status mapc_snapshot_find_gid(const mapc_snapshot* snapshot, const uint8_t gid[16],
                                    uint32_t* host, uint32_t* port) {
   if (!snapshot || !gid || !host) return MAPC_ERR_INVALID;
-  const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
-  if (!subnet) return MAPC_ERR_DAMAGED;
+  MAPC_READ(subnet, ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0));
   const std::uint64_t prefix = BigEndianAt(gid);
-  if (prefix != kLinkLocalPrefix && subnet->prefix != 0 && prefix != subnet->prefix) {
+  if (prefix != kLinkLocalPrefix && subnet.prefix != 0 && prefix != subnet.prefix) {
     return MAPC_ERR_UNKNOWN_PORT;
   }
   return mapc_snapshot_find_guid(snapshot, BigEndianAt(gid + sizeof(prefix)), host, port);

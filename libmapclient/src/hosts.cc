@@ -39,15 +39,14 @@ using namespace mapclient;
 
 mapc_status mapc_snapshot_info(const mapc_snapshot* snapshot, mapc_info* info, size_t size) {
   if (!snapshot || !info || size < MAPC_SIZE_UP_TO(mapc_info, hosts)) return MAPC_ERR_INVALID;
-  const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
-  if (!subnet) return MAPC_ERR_DAMAGED;
+  MAPC_READ(subnet, ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0));
   return Fill(mapc_info{.cluster = CString(snapshot->root_file, snapshot->root.cluster),
                         .epoch = snapshot->root.epoch,
                         .changed_at_ms = snapshot->root.changed_at_ms,
                         .confirmed_at_ms = snapshot->root.confirmed_at_ms,
                         .installed = snapshot->root.installed != 0,
                         .hosts = static_cast<std::uint32_t>(snapshot->hosts.Count(Kind::kHosts)),
-                        .subnet_prefix = subnet->prefix,
+                        .subnet_prefix = subnet.prefix,
                         .adaptive_switches = snapshot->states.Count(Kind::kAdaptiveRows)},
               info, size);
 }
@@ -58,22 +57,21 @@ mapc_status mapc_snapshot_host(const mapc_snapshot* snapshot, uint32_t index, ma
   layout::Host stored;
   MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, index, stored));
   const char* name = CString(snapshot->hosts, stored.name);
-  const auto state = HostStateOf(*snapshot, stored);
-  const auto place = ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, index);
-  const auto incarnation = ReadIfAny<std::uint64_t>(snapshot->states, Kind::kIncarnations, index);
-  if (!name || !state || !place || !incarnation ||
-      !HasRecords(snapshot->hosts, Kind::kPorts, stored.first_port, stored.ports) ||
-      !HasRecords(snapshot->hosts, Kind::kAddresses, place->first_address, place->addresses)) {
+  MAPC_READ(state, HostStateOf(*snapshot, stored));
+  MAPC_READ(place, ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, index));
+  MAPC_READ(incarnation, ReadIfAny<std::uint64_t>(snapshot->states, Kind::kIncarnations, index));
+  if (!name || !HasRecords(snapshot->hosts, Kind::kPorts, stored.first_port, stored.ports) ||
+      !HasRecords(snapshot->hosts, Kind::kAddresses, place.first_address, place.addresses)) {
     return MAPC_ERR_DAMAGED;
   }
   return Fill(mapc_host{.name = name,
                         .name_source = stored.name_source,
                         .present = state != MAPC_HOST_DOWN,
                         .ports = stored.ports,
-                        .state = *state,
-                        .incarnation = *incarnation,
-                        .addresses = place->addresses,
-                        .has_agent = place->has_agent},
+                        .state = state,
+                        .incarnation = incarnation,
+                        .addresses = place.addresses,
+                        .has_agent = place.has_agent},
               host, size);
 }
 
@@ -85,36 +83,34 @@ mapc_status mapc_snapshot_port(const mapc_snapshot* snapshot, uint32_t host, uin
   if (index >= owner.ports) return MAPC_ERR_INVALID;
   const layout::MappedFile& file = snapshot->hosts;
   const std::uint32_t at = owner.first_port + index;
-  const auto stored = file.Read<layout::Port>(Kind::kPorts, at);
-  const auto state = StateOf(*snapshot, at);
-  const auto is_drained = IsDrained(*snapshot, at);
-  const auto detail = DetailOf(*snapshot, at);
-  const auto keys = KeysOf(*snapshot, at);
-  if (!stored || !state || !is_drained || !detail || !keys) return MAPC_ERR_DAMAGED;
+  MAPC_READ(stored, file.Read<layout::Port>(Kind::kPorts, at));
+  MAPC_READ(state, StateOf(*snapshot, at));
+  MAPC_READ(is_drained, IsDrained(*snapshot, at));
+  MAPC_READ(detail, DetailOf(*snapshot, at));
+  MAPC_READ(keys, KeysOf(*snapshot, at));
   constexpr int kMaxLmc = 7;
-  if (stored->lmc > kMaxLmc || !HasRecords(file, Kind::kKeys, keys->first_key, keys->keys)) {
+  if (stored.lmc > kMaxLmc || !HasRecords(file, Kind::kKeys, keys.first_key, keys.keys)) {
     return MAPC_ERR_DAMAGED;
   }
-  const bool has_leaf = stored->row != kNone;
-  const auto leaf = has_leaf ? file.Read<layout::Leaf>(Kind::kLeaves, stored->row) : layout::Leaf{};
-  if (!leaf) return MAPC_ERR_DAMAGED;
-  const mapc_port result{.guid = stored->guid,
-                         .node_guid = stored->node,
-                         .leaf_guid = leaf->guid,
-                         .leaf_name = CString(file, leaf->name),
-                         .device = CString(file, stored->device),
-                         .megabits_per_second = stored->megabits_per_second,
-                         .mtu = stored->mtu,
-                         .lid = stored->lid,
-                         .lmc = stored->lmc,
-                         .state = *state,
-                         .number = stored->number,
-                         .leaf_port = has_leaf ? stored->switch_port : std::uint8_t{0},
-                         .has_verbs = detail->has_verbs != 0,
-                         .drained = *is_drained,
-                         .pci_address = CString(file, detail->pci_address),
-                         .numa_node = detail->numa_node,
-                         .pkeys = keys->keys};
+  const bool has_leaf = stored.row != kNone;
+  MAPC_READ(leaf, has_leaf ? file.Read<layout::Leaf>(Kind::kLeaves, stored.row) : layout::Leaf{});
+  const mapc_port result{.guid = stored.guid,
+                         .node_guid = stored.node,
+                         .leaf_guid = leaf.guid,
+                         .leaf_name = CString(file, leaf.name),
+                         .device = CString(file, stored.device),
+                         .megabits_per_second = stored.megabits_per_second,
+                         .mtu = stored.mtu,
+                         .lid = stored.lid,
+                         .lmc = stored.lmc,
+                         .state = state,
+                         .number = stored.number,
+                         .leaf_port = has_leaf ? stored.switch_port : std::uint8_t{0},
+                         .has_verbs = detail.has_verbs != 0,
+                         .drained = is_drained,
+                         .pci_address = CString(file, detail.pci_address),
+                         .numa_node = detail.numa_node,
+                         .pkeys = keys.keys};
   if (!result.leaf_name || !result.device || !result.pci_address) return MAPC_ERR_DAMAGED;
   return Fill(result, port, size);
 }
@@ -126,21 +122,20 @@ mapc_status mapc_snapshot_address(const mapc_snapshot* snapshot, uint32_t host, 
     return MAPC_ERR_INVALID;
   }
   const layout::MappedFile& file = snapshot->hosts;
-  const auto place = ReadIfAny<layout::Place>(file, Kind::kPlaces, host);
-  if (!place) return MAPC_ERR_DAMAGED;
-  if (index >= place->addresses) return MAPC_ERR_INVALID;
-  const auto stored = file.Read<layout::Address>(Kind::kAddresses, place->first_address + index);
-  const char* interface = stored ? CString(file, stored->interface) : nullptr;
-  const char* text = stored ? CString(file, stored->text) : nullptr;
-  const auto owner = file.Read<layout::Host>(Kind::kHosts, host);
-  if (!interface || !text || !owner || (stored->port != kNone && stored->port >= owner->ports)) {
+  MAPC_READ(place, ReadIfAny<layout::Place>(file, Kind::kPlaces, host));
+  if (index >= place.addresses) return MAPC_ERR_INVALID;
+  MAPC_READ(stored, file.Read<layout::Address>(Kind::kAddresses, place.first_address + index));
+  MAPC_READ(owner, file.Read<layout::Host>(Kind::kHosts, host));
+  const char* interface = CString(file, stored.interface);
+  const char* text = CString(file, stored.text);
+  if (!interface || !text || (stored.port != kNone && stored.port >= owner.ports)) {
     return MAPC_ERR_DAMAGED;
   }
   return Fill(mapc_address{.interface = interface,
                            .text = text,
-                           .prefix_length = stored->prefix_length,
-                           .network = stored->network,
-                           .port = stored->port,
+                           .prefix_length = stored.prefix_length,
+                           .network = stored.network,
+                           .port = stored.port,
                            .is_ipv6 = std::strchr(text, ':') != nullptr},
               address, size);
 }
@@ -150,13 +145,11 @@ mapc_status mapc_snapshot_pkey(const mapc_snapshot* snapshot, uint64_t port_guid
   if (!snapshot || !pkey) return MAPC_ERR_INVALID;
   FoundPort port;
   MAPC_RETURN_IF_ERROR(FindHostPort(*snapshot, port_guid, port));
-  const auto table = KeysOf(*snapshot, port.index);
-  if (!table) return MAPC_ERR_DAMAGED;
-  if (table->keys == 0) return MAPC_ERR_UNKNOWN;
-  if (index >= table->keys) return MAPC_ERR_INVALID;
-  const auto key = snapshot->hosts.Read<layout::Key>(Kind::kKeys, table->first_key + index);
-  if (!key) return MAPC_ERR_DAMAGED;
-  *pkey = key->pkey;
+  MAPC_READ(table, KeysOf(*snapshot, port.index));
+  if (table.keys == 0) return MAPC_ERR_UNKNOWN;
+  if (index >= table.keys) return MAPC_ERR_INVALID;
+  MAPC_READ(key, snapshot->hosts.Read<layout::Key>(Kind::kKeys, table.first_key + index));
+  *pkey = key.pkey;
   return MAPC_OK;
 }
 
@@ -171,11 +164,10 @@ mapc_status mapc_snapshot_places(const mapc_snapshot* snapshot, const char* cons
     const mapc_status status = mapc_snapshot_find_name(snapshot, names[i], &place.host);
     if (status != MAPC_OK && status != MAPC_ERR_UNKNOWN_HOST) return status;
     if (status == MAPC_OK) {
-      const auto host = snapshot->hosts.Read<layout::Host>(Kind::kHosts, place.host);
-      const auto state = host ? HostStateOf(*snapshot, *host) : std::nullopt;
-      const auto stored = ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, place.host);
-      if (!state || !stored) return MAPC_ERR_DAMAGED;
-      place = {place.host, stored->leaf, stored->pod, stored->order, *state};
+      MAPC_READ(host, snapshot->hosts.Read<layout::Host>(Kind::kHosts, place.host));
+      MAPC_READ(state, HostStateOf(*snapshot, host));
+      MAPC_READ(stored, ReadIfAny<layout::Place>(snapshot->hosts, Kind::kPlaces, place.host));
+      place = {place.host, stored.leaf, stored.pod, stored.order, state};
     }
     Fill(place, reinterpret_cast<char*>(places) + i * size, size);
   }
@@ -189,17 +181,15 @@ mapc_status mapc_snapshot_rail_peer(const mapc_snapshot* snapshot, uint64_t port
   layout::Host host;
   MAPC_RETURN_IF_ERROR(FindHostPort(*snapshot, port_guid, own));
   MAPC_RETURN_IF_ERROR(ReadHost(*snapshot, peer, host));
-  const auto own_detail = DetailOf(*snapshot, own.index);
-  if (!own_detail) return MAPC_ERR_DAMAGED;
+  MAPC_READ(own_detail, DetailOf(*snapshot, own.index));
   UniqueMatch itself, in_subnet, on_leaf, on_rail;
   for (std::uint32_t i = 0; i < host.ports; ++i) {
-    const auto stored = snapshot->hosts.Read<layout::Port>(Kind::kPorts, host.first_port + i);
-    const auto detail = DetailOf(*snapshot, host.first_port + i);
-    if (!stored || !detail) return MAPC_ERR_DAMAGED;
+    MAPC_READ(stored, snapshot->hosts.Read<layout::Port>(Kind::kPorts, host.first_port + i));
+    MAPC_READ(detail, DetailOf(*snapshot, host.first_port + i));
     in_subnet.Add(i);
-    if (stored->guid == port_guid) itself.Add(i);
-    if (own.row != kNone && stored->row == own.row) on_leaf.Add(i);
-    if (own_detail->rail != kNone && detail->rail == own_detail->rail) on_rail.Add(i);
+    if (stored.guid == port_guid) itself.Add(i);
+    if (own.row != kNone && stored.row == own.row) on_leaf.Add(i);
+    if (own_detail.rail != kNone && detail.rail == own_detail.rail) on_rail.Add(i);
   }
   for (const UniqueMatch& choice : {itself, in_subnet, on_leaf, on_rail}) {
     if (choice.index == kNone) continue;

@@ -36,8 +36,7 @@ std::optional<Record> ReadOverlaid(const mapc_snapshot& snapshot, Kind kind, std
 }
 
 mapc_status NoRouteAt(const layout::MappedFile& overlay, std::uint32_t row) {
-  const auto unread = overlay.Search(Kind::kUnreadRows, row);
-  if (!unread) return MAPC_ERR_DAMAGED;
+  MAPC_READ(unread, overlay.Search(Kind::kUnreadRows, row));
   return unread == kNone ? MAPC_ERR_UNREACHABLE : MAPC_ERR_UNREAD_TABLE;
 }
 
@@ -47,31 +46,28 @@ mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t
                  const layout::Port& to, RouteMetrics& route) {
   const layout::MappedFile& overlay = snapshot.overlay;
   const std::uint64_t rows = snapshot.tables.Count(Kind::kSwitches);
-  const auto changed = overlay.Search(Kind::kColumnIndexes, column);
-  if (!changed) return MAPC_ERR_DAMAGED;
+  MAPC_READ(changed, overlay.Search(Kind::kColumnIndexes, column));
   std::optional<std::uint32_t> begin = 0, end = 0;  // The column's entries in the overlay.
   if (changed != kNone) {
-    begin = overlay.Read<std::uint32_t>(Kind::kColumnStarts, *changed);
-    end = overlay.Read<std::uint32_t>(Kind::kColumnStarts, *changed + 1);
+    begin = overlay.Read<std::uint32_t>(Kind::kColumnStarts, changed);
+    end = overlay.Read<std::uint32_t>(Kind::kColumnStarts, changed + 1);
   }
   if (!begin || !end) return MAPC_ERR_DAMAGED;
   for (std::uint64_t cables = 0; cables <= rows; ++cables) {
-    const auto node = snapshot.tables.Read<layout::Switch>(Kind::kSwitches, row);
-    const auto entry = ReadOverlaid<std::uint8_t>(
-        snapshot, Kind::kEntries, column * rows + row,
-        overlay.Search<std::uint16_t>(Kind::kEntryRows, row, *begin, *end));
-    if (!node || !entry) return MAPC_ERR_DAMAGED;
-    if (*entry == kNoRoute) return NoRouteAt(overlay, row);
-    if (row == to.row && *entry == to.switch_port) return MAPC_OK;
-    if (*entry >= node->cables) return MAPC_ERR_UNREACHABLE;
-    const std::uint32_t index = node->first_cable + *entry;
-    const auto cable = ReadOverlaid<layout::Cable>(snapshot, Kind::kCables, index,
-                                                   overlay.Search(Kind::kCableIndexes, index));
-    if (!cable) return MAPC_ERR_DAMAGED;
-    if (cable->peer_row == kNone) return MAPC_ERR_UNREACHABLE;
+    MAPC_READ(node, snapshot.tables.Read<layout::Switch>(Kind::kSwitches, row));
+    MAPC_READ(entry, ReadOverlaid<std::uint8_t>(
+                         snapshot, Kind::kEntries, column * rows + row,
+                         overlay.Search<std::uint16_t>(Kind::kEntryRows, row, *begin, *end)));
+    if (entry == kNoRoute) return NoRouteAt(overlay, row);
+    if (row == to.row && entry == to.switch_port) return MAPC_OK;
+    if (entry >= node.cables) return MAPC_ERR_UNREACHABLE;
+    const std::uint32_t index = node.first_cable + entry;
+    MAPC_READ(cable, ReadOverlaid<layout::Cable>(snapshot, Kind::kCables, index,
+                                                 overlay.Search(Kind::kCableIndexes, index)));
+    if (cable.peer_row == kNone) return MAPC_ERR_UNREACHABLE;
     ++route.hops;
-    route.AddLink(*cable);
-    row = cable->peer_row;
+    route.AddLink(cable);
+    row = cable.peer_row;
   }
   return MAPC_ERR_UNREACHABLE;  // A forwarding loop.
 }
@@ -80,9 +76,9 @@ mapc_status Walk(const mapc_snapshot& snapshot, std::uint32_t row, std::uint32_t
 // state.
 mapc_status TraceRoute(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
                        std::uint32_t offset, mapc_port_state min_state, RouteMetrics& route) {
-  const auto from_state = StateOf(snapshot, from.index), to_state = StateOf(snapshot, to.index);
-  if (!from_state || !to_state) return MAPC_ERR_DAMAGED;
-  if (std::min(*from_state, *to_state) < min_state) return MAPC_ERR_UNREACHABLE;
+  MAPC_READ(from_state, StateOf(snapshot, from.index));
+  MAPC_READ(to_state, StateOf(snapshot, to.index));
+  if (std::min(from_state, to_state) < min_state) return MAPC_ERR_UNREACHABLE;
   route.AddLink(from);
   route.AddLink(to);
   if (from.guid == to.guid || from.peer == to.guid) {
@@ -99,32 +95,30 @@ mapc_status TraceRoute(const mapc_snapshot& snapshot, const FoundPort& from, con
 // the map cannot tell what the SA would choose.
 mapc_status ChooseKey(const mapc_snapshot& snapshot, const FoundPort& from, const FoundPort& to,
                       std::uint16_t wanted, layout::Key& chosen) {
-  const auto ours = KeysOf(snapshot, from.index), theirs = KeysOf(snapshot, to.index);
-  if (!ours || !theirs) return MAPC_ERR_DAMAGED;
-  if (ours->keys == 0 || theirs->keys == 0) return MAPC_OK;
+  MAPC_READ(ours, KeysOf(snapshot, from.index));
+  MAPC_READ(theirs, KeysOf(snapshot, to.index));
+  if (ours.keys == 0 || theirs.keys == 0) return MAPC_OK;
   const auto key_at = [&](const layout::KeyTable& table, std::uint32_t index) {
     return snapshot.hosts.Read<layout::Key>(Kind::kKeys, std::uint64_t{table.first_key} + index);
   };
-  for (std::uint32_t i = 0; i < ours->keys; ++i) {
-    const auto key = key_at(*ours, i);
-    if (!key) return MAPC_ERR_DAMAGED;
-    if (wanted != 0 && !SamePartition(key->pkey, wanted)) continue;
-    for (std::uint32_t j = 0; j < theirs->keys; ++j) {
-      const auto other = key_at(*theirs, j);
-      if (!other) return MAPC_ERR_DAMAGED;
-      if (!SamePartition(key->pkey, other->pkey) ||
-          (key->pkey | other->pkey) <= mapperd::kPartitionBits) {
+  for (std::uint32_t i = 0; i < ours.keys; ++i) {
+    MAPC_READ(key, key_at(ours, i));
+    if (wanted != 0 && !SamePartition(key.pkey, wanted)) continue;
+    for (std::uint32_t j = 0; j < theirs.keys; ++j) {
+      MAPC_READ(other, key_at(theirs, j));
+      if (!SamePartition(key.pkey, other.pkey) ||
+          (key.pkey | other.pkey) <= mapperd::kPartitionBits) {
         continue;
       }
-      if (std::max(key->service_level, other->service_level) != layout::kUnknownLevel) {
-        chosen = *key;
+      if (std::max(key.service_level, other.service_level) != layout::kUnknownLevel) {
+        chosen = key;
         return MAPC_OK;
       }
-      if (chosen.pkey != 0 && !SamePartition(chosen.pkey, key->pkey)) {
+      if (chosen.pkey != 0 && !SamePartition(chosen.pkey, key.pkey)) {
         chosen.pkey = 0;
         return MAPC_OK;
       }
-      chosen.pkey = std::max(chosen.pkey, key->pkey);
+      chosen.pkey = std::max(chosen.pkey, key.pkey);
     }
   }
   return chosen.pkey == 0 ? MAPC_ERR_PARTITIONED : MAPC_OK;
@@ -172,8 +166,7 @@ mapc_status mapc_snapshot_path(const mapc_snapshot* snapshot, uint64_t src, uint
   layout::Key key;
   MAPC_RETURN_IF_ERROR(TraceRoute(*snapshot, from, to, offset, MAPC_PORT_ACTIVE, route));
   MAPC_RETURN_IF_ERROR(ChooseKey(*snapshot, from, to, pkey, key));
-  const auto subnet = ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0);
-  if (!subnet) return MAPC_ERR_DAMAGED;
+  MAPC_READ(subnet, ReadIfAny<layout::Subnet>(snapshot->hosts, Kind::kSubnet, 0));
   const std::uint8_t rate = RateCode(route, from, to);
   const bool exact = snapshot->root.installed != 0 && key.service_level != layout::kUnknownLevel &&
                      rate != 0 && route.mtu != 0;
@@ -185,8 +178,8 @@ mapc_status mapc_snapshot_path(const mapc_snapshot* snapshot, uint64_t src, uint
                         .mtu = route.mtu,
                         .megabits_per_second = route.megabits_per_second,
                         .hops = route.hops,
-                        .packet_life = static_cast<std::uint8_t>(
-                            exact && src != dst ? subnet->packet_life : 0),
+                        .packet_life =
+                            static_cast<std::uint8_t>(exact && src != dst ? subnet.packet_life : 0),
                         .exact = exact},
               path, size);
 }
@@ -202,12 +195,11 @@ mapc_status mapc_snapshot_distance(const mapc_snapshot* snapshot, uint32_t from,
   for (std::uint32_t i = 0; i < source.ports && fewest > kOnOneLeaf; ++i) {
     for (std::uint32_t j = 0; j < target.ports; ++j) {
       const std::uint32_t near_at = source.first_port + i, far_at = target.first_port + j;
-      const auto near = snapshot->hosts.Read<layout::Port>(Kind::kPorts, near_at);
-      const auto far = snapshot->hosts.Read<layout::Port>(Kind::kPorts, far_at);
-      if (!near || !far) return MAPC_ERR_DAMAGED;
+      MAPC_READ(near, snapshot->hosts.Read<layout::Port>(Kind::kPorts, near_at));
+      MAPC_READ(far, snapshot->hosts.Read<layout::Port>(Kind::kPorts, far_at));
       RouteMetrics route;
       const mapc_status status =
-          TraceRoute(*snapshot, {*near, near_at}, {*far, far_at}, 0, MAPC_PORT_INIT, route);
+          TraceRoute(*snapshot, {near, near_at}, {far, far_at}, 0, MAPC_PORT_INIT, route);
       if (status == MAPC_OK) fewest = std::min(fewest, route.hops);
       if (status != MAPC_OK && status != MAPC_ERR_UNREACHABLE) return status;
     }

@@ -36,10 +36,9 @@ mapc_status CollectHosts(const mapc_snapshot& snapshot, std::span<const std::uin
   for (const std::uint32_t index : indexes) {
     layout::Host host;
     MAPC_RETURN_IF_ERROR(ReadHost(snapshot, index, host));
-    const auto state = HostStateOf(snapshot, host);
-    const auto place = ReadIfAny<layout::Place>(snapshot.hosts, Kind::kPlaces, index);
-    if (!state || !place) return MAPC_ERR_DAMAGED;
-    if (!seen[index] && wanted(*state) && place->leaf != kNone) hosts.push_back({index, *place});
+    MAPC_READ(state, HostStateOf(snapshot, host));
+    MAPC_READ(place, ReadIfAny<layout::Place>(snapshot.hosts, Kind::kPlaces, index));
+    if (!seen[index] && wanted(state) && place.leaf != kNone) hosts.push_back({index, place});
     seen[index] = true;
   }
   std::ranges::sort(hosts, {}, [](const Host& host) { return host.place.order; });

@@ -10,6 +10,13 @@
 // release, this is the smallest size that any caller can pass.
 #define MAPC_SIZE_UP_TO(type, field) (offsetof(type, field) + sizeof(type::field))
 
+// Declares `name` as the value that a read from the map gives. If the read gives nothing, the
+// function returns MAPC_ERR_DAMAGED. This expands to several statements, so it needs braces.
+#define MAPC_READ(name, ...)                      \
+  const auto name##_if_intact = (__VA_ARGS__);    \
+  if (!name##_if_intact) return MAPC_ERR_DAMAGED; \
+  const auto& name = *name##_if_intact  // NOLINT(bugprone-macro-parentheses)
+
 namespace mapclient {
 
 using layout::Found;
@@ -55,9 +62,8 @@ inline std::optional<layout::KeyTable> KeysOf(const mapc_snapshot& snapshot, std
 inline mapc_status ReadHost(const mapc_snapshot& snapshot, std::uint32_t index,
                             layout::Host& host) {
   if (index >= snapshot.hosts.Count(Kind::kHosts)) return MAPC_ERR_INVALID;
-  const auto stored = snapshot.hosts.Read<layout::Host>(Kind::kHosts, index);
-  if (!stored) return MAPC_ERR_DAMAGED;
-  host = *stored;
+  MAPC_READ(stored, snapshot.hosts.Read<layout::Host>(Kind::kHosts, index));
+  host = stored;
   return MAPC_OK;
 }
 
