@@ -21,12 +21,11 @@ absl::Status Move(const Settings& settings) {
   if (settings.etcd.empty()) {
     return absl::InvalidArgumentError("--move-to-etcd needs settings that name etcd's members");
   }
-  const absl::StatusOr<std::unique_ptr<Keyring>> keyring = Keyring::Open(settings.credential);
-  if (!keyring.ok()) return keyring.status();
-  const absl::StatusOr<std::string> done =
-      MoveToEtcd(settings.state_dir, EtcdClusterOptionsOf(settings), **keyring);
-  if (done.ok()) std::puts(done->c_str());
-  return done.status();
+  ASSIGN_OR_RETURN(const std::unique_ptr<Keyring> keyring, Keyring::Open(settings.credential));
+  ASSIGN_OR_RETURN(const std::string done,
+                   MoveToEtcd(settings.state_dir, EtcdClusterOptionsOf(settings), *keyring));
+  std::puts(done.c_str());
+  return absl::OkStatus();
 }
 
 int ExitStatus(const absl::Status& status) {

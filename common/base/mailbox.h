@@ -44,7 +44,7 @@ class Mailbox {
  private:
   mutable Mutex mutex_;
   std::condition_variable_any wake_;
-  Mail mail_ ABSL_GUARDED_BY(mutex_);
+  Mail mail_ ABSL_GUARDED_BY(mutex_) = {};
   bool has_mail_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

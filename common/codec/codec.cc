@@ -187,9 +187,7 @@ bool IsAligned(const Map& map) {
   const auto fits = [&](const Column& column) {
     return column && column->size() == routes.switches.size();
   };
-  return std::ranges::equal(routes.switches, map.fabric.switches()) &&
-         routes.destinations == DestinationsOf(map.fabric) &&
-         routes.columns.size() == routes.destinations.size() &&
+  return mapperd::IsAligned(routes, map.fabric) &&
          (homes.empty() || homes.size() == routes.columns.size()) &&
          std::ranges::all_of(routes.columns, fits) && std::ranges::all_of(homes, fits);
 }

@@ -321,13 +321,10 @@ absl::Status DecodeReports(const Fabric& from, std::size_t count, MessageReader&
 
 absl::Status CheckNodes(const Fabric& from, const Fabric& to, const NodeChanges& changes) {
   if (to.nodes().size() > kMaxNodes) return OverLimit(kMaxNodes, "nodes");
+  const auto twice = std::ranges::adjacent_find(to.nodes(), {}, &Node::guid);
+  if (twice != to.nodes().end()) return BadNode(twice->guid, "comes twice");
   std::size_t ports = 0;
-  const Node* previous = nullptr;
-  for (const Node& node : to.nodes()) {
-    if (previous && previous->guid == node.guid) return BadNode(node.guid, "comes twice");
-    ports += node.ports.size();
-    previous = &node;
-  }
+  for (const Node& node : to.nodes()) ports += node.ports.size();
   if (ports > kMaxTotalPorts) return OverLimit(kMaxTotalPorts, "ports");
 
   for (const AgentReport& report : changes.new_reports) RETURN_IF_ERROR(CheckReport(*report.host));

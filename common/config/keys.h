@@ -19,10 +19,10 @@ inline constexpr std::size_t kMaxRunDirBytes =
 inline constexpr char kHowToListPeers[] =
     R"(list a peer as a section [peers.beta] with candidates = ["head1"] and authority = "PATH")";
 
-// How the value of one key is read.
+// How the value of one key is read into its setting, which must outlive the reader.
 struct Reader {
   std::string wanted;  // Completes "must be ...".
-  std::function<bool(const toml::node&, Settings&)> read;
+  std::function<bool(const toml::node&)> read;
   bool secret = false;
 };
 
@@ -32,9 +32,10 @@ struct Key {
   Reader reader;
 };
 
-std::vector<Key> Keys();  // All but the peers' keys.
+std::vector<Key> Keys(Settings& into);  // All but the peers' keys.
 
-// Returns the key "peers.NAME.FIELD", and adds the peer NAME to `peers` if it is new.
+// Returns the key "peers.NAME.FIELD", and adds the peer NAME to `peers` if it is new. The key is
+// valid until `peers` changes again.
 absl::StatusOr<Key> PeerKey(std::string_view key, std::vector<PeerCluster>& peers);
 
 }  // namespace mapperd::config

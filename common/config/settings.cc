@@ -168,7 +168,7 @@ class Parser {
       return line.Error(
           fmt::format("{} is already set on line {}; keep one of the two", name, first->second));
     }
-    if (value != nullptr && key->reader.read(*value, settings_)) return absl::OkStatus();
+    if (value != nullptr && key->reader.read(*value)) return absl::OkStatus();
     const bool may_hold_m_key =
         key->reader.secret || absl::StrContains(lines_[number].text, "m_key");
     return line.Error(
@@ -213,10 +213,10 @@ class Parser {
   }
 
   const std::string_view file_;
-  const std::vector<Key> keys_ = Keys();
+  Settings settings_;
+  const std::vector<Key> keys_ = Keys(settings_);
   std::map<int, SourceLine> lines_;  // By number.
   std::map<std::string, int> line_of_key_;
-  Settings settings_;
 };
 
 // Returns the first fault that involves several keys.

@@ -28,7 +28,6 @@ struct HostDetails {
   std::vector<Place> places;
   std::vector<PortDetail> ports;
   std::vector<Address> addresses;
-  std::vector<std::uint32_t> unique_addresses;  // Indexes of the addresses that only one host has.
   std::vector<Alias> aliases;
   std::vector<std::uint64_t> alias_hashes;
   std::vector<KeyTable> key_tables;
@@ -176,19 +175,6 @@ void AddAddresses(const HostReport& report, const mapperd::Host& host, std::uint
   }
 }
 
-std::vector<std::uint32_t> UniqueAddresses(const std::vector<Address>& addresses) {
-  std::map<IpAddress, std::uint32_t> first;
-  for (std::uint32_t i = 0; i < addresses.size(); ++i) {
-    std::uint32_t& known = first.try_emplace(addresses[i].bytes, i).first->second;
-    if (known != kNone && addresses[known].host != addresses[i].host) known = kNone;
-  }
-  std::vector<std::uint32_t> sole;
-  for (const auto& [bytes, index] : first) {
-    if (index != kNone) sole.push_back(index);
-  }
-  return sole;
-}
-
 // Returns the hosts' aliases, in lower case: their names from sources of lower precedence, and
 // every name without its domain. An alias that two hosts share is left out.
 std::map<std::string, std::uint32_t> AliasesOf(const Fabric& fabric, Hosts hosts) {
@@ -244,35 +230,33 @@ HostDetails::HostDetails(const Map& map, Hosts hosts, ImageBuilder& builder)
     }
     place.addresses = addresses.size() - place.first_address;
   }
-  unique_addresses = UniqueAddresses(addresses);
   for (const auto& [name, host] : AliasesOf(fabric, hosts)) {
     aliases.push_back({builder.AddText(name), host});
     alias_hashes.push_back(HashName(name));
   }
 }
 
-// Returns the slots of a hash table in which index i has the hash hashes[i]. It is at most half
-// full.
-std::vector<std::uint32_t> HashTable(const std::vector<std::uint64_t>& hashes) {
-  std::vector<std::uint32_t> slots(std::bit_ceil(2 * hashes.size()), kNone);
-  const std::size_t mask = slots.size() - 1;
-  for (std::uint32_t index = 0; index < hashes.size(); ++index) {
-    std::uint64_t slot = hashes[index];
-    while (slots[slot & mask] != kNone) ++slot;
-    slots[slot & mask] = index;
-  }
-  return slots;
+// Returns the slots of a hash table that `count` indexes fill to at most half.
+std::vector<std::uint32_t> EmptyHashTable(std::size_t count) {
+  return std::vector(std::bit_ceil(2 * count), kNone);
 }
 
-std::vector<std::uint32_t> AddressTable(const HostDetails& details) {
-  std::vector<std::uint64_t> hashes(details.unique_addresses.size());
-  std::ranges::transform(details.unique_addresses, hashes.begin(), [&](std::uint32_t index) {
-    return HashAddress(details.addresses[index].bytes);
-  });
-  std::vector<std::uint32_t> slots = HashTable(hashes);
-  for (std::uint32_t& slot : slots) {
-    if (slot != kNone) slot = details.unique_addresses[slot];
+void Insert(std::uint64_t hash, std::uint32_t index, std::vector<std::uint32_t>& slots) {
+  const std::size_t mask = slots.size() - 1;
+  while (slots[hash & mask] != kNone) ++hash;
+  slots[hash & mask] = index;
+}
+
+// Returns a hash table of the indexes of the addresses that only one host has.
+std::vector<std::uint32_t> AddressTable(const std::vector<Address>& addresses) {
+  std::map<IpAddress, std::uint32_t> first;
+  for (std::uint32_t i = 0; i < addresses.size(); ++i) {
+    std::uint32_t& known = first.try_emplace(addresses[i].bytes, i).first->second;
+    if (known != kNone && addresses[known].host != addresses[i].host) known = kNone;
   }
+  std::erase_if(first, [](const auto& entry) { return entry.second == kNone; });
+  std::vector<std::uint32_t> slots = EmptyHashTable(first.size());
+  for (const auto& [bytes, index] : first) Insert(HashAddress(bytes), index, slots);
   return slots;
 }
 
@@ -352,7 +336,6 @@ std::string HostsImage(const Map& map, HostsIndex& index) {
     index.port_indexes[at] = ports.size();
     return ports.emplace_back(by_end[at]);
   };
-  std::vector<std::uint64_t> name_hashes;
   const std::vector<mapperd::Host> named = HostsOf(fabric, index.has_name_conflicts);
   for (const mapperd::Host& host : named) {
     const Node* reporter = ReporterOf(fabric, host);
@@ -366,7 +349,6 @@ std::string HostsImage(const Map& map, HostsIndex& index) {
       port.host = hosts.size() - 1;
       port.device = builder.AddText(host.devices[i]);
     }
-    name_hashes.push_back(HashName(host.name));
   }
   for (const EndPort& end : fabric.end_ports()) {
     if (end.role != EndPort::Role::kHost) add_port(end);
@@ -376,15 +358,15 @@ std::string HostsImage(const Map& map, HostsIndex& index) {
     const Node& node = fabric.SwitchAt(row);
     leaves.push_back({Raw(node.guid), builder.AddText(DisplayName(node))});
   }
-  std::vector<std::uint64_t> guid_hashes(ports.size());
-  std::ranges::transform(ports, guid_hashes.begin(), HashGuid, &Port::guid);
-
   const HostDetails details(map, named, builder);
-  name_hashes.insert(name_hashes.end(), details.alias_hashes.begin(), details.alias_hashes.end());
-  const std::vector<std::uint32_t> by_address = AddressTable(details);
+  const std::vector<std::uint32_t> by_address = AddressTable(details.addresses);
   const std::vector<std::uint32_t> by_lid = AssignLids(index, ports);
-  const std::vector<std::uint32_t> by_name = HashTable(name_hashes);
-  const std::vector<std::uint32_t> by_guid = HashTable(guid_hashes);
+  std::vector<std::uint32_t> by_name = EmptyHashTable(named.size() + details.aliases.size());
+  std::uint32_t next_name = 0;
+  for (const mapperd::Host& host : named) Insert(HashName(host.name), next_name++, by_name);
+  for (const std::uint64_t hash : details.alias_hashes) Insert(hash, next_name++, by_name);
+  std::vector<std::uint32_t> by_guid = EmptyHashTable(ports.size());
+  for (std::uint32_t i = 0; i < ports.size(); ++i) Insert(HashGuid(ports[i].guid), i, by_guid);
   builder.Add(Kind::kHosts, hosts);
   builder.Add(Kind::kPorts, ports);
   builder.Add(Kind::kLeaves, leaves);
@@ -431,10 +413,7 @@ std::string StatesImage(const Map& map, const HostsIndex& index,
   }
   std::ranges::sort(drained);
   std::vector<Row> adaptive;
-  for (Row row = 0; row < fabric.switches().size(); ++row) {
-    const Node& node = fabric.SwitchAt(row);
-    if (node.adaptive && !node.absent_since) adaptive.push_back(row);
-  }
+  for (const Guid node : AdaptiveSwitches(fabric)) adaptive.push_back(*fabric.RowOf(node));
   ImageBuilder builder;
   builder.Add(Kind::kPortStates, states);
   builder.Add(Kind::kIncarnations, incarnations);

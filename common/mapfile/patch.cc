@@ -7,16 +7,16 @@
 #include <new>
 #include <optional>
 
+#include "common/requests/message.h"
 #include "core/fabric/ids.h"
 #include "core/util/status_macros.h"
 #include "fmt/core.h"
-#include "google/protobuf/io/coded_stream.h"
 
 namespace mapperd::mapfile {
 namespace {
 
-using google::protobuf::io::CodedInputStream;
-using google::protobuf::io::CodedOutputStream;
+using requests::Packer;
+using requests::Unpacker;
 
 constexpr std::uint64_t kVersion = 1;
 // A file's digest would be a third of a small patch. So a patch omits the digests of its files up
@@ -28,62 +28,23 @@ constexpr std::size_t kMaxUnverifiedBytes = 4 << 20;
 enum class Method : std::uint8_t { kKeep, kRuns, kZstd };
 constexpr std::uint64_t kHasDigest = 4;  // Added to the method.
 
-void AppendNumber(std::uint64_t number, std::string& bytes) {
-  std::array<std::uint8_t, 10> varint;
-  bytes.append(varint.data(), CodedOutputStream::WriteVarint64ToArray(number, varint.data()));
-}
-
-// Reads varints and byte strings. After the first failure, every read returns zero or empty.
-class Reader {
- public:
-  explicit Reader(std::string_view bytes) : rest_(bytes) {}
-
-  bool ok() const { return ok_; }
-  bool more() const { return ok_ && !rest_.empty(); }
-
-  std::uint64_t Number() {
-    CodedInputStream input(reinterpret_cast<const std::uint8_t*>(rest_.data()),
-                           static_cast<int>(std::min<std::size_t>(rest_.size(), 10)));
-    std::uint64_t number = 0;
-    ok_ = ok_ && input.ReadVarint64(&number);
-    Bytes(input.CurrentPosition());
-    return ok_ ? number : 0;
-  }
-  std::string_view Bytes(std::uint64_t size) {
-    ok_ = ok_ && size <= rest_.size();
-    const std::string_view bytes = rest_.substr(0, ok_ ? size : 0);
-    rest_.remove_prefix(bytes.size());
-    return bytes;
-  }
-  template <typename Array>
-  void Into(Array& array) {
-    std::ranges::copy(Bytes(array.size()), array.begin());
-  }
-
- private:
-  std::string_view rest_;
-  bool ok_ = true;
-};
-
 // Encodes the byte ranges in which two files differ. Returns nothing if their sizes differ, or if
 // the encoding grows past about a sixteenth of the file.
 std::optional<std::string> DiffRuns(std::string_view from, std::string_view to) {
   constexpr std::size_t kStride = 64;  // Equal ranges are skipped in steps of this size.
   constexpr std::size_t kGap = 3;      // A shorter gap costs less to send than to skip.
   if (from.size() != to.size()) return std::nullopt;
-  std::string runs;
+  Packer runs;
   for (std::size_t at = 0, done = 0; runs.size() <= 64 + to.size() / 16;) {
     while (at + kStride <= to.size() && std::memcmp(&from[at], &to[at], kStride) == 0)
       at += kStride;
     while (at < to.size() && from[at] == to[at]) ++at;
-    if (at == to.size()) return runs;
+    if (at == to.size()) return runs.Take();
     std::size_t end = at + 1;
     for (std::size_t next = end; next < std::min(end + kGap, to.size()); ++next) {
       if (from[next] != to[next]) end = next + 1;
     }
-    AppendNumber(at - done, runs);
-    AppendNumber(end - at, runs);
-    runs += to.substr(at, end - at);
+    runs.Number(at - done).Text(to.substr(at, end - at));
     at = done = end;
   }
   return std::nullopt;
@@ -92,8 +53,8 @@ std::optional<std::string> DiffRuns(std::string_view from, std::string_view to) 
 bool ApplyRuns(std::string_view from, std::string_view runs, std::span<char> to) {
   if (from.size() != to.size()) return false;
   std::ranges::copy(from, to.begin());
-  Reader reader(runs);
-  while (reader.more()) {
+  Unpacker reader(runs);
+  while (reader.has_more()) {
     const std::uint64_t gap = reader.Number();
     const std::string_view run = reader.Bytes(reader.Number());
     if (gap > to.size() || run.size() > to.size() - gap) return false;
@@ -144,7 +105,7 @@ struct Step {
   std::string_view payload;
 };
 
-absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Reader& reader) {
+absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Unpacker& reader) {
   const std::uint64_t method_and_flags = reader.Number();
   const std::uint64_t source = reader.Number();
   if ((method_and_flags & ~kHasDigest) > Raw(Method::kZstd))
@@ -156,11 +117,11 @@ absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Reader& reader
     step.old = &from[source - 1];
     step.file = *step.old;
   } else {
-    reader.Into(step.file.kind);
+    std::ranges::copy(reader.Bytes(sizeof step.file.kind), step.file.kind.begin());
   }
   if (step.method != Method::kKeep) {
     step.file.size = reader.Number();
-    if (step.has_digest) reader.Into(step.file.digest);
+    if (step.has_digest) std::ranges::copy(reader.Bytes(sizeof(Digest)), step.file.digest.begin());
     step.payload = reader.Bytes(reader.Number());
   }
   if (!reader.ok()) return BadPatch("it is cut short");
@@ -172,13 +133,13 @@ absl::StatusOr<Step> ReadStep(std::span<const layout::File> from, Reader& reader
 
 absl::StatusOr<std::vector<Step>> ReadSteps(std::span<const layout::File> from,
                                             std::string_view patch) {
-  Reader reader(patch);
+  Unpacker reader(patch);
   if (const std::uint64_t version = reader.Number(); version != kVersion) {
     return BadPatch(fmt::format("it has version {}, and this release reads {}", version, kVersion));
   }
   std::vector<Step> steps;
   std::size_t unverified = 0;
-  while (reader.more()) {
+  while (reader.has_more()) {
     ASSIGN_OR_RETURN(const Step step, ReadStep(from, reader));
     if (step.method != Method::kKeep && !step.has_digest) unverified += step.file.size;
     if (steps.size() == kMaxFiles || step.file.size > kMaxFileBytes ||
@@ -207,15 +168,14 @@ absl::StatusOr<FileImage> ApplyStep(const Step& step, const Folder& folder) {
 
 std::string MakePatch(std::span<const FileImage> from, std::span<const FileImage> to) {
   constexpr std::size_t kFewRuns = 256;  // In bytes. zstd would save almost nothing.
-  std::string patch;
-  AppendNumber(kVersion, patch);
+  Packer patch;
+  patch.Number(kVersion);
   std::size_t unverified = 0;
   for (const FileImage& image : to) {
     const auto old = std::ranges::find(from, image.file.kind, [](auto& p) { return p.file.kind; });
     const std::size_t source = old == from.end() ? 0 : old - from.begin() + 1;
     if (source > 0 && old->file == image.file) {
-      AppendNumber(Raw(Method::kKeep), patch);
-      AppendNumber(source, patch);
+      patch.Number(Raw(Method::kKeep)).Number(source);
       continue;
     }
     Method method = Method::kRuns;
@@ -230,15 +190,13 @@ std::string MakePatch(std::span<const FileImage> from, std::span<const FileImage
     }
     const bool has_digest = unverified + image.bytes.size() > kMaxUnverifiedBytes;
     if (!has_digest) unverified += image.bytes.size();
-    AppendNumber(Raw(method) + (has_digest ? kHasDigest : 0), patch);
-    AppendNumber(source, patch);
-    if (source == 0) patch.append(image.file.kind.begin(), image.file.kind.end());
-    AppendNumber(image.bytes.size(), patch);
-    if (has_digest) patch.append(image.file.digest.begin(), image.file.digest.end());
-    AppendNumber(payload->size(), patch);
-    patch += *payload;
+    patch.Number(Raw(method) + (has_digest ? kHasDigest : 0)).Number(source);
+    if (source == 0) patch.Bytes(layout::BytesOf(image.file.kind));
+    patch.Number(image.bytes.size());
+    if (has_digest) patch.Bytes(layout::BytesOf(image.file.digest));
+    patch.Text(*payload);
   }
-  return patch;
+  return patch.Take();
 }
 
 absl::StatusOr<std::vector<layout::File>> ApplyPatch(std::span<const layout::File> from,

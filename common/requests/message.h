@@ -30,10 +30,12 @@ class Packer {
     bytes_.push_back(static_cast<char>(value));
     return *this;
   }
-  Packer& Text(std::string_view text) {
-    Number(text.size()).bytes_.append(text);
+  Packer& Bytes(std::string_view bytes) {  // With no length, which the reader must know.
+    bytes_.append(bytes);
     return *this;
   }
+  Packer& Text(std::string_view text) { return Number(text.size()).Bytes(text); }
+  std::size_t size() const { return bytes_.size(); }
   std::string Take() { return std::move(bytes_); }
 
  private:
@@ -58,14 +60,14 @@ class Unpacker {
     ok_ = false;
     return 0;
   }
-  std::string Text(std::size_t max = kMaxReplyBytes) {
-    const std::size_t size = Number(max);
+  // The result points into the bytes that are being read.
+  std::string_view Bytes(std::uint64_t size) {
     ok_ = ok_ && size <= rest_.size();
-    if (!ok_) return "";
-    std::string text(rest_.substr(0, size));
-    rest_.remove_prefix(size);
-    return text;
+    const std::string_view bytes = rest_.substr(0, ok_ ? size : 0);
+    rest_.remove_prefix(bytes.size());
+    return bytes;
   }
+  std::string Text(std::size_t max = kMaxReplyBytes) { return std::string(Bytes(Number(max))); }
   bool ok() const { return ok_; }
   bool has_more() const { return ok_ && !rest_.empty(); }
 

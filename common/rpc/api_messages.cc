@@ -69,10 +69,6 @@ v1::Role RoleOf(Role role, bool is_coordinator) {
                                 : v1::ROLE_CANDIDATE;
 }
 
-PortId PortOf(const v1::PortId& message) {
-  return {Guid{message.node()}, static_cast<PortNum>(message.port())};
-}
-
 // Returns the kMaxHealthEntries items of the greatest `weight`, in their original order.
 template <typename T, typename Weight>
 std::vector<const T*> Worst(const std::vector<T>& items, Weight weight) {
@@ -247,7 +243,7 @@ absl::StatusOr<AdminChange> FromProto(const v1::ApplyRequest& request) {
     if (link.port() > kMaxPorts) {
       return absl::InvalidArgumentError(fmt::format("no node has a port {}", link.port()));
     }
-    change.links.push_back(PortOf(link));
+    change.links.push_back(codec::FromProto(link));
   }
   for (const std::uint64_t node : request.nodes()) change.nodes.push_back(Guid{node});
   const bool drains = change.kind == kDrain || change.kind == kUndrain;
@@ -367,17 +363,18 @@ Health FromProto(const v1::GetHealthResponse& response) {
   Health health{.ports_compared = response.ports_compared(),
                 .ports_watched = response.ports_watched()};
   for (const auto& duplicate : response.duplicates()) {
-    health.duplicates.push_back({Guid{duplicate.guid()}, PortOf(duplicate.behind())});
+    health.duplicates.push_back({Guid{duplicate.guid()}, codec::FromProto(duplicate.behind())});
   }
   for (const auto& flap : response.flaps()) {
-    health.flaps.push_back({PortOf(flap.link()), flap.failures(), codec::FromMs(flap.last_ms())});
+    health.flaps.push_back(
+        {codec::FromProto(flap.link()), flap.failures(), codec::FromMs(flap.last_ms())});
   }
   for (const auto& rise : response.rises()) {
     // A later release may report more counters.
     if (!v1::GetHealthResponse::Rise::Counter_IsValid(rise.counter())) continue;
-    health.rises.push_back({PortOf(rise.port()), static_cast<Rise::Counter>(rise.counter()),
-                            rise.by(), codec::FromMs(rise.from_ms()), codec::FromMs(rise.to_ms()),
-                            rise.saturated()});
+    health.rises.push_back(
+        {codec::FromProto(rise.port()), static_cast<Rise::Counter>(rise.counter()), rise.by(),
+         codec::FromMs(rise.from_ms()), codec::FromMs(rise.to_ms()), rise.saturated()});
   }
   return health;
 }

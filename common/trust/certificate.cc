@@ -4,6 +4,7 @@
 #include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
+#include <openssl/sha.h>
 #include <openssl/x509v3.h>
 
 #include <algorithm>
@@ -70,13 +71,9 @@ constexpr std::string_view kContext =
 static_assert(kContext.size() > 64);
 
 std::array<unsigned char, SHA256_DIGEST_LENGTH> DigestInContext(std::string_view bytes) {
+  const std::string message = std::string(kContext).append(bytes);
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
-  const auto hash = Own(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  Must(EVP_DigestInit(hash.get(), EVP_sha256()));
-  for (const std::string_view part : {kContext, bytes}) {
-    Must(EVP_DigestUpdate(hash.get(), part.data(), part.size()));
-  }
-  Must(EVP_DigestFinal(hash.get(), digest.data(), nullptr));
+  Must(SHA256(Bytes(message), message.size(), digest.data()));
   return digest;
 }
 

@@ -11,77 +11,69 @@ namespace {
 constexpr std::string_view kBegin = "-----BEGIN ";
 constexpr std::string_view kEnd = "-----END ";
 
-class Parser {
- public:
-  absl::Status Read(const Line& line) {
-    if (line.text.starts_with(kBegin)) return Begin(line);
-    if (line.text.starts_with(kEnd)) {
-      return begin_ ? End() : line.Error("this END line has no BEGIN line");
-    }
-    if (begin_) body_ += line.text;
-    return absl::OkStatus();
-  }
+constexpr std::size_t kMaxBlocks = 32;
 
-  absl::Status CheckClosed() const {
-    return begin_ ? begin_->Error("this block has no END line; was the file cut short?")
-                  : absl::OkStatus();
-  }
-
-  const PemFile& file() const { return file_; }
-
- private:
-  static constexpr int kMaxBlocks = 32;
-
-  absl::Status Begin(const Line& line) {
-    if (begin_) return CheckClosed();
-    if (++blocks_ > kMaxBlocks) {
-      return line.Error(fmt::format("there are more than {} keys and certificates", kMaxBlocks));
-    }
-    const std::string_view label = line.text.substr(kBegin.size());
-    is_key_ = label.starts_with(kKeyLabel);
-    if (!is_key_ && !label.starts_with(kCertificateLabel)) {
-      return line.Error("this is neither a certificate nor a key as mapctl writes them");
-    }
-    begin_ = Line{.file = line.file, .number = line.number};
-    body_.clear();
-    return absl::OkStatus();
-  }
-
-  absl::Status End() {
-    const Line begin = *std::exchange(begin_, std::nullopt);
-    std::string der;
-    if (!absl::Base64Unescape(body_, &der)) return begin.Error("this block is damaged");
-    if (is_key_) {
-      const auto key = PrivateKey::FromDer(der);
-      if (!key) return begin.Error("the key is damaged, or is not a P-256 key");
-      file_.keys.push_back(*key);
-      return absl::OkStatus();
-    }
-    const auto certificate = Certificate::FromDer(der);
-    if (!certificate.ok()) return begin.Error(std::string(certificate.status().message()));
-    const bool is_authority = certificate->subject().is_authority;
-    if (is_authority && !certificate->IsIssuedBy(*certificate)) {
-      return begin.Error("the authority's certificate is damaged");
-    }
-    (is_authority ? file_.authorities : file_.holders).push_back(*certificate);
-    return absl::OkStatus();
-  }
-
-  PemFile file_;
-  int blocks_ = 0;
-  std::optional<Line> begin_;  // The BEGIN line of the open block.
-  bool is_key_ = false;
-  std::string body_;
+// A block whose END line has not been read yet.
+struct Block {
+  Line begin;  // Without its text.
+  bool is_key = false;
+  std::string base64;
 };
+
+absl::Status Unclosed(const Block& block) {
+  return block.begin.Error("this block has no END line; was the file cut short?");
+}
+
+// `file` holds the blocks before the one that begins at `line`.
+absl::StatusOr<Block> BeginBlock(const Line& line, const PemFile& file) {
+  if (file.keys.size() + file.holders.size() + file.authorities.size() == kMaxBlocks) {
+    return line.Error(fmt::format("there are more than {} keys and certificates", kMaxBlocks));
+  }
+  const std::string_view label = line.text.substr(kBegin.size());
+  if (!label.starts_with(kKeyLabel) && !label.starts_with(kCertificateLabel)) {
+    return line.Error("this is neither a certificate nor a key as mapctl writes them");
+  }
+  return Block{{line.file, line.number}, label.starts_with(kKeyLabel)};
+}
+
+absl::Status AddBlock(const Block& block, PemFile& file) {
+  std::string der;
+  if (!absl::Base64Unescape(block.base64, &der)) return block.begin.Error("this block is damaged");
+  if (block.is_key) {
+    const auto key = PrivateKey::FromDer(der);
+    if (!key) return block.begin.Error("the key is damaged, or is not a P-256 key");
+    file.keys.push_back(*key);
+    return absl::OkStatus();
+  }
+  const auto certificate = Certificate::FromDer(der);
+  if (!certificate.ok()) return block.begin.Error(std::string(certificate.status().message()));
+  const bool is_authority = certificate->subject().is_authority;
+  if (is_authority && !certificate->IsIssuedBy(*certificate)) {
+    return block.begin.Error("the authority's certificate is damaged");
+  }
+  (is_authority ? file.authorities : file.holders).push_back(*certificate);
+  return absl::OkStatus();
+}
 
 }  // namespace
 
 absl::StatusOr<PemFile> ParsePem(std::string_view name, std::string_view text) {
-  Parser parser;
-  RETURN_IF_ERROR(
-      ReadLines(name, text, kMaxPemBytes, [&](const Line& line) { return parser.Read(line); }));
-  RETURN_IF_ERROR(parser.CheckClosed());
-  return parser.file();
+  PemFile file;
+  std::optional<Block> block;
+  RETURN_IF_ERROR(ReadLines(name, text, kMaxPemBytes, [&](const Line& line) -> absl::Status {
+    if (line.text.starts_with(kBegin)) {
+      if (block) return Unclosed(*block);
+      ASSIGN_OR_RETURN(block, BeginBlock(line, file));
+    } else if (line.text.starts_with(kEnd)) {
+      if (!block) return line.Error("this END line has no BEGIN line");
+      return AddBlock(*std::exchange(block, std::nullopt), file);
+    } else if (block) {
+      block->base64 += line.text;
+    }
+    return absl::OkStatus();
+  }));
+  if (block) return Unclosed(*block);
+  return file;
 }
 
 absl::StatusOr<Certificate> ParseCertificate(std::string_view text) {

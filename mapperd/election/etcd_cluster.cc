@@ -57,10 +57,8 @@ void EtcdCluster::Campaign(std::function<void(const Leadership&)> listener) {
 }
 
 void EtcdCluster::Claim(bool has_local_master_sm) {
-  const MutexLock lock(mutex_);
-  if (has_local_master_sm == IsClaiming(claim_changes_)) return;
-  ++claim_changes_;
-  claim_changed_.notify_one();
+  if (is_claiming_.exchange(has_local_master_sm) == has_local_master_sm) return;
+  new_claim_changes_.Post([](std::uint64_t& changes) { ++changes; });
 }
 
 std::unique_ptr<Store> EtcdCluster::StoreFor(std::optional<Term> term) {
@@ -68,21 +66,13 @@ std::unique_ptr<Store> EtcdCluster::StoreFor(std::optional<Term> term) {
 }
 
 void EtcdCluster::Run(const std::stop_token& stop) {
-  std::uint64_t claim_changes = 0;
   Clock::time_point next_poll = Clock::now();
   while (true) {
-    {
-      const MutexLock lock(mutex_);
-      claim_changed_.wait_until(mutex_, stop, std::min(next_poll, TermEnd()), [&] {
-        mutex_.AssumeHeld();
-        return claim_changes_ != claim_changes;
-      });
-      claim_changes = claim_changes_;
-    }
+    claim_changes_ += new_claim_changes_.Take(stop, std::min(next_poll, TermEnd()));
     if (stop.stop_requested()) return;
     NotifyListener();
     const Clock::time_point start = Clock::now();
-    const absl::Status status = Poll(start, claim_changes);
+    const absl::Status status = Poll(start);
     // The message of a lasting failure varies, so only a change of code counts as news.
     if (status.code() != state_.error.code()) state_.error = status;
     if (!status.ok() && !state_.term) state_.leader.clear();
@@ -102,16 +92,16 @@ void EtcdCluster::NotifyListener() {
 }
 
 // Renews the lease, updates this candidate's claim, and takes the leader key if it is our turn.
-absl::Status EtcdCluster::Poll(Clock::time_point now, std::uint64_t claim_changes) {
+absl::Status EtcdCluster::Poll(Clock::time_point now) {
   RETURN_IF_ERROR(RenewLeaseIfDue(now));
   ASSIGN_OR_RETURN(ElectionKeys seen, ReadKeys());
   const bool is_open_to_all = seen.leader.mod_revision == 0 && seen.claims.empty();
   if (!lease_) {
-    if (!IsClaiming(claim_changes) && !is_open_to_all) return absl::OkStatus();
+    if (!IsClaiming(claim_changes_) && !is_open_to_all) return absl::OkStatus();
     ASSIGN_OR_RETURN(lease_, client_->LeaseGrant(options_.lease));
     renewed_at_ = now;
   }
-  ASSIGN_OR_RETURN(const bool changed, SyncClaim(claim_changes, seen));
+  ASSIGN_OR_RETURN(const bool changed, SyncClaim(seen));
   if (changed) {
     ASSIGN_OR_RETURN(seen, ReadKeys());
   }
@@ -155,12 +145,12 @@ absl::StatusOr<EtcdCluster::ElectionKeys> EtcdCluster::ReadKeys() {
 }
 
 // Writes or deletes this candidate's claim key, and returns whether that was needed.
-absl::StatusOr<bool> EtcdCluster::SyncClaim(std::uint64_t claim_changes, const ElectionKeys& seen) {
+absl::StatusOr<bool> EtcdCluster::SyncClaim(const ElectionKeys& seen) {
   const std::string key = keys_.Claim(*lease_);
   const auto ours = std::ranges::find(seen.claims, key, &KeyValue::key);
   const etcd::Revision mod_revision = ours == seen.claims.end() ? 0 : ours->mod_revision;
-  const bool claims = IsClaiming(claim_changes);
-  const bool is_new = claim_changes != synced_claim_changes_;
+  const bool claims = IsClaiming(claim_changes_);
+  const bool is_new = claim_changes_ != synced_claim_changes_;
   if (claims ? mod_revision != 0 && !is_new : mod_revision == 0) return false;
 
   const Put put{key, std::to_string(is_new ? 0 : claimed_at_), *lease_};
@@ -168,7 +158,7 @@ absl::StatusOr<bool> EtcdCluster::SyncClaim(std::uint64_t claim_changes, const E
                               {claims ? etcd::RequestOp(put) : etcd::Delete{{key}}}};
   ASSIGN_OR_RETURN(const etcd::TxnResponse response, client_->Txn(sync, TermEnd()));
   if (is_new) claimed_at_ = response.revision;
-  synced_claim_changes_ = claim_changes;
+  synced_claim_changes_ = claim_changes_;
   return true;
 }
 

@@ -5,8 +5,8 @@
 // takes the leader key itself, so leadership cannot pass to a dead candidate.
 #pragma once
 
+#include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -14,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/base/mutex.h"
+#include "common/base/mailbox.h"
 #include "common/trust/credential.h"
 #include "mapperd/store/etcd_store.h"
 
@@ -79,10 +79,10 @@ class EtcdCluster {
   };
 
   void Run(const std::stop_token& stop);
-  absl::Status Poll(Clock::time_point now, std::uint64_t claim_changes);
+  absl::Status Poll(Clock::time_point now);
   absl::Status RenewLeaseIfDue(Clock::time_point now);
   absl::StatusOr<ElectionKeys> ReadKeys();
-  absl::StatusOr<bool> SyncClaim(std::uint64_t claim_changes, const ElectionKeys& seen);
+  absl::StatusOr<bool> SyncClaim(const ElectionKeys& seen);
   absl::Status TakeLeaderKey(const ElectionKeys& seen);
   void NotifyListener();
   Clock::time_point TermEnd() const { return state_.term ? renewed_at_ + options_.lease : kNever; }
@@ -95,9 +95,8 @@ class EtcdCluster {
   const etcd::Keys keys_;
   const std::unique_ptr<etcd::Client> client_;
 
-  Mutex mutex_;
-  std::condition_variable_any claim_changed_;
-  std::uint64_t claim_changes_ ABSL_GUARDED_BY(mutex_) = 0;  // Odd while this candidate claims.
+  std::atomic<bool> is_claiming_ = false;
+  Mailbox<std::uint64_t> new_claim_changes_;  // Counts the changes that the thread has not seen.
 
   // Only the election's thread uses these.
   std::function<void(const Leadership&)> listener_;
@@ -105,6 +104,7 @@ class EtcdCluster {
   Leadership notified_;
   std::optional<etcd::LeaseId> lease_;
   Clock::time_point renewed_at_;            // When the last successful renewal was sent.
+  std::uint64_t claim_changes_ = 0;         // Odd while this candidate claims.
   std::uint64_t synced_claim_changes_ = 0;  // The value of `claim_changes_` that etcd last got.
   etcd::Revision claimed_at_ = 0;           // When that change first reached etcd.
 
