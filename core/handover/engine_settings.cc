@@ -35,4 +35,14 @@ OldEngines FindOldEngines(std::string_view in_use, std::string_view settings_fil
   return engines;
 }
 
+bool EngineUsesLanes(std::string_view engine) {
+  return engine == "dfsssp" || engine == "lash" || engine == "nue" || engine == "torus-2QoS";
+}
+
+std::string LikelyEngine(const OldEngines& engines, bool may_need_lanes) {
+  const auto with_lanes = std::ranges::find_if(engines.names, EngineUsesLanes);
+  if (may_need_lanes && with_lanes != engines.names.end()) return *with_lanes;
+  return engines.names.empty() ? "" : engines.names[0];
+}
+
 }  // namespace mapperd

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "core/fabric/labels.h"
+#include "core/handover/engine_settings.h"
 #include "core/util/counting.h"
 #include "fmt/core.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 using Action = HandoverVerdict::Action;
 using Check = HandoverVerdict::Check;
-using Version = std::array<int, 3>;
+using Version = OpenSmVersion;
 
 constexpr std::uint32_t kMellanoxVendor = 0x2c9;
 constexpr std::uint16_t kQuantum2 = 0xd2f2;  // The NDR switch. Later chips have higher ids.
@@ -21,19 +22,6 @@ constexpr std::uint16_t kQuantum2 = 0xd2f2;  // The NDR switch. Later chips have
 constexpr Version kFirstWithNdr = {3, 3, 25};
 // NVIDIA's OpenSM, which numbers its releases from 5. It alone has virtual ports and later chips.
 constexpr Version kFirstOfVendor = {5, 0, 0};
-
-// Reads the numbers in "OpenSM 5.17.0.MLNX20231105". Any that are missing count as zero.
-Version ParseVersion(std::string_view text) {
-  Version version{};
-  text.remove_prefix(std::min(text.find_first_of("0123456789"), text.size()));
-  for (int& number : version) {
-    const char* end = std::from_chars(text.data(), text.data() + text.size(), number).ptr;
-    text.remove_prefix(end - text.data());
-    if (!text.starts_with('.')) break;
-    text.remove_prefix(1);
-  }
-  return version;
-}
 
 // The oldest OpenSM that can manage the node's chip at its links' speeds.
 Version VersionNeededBy(const Node& node) {
@@ -47,30 +35,39 @@ Version VersionNeededBy(const Node& node) {
 class Judge {
  public:
   Judge(const Fabric& fabric, const HandoverFacts& facts)
-      : fabric_(fabric), facts_(facts), version_(ParseVersion(facts.opensm_version)) {}
+      : fabric_(fabric),
+        facts_(facts),
+        version_(ParseOpenSmVersion(facts.opensm_version).value_or(Version{})) {}
 
   HandoverVerdict Run() && {
     CheckTables();
-    const bool needs_lanes = CheckLanes();
-    const bool stops_for_adaptive = CheckAdaptiveRouting();
+    CheckLanes();
+    CheckAdaptiveRouting();
     CheckVirtualPorts();
     CheckChips();
     CheckOtherSubnets();
-    if (facts_.plugin && facts_.plugin->has_taken_routes) {
-      // Nobody else would repair these routes.
+    verdict_.must_route = MustRoute();
+    if (verdict_.must_route) {
       std::ranges::move(verdict_.obstacles, std::back_inserter(verdict_.warnings));
       verdict_.obstacles.clear();
     }
-    if (verdict_.obstacles.empty()) return std::move(verdict_);
-    verdict_.action = Action::kRefuse;
-    // A deadlock is worse than the loss of adaptive routing.
-    verdict_.restores_old_engine =
-        facts_.plugin && !facts_.plugin->old_engine.empty() &&
-        (needs_lanes ? EngineUsesLanes(facts_.plugin->old_engine) : !stops_for_adaptive);
+    if (!verdict_.obstacles.empty()) verdict_.action = Action::kRefuse;
     return std::move(verdict_);
   }
 
  private:
+  bool MustRoute() const {
+    if (!facts_.plugin) return false;
+    // Nobody else would repair routes that OpenSM has taken from us. And routes that have lost
+    // their lanes can deadlock, which is worse than any obstacle.
+    if (facts_.must_route || facts_.plugin->has_taken_routes ||
+        verdict_.action == Action::kReplaceRoutes) {
+      return true;
+    }
+    // A plug-in of an older release cannot give the subnet back to another engine.
+    return facts_.plugin->version.empty() && facts_.tables && facts_.tables->hosts.unreachable > 0;
+  }
+
   std::vector<Guid> PresentNodes(auto matches) const {
     std::vector<Guid> nodes;
     for (const Node& node : fabric_.nodes()) {
@@ -84,7 +81,9 @@ class Judge {
   }
 
   void CheckTables() {
-    if (!facts_.tables) return Skip(Check::kTables, "the switches' tables are not known");
+    if (!facts_.tables)
+      return Skip(Check::kTables,
+                  "the switches' tables are not known, nor whether they need lanes");
     const Pairs& hosts = facts_.tables->hosts;
     if (hosts.unknown > 0) {
       Skip(Check::kTables,
@@ -97,10 +96,9 @@ class Judge {
     }
   }
 
-  // Returns whether the routes may be safe only on several lanes.
-  bool CheckLanes() {
+  void CheckLanes() {
     using enum LaneCheck::Result;
-    if (!facts_.tables || facts_.tables->host_credit_loop.empty()) return false;
+    if (!facts_.tables || facts_.tables->host_credit_loop.empty()) return;
     const std::optional<OpenSmFacts>& plugin = facts_.plugin;
     const bool has_lane_engine = plugin && EngineUsesLanes(plugin->old_engine);
     // A plug-in of an older release has not looked for signs of lanes.
@@ -110,7 +108,7 @@ class Judge {
       verdict_.warnings.push_back(
           {Check::kLanes, "the routes between hosts have a credit loop that no lane breaks",
            "mapperd keeps those routes until you run `mapctl rebalance --force`"});
-      return false;
+      return;
     }
     if (result != kNoLoop && !has_lane_engine) {
       Skip(Check::kLanes, "the service levels and virtual lanes of the routes have not been read");
@@ -130,14 +128,12 @@ class Judge {
     } else {
       verdict_.obstacles.push_back(std::move(obstacle));
     }
-    return true;
   }
 
-  // Returns whether adaptive routing is an obstacle.
-  bool CheckAdaptiveRouting() {
+  void CheckAdaptiveRouting() {
     if (!facts_.is_discovered) Skip(Check::kAdaptiveRouting, "a dump does not show it");
     std::vector<Guid> switches = AdaptiveSwitches(fabric_);
-    if (switches.empty()) return false;
+    if (switches.empty()) return;
     const std::vector<Guid> rejecting =
         PresentNodes([](const Node& node) { return node.adaptive && node.rejects_lft_writes; });
     if (!rejecting.empty()) {
@@ -147,7 +143,7 @@ class Judge {
            fmt::format("adaptive routing is on in {}, where it makes table writes fail",
                        ListSome(fabric_, rejecting)),
            "Turn it off in the subnet manager, or stay in observe mode", rejecting});
-      return true;
+      return;
     }
     (facts_.take_over_adaptive ? verdict_.warnings : verdict_.obstacles)
         .push_back({Check::kAdaptiveRouting,
@@ -157,7 +153,6 @@ class Judge {
                     "Turn it off in the subnet manager, or set take_over_adaptive = true, or stay "
                     "in observe mode",
                     std::move(switches)});
-    return !facts_.take_over_adaptive;
   }
 
   // With no working route there is nothing to protect, and a refusal would leave the subnet down.
@@ -179,7 +174,10 @@ class Judge {
 
   void CheckVirtualPorts() {
     if (version_ >= kFirstOfVendor) return;
-    if (!facts_.knows_virtual_ports) Skip(Check::kVirtualPorts, "this map does not show them");
+    if (!facts_.knows_virtual_ports) {
+      Skip(Check::kVirtualPorts,
+           facts_.is_discovered ? "this map does not show them" : "a dump does not show them");
+    }
     AddUnsupported(Check::kVirtualPorts, "virtual ports (SR-IOV)",
                    PresentNodes([](const Node& node) {
                      return std::ranges::any_of(node.ports, &Port::virtual_ports);
@@ -221,12 +219,24 @@ class Judge {
 
 }  // namespace
 
-HandoverVerdict JudgeHandover(const Fabric& fabric, const HandoverFacts& facts) {
-  return Judge(fabric, facts).Run();
+std::optional<OpenSmVersion> ParseOpenSmVersion(std::string_view text) {
+  if (text.starts_with("OpenSM ")) text.remove_prefix(text.find(' ') + 1);
+  OpenSmVersion version{};
+  std::size_t numbers = 0;
+  while (numbers < version.size()) {
+    const auto [end, error] =
+        std::from_chars(text.data(), text.data() + text.size(), version[numbers]);
+    if (error != std::errc()) break;
+    ++numbers;
+    text.remove_prefix(end - text.data());
+    if (!text.starts_with('.')) break;
+    text.remove_prefix(1);
+  }
+  return numbers >= 2 ? std::optional(version) : std::nullopt;
 }
 
-bool EngineUsesLanes(std::string_view engine) {
-  return engine == "dfsssp" || engine == "lash" || engine == "nue" || engine == "torus-2QoS";
+HandoverVerdict JudgeHandover(const Fabric& fabric, const HandoverFacts& facts) {
+  return Judge(fabric, facts).Run();
 }
 
 std::string_view ToString(Action action) {

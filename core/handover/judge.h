@@ -2,6 +2,7 @@
 // and the daemon both ask JudgeHandover(), so they cannot disagree on the same facts. Pure.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +25,7 @@ struct HandoverFacts {
   std::optional<OpenSmFacts> plugin;  // Set once the master OpenSM has loaded the plug-in.
   // The ports of OpenSM's node that are on other subnets, whose OpenSMs read the same settings.
   std::optional<std::vector<Guid>> other_subnets;
+  bool must_route = false;  // As an earlier verdict on this plug-in has found.
 
   // The daemon's settings of these names.
   bool take_over_adaptive = false;
@@ -62,15 +64,15 @@ struct HandoverVerdict {
   std::vector<Obstacle> obstacles;  // Each is a reason to refuse.
   std::vector<Obstacle> warnings;   // Obstacles that do not stop this hand-over.
   std::vector<Gap> unchecked;       // What could hide a further obstacle.
-  // After a refusal, OpenSM should go back to its old engine. That is not so if the engine would
-  // turn adaptive routing off, or would not assign the lanes that the fabric needs.
-  bool restores_old_engine = false;
+  // A refusal would leave the fabric unsafe or unrepaired, so every obstacle is only a warning.
+  bool must_route = false;
 };
 
 HandoverVerdict JudgeHandover(const Fabric& fabric, const HandoverFacts& facts);
 
-// Whether this engine of OpenSM's avoids deadlock by giving paths different service levels.
-bool EngineUsesLanes(std::string_view engine);
+// Reads "3.3.23" or "OpenSM 5.17.0.MLNX20231105". Needs at least two numbers.
+using OpenSmVersion = std::array<int, 3>;
+std::optional<OpenSmVersion> ParseOpenSmVersion(std::string_view text);
 
 // Stable names for scripts: "keep-routes", "adaptive-routing", ...
 std::string_view ToString(HandoverVerdict::Action action);

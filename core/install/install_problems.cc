@@ -45,7 +45,7 @@ std::optional<Problem> ProblemOfNoPlugin(const Fabric& fabric, std::span<const P
 Problem ProblemOfAnotherSubnet(const PluginState& plugin) {
   return {ProblemKind::kSubnetWithoutDaemon,
           fmt::format("the OpenSM on port {} is not on this subnet, but leaves its routes to this "
-                      "daemon, so nothing repairs its subnet. Take mapperd out of that OpenSM's "
+                      "daemon, which cannot route its subnet. Take mapperd out of that OpenSM's "
                       "settings, or give its subnet a daemon with its own adapter and run_dir, and "
                       "give that OpenSM the run_dir as MAPPERD_RUN_DIR",
                       ToString(plugin.port))};

@@ -1,6 +1,7 @@
 #include "mapperd/handover/handover_gate.h"
 
 #include "core/fabric/labels.h"
+#include "core/handover/engine_settings.h"
 #include "core/util/printable.h"
 #include "core/verify/disturbance.h"
 #include "fmt/core.h"
@@ -15,19 +16,30 @@ constexpr std::chrono::hours kAdaptiveLossShownFor{24};
 // A draft of route mode may read every LFT, so one that keeps being refused is not hurried.
 constexpr std::chrono::milliseconds kRedraftDelay{500};
 
-Problem ProblemOfRefusal(const Fabric& fabric, const HandoverVerdict& verdict,
-                         const HandoverVerdict::Obstacle& obstacle,
+// Says who routes the subnet after a refusal.
+std::string DescribeFallback(const OpenSmFacts& plugin) {
+  if (plugin.version.empty()) {
+    return "OpenSM has an older plug-in, which cannot go back to another engine, so mapperd takes "
+           "over if a route breaks";
+  }
+  const std::string engine =
+      plugin.old_engine.empty() ? kDefaultEngines : Printable(plugin.old_engine);
+  if (!plugin.may_need_lanes) {
+    return fmt::format(
+        "OpenSM leaves the tables alone until they need a repair, and then routes "
+        "with {}",
+        engine);
+  }
+  return fmt::format("OpenSM routes with {} meanwhile",
+                     EngineUsesLanes(plugin.old_engine) ? engine : kDefaultEngines);
+}
+
+Problem ProblemOfRefusal(const Fabric& fabric, const HandoverVerdict::Obstacle& obstacle,
                          const std::optional<OpenSmFacts>& plugin) {
   std::string message =
       fmt::format("mapperd has not taken over the routes, and only observes: {}. {}",
                   obstacle.summary, obstacle.next_step);
-  if (verdict.restores_old_engine) {
-    message += fmt::format(". OpenSM routes with {} meanwhile", Printable(plugin->old_engine));
-  } else if (plugin) {
-    message +=
-        ". OpenSM has the plug-in, and repairs no fault until you take mapperd out of its "
-        "settings";
-  }
+  if (plugin) message += ". " + DescribeFallback(*plugin);
   return {obstacle.check == Check::kAdaptiveRouting ? ProblemKind::kAdaptiveRouting
                                                     : ProblemKind::kHandoverRefused,
           std::move(message), SubjectsOf(fabric, obstacle.nodes)};
@@ -41,7 +53,7 @@ HandoverGate::HandoverGate(const Settings& settings, FabricMonitor& monitor, Ver
 
 void HandoverGate::SetPlugin(std::optional<OpenSmFacts> facts) {
   plugin_ = std::move(facts);
-  has_restored_old_engine_ = has_refusal_to_send_ = false;
+  must_route_ = has_refused_plugin_ = has_refusal_to_send_ = false;
 }
 
 HandoverFacts HandoverGate::CommonFacts() const {
@@ -49,6 +61,7 @@ HandoverFacts HandoverGate::CommonFacts() const {
   return {.opensm_version = plugin_ ? plugin_->version : "",
           .plugin = plugin_,
           .other_subnets = std::vector<Guid>(),
+          .must_route = must_route_,
           .take_over_adaptive = settings_.take_over_adaptive,
           .take_over_unsupported = settings_.take_over_unsupported};
 }
@@ -91,30 +104,29 @@ void HandoverGate::OnObserved(const Map& base, const std::shared_ptr<Map>& draft
   if (cause.empty() && draft->lane_check != base.lane_check) cause = "examined the virtual lanes";
   if (cause.empty() && !base.knows_virtual_ports) cause = "read the ports' capabilities";
 
+  if (settings_.mode == Mode::kObserve || has_refused_plugin_)
+    NoteAdaptiveLoss(base.fabric, fabric);
   std::vector<Problem> problems;
   if (settings_.mode == Mode::kRoute) {
     const HandoverVerdict verdict = JudgeHandover(fabric, facts);
     for (const HandoverVerdict::Obstacle& obstacle : verdict.obstacles) {
-      problems.push_back(ProblemOfRefusal(fabric, verdict, obstacle, plugin_));
+      problems.push_back(ProblemOfRefusal(fabric, obstacle, plugin_));
     }
-    is_refusing_ = verdict.action == Action::kRefuse;
+    // A repair by the old engine removes this obstacle, but the plug-in then takes no routes.
+    if (problems.empty() && has_refused_plugin_ && !lost_adaptive_.empty()) {
+      problems.emplace_back(ProblemKind::kHandoverRefused,
+                            "mapperd has not taken over the routes, and only observes: OpenSM has "
+                            "gone back to its own engine. Restart OpenSM to hand the routes over");
+    }
+    is_refusing_ = !problems.empty();
+    must_route_ = verdict.must_route;
     if (!is_refusing_) redraft_at_ = std::min(redraft_at_, Clock::now() + kRedraftDelay);
-    if (verdict.restores_old_engine && !std::exchange(has_restored_old_engine_, true)) {
+    if (is_refusing_ && plugin_ && !plugin_->version.empty() &&
+        !std::exchange(has_refused_plugin_, true)) {
       has_refusal_to_send_ = true;
     }
-  } else {
-    NoteAdaptiveLoss(base.fabric, fabric);
   }
-  if (!lost_adaptive_.empty()) {
-    const std::vector<Guid> switches(lost_adaptive_.begin(), lost_adaptive_.end());
-    problems.emplace_back(
-        ProblemKind::kAdaptiveRoutingLost,
-        fmt::format("adaptive routing has gone off in {}. A subnet manager that lacks it turns it "
-                    "off by writing the tables: see which one is master. If you turned it off "
-                    "yourself, restart mapperd to clear this",
-                    ListSome(fabric, switches)),
-        SubjectsOf(fabric, switches));
-  }
+  if (!lost_adaptive_.empty()) problems.push_back(ProblemOfAdaptiveLoss(fabric));
   std::vector<std::string> notes;
   if (auto gap = DescribeLaneGap(*facts.tables, *draft)) notes.push_back(*std::move(gap));
   Post(std::move(problems), std::move(notes));
@@ -133,10 +145,25 @@ void HandoverGate::NoteAdaptiveLoss(const Fabric& before, const Fabric& after) {
   });
 }
 
+Problem HandoverGate::ProblemOfAdaptiveLoss(const Fabric& fabric) const {
+  const std::vector<Guid> switches(lost_adaptive_.begin(), lost_adaptive_.end());
+  const char* const explanation =
+      settings_.mode == Mode::kRoute
+          ? "OpenSM turns it off when it writes the tables for a repair. To have it again, go back "
+            "to observe mode and to the subnet manager that set it up"
+          : "A subnet manager that lacks it turns it off by writing the tables: see which one is "
+            "master. If you turned it off yourself, restart mapperd to clear this";
+  return {ProblemKind::kAdaptiveRoutingLost,
+          fmt::format("adaptive routing has gone off in {}. {}", ListSome(fabric, switches),
+                      explanation),
+          SubjectsOf(fabric, switches)};
+}
+
 void HandoverGate::OnRouted() {
   lanes_.reset();
-  is_refusing_ = false;
-  redraft_at_ = kNever;
+  is_refusing_ = has_refused_plugin_ = false;
+  lost_adaptive_.clear();
+  redraft_at_ = forget_loss_at_ = kNever;
   // A later draft may be a repair, which must not wait for the notes.
   are_notes_due_ = std::exchange(is_routing_, true);
   if (!are_notes_due_) PostNotesOfRouteMode();
@@ -180,7 +207,8 @@ void HandoverGate::Post(std::vector<Problem> problems, std::vector<std::string> 
 
 // With the plug-in as its engine, the SA no longer gives the service levels for which the old
 // engine made the routes. A survey would then lose the evidence that they need lanes.
-bool HandoverGate::IsSurveying() const { return lanes_ && (!plugin_ || has_restored_old_engine_); }
+// After a refusal, routes that need lanes have their engine again.
+bool HandoverGate::IsSurveying() const { return lanes_ && (!plugin_ || has_refused_plugin_); }
 
 Clock::time_point HandoverGate::NextProbe() const {
   if (are_notes_due_) return {};

@@ -34,7 +34,7 @@ class HandoverGate {
   void OnSweep();  // The master SM has swept or restarted.
   void Pause();    // This node no longer probes the fabric.
 
-  // True once after each refusal that should send OpenSM back to its old engine.
+  // True once after each refusal that the plug-in must be told of.
   bool TakeRefusal() { return std::exchange(has_refusal_to_send_, false); }
 
   // Background work. Probe() needs the monitor's seen(), and returns whether a draft is needed.
@@ -45,6 +45,7 @@ class HandoverGate {
   HandoverFacts CommonFacts() const;
   bool IsSurveying() const;
   void NoteAdaptiveLoss(const Fabric& before, const Fabric& after);
+  Problem ProblemOfAdaptiveLoss(const Fabric& fabric) const;
   void PostNotesOfRouteMode();
   void Post(std::vector<Problem> problems, std::vector<std::string> notes);
 
@@ -58,7 +59,8 @@ class HandoverGate {
   bool is_refusing_ = false;          // By the last draft of observe mode.
   bool is_routing_ = false;
   bool are_notes_due_ = false;
-  bool has_restored_old_engine_ = false;
+  bool must_route_ = false;          // By a verdict on this plug-in.
+  bool has_refused_plugin_ = false;  // So OpenSM goes back to its old engine when it has to.
   bool has_refusal_to_send_ = false;
   std::set<Guid> lost_adaptive_;
   Clock::time_point forget_loss_at_ = kNever;

@@ -23,6 +23,9 @@ class TakeOverCheck {
 
   // A new master has read the switches' LFTs, and has written nothing yet.
   virtual void Examine(const Routes& /*routes*/) {}
+  // A later sweep has discovered the subnet. Returns true if it has now put another engine first,
+  // which then routes in this sweep.
+  virtual bool OnDiscovered(const Routes& /*routes*/) { return false; }
   // While this is true, the routing engine fails, so that the SA hands out no path and no link
   // becomes Active. The daemon is offered the LFTs, and its waves are written.
   virtual bool IsWaiting() const { return false; }

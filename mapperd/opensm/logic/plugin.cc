@@ -234,6 +234,7 @@ class PluginLogic final : public Plugin {
       subnet_.Warn(text);
       overrides_.push_back(std::move(text));
     }
+    if (stage_ != Stage::kIdle && take_over_.OnDiscovered(tables_.routes())) return UpdateState();
     std::vector<Switch> switches = subnet_.Switches();
     for (const Switch& target : switches) {
       if (target.changed) sweep_end_.add_changed_switches(Raw(target.node));

@@ -1,69 +1,27 @@
-// What else stands in the way of a hand-over: adaptive routing, chips, virtual ports and the other
-// subnets of OpenSM's node.
+// Adaptive routing, chips and virtual ports: they stop a hand-over, but never the repairs.
 
 #include "fmt/core.h"
-#include "tests/fabric/site_test.h"
+#include "tests/fabric/handover/handover_test.h"
+#include "tests/support/ring.h"
 
 namespace mapperd::test {
 namespace {
 
-constexpr char kFtree[] = "routing_engine ftree\n";
-constexpr char kDocumented[] = "event_plugin_name mapperd-opensm\nrouting_engine mapperd,ftree\n";
-constexpr char kObserving[] = "mode = 'observe'\nprobe_rate = 20_000\n";
-constexpr std::chrono::seconds kPatience{15};
-
-// ft2-8 of HDR switches: leaf001 to leaf004 have hosts on ports 1 and 2, and spines on 3 and 4.
-Fabric QuantumTree() {
-  const Fabric tree = FatTree2(4);
-  std::vector<Node> nodes(tree.nodes().begin(), tree.nodes().end());
-  for (Node& node : nodes) {
-    node.vendor_id = 0x2c9;
-    node.device_id = node.IsSwitch() ? 0xd2f0 : 0x101b;
-  }
-  return Fabric(std::move(nodes));
-}
-
-class ObstacleTest : public SiteTest {
+// ft2-8: leaf001 to leaf004 have hosts on ports 1 and 2, and spines on 3 and 4.
+class ObstacleTest : public HandoverTest {
  protected:
-  void SetUp() override { Must(Make(QuantumTree()).StartOpenSm(kFtree).WaitForSubnetUp()); }
-
-  void RestartOpenSm(const std::string& settings) {
-    const int ups = site().opensm().subnet_ups();
-    Must(site().StartOpenSm(settings).WaitForSubnetUp(ups + 1));
-  }
-  void ExpectPreflightToFind(const std::string& check) {
-    site().StartDaemon(kObserving);
-    site().Settle(whole());
-    const Finished preflight = site().Mapctl({"preflight"});
-    EXPECT_EQ(preflight.status, 1);
-    EXPECT_THAT(preflight.output, HasSubstr("OBSTACLE " + check));
-  }
-  bool ShowsProblem(const std::string& text) {
-    return WaitUntil(
-        [&] { return site().Status().value_or(SiteStatus()).problems.find(text) != text.npos; },
-        kPatience);
+  void SetUp() override {
+    Must(Make(WithQuantumChips(FatTree2(4))).StartOpenSm(kFtree).WaitForSubnetUp());
   }
 
-  // Judges by the tables that are read back.
-  static bool RepairsACut(Site& at, PortId cable) {
-    Must(at.simulator().Unlink(cable));
-    return WaitUntil(
-        [&] {
-          const Fabric fabric = Must(at.simulator().ReadFabric(at.head()));
-          const Routes routes =
-              RoutesFromTables(fabric, Must(at.simulator().ReadTables(at.head())));
-          return Verify(fabric, routes).SafeForHosts();
-        },
-        kPatience);
+  void TurnAdaptiveRoutingOn() { model().SetAdaptiveRouting(kEveryNode, AdaptiveRouting::kOn); }
+  void ExpectAdaptiveRoutingOn() {
+    for (const Guid node : whole().switches()) {
+      EXPECT_TRUE(model().RoutesAdaptively(node)) << DisplayName(whole(), node);
+    }
   }
-
-  void ExpectRefusalWithFtreeInCharge(const std::string& reason) {
-    site().StartDaemon();
-    RestartOpenSm(kDocumented);
-    ASSERT_TRUE(ShowsProblem(reason));
-    Must(site().opensm().WaitForLog("ftree tables configured", 2));
-    EXPECT_TRUE(RepairsACut(site(), At("leaf001", 3)));
-    EXPECT_EQ(site().ActiveMap().mode, Mode::kObserve);
+  Map WaitForRouteMode() {
+    return site().WaitForMap("route mode", [](const Map& map) { return map.mode == Mode::kRoute; });
   }
 };
 
@@ -76,30 +34,128 @@ TEST_F(ObstacleTest, WithNoneTheHandOverKeepsTheRoutes) {
   const Map found = site().ActiveMap();
 
   site().StartDaemon();
-  RestartOpenSm(kDocumented);
-  const Map taken =
-      site().WaitForMap("route mode", [](const Map& map) { return map.mode == Mode::kRoute; });
-  EXPECT_EQ(Compare(found, taken), Disturbance());
-  EXPECT_TRUE(RepairsACut(site(), At("leaf001", 3)));
+  RestartOpenSm(kPluginBeforeFtree);
+  EXPECT_EQ(Compare(found, WaitForRouteMode()), Disturbance());
+  ExpectACutToBeRepaired(site(), At("leaf001", 3));
   EXPECT_EQ(site().opensm().CountInLog("ftree tables configured"), 1);
 }
 
-TEST_F(ObstacleTest, AdaptiveRoutingSurvivesTheRestartOfOpenSm) {
-  for (const Guid node : whole().switches()) model().SetAdaptiveRouting(node, AdaptiveRouting::kOn);
+struct Refusal {
+  const char* name;
+  void (*cause)(FabricModel& model, Guid spine, Guid host);
+  const char* check;
+  const char* problem;
+};
+
+constexpr Refusal kRefusals[] = {
+    {"AdaptiveRouting",
+     [](FabricModel& model, Guid spine, Guid) {
+       model.SetAdaptiveRouting(spine, AdaptiveRouting::kOn);
+     },
+     "adaptive-routing", "adaptive routing may be on in spine001"},
+    {"RejectedWrites",
+     [](FabricModel& model, Guid spine, Guid) {
+       model.SetAdaptiveRouting(spine, AdaptiveRouting::kOnNoFallback);
+     },
+     "adaptive-routing", "is on in spine001, where it makes table writes fail"},
+    {"NdrSwitch", [](FabricModel& model, Guid spine, Guid) { model.SetDeviceId(spine, 0xd2f2); },
+     "chips", "cannot manage the NDR or later chips of spine001"},
+    {"VirtualPorts",
+     [](FabricModel& model, Guid, Guid host) {
+       model.SetCapabilityMask2(host, kVirtualizationSupported);
+     },
+     "virtual-ports", "cannot manage the virtual ports (SR-IOV) of node0003"},
+};
+
+class RefusalTest : public ObstacleTest, public testing::WithParamInterface<Refusal> {
+ protected:
+  void ExpectRefusalAndRepairBy(const std::string& engine, const std::string& settings) {
+    GetParam().cause(model(), Named("spine001"), Named("node0003"));
+    const std::uint64_t writes = Writes();
+    site().StartDaemon();
+    RestartOpenSm(settings);
+    ASSERT_EQ(site().Settle(whole()).mode, Mode::kObserve) << "mapperd has taken the routes over";
+    ASSERT_EQ(Writes(), writes);
+    WaitForProblem(GetParam().problem);
+    WaitForProblem("and then routes with " + engine);
+    const Finished preflight = site().Mapctl({"preflight"});
+    EXPECT_EQ(preflight.status, 1);
+    EXPECT_THAT(preflight.output, HasSubstr(fmt::format("OBSTACLE {}", GetParam().check)));
+    WaitUntilThePluginIsRefused();
+    Sweep();
+    EXPECT_EQ(Writes(), writes);
+
+    ExpectACutToBeRepaired(site(), At("leaf001", 3));
+    EXPECT_EQ(site().opensm().CountInLog("OpenSM has gone back to " + engine), 1);
+    EXPECT_EQ(site().Settle(Without(At("leaf001", 3))).mode, Mode::kObserve);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Obstacles, RefusalTest, testing::ValuesIn(kRefusals),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+TEST_P(RefusalTest, TheOldEngineRepairsACut) {
+  ExpectRefusalAndRepairBy("ftree", kPluginBeforeFtree);
+}
+
+TEST_P(RefusalTest, ACutIsRepairedThoughNoEngineIsNamed) {
+  ExpectRefusalAndRepairBy("minhop", kWithPlugin);
+}
+
+TEST_F(ObstacleTest, AdaptiveRoutingLastsUntilARepairAndItsLossIsReported) {
+  TurnAdaptiveRoutingOn();
+  site().StartDaemon(kRouting);
+  RestartOpenSm(kWithPlugin);
+  ExpectAdaptiveRoutingOn();
+  ASSERT_FALSE(HasFailure());
+  WaitUntilThePluginIsRefused();
+
+  Must(sim().Clear(Named("node0003")));
+  site().Settle(Without(Named("node0003")));
+  Sweep();
+  Must(sim().ReLink(Named("node0003")));
+  site().Settle(whole());
+  EXPECT_TRUE(VerifySwitches(site()).SafeForHosts());
+  ExpectAdaptiveRoutingOn();
+
+  ExpectACutToBeRepaired(site(), At("leaf001", 3));
+  WaitForProblem("adaptive routing has gone off in leaf001");
+
+  // Once no switch is adaptive, the daemon still follows the tables that OpenSM writes.
+  model().SetAdaptiveRouting(kEveryNode, AdaptiveRouting::kOff);
+  Sweep();
+  WaitForProblem("Restart OpenSM to hand the routes over");
+  EXPECT_EQ(site().Settle(Without(At("leaf001", 3))).mode, Mode::kObserve);
+  RestartOpenSm(kWithPlugin);
+  WaitForRouteMode();
+  site().WaitForStatus("no problem", [](const SiteStatus& now) { return now.problems.empty(); });
+}
+
+TEST_F(ObstacleTest, ACutFromBeforeTheRefusalIsRepaired) {
+  TurnAdaptiveRoutingOn();
+  RestartOpenSm(kWithPlugin);
+  Must(sim().Unlink(At("leaf001", 3)));
+  Sweep();
+  ASSERT_GT(VerifySwitches(site()).hosts.unreachable, 0U);
+  const Report report = TablesAfter(site(), [&] {
+    site().StartDaemon();
+    return absl::OkStatus();
+  });
+  EXPECT_EQ(report.hosts.unreachable, 0U);
+}
+
+TEST_F(ObstacleTest, AfterARefusalRepairsNeedNoDaemon) {
+  TurnAdaptiveRoutingOn();
   site().StartDaemon();
-  ASSERT_TRUE(ShowsProblem("adaptive routing may be on"));
-  const std::uint64_t writes = Writes();
-  RestartOpenSm(kDocumented);
-  ASSERT_EQ(Writes(), writes);
-  EXPECT_TRUE(ShowsProblem("repairs no fault"));
-  for (const Guid node : whole().switches()) EXPECT_TRUE(model().RoutesAdaptively(node));
-  ExpectPreflightToFind("adaptive-routing");
+  RestartOpenSm(kPluginBeforeFtree);
+  WaitUntilThePluginIsRefused();
+  site().daemon().Stop(SIGKILL);
+  ExpectACutToBeRepaired(site(), At("leaf001", 3));
 }
 
 TEST_F(ObstacleTest, NoSettingTakesOverASwitchThatRefusesTableWrites) {
   model().SetAdaptiveRouting(Named("spine001"), AdaptiveRouting::kOnNoFallback);
   site().StartDaemon("mode = 'route'\ntake_over_adaptive = true\n");
-  EXPECT_TRUE(ShowsProblem("is on in spine001, where it makes table writes fail"));
+  WaitForProblem("is on in spine001, where it makes table writes fail");
 }
 
 TEST_F(ObstacleTest, ObserveModeReportsTheLossOfAdaptiveRouting) {
@@ -107,66 +163,49 @@ TEST_F(ObstacleTest, ObserveModeReportsTheLossOfAdaptiveRouting) {
   site().StartDaemon(kObserving);
   WaitForNote("routes are approximate");
   RestartOpenSm(kFtree);
-  ASSERT_TRUE(ShowsProblem("adaptive routing has gone off in leaf002"));
+  const SiteStatus status = site().WaitForStatus("static routes", [](const SiteStatus& now) {
+    return now.notes.find("routes are approximate") == std::string::npos;
+  });
+  ASSERT_THAT(status.problems, HasSubstr("adaptive routing has gone off in leaf002"));
   model().SetAdaptiveRouting(Named("leaf002"), AdaptiveRouting::kOn);
-  site().opensm().process().Signal(SIGHUP);  // The daemon reads every switch after a sweep.
+  Sweep();  // The daemon reads every switch after a sweep.
   site().WaitForStatus("no problem", [](const SiteStatus& now) { return now.problems.empty(); });
 }
 
-TEST_F(ObstacleTest, AnNdrSwitchIsLeftToTheOldEngine) {
+TEST_F(ObstacleTest, ASettingEndsARefusalAndMapperdThenKeepsItsRoutesAndRepairs) {
   model().SetDeviceId(Named("spine002"), 0xd2f2);
-  ExpectPreflightToFind("chips");
-  ExpectRefusalWithFtreeInCharge("cannot manage the NDR or later chips of spine002");
-}
-
-TEST_F(ObstacleTest, VirtualPortsAreLeftToTheOldEngine) {
-  model().SetCapabilityMask2(Named("node0003"), kVirtualizationSupported);
-  ExpectPreflightToFind("virtual-ports");
-  ExpectRefusalWithFtreeInCharge("cannot manage the virtual ports (SR-IOV) of node0003");
-}
-
-TEST_F(ObstacleTest, AFabricThatMapperdAlreadyRoutesKeepsItsRoutesAndRepairs) {
-  model().SetDeviceId(Named("spine002"), 0xd2f2);
+  site().StartDaemon();
+  RestartOpenSm(kPluginBeforeFtree);
+  WaitUntilThePluginIsRefused();
   site().StartDaemon("mode = 'route'\ntake_over_unsupported = true\n");
-  RestartOpenSm(kDocumented);
-  const Map first =
-      site().WaitForMap("route mode", [](const Map& map) { return map.mode == Mode::kRoute; });
+  WaitForRouteMode();
+  ExpectACutToBeRepaired(site(), At("leaf001", 3));
+  const Map first = site().Settle(Without(At("leaf001", 3)));
 
   site().StartDaemon();
-  RestartOpenSm(kDocumented);
-  EXPECT_EQ(site().Settle(whole()).routing, first.routing);
+  RestartOpenSm(kPluginBeforeFtree);
+  EXPECT_EQ(site().Settle(first.fabric).routing.routes, first.routing.routes);
   WaitForNote("cannot manage the NDR or later chips");
-  EXPECT_TRUE(RepairsACut(site(), At("leaf001", 3)));
+  ExpectACutToBeRepaired(site(), At("leaf002", 3));
   EXPECT_EQ(site().opensm().CountInLog("ftree tables configured"), 1);
 }
 
-// Both OpenSMs read one opensm.conf, as under Debian's PORTS=ALL without the drop-in.
-TEST_F(ObstacleTest, ACutOnAnotherSubnetOfTheNodeIsStillRepaired) {
-  const std::string shared_settings = std::string("routing_engine updn\n") + kWithPlugin;
+// As after `opensm -R nue`, whose option the admin has removed. On a ring, minhop can deadlock.
+TEST_F(HandoverTest, AfterARefusalANewHostGetsRoutesWithNoCreditLoop) {
+  Make(WithQuantumChips(RingOfSwitches(7)));
+  model().SetDeviceId(Named("switch2"), 0xd2f2);
+  Must(sim().Unlink(Named("node3")));
+  Must(site().StartOpenSm("routing_engine nue\n").WaitForSubnetUp());
+  ASSERT_TRUE(VerifySwitches(site()).SafeForHosts());
   site().StartDaemon();
-  RestartOpenSm(shared_settings);
-  site().Settle(whole());
+  RestartOpenSm(kWithPlugin);
+  WaitUntilThePluginIsRefused();
+  Sweep();
 
-  FabricBuilder builder;
-  for (int i = 0; i < 20; ++i) {  // So that no GUID is the same.
-    builder.AddHost("unused");
-    builder.AddSwitch("unused", 1);
-  }
-  const std::array pair = {builder.AddSwitch("left", 4), builder.AddSwitch("right", 4)};
-  for (const Guid end : pair) {
-    builder.Connect(pair[0], pair[1]);
-    for (const char* name : {"a", "b"}) builder.Connect(end, builder.AddHost(name));
-  }
-  Site other(ReachableFrom(builder.Build(), pair[0]));
-  Must(other.StartOpenSm("routing_engine updn\n").WaitForSubnetUp());
-  OpenSmOptions options = other.OpenSmOptionsFor(shared_settings);
-  options.environment["MAPPERD_RUN_DIR"] = site().run_dir();
-  Must(other.opensm().Restart(options));
-  Must(other.opensm().WaitForSubnetUp(2));
-
-  EXPECT_TRUE(RepairsACut(other, {pair[0], PortNum{1}}));
-  EXPECT_TRUE(RepairsACut(site(), At("leaf001", 3)));
-  EXPECT_EQ(site().ActiveMap().mode, Mode::kRoute);
+  const Report report = TablesAfter(site(), [&] { return sim().ReLink(Named("node3")); });
+  EXPECT_EQ(report.hosts.connected, 7U * 6);
+  EXPECT_TRUE(report.SafeForHosts());
+  EXPECT_GT(site().opensm().CountInLog("minhop's routes would have a credit loop"), 0);
 }
 
 }  // namespace

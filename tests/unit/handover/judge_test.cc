@@ -13,7 +13,7 @@ namespace {
 
 class JudgeTest : public testing::Test {
  protected:
-  // "refuse: lanes, chips; warning: ...; unchecked: ...; old engine", without the empty parts.
+  // "refuse: lanes, chips; warning: ...; unchecked: ...", without the empty parts.
   std::string Verdict() const {
     const HandoverVerdict verdict = JudgeHandover(fabric_, facts_);
     std::string text(ToString(verdict.action));
@@ -25,7 +25,7 @@ class JudgeTest : public testing::Test {
     add(": ", verdict.obstacles);
     add("; warning: ", verdict.warnings);
     add("; unchecked: ", verdict.unchecked);
-    return text + (verdict.restores_old_engine ? "; old engine" : "");
+    return text;
   }
 
   void EditNodes(NodeKind kind, const std::function<void(Node&)>& edit) {
@@ -64,7 +64,7 @@ TEST_F(JudgeTest, RoutesThatNeedLanesAreRefusedOrReplacedButNeverKept) {
   EXPECT_EQ(Verdict(), "refuse: lanes");
   for (const char* engine : {"dfsssp", "lash", "nue", "torus-2QoS"}) {
     LoadPlugin(engine, /*may_need_lanes=*/true);
-    EXPECT_EQ(Verdict(), "refuse: lanes; old engine") << engine;
+    EXPECT_EQ(Verdict(), "refuse: lanes") << engine;
   }
   // The plug-in has seen no sign of lanes, and the settings do not name the engine that ran.
   for (const char* engine : {"", "minhop"}) {
@@ -87,7 +87,7 @@ TEST_F(JudgeTest, ALoopIsKeptOnlyOnEvidenceThatNoLaneBreaksIt) {
   EXPECT_EQ(Verdict(), "keep-routes; warning: lanes");
 }
 
-TEST_F(JudgeTest, TheOldEngineDoesNotGetToTurnAdaptiveRoutingOff) {
+TEST_F(JudgeTest, AdaptiveRoutingIsRefusedUnlessAllowedAndWritable) {
   LoadPlugin("ftree");
   EditNodes(NodeKind::kSwitch, [](Node& node) { node.adaptive = true; });
   EXPECT_EQ(Verdict(), "refuse: adaptive-routing");
@@ -122,7 +122,7 @@ TEST_F(JudgeTest, NdrLinksAndVirtualPortsAreRefusedUnlessAllowedOrNothingWorks) 
     node.ports[1].virtual_ports = true;
   });
   LoadPlugin("updn");
-  EXPECT_EQ(Verdict(), "refuse: virtual-ports, chips; old engine");
+  EXPECT_EQ(Verdict(), "refuse: virtual-ports, chips");
   facts_.take_over_unsupported = true;
   EXPECT_EQ(Verdict(), "keep-routes; warning: virtual-ports, chips");
   facts_.take_over_unsupported = false;
@@ -135,6 +135,25 @@ TEST_F(JudgeTest, AnOpenSmThatHasTakenOurRoutesIsNeverRefused) {
   LoadPlugin("ftree");
   facts_.plugin->has_taken_routes = true;
   EXPECT_EQ(Verdict(), "keep-routes; warning: chips");
+}
+
+TEST_F(JudgeTest, NoObstacleKeepsRoutesThatHaveLostTheirLanes) {
+  SetSwitchChip(0xd2f2);
+  UseRoutesWithALoop(LaneCheck::Result::kNoLoop);
+  LoadPlugin("");
+  EXPECT_EQ(Verdict(), "replace-routes; warning: lanes, chips");
+}
+
+TEST_F(JudgeTest, APluginThatCannotGoBackIsRefusedOnlyWhileTheRoutesWork) {
+  EditNodes(NodeKind::kSwitch, [](Node& node) { node.adaptive = true; });
+  facts_.plugin = OpenSmFacts();  // Of an older release.
+  EXPECT_EQ(Verdict(), "refuse: adaptive-routing");
+  facts_.tables->hosts.unreachable = 1;
+  EXPECT_EQ(Verdict(), "keep-routes; warning: adaptive-routing");
+  // The draft that takes over is judged after its repair.
+  facts_.must_route = JudgeHandover(fabric_, facts_).must_route;
+  facts_.tables->hosts.unreachable = 0;
+  EXPECT_EQ(Verdict(), "keep-routes; warning: adaptive-routing");
 }
 
 TEST_F(JudgeTest, OtherSubnetsStandInTheWay) {
@@ -160,6 +179,13 @@ TEST(OldEnginesTest, ComeFromTheListInUseOrElseFromAnOverriddenLine) {
             (OldEngines{{"dfsssp"}, true}));
   EXPECT_EQ(FindOldEngines("mapperd", "routing_engine (null)\nrouting_engine mapperd\n"),
             OldEngines());
+}
+
+TEST(OldEnginesTest, RoutesThatMayNeedLanesAreLikelyFromTheEngineWithLanes) {
+  const OldEngines engines{{"ftree", "dfsssp"}};
+  EXPECT_EQ(LikelyEngine(engines, /*may_need_lanes=*/false), "ftree");
+  EXPECT_EQ(LikelyEngine(engines, /*may_need_lanes=*/true), "dfsssp");
+  EXPECT_EQ(LikelyEngine({}, /*may_need_lanes=*/true), "");
 }
 
 }  // namespace

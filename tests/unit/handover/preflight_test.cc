@@ -46,6 +46,7 @@ TEST_F(PreflightTest, NeverPassesADumpOrAnOlderReleasesMap) {
   WriteFile("site.ibnet", FormatDump(map_.fabric));
   EXPECT_THAT(Json("preflight --file site.ibnet", 3),
               Has({{"ok", "false"}, {"obstacles", "0"}, {"unchecked.0.check", "\"tables\""}}));
+  EXPECT_THAT(Mapctl("preflight --file site.ibnet", 3).output, testing::HasSubstr("--tables"));
   map_.knows_virtual_ports = false;
   Save();
   EXPECT_THAT(Json("preflight --file site.map", 3),
@@ -74,6 +75,7 @@ TEST_F(PreflightTest, HeedsTheDaemonsSettingsAndOpenSmsVersion) {
   EXPECT_THAT(Json("preflight --file site.map --config mapperd.toml"),
               Has({{"warnings.0.check", "\"virtual-ports\""}}));
   ExpectError("preflight --file site.map --opensm-version new", 2, "such as 3.3.23");
+  ExpectError("preflight --file site.map --opensm-version debian12", 2, "such as 3.3.23");
   ExpectError("preflight --file site.map --config missing.toml", 1, "missing.toml");
 }
 

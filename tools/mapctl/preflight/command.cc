@@ -1,4 +1,5 @@
 // mapctl preflight: gathers the facts that JudgeHandover() needs, and prints its verdict.
+#include <algorithm>
 #include <filesystem>
 
 #include "common/base/files.h"
@@ -102,8 +103,11 @@ Json VerdictJson(const Map& map, const HandoverFacts& facts, const HandoverVerdi
           {"unchecked", ArrayOf(verdict.unchecked, gap)}};
 }
 
-std::string_view DescribeAction(Action action) {
-  switch (action) {
+std::string_view DescribeAction(const HandoverVerdict& verdict) {
+  const auto is_of_other_subnets = [](const HandoverVerdict::Obstacle& obstacle) {
+    return obstacle.check == HandoverVerdict::Check::kOtherSubnets;
+  };
+  switch (verdict.action) {
     case Action::kKeepRoutes:
       return "would keep every working route between hosts";
     case Action::kRouteFromScratch:
@@ -111,11 +115,27 @@ std::string_view DescribeAction(Action action) {
     case Action::kReplaceRoutes:
       return "would replace the routes";
     case Action::kRefuse:
-      return "would be refused";
+      // Route mode refuses the other subnets' OpenSMs, and not this one.
+      return std::ranges::all_of(verdict.obstacles, is_of_other_subnets)
+                 ? "would reach other subnets too"
+                 : "would be refused";
     case Action::kUnknown:
       break;
   }
   return "depends on the switches' tables";
+}
+
+// What would give the facts that were missing.
+std::string_view HowToCheckAll(const Map& map, const HandoverFacts& facts) {
+  if (map.mode == Mode::kRoute) {
+    return "In route mode, `mapctl status` says whether the hand-over is complete";
+  }
+  if (!facts.is_discovered && !facts.tables) {
+    return "Add the output of dump_fts with --tables. Only a daemon in observe mode on OpenSM's "
+           "node can check the rest";
+  }
+  return "Run preflight with a daemon in observe mode on OpenSM's node, once `mapctl status` shows "
+         "no problem";
 }
 
 void PrintVerdict(const Map& map, const HandoverFacts& facts, const HandoverVerdict& verdict) {
@@ -123,8 +143,10 @@ void PrintVerdict(const Map& map, const HandoverFacts& facts, const HandoverVerd
   table.Add("Fabric", Text(Count(map.fabric)));
   table.Add("OpenSM", facts.opensm_version.empty() ? "unknown, so taken to be upstream's 3.3"
                                                    : facts.opensm_version);
-  table.Add("Hand-over", DescribeAction(verdict.action));
-  if (map.mode == Mode::kRoute) table.Add("Note", "this map already holds mapperd's routes");
+  table.Add("Hand-over", DescribeAction(verdict));
+  if (map.mode == Mode::kRoute)
+    table.Add("Note",
+              "this map is of route mode: it holds mapperd's routes, not those that it found");
   for (const HandoverVerdict::Gap& gap : verdict.unchecked) {
     table.Add("Not checked", fmt::format("{}: {}", ToString(gap.check), gap.reason));
   }
@@ -142,13 +164,15 @@ void PrintVerdict(const Map& map, const HandoverFacts& facts, const HandoverVerd
   PrintStyled({verdict.unchecked.empty()
                    ? Styled(Style::kGood, "Nothing stands in the way.")
                    : Styled(Style::kWarning, "No obstacle found, but not all was checked.")});
+  if (verdict.unchecked.empty()) return;
+  PrintStyled({{Style::kStrong, "  Next: "}, HowToCheckAll(map, facts), "."});
 }
 
 }  // namespace
 
 Result RunPreflight(const PreflightOptions& options) {
   const std::string& version = options.opensm_version;
-  if (!version.empty() && version.find_first_of("0123456789") == std::string::npos) {
+  if (!version.empty() && !ParseOpenSmVersion(version)) {
     return UsageError("--opensm-version takes a version, such as 3.3.23");
   }
   ASSIGN_OR_RETURN(const Source source, LoadWithLanes(options, LoadSource));
