@@ -279,6 +279,28 @@ TEST_F(FaultsTest, AWriteThatFailsIsShownAndPlannedAgain) {
   EXPECT_EQ(site().Status()->problems, "");
 }
 
+TEST_F(FaultsTest, ASwitchThatTakesNoWriteDoesNotHoldUpTheOthers) {
+  const Map first = Make(FatTree3(4)).BringUp();
+  const Guid stuck = Named("leaf003");
+  const PortId cable = At("leaf002", 3);
+  model().AddFault(stuck, {.attribute = kLftAttribute,
+                           .method = Method::kSet,
+                           .effect = RequestFault::Effect::kRefuse});
+  Must(sim().Unlink(cable));
+  WaitForProblem("leaf003 does not take its table");
+  // Only the pairs with a sender on that leaf may stay apart.
+  const Fabric others = WithoutNodes(WithoutLinks(first.fabric, std::array{cable}), std::array{stuck});
+  const auto dead_pairs = [&] {
+    const Routes routes = RoutesFromTables(first.fabric, Must(sim().ReadTables(site().head())));
+    return Verify(others, Align(routes, others)).hosts.unreachable;
+  };
+  EXPECT_TRUE(WaitWhileEpochsAdvance([&] { return dead_pairs() == 0; }))
+      << dead_pairs() << " pairs are dead";
+
+  model().ClearFaults(stuck);
+  ExpectSafeAndInSwitches(site().Settle(Without(cable)));
+}
+
 TEST_F(FaultsTest, ASecondFaultInTheMiddleOfTheWavesIsRepairedToo) {
   BringUp();
   Tap& tap = site().opensm_tap();

@@ -1,8 +1,6 @@
 // The routes stay mapperd's own, and come home, through splits, storms and replacements. Everything
 // is judged from the tables that are read back from the switches.
 
-#include <random>
-
 #include "core/fabric/paths.h"
 #include "tests/fabric/site_test.h"
 
@@ -71,19 +69,18 @@ TEST_F(OwnRoutesTest, TablesOfAnEpochThatHasBeenPrunedAreStillOwn) {
   ExpectFirstRoutesOnceHealed(first);
 }
 
+// After these cuts, the routes can go home only if some of them take a detour first.
 TEST_F(OwnRoutesTest, ADragonflyComesHomeFromAnotherOrder) {
   const Map first = Make(Dragonfly(2)).BringUp();
-  std::vector<PortId> cables = SwitchCables(whole());
-  std::mt19937_64 random(1);
-  for (int round = 0; round < 4; ++round) {
-    std::vector<PortId> some;
-    for (int i = 0; i < 6; ++i) {
-      std::swap(cables[random() % cables.size()], cables.back());
-      some.push_back(cables.back());
-      cables.pop_back();
-    }
-    Unplug(some);
-  }
+  for (const PortId cable : {CUTS}) Unplug(std::array{cable});
+  for (const PortId cable : cut_) Must(sim().ReLink(cable));
+  site().WaitForMap("the hold-downs to end", [&](const Map& map) {
+    return Count(map.fabric) == Count(whole()) && std::ranges::none_of(map.holds, &Hold::held);
+  });
+  const auto routes_away = [&] { return Compare(first, site().ActiveMap()).moved; };
+  ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return routes_away() == 0; }))
+      << routes_away() << " routes are not home. Problems: " << site().Status()->problems;
+  cut_.clear();
   ExpectFirstRoutesOnceHealed(first);
 }
 
@@ -92,19 +89,22 @@ TEST_F(OwnRoutesTest, ACutIsRepairedWhileAnotherLinkWaitsInInit) {
   site().StartDaemon();
   site().StartOpenSm(std::string(kWithPlugin) + "sweep_on_trap FALSE\nsweep_interval 0\n");
   site().Settle(whole());
-  // The two leaves are left with different planes, so routes move onto paths that are broken too.
+  // leaf005's routes leave the link in Init for spine006, whose own entries the cut has broken.
+  // The daemon is away meanwhile, so that one repair covers both.
   const PortId bounced = At("leaf005", 3);
-  const PortId cut = At("leaf003", 4);
-  site().daemon().Signal(SIGSTOP);
+  const PortId cut = At("spine006", 3);
+  ASSERT_EQ(site().daemon().Stop(), 0);
   Must(sim().Unlink(bounced));
   Must(sim().ReLink(bounced));
   Must(sim().Unlink(cut));
-  site().daemon().Signal(SIGCONT);
   const Fabric active = WithoutLinks(whole(), std::array{bounced, cut});
-  site().WaitFor("the repair", [&] {
-    const Map found = ReadBack();
-    return Verify(active, Align(found.routing.routes, active)).hosts.unreachable == 0;
-  });
+  const auto dead_pairs = [&] {
+    return Verify(active, Align(ReadBack().routing.routes, active)).hosts.unreachable;
+  };
+  ASSERT_GT(dead_pairs(), 0U);
+  site().StartDaemon();
+  EXPECT_TRUE(WaitWhileEpochsAdvance([&] { return dead_pairs() == 0; }))
+      << dead_pairs() << " pairs are dead: " << site().Status()->problems;
   EXPECT_THAT(site().DaemonLog(), Not(HasSubstr("rejects")));
 }
 
@@ -131,9 +131,13 @@ TEST_F(OwnRoutesTest, AReplacedSpineInheritsItsDrainAndItsRoutes) {
 TEST_F(OwnRoutesTest, ALinkThatOpenSmMarksUnhealthyLosesItsRoutesUntilTheMarkGoes) {
   const Map first = Make(FatTree2(4)).BringUp();
   const PortId link = At("leaf002", 3);
+  ASSERT_GT(RoutesLeaving(first, link), 0);
   constexpr int kLinkIntegrityTrap = 129;
   for (int i = 0; i < 12; ++i) sim().model().SendTrap(link, kLinkIntegrityTrap);
-  site().WaitFor("routes off the link", [&] { return RoutesLeaving(ReadBack(), link) == 0; });
+  const auto routes_on_link = [&] { return RoutesLeaving(ReadBack(), link); };
+  ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return routes_on_link() == 0; }))
+      << routes_on_link() << " routes still use the unhealthy link";
+  ExpectSafeAndInSwitches(site().WaitForMap("a map without routes on the link", [&](const Map& map) { return RoutesLeaving(map, link) == 0; }));
   WaitForProblem("leaf002 port 3 unhealthy");
 
   site().StartOpenSm();  // A new OpenSM has no marks.

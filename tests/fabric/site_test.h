@@ -25,7 +25,9 @@ inline Disturbance Compare(const Map& before, const Map& after) {
 // on 5 to 8, four leaves make a pod, and the head is node0128.
 class SiteTest : public testing::Test {
  protected:
-  Site& Make(Fabric fabric = FatTree3(8)) { return site_.emplace(std::move(fabric)); }
+  Site& Make(Fabric fabric = FatTree3(8), std::optional<Guid> head = std::nullopt) {
+    return site_.emplace(std::move(fabric), head);
+  }
   Site& site() { return *site_; }
   Simulator& sim() { return site_->simulator(); }
   FabricModel& model() { return site_->model(); }
@@ -72,6 +74,19 @@ class SiteTest : public testing::Test {
     site().WaitForStatus(text, [&](const SiteStatus& status) {
       return status.notes.find(text) != std::string::npos;
     });
+  }
+
+  // For a condition that the daemon must meet without a timer. Returns false once the daemon has
+  // stayed at one epoch for far longer than any step takes, so the test can say what is wrong.
+  bool WaitWhileEpochsAdvance(const std::function<bool()>& condition) {
+    const auto epoch = [&] { return site().Status().value_or(SiteStatus()).committed; };
+    bool holds = false;
+    site().WaitFor("the epochs to stop advancing", [&] {
+      const Epoch before = epoch();
+      holds = WaitUntil(condition, std::chrono::seconds(10));
+      return holds || epoch() == before;
+    });
+    return holds;
   }
 
   void TearDown() override {

@@ -43,7 +43,8 @@ class HungDiskTest : public SiteTest {
     const steady_clock::time_point start = steady_clock::now();
     const auto seconds = [&] { return std::chrono::duration<double>(steady_clock::now() - start); };
     Must(sim().Unlink(cable));
-    site().WaitFor("the first write", [&] { return Writes() > writes; });
+    ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return Writes() > writes; }))
+        << "no block is written, and the status is:\n" << site().Mapctl({"status"}).output;
     const double first_write = seconds().count();
     site().WaitFor("the repair", [&] { return Verify(faulty, RoutesInSwitches(faulty)).Safe(); });
     fmt::print(
@@ -58,14 +59,14 @@ class HungDiskTest : public SiteTest {
 
 TEST_F(HungDiskTest, CutCablesAreRepairedAndCommittedOnceTheDiskReturns) {
   HangDisk();
-  CutAndAwaitRepair(At("leaf002", 6));
+  ASSERT_NO_FATAL_FAILURE(CutAndAwaitRepair(At("leaf002", 6)));
   WaitForProblem("the store has taken over a second");
   const Finished status = site().Mapctl({"status"});
   EXPECT_EQ(status.status, 1);
   EXPECT_THAT(status.output, HasSubstr("provisional routes"));
   EXPECT_EQ(site().Status()->epoch, first_.epoch);
   EXPECT_THAT(site().Mapctl({"freeze"}).errors, HasSubstr("behind the fabric"));
-  CutAndAwaitRepair(At("leaf005", 7));
+  ASSERT_NO_FATAL_FAILURE(CutAndAwaitRepair(At("leaf005", 7)));
 
   const std::uint64_t writes = Writes();
   fs::remove(flag());
@@ -96,7 +97,7 @@ TEST_F(HungDiskTest, AnAdminIsToldThatADrainMayStillTakeEffect) {
 
 TEST_F(HungDiskTest, TheDaemonStopsAllTheSame) {
   HangDisk();
-  CutAndAwaitRepair(At("leaf002", 6));
+  ASSERT_NO_FATAL_FAILURE(CutAndAwaitRepair(At("leaf002", 6)));
   EXPECT_EQ(site().daemon().Stop(), 1);
   EXPECT_THAT(site().DaemonLog(), HasSubstr("has not stopped"));
 
@@ -139,7 +140,10 @@ TEST_F(RestoreTest, ABackupKeepsItsHistoryAfterAThousandLaterEpochs) {
   copy_store(backup.path(), site().state_dir());
   site().StartDaemon();
   site().WaitForMap("a later epoch", [&](const Map& map) { return map.epoch > reached; });
-  EXPECT_THAT(site().History(), testing::IsSupersetOf(history));
+  const std::vector<EpochRecord> kept = site().History();
+  for (const EpochRecord& record : history) {
+    ASSERT_EQ(std::ranges::count(kept, record), 1) << "the backup's epoch " << Raw(record.epoch);
+  }
   Mapctl({"rollback", std::to_string(Raw(drained.epoch)), "--wait"});
   const Map back = site().ActiveMap();
   EXPECT_EQ(back.routing.routes, drained.routing.routes);

@@ -102,6 +102,42 @@ TEST_F(ObserveTest, FollowsNoticesAcrossARestartAndSendsNoSetToAnySwitchOrPort) 
   EXPECT_THAT(no_gets, ElementsAre("03 02 0003", "03 86 0002"));
 }
 
+// The head has a switch of its own, whose port 1 leads to 1,080 other hosts.
+Fabric ManyHostsBehindOneCable() {
+  FabricBuilder builder;
+  const Guid edge = builder.AddSwitch("edge", 2);
+  const Guid root = builder.AddSwitch("root", 31);
+  builder.Connect(edge, root);
+  builder.Connect(edge, builder.AddHost("head"));
+  for (int number = 0; number < 30; ++number) {
+    const Guid leaf = builder.AddSwitch(fmt::format("leaf{}", number), 37);
+    builder.Connect(root, leaf);
+    for (int host = 0; host < 36; ++host) {
+      builder.Connect(leaf, builder.AddHost(fmt::format("node{}-{}", number, host)));
+    }
+  }
+  return builder.Build();
+}
+
+// OpenSM has room for 1,000 unanswered requests, and its Reports to subscribers count.
+TEST_F(ObserveTest, OpenSmOutlivesTheLossOfAThousandPortsWhileTheDaemonAnswersNothing) {
+  const Fabric fabric = ManyHostsBehindOneCable();
+  OpenSm& opensm = Make(fabric, NodeCalled(fabric, "head").guid).StartOpenSm("sweep_interval 0\n");
+  Must(opensm.WaitForSubnetUp());
+  Start("");
+  site().Settle(whole());
+  WaitForNote("through the subnet manager's notices");
+
+  Signal(SIGSTOP);
+  const int sweeps = opensm.subnet_ups();
+  Must(sim().Unlink(At("edge", 1)));
+  site().WaitFor("the end of the sweep, or of OpenSM",
+                 [&] { return opensm.subnet_ups() > sweeps || !opensm.process().Running(); });
+  Signal(SIGCONT);
+  ASSERT_EQ(opensm.process().Wait(Duration::zero()), std::nullopt) << "OpenSM's exit status";
+  site().WaitForMap("the split", [](const Map& map) { return Count(map.fabric).switches == 1; });
+}
+
 TEST_F(ObserveTest, PollsWhereNoNoticeComesAndSaysSo) {
   Make(FatTree3(6));
   model().SetReportsLost(true);

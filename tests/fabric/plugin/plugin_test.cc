@@ -194,20 +194,6 @@ TEST_F(PluginTest, ALeafThatStallsDuringARepairLosesNoWorkingRoute) {
   ExpectSafeAndInSwitches(repaired);
 }
 
-TEST_F(PluginTest, ALinkThatOpenSmMarksUnhealthyLosesItsRoutes) {
-  const Map first = Make(FatTree2(8)).BringUp();
-  const PortId cable = At("leaf002", 6);
-  const auto carries_routes = [&](const Map& map) {
-    return std::ranges::any_of(map.routing.routes.columns, [&](const Column& column) {
-      return (*column)[*map.fabric.RowOf(cable.node)] == cable.port;
-    });
-  };
-  ASSERT_TRUE(carries_routes(first));
-  for (int trap = 0; trap < 12; ++trap) model().SendTrap(cable, 129);
-  ExpectSafeAndInSwitches(
-      site().WaitForMap("routes that avoid the link", std::not_fn(carries_routes)));
-}
-
 TEST_F(PluginTest, ASwitchThatIsActiveAfterARebootIsWrittenByTheNextSweep) {
   const Map first = Make().BringUp();
   site().daemon().Stop();

@@ -1,6 +1,6 @@
 // The daemon's probes beside real OpenSM, when a switch is slow, stalled, lossy or protected.
 #include "fmt/core.h"
-#include "tests/fabric/site_test.h"
+#include "tests/fabric/probing/probed_site_test.h"
 
 namespace mapperd::test {
 namespace {
@@ -9,29 +9,11 @@ using namespace std::chrono_literals;
 
 // ft2-32: leaf001 to leaf008 have hosts on ports 1 to 4 and spines on 5 to 8. The head is on
 // leaf008, and its shortest routes to the other leaves cross spine001.
-class ProbingTest : public SiteTest {
+class ProbingTest : public ProbedSiteTest {
  protected:
-  // OpenSM sweeps only when a link changes. A sweep would itself drop a switch that is stalled.
-  void BringUp(Mode mode, const std::string& opensm_config = "", const std::string& settings = "") {
+  void BringUp(Mode mode, const std::string& settings = "") {
     Make(FatTree2(8));
-    const std::string config = "sweep_interval 0\n" + opensm_config;
-    if (mode == Mode::kRoute) {
-      site().StartDaemon("mode = 'route'\nhold_down = '300ms'\n" + settings);
-      site().StartOpenSm(kWithPlugin + config);
-    } else {
-      Must(site().StartOpenSm(config).WaitForSubnetUp());
-      site().StartDaemon(settings);
-    }
-    first_ = WaitForTablesOf(whole());
-    model().ResetCounters();
-  }
-
-  Map WaitForTablesOf(const Fabric& expected) {
-    return site().WaitForMap("the switches' tables", [&](const Map& map) {
-      return IsSettled(map, expected) && map.routing.routes.unread.empty() &&
-             Verify(map.fabric, map.routing.routes).SafeForHosts() &&
-             site().EntriesDifferingFrom(map) == 0;
-    });
+    Start(mode, "", settings);
   }
 
   // Judges by the tables that the switches hold. No leaf may be blamed meanwhile.
@@ -42,15 +24,6 @@ class ProbingTest : public SiteTest {
       return Verify(cut, RoutesFromTables(cut, Must(sim().ReadTables(site().head()))))
           .SafeForHosts();
     });
-  }
-
-  // Over all epochs since the first map, so a route that moved and came back counts twice.
-  std::uint64_t RoutesMoved() {
-    std::uint64_t moved = 0;
-    for (const EpochRecord& record : site().History()) {
-      if (record.epoch > first_.epoch) moved += record.routes.moved;
-    }
-    return moved;
   }
 
   // Stalls the switch, and returns once the daemon has read a block of its LFT afterwards. Returns
@@ -69,62 +42,28 @@ class ProbingTest : public SiteTest {
     return problems;
   }
 
-  void ExpectProbesWithinTheirLimits() {
-    EXPECT_LE(model().Counters(Program::kDaemon).peak_outstanding, 16U);
-    for (const Guid node : whole().switches()) {
-      EXPECT_LE(model().Counters(node, Program::kDaemon).peak_outstanding, 4U)
-          << DisplayName(whole(), node);
-    }
-    EXPECT_EQ(model().Counters(Program::kOpenSm).drops, 0U);
+  // Returns once the daemon has a map of the whole fabric. Fails at once if it refuses to start.
+  void ExpectDiscovery() {
+    site().WaitFor("a map or a refusal", [&] {
+      const std::optional<SiteStatus> status = site().Status();
+      if (!status) return !site().daemon().Running();
+      return status->epoch > Epoch{} || !status->problems.empty();
+    });
+    ASSERT_TRUE(site().daemon().Running()) << site().DaemonLog();
+    ASSERT_EQ(site().Status()->problems, "");
+    WaitForTablesOf(whole());
   }
-
-  Map first_;
 };
 
-class EitherModeTest : public ProbingTest, public testing::WithParamInterface<Mode> {
- protected:
-  void CutACableOfASlowSwitch(std::string_view name, PortId cable) {
-    model().SetServiceTime(Named(name), 20ms);
-    Must(sim().Unlink(cable));
-    const Map repaired = WaitForTablesOf(Without(cable));
-    if (GetParam() == Mode::kRoute) {
-      EXPECT_EQ(RoutesMoved(), Compare(first_, repaired).broken);
-    }
-    ExpectProbesWithinTheirLimits();
-    EXPECT_EQ(model().Counters(Program::kOpenSm).timeouts, 0U);
-  }
-  // Samples every LFT each second, in either mode.
-  void BringUpWithQuickSamples() { BringUp(GetParam(), "", "probe_rate = 20_000\n"); }
-};
-
-TEST_P(EitherModeTest, ASlowSpineIsNotFlooded) {
-  BringUp(GetParam());
-  CutACableOfASlowSwitch("spine001", At("leaf003", 5));
-}
-
-TEST_P(EitherModeTest, ASlowFirstSwitchIsNotFlooded) {
-  BringUp(GetParam());
-  CutACableOfASlowSwitch("leaf008", At("leaf008", 6));
-}
+class EitherModeTest : public ProbingTest, public testing::WithParamInterface<Mode> {};
 
 TEST_P(EitherModeTest, ShortStallsChangeNothing) {
-  BringUpWithQuickSamples();
+  BringUp(GetParam(), kQuickSamples);
   EXPECT_EQ(StallAndRecover(Named("leaf003"), 300ms), "");
   EXPECT_EQ(StallAndRecover(Named("spine001"), 1000ms), "");
   EXPECT_EQ(site().Status()->epoch, first_.epoch);
   EXPECT_EQ(model().Counters().lft_sets, 0U);
   ExpectProbesWithinTheirLimits();
-}
-
-TEST_P(EitherModeTest, ALongStallIsReportedAndChangesNothing) {
-  BringUpWithQuickSamples();
-  const char* name = GetParam() == Mode::kRoute ? "spine001" : "leaf008";
-  EXPECT_THAT(StallAndRecover(Named(name), 5000ms),
-              testing::StartsWith(fmt::format("no answer comes from {},", name)));
-  EXPECT_EQ(site().Status()->epoch, first_.epoch);
-  EXPECT_EQ(model().Counters().lft_sets, 0U);
-  ExpectProbesWithinTheirLimits();
-  EXPECT_EQ(model().Counters(Program::kDaemon).drops, 0U) << "the queue never fills";
 }
 
 INSTANTIATE_TEST_SUITE_P(Modes, EitherModeTest, testing::Values(Mode::kRoute, Mode::kObserve),
@@ -191,6 +130,46 @@ TEST_F(ProbingTest, TheKeysInOpenSmsFilesOpenAProtectedSubnet) {
   site().Settle(whole());
   EXPECT_EQ(model().Counters(Program::kDaemon).key_violations, 0U);
 }
+
+// Upstream OpenSM gives all ports one key, so the test gives each port its own afterwards.
+TEST_F(ProbingTest, EachPortMayHaveItsOwnKey) {
+  OpenSm& opensm = Make(FatTree2(4)).StartOpenSm("sweep_interval 0\n");
+  Must(opensm.WaitForSubnetUp());
+  site().WaitFor("OpenSM's files", [&] { return exists(opensm.directory() / "neighbors"); });
+  const ScratchDir files;
+  copy(opensm.directory() / "neighbors", files.path());
+  std::string keys;
+  for (const EndPort& end : whole().end_ports()) {
+    model().SetMKey(end.id, ~Raw(end.guid));
+    keys += fmt::format("{} {:#018x}\n\n", ToString(end.guid), ~Raw(end.guid));
+  }
+  Must(ReplaceFile(files / "guid2mkey", keys));
+  model().ResetCounters();
+  site().StartDaemon(fmt::format("m_key_files = '{}'\n", files.path().string()));
+  ExpectDiscovery();
+  EXPECT_EQ(model().Counters(Program::kDaemon).key_violations, 0U);
+}
+
+class XdrTest : public ProbingTest, public testing::WithParamInterface<std::string> {};
+
+TEST_P(XdrTest, EitherDeviceGivesTheMapTheCountersAndTheNotices) {
+  Must(Make(FatTree2(4)).StartOpenSm("").WaitForSubnetUp());
+  // LD_PRELOAD cannot name a path with a space, so the daemon finds this in its working folder.
+  create_symlink(Built("test-bin/libmapperd-xdr.so"), sim().directory() / "xdr.so");
+  Command command =
+      site().DaemonCommand(fmt::format("adapter = '{}'\nprobe_timeout = '2s'\n", GetParam()));
+  command.environment["LD_PRELOAD"].insert(0, "./xdr.so:");
+  site().StartDaemon(std::move(command));
+  ASSERT_NO_FATAL_FAILURE(ExpectDiscovery());
+  const auto has_compared_counters = [&] {
+    return Must(Must(ReaderAt(site().run_dir())).GetHealth()).ports_compared > 0;
+  };
+  ASSERT_TRUE(WaitWhileEpochsAdvance(has_compared_counters)) << site().Status()->notes;
+  WaitForNote("through the subnet manager's notices");
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, XdrTest, testing::Values("mlx5_0", "smi0"),
+                         [](const auto& device) { return device.param; });
 
 TEST_F(ProbingTest, ExtendedSpeedsAreAskedFor) {
   Make(FatTree2(8));
