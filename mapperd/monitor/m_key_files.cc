@@ -21,25 +21,32 @@ MKeyFiles::MKeyFiles(const Settings& settings, StatusRegistry& registry)
       is_configured_(!settings.m_key_files.empty()),
       folder_(settings.m_key_files) {
   if (!is_configured_ && settings.m_key == MKey{}) folder_ = kOpenSmCacheFolder;
+  if (!folder_.empty()) ReadIfChanged();
 }
 
 bool MKeyFiles::Reload() {
   if (folder_.empty()) return false;
+  std::shared_ptr<const MKeys> keys = new_keys_.Take({}, Clock::now());
+  std::ignore = reader_.Add([this] { ReadIfChanged(); });  // A reading that waits does as well.
+  if (!keys || (keys->empty() && keys_->empty())) return false;
+  keys_ = std::move(keys);
+  return true;
+}
+
+void MKeyFiles::ReadIfChanged() {
   std::error_code ignored;  // Read() says what is wrong.
   const std::array versions = {std::filesystem::last_write_time(folder_ / kKeysFile, ignored),
                                std::filesystem::last_write_time(folder_ / kNeighborsFile, ignored)};
-  if (versions == read_versions_) return false;
+  if (versions == read_versions_) return;
   absl::StatusOr<MKeys> keys = Read();
   std::vector<std::string> notes;
   if (!keys.ok() && is_configured_) {
     notes.push_back(fmt::format("m_key_files: {}", std::string(keys.status().message())));
   }
   registry_.SetNotes(StatusRegistry::Topic::kMKeys, std::move(notes));
-  if (!keys.ok()) return false;
+  if (!keys.ok()) return;
   read_versions_ = versions;
-  if (keys->empty() && keys_->empty()) return false;
-  keys_ = std::make_shared<const MKeys>(*std::move(keys));
-  return true;
+  new_keys_.Post([&](auto& mail) { mail = std::make_shared<const MKeys>(*std::move(keys)); });
 }
 
 absl::StatusOr<MKeys> MKeyFiles::Read() const {

@@ -42,6 +42,14 @@ class ProbingTest : public ProbedSiteTest {
     return problems;
   }
 
+  // OpenSM creates them empty, and fills them after its first sweep.
+  void WaitForKeyFiles() {
+    const std::filesystem::path folder = site().opensm().directory();
+    site().WaitFor("OpenSM's files", [&] {
+      return !is_empty(folder / "neighbors") && !is_empty(folder / "guid2mkey");
+    });
+  }
+
   // Returns once the daemon has a map of the whole fabric. Fails at once if it refuses to start.
   void ExpectDiscovery() {
     site().WaitFor("a map or a refusal", [&] {
@@ -124,7 +132,7 @@ TEST_F(ProbingTest, TheKeysInOpenSmsFilesOpenAProtectedSubnet) {
   Make(FatTree2(8));
   OpenSm& opensm = site().StartOpenSm("m_key 0x77\nm_key_protection_level 2\nsweep_interval 0\n");
   Must(opensm.WaitForSubnetUp());
-  site().WaitFor("OpenSM's files", [&] { return exists(opensm.directory() / "neighbors"); });
+  WaitForKeyFiles();
   model().ResetCounters();
   site().StartDaemon(fmt::format("m_key_files = '{}'\n", opensm.directory().string()));
   site().Settle(whole());
@@ -135,7 +143,7 @@ TEST_F(ProbingTest, TheKeysInOpenSmsFilesOpenAProtectedSubnet) {
 TEST_F(ProbingTest, EachPortMayHaveItsOwnKey) {
   OpenSm& opensm = Make(FatTree2(4)).StartOpenSm("sweep_interval 0\n");
   Must(opensm.WaitForSubnetUp());
-  site().WaitFor("OpenSM's files", [&] { return exists(opensm.directory() / "neighbors"); });
+  WaitForKeyFiles();
   const ScratchDir files;
   copy(opensm.directory() / "neighbors", files.path());
   std::string keys;

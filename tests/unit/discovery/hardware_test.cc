@@ -16,6 +16,7 @@
 #include "mapperd/monitor/trap_subscription.h"
 #include "tests/unit/discovery/fake_fabric.h"
 #include "tests/unit/discovery/matchers.h"
+#include "tools/sim/process.h"
 
 namespace mapperd::test {
 namespace {
@@ -120,9 +121,12 @@ TEST(HardwareTest, EachPortGetsItsOwnMKeyFromOpenSmsFiles) {
   for (const std::uint64_t salt : {1, 2}) {
     ProtectEachPort(fake, folder.path(), salt);
     EXPECT_THAT(prober.Discover().status().ToString(), HasSubstr("m_key_files"));
-    EXPECT_TRUE(files.Reload());
-    EXPECT_FALSE(files.Reload());
-    prober.SetMKeys(files.keys());
+    // The keys of a reading that came between the two files' changes are replaced by the next.
+    ASSERT_TRUE(WaitUntil([&] {
+      if (!files.Reload()) return false;
+      prober.SetMKeys(files.keys());
+      return prober.Discover().ok();
+    }));
     EXPECT_TRUE(Same(prober.Discover(), fake.fabric));
     EXPECT_THAT(registry.Read().notes, IsEmpty());
   }
