@@ -30,6 +30,12 @@ class RouteImprover {
   void OnMapAccepted(Instant now) { improve_at_ = now + kQuietPeriod; }
   // When Improve() is next due, provided that the machine is in sync.
   Instant due() const { return improve_at_ == tree::kNoTime ? spread_at_ : improve_at_; }
+  // A change drops no packet only if the switches hold the map before it. If they do not, this puts
+  // Improve() off, and returns true.
+  bool WaitsForInstall(bool is_installed, Instant now) {
+    if (!is_installed) OnMapAccepted(now);
+    return !is_installed;
+  }
   // Returns the next change to the committed map, if any. None of these changes drops a packet.
   std::optional<ChangeProposed> Improve(const Map& map, Instant now);
   void OnChangeEnded(const ChangeEnded& ended, Instant now);  // Answers the last Improve().

@@ -68,7 +68,7 @@ struct WaveWritten {
 struct WaveLost {
   WaveId wave{};
 };
-// Nothing was written, since the map lacks links that have just become Active.
+// Nothing was written, since the map does not know that some links have become Active.
 struct WaveOutdated {
   WaveId wave{};
   std::vector<Guid> switches;  // At the ends of those links.

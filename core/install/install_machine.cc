@@ -156,13 +156,8 @@ void InstallMachine::StartAttempt() {
 }
 
 void InstallMachine::StartWriting(const PluginState& master) {
-  if (std::exchange(written_snapshot_, master.snapshot->id) != master.snapshot->id) {
-    const Routes& found = master.snapshot->routes;
-    unread_ = {found.unread.begin(), found.unread.end()};
-    unconfirmed_ = {};
-    unconfirmed_.Add(found, found, found.unread);
-    ForgetRetry();
-  }
+  if (!last_known_) last_known_ = (request_.previous ? request_.previous : map_)->routing.routes;
+  if (master.snapshot->id != written_snapshot_) TakeSnapshot(*master.snapshot);
   // A new map goes before the retry, unless new maps have kept the retry waiting for long.
   if (retry_at_ <= (is_reported_ ? now_ : now_ - kLongestRetry)) {
     retry_at_ = kNoTime;
@@ -183,6 +178,24 @@ void InstallMachine::StartWriting(const PluginState& master) {
   RewriteOrPlan();
 }
 
+void InstallMachine::TakeSnapshot(const LftSnapshot& snapshot) {
+  written_snapshot_ = snapshot.id;
+  const Routes& found = snapshot.routes;
+  unread_ = {found.unread.begin(), found.unread.end()};
+  const auto is_unread = [&](const Write& write) {
+    return unread_.contains(found.switches[write.row]);
+  };
+  is_unread_unknown_ =
+      !unread_.empty() && (is_unread_unknown_ || !AgreesWith(found, *last_known_) ||
+                           std::ranges::any_of(unconfirmed_.AsWrites(found), is_unread));
+
+  std::vector<Guid> uncertain = found.unread;
+  for (const Write& write : snapshot.unconfirmed) uncertain.push_back(found.switches[write.row]);
+  unconfirmed_ = {};
+  unconfirmed_.Add(Apply(found, snapshot.unconfirmed), found, uncertain);
+  ForgetRetry();
+}
+
 // The waves are planned from what the switches hold. So a wave of its own first rewrites the blocks
 // that drifted or whose last write failed.
 void InstallMachine::RewriteOrPlan() {
@@ -199,9 +212,8 @@ void InstallMachine::RewriteOrPlan() {
   inputs.from.unread.clear();
   std::erase_if(unread_, [&](Guid node) { return !skipped_.contains(node); });
   inputs.unread = unread_;
-  const Map& earlier = request_.previous ? *request_.previous : *map_;
-  inputs.guesses = GuessUnreadEntries(inputs.from, unread_,
-                                      last_known_ ? last_known_->routes : earlier.routing.routes);
+  inputs.guesses = GuessUnreadEntries(inputs.from, unread_, *last_known_);
+  inputs.is_unread_unknown = is_unread_unknown_;
   inputs.unconfirmed = unconfirmed_.AsWrites(inputs.from);
   inputs.relies_on_lanes =
       attempt_->held->opensm.may_need_lanes && map_->routing.fit != Routing::Fit::kInherited;
@@ -270,7 +282,9 @@ void InstallMachine::On(WaveWritten event) {
   const Wave wave = *std::exchange(wave_, std::nullopt);
   const std::shared_ptr<const LftSnapshot> before = std::exchange(attempt_->held, event.held);
   std::ranges::find(plugins_, attempt_->plugin, &PluginState::id)->snapshot = event.held;
-  if (unread_.empty()) last_known_ = event.held;
+  const Routes& held = event.held->routes;
+  last_known_ = Apply(held, GuessUnreadEntries(held, unread_, *last_known_));
+  is_unread_unknown_ &= !unread_.empty();
 
   request_.record.waves += wave.is_counted;
   request_.record.blocks += event.blocks - std::min(event.blocks, event.drifted_blocks);
@@ -395,6 +409,7 @@ void InstallMachine::EndAttempt(State state, std::optional<Problem> problem,
 
 // Ends the attempt with no result. The next Tick starts another.
 void InstallMachine::Interrupt() {
+  is_unread_unknown_ |= wave_ && wave_->routes.columns != attempt_->held->routes.columns;
   wave_.reset();
   attempt_.reset();
   state_ = kWaiting;

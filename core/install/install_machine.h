@@ -16,7 +16,9 @@
 //
 // WHEN THE PLUG-IN IS LOST. The next plug-in sends an LFT snapshot. The next attempt starts from
 // that snapshot, once the coordinator has compared the map with it. A switch that the plug-in
-// could not read still forwards by its table, so it is skipped until it has been read.
+// could not read still forwards by its table, so it is skipped until it has been read. The plan
+// assumes that it holds what was last written. If a write was in doubt, or if the other switches
+// hold something else, nothing can be verified, and repairs wait for that switch.
 #pragma once
 
 #include <optional>
@@ -107,6 +109,7 @@ class InstallMachine {
   // An attempt, in the order of its steps.
   void StartAttempt();
   void StartWriting(const PluginState& master);
+  void TakeSnapshot(const LftSnapshot& snapshot);
   void RewriteOrPlan();
   void WriteNextWave();
   void SendWave(State state, Routes routes, Blocks suspect_blocks = {});
@@ -171,8 +174,9 @@ class InstallMachine {
   FailedRoutes failed_routes_;
   std::uint64_t written_snapshot_ = 0;  // The LFT snapshot that `unconfirmed_` refers to.
   std::set<Guid> unread_;  // By the plug-in, which tries again whenever a wave has a path to one.
-  // What the plug-in held after the last wave for which it had read every switch.
-  std::shared_ptr<const LftSnapshot> last_known_;
+  // What the switches held after the last wave, those that are unread too. At first, the map's.
+  std::optional<Routes> last_known_;
+  bool is_unread_unknown_ = false;  // `last_known_` tells nothing about a switch that is unread.
   UnconfirmedWrites unconfirmed_;
   std::set<Guid> skipped_;
   Instant failing_since_ = tree::kNoTime;

@@ -10,6 +10,20 @@
 namespace mapperd::install {
 namespace {
 
+std::set<Guid> JoinedByActiveLinks(const Fabric& fabric, std::set<Guid> switches) {
+  for (std::vector<Guid> open(switches.begin(), switches.end()); !open.empty();) {
+    const Node* node = fabric.Find(open.back());
+    open.pop_back();
+    if (node == nullptr) continue;
+    for (const Port& port : node->ports) {
+      if (LinkStateAt(fabric, port) != PortState::kActive || !fabric.RowOf(port.peer->node))
+        continue;
+      if (switches.insert(port.peer->node).second) open.push_back(port.peer->node);
+    }
+  }
+  return switches;
+}
+
 // Follows a plan wave by wave, and leaves out the writes that depend on a skipped switch.
 class PartialPlanner {
  public:
@@ -20,7 +34,9 @@ class PartialPlanner {
         graph_(fabric_),
         targets_(routing::TargetsOf(fabric_, inputs.from.destinations)),
         now_(Apply(inputs.from, inputs.guesses)) {
-    for (const Guid node : inputs.skipped) {
+    std::set<Guid> skipped = inputs.skipped;
+    if (inputs.is_unread_unknown) skipped.merge(JoinedByActiveLinks(fabric_, inputs.unread));
+    for (const Guid node : skipped) {
       if (const std::optional<Row> row = fabric_.RowOf(node)) skipped_.push_back(*row);
     }
   }
@@ -141,8 +157,9 @@ Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
   plan.waves = complete.ok() ? *std::move(complete) : PlanWaves(map.fabric, from, map.routing);
   plan.waves.states = SafePartOf(verifier, inputs, plan.waves.states);
   plan.waves.paused = 0;
-  plan.waves.multicast =
-      PlanMulticastPartWay(verifier, map, inputs.from, plan.waves.states, inputs.unconfirmed);
+  std::vector<Routes> states = plan.waves.states;
+  for (Routes& state : states) state = Apply(state, inputs.guesses);
+  plan.waves.multicast = PlanMulticastPartWay(verifier, map, from, states, inputs.unconfirmed);
   return plan;
 }
 

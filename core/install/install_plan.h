@@ -20,6 +20,9 @@ struct PlanInputs {
   // blank. The plan protects the routes through them, but moves no route onto them.
   std::set<Guid> unread;
   std::vector<Write> guesses;
+  // There are no guesses to trust. Any write might then close a loop with those switches, so the
+  // plan leaves alone every switch that Active links join to them.
+  bool is_unread_unknown = false;
 };
 
 struct Plan {

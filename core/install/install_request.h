@@ -36,6 +36,7 @@ struct LftSnapshot {
   std::uint64_t id = 0;
   Routes routes;
   OpenSmFacts opensm;
+  std::vector<Write> unconfirmed;  // Sent for an earlier daemon, and never answered. Ascending.
 };
 
 }  // namespace mapperd

@@ -70,6 +70,12 @@ Routes UnconfirmedWrites::Resolve(const Map& map, const Routes& held,
   return Apply(before, resent);
 }
 
+bool AgreesWith(const Routes& held, const Routes& last_known) {
+  const Routes known = Align(last_known, held.switches, held.destinations);
+  return std::ranges::all_of(Difference(known, held),
+                             [](const Write& write) { return write.port == kNoRoute; });
+}
+
 std::vector<Write> GuessUnreadEntries(const Routes& held, const std::set<Guid>& unread,
                                       const Routes& last_known) {
   if (unread.empty()) return {};

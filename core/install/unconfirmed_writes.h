@@ -32,6 +32,9 @@ class UnconfirmedWrites {
   std::map<Guid, std::map<Destination, PortNum>> sent_;
 };
 
+// Whether each entry of `held` is blank, or is the one that `last_known` has.
+bool AgreesWith(const Routes& held, const Routes& last_known);
+
 // Returns the writes that give the blank entries of the switches `unread` in `held` the values of
 // `last_known`, ascending.
 std::vector<Write> GuessUnreadEntries(const Routes& held, const std::set<Guid>& unread,

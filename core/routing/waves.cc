@@ -12,6 +12,15 @@ using namespace routing;
 // to the switches. After this many waves, the entries in the way are blanked.
 constexpr std::size_t kMaxWavesOutOfOrder = 48;
 
+bool IsInactive(const Graph& graph, Channel channel) {
+  return graph.IsUp(channel) && !graph.IsActive(channel);
+}
+
+bool HasInactiveLinks(const Graph& graph) {
+  return std::ranges::any_of(Indices(graph.channels()),
+                             [&](Channel channel) { return IsInactive(graph, channel); });
+}
+
 // A write joins a wave if every turn that it can form is legal, whether with old entries or with
 // the wave's other writes. The ranks that decide this allow all the present turns.
 //
@@ -101,10 +110,7 @@ class WavePlanner {
   // them again. Those links deliver nothing until they are Active, so the entries that use them can
   // be blanked at no cost. The links may then become Active at any time.
   void BreakLoopsAtInactiveLinks() {
-    const auto is_inactive = [&](Channel channel) {
-      return graph_.IsUp(channel) && !graph_.IsActive(channel);
-    };
-    if (goal_ranks_.has_loops || std::ranges::none_of(Indices(graph_.channels()), is_inactive) ||
+    if (goal_ranks_.has_loops || !HasInactiveLinks(graph_) ||
         !RanksAllowing(goal_ranks_, TurnsOf(now_)).has_loops) {
       return;
     }
@@ -112,7 +118,7 @@ class WavePlanner {
     Emit(pending_, [&](std::uint32_t i) {
       Entries entries = *now_.columns[i];
       for (Row row = 0; row < graph_.rows(); ++row) {
-        if (is_inactive(graph_.At(row, entries[row]))) entries[row] = kNoRoute;
+        if (IsInactive(graph_, graph_.At(row, entries[row]))) entries[row] = kNoRoute;
       }
       return entries;
     });
@@ -233,6 +239,27 @@ Waves PlanWaves(const Fabric& fabric, const Routes& from, const Routing& to) {
   MAPPERD_CHECK(IsAligned(from, fabric));
   MAPPERD_CHECK(IsAligned(to.routes, fabric));
   return WavePlanner(fabric, from, to).Run();
+}
+
+bool MovesRoutesOverInactiveLinks(const Fabric& fabric, const Routes& from, const Routes& to) {
+  const Graph graph(fabric);
+  if (!HasInactiveLinks(graph) || IsBlank(from)) return false;
+  const std::vector<Target> targets = TargetsOf(fabric, from.destinations);
+  Reachability reachability(graph);
+  for (std::size_t i = 0; i < from.columns.size(); ++i) {
+    if (SameColumn(from.columns[i], to.columns[i])) continue;
+    const Entries& entries = *from.columns[i];
+    const auto carrying = [&](auto is_open) {
+      reachability.Compute(entries, targets[i], is_open);
+      return reachability.CarryingHostTraffic(entries, targets[i]);
+    };
+    const std::vector<bool> now = carrying([&](Row, Channel c) { return graph.IsActive(c); });
+    const std::vector<bool> soon = carrying([&](Row, Channel c) { return graph.IsUp(c); });
+    for (Row row = 0; row < graph.rows(); ++row) {
+      if (soon[row] && !now[row] && entries[row] != (*to.columns[i])[row]) return true;
+    }
+  }
+  return false;
 }
 
 Waves PlanWavesWithPause(const Fabric& fabric, const Routes& from, const Routing& to) {

@@ -26,6 +26,11 @@ struct Waves {
 // up/down order, nothing pauses. Pure.
 Waves PlanWaves(const Fabric& fabric, const Routes& from, const Routing& to);
 
+// Whether `to` changes an entry of a host route that lacks nothing but links that are up and not
+// yet Active. The waves do not protect such a route, so they are unsafe once those links are
+// Active.
+bool MovesRoutesOverInactiveLinks(const Fabric& fabric, const Routes& from, const Routes& to);
+
 // The plan of last resort: one wave blanks the entries that change, and a second wave writes them.
 // Every mixture is then a subset of `from` or of `to`, so it has no loop that those lack.
 Waves PlanWavesWithPause(const Fabric& fabric, const Routes& from, const Routing& to);

@@ -246,10 +246,7 @@ void Coordinator::ImproveRoutes() {
   using Advice = commit::RouteImprover::Advice;
   Stopwatch stopwatch;
   commit::RouteImprover& improver = builder_.drafter().improver();
-  // Each step drops no packet only if it starts from the routes of the step before.
-  if (committer_->maps().has_local_master() && !registry_.Read().installed) {
-    return improver.OnMapAccepted(Clock::now());
-  }
+  if (improver.WaitsForInstall(registry_.Read().installed, Clock::now())) return;
   const commit::MapPtr map = committer_->maps().committed();
   std::optional<commit::ChangeProposed> change = improver.Improve(*map, Clock::now());
   registry_.SetProblems(StatusRegistry::Topic::kHomeRoutes,

@@ -70,6 +70,27 @@ void EncodePath(const Node& node, const DirectedRoute& route, ToPlugin::SwitchPa
   }
 }
 
+std::vector<PortId> InactivePortsBetweenSwitches(const Fabric& fabric) {
+  std::vector<PortId> inactive;
+  for (const Guid node : fabric.switches()) {
+    const std::vector<Port>& ports = fabric.Find(node)->ports;
+    for (std::size_t number = 1; number < ports.size(); ++number) {
+      const Port& port = ports[number];
+      if (port.state == PortState::kActive || !port.LinkIsUp()) continue;
+      if (fabric.RowOf(port.peer->node)) inactive.push_back({node, static_cast<PortNum>(number)});
+    }
+  }
+  return inactive;
+}
+
+// Returns nothing if the patch is malformed, or changes the rows or columns.
+std::optional<Routes> PatchEntries(const Routes& routes, const opensm::RoutesPatch& patch) {
+  std::optional<Routes> patched = opensm::ApplyPatch(routes, patch);
+  const bool fits = patched && patched->switches == routes.switches &&
+                    patched->destinations == routes.destinations;
+  return fits ? patched : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Routes> DecodeSnapshot(const ToDaemon& message) {
@@ -90,6 +111,11 @@ ToPlugin EncodeWave(const install::WriteWave& wave) {
                                     : ToPlugin::Wave::POSITION_INNER);
   if (wave.multicast) opensm::Pack(*wave.multicast, *encoded.mutable_multicast());
   const Fabric& fabric = wave.map->fabric;
+  if (const std::vector<PortId> ports = InactivePortsBetweenSwitches(fabric); !ports.empty()) {
+    opensm::Pack(ports, *encoded.mutable_inactive_ports());
+    encoded.set_assumes_inactive(MovesRoutesOverInactiveLinks(
+        fabric, Align(wave.from->routes, fabric), Align(wave.to, fabric)));
+  }
   for (const Guid node : fabric.switches()) {
     const auto route = wave.paths.find(node);
     if (route == wave.paths.end()) continue;
@@ -155,11 +181,14 @@ void PluginSessions::OnState(PluginState& plugin, const ToDaemon& message) {
 
 void PluginSessions::OnSnapshot(PluginState& plugin, const ToDaemon& message, Routes routes) {
   const ToDaemon::OpenSmFacts& facts = message.snapshot().opensm();
+  const std::optional<Routes> landed = PatchEntries(routes, message.snapshot().unconfirmed());
+  std::vector<Write> unconfirmed = Difference(routes, landed.value_or(routes));
   plugin.snapshot = std::make_shared<const LftSnapshot>(
       LftSnapshot{.id = ++last_snapshot_id_,
                   .routes = std::move(routes),
                   .opensm = {facts.version(), facts.old_engine(), facts.may_need_lanes(),
-                             facts.has_taken_routes()}});
+                             facts.has_taken_routes()},
+                  .unconfirmed = std::move(unconfirmed)});
   sessions_.at(plugin.id).generation = message.snapshot().generation();
   ReportPlugins();
 }
@@ -176,9 +205,8 @@ void PluginSessions::OnWritten(PluginState& plugin, const ToDaemon& message) {
     return outputs_.to_machine(install::WaveOutdated{wave->id, GuidsOf(written.failed_switches())});
   }
   std::optional<Routes> held =
-      written.stale() ? std::nullopt : opensm::ApplyPatch(wave->routes, written.undone());
-  if (!held || held->switches != wave->routes.switches ||
-      held->destinations != wave->routes.destinations) {
+      written.stale() ? std::nullopt : PatchEntries(wave->routes, written.undone());
+  if (!held) {
     Execute(install::HangUp{plugin.id});
     return outputs_.to_machine(install::WaveLost{wave->id});
   }

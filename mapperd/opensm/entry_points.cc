@@ -18,6 +18,14 @@ struct Instance {
         handover(opensm),
         multicast_subnet(opensm),
         shell(subnet, {.take_over = &handover, .multicast = &multicast}) {}
+  bool FillTables() {
+    const bool is_filled = shell.FillTables();
+    has_routed |= is_filled;
+    if (!is_filled && has_routed && !handover.IsWaiting()) subnet.KeepEngineAfterFailure();
+    return is_filled;
+  }
+
+  bool has_routed = false;
   OpenSmSubnet subnet;
   Handover handover;
   OpenSmMulticast multicast_subnet;
@@ -31,7 +39,7 @@ int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
     return static_cast<Instance*>(instance)->subnet.FillHops() ? 0 : 1;
   };
   engine->ucast_build_fwd_tables = [](void* instance) noexcept {
-    return static_cast<Instance*>(instance)->shell.FillTables() ? 0 : -1;
+    return static_cast<Instance*>(instance)->FillTables() ? 0 : -1;
   };
   engine->mcast_build_stree = [](void* instance, osm_mgrp_box_t* groups) noexcept {
     static_cast<Instance*>(instance)->multicast.BuildGroup(Lid{groups->mlid});

@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint8_t kNoPath = 0xff;
 
 // Returns the hops from switch b to switch a at [a * count + b], or kNoPath. `neighbours` lists for
-// each switch the switches that it can send to. OpenSM builds its multicast trees from these hops.
+// each switch the switches that it can send to.
 // A breadth-first search from 64 switches at a time, one in each bit of a word.
 std::vector<std::uint8_t> Distances(const std::vector<std::vector<std::uint32_t>>& neighbours) {
   const std::size_t count = neighbours.size();
@@ -44,10 +44,8 @@ std::vector<std::uint8_t> Distances(const std::vector<std::vector<std::uint32_t>
 
 }  // namespace
 
-// Returns nothing if OpenSM's hop tables are not plain distances, or a switch is about to be
-// dropped.
+// Returns nothing if a switch is about to be dropped.
 std::optional<HopTables::Cabling> HopTables::ReadCabling() const {
-  if (opensm_->subn.opt.hop_weights_file != nullptr) return std::nullopt;
   Cabling cabling{.switches = ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl)};
   absl::flat_hash_map<const osm_switch_t*, std::uint32_t> index;
   for (const osm_switch_t* handle : cabling.switches) index.emplace(handle, index.size());
@@ -60,9 +58,6 @@ std::optional<HopTables::Cabling> HopTables::ReadCabling() const {
       osm_physp_t* port = osm_node_get_physp_ptr(handle->p_node, number);
       const osm_physp_t* peer = port != nullptr ? port->p_remote_physp : nullptr;
       if (peer == nullptr || peer->p_node->sw == nullptr || peer->p_node == port->p_node) continue;
-      if (osm_physp_get_port_state(port) == IB_LINK_DOWN) continue;  // It is kept in Init.
-      // OpenSM counts a link that it has marked unhealthy for one hop only.
-      if (!osm_link_is_healthy(port)) return std::nullopt;
       ports.push_back(number);
       neighbours.push_back(index[peer->p_node->sw]);
     }
@@ -71,13 +66,6 @@ std::optional<HopTables::Cabling> HopTables::ReadCabling() const {
 }
 
 bool HopTables::AreCurrent() const { return cabling_ && ReadCabling() == cabling_; }
-
-void HopTables::Update() {
-  const std::optional<Cabling> cabling = ReadCabling();
-  if (!cabling || cabling == cabling_) return;
-  for (osm_switch_t* handle : cabling->switches) osm_switch_clear_hops(handle);
-  Fill();
-}
 
 bool HopTables::Fill() {
   cabling_ = ReadCabling();

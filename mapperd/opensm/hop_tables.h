@@ -1,4 +1,5 @@
-// OpenSM's hop tables, from which it builds multicast trees. Every call needs OpenSM's lock.
+// OpenSM's hop tables, which it expects of every routing engine. While mapperd routes, they decide
+// nothing. Every call needs OpenSM's lock.
 #pragma once
 
 #include <cstdint>
@@ -14,10 +15,8 @@ class HopTables {
  public:
   explicit HopTables(osm_opensm* opensm) : opensm_(opensm) {}
 
-  // Fills the tables exactly as OpenSM would, only faster. Returns false if OpenSM must fill them.
+  // Fills the tables with plain distances. Returns false if OpenSM must fill them.
   bool Fill();
-  // Fills the tables again if links have been hidden since Fill(), and if it can.
-  void Update();
   // Whether the switches and their cables are as they were when Fill() last succeeded.
   bool AreCurrent() const;
 

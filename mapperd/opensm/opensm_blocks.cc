@@ -97,9 +97,13 @@ bool OpenSmSubnet::HasQueuedBlocks() {
 bool OpenSmSubnet::HasBlocksInFlight() {
   if (IsQuiet()) return false;
   if (HasQueuedBlocks()) block_queued_at_ = Now();
+  return Now() < block_queued_at_ + SmpLifetime();
+}
+
+Clock::duration OpenSmSubnet::SmpLifetime() const {
   const osm_subn_opt_t& options = opensm_->subn.opt;
   const std::chrono::milliseconds timeout(options.transaction_timeout);
-  return Now() < block_queued_at_ + timeout * (options.transaction_retries + 1) + kTimeoutMargin;
+  return timeout * (options.transaction_retries + 1) + kTimeoutMargin;
 }
 
 void OpenSmSubnet::AvoidRewrite(Guid node) {
@@ -123,6 +127,14 @@ void OpenSmSubnet::OnRoutingEnd() {
     osm_qos_setup(opensm_);
     lock();
   }
+}
+
+// OpenSM forgets which engine it uses whenever that engine fails, and then builds multicast trees
+// by itself. It also omits to note the error once the engine is set again.
+void OpenSmSubnet::KeepEngineAfterFailure() {
+  if (!IsFirstEngine()) return;
+  opensm_->routing_engine_used = opensm_->routing_engine_list;
+  opensm_->subn.subnet_initialization_error = TRUE;
 }
 
 void OpenSmSubnet::RequireEngine() { osm_ucast_cache_invalidate(&opensm_->sm.ucast_mgr); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <thread>
 
 #include "mapperd/opensm/opensm_headers.h"
@@ -38,6 +39,32 @@ PortId IdOfPhysical(const osm_physp_t& port) {
   return {ToGuid(osm_node_get_node_guid(port.p_node)), PortNum{port.port_num}};
 }
 
+const ib_mad_t& MadOf(const cl_list_item_t* item) {
+  return *reinterpret_cast<const osm_madw_t*>(item)->p_mad;
+}
+
+// Moves the last MFT Set in OpenSM's queue ahead of a sweep's SMPs, of which there may be seconds'
+// worth. It overtakes no earlier MFT Set: OpenSM queues its own with nothing but SwitchInfo Sets.
+void MoveMftSetForward(osm_vl15_t& vl15) {
+  const auto stays_ahead = [](const ib_mad_t& mad) {
+    return mad.attr_id == IB_MAD_ATTR_LIN_FWD_TBL || mad.attr_id == IB_MAD_ATTR_MCAST_FWD_TBL ||
+           (mad.attr_id == IB_MAD_ATTR_SWITCH_INFO && mad.method == IB_MAD_METHOD_SET);
+  };
+  cl_qlist_t* const queue = &vl15.rfifo;
+  cl_spinlock_acquire(&vl15.lock);
+  cl_list_item_t* place = cl_qlist_head(queue);
+  while (place != cl_qlist_end(queue) && stays_ahead(MadOf(place))) place = cl_qlist_next(place);
+  // Another thread may have queued SMPs behind the Set.
+  for (cl_list_item_t* item = cl_qlist_tail(queue); place != cl_qlist_end(queue) && item != place;
+       item = cl_qlist_prev(item)) {
+    if (MadOf(item).attr_id != IB_MAD_ATTR_MCAST_FWD_TBL) continue;
+    cl_qlist_remove_item(queue, item);
+    cl_qlist_insert_prev(queue, place, item);
+    break;
+  }
+  cl_spinlock_release(&vl15.lock);
+}
+
 }  // namespace
 
 // OpenSM's own handler only copies each answer into its MFT. That tells the plug-in nothing, and a
@@ -62,14 +89,18 @@ void OpenSmMulticast::OnAnswer(void* self, void* wrapped_mad) noexcept {
   std::memcpy(answered.data(), smp->data, sizeof(answered));
 
   cl_plock_excl_acquire(&multicast.opensm_->lock);
-  const auto found = multicast.unconfirmed_.find(block);
   osm_switch_t* target = SwitchOf(*multicast.opensm_, block.node);
-  // The answer to an earlier write confirms nothing if it has a port that has been removed since.
   const auto is_subset = [](ib_net16_t some, ib_net16_t all) { return (some & ~all) == 0; };
-  if (found != multicast.unconfirmed_.end() && target != nullptr &&
-      std::ranges::equal(answered, MasksOf(*target, block.number, position), is_subset)) {
-    found->second &= ~(1U << position);
-    if (found->second == 0) multicast.unconfirmed_.erase(found);
+  if (const auto found = multicast.unconfirmed_.find(block);
+      found != multicast.unconfirmed_.end()) {
+    // An earlier write's answer confirms nothing, since a write in between may have added ports.
+    std::erase_if(found->second, [&](const auto& write) {
+      return write.first == position && write.second == wrapper->context.mft_context.set_method;
+    });
+    if (found->second.empty()) multicast.unconfirmed_.erase(found);
+  } else if (target != nullptr &&
+             !std::ranges::equal(answered, MasksOf(*target, block.number, position), is_subset)) {
+    multicast.WriteBlock(block, nullptr);  // A repeated SMP has landed after a later one.
   }
   cl_plock_release(&multicast.opensm_->lock);
 }
@@ -115,12 +146,6 @@ Map OpenSmMulticast::Cabling() const {
   return map;
 }
 
-bool OpenSmMulticast::AreCabled(PortId a, PortId b) const {
-  const osm_switch_t* target = SwitchOf(*opensm_, a.node);
-  const osm_physp_t* port = target ? CabledPort(*target->p_node, Raw(a.port)) : nullptr;
-  return port != nullptr && IdOfPhysical(*port->p_remote_physp) == b;
-}
-
 // Several groups may share one MLID.
 std::vector<PortId> OpenSmMulticast::MembersOf(Lid mlid) const {
   std::vector<PortId> members;
@@ -159,47 +184,54 @@ void OpenSmMulticast::AddPort(Lid mlid, PortId port) {
   }
 }
 
-void OpenSmMulticast::WriteBlock(MftBlock block, const DirectedRoute* route) {
+bool OpenSmMulticast::WriteBlock(MftBlock block, const DirectedRoute* route) {
   osm_switch_t* target = SwitchOf(*opensm_, block.node);
-  if (!HasMftBlock(target, block.number) || osm_exit_flag != 0) return;
+  if (!HasMftBlock(target, block.number) || osm_exit_flag != 0) return target != nullptr;
   osm_physp_t* management = osm_node_get_physp_ptr(target->p_node, 0);
   osm_dr_path_t path = *osm_physp_get_dr_path_ptr(management);
   if (route != nullptr && route->size() <= kMaxDirectedHops) {
     path = {.hop_count = static_cast<std::uint8_t>(route->size())};
     std::ranges::transform(*route, path.path + 1, Raw<PortNum>);
   }
+  // Only the answer's handler reads set_method, so that field can carry the write's number.
+  last_write_ = last_write_ == std::numeric_limits<int>::max() ? 2 : last_write_ + 1;
   osm_madw_context_t context{};
-  context.mft_context = {.node_guid = cl_hton64(Raw(block.node)), .set_method = TRUE};
+  context.mft_context = {.node_guid = cl_hton64(Raw(block.node)), .set_method = last_write_};
   for (int position = 0; position <= target->mcast_tbl.max_position; ++position) {
     const PortMasks masks = MasksOf(*target, block.number, position);
     const auto modifier = static_cast<std::uint32_t>(position) << IB_MCAST_POSITION_SHIFT |
                           static_cast<std::uint32_t>(block.number);
-    unconfirmed_[block] |= 1U << position;
+    unconfirmed_[block][position] = last_write_;
     osm_req_set(&opensm_->sm, &path, reinterpret_cast<const std::uint8_t*>(masks.data()),
                 sizeof(masks), IB_MAD_ATTR_MCAST_FWD_TBL, cl_hton32(modifier), FALSE,
                 ib_port_info_get_m_key(&management->port_info), 0, CL_DISP_MSGID_NONE, &context);
+    MoveMftSetForward(opensm_->vl15);
   }
-  // A switch ignores the groups above its MulticastFDBTop. OpenSM raises that when it next writes
-  // the MFTs, which this signal asks for.
-  const bool uses_top = opensm_->subn.opt.use_mfttop && (management->port_info.capability_mask &
-                                                         IB_PORT_CAP_HAS_MCAST_FDB_TOP) != 0;
-  if (uses_top && block.number <= target->mcast_tbl.max_block_in_use &&
-      cl_ntoh16(target->switch_info.mcast_top) <
-          IB_LID_MCAST_START_HO + (block.number + 1) * kGroupsPerBlock - 1) {
-    osm_sm_signal(&opensm_->sm, OSM_SIGNAL_IDLE_TIME_PROCESS_REQUEST);
-  }
+  return true;
+}
+
+bool OpenSmMulticast::IsAboveTop(MftBlock block) const {
+  const osm_switch_t* target = SwitchOf(*opensm_, block.node);
+  if (!HasMftBlock(target, block.number) || !opensm_->subn.opt.use_mfttop) return false;
+  const osm_physp_t* management = osm_node_get_physp_ptr(target->p_node, 0);
+  return (management->port_info.capability_mask & IB_PORT_CAP_HAS_MCAST_FDB_TOP) != 0 &&
+         block.number <= target->mcast_tbl.max_block_in_use &&
+         cl_ntoh16(target->switch_info.mcast_top) <
+             IB_LID_MCAST_START_HO + (block.number + 1) * kGroupsPerBlock - 1;
+}
+
+void OpenSmMulticast::RequestMftUpdate() {
+  if (osm_exit_flag == 0) osm_sm_signal(&opensm_->sm, OSM_SIGNAL_IDLE_TIME_PROCESS_REQUEST);
 }
 
 std::set<MftBlock> OpenSmMulticast::Await(std::set<MftBlock> blocks,
-                                          std::chrono::milliseconds patience) {
+                                          std::chrono::milliseconds timeout) {
   using namespace std::chrono_literals;
-  const auto needs_no_answer = [&](const MftBlock& block) {
-    return !unconfirmed_.contains(block) || SwitchOf(*opensm_, block.node) == nullptr;
-  };
-  auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto needs_no_answer = [&](const MftBlock& block) { return !unconfirmed_.contains(block); };
+  auto deadline = std::chrono::steady_clock::now() + timeout;
   while (osm_exit_flag == 0) {
     const auto now = std::chrono::steady_clock::now();
-    if (std::erase_if(blocks, needs_no_answer) > 0) deadline = now + patience;
+    if (std::erase_if(blocks, needs_no_answer) > 0) deadline = now + timeout;
     if (blocks.empty() || now >= deadline || opensm_->stats.qp0_mads_outstanding == 0) break;
     // Each check takes the lock away from the threads that handle the answers.
     cl_plock_release(&opensm_->lock);

@@ -165,7 +165,6 @@ void OpenSmSubnet::OnLinkSetupStart() {
       ib_port_info_set_port_state(&port->port_info, IB_LINK_DOWN);
     }
   }
-  if (!hidden_states_.empty()) hops_.Update();  // So that no multicast tree takes a held link.
 }
 
 void OpenSmSubnet::RestorePortStates() {

@@ -25,6 +25,8 @@ class OpenSmSubnet final : public Subnet {
   void OnSweepEnd() { RestorePortStates(); }
 
   bool FillHops() { return hops_.Fill(); }
+  // For a routing that fails although the switches hold our routes. Multicast then stays ours.
+  void KeepEngineAfterFailure();
 
   Clock::time_point Now() const override { return Clock::now(); }
   // These four need no lock.
@@ -56,6 +58,7 @@ class OpenSmSubnet final : public Subnet {
   void ReadBlock(Guid node, int block, const DirectedRoute* route) override;
   void WriteBlock(Guid node, int block, const DirectedRoute* route) override;
   bool HasBlocksInFlight() override;
+  Clock::duration SmpLifetime() const override;
   void AvoidRewrite(Guid node) override;
 
   bool AreHopsCurrent() const override { return hops_.AreCurrent(); }

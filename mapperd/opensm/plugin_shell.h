@@ -18,7 +18,7 @@ class PluginShell {
   ~PluginShell();
 
   // OpenSM calls these with its lock held.
-  void OnTrap(Guid port);  // Here a link's trap enters mapperd in route mode. The lock is shared.
+  void OnTrap(Guid port);  // For this call, OpenSM holds its lock in shared mode.
   void OnBlockAnswered(Guid node) { plugin_->OnBlockAnswered(node); }
   bool FillTables();
 

@@ -2,8 +2,6 @@
 
 #include <csignal>
 
-#include "absl/strings/str_split.h"
-#include "core/fabric/paths.h"
 #include "tests/fabric/site_test.h"
 #include "tests/support/flat_torus.h"
 #include "tests/support/mfts.h"
@@ -17,39 +15,15 @@ class GroupTablesTest : public SiteTest {
   void JoinAllHosts() {
     for (const Node& node : whole().nodes()) {
       if (node.IsSwitch()) continue;
-      mlid_ = std::stoi(
-          Must(OutputOf(Must(sim().At(node.guid, {Built("test-bin/mapperd-meddle"), "join"})))));
+      group_ = Must(sim().JoinBroadcastGroup(node.guid));
     }
   }
-
-  // ibroute marks the group's ports with x, each under its number in the heading.
-  GroupPorts ReadGroup(const Fabric& fabric) {
-    GroupPorts ports;
-    for (const auto& [node, route] : DirectedRoutes(fabric, HeadPort())) {
-      std::string path = "0";
-      for (const PortNum hop : route) path += fmt::format(",{}", Raw(hop));
-      const std::string mlid = std::to_string(mlid_);
-      const std::string table = Must(OutputOf(Must(sim().At(
-          site().head(), {"ibroute", "-M", "-D", path, mlid, mlid}, Program::kInstrument))));
-      std::size_t port0 = 0;
-      for (const std::string& line : std::vector<std::string>(absl::StrSplit(table, '\n'))) {
-        if (const std::size_t at = line.find("Ports: "); at != std::string::npos) port0 = at + 7;
-        if (!line.starts_with(fmt::format("0x{:x}", mlid_))) continue;
-        for (std::size_t column = port0; column < line.size(); column += 2) {
-          if (line[column] == 'x') ports.insert({node, static_cast<PortNum>((column - port0) / 2)});
-        }
-      }
-    }
-    return ports;
-  }
-
-  Guid HeadPort() { return whole().Find(site().head())->port(PortNum{1}).guid; }
 
   // Waits until the group connects the map's hosts, and checks it together with the LFTs.
   GroupPorts ExpectSafeGroup(const Map& map) {
     GroupPorts ports;
     site().WaitFor("a group that connects all hosts", [&] {
-      ports = ReadGroup(map.fabric);
+      ports = Must(sim().ReadGroup(site().head(), group_));
       return DeliversToAll(map.fabric, ports, PortsOfHosts(map.fabric));
     });
     ExpectSafeAndInSwitches(map);
@@ -63,7 +37,7 @@ class GroupTablesTest : public SiteTest {
     return cables;
   }
 
-  int mlid_ = 0;
+  Lid group_{};
 };
 
 TEST_F(GroupTablesTest, OnATorusAGroupClosesNoCreditLoopBeforeOrAfterACut) {
@@ -85,6 +59,23 @@ TEST_F(GroupTablesTest, AGroupLeavesADrainedLink) {
 
   Mapctl({"drain", "link", fmt::format("{}:{}", ToString(cable.node), Raw(cable.port)), "--wait"});
   EXPECT_FALSE(ExpectSafeGroup(site().ActiveMap()).contains(cable));
+}
+
+// OpenSM drops a switch that misses a sweep, though the switch goes on forwarding.
+TEST_F(GroupTablesTest, AGroupKeepsItsBranchesAtAStalledSwitch) {
+  const Map first = Make(FatTree2(4)).BringUp();
+  JoinAllHosts();
+  const GroupPorts before = ExpectSafeGroup(first);
+  const Guid spine = before.contains(At("spine001", 1)) ? Named("spine001") : Named("spine002");
+
+  const int sweeps = site().opensm().subnet_ups();
+  model().Stall(spine);
+  site().opensm().process().Signal(SIGHUP);
+  Must(site().opensm().WaitForSubnetUp(sweeps + 2));
+  EXPECT_TRUE(
+      DeliversToAll(whole(), Must(sim().ReadGroup(site().head(), group_)), PortsOfHosts(whole())));
+  model().Resume(spine);
+  ExpectSafeGroup(site().Settle(whole()));
 }
 
 TEST_F(GroupTablesTest, ANewMasterWithNoDaemonBuildsASafeGroup) {

@@ -45,7 +45,7 @@ void BlockTransfer::CollectAnswers() {
       progress_[smp.job].is_quick = now - smp.sent_at <= kQuickAnswer;
     } else if (!is_known || !may_be_answered) {
       End(smp.job, Outcome::kFailed);
-    } else if (job.patience && !job.has_answered && now - smp.sent_at >= *job.patience) {
+    } else if (job.timeout && !job.has_answered && now - smp.sent_at >= *job.timeout) {
       End(smp.job, Outcome::kOverdue);
     } else {
       return false;

@@ -23,7 +23,7 @@ class BlockTransfer {
     kUnfinished,  // Still under way, or not reached before the transfer stopped.
     kDone,
     kFailed,
-    kOverdue,  // Its patience ran out, and its SMP is still in flight.
+    kOverdue,  // Its timeout ran out, and its SMP is still in flight.
   };
 
   // The blocks of one switch.
@@ -32,7 +32,7 @@ class BlockTransfer {
     std::vector<int> blocks;
     std::optional<DirectedRoute> route;  // By default OpenSM's own.
     // How long to wait for the switch's first answer. By default, until OpenSM gives up.
-    std::optional<Clock::duration> patience;
+    std::optional<Clock::duration> timeout;
 
     Outcome outcome = Outcome::kUnfinished;
     bool has_answered = false;

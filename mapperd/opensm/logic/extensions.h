@@ -7,7 +7,7 @@
 
 #include "common/base/clock.h"
 #include "core/fabric/routes.h"
-#include "mapperd/opensm/protocol/address.h"
+#include "mapperd/opensm/logic/subnet.h"
 
 namespace mapperd::opensm {
 
@@ -40,24 +40,38 @@ class TakeOverCheck {
   virtual bool OnTick(Clock::time_point /*now*/) { return false; }
 };
 
+// What the LFTs may hold while a multicast step takes effect.
+struct LftChange {
+  const Routes& from;        // The plug-in's routes.
+  const Routes& to;          // With the unconfirmed writes, and with those of a coming wave.
+  std::vector<Guid> unread;  // The switches whose LFTs could not be read.
+  std::set<Guid> to_read;    // The switches that take no write until their LFTs have been read.
+  const SwitchPaths* paths = nullptr;      // Null stands for OpenSM's own directed routes.
+  std::vector<SwitchLink> unmapped_links;  // They may be Active, but the wave's map lacks them.
+};
+
 // Keeps the multicast forwarding tables in step with the LFTs. These calls never overlap each other
-// or a write of LFTs by the plug-in. Each may wait for the switches, and release OpenSM's lock
-// meanwhile.
+// or a write of LFTs by the plug-in. Each call with an LftChange may wait for the switches, and
+// release OpenSM's lock meanwhile.
 class MulticastSteps {
  public:
   virtual ~MulticastSteps() = default;
 
-  // Both return the switches that did not take their tables.
-  virtual std::set<Guid> BeforeWave(const ToPlugin_Wave& /*wave*/, const SwitchPaths& /*paths*/) {
+  // Returns the switches whose multicast tables would make the wave unsafe.
+  virtual std::set<Guid> BeforeWave(const ToPlugin_Wave& /*wave*/, const LftChange& /*change*/) {
     return {};
   }
-  virtual std::set<Guid> AfterWave(const ToPlugin_Wave& /*wave*/, const SwitchPaths& /*paths*/,
-                                   const Routes& /*routes*/, bool /*all_written*/) {
-    return {};
-  }
-  virtual void OnTablesWritten(const Routes& /*routes*/) {}  // By a sweep.
-  virtual void Reset() {}                                    // A new master has read the LFTs.
-  virtual void OnDaemonLost(const Routes& /*routes*/) {}
+  // Returns the switches that did not take their tables.
+  virtual std::set<Guid> AfterWave(const LftChange& /*change*/, bool /*all_written*/) { return {}; }
+  // By a sweep, after which `links` are Active. They are ascending, and are all marked as Active.
+  virtual void OnTablesWritten(const LftChange& /*change*/, std::vector<SwitchLink> /*links*/) {}
+  virtual bool WantsSweep() const { return false; }  // Another one might complete the groups.
+  // A discovery has found `links`, and switches that may hold tables from another master.
+  virtual void OnUnknownSwitches(std::span<const Guid> /*switches*/,
+                                 std::vector<SwitchLink> /*links*/) {}
+  virtual void OnBlankSwitch(Guid /*node*/) {}  // It has rebooted, or is new.
+  virtual void Reset() {}                       // A new master has read the LFTs.
+  virtual void OnDaemonLost(const LftChange& /*change*/) {}
 };
 
 struct Extensions {

@@ -83,14 +83,27 @@ MulticastTrees CommonUplinks(MulticastTrees trees, const MulticastTrees& next,
   return trees;
 }
 
-bool HasUplinkAt(const MulticastTrees& trees, Guid node) {
-  const std::optional<Row> row = RowInTrees(trees, node);
-  const auto ends_here = [&](const Uplink& uplink) {
-    return uplink.exists() && uplink.parent == row;
-  };
-  return row && std::ranges::any_of(trees.trees, [&](const MulticastTree& tree) {
-           return tree[*row].exists() || std::ranges::any_of(tree, ends_here);
-         });
+MulticastTrees WithoutUplinksAt(MulticastTrees trees, const std::set<Guid>& switches) {
+  const auto is_listed = [&](Row row) { return switches.contains(trees.switches[row]); };
+  for (MulticastTree& tree : trees.trees) {
+    for (Row row = 0; row < tree.size(); ++row) {
+      if (is_listed(row) || is_listed(tree[row].parent)) tree[row] = {};
+    }
+  }
+  return trees;
+}
+
+PortsByTree PortsOfTrees(const MulticastTrees& trees) {
+  PortsByTree ports;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    for (Row row = 0; row < trees.switches.size(); ++row) {
+      if (!trees.trees[i][row].exists()) continue;
+      const auto [own, parents] = EndsOf(trees, trees.trees[i], row);
+      ports[i].insert(ports[i].end(), {own, parents});
+    }
+    std::ranges::sort(ports[i]);
+  }
+  return ports;
 }
 
 }  // namespace mapperd::opensm

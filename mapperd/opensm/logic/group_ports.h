@@ -1,6 +1,7 @@
 // Derives the ports of one multicast group from the trees. Every function is pure.
 #pragma once
 
+#include <set>
 #include <span>
 #include <vector>
 
@@ -21,7 +22,12 @@ std::vector<PortId> PortsOfGroup(const MulticastTrees& trees, Lid mlid,
 MulticastTrees CommonUplinks(MulticastTrees trees, const MulticastTrees& next,
                              std::span<const PortId> down);
 
-// Whether some uplink of some tree starts or ends at the switch.
-bool HasUplinkAt(const MulticastTrees& trees, Guid node);
+// Returns `trees` without the uplinks that start or end at one of `switches`.
+MulticastTrees WithoutUplinksAt(MulticastTrees trees, const std::set<Guid>& switches);
+
+using PortsByTree = std::array<std::vector<PortId>, kMulticastTrees>;
+
+// Returns both ends of each tree's uplinks, ascending.
+PortsByTree PortsOfTrees(const MulticastTrees& trees);
 
 }  // namespace mapperd::opensm

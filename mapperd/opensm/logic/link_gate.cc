@@ -11,22 +11,19 @@ namespace {
 constexpr std::chrono::seconds kDaemonWait{5};
 // Time for the daemon to probe a link's ends and to draft a map with the link.
 constexpr std::chrono::milliseconds kRefusalTime{500};
+// Time for OpenSM to make a link Active, and for the daemon to see that even if its store hangs.
+// This delays only the waves that move routes which the link would complete.
+constexpr std::chrono::seconds kActivationRefusalTime{5};
 // After a wave that may not be its map's last, the check for loops waits for the next wave.
 constexpr std::chrono::seconds kPauseBetweenWaves{1};
 
-bool MapHas(const SwitchPaths& paths, const SwitchLink& link) {
-  const auto has = [&](PortId end) {
-    const auto path = paths.find(end.node);
-    return path != paths.end() && std::ranges::count(path->second.unlinked_ports, end.port) == 0;
-  };
-  return has(link.first) && has(link.second);
+bool MapHas(const SwitchPaths& paths, PortId end) {
+  const auto path = paths.find(end.node);
+  return path != paths.end() && std::ranges::count(path->second.unlinked_ports, end.port) == 0;
 }
 
-std::vector<PortId> EndsOf(std::span<const SwitchLink> links) {
-  std::vector<PortId> ends;
-  for (const SwitchLink& link : links) ends.insert(ends.end(), {link.first, link.second});
-  std::ranges::sort(ends);
-  return ends;
+bool MapHas(const SwitchPaths& paths, const SwitchLink& link) {
+  return MapHas(paths, link.first) && MapHas(paths, link.second);
 }
 
 }  // namespace
@@ -38,7 +35,12 @@ void LinkGate::OnRoutesAdopted() {
 
 void LinkGate::WaitForDaemon() { wait_until_ = subnet_.Now() + kDaemonWait; }
 
-void LinkGate::OnWave(SwitchPaths paths, bool is_verified) {
+void LinkGate::OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool is_verified) {
+  std::erase_if(activated_, [&](const SwitchLink& link) {
+    return (MapHas(paths, link.first) || MapHas(paths, link.second)) &&
+           !std::ranges::binary_search(inactive, link.first);
+  });
+  activation_refusals_end_ = kNever;
   std::erase_if(unacknowledged_, [&](const SwitchLink& link) { return MapHas(paths, link); });
   if (unacknowledged_.empty()) refusals_end_ = kNever;
   verified_ = is_verified ? std::optional(std::move(paths)) : std::nullopt;
@@ -52,7 +54,8 @@ void LinkGate::OnWave(SwitchPaths paths, bool is_verified) {
 void LinkGate::Reset() {
   verified_.reset();
   wait_until_ = {};
-  choose_again_at_ = refusals_end_ = kNever;
+  choose_again_at_ = refusals_end_ = activation_refusals_end_ = kNever;
+  activated_.clear();
   held_ports_.clear();
   unacknowledged_.clear();
 }
@@ -69,6 +72,39 @@ std::set<Guid> LinkGate::FindOutdated(const SwitchPaths& paths) {
   return {};
 }
 
+std::set<Guid> LinkGate::FindActivated(std::span<const PortId> inactive) {
+  std::set<Guid> ends;
+  for (const SwitchLink& link : activated_) {
+    if (std::ranges::binary_search(inactive, link.first)) {
+      ends.insert({link.first.node, link.second.node});
+    }
+  }
+  if (ends.empty()) return ends;
+  activation_refusals_end_ =
+      std::min(activation_refusals_end_, subnet_.Now() + kActivationRefusalTime);
+  if (subnet_.Now() < activation_refusals_end_) return ends;
+  activated_.clear();
+  return {};
+}
+
+std::vector<SwitchLink> LinkGate::FindUnmapped(const SwitchPaths& paths) const {
+  // A map that has the link proves nothing, since it may be from before the link failed.
+  std::vector<SwitchLink> links = activated_;
+  for (const auto& [time, link] : recent_) {
+    if (subnet_.Now() < time + kActivationRefusalTime) links.push_back(link);
+  }
+  std::erase_if(links, [&](const SwitchLink& link) { return MapHas(paths, link); });
+  return links;
+}
+
+std::vector<SwitchLink> LinkGate::OpenLinks() const {
+  std::vector<SwitchLink> links = active_;
+  for (const SwitchLink& link : pending_) {
+    if (!std::ranges::binary_search(held_ports_, link.first)) links.push_back(link);
+  }
+  return links;
+}
+
 void LinkGate::Decide() {
   active_.clear();
   pending_.clear();
@@ -83,13 +119,23 @@ void LinkGate::Decide() {
     wait_until_ = {};
   }
 
-  if (!unacknowledged_.empty()) {
+  if (!unacknowledged_.empty() || !activated_.empty() || !recent_.empty()) {
     const std::vector<PortId> active_ends = EndsOf(active_);
-    std::erase_if(unacknowledged_, [&](const SwitchLink& link) {
+    const auto has_failed = [&](const SwitchLink& link) {
       return !std::ranges::binary_search(active_ends, link.first);
+    };
+    std::erase_if(unacknowledged_, has_failed);
+    std::erase_if(activated_, has_failed);
+    std::erase_if(recent_, [&](const auto& entry) {
+      return subnet_.Now() >= entry.first + kActivationRefusalTime || has_failed(entry.second);
     });
   }
   if (pending_.empty()) return;
+  for (const SwitchLink& link : pending_) {
+    if (std::ranges::binary_search(held_ports_, link.first)) continue;
+    activated_.push_back(link);
+    recent_.emplace_back(subnet_.Now(), link);
+  }
   for (const SwitchLink& link : LinksInUse(tables_.routes(), pending_)) {
     if (std::ranges::binary_search(held_ports_, link.first)) continue;
     unacknowledged_.push_back(link);
@@ -128,14 +174,17 @@ std::vector<SwitchLink> LinkGate::Choose() const {
     (is_unknown ? held : others).push_back(link);
   }
 
-  std::vector<SwitchLink> links = LinksInUse(tables_.routes(), others);
+  const Routes& routes = tables_.routes();
+  std::vector<SwitchLink> links = LinksInUse(routes, others);
   const bool is_verified = IsVerified(links);
   // A daemon may have put adopted entries in its map as they were, with a loop.
   if (links.empty() || (is_verified && !has_adopted_)) return held;
   // Tables that were taken over with a credit loop keep that loop until an admin replaces them.
-  if (is_verified && !LinksOnLoops(tables_.routes(), active_).empty()) return held;
+  if (is_verified && !LinksOnLoops({routes, routes}, active_).empty()) return held;
   links.insert(links.end(), active_.begin(), active_.end());
-  for (const SwitchLink& link : LinksOnLoops(tables_.routes(), links)) {
+  const std::vector<SwitchLink> on_loops =
+      LinksOnLoops({routes, tables_.WithUnconfirmedWrites(), tables_.NeverRead()}, links);
+  for (const SwitchLink& link : on_loops) {
     if (!link.is_active) held.push_back(link);
   }
   return held;

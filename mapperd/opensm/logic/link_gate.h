@@ -24,19 +24,25 @@ class LinkGate {
   // routes first, since it can reroute more freely while no traffic crosses the new links.
   void WaitForDaemon();
   // A wave has ended. `is_verified` says that the switches now hold a verified map's routes.
-  void OnWave(SwitchPaths paths, bool is_verified);
+  // `inactive` are the ends of the links that are not Active in that map, ascending.
+  void OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool is_verified);
   void Reset();
 
   // Returns the ends of links that have just been let through, but that the map of a wave with
   // these `paths` lacks. That wave was verified without those links, and should be refused. After a
   // short time it returns nothing, since such a link may really have failed again.
   std::set<Guid> FindOutdated(const SwitchPaths& paths);
+  // Likewise for a wave that drops no packet only while the links at `inactive` are not Active.
+  std::set<Guid> FindActivated(std::span<const PortId> inactive);
+  // All the links that have been let through, in use or not, and that such a map lacks.
+  std::vector<SwitchLink> FindUnmapped(const SwitchPaths& paths) const;
 
   // Chooses the links to hold in this sweep. Call it once the sweep has written the LFTs.
   void Decide();
   // Returns true once, when a sweep would now let a held link through.
   bool WantsSweep();
 
+  std::vector<SwitchLink> OpenLinks() const;  // All that the last sweep found, and does not hold.
   const std::vector<PortId>& held_ports() const { return held_ports_; }  // Ascending.
 
  private:
@@ -58,6 +64,10 @@ class LinkGate {
   // The links in use that have been let through, until a wave shows that the daemon has them.
   std::vector<SwitchLink> unacknowledged_;
   Clock::time_point refusals_end_ = kNever;
+  // All the links that have been let through, until a wave shows that the daemon has them Active.
+  std::vector<SwitchLink> activated_;
+  Clock::time_point activation_refusals_end_ = kNever;
+  std::vector<std::pair<Clock::time_point, SwitchLink>> recent_;  // Let through at that time.
 };
 
 }  // namespace mapperd::opensm

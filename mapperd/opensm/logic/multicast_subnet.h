@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "core/fabric/map.h"
 #include "core/fabric/paths.h"
 
@@ -28,12 +29,12 @@ class MulticastSubnet {
  public:
   virtual ~MulticastSubnet() = default;
 
+  virtual Clock::time_point Now() const = 0;
   virtual void Warn(const std::string& text) const = 0;
 
   virtual std::vector<Guid> Switches() const = 0;  // Ascending.
   // The nodes and links that OpenSM knows, with no routes. An unhealthy link is drained.
   virtual Map Cabling() const = 0;
-  virtual bool AreCabled(PortId a, PortId b) const = 0;  // Two ports of switches.
   // The switch ports that lead to the group's members. Port 0 stands for the switch itself.
   virtual std::vector<PortId> MembersOf(Lid mlid) const = 0;
 
@@ -41,12 +42,18 @@ class MulticastSubnet {
   virtual void ClearGroup(Lid mlid, Guid node) = 0;
   virtual void AddPort(Lid mlid, PortId port) = 0;
 
-  // Sends a block of that copy, by OpenSM's own directed route if `route` is null.
-  virtual void WriteBlock(MftBlock block, const DirectedRoute* route) = 0;
+  // Sends a block of that copy, by OpenSM's own directed route if `route` is null. Returns false
+  // if OpenSM does not know the switch.
+  virtual bool WriteBlock(MftBlock block, const DirectedRoute* route) = 0;
+  // Whether the block has ports for groups above the switch's MulticastFDBTop, which the switch
+  // ignores. Only OpenSM raises that limit, whenever it writes the MFTs.
+  virtual bool IsAboveTop(MftBlock block) const = 0;
+  virtual void RequestMftUpdate() = 0;  // Has OpenSM write the MFTs once it is idle.
   // Waits for the answers to WriteBlock(), and releases the lock meanwhile. Gives up once no answer
-  // has come for `patience`. Returns those of `blocks` that their switches have not confirmed.
+  // has come for `timeout`, and never waits if that is zero. Returns those of `blocks` whose last
+  // writes are not confirmed.
   virtual std::set<MftBlock> Await(std::set<MftBlock> blocks,
-                                   std::chrono::milliseconds patience) = 0;
+                                   std::chrono::milliseconds timeout) = 0;
 };
 
 }  // namespace mapperd::opensm

@@ -14,6 +14,10 @@ namespace {
 constexpr std::chrono::seconds kHealthInterval{1};
 // Each request sends OpenSM back to the start of its discovery, so waves may not ask often.
 constexpr std::chrono::seconds kDiscoveryRequestInterval{10};
+// OpenSM repeats a failed Set only at its next sweep, which may be far off. The plug-in asks for
+// that sweep after a delay that doubles while the failure lasts.
+constexpr std::chrono::seconds kShortestSweepRetry{1};
+constexpr std::chrono::seconds kLongestSweepRetry{16};
 
 class PluginLogic final : public Plugin {
  public:
@@ -41,6 +45,7 @@ class PluginLogic final : public Plugin {
     message.mutable_sweep_start()->set_number(++sweeps_);
     message.mutable_sweep_start()->set_waiting(waiting);
     Send(message);
+    owes_sweep_end_ = true;
     if (waiting) held_until_ = subnet_.Now() + sweep_hold_;
     CheckHealth();
   }
@@ -77,6 +82,8 @@ class PluginLogic final : public Plugin {
   }
 
   void OnSweepEnd() override {
+    // Another engine may have taken over during this sweep.
+    if (stage_ == Stage::kIdle && owes_sweep_end_) SendSweepEnd();
     if (stage_ == Stage::kIdle) return;
     stage_ = Stage::kServing;
     const OptionalPathRules rules{std::make_shared<const PathRules>(subnet_.Rules())};
@@ -151,7 +158,8 @@ class PluginLogic final : public Plugin {
     if (IsBusy()) return;
     if (now >= next_health_check_) CheckHealth();
     if (stage_ != Stage::kIdle && !is_before_links_ &&
-        (gate_.WantsSweep() || silent_peers_.WantsSweep(now))) {
+        (gate_.WantsSweep() || silent_peers_.WantsSweep(now) || now >= retry_sweep_at_)) {
+      retry_sweep_at_ = kNever;
       subnet_.StartSweep();
     }
   }
@@ -192,7 +200,9 @@ class PluginLogic final : public Plugin {
     } else if (waves_.has_wave()) {
       return AdvanceWave() || waves_.has_started();
     } else if (std::exchange(has_lost_daemon_, false)) {
-      if (stage_ != Stage::kIdle) multicast_.OnDaemonLost(tables_.routes());
+      if (stage_ != Stage::kIdle)
+        multicast_.OnDaemonLost({tables_.routes(), tables_.WithUnconfirmedWrites(),
+                                 tables_.NeverRead(), tables_.to_read()});
     } else if (std::exchange(owes_snapshot_, false)) {
       SendSnapshot();
     } else if (step_ == SweepStep::kReading && reader_.Advance()) {
@@ -238,10 +248,16 @@ class PluginLogic final : public Plugin {
     std::vector<Switch> switches = subnet_.Switches();
     for (const Switch& target : switches) {
       if (target.changed) sweep_end_.add_changed_switches(Raw(target.node));
+      if (target.top == 0 && target.changed) multicast_.OnBlankSwitch(target.node);
     }
     // A new master reads every LFT, since another SM may have been master meanwhile.
     std::erase_if(switches, [](const Switch& target) { return target.top == 0; });
-    if (stage_ != Stage::kIdle) switches = tables_.ExamineSwitches();
+    std::vector<Guid> unknown;
+    for (const Switch& target : switches) {
+      if (stage_ == Stage::kIdle || target.wanted.empty()) unknown.push_back(target.node);
+    }
+    if (!unknown.empty()) multicast_.OnUnknownSwitches(unknown, subnet_.Links());
+    if (stage_ != Stage::kIdle) switches = tables_.ExamineSwitches(/*has_daemon=*/has_hello_);
     has_unread_switches_ = stage_ == Stage::kIdle || !switches.empty();
     if (!has_unread_switches_) reader_.Reset();
     // A host's reboot changes no LFT or hop table. Skipping the engine frees OpenSM's lock sooner.
@@ -263,7 +279,7 @@ class PluginLogic final : public Plugin {
     if (!unread.empty()) {
       const char* const assumption = stage_ == Stage::kIdle
                                          ? "the missing blocks count as blank"
-                                         : "the missing blocks are written as they last were";
+                                         : "the missing blocks are left as they are";
       subnet_.Warn(fmt::format("the tables of {} switches, the first {}, have not been read: {}",
                                unread.size(), ToString(unread[0]),
                                is_complete ? assumption : "sweeping again"));
@@ -318,14 +334,32 @@ class PluginLogic final : public Plugin {
     if (stage_ != Stage::kIdle) {
       const std::vector<PortId> held_before = gate_.held_ports();
       gate_.Decide();
-      std::vector<PortId> kept = silent_peers_.Spare(subnet_.PortsWithSilentPeers(), subnet_.Now());
-      kept.insert(kept.end(), gate_.held_ports().begin(), gate_.held_ports().end());
+      const std::vector<PortId> silent =
+          silent_peers_.KeptPorts(subnet_.PortsWithSilentPeers(), subnet_.Now());
+      std::vector<PortId> kept = gate_.held_ports();
+      kept.insert(kept.end(), silent.begin(), silent.end());
       subnet_.KeepPortStates(kept);
       if (gate_.held_ports() != held_before) ReportHeld(held_before);
       Offer();
-      multicast_.OnTablesWritten(tables_.routes());
+      multicast_.OnTablesWritten({tables_.routes(), tables_.WithUnconfirmedWrites(),
+                                  tables_.NeverRead(), tables_.to_read()},
+                                 silent_peers_.WithKeptLinks(gate_.OpenLinks(), silent));
+      ScheduleRetry();
     }
     step_ = SweepStep::kNone;
+  }
+
+  // Only a sweep sets LinearFDBTop, lets a held link through, or repeats a multicast step.
+  void ScheduleRetry() {
+    const auto is_confirmed = [&](const Switch& target) { return tables_.IsConfirmed(target); };
+    if (!tables_.has_low_tops() && !multicast_.WantsSweep() &&
+        (gate_.held_ports().empty() || std::ranges::all_of(subnet_.Switches(), is_confirmed))) {
+      retry_sweep_at_ = kNever;
+      retry_sweep_delay_ = kShortestSweepRetry;
+      return;
+    }
+    retry_sweep_at_ = subnet_.Now() + retry_sweep_delay_;
+    retry_sweep_delay_ = std::min(2 * retry_sweep_delay_, kLongestSweepRetry);
   }
 
   void ReportHeld(std::span<const PortId> held_before) {
@@ -400,6 +434,7 @@ class PluginLogic final : public Plugin {
     snapshot.set_generation(generation_);
     MakePatch({}, tables_.routes(), *snapshot.mutable_routes());
     for (const Guid node : unread_) snapshot.add_unread_switches(Raw(node));
+    MakePatch(tables_.routes(), tables_.WithUnconfirmedWrites(), *snapshot.mutable_unconfirmed());
     take_over_.Describe(snapshot);
     Send(message);
   }
@@ -424,6 +459,7 @@ class PluginLogic final : public Plugin {
   }
 
   void SendSweepEnd() {
+    owes_sweep_end_ = false;
     ToDaemon message;
     *message.mutable_sweep_end() = std::exchange(sweep_end_, {});
     Pack(subnet_.PresentAddresses(), *message.mutable_sweep_end()->mutable_present());
@@ -450,7 +486,7 @@ class PluginLogic final : public Plugin {
   bool was_master_ = false;
   bool has_routed_ = false;  // OpenSM has had these routes from FillTables.
   std::uint64_t generation_ = 0;
-  std::vector<Guid> unread_;  // The switches whose missing blocks this generation took as blank.
+  std::vector<Guid> unread_;  // The switches whose rows in this generation are only guesses.
   std::vector<Address> in_use_;
   std::vector<std::string> overrides_;
   OptionalPathRules rules_;  // As of the last sweep's end. During a sweep they are incomplete.
@@ -462,9 +498,12 @@ class PluginLogic final : public Plugin {
   bool has_unread_switches_ = false;  // So this sweep must write nothing.
   bool is_before_links_ = false;      // This sweep has yet to decide which links to leave alone.
   bool trapped_ = false;
+  bool owes_sweep_end_ = false;
   std::uint64_t sweeps_ = 0;
   Clock::time_point held_until_;
   Clock::time_point next_discovery_request_;
+  Clock::time_point retry_sweep_at_ = kNever;
+  std::chrono::seconds retry_sweep_delay_ = kShortestSweepRetry;
   ToDaemon::SweepEnd sweep_end_;
 
   // Of the daemon.

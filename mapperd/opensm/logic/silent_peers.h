@@ -4,7 +4,9 @@
 // busy for some seconds goes on forwarding, so that would break routes that work.
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include "mapperd/opensm/logic/subnet.h"
 
@@ -14,16 +16,29 @@ class SilentPeers {
  public:
   // Returns those of `ports` that this sweep must leave Active. `ports` are the Active ports whose
   // peers have not answered it.
-  std::vector<PortId> Spare(std::span<const PortId> ports, Clock::time_point now) {
+  std::vector<PortId> KeptPorts(std::span<const PortId> ports, Clock::time_point now) {
     std::map<PortId, Clock::time_point> earlier = std::exchange(silent_since_, {});
-    std::vector<PortId> spared;
+    std::vector<PortId> kept;
     for (const PortId& port : ports) {
       const Clock::time_point since = earlier.try_emplace(port, now).first->second;
       silent_since_[port] = since;
-      if (now - since < kLongestSilence) spared.push_back(port);
+      if (now - since < kLongestSilence) kept.push_back(port);
     }
-    sweep_at_ = spared.empty() ? kNever : now + kSweepInterval;
-    return spared;
+    sweep_at_ = kept.empty() ? kNever : now + kSweepInterval;
+    return kept;
+  }
+
+  // Returns `found`, which are this sweep's links, with the last sweep's links at the ports `kept`.
+  // The result is ascending, and each link in it is marked as Active.
+  std::vector<SwitchLink> WithKeptLinks(std::vector<SwitchLink> found,
+                                        std::span<const PortId> kept) {
+    for (SwitchLink& link : found) link.is_active = true;
+    const std::set<PortId> ports(kept.begin(), kept.end());
+    std::ranges::copy_if(links_, std::back_inserter(found), [&](const SwitchLink& link) {
+      return ports.contains(link.first) || ports.contains(link.second);
+    });
+    std::ranges::sort(found);
+    return links_ = std::move(found);
   }
 
   // Returns true once, when it is time to look for the silent nodes again. No trap announces that a
@@ -40,6 +55,7 @@ class SilentPeers {
   static constexpr std::chrono::seconds kSweepInterval{1};
 
   std::map<PortId, Clock::time_point> silent_since_;
+  std::vector<SwitchLink> links_;
   Clock::time_point sweep_at_ = kNever;
 };
 

@@ -85,6 +85,7 @@ class Subnet {
   virtual void WriteBlock(Guid node, int block, const DirectedRoute* route) = 0;
   // False only if every SMP of ReadBlock and WriteBlock has been answered or has timed out.
   virtual bool HasBlocksInFlight() = 0;
+  virtual Clock::duration SmpLifetime() const = 0;  // OpenSM's timeout, with all the retries.
   // Makes this sweep write only those blocks of the switch that differ, despite Switch::rewrite.
   virtual void AvoidRewrite(Guid node) = 0;
 

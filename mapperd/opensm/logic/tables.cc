@@ -67,30 +67,32 @@ Routes Extended(const Routes& routes, std::span<const Switch> switches,
 
 }  // namespace
 
-std::vector<Switch> Tables::ExamineSwitches() {
+std::vector<Switch> Tables::ExamineSwitches(bool has_daemon) {
   std::vector<Switch> unknown;
   std::set<Guid> to_read;
   for (const Switch& target : subnet_.Switches()) {
     if (const auto top = tops_.find(target.node); top != tops_.end()) {
       // A reboot clears LinearFDBTop. It also takes every link down, but a switch that reboots
-      // during a sweep is made Active by that sweep.
-      const bool has_lost_table = top->second != target.top;
-      for (int block = 0; has_lost_table && block < BlocksOf(target); ++block) {
-        MarkUnanswered(target, block);
+      // during a sweep is made Active by that sweep. Any other change of LinearFDBTop, such as a
+      // Set whose answer was lost, says nothing about the entries below both values.
+      if (target.top == 0 || target.top != top->second) {
+        const int first = std::min(target.top, top->second) / kLidsPerBlock;
+        for (int block = first; block < BlocksOf(target); ++block) MarkUnanswered(target, block);
       }
-      if (has_lost_table || target.wanted.empty() || (target.changed && !target.is_active)) {
+      if (target.top == 0 || target.wanted.empty() || (target.changed && !target.is_active)) {
         tops_.erase(top);
-        StopSparing(target);
       }
     }
-    if (target.wanted.empty()) never_read_.erase(target.node);
+    if (target.top == 0 || target.wanted.empty() || !target.is_active) StopProtecting(target);
     if (target.is_active && target.top != 0 &&
-        (target.wanted.empty() || to_read_.contains(target.node))) {
+        (target.wanted.empty() || to_read_.contains(target.node) ||
+         (!has_daemon && !UnknownBlocks(target.node).empty()))) {
       to_read.insert(target.node);
       unknown.push_back(target);
     }
   }
   to_read_ = std::move(to_read);
+  ProtectUnknownBlocks();
   return unknown;
 }
 
@@ -101,12 +103,15 @@ void Tables::AdoptAll() {
   keeps_unowned_entries_ = true;
   routes_ = WithRowsRead(Extended({}, switches, owners_), switches);
   tops_.clear();
+  low_tops_.clear();
   never_read_.clear();
-  SpareUnreadBlocks(switches);
+  unconfirmed_.clear();
+  rewriting_.clear();
+  NoteUnreadBlocks(switches);
   NoteRead(switches);
 }
 
-void Tables::SpareUnreadBlocks(std::span<const Switch> switches) {
+void Tables::NoteUnreadBlocks(std::span<const Switch> switches) {
   for (const Switch& target : switches) {
     for (int block = 0; target.is_active && block < BlocksInUse(target); ++block) {
       if (!IsUnanswered(target, block)) continue;
@@ -116,13 +121,54 @@ void Tables::SpareUnreadBlocks(std::span<const Switch> switches) {
   }
 }
 
-void Tables::StopSparing(const Switch& target) {
-  const auto spared = never_read_.find(target.node);
-  if (spared == never_read_.end()) return;
-  for (const int block : spared->second) {
+std::set<int> Tables::UnknownBlocks(Guid node) const {
+  std::set<int> blocks;
+  if (const auto unread = never_read_.find(node); unread != never_read_.end()) {
+    blocks.insert(unread->second.begin(), unread->second.end());
+  }
+  if (const auto sent = unconfirmed_.find(node); sent != unconfirmed_.end()) {
+    for (const auto& [lid, port] : sent->second) blocks.insert(lid / kLidsPerBlock);
+  }
+  return blocks;
+}
+
+// OpenSM writes only the blocks that differ from their last answers.
+void Tables::ProtectUnknownBlocks(Guid node) const {
+  if (to_read_.contains(node)) return;  // The reading needs the true answers.
+  for (const int block : UnknownBlocks(node)) {
+    const Switch target = subnet_.FindSwitch(node).value_or(Switch{});
+    if (block >= BlocksOf(target)) continue;
+    std::ranges::copy(BlockOf(target.wanted, block), BlockOf(target.answered, block).begin());
+  }
+}
+
+void Tables::ProtectUnknownBlocks() const {
+  for (const auto& [node, blocks] : never_read_) ProtectUnknownBlocks(node);
+  for (const auto& [node, entries] : unconfirmed_) ProtectUnknownBlocks(node);
+}
+
+void Tables::StopProtecting(const Switch& target) {
+  for (const int block : UnknownBlocks(target.node)) {
     if (block < BlocksOf(target)) MarkUnanswered(target, block);
   }
-  never_read_.erase(spared);
+  never_read_.erase(target.node);
+  unconfirmed_.erase(target.node);
+}
+
+// An answer that comes after its wave has ended would make the block differ.
+void Tables::OnBlockAnswered(Guid node) { ProtectUnknownBlocks(node); }
+
+Routes Tables::WithUnconfirmedWrites(const Routes& routes) const {
+  std::vector<Write> writes;
+  for (const auto& [node, entries] : unconfirmed_) {
+    const std::optional<Row> row = RowOf(routes, node);
+    for (const auto& [lid, port] : entries) {
+      const std::optional<std::size_t> column = routes.IndexOf(owners_[lid]);
+      if (row && column) writes.push_back({static_cast<std::uint32_t>(*column), *row, port});
+    }
+  }
+  std::ranges::sort(writes);
+  return Apply(routes, writes);
 }
 
 std::vector<Guid> Tables::NeverRead() const {
@@ -133,7 +179,8 @@ std::vector<Guid> Tables::NeverRead() const {
 }
 
 bool Tables::IsConfirmed(const Switch& target) const {
-  return !Differs(target) && !never_read_.contains(target.node) && !to_read_.contains(target.node);
+  return !Differs(target) && UnknownBlocks(target.node).empty() &&
+         !to_read_.contains(target.node) && !low_tops_.contains(target.node);
 }
 
 bool Tables::Adopt(std::span<const Guid> nodes) {
@@ -146,11 +193,14 @@ bool Tables::Adopt(std::span<const Guid> nodes) {
   Routes found = WithRowsRead(held, switches);
   const bool differs = found != held;
   if (differs) routes_ = std::move(found);
+  const std::vector<Guid> unread_before = NeverRead();
   for (const Switch& target : switches) {
-    if (never_read_.erase(target.node) > 0) SpareUnreadBlocks({&target, 1});
+    never_read_.erase(target.node);
+    unconfirmed_.erase(target.node);
   }
+  NoteUnreadBlocks(switches);
   NoteRead(switches);
-  return differs;
+  return differs || !std::ranges::includes(unread_before, NeverRead());
 }
 
 // Gives free LIDs to the ports that are new. A LID that has an owner keeps it until Reassign().
@@ -238,6 +288,7 @@ void Tables::Translate() {
     }
   }
   KeepTablesToRead();
+  ProtectUnknownBlocks();
 }
 
 // A sweep that is already past its discovery would write such a switch's new row all at once.
@@ -304,8 +355,16 @@ std::uint64_t Tables::FillForSweep() {
 }
 
 bool Tables::FinishSweep() {
+  int highest_lid = 0;
+  for (const Address& address : subnet_.PresentAddresses()) {
+    if (IsUnicast(address.lid)) highest_lid = std::max<int>(highest_lid, Raw(address.lid));
+  }
   tops_.clear();
-  for (const Switch& target : subnet_.Switches()) tops_[target.node] = target.top;
+  low_tops_.clear();
+  for (const Switch& target : subnet_.Switches()) {
+    tops_[target.node] = target.top;
+    if (target.top < highest_lid) low_tops_.insert(target.node);
+  }
   if (!lids_change_owner_) return false;
   Reassign();
   return true;
@@ -342,13 +401,24 @@ Tables::Change Tables::Set(Routes routes, const SwitchPaths& paths) {
   }
   ExcludeUnknownSwitches(paths, switches, change);
   same_shape ? SetColumns(change.before, switches) : Translate();
+  // A part that is cut off keeps its tables. Once it is back, neither a sweep nor a wave may write
+  // to any of its switches on the assumption that they hold these routes.
+  const auto misses_writes = [&](const Switch& target) {
+    return !paths.contains(target.node) && RowDiffers(change.before, routes_, target.node);
+  };
+  const bool is_part_behind = std::ranges::any_of(switches, misses_writes);
   for (const Switch& target : switches) {
-    const bool has_path = paths.contains(target.node);
-    if (has_path && !never_read_.contains(target.node)) continue;
-    if (!RowDiffers(change.before, routes_, target.node)) continue;
-    StopSparing(target);
-    // The next sweep would write all at once what the waves could not bring to the switch.
-    if (!has_path) to_read_.insert(target.node);
+    const Guid node = target.node;
+    if (!paths.contains(node)) {
+      if (is_part_behind) to_read_.insert(node);
+    } else if (never_read_.contains(node)) {
+      if (RowDiffers(change.before, routes_, node)) StopProtecting(target);
+    } else if (unconfirmed_.contains(node) && to_read_.contains(node)) {
+      change.excluded.insert(node);  // Or the daemon would take its entries for confirmed.
+    } else if (unconfirmed_.contains(node)) {
+      rewriting_[node] = unconfirmed_.at(node);
+      StopProtecting(target);
+    }
   }
   KeepTablesToRead();
   return change;
@@ -389,19 +459,38 @@ BlocksBySwitch Tables::Differing(const SwitchPaths* paths) const {
   return blocks;
 }
 
-// A Set with no answer may still have taken effect. The block goes back to its old entries here and
-// stays marked as unanswered, so the next wave or sweep writes it again.
+void Tables::EndWave(const SwitchPaths& paths, const Routes& before, bool has_failed) {
+  for (const auto& [node, entries] : std::exchange(rewriting_, {})) {
+    const Switch target = subnet_.FindSwitch(node).value_or(Switch{});
+    for (const auto& [lid, port] : entries) {
+      const int block = lid / kLidsPerBlock;
+      if (has_failed && HasKeptItsTable(target) && block < BlocksOf(target) &&
+          Differs(target, block)) {
+        unconfirmed_[node][lid] = port;
+      }
+    }
+  }
+  if (has_failed) Undo(Differing(&paths), before);
+  ProtectUnknownBlocks();
+}
+
 void Tables::Undo(const BlocksBySwitch& unwritten, const Routes& before) {
   std::vector<Write> writes;
   for (const auto& [node, blocks] : unwritten) {
     const std::optional<Row> row = RowOf(routes_, node);
     if (!row) continue;
+    const Switch target = *subnet_.FindSwitch(node);
     for (const int block : blocks) {
+      const bool may_be_in_use =
+          target.is_active && HasKeptItsTable(target) && IsUnanswered(target, block);
       for (int lid = block * kLidsPerBlock; lid < (block + 1) * kLidsPerBlock; ++lid) {
-        if (const auto column = routes_.IndexOf(owners_[lid])) {
-          writes.push_back(
-              {static_cast<std::uint32_t>(*column), *row, (*before.columns[*column])[*row]});
-        }
+        const std::optional<std::size_t> column = routes_.IndexOf(owners_[lid]);
+        if (!column) continue;
+        const PortNum old = (*before.columns[*column])[*row];
+        const PortNum sent = (*routes_.columns[*column])[*row];
+        if (old == sent) continue;
+        writes.push_back({static_cast<std::uint32_t>(*column), *row, old});
+        if (may_be_in_use) unconfirmed_[node][lid] = sent;
       }
     }
   }

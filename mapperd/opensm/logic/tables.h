@@ -23,14 +23,17 @@ class Tables {
 
   // Call it after each discovery. Returns the switches that must be read before anything is written
   // to them: they carry traffic, and may hold other entries than routes() has for them.
-  std::vector<Switch> ExamineSwitches();
+  // Without a daemon, those include the switches with a block whose entries are unknown.
+  std::vector<Switch> ExamineSwitches(bool has_daemon);
   // Replaces all routes by the LFTs that have just been read. An unanswered block counts as blank.
   // If its switch carries traffic, that block is left alone until a wave changes the switch's row.
   void AdoptAll();
   // Takes the rows of these switches, which have just been read. An unanswered block keeps the
-  // entries that it has in routes(). Returns whether routes() has changed.
+  // entries that it has in routes(), and is left alone likewise. Returns whether routes() has
+  // changed, or NeverRead() has grown.
   bool Adopt(std::span<const Guid> nodes);
-  std::vector<Guid> NeverRead() const;  // The live switches whose blanks stand for "unknown".
+  std::vector<Guid> NeverRead() const;  // The live switches whose rows are only guesses.
+  const std::set<Guid>& to_read() const { return to_read_; }
 
   // Whether the sweep that has just discovered the subnet can keep the tables as they are.
   bool CanStayUnchanged();
@@ -60,15 +63,30 @@ class Tables {
   // The wanted blocks that differ from the switches' last answers. With `paths`, only those of the
   // switches that a wave can write.
   BlocksBySwitch Differing(const SwitchPaths* paths) const;
-  // Gives these blocks the entries of `before` again.
-  void Undo(const BlocksBySwitch& unwritten, const Routes& before);
-  // Whether the switch is known to hold its row of routes().
+  // Ends the wave that Set() began. After a failure, each block that was not confirmed gets the
+  // entries of `before` again. If such a block was sent, no sweep writes it: only the daemon can
+  // tell whether its old or its new entries are the ones to keep.
+  void EndWave(const SwitchPaths& paths, const Routes& before, bool has_failed);
+  void OnBlockAnswered(Guid node);
+  // Returns `routes`, or routes(), as they are if all those writes have landed.
+  Routes WithUnconfirmedWrites(const Routes& routes) const;
+  Routes WithUnconfirmedWrites() const { return WithUnconfirmedWrites(routes_); }
+
+  // Whether the switch is known to hold its row of routes(), and to forward by all of it.
   bool IsConfirmed(const Switch& target) const;
+  // Whether the last sweep left some switch's LinearFDBTop below the highest LID.
+  bool has_low_tops() const { return !low_tops_.empty(); }
   bool has_blanked_lids() const { return lids_change_owner_; }
 
  private:
-  void SpareUnreadBlocks(std::span<const Switch> switches);
-  void StopSparing(const Switch& target);
+  using EntriesByLid = std::map<int, PortNum>;
+
+  void NoteUnreadBlocks(std::span<const Switch> switches);
+  std::set<int> UnknownBlocks(Guid node) const;
+  void ProtectUnknownBlocks(Guid node) const;
+  void ProtectUnknownBlocks() const;
+  void StopProtecting(const Switch& target);
+  void Undo(const BlocksBySwitch& unwritten, const Routes& before);
   void AddOwners();
   Routes WithRowsRead(Routes routes, std::span<const Switch> switches) const;
   void NoteRead(std::span<const Switch> switches);
@@ -93,9 +111,13 @@ class Tables {
   absl::flat_hash_map<Guid, int> tops_;
   // The switches whose rows in routes_ may be far from what they hold. No wave writes to them.
   std::set<Guid> to_read_;
-  // The blocks of live switches that could not be read. They are recorded as answered and blank, so
-  // that no sweep wipes entries that may be in use.
-  BlocksBySwitch never_read_;
+  std::set<Guid> low_tops_;
+
+  // The "unknown" blocks are those of the next two members. They are recorded as answered, so that
+  // no sweep overwrites entries that may be in use.
+  BlocksBySwitch never_read_;                 // The blocks of live switches that could not be read.
+  std::map<Guid, EntriesByLid> unconfirmed_;  // The new entries of writes that got no answer.
+  std::map<Guid, EntriesByLid> rewriting_;    // Taken from `unconfirmed_` for the present wave.
 };
 
 }  // namespace mapperd::opensm

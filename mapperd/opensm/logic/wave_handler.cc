@@ -1,5 +1,7 @@
 #include "mapperd/opensm/logic/wave_handler.h"
 
+#include <algorithm>
+
 #include "mapperd/opensm/protocol/plugin_connection.h"
 
 namespace mapperd::opensm {
@@ -28,8 +30,11 @@ SwitchPaths PathsOf(const ToPlugin::Wave& wave) {
 void WaveHandler::Accept(const ToPlugin::Wave& wave) {
   wave_ = Wave{.routes = ApplyPatch(tables_.routes(), wave.patch()),
                .paths = PathsOf(wave),
+               .inactive_ports = Unpack(wave.inactive_ports()),
+               .assumes_inactive = wave.assumes_inactive(),
                .is_empty = wave.patch().columns().empty() && !wave.patch().has_shape(),
                .is_last = wave.position() == ToPlugin::Wave::POSITION_LAST};
+  std::ranges::sort(wave_->inactive_ports);
   wave_->message.set_generation(wave.generation());
   wave_->message.set_position(wave.position());
   if (wave.has_multicast()) *wave_->message.mutable_multicast() = wave.multicast();
@@ -52,12 +57,15 @@ std::optional<WaveHandler::Answer> WaveHandler::Advance(const Context& context) 
     return answer;
   }
   if (!wave.has_started) {
-    if (!wave.is_empty) {
-      const std::set<Guid> outdated = gate_.FindOutdated(wave.paths);
-      if (!outdated.empty()) return Refuse(outdated);
-    }
+    std::set<Guid> outdated = wave.is_empty ? std::set<Guid>() : gate_.FindOutdated(wave.paths);
+    if (wave.assumes_inactive) outdated.merge(gate_.FindActivated(wave.inactive_ports));
+    if (!outdated.empty()) return Refuse(outdated);
     wave.has_started = true;
-    wave.failed = multicast_.BeforeWave(wave.message, wave.paths);
+    const std::set<Guid> in_the_way = multicast_.BeforeWave(
+        wave.message,
+        {tables_.routes(), tables_.WithUnconfirmedWrites(*wave.routes), tables_.NeverRead(),
+         tables_.to_read(), &wave.paths, gate_.FindUnmapped(wave.paths)});
+    if (!in_the_way.empty() && !wave.is_empty) return Refuse(in_the_way);
     return std::nullopt;  // That call may have waited, so the context may be out of date.
   }
   if (!writer_.is_writing()) {
@@ -92,16 +100,17 @@ WaveHandler::Answer WaveHandler::Finish(WriteResult result) {
   Answer answer{.needs_discovery = result.needs_sweep};
   const bool all_written = result.failed.empty();
   if (!all_written) MakePatch(*wave.routes, tables_.routes(), *answer.written.mutable_undone());
-  result.failed.merge(wave.failed);
   result.failed.merge(
-      multicast_.AfterWave(wave.message, wave.paths, tables_.routes(), all_written));
+      multicast_.AfterWave({tables_.routes(), tables_.WithUnconfirmedWrites(), tables_.NeverRead(),
+                            tables_.to_read(), &wave.paths, gate_.FindUnmapped(wave.paths)},
+                           all_written));
   answer.written.set_blocks(result.blocks);
   answer.written.set_in_sync(result.in_sync && result.failed.empty());
   answer.written.set_drifted_blocks(result.drifted_blocks);
   for (const Guid node : result.drifted) answer.written.add_drifted_switches(Raw(node));
   for (const Guid node : result.failed) answer.written.add_failed_switches(Raw(node));
   last_failed_ = !result.failed.empty();
-  gate_.OnWave(std::move(wave.paths), wave.is_last && all_written);
+  gate_.OnWave(std::move(wave.paths), wave.inactive_ports, wave.is_last && all_written);
   wave_.reset();
   return answer;
 }

@@ -37,10 +37,11 @@ class WaveHandler {
     ToPlugin::Wave message;        // Without its patch and paths.
     std::optional<Routes> routes;  // None if the patch does not fit.
     SwitchPaths paths;
+    std::vector<PortId> inactive_ports;  // Ascending.
+    bool assumes_inactive = false;
     bool is_empty = false;
     bool is_last = false;
     bool has_started = false;
-    std::set<Guid> failed;
   };
 
   Answer Refuse(const std::set<Guid>& switches);

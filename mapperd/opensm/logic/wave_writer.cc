@@ -7,9 +7,7 @@ namespace {
 
 // A switch that has once let OpenSM's whole timeout pass is waited for only this long, or it would
 // hold up every later wave. Its SMP keeps the whole timeout, and an answer ends its silence.
-constexpr std::chrono::milliseconds kPatienceWithSilence{100};
-// Such a switch gets one SMP in this time, so that it takes only one place in OpenSM's window.
-constexpr std::chrono::seconds kSilentSmpInterval{1};
+constexpr std::chrono::milliseconds kSilentSwitchTimeout{100};
 
 }  // namespace
 
@@ -56,6 +54,7 @@ std::optional<WriteResult> WaveWriter::Advance() {
 
 void WaveWriter::OnBlockAnswered(Guid node) {
   silent_.erase(node);
+  tables_.OnBlockAnswered(node);
   if (transfer_) transfer_->Advance();
 }
 
@@ -76,17 +75,17 @@ void WaveWriter::StartWriting() {
   for (auto& [node, blocks] : tables_.Differing(paths_)) {
     BlockTransfer::Job job{.node = node, .blocks = std::move(blocks)};
     if (paths_) job.route = paths_->at(node).route;
-    if (const auto silence = silent_.find(node);
-        silence != silent_.end() && job.route == silence->second.route) {
+    if (const auto silence = silent_.find(node); silence != silent_.end()) {
+      // By any route: an SMP that is still being repeated could land after a later one.
       if (subnet_.Now() < silence->second.in_flight_until) {
         result_.failed.insert(node);
         continue;
       }
-      job.patience = kPatienceWithSilence;
+      if (job.route == silence->second.route) job.timeout = kSilentSwitchTimeout;
     }
     jobs.push_back(std::move(job));
   }
-  std::ranges::stable_partition(jobs, [](const BlockTransfer::Job& job) { return !job.patience; });
+  std::ranges::stable_partition(jobs, [](const BlockTransfer::Job& job) { return !job.timeout; });
   transfer_.emplace(subnet_, BlockTransfer::Direction::kWrite, std::move(jobs));
 }
 
@@ -98,13 +97,14 @@ void WaveWriter::FinishWriting() {
     result_.failed.insert(job.node);
     if (!job.route) continue;
     silent_[job.node] = {*job.route, subnet_.Now()};
-    if (job.outcome == kOverdue) silent_[job.node].in_flight_until += kSilentSmpInterval;
+    if (job.outcome == kOverdue) silent_[job.node].in_flight_until += subnet_.SmpLifetime();
   }
   result_.blocks = transfer_->sent();
   transfer_.reset();
-  if (paths_ && !result_.failed.empty()) tables_.Undo(tables_.Differing(paths_), before_);
+  if (paths_) tables_.EndWave(*paths_, before_, !result_.failed.empty());
   before_ = {};
-  result_.in_sync &= result_.failed.empty() && !tables_.has_blanked_lids();
+  result_.in_sync &=
+      result_.failed.empty() && !tables_.has_blanked_lids() && !tables_.has_low_tops();
 }
 
 }  // namespace mapperd::opensm

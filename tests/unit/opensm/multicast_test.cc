@@ -28,14 +28,12 @@ class FakeMulticastSubnet final : public MulticastSubnet {
   using Groups = std::array<GroupPorts, kMulticastTrees>;
   static Lid MlidOf(std::size_t group) { return static_cast<Lid>(kMaxLid + 1 + group); }
 
+  Clock::time_point Now() const override { return now; }
   void Warn(const std::string&) const override {}
   std::vector<Guid> Switches() const override {
     return {known.switches().begin(), known.switches().end()};
   }
   Map Cabling() const override { return {.fabric = known}; }
-  bool AreCabled(PortId a, PortId b) const override {
-    return known.Find(a) != nullptr && known.Find(a)->peer == b;
-  }
   std::vector<PortId> MembersOf(Lid mlid) const override {
     return {members[GroupOf(mlid)].begin(), members[GroupOf(mlid)].end()};
   }
@@ -43,12 +41,15 @@ class FakeMulticastSubnet final : public MulticastSubnet {
     std::erase_if(copy[GroupOf(mlid)], [&](const PortId& port) { return port.node == node; });
   }
   void AddPort(Lid mlid, PortId port) override { copy[GroupOf(mlid)].insert(port); }
-  void WriteBlock(MftBlock block, const DirectedRoute*) override {
+  bool WriteBlock(MftBlock block, const DirectedRoute*) override {
     in_flight_[block.node] = copy;
     ++writes;
+    return true;
   }
-  std::set<MftBlock> Await(std::set<MftBlock> blocks, std::chrono::milliseconds) override {
-    if (!blocks.empty()) LandWrites();
+  bool IsAboveTop(MftBlock) const override { return false; }
+  void RequestMftUpdate() override {}
+  std::set<MftBlock> Await(std::set<MftBlock> blocks, std::chrono::milliseconds timeout) override {
+    if (!blocks.empty() && timeout.count() > 0) LandWrites();
     std::erase_if(blocks, [&](const MftBlock& block) { return !in_flight_.contains(block.node); });
     return blocks;
   }
@@ -78,6 +79,7 @@ class FakeMulticastSubnet final : public MulticastSubnet {
   Groups copy;  // OpenSM's.
   Groups mfts;  // The switches'.
   std::optional<Guid> silent;
+  Clock::time_point now;
   int writes = 0;
   int unsafe_states = 0;
 
@@ -93,6 +95,7 @@ class PluginMulticastTest : public testing::Test {
   // Every host joins every group.
   void BringUp(const Fabric& fabric, bool sends_trees = true) {
     subnet_.fabric = subnet_.known = fabric;
+    multicast_.Reset();
     subnet_.members.fill(PortsOfHosts(fabric));
     map_ = RoutedMap(fabric);
     Install(map_, sends_trees);
@@ -123,18 +126,27 @@ class PluginMulticastTest : public testing::Test {
     for (const Guid node : subnet_.fabric.switches()) paths[node] = {};
     if (skipped_) paths.erase(*skipped_);
     const int earlier = subnet_.writes;
-    multicast_.BeforeWave(wave, paths);
+    multicast_.BeforeWave(wave, {subnet_.lfts, routes, {}, {}, &paths});
     writes_before_lfts_ += subnet_.writes - earlier;
     subnet_.lfts = routes;
     subnet_.CheckForLoops();
-    std::set<Guid> failed = multicast_.AfterWave(wave, paths, routes, all_written);
+    std::set<Guid> failed = multicast_.AfterWave({routes, routes, {}, {}, &paths}, all_written);
     subnet_.LandWrites();
     return failed;
   }
 
+  LftChange Lfts() const { return {subnet_.lfts, subnet_.lfts}; }
+
+  static std::vector<SwitchLink> LinksOf(const Fabric& fabric) {
+    std::vector<SwitchLink> links;
+    for (const PortId end : SwitchCables(fabric))
+      links.push_back({end, *fabric.Find(end)->peer, true});
+    return links;
+  }
+
   void Sweep(const Fabric& seen) {
     subnet_.known = seen;
-    multicast_.OnTablesWritten(subnet_.lfts);
+    multicast_.OnTablesWritten(Lfts(), LinksOf(seen));
     subnet_.LandWrites();
     BuildGroups();
   }
@@ -242,7 +254,7 @@ TEST_F(PluginMulticastTest, APauseEndsIfTheDaemonIsLostOrAWriteFails) {
   Pack(MulticastPlan{.pauses = true}, *pausing.mutable_multicast());
   WriteWave(pausing, map_.routing.routes);
   EXPECT_FALSE(AllGroupsDeliver());
-  multicast_.OnDaemonLost(subnet_.lfts);
+  multicast_.OnDaemonLost(Lfts());
   subnet_.LandWrites();
   EXPECT_TRUE(AllGroupsDeliver());
 
@@ -266,7 +278,7 @@ TEST_F(PluginMulticastTest, WithADaemonThatSendsNoTreesItFitsItsOwn) {
 TEST_F(PluginMulticastTest, WithNoDaemonASweepRepairsTheTrees) {
   const Fabric whole = FatTree2(6);
   BringUp(whole);
-  multicast_.OnDaemonLost(subnet_.lfts);
+  multicast_.OnDaemonLost(Lfts());
   const FakeMulticastSubnet::Groups before = subnet_.mfts;
   Sweep(whole);
   EXPECT_EQ(subnet_.mfts, before);
@@ -285,10 +297,25 @@ TEST_F(PluginMulticastTest, ANewMasterOverwritesAnEarlierTreeOnEverySwitch) {
   subnet_.copy = {};
   const GroupPorts hosts = PortsOfHosts(whole);
   subnet_.members[0] = {*hosts.begin(), *std::next(hosts.begin())};
-  successor.OnTablesWritten(subnet_.lfts);
+  successor.Reset();
+  successor.OnTablesWritten(Lfts(), LinksOf(whole));
   successor.BuildGroup(FakeMulticastSubnet::MlidOf(0));
   subnet_.LandWrites();
   EXPECT_EQ(subnet_.mfts, FakeMulticastSubnet::Groups());
+}
+
+TEST_F(PluginMulticastTest, AnUplinkOnACableThatTheMapHasDownIsRemovedFirstIfTheCableIsBack) {
+  const Fabric whole = FatTree2(6);
+  BringUp(whole);
+  const PortId cable = SwitchCables(whole).back();
+  const Map cut = Repaired(map_, WithoutLinks(whole, std::array{cable}));
+  ToPlugin::Wave wave;
+  Pack(PlanMulticast(cut), *wave.mutable_multicast());
+  const int earlier = subnet_.writes;
+  multicast_.BeforeWave(
+      wave, {subnet_.lfts, cut.routing.routes, {}, {}, nullptr, {LinksOf(whole).back()}});
+  EXPECT_GT(subnet_.writes, earlier);
+  for (const GroupPorts& ports : subnet_.mfts) EXPECT_FALSE(ports.contains(cable));
 }
 
 TEST(MulticastCodecTest, KeepsAPlanAndRefusesAMalformedOne) {

@@ -201,6 +201,7 @@ class RingSubnet final : public Subnet {
     queue_.push_back({IndexOf(node), block, {entries.begin(), entries.end()}});
   }
   bool HasBlocksInFlight() override { return !queue_.empty() || !wire_.empty(); }
+  Clock::duration SmpLifetime() const override { return std::chrono::seconds(1); }
   void AvoidRewrite(Guid node) override { At(node).rewrite = false; }
   bool AreHopsCurrent() const override { return false; }
   void RequireEngine() override {}
