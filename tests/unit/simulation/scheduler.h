@@ -29,7 +29,7 @@ class Scheduler {
     std::ranges::push_heap(events_, IsLater);
   }
   void After(Duration delay, std::function<void()> act) { At(now_ + delay, std::move(act)); }
-  // Runs the events of the next `time`, or only until `is_done` returns true.
+  // Runs the events of the next `time`, or only until `is_done` returns true. An event may call it.
   void Run(Duration time, const std::function<bool()>& is_done = nullptr) {
     const Instant end = now_ + time;
     while (!events_.empty() && events_.front().at <= end && violation_.empty()) {
@@ -40,7 +40,7 @@ class Scheduler {
       event.act();
       if (is_done && is_done()) return;
     }
-    now_ = end;
+    now_ = std::max(now_, end);
   }
   std::uint64_t events() const { return serial_; }
 

@@ -163,9 +163,7 @@ bool DaemonModel::DoNextJob() {
 
 void DaemonModel::ImproveRoutes() {
   commit::RouteImprover& improver = drafter_.improver();
-  if (commits_.maps().has_local_master() && installed_ != committed()) {
-    return improver.OnMapAccepted(world_.now());
-  }
+  if (improver.WaitsForInstall(installed_ == committed(), world_.now())) return;
   std::optional<commit::ChangeProposed> change = improver.Improve(*committed(), world_.now());
   if (!change) return;
   improvement_ = change->map;

@@ -94,6 +94,7 @@ void Hardware::SetPower(Slot slot, bool has_power) {
   device.has_power = has_power;
   if (!has_power) {
     device.lft = {};
+    device.mft = {};
     for (Port& own : device.node.ports) own.lid = Lid{};
   }
   TrainLinks();
@@ -149,6 +150,10 @@ void Hardware::WriteBlock(Slot slot, int number, const Block& block) {
   listeners_.on_lft_changed(slot, before);
 }
 
+void Hardware::WriteMft(Slot slot, const Mft& mft) {
+  if (std::exchange(devices_[slot].mft, mft) != mft) listeners_.on_turns_added();
+}
+
 void Hardware::SetTop(Slot slot, int top) {
   const Lft before = at(slot).lft;
   devices_[slot].lft.top = top;
@@ -170,7 +175,7 @@ void Hardware::Activate(std::span<const End> links) {
   }
   if (!has_changed) return;
   discovered_.reset();
-  listeners_.on_links_activated();
+  listeners_.on_turns_added();
 }
 
 }  // namespace mapperd::storm

@@ -1,10 +1,12 @@
 // The modelled switches, adapters and cables. A link comes up in Init, and only a subnet manager
-// makes it Active. A switch forwards by its LFT, and loses that table with its power.
+// makes it Active. A switch forwards by its LFT and MFT, and loses both with its power.
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <functional>
 
+#include "core/fabric/multicast.h"
 #include "core/fabric/paths.h"
 #include "core/fabric/routes.h"
 #include "tests/unit/storm/world.h"
@@ -33,7 +35,10 @@ struct Lft {
   }
 };
 
-// The shares of LFT SMPs that a switch loses, in percent.
+using PortMask = std::bitset<256>;
+using Mft = std::array<PortMask, kMulticastTrees>;  // One group for each tree, all in one block.
+
+// The shares of LFT and MFT SMPs that a switch loses, in percent.
 struct Loss {
   int requests = 0;
   int answers = 0;     // A Set takes effect all the same.
@@ -46,6 +51,7 @@ struct Device {
   std::vector<bool> unplugged;
   bool has_power = true;
   Lft lft;
+  Mft mft;
   bool port_state_change = false;
   Loss loss;
 };
@@ -54,8 +60,8 @@ class Hardware {
  public:
   struct Listeners {
     std::function<void(Slot, const Lft& before)> on_lft_changed;
-    std::function<void()> on_links_activated;
-    std::function<void(Slot)> on_trap;  // It may yet be lost on its way.
+    std::function<void()> on_turns_added;  // By an MFT, or by links that became Active.
+    std::function<void(Slot)> on_trap;     // It may yet be lost on its way.
   };
 
   // Starts cold: every link is in Init, no port has a LID, and every LFT is blank. The subnet
@@ -97,6 +103,7 @@ class Hardware {
   // What a subnet manager does.
   Block ReadBlock(Slot slot, int number) const;
   void WriteBlock(Slot slot, int number, const Block& block);
+  void WriteMft(Slot slot, const Mft& mft);
   void SetTop(Slot slot, int top);
   void SetLid(End end, Lid lid);
   void Activate(std::span<const End> links);  // Those that are in Init.

@@ -1,6 +1,5 @@
 #include "tests/unit/storm/judge.h"
 
-#include <bitset>
 #include <set>
 
 #include "core/verify/disturbance.h"
@@ -8,8 +7,8 @@
 namespace mapperd::storm {
 namespace {
 
-// The turns that the LFTs allow from one Active link between switches into the next. A cycle of
-// turns is a credit loop.
+// The turns that the LFTs and MFTs allow from one Active link between switches into the next. A
+// cycle of turns is a credit loop.
 class Turns {
  public:
   explicit Turns(const Hardware& hardware)
@@ -21,7 +20,13 @@ class Turns {
         const End end{slot, static_cast<PortNum>(number)};
         if (!hardware.IsActive(end)) continue;
         const Device& peer = hardware.at(device.cables[number]->slot);
-        if (peer.node.IsSwitch()) channels_[slot][number].next_lft = &peer.lft;
+        if (!peer.node.IsSwitch()) continue;
+        Channel& channel = channels_[slot][number];
+        channel.next_lft = &peer.lft;
+        for (std::size_t group = 0; group < device.mft.size(); ++group) {
+          if (device.mft[group][number]) channel.turns |= peer.mft[group];
+        }
+        channel.turns.reset(Raw(device.cables[number]->port));  // No copy goes back.
       }
       for (int number = 1; number <= device.lft.top; ++number) {
         const auto lid = static_cast<Lid>(number);
@@ -46,7 +51,7 @@ class Turns {
  private:
   struct Channel {
     const Lft* next_lft = nullptr;  // Null unless this is an Active link to a switch.
-    std::bitset<256> turns;         // The next switch's exits.
+    PortMask turns;                 // The next switch's exits.
     bool is_visited = false;
     bool is_on_stack = false;
   };
@@ -77,6 +82,21 @@ class Turns {
 std::string NamesOf(const Hardware& hardware, std::span<const End> exits) {
   std::string names;
   for (const End exit : exits) names += (names.empty() ? "" : " -> ") + hardware.NameOf(exit);
+  return names;
+}
+
+std::string NamesOfMulticastTurns(const Hardware& hardware, std::span<const End> cycle) {
+  std::string names;
+  for (std::size_t i = 0; i < cycle.size(); ++i) {
+    const End from = cycle[i];
+    const End to = cycle[(i + 1) % cycle.size()];
+    for (std::size_t group = 0; group < kMulticastTrees; ++group) {
+      const auto has = [&](End end) { return hardware.at(end.slot).mft[group][Raw(end.port)]; };
+      if (!has(from) || !has(to)) continue;
+      names += fmt::format("; group {} turns at {}", group, hardware.NameOf(to.slot));
+      break;
+    }
+  }
   return names;
 }
 
@@ -210,7 +230,8 @@ void Judge::CheckForLoops() {
           fmt::format("a forwarding loop for LID {}: {}", number, NamesOf(hardware_, path.exits)));
     }
   }
-  world_.Break(Violation::kCreditLoop, "a credit loop: " + NamesOf(hardware_, cycle));
+  world_.Break(Violation::kCreditLoop, fmt::format("a credit loop: {}{}", NamesOf(hardware_, cycle),
+                                                   NamesOfMulticastTurns(hardware_, cycle)));
 }
 
 void Judge::OnLftChanged(Slot slot, const Lft& before) {
@@ -373,6 +394,36 @@ void Judge::CheckSettled(const MapPtr& map) {
       if (path.delivers && path == mapped) continue;
       return world_.Break(Violation::kRepairUndone, "the map is called installed, but in the map " +
                                                         Describe(from, to, mapped, path));
+    }
+  }
+  CheckGroupsDeliver(view);
+}
+
+// Floods each group from its first member and from its last.
+void Judge::CheckGroupsDeliver(const MapView& view) {
+  std::set<End> members;
+  for (const End host : hardware_.hosts()) {
+    const EndPort* end = view.map->fabric.FindEndPort(hardware_.port(host).guid);
+    if (end != nullptr && end->present && end->role == EndPort::Role::kHost) members.insert(host);
+  }
+  for (std::size_t group = 0; group < kMulticastTrees && members.size() > 1; ++group) {
+    for (const End source : {*members.begin(), *members.rbegin()}) {
+      std::set<End> reached = {source};
+      for (std::vector<End> arrivals = {*hardware_.PeerOf(source)}; !arrivals.empty();) {
+        const End in = arrivals.back();
+        arrivals.pop_back();
+        const Device& device = hardware_.at(in.slot);
+        if (!device.node.IsSwitch()) reached.insert(in);
+        for (std::size_t number = 1; number < device.cables.size(); ++number) {
+          const End exit{in.slot, static_cast<PortNum>(number)};
+          if (!device.mft[group][number] || exit == in || !hardware_.IsActive(exit)) continue;
+          arrivals.push_back(*hardware_.PeerOf(exit));
+        }
+      }
+      if (reached == members) continue;
+      return world_.Break(Violation::kRepairUndone,
+                          fmt::format("multicast group {} reaches {} of {} hosts from {}", group,
+                                      reached.size(), members.size(), hardware_.NameOf(source)));
     }
   }
 }

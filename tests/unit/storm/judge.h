@@ -22,9 +22,9 @@ class Judge {
   // up-then-down paths to each other.
   Judge(World& world, const Hardware& hardware, bool is_fat_tree);
 
-  // From the hardware, after each block that lands and after links become Active.
+  // From the hardware, after each block that lands, and after links become Active.
   void OnLftChanged(Slot slot, const Lft& before);
-  void OnLinksActivated() { CheckForLoops(); }
+  void CheckForLoops();
 
   // From the daemon. In every map each port must reach every other. A map that only follows a
   // change of the fabric must also keep the working routes of `base`.
@@ -39,7 +39,7 @@ class Judge {
   void OnWaveConfirmed(std::span<const Guid> switches);  // All of them have answered.
 
   // For a fabric that has come to rest: every port that the head can reach has a working route to
-  // every other, and those routes are the map's.
+  // every other, those routes are the map's, and each multicast group reaches every host.
   void CheckSettled(const MapPtr& map);
   void RememberFirstRoutes();
   std::uint64_t RoutesAwayFromHome() const;  // Pairs of a leaf and a host.
@@ -70,7 +70,7 @@ class Judge {
   Path InMap(const MapView& routes, const MapView& links, PortState least, Slot from, End to) const;
   bool HasActiveHost(Slot leaf, End except) const;
 
-  void CheckForLoops();
+  void CheckGroupsDeliver(const MapView& view);
   void CheckChange(Slot from, End to, const Path& before, const Path& after);
   void CheckMoves(const MapView& last, const MapView& next);
   bool HasUpDownPaths(const MapView& view) const;

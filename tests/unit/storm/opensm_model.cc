@@ -16,7 +16,8 @@ OpenSmModel::OpenSmModel(World& world, Hardware& hardware, LidFile& lid_file, Co
       connect_(std::move(connect)),
       timers_(world),
       plugin_(opensm::Plugin::Make(
-          *this, [this](const opensm::ToDaemon& message) { socket_->to_daemon.Send(message); })) {
+          *this, [this](const opensm::ToDaemon& message) { socket_->to_daemon.Send(message); },
+          {.multicast = &multicast_.steps()})) {
   StartSweep();
   timers_.After(world_.Between(2ms, kPluginTimer), [this] { RunTimer(); });
   timers_.After(kLightSweepInterval, [this] { LightSweep(); });
@@ -134,6 +135,7 @@ void OpenSmModel::EndDiscovery() {
 void OpenSmModel::AssignLids() {
   std::erase_if(switches_, [&](const auto& entry) { return !found_->RowOf(entry.first); });
   std::erase_if(ports_, [&](const auto& entry) { return !found_->FindEndPort(entry.first); });
+  multicast_.ForgetDroppedSwitches();
   is_master_ = true;
   for (const EndPort& end : found_->end_ports()) {
     const auto [entry, is_new] = lid_file_.lids.try_emplace(end.guid);
@@ -191,7 +193,12 @@ void OpenSmModel::WriteTables() {
 
 void OpenSmModel::EndRouting() {
   plugin_->OnTablesWritten();
-  Wait(&OpenSmModel::ActivateLinks, /*for_answers=*/false);
+  Wait(&OpenSmModel::WriteGroups, /*for_answers=*/false);
+}
+
+void OpenSmModel::WriteGroups() {
+  multicast_.WriteAllGroups();
+  Wait(&OpenSmModel::ActivateLinks, /*for_answers=*/true);
 }
 
 void OpenSmModel::ActivateLinks() {
@@ -287,6 +294,8 @@ void OpenSmModel::SendSmp(Guid node, const DirectedRoute* route, bool is_set,
     world.After(answer ? 100us : kSmpTimeout, [finish, answer] { finish(answer); });
   });
 }
+
+Clock::duration OpenSmModel::SmpLifetime() const { return kSmpTimeout; }
 
 void OpenSmModel::OnBlock(Guid node, int number, const Block& block) {
   const auto known = switches_.find(node);

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "mapperd/opensm/logic/plugin.h"
-#include "tests/unit/storm/hardware.h"
+#include "tests/unit/storm/multicast_model.h"
 #include "tests/unit/storm/socket.h"
 
 namespace mapperd::storm {
@@ -26,6 +26,10 @@ class OpenSmModel final : public opensm::Subnet {
 
   void OnTrap(Slot from);
   bool is_idle() const { return !is_sweeping_ && !is_sweep_due_ && !has_error_ && in_flight_ == 0; }
+  const Fabric& found() const { return *found_; }
+  // `serve` runs at the switch at the route's end, and `on_answer` runs if its answer arrives.
+  void SendSmp(Guid node, const DirectedRoute* route, bool is_set, std::function<Block(Slot)> serve,
+               std::function<void(const Block&)> on_answer);
 
   Clock::time_point Now() const override { return world_.now(); }
   void Log(const std::string& text) const override { world_.Log("  plug-in: " + text); }
@@ -55,6 +59,7 @@ class OpenSmModel final : public opensm::Subnet {
   void ReadBlock(Guid node, int block, const DirectedRoute* route) override;
   void WriteBlock(Guid node, int block, const DirectedRoute* route) override;
   bool HasBlocksInFlight() override { return in_flight_ > 0; }
+  Clock::duration SmpLifetime() const override;
   void AvoidRewrite(Guid node) override;
   bool AreHopsCurrent() const override { return hops_ == Cabling(); }
   void RequireEngine() override { is_cache_valid_ = false; }
@@ -77,6 +82,7 @@ class OpenSmModel final : public opensm::Subnet {
   void AssignLids();
   void WriteTables();
   void EndRouting();
+  void WriteGroups();
   void ActivateLinks();
   void EndSweep();
 
@@ -87,9 +93,6 @@ class OpenSmModel final : public opensm::Subnet {
   void LightSweep();
   void ConnectToDaemon();
 
-  // `serve` runs at the switch at the route's end, and `on_answer` runs if its answer arrives.
-  void SendSmp(Guid node, const DirectedRoute* route, bool is_set, std::function<Block(Slot)> serve,
-               std::function<void(const Block&)> on_answer);
   void OnBlock(Guid node, int number, const Block& block);
   bool CanReach(Guid node) const;
   std::vector<std::pair<PortId, PortId>> Cabling() const;
@@ -119,6 +122,7 @@ class OpenSmModel final : public opensm::Subnet {
   std::optional<std::vector<std::pair<PortId, PortId>>> hops_;
   std::set<PortId> kept_;
 
+  MulticastModel multicast_{world_, hardware_, *this};
   std::unique_ptr<opensm::Plugin> plugin_;
 };
 

@@ -22,7 +22,7 @@ class Storm {
         hold_down_(world_.OneIn(2) ? 100ms : 1000ms) {
     lid_file_.stride = 1 + world_.Below(1 + 3 * kLidsPerBlock / shape.fabric.end_ports().size());
     hardware_.Listen({.on_lft_changed = std::bind_front(&Judge::OnLftChanged, &judge_),
-                      .on_links_activated = [this] { judge_.OnLinksActivated(); },
+                      .on_turns_added = [this] { judge_.CheckForLoops(); },
                       .on_trap = std::bind_front(&Storm::SendTrap, this)});
   }
 
@@ -234,6 +234,7 @@ class Storm {
 
   // Hosts reboot while nothing else happens.
   void RebootHosts() {
+    world_.Run(disk_.hung_until - world_.now());
     const std::uint64_t blocks = hardware_.blocks_written();
     for (int count = 1 + world_.Below(2); count > 0 && !world_.broken(); --count) {
       const End host = Pick(hardware_.hosts());
