@@ -173,8 +173,11 @@ TEST_F(FaultsTest, CablesMove) {
     const PortId peer_of_b = *first_.fabric.Find(b)->peer;
     Must(sim().Unlink(a));
     Must(sim().Unlink(b));
+    // Seen alone, the second cable would be a new one, and would take its share of the routes.
+    site().daemon().Signal(SIGSTOP);
     Must(sim().Link(a, peer_of_b));
     Must(sim().Link(b, peer_of_a));
+    site().daemon().Signal(SIGCONT);
     site().WaitForMap("the moved cables", [&](const Map& map) {
       return map.fabric.Find(a)->peer == peer_of_b && map.fabric.Find(b)->peer == peer_of_a;
     });
@@ -289,7 +292,8 @@ TEST_F(FaultsTest, ASwitchThatTakesNoWriteDoesNotHoldUpTheOthers) {
   Must(sim().Unlink(cable));
   WaitForProblem("leaf003 does not take its table");
   // Only the pairs with a sender on that leaf may stay apart.
-  const Fabric others = WithoutNodes(WithoutLinks(first.fabric, std::array{cable}), std::array{stuck});
+  const Fabric others =
+      WithoutNodes(WithoutLinks(first.fabric, std::array{cable}), std::array{stuck});
   const auto dead_pairs = [&] {
     const Routes routes = RoutesFromTables(first.fabric, Must(sim().ReadTables(site().head())));
     return Verify(others, Align(routes, others)).hosts.unreachable;

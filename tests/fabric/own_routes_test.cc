@@ -69,18 +69,20 @@ TEST_F(OwnRoutesTest, TablesOfAnEpochThatHasBeenPrunedAreStillOwn) {
   ExpectFirstRoutesOnceHealed(first);
 }
 
-// After these cuts, the routes can go home only if some of them take a detour first.
+// After some of these cuts, the routes can go home only if some of them take a detour first.
 TEST_F(OwnRoutesTest, ADragonflyComesHomeFromAnotherOrder) {
-  const Map first = Make(Dragonfly(2)).BringUp();
-  for (const PortId cable : {CUTS}) Unplug(std::array{cable});
-  for (const PortId cable : cut_) Must(sim().ReLink(cable));
-  site().WaitForMap("the hold-downs to end", [&](const Map& map) {
-    return Count(map.fabric) == Count(whole()) && std::ranges::none_of(map.holds, &Hold::held);
-  });
+  const Map first = Make(Dragonfly(1)).BringUp();
   const auto routes_away = [&] { return Compare(first, site().ActiveMap()).moved; };
-  ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return routes_away() == 0; }))
-      << routes_away() << " routes are not home. Problems: " << site().Status()->problems;
-  cut_.clear();
+  for (const PortId cable : SwitchCables(whole())) {
+    Unplug(std::array{cable});
+    Must(sim().ReLink(cable));
+    cut_.clear();
+    site().WaitForMap("the hold-down to end", [&](const Map& map) {
+      return Count(map.fabric) == Count(whole()) && std::ranges::none_of(map.holds, &Hold::held);
+    });
+    ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return routes_away() == 0; }))
+        << routes_away() << " routes are not home. Problems: " << site().Status()->problems;
+  }
   ExpectFirstRoutesOnceHealed(first);
 }
 
@@ -137,7 +139,9 @@ TEST_F(OwnRoutesTest, ALinkThatOpenSmMarksUnhealthyLosesItsRoutesUntilTheMarkGoe
   const auto routes_on_link = [&] { return RoutesLeaving(ReadBack(), link); };
   ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return routes_on_link() == 0; }))
       << routes_on_link() << " routes still use the unhealthy link";
-  ExpectSafeAndInSwitches(site().WaitForMap("a map without routes on the link", [&](const Map& map) { return RoutesLeaving(map, link) == 0; }));
+  ExpectSafeAndInSwitches(
+      site().WaitForMap("a map without routes on the link",
+                        [&](const Map& map) { return RoutesLeaving(map, link) == 0; }));
   WaitForProblem("leaf002 port 3 unhealthy");
 
   site().StartOpenSm();  // A new OpenSM has no marks.

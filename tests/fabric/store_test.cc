@@ -44,7 +44,8 @@ class HungDiskTest : public SiteTest {
     const auto seconds = [&] { return std::chrono::duration<double>(steady_clock::now() - start); };
     Must(sim().Unlink(cable));
     ASSERT_TRUE(WaitWhileEpochsAdvance([&] { return Writes() > writes; }))
-        << "no block is written, and the status is:\n" << site().Mapctl({"status"}).output;
+        << "no block is written, and the status is:\n"
+        << site().Mapctl({"status"}).output;
     const double first_write = seconds().count();
     site().WaitFor("the repair", [&] { return Verify(faulty, RoutesInSwitches(faulty)).Safe(); });
     fmt::print(

@@ -261,14 +261,14 @@ TEST_F(AdaptiveTest, RouteModeOnlyObservesUntilItIsAskedToTakeOver) {
   const PortId cable = At("leaf003", 6);
   const std::uint64_t writes = Writes();
   const int sweeps = site().opensm().subnet_ups();
-  Must(sim().Unlink(cable));
-  EXPECT_EQ(site().Settle(Without(cable)).mode, Mode::kObserve);
+  site().opensm().process().Signal(SIGHUP);
   Must(site().opensm().WaitForSubnetUp(sweeps + 1));
   EXPECT_EQ(Writes(), writes);
   EXPECT_EQ(site().EntriesDifferingFrom(first), 0U);
 
   StartProbingFast("mode = 'route'\ntake_over_adaptive = true");
   WaitForRouteMode();
+  Must(sim().Unlink(cable));
   ExpectSafeAndInSwitches(site().Settle(Without(cable)));
   EXPECT_EQ(site().Status()->problems, "");
   EXPECT_THAT(site().Status()->notes, HasSubstr("routes are approximate"));

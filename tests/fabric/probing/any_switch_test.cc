@@ -60,7 +60,9 @@ class AnySwitchTest : public ProbedSiteTest, public testing::WithParamInterface<
     Must(site().opensm().WaitForSubnetUp(sweeps + 1));
   }
 
-  std::uint64_t BlocksRead(Program program) { return model().Counters(impaired(), program).lft_gets; }
+  std::uint64_t BlocksRead(Program program) {
+    return model().Counters(impaired(), program).lft_gets;
+  }
 
   // Returns the problems that the status showed last before `end`, if it showed any.
   std::string ProblemsUntil(std::chrono::steady_clock::time_point end) {

@@ -1,6 +1,6 @@
 // Preloaded before ibsim's shim, this shows the simulated adapter as an XDR adapter: two devices
-// with one port GUID. "smi0" has only QP0, so it takes no other class than the SMPs'. "mlx5_0" takes
-// all other classes, and says that subnet management is disabled.
+// with one port GUID. "smi0" has only QP0, so it takes no other class than the SMPs'. "mlx5_0"
+// takes all other classes, and says that subnet management is disabled.
 #include <dlfcn.h>
 #include <endian.h>
 #include <infiniband/umad.h>
