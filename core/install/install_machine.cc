@@ -22,6 +22,12 @@ bool SharesNoSwitch(const LftSnapshot& snapshot, const Fabric& fabric) {
                               [&](Guid node) { return fabric.RowOf(node).has_value(); });
 }
 
+bool HasEntriesBeside(const Routes& routes, std::span<const Destination> destinations) {
+  std::vector<Destination> others;
+  std::ranges::set_difference(routes.destinations, destinations, std::back_inserter(others));
+  return !IsBlank(Align(routes, routes.switches, others));
+}
+
 }  // namespace
 
 std::vector<Effect> InstallMachine::Step(Event event, Instant now) {
@@ -185,8 +191,8 @@ void InstallMachine::TakeSnapshot(const LftSnapshot& snapshot) {
   const auto is_unread = [&](const Write& write) {
     return unread_.contains(found.switches[write.row]);
   };
-  is_unread_unknown_ =
-      !unread_.empty() && (is_unread_unknown_ || !AgreesWith(found, *last_known_) ||
+  distrusts_guesses_ =
+      !unread_.empty() && (distrusts_guesses_ || !AgreesWith(found, *last_known_) ||
                            std::ranges::any_of(unconfirmed_.AsWrites(found), is_unread));
 
   std::vector<Guid> uncertain = found.unread;
@@ -213,8 +219,9 @@ void InstallMachine::RewriteOrPlan() {
   std::erase_if(unread_, [&](Guid node) { return !skipped_.contains(node); });
   inputs.unread = unread_;
   inputs.guesses = GuessUnreadEntries(inputs.from, unread_, *last_known_);
-  inputs.is_unread_unknown = is_unread_unknown_;
+  inputs.distrusts_guesses = distrusts_guesses_;
   inputs.unconfirmed = unconfirmed_.AsWrites(inputs.from);
+  inputs.has_obsolete_entries = HasEntriesBeside(held, inputs.from.destinations);
   inputs.relies_on_lanes =
       attempt_->held->opensm.may_need_lanes && map_->routing.fit != Routing::Fit::kInherited;
   Emit(MakePlan{std::move(inputs)});
@@ -284,7 +291,7 @@ void InstallMachine::On(WaveWritten event) {
   std::ranges::find(plugins_, attempt_->plugin, &PluginState::id)->snapshot = event.held;
   const Routes& held = event.held->routes;
   last_known_ = Apply(held, GuessUnreadEntries(held, unread_, *last_known_));
-  is_unread_unknown_ &= !unread_.empty();
+  distrusts_guesses_ &= !unread_.empty();
 
   request_.record.waves += wave.is_counted;
   request_.record.blocks += event.blocks - std::min(event.blocks, event.drifted_blocks);
@@ -409,7 +416,7 @@ void InstallMachine::EndAttempt(State state, std::optional<Problem> problem,
 
 // Ends the attempt with no result. The next Tick starts another.
 void InstallMachine::Interrupt() {
-  is_unread_unknown_ |= wave_ && wave_->routes.columns != attempt_->held->routes.columns;
+  distrusts_guesses_ |= wave_ && wave_->routes.columns != attempt_->held->routes.columns;
   wave_.reset();
   attempt_.reset();
   state_ = kWaiting;

@@ -176,7 +176,7 @@ class InstallMachine {
   std::set<Guid> unread_;  // By the plug-in, which tries again whenever a wave has a path to one.
   // What the switches held after the last wave, those that are unread too. At first, the map's.
   std::optional<Routes> last_known_;
-  bool is_unread_unknown_ = false;  // `last_known_` tells nothing about a switch that is unread.
+  bool distrusts_guesses_ = false;  // `last_known_` tells nothing about a switch that is unread.
   UnconfirmedWrites unconfirmed_;
   std::set<Guid> skipped_;
   Instant failing_since_ = tree::kNoTime;

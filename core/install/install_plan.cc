@@ -35,7 +35,7 @@ class PartialPlanner {
         targets_(routing::TargetsOf(fabric_, inputs.from.destinations)),
         now_(Apply(inputs.from, inputs.guesses)) {
     std::set<Guid> skipped = inputs.skipped;
-    if (inputs.is_unread_unknown) skipped.merge(JoinedByActiveLinks(fabric_, inputs.unread));
+    if (inputs.distrusts_guesses) skipped.merge(JoinedByActiveLinks(fabric_, inputs.unread));
     for (const Guid node : skipped) {
       if (const std::optional<Row> row = fabric_.RowOf(node)) skipped_.push_back(*row);
     }
@@ -124,27 +124,14 @@ class PartialPlanner {
   Routes now_;
 };
 
-}  // namespace
-
-std::vector<Routes> SafePartOf(Verifier& verifier, const PlanInputs& inputs,
-                               std::span<const Routes> states) {
-  PartialPlanner planner(verifier, inputs);
-  std::vector<Routes> safe;
-  const std::vector<Write> without_guesses = Difference(planner.now(), inputs.from);
-  for (const Routes& state : states) {
-    if (planner.AdvanceToward(state)) safe.push_back(Apply(planner.now(), without_guesses));
-  }
-  return safe;
-}
-
-Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
+Plan PlanFromAlignedRoutes(Verifier& verifier, const PlanInputs& inputs) {
   const Map& map = *inputs.map;
   // The verifier knows one lane, so it would miss a loop that old and new entries close on another.
   // They never meet if the entries that change are blanked first.
   if (inputs.relies_on_lanes && inputs.skipped.empty()) {
     const Waves pause = PlanWavesWithPause(map.fabric, inputs.from, map.routing);
     if (pause.states.size() > 1) {
-      Plan plan = PlanInstall(verifier, {.map = inputs.map, .from = pause.states[0]});
+      Plan plan = PlanFromAlignedRoutes(verifier, {.map = inputs.map, .from = pause.states[0]});
       plan.waves.states.insert(plan.waves.states.begin(), pause.states[0]);
       plan.waves.paused += pause.paused;
       return plan;
@@ -160,6 +147,27 @@ Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
   std::vector<Routes> states = plan.waves.states;
   for (Routes& state : states) state = Apply(state, inputs.guesses);
   plan.waves.multicast = PlanMulticastPartWay(verifier, map, from, states, inputs.unconfirmed);
+  return plan;
+}
+
+}  // namespace
+
+std::vector<Routes> SafePartOf(Verifier& verifier, const PlanInputs& inputs,
+                               std::span<const Routes> states) {
+  PartialPlanner planner(verifier, inputs);
+  std::vector<Routes> safe;
+  const std::vector<Write> without_guesses = Difference(planner.now(), inputs.from);
+  for (const Routes& state : states) {
+    if (planner.AdvanceToward(state)) safe.push_back(Apply(planner.now(), without_guesses));
+  }
+  return safe;
+}
+
+Plan PlanInstall(Verifier& verifier, const PlanInputs& inputs) {
+  Plan plan = PlanFromAlignedRoutes(verifier, inputs);
+  // The verifier has not seen the obsolete entries, so a wave of their own blanks them first.
+  std::vector<Routes>& states = plan.waves.states;
+  if (inputs.has_obsolete_entries && !states.empty()) states.insert(states.begin(), inputs.from);
   return plan;
 }
 

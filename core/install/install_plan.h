@@ -15,6 +15,8 @@ struct PlanInputs {
   std::set<Guid> skipped;  // The switches whose entries must stay as they are.
   // Writes that may or may not have landed on `from`, ascending. All are at skipped switches.
   std::vector<Write> unconfirmed;
+  bool has_obsolete_entries =
+      false;                     // The switches also route to ports that the map has forgotten.
   bool relies_on_lanes = false;  // `from` may be free of deadlock only on several virtual lanes.
   // The skipped switches whose LFTs could not be read, and what they probably hold where `from` is
   // blank. The plan protects the routes through them, but moves no route onto them.
@@ -22,7 +24,7 @@ struct PlanInputs {
   std::vector<Write> guesses;
   // There are no guesses to trust. Any write might then close a loop with those switches, so the
   // plan leaves alone every switch that Active links join to them.
-  bool is_unread_unknown = false;
+  bool distrusts_guesses = false;
 };
 
 struct Plan {

@@ -76,7 +76,7 @@ std::vector<PortId> InactivePortsBetweenSwitches(const Fabric& fabric) {
     const std::vector<Port>& ports = fabric.Find(node)->ports;
     for (std::size_t number = 1; number < ports.size(); ++number) {
       const Port& port = ports[number];
-      if (port.state == PortState::kActive || !port.LinkIsUp()) continue;
+      if (!port.LinkIsUp() || LinkStateAt(fabric, port) == PortState::kActive) continue;
       if (fabric.RowOf(port.peer->node)) inactive.push_back({node, static_cast<PortNum>(number)});
     }
   }

@@ -52,7 +52,10 @@ void MoveMftSetForward(osm_vl15_t& vl15) {
   };
   cl_qlist_t* const queue = &vl15.rfifo;
   cl_spinlock_acquire(&vl15.lock);
-  cl_list_item_t* place = cl_qlist_head(queue);
+  // A long run of Sets would otherwise be searched once for each of them.
+  const bool follows_set =
+      cl_qlist_count(queue) > 1 && stays_ahead(MadOf(cl_qlist_prev(cl_qlist_tail(queue))));
+  cl_list_item_t* place = follows_set ? &queue->end : cl_qlist_head(queue);
   while (place != cl_qlist_end(queue) && stays_ahead(MadOf(place))) place = cl_qlist_next(place);
   // Another thread may have queued SMPs behind the Set.
   for (cl_list_item_t* item = cl_qlist_tail(queue); place != cl_qlist_end(queue) && item != place;

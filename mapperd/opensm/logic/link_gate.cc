@@ -88,7 +88,8 @@ std::set<Guid> LinkGate::FindActivated(std::span<const PortId> inactive) {
 }
 
 std::vector<SwitchLink> LinkGate::FindUnmapped(const SwitchPaths& paths) const {
-  // A map that has the link proves nothing, since it may be from before the link failed.
+  // A wave whose map had the link took it out of `activated_`. But that map may have been from
+  // before the link failed, and the next map may lack it. So recent links count too.
   std::vector<SwitchLink> links = activated_;
   for (const auto& [time, link] : recent_) {
     if (subnet_.Now() < time + kActivationRefusalTime) links.push_back(link);

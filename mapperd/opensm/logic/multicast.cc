@@ -41,6 +41,19 @@ std::vector<Item> Without(const std::vector<Item>& items, const std::vector<Item
   return rest;
 }
 
+// Links that no entry and no tree uses add no turn, and need no search of the whole fabric.
+bool MayCarryPackets(std::span<const SwitchLink> links, const LftChange& change,
+                     const MulticastTrees& trees) {
+  if (links.empty()) return false;
+  const std::vector<PortId> ends = EndsOf(links);
+  const auto has_branch = [&](const std::vector<PortId>& tree) {
+    return Without(ends, tree) != ends;
+  };
+  return !change.unread.empty() || !LinksInUse(change.from, links).empty() ||
+         !LinksInUse(change.to, links).empty() ||
+         std::ranges::any_of(PortsOfTrees(trees), has_branch);
+}
+
 }  // namespace
 
 // The steps that the plug-in calls.
@@ -49,21 +62,24 @@ std::set<Guid> Multicast::BeforeWave(const ToPlugin_Wave& wave, const LftChange&
   plan_ = wave.has_multicast() ? Unpack(wave.multicast()) : std::nullopt;
   // A daemon of release 0.1 sends no trees, and its routes may have no safe one.
   const bool is_of_old_daemon = wave.position() == ToPlugin::Wave::POSITION_UNKNOWN && !plan_;
-  accepts_loops_from_ = is_of_old_daemon ? Clock::time_point() : kNever;
+  if (is_of_old_daemon) accepts_loops_from_ = {};
   if (!plan_) {
     if (wave.has_multicast()) {
       subnet_.Warn("the daemon's multicast trees are malformed, and are ignored");
       has_daemon_ = false;
     }
-    // A wave that repeats failed writes comes with no trees, and those may have changed since.
+    // A wave that repeats failed writes comes with no trees. It was verified with the trees of its
+    // first try, which may have been replaced since.
     if (is_of_old_daemon || change.from == change.to) return {};
     return RemoveUplinks(MulticastTrees(trees_), {change});
   }
   has_daemon_ = true;
+  accepts_loops_from_ = kNever;
   if (!plan_->trees->switches.empty()) daemons_trees_ = plan_->trees;
   plan_->down = Without(plan_->down, EndsOf(change.unmapped_links));
-  return RemoveUplinks(plan_->pauses ? MulticastTrees() : *plan_->trees,
-                       {change, plan_->down, change.unmapped_links.empty()});
+  return RemoveUplinks(
+      plan_->pauses ? MulticastTrees() : *plan_->trees,
+      {change, plan_->down, !MayCarryPackets(change.unmapped_links, change, trees_)});
 }
 
 std::set<Guid> Multicast::AfterWave(const LftChange& change, bool all_written) {
@@ -73,7 +89,10 @@ std::set<Guid> Multicast::AfterWave(const LftChange& change, bool all_written) {
   if (plan ? plan->pauses && !all_written : !has_daemon_ && (has_changed || is_incomplete_)) {
     Fit(change);
   } else if (plan) {
-    return AddUplinks(*plan->trees, {change, plan->down, change.unmapped_links.empty()});
+    // The proof for a half-written wave is only that it adds no loop to those of links in Init.
+    const bool is_verified =
+        all_written && !MayCarryPackets(change.unmapped_links, change, *plan->trees);
+    return AddUplinks(*plan->trees, {change, plan->down, is_verified});
   }
   return {};
 }
@@ -88,11 +107,13 @@ void Multicast::OnTablesWritten(const LftChange& change, std::vector<SwitchLink>
                 [&](MftBlock block) { return !std::ranges::binary_search(present, block.node); });
   const Routes old_routes = std::exchange(routes_, change.from);
   const std::vector<SwitchLink> old_links = std::exchange(links_, std::move(links));
-  const bool has_more = !std::ranges::includes(old_links, links_) || old_routes != routes_;
-  const bool is_same = !has_more && old_links == links_;
+  const bool has_same_routes = old_routes == routes_;
+  const bool is_same = has_same_routes && old_links == links_;
   if (!is_same) link_ends_ = EndsOf(links_);
 
-  const Context context{change, {}, /*is_verified=*/!has_more};
+  const bool adds_no_turn =
+      has_same_routes && !MayCarryPackets(Without(links_, old_links), change, trees_);
+  const Context context{change, {}, adds_no_turn};
   const bool was_complete = !is_incomplete_;
   const MulticastTrees wanted = trees_;
   WithholdAdditions(context);
@@ -110,7 +131,7 @@ void Multicast::OnTablesWritten(const LftChange& change, std::vector<SwitchLink>
 }
 
 bool Multicast::WantsSweep() const {
-  return is_incomplete_ &&
+  return is_incomplete_ && !links_.empty() &&
          (accepts_loops_from_ != kNever || !branches_.StaleBlocks(link_ends_).empty());
 }
 
@@ -151,13 +172,16 @@ void Multicast::Fit(const LftChange& change) {
   if (!held.empty()) map.fabric = WithoutLinks(map.fabric, held);
   map.routing.routes = change.from;
   ChosenTrees chosen = FitMulticastTrees(map, trees_);
-  if (!chosen.is_safe && daemons_trees_)
+  if (!chosen.is_safe && daemons_trees_) {
     chosen = FitMulticastTrees(std::move(map), *daemons_trees_);
-
-  chosen.is_safe &= change.unread.empty();
+  }
+  if (!change.unread.empty()) {
+    chosen.is_safe = false;
+    accepts_loops_from_ = std::min(accepts_loops_from_, subnet_.Now() + kWaitForDaemonsTrees);
+  }
 
   const bool accepts_loops = MayAcceptLoops();
-  const Context context{change, {}, /*is_verified=*/accepts_loops};
+  const Context context{change, {}, /*trusts_trees=*/accepts_loops};
   if (!chosen.is_safe) {
     subnet_.Warn(std::string("no multicast tree is known to be safe with the present routes: ") +
                  (accepts_loops ? "multicast can deadlock until the daemon replaces those routes"
@@ -171,8 +195,8 @@ void Multicast::Fit(const LftChange& change) {
 }
 
 // Without multicast, IPoIB stops at once. So a tree that may deadlock is the lesser evil with
-// routes that have never had a safe tree. A new master cannot tell such routes from a daemon's
-// unfinished change, so it waits some time for a daemon.
+// routes that have never had a safe tree, or that cannot be read. A new master cannot tell such
+// routes from a daemon's unfinished change, so it waits some time for a daemon.
 bool Multicast::MayAcceptLoops() const { return subnet_.Now() >= accepts_loops_from_; }
 
 // Removes each uplink that `next` lacks, unless its cable is down. Removes all if the rest is not
@@ -219,7 +243,7 @@ std::set<Guid> Multicast::AddUplinks(const MulticastTrees& next, const Context& 
 }
 
 bool Multicast::IsSafe(const MulticastTrees& trees, const Context& context) const {
-  if (context.is_verified && StaleBlocks(context).empty()) return true;
+  if (context.trusts_trees && StaleBlocks(context).empty()) return true;
   if (!context.change.unread.empty() && trees != MulticastTrees()) return false;
   std::vector<SwitchLink> live = links_;
   std::erase_if(live, [&](const SwitchLink& link) {

@@ -42,8 +42,8 @@ class Multicast final : public MulticastSteps {
   // What a step must be safe with.
   struct Context {
     const LftChange& change;
-    std::vector<PortId> down;  // The ends of those of `links_` that have failed. Ascending.
-    bool is_verified = false;  // So the trees are safe if no port is stale.
+    std::vector<PortId> down;   // The ends of those of `links_` that have failed. Ascending.
+    bool trusts_trees = false;  // So loops are searched for only if a port is stale.
   };
 
   void Fit(const LftChange& change);
