@@ -41,7 +41,7 @@ class GroupTablesTest : public SiteTest {
 };
 
 TEST_F(GroupTablesTest, OnATorusAGroupClosesNoCreditLoopBeforeOrAfterACut) {
-  const Map first = Make(FlatTorus(4)).BringUp();
+  const Map first = Make(FlatTorus(4, 4)).BringUp();
   JoinAllHosts();
   const PortId cable = CablesIn(ExpectSafeGroup(first)).at(0);
 
@@ -79,7 +79,7 @@ TEST_F(GroupTablesTest, AGroupKeepsItsBranchesAtAStalledSwitch) {
 }
 
 TEST_F(GroupTablesTest, ANewMasterWithNoDaemonBuildsASafeGroup) {
-  const Map map = Make(FlatTorus(4)).BringUp();
+  const Map map = Make(FlatTorus(4, 4)).BringUp();
   site().daemon().Stop(SIGKILL);
   const int earlier = site().opensm().subnet_ups();
   Must(site().StartOpenSm().WaitForSubnetUp(earlier + 1));

@@ -8,17 +8,17 @@
 
 namespace mapperd::test {
 
-// Has `side` times `side` switches, with one host on port 1 of each.
-inline Fabric FlatTorus(int side) {
+// Has one host on port 1 of each switch. One row makes a ring.
+inline Fabric FlatTorus(int rows, int columns) {
   FabricBuilder builder;
   std::vector<Guid> switches;
-  for (int number = 1; number <= side * side; ++number) {
+  for (int number = 1; number <= rows * columns; ++number) {
     switches.push_back(builder.AddSwitch(fmt::format("switch{}", number), 5));
     builder.Connect(switches.back(), builder.AddHost(fmt::format("node{}", number)));
   }
-  for (int i = 0; i < side * side; ++i) {
-    builder.Connect(switches[i], switches[i / side * side + (i + 1) % side]);
-    builder.Connect(switches[i], switches[(i + side) % (side * side)]);
+  for (int i = 0; i < rows * columns; ++i) {
+    builder.Connect(switches[i], switches[i - i % columns + (i + 1) % columns]);
+    if (rows > 1) builder.Connect(switches[i], switches[(i + columns) % (rows * columns)]);
   }
   return builder.Build();
 }

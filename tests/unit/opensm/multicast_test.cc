@@ -178,7 +178,7 @@ class PluginMulticastTest : public testing::Test {
 };
 
 TEST_F(PluginMulticastTest, NoOrderOfWritesMakesALoopAndGroupsAreRepairedBeforeTheSweep) {
-  const Fabric whole = FlatTorus(4);
+  const Fabric whole = FlatTorus(4, 4);
   BringUp(whole);
   EXPECT_TRUE(AllGroupsDeliver());
   const std::vector<PortId> cables = SwitchCables(whole);
@@ -248,7 +248,7 @@ TEST_F(PluginMulticastTest, NoUplinkIsAddedWhileASilentSwitchMayHoldAnOldOne) {
 }
 
 TEST_F(PluginMulticastTest, APauseEndsIfTheDaemonIsLostOrAWriteFails) {
-  const Fabric whole = FlatTorus(4);
+  const Fabric whole = FlatTorus(4, 4);
   BringUp(whole);
   ToPlugin::Wave pausing;
   Pack(MulticastPlan{.pauses = true}, *pausing.mutable_multicast());
@@ -263,8 +263,36 @@ TEST_F(PluginMulticastTest, APauseEndsIfTheDaemonIsLostOrAWriteFails) {
   EXPECT_EQ(subnet_.unsafe_states, 0);
 }
 
+TEST_F(PluginMulticastTest, ASwitchThatStaysUnreadPausesMulticastOnlyForATime) {
+  const Fabric whole = FatTree2(6);
+  BringUp(whole);
+  const std::vector<Guid> unread = {whole.switches()[0]};
+  const auto sweep = [&] {
+    multicast_.OnTablesWritten({subnet_.lfts, subnet_.lfts, unread}, LinksOf(whole));
+    BuildGroups();
+  };
+  multicast_.OnUnknownSwitches(whole.switches(), LinksOf(whole));
+  sweep();
+  EXPECT_FALSE(AllGroupsDeliver());
+  EXPECT_TRUE(multicast_.WantsSweep());
+
+  ToPlugin::Wave rewrite;  // It has no trees, and must not prolong the pause.
+  rewrite.set_position(ToPlugin::Wave::POSITION_INNER);
+  multicast_.BeforeWave(rewrite, {subnet_.lfts, subnet_.lfts, unread});
+  subnet_.now += std::chrono::seconds(10);
+  sweep();
+  EXPECT_TRUE(AllGroupsDeliver());
+  EXPECT_FALSE(multicast_.WantsSweep());
+}
+
+TEST_F(PluginMulticastTest, ASubnetWithNoSwitchWantsNoFurtherSweep) {
+  multicast_.Reset();
+  multicast_.OnTablesWritten(Lfts(), {});
+  EXPECT_FALSE(multicast_.WantsSweep());
+}
+
 TEST_F(PluginMulticastTest, WithADaemonThatSendsNoTreesItFitsItsOwn) {
-  const Fabric whole = FlatTorus(4);
+  const Fabric whole = FlatTorus(4, 4);
   BringUp(whole, /*sends_trees=*/false);
   EXPECT_TRUE(AllGroupsDeliver());
   EXPECT_EQ(subnet_.unsafe_states, 0);
@@ -319,7 +347,7 @@ TEST_F(PluginMulticastTest, AnUplinkOnACableThatTheMapHasDownIsRemovedFirstIfThe
 }
 
 TEST(MulticastCodecTest, KeepsAPlanAndRefusesAMalformedOne) {
-  const Fabric whole = FlatTorus(3);
+  const Fabric whole = FlatTorus(3, 3);
   const MulticastPlan plan = PlanMulticast(
       Repaired(RoutedMap(whole), WithoutLinks(whole, std::array{SwitchCables(whole)[0]})));
   EXPECT_EQ(plan.down.size(), 2U);

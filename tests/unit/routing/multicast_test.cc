@@ -176,7 +176,7 @@ TEST(MulticastTreesTest, StaySafeAndCompleteThroughFaultsAndRepairs) {
     const Fabric whole = seed % 7 == 0   ? FatTree2(6)
                          : seed % 7 == 1 ? FatTree3(4)
                          : seed % 7 == 2 ? RingOfSwitches(5 + static_cast<int>(seed % 4))
-                         : seed % 7 == 3 ? FlatTorus(4)
+                         : seed % 7 == 3 ? FlatTorus(4, 4)
                          : seed % 7 == 4 ? Torus(3, 1)
                          : seed % 7 == 5 ? Dragonfly(1 + static_cast<int>(seed == 5))
                                          : RandomFabric(seed, 12);
@@ -242,7 +242,7 @@ TEST(MulticastTreesTest, EachTreeOfAFatTreeGathersAtItsOwnTopSwitch) {
 }
 
 TEST(MulticastTreesTest, ARebootMovesNoUplinkAndACutOnlyThoseOnTheCable) {
-  for (const Fabric& whole : {FatTree3(4), FlatTorus(4)}) {
+  for (const Fabric& whole : {FatTree3(4), FlatTorus(4, 4)}) {
     const Map first = RoutedMap(whole);
     const MulticastTrees before = TreesOf(first);
     for (const Node& node : whole.nodes()) {
@@ -267,7 +267,7 @@ TEST(MulticastTreesTest, ARebootMovesNoUplinkAndACutOnlyThoseOnTheCable) {
 }
 
 TEST(MulticastTreesTest, AvoidADrainedLinkUnlessThereIsNoOtherPath) {
-  for (const Fabric& whole : {FatTree2(6), FlatTorus(4), RingOfSwitches(5)}) {
+  for (const Fabric& whole : {FatTree2(6), FlatTorus(4, 4), RingOfSwitches(5)}) {
     const Map first = RoutedMap(whole);
     for (const PortId cable : SwitchCables(whole)) {
       Map drained = first;

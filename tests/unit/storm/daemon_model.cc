@@ -167,7 +167,6 @@ void DaemonModel::ImproveRoutes() {
   std::optional<commit::ChangeProposed> change = improver.Improve(*committed(), world_.now());
   if (!change) return;
   improvement_ = change->map;
-  seen_at_improvement_ = seen_;
   is_improving_ = true;
   judge_.OnMap(improvement_);
   Handle(*std::move(change));
@@ -387,10 +386,7 @@ void DaemonModel::Run(const install::WriteWave& effect) {
                          effect.is_last ? ", the last" : "",
                          installer_.state() == install::State::kRewriting ? ", a rewrite" : "",
                          plan_pauses_ ? ", with a pause" : ""));
-  const bool is_improvement = effect.map == improvement_;
-  judge_.OnWave(effect.map, {.may_pause = plan_pauses_ && !is_improvement,
-                             .may_be_unaware =
-                                 !is_improvement || seen_at_improvement_ != hardware_.Discover()});
+  judge_.OnWave(effect.map, /*may_pause=*/plan_pauses_ && effect.map != improvement_);
   sessions_.SendWave(effect, EncodeWave(effect));
 }
 

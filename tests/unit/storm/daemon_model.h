@@ -107,7 +107,6 @@ class DaemonModel {
   std::optional<std::uint64_t> waiting_sweep_;
   bool wants_sweep_ = false;
   MapPtr improvement_;  // The last that was proposed. It may pause no route.
-  std::shared_ptr<const Fabric> seen_at_improvement_;
   bool is_improving_ = false;
   std::map<ProblemKind, absl::Status> commit_problems_;
   std::vector<Problem> route_problems_;

@@ -85,19 +85,28 @@ std::string NamesOf(const Hardware& hardware, std::span<const End> exits) {
   return names;
 }
 
-std::string NamesOfMulticastTurns(const Hardware& hardware, std::span<const End> cycle) {
-  std::string names;
-  for (std::size_t i = 0; i < cycle.size(); ++i) {
-    const End from = cycle[i];
-    const End to = cycle[(i + 1) % cycle.size()];
-    for (std::size_t group = 0; group < kMulticastTrees; ++group) {
-      const auto has = [&](End end) { return hardware.at(end.slot).mft[group][Raw(end.port)]; };
-      if (!has(from) || !has(to)) continue;
-      names += fmt::format("; group {} turns at {}", group, hardware.NameOf(to.slot));
-      break;
+// The first LID, or else the first group, whose packets go from the exit `from` to the exit `to`.
+std::string WhatTurns(const Hardware& hardware, End from, End to) {
+  const Device& first = hardware.at(from.slot);
+  const Device& second = hardware.at(to.slot);
+  for (int number = 1; number <= first.lft.top; ++number) {
+    const auto lid = static_cast<Lid>(number);
+    if (first.lft[lid] == from.port && second.lft[lid] == to.port) {
+      return fmt::format("LID {}", number);
     }
   }
-  return names;
+  std::size_t group = 0;
+  while (!first.mft[group][Raw(from.port)] || !second.mft[group][Raw(to.port)]) ++group;
+  return fmt::format("group {}", group);
+}
+
+std::string DescribeCycle(const Hardware& hardware, std::span<const End> cycle) {
+  std::string text;
+  for (std::size_t i = 0; i < cycle.size(); ++i) {
+    text += fmt::format("{} -({})-> ", hardware.NameOf(cycle[i]),
+                        WhatTurns(hardware, cycle[i], cycle[(i + 1) % cycle.size()]));
+  }
+  return text + hardware.NameOf(cycle[0]);
 }
 
 // What `mapctl history` shows, which is the only use of the product's own judgement here.
@@ -230,8 +239,7 @@ void Judge::CheckForLoops() {
           fmt::format("a forwarding loop for LID {}: {}", number, NamesOf(hardware_, path.exits)));
     }
   }
-  world_.Break(Violation::kCreditLoop, fmt::format("a credit loop: {}{}", NamesOf(hardware_, cycle),
-                                                   NamesOfMulticastTurns(hardware_, cycle)));
+  world_.Break(Violation::kCreditLoop, "a credit loop: " + DescribeCycle(hardware_, cycle));
 }
 
 void Judge::OnLftChanged(Slot slot, const Lft& before) {
@@ -274,18 +282,13 @@ void Judge::CheckChange(Slot from, End to, const Path& before, const Path& after
   }
   const End last = after.exits.back();
   if (hardware_.PeerOf(last) && hardware_.port(last).state < map.StateAt(last)) return;
-  const auto seems_init = [&](End exit) { return map.StateAt(exit) == PortState::kInit; };
-  if (excuses_.may_be_unaware && std::ranges::any_of(before.exits, seems_init)) {
-    return world_.Count("routes cut before the daemon had seen their links Active");
-  }
-  if (excuses_.may_pause && last.port == kNoRoute)
-    return world_.Count("routes paused, and counted");
+  if (may_pause_ && last.port == kNoRoute) return world_.Count("routes paused, and counted");
   world_.Break(Violation::kDropped, "a write drops packets: " + Describe(from, to, before, after));
 }
 
-void Judge::OnWave(const MapPtr& map, Excuses excuses) {
+void Judge::OnWave(const MapPtr& map, bool may_pause) {
   if (map != written_map_.map) written_map_ = ViewOf(map);
-  excuses_ = excuses;
+  may_pause_ = may_pause;
   for (const Slot slot : hardware_.switches()) lfts_before_wave_[slot] = hardware_.at(slot).lft;
 }
 

@@ -30,12 +30,9 @@ class Judge {
   // change of the fabric must also keep the working routes of `base`.
   void OnMap(const MapPtr& map);
   void OnRepair(const MapPtr& base, const MapPtr& map);
-  // The daemon has sent a wave towards `map`.
-  struct Excuses {
-    bool may_pause = false;  // The history counts paused entries, of a repair or a forced change.
-    bool may_be_unaware = false;  // Links may have become Active since the daemon last probed.
-  };
-  void OnWave(const MapPtr& map, Excuses excuses);
+  // The daemon has sent a wave towards `map`. `may_pause` says that the history counts paused
+  // entries, of a repair or a forced change.
+  void OnWave(const MapPtr& map, bool may_pause);
   void OnWaveConfirmed(std::span<const Guid> switches);  // All of them have answered.
 
   // For a fabric that has come to rest: every port that the head can reach has a working route to
@@ -85,7 +82,7 @@ class Judge {
   bool forbids_exceptions_;
 
   MapView written_map_;  // That of the last wave.
-  Excuses excuses_;
+  bool may_pause_ = false;
   std::vector<Lft> lfts_before_wave_;
   std::vector<Lft> confirmed_lfts_;  // By slot, after the last wave that was confirmed.
   std::map<std::pair<Slot, End>, Path> first_routes_;

@@ -64,6 +64,7 @@ void MulticastModel::Send(Guid node, const DirectedRoute* route, int number) {
 
 std::set<opensm::MftBlock> MulticastModel::Await(std::set<opensm::MftBlock> blocks,
                                                  std::chrono::milliseconds timeout) {
+  if (world_.Has(Plant::kAssumeMftsWritten)) return {};
   const auto needs_no_answer = [&](const opensm::MftBlock& block) {
     return !unconfirmed_.contains(block.node);
   };

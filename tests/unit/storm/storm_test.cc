@@ -9,9 +9,12 @@
 #include "core/fabric/generate.h"
 #include "gtest/gtest.h"
 #include "tests/support/dumps.h"
+#include "tests/support/flat_torus.h"
 
 namespace mapperd::storm {
 namespace {
+
+using test::FlatTorus;
 
 #ifdef __SANITIZE_ADDRESS__
 constexpr int kQuickSeeds = 40;
@@ -23,21 +26,6 @@ constexpr int kMaxFailures = 10;
 int NumberFromEnvironment(const char* name, int otherwise) {
   const char* text = std::getenv(name);
   return text != nullptr ? std::stoi(text) : otherwise;
-}
-
-// A torus of two dimensions, with one host on each switch. One row makes a ring.
-Fabric FlatTorus(int rows, int columns) {
-  FabricBuilder builder;
-  std::vector<Guid> switches;
-  for (int i = 0; i < rows * columns; ++i) {
-    switches.push_back(builder.AddSwitch(fmt::format("switch{:03}", i + 1), 6));
-    builder.Connect(switches.back(), builder.AddHost(fmt::format("node{:04}", i + 1)));
-  }
-  for (int i = 0; i < rows * columns; ++i) {
-    builder.Connect(switches[i], switches[i - i % columns + (i + 1) % columns]);
-    if (rows > 1) builder.Connect(switches[i], switches[(i + columns) % (rows * columns)]);
-  }
-  return builder.Build();
 }
 
 std::vector<Shape> SyntheticShapes() {
@@ -89,6 +77,18 @@ TEST(StormTest, EveryPromiseHoldsOnRealSites) {
   RunSeeds(shapes, (NumberFromEnvironment("MAPPERD_SEEDS", kQuickSeeds) + 4) / 5);
 }
 
+// Each of these is the only one in thousands to reach its case.
+TEST(StormTest, EveryPromiseHoldsInRareCases) {
+  const std::vector<Shape> shapes = SyntheticShapes();
+  const std::map<int, std::string> cases = {
+      {5696, "new multicast branches after a half-written wave"},
+      {8069, "a change of order while the switches still route to a replaced switch"}};
+  for (const auto& [seed, what] : cases) {
+    const StormResult result = RunStorm(shapes[seed % shapes.size()], seed);
+    EXPECT_FALSE(result.violation) << what << ":\n" << result.log;
+  }
+}
+
 TEST(StormTest, ASeedGivesTheSameStormEachTime) {
   const Shape shape{"torus-3x4", FlatTorus(3, 4)};
   EXPECT_EQ(RunStorm(shape, 1).log, RunStorm(shape, 1).log);
@@ -108,6 +108,7 @@ TEST(StormTest, EachCheckCatchesAPlantedBug) {
       {Plant::kRepairNothing, tree, Violation::kUnreachable},
       {Plant::kOneWave, ring, Violation::kForwardingLoop},
       {Plant::kActivateHeldLinks, ring, Violation::kCreditLoop},
+      {Plant::kAssumeMftsWritten, ring, Violation::kCreditLoop},
       {Plant::kBlankFirst, tree, Violation::kDropped},
       {Plant::kNoRetry, tree, Violation::kRepairUndone},
   };

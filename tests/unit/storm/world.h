@@ -36,6 +36,7 @@ enum class Plant {
   kBlankFirst,              // The installer blanks the entries that are to change.
   kActivateHeldLinks,       // OpenSM ignores the plug-in's wish to keep links in Init.
   kNoRetry,                 // The installer never hears that a wave has failed.
+  kAssumeMftsWritten,       // The plug-in takes each MFT write for confirmed at once.
 };
 
 class World : public test::Scheduler {
