@@ -1,6 +1,6 @@
 // bench-outage [FABRIC...]: how long routes stay dead after a leaf's uplink is cut, beside stock
-// OpenSM's engines. All on ibsim. The cuts are made under a daemon that is alone, and again under a
-// cluster with an agent stopped.
+// OpenSM's engines. The cuts are made under a daemon that is alone, and again under a cluster with
+// an agent stopped.
 
 #include "core/fabric/paths.h"
 #include "core/fabric/pruning.h"
