@@ -229,6 +229,27 @@ absl::Status Validate(const Routes& routes, std::span<const Write> writes, std::
   return absl::OkStatus();
 }
 
+// A loop through a link that is not Active does not exist yet. So it must not count as inherited,
+// and excuse a new loop among the same channels. If the routes in `state` may have such a loop,
+// returns the fabric with those links down, on which the routes need a second check.
+std::optional<Fabric> FabricForSecondCheck(const Fabric& fabric, IncrementalState& state) {
+  const Wiring& wiring = state.wiring();
+  if (state.cdg().Cyclic(wiring).empty()) return std::nullopt;
+  std::vector<Node> nodes;
+  for (ChannelId id = 0; id < wiring.channels(); ++id) {
+    const PortId end = wiring.PortOf(id);
+    if (!wiring.AwaitsActivation(*fabric.RowOf(end.node), end.port)) continue;
+    if (nodes.empty()) nodes.assign(fabric.nodes().begin(), fabric.nodes().end());
+    std::ranges::lower_bound(nodes, end.node, {}, &Node::guid)->port(end.port).state =
+        PortState::kDown;
+  }
+  return nodes.empty() ? std::nullopt : std::optional(Fabric(std::move(nodes)));
+}
+
+void KeepFirst(Cycle& first, const Cycle& second) {
+  if (first.empty()) first = second;
+}
+
 }  // namespace
 
 Report Verify(const Fabric& fabric, const Routes& routes, ParallelFor parallel) {
@@ -243,6 +264,10 @@ Report Verifier::Check(const Fabric& fabric, const Routes& routes) {
 Report Verifier::Check(const Fabric& fabric, const Routes& routes, const MulticastTrees& trees) {
   Report report = Check(fabric, routes);
   report.multicast = MulticastTurns(state_.wiring(), state_.cdg(), trees).report();
+  if (const std::optional<Fabric> active = FabricForSecondCheck(fabric, state_)) {
+    KeepFirst(report.multicast->credit_loop,
+              Verifier(parallel_).Check(*active, routes, trees).multicast->credit_loop);
+  }
   return report;
 }
 
@@ -250,6 +275,7 @@ absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Rout
                                                 std::span<const std::vector<Write>> waves,
                                                 const MulticastTrees* trees) {
   state_.Load(fabric, from);
+  const std::optional<Fabric> active = FabricForSecondCheck(fabric, state_);
   Transition transition = {.routes = from};
   std::optional<MulticastTurns> multicast;
   if (trees != nullptr) {
@@ -268,6 +294,14 @@ absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Rout
   }
   multicast.reset();
   transition.report = state_.MakeReport(fabric, transition.routes, parallel_);
+  if (!active) return transition;
+
+  ASSIGN_OR_RETURN(const Transition second,
+                   Verifier(parallel_).CheckWaves(*active, from, waves, trees));
+  KeepFirst(transition.multicast_credit_loop, second.multicast_credit_loop);
+  for (std::size_t i = 0; i < waves.size(); ++i) {
+    KeepFirst(transition.waves[i].credit_loop, second.waves[i].credit_loop);
+  }
   return transition;
 }
 

@@ -182,6 +182,30 @@ TEST_F(VerifierTest, AnInheritedCreditLoopMayStayButNotSpread) {
               ElementsAre(Out("s0", 3), Out("s3", 3), Out("s2", 3), Out("s1", 3)));
 }
 
+TEST_F(VerifierTest, ALoopThroughALinkInInitExcusesNoNewLoop) {
+  FabricBuilder builder = Ring(4);
+  builder.Connect(Out("s0", 4), Out("s2", 4));
+  for (const PortId end : {Out("s0", 4), Out("s2", 4)}) {
+    builder.node(end.node).port(end.port).state = PortState::kInit;
+  }
+  std::vector<Write> blanks;
+  for (const std::string_view at : {"s0", "s1", "s2", "s3"}) {
+    for (const std::string_view to : {"s0", "s1", "s2", "s3", "h0", "h1", "h2", "h3"}) {
+      if (at[1] != to[1]) blanks.push_back(Set(at, to, 255));
+    }
+  }
+  // Two loops through the new link, which between them use every clockwise channel.
+  const Routes from =
+      With(With(tree_, blanks),
+           {Set("s0", "h2", 2), Set("s1", "h2", 2), Set("s1", "h0", 2), Set("s2", "h0", 4),
+            Set("s2", "h1", 4), Set("s0", "h1", 2), Set("s2", "s0", 2), Set("s3", "s0", 2),
+            Set("s3", "s2", 2), Set("s0", "s2", 4), Set("s0", "h3", 4), Set("s2", "h3", 2)});
+  const std::vector<std::vector<Write>> waves = {
+      {Set("s1", "s3", 2), Set("s2", "s3", 2), Set("s3", "s1", 2), Set("s0", "s1", 2)}};
+  EXPECT_EQ(verifier_.CheckWaves(builder.Build(), from, waves).value().waves.at(0).credit_loop,
+            round_);
+}
+
 TEST_F(VerifierTest, OnlyWorkingRoutesBetweenHostsMustNotPause) {
   EXPECT_EQ(CheckWaves(tree_, {{Set("s0", "h2", 255)}, {Set("s0", "h2", 2)}}).Dropped(), 2);
   EXPECT_TRUE(CheckWaves(tree_, {{Set("s0", "s2", 255)}, {Set("s0", "s2", 2)}}).Safe());
