@@ -211,7 +211,10 @@ void InstallMachine::RewriteOrPlan() {
   });
   const Routes& held = attempt_->held->routes;
   if (!suspects.empty() || !std::ranges::includes(skipped_, unconfirmed_.Switches())) {
-    return SendWave(kRewriting, unconfirmed_.Resolve(*map_, held, skipped_), std::move(suspects));
+    const Routes presumed =
+        distrusts_guesses_ ? held : Apply(held, GuessUnreadEntries(held, unread_, *last_known_));
+    return SendWave(kRewriting, unconfirmed_.Resolve(*map_, held, presumed, skipped_),
+                    std::move(suspects));
   }
   state_ = kPlanning;
   PlanInputs inputs{.map = map_, .from = Align(held, map_->fabric), .skipped = skipped_};

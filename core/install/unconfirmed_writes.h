@@ -24,9 +24,11 @@ class UnconfirmedWrites {
   std::vector<Write> AsWrites(const Routes& held) const;
 
   // Returns the routes to write in order to make the entries certain again, except at the switches
-  // `skipped`. If only one of an entry's two values delivers, the entry gets that value. Otherwise
-  // it gets the value that was sent, unless `map` has gone back to the held value.
-  Routes Resolve(const Map& map, const Routes& held, const std::set<Guid>& skipped) const;
+  // `skipped`. If one of an entry's two values is surer to deliver, the entry gets it. Otherwise
+  // it gets the value that was sent, unless `map` has gone back to the held value. `presumed` is
+  // `held`, with guesses for the switches that could not be read.
+  Routes Resolve(const Map& map, const Routes& held, const Routes& presumed,
+                 const std::set<Guid>& skipped) const;
 
  private:
   std::map<Guid, std::map<Destination, PortNum>> sent_;

@@ -86,12 +86,13 @@ TEST(UnconfirmedWritesTest, AnEntryGetsTheValueThatWasSentUnlessTheHeldOneIsBett
   UnconfirmedWrites unconfirmed;
   unconfirmed.Add(sent, held, std::array{leaf});
   Map map{.fabric = whole, .routing = {.routes = sent}};
-  EXPECT_EQ(unconfirmed.Resolve(map, held, {}), sent);
-  EXPECT_EQ(unconfirmed.Resolve(map, held, {leaf}), held) << "the switch is skipped";
-  EXPECT_EQ(unconfirmed.Resolve({.fabric = whole, .routing = {.routes = held}}, held, {}), held)
+  EXPECT_EQ(unconfirmed.Resolve(map, held, held, {}), sent);
+  EXPECT_EQ(unconfirmed.Resolve(map, held, held, {leaf}), held) << "the switch is skipped";
+  EXPECT_EQ(unconfirmed.Resolve({.fabric = whole, .routing = {.routes = held}}, held, held, {}),
+            held)
       << "a later map has the held value";
   map.fabric = WithoutLinks(whole, std::array{PortId{leaf, other_uplink}});
-  EXPECT_EQ(unconfirmed.Resolve(map, held, {}), held) << "only the held value delivers";
+  EXPECT_EQ(unconfirmed.Resolve(map, held, held, {}), held) << "only the held value delivers";
 }
 
 }  // namespace
