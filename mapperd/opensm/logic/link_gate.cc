@@ -12,7 +12,8 @@ constexpr std::chrono::seconds kDaemonWait{5};
 // Time for the daemon to probe a link's ends and to draft a map with the link.
 constexpr std::chrono::milliseconds kRefusalTime{500};
 // Time for OpenSM to make a link Active, and for the daemon to see that even if its store hangs.
-// This delays only the waves that move routes which the link would complete.
+// This delays only the waves that move routes which the link would complete, or that could close a
+// loop through the link.
 constexpr std::chrono::seconds kActivationRefusalTime{5};
 // After a wave that may not be its map's last, the check for loops waits for the next wave.
 constexpr std::chrono::seconds kPauseBetweenWaves{1};
@@ -42,7 +43,7 @@ void LinkGate::OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool 
   });
   activation_refusals_end_ = kNever;
   std::erase_if(unacknowledged_, [&](const SwitchLink& link) { return MapHas(paths, link); });
-  if (unacknowledged_.empty()) refusals_end_ = kNever;
+  if (unacknowledged_.empty()) first_refusal_ = kNever;
   verified_ = is_verified ? std::optional(std::move(paths)) : std::nullopt;
   if (held_ports_.empty()) return;
   const Clock::time_point now = subnet_.Now();
@@ -54,22 +55,31 @@ void LinkGate::OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool 
 void LinkGate::Reset() {
   verified_.reset();
   wait_until_ = {};
-  choose_again_at_ = refusals_end_ = activation_refusals_end_ = kNever;
+  choose_again_at_ = first_refusal_ = activation_refusals_end_ = kNever;
   activated_.clear();
   held_ports_.clear();
   unacknowledged_.clear();
 }
 
-std::set<Guid> LinkGate::FindOutdated(const SwitchPaths& paths) {
+std::set<Guid> LinkGate::FindOutdated(const SwitchPaths& paths, const Routes& to) {
   std::set<Guid> ends;
   for (const SwitchLink& link : unacknowledged_) {
     if (!MapHas(paths, link)) ends.insert({link.first.node, link.second.node});
   }
   if (ends.empty()) return ends;
-  refusals_end_ = std::min(refusals_end_, subnet_.Now() + kRefusalTime);
-  if (subnet_.Now() < refusals_end_) return ends;
-  unacknowledged_.clear();
-  return {};
+  first_refusal_ = std::min(first_refusal_, subnet_.Now());
+  const Clock::duration waited = subnet_.Now() - first_refusal_;
+  if (waited < kRefusalTime) return ends;
+  if (waited >= kActivationRefusalTime) unacknowledged_.clear();
+  return !unacknowledged_.empty() && CouldCloseLoop(paths, to) ? ends : std::set<Guid>();
+}
+
+// Whether a link that the wave's map lacks could lie on a loop during the wave.
+bool LinkGate::CouldCloseLoop(const SwitchPaths& paths, const Routes& to) const {
+  const std::vector<SwitchLink> on_loops = LinksOnLoops(
+      {tables_.routes(), tables_.WithUnconfirmedWrites(to), tables_.NeverRead()}, OpenLinks());
+  return std::ranges::any_of(on_loops,
+                             [&](const SwitchLink& link) { return !MapHas(paths, link); });
 }
 
 std::set<Guid> LinkGate::FindActivated(std::span<const PortId> inactive) {
@@ -140,7 +150,7 @@ void LinkGate::Decide() {
   for (const SwitchLink& link : LinksInUse(tables_.routes(), pending_)) {
     if (std::ranges::binary_search(held_ports_, link.first)) continue;
     unacknowledged_.push_back(link);
-    refusals_end_ = kNever;
+    first_refusal_ = kNever;
   }
 }
 

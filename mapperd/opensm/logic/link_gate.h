@@ -30,8 +30,9 @@ class LinkGate {
 
   // Returns the ends of links that have just been let through, but that the map of a wave with
   // these `paths` lacks. That wave was verified without those links, and should be refused. After a
-  // short time it returns nothing, since such a link may really have failed again.
-  std::set<Guid> FindOutdated(const SwitchPaths& paths);
+  // short time it returns nothing, since such a link may really have failed again. The time is
+  // longer if the wave's routes `to` could close a loop through such a link.
+  std::set<Guid> FindOutdated(const SwitchPaths& paths, const Routes& to);
   // Likewise for a wave that drops no packet only while the links at `inactive` are not Active.
   std::set<Guid> FindActivated(std::span<const PortId> inactive);
   // All the links that have been let through, in use or not, and that such a map lacks.
@@ -47,6 +48,7 @@ class LinkGate {
 
  private:
   std::vector<SwitchLink> Choose() const;
+  bool CouldCloseLoop(const SwitchPaths& paths, const Routes& to) const;
   bool IsVerified(std::span<const SwitchLink> links) const;
 
   Subnet& subnet_;
@@ -63,7 +65,7 @@ class LinkGate {
 
   // The links in use that have been let through, until a wave shows that the daemon has them.
   std::vector<SwitchLink> unacknowledged_;
-  Clock::time_point refusals_end_ = kNever;
+  Clock::time_point first_refusal_ = kNever;
   // All the links that have been let through, until a wave shows that the daemon has them Active.
   std::vector<SwitchLink> activated_;
   Clock::time_point activation_refusals_end_ = kNever;

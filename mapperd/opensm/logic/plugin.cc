@@ -117,7 +117,7 @@ class PluginLogic final : public Plugin {
 
   void OnMessage(const ToPlugin& message) override {
     if (message.has_hello() && message.hello().protocol() == kProtocol) {
-      has_hello_ = true;
+      has_hello_ = awaits_first_map_ = true;
       sweep_hold_ = std::chrono::milliseconds(message.hello().sweep_hold_ms());
       subnet_.Log("connected to the daemon");
     }
@@ -132,6 +132,7 @@ class PluginLogic final : public Plugin {
       answer.mutable_written()->set_stale(true);
       return Send(answer);
     }
+    SweepIfLinksWereMissed(message.wave());
     waves_.Accept(message.wave());
     owes_answer_ = true;
     Advance();
@@ -362,6 +363,15 @@ class PluginLogic final : public Plugin {
     retry_sweep_delay_ = std::min(2 * retry_sweep_delay_, kLongestSweepRetry);
   }
 
+  // A daemon asks for a sweep when it sees a change that no trap reported. A daemon that has just
+  // started has no earlier view, and cannot tell. So its links in Init get a sweep, unless one
+  // comes anyway.
+  void SweepIfLinksWereMissed(const ToPlugin::Wave& wave) {
+    if (wave.position() != ToPlugin::Wave::POSITION_LAST) return;
+    if (!std::exchange(awaits_first_map_, false) || !wave.has_inactive_ports()) return;
+    retry_sweep_at_ = std::min(retry_sweep_at_, subnet_.Now() + kShortestSweepRetry);
+  }
+
   void ReportHeld(std::span<const PortId> held_before) {
     // A link that goes from Init to Active sets no PortStateChange.
     for (const PortId& port : held_before) sweep_end_.add_changed_switches(Raw(port.node));
@@ -509,6 +519,7 @@ class PluginLogic final : public Plugin {
   // Of the daemon.
   bool is_connected_ = false;
   bool has_hello_ = false;
+  bool awaits_first_map_ = false;
   bool owes_snapshot_ = false;  // A snapshot cannot be taken in the middle of a wave.
   bool owes_answer_ = false;    // The wave came by this connection.
   bool has_lost_daemon_ = false;

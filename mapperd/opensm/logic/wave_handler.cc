@@ -57,7 +57,8 @@ std::optional<WaveHandler::Answer> WaveHandler::Advance(const Context& context) 
     return answer;
   }
   if (!wave.has_started) {
-    std::set<Guid> outdated = wave.is_empty ? std::set<Guid>() : gate_.FindOutdated(wave.paths);
+    std::set<Guid> outdated =
+        wave.is_empty ? std::set<Guid>() : gate_.FindOutdated(wave.paths, *wave.routes);
     if (wave.assumes_inactive) outdated.merge(gate_.FindActivated(wave.inactive_ports));
     if (!outdated.empty()) return Refuse(outdated);
     wave.has_started = true;

@@ -81,8 +81,13 @@ TEST(StormTest, EveryPromiseHoldsOnRealSites) {
 TEST(StormTest, EveryPromiseHoldsInRareCases) {
   const std::vector<Shape> shapes = SyntheticShapes();
   const std::map<int, std::string> cases = {
+      {1042, "an unconfirmed entry whose held route passes a switch that was not read"},
+      {1805, "a new loop among channels that a link in Init already puts on a loop"},
+      {2202, "two unconfirmed entries on one route, of which only one may land"},
       {5696, "new multicast branches after a half-written wave"},
-      {8069, "a change of order while the switches still route to a replaced switch"}};
+      {8069, "a change of order while the switches still route to a replaced switch"},
+      {9354, "a wave that was planned for a split, while a hung store hides that it has healed"},
+      {9634, "links that came up unseen by OpenSM, while no daemon ran"}};
   for (const auto& [seed, what] : cases) {
     const StormResult result = RunStorm(shapes[seed % shapes.size()], seed);
     EXPECT_FALSE(result.violation) << what << ":\n" << result.log;
