@@ -13,7 +13,7 @@ struct Rule {
 };
 
 // A check can miss a critical fault, for example on a node that is not the coordinator. Every other
-// problem that is not left out becomes a warning of the kind "daemon".
+// problem that is not left out becomes a finding of the kind "daemon", with its own severity.
 constexpr auto kRules = std::to_array<Rule>({
     {ProblemKind::kUnreachable, "unreachable", ""},
     {ProblemKind::kForwardingLoop, "forwarding-loop", ""},
@@ -34,7 +34,9 @@ void CheckDaemonProblems(DoctorContext& context) {
     const auto* const listed = std::ranges::find(kRules, problem.kind, &Rule::problem);
     const Rule rule = listed == kRules.end() ? Rule{problem.kind} : *listed;
     if (found.contains(rule.covered_by)) continue;
-    Finding finding{.severity = rule.critical_as.empty() ? kWarning : kCritical,
+    const bool is_critical =
+        !rule.critical_as.empty() || problem.severity == Problem::Severity::kCritical;
+    Finding finding{.severity = is_critical ? kCritical : kWarning,
                     .kind = std::string(rule.critical_as.empty() ? "daemon" : rule.critical_as),
                     .summary = problem.message,
                     .next_step = "See `mapctl status` and the daemon's log."};

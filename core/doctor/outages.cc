@@ -23,7 +23,8 @@ std::string Since(std::optional<Time> time) { return time ? " since " + Utc(*tim
 // Only route mode has drains.
 std::string IfOnPurpose(const DoctorContext& context, std::string_view what) {
   return context.map.mode == Mode::kRoute
-             ? fmt::format("If it was taken out on purpose, `mapctl drain {}` says so.", what)
+             ? fmt::format("If you removed it on purpose, `mapctl drain {}` ends this finding.",
+                           what)
              : "If it was taken out for good, the daemon forgets it after `forget_after`.";
 }
 

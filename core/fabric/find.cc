@@ -180,7 +180,9 @@ class NameIndex {
     const std::optional<std::string_view> nearest = Nearest(text, own);
     std::string hint = nearest ? fmt::format("; did you mean \"{}\"?", Printable(*nearest)) : "";
     if (const std::size_t slash = text.find('/');
-        slash != std::string::npos && Knows(text.substr(slash + 1))) {
+        slash != std::string::npos && ParseNumber(text.substr(slash + 1))) {
+      hint = "; write a port as NODE:PORT";
+    } else if (slash != std::string::npos && Knows(text.substr(slash + 1))) {
       hint = "; that is another cluster's host, and `mapctl reach` says how to get there";
     }
     return absl::NotFoundError(fmt::format("no host or switch has the name, GUID or LID \"{}\"{}",

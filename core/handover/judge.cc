@@ -120,8 +120,11 @@ class Judge {
               "no lanes"
             : "the routes have a credit loop on one lane, so they may rely on several virtual "
               "lanes, and mapperd assigns no lanes",
-        "Stay in observe mode. Or, to have mapperd replace these routes with its own, remove the "
-        "old engine's name from OpenSM's settings and restart OpenSM while no job runs"};
+        facts_.is_discovered
+            ? "Stay in observe mode. Or, while no job runs, hand over with `routing_engine "
+              "mapperd,no_fallback` as the only routing_engine line in OpenSM's settings. mapperd "
+              "then replaces the routes"
+            : "Run preflight with a daemon in observe mode, which reads the lanes"};
     if (plugin && !has_lane_engine) {
       verdict_.action = Action::kReplaceRoutes;
       verdict_.warnings.push_back(std::move(obstacle));

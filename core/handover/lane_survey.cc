@@ -241,11 +241,12 @@ std::optional<std::string> DescribeLaneGap(const Report& report, const Map& map)
     return "the routes have a credit loop on one lane, and the daemon is still reading their lanes";
   }
   if (check.examined >= check.pairs) return std::nullopt;
-  return fmt::format(
-      "the routes have a credit loop on one lane, which their {} break. Only {} of {} have been "
-      "examined for other loops",
-      Pluralize(check.lanes, "virtual lane"), WithCommas(check.examined),
-      Pluralize(check.pairs, "route"));
+  const std::string found = "the routes have a credit loop on one lane, which virtual lanes break";
+  if (check.examined == 0) {
+    return found + ". The daemon has yet to examine the routes for other loops: try again later";
+  }
+  return fmt::format("{}. Only {} of {} have been examined for other loops", found,
+                     WithCommas(check.examined), Pluralize(check.pairs, "route"));
 }
 
 }  // namespace mapperd

@@ -31,13 +31,13 @@ std::optional<Problem> ProblemOfNoPlugin(const Fabric& fabric, std::span<const P
   const EndPort* end = fabric.FindEndPort(master->port);
   Problem problem(
       ProblemKind::kNoPlugin,
-      fmt::format("not installed: the master subnet manager on {} has no mapperd plug-in connected "
-                  "to {}. Put `event_plugin_name mapperd-opensm` and `routing_engine "
-                  "mapperd,OLD_ENGINE` in its settings and restart it. If they are there, see "
-                  "its log: it loads only a plug-in built for its own version. If it is on another "
-                  "node, that needs a candidate that can reach etcd",
-                  end != nullptr ? DisplayName(fabric, end->id) : ToString(master->port),
-                  socket_path));
+      fmt::format(
+          "not installed: the master subnet manager on {} has no mapperd plug-in connected "
+          "to {}. Put `event_plugin_name mapperd-opensm` and `routing_engine "
+          "mapperd,OLD_ENGINE` in its settings and restart it. If they are there, see "
+          "its log: it loads only a plug-in built for its own version. If it runs on another "
+          "node, run a candidate there, with etcd as the store",
+          end != nullptr ? DisplayName(fabric, end->id) : ToString(master->port), socket_path));
   problem.subjects.push_back(SubjectOf(fabric, end != nullptr ? end->id.node : master->port));
   return problem;
 }

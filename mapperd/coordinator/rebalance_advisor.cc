@@ -37,7 +37,7 @@ std::vector<std::string> Advise(const Map& map, bool even_if_small,
       "as of epoch {}, `mapctl rebalance` would take the balance from {:.3f} to {:.3f} for "
       "random traffic, and from {:.3f} to {:.3f} for shifts",
       Raw(map.epoch), now.random, fresh.random, now.shift, fresh.shift);
-  if (!is_worth_it) advice += ": a gain of under 5%";
+  if (!is_worth_it) advice += ", which is not worth doing";
   return {std::move(advice)};
 }
 

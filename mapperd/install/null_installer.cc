@@ -39,7 +39,7 @@ class NullInstaller final : public Installer {
     }
     const absl::Status problem = absl::FailedPreconditionError(
         "OpenSM leaves the routes to mapperd, which only observes, so no fault is repaired: set "
-        "mode = \"route\", or take mapperd out of opensm.conf and restart OpenSM");
+        "mode = \"route\", or take mapperd out of OpenSM's settings and restart OpenSM");
     registry_.SetProblem(StatusRegistry::Topic::kInstall, ProblemKind::kPluginInObserveMode,
                          routing_.empty() ? absl::OkStatus() : problem);
   }

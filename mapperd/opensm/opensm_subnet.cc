@@ -101,8 +101,7 @@ std::vector<std::string> OpenSmSubnet::OverrideSettings() {
     other->build_lid_matrices = [](void*) { return -1; };
   }
   if (!std::exchange(opensm_->no_fallback_routing_engine, TRUE) || has_successor) {
-    overrides.emplace_back(
-        "another engine routes only if the hand-over is refused; otherwise no_fallback applies");
+    overrides.emplace_back("another engine routes only if mapperd refuses the hand-over");
   }
   return overrides;
 }

@@ -388,7 +388,7 @@ TEST_F(OpenSmTest, TheCacheAndTheFallbackAreOverridden) {
   site().StartDaemon();
   site().Settle(whole());
   WaitForNote("use_ucast_cache");
-  WaitForNote("no_fallback");
+  WaitForNote("another engine routes only if");
   Must(sim().Unlink(At("leaf006", 6)));
   ExpectSafeAndInSwitches(site().Settle(Without(At("leaf006", 6))));
 }

@@ -160,6 +160,7 @@ TEST_F(OwnRoutesTest, TheDrainOfAForgottenSwitchCanBeLifted) {
   site().Settle(Without(spine));
   Must(sim().Clear(Named("node0001")));  // The next epoch forgets the spine.
   site().WaitForMap("no spine", [&](const Map& map) { return !map.fabric.Find(spine); });
+  EXPECT_THAT(site().Mapctl({"undrain", "switch", "spine002"}).errors, HasSubstr(ToString(spine)));
   Mapctl({"undrain", "switch", ToString(spine), "--wait"});
   EXPECT_EQ(site().ActiveMap().policy, Policy());
 }

@@ -490,8 +490,8 @@ TEST_F(DiagnosisTest, ClassifiesAProblemByItsKindAndNeverByItsWording) {
 TEST_F(DiagnosisTest, KeepsAProblemOfTheDaemonsThatNoCheckHasFound) {
   evidence_.problems = {{ProblemKind::kStoreFailed, "the disk is full"},
                         {ProblemKind::kCreditLoop, "host routes form a credit loop"}};
-  EXPECT_THAT(Findings(), AllOf(SizeIs(2), Each(StartsWith("warning daemon: ")),
-                                Contains(HasSubstr("the disk is full"))));
+  EXPECT_THAT(Findings(), ElementsAre("critical daemon: host routes form a credit loop",
+                                      "warning daemon: the disk is full"));
   evidence_.problems = {
       {ProblemKind::kDuplicateGuid, "on head, the node behind a has the GUID of another"},
       {ProblemKind::kDuplicateGuid, "on head, the node behind b has the GUID of another"}};

@@ -124,6 +124,7 @@ TEST_F(LaunchTest, OneLaunchStaysInsideOneCluster) {
   ExpectError("hostfile --hosts beta/a,Beta/b", 1, "launch from a host of beta");
   ExpectError("pick 1 --from b,beta/c", 1, "different clusters");
   ExpectError("hosts beta/b --file dump", 1, "another cluster's host");
+  ExpectError("hosts b/1 --file dump", 1, "write a port as NODE:PORT");
 }
 
 TEST_F(LaunchTest, PickNamesTheClosestOrSaysHowManyThereAre) {

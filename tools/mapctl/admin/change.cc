@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "common/base/run_dir.h"
 #include "core/fabric/find.h"
+#include "core/fabric/labels.h"
 #include "core/util/counting.h"
 #include "tools/mapctl/output.h"
 #include "tools/mapctl/source.h"
@@ -34,6 +35,22 @@ bool AddForgottenDrain(const Map& map, std::string_view kind, const std::string&
     }
   }
   return false;
+}
+
+// The map no longer has the name of a node that it has forgotten, so this adds their GUIDs.
+absl::Status WithForgottenDrains(const absl::Status& error, const Map& map) {
+  std::vector<std::string> forgotten;
+  for (const Guid node : map.policy.drained_nodes) {
+    if (!map.fabric.Find(node)) forgotten.push_back(ToString(node));
+  }
+  for (const PortId link : map.policy.drained_links) {
+    if (map.fabric.Find(link.node)) continue;
+    forgotten.push_back(fmt::format("{}:{}", ToString(link.node), Raw(link.port)));
+  }
+  if (!absl::IsNotFound(error) || forgotten.empty()) return error;
+  return absl::NotFoundError(
+      fmt::format("{}\nThese are drained, but have left the map and go only by GUID: {}",
+                  std::string(error.message()), ListSome(forgotten)));
 }
 
 // Adds the link, switch or host `name` to `change`. `kind` says which of them the user meant.
@@ -71,7 +88,7 @@ void PrintOutcome(const ChangeOutcome& outcome, bool dry_run) {
   PrintLine(dry_run ? "Dry run: nothing has changed. This is what would happen."
                     : fmt::format("Committed epoch {}.", Raw(outcome.epoch)));
   TextTable table;
-  table.Add("Routes", fmt::format("{} between hosts move", outcome.routes.moved));
+  table.Add("Routes", fmt::format("{} between hosts move", WithCommas(outcome.routes.moved)));
   table.Add("Tables", fmt::format("{} in {}", Pluralize(outcome.entries, "entry", "entries"),
                                   Pluralize(outcome.waves, "wave")));
   if (outcome.paused > 0) {
@@ -103,7 +120,9 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
   if (kind == AdminChange::Kind::kDrain || kind == AdminChange::Kind::kUndrain) {
     ASSIGN_OR_RETURN(const Map map, client.GetMap());
     for (const std::string& name : std::span(options.words).subspan(1)) {
-      RETURN_IF_ERROR(AddTarget(map, options.words[0], name, change));
+      const absl::Status added = AddTarget(map, options.words[0], name, change);
+      RETURN_IF_ERROR(kind == AdminChange::Kind::kUndrain ? WithForgottenDrains(added, map)
+                                                          : added);
     }
   }
   ASSIGN_OR_RETURN(const ChangeOutcome outcome, client.Apply(change));
@@ -118,6 +137,8 @@ Result RunChange(AdminChange::Kind kind, const ChangeOptions& options) {
              {{"dry_run", options.dry_run}, {"installed", waits ? Json(waited.ok()) : Json()}}));
   } else if (waits && waited.ok()) {
     PrintStyled({{Style::kGood, "Installed."}});
+  } else if (outcome.changed && !options.wait && !options.dry_run) {
+    PrintLine("The switches may not hold it yet. `mapctl status --wait` waits until they do.");
   }
   RETURN_IF_ERROR(waited);
   return ExitCode::kOk;

@@ -107,6 +107,9 @@ std::string_view DescribeAction(const HandoverVerdict& verdict) {
   const auto is_of_other_subnets = [](const HandoverVerdict::Obstacle& obstacle) {
     return obstacle.check == HandoverVerdict::Check::kOtherSubnets;
   };
+  const auto is_unproven = [&](const HandoverVerdict::Obstacle& obstacle) {
+    return std::ranges::count(verdict.unchecked, obstacle.check, &HandoverVerdict::Gap::check) > 0;
+  };
   switch (verdict.action) {
     case Action::kKeepRoutes:
       return "would keep every working route between hosts";
@@ -115,6 +118,7 @@ std::string_view DescribeAction(const HandoverVerdict& verdict) {
     case Action::kReplaceRoutes:
       return "would replace the routes";
     case Action::kRefuse:
+      if (std::ranges::all_of(verdict.obstacles, is_unproven)) return "may be refused";
       // Route mode refuses the other subnets' OpenSMs, and not this one.
       return std::ranges::all_of(verdict.obstacles, is_of_other_subnets)
                  ? "would reach other subnets too"
@@ -126,7 +130,8 @@ std::string_view DescribeAction(const HandoverVerdict& verdict) {
 }
 
 // What would give the facts that were missing.
-std::string_view HowToCheckAll(const Map& map, const HandoverFacts& facts) {
+std::string_view HowToCheckAll(const Map& map, const HandoverFacts& facts,
+                               const HandoverVerdict& verdict) {
   if (map.mode == Mode::kRoute) {
     return "In route mode, `mapctl status` says whether the hand-over is complete";
   }
@@ -134,8 +139,12 @@ std::string_view HowToCheckAll(const Map& map, const HandoverFacts& facts) {
     return "Add the output of dump_fts with --tables. Only a daemon in observe mode on OpenSM's "
            "node can check the rest";
   }
-  return "Run preflight with a daemon in observe mode on OpenSM's node, once `mapctl status` shows "
-         "no problem";
+  if (facts.is_discovered && verdict.unchecked[0].check == HandoverVerdict::Check::kOtherSubnets) {
+    return "Run a daemon on the master subnet manager's node. If one runs there, libibverbs shows "
+           "it no port: list the node's ports in its setting port_guids";
+  }
+  return "Run preflight with a daemon in observe mode on OpenSM's node, once that daemon has read "
+         "every switch's table";
 }
 
 void PrintVerdict(const Map& map, const HandoverFacts& facts, const HandoverVerdict& verdict) {
@@ -165,7 +174,7 @@ void PrintVerdict(const Map& map, const HandoverFacts& facts, const HandoverVerd
                    ? Styled(Style::kGood, "Nothing stands in the way.")
                    : Styled(Style::kWarning, "No obstacle found, but not all was checked.")});
   if (verdict.unchecked.empty()) return;
-  PrintStyled({{Style::kStrong, "  Next: "}, HowToCheckAll(map, facts), "."});
+  PrintStyled({{Style::kStrong, "  Next: "}, HowToCheckAll(map, facts, verdict), "."});
 }
 
 }  // namespace
