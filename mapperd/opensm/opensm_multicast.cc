@@ -52,18 +52,18 @@ void MoveMftSetForward(osm_vl15_t& vl15) {
   };
   cl_qlist_t* const queue = &vl15.rfifo;
   cl_spinlock_acquire(&vl15.lock);
-  // A long run of Sets would otherwise be searched once for each of them.
-  const bool follows_set =
-      cl_qlist_count(queue) > 1 && stays_ahead(MadOf(cl_qlist_prev(cl_qlist_tail(queue))));
-  cl_list_item_t* place = follows_set ? &queue->end : cl_qlist_head(queue);
-  while (place != cl_qlist_end(queue) && stays_ahead(MadOf(place))) place = cl_qlist_next(place);
-  // Another thread may have queued SMPs behind the Set.
-  for (cl_list_item_t* item = cl_qlist_tail(queue); place != cl_qlist_end(queue) && item != place;
-       item = cl_qlist_prev(item)) {
-    if (MadOf(item).attr_id != IB_MAD_ATTR_MCAST_FWD_TBL) continue;
-    cl_qlist_remove_item(queue, item);
-    cl_qlist_insert_prev(queue, place, item);
-    break;
+  // Another thread may have queued SMPs behind the Set, or have sent the Set already.
+  cl_list_item_t* set = cl_qlist_tail(queue);
+  while (set != cl_qlist_end(queue) && MadOf(set).attr_id != IB_MAD_ATTR_MCAST_FWD_TBL) {
+    set = cl_qlist_prev(set);
+  }
+  // A Set that follows another is in its place, so a long run of Sets is not searched for each.
+  if (set != cl_qlist_end(queue) && set != cl_qlist_head(queue) &&
+      !stays_ahead(MadOf(cl_qlist_prev(set)))) {
+    cl_list_item_t* place = cl_qlist_head(queue);
+    while (stays_ahead(MadOf(place))) place = cl_qlist_next(place);
+    cl_qlist_remove_item(queue, set);
+    cl_qlist_insert_prev(queue, place, set);
   }
   cl_spinlock_release(&vl15.lock);
 }

@@ -62,24 +62,28 @@ void LinkGate::Reset() {
 }
 
 std::set<Guid> LinkGate::FindOutdated(const SwitchPaths& paths, const Routes& to) {
-  std::set<Guid> ends;
-  for (const SwitchLink& link : unacknowledged_) {
-    if (!MapHas(paths, link)) ends.insert({link.first.node, link.second.node});
-  }
-  if (ends.empty()) return ends;
+  std::vector<SwitchLink> lacking = unacknowledged_;
+  std::erase_if(lacking, [&](const SwitchLink& link) { return MapHas(paths, link); });
+  if (lacking.empty()) return {};
   first_refusal_ = std::min(first_refusal_, subnet_.Now());
   const Clock::duration waited = subnet_.Now() - first_refusal_;
-  if (waited < kRefusalTime) return ends;
-  if (waited >= kActivationRefusalTime) unacknowledged_.clear();
-  return !unacknowledged_.empty() && CouldCloseLoop(paths, to) ? ends : std::set<Guid>();
+  if (waited >= kActivationRefusalTime) {
+    unacknowledged_.clear();
+    return {};
+  }
+  if (waited >= kRefusalTime && !CouldCloseLoop(lacking, to)) return {};
+  std::set<Guid> ends;
+  for (const PortId& end : EndsOf(lacking)) ends.insert(end.node);
+  return ends;
 }
 
-// Whether a link that the wave's map lacks could lie on a loop during the wave.
-bool LinkGate::CouldCloseLoop(const SwitchPaths& paths, const Routes& to) const {
-  const std::vector<SwitchLink> on_loops = LinksOnLoops(
-      {tables_.routes(), tables_.WithUnconfirmedWrites(to), tables_.NeverRead()}, OpenLinks());
-  return std::ranges::any_of(on_loops,
-                             [&](const SwitchLink& link) { return !MapHas(paths, link); });
+// Whether one of `links` could lie on a loop while a wave writes the routes `to`.
+bool LinkGate::CouldCloseLoop(std::span<const SwitchLink> links, const Routes& to) const {
+  const std::vector<PortId> on_loops = EndsOf(LinksOnLoops(
+      {tables_.routes(), tables_.WithUnconfirmedWrites(to), tables_.NeverRead()}, OpenLinks()));
+  return std::ranges::any_of(links, [&](const SwitchLink& link) {
+    return std::ranges::binary_search(on_loops, link.first);
+  });
 }
 
 std::set<Guid> LinkGate::FindActivated(std::span<const PortId> inactive) {

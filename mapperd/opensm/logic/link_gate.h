@@ -48,7 +48,7 @@ class LinkGate {
 
  private:
   std::vector<SwitchLink> Choose() const;
-  bool CouldCloseLoop(const SwitchPaths& paths, const Routes& to) const;
+  bool CouldCloseLoop(std::span<const SwitchLink> links, const Routes& to) const;
   bool IsVerified(std::span<const SwitchLink> links) const;
 
   Subnet& subnet_;

@@ -71,10 +71,10 @@ std::set<Guid> Multicast::BeforeWave(const ToPlugin_Wave& wave, const LftChange&
     // A wave that repeats failed writes comes with no trees. It was verified with the trees of its
     // first try, which may have been replaced since.
     if (is_of_old_daemon || change.from == change.to) return {};
-    return RemoveUplinks(MulticastTrees(trees_), {change});
+    return RemoveUplinks(MulticastTrees(trees_), {change, {}, MayAcceptLoops()});
   }
   has_daemon_ = true;
-  accepts_loops_from_ = kNever;
+  if (change.unread.empty()) accepts_loops_from_ = kNever;
   if (!plan_->trees->switches.empty()) daemons_trees_ = plan_->trees;
   plan_->down = Without(plan_->down, EndsOf(change.unmapped_links));
   return RemoveUplinks(
@@ -191,7 +191,7 @@ void Multicast::Fit(const LftChange& change) {
   RemoveUplinks(keeps ? MulticastTrees(trees_) : chosen.trees, context);
   is_incomplete_ = true;
   if (!keeps) AddUplinks(chosen.trees, context);
-  if (!accepts_loops && !is_incomplete_) accepts_loops_from_ = kNever;
+  if (chosen.is_safe && !is_incomplete_) accepts_loops_from_ = kNever;
 }
 
 // Without multicast, IPoIB stops at once. So a tree that may deadlock is the lesser evil with

@@ -364,8 +364,8 @@ class PluginLogic final : public Plugin {
   }
 
   // A daemon asks for a sweep when it sees a change that no trap reported. A daemon that has just
-  // started has no earlier view, and cannot tell. So its links in Init get a sweep, unless one
-  // comes anyway.
+  // started has no earlier view, and cannot tell. So a sweep follows if its first map has a link
+  // between switches in Init.
   void SweepIfLinksWereMissed(const ToPlugin::Wave& wave) {
     if (wave.position() != ToPlugin::Wave::POSITION_LAST) return;
     if (!std::exchange(awaits_first_map_, false) || !wave.has_inactive_ports()) return;

@@ -168,6 +168,19 @@ TEST_F(PluginTest, ASlowSwitchTakesEachBlockAtTheFirstTry) {
   ExpectSafeAndInSwitches(repaired);
 }
 
+TEST_F(PluginTest, ASwitchThatAnswersBusyGetsItsRepairAfterwards) {
+  const Map first = Make(FatTree2(8)).BringUp();
+  const Guid busy = Named("leaf003");
+  const PortId cable = At("leaf006", 6);
+  model().SetBusy(busy, 100);
+  Must(sim().Unlink(cable));
+  site().WaitFor("BUSY answers to OpenSM", [&] { return OpenSmRequests(busy).busy_answers > 1; });
+  model().ClearFaults(busy);
+  const Map repaired = site().Settle(Without(cable));
+  EXPECT_EQ(Compare(first, repaired).excess, 0U);
+  ExpectSafeAndInSwitches(repaired);
+}
+
 TEST_F(PluginTest, ASweepLeavesTheLinksOfAStalledSwitchActive) {
   const Map first = Make(FatTree2(8)).BringUp();
   const Guid stalled = Named("spine002");

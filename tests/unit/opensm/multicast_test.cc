@@ -283,6 +283,12 @@ TEST_F(PluginMulticastTest, ASwitchThatStaysUnreadPausesMulticastOnlyForATime) {
   sweep();
   EXPECT_TRUE(AllGroupsDeliver());
   EXPECT_FALSE(multicast_.WantsSweep());
+
+  const Routes changed = Apply(subnet_.lfts, std::array{Write{0, 1, kNoRoute}});
+  ASSERT_NE(changed, subnet_.lfts);
+  multicast_.BeforeWave(rewrite, {subnet_.lfts, changed, unread});
+  subnet_.LandWrites();
+  EXPECT_TRUE(AllGroupsDeliver()) << "nor does a rewrite start the pause again";
 }
 
 TEST_F(PluginMulticastTest, ASubnetWithNoSwitchWantsNoFurtherSweep) {

@@ -67,6 +67,7 @@ class PluginTest : public testing::Test {
     wave.set_generation(generation_);
     wave.set_position(position);
     MakePatch(held_, routes, *wave.mutable_patch());
+    if (!inactive_ports_.empty()) Pack(inactive_ports_, *wave.mutable_inactive_ports());
     for (std::size_t i = 0; i < kCount; ++i) {
       if (i == pathless) continue;
       ToPlugin::SwitchPath& path = *wave.add_paths();
@@ -119,6 +120,7 @@ class PluginTest : public testing::Test {
   RingSubnet ring_{first_};
   const std::unique_ptr<Plugin> plugin_ =
       Plugin::Make(ring_, [this](const ToDaemon& message) { Receive(message); });
+  std::vector<PortId> inactive_ports_;  // In the map of each wave.
 
   // What the daemon has been told.
   Routes held_;
@@ -338,6 +340,29 @@ TEST_F(PluginTest, AWaveThatWasPlannedWithoutANewlyActiveLinkIsRefusedForAShortT
   ring_.Run(1s);
   EXPECT_FALSE(Write(goal, ToPlugin::Wave::POSITION_LAST, /*pathless=*/7).outdated());
   EXPECT_EQ(held_, goal);
+}
+
+TEST_F(PluginTest, SuchAWaveIsRefusedForLongerIfItCouldCloseALoopThroughThatLink) {
+  Serve();
+  At(6).link_is_active = false;
+  ASSERT_TRUE(ring_.Sweep());
+  EXPECT_TRUE(Write(other_, ToPlugin::Wave::POSITION_LAST, /*pathless=*/7).outdated());
+  ring_.Run(4s);
+  EXPECT_TRUE(Write(other_, ToPlugin::Wave::POSITION_LAST, /*pathless=*/7).outdated());
+  ring_.Run(2s);
+  EXPECT_FALSE(Write(other_, ToPlugin::Wave::POSITION_LAST, /*pathless=*/7).outdated());
+}
+
+TEST_F(PluginTest, LinksInInitInANewDaemonsFirstMapCauseOneSweep) {
+  Serve();
+  inactive_ports_ = {{RingSubnet::SwitchGuid(6), PortNum{2}}};
+  Write(first_);
+  ring_.Run(2s);
+  ASSERT_TRUE(ring_.is_sweep_due);
+  ASSERT_TRUE(ring_.Sweep());
+  Write(first_);
+  ring_.Run(2s);
+  EXPECT_FALSE(ring_.is_sweep_due);
 }
 
 TEST_F(PluginTest, ASwitchThatRebootedDuringASweepIsWrittenAgain) {
