@@ -211,8 +211,8 @@ void PluginSessions::OnWritten(PluginState& plugin, const ToDaemon& message) {
     return outputs_.to_machine(install::WaveLost{wave->id});
   }
   OpenSmFacts facts = plugin.snapshot->opensm;
-  // The first wave blanks the routes that need lanes, unless the map keeps them.
-  facts.may_need_lanes &= !written.failed_switches().empty();
+  // After a map's last wave, the routes that need lanes are gone, or the map keeps them.
+  if (wave->is_last && written.failed_switches().empty()) facts.may_need_lanes = false;
   plugin.snapshot = std::make_shared<const LftSnapshot>(
       LftSnapshot{wave->snapshot, *std::move(held), std::move(facts)});
   outputs_.to_machine(install::WaveWritten{.wave = wave->id,
@@ -247,7 +247,7 @@ void PluginSessions::SendWave(const install::WriteWave& wave, ToPlugin encoded) 
     return outputs_.to_machine(install::WaveLost{wave.id});
   }
   Session& session = sessions_.at(wave.plugin);
-  session.wave = SentWave{wave.id, wave.from->id, wave.to};
+  session.wave = SentWave{wave.id, wave.from->id, wave.to, wave.is_last};
   encoded.mutable_wave()->set_generation(session.generation);
   Send(wave.plugin, encoded);
 }

@@ -49,6 +49,7 @@ class PluginSessions {
     install::WaveId id{};
     std::uint64_t snapshot = 0;
     Routes routes;
+    bool is_last = false;
   };
   struct Session {
     bool is_closing = false;       // The daemon has hung up, and ignores the remaining messages.
