@@ -256,6 +256,11 @@ Report Verify(const Fabric& fabric, const Routes& routes, ParallelFor parallel) 
   return Verifier(parallel).Check(fabric, routes);
 }
 
+Verifier& Verifier::SecondVerifier() {
+  if (!second_) second_ = std::make_unique<Verifier>(parallel_);
+  return *second_;
+}
+
 Report Verifier::Check(const Fabric& fabric, const Routes& routes) {
   state_.Load(fabric, routes);
   return state_.MakeReport(fabric, routes, parallel_);
@@ -266,7 +271,7 @@ Report Verifier::Check(const Fabric& fabric, const Routes& routes, const Multica
   report.multicast = MulticastTurns(state_.wiring(), state_.cdg(), trees).report();
   if (const std::optional<Fabric> active = FabricForSecondCheck(fabric, state_)) {
     KeepFirst(report.multicast->credit_loop,
-              Verifier(parallel_).Check(*active, routes, trees).multicast->credit_loop);
+              SecondVerifier().Check(*active, routes, trees).multicast->credit_loop);
   }
   return report;
 }
@@ -297,7 +302,7 @@ absl::StatusOr<Transition> Verifier::CheckWaves(const Fabric& fabric, const Rout
   if (!active) return transition;
 
   ASSIGN_OR_RETURN(const Transition second,
-                   Verifier(parallel_).CheckWaves(*active, from, waves, trees));
+                   SecondVerifier().CheckWaves(*active, from, waves, trees));
   KeepFirst(transition.multicast_credit_loop, second.multicast_credit_loop);
   for (std::size_t i = 0; i < waves.size(); ++i) {
     KeepFirst(transition.waves[i].credit_loop, second.waves[i].credit_loop);

@@ -8,6 +8,7 @@
 // switches are ignored.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -45,8 +46,11 @@ class Verifier {
                                         const MulticastTrees* trees = nullptr);
 
  private:
+  Verifier& SecondVerifier();
+
   ParallelFor parallel_;
   verify::IncrementalState state_;
+  std::unique_ptr<Verifier> second_;  // For the Active links alone, once such a check is needed.
 };
 
 }  // namespace mapperd
