@@ -108,7 +108,8 @@ std::string_view DescribeAction(const HandoverVerdict& verdict) {
     return obstacle.check == HandoverVerdict::Check::kOtherSubnets;
   };
   const auto is_unproven = [&](const HandoverVerdict::Obstacle& obstacle) {
-    return std::ranges::count(verdict.unchecked, obstacle.check, &HandoverVerdict::Gap::check) > 0;
+    return obstacle.check == HandoverVerdict::Check::kLanes &&
+           std::ranges::count(verdict.unchecked, obstacle.check, &HandoverVerdict::Gap::check) > 0;
   };
   switch (verdict.action) {
     case Action::kKeepRoutes:
