@@ -61,6 +61,15 @@ TEST_F(FaultsTest, ALinkFailsAndReturns) {
   EXPECT_THAT(Mapctl({"history"}), HasSubstr("link down: leaf006 port 6 - spine006 port 2"));
 }
 
+TEST_F(FaultsTest, ALinkFailsAndReturnsWhileEveryNodeIsSlow) {
+  first_ = Make(FatTree2(4)).BringUp();
+  StartJobs(first_, {Named("node0001"), Named("node0004")});
+  for (const int milliseconds : {2, 20}) {
+    model().SetServiceTime(kEveryNode, std::chrono::milliseconds(milliseconds));
+    EXPECT_GT(FailAndReturn(At("leaf002", 3)), 0U) << milliseconds << " ms";
+  }
+}
+
 TEST_F(FaultsTest, TheRootsUplinkFailsAndReturns) {
   BringUp();
   ASSERT_EQ(first_.routing.order[0], Named("leaf001"));

@@ -64,11 +64,12 @@ class MulticastSteps {
   // Returns the switches that did not take their tables.
   virtual std::set<Guid> AfterWave(const LftChange& /*change*/, bool /*all_written*/) { return {}; }
   // By a sweep, after which `links` are Active. They are ascending, and are all marked as Active.
-  virtual void OnTablesWritten(const LftChange& /*change*/, std::vector<SwitchLink> /*links*/) {}
+  virtual void OnTablesWritten(const LftChange& /*change*/, std::span<const SwitchLink> /*links*/) {
+  }
   virtual bool WantsSweep() const { return false; }  // Another one might complete the groups.
   // A discovery has found `links`, and switches that may hold tables from another master.
   virtual void OnUnknownSwitches(std::span<const Guid> /*switches*/,
-                                 std::vector<SwitchLink> /*links*/) {}
+                                 std::span<const SwitchLink> /*links*/) {}
   virtual void OnBlankSwitch(Guid /*node*/) {}  // It has rebooted, or is new.
   virtual void Reset() {}                       // A new master has read the LFTs.
   virtual void OnDaemonLost(const LftChange& /*change*/) {}

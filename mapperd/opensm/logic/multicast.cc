@@ -77,6 +77,7 @@ std::set<Guid> Multicast::BeforeWave(const ToPlugin_Wave& wave, const LftChange&
   if (change.unread.empty()) accepts_loops_from_ = kNever;
   if (!plan_->trees->switches.empty()) daemons_trees_ = plan_->trees;
   plan_->down = Without(plan_->down, EndsOf(change.unmapped_links));
+  assumed_down_.insert(plan_->down.begin(), plan_->down.end());
   return RemoveUplinks(
       plan_->pauses ? MulticastTrees() : *plan_->trees,
       {change, plan_->down, !MayCarryPackets(change.unmapped_links, change, trees_)});
@@ -97,7 +98,7 @@ std::set<Guid> Multicast::AfterWave(const LftChange& change, bool all_written) {
   return {};
 }
 
-void Multicast::OnTablesWritten(const LftChange& change, std::vector<SwitchLink> links) {
+void Multicast::OnTablesWritten(const LftChange& change, std::span<const SwitchLink> links) {
   // A switch that returns has whatever MFT it had, or was given meanwhile.
   const std::vector<Guid> present = subnet_.Switches();
   for (auto& [number, switches] : known_) {
@@ -106,10 +107,14 @@ void Multicast::OnTablesWritten(const LftChange& change, std::vector<SwitchLink>
   std::erase_if(unsent_,
                 [&](MftBlock block) { return !std::ranges::binary_search(present, block.node); });
   const Routes old_routes = std::exchange(routes_, change.from);
-  const std::vector<SwitchLink> old_links = std::exchange(links_, std::move(links));
+  std::vector<SwitchLink> old_links = std::exchange(links_, {links.begin(), links.end()});
+  if (old_links != links_) link_ends_ = EndsOf(links_);
+  // A link that has failed and returned between two sweeps counts as new.
+  std::erase_if(old_links,
+                [&](const SwitchLink& link) { return assumed_down_.contains(link.first); });
+  assumed_down_.clear();
   const bool has_same_routes = old_routes == routes_;
   const bool is_same = has_same_routes && old_links == links_;
-  if (!is_same) link_ends_ = EndsOf(links_);
 
   const bool adds_no_turn =
       has_same_routes && !MayCarryPackets(Without(links_, old_links), change, trees_);
@@ -137,16 +142,18 @@ bool Multicast::WantsSweep() const {
 
 // The first block has the groups that every subnet uses. A block that this master has not used yet
 // is left to OverwriteUnknownBlock().
-void Multicast::OnUnknownSwitches(std::span<const Guid> switches, std::vector<SwitchLink> links) {
+void Multicast::OnUnknownSwitches(std::span<const Guid> switches,
+                                  std::span<const SwitchLink> links) {
   CollectConfirmations();
   sent_.clear();
   for (const Guid node : switches) {
     branches_.AddUnknown({node, 0});
     for (const auto& [number, nodes] : known_) branches_.AddUnknown({node, number});
   }
-  std::erase_if(links, [](const SwitchLink& link) { return !link.is_active; });
-  std::ranges::sort(links);
-  std::ranges::copy(Without(links, links_), std::back_inserter(links_));
+  std::vector<SwitchLink> active;
+  std::ranges::copy_if(links, std::back_inserter(active), &SwitchLink::is_active);
+  std::ranges::sort(active);
+  std::ranges::copy(Without(active, links_), std::back_inserter(links_));
   std::ranges::sort(links_);
   link_ends_ = EndsOf(links_);
   routes_ = {};  // So that the sweep checks the trees with these links.

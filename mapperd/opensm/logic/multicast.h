@@ -31,9 +31,10 @@ class Multicast final : public MulticastSteps {
 
   std::set<Guid> BeforeWave(const ToPlugin_Wave& wave, const LftChange& change) override;
   std::set<Guid> AfterWave(const LftChange& change, bool all_written) override;
-  void OnTablesWritten(const LftChange& change, std::vector<SwitchLink> links) override;
+  void OnTablesWritten(const LftChange& change, std::span<const SwitchLink> links) override;
   bool WantsSweep() const override;
-  void OnUnknownSwitches(std::span<const Guid> switches, std::vector<SwitchLink> links) override;
+  void OnUnknownSwitches(std::span<const Guid> switches,
+                         std::span<const SwitchLink> links) override;
   void OnBlankSwitch(Guid node) override { branches_.ForgetStale(node); }
   void Reset() override;
   void OnDaemonLost(const LftChange& change) override;
@@ -75,7 +76,8 @@ class Multicast final : public MulticastSteps {
   // The links that are Active, or that the last sweep was to make Active. Both are ascending.
   std::vector<SwitchLink> links_;
   std::vector<PortId> link_ends_;
-  Routes routes_;  // As of the last wave or sweep.
+  std::set<PortId> assumed_down_;  // By any wave since the last sweep.
+  Routes routes_;                  // As of the last wave or sweep.
 
   std::optional<MulticastPlan> plan_;                    // Of the wave that is being written.
   std::shared_ptr<const MulticastTrees> daemons_trees_;  // The last that a daemon has sent.

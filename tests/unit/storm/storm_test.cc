@@ -85,6 +85,7 @@ TEST(StormTest, EveryPromiseHoldsInRareCases) {
       {1805, "a new loop among channels that a link in Init already puts on a loop"},
       {2202, "two unconfirmed entries on one route, of which only one may land"},
       {5696, "new multicast branches after a half-written wave"},
+      {7733, "multicast over a link that failed and returned between two sweeps"},
       {8069, "a change of order while the switches still route to a replaced switch"},
       {9354, "a wave that was planned for a split, while a hung store hides that it has healed"},
       {9634, "links that came up unseen by OpenSM, while no daemon ran"}};
