@@ -269,12 +269,13 @@ void Judge::CheckChange(Slot from, End to, const Path& before, const Path& after
     return map.rows[exit.slot] && map.StateAt(exit) == PortState::kDown;
   };
   const auto enters_seemingly_down = [&](End exit) { return seems_down(*hardware_.PeerOf(exit)); };
-  if (std::ranges::any_of(before.exits, seems_down) ||
-      std::ranges::any_of(before.exits, enters_seemingly_down)) {
-    return;
-  }
+  const auto is_known_to_work = [&](const Path& path) {
+    return path.delivers && std::ranges::none_of(path.exits, seems_down) &&
+           std::ranges::none_of(path.exits, enters_seemingly_down);
+  };
+  if (!is_known_to_work(before) || !is_known_to_work(InTables(lfts_before_wave_, from, to))) return;
   const Path confirmed = InTables(confirmed_lfts_, from, to);
-  if (!confirmed.delivers || !InTables(lfts_before_wave_, from, to).delivers) return;
+  if (!confirmed.delivers) return;
   if (after.delivers) {
     if (before != confirmed || before != InMap(map, map, PortState::kInit, from, to)) return;
     return world_.Break(Violation::kWorkingRouteMoved,
