@@ -132,6 +132,7 @@ void Coordinator::UpdateRole(Mail& mail) {
   if (is_probing_) {
     builder_.drafter().Restart(machine.maps().base());
     monitor_.SetKnownFabric(machine.maps().base()->fabric);
+    probes_without_map_ = machine.maps().base()->fabric.switches().empty();
   } else {
     builder_.Pause();
     monitor_.ClosePort();
@@ -172,6 +173,7 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
     builder_.lft_reader()->ExpectNewTables();
   }
   if (found.swept) builder_.gate().OnSweep();
+  RediscoverWithFirstMap();
   if (!monitor_.seen()) return;
 
   if (Clock::now() >= NextDraft()) DraftForCommit(mail.events.waiting_sweep, stopwatch);
@@ -181,6 +183,19 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
   if (builder_.is_routing()) builder_.drafter().NoteNewCables(Clock::now());
   if (builder_.gate().TakeRefusal()) installer_->RefuseHandover();
   if (found.unannounced) installer_->RequestSweep();
+}
+
+// Probing may start before the store has answered. Discovery then misses a switch that is silent,
+// since only a map has the cables of such a switch.
+void Coordinator::RediscoverWithFirstMap() {
+  const Fabric& known = committer_->maps().base()->fabric;
+  if (known.switches().empty() || !std::exchange(probes_without_map_, false)) return;
+  const auto is_missing = [&](Guid node) {
+    return !known.Find(node)->absent_since && !monitor_.seen()->RowOf(node);
+  };
+  if (!monitor_.seen() || std::ranges::any_of(known.switches(), is_missing)) {
+    monitor_.SetKnownFabric(known);
+  }
 }
 
 Clock::time_point Coordinator::NextDraft() {

@@ -70,6 +70,7 @@ class Coordinator {
   void UpdateRole(Mail& mail);
   void PassOnSmReports(Mail& mail);
   void Probe(Mail& mail, const Stopwatch& stopwatch);
+  void RediscoverWithFirstMap();
   Clock::time_point NextDraft();
   void DraftForCommit(std::optional<std::uint64_t>& waiting_sweep, Stopwatch stopwatch);
   commit::RoundEnded RunRound(commit::RunRound round);
@@ -94,6 +95,7 @@ class Coordinator {
 
   // Only the coordinator's thread uses these.
   bool is_probing_ = false;           // This node leads, or has a local master.
+  bool probes_without_map_ = false;   // No map has been loaded, followed or drafted yet.
   std::optional<Followed> followed_;  // Kept undecoded until the machine can follow it.
   MissingMasterDetector missing_master_;
   DisputedPorts disputed_ports_;

@@ -80,6 +80,7 @@ FabricMonitor::FabricMonitor(const Settings& settings, NameMap names, StatusRegi
 void FabricMonitor::SetKnownFabric(const Fabric& known) {
   seen_ = std::make_shared<const Fabric>(AsSeen(known));
   subscription_.NoteSize(known);
+  is_reachable_ = false;
   retry_at_ = {};
   port_silence_.reset();
 }

@@ -37,7 +37,8 @@ class FabricMonitor {
   FabricMonitor(const Settings& settings, NameMap names, StatusRegistry& registry,
                 Interrupted interrupted);
 
-  // Supplies the last map's fabric. Call it before the first Probe().
+  // Supplies the last map's fabric. The next Probe() discovers the whole fabric, and seen() is null
+  // until then.
   void SetKnownFabric(const Fabric& known);
   // Unsubscribes, and closes the local port until the next Probe().
   void ClosePort();

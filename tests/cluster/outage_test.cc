@@ -83,6 +83,27 @@ TEST_F(OutageTest, TheTreeReformsAroundAKilledParentAndAStoppedParent) {
   ExpectOnlyCommittedMaps();
 }
 
+TEST_F(OutageTest, ASilentSwitchKeepsItsRoutesThoughProbingStartsBeforeTheMapIsLoaded) {
+  Make({.etcd_members = 1, .candidates = 1});
+  BringUp();
+  const std::uint64_t writes = Writes();
+  const Guid leaf = Named("leaf003");
+  FabricModel& model = cluster().model();
+  head().Kill();
+  head().LoseRunDir();
+  cluster().etcd().Stop(0);
+  model.Stall(leaf);
+  model.ResetCounters();
+  head().Start();
+  cluster().WaitFor("probes", [&] { return model.Counters(Program::kDaemon).requests > 100; });
+  cluster().etcd().Continue(0);
+  WaitForLead(head());
+  WaitForProblem(head(), "no answer comes from leaf003");
+  model.Resume(leaf);
+  ExpectAllWell(whole());
+  EXPECT_EQ(Writes(), writes);
+}
+
 TEST_F(OutageTest, TheCoordinatorIsPartitionedAway) {
   Make(FullSize());
   const Map first = BringUp();
