@@ -15,11 +15,8 @@ namespace {
 
 // ibnetdiscover does not print a port's state. A line of iblinkinfo begins like this:
 //   0x0002c90300000001 "leaf001"  1  4[  ] ==( 4X 53.125 Gbps Initialize/  LinkUp)==>
-std::vector<PortId> SwitchPortsNotYetActive(Simulator& simulator, Guid adapter) {
+std::vector<PortId> SwitchPortsNotYetActive(const std::string& text) {
   static const std::regex kPort(R"(^(0x[0-9a-f]+) ".*" +\d+ +(\d+)\[[^\]]*\] ==\()");
-  const std::string text = Must(OutputOf(Must(simulator.At(
-      adapter, {"iblinkinfo", "--line", "--switches-only", "--node-name-map", "/dev/null"},
-      Program::kInstrument))));
   std::vector<PortId> ports;
   for (const std::string& line : std::vector<std::string>(absl::StrSplit(text, '\n'))) {
     if (line.find("LinkUp") == line.npos || line.find("Active/") != line.npos) continue;
@@ -41,10 +38,17 @@ std::optional<ReadBack> ReadSwitches(Simulator& simulator, Guid adapter,
                                      const std::map<Guid, Guid>& first_guids) {
   const std::uint64_t writes = simulator.model().Counters().lft_sets;
   // The states come first: a link that is Active now is still Active when the LFTs are read.
-  const std::vector<PortId> waiting = SwitchPortsNotYetActive(simulator, adapter);
-  const Fabric active = WithoutLinks(Must(simulator.ReadFabric(adapter)), waiting);
-  std::vector<Table> tables = Must(simulator.ReadTables(adapter));
+  const absl::StatusOr<std::string> states = OutputOf(Must(simulator.At(
+      adapter, {"iblinkinfo", "--line", "--switches-only", "--node-name-map", "/dev/null"},
+      Program::kInstrument)));
+  const absl::StatusOr<Fabric> fabric = simulator.ReadFabric(adapter);
+  absl::StatusOr<std::vector<Table>> read_tables = simulator.ReadTables(adapter);
+  // ibsim may give a tool the late answer to a killed program's request, and the tool then crashes.
+  if (!states.ok() || !fabric.ok() || !read_tables.ok()) return std::nullopt;
   if (simulator.model().Counters().lft_sets != writes) return std::nullopt;
+  const std::vector<PortId> waiting = SwitchPortsNotYetActive(*states);
+  const Fabric active = WithoutLinks(*fabric, waiting);
+  std::vector<Table>& tables = *read_tables;
 
   const auto restore = [&](Guid& guid) {
     if (first_guids.contains(guid)) guid = first_guids.at(guid);

@@ -21,8 +21,8 @@ struct ReadBack {
 };
 
 // Reads the part that `adapter` can reach, whose cables must not change meanwhile. Returns nothing
-// if an LFT was written during the reading, which could then show a loop that never existed. A
-// replacement appears under the GUID that `first_guids` gives for it.
+// if a tool fails, or if an LFT was written during the reading, which could then show a loop that
+// never existed. A replacement appears under the GUID that `first_guids` gives for it.
 std::optional<ReadBack> ReadSwitches(Simulator& simulator, Guid adapter,
                                      const std::map<Guid, Guid>& first_guids);
 

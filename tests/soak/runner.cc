@@ -100,7 +100,10 @@ class StormRunner {
       for (const auto& [node, port] : wanted) {
         if (ports.contains(port)) continue;
         const Guid host = now.fabric.Find(port)->peer->node;
-        group_ = Must(cluster_.simulator().JoinBroadcastGroup(host));
+        // A request to the SA is lost if the master changes meanwhile, so it is repeated.
+        const absl::StatusOr<Lid> joined = cluster_.simulator().JoinBroadcastGroup(host);
+        if (!joined.ok()) return std::string(joined.status().message());
+        group_ = *joined;
         finding =
             DisplayName(now.fabric, host) + " has joined the multicast group, but is not in it";
       }
@@ -193,7 +196,7 @@ class StormRunner {
           if (unsettled && std::chrono::steady_clock::now() < next_reading) return unsettled;
           read = Read(*coordinator_);
           next_reading = std::chrono::steady_clock::now() + 300ms;
-          if (!read) return "did not settle: LFTs are still being written";
+          if (!read) return "did not settle: LFTs are still being written, or a tool fails";
           if (const Finding undelivered = FindUndelivered(*read)) {
             return fmt::format("did not settle: {}\n{}", *undelivered, unsettled.value_or(""));
           }
