@@ -15,9 +15,13 @@ void WaveWriter::Start(Routes routes, const SwitchPaths& paths) {
   paths_ = &paths;
   coming_ = std::move(routes);
   result_ = {};
-  std::vector<BlockTransfer::Job> jobs;
+  std::set<Guid> suspects;
   for (const auto& [node, path] : paths) {
-    if (path.suspect_blocks.empty()) continue;
+    if (!path.suspect_blocks.empty()) suspects.insert(node);
+  }
+  std::vector<BlockTransfer::Job> jobs;
+  for (const Guid node : suspects) {
+    const SwitchPath& path = paths.at(node);
     const Switch target = subnet_.FindSwitch(node).value_or(Switch{});
     BlockTransfer::Job job{.node = node, .route = path.route};
     for (const int block : path.suspect_blocks) {
@@ -25,7 +29,6 @@ void WaveWriter::Start(Routes routes, const SwitchPaths& paths) {
     }
     jobs.push_back(std::move(job));
   }
-  std::ranges::sort(jobs, {}, &BlockTransfer::Job::node);
   transfer_.emplace(subnet_, BlockTransfer::Direction::kRead, std::move(jobs));
 }
 
@@ -72,6 +75,7 @@ void WaveWriter::NoteDrift() {
 
 void WaveWriter::StartWriting() {
   std::vector<BlockTransfer::Job> jobs;
+  std::vector<BlockTransfer::Job> silent_jobs;  // These go last.
   for (auto& [node, blocks] : tables_.Differing(paths_)) {
     BlockTransfer::Job job{.node = node, .blocks = std::move(blocks)};
     if (paths_) job.route = paths_->at(node).route;
@@ -83,9 +87,9 @@ void WaveWriter::StartWriting() {
       }
       if (job.route == silence->second.route) job.timeout = kSilentSwitchTimeout;
     }
-    jobs.push_back(std::move(job));
+    (job.timeout ? silent_jobs : jobs).push_back(std::move(job));
   }
-  std::ranges::stable_partition(jobs, [](const BlockTransfer::Job& job) { return !job.timeout; });
+  std::ranges::move(silent_jobs, std::back_inserter(jobs));
   transfer_.emplace(subnet_, BlockTransfer::Direction::kWrite, std::move(jobs));
 }
 
