@@ -16,6 +16,8 @@ void StartLog(const std::string& level) {
 void Log(Severity severity, std::string_view text) {
   constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
                                   spdlog::level::err};
+  // spdlog makes its first logger on demand, under a guard that ThreadSanitizer cannot see.
+  [[maybe_unused]] static const bool kHasLogger = spdlog::default_logger_raw() != nullptr;
   spdlog::default_logger_raw()->log(kLevels[static_cast<std::size_t>(severity)],
                                     spdlog::string_view_t(text.data(), text.size()));
 }
