@@ -298,9 +298,8 @@ TEST_F(ConnectionsTest, APeerThatDoesNotReadIsDropped) {
 }
 
 TEST_F(ConnectionsTest, DialersBeyondTheLimitAreTurnedAway) {
-  for (int i = 0; i < Connections::kMaxAccepted; ++i) agent_.connections->Dial(head_.address());
   ConnectionId last{};
-  for (int i = 0; i < Connections::kMaxAccepted; ++i) last = agent_.opened.Next().first;
+  for (int i = 0; i < Connections::kMaxAccepted; ++i) last = agent_.ConnectTo(head_).dialer;
   EXPECT_THAT(agent_.FailToConnectTo(head_),
               HasSubstr("RESOURCE_EXHAUSTED: it already has 64 links"));
   agent_.connections->Close(last);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <iostream>
 #include <stdexcept>
 
 #include "common/base/clock.h"
@@ -68,6 +69,13 @@ struct ConnectedNode {
               refusals.Add({}, host + ' ' + why.ToString());
             }};
     connections = Connections::Start(listen, *keyring, std::move(listeners)).value();
+  }
+
+  // An event that never came is usually explained by a connection that has ended instead.
+  ~ConnectedNode() {
+    while (::testing::Test::HasFailure() && !closed.empty()) {
+      std::cerr << "a connection ended: " << closed.Next().second << '\n';
+    }
   }
 
   std::string address() const { return "127.0.0.1:" + std::to_string(connections->port()); }
