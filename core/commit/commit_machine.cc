@@ -3,7 +3,6 @@
 #include "absl/strings/str_join.h"
 #include "core/commit/safe_multicast.h"
 #include "core/util/check.h"
-#include "core/verify/disturbance.h"
 #include "fmt/core.h"
 
 namespace mapperd::commit {
@@ -12,16 +11,6 @@ namespace {
 using enum State;
 using Result = ChangeEnded::Result;
 using tree::kNoTime;
-
-// A store that was restored may have given one epoch number to two maps. Their times differ.
-bool IsSameCommit(const Map& a, const Map& b) {
-  return a.epoch == b.epoch && a.changed_at == b.changed_at;
-}
-
-// A new store expects a previous map of epoch 0, whatever its own first epoch is.
-MapPtr AsStored(MapPtr previous) {
-  return IsEmpty(*previous) ? std::make_shared<const Map>() : std::move(previous);
-}
 
 // Whether a link between two switches is Active in `after`, and was not in `before`.
 bool HasActivatedSwitchLink(const Fabric& before, const Fabric& after) {
@@ -91,6 +80,12 @@ CallId CommitMachine::CallStore(State state) {
 // The calls that lead up to one install share kStoreTimeout.
 Instant CommitMachine::StoreDeadline() const {
   return std::max(now_.steady, now_.steady + kStoreTimeout - store_wait_);
+}
+
+// A new store expects a previous map of epoch 0, whatever its own first epoch is.
+void CommitMachine::StartWrite(CallId call, MapPtr previous, MapPtr next, EpochRecord record) {
+  if (IsEmpty(*previous)) previous = std::make_shared<const Map>();
+  Emit(WriteMap{call, std::move(previous), std::move(next), std::move(record)});
 }
 
 void CommitMachine::ShowStoreError(const absl::Status& error) {
@@ -179,93 +174,6 @@ void CommitMachine::On(HostsReported event) { debouncer_.Add(event.count, now_.s
 void CommitMachine::On(RedraftNeeded) {
   draft_at_ = now_.steady;
   needs_provisional_draft_ |= state_ != kIdle;
-}
-
-// Loading.
-
-bool CommitMachine::HasLoaded() const {
-  return state_ != kFollower && state_ != kLoadPending && state_ != kLoading &&
-         state_ != kSkippingEpochs;
-}
-
-// A restored store may have made another map of the very epoch that nodes have seen.
-bool CommitMachine::IsBelowMinEpoch(const Map& map) const {
-  if (map.epoch != min_epoch_.epoch) return map.epoch < min_epoch_.epoch;
-  return !IsEmpty(map) && map.changed_at != min_epoch_.changed_at;
-}
-
-// The load starts at a Tick, so that the caller can first deliver the other events that it has.
-void CommitMachine::ScheduleLoad(Instant at) {
-  Enter(kLoadPending, at);
-  is_in_sync_ = false;
-  needs_provisional_draft_ = true;
-}
-
-// A draft follows each load at once. Without a delay, a store that can read but cannot write would
-// cause one round after another.
-void CommitMachine::ReloadAfterWrite() {
-  ScheduleLoad(now_.steady + reload_delay_);
-  reload_delay_ = std::clamp<Instant::duration>(2 * reload_delay_, kRetryDelay, kMaxRetryDelay);
-}
-
-void CommitMachine::On(Loaded event) {
-  if (call_ != event.call) return;
-  FinishLoad(std::move(event.latest));
-}
-
-void CommitMachine::FinishLoad(MapPtr latest) {
-  const MapPtr own = maps_.committed();
-  if (own->epoch > min_epoch_.epoch) min_epoch_ = {own->epoch, own->changed_at};
-  if (IsEmpty(*latest) ? !IsEmpty(*own) : IsBelowMinEpoch(*latest)) {
-    // If this node has the later map, the store continues from that map, so that no drain is lost.
-    return SkipEpochs(latest, !IsEmpty(*own) && own->epoch > latest->epoch ? *own : *latest);
-  }
-  ShowStoreError(absl::OkStatus());
-  if (IsEmpty(*latest)) {
-    latest = std::make_shared<const Map>(Map{.epoch = min_epoch_.epoch});
-  } else if (IsSameCommit(*latest, *own)) {
-    latest = own;
-  }
-
-  Enter(kIdle);
-  draft_at_ = now_.steady;
-  needs_provisional_draft_ = false;
-  if (maps_.snapshot()) maps_.snapshot()->is_foreign.reset();
-  const MapPtr base_before = maps_.base();
-  if (unresolved_ && latest != own && IsSameCommit(*latest, *unresolved_->map)) {
-    unresolved_->is_stale = true;  // A follower may not even have watched the fabric.
-    Accept(*std::exchange(unresolved_, std::nullopt));
-  } else {
-    maps_.Rebase(latest);
-    if (IsEmpty(*own)) maps_.RecallCommitted(now_.wall);
-    if (!is_store_shared_) maps_.ForgetInherited();
-    if (!IsEmpty(*latest)) {
-      Emit(EpochCommitted{latest->epoch});
-      // A standalone daemon asks the plug-in before it calls a map installed. In a cluster that
-      // would unsettle every node at each change of coordinator.
-      if (!maps_.installer_has_base()) {
-        Emit(Publish{.map = latest, .is_installed = maps_.IsInherited()});
-      } else if (is_store_shared_ && !maps_.is_provisional()) {
-        Emit(maps_.InstallBase());
-      }
-    }
-  }
-  if (!maps_.is_provisional() && maps_.base() != base_before) Emit(BaseReplaced{});
-}
-
-// One commit passes the minimum epoch, however far ahead that is. It needs no round, since
-// `contents` has been agreed before.
-void CommitMachine::SkipEpochs(const MapPtr& latest, const Map& contents) {
-  const auto next = std::make_shared<Map>(contents);
-  next->epoch = Epoch{Raw(min_epoch_.epoch) + 1};
-  next->changed_at = now_.wall;
-  skipping_to_ = next;
-  Emit(WriteMap{CallStore(kSkippingEpochs),
-                AsStored(latest),
-                next,
-                {.epoch = next->epoch,
-                 .at = next->changed_at,
-                 .cause = "the store was behind the epoch that nodes have seen"}});
 }
 
 // Reading the history.
@@ -411,8 +319,8 @@ void CommitMachine::On(RoundEnded event) {
   }
   proposal_->record = record;
   Enter(kCommitting, StoreDeadline());
-  Emit(WriteMap{call_.emplace(CallId{++calls_}), AsStored(proposal_->previous), proposal_->map,
-                std::move(record)});
+  StartWrite(call_.emplace(CallId{++calls_}), proposal_->previous, proposal_->map,
+             std::move(record));
   Emit(ShowProblem{ProblemKind::kNoMajority});
 }
 
@@ -537,53 +445,6 @@ CommitMachine::Proposal CommitMachine::TakeProposal() {
   MAPPERD_CHECK(proposal_.has_value());
   Enter(kIdle);
   return *std::exchange(proposal_, std::nullopt);
-}
-
-// Provisional routes.
-
-Instant CommitMachine::MayRepairFrom() const {
-  if (!maps_.has_local_master()) return kNoTime;
-  return HasLoaded() ? local_master_since_ : local_master_since_ + kLeaseGrace;
-}
-
-void CommitMachine::On(const ProvisionalDrafted& event) {
-  MAPPERD_CHECK(now_.steady >= provisional_draft_due());
-  needs_provisional_draft_ = false;
-  if (!event.map) return;
-  const Map& next = *event.map;
-  if (!NeedsRepair(next)) return;
-  if (!CheckSafe(next, CheckMap(verifier_, next)).ok()) return;
-  if (!maps_.MovesWorkingRoutes(next)) return InstallProvisional(next, event.cause);
-  Emit(ShowProblem{ProblemKind::kRepairBlocked,
-                   absl::UnavailableError("a repair has to move working routes to stay free of "
-                                          "deadlock, and so waits until a map can be committed")});
-}
-
-// Whether the switches need `next` before it can be committed.
-bool CommitMachine::NeedsRepair(const Map& next) {
-  const Map& base = *maps_.repair_base();
-  if (!maps_.snapshot()) {
-    return next.routing.routes != base.routing.routes ||
-           (maps_.is_provisional() && next.fabric != base.fabric);
-  }
-  // Safe LFTs that reach every port are left alone: they may be part of the way to a later epoch.
-  const Routes lfts = Align(maps_.snapshot()->routes, next.fabric);
-  maps_.snapshot()->differs_from_base =
-      Compare(base.fabric, base.routing.routes, next.fabric, lfts).moved > 0;
-  const Report report = verifier_.Check(next.fabric, lfts);
-  return report.hosts.unreachable + report.others.unreachable > 0 ||
-         (!report.credit_loop.empty() && next.routing.fit != Routing::Fit::kInherited);
-}
-
-void CommitMachine::InstallProvisional(const Map& next, const std::string& cause) {
-  if (proposal_) proposal_->is_overtaken = true;
-  if (unresolved_) unresolved_->is_overtaken = true;
-  is_in_sync_ = false;
-  maps_.SetProvisional(next);
-  if (maps_.snapshot()) maps_.MarkReconciled(maps_.snapshot()->id);
-  Emit(maps_.InstallBase());
-  Emit(ShowProblem{ProblemKind::kRepairBlocked});
-  Emit(LogLine{"provisional routes: " + (cause.empty() ? "the fabric is unchanged" : cause)});
 }
 
 }  // namespace mapperd::commit

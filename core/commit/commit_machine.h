@@ -138,7 +138,7 @@ class CommitMachine {
   void On(HistoryRead event);
   void On(const StoreFailed& event);
 
-  // Loading.
+  // Loading, in commit_machine_loading.cc.
   bool IsBelowMinEpoch(const Map& map) const;
   void ScheduleLoad(Instant at);
   void ReloadAfterWrite();
@@ -156,7 +156,7 @@ class CommitMachine {
   void RetryLater();
   Proposal TakeProposal();
 
-  // Provisional routes.
+  // Provisional routes, in commit_machine_provisional.cc.
   Instant MayRepairFrom() const;
   bool NeedsRepair(const Map& next);
   void InstallProvisional(const Map& next, const std::string& cause);
@@ -164,6 +164,7 @@ class CommitMachine {
   void Enter(State state, Instant timer = tree::kNoTime);
   CallId CallStore(State state);
   Instant StoreDeadline() const;
+  void StartWrite(CallId call, MapPtr previous, MapPtr next, EpochRecord record);
   void ShowStoreError(const absl::Status& error);
   void Emit(Effect effect) { effects_.push_back(std::move(effect)); }
 

@@ -16,12 +16,6 @@ EpochRecord::Step TimedStep(StepKind kind, Instant::duration took) {
   return {kind, std::chrono::duration_cast<std::chrono::microseconds>(took)};
 }
 
-bool SharesNoSwitch(const LftSnapshot& snapshot, const Fabric& fabric) {
-  return !fabric.switches().empty() &&
-         std::ranges::none_of(snapshot.routes.switches,
-                              [&](Guid node) { return fabric.RowOf(node).has_value(); });
-}
-
 bool HasEntriesBeside(const Routes& routes, std::span<const Destination> destinations) {
   std::vector<Destination> others;
   std::ranges::set_difference(routes.destinations, destinations, std::back_inserter(others));
@@ -477,34 +471,17 @@ void InstallMachine::SendCommands() {
 }
 
 void InstallMachine::WatchOtherSubnets() {
-  const std::map<PluginId, OtherSubnet> earlier = std::exchange(other_subnets_, {});
-  for (const PluginState& plugin : plugins_) {
-    // A plug-in with a fault is not its OpenSM's routing engine, or cannot be judged.
-    if (!plugin.fault.ok() || !IsOfAnotherSubnet(plugin, map_.get())) continue;
-    const auto known = earlier.find(plugin.id);
-    OtherSubnet& other = other_subnets_[plugin.id];
-    other = known != earlier.end() ? known->second : OtherSubnet{now_ + kGrace};
-    if (now_ < other.shown_from) {
-      recheck_at_ = std::min(recheck_at_, other.shown_from);
-      continue;
-    }
-    // A refusal cannot be taken back, so it needs more proof. A map that is only followed may be
-    // old, and a new port of our own SM would still share the switches.
-    if (state_ != kStopped && plugin.snapshot && SharesNoSwitch(*plugin.snapshot, map_->fabric) &&
-        !std::exchange(other.is_refused, true)) {
-      Command(RefuseHandover{plugin.id});
-    }
-  }
+  OtherSubnets::Verdict verdict =
+      other_subnets_.Update(plugins_, map_.get(), state_ != kStopped, now_);
+  for (const PluginId plugin : verdict.to_refuse) Command(RefuseHandover{plugin});
+  recheck_at_ = std::min(recheck_at_, verdict.recheck_at);
+  problems_of_other_subnets_ = std::move(verdict.problems);
 }
 
 void InstallMachine::ShowProblems() {
   ShowStatus status;
   if (problem_) status.problems.push_back(*problem_);
-  for (const PluginState& plugin : plugins_) {
-    const auto other = other_subnets_.find(plugin.id);
-    if (other == other_subnets_.end() || now_ < other->second.shown_from) continue;
-    status.problems.push_back(ProblemOfAnotherSubnet(plugin));
-  }
+  std::ranges::copy(problems_of_other_subnets_, std::back_inserter(status.problems));
   if (const PluginState* plugin = state_ != kStopped ? master() : nullptr) {
     for (const std::string& text : plugin->overrides) {
       status.notes.push_back("OpenSM: " + Printable(text));

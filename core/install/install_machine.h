@@ -27,6 +27,7 @@
 
 #include "core/fabric/failed_routes.h"
 #include "core/install/install_events.h"
+#include "core/install/other_subnets.h"
 #include "core/install/unconfirmed_writes.h"
 #include "core/tree/messages.h"
 
@@ -85,11 +86,6 @@ class InstallMachine {
     bool is_counted = false;  // It is one of the waves that the epoch's record counts.
     bool is_slow = false;
     Instant timeout_at;
-  };
-  // An OpenSM of another subnet that leaves its routes to mapperd.
-  struct OtherSubnet {
-    Instant shown_from;
-    bool is_refused = false;
   };
 
   void On(InstallRequested event);
@@ -165,7 +161,8 @@ class InstallMachine {
   std::vector<PluginState> plugins_;
   bool has_local_master_ = false;       // As the coordinator was last told.
   std::uint64_t offered_snapshot_ = 0;  // The last that the coordinator was given.
-  std::map<PluginId, OtherSubnet> other_subnets_;
+  OtherSubnets other_subnets_{kGrace};
+  std::vector<Problem> problems_of_other_subnets_;
   Instant grace_ends_;
   Instant waiting_since_ = tree::kNoTime;  // For OpenSM.
   Instant next_sweep_request_;

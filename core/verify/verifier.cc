@@ -232,6 +232,7 @@ absl::Status Validate(const Routes& routes, std::span<const Write> writes, std::
 // A loop through a link that is not Active does not exist yet. So it must not count as inherited,
 // and excuse a new loop among the same channels. If the routes in `state` may have such a loop,
 // returns the fabric with those links down, on which the routes need a second check.
+// WithoutLinks() would also remove nodes, and the routes would then no longer be aligned.
 std::optional<Fabric> FabricForSecondCheck(const Fabric& fabric, IncrementalState& state) {
   const Wiring& wiring = state.wiring();
   if (state.cdg().Cyclic(wiring).empty()) return std::nullopt;

@@ -9,23 +9,8 @@ namespace {
 
 // Time to compare the tables with the map, commit a new map and write its waves.
 constexpr std::chrono::seconds kDaemonWait{5};
-// Time for the daemon to probe a link's ends and to draft a map with the link.
-constexpr std::chrono::milliseconds kRefusalTime{500};
-// Time for OpenSM to make a link Active, and for the daemon to see that even if its store hangs.
-// This delays only the waves that move routes which the link would complete, or that could close a
-// loop through the link.
-constexpr std::chrono::seconds kActivationRefusalTime{5};
 // After a wave that may not be its map's last, the check for loops waits for the next wave.
 constexpr std::chrono::seconds kPauseBetweenWaves{1};
-
-bool MapHas(const SwitchPaths& paths, PortId end) {
-  const auto path = paths.find(end.node);
-  return path != paths.end() && std::ranges::count(path->second.unlinked_ports, end.port) == 0;
-}
-
-bool MapHas(const SwitchPaths& paths, const SwitchLink& link) {
-  return MapHas(paths, link.first) && MapHas(paths, link.second);
-}
 
 }  // namespace
 
@@ -37,13 +22,7 @@ void LinkGate::OnRoutesAdopted() {
 void LinkGate::WaitForDaemon() { wait_until_ = subnet_.Now() + kDaemonWait; }
 
 void LinkGate::OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool is_verified) {
-  std::erase_if(activated_, [&](const SwitchLink& link) {
-    return (MapHas(paths, link.first) || MapHas(paths, link.second)) &&
-           !std::ranges::binary_search(inactive, link.first);
-  });
-  activation_refusals_end_ = kNever;
-  std::erase_if(unacknowledged_, [&](const SwitchLink& link) { return MapHas(paths, link); });
-  if (unacknowledged_.empty()) first_refusal_ = kNever;
+  new_links_.OnWave(paths, inactive);
   verified_ = is_verified ? std::optional(std::move(paths)) : std::nullopt;
   if (held_ports_.empty()) return;
   const Clock::time_point now = subnet_.Now();
@@ -55,61 +34,9 @@ void LinkGate::OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool 
 void LinkGate::Reset() {
   verified_.reset();
   wait_until_ = {};
-  choose_again_at_ = first_refusal_ = activation_refusals_end_ = kNever;
-  activated_.clear();
+  choose_again_at_ = kNever;
   held_ports_.clear();
-  unacknowledged_.clear();
-}
-
-std::set<Guid> LinkGate::FindOutdated(const SwitchPaths& paths, const Routes& to) {
-  std::vector<SwitchLink> lacking = unacknowledged_;
-  std::erase_if(lacking, [&](const SwitchLink& link) { return MapHas(paths, link); });
-  if (lacking.empty()) return {};
-  first_refusal_ = std::min(first_refusal_, subnet_.Now());
-  const Clock::duration waited = subnet_.Now() - first_refusal_;
-  if (waited >= kActivationRefusalTime) {
-    unacknowledged_.clear();
-    return {};
-  }
-  if (waited >= kRefusalTime && !CouldCloseLoop(lacking, to)) return {};
-  std::set<Guid> ends;
-  for (const PortId& end : EndsOf(lacking)) ends.insert(end.node);
-  return ends;
-}
-
-// Whether one of `links` could lie on a loop while a wave writes the routes `to`.
-bool LinkGate::CouldCloseLoop(std::span<const SwitchLink> links, const Routes& to) const {
-  const std::vector<PortId> on_loops = EndsOf(LinksOnLoops(
-      {tables_.routes(), tables_.WithUnconfirmedWrites(to), tables_.NeverRead()}, OpenLinks()));
-  return std::ranges::any_of(links, [&](const SwitchLink& link) {
-    return std::ranges::binary_search(on_loops, link.first);
-  });
-}
-
-std::set<Guid> LinkGate::FindActivated(std::span<const PortId> inactive) {
-  std::set<Guid> ends;
-  for (const SwitchLink& link : activated_) {
-    if (std::ranges::binary_search(inactive, link.first)) {
-      ends.insert({link.first.node, link.second.node});
-    }
-  }
-  if (ends.empty()) return ends;
-  activation_refusals_end_ =
-      std::min(activation_refusals_end_, subnet_.Now() + kActivationRefusalTime);
-  if (subnet_.Now() < activation_refusals_end_) return ends;
-  activated_.clear();
-  return {};
-}
-
-std::vector<SwitchLink> LinkGate::FindUnmapped(const SwitchPaths& paths) const {
-  // A wave whose map had the link took it out of `activated_`. But that map may have been from
-  // before the link failed, and the next map may lack it. So recent links count too.
-  std::vector<SwitchLink> links = activated_;
-  for (const auto& [time, link] : recent_) {
-    if (subnet_.Now() < time + kActivationRefusalTime) links.push_back(link);
-  }
-  std::erase_if(links, [&](const SwitchLink& link) { return MapHas(paths, link); });
-  return links;
+  new_links_.Reset();
 }
 
 std::vector<SwitchLink> LinkGate::OpenLinks() const {
@@ -134,28 +61,11 @@ void LinkGate::Decide() {
     wait_until_ = {};
   }
 
-  if (!unacknowledged_.empty() || !activated_.empty() || !recent_.empty()) {
-    const std::vector<PortId> active_ends = EndsOf(active_);
-    const auto has_failed = [&](const SwitchLink& link) {
-      return !std::ranges::binary_search(active_ends, link.first);
-    };
-    std::erase_if(unacknowledged_, has_failed);
-    std::erase_if(activated_, has_failed);
-    std::erase_if(recent_, [&](const auto& entry) {
-      return subnet_.Now() >= entry.first + kActivationRefusalTime || has_failed(entry.second);
-    });
-  }
-  if (pending_.empty()) return;
-  for (const SwitchLink& link : pending_) {
-    if (std::ranges::binary_search(held_ports_, link.first)) continue;
-    activated_.push_back(link);
-    recent_.emplace_back(subnet_.Now(), link);
-  }
-  for (const SwitchLink& link : LinksInUse(tables_.routes(), pending_)) {
-    if (std::ranges::binary_search(held_ports_, link.first)) continue;
-    unacknowledged_.push_back(link);
-    first_refusal_ = kNever;
-  }
+  std::vector<SwitchLink> opened = pending_;
+  std::erase_if(opened, [&](const SwitchLink& link) {
+    return std::ranges::binary_search(held_ports_, link.first);
+  });
+  new_links_.OnSweep(active_, opened);
 }
 
 bool LinkGate::WantsSweep() {

@@ -10,6 +10,7 @@
 #include <map>
 #include <optional>
 
+#include "mapperd/opensm/logic/new_links.h"
 #include "mapperd/opensm/logic/tables.h"
 
 namespace mapperd::opensm {
@@ -28,31 +29,22 @@ class LinkGate {
   void OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool is_verified);
   void Reset();
 
-  // Returns the ends of links that have just been let through, but that the map of a wave with
-  // these `paths` lacks. That wave was verified without those links, and should be refused. After a
-  // short time it returns nothing, since such a link may really have failed again. The time is
-  // longer if the wave's routes `to` could close a loop through such a link.
-  std::set<Guid> FindOutdated(const SwitchPaths& paths, const Routes& to);
-  // Likewise for a wave that drops no packet only while the links at `inactive` are not Active.
-  std::set<Guid> FindActivated(std::span<const PortId> inactive);
-  // All the links that have been let through, in use or not, and that such a map lacks.
-  std::vector<SwitchLink> FindUnmapped(const SwitchPaths& paths) const;
-
   // Chooses the links to hold in this sweep. Call it once the sweep has written the LFTs.
   void Decide();
   // Returns true once, when a sweep would now let a held link through.
   bool WantsSweep();
 
+  NewLinks& new_links() { return new_links_; }
   std::vector<SwitchLink> OpenLinks() const;  // All that the last sweep found, and does not hold.
   const std::vector<PortId>& held_ports() const { return held_ports_; }  // Ascending.
 
  private:
   std::vector<SwitchLink> Choose() const;
-  bool CouldCloseLoop(std::span<const SwitchLink> links, const Routes& to) const;
   bool IsVerified(std::span<const SwitchLink> links) const;
 
   Subnet& subnet_;
   const Tables& tables_;
+  NewLinks new_links_{subnet_, tables_};
   std::optional<SwitchPaths> verified_;  // Those of the last wave, if that wave completed a map.
   bool has_adopted_ = false;             // Since the last sweep that held no link.
   Clock::time_point wait_until_;
@@ -62,14 +54,6 @@ class LinkGate {
   std::vector<SwitchLink> active_;
   std::vector<SwitchLink> pending_;
   std::vector<PortId> held_ports_;
-
-  // The links in use that have been let through, until a wave shows that the daemon has them.
-  std::vector<SwitchLink> unacknowledged_;
-  Clock::time_point first_refusal_ = kNever;
-  // All the links that have been let through, until a wave shows that the daemon has them Active.
-  std::vector<SwitchLink> activated_;
-  Clock::time_point activation_refusals_end_ = kNever;
-  std::vector<std::pair<Clock::time_point, SwitchLink>> recent_;  // Let through at that time.
 };
 
 }  // namespace mapperd::opensm

@@ -3,6 +3,7 @@
 #include "common/codec/report_codec.h"
 #include "fmt/core.h"
 #include "mapperd/opensm/logic/silent_peers.h"
+#include "mapperd/opensm/logic/sweep_requests.h"
 #include "mapperd/opensm/logic/table_reader.h"
 #include "mapperd/opensm/logic/wave_handler.h"
 #include "mapperd/opensm/protocol/plugin_connection.h"
@@ -12,12 +13,6 @@ namespace {
 
 // OpenSM has no event for a port that becomes healthy again.
 constexpr std::chrono::seconds kHealthInterval{1};
-// Each request sends OpenSM back to the start of its discovery, so waves may not ask often.
-constexpr std::chrono::seconds kDiscoveryRequestInterval{10};
-// OpenSM repeats a failed Set only at its next sweep, which may be far off. The plug-in asks for
-// that sweep after a delay that doubles while the failure lasts.
-constexpr std::chrono::seconds kShortestSweepRetry{1};
-constexpr std::chrono::seconds kLongestSweepRetry{16};
 
 class PluginLogic final : public Plugin {
  public:
@@ -159,8 +154,8 @@ class PluginLogic final : public Plugin {
     if (IsBusy()) return;
     if (now >= next_health_check_) CheckHealth();
     if (stage_ != Stage::kIdle && !is_before_links_ &&
-        (gate_.WantsSweep() || silent_peers_.WantsSweep(now) || now >= retry_sweep_at_)) {
-      retry_sweep_at_ = kNever;
+        (gate_.WantsSweep() || silent_peers_.WantsSweep(now) || requests_.IsRetryDue(now))) {
+      requests_.OnRequested();
       subnet_.StartSweep();
     }
   }
@@ -225,8 +220,7 @@ class PluginLogic final : public Plugin {
       if (answer->written.in_sync()) unread_ = tables_.NeverRead();
     }
     if (answer->needs_discovery && !has_unread_switches_ &&
-        subnet_.Now() >= next_discovery_request_) {
-      next_discovery_request_ = subnet_.Now() + kDiscoveryRequestInterval;
+        requests_.AdmitDiscoveryRequest(subnet_.Now())) {
       subnet_.StartSweep();
     }
     if (stage_ != Stage::kServing || !gate_.held_ports().empty()) {
@@ -240,7 +234,7 @@ class PluginLogic final : public Plugin {
 
   void ExamineDiscovery() {
     step_ = SweepStep::kNone;
-    next_discovery_request_ = {};
+    requests_.OnDiscovered();
     for (std::string& text : subnet_.OverrideSettings()) {
       subnet_.Warn(text);
       overrides_.push_back(std::move(text));
@@ -353,14 +347,10 @@ class PluginLogic final : public Plugin {
   // Only a sweep sets LinearFDBTop, lets a held link through, or repeats a multicast step.
   void ScheduleRetry() {
     const auto is_confirmed = [&](const Switch& target) { return tables_.IsConfirmed(target); };
-    if (!tables_.has_low_tops() && !multicast_.WantsSweep() &&
-        (gate_.held_ports().empty() || std::ranges::all_of(subnet_.Switches(), is_confirmed))) {
-      retry_sweep_at_ = kNever;
-      retry_sweep_delay_ = kShortestSweepRetry;
-      return;
-    }
-    retry_sweep_at_ = subnet_.Now() + retry_sweep_delay_;
-    retry_sweep_delay_ = std::min(2 * retry_sweep_delay_, kLongestSweepRetry);
+    const bool has_left_work =
+        tables_.has_low_tops() || multicast_.WantsSweep() ||
+        (!gate_.held_ports().empty() && !std::ranges::all_of(subnet_.Switches(), is_confirmed));
+    requests_.OnSweepEnd(has_left_work, subnet_.Now());
   }
 
   // A daemon asks for a sweep when it sees a change that no trap reported. A daemon that has just
@@ -369,7 +359,7 @@ class PluginLogic final : public Plugin {
   void SweepIfLinksWereMissed(const ToPlugin::Wave& wave) {
     if (wave.position() != ToPlugin::Wave::POSITION_LAST) return;
     if (!std::exchange(awaits_first_map_, false) || !wave.has_inactive_ports()) return;
-    retry_sweep_at_ = std::min(retry_sweep_at_, subnet_.Now() + kShortestSweepRetry);
+    requests_.RetrySoon(subnet_.Now());
   }
 
   void ReportHeld(std::span<const PortId> held_before) {
@@ -511,9 +501,7 @@ class PluginLogic final : public Plugin {
   bool owes_sweep_end_ = false;
   std::uint64_t sweeps_ = 0;
   Clock::time_point held_until_;
-  Clock::time_point next_discovery_request_;
-  Clock::time_point retry_sweep_at_ = kNever;
-  std::chrono::seconds retry_sweep_delay_ = kShortestSweepRetry;
+  SweepRequests requests_;
   ToDaemon::SweepEnd sweep_end_;
 
   // Of the daemon.

@@ -58,14 +58,14 @@ std::optional<WaveHandler::Answer> WaveHandler::Advance(const Context& context) 
   }
   if (!wave.has_started) {
     std::set<Guid> outdated =
-        wave.is_empty ? std::set<Guid>() : gate_.FindOutdated(wave.paths, *wave.routes);
-    if (wave.assumes_inactive) outdated.merge(gate_.FindActivated(wave.inactive_ports));
+        wave.is_empty ? std::set<Guid>() : gate_.new_links().FindOutdated(wave.paths, *wave.routes);
+    if (wave.assumes_inactive) outdated.merge(gate_.new_links().FindActivated(wave.inactive_ports));
     if (!outdated.empty()) return Refuse(outdated);
     wave.has_started = true;
     const std::set<Guid> in_the_way = multicast_.BeforeWave(
         wave.message,
         {tables_.routes(), tables_.WithUnconfirmedWrites(*wave.routes), tables_.NeverRead(),
-         tables_.to_read(), &wave.paths, gate_.FindUnmapped(wave.paths)});
+         tables_.to_read(), &wave.paths, gate_.new_links().FindUnmapped(wave.paths)});
     if (!in_the_way.empty() && !wave.is_empty) return Refuse(in_the_way);
     return std::nullopt;  // That call may have waited, so the context may be out of date.
   }
@@ -101,10 +101,10 @@ WaveHandler::Answer WaveHandler::Finish(WriteResult result) {
   Answer answer{.needs_discovery = result.needs_sweep};
   const bool all_written = result.failed.empty();
   if (!all_written) MakePatch(*wave.routes, tables_.routes(), *answer.written.mutable_undone());
-  result.failed.merge(
-      multicast_.AfterWave({tables_.routes(), tables_.WithUnconfirmedWrites(), tables_.NeverRead(),
-                            tables_.to_read(), &wave.paths, gate_.FindUnmapped(wave.paths)},
-                           all_written));
+  result.failed.merge(multicast_.AfterWave(
+      {tables_.routes(), tables_.WithUnconfirmedWrites(), tables_.NeverRead(), tables_.to_read(),
+       &wave.paths, gate_.new_links().FindUnmapped(wave.paths)},
+      all_written));
   answer.written.set_blocks(result.blocks);
   answer.written.set_in_sync(result.in_sync && result.failed.empty());
   answer.written.set_drifted_blocks(result.drifted_blocks);

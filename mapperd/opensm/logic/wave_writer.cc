@@ -15,7 +15,7 @@ void WaveWriter::Start(Routes routes, const SwitchPaths& paths) {
   paths_ = &paths;
   coming_ = std::move(routes);
   result_ = {};
-  std::set<Guid> suspects;
+  std::set<Guid> suspects;  // Gives the jobs an order, which `paths` lacks.
   for (const auto& [node, path] : paths) {
     if (!path.suspect_blocks.empty()) suspects.insert(node);
   }

@@ -342,7 +342,7 @@ TEST_F(PluginTest, AWaveThatWasPlannedWithoutANewlyActiveLinkIsRefusedForAShortT
   EXPECT_EQ(held_, goal);
 }
 
-TEST_F(PluginTest, SuchAWaveIsRefusedForLongerIfItCouldCloseALoopThroughThatLink) {
+TEST_F(PluginTest, AWaveThatCouldCloseALoopThroughANewlyActiveLinkIsRefusedForLonger) {
   Serve();
   At(6).link_is_active = false;
   ASSERT_TRUE(ring_.Sweep());
