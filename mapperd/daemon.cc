@@ -209,10 +209,11 @@ class Daemon {
         .on_superseded =
             [this](InstallRequest request) { publisher_->Record(std::move(request)); }};
     ASSIGN_OR_RETURN(
-        installer_, settings_.mode == Mode::kRoute
-                        ? Installer::Start(settings_.run_dir, settings_.sweep_hold, registry_,
-                                           std::move(listeners))
-                        : Installer::StartNull(settings_.run_dir, registry_, std::move(listeners)));
+        installer_,
+        settings_.mode == Mode::kRoute
+            ? Installer::Start(settings_.run_dir, {settings_.sweep_hold, settings_.local_sweeps},
+                               registry_, std::move(listeners))
+            : Installer::StartNull(settings_.run_dir, registry_, std::move(listeners)));
     return absl::OkStatus();
   }
 

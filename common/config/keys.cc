@@ -170,6 +170,7 @@ std::vector<Key> Keys(Settings& into) {
       {"probe_retries", "3", Number(into.probe_retries, 0, 100)},
       {"probe_rate", "2000", Number(into.probe_rate, 1, 1'000'000)},
       {"sweep_hold", R"("1s")", Duration(into.sweep_hold, "0s", "1m")},
+      {"local_sweeps", "false", Flag(into.local_sweeps)},
       {"credential", R"("/etc/mapperd/credential.pem")", AnyText(into.credential, "a path")},
       {"candidates", R"(["head1", "head2"])", Addresses(into.candidates, kDefaultPort)},
       {"etcd", R"(["head1", "head2", "head3"])", Addresses(into.etcd, kDefaultEtcdPort)},

@@ -59,6 +59,7 @@ struct Settings {
   int probe_retries = 3;
   int probe_rate = 2000;  // Probes a second, for background checks.
   std::chrono::milliseconds sweep_hold = std::chrono::seconds(1);
+  bool local_sweeps = true;
   std::filesystem::path credential;     // Empty for a daemon that is alone, and opens no TCP port.
   std::vector<std::string> candidates;  // Each is "HOST:PORT", as in the next three fields.
   std::vector<std::string> etcd;        // Empty where one candidate keeps the maps in SQLite.

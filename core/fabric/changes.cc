@@ -243,6 +243,20 @@ std::vector<FabricChange> Changes(const Fabric& before, const Fabric& after) {
   return Comparison(before, after).Run();
 }
 
+std::set<Guid> SwitchesWithChangedLinks(const Fabric& before, const Fabric& after) {
+  const auto is_same_link = [](const Port& was, const Port& now) {
+    return was.LinkIsUp() == now.LinkIsUp() && was.peer == now.peer && was.state <= now.state;
+  };
+  std::set<Guid> switches;
+  for (const Guid node : after.switches()) {
+    const Node* earlier = before.Find(node);
+    if (earlier && !std::ranges::equal(earlier->ports, after.Find(node)->ports, is_same_link)) {
+      switches.insert(node);
+    }
+  }
+  return switches;
+}
+
 std::string ToString(const FabricChange& change, const Fabric& before, const Fabric& after) {
   std::string text =
       fmt::format("{} {}: {}", NounOf(change, before, after), kWordings[Raw(change.kind)].verb,

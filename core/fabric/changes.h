@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,10 @@ struct FabricChange {
 // The changes, sorted by kind and then by port. Each cable is listed once. Either fabric may
 // include remembered nodes and cables.
 std::vector<FabricChange> Changes(const Fabric& before, const Fabric& after);
+
+// The switches of both fabrics at which a link has come up, gone down, moved or fallen back from
+// Active. Each of those would send trap 128.
+std::set<Guid> SwitchesWithChangedLinks(const Fabric& before, const Fabric& after);
 
 // One printable line: "link down: leaf001 port 19 - spine001 port 1".
 std::string ToString(const FabricChange& change, const Fabric& before, const Fabric& after);

@@ -31,6 +31,9 @@ struct ReleaseRequested {
   std::uint64_t sweep = 0;
 };
 struct SweepRequested {};
+struct ChangesFound {  // At switches that have sent no trap.
+  std::set<Guid> switches;
+};
 struct RefusalRequested {};
 struct BlocksSuspected {
   Blocks blocks;
@@ -75,8 +78,8 @@ struct WaveOutdated {
 };
 
 using Event = std::variant<InstallRequested, StopRequested, ReleaseRequested, SweepRequested,
-                           RefusalRequested, BlocksSuspected, PluginsChanged, SweepEnded, Tick,
-                           Planned, WaveWritten, WaveLost, WaveOutdated>;
+                           ChangesFound, RefusalRequested, BlocksSuspected, PluginsChanged,
+                           SweepEnded, Tick, Planned, WaveWritten, WaveLost, WaveOutdated>;
 
 // Effects: the install.
 
@@ -115,6 +118,10 @@ struct ReleaseSweep {
 struct StartSweep {
   PluginId plugin{};
 };
+struct SweepSwitches {
+  PluginId plugin{};
+  std::set<Guid> switches;
+};
 struct RefuseHandover {
   PluginId plugin{};
 };
@@ -122,8 +129,8 @@ struct RefuseHandover {
 struct HangUp {
   PluginId plugin{};
 };
-using PluginCommand =
-    std::variant<FollowMap, ShareAddresses, ReleaseSweep, StartSweep, RefuseHandover, HangUp>;
+using PluginCommand = std::variant<FollowMap, ShareAddresses, ReleaseSweep, StartSweep,
+                                   SweepSwitches, RefuseHandover, HangUp>;
 
 // Effects: news for the coordinator and the map publisher.
 

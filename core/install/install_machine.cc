@@ -38,7 +38,10 @@ std::vector<Effect> InstallMachine::Step(Event event, Instant now) {
 
 Instant InstallMachine::next_tick() const {
   if (wave_) return wave_->timeout_at;
-  if (is_due_ || sweep_to_release_ || wants_sweep_ || wants_refusal_) return now_;
+  if (is_due_ || sweep_to_release_ || wants_sweep_ || !switches_to_sweep_.empty() ||
+      wants_refusal_) {
+    return now_;
+  }
   return std::min(retry_at_, recheck_at_);
 }
 
@@ -84,6 +87,7 @@ void InstallMachine::On(StopRequested event) {
 
 void InstallMachine::On(ReleaseRequested event) { sweep_to_release_ = event.sweep; }
 void InstallMachine::On(SweepRequested) { wants_sweep_ = true; }
+void InstallMachine::On(ChangesFound event) { switches_to_sweep_.merge(event.switches); }
 void InstallMachine::On(RefusalRequested) { wants_refusal_ = true; }
 
 void InstallMachine::On(const BlocksSuspected& event) {
@@ -463,10 +467,12 @@ void InstallMachine::ReportMaster() {
 void InstallMachine::SendCommands() {
   if (const PluginState* plugin = master()) {
     if (wants_refusal_) Command(RefuseHandover{plugin->id});
+    if (!switches_to_sweep_.empty()) Command(SweepSwitches{plugin->id, switches_to_sweep_});
     if (sweep_to_release_) Command(ReleaseSweep{plugin->id, *sweep_to_release_});
     if (wants_sweep_) Command(StartSweep{plugin->id});
   }
   sweep_to_release_.reset();
+  switches_to_sweep_.clear();
   wants_sweep_ = wants_refusal_ = false;
 }
 

@@ -92,6 +92,7 @@ class InstallMachine {
   void On(StopRequested event);
   void On(ReleaseRequested event);
   void On(SweepRequested);
+  void On(ChangesFound event);
   void On(RefusalRequested);
   void On(const BlocksSuspected& event);
   void On(PluginsChanged event);
@@ -155,6 +156,7 @@ class InstallMachine {
   Blocks suspect_blocks_;
   std::optional<std::uint64_t> sweep_to_release_;
   bool wants_sweep_ = false;
+  std::set<Guid> switches_to_sweep_;
   bool wants_refusal_ = false;
 
   // The plug-ins.

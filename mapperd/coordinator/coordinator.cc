@@ -182,7 +182,7 @@ void Coordinator::Probe(Mail& mail, const Stopwatch& stopwatch) {
   }
   if (builder_.is_routing()) builder_.drafter().NoteNewCables(Clock::now());
   if (builder_.gate().TakeRefusal()) installer_->RefuseHandover();
-  if (found.unannounced) installer_->RequestSweep();
+  if (!found.unannounced.empty()) installer_->ReportChanges(found.unannounced);
 }
 
 // Probing may start before the store has answered. Discovery then misses a switch that is silent,

@@ -14,13 +14,12 @@ namespace {
 
 class PluginInstaller final : public Installer {
  public:
-  PluginInstaller(Descriptor socket, const std::filesystem::path& path,
-                  std::chrono::milliseconds sweep_hold, StatusRegistry& registry,
-                  Listeners listeners)
+  PluginInstaller(Descriptor socket, const std::filesystem::path& path, SweepSettings sweeps,
+                  StatusRegistry& registry, Listeners listeners)
       : registry_(registry),
         listeners_(std::move(listeners)),
         machine_(path.string(), Clock::now()),
-        plugins_(std::move(socket), path, sweep_hold, std::bind_front(&PluginInstaller::Post, this),
+        plugins_(std::move(socket), path, sweeps, std::bind_front(&PluginInstaller::Post, this),
                  listeners_.on_sm_events),
         thread_([this](const std::stop_token& stop) { Serve(stop); }) {}
 
@@ -33,6 +32,9 @@ class PluginInstaller final : public Installer {
   void ReleaseSweep(std::uint64_t number) override { Post(install::ReleaseRequested{number}); }
   void VerifyBlocks(Blocks blocks) override { Post(install::BlocksSuspected{std::move(blocks)}); }
   void RequestSweep() override { Post(install::SweepRequested{}); }
+  void ReportChanges(const std::set<Guid>& switches) override {
+    Post(install::ChangesFound{switches});
+  }
   void RefuseHandover() override { Post(install::RefusalRequested{}); }
   bool IsStuck(Clock::time_point now) const override { return busy_.IsStuck(now); }
 
@@ -111,12 +113,12 @@ class PluginInstaller final : public Installer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Installer>> Installer::Start(const std::filesystem::path& run_dir,
-                                                            std::chrono::milliseconds sweep_hold,
+                                                            SweepSettings sweeps,
                                                             StatusRegistry& registry,
                                                             Listeners listeners) {
   const std::filesystem::path path = run_dir / kPluginSocket;
   ASSIGN_OR_RETURN(Descriptor socket, opensm::Listen(path));
-  return std::make_unique<PluginInstaller>(std::move(socket), path, sweep_hold, registry,
+  return std::make_unique<PluginInstaller>(std::move(socket), path, sweeps, registry,
                                            std::move(listeners));
 }
 

@@ -11,6 +11,7 @@
 #include "common/base/clock.h"
 #include "core/install/install_request.h"
 #include "mapperd/install/sm_events.h"
+#include "mapperd/install/sweep_settings.h"
 #include "mapperd/status/status_registry.h"
 
 namespace mapperd {
@@ -29,7 +30,7 @@ class Installer {
   };
 
   static absl::StatusOr<std::unique_ptr<Installer>> Start(const std::filesystem::path& run_dir,
-                                                          std::chrono::milliseconds sweep_hold,
+                                                          SweepSettings sweeps,
                                                           StatusRegistry& registry,
                                                           Listeners listeners);
   // Starts the installer of observe mode, which writes nothing.
@@ -47,8 +48,9 @@ class Installer {
   virtual void ReleaseSweep(std::uint64_t number) = 0;
   // Reads these blocks back, and rewrites those that differ from the map.
   virtual void VerifyBlocks(Blocks blocks) = 0;
-  // Starts a heavy sweep, for a change whose trap OpenSM did not get.
-  virtual void RequestSweep() = 0;
+  virtual void RequestSweep() = 0;  // A heavy one.
+  // Asks for a sweep of these switches, whose traps OpenSM did not get.
+  virtual void ReportChanges(const std::set<Guid>& /*switches*/) {}
   // Tells the master's plug-in that the daemon will not route this subnet, so that OpenSM goes back
   // to its old engine.
   virtual void RefuseHandover() {}

@@ -138,7 +138,8 @@ void PluginSessions::OnMessage(PluginId from, const ToDaemon& message,
     plugins_.push_back({.id = from});
     ToPlugin hello;
     hello.mutable_hello()->set_protocol(opensm::kProtocol);
-    hello.mutable_hello()->set_sweep_hold_ms(sweep_hold_.count());
+    hello.mutable_hello()->set_sweep_hold_ms(sweeps_.hold.count());
+    hello.mutable_hello()->set_local_sweeps(sweeps_.are_local);
     Send(from, hello);
   }
   Session& session = sessions_.at(from);
@@ -286,6 +287,12 @@ void PluginSessions::Execute(install::ReleaseSweep command) {
 void PluginSessions::Execute(install::StartSweep command) {
   ToPlugin message;
   message.set_sweep(true);
+  Send(command.plugin, message);
+}
+
+void PluginSessions::Execute(const install::SweepSwitches& command) {
+  ToPlugin message;
+  for (const Guid node : command.switches) message.mutable_changed()->add_switches(Raw(node));
   Send(command.plugin, message);
 }
 

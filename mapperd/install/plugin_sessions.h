@@ -9,6 +9,7 @@
 
 #include "core/install/install_events.h"
 #include "mapperd/install/sm_events.h"
+#include "mapperd/install/sweep_settings.h"
 
 namespace mapperd {
 namespace opensm {
@@ -34,8 +35,8 @@ class PluginSessions {
     std::function<void(SmEvents)> to_coordinator;
   };
 
-  PluginSessions(std::chrono::milliseconds sweep_hold, Outputs outputs)
-      : sweep_hold_(sweep_hold), outputs_(std::move(outputs)) {}
+  PluginSessions(SweepSettings sweeps, Outputs outputs)
+      : sweeps_(sweeps), outputs_(std::move(outputs)) {}
 
   // `snapshot` is DecodeSnapshot(message).
   void OnMessage(PluginId from, const opensm::ToDaemon& message, std::optional<Routes> snapshot);
@@ -69,6 +70,7 @@ class PluginSessions {
   void Execute(install::ShareAddresses);
   void Execute(install::ReleaseSweep command);
   void Execute(install::StartSweep command);
+  void Execute(const install::SweepSwitches& command);
   void Execute(install::RefuseHandover command);
   void Execute(install::HangUp command);
   void Send(PluginId plugin, const opensm::ToPlugin& message);
@@ -76,7 +78,7 @@ class PluginSessions {
   install::PluginState* Find(PluginId plugin);
   const install::PluginState* master() const { return install::FindMaster(plugins_, map_.get()); }
 
-  const std::chrono::milliseconds sweep_hold_;
+  const SweepSettings sweeps_;
   const Outputs outputs_;
   install::MapPtr map_;
   std::vector<install::PluginState> plugins_;

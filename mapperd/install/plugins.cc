@@ -6,12 +6,11 @@
 
 namespace mapperd {
 
-Plugins::Plugins(Descriptor socket, std::filesystem::path path,
-                 std::chrono::milliseconds sweep_hold,
+Plugins::Plugins(Descriptor socket, std::filesystem::path path, SweepSettings sweeps,
                  std::function<void(install::Event)> to_machine,
                  std::function<void(SmEvents)> to_coordinator)
     : sessions_(
-          sweep_hold,
+          sweeps,
           {.send = [this](install::PluginId plugin,
                           const opensm::ToPlugin& message) { ConnectionOf(plugin).Send(message); },
            .hang_up = [this](install::PluginId plugin) { ConnectionOf(plugin).HangUp(); },

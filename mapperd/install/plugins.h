@@ -15,7 +15,7 @@ class Plugins {
  public:
   // The two functions are those of PluginSessions::Outputs. They are called under this object's
   // lock, mostly on the connections' threads.
-  Plugins(Descriptor socket, std::filesystem::path path, std::chrono::milliseconds sweep_hold,
+  Plugins(Descriptor socket, std::filesystem::path path, SweepSettings sweeps,
           std::function<void(install::Event)> to_machine,
           std::function<void(SmEvents)> to_coordinator);
 

@@ -404,9 +404,11 @@ absl::Status FabricMonitor::Accept(Fabric fabric, std::span<const Guid> changed)
   const bool is_topology_change =
       count(Kind::kLinkActive) + count(Kind::kLidChanged) < std::ssize(changes);
   if (IsSweeping() && !is_topology_change) return absl::OkStatus();
-  // The caller asks OpenSM to sweep after an unannounced change. During a sweep, that would restart
-  // OpenSM's discovery.
-  result_.unannounced = is_topology_change && !IsSweeping() && !interrupted_();
+  if (is_topology_change) {
+    result_.unannounced = SwitchesWithChangedLinks(*seen_, fabric);
+    // Such as a new rate, name or subnet manager.
+    if (result_.unannounced.empty()) result_.unannounced.insert(changed.begin(), changed.end());
+  }
   if (count(Kind::kLinkDown) + count(Kind::kLinkNew) > 0) subscription_.NoteUnannounced();
   for (const Guid node : changed) NoteRecentChange(node);
   return UpdateSeen(std::move(fabric));

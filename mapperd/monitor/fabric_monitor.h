@@ -48,9 +48,10 @@ class FabricMonitor {
   const Fabric* seen() const { return is_reachable_ ? seen_.get() : nullptr; }
 
   struct ProbeResult {
-    bool changed = false;      // seen() has changed.
-    bool unannounced = false;  // No trap reported the change, so OpenSM may not know of it.
-    bool swept = false;        // In observe mode: the switches' LFTs may have changed.
+    bool changed = false;  // seen() has changed.
+    // The switches at which a background check has found a change that OpenSM may not know of.
+    std::set<Guid> unannounced;
+    bool swept = false;  // In observe mode: the switches' LFTs may have changed.
   };
   // Handles `events`, or, if there are none, runs the background check that is due. Each call is
   // short, unless it has to discover the whole fabric.

@@ -3,6 +3,7 @@
 
 #include <syslog.h>
 
+#include "mapperd/opensm/change_events.h"
 #include "mapperd/opensm/handover.h"
 #include "mapperd/opensm/logic/multicast.h"
 #include "mapperd/opensm/opensm_headers.h"
@@ -17,7 +18,9 @@ struct Instance {
       : subnet(opensm),
         handover(opensm),
         multicast_subnet(opensm),
-        shell(subnet, {.take_over = &handover, .multicast = &multicast}) {}
+        local_sweeper(opensm, subnet),
+        shell(subnet, local_sweeper, {.take_over = &handover, .multicast = &multicast}),
+        changes(opensm, subnet, shell) {}
   bool FillTables() {
     const bool is_filled = shell.FillTables();
     has_routed |= is_filled;
@@ -30,7 +33,9 @@ struct Instance {
   Handover handover;
   OpenSmMulticast multicast_subnet;
   Multicast multicast{multicast_subnet};
+  LocalSweeper local_sweeper;
   PluginShell shell;
+  ChangeEvents changes;
 };
 
 int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
@@ -45,7 +50,8 @@ int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
     static_cast<Instance*>(instance)->multicast.BuildGroup(Lid{groups->mlid});
     return IB_SUCCESS;
   };
-  return static_cast<Instance*>(engine->context)->multicast_subnet.ReceiveAnswers() ? 0 : -1;
+  Instance& own = *static_cast<Instance*>(engine->context);
+  return own.multicast_subnet.ReceiveAnswers() && own.changes.WatchLightSweeps() ? 0 : -1;
 }
 
 void* Create(osm_opensm_t* opensm) noexcept {
@@ -67,18 +73,12 @@ void Destroy(void* instance) noexcept { delete static_cast<Instance*>(instance);
 void Report(void* instance, osm_epi_event_id_t event, void* data) noexcept {
   PluginShell& shell = static_cast<Instance*>(instance)->shell;
   switch (event) {
-    case OSM_EVENT_ID_TRAP: {
-      const auto* notice = static_cast<const ib_mad_notice_attr_t*>(data);
-      if (ib_notice_is_generic(notice) &&
-          cl_ntoh16(notice->g_or_v.generic.trap_num) == SM_LINK_STATE_CHANGED_TRAP) {
-        shell.OnTrap(ToGuid(notice->issuer_gid.unicast.interface_id));
-      }
-      return;
-    }
+    case OSM_EVENT_ID_TRAP:
+      return static_cast<Instance*>(instance)->changes.OnNotice(data);
     case OSM_EVENT_ID_LFT_CHANGE: {
       const auto* change = static_cast<const osm_epi_lft_change_event_t*>(data);
       if (change->flags == LFT_CHANGED_BLOCK) {
-        shell.OnBlockAnswered(ToGuid(osm_node_get_node_guid(change->p_sw->p_node)));
+        shell.OnBlockAnswered(GuidOf(*change->p_sw->p_node));
       }
       return;
     }

@@ -5,9 +5,6 @@
 #include "mapperd/opensm/opensm_headers.h"
 #include "mapperd/opensm/opensm_subnet.h"
 
-// OpenSM exports this function, but none of its headers declares it.
-extern "C" int osm_qos_setup(osm_opensm_t* opensm);
-
 namespace mapperd::opensm {
 namespace {
 
@@ -24,14 +21,10 @@ struct BlockRequest {
 
 BlockRequest RequestTo(const osm_switch_t& handle, const DirectedRoute* route, bool is_set) {
   osm_physp_t* management = osm_node_get_physp_ptr(handle.p_node, 0);
-  BlockRequest request{.path = *osm_physp_get_dr_path_ptr(management),
+  BlockRequest request{.path = PathOf(*handle.p_node, route),
                        .m_key = ib_port_info_get_m_key(&management->port_info)};
   request.context.lft_context.node_guid = osm_node_get_node_guid(handle.p_node);
   request.context.lft_context.set_method = is_set;
-  if (route != nullptr && route->size() <= kMaxDirectedHops) {
-    request.path = {.hop_count = static_cast<std::uint8_t>(route->size())};
-    std::ranges::transform(*route, request.path.path + 1, Raw<PortNum>);
-  }
   return request;
 }
 

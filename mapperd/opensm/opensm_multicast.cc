@@ -36,7 +36,7 @@ const osm_physp_t* CabledPort(osm_node_t& node, unsigned number) {
 }
 
 PortId IdOfPhysical(const osm_physp_t& port) {
-  return {ToGuid(osm_node_get_node_guid(port.p_node)), PortNum{port.port_num}};
+  return {GuidOf(*port.p_node), PortNum{port.port_num}};
 }
 
 const ib_mad_t& MadOf(const cl_list_item_t* item) {
@@ -115,7 +115,7 @@ void OpenSmMulticast::Warn(const std::string& text) const {
 std::vector<Guid> OpenSmMulticast::Switches() const {
   std::vector<Guid> switches;
   for (const osm_switch_t* target : ItemsOf<osm_switch_t>(opensm_->subn.sw_guid_tbl)) {
-    switches.push_back(ToGuid(osm_node_get_node_guid(target->p_node)));
+    switches.push_back(GuidOf(*target->p_node));
   }
   std::ranges::sort(switches);
   return switches;
@@ -126,7 +126,7 @@ Map OpenSmMulticast::Cabling() const {
   std::vector<Node> nodes;
   for (osm_node_t* handle : ItemsOf<osm_node_t>(opensm_->subn.node_guid_tbl)) {
     Node& node = nodes.emplace_back();
-    node.guid = ToGuid(osm_node_get_node_guid(handle));
+    node.guid = GuidOf(*handle);
     node.kind = handle->sw != nullptr ? NodeKind::kSwitch : NodeKind::kAdapter;
     node.description = handle->print_desc;
     node.ports.resize(std::max<std::size_t>(osm_node_get_num_physp(handle), 1));
@@ -162,7 +162,7 @@ std::vector<PortId> OpenSmMulticast::MembersOf(Lid mlid) const {
       const osm_port_t& end = *member->port;
       const osm_physp_t* peer = end.p_physp->p_remote_physp;
       if (end.p_node->sw != nullptr) {
-        members.push_back({ToGuid(osm_node_get_node_guid(end.p_node)), PortNum{0}});
+        members.push_back({GuidOf(*end.p_node), PortNum{0}});
       } else if (peer != nullptr && peer->p_node->sw != nullptr) {
         members.push_back(IdOfPhysical(*peer));
       }
@@ -191,11 +191,7 @@ bool OpenSmMulticast::WriteBlock(MftBlock block, const DirectedRoute* route) {
   osm_switch_t* target = SwitchOf(*opensm_, block.node);
   if (!HasMftBlock(target, block.number) || osm_exit_flag != 0) return target != nullptr;
   osm_physp_t* management = osm_node_get_physp_ptr(target->p_node, 0);
-  osm_dr_path_t path = *osm_physp_get_dr_path_ptr(management);
-  if (route != nullptr && route->size() <= kMaxDirectedHops) {
-    path = {.hop_count = static_cast<std::uint8_t>(route->size())};
-    std::ranges::transform(*route, path.path + 1, Raw<PortNum>);
-  }
+  const osm_dr_path_t path = PathOf(*target->p_node, route);
   // Only the answer's handler reads set_method, so that field can carry the write's number.
   last_write_ = last_write_ == std::numeric_limits<int>::max() ? 2 : last_write_ + 1;
   osm_madw_context_t context{};

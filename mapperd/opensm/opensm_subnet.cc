@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <thread>
 
 #include "mapperd/opensm/opensm_headers.h"
 
@@ -20,7 +21,7 @@ bool HasActiveLink(const osm_switch_t& handle) {
 Switch StateOf(const osm_subn_t& subnet, const osm_switch_t& handle) {
   const std::size_t size = handle.new_lft != nullptr ? handle.lft_size : 0;
   const bool is_gone = handle.p_node->discovery_count == 0;
-  return {.node = ToGuid(osm_node_get_node_guid(handle.p_node)),
+  return {.node = GuidOf(*handle.p_node),
           .wanted = {reinterpret_cast<PortNum*>(handle.new_lft), size},
           .answered = {reinterpret_cast<PortNum*>(handle.lft), size},
           .top = is_gone ? 0 : std::min<int>(cl_ntoh16(handle.switch_info.lin_top), kMaxLid),
@@ -29,9 +30,7 @@ Switch StateOf(const osm_subn_t& subnet, const osm_switch_t& handle) {
           .rewrite = handle.need_update != 0 || subnet.need_update != 0};
 }
 
-PortId IdOf(const osm_physp_t& port) {
-  return {ToGuid(osm_node_get_node_guid(port.p_node)), PortNum{port.port_num}};
-}
+PortId IdOf(const osm_physp_t& port) { return {GuidOf(*port.p_node), PortNum{port.port_num}}; }
 
 // Null if OpenSM has no such port.
 osm_physp_t* PortAt(const osm_subn_t& subnet, PortId id) {
@@ -44,9 +43,7 @@ osm_physp_t* PortAt(const osm_subn_t& subnet, PortId id) {
 template <typename Visit>
 void ForEachPort(const osm_subn_t& subnet, const Visit& visit) {
   for (osm_node_t* node : ItemsOf<osm_node_t>(subnet.node_guid_tbl)) {
-    for (unsigned number = 1; number < osm_node_get_num_physp(node); ++number) {
-      if (const osm_physp_t* port = osm_node_get_physp_ptr(node, number)) visit(*port);
-    }
+    ForEachPortOf(*node, visit);
   }
 }
 
@@ -67,11 +64,50 @@ void OpenSmSubnet::Warn(const std::string& text) const {
 
 bool OpenSmSubnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding == 0; }
 
+// OpenSM signals its own condition variable to one thread only, which must be its own.
+void OpenSmSubnet::WaitUntilQuiet() const {
+  while (!IsQuiet() && !IsExiting()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
 bool OpenSmSubnet::IsExiting() const { return osm_exit_flag != 0; }
 
 void OpenSmSubnet::StartSweep() {
   opensm_->subn.force_heavy_sweep = TRUE;
-  osm_sm_signal(&opensm_->sm, OSM_SIGNAL_SWEEP);
+  StartLightSweep();
+}
+
+void OpenSmSubnet::StartLightSweep() { osm_sm_signal(&opensm_->sm, OSM_SIGNAL_SWEEP); }
+
+bool OpenSmSubnet::NeedsHeavySweep() const {
+  const osm_subn_t& subnet = opensm_->subn;
+  // The last three mean a reroute from the console, and a wait for another master to hand over.
+  return subnet.subnet_initialization_error || subnet.need_update != 0 || subnet.force_reroute ||
+         is_routing_ || opensm_->sm.polling_sm_guid != 0;
+}
+
+bool OpenSmSubnet::SuppressSweepsOnTraps(bool is_wanted) {
+  osm_subn_opt_t& options = opensm_->subn.opt;
+  const bool admin_sweeps_on_traps =
+      options.file_opts == nullptr || options.file_opts->sweep_on_trap;
+  const bool is_enabled = opensm_->subn.sweeping_enabled || blocks_sweeps_;
+  const bool suppresses = is_wanted && kSupportsLocalSweeps && admin_sweeps_on_traps &&
+                          is_enabled && !options.force_heavy_sweep;
+  if (suppresses || suppresses_sweeps_on_traps_) {
+    options.sweep_on_trap = admin_sweeps_on_traps && !suppresses;
+  }
+  return suppresses_sweeps_on_traps_ = suppresses;
+}
+
+void OpenSmSubnet::BlockSweeps() {
+  blocks_sweeps_ = true;
+  opensm_->subn.sweeping_enabled = FALSE;
+}
+
+// OpenSM has dropped the signals that came meanwhile, but has kept their reasons.
+void OpenSmSubnet::UnblockSweeps() {
+  blocks_sweeps_ = false;
+  opensm_->subn.sweeping_enabled = TRUE;
+  if (IsSweepDue() || opensm_->subn.force_reroute) StartLightSweep();
 }
 
 bool OpenSmSubnet::IsSweepDue() const { return opensm_->subn.force_heavy_sweep; }

@@ -15,7 +15,14 @@ class OpenSmSubnet final : public Subnet {
   // OpenSM's own lock, taken exclusively.
   void lock();
   void unlock();
-  bool IsQuiet() const;  // No SMP is outstanding. Needs no lock.
+  bool IsQuiet() const;         // No SMP is outstanding. Needs no lock.
+  void WaitUntilQuiet() const;  // Or until OpenSM exits. The lock must not be held.
+
+  // Between these two calls, OpenSM starts no sweep of its own.
+  void BlockSweeps();
+  void UnblockSweeps();
+  bool suppresses_sweeps_on_traps() const { return suppresses_sweeps_on_traps_; }
+  bool blocks_sweeps() const { return blocks_sweeps_; }
 
   // Where the sweep is. Routing lasts from the end of the discovery until the LFTs are written.
   void OnSweepStart();
@@ -39,7 +46,10 @@ class OpenSmSubnet final : public Subnet {
   bool IsFirstEngine() const override;
   std::vector<std::string> OverrideSettings() override;
   void StartSweep() override;
+  void StartLightSweep() override;
   bool IsSweepDue() const override;
+  bool NeedsHeavySweep() const override;
+  bool SuppressSweepsOnTraps(bool is_wanted) override;
 
   std::vector<Switch> Switches() const override;
   std::optional<Switch> FindSwitch(Guid node) const override;
@@ -74,6 +84,8 @@ class OpenSmSubnet final : public Subnet {
   bool has_overridden_ = false;
   bool forced_honor_guid2lid_ = false;
   bool is_routing_ = false;
+  bool blocks_sweeps_ = false;
+  bool suppresses_sweeps_on_traps_ = false;
   bool has_cleared_need_update_ = false;
   bool has_block_at_back_ = false;     // Of OpenSM's queue, since that queue was last empty.
   Clock::time_point block_queued_at_;  // The last time that a block may have been in that queue.

@@ -16,8 +16,9 @@ constexpr std::chrono::microseconds kBusyPollInterval{100};  // While the switch
 
 }  // namespace
 
-PluginShell::PluginShell(OpenSmSubnet& subnet, Extensions extensions)
+PluginShell::PluginShell(OpenSmSubnet& subnet, LocalSweeper& local_sweeper, Extensions extensions)
     : subnet_(subnet),
+      local_sweeper_(local_sweeper),
       plugin_(Plugin::Make(subnet, std::bind_front(&PluginShell::Send, this), extensions)) {}
 
 PluginShell::~PluginShell() {
@@ -32,6 +33,18 @@ void PluginShell::OnTrap(Guid port) {
   plugin_->OnTrap(port);
 }
 
+void PluginShell::OnSwitchChanged(Guid node) {
+  const MutexLock lock(trap_mutex_);
+  plugin_->OnSwitchChanged(node);
+  WakeForLocalSweep();
+}
+
+bool PluginShell::OnChangePolled(Guid node, Guid port) {
+  const bool is_covered = plugin_->OnChangePolled(node, port);
+  WakeForLocalSweep();
+  return is_covered;
+}
+
 bool PluginShell::FillTables() {
   subnet_.OnRoutingStart();  // A reroute has no discovery.
   return plugin_->FillTables();
@@ -41,15 +54,16 @@ void PluginShell::OnSweepStart() {
   // OpenSM starts the sweep before it reports the trap, but does both under its lock. Taking that
   // lock therefore waits until OnTrap has run.
   const std::lock_guard lock(subnet_);
+  // A light sweep may have begun before the local one.
+  while (subnet_.blocks_sweeps()) {
+    subnet_.unlock();
+    std::this_thread::sleep_for(kHeldPollInterval);
+    subnet_.lock();
+  }
   // OpenSM has set up its port and its routing engines only by the first sweep.
   if (!connection_thread_.joinable()) {
     connection_thread_ = std::jthread([this](const std::stop_token& stop) { StayConnected(stop); });
-    timer_thread_ = std::jthread([this](const std::stop_token& stop) {
-      while (Pause(stop)) {
-        const std::lock_guard timer_lock(subnet_);
-        plugin_->Poll();
-      }
-    });
+    timer_thread_ = std::jthread([this](const std::stop_token& stop) { RunTimer(stop); });
   }
   subnet_.OnSweepStart();
   plugin_->OnSweepStart();
@@ -75,6 +89,7 @@ void PluginShell::OnSweepEnd() {
   const std::lock_guard lock(subnet_);
   subnet_.OnSweepEnd();
   plugin_->OnSweepEnd();
+  WakeForLocalSweep();
 }
 
 void PluginShell::OnStateChange() {
@@ -94,9 +109,41 @@ void PluginShell::PollWhile(bool (Plugin::*condition)() const) {
   }
 }
 
-bool PluginShell::Pause(const std::stop_token& stop) {
+void PluginShell::RunTimer(const std::stop_token& stop) {
+  while (Pause(stop, /*ends_for_local_sweep=*/true)) {
+    const std::lock_guard lock(subnet_);
+    plugin_->Poll();
+    if (plugin_->IsLocalSweepDue()) SweepLocally();
+  }
+}
+
+void PluginShell::WakeForLocalSweep() {
+  if (!plugin_->IsLocalSweepDue()) return;
   const MutexLock lock(mutex_);
-  stopped_.wait_for(mutex_, stop, kIdlePollInterval, [] { return false; });
+  is_local_sweep_due_ = true;
+  woken_.notify_all();
+}
+
+// Needs OpenSM's lock.
+void PluginShell::SweepLocally() {
+  subnet_.BlockSweeps();
+  subnet_.OnSweepStart();
+  plugin_->OnLocalSweepStart();
+  PollWhile(&Plugin::HoldsSweep);
+  const LocalSweep sweep = plugin_->TakeLocalSweep();
+  subnet_.unlock();
+  local_sweeper_.Run(sweep);
+  subnet_.lock();
+  subnet_.UnblockSweeps();
+  WakeForLocalSweep();
+}
+
+bool PluginShell::Pause(const std::stop_token& stop, bool ends_for_local_sweep) {
+  const MutexLock lock(mutex_);
+  woken_.wait_for(mutex_, stop, kIdlePollInterval, [&] {
+    mutex_.AssumeHeld();
+    return ends_for_local_sweep && std::exchange(is_local_sweep_due_, false);
+  });
   return !stop.stop_requested();
 }
 
@@ -110,7 +157,7 @@ void PluginShell::StayConnected(const std::stop_token& stop) {
         "no daemon in route mode answers on {}: the tables stay as they are, and repairs have "
         "stopped until one does",
         path.string()));
-  } while (Pause(stop));
+  } while (Pause(stop, /*ends_for_local_sweep=*/false));
 }
 
 // Handles one connection until it ends. Returns whether the daemon spoke our protocol version.
@@ -127,6 +174,7 @@ bool PluginShell::Serve(Descriptor socket, const std::stop_token& stop) {
     const std::lock_guard lock(subnet_);
     plugin_->OnMessage(message);
     PollWhile(&Plugin::HasWave);
+    WakeForLocalSweep();
   }
   SetConnection(nullptr);
   const std::lock_guard lock(subnet_);

@@ -52,10 +52,10 @@ TEST_F(DaemonTest, AHostsRebootWritesNoBlockAndLosesNoProbeBetweenOthers) {
   ASSERT_GT(writes, 0U);
   // The last has the highest LID but for the head's, and its leaf traps to OpenSM directly.
   for (const char* host : {"node0002", "node0050", "node0127"}) {
-    const int sweeps = site().opensm().subnet_ups();
+    const int sweeps = site().opensm().sweeps();
     Must(sim().Clear(Named(host)));
     site().Settle(Without(Named(host)));
-    Must(site().opensm().WaitForSubnetUp(sweeps + 1));
+    Must(site().opensm().WaitForSweeps(sweeps + 1));
     Must(sim().ReLink(Named(host)));
     const Map back = site().Settle(whole());
     const Jobs::Tally tally = jobs().Take(first, Without(Named(host)));

@@ -169,9 +169,9 @@ TEST_F(OpenSmTest, ARestartChangesNoRouteWithOrWithoutTheDaemon) {
   Restart(kWithPlugin);
   EXPECT_EQ(jobs().Take().lost, 0U);
   // Even the absent host's entries have lasted.
-  const int ups = site().opensm().subnet_ups();
+  const int ups = site().opensm().sweeps();
   Must(sim().ReLink(Named("node0050")));
-  Must(site().opensm().WaitForSubnetUp(ups + 1));
+  Must(site().opensm().WaitForSweeps(ups + 1));
   EXPECT_EQ(site().EntriesDifferingFrom(first), 0U);
   EXPECT_EQ(StartJobs(first).Take().lost, 0U);
 }

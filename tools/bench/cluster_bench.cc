@@ -76,10 +76,10 @@ class Trial {
     for (int run = 0; run < kRuns; ++run) {
       const Node& leaf = cluster_.fabric().SwitchAt(*hosts[hosts.size() * (run + 1) / 5]->row);
       const PortId cable{leaf.guid, static_cast<PortNum>(leaf.ports.size() - 1)};
-      const int sweeps = cluster_.opensm().subnet_ups();
+      const int sweeps = cluster_.opensm().sweeps();
       cuts.push_back(TimeToAll([&] { Must(cluster_.simulator().Unlink(cable)); }));
       left_ = WithoutLinks(left_, std::array{cable});
-      Must(cluster_.opensm().WaitForSubnetUp(sweeps + 1, kPatience));
+      Must(cluster_.opensm().WaitForSweeps(sweeps + 1, kPatience));
       cluster_.Converge(left_);
       const std::string link = fmt::format("{}:{}", ToString(leaf.guid), Raw(cable.port) - 1);
       TimeToAll([&] { cluster_.candidate(0).Mapctl({"drain", "link", link}); });
@@ -107,13 +107,13 @@ class Trial {
         "-c",      R"(mount --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@")",
         boot_id};
     const Map before = cluster_.Converge(left_);
-    const int sweeps = cluster_.opensm().subnet_ups();
+    const int sweeps = cluster_.opensm().sweeps();
     const Clock::time_point start = Clock::now();
 
     BytesReceived();
     host.Kill();
     Must(cluster_.simulator().Clear(host.adapter()));
-    Must(cluster_.opensm().WaitForSubnetUp(sweeps + 1, kPatience));
+    Must(cluster_.opensm().WaitForSweeps(sweeps + 1, kPatience));
     cluster_.Converge(WithoutNodes(left_, std::array{host.adapter()}));
     Must(cluster_.simulator().ReLink(host.adapter()));
     cluster_.Converge(left_);

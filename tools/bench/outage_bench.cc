@@ -46,12 +46,12 @@ class Cutter {
     Must(traffic->WaitForCleanRound());
     Must(traffic->Take());
 
-    const int sweeps = opensm_.subnet_ups();
+    const int sweeps = opensm_.sweeps();
     just_before();
     const Clock::time_point cut = Clock::now();
     Must(simulator_.Unlink(cable));
     left_ = WithoutLinks(left_, std::array{cable});
-    Must(opensm_.WaitForSubnetUp(sweeps + 1, kPatience));
+    Must(opensm_.WaitForSweeps(sweeps + 1, kPatience));
     Must(traffic->WaitForCleanRound(kPatience));
     Clock::time_point last_loss = cut;
     for (const TrafficCount& count : Must(traffic->Take())) {

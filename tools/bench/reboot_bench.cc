@@ -29,16 +29,16 @@ class Rebooter {
     const EndPort& host = *hosts[hosts.size() * (2 * run + 1) / (2 * kReboots + 1)];
     const auto traffic = Must(Traffic::Start(site_.simulator(), hosts[0]->id.node,
                                              std::array{host.lid}, {.probes_per_second = 200}));
-    const int sweeps = site_.opensm().subnet_ups();
+    const int sweeps = site_.opensm().sweeps();
     Must(site_.simulator().Clear(host.id.node));
-    Must(site_.opensm().WaitForSubnetUp(sweeps + 1, kPatience));
+    Must(site_.opensm().WaitForSweeps(sweeps + 1, kPatience));
     if (ours_) site_.Settle(WithoutNodes(site_.fabric(), std::array{host.id.node}));
     const double opensm = CpuSeconds(site_.opensm().process().pid());
     const double daemon = DaemonSeconds();
     const double probes = Probes();
     const Clock::time_point up = Clock::now();
     Must(site_.simulator().ReLink(host.id.node));
-    Must(site_.opensm().WaitForSubnetUp(sweeps + 2, kPatience));
+    Must(site_.opensm().WaitForSweeps(sweeps + 2, kPatience));
     opensm_.push_back(CpuSeconds(site_.opensm().process().pid()) - opensm);
     daemon_.push_back(DaemonSeconds() - daemon);
     probes_.push_back(Probes() - probes);

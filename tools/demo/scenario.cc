@@ -168,12 +168,12 @@ class Scenario {
     const std::vector<Guid> adapters(distinct.begin(), distinct.end());
     const Fabric without = WithoutNodes(first_.fabric, adapters);
     const std::uint64_t writes = site_.opensm_tap().table_writes;
-    const int sweeps = site_.opensm().subnet_ups();
+    const int sweeps = site_.opensm().sweeps();
 
     for (const Guid adapter : adapters) Must(site_.simulator().Clear(adapter));
     Say("   {} is down in epoch {}.", targets_.rebooted->name, Raw(site_.Settle(without).epoch));
     // Stock engines rewrite the tables in the sweep that finds the host gone.
-    Must(site_.opensm().WaitForSubnetUp(sweeps + 1));
+    Must(site_.opensm().WaitForSweeps(sweeps + 1));
     const Jobs::Tally down = jobs_->Take(first_, without);
     for (const Guid adapter : adapters) Must(site_.simulator().ReLink(adapter));
     const Map back = site_.Settle(first_.fabric);

@@ -61,15 +61,26 @@ std::string OpenSm::Log() const { return ReadLog(scratch_ / "opensm.log"); }
 
 int OpenSm::CountInLog(std::string_view text) const { return CountOf(Log(), text); }
 
-absl::Status OpenSm::WaitForLog(std::string_view text, int count, Duration deadline) {
-  const bool in_time =
-      WaitUntil([&] { return CountInLog(text) >= count || !process_->Running(); }, deadline);
-  if (CountInLog(text) >= count) return absl::OkStatus();
+absl::Status OpenSm::WaitFor(const std::function<bool()>& condition, const std::string& what,
+                             Duration deadline) {
+  const bool in_time = WaitUntil([&] { return condition() || !process_->Running(); }, deadline);
+  if (condition()) return absl::OkStatus();
   const std::string said = Log() + ReadLog(scratch_ / "console.log");
-  return absl::DeadlineExceededError(fmt::format(
-      "OpenSM {} before it had logged '{}' {} times:\n{}", in_time ? "ended" : "ran out of time",
-      text, count, said.substr(said.size() - std::min<std::size_t>(said.size(), 4000))));
+  return absl::DeadlineExceededError(
+      fmt::format("OpenSM {} before it had {}:\n{}", in_time ? "ended" : "ran out of time", what,
+                  said.substr(said.size() - std::min<std::size_t>(said.size(), 4000))));
 }
+
+absl::Status OpenSm::WaitForLog(std::string_view text, int count, Duration deadline) {
+  return WaitFor([&] { return CountInLog(text) >= count; },
+                 fmt::format("logged '{}' {} times", text, count), deadline);
+}
+
+absl::Status OpenSm::WaitForSweeps(int count, Duration deadline) {
+  return WaitFor([&] { return sweeps() >= count; }, fmt::format("swept {} times", count), deadline);
+}
+
+int OpenSm::sweeps() const { return subnet_ups() + CountInLog("local sweep done"); }
 
 absl::Status OpenSm::WaitForSubnetUp(int count, Duration deadline) {
   return WaitForLog(kSubnetUp, count, deadline);

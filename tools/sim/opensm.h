@@ -1,6 +1,7 @@
 // The real OpenSM, on a node of a simulator.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -34,6 +35,9 @@ class OpenSm {
   absl::Status WaitForLog(std::string_view text, int count = 1, Duration deadline = kDeadline);
   absl::Status WaitForSubnetUp(int count = 1, Duration deadline = kDeadline);
   int subnet_ups() const;
+  // Unlike the two above, these also count the plug-in's local sweeps.
+  absl::Status WaitForSweeps(int count, Duration deadline = kDeadline);
+  int sweeps() const;
 
   absl::Status Kill();
   // Kills it if it runs, and starts it with the same cache, and with new options if given.
@@ -43,6 +47,8 @@ class OpenSm {
   absl::StatusOr<std::string> RunIbdmchk() const;
 
  private:
+  absl::Status WaitFor(const std::function<bool()>& condition, const std::string& what,
+                       Duration deadline);
   OpenSm(Simulator& simulator, Guid node) : simulator_(simulator), node_(node) {}
 
   Simulator& simulator_;

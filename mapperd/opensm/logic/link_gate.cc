@@ -21,9 +21,10 @@ void LinkGate::OnRoutesAdopted() {
 
 void LinkGate::WaitForDaemon() { wait_until_ = subnet_.Now() + kDaemonWait; }
 
-void LinkGate::OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool is_verified) {
-  new_links_.OnWave(paths, inactive);
-  verified_ = is_verified ? std::optional(std::move(paths)) : std::nullopt;
+void LinkGate::OnWave(std::shared_ptr<const SwitchPaths> paths, std::span<const PortId> inactive,
+                      bool is_verified) {
+  new_links_.OnWave(*paths, inactive);
+  verified_ = is_verified ? std::move(paths) : nullptr;
   if (held_ports_.empty()) return;
   const Clock::time_point now = subnet_.Now();
   choose_again_at_ =

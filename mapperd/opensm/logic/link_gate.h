@@ -7,8 +7,7 @@
 // follows when held links may become Active.
 #pragma once
 
-#include <map>
-#include <optional>
+#include <memory>
 
 #include "mapperd/opensm/logic/new_links.h"
 #include "mapperd/opensm/logic/tables.h"
@@ -26,7 +25,8 @@ class LinkGate {
   void WaitForDaemon();
   // A wave has ended. `is_verified` says that the switches now hold a verified map's routes.
   // `inactive` are the ends of the links that are not Active in that map, ascending.
-  void OnWave(SwitchPaths paths, std::span<const PortId> inactive, bool is_verified);
+  void OnWave(std::shared_ptr<const SwitchPaths> paths, std::span<const PortId> inactive,
+              bool is_verified);
   void Reset();
 
   // Chooses the links to hold in this sweep. Call it once the sweep has written the LFTs.
@@ -45,8 +45,9 @@ class LinkGate {
   Subnet& subnet_;
   const Tables& tables_;
   NewLinks new_links_{subnet_, tables_};
-  std::optional<SwitchPaths> verified_;  // Those of the last wave, if that wave completed a map.
-  bool has_adopted_ = false;             // Since the last sweep that held no link.
+  std::shared_ptr<const SwitchPaths>
+      verified_;              // Those of the last wave, if that wave completed a map.
+  bool has_adopted_ = false;  // Since the last sweep that held no link.
   Clock::time_point wait_until_;
   Clock::time_point choose_again_at_ = kNever;
 

@@ -29,23 +29,33 @@ class PluginLogic final : public Plugin {
     Send(message);
   }
 
-  // After a trap, holds the sweep until the daemon has repaired the routes. Otherwise the repair's
-  // SMPs would compete with the sweep's.
-  void OnSweepStart() override {
-    is_before_links_ = true;
-    UpdateState();
-    if (stage_ == Stage::kIdle || !is_connected_) return;
-    const bool waiting = std::exchange(trapped_, false);
-    ToDaemon message;
-    message.mutable_sweep_start()->set_number(++sweeps_);
-    message.mutable_sweep_start()->set_waiting(waiting);
-    Send(message);
-    owes_sweep_end_ = true;
-    if (waiting) held_until_ = subnet_.Now() + sweep_hold_;
-    CheckHealth();
+  void OnSwitchChanged(Guid node) override {
+    // A full sweep that is still held has yet to read anything.
+    if (!local_.is_in_full_sweep() || subnet_.Now() >= held_until_) local_.Add(node);
   }
 
+  bool OnChangePolled(Guid node, Guid port) override {
+    // A light sweep comes only after a full one has ended, so that one has ended early.
+    if (local_.is_in_full_sweep() || !local_.Add(node)) return false;
+    OnTrap(port);
+    return true;
+  }
+
+  void OnSweepStart() override {
+    local_.OnFullSweepStart();
+    StartAnySweep();
+    if (stage_ != Stage::kIdle) CheckHealth();
+  }
+
+  bool IsLocalSweepDue() const override { return !subnet_.IsExiting() && local_.IsDue(); }
+  void OnLocalSweepStart() override {
+    local_.OnLocalSweepStart();
+    StartAnySweep();
+  }
+  LocalSweep TakeLocalSweep() override { return local_.Take(); }
+
   void OnDiscovered() override {
+    local_.OnDiscovered();
     if (!subnet_.IsFirstEngine()) return;
     step_ = SweepStep::kDiscovered;
     Advance();
@@ -77,6 +87,7 @@ class PluginLogic final : public Plugin {
   }
 
   void OnSweepEnd() override {
+    local_.OnSweepEnd();
     // Another engine may have taken over during this sweep.
     if (stage_ == Stage::kIdle && owes_sweep_end_) SendSweepEnd();
     if (stage_ == Stage::kIdle) return;
@@ -84,6 +95,7 @@ class PluginLogic final : public Plugin {
     const OptionalPathRules rules{std::make_shared<const PathRules>(subnet_.Rules())};
     if (std::exchange(rules_, rules) != rules) SendRules();
     SendSweepEnd();
+    UpdateLocalSweeps();
   }
 
   void OnStateChange() override { UpdateState(); }
@@ -114,10 +126,13 @@ class PluginLogic final : public Plugin {
     if (message.has_hello() && message.hello().protocol() == kProtocol) {
       has_hello_ = awaits_first_map_ = true;
       sweep_hold_ = std::chrono::milliseconds(message.hello().sweep_hold_ms());
+      wants_local_sweeps_ = message.hello().local_sweeps();
+      UpdateLocalSweeps();
       subnet_.Log("connected to the daemon");
     }
     if (!has_hello_ || subnet_.IsExiting()) return;
     if (take_over_.OnMessage(message) || message.has_sweep()) subnet_.StartSweep();
+    if (message.has_changed()) OnUnannouncedChanges(message.changed().switches());
     if (message.has_in_use()) in_use_ = Unpack(message.in_use());
     if (message.has_proceed() && message.proceed() >= sweeps_) held_until_ = {};
     if (!message.has_wave()) return;
@@ -138,6 +153,7 @@ class PluginLogic final : public Plugin {
     is_connected_ = has_hello_ = owes_answer_ = false;
     sweep_hold_ = {};  // No sweep is held until the next daemon has sent its Hello.
     held_until_ = {};
+    UpdateLocalSweeps();
     Advance();
   }
 
@@ -152,9 +168,13 @@ class PluginLogic final : public Plugin {
     if (has_verdict || subnet_.IsMaster() != was_master_) UpdateState();
     Advance();
     if (IsBusy()) return;
+    UpdateLocalSweeps();
     if (now >= next_health_check_) CheckHealth();
-    if (stage_ != Stage::kIdle && !is_before_links_ &&
-        (gate_.WantsSweep() || silent_peers_.WantsSweep(now) || requests_.IsRetryDue(now))) {
+    if (stage_ == Stage::kIdle || is_before_links_) return;
+    const bool opens_links = gate_.WantsSweep();
+    const auto add_switch = [&](PortId port) { return local_.Add(port.node); };
+    if ((opens_links && !std::ranges::all_of(gate_.held_ports(), add_switch)) ||
+        silent_peers_.WantsSweep(now) || requests_.IsRetryDue(now)) {
       requests_.OnRequested();
       subnet_.StartSweep();
     }
@@ -174,6 +194,34 @@ class PluginLogic final : public Plugin {
 
   // What the plug-in has to do before the sweep may go on.
   enum class SweepStep { kNone, kDiscovered, kReading, kTablesWritten, kWritingMovedLids };
+
+  // After a trap, holds the sweep until the daemon has repaired the routes. Otherwise the repair's
+  // SMPs would compete with the sweep's, or wait behind those that cross a failed link.
+  void StartAnySweep() {
+    is_before_links_ = true;
+    UpdateState();
+    if (stage_ == Stage::kIdle || !is_connected_) return;
+    const bool waiting = std::exchange(trapped_, false);
+    ToDaemon message;
+    message.mutable_sweep_start()->set_number(++sweeps_);
+    message.mutable_sweep_start()->set_waiting(waiting);
+    Send(message);
+    owes_sweep_end_ = true;
+    if (waiting) held_until_ = subnet_.Now() + sweep_hold_;
+  }
+
+  void UpdateLocalSweeps() {
+    if (subnet_.IsExiting()) return;
+    local_.Update(wants_local_sweeps_ && has_hello_ && stage_ == Stage::kServing);
+  }
+
+  // The daemon's polls have found changes for which it has had no trap.
+  void OnUnannouncedChanges(const google::protobuf::RepeatedField<std::uint64_t>& switches) {
+    const auto add_switch = [&](std::uint64_t node) { return local_.Add(Guid{node}); };
+    if (std::ranges::all_of(switches, add_switch)) return;
+    // A request for a heavy sweep would send OpenSM back to the start of its discovery.
+    local_.is_sweeping() ? subnet_.StartLightSweep() : subnet_.StartSweep();
+  }
 
   // Does all the work that needs no further answer. Multicast steps may release OpenSM's lock, and
   // another thread then leaves its work to this one.
@@ -214,6 +262,7 @@ class PluginLogic final : public Plugin {
         {.generation = stage_ >= Stage::kOffered ? std::optional(generation_) : std::nullopt,
          .has_routed = has_routed_});
     if (!answer) return false;
+    if (answer->paths) local_.OnWave(answer->paths);
     if (!answer->written.stale()) {
       if (take_over_.OnWave(tables_.routes()) || answer->needs_routing) subnet_.StartSweep();
       if (take_over_.IsWaiting()) tables_.Withhold();
@@ -399,6 +448,7 @@ class PluginLogic final : public Plugin {
 
   void StopServing() {
     stage_ = Stage::kIdle;
+    UpdateLocalSweeps();
     has_routed_ = false;
     rules_ = {};
     reader_.Reset();
@@ -502,11 +552,13 @@ class PluginLogic final : public Plugin {
   std::uint64_t sweeps_ = 0;
   Clock::time_point held_until_;
   SweepRequests requests_;
+  LocalSweeps local_{subnet_};
   ToDaemon::SweepEnd sweep_end_;
 
   // Of the daemon.
   bool is_connected_ = false;
   bool has_hello_ = false;
+  bool wants_local_sweeps_ = false;
   bool awaits_first_map_ = false;
   bool owes_snapshot_ = false;  // A snapshot cannot be taken in the middle of a wave.
   bool owes_answer_ = false;    // The wave came by this connection.

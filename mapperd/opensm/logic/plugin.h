@@ -14,13 +14,21 @@
 //   OnTablesWritten()   (waits)
 //   OpenSM makes the links Active, except at the ports given to KeepPortStates().
 //   OnSweepEnd()
+//
+// A local sweep (see local_sweeps.h) starts when IsLocalSweepDue(), and differs only in its start:
+//
+//   OnLocalSweepStart() (waits)
+//   TakeLocalSweep()
+//   discovery of those switches alone
+//
+// It may end after any step with no further event, but then starts a heavy sweep.
 #pragma once
 
 #include <functional>
 #include <memory>
 
 #include "mapperd/opensm/logic/extensions.h"
-#include "mapperd/opensm/logic/subnet.h"
+#include "mapperd/opensm/logic/local_sweeps.h"
 
 namespace mapperd::opensm {
 
@@ -40,6 +48,10 @@ class Plugin {
 
   // From OpenSM.
   virtual void OnTrap(Guid port) = 0;  // Trap 128.
+  // A trap says that this switch's ports, or the adapters on them, have changed.
+  virtual void OnSwitchChanged(Guid node) = 0;
+  // A light sweep has found PortStateChange set. Returns true if a local sweep will cover that.
+  virtual bool OnChangePolled(Guid node, Guid port) = 0;
   virtual void OnSweepStart() = 0;
   virtual void OnDiscovered() = 0;
   virtual bool FillTables() = 0;  // False if there are no routes to give.
@@ -49,6 +61,10 @@ class Plugin {
   // A switch has answered an LFT SMP. The next SMP then leaves without waiting for Poll().
   virtual void OnBlockAnswered(Guid node) = 0;
   virtual bool HoldsSweep() const = 0;
+
+  virtual bool IsLocalSweepDue() const = 0;
+  virtual void OnLocalSweepStart() = 0;
+  virtual LocalSweep TakeLocalSweep() = 0;
 
   // From the daemon.
   virtual void OnConnected() = 0;

@@ -54,6 +54,13 @@ class Subnet {
   virtual void StartSweep() = 0;  // A heavy one, after the current sweep if there is one.
   // Whether a trap or StartSweep() has asked for a heavy sweep whose discovery has not begun.
   virtual bool IsSweepDue() const = 0;
+  // After the current sweep, asks each switch whether it has changed, and sweeps if one has.
+  virtual void StartLightSweep() = 0;
+  // Whether the next sweep must be a heavy one, as after a Set that has failed.
+  virtual bool NeedsHeavySweep() const = 0;
+  // Makes OpenSM start no sweep for a trap, or undoes that. Returns whether traps now start none
+  // for this reason, which is never so if OpenSM's release or its settings rule local sweeps out.
+  virtual bool SuppressSweepsOnTraps(bool is_wanted) = 0;
 
   virtual std::vector<Switch> Switches() const = 0;  // Ascending.
   virtual std::optional<Switch> FindSwitch(Guid node) const = 0;

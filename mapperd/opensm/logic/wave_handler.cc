@@ -111,7 +111,8 @@ WaveHandler::Answer WaveHandler::Finish(WriteResult result) {
   for (const Guid node : result.drifted) answer.written.add_drifted_switches(Raw(node));
   for (const Guid node : result.failed) answer.written.add_failed_switches(Raw(node));
   last_failed_ = !result.failed.empty();
-  gate_.OnWave(std::move(wave.paths), wave.inactive_ports, wave.is_last && all_written);
+  answer.paths = std::make_shared<const SwitchPaths>(std::move(wave.paths));
+  gate_.OnWave(answer.paths, wave.inactive_ports, wave.is_last && all_written);
   wave_.reset();
   return answer;
 }

@@ -17,6 +17,7 @@ class WaveHandler {
   };
   struct Answer {
     ToDaemon::Written written;
+    std::shared_ptr<const SwitchPaths> paths;  // Of the wave, unless it was stale or refused.
     bool needs_routing = false;    // The routes are only held, and a sweep must write them.
     bool needs_discovery = false;  // A switch waits for a sweep to find or read it.
   };

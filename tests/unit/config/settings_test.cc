@@ -32,6 +32,7 @@ probe_timeout = "50 ms"
 probe_retries = 0
 probe_rate = 100
 sweep_hold = "0s"
+local_sweeps = false
 credential = "/etc/c.pem"
 candidates = [  # In one rack.
   "head1", "10.0.0.2:7000",
@@ -79,6 +80,7 @@ TEST(SettingsTest, ReadsEveryKey) {
       .probe_retries = 0,
       .probe_rate = 100,
       .sweep_hold = 0s,
+      .local_sweeps = false,
       .credential = "/etc/c.pem",
       .candidates = {"head1:7473", "10.0.0.2:7000", "[fd00::4]:7473", "[fd00::5]:7001"},
       .etcd = {"head1:2379"},

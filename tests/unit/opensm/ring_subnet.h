@@ -136,6 +136,11 @@ class RingSubnet final : public Subnet {
   std::vector<std::string> OverrideSettings() override { return {}; }
   void StartSweep() override { is_sweep_due = true; }
   bool IsSweepDue() const override { return is_sweep_due; }
+  void StartLightSweep() override { is_light_sweep_due = true; }
+  bool NeedsHeavySweep() const override { return has_error; }
+  bool SuppressSweepsOnTraps(bool is_wanted) override {
+    return suppresses_sweeps = is_wanted && supports_local_sweeps;
+  }
 
   std::vector<Switch> Switches() const override {
     std::vector<Switch> found;
@@ -210,6 +215,10 @@ class RingSubnet final : public Subnet {
   mutable std::vector<ModelSwitch> switches;  // A Switch lets its holder change OpenSM's tables.
   Clock::time_point now = Clock::time_point() + std::chrono::hours(1);
   bool is_sweep_due = false;
+  bool is_light_sweep_due = false;
+  bool has_error = false;
+  bool supports_local_sweeps = true;
+  bool suppresses_sweeps = false;
   std::vector<PortId> ports_with_silent_peers;
   std::vector<PortId> unhealthy_ports;
   std::set<PortId> kept_ports;

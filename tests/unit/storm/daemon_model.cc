@@ -3,32 +3,11 @@
 #include "core/commit/decide.h"
 #include "core/commit/foreign_tables.h"
 #include "core/commit/map_problems.h"
+#include "core/fabric/changes.h"
 #include "core/routing/router.h"
 #include "core/verify/disturbance.h"
 
 namespace mapperd::storm {
-namespace {
-
-// Whether a link has gone down or come up that no trap has told of.
-bool HasUnannouncedChange(const Fabric& before, const Fabric& after, const std::set<Guid>& traps) {
-  const auto has_trapped = [&](const std::optional<PortId>& peer) {
-    return peer && traps.contains(peer->node);
-  };
-  for (const Guid guid : after.switches()) {
-    const Node* earlier = before.Find(guid);
-    if (earlier == nullptr || traps.contains(guid)) continue;
-    const std::vector<Port>& ports = after.Find(guid)->ports;
-    for (std::size_t number = 1; number < ports.size(); ++number) {
-      const Port& now = ports[number];
-      const Port& was = earlier->ports[number];
-      if (has_trapped(now.peer) || has_trapped(was.peer)) continue;
-      if (now.peer != was.peer || now.state < was.state) return true;
-    }
-  }
-  return false;
-}
-
-}  // namespace
 
 DaemonModel::DaemonModel(World& world, Hardware& hardware, Disk& disk, Judge& judge,
                          std::chrono::milliseconds hold_down)
@@ -39,13 +18,14 @@ DaemonModel::DaemonModel(World& world, Hardware& hardware, Disk& disk, Judge& ju
       timers_(world),
       drafter_({.cluster = "storm", .hold_down = hold_down, .forget_after = std::chrono::days(30)}),
       installer_("opensm.sock", world.now()),
-      sessions_(1s, {.send =
-                         [this](install::PluginId plugin, const opensm::ToPlugin& message) {
-                           sockets_.at(plugin)->to_plugin.Send(message);
-                         },
-                     .hang_up = [this](install::PluginId plugin) { sockets_.at(plugin)->Close(); },
-                     .to_machine = [this](install::Event event) { Post(std::move(event)); },
-                     .to_coordinator = [this](SmEvents events) { Post(std::move(events)); }}) {
+      sessions_({1s, world.sweeps() == Sweeps::kLocal},
+                {.send =
+                     [this](install::PluginId plugin, const opensm::ToPlugin& message) {
+                       sockets_.at(plugin)->to_plugin.Send(message);
+                     },
+                 .hang_up = [this](install::PluginId plugin) { sockets_.at(plugin)->Close(); },
+                 .to_machine = [this](install::Event event) { Post(std::move(event)); },
+                 .to_coordinator = [this](SmEvents events) { Post(std::move(events)); }}) {
   Handle(commit::Elected{});
   if (disk_.published) Handle(commit::MapFollowed{disk_.published});
   drafter_.Restart(commits_.maps().base());
@@ -147,8 +127,8 @@ bool DaemonModel::DoNextJob() {
     DraftForCommit();
   } else if (seen_ && world_.now() >= commits_.provisional_draft_due()) {
     DraftProvisional();
-  } else if (std::exchange(wants_sweep_, false)) {
-    Post(install::SweepRequested{});
+  } else if (!unannounced_.empty()) {
+    Post(install::ChangesFound{std::exchange(unannounced_, {})});
   } else if (waiting_sweep_) {
     Post(install::ReleaseRequested{*std::exchange(waiting_sweep_, std::nullopt)});
   } else if (std::exchange(must_probe_, false)) {
@@ -181,7 +161,8 @@ void DaemonModel::Probe(const SmEvents& events) {
   waiting_sweep_ = events.waiting_sweep;
   const std::shared_ptr<const Fabric> before = std::exchange(seen_, hardware_.Discover());
   if (before && (before == seen_ || *before == *seen_)) return;
-  wants_sweep_ = before && HasUnannouncedChange(*before, *seen_, events.trapping_switches);
+  if (before) unannounced_ = SwitchesWithChangedLinks(*before, *seen_);
+  for (const Guid node : events.trapping_switches) unannounced_.erase(node);
   Handle(commit::FabricChanged{});
 }
 

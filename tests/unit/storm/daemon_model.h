@@ -105,7 +105,7 @@ class DaemonModel {
   std::shared_ptr<const Fabric> seen_;
   bool is_sweeping_ = false;
   std::optional<std::uint64_t> waiting_sweep_;
-  bool wants_sweep_ = false;
+  std::set<Guid> unannounced_;
   MapPtr improvement_;  // The last that was proposed. It may pause no route.
   bool is_improving_ = false;
   std::map<ProblemKind, absl::Status> commit_problems_;

@@ -1,5 +1,7 @@
 #include "tests/unit/storm/opensm_model.h"
 
+#include "tests/unit/storm/partial_view.h"
+
 namespace mapperd::storm {
 namespace {
 
@@ -20,7 +22,7 @@ OpenSmModel::OpenSmModel(World& world, Hardware& hardware, LidFile& lid_file, Co
           {.multicast = &multicast_.steps()})) {
   StartSweep();
   timers_.After(world_.Between(2ms, kPluginTimer), [this] { RunTimer(); });
-  timers_.After(kLightSweepInterval, [this] { LightSweep(); });
+  timers_.After(kLightSweepInterval, [this] { RunSweepTimer(); });
 }
 
 OpenSmModel::~OpenSmModel() {
@@ -29,8 +31,12 @@ OpenSmModel::~OpenSmModel() {
 
 void OpenSmModel::OnTrap(Slot from) {
   if (!is_master_) return;
-  StartSweep();
-  plugin_->OnTrap(hardware_.at(from).node.ports[0].guid);
+  if (!suppresses_sweeps_) StartSweep();
+  const Node& node = hardware_.at(from).node;
+  plugin_->OnTrap(node.ports[0].guid);
+  if (!suppresses_sweeps_) return;
+  switches_.contains(node.guid) ? plugin_->OnSwitchChanged(node.guid) : StartSweep();
+  Then(&OpenSmModel::PollPlugin, 1ms);
 }
 
 // The plug-in's shell.
@@ -59,6 +65,7 @@ void OpenSmModel::ConnectToDaemon() {
 
 void OpenSmModel::PollPlugin() {
   plugin_->Poll();
+  if (!is_sweeping_ && plugin_->IsLocalSweepDue()) BeginLocalSweep();
   if (waiting_ == nullptr) return;
   if (waits_for_answers_ ? in_flight_ > 0 : plugin_->HoldsSweep()) return;
   (this->*std::exchange(waiting_, nullptr))();
@@ -66,11 +73,24 @@ void OpenSmModel::PollPlugin() {
 
 // Sweeps.
 
+void OpenSmModel::RunSweepTimer() {
+  timers_.After(kLightSweepInterval, [this] { RunSweepTimer(); });
+  LightSweep();
+}
+
+// OpenSM keeps a signal that comes during its own sweep, and drops one during a local sweep.
+void OpenSmModel::StartLightSweep() {
+  is_light_sweep_due_ = is_sweeping_ && !is_local_;
+  if (!is_sweeping_) Then(&OpenSmModel::LightSweep, 1ms);
+}
+
 void OpenSmModel::LightSweep() {
-  timers_.After(kLightSweepInterval, [this] { LightSweep(); });
   if (is_sweeping_) return;
   const auto has_changed = [&](const auto& entry) {
-    return !CanReach(entry.first) || hardware_.at(*hardware_.SlotOf(entry.first)).port_state_change;
+    if (!CanReach(entry.first)) return true;
+    const Device& device = hardware_.at(*hardware_.SlotOf(entry.first));
+    return device.port_state_change &&
+           !plugin_->OnChangePolled(entry.first, device.node.ports[0].guid);
   };
   if (has_error_ || std::ranges::any_of(switches_, has_changed)) StartSweep();
 }
@@ -92,6 +112,7 @@ void OpenSmModel::Wait(Step step, bool for_answers) {
 
 void OpenSmModel::BeginSweep() {
   world_.Count("sweeps");
+  is_local_ = false;
   plugin_->OnSweepStart();
   Wait(&OpenSmModel::BeginDiscovery, /*for_answers=*/false);
 }
@@ -105,13 +126,51 @@ void OpenSmModel::BeginDiscovery() {
 void OpenSmModel::ReadFabric() {
   found_ = hardware_.Discover();
   for (auto& [node, known] : switches_) known.facts = {.node = node};
+  read_ = {found_->switches().begin(), found_->switches().end()};
+  NoteDiscovery();
+}
+
+void OpenSmModel::BeginLocalSweep() {
+  world_.Count("local sweeps");
+  is_sweeping_ = is_local_ = true;
+  kept_.clear();
+  plugin_->OnLocalSweepStart();
+  Wait(&OpenSmModel::ReadChangedSwitches, /*for_answers=*/false);
+}
+
+void OpenSmModel::ReadChangedSwitches() {
+  const opensm::LocalSweep sweep = plugin_->TakeLocalSweep();
+  std::optional<PartialView> view = ReadSome(*found_, *hardware_.Discover(), sweep.switches);
+  const auto answers = [&](Guid node) {
+    const auto path = sweep.paths->find(node);
+    return !switches_.contains(node) ||
+           (path != sweep.paths->end() && Leads(path->second.route, node));
+  };
+  if (!view || !std::ranges::all_of(view->read, answers) ||
+      DirectedRoutes(view->fabric, port()).size() != view->fabric.switches().size()) {
+    return Then(&OpenSmModel::GiveUpLocalSweep, kSmpTimeout);
+  }
+  found_ = std::make_shared<const Fabric>(std::move(view->fabric));
+  read_ = std::move(view->read);
+  NoteDiscovery();
+}
+
+void OpenSmModel::GiveUpLocalSweep() {
+  world_.Count("local sweeps that gave up");
+  is_sweep_due_ = true;
+  EndSweep();
+}
+
+void OpenSmModel::NoteDiscovery() {
   for (auto& [node, route] : DirectedRoutes(*found_, port())) {
+    KnownSwitch& known = switches_[node];
+    known.route = route;
+    known.facts.changed = known.facts.rewrite = false;
+    if (!read_.contains(node)) continue;
     const Device& device = hardware_.at(*hardware_.SlotOf(node));
     const bool is_active = std::ranges::any_of(found_->Find(node)->ports, [](const Port& own) {
       return own.peer && own.state == PortState::kActive;
     });
-    KnownSwitch& known = switches_[node];
-    known.route = route;
     known.facts = {
         .node = node,
         .top = device.lft.top,
@@ -119,15 +178,18 @@ void OpenSmModel::ReadFabric() {
         .changed = device.port_state_change,
         .rewrite = rewrites_all_ || known.wanted.empty() || device.port_state_change || !is_active};
   }
-  for (const EndPort& end : found_->end_ports()) ports_[end.guid] = end.lid;
+  for (const EndPort& end : found_->end_ports()) {
+    if (IsRead(end)) ports_[end.guid] = end.lid;
+  }
   Then(&OpenSmModel::EndDiscovery, 30ms);
 }
 
 void OpenSmModel::EndDiscovery() {
   // OpenSM waits for every outstanding SMP, and so for the plug-in's too.
   if (in_flight_ > 0) return Wait(&OpenSmModel::EndDiscovery, /*for_answers=*/true);
-  if (is_sweep_due_) return BeginDiscovery();
-  world_.Log(fmt::format("  OpenSM has discovered {} switches", found_->switches().size()));
+  if (is_sweep_due_) return is_local_ ? GiveUpLocalSweep() : BeginDiscovery();
+  world_.Log(
+      fmt::format("  OpenSM has read {} of {} switches", read_.size(), found_->switches().size()));
   plugin_->OnDiscovered();
   Wait(&OpenSmModel::AssignLids, /*for_answers=*/false);
 }
@@ -138,6 +200,7 @@ void OpenSmModel::AssignLids() {
   multicast_.ForgetDroppedSwitches();
   is_master_ = true;
   for (const EndPort& end : found_->end_ports()) {
+    if (!IsRead(end)) continue;
     const auto [entry, is_new] = lid_file_.lids.try_emplace(end.guid);
     if (is_new) entry->second = static_cast<Lid>(lid_file_.last += lid_file_.stride);
     ports_[end.guid] = entry->second;
@@ -157,6 +220,7 @@ void OpenSmModel::AssignLids() {
 }
 
 void OpenSmModel::WriteTables() {
+  if (is_local_ && has_error_) return GiveUpLocalSweep();
   const int top = lid_file_.last;
   if (!is_cache_valid_) {
     for (auto& [node, known] : switches_) {
@@ -164,7 +228,7 @@ void OpenSmModel::WriteTables() {
       std::ranges::fill(known.wanted, kNoRoute);
     }
     hops_ = Cabling();
-    if (!plugin_->FillTables()) return EndSweep();
+    if (!plugin_->FillTables()) return is_local_ ? GiveUpLocalSweep() : EndSweep();
     is_cache_valid_ = true;
   }
   const int before = in_flight_;
@@ -202,6 +266,7 @@ void OpenSmModel::WriteGroups() {
 }
 
 void OpenSmModel::ActivateLinks() {
+  if (is_local_ && has_error_) return GiveUpLocalSweep();
   std::vector<End> links;
   for (const Guid node : found_->switches()) {
     const std::vector<Port>& ports = found_->Find(node)->ports;
@@ -240,6 +305,7 @@ void OpenSmModel::ActivateLinks() {
   if (!links.empty()) found_ = std::make_shared<const Fabric>(std::move(nodes));
   rewrites_all_ &= has_error_;
   timers_.After(world_.UpTo(5ms), [this] {
+    if (is_local_ && has_error_) return GiveUpLocalSweep();
     plugin_->OnSweepEnd();
     EndSweep();
   });
@@ -248,12 +314,14 @@ void OpenSmModel::ActivateLinks() {
 void OpenSmModel::EndSweep() {
   is_sweeping_ = false;
   if (is_sweep_due_) StartSweep();
+  if (std::exchange(is_light_sweep_due_, false)) StartLightSweep();
+  if (plugin_->IsLocalSweepDue()) Then(&OpenSmModel::PollPlugin, 1ms);
 }
 
 // SMPs.
 
-bool OpenSmModel::CanReach(Guid node) const {
-  const std::vector<Slot> way = hardware_.Follow(switches_.at(node).route);
+bool OpenSmModel::Leads(const DirectedRoute& route, Guid node) const {
+  const std::vector<Slot> way = hardware_.Follow(route);
   return !way.empty() && hardware_.at(way.back()).node.guid == node;
 }
 

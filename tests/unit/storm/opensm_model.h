@@ -1,5 +1,5 @@
-// One run of a modelled OpenSM, with the real plug-in's logic inside. Its heavy sweep takes the
-// steps of OpenSM 3.3.23 that mapperd/opensm/logic/plugin.h lists.
+// One run of a modelled OpenSM, with the real plug-in's logic inside. Its heavy and local sweeps
+// take the steps of OpenSM 3.3.23 that mapperd/opensm/logic/plugin.h lists.
 #pragma once
 
 #include <set>
@@ -25,7 +25,10 @@ class OpenSmModel final : public opensm::Subnet {
   ~OpenSmModel() override;  // As by kill -9: SMPs that have left may still land.
 
   void OnTrap(Slot from);
-  bool is_idle() const { return !is_sweeping_ && !is_sweep_due_ && !has_error_ && in_flight_ == 0; }
+  bool is_idle() const {
+    return !is_sweeping_ && !is_sweep_due_ && !has_error_ && in_flight_ == 0 &&
+           !plugin_->IsLocalSweepDue();
+  }
   const Fabric& found() const { return *found_; }
   // `serve` runs at the switch at the route's end, and `on_answer` runs if its answer arrives.
   void SendSmp(Guid node, const DirectedRoute* route, bool is_set, std::function<Block(Slot)> serve,
@@ -41,6 +44,9 @@ class OpenSmModel final : public opensm::Subnet {
   std::vector<std::string> OverrideSettings() override { return {}; }
   void StartSweep() override;
   bool IsSweepDue() const override { return is_sweep_due_; }
+  void StartLightSweep() override;
+  bool NeedsHeavySweep() const override { return has_error_ || rewrites_all_; }
+  bool SuppressSweepsOnTraps(bool is_wanted) override { return suppresses_sweeps_ = is_wanted; }
 
   std::vector<opensm::Switch> Switches() const override;
   std::optional<opensm::Switch> FindSwitch(Guid node) const override;
@@ -86,15 +92,24 @@ class OpenSmModel final : public opensm::Subnet {
   void ActivateLinks();
   void EndSweep();
 
+  // A local sweep, which goes on with EndDiscovery().
+  void BeginLocalSweep();
+  void ReadChangedSwitches();
+  void GiveUpLocalSweep();
+
+  void NoteDiscovery();
   void Then(Step step, Duration at_most);
   void Wait(Step step, bool for_answers);  // Until the plug-in lets the sweep go on.
   void PollPlugin();
   void RunTimer();
+  void RunSweepTimer();
   void LightSweep();
   void ConnectToDaemon();
 
   void OnBlock(Guid node, int number, const Block& block);
-  bool CanReach(Guid node) const;
+  bool Leads(const DirectedRoute& route, Guid node) const;
+  bool CanReach(Guid node) const { return Leads(switches_.at(node).route, node); }
+  bool IsRead(const EndPort& end) const { return read_.contains(found_->switches()[*end.row]); }
   std::vector<std::pair<PortId, PortId>> Cabling() const;
   static void Grow(KnownSwitch& known, int top);
 
@@ -107,7 +122,10 @@ class OpenSmModel final : public opensm::Subnet {
 
   bool is_master_ = false;
   bool is_sweeping_ = false;
+  bool is_local_ = false;  // Of the present or the last sweep.
   bool is_sweep_due_ = false;
+  bool is_light_sweep_due_ = false;
+  bool suppresses_sweeps_ = false;
   bool has_error_ = false;    // subnet_initialization_error: a Set has timed out.
   bool rewrites_all_ = true;  // The subnet's need_update.
   bool is_cache_valid_ = false;
@@ -118,6 +136,7 @@ class OpenSmModel final : public opensm::Subnet {
 
   std::shared_ptr<const Fabric> found_ = std::make_shared<const Fabric>();  // By this sweep.
   mutable std::map<Guid, KnownSwitch> switches_;  // The plug-in writes to their LFTs.
+  std::set<Guid> read_;                           // The switches that this sweep has read.
   std::map<Guid, Lid> ports_;
   std::optional<std::vector<std::pair<PortId, PortId>>> hops_;
   std::set<PortId> kept_;

@@ -15,8 +15,8 @@ constexpr Duration kTimeForHost = 900ms;
 
 class Storm {
  public:
-  Storm(const Shape& shape, std::uint64_t seed, Plant plant)
-      : world_(seed, plant),
+  Storm(const Shape& shape, std::uint64_t seed, Sweeps sweeps, Plant plant)
+      : world_(seed, sweeps, plant),
         hardware_(shape.fabric),
         judge_(world_, hardware_, shape.is_fat_tree),
         hold_down_(world_.OneIn(2) ? 100ms : 1000ms) {
@@ -298,8 +298,8 @@ class Storm {
 
 }  // namespace
 
-StormResult RunStorm(const Shape& shape, std::uint64_t seed, Plant plant) {
-  return Storm(shape, seed, plant).Run();
+StormResult RunStorm(const Shape& shape, std::uint64_t seed, Sweeps sweeps, Plant plant) {
+  return Storm(shape, seed, sweeps, plant).Run();
 }
 
 }  // namespace mapperd::storm

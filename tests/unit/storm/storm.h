@@ -19,6 +19,7 @@ struct StormResult {
 };
 
 // Equal arguments give equal results.
-StormResult RunStorm(const Shape& shape, std::uint64_t seed, Plant plant = Plant::kNone);
+StormResult RunStorm(const Shape& shape, std::uint64_t seed, Sweeps sweeps,
+                     Plant plant = Plant::kNone);
 
 }  // namespace mapperd::storm

@@ -42,7 +42,9 @@ std::map<std::string, std::uint64_t> RunSeeds(const std::vector<Shape>& shapes, 
   std::map<std::string, std::uint64_t> counts;
   for (int seed = first, failures = 0; seed < first + seeds && failures < kMaxFailures; ++seed) {
     const Shape& shape = shapes[seed % shapes.size()];
-    const StormResult result = RunStorm(shape, seed);
+    // Every fourth round of the shapes has full sweeps only.
+    const Sweeps sweeps = seed / shapes.size() % 4 == 3 ? Sweeps::kFull : Sweeps::kLocal;
+    const StormResult result = RunStorm(shape, seed, sweeps);
     EXPECT_FALSE(result.violation) << "seed " << seed << ", on " << shape.name << ":\n"
                                    << result.log;
     failures += result.violation.has_value();
@@ -62,7 +64,7 @@ TEST(StormTest, EveryPromiseHoldsOnTreesToriAndDragonflies) {
         "replacements", "lost requests of Sets", "lost answers of Sets", "lost traps",
         "restarts of OpenSM", "restarts of the daemon", "provisional installs",
         "plans with several waves", "plans that went on without a failing switch",
-        "sweeps that held links in Init"}) {
+        "sweeps that held links in Init", "local sweeps", "local sweeps that gave up"}) {
     EXPECT_GT(counts[what], 0U) << "no storm had any " << what;
   }
 }
@@ -90,14 +92,14 @@ TEST(StormTest, EveryPromiseHoldsInRareCases) {
       {9354, "a wave that was planned for a split, while a hung store hides that it has healed"},
       {9634, "links that came up unseen by OpenSM, while no daemon ran"}};
   for (const auto& [seed, what] : cases) {
-    const StormResult result = RunStorm(shapes[seed % shapes.size()], seed);
+    const StormResult result = RunStorm(shapes[seed % shapes.size()], seed, Sweeps::kFull);
     EXPECT_FALSE(result.violation) << what << ":\n" << result.log;
   }
 }
 
 TEST(StormTest, ASeedGivesTheSameStormEachTime) {
   const Shape shape{"torus-3x4", FlatTorus(3, 4)};
-  EXPECT_EQ(RunStorm(shape, 1).log, RunStorm(shape, 1).log);
+  EXPECT_EQ(RunStorm(shape, 1, Sweeps::kLocal).log, RunStorm(shape, 1, Sweeps::kLocal).log);
 }
 
 TEST(StormTest, EachCheckCatchesAPlantedBug) {
@@ -122,7 +124,8 @@ TEST(StormTest, EachCheckCatchesAPlantedBug) {
   for (const auto& [plant, shape, want] : kCases) {
     // The storm must pass without the bug, or the bug would prove nothing.
     const auto is_caught = [&, plant = plant, &shape = shape, want = want](int seed) {
-      return RunStorm(shape, seed, plant).violation == want && !RunStorm(shape, seed).violation;
+      return RunStorm(shape, seed, Sweeps::kLocal, plant).violation == want &&
+             !RunStorm(shape, seed, Sweeps::kLocal).violation;
     };
     int seed = 0;
     while (seed < kMaxSeeds && !is_caught(seed)) ++seed;

@@ -25,6 +25,8 @@ enum class Violation {
   kRepairUndone,
 };
 
+enum class Sweeps { kFull, kLocal };  // The setting `local_sweeps`.
+
 // A bug that is put between the product's parts on purpose, to show that a check can fail.
 enum class Plant {
   kNone,
@@ -41,8 +43,10 @@ enum class Plant {
 
 class World : public test::Scheduler {
  public:
-  World(std::uint64_t seed, Plant plant) : Scheduler(seed), plant_(plant) {}
+  World(std::uint64_t seed, Sweeps sweeps, Plant plant)
+      : Scheduler(seed), sweeps_(sweeps), plant_(plant) {}
 
+  Sweeps sweeps() const { return sweeps_; }
   bool Has(Plant plant) const { return plant_ == plant; }
   Duration Between(Duration least, Duration most) { return least + UpTo(most - least); }
   bool Chance(int percent) { return percent > 0 && Below(100) < percent; }
@@ -65,6 +69,7 @@ class World : public test::Scheduler {
   const std::map<std::string, std::uint64_t>& counts() const { return counts_; }
 
  private:
+  const Sweeps sweeps_;
   const Plant plant_;
   std::string log_;
   std::optional<Violation> broken_;
