@@ -61,6 +61,21 @@ TEST_F(GroupTablesTest, AGroupLeavesADrainedLink) {
   EXPECT_FALSE(ExpectSafeGroup(site().ActiveMap()).contains(cable));
 }
 
+// Of the simulator. The plug-in takes a switch with no LFT to have no MFT either.
+TEST_F(GroupTablesTest, AReplacementHasNoneOfItsPredecessorsBranches) {
+  const Map first = Make(FatTree2(4)).BringUp();
+  JoinAllHosts();
+  const Guid old_leaf = Named("leaf001");
+  ASSERT_TRUE(ExpectSafeGroup(first).contains({old_leaf, PortNum{1}}));
+  Must(site().opensm().Kill());
+  const Guid new_leaf{Raw(old_leaf) + 0x100000};
+  Must(sim().ReplaceSwitch(old_leaf, new_leaf));
+  Must(sim().ReLink(old_leaf));
+  const GroupPorts ports = Must(sim().ReadGroup(site().head(), group_));
+  EXPECT_TRUE(ports.contains(At("leaf002", 1)));
+  EXPECT_FALSE(ports.contains({new_leaf, PortNum{1}}));
+}
+
 // OpenSM drops a switch that misses a sweep, though the switch goes on forwarding.
 TEST_F(GroupTablesTest, AGroupKeepsItsBranchesAtAStalledSwitch) {
   const Map first = Make(FatTree2(4)).BringUp();

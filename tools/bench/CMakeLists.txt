@@ -1,6 +1,6 @@
-mapperd_library(bench SOURCES bench.cc DEPS sim)
+mapperd_library(bench SOURCES bench.cc route_tracer.cc DEPS sim)
 add_custom_target(benchmarks DEPENDS site_programs bench-links bench-map bench-remote)
-foreach(name balance churn client cluster discovery observe outage reboot route)
+foreach(name balance churn client cluster discovery events observe outage route)
   add_executable(bench-${name} ${name}_bench.cc)
   target_link_libraries(bench-${name} PRIVATE bench commit sim absl::time)
   mapperd_use_precompiled(bench-${name})

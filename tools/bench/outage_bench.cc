@@ -7,6 +7,7 @@
 #include "fmt/format.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/memory_folders.h"
+#include "tools/bench/route_tracer.h"
 #include "tools/sim/site.h"
 #include "tools/sim/traffic.h"
 
@@ -32,12 +33,12 @@ class Cutter {
     const EndPort& source = *hosts[hosts.size() * (run + 1) / (kRuns + 2)];
     const Node& leaf = fabric_.SwitchAt(*source.row);
     std::vector<Lid> targets;
-    const std::map<int, int> leaf_table = TableOf(leaf);
-    const PortId cable = CableInto(source, *hosts[0]);
+    RouteTracer tracer(fabric_, simulator_);
+    const PortId cable = fabric_.Find(tracer.Trace(*hosts[0], source).back())->peer.value();
     // Every answer comes down that cable; these probes go up it too.
     for (std::size_t i = 0; i < hosts.size() && targets.size() < kTargets; ++i) {
       const EndPort& host = *hosts[i * 7919 % hosts.size()];
-      const bool goes_up_it = leaf_table.at(Raw(host.lid)) == Raw(cable.port);
+      const bool goes_up_it = tracer.ExitPort(leaf, host.lid) == cable.port;
       if (host.row != source.row && (goes_up_it || targets.size() % 2 == 1))
         targets.push_back(host.lid);
     }
@@ -63,29 +64,6 @@ class Cutter {
   }
 
  private:
-  // By LID, as ibroute reads it.
-  std::map<int, int> TableOf(const Node& node) {
-    const std::string text = Must(OutputOf(Must(simulator_.At(
-        HostOf(fabric_), {"ibroute", "-n", std::to_string(Raw(node.ports[0].lid))}))));
-    std::map<int, int> table;
-    for (auto at = text.find("\n0x"); at != std::string::npos; at = text.find("\n0x", at + 1)) {
-      char* rest = nullptr;
-      const auto lid = static_cast<int>(std::strtol(&text[at + 1], &rest, 16));
-      table[lid] = static_cast<int>(std::strtol(rest, nullptr, 10));
-    }
-    return table;
-  }
-
-  // The uplink of `to`'s leaf by which packets from `from` come in.
-  PortId CableInto(const EndPort& to, const EndPort& from) {
-    PortId in{fabric_.switches()[*from.row]};
-    while (in.node != fabric_.switches()[*to.row]) {
-      const Node& node = *fabric_.Find(in.node);
-      in = node.ports.at(TableOf(node).at(Raw(to.lid))).peer.value();
-    }
-    return in;
-  }
-
   const Fabric& fabric_;
   Simulator& simulator_;
   OpenSm& opensm_;

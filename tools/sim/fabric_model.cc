@@ -245,7 +245,7 @@ void FabricModel::ResetCounters() { Call({.verb = Verb::kResetCounters}); }
 
 void FabricModel::ResetPorts(Guid node) { CallForEach(node, {.verb = Verb::kResetPorts}); }
 
-void FabricModel::EraseLft(Guid node) { CallForEach(node, {.verb = Verb::kEraseLft}); }
+void FabricModel::EraseTables(Guid node) { CallForEach(node, {.verb = Verb::kEraseTables}); }
 
 void FabricModel::AddGuid(Guid node, Guid new_guid) {
   CallForEach(node, {.verb = Verb::kAddGuid, .value = Raw(new_guid)});

@@ -78,7 +78,8 @@ class FabricModel {
   void AddRewrite(Guid node, const AnswerRewrite& rewrite);  // Any other field.
   void ClearRewrites(Guid node);
 
-  // Sends trap 128, 129, 130 or 131 about a switch's port to the subnet manager that configured it.
+  // Sends trap 128, 129, 130 or 131 about a switch's port, or trap 144 about an adapter's, to the
+  // subnet manager that configured it.
   void SendTrap(PortId port, int number);
   void SetTrapsLost(bool lost);    // The traps that ibsim raises for links that go down or up.
   void SetReportsLost(bool lost);  // The SA's Reports to subscribers.
@@ -91,8 +92,8 @@ class FabricModel {
  private:
   friend class Simulator;
 
-  void ResetPorts(Guid node);  // As a reboot does.
-  void EraseLft(Guid node);    // Before the switch serves its next directed-route request.
+  void ResetPorts(Guid node);   // As a reboot does.
+  void EraseTables(Guid node);  // Before the switch serves its next directed-route request.
   void AddGuid(Guid node, Guid new_guid);
 
   Guid FirstGuid(Guid node) const;

@@ -164,7 +164,7 @@ absl::Status Simulator::SetGuid(Guid node, Guid new_guid) {
 
 absl::Status Simulator::ReplaceSwitch(Guid node, Guid new_guid) {
   if (absl::Status cleared = Clear(node); !cleared.ok()) return cleared;
-  model_->EraseLft(node);
+  model_->EraseTables(node);
   return SetGuid(node, new_guid);
 }
 

@@ -44,7 +44,7 @@ class Simulator {
   absl::Status Error(PortId port, int percent);
   absl::Status Error(Guid node, int percent);
   absl::Status SetGuid(Guid node, Guid new_guid);  // From then on either GUID names the node.
-  // Puts a new switch with a blank LFT in the place of `node`. ReLink plugs its cables in.
+  // Puts a new switch with blank tables in the place of `node`. ReLink plugs its cables in.
   absl::Status ReplaceSwitch(Guid node, Guid new_guid);
   absl::Status Baselid(PortId port, Lid lid);
   // Any console command, and what it printed.

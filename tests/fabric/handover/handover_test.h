@@ -44,7 +44,7 @@ inline Report TablesAfter(Site& site, const std::function<absl::Status()>& chang
   constexpr std::chrono::seconds kLongestRepair{30};
   const auto sweeps = [&] {
     // A sweep ends with errors if a switch refuses its table.
-    return site.opensm().subnet_ups() + site.opensm().CountInLog("Errors during initialization");
+    return site.opensm().sweeps() + site.opensm().CountInLog("Errors during initialization");
   };
   const int before = sweeps();
   Must(change());

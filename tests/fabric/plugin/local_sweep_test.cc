@@ -260,6 +260,23 @@ TEST_F(LocalSweepTest, OnlyTheHostsLeafIsRead) {
   EXPECT_THAT(site().opensm().Log(), HasSubstr("GID in service"));
 }
 
+TEST_F(LocalSweepTest, TheSaLearnsOfAHostsNewCapabilities) {
+  Make(SmallTree());
+  Start("sweep_interval 0\n");
+  const std::string lid = std::to_string(Raw(LidOf(site().Settle(whole()), "node21")));
+  SweepFully(site(), site().opensm());
+  const int full_sweeps = FullSweeps();
+  const std::string before = ToolOutput(site(), {"saquery", "PIR", lid});
+  ASSERT_THAT(before, Not(HasSubstr("IsCapabilityMask2Supported")));
+
+  const int sweeps = site().opensm().sweeps();
+  model().SetCapabilityMask2(Named("node21"), 0);
+  model().SendTrap(At("node21", 1), 144);
+  Must(site().opensm().WaitForSweeps(sweeps + 1));
+  EXPECT_THAT(ToolOutput(site(), {"saquery", "PIR", lid}), HasSubstr("IsCapabilityMask2Supported"));
+  EXPECT_EQ(FullSweeps(), full_sweeps);
+}
+
 TEST_F(LocalSweepTest, PollsCoverALostTrap) {
   Make(SmallTree());
   Start("sweep_interval 1\n");

@@ -57,7 +57,7 @@ class InstallerTest : public testing::Test {
   std::promise<void> installed_;
   std::once_flag first_install_;
   std::unique_ptr<Installer> installer_ =
-      Installer::Start(run_dir_.path(), 1s, registry_,
+      Installer::Start(run_dir_.path(), {.hold = 1s}, registry_,
                        {.on_sm_events =
                             [this](const SmEvents& events) {
                               if (events.snapshot) snapshot_id_.set_value(events.snapshot->id);
@@ -123,7 +123,7 @@ TEST(InstallerWatchdogTest, TheWatchdogSeesAHungInstaller) {
     released.get_future().wait();
   };
   const std::unique_ptr<Installer> installer =
-      Installer::Start(run_dir.path(), 1s, registry, {.on_attempt = hang}).value();
+      Installer::Start(run_dir.path(), {.hold = 1s}, registry, {.on_attempt = hang}).value();
   installer->Install({.map = std::make_shared<const Map>()}, 0);
   hanging.get_future().wait();
   const Clock::time_point later = Clock::now() + 2 * BusyTimer::kMaxWork;

@@ -44,8 +44,8 @@ ControlReply Model::Obey(const ControlRequest& request, Instant now) {
     case kResetPorts:
       node().agent.ResetPorts();
       break;
-    case kEraseLft:
-      node().lft_is_to_be_erased = true;
+    case kEraseTables:
+      node().tables_are_to_be_erased = true;
       break;
     case kAddGuid: {
       ModelledNode* renamed = &node();

@@ -18,7 +18,7 @@ struct ControlRequest {
     kSetMKey,             // `port`, and the key in `value`.
     kSetAdaptiveRouting,  // `value`
     kResetPorts,
-    kEraseLft,
+    kEraseTables,
     kAddGuid,         // From now on the GUID in `value` names the node too.
     kSendTrap,        // `port`, and the number in `value`.
     kSetTrapsLost,    // `value`

@@ -273,8 +273,8 @@ void Model::CompleteService(ModelledNode& node, Instant now) {
 std::optional<Packet> Model::Serve(const Attempt& attempt, ModelledNode& node) {
   using enum Verdict::Action;
   const Packet& request = attempt.packet;
-  if (node.lft_is_to_be_erased && request.IsDirected()) {
-    node.lft_is_to_be_erased = !EraseLft(attempt.client, request);
+  if (node.tables_are_to_be_erased && request.IsDirected()) {
+    node.tables_are_to_be_erased = !EraseTables(attempt.client, request);
   }
   const Verdict verdict = node.agent.Judge(request, attempt.entry, attempt.program, random_);
   Count(&node, attempt.program, [&](RequestCounters& counters) {

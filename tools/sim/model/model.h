@@ -70,7 +70,7 @@ class Model {
     std::deque<Attempt> queue;  // The first is being served.
     std::optional<std::multimap<Instant, ModelledNode*>::iterator> completion;
     Instant stalled_until;
-    bool lft_is_to_be_erased = false;
+    bool tables_are_to_be_erased = false;
     std::optional<ClientId> manager;  // The last to set a PortInfo.
     CountersByProgram counters{};
   };
@@ -122,7 +122,7 @@ class Model {
   // Where `packet` is after `hops` of its directed route, or at its LID. None if it is lost before.
   std::optional<Location> Locate(ClientId client, const Packet& packet, int hops);
   ModelledNode* LastKnownDestination(ClientId client, const Packet& packet);
-  bool EraseLft(ClientId client, const Packet& along);  // False if a packet was lost.
+  bool EraseTables(ClientId client, const Packet& along);  // False if a packet was lost.
   ModelledNode& NodeWith(Guid guid);
 
   Environment& environment_;

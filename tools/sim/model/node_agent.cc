@@ -248,15 +248,17 @@ void NodeAgent::Rewrite(std::uint16_t attribute, PortNum port, std::span<std::ui
 std::optional<Packet> NodeAgent::Trap(int number, PortNum port) const {
   constexpr std::uint16_t kNoticeAttribute = 0x02;
   constexpr int kLinkStateChange = 128;
-  // The fields of a Notice. 0x81000002 says generic, urgent, and from a switch.
+  constexpr std::uint32_t kUrgentFromSwitch = 0x81000002;
+  constexpr std::uint32_t kInformationFromAdapter = 0x84000001;
+  // The fields of a generic Notice.
   constexpr BitField kKindAndProducer{0, 32};
   constexpr BitField kTrapNumber{32, 16};
   constexpr BitField kIssuerLid{48, 16};
   constexpr BitField kChangedLid{80, 16};
-  constexpr BitField kErringLid{96, 16};
+  constexpr BitField kErringLid{96, 16};  // Trap 144 has its LID here too.
   constexpr BitField kErringPort{112, 8};
 
-  const auto& written = MemoryOf(PortNum{0}).written;
+  const auto& written = MemoryOf(EndPort(port)).written;
   if (!written) return std::nullopt;
   const std::uint16_t lid = ReadField(*written, port_info::kLid);
   Packet trap{.to_lid = htobe16(ReadField(*written, port_info::kMasterSmLid)),
@@ -264,11 +266,12 @@ std::optional<Packet> NodeAgent::Trap(int number, PortNum port) const {
               .length = htobe64(sizeof(Packet::mad)),
               .mad = {1, kLidRoutedClass, 1, kTrapMethod}};
   WriteField(trap.mad, Packet::kAttribute, kNoticeAttribute);
-  WriteField(trap.data(), kKindAndProducer, 0x81000002);
+  WriteField(trap.data(), kKindAndProducer,
+             is_switch_ ? kUrgentFromSwitch : kInformationFromAdapter);
   WriteField(trap.data(), kTrapNumber, number);
   WriteField(trap.data(), kIssuerLid, lid);
   WriteField(trap.data(), number == kLinkStateChange ? kChangedLid : kErringLid, lid);
-  if (number != kLinkStateChange) WriteField(trap.data(), kErringPort, Raw(port));
+  if (is_switch_ && number != kLinkStateChange) WriteField(trap.data(), kErringPort, Raw(port));
   return trap;
 }
 

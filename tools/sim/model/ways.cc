@@ -66,7 +66,7 @@ Model::ModelledNode* Model::LastKnownDestination(ClientId client, const Packet& 
   return clients_[client].ways[WayOf(packet, packet.hop_count())].node;
 }
 
-bool Model::EraseLft(ClientId client, const Packet& along) {
+bool Model::EraseTables(ClientId client, const Packet& along) {
   const std::optional<Packet> info = Ask(client, SmpAlong(along, kGetMethod, kSwitchInfoAttribute));
   if (!info) return false;
   const std::uint64_t top = ReadField(info->data(), switch_info::kLinearFdbTop);
@@ -74,6 +74,13 @@ bool Model::EraseLft(ClientId client, const Packet& along) {
     Packet blank = SmpAlong(along, kSetMethod, kLftAttribute, block);
     std::ranges::fill(blank.data(), 0xff);
     if (!Ask(client, blank)) return false;
+  }
+  // The MFT's first 32 groups, which are all that the tests use. One SMP covers 16 ports.
+  constexpr int kPositionShift = 28;
+  for (std::uint32_t position = 0; position < 4; ++position) {
+    if (!Ask(client, SmpAlong(along, kSetMethod, kMftAttribute, position << kPositionShift))) {
+      return false;
+    }
   }
   ++addressing_;
   // Zeros leave PortStateChange as it is, and bring LinearFDBTop down.
