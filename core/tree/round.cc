@@ -10,7 +10,7 @@ bool IsAboutPort(const Member& member) {
 
 }  // namespace
 
-void Round::Receive(std::span<const Member> members) {
+void Round::Receive(std::span<const Member> members, Instant now) {
   const auto has_staged = [&](const Member& member) {
     return HasAnswered(member) && (!member.objection || IsAboutPort(member));
   };
@@ -25,19 +25,21 @@ void Round::Receive(std::span<const Member> members) {
     acknowledged_ += has_staged(member);
     is_disputed_ |= has_staged(member) && IsAboutPort(member);
   }
+  if (HasMajority())
+    repair_agreed_at_ = std::min(repair_agreed_at_, now + kRepairWaitAfterMajority);
 }
 
 Round::Result Round::Evaluate(Instant now, absl::FunctionRef<bool()> is_repair) const {
-  const bool has_majority = 2 * acknowledged_ > asked_.size();
   if (is_disputed_ && !has_probed_ && !is_repair()) return Result::kObjected;
-  if (all_live_have_answered_ && has_majority) return Result::kAgreed;
-  if (now >= start_ + kRepairWait && is_repair()) return Result::kAgreed;
+  if (all_live_have_answered_ && HasMajority()) return Result::kAgreed;
+  if (now >= repair_agreed_at_ && is_repair()) return Result::kAgreed;
   if (now < start_ + kWait) return Result::kOpen;
-  if (has_majority) return Result::kAgreed;
+  if (HasMajority()) return Result::kAgreed;
   return now < start_ + kWaitForMajority ? Result::kOpen : Result::kFailed;
 }
 
 Instant Round::NextEvaluation(Instant now) const {
+  if (now < repair_agreed_at_) return repair_agreed_at_;
   if (now < start_ + kRepairWait) return start_ + kRepairWait;
   return start_ + (now < start_ + kWait ? kWait : kWaitForMajority);
 }

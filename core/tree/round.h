@@ -13,6 +13,8 @@ class Round {
  public:
   // A repair is agreed after this long, whoever has answered.
   static constexpr std::chrono::milliseconds kRepairWait{50};
+  // It is agreed sooner once a majority has answered, and the others have had this much longer.
+  static constexpr std::chrono::milliseconds kRepairWaitAfterMajority{5};
   // Any other change waits this long for every live node, and then needs a majority.
   static constexpr std::chrono::seconds kWait{2};
   // A stopped node may hide most of the cluster below it, and its children find a new parent only
@@ -32,7 +34,7 @@ class Round {
       : proposal_(proposal), start_(start), has_probed_(has_probed) {}
 
   // Takes the nodes that are live now. A node that leaves without answering still counts as asked.
-  void Receive(std::span<const Member> members);
+  void Receive(std::span<const Member> members, Instant now);
 
   // `is_repair` returns true if the proposal changes routes but moves no working route. That is
   // costly to compute, so it is called only when the result depends on it.
@@ -47,9 +49,12 @@ class Round {
   std::size_t acknowledged() const { return acknowledged_; }
 
  private:
+  bool HasMajority() const { return 2 * acknowledged_ > asked_.size(); }
+
   const ShortDigest proposal_;
   const Instant start_;
   const bool has_probed_;
+  Instant repair_agreed_at_ = start_ + kRepairWait;
   std::map<MemberId, Member> asked_;
   std::size_t acknowledged_ = 0;
   bool is_disputed_ = false;

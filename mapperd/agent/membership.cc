@@ -249,7 +249,7 @@ Round::Result AwaitRound(const Membership& membership, const std::atomic<ShortDi
     const bool is_proposed_now = proposed != ShortDigest{} && proposed != digest;
     if (is_proposed_now) round.emplace(digest = proposed, start, request.has_probed);
     if (is_proposed_now || members != known) {
-      round->Receive(membership.Voters(request.next->fabric, digest, holders));
+      round->Receive(membership.Voters(request.next->fabric, digest, holders), Clock::now());
     }
     now = Clock::now();
     result = round->Evaluate(now, request.is_repair);

@@ -38,6 +38,25 @@ int ForEachFabric(const std::vector<std::string>& named, const std::vector<std::
   return status;
 }
 
+void PrintSteps(const std::vector<EpochRecord>& history, std::string_view cause) {
+  std::map<StepKind, std::vector<double>> steps;
+  std::vector<double> blocks;
+  std::vector<double> waves;
+  for (const EpochRecord& record : history) {
+    if (!record.cause.starts_with(cause)) continue;
+    blocks.push_back(record.blocks);
+    waves.push_back(record.waves);
+    for (const EpochRecord::Step& step : record.steps)
+      steps[step.kind].push_back(Seconds(step.took));
+  }
+  if (blocks.empty()) return;
+  fmt::print("  {}: {} blocks in {} waves; ms:", cause, Median(blocks), Median(waves));
+  for (const auto& [kind, seconds] : steps) {
+    fmt::print(" {} {:.1f}", EpochRecord::Step{kind}.name(), 1e3 * Median(seconds));
+  }
+  fmt::print("\n");
+}
+
 double CpuSeconds(pid_t pid) {
   clockid_t clock{};
   timespec time{};

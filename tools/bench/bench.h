@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "core/fabric/fabric.h"
+#include "core/fabric/map.h"
 
 namespace mapperd::test {
 
@@ -27,6 +27,10 @@ Fabric BenchFabric(const std::string& name);
 // The body of main(): measures each fabric that is named, or else each default.
 int ForEachFabric(const std::vector<std::string>& named, const std::vector<std::string>& defaults,
                   const std::function<void(const std::string&)>& measure);
+
+// For the epochs whose cause starts so, prints the median of each step, and of the blocks and
+// waves.
+void PrintSteps(const std::vector<EpochRecord>& history, std::string_view cause);
 
 double CpuSeconds(pid_t pid);
 double Median(std::vector<double> values);

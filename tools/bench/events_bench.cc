@@ -239,8 +239,13 @@ Results RunMapperd(const Fabric& fabric) {
     if (!agent.is_running()) agent.Continue();
     cluster.Converge(expected);
   };
-  return RunTrials("mapperd", {cluster.fabric(), cluster.simulator(), cluster.opensm(),
-                               [&] { agent.Stop(); }, settle});
+  Results results = RunTrials("mapperd", {cluster.fabric(), cluster.simulator(), cluster.opensm(),
+                                          [&] { agent.Stop(); }, settle});
+  for (const char* cause : {"link down", "switch left"}) {
+    PrintSteps(Must(cluster.candidate(0).Reader().GetHistory(0)), cause);
+  }
+  std::fflush(stdout);
+  return results;
 }
 
 void Measure(const std::string& name) {

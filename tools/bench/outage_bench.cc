@@ -70,17 +70,6 @@ class Cutter {
   Fabric left_;
 };
 
-void PrintSteps(const std::vector<EpochRecord>& history) {
-  for (const EpochRecord& record : history) {
-    if (!record.cause.starts_with("link down")) continue;
-    fmt::print("  {} blocks in {} waves; {} of {} nodes acknowledged; ms:", record.blocks,
-               record.waves, record.acknowledged, record.asked);
-    for (const EpochRecord::Step& step : record.steps)
-      fmt::print(" {} {:.1f}", step.name(), 1e3 * Seconds(step.took));
-    return fmt::print("\n");
-  }
-}
-
 // With no `engine`, mapperd routes.
 std::vector<double> Outages(const Fabric& fabric, const std::string& engine, int runs) {
   Site site(fabric);
@@ -91,8 +80,8 @@ std::vector<double> Outages(const Fabric& fabric, const std::string& engine, int
     seconds[run] = cutter.Outage(run);
     if (!engine.empty()) continue;
     site.Settle(cutter.left());
-    PrintSteps(site.History());
   }
+  if (engine.empty()) PrintSteps(site.History(), "link down");
   return seconds;
 }
 
@@ -108,8 +97,8 @@ std::vector<double> ClusterOutages(const Fabric& fabric) {
     seconds[run] = cutter.Outage(run, [&] { cluster.agent(run).Stop(); });
     cluster.agent(run).Continue();
     cluster.Converge(cutter.left());
-    PrintSteps(Must(cluster.candidate(0).Reader().GetHistory(0)));
   }
+  PrintSteps(Must(cluster.candidate(0).Reader().GetHistory(0)), "link down");
   return seconds;
 }
 

@@ -266,14 +266,17 @@ TEST_F(LocalSweepTest, TheSaLearnsOfAHostsNewCapabilities) {
   const std::string lid = std::to_string(Raw(LidOf(site().Settle(whole()), "node21")));
   SweepFully(site(), site().opensm());
   const int full_sweeps = FullSweeps();
-  const std::string before = ToolOutput(site(), {"saquery", "PIR", lid});
-  ASSERT_THAT(before, Not(HasSubstr("IsCapabilityMask2Supported")));
+  ASSERT_THAT(ToolOutput(site(), {"saquery", "PIR", lid}),
+              Not(HasSubstr("IsDeviceManagementSupported")));
 
   const int sweeps = site().opensm().sweeps();
-  model().SetCapabilityMask2(Named("node21"), 0);
+  // Bit 19 of CapabilityMask.
+  model().AddRewrite(Named("node21"),
+                     {.attribute = kPortInfoAttribute, .offset = 172, .length = 1, .value = 1});
   model().SendTrap(At("node21", 1), 144);
   Must(site().opensm().WaitForSweeps(sweeps + 1));
-  EXPECT_THAT(ToolOutput(site(), {"saquery", "PIR", lid}), HasSubstr("IsCapabilityMask2Supported"));
+  EXPECT_THAT(ToolOutput(site(), {"saquery", "PIR", lid}),
+              HasSubstr("IsDeviceManagementSupported"));
   EXPECT_EQ(FullSweeps(), full_sweeps);
 }
 

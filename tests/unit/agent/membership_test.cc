@@ -47,7 +47,7 @@ TEST(MembershipTest, InventedMembersCannotOutvoteTheHostsOwnAgents) {
 
   std::map<MemberId, MemberId> holders;
   Round round(kProposal, {}, false);
-  round.Receive(membership.Voters(fabric, kProposal, holders));
+  round.Receive(membership.Voters(fabric, kProposal, holders), Instant());
   EXPECT_EQ(round.asked().size(), 1 + hosts.size());
   EXPECT_EQ(round.Evaluate({}, [] { return false; }), Round::Result::kAgreed);
 }

@@ -110,7 +110,7 @@ bool Candidate::HearMembers() {
     ++new_reports_;
     if (report.later_epoch.epoch != Epoch{}) answers_.emplace_back(report.later_epoch);
   }
-  if (round_) round_->round.Receive(members);
+  if (round_) round_->round.Receive(members, now());
   return true;
 }
 

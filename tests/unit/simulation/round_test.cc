@@ -52,12 +52,14 @@ TEST(RoundTest, JudgesByWhatItHasHeard) {
       {"until it has room", {"AFF", "AAF"}, 1ms, kAgreed},
       {"an objection asks for a probe", {"APS"}, 1ms, kObjected},
       {"only once", {"APP"}, 1ms, kAgreed, false, true},
-      {"a repair waits a little", {"APS"}, 49ms, kOpen, true},
-      {"and needs no majority", {"ASS"}, 50ms, kAgreed, true},
+      {"a repair waits a little for the last nodes", {"APS"}, 4ms, kOpen, true},
+      {"but no longer once it has a majority", {"APS"}, 5ms, kAgreed, true},
+      {"it waits longer for a majority", {"ASS"}, 49ms, kOpen, true},
+      {"but needs none", {"ASS"}, 50ms, kAgreed, true},
   };
   for (const auto& story : kStories) {
     Round round(kProposal, kStart, story.has_probed);
-    for (const std::string_view letters : story.heard) round.Receive(Answers(letters));
+    for (const std::string_view letters : story.heard) round.Receive(Answers(letters), kStart);
     const Instant now = kStart + story.at;
     EXPECT_EQ(round.Evaluate(now, [&] { return story.is_repair; }), story.want) << story.why;
     EXPECT_TRUE(story.want != kOpen || round.NextEvaluation(now) > now) << story.why;
