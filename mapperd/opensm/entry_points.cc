@@ -47,8 +47,13 @@ int SetUpEngine(osm_routing_engine* engine, osm_opensm_t*) noexcept {
     return static_cast<Instance*>(instance)->FillTables() ? 0 : -1;
   };
   engine->mcast_build_stree = [](void* instance, osm_mgrp_box_t* groups) noexcept {
+    static_cast<Instance*>(instance)->subnet.OnGroupBuild();
     static_cast<Instance*>(instance)->multicast.BuildGroup(Lid{groups->mlid});
     return IB_SUCCESS;
+  };
+  // OpenSM frees the engine before the plug-in, and a local sweep uses the engine.
+  engine->destroy = [](void* instance) noexcept {
+    static_cast<Instance*>(instance)->shell.StopTimer();
   };
   Instance& own = *static_cast<Instance*>(engine->context);
   return own.multicast_subnet.ReceiveAnswers() && own.changes.WatchLightSweeps() ? 0 : -1;

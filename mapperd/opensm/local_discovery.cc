@@ -182,7 +182,8 @@ absl::Status DiscoverLocally(osm_opensm& opensm, OpenSmSubnet& subnet, const Loc
     lock.unlock();
     subnet.WaitUntilQuiet();
     lock.lock();
-    if (subnet.IsExiting() || subnet.IsSweepDue()) return absl::AbortedError("one is due anyway");
+    if (subnet.IsExiting() || subnet.IsSweepDue())
+      return absl::AbortedError("a full sweep was already due");
     ASSIGN_OR_RETURN(switches, discovery.FindOutdated());
   }
   if (!subnet.IsMaster() || OtherManagers(opensm.subn) != managers) {

@@ -49,7 +49,8 @@ absl::Status LocalSweeper::RunSteps(const LocalSweep& sweep) {
 // Waits for the answers to the SMPs that a step has sent.
 absl::Status LocalSweeper::FinishStep() const {
   subnet_.WaitUntilQuiet();
-  if (subnet_.IsExiting() || !subnet_.IsMaster()) return absl::AbortedError("it is not the master");
+  if (subnet_.IsExiting() || !subnet_.IsMaster())
+    return absl::AbortedError("OpenSM is no longer the master");
   return opensm_.subn.subnet_initialization_error ? absl::AbortedError("a request has failed")
                                                   : absl::OkStatus();
 }
@@ -65,6 +66,7 @@ absl::StatusOr<bool> LocalSweeper::WriteTables() {
     osm_ucast_cache_invalidate(&manager);
     return absl::AbortedError("there are no routes to write yet");
   }
+  if (subnet_.IsExiting()) return absl::AbortedError("OpenSM is exiting");
   osm_qos_setup(&opensm_);
   subnet_.WaitUntilQuiet();
   opensm_.subn.ignore_existing_lfts = FALSE;

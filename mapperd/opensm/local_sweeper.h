@@ -1,6 +1,7 @@
 // Runs a local sweep inside the real OpenSM. After a discovery of a few switches, it calls OpenSM's
 // own managers in the order of a full sweep, and reports the same events. Each manager looks at the
-// whole subnet, but sends only what differs.
+// whole subnet, but sends only what differs. Reading opensm.conf, checking the LID table after a
+// failed Set and dumping the SA's database are left to OpenSM's own sweeps.
 #pragma once
 
 #include <vector>

@@ -204,7 +204,8 @@ bool OpenSmMulticast::WriteBlock(MftBlock block, const DirectedRoute* route) {
     osm_req_set(&opensm_->sm, &path, reinterpret_cast<const std::uint8_t*>(masks.data()),
                 sizeof(masks), IB_MAD_ATTR_MCAST_FWD_TBL, cl_hton32(modifier), FALSE,
                 ib_port_info_get_m_key(&management->port_info), 0, CL_DISP_MSGID_NONE, &context);
-    // During a local sweep the queue is short, and OpenSM's own MFT Sets may be anywhere in it.
+    // A local sweep disables OpenSM's own. The queue is then short, and OpenSM's MFT Sets may be
+    // anywhere in it.
     if (opensm_->subn.sweeping_enabled) MoveMftSetForward(opensm_->vl15);
   }
   return true;

@@ -66,8 +66,15 @@ bool OpenSmSubnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding 
 
 // OpenSM signals its own condition variable to one thread only, which must be its own.
 void OpenSmSubnet::WaitUntilQuiet() const {
-  while (!IsQuiet() && !IsExiting()) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  const std::uint64_t moments = quiet_moments_;
+  while (!IsQuiet() && quiet_moments_ == moments && !IsExiting()) {
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
 }
+
+// While many hosts join groups, each pass of OpenSM's multicast manager follows the last one at
+// once. A poll would miss the quiet moment between them.
+void OpenSmSubnet::OnGroupBuild() { quiet_moments_ += IsQuiet(); }
 
 bool OpenSmSubnet::IsExiting() const { return osm_exit_flag != 0; }
 
@@ -80,16 +87,17 @@ void OpenSmSubnet::StartLightSweep() { osm_sm_signal(&opensm_->sm, OSM_SIGNAL_SW
 
 bool OpenSmSubnet::NeedsHeavySweep() const {
   const osm_subn_t& subnet = opensm_->subn;
-  // The last three mean a reroute from the console, and a wait for another master to hand over.
-  return subnet.subnet_initialization_error || subnet.need_update != 0 || subnet.force_reroute ||
-         is_routing_ || opensm_->sm.polling_sm_guid != 0;
+  const bool is_rerouting = subnet.force_reroute || is_routing_;  // As the console can ask.
+  const bool awaits_other_master = opensm_->sm.polling_sm_guid != 0;
+  return subnet.subnet_initialization_error || subnet.need_update != 0 || is_rerouting ||
+         awaits_other_master;
 }
 
 bool OpenSmSubnet::SuppressSweepsOnTraps(bool is_wanted) {
   osm_subn_opt_t& options = opensm_->subn.opt;
   const bool admin_sweeps_on_traps =
       options.file_opts == nullptr || options.file_opts->sweep_on_trap;
-  const bool is_enabled = opensm_->subn.sweeping_enabled || blocks_sweeps_;
+  const bool is_enabled = opensm_->subn.sweeping_enabled || blocks_sweeps();
   const bool suppresses = is_wanted && kSupportsLocalSweeps && admin_sweeps_on_traps &&
                           is_enabled && !options.force_heavy_sweep;
   if (suppresses || suppresses_sweeps_on_traps_) {
@@ -99,18 +107,26 @@ bool OpenSmSubnet::SuppressSweepsOnTraps(bool is_wanted) {
 }
 
 void OpenSmSubnet::BlockSweeps() {
-  blocks_sweeps_ = true;
+  blocked_since_ = Now();
   opensm_->subn.sweeping_enabled = FALSE;
 }
 
-// OpenSM has dropped the signals that came meanwhile, but has kept their reasons.
+// OpenSM has dropped the signals that came meanwhile. Flags still show which work they asked for,
+// except for the ticks of the sweep timer. One tick is made up for each interval spent blocked.
 void OpenSmSubnet::UnblockSweeps() {
-  blocks_sweeps_ = false;
-  opensm_->subn.sweeping_enabled = TRUE;
-  if (IsSweepDue() || opensm_->subn.force_reroute) StartLightSweep();
+  blocked_time_ += Now() - *std::exchange(blocked_since_, std::nullopt);
+  osm_subn_t& subnet = opensm_->subn;
+  subnet.sweeping_enabled = TRUE;
+  const std::chrono::seconds interval(subnet.opt.sweep_interval);
+  const bool owes_tick = subnet.opt.sweep_interval > 0 && blocked_time_ >= interval;
+  if (owes_tick) blocked_time_ = {};
+  if (owes_tick || IsSweepDue() || subnet.force_reroute) StartLightSweep();
 }
 
-bool OpenSmSubnet::IsSweepDue() const { return opensm_->subn.force_heavy_sweep; }
+bool OpenSmSubnet::IsSweepDue() const {
+  // The second flag is set when another master has handed over to this one.
+  return opensm_->subn.force_heavy_sweep || opensm_->subn.force_first_time_master_sweep;
+}
 
 Guid OpenSmSubnet::port() const { return ToGuid(opensm_->subn.sm_port_guid); }
 

@@ -1,6 +1,8 @@
 // The Subnet of the real OpenSM. Every call needs OpenSM's lock, unless it says otherwise.
 #pragma once
 
+#include <atomic>
+
 #include "mapperd/opensm/hop_tables.h"
 #include "mapperd/opensm/logic/subnet.h"
 
@@ -17,12 +19,13 @@ class OpenSmSubnet final : public Subnet {
   void unlock();
   bool IsQuiet() const;         // No SMP is outstanding. Needs no lock.
   void WaitUntilQuiet() const;  // Or until OpenSM exits. The lock must not be held.
+  void OnGroupBuild();          // OpenSM is about to build a multicast group.
 
   // Between these two calls, OpenSM starts no sweep of its own.
   void BlockSweeps();
   void UnblockSweeps();
   bool suppresses_sweeps_on_traps() const { return suppresses_sweeps_on_traps_; }
-  bool blocks_sweeps() const { return blocks_sweeps_; }
+  bool blocks_sweeps() const { return blocked_since_.has_value(); }
 
   // Where the sweep is. Routing lasts from the end of the discovery until the LFTs are written.
   void OnSweepStart();
@@ -84,7 +87,9 @@ class OpenSmSubnet final : public Subnet {
   bool has_overridden_ = false;
   bool forced_honor_guid2lid_ = false;
   bool is_routing_ = false;
-  bool blocks_sweeps_ = false;
+  std::optional<Clock::time_point> blocked_since_;
+  Clock::duration blocked_time_{};
+  std::atomic<std::uint64_t> quiet_moments_ = 0;
   bool suppresses_sweeps_on_traps_ = false;
   bool has_cleared_need_update_ = false;
   bool has_block_at_back_ = false;     // Of OpenSM's queue, since that queue was last empty.

@@ -17,6 +17,7 @@ class PluginShell {
  public:
   PluginShell(OpenSmSubnet& subnet, LocalSweeper& local_sweeper, Extensions extensions);
   ~PluginShell();
+  void StopTimer() { timer_thread_ = {}; }  // Waits for the end of a local sweep.
 
   // OpenSM calls these two with its lock held in shared mode.
   void OnTrap(Guid port);

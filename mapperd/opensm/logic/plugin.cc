@@ -35,7 +35,7 @@ class PluginLogic final : public Plugin {
   }
 
   bool OnChangePolled(Guid node, Guid port) override {
-    // A light sweep comes only after a full one has ended, so that one has ended early.
+    // Sweeps never overlap. So if a full sweep still seems to be running, it has ended early.
     if (local_.is_in_full_sweep() || !local_.Add(node)) return false;
     OnTrap(port);
     return true;

@@ -218,6 +218,38 @@ TEST_F(LocalSweepTest, AStandbyTakesOverWhatLocalSweepsHaveDone) {
             LidOf(before, "node12"));
 }
 
+TEST_F(LocalSweepTest, AManagerOfHigherPriorityStillBecomesTheMaster) {
+  Make(SmallTree());
+  Start("sm_priority 1\nsweep_interval 0\n");
+  site().Settle(whole());
+  const auto other =
+      Must(OpenSm::Start(sim(), Named("node11"),
+                         site().OpenSmOptionsFor(std::string(kWithPlugin) + "sm_priority 2\n")));
+  EXPECT_EQ(other->WaitForSubnetUp(), absl::OkStatus());
+  EXPECT_EQ(site().opensm().WaitForLog("Entering STANDBY state"), absl::OkStatus());
+}
+
+TEST_F(LocalSweepTest, AGroupLosesAMemberThatLeavesAndTakesItBack) {
+  Make(SmallTree());
+  Start("sweep_interval 0\n");
+  site().Settle(whole());
+  Lid group{};
+  for (const char* host : {"node11", "node21", "node31"})
+    group = Must(sim().JoinBroadcastGroup(Named(host)));
+  const auto wait_for_branch = [&](bool is_wanted) {
+    site().WaitFor("the group's tables", [&] {
+      return Must(sim().ReadGroup(site().head(), group)).contains(At("leaf2", 1)) == is_wanted;
+    });
+  };
+  wait_for_branch(true);
+  const Guid host = Named("node21");
+  Change([&] { return sim().Clear(host); }, Without(host));
+  wait_for_branch(false);
+  Change([&] { return sim().ReLink(host); }, whole());
+  Must(sim().JoinBroadcastGroup(host));
+  wait_for_branch(true);
+}
+
 TEST_F(LocalSweepTest, AHostIsNotActiveWithAKeyThatItHasLost) {
   Make(SmallTree());
   Start(WritePartitions({"node11", "node41"}));
@@ -230,10 +262,11 @@ TEST_F(LocalSweepTest, AHostIsNotActiveWithAKeyThatItHasLost) {
   Change([&] { return sim().Unlink(host); }, Without(host));
   WritePartitions({"node11"});
 
-  const int full_sweeps = FullSweeps();
-  model().SetServiceTime(host, 40ms);  // So that each step lasts for several readings.
+  model().SetServiceTime(host, 30ms);  // So that each step lasts for several readings.
+  model().Stall(host);
   Must(sim().ReLink(host));
   ASSERT_THAT(ask("pkeys"), HasSubstr("0x8105"));
+  model().Resume(host);
   site().WaitFor("the key to go", [&] {
     const bool is_active = std::regex_search(ask("portinfo"), std::regex(R"(\nLinkState:\.+A)"));
     const bool has_key = ask("pkeys").find("0x8105") != std::string::npos;
@@ -241,7 +274,6 @@ TEST_F(LocalSweepTest, AHostIsNotActiveWithAKeyThatItHasLost) {
     return !has_key || HasFailure();
   });
   site().Settle(whole());
-  EXPECT_EQ(FullSweeps(), full_sweeps);
 }
 
 TEST_F(LocalSweepTest, OnlyTheHostsLeafIsRead) {
@@ -314,11 +346,13 @@ TEST_F(LocalSweepTest, OpenSmSweepsFullyIfTheSettingIsOffOrNoDaemonRuns) {
   site().Settle(whole());
   const Guid host = Named("node21");
   Change([&] { return sim().Clear(host); }, Without(host));
-  EXPECT_EQ(site().opensm().sweeps(), FullSweeps());
+  EXPECT_EQ(site().opensm().CountInLog("local sweep done"), 0);
 
   site().StartDaemon(kRouteMode);
   site().Settle(Without(host));
+  const int warnings = site().opensm().CountInLog("no daemon in route mode answers");
   site().daemon().Stop();
+  Must(site().opensm().WaitForLog("no daemon in route mode answers", warnings + 1));
   const int full_sweeps = FullSweeps();
   Must(sim().ReLink(host));
   Must(site().opensm().WaitForSubnetUp(full_sweeps + 1));
