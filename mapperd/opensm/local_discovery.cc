@@ -112,6 +112,28 @@ absl::Status RenewDirectedRoutes(const osm_subn_t& subnet) {
   return absl::OkStatus();
 }
 
+struct NodeInfoRequest {
+  osm_node_t* node = nullptr;
+  osm_dr_path_t path{};
+  osm_madw_context_t context{};
+};
+
+// The request must name the link by which it arrives. Otherwise OpenSM would take a switch that has
+// replaced `node` for its own node. Returns nothing unless OpenSM's links lead to `node` this way.
+std::optional<NodeInfoRequest> RequestAlong(const osm_subn_t& subnet, osm_node_t& node,
+                                            const osm_dr_path_t& path) {
+  NodeInfoRequest request{&node, path};
+  osm_node_t* at = osm_get_port_by_guid(&subnet, subnet.sm_port_guid)->p_node;
+  for (const std::uint8_t number : std::span(path.path + 1, path.hop_count)) {
+    const osm_physp_t* exit =
+        number < osm_node_get_num_physp(at) ? osm_node_get_physp_ptr(at, number) : nullptr;
+    if (exit == nullptr || exit->p_remote_physp == nullptr) return std::nullopt;
+    request.context.ni_context = {.node_guid = osm_node_get_node_guid(at), .port_num = number};
+    at = exit->p_remote_physp->p_node;
+  }
+  return at == &node ? std::optional(request) : std::nullopt;
+}
+
 class LocalDiscovery {
  public:
   LocalDiscovery(osm_opensm_t& opensm, const SwitchPaths& paths) : opensm_(opensm), paths_(paths) {
@@ -121,17 +143,22 @@ class LocalDiscovery {
   }
 
   absl::Status StartReading(const std::vector<osm_node_t*>& switches) {
+    std::vector<NodeInfoRequest> requests;
     for (osm_node_t* node : switches) {
-      if (!paths_.contains(GuidOf(*node))) return Unusual(*node, "is not known to be alive");
+      const auto known = paths_.find(GuidOf(*node));
+      if (known == paths_.end()) return Unusual(*node, "is not known to be alive");
+      // The daemon's route may take a new link, which OpenSM has yet to find.
+      auto request = RequestAlong(opensm_.subn, *node, PathOf(*node, &known->second.route));
+      if (!request) request = RequestAlong(opensm_.subn, *node, PathOf(*node, nullptr));
+      if (!request) return Unusual(*node, "has lost its directed route");
+      requests.push_back(*request);
     }
-    for (osm_node_t* node : switches) {
+    for (const auto& [node, path, context] : requests) {
       unread_.erase(node);
       MarkUndiscovered(opensm_.subn, *node);
-      const osm_dr_path_t path = PathOf(*node, &paths_.at(GuidOf(*node)).route);
-      const osm_madw_context_t no_neighbour{};
       osm_req_get(&opensm_.sm, &path, IB_MAD_ATTR_NODE_INFO, 0, FALSE,
                   ib_port_info_get_m_key(&osm_node_get_physp_ptr(node, 0)->port_info), 0,
-                  CL_DISP_MSGID_NONE, &no_neighbour);
+                  CL_DISP_MSGID_NONE, &context);
     }
     return absl::OkStatus();
   }

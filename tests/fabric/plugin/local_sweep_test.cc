@@ -326,6 +326,22 @@ TEST_F(LocalSweepTest, PollsCoverALostTrap) {
   EXPECT_EQ(FullSweeps(), full_sweeps);
 }
 
+TEST_F(LocalSweepTest, ASwitchThatIsReplacedBeforeItIsReadIsNotTakenForOpenSmsOwnNode) {
+  Make(SmallTree());
+  Start("sweep_interval 0\n");
+  site().Settle(whole());
+  SweepFully(site(), site().opensm());
+  const int full_sweeps = FullSweeps();
+  site().daemon().Signal(SIGSTOP);  // The sweep is held, and then uses routes that are out of date.
+  model().SendTrap(At("leaf3", 1), 128);
+  Must(sim().ReplaceSwitch(Named("leaf3"), Guid{Raw(Named("leaf3")) + 0x100000}));
+  Must(sim().ReLink(Named("leaf3")));
+  Must(site().opensm().WaitForLog("a full sweep follows the local one"));
+  site().daemon().Signal(SIGCONT);
+  Must(site().opensm().WaitForSubnetUp(full_sweeps + 1));
+  ExpectSafeAndInSwitches(site().Settle(whole()));
+}
+
 TEST_F(LocalSweepTest, AFullSweepFollowsAFailedSet) {
   Make(SmallTree());
   Start("sweep_interval 0\n");
