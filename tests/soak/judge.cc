@@ -92,8 +92,8 @@ std::optional<std::string> FindUnsafeGroup(const ReadBack& now, const GroupPorts
 }
 
 std::optional<std::string> FindUncountedMoves(const ReadBack& before, const ReadBack& after,
-                                              std::span<const EpochRecord> epochs) {
-  const bool lost_a_cable = Count(after.fabric) != Count(before.fabric);
+                                              std::span<const EpochRecord> epochs, bool has_cut) {
+  const bool lost_a_cable = has_cut || Count(after.fabric) != Count(before.fabric);
   std::uint64_t counted = 0;
   for (const EpochRecord& record : epochs) {
     if (!lost_a_cable && record.routes.moved > 0) {

@@ -32,9 +32,11 @@ std::optional<std::string> FindUndelivered(const ReadBack& now);
 // every host among them, and close no credit loop together with the LFTs.
 std::optional<std::string> FindUnsafeGroup(const ReadBack& now, const GroupPorts& ports);
 // For two settled states with no new cable between them, and the epochs that led from one to the
-// other. If no cable went either, no epoch may have moved a route.
+// other. If no cable went either, no epoch may have moved a route. `has_cut` says that a cable was
+// cut meanwhile, possibly in a part of a split fabric that these states do not show.
 std::optional<std::string> FindUncountedMoves(const ReadBack& before, const ReadBack& after,
-                                              std::span<const EpochRecord> epochs);
+                                              std::span<const EpochRecord> epochs,
+                                              bool has_cut = false);
 // `status` is what mapctl status shows. It may excuse the routes, by naming the command that
 // brings them home.
 std::optional<std::string> FindRoutesNotHome(const ReadBack& first, const ReadBack& healed,

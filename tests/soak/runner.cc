@@ -82,7 +82,8 @@ class StormRunner {
     if (!gained_a_cable && is_same_part) {
       std::vector<EpochRecord> epochs = Must(coordinator_->Reader().GetHistory(0));
       std::erase_if(epochs, [&](const EpochRecord& record) { return record.epoch <= since; });
-      Require(FindUncountedMoves(before, after, epochs));
+      const bool has_cut = std::ranges::count(burst, StormEvent::Kind::kCut, &StormEvent::kind) > 0;
+      Require(FindUncountedMoves(before, after, epochs, has_cut));
     }
     AwaitNone([&] { return FindUnsafeGroup(after, ReadGroup()); }, kTimeToSettle);
     JoinGroup(after);

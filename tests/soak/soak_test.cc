@@ -57,6 +57,9 @@ TEST(SoakJudgeTest, FindsPlantedFaults) {
               Optional(HasSubstr("2 working routes moved")));
   EXPECT_THAT(FindUncountedMoves(first, first, std::array{EpochRecord{.routes = {.moved = 1}}}),
               Optional(HasSubstr("no cable failed")));
+  EXPECT_EQ(FindUncountedMoves(first, first, std::array{EpochRecord{.routes = {.moved = 1}}},
+                               /*has_cut=*/true),
+            std::nullopt);
   EXPECT_NE(FindRoutesNotHome(by_first_spine, by_second_spine, "`mapctl rebalance` would help"),
             std::nullopt);
   EXPECT_EQ(FindRoutesNotHome(by_first_spine, by_second_spine,
