@@ -70,8 +70,9 @@ absl::StatusOr<bool> LocalSweeper::WriteTables() {
   osm_qos_setup(&opensm_);
   subnet_.WaitUntilQuiet();
   opensm_.subn.ignore_existing_lfts = FALSE;
-  osm_opensm_report_event(&opensm_, OSM_EVENT_ID_UCAST_ROUTING_DONE,
-                          reinterpret_cast<void*>(UCAST_ROUTING_HEAVY_SWEEP));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): this event's data is a number.
+  void* const kind_of_routing = reinterpret_cast<void*>(UCAST_ROUTING_HEAVY_SWEEP);
+  osm_opensm_report_event(&opensm_, OSM_EVENT_ID_UCAST_ROUTING_DONE, kind_of_routing);
   return needs_engine;
 }
 

@@ -10,6 +10,7 @@ namespace {
 // A full sweep follows a local one within this time. Hosts that return during that sweep have to
 // wait for it, so the interval is long.
 constexpr std::chrono::hours kAuditInterval{1};
+constexpr int kMaxRestarts = 2;
 
 }  // namespace
 
@@ -27,6 +28,7 @@ void LocalSweeps::StartFullSweep() {
 
 bool LocalSweeps::Add(Guid node) {
   if (!is_allowed_) return false;
+  if (phase_ == Phase::kFullDiscovery && RestartDiscovery()) return true;
   queued_.insert(node);
   // If the full sweep ends early, no local one follows. A light sweep then finds the change.
   if (is_in_full_sweep()) subnet_.StartLightSweep();
@@ -34,16 +36,26 @@ bool LocalSweeps::Add(Guid node) {
   return true;
 }
 
-// A full discovery does not start again for a host's change, or a rolling reboot would starve it.
-// It does for a lost link between switches, since each later SMP over that link would time out.
+// A discovery during which a link fails may miss live nodes behind that link, and OpenSM would drop
+// them. So it starts again after a trap, as it does without mapperd. Returns false once it has done
+// so too often, as in a rolling reboot.
+bool LocalSweeps::RestartDiscovery() {
+  if (subnet_.IsSweepDue()) return true;
+  if (restarts_ >= kMaxRestarts) return false;
+  ++restarts_;
+  StartFullSweep();
+  return true;
+}
+
+// Restarts do not count if the daemon finds that a link between switches has failed.
 void LocalSweeps::OnWave(std::shared_ptr<const SwitchPaths> paths) {
-  paths_ = std::move(paths);
-  if (phase_ != Phase::kFullDiscovery || queued_.empty()) return;
+  const std::shared_ptr<const SwitchPaths> earlier = std::exchange(paths_, std::move(paths));
   const auto has_failed = [&](const SwitchLink& link) {
-    return link.is_active && !MapHas(*paths_, link) &&
-           (queued_.contains(link.first.node) || queued_.contains(link.second.node));
+    return MapHas(*earlier, link) && !MapHas(*paths_, link);
   };
-  if (std::ranges::any_of(subnet_.Links(), has_failed)) StartFullSweep();
+  if (phase_ != Phase::kFullDiscovery || std::ranges::none_of(links_at_start_, has_failed)) return;
+  restarts_ = 0;
+  if (!queued_.empty()) StartFullSweep();
 }
 
 bool LocalSweeps::IsDue() const {
@@ -58,6 +70,8 @@ LocalSweep LocalSweeps::Take() {
 
 void LocalSweeps::OnFullSweepStart() {
   phase_ = Phase::kFullDiscovery;
+  restarts_ = 0;
+  links_at_start_ = subnet_.Links();
   queued_.clear();
   audit_at_ = kNever;
 }

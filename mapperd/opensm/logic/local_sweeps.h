@@ -29,10 +29,10 @@ class LocalSweeps {
   // the queued switches cannot have a local one, and for the audit.
   void Update(bool is_wanted);
 
-  // Queues a switch whose ports have changed. Returns false, and does nothing, unless local sweeps
-  // are allowed.
+  // Sees to a sweep of a switch whose ports have changed. Returns false, and does nothing, unless
+  // local sweeps are allowed.
   bool Add(Guid node);
-  // A wave with these paths has ended.
+  // A wave with these paths has arrived.
   void OnWave(std::shared_ptr<const SwitchPaths> paths);
 
   bool IsDue() const;
@@ -51,6 +51,7 @@ class LocalSweeps {
   enum class Phase { kIdle, kLocal, kFullDiscovery, kFullSetup };
 
   void StartFullSweep();
+  bool RestartDiscovery();
 
   Subnet& subnet_;
   bool is_allowed_ = false;
@@ -58,6 +59,10 @@ class LocalSweeps {
   std::set<Guid> queued_;
   std::shared_ptr<const SwitchPaths> paths_ = std::make_shared<const SwitchPaths>();
   Clock::time_point audit_at_ = kNever;
+
+  // Of the present full sweep.
+  int restarts_ = 0;
+  std::vector<SwitchLink> links_at_start_;
 };
 
 }  // namespace mapperd::opensm

@@ -144,6 +144,7 @@ class PluginLogic final : public Plugin {
     }
     SweepIfLinksWereMissed(message.wave());
     waves_.Accept(message.wave());
+    local_.OnWave(waves_.paths());
     owes_answer_ = true;
     Advance();
   }
@@ -262,7 +263,6 @@ class PluginLogic final : public Plugin {
         {.generation = stage_ >= Stage::kOffered ? std::optional(generation_) : std::nullopt,
          .has_routed = has_routed_});
     if (!answer) return false;
-    if (answer->paths) local_.OnWave(answer->paths);
     if (!answer->written.stale()) {
       if (take_over_.OnWave(tables_.routes()) || answer->needs_routing) subnet_.StartSweep();
       if (take_over_.IsWaiting()) tables_.Withhold();

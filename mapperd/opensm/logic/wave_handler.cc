@@ -29,7 +29,7 @@ SwitchPaths PathsOf(const ToPlugin::Wave& wave) {
 
 void WaveHandler::Accept(const ToPlugin::Wave& wave) {
   wave_ = Wave{.routes = ApplyPatch(tables_.routes(), wave.patch()),
-               .paths = PathsOf(wave),
+               .paths = std::make_shared<const SwitchPaths>(PathsOf(wave)),
                .inactive_ports = Unpack(wave.inactive_ports()),
                .assumes_inactive = wave.assumes_inactive(),
                .is_empty = wave.patch().columns().empty() && !wave.patch().has_shape(),
@@ -57,15 +57,16 @@ std::optional<WaveHandler::Answer> WaveHandler::Advance(const Context& context) 
     return answer;
   }
   if (!wave.has_started) {
-    std::set<Guid> outdated =
-        wave.is_empty ? std::set<Guid>() : gate_.new_links().FindOutdated(wave.paths, *wave.routes);
+    std::set<Guid> outdated = wave.is_empty
+                                  ? std::set<Guid>()
+                                  : gate_.new_links().FindOutdated(*wave.paths, *wave.routes);
     if (wave.assumes_inactive) outdated.merge(gate_.new_links().FindActivated(wave.inactive_ports));
     if (!outdated.empty()) return Refuse(outdated);
     wave.has_started = true;
     const std::set<Guid> in_the_way = multicast_.BeforeWave(
         wave.message,
         {tables_.routes(), tables_.WithUnconfirmedWrites(*wave.routes), tables_.NeverRead(),
-         tables_.to_read(), &wave.paths, gate_.new_links().FindUnmapped(wave.paths)});
+         tables_.to_read(), wave.paths.get(), gate_.new_links().FindUnmapped(*wave.paths)});
     if (!in_the_way.empty() && !wave.is_empty) return Refuse(in_the_way);
     return std::nullopt;  // That call may have waited, so the context may be out of date.
   }
@@ -79,7 +80,7 @@ std::optional<WaveHandler::Answer> WaveHandler::Advance(const Context& context) 
       return answer;
     }
     if (!context.has_routed && wave.is_empty) return Finish({.in_sync = false});
-    writer_.Start(*wave.routes, wave.paths);
+    writer_.Start(*wave.routes, *wave.paths);
   }
   std::optional<WriteResult> result = writer_.Advance();
   if (!result) return std::nullopt;
@@ -103,7 +104,7 @@ WaveHandler::Answer WaveHandler::Finish(WriteResult result) {
   if (!all_written) MakePatch(*wave.routes, tables_.routes(), *answer.written.mutable_undone());
   result.failed.merge(multicast_.AfterWave(
       {tables_.routes(), tables_.WithUnconfirmedWrites(), tables_.NeverRead(), tables_.to_read(),
-       &wave.paths, gate_.new_links().FindUnmapped(wave.paths)},
+       wave.paths.get(), gate_.new_links().FindUnmapped(*wave.paths)},
       all_written));
   answer.written.set_blocks(result.blocks);
   answer.written.set_in_sync(result.in_sync && result.failed.empty());
@@ -111,8 +112,7 @@ WaveHandler::Answer WaveHandler::Finish(WriteResult result) {
   for (const Guid node : result.drifted) answer.written.add_drifted_switches(Raw(node));
   for (const Guid node : result.failed) answer.written.add_failed_switches(Raw(node));
   last_failed_ = !result.failed.empty();
-  answer.paths = std::make_shared<const SwitchPaths>(std::move(wave.paths));
-  gate_.OnWave(answer.paths, wave.inactive_ports, wave.is_last && all_written);
+  gate_.OnWave(wave.paths, wave.inactive_ports, wave.is_last && all_written);
   wave_.reset();
   return answer;
 }

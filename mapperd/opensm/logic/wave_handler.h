@@ -17,7 +17,6 @@ class WaveHandler {
   };
   struct Answer {
     ToDaemon::Written written;
-    std::shared_ptr<const SwitchPaths> paths;  // Of the wave, unless it was stale or refused.
     bool needs_routing = false;    // The routes are only held, and a sweep must write them.
     bool needs_discovery = false;  // A switch waits for a sweep to find or read it.
   };
@@ -31,13 +30,14 @@ class WaveHandler {
   std::optional<Answer> Advance(const Context& context);
 
   bool has_wave() const { return wave_.has_value(); }
+  std::shared_ptr<const SwitchPaths> paths() const { return wave_->paths; }  // Needs has_wave().
   bool has_started() const { return wave_ && wave_->has_started; }
 
  private:
   struct Wave {
     ToPlugin::Wave message;        // Without its patch and paths.
     std::optional<Routes> routes;  // None if the patch does not fit.
-    SwitchPaths paths;
+    std::shared_ptr<const SwitchPaths> paths;
     std::vector<PortId> inactive_ports;  // Ascending.
     bool assumes_inactive = false;
     bool is_empty = false;

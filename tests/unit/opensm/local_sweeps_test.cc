@@ -71,14 +71,22 @@ TEST_F(LocalSweepsTest, AFullSweepThatIsDueGoesFirstAndCoversTheQueue) {
   EXPECT_FALSE(sweeps_.IsDue());
 }
 
-TEST_F(LocalSweepsTest, OnlyALostLinkBetweenSwitchesRestartsAFullDiscovery) {
+TEST_F(LocalSweepsTest, OnlyLostLinksBetweenSwitchesRestartAFullDiscoveryWithoutLimit) {
+  const auto has_restarted = [&] { return std::exchange(ring_.is_sweep_due, false); };
+  sweeps_.OnWave(PathsWithout(0));
   sweeps_.OnFullSweepStart();
-  sweeps_.Add(first_);
+  for (const bool restarts : {true, true, false}) {
+    sweeps_.Add(first_);
+    sweeps_.Add(second_);
+    EXPECT_EQ(has_restarted(), restarts);
+  }
   EXPECT_TRUE(ring_.is_light_sweep_due) << "in case the full sweep ends early";
   sweeps_.OnWave(PathsWithout(3));
-  EXPECT_FALSE(ring_.is_sweep_due);
+  EXPECT_FALSE(has_restarted()) << "a host has left";
   sweeps_.OnWave(PathsWithout(1));
-  EXPECT_TRUE(ring_.is_sweep_due);
+  EXPECT_TRUE(has_restarted());
+  sweeps_.Add(second_);
+  EXPECT_TRUE(has_restarted());
 }
 
 TEST_F(LocalSweepsTest, AnErrorMakesTheNextSweepAFullOne) {
