@@ -1,5 +1,7 @@
 #include "core/commit/safe_multicast.h"
 
+#include <algorithm>
+
 #include "core/routing/multicast.h"
 
 namespace mapperd {
@@ -33,21 +35,28 @@ MulticastPlan PlanMulticastPartWay(Verifier& verifier, const Map& map, const Rou
                                    std::span<const Write> unconfirmed) {
   MulticastPlan plan = PlanMulticast(map);
   if (states.empty()) return plan;
-  std::vector<std::vector<Write>> writes;
+  // Each wave is checked by itself, since an unconfirmed entry may have either value during any.
   const Routes* before = &from;
-  for (const Routes& state : states) {
-    writes.push_back(Difference(*std::exchange(before, &state), state));
-  }
-  writes[0].insert(writes[0].end(), unconfirmed.begin(), unconfirmed.end());
-  const auto transition = verifier.CheckWaves(map.fabric, from, writes, plan.trees.get());
-  if (transition.ok() && transition->AddsNoLoop()) return plan;
+  const auto keeps_trees_safe = [&](const Routes& state) {
+    const Routes& start = *std::exchange(before, &state);
+    std::vector<Write> writes = Difference(start, state);
+    writes.insert(writes.end(), unconfirmed.begin(), unconfirmed.end());
+    const auto transition = verifier.CheckWaves(map.fabric, start, {&writes, 1}, plan.trees.get());
+    return transition.ok() && transition->AddsNoLoop();
+  };
+  if (std::ranges::all_of(states, keeps_trees_safe)) return plan;
 
   PauseMulticast(verifier, map, plan);
   if (!plan.pauses) return plan;
   Map reached = map;
   reached.routing.routes = states.back();
   MulticastTrees trees = FitMulticastTrees(std::move(reached), *plan.trees).trees;
-  if (!verifier.Check(map.fabric, states.back(), trees).multicast->Safe()) trees = {};
+  const std::vector<Write> uncertain(unconfirmed.begin(), unconfirmed.end());
+  const auto either = verifier.CheckWaves(map.fabric, states.back(), {&uncertain, 1}, &trees);
+  if (!either.ok() || !either->AddsNoLoop() ||
+      !verifier.Check(map.fabric, states.back(), trees).multicast->Safe()) {
+    trees = {};
+  }
   plan.trees = std::make_shared<const MulticastTrees>(std::move(trees));
   return plan;
 }

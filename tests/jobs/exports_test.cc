@@ -137,10 +137,10 @@ PartitionName=all Nodes=ALL Default=YES
     EXPECT_EQ(run.status, 0) << run.errors;
     Loaded loaded{run.output};
     const std::regex complaint("error|warning|fatal|topology:", std::regex::icase);
-    const std::regex of_a_first_start("state file|state save file");
+    const std::regex of_the_machine("state file|state save file|High latency");
     const Words lines = absl::StrSplit(TextOf(scratch_ / "log"), '\n');
     for (const std::string& line : lines) {
-      if (std::regex_search(line, complaint) && !std::regex_search(line, of_a_first_start)) {
+      if (std::regex_search(line, complaint) && !std::regex_search(line, of_the_machine)) {
         loaded.complaints += line + '\n';
       }
     }

@@ -95,6 +95,7 @@ class StormRunner {
   void JoinGroup(const ReadBack& now) {
     std::map<Guid, PortId> wanted;
     for (const PortId port : PortsOfHosts(now.fabric)) wanted.try_emplace(port.node, port);
+    if (wanted.size() < 2) return;  // A group of one has no entry in any table.
     const auto join_missing = [&]() -> Finding {
       const GroupPorts ports = group_ ? ReadGroup() : GroupPorts();
       Finding finding = FindUnsafeGroup(now, ports);

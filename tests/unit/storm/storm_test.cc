@@ -95,6 +95,8 @@ TEST(StormTest, EveryPromiseHoldsInRareCases) {
     const StormResult result = RunStorm(shapes[seed % shapes.size()], seed, Sweeps::kFull);
     EXPECT_FALSE(result.violation) << what << ":\n" << result.log;
   }
+  // An unconfirmed entry that has not landed closes a loop with multicast in a plan's second wave.
+  EXPECT_FALSE(RunStorm(shapes[1028 % shapes.size()], 1028, Sweeps::kLocal).violation);
 }
 
 TEST(StormTest, ASeedGivesTheSameStormEachTime) {
