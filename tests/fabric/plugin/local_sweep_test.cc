@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "common/base/files.h"
+#include "fmt/format.h"
 #include "tests/fabric/site_test.h"
 
 namespace mapperd::test {
