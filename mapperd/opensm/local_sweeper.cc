@@ -1,5 +1,6 @@
 #include "mapperd/opensm/local_sweeper.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "core/util/status_macros.h"
@@ -79,8 +80,10 @@ absl::StatusOr<bool> LocalSweeper::WriteTables() {
 // OpenSM's multicast manager writes to every switch. That can wait until the links are Active,
 // unless the switches or their cables have changed. OpenSM runs it by itself for members that left.
 absl::Status LocalSweeper::ActivateLinks(bool has_rerouted) {
-  const std::vector<Lid> groups = has_rerouted ? std::vector<Lid>() : GroupsOfInactivePorts();
-  if (has_rerouted && !opensm_.subn.opt.disable_multicast) osm_mcast_mgr_process(&opensm_.sm, TRUE);
+  const bool rebuilds_groups = has_rerouted || HasInactiveSwitchLink();
+  const std::vector<Lid> groups = rebuilds_groups ? std::vector<Lid>() : GroupsOfInactivePorts();
+  if (rebuilds_groups && !opensm_.subn.opt.disable_multicast)
+    osm_mcast_mgr_process(&opensm_.sm, TRUE);
   osm_guid_mgr_process(&opensm_.sm);
   for (const std::uint8_t state : {IB_LINK_NO_CHANGE, IB_LINK_ARMED, IB_LINK_ACTIVE}) {
     RETURN_IF_ERROR(FinishStep());
@@ -90,6 +93,12 @@ absl::Status LocalSweeper::ActivateLinks(bool has_rerouted) {
   const std::lock_guard lock(subnet_);
   for (const Lid group : groups) osm_sm_reroute_mlid(&opensm_.sm, cl_hton16(Raw(group)));
   return absl::OkStatus();
+}
+
+// A link that an earlier sweep has kept in Init is no change of the cables, but groups may need it.
+bool LocalSweeper::HasInactiveSwitchLink() const {
+  const std::lock_guard lock(subnet_);
+  return !std::ranges::all_of(subnet_.Links(), &SwitchLink::is_active);
 }
 
 // A port that was not dropped keeps its groups, and may have been plugged in somewhere else.

@@ -25,6 +25,7 @@ class LocalSweeper {
   absl::Status FinishStep() const;
   absl::StatusOr<bool> WriteTables();
   absl::Status ActivateLinks(bool has_rerouted);
+  bool HasInactiveSwitchLink() const;
   std::vector<Lid> GroupsOfInactivePorts() const;
   void AnnounceNewPorts();
 
