@@ -134,6 +134,15 @@ bool OpenSmSubnet::IsMaster() const {
   return std::atomic_ref(opensm_->subn.sm_state).load() == IB_SMINFO_STATE_MASTER;
 }
 
+bool OpenSmSubnet::HasFoundOtherMaster() const {
+  const auto is_live_master = [&](const osm_remote_sm_t* other) {
+    const osm_port_t* port = osm_get_port_by_guid(&opensm_->subn, other->smi.guid);
+    return port != nullptr && port->discovery_count > 0 &&
+           ib_sminfo_get_state(&other->smi) == IB_SMINFO_STATE_MASTER;
+  };
+  return std::ranges::any_of(ItemsOf<osm_remote_sm_t>(opensm_->subn.sm_guid_tbl), is_live_master);
+}
+
 bool OpenSmSubnet::IsFirstEngine() const {
   const osm_routing_engine* first = opensm_->routing_engine_list;
   return first != nullptr && std::strcmp(first->name, kEngineName) == 0;

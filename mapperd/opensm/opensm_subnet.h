@@ -46,6 +46,7 @@ class OpenSmSubnet final : public Subnet {
   bool IsExiting() const override;
 
   Guid port() const override;
+  bool HasFoundOtherMaster() const override;
   bool IsFirstEngine() const override;
   std::vector<std::string> OverrideSettings() override;
   void StartSweep() override;

@@ -312,6 +312,9 @@ class PluginLogic final : public Plugin {
     subnet_.RequireEngine();
     if (stage_ != Stage::kServing) subnet_.Reserve(in_use_);
     if (!has_unread_switches_) return;
+    // Two parts have joined, each with a master whose daemon writes its LFTs. The other part stays
+    // unread, so that no wave writes there, until one master has handed over.
+    if (stage_ != Stage::kIdle && subnet_.HasFoundOtherMaster()) return;
     reader_.Start(switches);
     step_ = SweepStep::kReading;
   }

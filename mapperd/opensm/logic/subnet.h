@@ -45,7 +45,8 @@ class Subnet {
 
   virtual Guid port() const = 0;
   virtual bool IsMaster() const = 0;
-  virtual bool IsExiting() const = 0;      // OpenSM is freeing its state in order to exit.
+  virtual bool HasFoundOtherMaster() const = 0;  // In the last discovery.
+  virtual bool IsExiting() const = 0;            // OpenSM is freeing its state in order to exit.
   virtual bool IsFirstEngine() const = 0;  // Whether mapperd is first in OpenSM's routing_engine.
   // Turns off the settings that would let other routes replace ours. The first call returns a
   // message for each such setting, and later calls do nothing.

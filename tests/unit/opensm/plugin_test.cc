@@ -317,6 +317,20 @@ TEST_F(PluginTest, TablesThatFitTogetherJoinAtOnceWithoutADaemon) {
   EXPECT_TRUE(IsJoined());
 }
 
+TEST_F(PluginTest, APartThatHasAMasterOfItsOwnIsNeitherReadNorWritten) {
+  Serve();
+  SplitAndRejoin(first_);
+  const int reads = Reads();
+  const int writes = Writes();
+  ring_.has_other_master = true;
+  EXPECT_FALSE(ring_.Sweep());
+  EXPECT_EQ(Reads(), reads);
+  EXPECT_EQ(Writes(), writes);
+  ring_.has_other_master = false;
+  EXPECT_TRUE(ring_.Sweep());
+  EXPECT_GT(Reads(), reads);
+}
+
 TEST_F(PluginTest, ADaemonThatDoesNotAnswerIsWaitedForABoundedTime) {
   Serve();
   SplitAndRejoin(first_);

@@ -131,6 +131,7 @@ class RingSubnet final : public Subnet {
   void Warn(const std::string&) const override {}
   Guid port() const override { return HostGuid(0); }
   bool IsMaster() const override { return true; }
+  bool HasFoundOtherMaster() const override { return has_other_master; }
   bool IsExiting() const override { return false; }
   bool IsFirstEngine() const override { return true; }
   std::vector<std::string> OverrideSettings() override { return {}; }
@@ -217,6 +218,7 @@ class RingSubnet final : public Subnet {
   bool is_sweep_due = false;
   bool is_light_sweep_due = false;
   bool has_error = false;
+  bool has_other_master = false;
   bool supports_local_sweeps = true;
   bool suppresses_sweeps = false;
   std::vector<PortId> ports_with_silent_peers;

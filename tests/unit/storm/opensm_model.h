@@ -39,6 +39,7 @@ class OpenSmModel final : public opensm::Subnet {
   void Warn(const std::string& text) const override { Log(text); }
   Guid port() const override { return hardware_.port(hardware_.head()).guid; }
   bool IsMaster() const override { return is_master_; }
+  bool HasFoundOtherMaster() const override { return false; }
   bool IsExiting() const override { return false; }
   bool IsFirstEngine() const override { return true; }
   std::vector<std::string> OverrideSettings() override { return {}; }
