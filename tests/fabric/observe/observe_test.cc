@@ -128,6 +128,10 @@ TEST_F(ObserveTest, OpenSmOutlivesTheLossOfAThousandPortsWhileTheDaemonAnswersNo
   site().Settle(whole());
   WaitForNote("through the subnet manager's notices");
 
+  // The notices may be lost, so the daemon must have read ActCount in order to see the sweep.
+  const std::uint64_t probes = site().Status().value().probes_sent;
+  site().WaitForStatus("a round of the background checks",
+                       [&](const SiteStatus& status) { return status.probes_sent > probes + 200; });
   Signal(SIGSTOP);
   const int sweeps = opensm.subnet_ups();
   Must(sim().Unlink(At("edge", 1)));
