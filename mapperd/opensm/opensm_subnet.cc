@@ -197,7 +197,10 @@ std::vector<PortId> OpenSmSubnet::PortsWithSilentPeers() const {
   std::vector<PortId> ports;
   ForEachPort(opensm_->subn, [&](const osm_physp_t& port) {
     const osm_physp_t* peer = port.p_remote_physp;
-    if (IsActive(port) && (peer == nullptr || !osm_physp_is_valid(peer))) {
+    // A port that has never answered has no state in OpenSM's record, and may well be Active.
+    const bool may_be_active =
+        IsActive(port) || osm_physp_get_port_state(&port) == IB_LINK_NO_CHANGE;
+    if (may_be_active && (peer == nullptr || !osm_physp_is_valid(peer))) {
       ports.push_back(IdOf(port));
     }
   });

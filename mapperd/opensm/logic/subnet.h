@@ -66,7 +66,8 @@ class Subnet {
   virtual std::vector<Switch> Switches() const = 0;  // Ascending.
   virtual std::optional<Switch> FindSwitch(Guid node) const = 0;
   virtual std::vector<SwitchLink> Links() const = 0;  // Those that this sweep has found.
-  // The Active ports whose peers have not answered this sweep. OpenSM is about to take them down.
+  // The ports that are or may be Active, and whose links this sweep has not found for lack of an
+  // answer. OpenSM is about to take them down.
   virtual std::vector<PortId> PortsWithSilentPeers() const = 0;
   // The ports that OpenSM has marked unhealthy, after repeated traps 129 to 131. Ascending.
   virtual std::vector<PortId> UnhealthyPorts() const = 0;

@@ -195,6 +195,19 @@ TEST_F(PluginTest, ASweepLeavesTheLinksOfAStalledSwitchActive) {
   EXPECT_EQ(Writes(), writes);
 }
 
+TEST_F(PluginTest, ANewMasterLeavesAlonePortsThatItCouldNotRead) {
+  Make(FatTree2(4)).BringUp();
+  site().daemon().Stop();
+  // Only port 0 answers.
+  model().AddFault(Named("spine002"), {.attribute = kPortInfoAttribute,
+                                       .method = Method::kGet,
+                                       .program = Program::kOpenSm,
+                                       .skip = 1});
+  const int ups = site().opensm().subnet_ups();
+  Must(site().StartOpenSm().WaitForSubnetUp(ups + 1));
+  EXPECT_THAT(InactiveCables(), testing::IsEmpty());
+}
+
 TEST_F(PluginTest, ALeafThatStallsDuringARepairLosesNoWorkingRoute) {
   const Map first = Make(FatTree2(8)).BringUp();
   const PortId cable = At("leaf002", 6);
