@@ -84,7 +84,8 @@ void Coordinator::Run(const std::stop_token& stop) {
     if (mail.events.waiting_sweep) installer_->ReleaseSweep(*mail.events.waiting_sweep);
     admin_->ProposeWaiting(/*sees_fabric=*/monitor_.seen() != nullptr);
     monitor_.PublishHealth();
-    if (IsInSync() && !mail.events.IsUrgent()) DoBackgroundWork();
+    // A notice may be of a failed link, behind which each read of an LFT would time out.
+    if (IsInSync() && !mail.events.IsUrgent() && !monitor_.has_notices()) DoBackgroundWork();
   }
   committer_->Stop();
   monitor_.Unsubscribe();

@@ -47,6 +47,9 @@ class FabricMonitor {
   // fabric has been discovered, and while it cannot be reached.
   const Fabric* seen() const { return is_reachable_ ? seen_.get() : nullptr; }
 
+  // In observe mode: the SA has sent notices that Probe() has yet to handle.
+  bool has_notices() const { return prober_ && prober_->has_notices(); }
+
   struct ProbeResult {
     bool changed = false;  // seen() has changed.
     // The switches at which a background check has found a change that OpenSM may not know of.

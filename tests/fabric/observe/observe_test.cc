@@ -128,10 +128,6 @@ TEST_F(ObserveTest, OpenSmOutlivesTheLossOfAThousandPortsWhileTheDaemonAnswersNo
   site().Settle(whole());
   WaitForNote("through the subnet manager's notices");
 
-  // The notices may be lost, so the daemon must have read ActCount in order to see the sweep.
-  const std::uint64_t probes = site().Status().value().probes_sent;
-  site().WaitForStatus("a round of the background checks",
-                       [&](const SiteStatus& status) { return status.probes_sent > probes + 200; });
   Signal(SIGSTOP);
   const int sweeps = opensm.subnet_ups();
   Must(sim().Unlink(At("edge", 1)));
@@ -139,7 +135,12 @@ TEST_F(ObserveTest, OpenSmOutlivesTheLossOfAThousandPortsWhileTheDaemonAnswersNo
                  [&] { return opensm.subnet_ups() > sweeps || !opensm.process().Running(); });
   Signal(SIGCONT);
   ASSERT_EQ(opensm.process().Wait(Duration::zero()), std::nullopt) << "OpenSM's exit status";
-  site().WaitForMap("the split", [](const Map& map) { return Count(map.fabric).switches == 1; });
+  // The stopped daemon may have lost every notice, so the switch repeats its trap.
+  site().WaitFor("the split", [&] {
+    model().SendTrap(At("edge", 1), 128);
+    return WaitUntil([&] { return Count(site().ActiveMap().fabric).switches == 1; },
+                     std::chrono::seconds(10));
+  });
 }
 
 TEST_F(ObserveTest, PollsWhereNoNoticeComesAndSaysSo) {

@@ -122,7 +122,8 @@ TEST_P(AnySwitchTest, ASlowSwitchIsReadWholeAndKeepsItsWorkingRoutes) {
     EXPECT_EQ(Compare(first_, repaired).excess, 0U);
   }
   Sweep();
-  ExpectOpenSmToHaveLostNothing();
+  // A request whose directed route crosses the failed cable times out, whatever the daemon does.
+  ExpectProbesWithinTheirLimits();
 }
 
 TEST_P(AnySwitchTest, AStalledSwitchIsReportedAndItsQueueKeepsRoomForOpenSm) {
