@@ -40,7 +40,7 @@ std::vector<std::pair<ib_net64_t, std::uint8_t>> OtherManagers(const osm_subn_t&
   return managers;
 }
 
-// Leaves OpenSM's flags as a discovery would that found everything unchanged.
+// Sets OpenSM's flags as if a discovery had found every node unchanged.
 void MarkAllUnchanged(const osm_subn_t& subnet) {
   for (osm_node_t* node : ItemsOf<osm_node_t>(subnet.node_guid_tbl)) {
     if (node->sw != nullptr) node->sw->need_update = 0;
@@ -125,8 +125,7 @@ std::optional<NodeInfoRequest> RequestAlong(const osm_subn_t& subnet, osm_node_t
   NodeInfoRequest request{&node, path};
   osm_node_t* at = osm_get_port_by_guid(&subnet, subnet.sm_port_guid)->p_node;
   for (const std::uint8_t number : std::span(path.path + 1, path.hop_count)) {
-    const osm_physp_t* exit =
-        number < osm_node_get_num_physp(at) ? osm_node_get_physp_ptr(at, number) : nullptr;
+    const osm_physp_t* exit = PortOf(*at, number);
     if (exit == nullptr || exit->p_remote_physp == nullptr) return std::nullopt;
     request.context.ni_context = {.node_guid = osm_node_get_node_guid(at), .port_num = number};
     at = exit->p_remote_physp->p_node;

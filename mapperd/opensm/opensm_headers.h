@@ -48,6 +48,9 @@ inline constexpr bool kSupportsLocalSweeps = std::string_view(OSM_VERSION) == "O
 
 inline Guid ToGuid(ib_net64_t guid) { return Guid{cl_ntoh64(guid)}; }
 inline Guid GuidOf(const osm_node_t& node) { return ToGuid(osm_node_get_node_guid(&node)); }
+inline PortId IdOf(const osm_physp_t& port) {
+  return {GuidOf(*port.p_node), PortNum{port.port_num}};
+}
 
 template <typename Item>
 std::vector<Item*> ItemsOf(const cl_qmap_t& map) {
@@ -57,6 +60,11 @@ std::vector<Item*> ItemsOf(const cl_qmap_t& map) {
     items.push_back(reinterpret_cast<Item*>(item));
   }
   return items;
+}
+
+// Null if the node has no such port. OpenSM's own function does not check the number.
+inline osm_physp_t* PortOf(osm_node_t& node, unsigned number) {
+  return number < osm_node_get_num_physp(&node) ? osm_node_get_physp_ptr(&node, number) : nullptr;
 }
 
 // Calls `visit` for each of the node's ports that can have a cable.

@@ -28,15 +28,10 @@ bool HasMftBlock(const osm_switch_t* target, int block) {
 
 // Null if the port does not exist, or if its cable is not known from both ends.
 const osm_physp_t* CabledPort(osm_node_t& node, unsigned number) {
-  const osm_physp_t* port =
-      number < osm_node_get_num_physp(&node) ? osm_node_get_physp_ptr(&node, number) : nullptr;
+  const osm_physp_t* port = PortOf(node, number);
   const bool is_cabled =
       port && port->p_remote_physp && port->p_remote_physp->p_remote_physp == port;
   return is_cabled ? port : nullptr;
-}
-
-PortId IdOfPhysical(const osm_physp_t& port) {
-  return {GuidOf(*port.p_node), PortNum{port.port_num}};
 }
 
 const ib_mad_t& MadOf(const cl_list_item_t* item) {
@@ -139,9 +134,9 @@ Map OpenSmMulticast::Cabling() const {
                              osm_physp_get_port_state(peer) == IB_LINK_ACTIVE;
       node.ports[number] = {.guid = node.IsSwitch() ? Guid{} : ToGuid(own->port_guid),
                             .state = is_active ? PortState::kActive : PortState::kInit,
-                            .peer = IdOfPhysical(*peer)};
+                            .peer = IdOf(*peer)};
       if (!osm_link_is_healthy(own)) {
-        map.policy.drained_links.insert(std::min(IdOfPhysical(*own), IdOfPhysical(*peer)));
+        map.policy.drained_links.insert(std::min(IdOf(*own), IdOf(*peer)));
       }
     }
   }
@@ -164,7 +159,7 @@ std::vector<PortId> OpenSmMulticast::MembersOf(Lid mlid) const {
       if (end.p_node->sw != nullptr) {
         members.push_back({GuidOf(*end.p_node), PortNum{0}});
       } else if (peer != nullptr && peer->p_node->sw != nullptr) {
-        members.push_back(IdOfPhysical(*peer));
+        members.push_back(IdOf(*peer));
       }
     }
   }

@@ -30,13 +30,10 @@ Switch StateOf(const osm_subn_t& subnet, const osm_switch_t& handle) {
           .rewrite = handle.need_update != 0 || subnet.need_update != 0};
 }
 
-PortId IdOf(const osm_physp_t& port) { return {GuidOf(*port.p_node), PortNum{port.port_num}}; }
-
 // Null if OpenSM has no such port.
 osm_physp_t* PortAt(const osm_subn_t& subnet, PortId id) {
   osm_node_t* node = osm_get_node_by_guid(&subnet, cl_hton64(Raw(id.node)));
-  const bool exists = node != nullptr && Raw(id.port) < osm_node_get_num_physp(node);
-  return exists ? osm_node_get_physp_ptr(node, Raw(id.port)) : nullptr;
+  return node != nullptr ? PortOf(*node, Raw(id.port)) : nullptr;
 }
 
 // Calls `visit` for each port that can have a cable.
@@ -64,7 +61,7 @@ void OpenSmSubnet::Warn(const std::string& text) const {
 
 bool OpenSmSubnet::IsQuiet() const { return opensm_->stats.qp0_mads_outstanding == 0; }
 
-// OpenSM signals its own condition variable to one thread only, which must be its own.
+// This polls, since OpenSM's condition variable wakes only one thread, and its sweeper needs that.
 void OpenSmSubnet::WaitUntilQuiet() const {
   const std::uint64_t moments = quiet_moments_;
   while (!IsQuiet() && quiet_moments_ == moments && !IsExiting()) {

@@ -10,7 +10,7 @@ namespace {
 // A full sweep follows a local one within this time. Hosts that return during that sweep have to
 // wait for it, so the interval is long.
 constexpr std::chrono::hours kAuditInterval{1};
-constexpr int kMaxRestarts = 2;
+constexpr int kMaxRestarts = 2;  // Of one full discovery, for hosts' changes.
 
 }  // namespace
 
